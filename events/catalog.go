@@ -1,0 +1,16 @@
+package events
+
+// Catalog returns a zero payload of every type of event. Decoding, the schemas
+// and the reference in the docs all work from this one list.
+func Catalog() []Data {
+	return []Data{
+		Opened{}, Configured{}, Observed{}, Preflight{}, Gap{},
+		Started{}, Spawned{}, Failure{}, Interrupted{},
+		Dispatch{}, Receipt{}, Handoff{}, Refusal{}, Verdict{}, StandingTask{},
+		GateResult{}, Flake{}, BaseChecked{},
+		TrainBuilt{}, Contest{}, TrainGated{}, TrainReturned{},
+		SwapIntent{}, Swapped{}, SwapLost{}, Applied{}, Reverted{}, BoardAdvanced{},
+		Escalate{}, ApprovalRequested{}, Approval{}, Rejection{}, Answer{},
+		Cancelled{}, Paused{}, Resumed{}, RevertRequested{},
+	}
+}

@@ -1,0 +1,121 @@
+package events
+
+// Reason says why the fleet has stopped for a person.
+type Reason string
+
+// The reasons to escalate a story, a stage or the fleet.
+const (
+	ReasonQuestion      Reason = "question"
+	ReasonClarification Reason = "needs-clarification"
+	ReasonUnverifiable  Reason = "unverifiable-contract"
+	ReasonStuck         Reason = "stuck-worker"
+	ReasonBudget        Reason = "budget-exceeded"
+	ReasonUnknownUsage  Reason = "unknown-usage"
+	ReasonBlocked       Reason = "blocked"
+	ReasonPaused        Reason = "paused"
+	ReasonBaseRed       Reason = "base-red"
+	ReasonLostLanding   Reason = "lost-landing"
+	ReasonRevertFailed  Reason = "revert-failed"
+)
+
+// Stage is a part of the fleet that can be paused: a lane, planning or release.
+type Stage string
+
+// The stages that are not lanes.
+const (
+	StagePlan    Stage = "plan"
+	StageRelease Stage = "release"
+)
+
+// Stages lists every stage.
+func Stages() []Stage {
+	return []Stage{Stage(Turns), Stage(Reviews), Stage(Integrations), Stage(Applies), StagePlan, StageRelease}
+}
+
+// Escalate calls for a person.
+type Escalate struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	// Command is what to type next.
+	Command string `json:"command,omitempty"`
+	// Stop is the event at which the fleet stopped for this.
+	Stop  Seq   `json:"stop"`
+	Stage Stage `json:"stage,omitempty"`
+}
+
+// GateName names a place where a person approves something.
+type GateName string
+
+// The gates that an approval passes.
+const (
+	GateMerge GateName = "merge"
+	// GateUnverifiable lets a commit that no test could prove go on as gate-only.
+	GateUnverifiable GateName = "unverifiable"
+	GatePRD          GateName = "prd"
+	GateDesign       GateName = "design"
+	GateRelease      GateName = "release"
+	GatePublish      GateName = "publish"
+)
+
+// Target is exactly what an approval is for: a commit's sha or a document's digest.
+type Target string
+
+// ApprovalRequested says that something waits at a gate.
+type ApprovalRequested struct {
+	Gate GateName `json:"gate"`
+	// Subject names the plan or the proposal, where the event is not about a story.
+	Subject string `json:"subject,omitempty"`
+	Target  Target `json:"target"`
+	Message string `json:"message"`
+	Command string `json:"command"`
+}
+
+// Approval passes a gate for one target, and for nothing else.
+type Approval struct {
+	Gate    GateName `json:"gate"`
+	Subject string   `json:"subject,omitempty"`
+	Target  Target   `json:"target"`
+}
+
+// Rejection sends back what waits at a gate.
+type Rejection struct {
+	Gate    GateName `json:"gate"`
+	Subject string   `json:"subject,omitempty"`
+	Target  Target   `json:"target"`
+	Reason  string   `json:"reason"`
+}
+
+// Answer replies to a story's escalation, or corrects its standing task.
+type Answer struct {
+	// Stop identifies the question: the event at which it arose.
+	Stop Seq    `json:"stop"`
+	Text string `json:"text"`
+}
+
+// Cancelled withdraws a story until a person resumes it.
+type Cancelled struct{}
+
+// Paused holds a story, or the stage that it names.
+type Paused struct {
+	Stage Stage `json:"stage,omitempty"`
+}
+
+// Resumed lets a story, or the stage that it names, go on.
+type Resumed struct {
+	Stage Stage `json:"stage,omitempty"`
+}
+
+// RevertRequested asks for a landing to be undone, through the gate.
+type RevertRequested struct {
+	Landing SHA `json:"landing"`
+}
+
+func (Escalate) Type() Type          { return "escalate" }
+func (ApprovalRequested) Type() Type { return "approval_requested" }
+func (Approval) Type() Type          { return "approval" }
+func (Rejection) Type() Type         { return "rejection" }
+func (Answer) Type() Type            { return "answer" }
+func (Cancelled) Type() Type         { return "cancelled" }
+func (Paused) Type() Type            { return "paused" }
+func (Resumed) Type() Type           { return "resumed" }
+func (RevertRequested) Type() Type   { return "revert_requested" }

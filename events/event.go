@@ -1,0 +1,95 @@
+// Package events is Landfall's vocabulary: the envelope that every step is
+// recorded in, the payload of each type of event, and the policy that a fleet
+// runs under. It does no I/O and imports nothing else of Landfall's.
+package events
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+)
+
+// Format is the version of the stored log that this build writes.
+const Format = 1
+
+type (
+	// Type names a kind of event. It is the last token of the event's subject.
+	Type string
+	// StoryID is a story's id as its board spells it.
+	StoryID string
+	// WaveID names the stories that were dispatched together.
+	WaveID string
+	// TrainID names the stories that are integrated together.
+	TrainID string
+	// JobID names one piece of work for a lane. It derives from the log.
+	JobID string
+	// Actor says who appended an event: "landfall", or the person who decided.
+	Actor string
+	// Seq is an event's position in the log, from 1.
+	Seq uint64
+	// SHA is the full id of a git object.
+	SHA string
+	// Digest is a SHA-256 in hexadecimal. A blob is stored under its digest.
+	Digest string
+)
+
+// Fleet is the actor of every event that is not a person's decision.
+const Fleet Actor = "landfall"
+
+// Data is the payload of an event.
+type Data interface {
+	Type() Type
+}
+
+// An Event is one recorded step. It is stored as a CloudEvents 1.0 object.
+type Event struct {
+	// Seq and Hash are not stored in the event: the log fills them in.
+	Seq  Seq
+	Hash Digest
+
+	ID     string
+	Source string
+	Time   time.Time
+	Story  StoryID
+	Wave   WaveID
+	Actor  Actor
+	// Prev is the hash of the stored bytes of the event before this one.
+	Prev Digest
+	// Job and Run tie a lane's event to its job. Run is the fencing token: the
+	// sequence of the started event under which the work was done.
+	Job JobID
+	Run Seq
+
+	Data Data
+}
+
+// New returns an event about the fleet as a whole.
+func New(data Data) Event { return Event{Data: data} }
+
+// About returns an event about one story.
+func About(story StoryID, data Data) Event { return Event{Story: story, Data: data} }
+
+// Type returns the type of the event's payload.
+func (e Event) Type() Type { return e.Data.Type() }
+
+// Head returns the place in the log just after e.
+func (e Event) Head() Head { return Head{Seq: e.Seq, Hash: e.Hash} }
+
+// A Head is a place in the log. Through the hash chain it vouches for every
+// event up to it. The zero Head is the start of an empty log.
+type Head struct {
+	Seq  Seq    `json:"seq"`
+	Hash Digest `json:"hash"`
+}
+
+// DigestOf returns the digest of b.
+func DigestOf(b []byte) Digest {
+	sum := sha256.Sum256(b)
+	return Digest(hex.EncodeToString(sum[:]))
+}
+
+// Short abbreviates the id for people.
+func (s SHA) Short() string { return string(s[:min(len(s), 7)]) }
+
+// Short abbreviates the digest for people.
+func (d Digest) Short() string { return string(d[:min(len(d), 12)]) }

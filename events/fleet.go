@@ -1,0 +1,142 @@
+package events
+
+// Lane names one of the four work queues.
+type Lane string
+
+// The lanes.
+const (
+	Turns        Lane = "turns"
+	Reviews      Lane = "reviews"
+	Integrations Lane = "integrations"
+	Applies      Lane = "applies"
+)
+
+// Lanes lists the lanes in the order that work passes through them.
+func Lanes() []Lane { return []Lane{Turns, Reviews, Integrations, Applies} }
+
+// Ceiling is the most jobs that a lane may run at once.
+func (p *Policy) Ceiling(lane Lane) int {
+	switch lane {
+	case Turns:
+		return p.Fleet.Turns
+	case Reviews:
+		return p.Fleet.Reviews
+	default:
+		return 1
+	}
+}
+
+// JobKind names a kind of job.
+type JobKind string
+
+// The kinds of job that deliver stories.
+const (
+	JobTurn      JobKind = "turn"
+	JobVerify    JobKind = "verify"
+	JobJudge     JobKind = "judge"
+	JobCheckBase JobKind = "check-base"
+	JobIntegrate JobKind = "integrate"
+	JobApply     JobKind = "apply"
+	JobSettle    JobKind = "settle"
+)
+
+// Opened is the first event of every log.
+type Opened struct {
+	Format int `json:"format"`
+	// Log tells this log's trailers and branches from those of any other.
+	Log string `json:"log"`
+}
+
+// Configured records the policy that holds from here on.
+type Configured struct {
+	Policy Policy `json:"policy"`
+}
+
+// A Tip is a commit of the base, with the id of its tree without board files.
+type Tip struct {
+	Commit SHA `json:"commit"`
+	Tree   SHA `json:"tree"`
+}
+
+// Observed records what changed outside: the base, the board, the operator's
+// checkout. They share one event so that no dispatch pins a contract to a base
+// that it was not read from.
+type Observed struct {
+	// Since is the last event that told of the base when the observer began to
+	// look. The log refuses an observation that another has overtaken.
+	Since Seq `json:"since"`
+	Base  Tip `json:"base"`
+	// Cards are new or changed, and Removed holds the paths of those that are gone.
+	Cards   []Card   `json:"cards,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+	// Mentions are the Refs: trailers of new commits that Landfall did not land.
+	Mentions []Mention `json:"mentions,omitempty"`
+	// Lost are landed stories that the base no longer holds; Found, those that it holds again.
+	Lost  []StoryID `json:"lost,omitempty"`
+	Found []StoryID `json:"found,omitempty"`
+	// Rebasing is the checkout, if any, in which the base branch is being rebased.
+	Rebasing string `json:"rebasing,omitempty"`
+	// Behind are the checkouts that a landing left on a side branch.
+	Behind []Checkout `json:"behind,omitempty"`
+}
+
+// A Mention is a commit whose Refs: trailer names a story.
+type Mention struct {
+	Story  StoryID `json:"story"`
+	Commit SHA     `json:"commit"`
+}
+
+// A Checkout is a working tree of the operator's that waits on a side branch.
+type Checkout struct {
+	Path   string `json:"path"`
+	Branch string `json:"branch"`
+}
+
+// Preflight records that the machine became fit, or unfit, to start work.
+type Preflight struct {
+	Fault *Fault `json:"fault,omitempty"`
+}
+
+// Started opens a run of a job. Its sequence is the run's fencing token.
+type Started struct {
+	Kind    JobKind `json:"kind"`
+	Lane    Lane    `json:"lane"`
+	Machine string  `json:"machine"`
+}
+
+// Spawned records the process that the host owns for a worker's turn.
+type Spawned struct {
+	PID int `json:"pid"`
+}
+
+// Failure ends a run whose machinery failed.
+type Failure struct {
+	Fault
+	// Turn is set if an agent had been started.
+	Turn *Turn `json:"turn,omitempty"`
+}
+
+// Interrupted ends a run that was stopped, or found that it had to wait. It costs nothing.
+type Interrupted struct {
+	Reason string `json:"reason"`
+	Turn   *Turn  `json:"turn,omitempty"`
+}
+
+// Gap records that a person chose to go on after events were lost or damaged.
+type Gap struct {
+	// Lost is the last head that the log was known to have had.
+	Lost   Head   `json:"lost"`
+	Reason string `json:"reason"`
+	// Kept is where the damaged store was set aside.
+	Kept string `json:"kept,omitempty"`
+}
+
+func (Opened) Type() Type      { return "opened" }
+func (Configured) Type() Type  { return "configured" }
+func (Observed) Type() Type    { return "observed" }
+func (Preflight) Type() Type   { return "preflight" }
+func (Started) Type() Type     { return "started" }
+func (Spawned) Type() Type     { return "spawned" }
+func (Failure) Type() Type     { return "failure" }
+func (Interrupted) Type() Type { return "interrupted" }
+func (Gap) Type() Type         { return "gap" }

@@ -1,0 +1,102 @@
+package events
+
+// Result is what a command said of a tree.
+type Result string
+
+// The results.
+const (
+	Green       Result = "green"
+	Red         Result = "red"
+	CouldNotRun Result = "could-not-run"
+)
+
+// Cause says why a command gave no result.
+type Cause string
+
+// The causes.
+const (
+	CauseTimeout Cause = "timeout"
+	// CauseCrash is a signal that a program brings on itself, such as SIGSEGV.
+	CauseCrash Cause = "crash"
+	// CauseKilled is a signal from outside.
+	CauseKilled Cause = "killed"
+	CauseSetup  Cause = "setup"
+	// CauseMissing: on the base itself, the shell could not find or start the command.
+	CauseMissing Cause = "missing-command"
+)
+
+// Purpose says which question a run was to answer.
+type Purpose string
+
+// The purposes.
+const (
+	// ForBase, ForTrain and ForApply run the gate on the base, on a prefix of a train, and on the tree that will remain.
+	ForBase  Purpose = "base"
+	ForTrain Purpose = "train"
+	ForApply Purpose = "apply"
+	// ForCandidate validates the candidate itself.
+	ForCandidate Purpose = "candidate"
+	// ForTestsOnBase validates the base with only the candidate's tests laid over it.
+	ForTestsOnBase Purpose = "tests-on-base"
+	// ForRedCommit validates an earlier commit of the candidate that has the same tests.
+	ForRedCommit Purpose = "red-commit"
+	// ForGarbledOnBase and ForGarbledCandidate find out whether the tests are run at all.
+	ForGarbledOnBase    Purpose = "garbled-on-base"
+	ForGarbledCandidate Purpose = "garbled-candidate"
+	// ForOldTests validates the candidate with the tests that it changed put back.
+	ForOldTests Purpose = "old-tests"
+	// ForDone runs a command of the project's definition of done.
+	ForDone Purpose = "done"
+)
+
+// A Run is one command that the host ran on one tree, and what it saw.
+type Run struct {
+	Purpose Purpose `json:"purpose"`
+	Command string  `json:"command"`
+	// Commit is what the copy was reset to, and Tree the files in it without the board's.
+	Commit SHA `json:"commit"`
+	Tree   SHA `json:"tree"`
+	// Key is set if this was the gate itself, so that its result holds for that tree.
+	Key    Digest `json:"key,omitempty"`
+	Result Result `json:"result"`
+	Cause  Cause  `json:"cause,omitempty"`
+	// Unbuilt is set on a red if gate.build failed too.
+	Unbuilt bool   `json:"unbuilt,omitempty"`
+	Exit    int    `json:"exit"`
+	WallMS  int64  `json:"wall_ms"`
+	Output  Digest `json:"output,omitempty"`
+	// Excerpt is the end of the output of a run that was not green.
+	Excerpt string `json:"excerpt,omitempty"`
+}
+
+// Failed reports whether the tree itself may be at fault: a red, a hang, a
+// crash, or a set-up that fails. Only a red can prove a test.
+func (r Run) Failed() bool {
+	return r.Result == Red || r.Cause == CauseTimeout || r.Cause == CauseCrash || r.Cause == CauseSetup
+}
+
+// GateResult records the gate's answer for a tree.
+type GateResult struct {
+	Run
+	Train TrainID `json:"train,omitempty"`
+	// Reused is set if nothing ran, and From is then the event that holds the run.
+	Reused bool `json:"reused"`
+	From   Seq  `json:"from,omitempty"`
+}
+
+// Flake reports a tree that gave both answers.
+type Flake struct {
+	Commit SHA `json:"commit"`
+	Tree   SHA `json:"tree"`
+}
+
+// BaseChecked ends a check of the base. Its result has been reproduced where that was needed.
+type BaseChecked struct {
+	Base    Tip    `json:"base"`
+	Green   bool   `json:"green"`
+	Excerpt string `json:"excerpt,omitempty"`
+}
+
+func (GateResult) Type() Type  { return "gate_result" }
+func (Flake) Type() Type       { return "flake" }
+func (BaseChecked) Type() Type { return "base_checked" }

@@ -1,0 +1,88 @@
+package events
+
+// Dispatch starts work on a story, and pins what that work is measured against.
+type Dispatch struct {
+	Base SHA `json:"base"`
+	// Tree is the base's tree without board files.
+	Tree     SHA      `json:"tree"`
+	Contract Contract `json:"contract"`
+	Attempts int      `json:"attempts"`
+}
+
+// Receipt ends a worker's turn with what the host saw of it.
+type Receipt struct {
+	Turn
+	Ending Ending `json:"ending"`
+	// Detail explains any ending but finished.
+	Detail string `json:"detail,omitempty"`
+	Fault  *Fault `json:"fault,omitempty"`
+	// Base is the commit that the work stands on, and Head the last commit of it.
+	Base SHA `json:"base"`
+	Head SHA `json:"head"`
+	// Commits are those between Base and Head, oldest first.
+	Commits []SHA `json:"commits"`
+	// Changed reports whether the turn left the files otherwise than it found them.
+	Changed bool   `json:"changed"`
+	Branch  string `json:"branch"`
+	// Conflicts are the files that the turn was handed with conflict markers in them.
+	Conflicts []string     `json:"conflicts,omitempty"`
+	Answer    WorkerAnswer `json:"answer,omitzero"`
+}
+
+// Ground is the reason for which a handoff was accepted.
+type Ground string
+
+// The grounds, strongest first.
+const (
+	FailingFirst  Ground = "failing-first"
+	NoBaseOpinion Ground = "no-base-opinion"
+	GateOnly      Ground = "gate-only"
+)
+
+// Handoff says that the host has proved a candidate fit for review.
+type Handoff struct {
+	Commit SHA      `json:"commit"`
+	Base   SHA      `json:"base"`
+	Writes []string `json:"writes"`
+	Ground Ground   `json:"ground"`
+	// Tests are the writes that are tests, fixtures or golden files.
+	Tests []string `json:"tests,omitempty"`
+	// RedCommit is the candidate's own commit at which its tests failed, if they do not build on the base.
+	RedCommit SHA `json:"red_commit,omitempty"`
+	// Protected are the writes that make the landing wait for a person.
+	Protected []string `json:"protected,omitempty"`
+	// ChangedTests are existing tests in which lines were changed or deleted.
+	ChangedTests []string `json:"changed_tests,omitempty"`
+	// Caveats say where the evidence is weaker than its ground suggests.
+	Caveats []string `json:"caveats,omitempty"`
+	Runs    []Run    `json:"runs"`
+}
+
+// Refusal sends a candidate back to its worker.
+type Refusal struct {
+	Commit  SHA      `json:"commit"`
+	Defects []string `json:"defects"`
+	// StaleBase is set when the fault lies with the pinned base, which is red
+	// while the tip is green. The work moves to the tip, at no cost.
+	StaleBase bool  `json:"stale_base,omitempty"`
+	Runs      []Run `json:"runs,omitempty"`
+}
+
+// Verdict is a judge's decision on one handoff.
+type Verdict struct {
+	Commit SHA `json:"commit"`
+	JudgeAnswer
+	Turn Turn `json:"turn"`
+}
+
+// StandingTask asks a person to square an open story with a commit that claims it.
+type StandingTask struct {
+	Commit SHA `json:"commit"`
+}
+
+func (Dispatch) Type() Type     { return "dispatch" }
+func (Receipt) Type() Type      { return "receipt" }
+func (Handoff) Type() Type      { return "handoff" }
+func (Refusal) Type() Type      { return "refusal" }
+func (Verdict) Type() Type      { return "verdict" }
+func (StandingTask) Type() Type { return "standing_task" }

@@ -1,0 +1,102 @@
+package events
+
+// A Car is one story in a train.
+type Car struct {
+	Story StoryID `json:"story"`
+	// Candidate is the commit that was handed off, or the landing that a revert undoes.
+	Candidate SHA  `json:"candidate"`
+	Revert    bool `json:"revert,omitempty"`
+	// Commit is the car's first-parent commit, and Tree its tree without board files.
+	Commit SHA `json:"commit"`
+	Tree   SHA `json:"tree"`
+	// Replayed is set if the merge conflicted and the commits were replayed instead.
+	Replayed bool `json:"replayed,omitempty"`
+}
+
+// TrainBuilt records the stories that were merged onto the tip, in order.
+type TrainBuilt struct {
+	Train TrainID `json:"train"`
+	Base  Tip     `json:"base"`
+	Cars  []Car   `json:"cars"`
+}
+
+// Contest sends a story round again because it conflicts with the tip.
+type Contest struct {
+	Commit SHA      `json:"commit"`
+	Base   SHA      `json:"base"`
+	Paths  []string `json:"paths"`
+}
+
+// A Blame names the story whose car turns a green prefix red.
+type Blame struct {
+	Story   StoryID `json:"story"`
+	Output  Digest  `json:"output,omitempty"`
+	Excerpt string  `json:"excerpt,omitempty"`
+}
+
+// TrainGated ends an integration. The first Green cars go on to apply, and the
+// rest join the next train, but for the one that is blamed.
+type TrainGated struct {
+	Train TrainID `json:"train"`
+	Green int     `json:"green"`
+	Blame *Blame  `json:"blame,omitempty"`
+}
+
+// TrainReturned sends a gated train back to integration, at no cost.
+type TrainReturned struct {
+	Train  TrainID `json:"train"`
+	Reason string  `json:"reason"`
+}
+
+// SwapIntent announces a compare-and-swap of the base, before it is tried.
+type SwapIntent struct {
+	Train TrainID `json:"train"`
+	From  SHA     `json:"from"`
+	To    Tip     `json:"to"`
+	Cars  []Car   `json:"cars"`
+	// BoardError says why To holds no commit that advances the board.
+	BoardError string `json:"board_error,omitempty"`
+}
+
+// Swapped says that the intended swap took place.
+type Swapped struct {
+	Train TrainID `json:"train"`
+}
+
+// SwapLost says that the intended swap did not take place. The train is applied again.
+type SwapLost struct {
+	Train  TrainID `json:"train"`
+	Reason string  `json:"reason"`
+}
+
+// Applied is the delivery record of one story.
+type Applied struct {
+	// Commit is the story's commit on the base's first-parent line.
+	Commit    SHA     `json:"commit"`
+	Candidate SHA     `json:"candidate"`
+	Train     TrainID `json:"train"`
+}
+
+// Reverted records that a story's landing was undone.
+type Reverted struct {
+	Commit  SHA     `json:"commit"`
+	Landing SHA     `json:"landing"`
+	Train   TrainID `json:"train"`
+}
+
+// BoardAdvanced records that the board has been given what it was owed.
+type BoardAdvanced struct {
+	Stories []StoryID `json:"stories"`
+	Commit  SHA       `json:"commit,omitempty"`
+}
+
+func (TrainBuilt) Type() Type    { return "train_built" }
+func (Contest) Type() Type       { return "contest" }
+func (TrainGated) Type() Type    { return "train_gated" }
+func (TrainReturned) Type() Type { return "train_returned" }
+func (SwapIntent) Type() Type    { return "swap_intent" }
+func (Swapped) Type() Type       { return "swapped" }
+func (SwapLost) Type() Type      { return "swap_lost" }
+func (Applied) Type() Type       { return "applied" }
+func (Reverted) Type() Type      { return "reverted" }
+func (BoardAdvanced) Type() Type { return "board_advanced" }

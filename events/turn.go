@@ -1,0 +1,167 @@
+package events
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Role is the part that an agent plays in a turn.
+type Role string
+
+// The roles.
+const (
+	RoleWorker  Role = "worker"
+	RoleJudge   Role = "judge"
+	RolePlanner Role = "planner"
+	RoleVoter   Role = "voter"
+	RoleRetro   Role = "retro"
+)
+
+// A Turn is the host's record of one run of an agent, whatever its role.
+type Turn struct {
+	Role   Role   `json:"role"`
+	Bridge Bridge `json:"bridge"`
+	// Profile is the version of the published agent profile that ran, or "built-in".
+	Profile    string `json:"profile,omitempty"`
+	WallMS     int64  `json:"wall_ms"`
+	Usage      Usage  `json:"usage"`
+	Brief      Digest `json:"brief,omitempty"`
+	Transcript Digest `json:"transcript,omitempty"`
+}
+
+// ModelUsage is what one model consumed. The four counts do not overlap:
+// InputTokens leaves out what was read from or written to a cache.
+type ModelUsage struct {
+	Model            string `json:"model"`
+	InputTokens      int64  `json:"input_tokens"`
+	OutputTokens     int64  `json:"output_tokens"`
+	CacheReadTokens  int64  `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64  `json:"cache_write_tokens,omitempty"`
+	// CostUSD is set only where the agent program reports it.
+	CostUSD *float64 `json:"cost_usd,omitempty"`
+}
+
+// Tokens is the sum that budgets count.
+func (m ModelUsage) Tokens() int64 {
+	return m.InputTokens + m.OutputTokens + m.CacheReadTokens + m.CacheWriteTokens
+}
+
+// Usage is a turn's consumption by model. When nothing was reported it is
+// empty, and is written as the string "unknown" so that nobody reads it as zero.
+type Usage []ModelUsage
+
+const unknownUsage = `"unknown"`
+
+// Known reports whether the agent program said what it consumed.
+func (u Usage) Known() bool { return len(u) > 0 }
+
+// Tokens is the sum over all models.
+func (u Usage) Tokens() (sum int64) {
+	for _, m := range u {
+		sum += m.Tokens()
+	}
+	return sum
+}
+
+// MarshalJSON implements json.Marshaler.
+func (u Usage) MarshalJSON() ([]byte, error) {
+	if !u.Known() {
+		return []byte(unknownUsage), nil
+	}
+	return json.Marshal([]ModelUsage(u))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (u *Usage) UnmarshalJSON(text []byte) error {
+	if string(text) == unknownUsage {
+		*u = nil
+		return nil
+	}
+	return json.Unmarshal(text, (*[]ModelUsage)(u))
+}
+
+// Ending says how an agent's turn came to its end.
+type Ending string
+
+// The endings.
+const (
+	// EndFinished: the agent ended its own turn, with its program's closing event.
+	EndFinished Ending = "finished"
+	// EndFailed: the agent ran and gave up, crashed or exited with an error.
+	EndFailed   Ending = "failed"
+	EndTimedOut Ending = "timed-out"
+	// EndStuck: it printed nothing for its idle time-out.
+	EndStuck Ending = "stuck"
+	// EndOverBudget: the host stopped it at a token budget.
+	EndOverBudget Ending = "over-budget"
+	// EndInterrupted: the host stopped it, or died.
+	EndInterrupted Ending = "interrupted"
+	// EndFault: the machinery failed; a Fault says how.
+	EndFault Ending = "fault"
+)
+
+// FaultKind classifies a failure that is not the work's.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	FaultMissingBinary FaultKind = "missing-binary"
+	FaultLogin         FaultKind = "login-refused"
+	FaultUsageLimit    FaultKind = "usage-limit"
+	// FaultProvider: the model's service could not be reached, or failed.
+	FaultProvider FaultKind = "provider"
+	// FaultKilled: something outside Landfall killed the agent.
+	FaultKilled    FaultKind = "killed"
+	FaultDiskFull  FaultKind = "disk-full"
+	FaultGate      FaultKind = "gate-could-not-run"
+	FaultSetup     FaultKind = "setup"
+	FaultPreflight FaultKind = "preflight"
+	FaultFlake     FaultKind = "flake"
+	FaultContest   FaultKind = "contest"
+	// FaultNoVerdict: a judge, or another agent that owes an answer, gave none that can be read.
+	FaultNoVerdict FaultKind = "no-verdict"
+	FaultBoard     FaultKind = "board"
+	// FaultHost is any other failure of git, the disk or Landfall itself.
+	FaultHost FaultKind = "host"
+)
+
+// A Fault is a failure of the machinery. It costs no attempt.
+type Fault struct {
+	Kind    FaultKind `json:"kind"`
+	Message string    `json:"message"`
+	// Until is when a usage limit resets, if the agent program said.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Error lets a job return a fault as its error.
+func (f *Fault) Error() string { return f.Message }
+
+// A WorkerAnswer is what a worker says at the end of its turn. It is never evidence.
+type WorkerAnswer struct {
+	Note       string `json:"note,omitempty"`
+	Question   string `json:"question,omitempty"`
+	Untestable string `json:"untestable,omitempty"`
+}
+
+// Decision is a judge's conclusion.
+type Decision string
+
+// The decisions.
+const (
+	Pass   Decision = "pass"
+	Reject Decision = "reject"
+)
+
+// A JudgeAnswer is what a judge says at the end of its turn.
+type JudgeAnswer struct {
+	Verdict  Decision  `json:"verdict"`
+	Reason   string    `json:"reason"`
+	Criteria []Finding `json:"criteria,omitempty"`
+}
+
+// A Finding is a judge's answer for one acceptance criterion, numbered from 1.
+type Finding struct {
+	N        int    `json:"n"`
+	Met      bool   `json:"met"`
+	Evidence string `json:"evidence"`
+}
