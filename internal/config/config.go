@@ -1,0 +1,117 @@
+// Package config reads landfall.toml into a policy, and writes a first one from
+// what a repository shows.
+package config
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/errors"
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"landfall/events"
+)
+
+// Name is the name of the file, at the repository's root.
+const Name = "landfall.toml"
+
+// MaxSize is the size of the largest file that is read, in bytes.
+const MaxSize = 256 << 10
+
+var (
+	// ErrInvalid marks every error of Load and Parse.
+	ErrInvalid = errors.New("invalid configuration")
+	// ErrMissing marks, in addition, the error for a repository without the file.
+	ErrMissing = errors.New("no configuration")
+)
+
+// File is the whole configuration. Only its Policy may be recorded: the rest holds secrets.
+type File struct {
+	events.Policy
+	Notifications Notifications `json:"notifications" toml:"notifications"`
+	NATS          NATS          `json:"nats" toml:"nats"`
+}
+
+// Notifications says which events are sent, and where.
+type Notifications struct {
+	// Events are sent in addition to escalate.
+	Events        []events.Type `json:"events,omitempty" toml:"events"`
+	Command       string        `json:"command,omitempty" toml:"command"`
+	Webhook       string        `json:"webhook,omitempty" toml:"webhook"`
+	WebhookSecret string        `json:"webhook_secret,omitempty" toml:"webhook_secret"`
+	Slack         string        `json:"slack,omitempty" toml:"slack"`
+}
+
+// NATS says where the log is kept. Without a URL the server is embedded.
+type NATS struct {
+	URL      string `json:"url,omitempty" toml:"url"`
+	Project  string `json:"project,omitempty" toml:"project"`
+	Listen   string `json:"listen,omitempty" toml:"listen"`
+	Creds    string `json:"creds,omitempty" toml:"creds"`
+	CA       string `json:"ca,omitempty" toml:"ca"`
+	Cert     string `json:"cert,omitempty" toml:"cert"`
+	Key      string `json:"key,omitempty" toml:"key"`
+	Replicas int    `json:"replicas,omitempty" toml:"replicas"`
+}
+
+// Load reads the configuration of the repository whose checkout is at root.
+func Load(root string) (*File, error) {
+	content, err := read(filepath.Join(root, Name))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.Mark(errors.Newf("there is no %s in %s", Name, root), ErrMissing)
+		return nil, invalid(err, "run `landfall init` to write one")
+	}
+	if err != nil {
+		return nil, invalid(errors.Wrapf(err, "cannot read %s", Name), "make it a file that you can read")
+	}
+	return Parse(content)
+}
+
+// read returns just enough of a file to tell that it is too large.
+func read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+}
+
+// Parse reads a configuration, fills in its defaults and takes its secrets from
+// the environment. Its error lists everything that is wrong, each with its line.
+func Parse(content []byte) (*File, error) {
+	if len(content) > MaxSize {
+		return nil, invalid(errors.Newf("%s is larger than %d KiB", Name, MaxSize>>10), "move long commands into scripts")
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return nil, invalid(errors.Wrapf(err, "cannot read %s", Name), "save it as UTF-8")
+	}
+	var tree map[string]any
+	if err := toml.Unmarshal(text, &tree); err != nil {
+		return nil, syntaxError(text, err)
+	}
+	r := &report{lines: indexLines(text)}
+	if r.checkShape(tree); r.failed() {
+		return nil, r.err()
+	}
+	f := defaults()
+	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f); err != nil {
+		return nil, syntaxError(text, err)
+	}
+	f.derive(r.lines)
+	r.expandSecrets(f)
+	if r.validate(f); r.failed() {
+		return nil, r.err()
+	}
+	return f, nil
+}
+
+func invalid(err error, hint string) error {
+	return errors.Mark(errors.WithHint(err, hint), ErrInvalid)
+}

@@ -1,0 +1,43 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"landfall/events"
+)
+
+// Diff returns a line, such as `gate.command: "a" -> "b"`, for each setting that differs.
+func Diff(before, after events.Policy) []string {
+	return diff("", reflect.ValueOf(before), reflect.ValueOf(after))
+}
+
+func diff(key string, before, after reflect.Value) []string {
+	if before.Kind() != reflect.Struct {
+		if a, b := show(before), show(after); a != b {
+			return []string{fmt.Sprintf("%s: %s -> %s", key, a, b)}
+		}
+		return nil
+	}
+	var changes []string
+	for _, field := range settings(before.Type()) {
+		changes = append(changes, diff(join(key, keyOf(field)), before.FieldByIndex(field.Index), after.FieldByIndex(field.Index))...)
+	}
+	return changes
+}
+
+// show writes a value on one line. An absent list and an empty one look alike,
+// as they do after a trip through the log.
+func show(value reflect.Value) string {
+	if value.Kind() == reflect.Slice && value.Len() == 0 {
+		return "[]"
+	}
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	// A policy holds only text, numbers and lists, which always encode.
+	_ = encoder.Encode(value.Interface())
+	return strings.TrimSpace(text.String())
+}

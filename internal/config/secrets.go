@@ -1,0 +1,59 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A secret is a setting that may be written as "$NAME", and whose value no message may quote.
+type secret struct {
+	key   string
+	value *string
+}
+
+func (f *File) secrets() []secret {
+	return []secret{
+		{"notifications.webhook", &f.Notifications.Webhook},
+		{"notifications.webhook_secret", &f.Notifications.WebhookSecret},
+		{"notifications.slack", &f.Notifications.Slack},
+		{"nats.url", &f.NATS.URL},
+	}
+}
+
+// expandSecrets refuses an unset variable: taken as empty, it would silence a
+// channel or start a second, embedded log.
+func (r *report) expandSecrets(f *File) {
+	for _, s := range f.secrets() {
+		name, ok := strings.CutPrefix(*s.value, "$")
+		if name = strings.Trim(name, "{}"); !ok || !isVariable(name) {
+			continue
+		}
+		if *s.value = strings.TrimSpace(os.Getenv(name)); *s.value == "" {
+			r.add(s.key, fmt.Sprintf("comes from $%s, which is not set", name), fmt.Sprintf("export %s, or remove the key", name))
+		}
+	}
+}
+
+// Secrets returns the values to mask in anything that is stored or shown: each
+// secret setting, and the password or token inside each address.
+func (f *File) Secrets() []string {
+	var values []string
+	for _, s := range f.secrets() {
+		values = append(values, *s.value)
+		for address := range strings.SplitSeq(*s.value, ",") {
+			u, err := url.Parse(strings.TrimSpace(address))
+			if err != nil || u.User == nil {
+				continue
+			}
+			token, hasPassword := u.User.Password()
+			if !hasPassword {
+				token = u.User.Username()
+			}
+			values = append(values, token)
+		}
+	}
+	return slices.DeleteFunc(values, func(v string) bool { return v == "" })
+}
