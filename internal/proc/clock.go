@@ -1,0 +1,56 @@
+package proc
+
+import "time"
+
+const (
+	// clockTick is the longest that a clock goes unread while the machine is awake.
+	clockTick = time.Second
+	// sleepGap is the gap between readings that is taken for sleep. The monotonic
+	// clock stands still in a suspend, but not in a paused virtual machine or a
+	// frozen container.
+	sleepGap = 5 * time.Second
+)
+
+// A clock measures a command's time-outs in time that the machine was awake.
+type clock struct {
+	timeout, idleTimeout time.Duration
+	awake, silent        time.Duration
+	read                 time.Time
+}
+
+func newClock(spec *Spec, now time.Time) *clock {
+	return &clock{timeout: spec.Timeout, idleTimeout: spec.IdleTimeout, read: now}
+}
+
+// advance moves to now, given when the command last printed, and names the limit reached, if any.
+func (c *clock) advance(now, heard time.Time) End {
+	step := now.Sub(c.read)
+	if step > sleepGap {
+		step = 0
+	}
+	c.awake += step
+	c.silent += step
+	if heard.After(c.read) {
+		c.silent = min(step, now.Sub(heard))
+	}
+	c.read = now
+	switch {
+	case c.timeout > 0 && c.awake >= c.timeout:
+		return TimedOut
+	case c.idleTimeout > 0 && c.silent >= c.idleTimeout:
+		return Idle
+	}
+	return ""
+}
+
+// next returns how soon the clock must be advanced.
+func (c *clock) next() time.Duration {
+	wait := clockTick
+	if c.timeout > 0 {
+		wait = min(wait, c.timeout-c.awake)
+	}
+	if c.idleTimeout > 0 {
+		wait = min(wait, c.idleTimeout-c.silent)
+	}
+	return wait
+}

@@ -1,0 +1,136 @@
+package proc
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A Confinement says which files a command may touch. It may write only under
+// Write, and read everything but Hide. Read and Write open paths inside Hide
+// again. Where paths nest the deeper one decides, and a Read path never takes
+// writing away. Paths are absolute and need not exist. The network stays open.
+//
+// On Linux the names in a hidden folder can still be listed, and nothing can be
+// created directly in a Write folder that has a Hide path somewhere below it.
+type Confinement struct {
+	Write, Hide, Read []string
+}
+
+// An access is what may be done at and below a path.
+type access uint8
+
+// Of two rules for the same path, the later one here wins.
+const (
+	inherited access = iota
+	hidden
+	readable
+	writable
+)
+
+// A rule gives a path an access.
+type rule struct {
+	path   string
+	access access
+}
+
+// Within reports whether path is root or lies below it. Both must be clean.
+func Within(path, root string) bool {
+	rest, ok := strings.CutPrefix(path, root)
+	return ok && (rest == "" || rest[0] == '/' || root == "/")
+}
+
+// RealPath follows the symbolic links in as much of an absolute path as exists.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
+	}
+	return filepath.Join(RealPath(parent), filepath.Base(path))
+}
+
+func (c *Confinement) check() error {
+	for _, path := range slices.Concat(c.Write, c.Hide, c.Read) {
+		if !filepath.IsAbs(path) {
+			return errors.Newf("%q is not an absolute path", path)
+		}
+	}
+	return nil
+}
+
+// openings returns the Read and Write rules, by real path. It leaves out paths
+// that are writable anyway: an earlier command could have swapped one for a link
+// to something that it wants opened.
+func (c *Confinement) openings() []rule {
+	var rules []rule
+	add := func(paths []string, a access) {
+		for _, path := range paths {
+			if path = filepath.Clean(path); !c.belowWrite(path) {
+				rules = append(rules, rule{RealPath(path), a})
+			}
+		}
+	}
+	add(c.Read, readable)
+	add(c.Write, writable)
+	return rules
+}
+
+func (c *Confinement) belowWrite(path string) bool {
+	return slices.ContainsFunc(c.Write, func(root string) bool {
+		root = filepath.Clean(root)
+		return path != root && Within(path, root) && !slices.ContainsFunc(c.Hide, func(hide string) bool {
+			hide = filepath.Clean(hide)
+			return Within(path, hide) && Within(hide, root)
+		})
+	})
+}
+
+// A pathTree holds rules by path. Every node has its access, given or inherited,
+// and there is a child only where something at or below it differs.
+type pathTree struct {
+	access   access
+	children map[string]*pathTree
+}
+
+// newPathTree arranges rules, whose paths are real, and hides the paths in hide.
+func newPathTree(rules []rule, hide []string) *pathTree {
+	root := new(pathTree)
+	for _, path := range hide {
+		root.insert(rule{RealPath(path), hidden})
+	}
+	for _, r := range rules {
+		root.insert(r)
+	}
+	root.settle(readable)
+	return root
+}
+
+func (t *pathTree) insert(r rule) {
+	for name := range strings.FieldsFuncSeq(r.path, func(c rune) bool { return c == '/' }) {
+		if t.children == nil {
+			t.children = map[string]*pathTree{}
+		}
+		if t.children[name] == nil {
+			t.children[name] = new(pathTree)
+		}
+		t = t.children[name]
+	}
+	t.access = max(t.access, r.access)
+}
+
+func (t *pathTree) settle(above access) {
+	if t.access == inherited || t.access == readable && above == writable {
+		t.access = above
+	}
+	for name, child := range t.children {
+		child.settle(t.access)
+		if child.access == t.access && len(child.children) == 0 {
+			delete(t.children, name)
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package proc
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const (
+	maskText = "[masked]"
+	// minSecret is the length under which a value is likelier a setting than a
+	// secret, and masking it would garble ordinary text.
+	minSecret = 8
+)
+
+// A Masker replaces secret values in text. A nil Masker masks nothing.
+type Masker struct {
+	secrets [][]byte
+}
+
+// NewMasker masks each secret as it is, and as it appears in JSON and in URLs.
+func NewMasker(secrets []string) *Masker {
+	var forms []string
+	for _, secret := range secrets {
+		if secret = strings.TrimSpace(secret); secret != "" {
+			forms = append(forms, secret, url.QueryEscape(secret), inJSON(secret, true), inJSON(secret, false))
+		}
+	}
+	slices.Sort(forms)
+	m := new(Masker)
+	for _, form := range slices.Compact(forms) {
+		m.secrets = append(m.secrets, []byte(form))
+	}
+	return m
+}
+
+func inJSON(text string, escapeHTML bool) string {
+	var out strings.Builder
+	enc := json.NewEncoder(&out)
+	enc.SetEscapeHTML(escapeHTML)
+	_ = enc.Encode(text) // a string always encodes
+	return out.String()[1 : out.Len()-len("\"\n")]
+}
+
+// Mask returns text without secrets. The result may be text itself.
+func (m *Masker) Mask(text []byte) []byte {
+	spans := m.find(text, 0)
+	if len(spans) == 0 {
+		return text
+	}
+	var out []byte
+	emitMasked(text, spans, false, func(p []byte) { out = append(out, p...) })
+	return out
+}
+
+// String is Mask for a string.
+func (m *Masker) String(text string) string { return string(m.Mask([]byte(text))) }
+
+// A span is a stretch of text that secrets cover.
+type span struct{ from, to int }
+
+// find returns, in order, the stretches to mask, given that the first covered
+// bytes are. Secrets that overlap make one stretch, so that no part of either shows.
+func (m *Masker) find(text []byte, covered int) []span {
+	if m == nil {
+		return nil
+	}
+	var spans []span
+	if covered > 0 {
+		spans = append(spans, span{0, covered})
+	}
+	for _, secret := range m.secrets {
+		for at := 0; ; at++ {
+			i := bytes.Index(text[at:], secret)
+			if i < 0 {
+				break
+			}
+			at += i
+			spans = append(spans, span{at, at + len(secret)})
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	merged := spans[:0]
+	for _, s := range spans {
+		if last := len(merged) - 1; last >= 0 && s.from < merged[last].to {
+			merged[last].to = max(merged[last].to, s.to)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+// emitMasked emits text with a mask for each span that starts in it, apart from
+// the first if that continues one whose mask is already out. It returns how far
+// the last span reaches beyond the text.
+func emitMasked(text []byte, spans []span, continues bool, emit func([]byte)) (beyond int) {
+	at := 0
+	for i, s := range spans {
+		if i > 0 || !continues {
+			if s.from >= len(text) {
+				break
+			}
+			emit(text[at:s.from])
+			emit([]byte(maskText))
+		}
+		at = s.to
+	}
+	if at < len(text) {
+		emit(text[at:])
+	}
+	return max(at-len(text), 0)
+}
+
+// undecided returns where the longest end of text starts that more text could make a secret.
+func (m *Masker) undecided(text []byte) int {
+	first := len(text)
+	if m == nil {
+		return first
+	}
+	for _, secret := range m.secrets {
+		for at := max(len(text)-len(secret)+1, 0); at < first; at++ {
+			if text[at] == secret[0] && bytes.HasPrefix(secret, text[at:]) {
+				first = at
+			}
+		}
+	}
+	return first
+}
+
+// A maskStream masks text that comes in pieces exactly as Mask would the whole.
+// It holds back only what could be the start of a secret.
+type maskStream struct {
+	masker  *Masker
+	held    []byte
+	covered int // how much of held belongs to a stretch whose mask is out
+}
+
+func (s *maskStream) write(p []byte, emit func([]byte)) {
+	if len(s.held) > 0 {
+		s.held = append(s.held, p...)
+		p = s.held
+	}
+	cut := s.masker.undecided(p)
+	s.covered = emitMasked(p[:cut], s.masker.find(p, s.covered), s.covered > 0, emit)
+	s.held = append(s.held[:0], p[cut:]...)
+}
+
+// rest returns what the stream would still emit if it ended now.
+func (s *maskStream) rest() (out []byte) {
+	emitMasked(s.held, s.masker.find(s.held, s.covered), s.covered > 0, func(p []byte) { out = append(out, p...) })
+	return out
+}

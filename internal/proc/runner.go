@@ -1,0 +1,192 @@
+package proc
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// stopGrace is how long a command has to act on its StopSignal.
+const stopGrace = 2 * time.Second
+
+// A Runner runs commands. It is safe for concurrent use.
+type Runner struct {
+	// Inherit, if set before the first Run, is kept open by each supervisor until
+	// its command's last descendant is dead. A flock on it therefore outlasts a
+	// killed daemon for exactly as long as its commands do.
+	Inherit *os.File
+
+	id       string
+	runs     atomic.Uint64
+	pool     pool
+	confiner confiner
+
+	mu      sync.Mutex
+	closing chan struct{}
+	closed  bool
+	busy    sync.WaitGroup
+}
+
+// NewRunner returns a Runner, which starts supervisors as it needs them.
+func NewRunner() *Runner {
+	return &Runner{id: rand.Text(), closing: make(chan struct{})}
+}
+
+// Close stops the running commands, and returns when they and all supervisors have ended.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	if !r.closed {
+		r.closed = true
+		close(r.closing)
+	}
+	r.mu.Unlock()
+	r.busy.Wait()
+	r.pool.close()
+	r.confiner.close()
+}
+
+// enter counts the caller as busy, unless the Runner is closed.
+func (r *Runner) enter() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		r.busy.Add(1)
+	}
+	return !r.closed
+}
+
+// Warm starts supervisors in the background until n are idle.
+func (r *Runner) Warm(n int) {
+	if !r.enter() {
+		return
+	}
+	go func() {
+		defer r.busy.Done()
+		for range n - r.pool.size() {
+			s, err := r.pool.start()
+			if err != nil {
+				return // the Run that needs one reports it
+			}
+			r.pool.put(s)
+		}
+	}()
+}
+
+// Run runs a command, and returns when it and all its descendants are dead. An
+// error means that the machinery failed: the command could not be started, its
+// supervisor died, or a writer refused its output.
+func (r *Runner) Run(ctx context.Context, spec Spec) (Result, error) {
+	if ctx.Err() != nil || !r.enter() {
+		return Result{End: Stopped, Code: -1}, nil
+	}
+	defer r.busy.Done()
+	c, err := spec.command(r.newOwner())
+	if err != nil {
+		return Result{Code: -1}, err
+	}
+	streams, err := openStreams(&spec)
+	if err != nil {
+		return Result{Code: -1}, err
+	}
+	result := Result{Code: -1}
+	s, err := r.launch(c, spec.Confine, streams)
+	if err == nil {
+		result, err = r.follow(ctx, s, &spec, c.Owner, streams)
+	}
+	return result, errors.CombineErrors(err, streams.finish())
+}
+
+func (r *Runner) launch(c *command, confine *Confinement, streams *streams) (*supervisor, error) {
+	fds := streams.descriptors()
+	if confine != nil {
+		extra, err := r.confiner.prepare(c, confine)
+		if err != nil {
+			return nil, errors.Wrapf(err, "cannot confine %s", c.Args[0])
+		}
+		defer closeDescriptors(extra...)
+		fds = append(fds, extra...)
+	}
+	if r.Inherit != nil {
+		fds = append(fds, int(r.Inherit.Fd()))
+	}
+	return r.pool.assign(c, fds)
+}
+
+// follow sees a command through from its first report to its last.
+func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner string, streams *streams) (Result, error) {
+	result := Result{Code: -1}
+	last, alive := <-s.reports
+	if last.Pid != 0 {
+		clock := newClock(spec, time.Now())
+		if spec.Started != nil {
+			spec.Started(last.Pid)
+		}
+		last, alive, result.End = r.watch(ctx, s, spec.StopSignal, clock, streams)
+		clock.advance(time.Now(), time.Time{})
+		result.Wall = clock.awake
+	}
+	switch {
+	case !alive:
+		killUntil(func() bool { return killOwned(ownedBy(owner)) })
+		return result, errors.Newf("the supervisor of %s died", spec.Args[0])
+	case last.Failure != "":
+		s.dismiss()
+		return result, errors.Newf("cannot run %s: %s", spec.Args[0], last.Failure)
+	}
+	r.pool.put(s)
+	if last.Errno != 0 {
+		return result, startError(spec.Args[0], last.Errno)
+	}
+	result.settle(last.Status)
+	return result, nil
+}
+
+// watch waits for the last report. If it had to stop the command, it says why.
+func (r *Runner) watch(ctx context.Context, s *supervisor, first syscall.Signal, clock *clock, streams *streams) (last report, alive bool, why End) {
+	timer := time.NewTimer(clock.next())
+	defer timer.Stop()
+	for why == "" {
+		select {
+		case last, alive = <-s.reports:
+			return last, alive, ""
+		case <-ctx.Done():
+			why = Stopped
+		case <-r.closing:
+			why = Stopped
+		case <-timer.C:
+			why = clock.advance(time.Now(), streams.lastHeard())
+			timer.Reset(clock.next())
+		}
+	}
+	// A supervisor that cannot be sent to has died, which closes its reports.
+	if first != 0 {
+		_ = s.send(order{Signal: first})
+		select {
+		case last, alive = <-s.reports:
+			return last, alive, why
+		case <-time.After(stopGrace):
+		}
+	}
+	_ = s.send(order{Signal: syscall.SIGKILL})
+	last, alive = <-s.reports
+	return last, alive, why
+}
+
+func (r *Result) settle(status syscall.WaitStatus) {
+	if status.Signaled() {
+		r.Signal = status.Signal()
+	}
+	switch {
+	case r.End != "":
+	case status.Signaled():
+		r.End = Signalled
+	default:
+		r.End, r.Code = Exited, status.ExitStatus()
+	}
+}

@@ -1,0 +1,279 @@
+package proc
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// roleVariable makes the test binary play a part instead of running the tests.
+const roleVariable = "PROC_TEST_ROLE"
+
+var roles = map[string]func(){}
+
+func TestMain(m *testing.M) {
+	Main()
+	if role := roles[os.Getenv(roleVariable)]; role != nil {
+		role()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func newRunner(t testing.TB) *Runner {
+	r := NewRunner()
+	t.Cleanup(r.Close)
+	return r
+}
+
+// output runs a command and returns all that it printed.
+func output(t testing.TB, r *Runner, spec Spec) (string, Result) {
+	t.Helper()
+	var out bytes.Buffer
+	spec.Stdout, spec.Stderr = &out, &out
+	result, err := r.Run(t.Context(), spec)
+	require.NoError(t, err)
+	return out.String(), result
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// onOutput returns a writer that calls do with each piece.
+func onOutput(do func(string)) io.Writer {
+	return writerFunc(func(p []byte) (int, error) {
+		do(string(p))
+		return len(p), nil
+	})
+}
+
+func TestRunReportsHowTheCommandEnded(t *testing.T) {
+	r := newRunner(t)
+	for script, want := range map[string]Result{
+		"true":          {End: Exited},
+		"exit 7":        {End: Exited, Code: 7},
+		"kill -TERM $$": {End: Signalled, Code: -1, Signal: syscall.SIGTERM},
+		"kill -INT $$":  {End: Signalled, Code: -1, Signal: syscall.SIGINT},
+		"kill -KILL 0":  {End: Signalled, Code: -1, Signal: syscall.SIGKILL},
+	} {
+		_, got := output(t, r, Spec{Args: Shell(script)})
+		assert.Positive(t, got.Wall)
+		got.Wall = 0
+		assert.Equal(t, want, got, script)
+	}
+}
+
+func TestRunPassesEverythingVerbatim(t *testing.T) {
+	dir, pid := RealPath(t.TempDir()), 0
+	long := strings.Repeat("x", 100_000)
+	out, _ := output(t, newRunner(t), Spec{
+		Args:    append(Shell(`printf '%s|' "$$" "$1" "$A" "$HOME" "${#2}" "${#3}" "${#4}"; pwd; cat`), "sh", "\xff $x", long, long, long),
+		Dir:     dir,
+		Env:     []string{"A=first", "A=last\xfe", "PATH=/usr/bin:/bin"},
+		Stdin:   strings.NewReader("input"),
+		Started: func(p int) { pid = p },
+	})
+	assert.Equal(t, fmt.Sprintf("%d|\xff $x|last\xfe||100000|100000|100000|%s\ninput", pid, dir), out)
+}
+
+func TestOutputKeepsItsOrderAndItsStreams(t *testing.T) {
+	r, args := newRunner(t), Shell("echo 1; echo 2 >&2; echo 3")
+	out, _ := output(t, r, Spec{Args: args})
+	assert.Equal(t, "1\n2\n3\n", out)
+
+	var stdout, stderr string
+	_, err := r.Run(t.Context(), Spec{
+		Args:   args,
+		Stdout: onOutput(func(s string) { stdout += s }),
+		Stderr: onOutput(func(s string) { stderr += s }),
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1\n3\n", "2\n"}, []string{stdout, stderr})
+}
+
+func TestASlowWriterLosesNothingAndIsNoSilence(t *testing.T) {
+	total := 0
+	result, err := newRunner(t).Run(t.Context(), Spec{
+		Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 400 * time.Millisecond,
+		Stdout: onOutput(func(s string) {
+			if total == 0 {
+				time.Sleep(600 * time.Millisecond)
+			}
+			total += len(s)
+		}),
+	})
+	require.NoError(t, err)
+	assert.Equal(t, Exited, result.End)
+	assert.Equal(t, 200000, total)
+}
+
+func TestAFailingWriterIsAnErrorAndBlocksNothing(t *testing.T) {
+	result, err := newRunner(t).Run(t.Context(), Spec{
+		Args:   Shell("head -c 1000000 /dev/zero"),
+		Stdout: writerFunc(func([]byte) (int, error) { return 0, syscall.ENOSPC }),
+	})
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	assert.Equal(t, Exited, result.End)
+}
+
+func TestInputNeedNotBeReadOrEnd(t *testing.T) {
+	r := newRunner(t)
+	endless, feed := io.Pipe()
+	defer func() { require.NoError(t, feed.Close()) }()
+	for _, input := range []io.Reader{bytes.NewReader(make([]byte, 4<<20)), endless} {
+		_, result := output(t, r, Spec{Args: Shell("true"), Stdin: input})
+		assert.Equal(t, 0, result.Code)
+	}
+}
+
+func TestCommandsThatCannotStart(t *testing.T) {
+	r, dir := newRunner(t), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "plain"), nil, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "local"), []byte("#!/bin/sh\n"), 0o700))
+	run := func(spec Spec) error {
+		_, err := r.Run(t.Context(), spec)
+		return err
+	}
+	require.ErrorIs(t, run(Spec{Args: []string{"no-such-program"}}), ErrNotFound)
+	require.ErrorIs(t, run(Spec{Args: []string{"./missing"}, Dir: dir}), ErrNotFound)
+	require.ErrorIs(t, run(Spec{Args: []string{"local"}, Dir: dir, Env: []string{"PATH=.:"}}), ErrNotFound)
+	require.ErrorIs(t, run(Spec{Args: []string{"./plain"}, Dir: dir}), syscall.EACCES)
+	require.ErrorContains(t, run(Spec{}), "empty")
+	err := run(Spec{Args: Shell("true"), Dir: filepath.Join(dir, "gone")})
+	require.ErrorContains(t, err, "gone")
+	require.NotErrorIs(t, err, ErrNotFound)
+	require.NoError(t, run(Spec{Args: []string{"local"}, Env: []string{"PATH=" + dir}}))
+}
+
+func TestTimeOuts(t *testing.T) {
+	r := newRunner(t)
+	_, result := output(t, r, Spec{Args: Shell("sleep 60"), Timeout: 50 * time.Millisecond})
+	assert.Equal(t, TimedOut, result.End)
+	assert.GreaterOrEqual(t, result.Wall, 50*time.Millisecond)
+
+	out, result := output(t, r, Spec{
+		Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.1; done; sleep 60"),
+		IdleTimeout: 600 * time.Millisecond,
+	})
+	assert.Equal(t, Idle, result.End)
+	assert.Equal(t, "1234567", out)
+}
+
+func TestSleepCountsForNeitherTimeOut(t *testing.T) {
+	now := time.Now()
+	c := newClock(&Spec{Timeout: 4 * time.Second, IdleTimeout: 2 * time.Second}, now)
+	after := func(d time.Duration, heard time.Time) End {
+		now = now.Add(d)
+		return c.advance(now, heard)
+	}
+	assert.Empty(t, after(time.Second, time.Time{}))
+	assert.Empty(t, after(8*time.Hour, time.Time{}))
+	assert.Equal(t, time.Second, c.awake)
+	assert.Empty(t, after(time.Second, now.Add(time.Second)))
+	assert.Empty(t, after(time.Second, time.Time{}))
+	assert.Equal(t, TimedOut, after(time.Second, time.Time{}))
+}
+
+func TestStopSignalComesFirst(t *testing.T) {
+	for script, want := range map[string]string{
+		`trap 'echo usage; exit 0' INT; echo up; while :; do sleep 0.05; done`: "up\nusage\n",
+		`trap '' INT; echo up; sleep 60`:                                       "up\n",
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var out string
+			result, err := newRunner(t).Run(ctx, Spec{
+				Args: Shell(script), StopSignal: syscall.SIGINT,
+				Stdout: onOutput(func(s string) { out += s; cancel() }),
+			})
+			require.NoError(t, err)
+			assert.Equal(t, want, out)
+			assert.Equal(t, Stopped, result.End)
+			assert.Equal(t, -1, result.Code)
+		})
+	}
+}
+
+func TestCloseStopsCommands(t *testing.T) {
+	r := newRunner(t)
+	r.Warm(2)
+	_, result := output(t, r, Spec{Args: Shell("sleep 60"), Started: func(int) { go r.Close() }})
+	assert.Equal(t, Stopped, result.End)
+	out, result := output(t, r, Spec{Args: Shell("echo ran")})
+	assert.Equal(t, Stopped, result.End)
+	assert.Empty(t, out)
+}
+
+func TestConcurrentRunsKeepApart(t *testing.T) {
+	r := newRunner(t)
+	var all sync.WaitGroup
+	for worker := range 6 {
+		all.Go(func() {
+			for i := range 20 {
+				var out strings.Builder
+				result, err := r.Run(t.Context(), Spec{
+					Args: Shell(fmt.Sprintf("cat; exit %d", i)), Stdin: strings.NewReader(fmt.Sprint(worker)), Stdout: &out,
+				})
+				assert.NoError(t, err)
+				assert.Equal(t, i, result.Code)
+				assert.Equal(t, fmt.Sprint(worker), out.String())
+			}
+		})
+	}
+	all.Wait()
+	assert.LessOrEqual(t, r.pool.size(), 6)
+}
+
+func TestFreeBytes(t *testing.T) {
+	free, err := FreeBytes(t.TempDir())
+	require.NoError(t, err)
+	assert.Positive(t, free)
+	_, err = FreeBytes("/no/such/folder")
+	require.ErrorContains(t, err, "/no/such/folder")
+}
+
+func BenchmarkRun(b *testing.B) {
+	args := Shell("true")
+	b.Run("bare", func(b *testing.B) {
+		for b.Loop() {
+			_, err := exec.CommandContext(b.Context(), args[0], args[1:]...).CombinedOutput()
+			require.NoError(b, err)
+		}
+	})
+	bench := func(name string, confine func(i int) *Confinement) {
+		b.Run(name, func(b *testing.B) {
+			r := newRunner(b)
+			output(b, r, Spec{Args: args})
+			for i := 0; b.Loop(); i++ {
+				output(b, r, Spec{Args: args, Confine: confine(i)})
+			}
+		})
+	}
+	bench("supervised", func(int) *Confinement { return nil })
+	for _, siblings := range []int{50, 3000} {
+		dir := b.TempDir()
+		for i := range siblings {
+			require.NoError(b, os.Mkdir(filepath.Join(dir, fmt.Sprint(i)), 0o700))
+		}
+		confine := func(i int) *Confinement {
+			return &Confinement{Hide: []string{dir + "/0"}, Write: []string{dir + "/1", fmt.Sprint(dir, "/0/", i)}}
+		}
+		bench(fmt.Sprintf("confined/siblings=%d/same", siblings), func(int) *Confinement { return confine(0) })
+		bench(fmt.Sprintf("confined/siblings=%d/new", siblings), confine)
+	}
+}

@@ -1,0 +1,82 @@
+package proc
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Secrets returns the values in an environment that are to be masked: those of
+// variables named as credentials, and the passwords inside URLs.
+func Secrets(environ []string) []string {
+	var secrets []string
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		if SecretName(name) && len(value) >= minSecret && !namesFile(value) {
+			secrets = append(secrets, value)
+		}
+		secrets = append(secrets, urlSecrets(value)...)
+	}
+	slices.Sort(secrets)
+	return slices.Compact(secrets)
+}
+
+// SecretName reports whether a variable's name says that it holds a credential.
+func SecretName(name string) bool {
+	words := strings.FieldsFunc(strings.ToUpper(name), func(c rune) bool { return c < 'A' || c > 'Z' })
+	if len(words) == 0 {
+		return false
+	}
+	switch words[len(words)-1] {
+	case "FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "MODE", "PROVIDER", "HOST", "DOMAIN":
+		return false // it says where or how, as in TOKEN_FILE
+	case "PWD":
+		return len(words) > 1
+	}
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains([]string{"KEY", "PASS", "PAT", "AUTH", "AUTHORIZATION", "CREDS", "COOKIE", "JWT", "NKEY", "WEBHOOK"}, word) ||
+			slices.ContainsFunc([]string{
+				"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS",
+				"APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY",
+			}, func(ending string) bool { return strings.HasSuffix(word, ending) })
+	})
+}
+
+// namesFile tells the path of a key from a key that happens to start with a slash.
+func namesFile(value string) bool {
+	if !filepath.IsAbs(value) {
+		return false
+	}
+	_, err := os.Lstat(value)
+	return err == nil
+}
+
+// urlSecrets returns the credentials in a URL or a list of them. A short password
+// is masked only together with its user, and a user with no password is a token.
+func urlSecrets(value string) []string {
+	var secrets []string
+	for _, rest := range strings.Split(value, "://")[1:] {
+		if end := strings.IndexAny(rest, "/ \t\n"); end >= 0 {
+			rest = rest[:end]
+		}
+		at := strings.LastIndexByte(rest, '@')
+		if at < 0 {
+			continue
+		}
+		user, password, _ := strings.Cut(rest[:at], ":")
+		switch {
+		case len(password) >= minSecret && password != user:
+			secrets = append(secrets, password)
+			if plain, err := url.PathUnescape(password); err == nil && len(plain) >= minSecret {
+				secrets = append(secrets, plain)
+			}
+		case password != "":
+			secrets = append(secrets, rest[:at+1])
+		case len(user) >= 2*minSecret:
+			secrets = append(secrets, user)
+		}
+	}
+	return secrets
+}

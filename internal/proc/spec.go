@@ -1,0 +1,125 @@
+// Package proc runs commands so that nothing they start outlives them, confines
+// what they may touch, and captures their output bounded and masked.
+//
+// Each command runs under a supervisor: this same program, started again, which
+// adopts the command's orphans and ends them all when the command ends or the
+// daemon dies. Supervisors are pooled, and serve one command at a time.
+package proc
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// ErrNotFound marks the error of a command whose program does not exist.
+var ErrNotFound = errors.New("program not found")
+
+// A Spec describes one command.
+type Spec struct {
+	// Args[0] is looked up in the PATH of Env or, if Env has none, the daemon's.
+	Args []string
+	Dir  string
+	// Env is the whole environment; nil means the daemon's. The last value of a name wins.
+	Env []string
+	// Stdin need not be read by the command.
+	Stdin io.Reader
+	// Stdout and Stderr share one pipe, and so keep their order, if they are the same writer.
+	Stdout, Stderr io.Writer
+	// Timeout bounds the run and IdleTimeout a silence. Zero means no bound.
+	// Neither counts time that the machine slept.
+	Timeout, IdleTimeout time.Duration
+	// Confine is nil for a command that may do whatever the daemon may.
+	Confine *Confinement
+	// StopSignal, if set, goes to the process group a short grace before the kill.
+	StopSignal syscall.Signal
+	// Started is called with the command's process id, on the goroutine that called Run.
+	Started func(pid int)
+}
+
+// An End says why a command ended.
+type End string
+
+// The ways in which a command ends.
+const (
+	Exited    End = "exited"
+	Signalled End = "signalled"
+	TimedOut  End = "timed-out"
+	Idle      End = "idle"
+	Stopped   End = "stopped" // the context ended, or the Runner was closed
+)
+
+// A Result says how a command ended.
+type Result struct {
+	End End
+	// Code is the exit code if End is Exited, and otherwise -1: a command that
+	// answers its stop signal with exit 0 has not succeeded.
+	Code int
+	// Signal is the signal that ended the process, if one did.
+	Signal syscall.Signal
+	// Wall leaves out time that the machine slept.
+	Wall time.Duration
+}
+
+// Shell returns the arguments that run a command line.
+func Shell(command string) []string {
+	return []string{"/bin/sh", "-c", command}
+}
+
+// command settles what the supervisor cannot know: it has neither the daemon's
+// folder nor its environment.
+func (s *Spec) command(owner string) (*command, error) {
+	if len(s.Args) == 0 || s.Args[0] == "" {
+		return nil, errors.New("the command is empty")
+	}
+	dir, err := filepath.Abs(s.Dir)
+	if err == nil {
+		_, err = os.Stat(dir + "/.")
+	}
+	if err != nil {
+		return nil, errors.Wrapf(err, "cannot start %s in its folder", s.Args[0])
+	}
+	cmd := exec.Cmd{Dir: dir, Env: s.Env}
+	cmd.Env = append(cmd.Environ(), ownerVariable+"="+owner)
+	env := cmd.Environ()
+	path, err := lookPath(s.Args[0], dir, env)
+	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner}, err
+}
+
+// lookPath skips relative PATH entries, which would let a working copy supply the program.
+func lookPath(name, dir string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(dir, name)
+		}
+		return name, nil
+	}
+	search := os.Getenv("PATH")
+	if i := slices.IndexFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }); i >= 0 {
+		search = strings.TrimPrefix(env[i], "PATH=")
+	}
+	for _, folder := range filepath.SplitList(search) {
+		if !filepath.IsAbs(folder) {
+			continue
+		}
+		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", startError(name, syscall.ENOENT)
+}
+
+func startError(name string, errno syscall.Errno) error {
+	if errno == syscall.ENOENT {
+		return errors.WithHintf(errors.Wrapf(ErrNotFound, "cannot start %s", name),
+			"install %s, or put it on PATH; for a script, check its #! line", name)
+	}
+	return errors.Wrapf(errno, "cannot start %s", name)
+}

@@ -1,0 +1,173 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+const (
+	// supervisorName leaves out the program's own name, so that killing the
+	// daemon by name spares the processes that clean up after it.
+	supervisorName = "lf-supervisor"
+	// socketDescriptor is where a supervisor finds its socket.
+	socketDescriptor = 3
+	// killPatience bounds the wait for a process that survives SIGKILL: one of
+	// another user's, or one stuck in the kernel.
+	killPatience = 30 * time.Second
+	killInterval = time.Millisecond
+)
+
+// mainCalled guards against starting, as a supervisor, a program that would run as itself.
+var mainCalled atomic.Bool
+
+func isSupervisor() bool { return len(os.Args) == 1 && os.Args[0] == supervisorName }
+
+// The first thread cannot be thrown away, so it must never be the one that gets
+// confined. Only a lock taken during init is sure to reserve it.
+func init() {
+	if isSupervisor() {
+		runtime.LockOSThread()
+	}
+}
+
+// Main must be the first call in main and in TestMain. In a process that was
+// started as a supervisor it never returns.
+func Main() {
+	mainCalled.Store(true)
+	if !isSupervisor() {
+		return
+	}
+	served := make(chan error)
+	go func() { served <- supervise() }()
+	if err := <-served; err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", supervisorName, err)
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+// A delivery is an order with the descriptors that came with it.
+type delivery struct {
+	order
+	fds []int
+}
+
+// supervise runs the daemon's commands until the daemon hangs up or dies.
+func supervise() error {
+	// Only the daemon decides when to stop. Catching these, unlike ignoring
+	// them, leaves commands with the default actions.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	w, err := newWire(os.NewFile(socketDescriptor, "daemon"))
+	if err != nil {
+		return err
+	}
+	family, err := newFamily()
+	if err != nil {
+		return err
+	}
+	orders := make(chan delivery)
+	go receiveOrders(w, orders)
+	for d := range orders {
+		if d.Start == nil {
+			continue // a signal that crossed the end of its command
+		}
+		// A daemon that cannot be told has gone, which closes orders.
+		_ = w.enc.Encode(serve(w, family, d, orders))
+	}
+	return nil
+}
+
+func receiveOrders(w *wire, orders chan<- delivery) {
+	defer close(orders)
+	for {
+		var d delivery
+		if w.dec.Decode(&d.order) != nil {
+			return
+		}
+		if d.Start != nil {
+			d.fds, w.incoming = w.incoming, nil
+		}
+		orders <- d
+	}
+}
+
+// serve runs one command and returns its last report, once all its descendants are dead.
+func serve(w *wire, family *family, d delivery, orders <-chan delivery) report {
+	defer closeDescriptors(d.fds...)
+	pid, err := spawn(d.Start, d.fds)
+	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
+		return report{Errno: errno}
+	} else if err != nil {
+		return report{Failure: err.Error()}
+	}
+	family.adopt(pid, d.Start.Owner)
+	_ = w.enc.Encode(report{Pid: pid})
+
+	last := report{Status: await(pid, orders)}
+	if !killUntil(family.kill) {
+		last.Failure = "one of its processes cannot be killed"
+	}
+	return last
+}
+
+// await passes signals on until the process ends, and kills it if the daemon goes.
+func await(pid int, orders <-chan delivery) syscall.WaitStatus {
+	ended := make(chan syscall.WaitStatus)
+	go func() {
+		for {
+			// Any child will do: adopted orphans must not pile up as zombies.
+			var status syscall.WaitStatus
+			if reaped, _ := syscall.Wait4(-1, &status, 0, nil); reaped == pid {
+				ended <- status
+				return
+			}
+		}
+	}()
+	for {
+		select {
+		case status := <-ended:
+			return status
+		case d, open := <-orders:
+			if !open {
+				orders, d.Signal = nil, syscall.SIGKILL
+			}
+			// A session leader cannot leave its group, so this always reaches it.
+			_ = syscall.Kill(-pid, d.Signal)
+		}
+	}
+}
+
+// killUntil repeats kill, for the dying may fork, until it says that none is left.
+func killUntil(kill func() (noneLeft bool)) bool {
+	for start := time.Now(); !kill(); time.Sleep(killInterval) {
+		if time.Since(start) > killPatience {
+			return false
+		}
+	}
+	return true
+}
+
+func spawn(c *command, fds []int) (int, error) {
+	if len(fds) < standardFiles || c.Ruleset && len(fds) == standardFiles {
+		return 0, errors.New("too many open files")
+	}
+	fork := func() (int, error) {
+		return syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{
+			Dir:   c.Dir,
+			Env:   c.Env,
+			Files: []uintptr{uintptr(fds[0]), uintptr(fds[1]), uintptr(fds[2])},
+			Sys:   &syscall.SysProcAttr{Setsid: true},
+		})
+	}
+	if c.Ruleset {
+		return forkConfined(fds[standardFiles], fork)
+	}
+	return fork()
+}
