@@ -1,10 +1,8 @@
 package config
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 
 	"landfall/events"
 )
@@ -34,10 +32,5 @@ func show(value reflect.Value) string {
 	if value.Kind() == reflect.Slice && value.Len() == 0 {
 		return "[]"
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	// A policy holds only text, numbers and lists, which always encode.
-	_ = encoder.Encode(value.Interface())
-	return strings.TrimSpace(text.String())
+	return oneLineJSON(value.Interface())
 }

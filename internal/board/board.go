@@ -1,0 +1,147 @@
+// Package board reads stories from the files of a board, and edits and writes
+// those files. It is pure: bytes in, bytes out. Paths are relative to the
+// repository's root, with slashes.
+package board
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// A Board knows one board's layout and words. It is safe for concurrent use.
+type Board struct {
+	config events.Board
+	// statuses lists the words that the board knows. The first for a status is the one that is written.
+	statuses   []word[events.Status]
+	priorities []word[events.Priority]
+	// prefix and digits shape the id of a new story.
+	prefix string
+	digits int
+}
+
+// A word is what a board calls a value.
+type word[T comparable] struct {
+	name  string
+	value T
+}
+
+// An Edit is the new content of a story's file. Where Path is not the path that
+// was edited, the file moves: the old one is to be removed.
+type Edit struct {
+	Path    string
+	Content []byte
+	// ID is the story's id after the edit.
+	ID events.StoryID
+}
+
+// New returns the board that config describes. Settings is the content of the
+// file at SettingsPath, or nil if there is none.
+func New(config events.Board, settings []byte) (*Board, error) {
+	config.Path = path.Clean(config.Path)
+	b := &Board{
+		config:   config,
+		prefix:   "S",
+		statuses: []word[events.Status]{{"draft", events.StatusDraft}, {"ready", events.StatusReady}, {"done", events.StatusDone}},
+		priorities: []word[events.Priority]{
+			{"critical", 2}, {"high", 1}, {"medium", 0}, {"low", -1},
+			{"urgent", 2}, {"normal", 0}, {"P0", 2}, {"P1", 1}, {"P2", 0}, {"P3", -1},
+		},
+	}
+	switch config.Kind {
+	case events.BoardMarkdown:
+	case events.BoardBacklog:
+		if err := b.configure(settings); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, errors.WithHint(errors.Newf("there is no board of kind %q", config.Kind), `set board.kind to "markdown" or "backlog"`)
+	}
+	return b, nil
+}
+
+// SettingsPath returns the path of the board's own settings, or "" if its kind has none.
+func SettingsPath(config events.Board) string {
+	if config.Kind != events.BoardBacklog {
+		return ""
+	}
+	return path.Join(config.Path, settingsName)
+}
+
+// Files says what belongs to the board and not to the product: the files below
+// dir whose names end in one of the suffixes.
+func Files(config events.Board) (dir string, suffixes []string) {
+	if config.Kind == events.BoardBacklog {
+		return path.Clean(config.Path), []string{".md", settingsName}
+	}
+	return path.Clean(config.Path), []string{".md", ".MD", ".markdown"}
+}
+
+// Holds reports whether the file at name could be a story.
+func (b *Board) Holds(name string) bool {
+	dir, suffixes := Files(b.config)
+	below, ok := strings.CutPrefix(name, dir+"/")
+	if !ok || !slices.Contains(suffixes, path.Ext(name)) {
+		return false
+	}
+	for part := range strings.SplitSeq(below, "/") {
+		if strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") {
+			return false
+		}
+	}
+	if b.isBacklog() {
+		return slices.Contains([]string{tasksFolder, draftsFolder, completedFolder}, b.folder(name)) && !isGuide(name)
+	}
+	return !isGuide(name)
+}
+
+// isGuide matches whole names only: email-template.md and readme-links.md are stories.
+func isGuide(name string) bool {
+	base := strings.ToLower(stem(name))
+	first, _, _ := strings.Cut(base, ".")
+	return slices.Contains([]string{"readme", "template", "storytemplate"}, fold(first)) || strings.HasSuffix(base, ".template")
+}
+
+// Priority returns the priority that the board calls name.
+func (b *Board) Priority(name string) (events.Priority, error) {
+	priority, ok := lookUp(b.priorities, name)
+	if !ok {
+		return 0, errors.Newf("unknown priority %q: write one of %s", name, names(b.priorities))
+	}
+	return priority, nil
+}
+
+func (b *Board) isBacklog() bool { return b.config.Kind == events.BoardBacklog }
+
+func stem(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
+
+func lookUp[T comparable](words []word[T], name string) (value T, ok bool) {
+	name = fold(name)
+	for _, w := range words {
+		if fold(w.name) == name {
+			return w.value, true
+		}
+	}
+	return value, false
+}
+
+func nameOf[T comparable](words []word[T], value T) string {
+	for _, w := range words {
+		if w.value == value {
+			return w.name
+		}
+	}
+	return ""
+}
+
+func names[T comparable](words []word[T]) string {
+	var all []string
+	for _, w := range words {
+		all = append(all, w.name)
+	}
+	return strings.Join(all, ", ")
+}

@@ -1,0 +1,112 @@
+package board
+
+import (
+	"cmp"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// SetStatus returns the story's file with another status. It changes only the
+// lines that it must, and keeps the encoding and the line endings.
+//
+// A Backlog.md draft gets a task's id when it leaves drafts/, as it does in that
+// tool. Only that needs existing: the ids of all the board's stories.
+func (b *Board) SetStatus(name string, content []byte, to events.Status, existing ...events.StoryID) (Edit, error) {
+	status := nameOf(b.statuses, to)
+	if status == "" || to == events.StatusOther {
+		return Edit{}, errors.Newf("a story cannot be given the status %q", to)
+	}
+	r := b.read(name, content)
+	if !b.Holds(name) || !r.isStory {
+		return Edit{}, errors.WithHint(errors.Newf("%s is not a story", name), "write one with `landfall story new`")
+	}
+	if r.card.Status == to && r.card.StatusName != "" {
+		return Edit{Path: name, Content: content, ID: r.card.ID}, nil
+	}
+	if !r.readable {
+		return Edit{}, errors.WithHint(errors.Newf("cannot change the status: %s", strings.Join(r.card.Defects, "; ")), "correct the file and commit it")
+	}
+	edit, err := b.destination(r.card, existing)
+	if err != nil {
+		return Edit{}, err
+	}
+	text, _ := decode(content)
+	changed := setKey(text, r, fieldStatus, status)
+	if edit.ID != r.card.ID {
+		changed = setKey(changed, b.read(name, []byte(changed)), fieldID, string(edit.ID))
+	}
+	edit.Content, err = encodingOf(content).NewEncoder().Bytes([]byte(changed))
+	if err != nil || !r.becomes(b.read(edit.Path, edit.Content), to, edit.ID) {
+		err := errors.Newf("%s:%d: the status cannot be changed by editing its line", name, max(r.seen[fieldStatus], 1))
+		return Edit{}, errors.WithHintf(err, "write it as `status: %s` on a line of its own, with no anchor or alias", status)
+	}
+	return edit, nil
+}
+
+// destination returns the path and the id of a story whose status changes. In
+// drafts/ and completed/ the folder is the status, so the file must leave.
+func (b *Board) destination(card events.Card, existing []events.StoryID) (Edit, error) {
+	edit := Edit{Path: card.Path, ID: card.ID}
+	if _, placed := b.placeStatus(card.Path); !placed {
+		return edit, nil
+	}
+	edit.Path = path.Join(b.config.Path, tasksFolder, path.Base(card.Path))
+	if !isDraftID(card.ID) {
+		return edit, nil
+	}
+	if len(existing) == 0 {
+		return Edit{}, errors.WithHintf(errors.Newf("%s needs a task's id to leave the drafts", card.ID), "run `backlog draft promote` on it")
+	}
+	edit.ID = b.NextID(existing)
+	edit.Path = b.pathFor(edit.ID, card.Title)
+	return edit, nil
+}
+
+// becomes reports whether after is the same story, with the status and the id that were meant.
+func (r *reading) becomes(after *reading, status events.Status, id events.StoryID) bool {
+	want, got := r.card, after.card
+	want.Path, want.ID, want.Status, want.StatusName, want.Defects = got.Path, id, status, got.StatusName, got.Defects
+	if want.Path != r.card.Path {
+		// A story without a title is named after its file.
+		want.Title = got.Title
+	}
+	return after.readable && got.StatusName != "" && reflect.DeepEqual(want, got)
+}
+
+var (
+	lineWithEnding = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^\r\n]*(?:\r\n|\r|\n|$)`) })
+	// keyLine splits a line into its key, the space after it, its value, and a comment with the line's ending.
+	keyLine = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([^:]*:)([ \t]*?)("[^"]*"|'[^']*'|[^\s#&*|>].*?|)((?:[ \t]+#.*?|[ \t]*)[\r\n]*)$`)
+	})
+)
+
+// setKey rewrites the line of one key, or adds it. The caller reads the result back.
+func setKey(text string, r *reading, key field, value string) string {
+	lines := lineWithEnding().FindAllString(text, -1)
+	ending := cmp.Or(lines[0][len(strings.TrimRight(lines[0], "\r\n")):], "\n")
+	value = scalar(value)
+	added := string(key) + ": " + value + ending
+	if r.opening < 0 {
+		return fence + ending + added + fence + ending + text
+	}
+	if r.seen[key] == 0 {
+		return strings.Join(slices.Insert(lines, r.closing, added), "")
+	}
+	i := r.seen[key] - 1
+	if parts := keyLine().FindStringSubmatch(lines[i]); parts != nil {
+		if old := parts[3]; old != "" && (old[0] == '"' || old[0] == '\'') && value[0] != '"' {
+			value = old[:1] + value + old[:1]
+		}
+		lines[i] = parts[1] + cmp.Or(parts[2], " ") + value + parts[4]
+	}
+	return strings.Join(lines, "")
+}

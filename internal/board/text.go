@@ -1,0 +1,105 @@
+package board
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A flaw is one thing that is wrong with a file, and what to do about it.
+type flaw struct {
+	line    int
+	message string
+}
+
+func flawAt(line int, format string, args ...any) *flaw {
+	return &flaw{line, fmt.Sprintf(format, args...)}
+}
+
+// in words the flaw as a defect of the named file, on one line of bounded length.
+func (f *flaw) in(name string) string {
+	return oneLine(fmt.Sprintf("%s:%d: %.400s", name, f.line, f.message))
+}
+
+// decode returns a file's text, with its own line endings and without a byte-order mark.
+func decode(content []byte) (string, *flaw) {
+	// Neither decoder fails: what is not text is found below.
+	decoded, _, _ := transform.Bytes(utf.BOMOverride(transform.Nop), content)
+	text := string(decoded)
+	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+		return text, nil
+	}
+	bad := strings.IndexAny(text, "\x00\uFFFD")
+	return text, flawAt(len(splitLines(text[:bad])), "this is not UTF-8 text: save the file as UTF-8")
+}
+
+// encodingOf returns the encoding that writes text as content was written.
+func encodingOf(content []byte) encoding.Encoding {
+	switch {
+	case bytes.HasPrefix(content, []byte("\xEF\xBB\xBF")):
+		return utf.UTF8BOM
+	case bytes.HasPrefix(content, []byte("\xFF\xFE")):
+		return utf.UTF16(utf.LittleEndian, utf.UseBOM)
+	case bytes.HasPrefix(content, []byte("\xFE\xFF")):
+		return utf.UTF16(utf.BigEndian, utf.UseBOM)
+	}
+	return encoding.Nop
+}
+
+func splitLines(text string) []string {
+	return strings.Split(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+// isControl also covers the characters that reorder a line or hide in it.
+func isControl(c rune) bool {
+	return unicode.IsControl(c) || c > unicode.MaxLatin1 && (unicode.In(c, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || c == '\uFEFF' || c == '\u200B')
+}
+
+// oneLine makes text safe to print in a table, a subject or a trailer.
+func oneLine(text string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(c rune) bool { return unicode.IsSpace(c) || isControl(c) })
+	return strings.Join(words, " ")
+}
+
+// fold reduces a name to its letters and digits, in lower case: Depends-On is depends_on.
+func fold(name string) string {
+	folded := strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return unicode.ToLower(c)
+		}
+		return -1
+	}, name)
+	if folded == "" {
+		return name
+	}
+	return folded
+}
+
+var tickedBox = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]`)
+})
+
+// tidy joins lines without what editing leaves behind: trailing space, blank
+// lines at the ends and ticks in boxes. None of those changes a contract.
+func tidy(lines []string) string {
+	var joined strings.Builder
+	for _, line := range lines {
+		joined.WriteString(strings.TrimRightFunc(line, unicode.IsSpace))
+		joined.WriteByte('\n')
+	}
+	text := strings.TrimSpace(joined.String())
+	if strings.Contains(text, "[x]") || strings.Contains(text, "[X]") {
+		return tickedBox().ReplaceAllString(text, "${1}[ ]")
+	}
+	return text
+}

@@ -1,0 +1,231 @@
+package board
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+const (
+	// maxDigits bounds the number in an id that NextID counts from.
+	maxDigits = 15
+	// maxSlugLength keeps a file's name, in characters of up to four bytes, within what file systems take.
+	maxSlugLength = 40
+)
+
+// NextID returns the id after the highest of the board's own series. On a
+// Markdown board that is the series that most stories use, or else S-1, S-2 and so on.
+func (b *Board) NextID(existing []events.StoryID) events.StoryID {
+	type series struct {
+		prefix        string
+		count, digits int
+		highest       int64
+	}
+	own := &series{prefix: b.prefix + "-", digits: b.digits}
+	all := map[string]*series{strings.ToLower(own.prefix): own}
+	for _, id := range slices.Sorted(slices.Values(existing)) {
+		prefix, number := splitID(b.currentID(id))
+		n, err := strconv.ParseInt(number, 10, 64)
+		if err != nil || len(number) > maxDigits {
+			continue
+		}
+		s := cmp.Or(all[strings.ToLower(prefix)], &series{prefix: prefix})
+		all[strings.ToLower(prefix)] = s
+		s.count, s.highest = s.count+1, max(s.highest, n)
+		if number[0] == '0' && !b.isBacklog() {
+			s.digits = len(number)
+		}
+		if s.count > own.count && !b.isBacklog() {
+			own = s
+		}
+	}
+	return events.StoryID(fmt.Sprintf("%s%0*d", own.prefix, own.digits, own.highest+1))
+}
+
+// splitID returns the prefix and the number of an id such as S-12, BACK-4.1 or 007-login.
+// An id in which the number follows several words is in no series.
+func splitID(id events.StoryID) (prefix, number string) {
+	rest := strings.TrimLeftFunc(string(id), unicode.IsLetter)
+	rest = strings.TrimPrefix(rest, "-")
+	return string(id[:len(id)-len(rest)]), rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
+}
+
+// Write returns a new file that reads back as the card, whatever its text holds.
+// A card without a status is a draft. One without a goal or criteria gets a
+// skeleton, which is held until it is filled in.
+func (b *Board) Write(card events.Card) (Edit, error) {
+	want, err := b.canonical(card)
+	if err != nil {
+		return Edit{}, errors.Wrap(err, "cannot write the story")
+	}
+	var got events.Card
+	// The plain form is the nicer to edit. The guarded one holds any text.
+	for _, guarded := range []bool{b.isBacklog(), true} {
+		content := []byte(b.render(want, guarded))
+		got = b.read(want.Path, content).card
+		want.Questions, want.Defects = got.Questions, got.Defects
+		if reflect.DeepEqual(got, want) {
+			return Edit{Path: want.Path, Content: content, ID: want.ID}, nil
+		}
+	}
+	err = errors.Newf("cannot write %s so that it reads back the same: %s", want.ID, strings.Join(got.Defects, "; "))
+	return Edit{}, errors.WithHint(err, "shorten or simplify its text")
+}
+
+// canonical returns the card as a reader would give it.
+func (b *Board) canonical(card events.Card) (events.Card, error) {
+	id, err := parseID(string(card.ID))
+	if err != nil {
+		return card, err
+	}
+	r := reading{board: b}
+	out := &r.card
+	out.ID, out.Status = b.currentID(id), cmp.Or(card.Status, events.StatusDraft)
+	out.StatusName = nameOf(b.statuses, out.Status)
+	if out.StatusName == "" || b.isBacklog() && isDraftID(id) && out.Status != events.StatusDraft {
+		return card, errors.Newf("%s cannot have the status %q on this board", id, out.Status)
+	}
+	if card.Priority != 0 {
+		byValue := func(x, y word[events.Priority]) int { return cmp.Compare(x.value, y.value) }
+		out.Priority = min(max(card.Priority, slices.MinFunc(b.priorities, byValue).value), slices.MaxFunc(b.priorities, byValue).value)
+	}
+	for _, dependency := range card.DependsOn {
+		err = errors.CombineErrors(err, r.takeDependency(string(dependency)))
+	}
+	for _, area := range card.Areas {
+		if b.isBacklog() {
+			area = fileAsArea(area)
+		}
+		err = errors.CombineErrors(err, r.takeArea(area))
+	}
+	for _, label := range card.Labels {
+		out.Labels = appendNew(out.Labels, oneLine(label))
+	}
+	out.Title = clip(cmp.Or(oneLine(card.Title), string(id)), maxTitleLength)
+	out.Path = b.pathFor(out.ID, out.Title)
+	canonicalText(out, card)
+	return *out, err
+}
+
+func canonicalText(out *events.Card, card events.Card) {
+	clean := func(text string) string {
+		return tidy(splitLines(strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "")))
+	}
+	out.Goal, out.Notes = clean(card.Goal), clean(card.Notes)
+	for _, criterion := range card.Criteria {
+		if criterion = clean(criterion); criterion != "" {
+			out.Criteria = append(out.Criteria, criterion)
+		}
+	}
+	asked := questionsOf(out.Contract)
+	for _, question := range card.Questions {
+		if question = oneLine(question); !slices.Contains(asked, question) {
+			out.Notes = clean(fmt.Sprintf("[NEEDS CLARIFICATION: %s]\n\n%s", question, out.Notes))
+		}
+	}
+}
+
+// pathFor names a new file. A Backlog.md draft that has a task's id goes among the
+// tasks, with the status Draft: it keeps its id there, so others can depend on it.
+func (b *Board) pathFor(id events.StoryID, title string) string {
+	if !b.isBacklog() {
+		return path.Join(b.config.Path, strings.Trim(slug(string(id))+"-"+strings.ToLower(slug(title)), "-")+".md")
+	}
+	folder := tasksFolder
+	if isDraftID(id) {
+		folder = draftsFolder
+	}
+	return path.Join(b.config.Path, folder, strings.ToLower(slug(string(id)))+" - "+cmp.Or(slug(title), "untitled")+".md")
+}
+
+// slug keeps what is safe in a file's name and in a shell.
+func slug(text string) string {
+	words := strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '.' })
+	return strings.Trim(clip(strings.Join(words, "-"), maxSlugLength), "-.")
+}
+
+func (b *Board) headings() (goal, criteria, notes string) {
+	if b.isBacklog() {
+		return "## Description", "## Acceptance Criteria", "## Implementation Notes"
+	}
+	return "## Goal", "## Acceptance criteria", "## Notes"
+}
+
+func (b *Board) render(card events.Card, guarded bool) string {
+	goalHeading, criteriaHeading, notesHeading := b.headings()
+	lines := b.renderFrontMatter(card, guarded)
+	if !guarded {
+		lines = append(lines, "# "+card.Title)
+	}
+	goal, notes := cmp.Or(card.Goal, "<!-- What is true once this story has landed, and why does it matter? -->"), card.Notes
+	if guarded {
+		goal, notes = guard(goalMarker, card.Goal), guard(notesMarker, card.Notes)
+	}
+	lines = append(lines, "", goalHeading, "", goal, "", criteriaHeading)
+	lines = append(lines, b.renderCriteria(card.Criteria)...)
+	if card.Notes != "" {
+		lines = append(lines, "", notesHeading, "", notes)
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func (b *Board) renderFrontMatter(card events.Card, withTitle bool) []string {
+	lines := []string{fence, "id: " + scalar(string(card.ID))}
+	if withTitle {
+		lines = append(lines, "title: "+scalar(card.Title))
+	}
+	lines = append(lines, "status: "+scalar(card.StatusName))
+	if card.Priority != 0 {
+		lines = append(lines, "priority: "+scalar(nameOf(b.priorities, card.Priority)))
+	}
+	dependsOn, areas := fieldDependsOn, fieldAreas
+	if b.isBacklog() {
+		dependsOn, areas = "dependencies", fieldFiles
+	}
+	return append(lines, list(dependsOn, card.DependsOn), list(areas, card.Areas), list(fieldLabels, card.Labels), fence)
+}
+
+func list[S ~string](key field, items []S) string {
+	var quoted []string
+	for _, item := range items {
+		quoted = append(quoted, scalar(string(item)))
+	}
+	return fmt.Sprintf("%s: [%s]", key, strings.Join(quoted, ", "))
+}
+
+func (b *Board) renderCriteria(criteria []string) []string {
+	var lines []string
+	for i, criterion := range criteria {
+		if b.isBacklog() {
+			criterion = fmt.Sprintf("#%d %s", i+1, criterion)
+		}
+		lines = append(lines, tidy(splitLines("- [ ] "+strings.ReplaceAll(criterion, "\n", "\n  "))))
+	}
+	if b.isBacklog() {
+		return slices.Concat([]string{"<!-- AC:BEGIN -->"}, lines, []string{"<!-- AC:END -->"})
+	}
+	if len(lines) == 0 {
+		lines = []string{"<!-- One line for each thing that a test or a reviewer can check. -->", "- [ ]"}
+	}
+	return append([]string{""}, lines...)
+}
+
+// guard puts text between markers, where nothing in it is structure.
+func guard(marker, text string) string {
+	lines := splitLines(text)
+	for i, line := range lines {
+		if looksLikeMarker(line) {
+			lines[i] = markerEscaper + line
+		}
+	}
+	return marker + markerBegin + "\n" + strings.Join(lines, "\n") + "\n" + marker + markerEnd
+}

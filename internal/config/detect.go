@@ -1,0 +1,193 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+
+	"landfall/events"
+)
+
+// Detected is what a repository shows of the configuration that it needs. Its
+// fields may be overridden before Render.
+type Detected struct {
+	// Project names the kind of project, such as "Go". It is empty if none was recognised.
+	Project string
+	Base    string
+	Board   events.Board
+	// Gate is the command that runs the tests.
+	Gate   string
+	Bridge events.Bridge
+	// Command starts the agent, for the command bridge.
+	Command string
+
+	// Build builds the tests without running them, and Setup prepares a working copy.
+	Build, Setup string
+	// Keep lists the ignored folders that Setup and the gate are slow to make again.
+	Keep []string
+}
+
+// Detect looks at a repository's root, and for agent programs with lookPath.
+func Detect(root fs.FS, lookPath func(string) (string, error), base string) Detected {
+	t := tree{root}
+	var d Detected
+	for _, detect := range []func() Detected{t.golang, t.rust, t.node, t.python} {
+		// A manifest without tests often only holds tools for a project in another language.
+		if found := detect(); d.Gate == "" && (d.Project == "" || found.Gate != "") {
+			d = found
+		}
+	}
+	if target := t.makeTarget(); d.Gate == "" && target != "" {
+		d.Project, d.Gate = cmp.Or(d.Project, "Make"), "make "+target
+	}
+	d.Base, d.Board = cmp.Or(base, defaultBase), t.board()
+	for _, bridge := range bridges() {
+		if bridge == events.BridgeCommand {
+			continue
+		}
+		if _, err := lookPath(string(bridge)); err == nil {
+			d.Bridge = bridge
+			break
+		}
+	}
+	return d
+}
+
+// A tree is a repository's files. One that cannot be read shows nothing.
+type tree struct{ root fs.FS }
+
+func (t tree) has(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := fs.Stat(t.root, name)
+		return err == nil
+	})
+}
+
+func (t tree) text(name string) string {
+	content, _ := fs.ReadFile(t.root, name)
+	return string(content)
+}
+
+func (t tree) board() events.Board {
+	for _, dir := range []string{"backlog", ".backlog"} {
+		if t.has(dir+"/config.yml", dir+"/tasks") {
+			return events.Board{Kind: events.BoardBacklog, Path: dir}
+		}
+	}
+	return events.Board{Kind: events.BoardMarkdown, Path: defaultBoardPath(events.BoardMarkdown)}
+}
+
+func (t tree) golang() Detected {
+	if !t.has("go.mod", "go.work") {
+		return Detected{}
+	}
+	packages := "./..."
+	if !t.has("go.mod") {
+		packages = "$(go list -m -f '{{.Path}}/...')"
+	}
+	// With -exec true the test programs are linked and never started, not even their TestMain.
+	return Detected{Project: "Go", Gate: "go test " + packages, Build: "go test -exec true " + packages}
+}
+
+func (t tree) rust() Detected {
+	if !t.has("Cargo.toml") {
+		return Detected{}
+	}
+	return Detected{Project: "Rust", Gate: "cargo test --workspace", Build: "cargo test --workspace --no-run", Keep: []string{"target"}}
+}
+
+func (t tree) node() Detected {
+	if !t.has("package.json") {
+		return Detected{}
+	}
+	var manifest struct {
+		PackageManager string            `json:"packageManager"`
+		Scripts        map[string]string `json:"scripts"`
+	}
+	// A manifest that cannot be read names no tests, and the user is asked for them.
+	_ = json.Unmarshal([]byte(strings.TrimPrefix(t.text("package.json"), "\uFEFF")), &manifest)
+	tool, install := t.nodeTool(manifest.PackageManager)
+	d := Detected{Project: "Node (" + tool + ")", Setup: install, Keep: []string{"node_modules"}}
+	if test := manifest.Scripts["test"]; test != "" && !strings.Contains(test, "no test specified") {
+		// Without CI, common test runners wait for changes and write missing snapshots.
+		d.Gate = "CI=true " + tool + " test"
+	}
+	return d
+}
+
+// nodeTool returns the package manager, and an install that leaves the lock file as it is.
+func (t tree) nodeTool(declared string) (tool, install string) {
+	switch {
+	case t.has("pnpm-lock.yaml"):
+		return "pnpm", "CI=true pnpm install --frozen-lockfile"
+	case t.has("yarn.lock") && strings.Contains(t.text("yarn.lock"), "__metadata:"):
+		return "yarn", "yarn install --immutable"
+	case t.has("yarn.lock"):
+		return "yarn", "yarn install --frozen-lockfile"
+	case t.has("package-lock.json", "npm-shrinkwrap.json"):
+		return "npm", "npm ci"
+	case strings.HasPrefix(declared, "pnpm@"):
+		return "pnpm", "CI=true pnpm install --no-lockfile"
+	case strings.HasPrefix(declared, "yarn@"):
+		return "yarn", "yarn install"
+	}
+	return "npm", "npm install --no-package-lock"
+}
+
+// python gives each working copy an environment of its own. A shared one would
+// import the package from the checkout that it was installed from.
+func (t tree) python() Detected {
+	if !t.has("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini") {
+		return Detected{}
+	}
+	const venv = "python3 -m venv .venv && echo '*' > .venv/.gitignore"
+	d := Detected{Keep: []string{".venv"}}
+	pytest := ".venv/bin/python -m pytest -q"
+	switch {
+	case t.has("uv.lock"):
+		d.Project, d.Setup = "Python (uv)", "uv sync --locked --all-extras"
+		if !strings.Contains(t.text("uv.lock"), `name = "pytest"`) {
+			d.Setup += " && uv pip install -q pytest"
+		}
+	case t.has("poetry.lock") || strings.Contains(t.text("pyproject.toml"), "[tool.poetry]"):
+		d.Project, d.Setup = "Python (Poetry)", venv+" && . .venv/bin/activate && poetry install --all-extras"
+		if !strings.Contains(t.text("poetry.lock"), `name = "pytest"`) {
+			d.Setup += " && pip install -q pytest"
+		}
+	default:
+		d.Project, d.Setup = "Python", venv+" && .venv/bin/pip install -q pytest"+t.pipArguments()
+	}
+	d.Gate, d.Build = pytest, pytest+" --collect-only"
+	return d
+}
+
+func (t tree) pipArguments() string {
+	var arguments strings.Builder
+	for _, name := range []string{"requirements.txt", "requirements-dev.txt", "requirements-test.txt", "dev-requirements.txt", "test-requirements.txt"} {
+		if t.has(name) {
+			arguments.WriteString(" -r " + name)
+		}
+	}
+	project := t.text("pyproject.toml")
+	if !t.has("setup.py") && !strings.Contains(project, "[project]") && !strings.Contains(project, "[build-system]") {
+		return arguments.String()
+	}
+	target := "."
+	if extra := regexp.MustCompile(`(?m)^\[project\.optional-dependencies\]\s*\n(?:[^\[\n].*\n|\n)*?(tests?|testing|dev)\s*=`).FindStringSubmatch(project); extra != nil {
+		target = "'.[" + extra[1] + "]'"
+	}
+	return arguments.String() + " -e " + target
+}
+
+func (t tree) makeTarget() string {
+	rules := t.text("GNUmakefile") + "\n" + t.text("makefile") + "\n" + t.text("Makefile")
+	for _, target := range []string{"test", "check"} {
+		if regexp.MustCompile(`(?m)^(?:[\w./-]+ +)*` + target + `(?: +[\w./-]+)* *:(?:[^=]|$)`).MatchString(rules) {
+			return target
+		}
+	}
+	return ""
+}
