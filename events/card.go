@@ -25,8 +25,6 @@ type Priority int
 type Card struct {
 	// Path is relative to the repository's root. It identifies the card.
 	Path string `json:"path"`
-	// Blob is the content that was read, so that an unchanged file is not read again.
-	Blob SHA `json:"blob,omitempty"`
 	// ID is never empty: a file that cannot be read is named after its path.
 	ID     StoryID `json:"id"`
 	Status Status  `json:"status"`

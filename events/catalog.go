@@ -6,11 +6,11 @@ func Catalog() []Data {
 	return []Data{
 		Opened{}, Configured{}, Observed{}, Preflight{}, Gap{},
 		Started{}, Spawned{}, Failure{}, Interrupted{},
-		Dispatch{}, Receipt{}, Handoff{}, Refusal{}, Verdict{}, StandingTask{},
+		Dispatch{}, Receipt{}, Handoff{}, Refusal{}, Replayed{}, Verdict{}, StandingTask{},
 		GateResult{}, Flake{}, BaseChecked{},
 		TrainBuilt{}, Contest{}, TrainGated{}, TrainReturned{},
 		SwapIntent{}, Swapped{}, SwapLost{}, Applied{}, Reverted{}, BoardAdvanced{},
 		Escalate{}, ApprovalRequested{}, Approval{}, Rejection{}, Answer{},
-		Cancelled{}, Paused{}, Resumed{}, RevertRequested{},
+		Cancelled{}, Paused{}, Resumed{}, Recheck{}, RevertRequested{},
 	}
 }

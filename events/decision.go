@@ -105,6 +105,9 @@ type Resumed struct {
 	Stage Stage `json:"stage,omitempty"`
 }
 
+// Recheck asks for a red base to be tried again now, whatever its back-off.
+type Recheck struct{}
+
 // RevertRequested asks for a landing to be undone, through the gate.
 type RevertRequested struct {
 	Landing SHA `json:"landing"`
@@ -118,4 +121,5 @@ func (Answer) Type() Type            { return "answer" }
 func (Cancelled) Type() Type         { return "cancelled" }
 func (Paused) Type() Type            { return "paused" }
 func (Resumed) Type() Type           { return "resumed" }
+func (Recheck) Type() Type           { return "recheck" }
 func (RevertRequested) Type() Type   { return "revert_requested" }

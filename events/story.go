@@ -12,10 +12,7 @@ type Dispatch struct {
 // Receipt ends a worker's turn with what the host saw of it.
 type Receipt struct {
 	Turn
-	Ending Ending `json:"ending"`
-	// Detail explains any ending but finished.
-	Detail string `json:"detail,omitempty"`
-	Fault  *Fault `json:"fault,omitempty"`
+	Fault *Fault `json:"fault,omitempty"`
 	// Base is the commit that the work stands on, and Head the last commit of it.
 	Base SHA `json:"base"`
 	Head SHA `json:"head"`
@@ -62,10 +59,14 @@ type Handoff struct {
 type Refusal struct {
 	Commit  SHA      `json:"commit"`
 	Defects []string `json:"defects"`
-	// StaleBase is set when the fault lies with the pinned base, which is red
-	// while the tip is green. The work moves to the tip, at no cost.
-	StaleBase bool  `json:"stale_base,omitempty"`
-	Runs      []Run `json:"runs,omitempty"`
+	Runs    []Run    `json:"runs,omitempty"`
+}
+
+// Replayed moves a candidate to the tip, at no cost, because its pinned base is red and the tip is not.
+type Replayed struct {
+	Base   Tip    `json:"base"`
+	Commit SHA    `json:"commit"`
+	Branch string `json:"branch"`
 }
 
 // Verdict is a judge's decision on one handoff.
@@ -84,5 +85,6 @@ func (Dispatch) Type() Type     { return "dispatch" }
 func (Receipt) Type() Type      { return "receipt" }
 func (Handoff) Type() Type      { return "handoff" }
 func (Refusal) Type() Type      { return "refusal" }
+func (Replayed) Type() Type     { return "replayed" }
 func (Verdict) Type() Type      { return "verdict" }
 func (StandingTask) Type() Type { return "standing_task" }

@@ -11,6 +11,10 @@ type Car struct {
 	Tree   SHA `json:"tree"`
 	// Replayed is set if the merge conflicted and the commits were replayed instead.
 	Replayed bool `json:"replayed,omitempty"`
+	// Card is the story's file as the swap will leave it. If it cannot be
+	// advanced, BoardError says why. Both are set in a swap's intent only.
+	Card       *Card  `json:"card,omitempty"`
+	BoardError string `json:"board_error,omitempty"`
 }
 
 // TrainBuilt records the stories that were merged onto the tip, in order.
@@ -54,8 +58,6 @@ type SwapIntent struct {
 	From  SHA     `json:"from"`
 	To    Tip     `json:"to"`
 	Cars  []Car   `json:"cars"`
-	// BoardError says why To holds no commit that advances the board.
-	BoardError string `json:"board_error,omitempty"`
 }
 
 // Swapped says that the intended swap took place.

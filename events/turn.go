@@ -21,6 +21,9 @@ const (
 type Turn struct {
 	Role   Role   `json:"role"`
 	Bridge Bridge `json:"bridge"`
+	Ending Ending `json:"ending"`
+	// Detail explains any ending but finished.
+	Detail string `json:"detail,omitempty"`
 	// Profile is the version of the published agent profile that ran, or "built-in".
 	Profile    string `json:"profile,omitempty"`
 	WallMS     int64  `json:"wall_ms"`
