@@ -88,8 +88,9 @@ type Rejection struct {
 // Answer replies to a story's escalation, or corrects its standing task.
 type Answer struct {
 	// Stop identifies the question: the event at which it arose.
-	Stop Seq    `json:"stop"`
-	Text string `json:"text"`
+	Stop     Seq    `json:"stop"`
+	Question string `json:"question"`
+	Text     string `json:"text"`
 }
 
 // Cancelled withdraws a story until a person resumes it.

@@ -1,0 +1,193 @@
+package projections
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"landfall/events"
+)
+
+// Describe says in one line what an event records. The text may hold words of
+// users and agents, so whoever shows it must treat it as text.
+func Describe(e events.Event) string {
+	for _, describe := range []func(events.Event) string{describeFleet, describeStory, describeTrain, describeDecision} {
+		if text := describe(e); text != "" {
+			return FirstLine(text)
+		}
+	}
+	return string(e.Type())
+}
+
+// FirstLine returns the first line of a message, cut to a length that suits a list.
+func FirstLine(text string) string {
+	const most = 240
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if len(line) > most {
+		return strings.ToValidUTF8(line[:most], "") + "…"
+	}
+	return line
+}
+
+// Count puts a number before a noun that takes an s.
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "y"):
+		return fmt.Sprintf("%d %sies", n, strings.TrimSuffix(noun, "y"))
+	default:
+		return fmt.Sprintf("%d %ss", n, noun)
+	}
+}
+
+func wall(ms int64) time.Duration {
+	d := time.Duration(ms) * time.Millisecond
+	if d < time.Second {
+		return d
+	}
+	return d.Round(100 * time.Millisecond)
+}
+
+// DescribeRun says in a few words what came of a run.
+func DescribeRun(run events.Run) string {
+	result := string(run.Result)
+	if run.Cause != "" {
+		result += " (" + string(run.Cause) + ")"
+	} else if run.Unbuilt {
+		result += " (does not build)"
+	}
+	return fmt.Sprintf("%s: %s at %s in %s", run.Purpose, result, run.Commit.Short(), wall(run.WallMS))
+}
+
+func describeFleet(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.Opened:
+		return fmt.Sprintf("log %s opened, format %d", d.Log, d.Format)
+	case events.Configured:
+		return "policy recorded"
+	case events.Observed:
+		return fmt.Sprintf("base seen at %s, %s changed", d.Base.Commit.Short(), Count(len(d.Cards)+len(d.Removed), "board file"))
+	case events.Preflight:
+		if d.Fault != nil {
+			return "preflight fails: " + d.Fault.Message
+		}
+		return "preflight passes again"
+	case events.Gap:
+		return fmt.Sprintf("events up to %d were lost: %s", d.Lost.Seq, d.Reason)
+	case events.Started:
+		return fmt.Sprintf("%s started on %s", d.Kind, d.Machine)
+	case events.Spawned:
+		return fmt.Sprintf("the worker is process %d", d.PID)
+	case events.Failure:
+		return fmt.Sprintf("fault (%s): %s", d.Kind, d.Message)
+	case events.Interrupted:
+		return "interrupted: " + d.Reason
+	case events.BaseChecked:
+		return fmt.Sprintf("the base is %s at %s", map[bool]events.Result{true: events.Green, false: events.Red}[d.Green], d.Base.Commit.Short())
+	case events.Recheck:
+		return "the base is to be checked again"
+	default:
+		return ""
+	}
+}
+
+func describeStory(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.Dispatch:
+		return fmt.Sprintf("dispatched in %s on %s: %s", e.Wave, d.Base.Short(), d.Contract.Title)
+	case events.Receipt:
+		text := fmt.Sprintf("turn %s after %s with %s on %s", d.Ending, wall(d.WallMS), Count(len(d.Commits), "commit"), d.Branch)
+		if d.Detail != "" {
+			text += ": " + d.Detail
+		}
+		return text
+	case events.Handoff:
+		return fmt.Sprintf("handoff of %s, ground %s, %s", d.Commit.Short(), d.Ground, Count(len(d.Writes), "file"))
+	case events.Refusal:
+		return "refused: " + strings.Join(d.Defects, "; ")
+	case events.Replayed:
+		return fmt.Sprintf("replayed on %s as %s, because its own base is red", d.Base.Commit.Short(), d.Commit.Short())
+	case events.Verdict:
+		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
+	case events.StandingTask:
+		return "commit " + d.Commit.Short() + " names this open story"
+	default:
+		return ""
+	}
+}
+
+func describeTrain(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.GateResult:
+		if d.Reused {
+			return fmt.Sprintf("gate for %s: green at %s, reused from event %d", d.Purpose, d.Commit.Short(), d.From)
+		}
+		return "gate for " + DescribeRun(d.Run)
+	case events.Flake:
+		return "flaky: " + d.Commit.Short() + " gave both answers"
+	case events.TrainBuilt:
+		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), listOf(storiesOf(d.Cars)))
+	case events.Contest:
+		return "contest: it conflicts with the base in " + listOf(d.Paths)
+	case events.TrainGated:
+		if d.Blame != nil {
+			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, Count(d.Green, "story"))
+		}
+		return fmt.Sprintf("train %s gated: %s can land", d.Train, Count(d.Green, "story"))
+	case events.TrainReturned:
+		return fmt.Sprintf("train %s goes back to integration: %s", d.Train, d.Reason)
+	case events.SwapIntent:
+		return fmt.Sprintf("train %s is to move the base from %s to %s", d.Train, d.From.Short(), d.To.Commit.Short())
+	case events.Swapped:
+		return fmt.Sprintf("train %s moved the base", d.Train)
+	case events.SwapLost:
+		return fmt.Sprintf("train %s lost its swap: %s", d.Train, d.Reason)
+	case events.Applied:
+		return "landed as " + d.Commit.Short()
+	case events.Reverted:
+		return fmt.Sprintf("landing %s reverted by %s", d.Landing.Short(), d.Commit.Short())
+	case events.BoardAdvanced:
+		return "board advanced for " + listOf(d.Stories)
+	default:
+		return ""
+	}
+}
+
+func storiesOf(cars []events.Car) (ids []events.StoryID) {
+	for _, car := range cars {
+		ids = append(ids, car.Story)
+	}
+	return ids
+}
+
+func describeDecision(e events.Event) string {
+	stage := func(stage events.Stage) string {
+		if stage == "" {
+			return ""
+		}
+		return "stage " + string(stage) + " "
+	}
+	switch d := e.Data.(type) {
+	case events.Escalate:
+		return fmt.Sprintf("escalated (%s): %s", d.Reason, d.Message)
+	case events.ApprovalRequested:
+		return fmt.Sprintf("%s waits at the %s gate: %s", events.SHA(d.Target).Short(), d.Gate, d.Message)
+	case events.Approval:
+		return fmt.Sprintf("%s approved at the %s gate by %s", events.SHA(d.Target).Short(), d.Gate, e.Actor)
+	case events.Rejection:
+		return fmt.Sprintf("%s rejected by %s: %s", events.SHA(d.Target).Short(), e.Actor, d.Reason)
+	case events.Answer:
+		return fmt.Sprintf("answered by %s: %s", e.Actor, d.Text)
+	case events.Cancelled:
+		return "cancelled by " + string(e.Actor)
+	case events.Paused:
+		return stage(d.Stage) + "paused by " + string(e.Actor)
+	case events.Resumed:
+		return stage(d.Stage) + "resumed by " + string(e.Actor)
+	case events.RevertRequested:
+		return fmt.Sprintf("revert of %s requested by %s", d.Landing.Short(), e.Actor)
+	default:
+		return ""
+	}
+}

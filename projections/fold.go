@@ -1,0 +1,106 @@
+package projections
+
+import (
+	"landfall/events"
+)
+
+// Apply folds the next event of the log into the state. It trusts that the
+// event passed Check when it was appended, but never panics on one that did
+// not: what does not fit is recorded in the head and otherwise ignored.
+func (s *State) Apply(e events.Event) {
+	s.Head, s.Time = e.Head(), e.Time
+	st := s.Story(e.Story)
+	if st != nil {
+		st.Events = append(st.Events, e.Seq)
+		defer s.touch(st)
+	}
+	if run := s.Runs[e.Job]; run != nil && endsRun(e.Data) {
+		s.endRun(e, run, st)
+	}
+	s.applyToFleet(e)
+	s.applyToTrain(e)
+	s.applyDecision(e, st)
+	if st != nil {
+		s.applyToStory(e, st)
+	}
+}
+
+func (s *State) applyToFleet(e events.Event) {
+	switch d := e.Data.(type) {
+	case events.Opened:
+		s.Log = d.Log
+	case events.Configured:
+		s.configure(e, d.Policy)
+	case events.Observed:
+		s.observe(e, d)
+	case events.Preflight:
+		s.Unfit = nil
+		if d.Fault != nil {
+			s.Unfit = &Notice{Message: d.Fault.Message, Since: e.Time}
+		}
+	case events.Started:
+		s.startRun(e, d)
+	case events.GateResult:
+		if !d.Reused {
+			s.Gates.record(e.Seq, d.Run)
+		}
+	case events.Handoff:
+		s.Gates.record(e.Seq, d.Runs...)
+	case events.Flake:
+		s.Gates.Flaked = e.Time
+	case events.BaseChecked:
+		s.baseChecked(e, d)
+	case events.Recheck:
+		s.Base.Recheck = Retry{}
+	}
+}
+
+func (s *State) configure(e events.Event, p events.Policy) {
+	old := s.Policy
+	s.Policy = p
+	if p.Base != old.Base || p.Remote != old.Remote || p.Board != old.Board {
+		s.Base.Rescan, s.Base.Seen = true, e.Seq
+	}
+	s.Base.Recheck = Retry{}
+	s.reviewDayBudget(e)
+	for _, st := range s.Stories {
+		s.reviewBudget(e, st)
+		if st.Work != nil && s.needsApproval(st.Work) {
+			st.Work.Split = true
+		}
+		s.touch(st)
+	}
+}
+
+func (s *State) baseChecked(e events.Event, d events.BaseChecked) {
+	s.Base.Proven = s.Base.Proven || d.Green
+	if d.Base.Tree != s.Base.Tree {
+		return
+	}
+	if d.Green {
+		s.Base.Red, s.Base.Recheck = nil, Retry{}
+		return
+	}
+	if s.Base.Red == nil {
+		s.Base.Red = newStop(e, events.ReasonBaseRed, withExcerpt(
+			s.Policy.Base+" is red by itself at "+d.Base.Commit.Short()+
+				"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt))
+	}
+	s.Base.Recheck.fail(e.Time, events.Fault{Kind: events.FaultGate})
+}
+
+// moveBase records a new tip. A change to the code is worth a new check at once.
+func (s *State) moveBase(e events.Event, tip events.Tip) {
+	s.Base.Seen = e.Seq
+	if tip.Tree != s.Base.Tree {
+		s.Base.Since, s.Base.Recheck = e.Time, Retry{}
+	}
+	s.Base.Tip = tip
+}
+
+func withExcerpt(message, excerpt string) string {
+	if excerpt == "" {
+		return message
+	}
+	return message + "\n" + excerpt
+}

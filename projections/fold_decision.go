@@ -1,0 +1,153 @@
+package projections
+
+import (
+	"slices"
+
+	"landfall/events"
+)
+
+// The stops that each decision lifts. A budget stop is in neither list.
+var (
+	answerable = []events.Reason{
+		events.ReasonQuestion, events.ReasonClarification, events.ReasonUnverifiable, events.ReasonStuck,
+		events.ReasonUnknownUsage, events.ReasonLostLanding, events.ReasonRevertFailed,
+	}
+	resumable = []events.Reason{
+		events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck,
+		events.ReasonUnknownUsage, events.ReasonLostLanding, events.ReasonRevertFailed,
+	}
+)
+
+// applyDecision folds what people decide, and the announcements that ask them to.
+func (s *State) applyDecision(e events.Event, st *Story) {
+	switch d := e.Data.(type) {
+	case events.Escalate:
+		if stop := s.findStop(e.Story, d); stop != nil {
+			stop.Announced = true
+		}
+	case events.Paused:
+		if d.Stage != "" {
+			s.Paused[d.Stage] = newStop(e, events.ReasonPaused, "the "+string(d.Stage)+" stage was paused by "+string(e.Actor))
+		} else if st != nil {
+			st.raise(e, events.ReasonPaused, "paused by "+string(e.Actor))
+		}
+	case events.Resumed:
+		if d.Stage != "" {
+			s.resumeStage(e, d.Stage)
+		} else if st != nil {
+			s.resume(e, st)
+		}
+	default:
+		if st != nil {
+			s.decideStory(e, st)
+		}
+	}
+}
+
+func (s *State) decideStory(e events.Event, st *Story) {
+	switch d := e.Data.(type) {
+	case events.Answer:
+		s.answer(e, st, d)
+	case events.Cancelled:
+		st.Work, st.Cancelled, st.Since = nil, st.Delivery == nil, e.Time
+		st.Stops = slices.DeleteFunc(st.Stops, func(stop *Stop) bool { return stop.Reason != events.ReasonLostLanding })
+	case events.RevertRequested:
+		st.lift(events.ReasonRevertFailed)
+		st.Since = e.Time
+		st.Work = &Work{Revert: true, Began: e.Seq, Contract: st.Card().Contract, Candidate: Candidate{Commit: d.Landing}}
+		st.Work.enter(PhaseAccepted, e)
+	default:
+		if st.Work != nil {
+			s.decideCandidate(e, st)
+		}
+	}
+}
+
+func (s *State) decideCandidate(e events.Event, st *Story) {
+	c := &st.Work.Candidate
+	switch d := e.Data.(type) {
+	case events.ApprovalRequested:
+		c.Requested = true
+	case events.Approval:
+		st.Since = e.Time
+		if d.Gate == events.GateUnverifiable {
+			c.Waived = true
+			st.lift(events.ReasonUnverifiable)
+		} else {
+			c.Approved = true
+		}
+	case events.Rejection:
+		st.lift(events.ReasonUnverifiable)
+		st.Saved.Rejected = true
+		s.charge(e, st, "rejected by "+string(e.Actor)+": "+d.Reason)
+	}
+}
+
+func (s *State) answer(e events.Event, st *Story, d events.Answer) {
+	stop := st.question(d.Stop)
+	if stop == nil {
+		if st.Task != nil {
+			st.Task.Closed = true
+		}
+		return
+	}
+	st.lift(stop.Reason)
+	st.Since = e.Time
+	switch {
+	case stop.Reason == events.ReasonClarification:
+		st.Clarified = events.DigestOf([]byte(stop.Message))
+	case stop.Reason == events.ReasonUnverifiable && st.Work != nil:
+		st.Work.enter(PhaseTurn, e)
+	case stop.Reason == events.ReasonLostLanding && st.Delivery != nil:
+		st.Delivery.Excused = true
+		if len(st.Cards) > 0 && !st.closed() {
+			st.Owed = &Owed{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
+		}
+	}
+}
+
+// question returns the answerable stop that the event seq raised.
+func (st *Story) question(seq events.Seq) *Stop {
+	for _, stop := range st.Stops {
+		if stop.Seq == seq && slices.Contains(answerable, stop.Reason) {
+			return stop
+		}
+	}
+	return nil
+}
+
+func (s *State) resume(e events.Event, st *Story) {
+	if st.stop(events.ReasonLostLanding) != nil {
+		st.Delivery, st.Work, st.Owed = nil, nil, nil
+	}
+	st.lift(resumable...)
+	st.Cancelled, st.Since = false, e.Time
+	if w := st.Work; w != nil {
+		w.Left, w.Retry, w.Contests = s.Policy.Fleet.Attempts, Retry{}, 0
+	}
+	if st.Delivery == nil {
+		s.reviewQuestions(e, st)
+	}
+}
+
+func (s *State) resumeStage(e events.Event, stage events.Stage) {
+	delete(s.Paused, stage)
+	if stage == events.Stage(events.Turns) && s.dayIsOver(e) {
+		s.Day.Stop = nil
+	}
+	for kind, k := range s.Kinds {
+		if stageOf(kind) == stage {
+			k.Retry, k.Streak = Retry{}, Streak{}
+		}
+	}
+	for _, st := range s.live() {
+		if st.Work != nil && st.Work.Phase != PhaseAccepted && s.jobOf(st).stage() == stage {
+			st.Work.Retry = Retry{}
+		}
+	}
+}
+
+// dayIsOver reports whether the day's budget stopped the fleet on an earlier day than e's.
+func (s *State) dayIsOver(e events.Event) bool {
+	return s.Day.Stop != nil && s.Day.StopDate < dateOf(e.Time)
+}

@@ -1,0 +1,253 @@
+package projections
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"landfall/events"
+)
+
+// A Run is a job that has started and not ended.
+type Run struct {
+	Job
+	// Token is the started event. The log takes events of this job under no other.
+	Token   events.Seq
+	Since   time.Time
+	Machine string
+	// Branch will hold the work of a worker's turn.
+	Branch string
+}
+
+// KindState is what is tracked for one kind of job.
+type KindState struct {
+	// Step and Retry serve the kinds that belong to no story, as Work's do for the others.
+	Step  events.Seq
+	Retry Retry
+	// Streak is the faults of one kind since a job of this kind last came through.
+	Streak Streak
+	// Took is how long the last one that came through ran.
+	Took time.Duration
+}
+
+// A Streak is a series of like faults, and the stories that met them.
+type Streak struct {
+	Kind    events.FaultKind
+	Count   int
+	Stories []events.StoryID
+}
+
+// A Retry is the back-off of one job after faults.
+type Retry struct {
+	Fault events.Fault
+	// Alike counts the last faults that were of one kind, and Total all since the job last came through.
+	Alike, Total int
+	Since, Until time.Time
+}
+
+const (
+	firstBackoff = time.Second
+	// providerBackoff is longer, since an outage of a model's service outlasts a few seconds.
+	providerBackoff = 30 * time.Second
+	maxBackoff      = 5 * time.Minute
+	// unknownReset is how long a usage limit holds when the program names no time.
+	unknownReset = 15 * time.Minute
+	// minReset keeps a reset time that has already passed from causing a tight loop.
+	minReset = time.Second
+	// mixedFaults pauses a job whose faults alternate, at this multiple of the limit for like ones.
+	mixedFaults = 3
+)
+
+func (r *Retry) fail(now time.Time, fault events.Fault) {
+	if fault.Kind != r.Fault.Kind {
+		r.Alike = 0
+	}
+	delay := firstBackoff
+	if fault.Kind == events.FaultProvider {
+		delay = providerBackoff
+	}
+	delay = min(delay<<min(2*r.Total, 16), maxBackoff)
+	r.Fault, r.Since, r.Until = fault, now, now.Add(delay)
+	r.Alike++
+	r.Total++
+}
+
+func (s *State) kind(kind events.JobKind) *KindState {
+	if s.Kinds[kind] == nil {
+		s.Kinds[kind] = &KindState{}
+	}
+	return s.Kinds[kind]
+}
+
+// peek returns what is tracked for a kind of job, without adding to the state.
+func (s *State) peek(kind events.JobKind) KindState {
+	if k := s.Kinds[kind]; k != nil {
+		return *k
+	}
+	return KindState{}
+}
+
+// endsRun reports whether an event is the outcome of its job.
+func endsRun(data events.Data) bool {
+	switch data.(type) {
+	case events.Failure, events.Interrupted,
+		events.Receipt, events.Handoff, events.Refusal, events.Replayed, events.Verdict,
+		events.BaseChecked, events.TrainGated, events.TrainReturned, events.Swapped, events.SwapLost, events.BoardAdvanced:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *State) running(lane events.Lane) (n int) {
+	for _, run := range s.Runs {
+		if run.Lane == lane {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *State) startRun(e events.Event, d events.Started) {
+	run := &Run{
+		Job:   Job{ID: e.Job, Kind: d.Kind, Lane: d.Lane, Story: e.Story, Wave: e.Wave},
+		Token: e.Seq, Since: e.Time, Machine: d.Machine,
+	}
+	s.Runs[e.Job] = run
+	s.Peaks[d.Lane] = max(s.Peaks[d.Lane], s.running(d.Lane))
+	st := s.Story(e.Story)
+	if st == nil || st.Work == nil || st.Work.Revert {
+		return
+	}
+	st.Since = e.Time
+	if w := st.Work; d.Kind == events.JobTurn {
+		run.Branch = s.nextBranch(w)
+		s.Waves[w.Wave].Branches++
+		st.Attempts++
+		if w.MoveToTip {
+			w.Base, w.MoveToTip = s.Base.Tip, false
+		}
+	}
+}
+
+func (s *State) nextBranch(w *Work) string {
+	wave := s.Waves[w.Wave]
+	return fmt.Sprintf("impl/%s-worker-%d", wave.ID, wave.Branches+1)
+}
+
+// endRun folds a job's outcome. What it spent always counts; what it found
+// counts only if the story still waits for this very job.
+func (s *State) endRun(e events.Event, run *Run, st *Story) {
+	delete(s.Runs, run.ID)
+	if run.Story == "" {
+		st = nil
+		s.kind(run.Kind).Step = e.Seq
+	}
+	turn, fault := TurnOf(e.Data), faultOf(e.Data)
+	_, interrupted := e.Data.(events.Interrupted)
+	cutShort := interrupted || fault != nil ||
+		turn != nil && (turn.Ending == events.EndInterrupted || turn.Ending == events.EndOverBudget)
+	if cutShort && st != nil && run.Kind == events.JobTurn {
+		st.Attempts--
+	}
+	if cutShort && run.Kind == events.JobIntegrate && s.Train != nil && !s.Train.Gated {
+		s.endTrain(e)
+	}
+
+	current := st != nil && st.Work != nil && s.jobOf(st).ID == run.ID
+	if current {
+		s.advance(e, st)
+	}
+	if turn != nil {
+		s.spend(e, st, turn)
+	}
+	switch {
+	case fault != nil && fault.Kind == events.FaultUsageLimit && turn != nil:
+		s.limit(e, turn.Bridge, *fault)
+	case fault != nil && (current || run.Story == ""):
+		s.fault(e, run, st, *fault)
+	case !cutShort:
+		k := s.kind(run.Kind)
+		k.Retry, k.Streak, k.Took = Retry{}, Streak{}, e.Time.Sub(run.Since)
+	}
+}
+
+// TurnOf returns the agent's turn that an event reports, if it reports one.
+func TurnOf(data events.Data) *events.Turn {
+	switch d := data.(type) {
+	case events.Receipt:
+		return &d.Turn
+	case events.Verdict:
+		return &d.Turn
+	case events.Failure:
+		return d.Turn
+	case events.Interrupted:
+		return d.Turn
+	default:
+		return nil
+	}
+}
+
+func faultOf(data events.Data) *events.Fault {
+	switch d := data.(type) {
+	case events.Receipt:
+		return d.Fault
+	case events.Failure:
+		return &d.Fault
+	default:
+		return nil
+	}
+}
+
+func (s *State) limit(e events.Event, bridge events.Bridge, fault events.Fault) {
+	until := fault.Until
+	if until.IsZero() {
+		until = e.Time.Add(unknownReset)
+	}
+	s.Limited[bridge] = Limit{
+		Notice: Notice{Message: fault.Message, Since: e.Time},
+		Until:  latest(until, e.Time.Add(minReset)),
+	}
+}
+
+// fault backs a job off. Too many faults pause its story or, if they span stories, its stage.
+func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
+	k := s.kind(run.Kind)
+	retry := &k.Retry
+	if st != nil {
+		retry = &st.Work.Retry
+	}
+	retry.fail(e.Time, fault)
+	if run.Kind == events.JobSettle {
+		return // A board that cannot be written must not hold the landings that share its lane.
+	}
+	if k.Streak.Kind != fault.Kind {
+		k.Streak = Streak{Kind: fault.Kind}
+	}
+	k.Streak.Count++
+	if !slices.Contains(k.Streak.Stories, run.Story) {
+		k.Streak.Stories = append(k.Streak.Stories, run.Story)
+	}
+
+	most := s.Policy.Resilience.MaxConsecutiveFailures
+	exhausted := retry.Alike >= most || retry.Total >= mixedFaults*most
+	why := func(n int) string {
+		return fmt.Sprintf("paused after %d failures in a row (%s): %s", n, fault.Kind, fault.Message)
+	}
+	switch stage := run.stage(); {
+	case st == nil && exhausted, len(k.Streak.Stories) > 1 && k.Streak.Count >= most:
+		if s.Paused[stage] == nil {
+			s.Paused[stage] = newStop(e, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
+		}
+	case exhausted:
+		st.raise(e, events.ReasonPaused, why(retry.Total))
+		k.Streak = Streak{}
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,173 @@
+package projections
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"landfall/events"
+)
+
+func (s *State) applyToStory(e events.Event, st *Story) {
+	switch d := e.Data.(type) {
+	case events.Dispatch:
+		s.dispatch(e, st, d)
+	case events.StandingTask:
+		if st.Task != nil {
+			st.Task.Filed = true
+		}
+	case events.Contest:
+		if st.Work != nil && st.Work.Candidate.Commit == d.Commit {
+			s.contest(e, st, d)
+		}
+	}
+}
+
+func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
+	if len(s.Waves) == 0 || s.Waves[len(s.Waves)-1].ID != e.Wave {
+		s.Waves = append(s.Waves, &Wave{ID: e.Wave})
+	}
+	wave := len(s.Waves) - 1
+	s.Waves[wave].Stories = append(s.Waves[wave].Stories, st.ID.Key())
+	st.Since = e.Time
+	st.Work = &Work{
+		Wave: wave, Began: e.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
+		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, Left: d.Attempts,
+	}
+	st.Work.enter(PhaseTurn, e)
+	s.reviewBudget(e, st)
+	if st.Saved.Version != st.Work.Version {
+		st.Saved = Saved{}
+	}
+}
+
+// advance folds the outcome of the job that the story was waiting for.
+func (s *State) advance(e events.Event, st *Story) {
+	w := st.Work
+	w.Step, st.Since = e.Seq, e.Time
+	switch d := e.Data.(type) {
+	case events.Receipt:
+		s.receive(e, st, d)
+	case events.Handoff:
+		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = e.Seq, d.Writes, d.Protected
+		w.enter(PhaseJudge, e)
+	case events.Refusal:
+		s.charge(e, st, "refused: "+strings.Join(d.Defects, "; "))
+	case events.Replayed:
+		w.Base, w.Candidate = d.Base, Candidate{Commit: d.Commit}
+		st.Saved.Base, st.Saved.Head = d.Base.Commit, d.Commit
+	case events.Verdict:
+		if d.Verdict != events.Pass {
+			st.Saved.Rejected = true
+			s.charge(e, st, "rejected: "+d.Reason)
+			return
+		}
+		w.enter(PhaseAccepted, e)
+		w.Split = w.Split || s.needsApproval(w)
+	}
+}
+
+func (s *State) receive(e events.Event, st *Story, d events.Receipt) {
+	w := st.Work
+	unchanged := st.Saved.Rejected && !d.Changed
+	if len(d.Commits) > 0 {
+		conflicts := slices.Concat(st.Saved.Conflicts, d.Conflicts)
+		slices.Sort(conflicts)
+		st.Saved = Saved{Base: d.Base, Head: d.Head, Version: w.Version, Rejected: unchanged, Conflicts: slices.Compact(conflicts)}
+	}
+	switch d.Ending {
+	case events.EndInterrupted, events.EndFault, events.EndOverBudget:
+		// The same turn is taken up again, from what was saved.
+	case events.EndStuck:
+		st.raise(e, events.ReasonStuck, "the worker was stopped: "+d.Detail+"; its work so far is on "+d.Branch)
+	case events.EndFinished:
+		s.finishTurn(e, st, d)
+	default:
+		s.charge(e, st, "the turn "+string(d.Ending)+": "+d.Detail)
+	}
+}
+
+func (s *State) finishTurn(e events.Event, st *Story, d events.Receipt) {
+	w := st.Work
+	if d.Answer.Question != "" {
+		w.Retry = Retry{}
+		st.raise(e, events.ReasonQuestion, d.Answer.Question)
+		return
+	}
+	w.enter(PhaseVerify, e)
+	w.Candidate = Candidate{Commit: d.Head}
+	switch {
+	case d.Answer.Untestable != "" && len(d.Commits) > 0 && !w.Contract.HasLabel(s.Policy.Gate.OnlyLabels...):
+		st.raise(e, events.ReasonUnverifiable, "the worker says that no test could fail: "+d.Answer.Untestable)
+	case d.Answer.Untestable != "" && len(d.Commits) == 0:
+		w.enter(PhaseTurn, e)
+		st.raise(e, events.ReasonQuestion, "the worker changed nothing, and says that no test could fail: "+d.Answer.Untestable)
+	}
+}
+
+// charge spends one attempt of the budget that st shares, and blocks st if none is left.
+func (s *State) charge(e events.Event, st *Story, why string) {
+	for _, mate := range s.mates(st) {
+		mate.Work.Left--
+	}
+	st.Since = e.Time
+	st.Work.enter(PhaseTurn, e)
+	if st.Work.Left <= 0 {
+		st.Work = nil
+		st.raise(e, events.ReasonBlocked, fmt.Sprintf("no attempt is left after attempt %d: %s", st.Attempts, why))
+	}
+}
+
+// contest sends a story round again on the tip, at no cost in attempts.
+func (s *State) contest(e events.Event, st *Story, d events.Contest) {
+	w := st.Work
+	conflict := "it conflicts with " + s.Policy.Base + " in " + listOf(d.Paths)
+	if w.Revert {
+		s.failRevert(e, st, conflict)
+		return
+	}
+	st.Since = e.Time
+	w.enter(PhaseTurn, e)
+	w.Split, w.MoveToTip = true, true
+	w.Contests++
+	if w.Contests >= s.Policy.Resilience.MaxConsecutiveFailures {
+		st.raise(e, events.ReasonPaused, fmt.Sprintf("paused after %d contests in a row: %s", w.Contests, conflict))
+	}
+}
+
+func (s *State) failRevert(e events.Event, st *Story, why string) {
+	st.Work = nil
+	st.raise(e, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
+}
+
+// needsApproval reports whether an accepted candidate waits at the merge gate.
+func (s *State) needsApproval(w *Work) bool {
+	return w.Phase == PhaseAccepted && !w.Revert && !w.Candidate.Approved && s.approvalCause(w) != ""
+}
+
+// approvalCause says why a candidate needs a person, or nothing if it does not.
+func (s *State) approvalCause(w *Work) string {
+	switch {
+	case len(w.Candidate.Protected) > 0:
+		return "it changes protected files: " + listOf(w.Candidate.Protected)
+	case s.Policy.Merge.RequireHumanApproval:
+		return "merge.require_human_approval is on"
+	case !s.Policy.Merge.Auto:
+		return "merge.auto is off"
+	default:
+		return ""
+	}
+}
+
+// listOf names the first few items, and counts the rest.
+func listOf[T ~string](items []T) string {
+	const most = 8
+	names := make([]string, 0, most)
+	for _, item := range items[:min(len(items), most)] {
+		names = append(names, string(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
+	}
+	return strings.Join(names, ", ")
+}

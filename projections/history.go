@@ -1,0 +1,141 @@
+package projections
+
+import (
+	"fmt"
+	"strings"
+
+	"landfall/events"
+)
+
+// MaxBrief bounds the retry brief, in bytes.
+const MaxBrief = 32 << 10
+
+// An Attempt is one turn of a story's worker, and what came of it.
+type Attempt struct {
+	// Number is 0 for what was said before the first turn.
+	Number int           `json:"number"`
+	Wave   events.WaveID `json:"wave,omitempty"`
+	Branch string        `json:"branch,omitempty"`
+	Commit events.SHA    `json:"commit,omitempty"`
+	// Remarks are the notes, refusals, rejections and answers, in order.
+	Remarks []Remark `json:"remarks"`
+}
+
+// A Remark is something that the next worker, or a person, should know about an attempt.
+type Remark struct {
+	Seq  events.Seq `json:"seq"`
+	Kind string     `json:"kind"`
+	Text string     `json:"text"`
+}
+
+// Attempts groups a story's events by attempt. A turn that was cut short
+// belongs with the one that took it up again.
+func Attempts(id events.StoryID, history []events.Event) (attempts []Attempt) {
+	number, cutShort := 0, false
+	for _, e := range history {
+		if e.Story != id {
+			continue
+		}
+		if d, ok := e.Data.(events.Receipt); ok {
+			if !cutShort {
+				number++
+				attempts = append(attempts, Attempt{Number: number})
+			}
+			last := &attempts[len(attempts)-1]
+			last.Wave, last.Branch, last.Commit = e.Wave, d.Branch, d.Head
+			cutShort = d.Ending == events.EndInterrupted || d.Ending == events.EndFault || d.Ending == events.EndOverBudget
+		}
+		for _, remark := range remarks(e) {
+			if len(attempts) == 0 {
+				attempts = append(attempts, Attempt{})
+			}
+			remark.Seq = e.Seq
+			last := &attempts[len(attempts)-1]
+			last.Remarks = append(last.Remarks, remark)
+		}
+	}
+	return attempts
+}
+
+func remarks(e events.Event) (all []Remark) {
+	add := func(kind, text string) {
+		if text != "" {
+			all = append(all, Remark{Kind: kind, Text: text})
+		}
+	}
+	switch d := e.Data.(type) {
+	case events.Receipt:
+		if d.Ending != events.EndFinished && d.Ending != events.EndFault {
+			add("turn "+string(d.Ending), d.Detail)
+		}
+		add("worker's note", d.Answer.Note)
+		add("worker found it untestable", d.Answer.Untestable)
+	case events.Refusal:
+		for _, defect := range d.Defects {
+			add("refused by the host", defect)
+		}
+	case events.Verdict:
+		if d.Verdict == events.Reject {
+			add("rejected by the judge", d.Reason)
+			for _, finding := range d.Criteria {
+				if !finding.Met {
+					add(fmt.Sprintf("criterion %d not met", finding.N), finding.Evidence)
+				}
+			}
+		}
+	case events.Rejection:
+		add("rejected by a person", d.Reason)
+	case events.Answer:
+		add("question", d.Question)
+		add("answered by a person", d.Text)
+	case events.Contest:
+		add("contest", "the base has moved on, and the work conflicts with it in "+listOf(d.Paths))
+	case events.TrainGated:
+		if d.Blame != nil {
+			add("blamed in a train", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
+		}
+	case events.Reverted:
+		add("reverted", "it landed as "+d.Landing.Short()+", and a person had that undone")
+	}
+	return all
+}
+
+// Brief tells a worker what happened to the story's earlier attempts. It is at
+// most limit bytes long: whole attempts are dropped, oldest first, and it says how many.
+func Brief(attempts []Attempt, limit int) string {
+	const roomForNotices = 128
+	var parts []string
+	for _, attempt := range attempts {
+		if len(attempt.Remarks) > 0 {
+			parts = append(parts, attempt.brief())
+		}
+	}
+	first, room := len(parts), limit-roomForNotices
+	for first > 0 && len(parts[first-1]) <= room {
+		first--
+		room -= len(parts[first])
+	}
+	if first > 0 && first == len(parts) {
+		// Even the last attempt does not fit. Its beginning is worth more than nothing.
+		first--
+		parts[first] = strings.ToValidUTF8(parts[first][:max(room, 0)], "") + "\n(cut short for length)\n"
+	}
+	brief := strings.Join(parts[first:], "")
+	if first > 0 {
+		brief = fmt.Sprintf("(%d earlier attempts dropped for length)\n\n", first) + brief
+	}
+	return strings.TrimSpace(brief)
+}
+
+func (a Attempt) brief() string {
+	var b strings.Builder
+	if a.Number == 0 {
+		b.WriteString("Before the first attempt:\n")
+	} else {
+		fmt.Fprintf(&b, "Attempt %d:\n", a.Number)
+	}
+	for _, remark := range a.Remarks {
+		fmt.Fprintf(&b, "- %s: %s\n", remark.Kind, strings.ReplaceAll(remark.Text, "\n", "\n    "))
+	}
+	return b.String() + "\n"
+}

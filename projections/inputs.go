@@ -1,0 +1,166 @@
+package projections
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"landfall/events"
+)
+
+// This file copies out of the state what each job needs, so that a job holds no lock while it works.
+
+// An Assignment is the input of a story's turn, verification or judge.
+type Assignment struct {
+	Story    events.StoryID
+	Wave     events.WaveID
+	Attempt  int
+	Contract events.Contract
+	// Base is the pinned base, and Tip the base as it is now.
+	Base, Tip events.Tip
+	// MendsBase is set if the work needs only a green candidate.
+	MendsBase bool
+	Saved     Saved
+	Candidate Candidate
+	// Branch is where this job keeps any commit that it makes.
+	Branch string
+	// History holds the story's events so far.
+	History []events.Seq
+}
+
+// Assignment returns the input of a story's running job. It is false if the job is no longer wanted.
+func (s *State) Assignment(run Run) (Assignment, bool) {
+	st := s.Story(run.Story)
+	if st == nil || !s.Wanted(run.ID, run.Token) {
+		return Assignment{}, false
+	}
+	w := st.Work
+	a := Assignment{
+		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.Contract,
+		Base: w.Base, Tip: s.Base.Tip, MendsBase: w.mendsBase(),
+		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events),
+	}
+	if a.Branch == "" {
+		// The fencing token keeps this apart from the branches of turns, and of other replays.
+		a.Branch = fmt.Sprintf("impl/%s-replay-%d", run.Wave, run.Token)
+	}
+	return a, true
+}
+
+// A Passenger is a story that a train is to carry.
+type Passenger struct {
+	Story events.StoryID
+	Title string
+	// Base and Candidate bound the story's commits. For a revert, Candidate is the landing.
+	Base, Candidate events.SHA
+	Revert          bool
+	// Path is the story's file on the board, if it has one.
+	Path string
+}
+
+func passenger(st *Story) Passenger {
+	w := st.Work
+	return Passenger{
+		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
+		Revert: w.Revert, Path: st.Card().Path,
+	}
+}
+
+// A Departure is the input of an integration or an apply.
+type Departure struct {
+	Train      events.TrainID
+	Tip        events.Tip
+	BaseRed    bool
+	Passengers []Passenger
+	// Log and Head go into the trailers of the landing commits.
+	Log  string
+	Head events.Head
+}
+
+func (s *State) departure(train events.TrainID) Departure {
+	return Departure{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, Log: s.Log, Head: s.Head}
+}
+
+// NextTrain returns the train that the integration with that fencing token is to build.
+func (s *State) NextTrain(token events.Seq) Departure {
+	d := s.departure(events.TrainID(fmt.Sprintf("t%d", token)))
+	for _, st := range s.boarding() {
+		d.Passengers = append(d.Passengers, passenger(st))
+	}
+	return d
+}
+
+// GatedTrain returns the train that waits to be applied, or why it may no longer land.
+func (s *State) GatedTrain() (Departure, error) {
+	d := s.departure(s.Train.ID)
+	if err := s.checkCars(); err != nil {
+		return d, err
+	}
+	for _, car := range s.Train.Cars {
+		d.Passengers = append(d.Passengers, passenger(s.carried(car)))
+	}
+	return d, nil
+}
+
+// A Debt is a status that one story's file is owed.
+type Debt struct {
+	Story  events.StoryID
+	Path   string
+	Status events.Status
+}
+
+// Debts returns what the board is owed.
+func (s *State) Debts() (debts []Debt) {
+	for _, st := range s.live() {
+		if st.Owed != nil {
+			debts = append(debts, Debt{Story: st.ID, Path: st.Card().Path, Status: st.Owed.Status})
+		}
+	}
+	return debts
+}
+
+// A Lookout is what the log last saw of the world, for an observer to compare with.
+type Lookout struct {
+	Seen   events.Seq
+	Tip    events.Tip
+	Rescan bool
+	// Blind is set while a swap is under way, when nothing may be observed.
+	Blind    bool
+	Rebasing string
+	Behind   []events.Checkout
+	// Missing is set if the base is known to lack a landing.
+	Missing bool
+}
+
+// Lookout returns what the log last saw of the world.
+func (s *State) Lookout() Lookout {
+	l := Lookout{
+		Seen: s.Base.Seen, Tip: s.Base.Tip, Rescan: s.Base.Rescan, Blind: s.Train.swapping(), Behind: s.Base.Behind,
+		Missing: slices.ContainsFunc(s.live(), func(st *Story) bool { return st.stop(events.ReasonLostLanding) != nil }),
+	}
+	if s.Base.Rebasing != nil {
+		l.Rebasing = s.Base.Rebasing.Message
+	}
+	return l
+}
+
+// BoardPaths returns the path of every card.
+func (s *State) BoardPaths() []string { return slices.Sorted(maps.Keys(s.Paths)) }
+
+// CompareLandings returns the landed stories whose commits the base has lost, and those that it holds again.
+func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {
+	for _, st := range s.Stories {
+		if st.Delivery == nil || st.Delivery.Excused {
+			continue
+		}
+		switch held, missed := onBase[st.Delivery.Commit], st.stop(events.ReasonLostLanding) != nil; {
+		case !held && !missed:
+			lost = append(lost, st.ID)
+		case held && missed:
+			found = append(found, st.ID)
+		}
+	}
+	slices.Sort(lost)
+	slices.Sort(found)
+	return lost, found
+}

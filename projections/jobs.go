@@ -1,0 +1,171 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"landfall/events"
+)
+
+// A Job is one piece of work for a lane. Its id derives from the last event
+// that changed what is to be done, so once it has ended it is never wanted again.
+type Job struct {
+	ID    events.JobID   `json:"id"`
+	Kind  events.JobKind `json:"kind"`
+	Lane  events.Lane    `json:"lane"`
+	Story events.StoryID `json:"story,omitempty"`
+	Wave  events.WaveID  `json:"wave,omitempty"`
+}
+
+// An offer is a job that the state calls for, and why it may not start yet, if it may not.
+type offer struct {
+	Job
+	wait *Wait
+}
+
+func laneOf(kind events.JobKind) events.Lane {
+	switch kind {
+	case events.JobTurn:
+		return events.Turns
+	case events.JobVerify, events.JobJudge:
+		return events.Reviews
+	case events.JobCheckBase, events.JobIntegrate:
+		return events.Integrations
+	default:
+		return events.Applies
+	}
+}
+
+// stageOf returns the stage that a kind of job's faults pause.
+func stageOf(kind events.JobKind) events.Stage { return events.Stage(laneOf(kind)) }
+
+func (j Job) stage() events.Stage { return stageOf(j.Kind) }
+
+// jobOf returns the job that a live story needs next. An accepted story has none of its own.
+func (s *State) jobOf(st *Story) Job {
+	w := st.Work
+	if w.Phase == PhaseAccepted {
+		return Job{}
+	}
+	kind := events.JobKind(w.Phase)
+	return Job{
+		ID:   events.JobID(fmt.Sprintf("%s-%d-%d", kind, w.Began, w.Step)),
+		Kind: kind, Lane: laneOf(kind), Story: st.ID, Wave: s.waveID(w),
+	}
+}
+
+// fleetJob returns the next job of a kind that belongs to no story.
+func (s *State) fleetJob(kind events.JobKind) Job {
+	return Job{ID: events.JobID(fmt.Sprintf("%s-%d", kind, s.peek(kind).Step)), Kind: kind, Lane: laneOf(kind)}
+}
+
+func (s *State) runOf(st *Story) *Run {
+	for _, run := range s.Runs {
+		if run.Story == st.ID {
+			return run
+		}
+	}
+	return nil
+}
+
+// Wanted reports whether the outcome of a run still matters. A worker stops one whose outcome does not.
+func (s *State) Wanted(id events.JobID, token events.Seq) bool {
+	run := s.Runs[id]
+	if run == nil || run.Token != token {
+		return false
+	}
+	st := s.Story(run.Story)
+	return st == nil || st.Work != nil && s.jobOf(st).ID == id
+}
+
+// offers returns every job that the state calls for, in the order in which they should start.
+func (s *State) offers(now time.Time) (offers []offer) {
+	var working []*Story
+	for _, st := range s.live() {
+		if st.Work != nil && st.Work.Phase != PhaseAccepted {
+			working = append(working, st)
+		}
+	}
+	// A judge goes before a verification, so that work which is nearly done is finished first.
+	late := func(st *Story) int { return slices.Index([]Phase{PhaseJudge, PhaseVerify, PhaseTurn}, st.Work.Phase) }
+	slices.SortFunc(working, func(a, b *Story) int {
+		return cmp.Or(cmp.Compare(late(a), late(b)), cmp.Compare(a.Work.Step, b.Work.Step))
+	})
+	for _, st := range working {
+		offers = append(offers, offer{s.jobOf(st), s.workWait(st, now)})
+	}
+	return slices.Concat(offers, s.integrationOffers(now), s.applyOffers(now))
+}
+
+// Startable returns the job with that id, if it may start now.
+func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
+	if s.Runs[id] != nil {
+		return Job{}, false
+	}
+	for _, st := range s.live() {
+		if st.Work != nil && s.jobOf(st).ID == id {
+			return s.jobOf(st), s.workWait(st, now) == nil
+		}
+	}
+	for _, o := range slices.Concat(s.integrationOffers(now), s.applyOffers(now)) {
+		if o.ID == id {
+			return o.Job, o.wait == nil
+		}
+	}
+	return Job{}, false
+}
+
+// workWait says why a live story's turn, verification or judge may not start.
+func (s *State) workWait(st *Story, now time.Time) *Wait {
+	w, job := st.Work, s.jobOf(st)
+	if len(st.Stops) > 0 {
+		return st.stopWait(st.Stops[0])
+	}
+	if run := s.runOf(st); run != nil && run.ID != job.ID {
+		return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
+	}
+	if wait := s.stageWait(job.stage()); wait != nil {
+		return wait
+	}
+	if s.Base.Red != nil && !w.mendsBase() {
+		return s.baseRedWait()
+	}
+	var wait *Wait
+	switch w.Phase {
+	case PhaseTurn:
+		if wait = s.turnWait(w.mendsBase(), now); wait == nil && s.Train != nil && s.Train.ID == w.Behind {
+			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.Behind)
+		}
+	case PhaseVerify:
+		if tip := s.Tally(s.Base.Tree); !tip.Green() && !w.mendsBase() && (tip.Failed || w.Base.Tree == s.Base.Tree) {
+			wait = s.baseUnknownWait()
+		}
+	default:
+		wait = cmp.Or(s.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), s.spendWait(s.Policy.Judge.Bridge, now))
+	}
+	return cmp.Or(wait, w.Retry.wait(now))
+}
+
+func (s *State) baseUnknownWait() *Wait {
+	return waitf(WaitBaseUnknown, s.Base.Since, "waits for the gate's result on %s", s.Policy.Base)
+}
+
+// barrierWait holds a story while one of its mates is in an earlier phase.
+func (s *State) barrierWait(st *Story, needed string, earlier ...Phase) *Wait {
+	for _, mate := range s.mates(st) {
+		if slices.Contains(earlier, mate.Work.Phase) {
+			return waitf(WaitBarrier, st.Since, "waits until %s, of the same wave, has %s", mate.ID, needed)
+		}
+	}
+	return nil
+}
+
+func (r Retry) wait(now time.Time) *Wait {
+	// A clock that was set back must not stretch the wait.
+	if !now.Before(r.Until) || now.Before(r.Since.Add(-maxBackoff)) {
+		return nil
+	}
+	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).until(r.Until)
+}

@@ -1,0 +1,155 @@
+// Package projections is the pure core. It folds events into a State, checks
+// that an event may follow, decides what should happen next, and builds the
+// views that people read. It has no I/O, clock or randomness: time is an argument.
+//
+// A State is not safe for concurrent use, not even for reading, because it
+// builds its indexes on demand.
+package projections
+
+import (
+	"time"
+
+	"landfall/events"
+)
+
+// State is everything that the log says, up to Head. Its exported fields are
+// the whole of it, so encoding them is a snapshot.
+type State struct {
+	Head events.Head
+	// Time is that of the last event.
+	Time time.Time
+	// Log is the id from the first event.
+	Log    string
+	Policy events.Policy
+
+	Base    Base
+	Stories map[events.StoryKey]*Story
+	// Paths says which story each board file belongs to.
+	Paths map[string]events.StoryKey
+	// Waves holds every wave so far, oldest first.
+	Waves []*Wave
+	// Train is the one train between integration and its last delivery record.
+	Train *Train
+	// TrainEnded is when the last train left the serial lanes.
+	TrainEnded time.Time
+	Gates      Gates
+
+	// Runs are the jobs that have started and not ended.
+	Runs map[events.JobID]*Run
+	// Kinds holds what is tracked for each kind of job.
+	Kinds map[events.JobKind]*KindState
+	// Peaks is the most jobs that each lane has run at once.
+	Peaks map[events.Lane]int
+
+	// Paused holds the stop of each paused stage.
+	Paused map[events.Stage]*Stop
+	// Limited holds the bridges that have met a usage limit.
+	Limited map[events.Bridge]Limit
+	// Unfit is why this machine must start no work, if its preflight fails.
+	Unfit *Notice
+	Day   Day
+
+	index index
+}
+
+// New returns the state of an empty log.
+func New() *State {
+	return &State{
+		Stories: map[events.StoryKey]*Story{},
+		Paths:   map[string]events.StoryKey{},
+		Gates:   Gates{Results: map[events.Digest]Tally{}},
+		Runs:    map[events.JobID]*Run{},
+		Kinds:   map[events.JobKind]*KindState{},
+		Peaks:   map[events.Lane]int{},
+		Paused:  map[events.Stage]*Stop{},
+		Limited: map[events.Bridge]Limit{},
+	}
+}
+
+// Base is what is known of the base branch and the checkouts that follow it.
+type Base struct {
+	events.Tip
+	// Seen is the last event that told of the base, and Since when its tip last moved.
+	Seen  events.Seq
+	Since time.Time
+	// Rescan is set while the board has not been read under the present policy.
+	Rescan bool
+	// Proven is set once the gate has passed in this repository.
+	Proven bool
+	// Red is the one stop that lasts from a red base to the next green one.
+	Red *Stop
+	// Recheck paces the checks of a red base.
+	Recheck Retry
+
+	Rebasing    *Notice
+	Behind      []events.Checkout
+	BehindSince time.Time
+}
+
+// A Notice is a condition of the world, and when it began.
+type Notice struct {
+	Message string
+	Since   time.Time
+}
+
+// A Limit is a bridge's usage limit.
+type Limit struct {
+	Notice
+	Until time.Time
+}
+
+// A Stop is a place where the fleet waits for a person. The fold raises it, so
+// that nothing starts between the cause and the escalate event that announces it.
+type Stop struct {
+	Reason  events.Reason
+	Message string
+	// Seq is the event that raised it. An answer names it.
+	Seq       events.Seq
+	Since     time.Time
+	Announced bool
+}
+
+func newStop(e events.Event, reason events.Reason, message string) *Stop {
+	return &Stop{Reason: reason, Message: message, Seq: e.Seq, Since: e.Time}
+}
+
+// A Wave is the stories that were dispatched together. It has no state of its
+// own: that derives from its slowest story.
+type Wave struct {
+	ID      events.WaveID
+	Stories []events.StoryKey
+	// Branches counts the branches that its attempts have been given.
+	Branches int
+	// Landed is set once one of its stories has.
+	Landed bool
+}
+
+// A Train is the stories that pass the serial lanes together.
+type Train struct {
+	ID   events.TrainID
+	Base events.Tip
+	// Cars holds, once the train is swapped in, only those that still lack a delivery record.
+	Cars  []events.Car
+	Gated bool
+	// Intent is set from just before the swap until its outcome is known.
+	Intent  *events.SwapIntent
+	Swapped bool
+}
+
+func (t *Train) carries(id events.StoryID) bool {
+	if t == nil {
+		return false
+	}
+	for _, car := range t.Cars {
+		if car.Story == id {
+			return true
+		}
+	}
+	return false
+}
+
+// swapping reports whether the base may have moved without the log knowing all that follows from it.
+func (t *Train) swapping() bool { return t != nil && (t.Intent != nil || t.Swapped) }
+
+// Story returns the story with that id, in any spelling, or nil.
+func (s *State) Story(id events.StoryID) *Story { return s.Stories[id.Key()] }
