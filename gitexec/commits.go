@@ -1,0 +1,246 @@
+package gitexec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// maxWalk is how many commits are walked through the reader before the question goes to git.
+const maxWalk = 256
+
+// A Commit is a parsed commit object.
+type Commit struct {
+	SHA     SHA
+	Tree    SHA
+	Parents []SHA
+	Message string
+
+	author   string // name, address and time, as stored
+	encoding string
+}
+
+// Trailers returns the values of the trailers named key, in any letter case, from the message's
+// last paragraph. The subject is never a trailer.
+func (c Commit) Trailers(key string) []string {
+	message := strings.TrimSpace(strings.ReplaceAll(c.Message, "\r\n", "\n"))
+	start := strings.LastIndex(message, "\n\n")
+	if start < 0 {
+		return nil
+	}
+	var values []string
+	for _, line := range lines(strings.NewReplacer("\n ", " ", "\n\t", " ").Replace(message[start:])) {
+		if name, value, ok := strings.Cut(line, ":"); ok && strings.EqualFold(name, key) {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return values
+}
+
+func (c Commit) firstParent() SHA {
+	if len(c.Parents) == 0 {
+		return ""
+	}
+	return c.Parents[0]
+}
+
+// Resolve returns the commit that rev names, or ErrNotFound.
+func (r *Repo) Resolve(ctx context.Context, rev string) (SHA, error) {
+	found, err := r.lookUp(ctx, "info", rev)
+	if err == nil && found.kind != commitType {
+		found, err = r.lookUp(ctx, "info", string(found.sha)+"^{commit}")
+	}
+	// Git dies on some names that mean nothing, such as the upstream of a branch that has none.
+	if errors.Is(err, ErrNotFound) || strings.Contains(rev, "@{") && refused(err) {
+		return "", notFound(rev)
+	}
+	return found.sha, err
+}
+
+// Commit reads a commit.
+func (r *Repo) Commit(ctx context.Context, sha SHA) (Commit, error) {
+	commit, ok := r.commits.get(sha)
+	if !ok {
+		data, err := r.read(ctx, commitType, sha, maxMetadata)
+		if err != nil {
+			return Commit{}, err
+		}
+		commit = parseCommit(sha, string(data))
+		r.commits.put(sha, commit, len(data))
+	}
+	commit.Parents = slices.Clone(commit.Parents)
+	return commit, nil
+}
+
+func parseCommit(sha SHA, text string) Commit {
+	headers, message, _ := strings.Cut(text, "\n\n")
+	commit := Commit{SHA: sha, Message: message}
+	for _, header := range lines(headers) {
+		switch name, value, _ := strings.Cut(header, " "); name {
+		case "tree":
+			commit.Tree = cmp.Or(commit.Tree, SHA(value))
+		case "parent":
+			// Git takes for parents only the lines that follow the tree.
+			if commit.author == "" {
+				commit.Parents = append(commit.Parents, SHA(value))
+			}
+		case "author":
+			commit.author = cmp.Or(commit.author, value)
+		case "encoding":
+			commit.encoding = value
+		}
+	}
+	return commit
+}
+
+// CommitTree stores a commit. No ref moves.
+func (r *Repo) CommitTree(ctx context.Context, tree SHA, message string, parents ...SHA) (SHA, error) {
+	return r.writeCommit(ctx, Commit{Tree: tree, Message: message, Parents: parents})
+}
+
+func (r *Repo) writeCommit(ctx context.Context, c Commit) (SHA, error) {
+	config, err := r.settings(ctx)
+	if err != nil {
+		return "", err
+	}
+	if _, err := r.tree(ctx, c.Tree); err != nil || c.Tree == "" {
+		return "", cmp.Or(err, errors.New("a commit needs a tree"))
+	}
+	text := fmt.Appendf(nil, "tree %s\n", c.Tree)
+	for _, parent := range c.Parents {
+		if _, err := r.Commit(ctx, parent); err != nil {
+			return "", err
+		}
+		text = fmt.Appendf(text, "parent %s\n", parent)
+	}
+	now := time.Now()
+	committer := fmt.Sprintf("%s %d %s", config.identity(), now.Unix(), now.Format("-0700"))
+	text = fmt.Appendf(text, "author %s\ncommitter %s\n", cmp.Or(c.author, committer), committer)
+	if c.encoding != "" {
+		text = fmt.Appendf(text, "encoding %s\n", c.encoding)
+	}
+	text = fmt.Appendf(text, "\n%s\n", strings.TrimRight(strings.ReplaceAll(c.Message, "\x00", ""), "\n"))
+	sha, err := r.write(ctx, commitType, text)
+	if err == nil {
+		r.commits.put(sha, parseCommit(sha, string(text)), len(text))
+	}
+	return sha, err
+}
+
+// chain follows first parents from head down to, but without, stop ("" is below the root), or until
+// it has limit commits. It returns false if the walk is long or breaks off, as in a shallow clone.
+func (r *Repo) chain(ctx context.Context, stop, head SHA, limit int) ([]Commit, bool) {
+	var commits []Commit
+	for head != stop && (limit <= 0 || len(commits) < limit) {
+		commit, err := r.Commit(ctx, head)
+		if err != nil || len(commits) == maxWalk {
+			return nil, false
+		}
+		commits, head = append(commits, commit), commit.firstParent()
+	}
+	return commits, true
+}
+
+func (r *Repo) mustExist(ctx context.Context, commits ...SHA) error {
+	for _, sha := range commits {
+		if _, err := r.Commit(ctx, sha); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsAncestor reports whether a is b or one of its ancestors.
+func (r *Repo) IsAncestor(ctx context.Context, a, b SHA) (bool, error) {
+	if err := r.mustExist(ctx, a, b); err != nil {
+		return false, err
+	}
+	if _, ok := r.chain(ctx, a, b, 0); ok {
+		return true, nil
+	}
+	if _, ok := r.chain(ctx, b, a, 0); ok {
+		return false, nil
+	}
+	_, err := r.git(ctx, "merge-base", "--is-ancestor", string(a), string(b))
+	if exitCode(err) == 1 {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Commits returns the commits that head has and base lacks, oldest first.
+func (r *Repo) Commits(ctx context.Context, base, head SHA) ([]SHA, error) {
+	commits, err := r.Log(ctx, LogOptions{From: base, To: head})
+	var shas []SHA
+	for _, commit := range slices.Backward(commits) {
+		shas = append(shas, commit.SHA)
+	}
+	return shas, err
+}
+
+// LogOptions choose the commits that Log returns.
+type LogOptions struct {
+	From, To    SHA // From is optional, and is left out with its ancestors
+	FirstParent bool
+	Grep        string // text that the message must contain
+	Limit       int    // 0 is no limit
+}
+
+// Log returns commits, newest first.
+func (r *Repo) Log(ctx context.Context, options LogOptions) ([]Commit, error) {
+	if commits, ok := r.shortLog(ctx, options); ok {
+		return commits, nil
+	}
+	args := []string{"rev-list", "--date-order", string(options.To)}
+	if options.From != "" {
+		args = append(args, "^"+string(options.From))
+	}
+	if err := r.mustExist(ctx, options.To, cmp.Or(options.From, options.To)); err != nil {
+		return nil, err
+	}
+	if options.FirstParent {
+		args = append(args, "--first-parent")
+	}
+	if options.Grep != "" {
+		args = append(args, "--fixed-strings", "--grep="+options.Grep)
+	}
+	if options.Limit > 0 {
+		args = append(args, "--max-count="+strconv.Itoa(options.Limit))
+	}
+	out, err := r.git(ctx, append(args, "--")...)
+	if err != nil {
+		return nil, err
+	}
+	var commits []Commit
+	for _, sha := range lines(out) {
+		commit, err := r.Commit(ctx, SHA(sha))
+		if err != nil {
+			return nil, err
+		}
+		commits = append(commits, commit)
+	}
+	return commits, nil
+}
+
+// shortLog answers without a process when the range is a short straight line.
+func (r *Repo) shortLog(ctx context.Context, options LogOptions) ([]Commit, bool) {
+	enough := 0
+	if options.From == "" && options.Grep == "" {
+		enough = options.Limit
+	}
+	commits, ok := r.chain(ctx, options.From, options.To, enough)
+	if !ok || !options.FirstParent && slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
+		return nil, false
+	}
+	commits = slices.DeleteFunc(commits, func(c Commit) bool { return !strings.Contains(c.Message, options.Grep) })
+	if options.Limit > 0 {
+		commits = commits[:min(len(commits), options.Limit)]
+	}
+	return commits, true
+}

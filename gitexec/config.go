@@ -1,0 +1,108 @@
+package gitexec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+)
+
+type setting struct{ key, value string }
+
+// settings is git config in the order that git reads it: the last value wins.
+type settings []setting
+
+// settings returns the operator's git config, as it was when first asked for.
+func (r *Repo) settings(ctx context.Context) (settings, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.config != nil {
+		return r.config, nil
+	}
+	out, err := r.git(ctx, "config", "--list", "-z")
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records(out) {
+		key, value, ok := strings.Cut(record, "\n")
+		if !ok {
+			value = "true"
+		}
+		r.config = append(r.config, setting{key, value})
+	}
+	return r.config, nil
+}
+
+func (s settings) get(key string) string {
+	for _, entry := range slices.Backward(s) {
+		if entry.key == key {
+			return entry.value
+		}
+	}
+	return ""
+}
+
+func (s settings) only(prefixes ...string) settings {
+	return slices.DeleteFunc(slices.Clone(s), func(entry setting) bool { return !hasAnyPrefix(entry.key, prefixes...) })
+}
+
+// conversion is the config that decides how blobs become files and which files count.
+func (s settings) conversion() settings {
+	return s.only("core.autocrlf", "core.eol", "core.ignorecase", "core.precomposeunicode", "filter.lfs.")
+}
+
+// file renders the settings as a config file.
+func (s settings) file() string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var text strings.Builder
+	for _, entry := range s {
+		first, last := strings.Index(entry.key, "."), strings.LastIndex(entry.key, ".")
+		section := entry.key[:first]
+		if first < last {
+			section += ` "` + escape.Replace(entry.key[first+1:last]) + `"`
+		}
+		fmt.Fprintf(&text, "[%s]\n\t%s = \"%s\"\n", section, entry.key[last+1:], escape.Replace(entry.value))
+	}
+	return text.String()
+}
+
+// configEnv replaces the user's and the system's config with s, which so never touches the disk.
+func configEnv(s settings) []string {
+	env := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
+		fmt.Sprintf("GIT_CONFIG_COUNT=%d", len(s))}
+	for i, entry := range s {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, entry.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, entry.value))
+	}
+	return env
+}
+
+type identity struct{ name, email string }
+
+// identity is who commits: the operator, or Landfall where git has not been told who that is.
+func (s settings) identity() identity { return s.identityOr("Landfall", "landfall@localhost") }
+
+func (s settings) identityOr(name, email string) identity {
+	clean := func(key string) string {
+		return strings.TrimSpace(strings.NewReplacer("<", "", ">", "", "\n", " ").Replace(s.get(key)))
+	}
+	return identity{cmp.Or(clean("user.name"), name), cmp.Or(clean("user.email"), email)}
+}
+
+func (i identity) String() string { return i.name + " <" + i.email + ">" }
+
+func (i identity) settings() settings {
+	return settings{{"user.name", i.name}, {"user.email", i.email}}
+}
+
+// User returns the operator as "name <email>", from git's config or else from the login.
+func (r *Repo) User(ctx context.Context) string {
+	login := cmp.Or(os.Getenv("USER"), "unknown")
+	if current, err := user.Current(); err == nil {
+		login = current.Username
+	}
+	config, _ := r.settings(ctx) // the login stands in for a config that cannot be read
+	return config.identityOr(login, login+"@localhost").String()
+}

@@ -1,0 +1,148 @@
+package gitexec
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+)
+
+// maxRefFile bounds what is read of an agent's HEAD, ref or packed-refs.
+const maxRefFile = 16 << 20
+
+// readAgentFile returns "" unless name is a regular file in the copy's .git, reached by no symlink.
+func (c *Copy) readAgentFile(name string) string {
+	path := c.path(".git/" + name)
+	for dir := filepath.Dir(path); dir != c.Dir; dir = filepath.Dir(dir) {
+		if !isDir(dir) {
+			return ""
+		}
+	}
+	file, err := openRegular(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(file, maxRefFile))
+	return strings.TrimSpace(string(data))
+}
+
+// agentHead reads the copy's HEAD as data. It returns "" if that leads to no object id.
+func (c *Copy) agentHead() SHA {
+	const maxSymbolicRefs = 5
+	value := c.readAgentFile("HEAD")
+	for range maxSymbolicRefs {
+		name, symbolic := strings.CutPrefix(value, "ref: ")
+		if !symbolic || !Ref(name).valid() {
+			break
+		}
+		if value = c.readAgentFile(name); value != "" {
+			continue
+		}
+		for _, line := range lines(c.readAgentFile("packed-refs")) {
+			if sha, ok := strings.CutSuffix(line, " "+name); ok {
+				value = sha
+			}
+		}
+	}
+	if !SHA(value).valid() {
+		return ""
+	}
+	return SHA(value)
+}
+
+// importHead brings the copy's HEAD into the repository. If it cannot be read, start stands in.
+func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, error) {
+	head := c.agentHead()
+	if head != "" && head != start {
+		pack, err := c.repo.namelessFile()
+		if err != nil {
+			return Commit{}, err
+		}
+		defer func() { _ = pack.Close() }()
+		switch err := c.pack(ctx, where, head, start, pack); {
+		case err == nil:
+			return c.unpack(ctx, where, head, pack)
+		case !refused(err):
+			return Commit{}, err
+		}
+	}
+	return c.repo.Commit(ctx, start)
+}
+
+// pack writes the objects that head needs and the repository lacks. Git sees only the agent's plain
+// object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
+// true size of the work.
+func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to io.Writer) error {
+	quarantine := filepath.Join(c.hostDir, "quarantine")
+	defer func() { _ = os.RemoveAll(quarantine) }()
+	if err := errors.Join(os.RemoveAll(quarantine), os.Mkdir(quarantine, 0o700), c.linkObjects(quarantine)); err != nil {
+		return errors.Wrap(err, "collect the agent's objects")
+	}
+	limited := &limitWriter{to: to, room: maxWork}
+	where = where.with("GIT_OBJECT_DIRECTORY="+quarantine, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir())).
+		feed(string(head) + "\n^" + string(start) + "\n")
+	where.stdout = limited
+	_, err := c.repo.run(ctx, where, "pack-objects", "--revs", "--local", "--stdout", "--quiet",
+		"--window=0", "--threads=1", "--no-reuse-object", "--compression=0", "--no-use-bitmap-index")
+	if limited.err != nil {
+		return limited.err
+	}
+	return err
+}
+
+func (c *Copy) linkObjects(quarantine string) error {
+	const objects = ".git/objects"
+	if !isDir(c.path(objects)) {
+		return nil
+	}
+	return c.walk(objects+"/", func(name string, s stamp) (bool, error) {
+		name = strings.TrimPrefix(name, objects+"/")
+		folder, file, nested := strings.Cut(name, "/")
+		switch ext := filepath.Ext(file); {
+		case !nested && s.Mode.IsDir() && (folder == "pack" || len(folder) == 2):
+			return true, os.Mkdir(filepath.Join(quarantine, folder), 0o700)
+		case s.Mode.IsRegular() && nested && (SHA(folder+file).valid() || ext == ".pack" || ext == ".idx"):
+			return false, os.Link(c.path(objects+"/"+name), filepath.Join(quarantine, name))
+		}
+		return false, nil
+	})
+}
+
+// unpack stores a pack's objects under the ids that their contents give them, if they are well
+// formed and nothing that they point to is missing.
+func (c *Copy) unpack(ctx context.Context, where call, head SHA, pack *os.File) (Commit, error) {
+	if _, err := pack.Seek(0, io.SeekStart); err != nil {
+		return Commit{}, errors.WithStack(err)
+	}
+	where.stdin = pack
+	_, err := c.repo.run(ctx, where, "unpack-objects", "-q", "--strict")
+	var commit Commit
+	if err == nil {
+		commit, err = c.repo.Commit(ctx, head)
+	}
+	if refused(err) || errors.IsAny(err, ErrNotFound, ErrTooLarge) {
+		return Commit{}, badWork(errors.Newf("the commits are not sound: %v", err))
+	}
+	return commit, err
+}
+
+// A limitWriter fails once the work is too large. It keeps its error, which git's own would hide.
+type limitWriter struct {
+	to   io.Writer
+	room int64
+	err  error
+}
+
+func (w *limitWriter) Write(p []byte) (n int, _ error) {
+	if w.room -= int64(len(p)); w.room < 0 {
+		w.err = tooMuchWork()
+		return 0, fs.ErrClosed
+	}
+	n, w.err = w.to.Write(p)
+	return n, w.err
+}

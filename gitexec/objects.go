@@ -1,0 +1,167 @@
+package gitexec
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // git's object ids
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A SHA is the full id of a git object.
+type SHA string
+
+// valid also makes a SHA safe to use as an argument.
+func (s SHA) valid() bool {
+	return (len(s) == 2*sha1.Size || len(s) == 2*sha256.Size) && strings.Trim(string(s), "0123456789abcdef") == ""
+}
+
+func (s SHA) appendRaw(to []byte) []byte {
+	to, _ = hex.AppendDecode(to, []byte(s))
+	return to
+}
+
+type objectType string
+
+const (
+	blobType   objectType = "blob"
+	treeType   objectType = "tree"
+	commitType objectType = "commit"
+)
+
+const (
+	// maxMetadata bounds one commit or tree object.
+	maxMetadata = 64 << 20
+	// maxCached bounds each cache, roughly in bytes.
+	maxCached = 32 << 20
+)
+
+// objectFormat is the repository's hash function: sha1 or sha256.
+type objectFormat string
+
+func (f objectFormat) hash() hash.Hash {
+	if f == "sha256" {
+		return sha256.New()
+	}
+	return sha1.New() //nolint:gosec // git's object ids
+}
+
+// id computes an object's id without storing it.
+func (f objectFormat) id(kind objectType, size int64, content io.Reader) (SHA, error) {
+	sum := f.hash()
+	_, _ = fmt.Fprintf(sum, "%s %d\x00", kind, size)
+	_, err := io.Copy(sum, content)
+	return SHA(hex.EncodeToString(sum.Sum(nil))), errors.WithStack(err)
+}
+
+type object struct {
+	sha  SHA
+	kind objectType
+	size int64
+	data []byte
+}
+
+func notFound(name string) error {
+	return errors.Mark(errors.Newf("%q is not in the repository", name), ErrNotFound)
+}
+
+// lookUp asks the reader for an object's "info" or "contents".
+func (r *Repo) lookUp(ctx context.Context, verb, name string) (object, error) {
+	if name == "" || strings.ContainsAny(name, "\r\n\x00") {
+		return object{}, notFound(name)
+	}
+	var found object
+	err := r.reader.do(ctx, func() error {
+		header, err := r.reader.ask(verb + " " + name + "\n")
+		if err != nil || strings.HasSuffix(header, " missing") || strings.HasSuffix(header, " ambiguous") {
+			return err
+		}
+		fields := strings.Fields(header)
+		if len(fields) != 3 {
+			return errors.Newf("unexpected answer %q", header)
+		}
+		found = object{sha: SHA(fields[0]), kind: objectType(fields[1])}
+		if found.size, err = strconv.ParseInt(fields[2], 10, 64); err != nil || verb == "info" {
+			return errors.WithStack(err)
+		}
+		found.data = make([]byte, found.size+1)
+		_, err = io.ReadFull(r.reader.out, found.data)
+		found.data = found.data[:found.size]
+		return errors.WithStack(err)
+	})
+	if err == nil && found.sha == "" {
+		err = notFound(name)
+	}
+	return found, err
+}
+
+func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) ([]byte, error) {
+	if !sha.valid() {
+		return nil, notFound(string(sha))
+	}
+	found, err := r.lookUp(ctx, "info", string(sha))
+	switch {
+	case err != nil:
+		return nil, err
+	case found.kind != kind:
+		return nil, errors.Mark(errors.Newf("%s is a %s, not a %s", sha, found.kind, kind), ErrNotFound)
+	case found.size > limit:
+		return nil, errors.Mark(errors.Newf("%s %s has %d bytes, over the limit of %d", kind, sha, found.size, limit), ErrTooLarge)
+	}
+	found, err = r.lookUp(ctx, "contents", string(sha))
+	return found.data, err
+}
+
+// ReadBlob returns a blob, or ErrTooLarge if it has more than limit bytes.
+func (r *Repo) ReadBlob(ctx context.Context, sha SHA, limit int64) ([]byte, error) {
+	return r.read(ctx, blobType, sha, limit)
+}
+
+func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (SHA, error) {
+	writer := r.writers[kind]
+	var answer string
+	err := writer.do(ctx, func() (err error) {
+		if err = writer.fill(data); err == nil {
+			answer, err = writer.ask(spoolPath + "\n")
+		}
+		return err
+	})
+	return SHA(answer), err
+}
+
+// WriteBlob stores data as it is.
+func (r *Repo) WriteBlob(ctx context.Context, data []byte) (SHA, error) {
+	return r.write(ctx, blobType, data)
+}
+
+// A cache holds facts about immutable objects. When it is full it starts again.
+type cache[K comparable, V any] struct {
+	mu     sync.Mutex
+	values map[K]V
+	weight int
+}
+
+func (c *cache[K, V]) get(key K) (V, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	value, ok := c.values[key]
+	return value, ok
+}
+
+func (c *cache[K, V]) put(key K, value V, size int) {
+	const overhead = 256
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.values == nil || c.weight > maxCached {
+		c.values, c.weight = map[K]V{}, 0
+	}
+	c.values[key] = value
+	c.weight += size + overhead
+}

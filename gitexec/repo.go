@@ -1,0 +1,251 @@
+// Package gitexec is the only code that runs git: reads, writes, merges, the working copies of
+// agents and gates, and moving the base branch under an operator's checkout.
+//
+// Starting a process costs more than most git operations, so objects and refs go through a few
+// long-lived processes. Git never prompts, signs, runs a hook or collects garbage on our behalf.
+// Everything is safe for concurrent use.
+package gitexec
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A Ref is a full ref name, such as refs/heads/main.
+type Ref string
+
+const branchPrefix = "refs/heads/"
+
+// Branch returns the ref of a local branch.
+func Branch(name string) Ref { return Ref(branchPrefix + name) }
+
+// Errors that callers tell apart, with errors.Is.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrTooLarge = errors.New("too large")
+	// ErrBadWork means that an agent's work is at fault, not the machinery.
+	ErrBadWork = errors.New("the work cannot be accepted")
+	// ErrLostSwap means that the branch was no longer at the expected commit.
+	ErrLostSwap = errors.New("the branch has moved")
+	// ErrRebasing means that a checkout is rebasing the branch; an abort would drop the landing.
+	ErrRebasing = errors.New("the branch is being rebased")
+)
+
+// The oldest git that will do.
+const minMajor, minMinor = 2, 39
+
+// A Repo is an open repository.
+type Repo struct {
+	Root      string // the top of the checkout that it was opened from
+	CommonDir string // the git folder that all its worktrees share
+
+	gitDir    string
+	program   string
+	format    objectFormat
+	env       []string
+	processes *atomic.Int64
+
+	reader  *server
+	updater *server
+	writers map[objectType]*server
+
+	commits  cache[SHA, Commit]
+	trees    cache[SHA, []treeEntry]
+	stripped cache[strippedKey, SHA]
+
+	mu         sync.Mutex
+	config     settings
+	submodules map[string]*Repo
+}
+
+// Open opens the repository whose checkout contains dir.
+func Open(ctx context.Context, dir string) (*Repo, error) {
+	r, err := newRepo(dir)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.discover(ctx)
+}
+
+// Init makes a repository in dir, on an unborn branch.
+func Init(ctx context.Context, dir, branch string) (*Repo, error) {
+	r, err := newRepo(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(r.Root, 0o777); err != nil {
+		return nil, errors.WithStack(err)
+	}
+	create := call{dir: r.Root, env: []string{"GIT_DEFAULT_REF_FORMAT=files"}}
+	if _, err := r.run(ctx, create, "init", "--quiet", "--template=", "--initial-branch="+branch); err != nil {
+		return nil, err
+	}
+	return r, r.discover(ctx)
+}
+
+func newRepo(dir string) (*Repo, error) {
+	program, err := exec.LookPath("git")
+	if err != nil {
+		return nil, errors.WithHintf(errors.New("git is not on PATH"), "install git %d.%d or newer", minMajor, minMinor)
+	}
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	return &Repo{Root: root, program: program, env: hostEnv(), processes: new(atomic.Int64)}, nil
+}
+
+func (r *Repo) discover(ctx context.Context) error {
+	if _, err := os.Stat(r.Root); err != nil {
+		return errors.Wrap(err, "open the repository")
+	}
+	// The trace begins with git's version, which saves a process.
+	var trace strings.Builder
+	out, err := r.run(ctx, call{dir: r.Root, env: []string{"GIT_TRACE2=2", "GIT_TRACE2_BRIEF=1"}, stderr: &trace},
+		"rev-parse", "--is-bare-repository", "--show-object-format", "--path-format=absolute",
+		"--git-common-dir", "--git-dir", "--show-toplevel")
+	if err != nil && exitCode(err) < 0 {
+		return err
+	}
+	if err := checkVersion(trace.String()); err != nil {
+		return err
+	}
+	fields := lines(out)
+	switch {
+	case len(fields) > 0 && fields[0] == "true":
+		return errors.WithHint(errors.Newf("%s is a bare repository", r.Root), "clone it, and run landfall in the clone")
+	case strings.Contains(trace.String(), "not a git repository"):
+		return errors.WithHint(errors.Newf("%s is not in a git repository", r.Root),
+			"change to your project's folder, or run `git init`")
+	case err != nil || len(fields) != 5:
+		_, said, _ := strings.Cut(trace.String(), "fatal: ")
+		said, _, _ = strings.Cut(said, "\n")
+		return errors.WithHint(errors.Newf("git cannot open a checkout at %s: %s", r.Root, said),
+			"run `git status` there, and follow what it says")
+	}
+	r.format, r.CommonDir, r.gitDir, r.Root = objectFormat(fields[1]), fields[2], fields[3], fields[4]
+	if exists(filepath.Join(r.CommonDir, "reftable")) {
+		return errors.WithHint(errors.Newf("%s keeps its refs in the reftable format, which is not supported", r.Root),
+			"run `git refs migrate --ref-format=files`")
+	}
+	r.reader = &server{repo: r, args: []string{"cat-file", "--batch-command"}}
+	r.updater = &server{repo: r, args: []string{"update-ref", "-z", "--stdin"}}
+	r.writers = map[objectType]*server{}
+	for _, kind := range []objectType{blobType, treeType, commitType} {
+		r.writers[kind] = &server{repo: r, spooled: true,
+			args: []string{"hash-object", "-w", "-t", string(kind), "--no-filters", "--stdin-paths"}}
+	}
+	return nil
+}
+
+func checkVersion(trace string) error {
+	_, version, _ := strings.Cut(trace, "version ")
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // a git that cannot trace is too old
+	if major > minMajor || major == minMajor && minor >= minMinor {
+		return nil
+	}
+	found := "this git"
+	if major > 0 {
+		found = fmt.Sprintf("git %d.%d", major, minor)
+	}
+	return errors.WithHintf(errors.Newf("%s is too old", found), "install git %d.%d or newer", minMajor, minMinor)
+}
+
+// Close ends the long-lived git processes.
+func (r *Repo) Close() {
+	r.reader.close()
+	r.updater.close()
+	for _, writer := range r.writers {
+		writer.close()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, sub := range r.submodules {
+		sub.Close()
+	}
+}
+
+// Processes returns how many git processes have been started.
+func (r *Repo) Processes() int64 { return r.processes.Load() }
+
+// CurrentBranch returns the branch of the checkout at Root, or ErrNotFound if HEAD is detached.
+// A checkout that a landing left on a side branch counts as being on the branch that it left.
+func (r *Repo) CurrentBranch(context.Context) (string, error) {
+	head := worktree{gitDir: r.gitDir}.head()
+	if base, ok := baseOfSide(head); ok {
+		return base, nil
+	}
+	if name, ok := strings.CutPrefix(string(head), branchPrefix); ok {
+		return name, nil
+	}
+	return "", errors.WithHint(errors.Mark(errors.Newf("%s is not on a branch", r.Root), ErrNotFound),
+		"run `git switch BRANCH`")
+}
+
+// CommitAll commits everything in the checkout at Root.
+func (r *Repo) CommitAll(ctx context.Context, message string) (SHA, error) {
+	config, err := r.settings(ctx)
+	if err != nil {
+		return "", err
+	}
+	if _, err := r.git(ctx, "add", "--all"); err != nil {
+		return "", err
+	}
+	commit := r.own().feed(message).with(configEnv(config.identity().settings())...)
+	if _, err := r.run(ctx, commit, "commit", "--quiet", "--allow-empty", "--file=-"); err != nil {
+		return "", err
+	}
+	return r.Resolve(ctx, "HEAD")
+}
+
+// Uncommitted lists the staged, edited and untracked files under dir, which is absolute or relative
+// to Root. The paths are relative to the top of the checkout.
+func (r *Repo) Uncommitted(ctx context.Context, dir string) ([]string, error) {
+	where := r.own()
+	if filepath.IsAbs(dir) {
+		if !exists(dir) {
+			return nil, nil
+		}
+		where, dir = call{dir: dir}, "."
+	}
+	out, err := r.run(ctx, where.with("GIT_LITERAL_PATHSPECS=1"), "status", "--porcelain", "-z", "--no-renames",
+		"--untracked-files=all", "--ignore-submodules=dirty", "--", filepath.Clean(dir))
+	var paths []string
+	for _, record := range records(out) {
+		paths = append(paths, record[len("XY "):])
+	}
+	return paths, err
+}
+
+// Readable returns the folders of the repository that a process confined to a copy must be able to
+// read. Submodules are plain files in a copy, and need none.
+func (r *Repo) Readable() []string {
+	folders := []string{r.objectDir()}
+	seen := map[string]bool{r.objectDir(): true}
+	for i := 0; i < len(folders); i++ {
+		for _, line := range lines(readOptional(filepath.Join(folders[i], "info", "alternates"))) {
+			if dir := absolute(folders[i], line); !seen[dir] && exists(dir) {
+				seen[dir] = true
+				folders = append(folders, dir)
+			}
+		}
+	}
+	if lfs := filepath.Join(r.CommonDir, "lfs", "objects"); exists(lfs) {
+		folders = append(folders, lfs)
+	}
+	return folders
+}
+
+func (r *Repo) objectDir() string { return filepath.Join(r.CommonDir, "objects") }
+
+// state returns a path in the folder that holds this package's locks and scratch space.
+func (r *Repo) state(name string) string { return filepath.Join(r.CommonDir, "landfall-git", name) }

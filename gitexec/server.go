@@ -1,0 +1,147 @@
+package gitexec
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// maxRequests is how many requests a server answers before it is replaced: git never frees the
+// objects that it has parsed.
+const maxRequests = 100_000
+
+// A server is a long-lived git process that answers one request at a time. It starts on first use
+// and ends by itself when we die, since its input closes.
+type server struct {
+	repo    *Repo
+	args    []string
+	spooled bool // whether it reads its data from the spool
+
+	mu       sync.Mutex
+	cmd      *exec.Cmd
+	kill     context.CancelFunc
+	in       io.WriteCloser
+	out      *bufio.Reader
+	said     *prefixWriter
+	spool    *os.File // nameless, so that a crash leaves nothing behind
+	packs    time.Time
+	requests int
+}
+
+// spoolPath is the spool as the server sees it.
+const spoolPath = "/dev/fd/3"
+
+// do runs one exchange. An error from talk means that the process is out of step, and ends it.
+// A process that had answered before may have been killed since, so it gets a second try.
+func (s *server) do(ctx context.Context, talk func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		if err := ctx.Err(); err != nil {
+			return errors.WithStack(err)
+		}
+		if err := s.ready(); err != nil {
+			return err
+		}
+		s.requests++
+		forget := context.AfterFunc(ctx, s.kill)
+		err := talk()
+		if forget() && err == nil {
+			return nil
+		}
+		s.kill()
+		exit := s.stop()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() == nil && (s.requests == 1 || exitCode(exit) > 0):
+			return failure(s.args[0], s.said, errors.CombineErrors(exit, err))
+		}
+	}
+}
+
+// ready replaces the process after a repack, when it would still believe in objects that were pruned.
+func (s *server) ready() error {
+	var packs time.Time
+	if info, err := os.Stat(filepath.Join(s.repo.objectDir(), "pack")); err == nil {
+		packs = info.ModTime()
+	}
+	if s.cmd != nil && packs.Equal(s.packs) && s.requests < maxRequests {
+		return nil
+	}
+	_ = s.stop()
+	s.packs, s.requests = packs, 0
+	return errors.Wrapf(s.start(), "start git %s", s.args[0])
+}
+
+func (s *server) start() (err error) {
+	if s.spooled && s.spool == nil {
+		if s.spool, err = s.repo.namelessFile(); err != nil {
+			return err
+		}
+	}
+	where := s.repo.own()
+	where.held = s.spool
+	var life context.Context
+	life, s.kill = context.WithCancel(context.Background())
+	cmd := s.repo.command(life, where, s.args)
+	s.said = &prefixWriter{limit: maxComplaint}
+	cmd.Stderr = s.said
+	if s.in, err = cmd.StdinPipe(); err != nil {
+		return err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	s.cmd, s.out = cmd, bufio.NewReaderSize(out, 64<<10)
+	return nil
+}
+
+func (s *server) stop() error {
+	if s.cmd == nil {
+		return nil
+	}
+	_ = s.in.Close()
+	err := s.cmd.Wait()
+	s.kill()
+	s.cmd = nil
+	return err
+}
+
+func (s *server) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.stop()
+	if s.spool != nil {
+		_ = s.spool.Close()
+		s.spool = nil
+	}
+}
+
+// ask sends a request and returns the next line of output.
+func (s *server) ask(request string) (string, error) {
+	if _, err := io.WriteString(s.in, request); err != nil {
+		return "", errors.WithStack(err)
+	}
+	line, err := s.out.ReadString('\n')
+	return strings.TrimSuffix(line, "\n"), errors.WithStack(err)
+}
+
+// fill makes data the whole content of the spool.
+func (s *server) fill(data []byte) error {
+	_, writeErr := s.spool.WriteAt(data, 0)
+	_, seekErr := s.spool.Seek(0, io.SeekStart) // on macOS the server shares our offset
+	return errors.Join(writeErr, seekErr, s.spool.Truncate(int64(len(data))))
+}

@@ -1,0 +1,172 @@
+package gitexec
+
+import (
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+const (
+	// headPatience is how long we wait for HEAD.lock, which git holds only for an instant.
+	headPatience = 2 * time.Second
+	// indexPatience outlasts an editor's `git status`, but not a commit message being written.
+	indexPatience = 50 * time.Millisecond
+)
+
+// A landing is the sole right, among all processes, to move a branch and the checkouts on it.
+//
+// A checkout that is on the branch never has an index that is behind it. So HEAD is turned to a side
+// branch before the branch moves, and is turned back only after the index and files have caught up.
+// A crash at any point leaves a checkout that is consistent, or one that repair makes so.
+type landing struct {
+	*Repo
+	branch string
+	lock   *os.File
+}
+
+// land calls do after finishing what a killed process left. Once begun, it is not cancelled.
+func (r *Repo) land(ctx context.Context, branch string, do func(context.Context, landing) error) error {
+	if !Branch(branch).valid() {
+		return errors.Newf("%q cannot be the name of a branch", branch)
+	}
+	lock, err := hold(ctx, r.state("landing"))
+	if err != nil {
+		return err
+	}
+	defer release(lock)
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	for _, w := range r.worktrees() {
+		w.gitLock("HEAD").drop()
+		w.gitLock("index").drop()
+	}
+	return do(context.WithoutCancel(ctx), landing{r, branch, lock})
+}
+
+// Swap moves a branch from one commit to another, or returns ErrLostSwap or ErrRebasing. A checkout
+// of the branch follows if that overwrites nothing of the operator's. Otherwise it stays on a side
+// branch, which Checkouts reports, until a later Swap or Sync brings it back.
+func (r *Repo) Swap(ctx context.Context, branch string, from, to SHA) error {
+	if err := r.mustExist(ctx, from, to); err != nil {
+		return err
+	}
+	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
+		err := l.move(ctx, from, to)
+		_ = l.bringAllBack(ctx) // the branch is what was asked for; Sync names a checkout's trouble
+		return err
+	})
+}
+
+// Recover clears the locks of a killed process and finishes with the checkouts that it was moving.
+func (r *Repo) Recover(ctx context.Context, branch string) error {
+	r.sweepScratch()
+	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
+		if err := r.withIntent(ctx, nil, func() error { return nil }); err != nil {
+			return err
+		}
+		return l.bringAllBack(ctx)
+	})
+}
+
+func (l landing) tip(ctx context.Context) (SHA, error) {
+	return l.Resolve(ctx, string(Branch(l.branch)))
+}
+
+// mayMove says why the branch cannot be moved from a commit.
+func (l landing) mayMove(ctx context.Context, from SHA) error {
+	if state, _ := l.Checkouts(ctx, l.branch); state.Rebasing != "" {
+		return errors.WithHint(errors.Mark(errors.Newf("%s is being rebased in %s", l.branch, state.Rebasing), ErrRebasing),
+			"finish with `git rebase --continue` or `git rebase --abort`")
+	}
+	tip, err := l.tip(ctx)
+	if err == nil && tip != from {
+		return errors.Mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrLostSwap)
+	}
+	return err
+}
+
+func (l landing) move(ctx context.Context, from, to SHA) error {
+	if err := l.mayMove(ctx, from); err != nil || from == to {
+		return err
+	}
+	for _, w := range l.worktrees() {
+		if w.head() == Branch(l.branch) {
+			if err := l.stepAside(ctx, w, from); err != nil {
+				return err
+			}
+		}
+	}
+	update := refUpdate{Branch(l.branch), from, to}
+	err := l.withIntent(ctx, []refUpdate{update}, func() error {
+		// A rebase that began while we stepped aside has read the old tip.
+		if err := l.mayMove(ctx, from); err != nil {
+			return err
+		}
+		where := l.own()
+		where.held = l.lock
+		_, err := l.run(ctx, where, "update-ref", "-m", "landfall: land", string(update.ref), string(to), string(from))
+		return err
+	})
+	if err == nil || errors.IsAny(err, ErrLostSwap, ErrRebasing) {
+		return err
+	}
+	if tip, _ := l.tip(ctx); tip == to {
+		return nil // git was killed just after it had finished
+	}
+	return errors.CombineErrors(l.mayMove(ctx, from), err)
+}
+
+// stepAside turns HEAD to a side branch at the same commit. A commit that is under way either got in
+// first, and the swap is lost, or goes to the side branch.
+func (l landing) stepAside(ctx context.Context, w worktree, at SHA) error {
+	side, err := l.freeSide(ctx, at)
+	if err != nil {
+		return err
+	}
+	if err := l.updateRefs(ctx, refUpdate{ref: side, to: at}); err != nil {
+		return err
+	}
+	head := w.gitLock("HEAD")
+	defer head.drop()
+	if err = head.take("ref: "+string(side)+"\n", headPatience); err == nil {
+		err = l.mayMove(ctx, at)
+	}
+	if err == nil && w.head() == Branch(l.branch) {
+		return head.commit()
+	}
+	return errors.CombineErrors(err, l.updateRefs(ctx, refUpdate{ref: side, from: at}))
+}
+
+// freeSide names a side branch that nobody is on and that holds no commit of its own.
+func (l landing) freeSide(ctx context.Context, tip SHA) (Ref, error) {
+	for number := 1; ; number++ {
+		side := sideBranch(number, l.branch)
+		if slices.ContainsFunc(l.worktrees(), func(w worktree) bool { return w.head() == side || w.rebasing(side.short()) }) {
+			continue
+		}
+		at, err := l.Resolve(ctx, string(side))
+		if errors.Is(err, ErrNotFound) {
+			return side, nil
+		}
+		if err != nil {
+			return "", err
+		}
+		if spent, err := l.IsAncestor(ctx, at, tip); spent || err != nil {
+			return side, err
+		}
+	}
+}
+
+func (l landing) bringAllBack(ctx context.Context) error {
+	var failed error
+	for _, w := range l.worktrees() {
+		if err := l.visit(ctx, w, (*visit).fastForward); !errors.IsAny(err, errLocked, errStays) {
+			failed = errors.CombineErrors(failed, errors.Wrapf(err, "bring %s forward", w.root))
+		}
+	}
+	return failed
+}

@@ -1,0 +1,275 @@
+package gitexec
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A Mode is the kind of a tree entry, in octal as git writes it.
+type Mode string
+
+// The modes that git knows.
+const (
+	ModeFile       Mode = "100644"
+	ModeExecutable Mode = "100755"
+	ModeSymlink    Mode = "120000"
+	ModeSubmodule  Mode = "160000"
+	modeTree       Mode = "40000"
+)
+
+func (m Mode) bits() uint32 {
+	bits, _ := strconv.ParseUint(string(m), 8, 32)
+	return uint32(bits)
+}
+
+// canonicalMode reads the odd modes of old repositories as git does.
+func canonicalMode(text string) Mode {
+	bits := Mode(text).bits()
+	switch kind := bits >> 12; {
+	case kind == 0o04:
+		return modeTree
+	case kind == 0o12:
+		return ModeSymlink
+	case kind != 0o10:
+		return ModeSubmodule
+	case bits&0o100 != 0:
+		return ModeExecutable
+	}
+	return ModeFile
+}
+
+// An Entry is what a tree holds at a path. The zero Entry is nothing.
+type Entry struct {
+	Mode Mode
+	SHA  SHA
+}
+
+// subtree returns the entry's tree, or the empty tree "" if it is no folder.
+func (e Entry) subtree() SHA {
+	if e.Mode == modeTree {
+		return e.SHA
+	}
+	return ""
+}
+
+type treeEntry struct {
+	name string
+	Entry
+}
+
+// compareEntries is git's order, in which a folder's name ends with a slash.
+func compareEntries(a, b treeEntry) int {
+	shared := min(len(a.name), len(b.name))
+	next := func(e treeEntry) byte {
+		switch {
+		case len(e.name) > shared:
+			return e.name[shared]
+		case e.Mode == modeTree:
+			return '/'
+		}
+		return 0
+	}
+	return cmp.Or(strings.Compare(a.name[:shared], b.name[:shared]), cmp.Compare(next(a), next(b)))
+}
+
+// validName refuses the names that could reach outside a working tree or into its git folder.
+func validName(name string) bool {
+	plain := strings.TrimRight(name, ". ")
+	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00") &&
+		!strings.EqualFold(plain, ".git") && !strings.EqualFold(plain, "git~1")
+}
+
+// tree returns a tree's entries, which the caller must not change. "" is the empty tree.
+func (r *Repo) tree(ctx context.Context, sha SHA) ([]treeEntry, error) {
+	if entries, ok := r.trees.get(sha); ok || sha == "" {
+		return entries, nil
+	}
+	data, err := r.read(ctx, treeType, sha, maxMetadata)
+	if err != nil {
+		return nil, err
+	}
+	var entries []treeEntry
+	for text := string(data); text != ""; {
+		header, rest, _ := strings.Cut(text, "\x00")
+		mode, name, _ := strings.Cut(header, " ")
+		size := len(sha) / 2
+		if len(rest) < size {
+			return nil, errors.Newf("tree %s is damaged", sha)
+		}
+		entries = append(entries, treeEntry{name, Entry{canonicalMode(mode), SHA(hex.EncodeToString([]byte(rest[:size])))}})
+		text = rest[size:]
+	}
+	r.trees.put(sha, entries, 4*len(data))
+	return entries, nil
+}
+
+func encodeTree(entries []treeEntry) []byte {
+	data := make([]byte, 0, 64*len(entries))
+	for _, entry := range entries {
+		data = append(append(data, entry.Mode...), ' ')
+		data = append(append(data, entry.name...), 0)
+		data = entry.SHA.appendRaw(data)
+	}
+	return data
+}
+
+func (r *Repo) treeID(entries []treeEntry) (SHA, error) {
+	data := encodeTree(entries)
+	return r.format.id(treeType, int64(len(data)), bytes.NewReader(data))
+}
+
+// treeOf returns the tree of a commit, or a tree itself.
+func (r *Repo) treeOf(ctx context.Context, treeish SHA) (SHA, error) {
+	if _, ok := r.trees.get(treeish); ok || treeish == "" {
+		return treeish, nil
+	}
+	commit, err := r.Commit(ctx, treeish)
+	if errors.Is(err, ErrNotFound) {
+		_, err = r.tree(ctx, treeish)
+		return treeish, err
+	}
+	return commit.Tree, err
+}
+
+// search returns the position of a file or folder among sorted entries.
+func search(entries []treeEntry, name string) (int, bool) {
+	if i, ok := slices.BinarySearchFunc(entries, treeEntry{name: name}, compareEntries); ok {
+		return i, true
+	}
+	return slices.BinarySearchFunc(entries, treeEntry{name, Entry{Mode: modeTree}}, compareEntries)
+}
+
+// entryAt returns the zero Entry if nothing is at path. The path "" is the tree itself.
+func (r *Repo) entryAt(ctx context.Context, treeish SHA, path string) (Entry, error) {
+	root, err := r.treeOf(ctx, treeish)
+	entry := Entry{modeTree, root}
+	if err != nil || path == "" {
+		return entry, err
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		entries, err := r.tree(ctx, entry.subtree())
+		i, ok := search(entries, name)
+		if !ok {
+			return Entry{}, err
+		}
+		entry = entries[i].Entry
+	}
+	return entry, nil
+}
+
+// ReadFile returns a file of a commit or tree, or ErrNotFound, or ErrTooLarge.
+func (r *Repo) ReadFile(ctx context.Context, treeish SHA, path string, limit int64) ([]byte, error) {
+	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
+	if err != nil {
+		return nil, err
+	}
+	if entry.Mode == "" || entry.Mode == modeTree || entry.Mode == ModeSubmodule {
+		return nil, errors.Mark(errors.Newf("%.12s has no file %q", treeish, path), ErrNotFound)
+	}
+	data, err := r.ReadBlob(ctx, entry.SHA, limit)
+	return data, errors.Wrapf(err, "read %s", path)
+}
+
+// EditTree returns the tree of treeish ("" is empty) with entries set or, for the zero Entry,
+// deleted. An entry replaces any file or folder that is in its way.
+func (r *Repo) EditTree(ctx context.Context, treeish SHA, edits map[string]Entry) (SHA, error) {
+	root, err := r.treeOf(ctx, treeish)
+	if err != nil {
+		return "", err
+	}
+	for path, entry := range edits {
+		if err := r.checkEdit(ctx, path, entry); err != nil {
+			return "", err
+		}
+	}
+	if root, err = r.edit(ctx, root, edits); err != nil || root != "" {
+		return root, err
+	}
+	return r.write(ctx, treeType, nil)
+}
+
+func (r *Repo) checkEdit(ctx context.Context, path string, entry Entry) error {
+	for name := range strings.SplitSeq(path, "/") {
+		if !validName(name) {
+			return errors.Newf("%q cannot be a path in a git tree", path)
+		}
+	}
+	if entry == (Entry{}) || entry.Mode == ModeSubmodule && entry.SHA.valid() {
+		return nil
+	}
+	found, err := r.lookUp(ctx, "info", string(entry.SHA))
+	if err == nil && (found.sha != entry.SHA || found.kind != blobType ||
+		!slices.Contains([]Mode{ModeFile, ModeExecutable, ModeSymlink}, entry.Mode)) {
+		err = errors.Newf("%s %s with mode %q is not a file", found.kind, entry.SHA, entry.Mode)
+	}
+	return errors.Wrapf(err, "set %s", path)
+}
+
+// edit returns "" for a tree that ends up empty.
+func (r *Repo) edit(ctx context.Context, tree SHA, edits map[string]Entry) (SHA, error) {
+	entries, err := r.tree(ctx, tree)
+	if err != nil {
+		return "", err
+	}
+	here, below := map[string]Entry{}, map[string]map[string]Entry{}
+	for path, entry := range edits {
+		switch name, rest, nested := strings.Cut(path, "/"); {
+		case !nested:
+			here[name] = entry
+		case below[name] == nil:
+			below[name] = map[string]Entry{rest: entry}
+		default:
+			below[name][rest] = entry
+		}
+	}
+	for name, nested := range below {
+		var old Entry
+		if i, ok := search(entries, name); ok {
+			old = entries[i].Entry
+		}
+		switch sub, err := r.edit(ctx, old.subtree(), nested); {
+		case err != nil:
+			return "", err
+		case here[name] != Entry{}:
+		case sub != "":
+			here[name] = Entry{modeTree, sub}
+		case old.Mode == modeTree:
+			here[name] = Entry{}
+		}
+	}
+	return r.writeTree(ctx, replaceEntries(entries, here))
+}
+
+func replaceEntries(entries []treeEntry, changes map[string]Entry) []treeEntry {
+	edited := slices.DeleteFunc(slices.Clone(entries), func(entry treeEntry) bool {
+		_, changed := changes[entry.name]
+		return changed
+	})
+	for _, name := range slices.Sorted(maps.Keys(changes)) {
+		if entry := (treeEntry{name, changes[name]}); entry.Entry != (Entry{}) {
+			i, _ := slices.BinarySearchFunc(edited, entry, compareEntries)
+			edited = slices.Insert(edited, i, entry)
+		}
+	}
+	return edited
+}
+
+func (r *Repo) writeTree(ctx context.Context, entries []treeEntry) (SHA, error) {
+	if len(entries) == 0 {
+		return "", nil
+	}
+	data := encodeTree(entries)
+	sha, err := r.write(ctx, treeType, data)
+	if err == nil {
+		r.trees.put(sha, entries, 4*len(data))
+	}
+	return sha, err
+}
