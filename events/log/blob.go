@@ -1,0 +1,167 @@
+package log
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"landfall/events"
+	"landfall/events/log/link"
+)
+
+const (
+	// MaxBlob is the size of the largest blob.
+	MaxBlob = 256 << 20
+	// blobChunk is as large as fits well in a message, since each chunk costs a sync.
+	blobChunk = 768 << 10
+	// chunkTime is what each chunk adds to the time that a transfer may take.
+	chunkTime = time.Second
+)
+
+// ErrNoBlob says that a blob is missing, or no longer matches its digest.
+var ErrNoBlob = errors.New("the store has no intact copy")
+
+// A blobStore is an ordinary JetStream object store whose objects are named by digest.
+//
+// It is written through the client library, but read from its stream: the
+// library's reader costs a consumer, and waits for ever for a chunk that is lost.
+type blobStore struct {
+	link    *link.Link
+	objects jetstream.ObjectStore
+	stream  jetstream.Stream
+	// chunks and metas are the prefixes of the stream's two kinds of subject.
+	chunks, metas string
+}
+
+func openBlobs(ctx context.Context, l *link.Link, opts Options) (s blobStore, err error) {
+	bucket := "landfall-blobs-" + opts.Project
+	s = blobStore{link: l, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
+	// CreateObjectStore would allow direct gets, by which a replica that lags denies a new blob.
+	s.stream, err = l.Ensure(ctx, jetstream.StreamConfig{
+		Name:        "OBJ_" + bucket,
+		Description: "Landfall's transcripts, briefs and gate output",
+		Subjects:    []string{s.chunks + ">", s.metas + ">"},
+		Replicas:    opts.Replicas,
+		Discard:     jetstream.DiscardNew,
+		AllowRollup: true,
+	})
+	if err != nil {
+		return s, err
+	}
+	err = l.Do(ctx, link.Prompt, func(ctx context.Context) error {
+		s.objects, err = l.ObjectStore(ctx, bucket)
+		return err
+	})
+	return s, errors.Wrap(err, "open the object store")
+}
+
+// PutBlob stores content under its digest, unless it is there. Empty content has the digest "".
+func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error) {
+	if len(content) == 0 {
+		return "", nil
+	}
+	if len(content) > MaxBlob {
+		return "", errors.Newf("a blob of %d bytes is over the limit of %d", len(content), MaxBlob)
+	}
+	digest := events.DigestOf(content)
+	// Reading it back, rather than asking for its name, mends a copy that was cut short.
+	if _, err := l.Blob(ctx, digest); !errors.Is(err, ErrNoBlob) {
+		return digest, err
+	}
+	limit := link.Prompt + time.Duration(len(content)/blobChunk)*chunkTime
+	err := l.link.Do(ctx, limit, func(ctx context.Context) error {
+		options := jetstream.ObjectMetaOptions{ChunkSize: uint32(min(len(content), blobChunk))}
+		_, err := l.blobs.objects.Put(ctx, jetstream.ObjectMeta{Name: string(digest), Opts: &options}, bytes.NewReader(content))
+		return err
+	})
+	return digest, errors.Wrapf(err, "store a blob of %d bytes", len(content))
+}
+
+// Blob returns the content that has this digest. The digest "" has none.
+func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
+	if digest == "" {
+		return nil, nil
+	}
+	// Two writers may race to store one blob, and the second then drops the chunks
+	// of the first. So a bad copy is given up on only while it is still the current one.
+	for tried := ""; ; {
+		info, err := l.blobs.describe(ctx, digest)
+		if err == nil && info.NUID == tried {
+			err = ErrNoBlob
+		}
+		var content []byte
+		if err == nil {
+			content, err = l.blobs.assemble(ctx, info)
+		}
+		if err != nil {
+			return nil, errors.Wrapf(err, "blob %s", digest.Short())
+		}
+		if events.DigestOf(content) == digest {
+			return content, nil
+		}
+		tried = info.NUID
+	}
+}
+
+// describe returns the zero ObjectInfo if there is no such blob.
+func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, err error) {
+	err = s.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+		msg, err := s.stream.GetLastMsgForSubject(ctx, s.metas+base64.URLEncoding.EncodeToString([]byte(digest)))
+		if absent(err) {
+			return nil
+		} else if err == nil && json.Unmarshal(msg.Data, &info) != nil {
+			return ErrNoBlob
+		}
+		return err
+	})
+	return info, err
+}
+
+// assemble joins as many of an object's chunks as can be found.
+func (s *blobStore) assemble(ctx context.Context, info jetstream.ObjectInfo) ([]byte, error) {
+	content := make([]byte, 0, min(info.Size, MaxBlob))
+	next := uint64(1)
+	for range info.Chunks {
+		err := s.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+			msg, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(s.chunks+info.NUID))
+			if err == nil {
+				content, next = append(content, msg.Data...), msg.Sequence+1
+			}
+			return err
+		})
+		if absent(err) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return content, nil
+}
+
+// list returns the digests of all blobs, in order.
+func (s *blobStore) list(ctx context.Context) (digests []events.Digest, err error) {
+	var info *jetstream.StreamInfo
+	err = s.link.Do(ctx, 10*link.Prompt, func(ctx context.Context) error {
+		info, err = s.stream.Info(ctx, jetstream.WithSubjectFilter(s.metas+">"))
+		return err
+	})
+	if absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, errors.Wrap(err, "list the blobs")
+	}
+	for subject := range info.State.Subjects {
+		if name, err := base64.URLEncoding.DecodeString(strings.TrimPrefix(subject, s.metas)); err == nil {
+			digests = append(digests, events.Digest(name))
+		}
+	}
+	slices.Sort(digests)
+	return digests, nil
+}

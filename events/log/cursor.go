@@ -1,0 +1,126 @@
+package log
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"landfall/events"
+	"landfall/events/log/link"
+)
+
+const (
+	batchEvents = 2048
+	batchBytes  = 2 << 20
+	// abandonedAfter is when the server drops the consumer of a reader that died.
+	abandonedAfter = time.Minute
+)
+
+// A cursor pulls records in order, through a consumer of its own that it replaces
+// whenever anything goes wrong. It passes over what the store cannot produce.
+type cursor struct {
+	log      *Log
+	next     events.Seq
+	consumer string
+}
+
+// pull returns the records that are ready, and waits up to wait if there are none.
+func (c *cursor) pull(ctx context.Context, wait time.Duration) (batch []record, err error) {
+	err = c.log.link.Do(ctx, wait+link.Prompt, func(ctx context.Context) error {
+		if err := c.open(ctx); err != nil {
+			return err
+		}
+		if batch, err = c.request(ctx, wait); err != nil {
+			// The consumer may have sent more than arrived.
+			c.close()
+		}
+		if len(batch) == 0 {
+			return err
+		}
+		c.next = batch[len(batch)-1].seq + 1
+		return nil
+	})
+	return batch, errors.Wrapf(err, "read the log from event %d", c.next)
+}
+
+func (c *cursor) open(ctx context.Context) error {
+	if c.consumer != "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+	defer cancel()
+	consumer, err := c.log.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       uint64(c.next),
+		AckPolicy:         jetstream.AckNonePolicy,
+		InactiveThreshold: abandonedAfter,
+		MemoryStorage:     true,
+		Replicas:          1,
+	})
+	if err == nil {
+		c.consumer = consumer.CachedInfo().Name
+	}
+	return err
+}
+
+// close asks the server to drop the consumer, which otherwise expires.
+func (c *cursor) close() {
+	if c.consumer != "" {
+		nc := c.log.link.Conn()
+		_ = nc.PublishRequest(c.api("DELETE"), nc.NewInbox(), nil)
+		c.consumer = ""
+	}
+}
+
+func (c *cursor) api(verb string) string {
+	return jetstream.DefaultAPIPrefix + "CONSUMER." + verb + "." + c.log.streamName() + "." + c.consumer
+}
+
+// request makes one pull. The client library has none that is bounded in bytes
+// and also ends as soon as the consumer has caught up.
+func (c *cursor) request(ctx context.Context, wait time.Duration) ([]record, error) {
+	nc := c.log.link.Conn()
+	// One more than a batch, for the status that ends it.
+	inbox := make(chan *nats.Msg, batchEvents+1)
+	sub, err := nc.ChanSubscribe(nc.NewInbox(), inbox)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+	pull := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"no_wait":true}`, batchEvents, batchBytes, wait)
+	if err := nc.PublishRequest(c.api("MSG.NEXT"), sub.Subject, pull); err != nil {
+		return nil, err
+	}
+	var batch []record
+	for size := 0; len(batch) < batchEvents && size < batchBytes; {
+		select {
+		case <-ctx.Done():
+			return batch, ctx.Err()
+		case msg := <-inbox:
+			if msg.Reply == "" {
+				return batch, endOfPull(msg.Header)
+			}
+			meta, err := msg.Metadata()
+			if err != nil {
+				return batch, err
+			}
+			batch = append(batch, record{events.Seq(meta.Sequence.Stream), msg.Data})
+			size += msg.Size()
+		}
+	}
+	return batch, nil
+}
+
+// endOfPull returns nil for a status that leaves the consumer fit for another pull.
+func endOfPull(header nats.Header) error {
+	status, description := header.Get("Status"), header.Get("Description")
+	if status == "404" || status == "408" || strings.Contains(description, "Exceeds MaxBytes") {
+		return nil
+	}
+	return errors.Wrapf(link.ErrAgain, "status %s %s", status, description)
+}

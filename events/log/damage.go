@@ -1,0 +1,90 @@
+package log
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// A DamageError says that the store no longer holds what was appended to it.
+type DamageError struct {
+	// Good is the last head that was found intact. It is zero if none was checked.
+	Good events.Head
+	// Lost is the furthest head that the log is known to have had. Its hash may be unknown.
+	Lost   events.Head
+	Reason string
+}
+
+func (e *DamageError) Error() string { return "the log is damaged: " + e.Reason }
+
+// ErrorHint gives the way forward to errors.GetAllHints.
+func (e *DamageError) ErrorHint() string {
+	return "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact"
+}
+
+func damaged(good, lost events.Head, format string, args ...any) error {
+	return &DamageError{Good: good, Lost: lost, Reason: fmt.Sprintf(format, args...)}
+}
+
+func asDamage(err error) *DamageError {
+	var damage *DamageError
+	errors.As(err, &damage)
+	return damage
+}
+
+// Vouch returns a DamageError unless head is in the log. It reads that one event only.
+func (l *Log) Vouch(ctx context.Context, head events.Head) error {
+	if head == (events.Head{}) {
+		return nil
+	}
+	if head.Seq == 0 {
+		return damaged(events.Head{}, head, "no event has the sequence 0")
+	}
+	r, err := l.record(ctx, head.Seq)
+	if err != nil {
+		return err
+	}
+	return r.match(head)
+}
+
+// match returns a DamageError unless r is the event that head was taken from.
+func (r record) match(head events.Head) error {
+	switch {
+	case r.bytes == nil:
+		return damaged(events.Head{}, head, "event %d is missing", head.Seq)
+	case r.head() != head:
+		return damaged(events.Head{}, head, "event %d is not the one that was recorded", head.Seq)
+	}
+	return nil
+}
+
+// A chain checks that events follow one another.
+type chain struct {
+	head events.Head
+	// before is the head that came before head, once the chain has moved.
+	before events.Head
+	// witnessed must be met on the way; lost is what a DamageError reports.
+	witnessed, lost events.Head
+}
+
+// extend moves the chain on to the event that ends at head and that names prev.
+func (c *chain) extend(head events.Head, prev events.Digest) error {
+	switch {
+	case head.Seq != c.head.Seq+1:
+		return c.broken("event %d is missing", c.head.Seq+1)
+	case prev != c.head.Hash:
+		// Either of the two may be the one that was changed, so neither is good.
+		return damaged(c.before, c.lost, "event %d does not follow from event %d", head.Seq, c.head.Seq)
+	case head.Seq == c.witnessed.Seq && head != c.witnessed:
+		return c.broken("event %d is not the one that was recorded", head.Seq)
+	}
+	c.before, c.head = c.head, head
+	return nil
+}
+
+func (c *chain) broken(format string, args ...any) error {
+	return damaged(c.head, c.lost, format, args...)
+}

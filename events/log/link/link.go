@@ -1,0 +1,157 @@
+// Package link carries JetStream requests through reconnects, changes of holder
+// and elections. The log and the work queues share it.
+package link
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// Prompt is how long one try of an ordinary request may take.
+	Prompt = 3 * time.Second
+	// patience is how long Do keeps trying. An election takes about 5 s.
+	patience   = 2 * time.Minute
+	firstPause = time.Millisecond
+	lastPause  = 250 * time.Millisecond
+
+	maxProjectLength = 64
+
+	errCodeUnavailable jetstream.ErrorCode = 10008
+	errCodeOffline     jetstream.ErrorCode = 10118
+)
+
+var (
+	// ErrUnreachable marks a request that was given up after failing for minutes.
+	ErrUnreachable = errors.New("JetStream does not answer")
+	// ErrAgain asks Do for another try.
+	ErrAgain = errors.New("JetStream is not ready")
+)
+
+// A Link is a connection to JetStream that knows when it has been cut.
+type Link struct {
+	jetstream.JetStream
+
+	mu sync.Mutex
+	// session ends when the connection drops, since no reply will come then.
+	session context.Context
+}
+
+// New watches nc until it is closed.
+func New(nc *nats.Conn) (*Link, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, errors.Wrap(err, "use JetStream")
+	}
+	l := &Link{JetStream: js}
+	drops := nc.StatusChanged(nats.RECONNECTING, nats.CLOSED)
+	end := l.renew()
+	go func() {
+		for status := range drops {
+			previous := end
+			end = l.renew()
+			previous()
+			if status == nats.CLOSED {
+				end()
+				return
+			}
+		}
+	}()
+	return l, nil
+}
+
+func (l *Link) renew() (end context.CancelFunc) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.session, end = context.WithCancel(context.Background())
+	return end
+}
+
+// Do calls try, for at most limit each time, until it succeeds or fails for a
+// reason that waiting will not cure. A try that failed may have taken effect.
+func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	began := time.Now()
+	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
+		err := l.once(ctx, limit, try)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !Transient(err):
+			return err
+		case time.Since(began) > patience:
+			return errors.WithHint(errors.Wrapf(ErrUnreachable, "%v, for %v", err, patience), "run `landfall doctor`")
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	session := l.session
+	l.mu.Unlock()
+	if status := l.Conn().Status(); status == nats.CLOSED {
+		return nats.ErrConnectionClosed
+	} else if status != nats.CONNECTED {
+		return nats.ErrConnectionReconnecting
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(session, cancel)()
+	return try(ctx)
+}
+
+// Transient reports whether a try that failed with err is worth repeating.
+func Transient(err error) bool {
+	if api := (*jetstream.APIError)(nil); errors.As(err, &api) {
+		return api.ErrorCode == errCodeUnavailable || api.ErrorCode == errCodeOffline || api.Code == http.StatusTooManyRequests
+	}
+	if network := (*net.OpError)(nil); errors.As(err, &network) {
+		return true
+	}
+	return errors.IsAny(err, ErrAgain, context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrClosedPipe,
+		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrConnectionReconnecting,
+		nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout,
+		jetstream.ErrNoHeartbeat, jetstream.ErrServerShutdown, jetstream.ErrConsumerLeadershipChanged)
+}
+
+// Ensure returns the stream that config names, and creates it only if it is missing.
+func (l *Link) Ensure(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+	err = l.Do(ctx, Prompt, func(ctx context.Context) error {
+		stream, err = l.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			stream, err = l.CreateStream(ctx, config)
+		}
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return ErrAgain
+		}
+		return err
+	})
+	return stream, errors.Wrapf(err, "open the stream %s", config.Name)
+}
+
+// CheckProject refuses a name that cannot be part of a subject and of a stream's name.
+func CheckProject(name string) error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	if name == "" || len(name) > maxProjectLength || strings.Trim(name, allowed) != "" {
+		return errors.WithHintf(errors.Newf("%q cannot name a project", name),
+			"use 1 to %d letters, digits, hyphens and underscores", maxProjectLength)
+	}
+	return nil
+}

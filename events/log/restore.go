@@ -1,0 +1,200 @@
+package log
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+	"github.com/google/uuid"
+	"github.com/klauspost/compress/gzip"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"landfall/events"
+)
+
+// maxAtomicBatch is the most messages that the server takes in one atomic batch.
+const maxAtomicBatch = 1000
+
+// ErrNotEmpty says that Restore would have overwritten events.
+var ErrNotEmpty = errors.New("the log is not empty")
+
+// Restore fills an empty log from a backup, and returns its head. Every event keeps
+// its bytes, and so its hash. Nothing is written unless the whole backup is sound.
+// The witness starts afresh: ask Witnessed beforehand to learn what was lost.
+func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error) {
+	if end, err := l.last(ctx); err != nil {
+		return events.Head{}, err
+	} else if end.seq > 0 {
+		return events.Head{}, errors.Wrapf(ErrNotEmpty, "cannot restore over %d events", end.seq)
+	}
+	spool, err := os.CreateTemp("", "landfall-restore-")
+	if err == nil {
+		defer spool.Close()
+		err = os.Remove(spool.Name())
+	}
+	if err != nil {
+		return events.Head{}, errors.Wrap(err, "make room to check the backup")
+	}
+	head, err := CheckBackup(io.TeeReader(backup, spool))
+	if err != nil {
+		return events.Head{}, err
+	}
+	if _, err := spool.Seek(0, io.SeekStart); err != nil {
+		return events.Head{}, errors.Wrap(err, "read the backup again")
+	}
+	// With the witness first, a restore that is cut short leaves a log that is known to be damaged.
+	if err := l.witness.replace(head); err != nil {
+		return events.Head{}, err
+	}
+	if err := l.load(ctx, spool); err != nil {
+		return events.Head{}, errors.Wrap(err, "restore the backup")
+	}
+	return head, nil
+}
+
+// CheckBackup reads a whole backup, and returns its head if it is sound.
+func CheckBackup(backup io.Reader) (events.Head, error) {
+	check := backupCheck{blobs: map[events.Digest]bool{}}
+	err := eachFile(backup, check.file)
+	if err == nil && check.manifest != (manifest{check.manifest.Format, check.chain.head, len(check.blobs)}) {
+		err = errors.New("it does not hold what its manifest says")
+	} else if err == nil && check.manifest.Format == 0 {
+		err = errors.New("it has no manifest")
+	}
+	if damage := asDamage(err); damage != nil {
+		err = errors.New(damage.Reason)
+	}
+	if err != nil {
+		return events.Head{}, errors.WithHint(errors.Wrap(err, "the backup cannot be used"),
+			"give a complete file that `landfall backup` wrote")
+	}
+	return check.chain.head, nil
+}
+
+type backupCheck struct {
+	chain    chain
+	blobs    map[events.Digest]bool
+	manifest manifest
+}
+
+func (b *backupCheck) file(name string, content []byte) error {
+	switch {
+	case name == blobsFolder+string(events.DigestOf(content)):
+		b.blobs[events.Digest(name[len(blobsFolder):])] = true
+	case strings.HasPrefix(name, eventsFolder):
+		for _, line := range lines(content) {
+			if err := b.event(record{b.chain.head.Seq + 1, line}); err != nil {
+				return err
+			}
+		}
+	case name == manifestName:
+		return errors.Wrap(json.Unmarshal(content, &b.manifest), name)
+	default:
+		return errors.Newf("%q is changed, or does not belong in it", name)
+	}
+	return nil
+}
+
+func (b *backupCheck) event(r record) error {
+	envelope, err := events.Unwrap(r.bytes)
+	if err != nil {
+		return errors.Wrapf(err, "event %d", r.seq)
+	}
+	switch blob := envelope.Referent(); {
+	case len(r.bytes) > maxRecord:
+		err = errors.Newf("it takes %d bytes; the limit is %d", len(r.bytes), maxRecord)
+	case blob == "":
+		_, err = envelope.Event()
+	case !b.blobs[blob]:
+		err = errors.Newf("its data, blob %s, is missing", blob.Short())
+	}
+	if err != nil {
+		return errors.Wrapf(err, "event %d", r.seq)
+	}
+	return b.chain.extend(r.head(), envelope.Prev)
+}
+
+// load writes a backup that has been checked.
+func (l *Log) load(ctx context.Context, backup io.Reader) error {
+	var head events.Head
+	return eachFile(backup, func(name string, content []byte) (err error) {
+		if strings.HasPrefix(name, blobsFolder) {
+			_, err = l.PutBlob(ctx, content)
+		} else if strings.HasPrefix(name, eventsFolder) {
+			for batch := range slices.Chunk(lines(content), maxAtomicBatch) {
+				send := func(ctx context.Context) error { return l.sendBatch(ctx, head.Seq, batch) }
+				if err := l.publish(ctx, head, record{head.Seq + 1, batch[0]}, send); err != nil {
+					return err
+				}
+				head = record{head.Seq + events.Seq(len(batch)), batch[len(batch)-1]}.head()
+			}
+		}
+		return err
+	})
+}
+
+// sendBatch stores events all or not at all, which spares the server a sync for each.
+func (l *Log) sendBatch(ctx context.Context, after events.Seq, batch [][]byte) error {
+	id := uuid.NewString()
+	for i, stored := range batch {
+		envelope, err := events.Unwrap(stored)
+		if err != nil {
+			return err
+		}
+		msg := &nats.Msg{Subject: l.subject(envelope.Type), Data: stored, Header: nats.Header{
+			"Nats-Batch-Id": {id}, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)},
+		}}
+		if i == 0 {
+			msg.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(uint64(after), 10))
+		}
+		if i < len(batch)-1 {
+			err = l.link.Conn().PublishMsg(msg)
+		} else {
+			msg.Header.Set("Nats-Batch-Commit", "1")
+			_, err = l.link.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func lines(content []byte) [][]byte {
+	return bytes.Split(bytes.TrimSuffix(content, []byte("\n")), []byte("\n"))
+}
+
+// eachFile calls use with each file of a backup, and reads on to its checksum.
+func eachFile(backup io.Reader, use func(name string, content []byte) error) error {
+	unzipped, err := gzip.NewReader(backup)
+	if err != nil {
+		return err
+	}
+	for files := tar.NewReader(unzipped); ; {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, unzipped)
+			return err
+		} else if err != nil {
+			return err
+		}
+		if header.Size > MaxBlob {
+			return errors.Newf("%q takes %d bytes; the limit is %d", header.Name, header.Size, MaxBlob)
+		}
+		content := make([]byte, header.Size)
+		if _, err := io.ReadFull(files, content); err != nil {
+			return err
+		}
+		if err := use(header.Name, content); err != nil {
+			return err
+		}
+	}
+}

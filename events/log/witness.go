@@ -1,0 +1,107 @@
+package log
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// A witness is the path of the file that holds the last acknowledged head, or "".
+//
+// The file is one line of fixed width, overwritten in place under a lock, so it
+// needs no space on a full disk. It is written after the store has synced and is
+// not synced itself: it may lag after a power cut, but never leads.
+type witness string
+
+const (
+	witnessLine = "%020d %64s\n"
+	witnessSize = 20 + 1 + 64 + 1
+	// alarmSuffix names the file, beside the witness, that dates from when damage
+	// was first noticed. The broker keeps the copies of the store that are older.
+	alarmSuffix = ".damaged"
+)
+
+func (w witness) read() (head events.Head, err error) {
+	err = w.locked(os.O_RDONLY, syscall.LOCK_SH, func(file *os.File) error {
+		head, err = w.parse(file)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return events.Head{}, nil
+	}
+	return head, err
+}
+
+// advance records head, unless the witness has seen as much already.
+func (w witness) advance(head events.Head) error {
+	return w.locked(os.O_RDWR|os.O_CREATE, syscall.LOCK_EX, func(file *os.File) error {
+		if known, err := w.parse(file); err != nil || known.Seq >= head.Seq {
+			return err
+		}
+		_, err := file.WriteAt(fmt.Appendf(nil, witnessLine, head.Seq, head.Hash), 0)
+		return err
+	})
+}
+
+// replace forgets the log that was witnessed so far, and expects head instead.
+func (w witness) replace(head events.Head) error {
+	if w == "" {
+		return nil
+	}
+	for _, path := range []string{string(w), string(w) + alarmSuffix} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return errors.Wrap(err, "replace the log's witness")
+		}
+	}
+	return w.advance(head)
+}
+
+// alarm leaves a mark if err is damage, and returns err.
+func (w witness) alarm(err error) error {
+	if w != "" && asDamage(err) != nil {
+		// The damage matters more than any failure to mark it.
+		if file, err := os.OpenFile(string(w)+alarmSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			_ = file.Close()
+		}
+	}
+	return err
+}
+
+func (w witness) locked(flag, lock int, use func(*os.File) error) error {
+	if w == "" {
+		return nil
+	}
+	file, err := os.OpenFile(string(w), flag, 0o600)
+	if err != nil {
+		return errors.Wrap(err, "open the log's witness")
+	}
+	defer file.Close()
+	if err := syscall.Flock(int(file.Fd()), lock); err != nil {
+		return errors.Wrapf(err, "lock %s", w)
+	}
+	// Closing is not enough: a child that is being started shares the lock until it execs.
+	defer func() { _ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) }()
+	return use(file)
+}
+
+func (w witness) parse(file *os.File) (head events.Head, err error) {
+	line := make([]byte, witnessSize)
+	n, err := file.ReadAt(line, 0)
+	if n == 0 && errors.Is(err, io.EOF) {
+		return head, nil
+	}
+	if err == nil {
+		_, err = fmt.Sscanf(string(line), "%d %s\n", &head.Seq, &head.Hash)
+	}
+	if err != nil {
+		return events.Head{}, errors.WithHint(errors.Newf("cannot read the log's last head from %s: %v", w, err),
+			"delete that file, then run `landfall audit --verify`")
+	}
+	return head, nil
+}

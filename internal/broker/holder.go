@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+const (
+	// user belongs to the account that has the streams. Anyone else gets an account of their own.
+	user = "landfall"
+	// serverConfig can give an account JetStream from the start, as server.Options cannot.
+	serverConfig = `accounts { LANDFALL { jetstream: enabled, users: [{user: %q, password: %q}] } }`
+	// unlimited leaves it to the disk to say when it is full. The server's own
+	// limit is a share of the space that was free when it started.
+	unlimited = 1 << 60
+)
+
+// A holder runs the embedded server, for the process that has the store's lock.
+type holder struct {
+	dir    string
+	server *server.Server
+	socket *socket
+}
+
+func hold(dir, secret string) (*holder, error) {
+	marker := filepath.Join(dir, holderName)
+	if _, err := os.Stat(marker); err == nil {
+		if err := preserve(dir); err != nil {
+			return nil, errors.Wrap(err, "copy the store after an unclean stop")
+		}
+	}
+	if err := writeSynced(marker, strconv.Itoa(os.Getpid())); err != nil {
+		return nil, errors.Wrap(err, "mark the store as in use")
+	}
+	srv, err := startServer(filepath.Join(dir, storeName), secret)
+	if err != nil {
+		return nil, errors.Wrap(err, "start the embedded NATS server")
+	}
+	h := &holder{dir: dir, server: srv}
+	if h.socket, err = listen(dir, srv); err != nil {
+		h.stop()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *holder) stop() {
+	// Guests go first, or they could take the answers of a closing store for the truth.
+	if h.socket != nil {
+		h.socket.close()
+	}
+	h.server.Shutdown()
+	h.server.WaitForShutdown()
+	// If this fails, the next holder makes a copy that it did not need.
+	_ = os.Remove(filepath.Join(h.dir, holderName))
+}
+
+func startServer(storeDir, secret string) (*server.Server, error) {
+	opts := &server.Options{}
+	if err := opts.ProcessConfigString(fmt.Sprintf(serverConfig, user, secret)); err != nil {
+		return nil, err
+	}
+	opts.ServerName = "landfall"
+	opts.DontListen, opts.NoSigs, opts.NoLog = true, true, true
+	opts.AuthTimeout = connectTimeout.Seconds()
+	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, storeDir, true
+	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = unlimited, unlimited
+	srv, err := server.NewServer(opts)
+	if err != nil {
+		return nil, err
+	}
+	var logged serverLog
+	srv.SetLogger(&logged, false, false)
+	// With nothing to listen on, Start returns once the store has been recovered.
+	srv.Start()
+	if err := logged.fatal(); err != nil {
+		srv.Shutdown()
+		return nil, err
+	}
+	return srv, nil
+}
+
+// A serverLog keeps the server quiet, and remembers why it could not start.
+type serverLog struct {
+	mu  sync.Mutex
+	err error
+}
+
+func (l *serverLog) Fatalf(format string, args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = errors.Newf(format, args...)
+}
+
+func (l *serverLog) fatal() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+func (*serverLog) Errorf(string, ...any)  {}
+func (*serverLog) Warnf(string, ...any)   {}
+func (*serverLog) Noticef(string, ...any) {}
+func (*serverLog) Debugf(string, ...any)  {}
+func (*serverLog) Tracef(string, ...any)  {}

@@ -1,0 +1,162 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"landfall/events"
+	"landfall/events/log/link"
+)
+
+const (
+	// beatsPerAckWait leaves room for three heartbeats before a job counts as lost.
+	beatsPerAckWait = 8
+	// releaseTime bounds how long giving a job back holds up a shutdown.
+	releaseTime = time.Second
+)
+
+// ErrLost says that the server may have given the job to another worker.
+var ErrLost = errors.New("the job's heartbeats went unconfirmed")
+
+// A Delivery is a job that takes up one slot of its lane, until Ack or Release.
+type Delivery struct {
+	Job events.JobID
+
+	queues  *Queues
+	msg     jetstream.Msg
+	ackWait time.Duration
+
+	mu sync.Mutex
+	// confirmed is when the last heartbeat that the server confirmed was sent.
+	confirmed time.Time
+	// The server honours an ack from anyone, so a job that is lost must send none.
+	lost, settled bool
+}
+
+func (q *Queues) deliver(msg jetstream.Msg, ackWait time.Duration) *Delivery {
+	return &Delivery{Job: events.JobID(msg.Data()), queues: q, msg: msg, ackWait: ackWait, confirmed: time.Now()}
+}
+
+// Hold keeps the job with heartbeats. The context that it returns ends with ctx, or
+// with the cause ErrLost once they have gone unconfirmed for half of AckWait.
+// They go on until cancel is called, so work that is being stopped keeps its slot.
+func (d *Delivery) Hold(ctx context.Context) (held context.Context, cancel context.CancelFunc) {
+	held, end := context.WithCancelCause(ctx)
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		if d.heartbeat(beating) != nil {
+			end(ErrLost)
+		}
+	}()
+	return held, func() {
+		stop()
+		end(nil)
+	}
+}
+
+// heartbeat returns ErrLost, or nil when the job no longer needs to be held.
+func (d *Delivery) heartbeat(ctx context.Context) error {
+	ticker := time.NewTicker(d.ackWait / beatsPerAckWait)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		sent := time.Now()
+		left := d.ackWait/2 - d.silence()
+		beat, cancel := context.WithTimeout(ctx, left)
+		err := d.signal(beat, "+WPI")
+		cancel()
+
+		d.mu.Lock()
+		over := d.settled || ctx.Err() != nil
+		if err == nil {
+			d.confirmed = sent
+		} else if !over {
+			d.lost = true
+		}
+		d.mu.Unlock()
+		if over {
+			return nil
+		} else if err != nil {
+			return ErrLost
+		}
+	}
+}
+
+// silence is the time since the last confirmed heartbeat. The server goes by the
+// wall clock, which unlike the monotonic one also runs while the machine sleeps.
+func (d *Delivery) silence() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return max(time.Since(d.confirmed), time.Since(d.confirmed.Round(0)))
+}
+
+// signal sends a word about the job, and waits until the server has acted on it.
+func (d *Delivery) signal(ctx context.Context, word string) error {
+	l := d.queues.link
+	return l.Do(ctx, min(link.Prompt, d.ackWait/beatsPerAckWait), func(ctx context.Context) error {
+		_, err := l.Conn().RequestWithContext(ctx, d.msg.Reply(), []byte(word))
+		return err
+	})
+}
+
+// settle ends the heartbeats. It reports how much longer the job is surely ours,
+// and whether it had been settled before.
+func (d *Delivery) settle() (left time.Duration, again bool) {
+	left = d.ackWait - d.silence()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.lost {
+		left = 0
+	}
+	again, d.settled = d.settled, true
+	return left, again
+}
+
+// Ack removes the job and frees its slot. When it returns, the job can be enqueued
+// again. If the job was lost it returns ErrLost, and the job will be delivered anew.
+func (d *Delivery) Ack(ctx context.Context) error {
+	left, again := d.settle()
+	if again {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, left, ErrLost)
+	defer cancel()
+	repeat := false
+	err := d.queues.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+		// The server does not answer for a job that it no longer has.
+		if repeat && d.gone(ctx) {
+			return nil
+		}
+		repeat = true
+		return d.msg.DoubleAck(ctx)
+	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return errors.Wrapf(err, "acknowledge job %s", d.Job)
+}
+
+func (d *Delivery) gone(ctx context.Context) bool {
+	_, err := d.queues.stream.GetLastMsgForSubject(ctx, d.msg.Subject())
+	return errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
+// Release gives the job back, for another worker to take at once. After Ack it does nothing.
+func (d *Delivery) Release() {
+	left, again := d.settle()
+	if again {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), min(left, releaseTime))
+	defer cancel()
+	// If this fails, the job comes back after AckWait.
+	_ = d.signal(ctx, "-NAK")
+}

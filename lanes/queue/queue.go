@@ -1,0 +1,246 @@
+// Package queue hands jobs to the workers of each lane, and holds each lane to its
+// ceiling: a lane is a JetStream consumer whose MaxAckPending is that ceiling.
+//
+// A queue holds only the ids of jobs, and is not the record of anything. It outlives
+// a change of holder, but whatever it loses is mended by enqueueing it again.
+package queue
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"landfall/events"
+	"landfall/events/log/link"
+)
+
+const (
+	// DefaultAckWait is how long a silent worker keeps its job.
+	DefaultAckWait = 30 * time.Second
+	// pullTime is how often an idle worker renews its request.
+	pullTime = 30 * time.Second
+	// maxJobID keeps a subject well within the server's limit on a line.
+	maxJobID = 512
+
+	errCodeStoreFailed jetstream.ErrorCode = 10077
+)
+
+// Options say which queues to open.
+type Options struct {
+	Project string
+	// Replicas applies when the queues are created. Zero means one.
+	Replicas int
+	// AckWait is what Ensure sets, for workers on every machine. Zero means DefaultAckWait.
+	AckWait time.Duration
+}
+
+// Queues are one project's lanes. They are safe for concurrent use.
+type Queues struct {
+	link   *link.Link
+	opts   Options
+	stream jetstream.Stream
+
+	mu sync.Mutex
+	// ceilings are those of the last Ensure, for setting up again queues that have vanished.
+	ceilings  map[events.Lane]int
+	consumers map[events.Lane]jetstream.Consumer
+}
+
+// Open opens a project's queues. No lane delivers before some process has called Ensure.
+func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Queues, error) {
+	if err := link.CheckProject(opts.Project); err != nil {
+		return nil, err
+	}
+	if opts.AckWait <= 0 {
+		opts.AckWait = DefaultAckWait
+	}
+	q := &Queues{opts: opts, ceilings: map[events.Lane]int{}, consumers: map[events.Lane]jetstream.Consumer{}}
+	var err error
+	if q.link, err = link.New(nc); err != nil {
+		return nil, err
+	}
+	if q.stream, err = q.link.Ensure(ctx, q.streamConfig()); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (q *Queues) streamConfig() jetstream.StreamConfig {
+	config := jetstream.StreamConfig{
+		Name:        "landfall-jobs-" + q.opts.Project,
+		Description: "Landfall's work queues",
+		Subjects:    []string{q.prefix("*") + "*"},
+		Retention:   jetstream.WorkQueuePolicy,
+		Replicas:    q.opts.Replicas,
+		// One subject for each job, with room for one message, makes enqueueing idempotent.
+		MaxMsgsPerSubject:    1,
+		Discard:              jetstream.DiscardNew,
+		DiscardNewPerSubject: true,
+		// An ack names only a sequence, so one for a stream that is gone must match nothing in this.
+		FirstSeq: uint64(time.Now().UnixMicro()),
+	}
+	if q.opts.Replicas <= 1 {
+		// On file, so that running jobs keep their slots when the holder changes, but never synced.
+		config.PersistMode = jetstream.AsyncPersistMode
+	}
+	return config
+}
+
+func (q *Queues) prefix(lane events.Lane) string {
+	return "landfall." + q.opts.Project + ".jobs." + string(lane) + "."
+}
+
+// Ensure creates the lanes, or changes their ceilings. A lower ceiling stops no running job.
+func (q *Queues) Ensure(ctx context.Context, ceilings map[events.Lane]int) error {
+	for lane, ceiling := range ceilings {
+		if err := checkLane(lane); err != nil {
+			return err
+		}
+		// The server would read 0 as 1,000, and -1 as no limit.
+		if ceiling < 1 {
+			return errors.Newf("the ceiling of the %s lane is %d, but must be at least 1", lane, ceiling)
+		}
+	}
+	q.mu.Lock()
+	maps.Copy(q.ceilings, ceilings)
+	q.mu.Unlock()
+	return errors.Wrap(q.link.Do(ctx, 4*link.Prompt, q.setUp), "set up the lanes")
+}
+
+// setUp makes the stream and the lanes that this process knows the ceilings of.
+func (q *Queues) setUp(ctx context.Context) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	clear(q.consumers)
+	if _, err := q.link.Ensure(ctx, q.streamConfig()); err != nil {
+		return err
+	}
+	for lane, ceiling := range q.ceilings {
+		consumer, err := q.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+			Durable:       string(lane),
+			FilterSubject: q.prefix(lane) + "*",
+			AckPolicy:     jetstream.AckExplicitPolicy,
+			AckWait:       q.opts.AckWait,
+			MaxAckPending: ceiling,
+		})
+		if err != nil {
+			return err
+		}
+		q.consumers[lane] = consumer
+	}
+	return nil
+}
+
+// do is link.Do, but sets the queues up again if they turn out to have been deleted.
+func (q *Queues) do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	return q.link.Do(ctx, limit, func(ctx context.Context) error {
+		err := try(ctx)
+		if err == nil || !errors.IsAny(err, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
+			jetstream.ErrStreamNotFound, jetstream.ErrConsumerNotFound, jetstream.ErrConsumerDeleted) {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+		defer cancel()
+		if err := q.setUp(ctx); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		return errors.Wrapf(link.ErrAgain, "%v", err)
+	})
+}
+
+// Reset drops every job, queued or in flight. Call it only when every worker
+// that held one is known to be dead, or a lane could pass its ceiling.
+func (q *Queues) Reset(ctx context.Context) error {
+	err := q.do(ctx, link.Prompt, func(ctx context.Context) error { return q.stream.Purge(ctx) })
+	return errors.Wrap(err, "empty the lanes")
+}
+
+// Enqueue puts a job in a lane. It reports false if the job is already queued or in flight there.
+func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID) (fresh bool, err error) {
+	if err := checkLane(lane); err != nil {
+		return false, err
+	}
+	if job == "" || len(job) > maxJobID {
+		return false, errors.Newf("a job's id has %d bytes, but must have 1 to %d", len(job), maxJobID)
+	}
+	subject := q.prefix(lane) + strings.ReplaceAll(url.QueryEscape(string(job)), ".", "%2E")
+	err = q.do(ctx, link.Prompt, func(ctx context.Context) error {
+		_, err := q.link.Publish(ctx, subject, []byte(job), jetstream.WithRetryAttempts(0))
+		if fresh = err == nil; fresh || occupied(err) {
+			return nil
+		}
+		return err
+	})
+	return fresh, errors.Wrapf(err, "enqueue job %s", job)
+}
+
+// occupied tells a subject that has its message from other failures to store, which share the code.
+func occupied(err error) bool {
+	var api *jetstream.APIError
+	return errors.As(err, &api) && api.ErrorCode == errCodeStoreFailed && strings.Contains(api.Description, "per subject")
+}
+
+// Next waits for a job and a free slot in the lane. It takes one job and no more.
+func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) {
+	if err := checkLane(lane); err != nil {
+		return nil, err
+	}
+	var delivery *Delivery
+	for delivery == nil {
+		err := q.do(ctx, pullTime, func(ctx context.Context) (err error) {
+			delivery, err = q.pull(ctx, lane)
+			return err
+		})
+		if err != nil && !errors.Is(err, link.ErrUnreachable) {
+			return nil, errors.Wrapf(err, "wait for a job in the %s lane", lane)
+		}
+	}
+	return delivery, nil
+}
+
+// pull returns nil if no job came before ctx's deadline.
+func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Delivery, error) {
+	consumer, err := q.consumer(ctx, lane)
+	if err != nil {
+		return nil, err
+	}
+	msg, err := consumer.Next(jetstream.FetchContext(ctx))
+	switch {
+	case err == nil:
+		return q.deliver(msg, consumer.CachedInfo().Config.AckWait), nil
+	case errors.Is(err, nats.ErrTimeout), errors.Is(err, jetstream.ErrInvalidOption):
+		// The second is the library's word for a deadline that has just passed.
+		return nil, ctx.Err()
+	}
+	return nil, err
+}
+
+func (q *Queues) consumer(ctx context.Context, lane events.Lane) (jetstream.Consumer, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.consumers[lane] == nil {
+		ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+		defer cancel()
+		consumer, err := q.stream.Consumer(ctx, string(lane))
+		if err != nil {
+			return nil, err
+		}
+		q.consumers[lane] = consumer
+	}
+	return q.consumers[lane], nil
+}
+
+func checkLane(lane events.Lane) error {
+	if !slices.Contains(events.Lanes(), lane) {
+		return errors.Newf("there is no lane %q", lane)
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package queue_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+	"landfall/internal/broker"
+	"landfall/lanes/queue"
+)
+
+const lane = events.Turns
+
+func open(t testing.TB, dir string, ceiling int, ackWait time.Duration) (*broker.Conn, *queue.Queues) {
+	t.Helper()
+	conn, err := broker.Connect(t.Context(), broker.Options{Dir: dir})
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	q, err := queue.Open(t.Context(), conn.NATS(), queue.Options{Project: "p", AckWait: ackWait})
+	require.NoError(t, err)
+	if ceiling > 0 {
+		require.NoError(t, q.Ensure(t.Context(), map[events.Lane]int{lane: ceiling, events.Applies: 1}))
+	}
+	return conn, q
+}
+
+func enqueue(t testing.TB, q *queue.Queues, job events.JobID) bool {
+	t.Helper()
+	fresh, err := q.Enqueue(t.Context(), lane, job)
+	require.NoError(t, err)
+	return fresh
+}
+
+func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Delivery {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	d, err := q.Next(ctx, lane)
+	require.NoError(t, err)
+	require.Equal(t, want, d.Job)
+	return d
+}
+
+func requireNothing(t *testing.T, q *queue.Queues, wait time.Duration) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), wait)
+	defer cancel()
+	_, err := q.Next(ctx, lane)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestEnqueueIsIdempotentUntilAck(t *testing.T) {
+	_, q := open(t, t.TempDir(), 2, 0)
+	for _, job := range []events.JobID{"turn-1", "back-100.2 *.>\r\n"} {
+		assert.True(t, enqueue(t, q, job))
+		assert.False(t, enqueue(t, q, job))
+		d := next(t, q, job)
+		assert.False(t, enqueue(t, q, job))
+		d.Release()
+		d = next(t, q, job)
+		require.NoError(t, d.Ack(t.Context()))
+		d.Release()
+		assert.True(t, enqueue(t, q, job))
+		require.NoError(t, next(t, q, job).Ack(t.Context()))
+	}
+}
+
+func TestBadInputIsRefused(t *testing.T) {
+	_, q := open(t, t.TempDir(), 0, 0)
+	require.ErrorContains(t, q.Ensure(t.Context(), map[events.Lane]int{lane: 0}), "at least 1")
+	require.ErrorContains(t, q.Ensure(t.Context(), map[events.Lane]int{"*": 1}), "no lane")
+	_, err := q.Enqueue(t.Context(), lane, "")
+	require.ErrorContains(t, err, "has 0 bytes")
+}
+
+func TestCeilingHoldsAcrossConnections(t *testing.T) {
+	const ceiling, jobs = 3, 60
+	dir := t.TempDir()
+	_, holder := open(t, dir, ceiling, 0)
+	_, guest := open(t, dir, 0, 0)
+	ctx, stop := context.WithCancel(t.Context())
+	var workers sync.WaitGroup
+	var running atomic.Int32
+	deliveries := make(chan *queue.Delivery, jobs)
+	for i := range 10 {
+		q := []*queue.Queues{holder, guest}[i%2]
+		workers.Go(func() {
+			for d, err := q.Next(ctx, lane); err == nil; d, err = q.Next(ctx, lane) {
+				assert.LessOrEqual(t, running.Add(1), int32(ceiling))
+				deliveries <- d
+			}
+		})
+	}
+	for i := range jobs {
+		enqueue(t, guest, events.JobID(fmt.Sprint(i)))
+	}
+	done := map[events.JobID]bool{}
+	for range jobs / ceiling {
+		for _, d := range []*queue.Delivery{<-deliveries, <-deliveries, <-deliveries} {
+			running.Add(-1)
+			require.NoError(t, d.Ack(ctx))
+			done[d.Job] = true
+		}
+	}
+	stop()
+	workers.Wait()
+	assert.Len(t, done, jobs)
+}
+
+func TestRunningJobsKeepTheirSlotsWhenTheHolderChanges(t *testing.T) {
+	dir := t.TempDir()
+	command, _ := open(t, dir, 0, 0)
+	_, q := open(t, dir, 1, 0)
+	enqueue(t, q, "a")
+	enqueue(t, q, "b")
+	a := next(t, q, "a")
+	command.Close()
+	assert.False(t, enqueue(t, q, "a"))
+	requireNothing(t, q, 100*time.Millisecond)
+	require.NoError(t, a.Ack(t.Context()))
+	next(t, q, "b")
+}
+
+func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
+	dir := t.TempDir()
+	command, _ := open(t, dir, 0, 0)
+	conn, q := open(t, dir, 1, 0)
+	js, err := jetstream.New(conn.NATS())
+	require.NoError(t, err)
+	go func() {
+		assert.Eventually(t, func() bool {
+			consumer, err := js.Consumer(t.Context(), "landfall-jobs-p", string(lane))
+			return err == nil && consumer.CachedInfo().NumWaiting == 1
+		}, 10*time.Second, time.Millisecond)
+		command.Close()
+		_, err := q.Enqueue(t.Context(), lane, "a")
+		assert.NoError(t, err)
+	}()
+	require.NoError(t, next(t, q, "a").Ack(t.Context()))
+}
+
+func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
+	const ackWait = time.Second
+	dir := t.TempDir()
+	_, q := open(t, dir, 2, ackWait)
+	workerConn, worker := open(t, dir, 0, 0)
+	enqueue(t, q, "a")
+	d := next(t, worker, "a")
+	held, cancel := d.Hold(t.Context())
+	defer cancel()
+	requireNothing(t, q, ackWait*3/2)
+	require.NoError(t, held.Err())
+
+	workerConn.Close()
+	next(t, q, "a")
+	require.ErrorIs(t, context.Cause(held), queue.ErrLost)
+	require.ErrorIs(t, d.Ack(t.Context()), queue.ErrLost)
+}
+
+func TestAWorkerThatOverstayedCannotRemoveItsSuccessorsJob(t *testing.T) {
+	_, q := open(t, t.TempDir(), 1, 100*time.Millisecond)
+	enqueue(t, q, "a")
+	late := next(t, q, "a")
+	next(t, q, "a")
+	require.ErrorIs(t, late.Ack(t.Context()), queue.ErrLost)
+	assert.False(t, enqueue(t, q, "a"))
+}
+
+func TestResetFreesTheSlotsOfTheDead(t *testing.T) {
+	dir := t.TempDir()
+	conn, q := open(t, dir, 1, 0)
+	enqueue(t, q, "a")
+	enqueue(t, q, "b")
+	next(t, q, "a")
+	conn.Close()
+
+	_, q = open(t, dir, 1, 0)
+	require.NoError(t, q.Reset(t.Context()))
+	assert.True(t, enqueue(t, q, "c"))
+	assert.True(t, enqueue(t, q, "a"))
+	next(t, q, "c")
+	requireNothing(t, q, 50*time.Millisecond)
+	require.NoError(t, q.Ensure(t.Context(), map[events.Lane]int{lane: 2}))
+	next(t, q, "a")
+}
+
+func TestDeletedQueuesComeBack(t *testing.T) {
+	conn, q := open(t, t.TempDir(), 1, 0)
+	enqueue(t, q, "old")
+	old := next(t, q, "old")
+	js, err := jetstream.New(conn.NATS())
+	require.NoError(t, err)
+	require.NoError(t, js.DeleteStream(t.Context(), "landfall-jobs-p"))
+
+	assert.True(t, enqueue(t, q, "new"))
+	next(t, q, "new")
+	require.NoError(t, old.Ack(t.Context()))
+	assert.False(t, enqueue(t, q, "new"))
+}
+
+func BenchmarkEnqueueNextAck(b *testing.B) {
+	_, q := open(b, b.TempDir(), 1, 0)
+	for b.Loop() {
+		enqueue(b, q, "a")
+		require.NoError(b, next(b, q, "a").Ack(b.Context()))
+	}
+}
