@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,6 +55,21 @@ func RealPath(path string) string {
 	return filepath.Join(RealPath(parent), filepath.Base(path))
 }
 
+// realPaths is RealPath for many paths that share their folders.
+type realPaths map[string]string
+
+func (known realPaths) of(path string) string {
+	resolved, ok := known[path]
+	if !ok {
+		resolved = filepath.Join(known.of(filepath.Dir(path)), filepath.Base(path))
+		if _, err := os.Readlink(resolved); err == nil {
+			resolved = RealPath(resolved)
+		}
+		known[path] = resolved
+	}
+	return resolved
+}
+
 func (c *Confinement) check() error {
 	for _, path := range slices.Concat(c.Write, c.Hide, c.Read) {
 		if !filepath.IsAbs(path) {
@@ -100,8 +116,9 @@ type pathTree struct {
 // newPathTree arranges rules, whose paths are real, and hides the paths in hide.
 func newPathTree(rules []rule, hide []string) *pathTree {
 	root := new(pathTree)
+	known := realPaths{"/": "/"}
 	for _, path := range hide {
-		root.insert(rule{RealPath(path), hidden})
+		root.insert(rule{known.of(filepath.Clean(path)), hidden})
 	}
 	for _, r := range rules {
 		root.insert(r)

@@ -28,8 +28,8 @@ type ruleset struct {
 // A listing remembers which entries of a folder have their rule.
 type listing struct {
 	changed unix.Timespec
-	// allowed is by inode. A rule pins its inode, so the numbers are not reused.
-	allowed map[uint64]bool
+	// allowed holds inodes by name. A rule pins its inode, so a replacement has another.
+	allowed map[string]uint64
 }
 
 func newRuleset(tree *pathTree) (*ruleset, error) {
@@ -91,7 +91,7 @@ func (t *pathTree) least() access {
 func (r *ruleset) allowOthers(dir int, node *pathTree) error {
 	l := r.listings[node]
 	if l == nil {
-		l = &listing{allowed: map[uint64]bool{}}
+		l = &listing{allowed: map[string]uint64{}}
 		r.listings[node] = l
 	}
 	var stat unix.Stat_t
@@ -100,11 +100,13 @@ func (r *ruleset) allowOthers(dir int, node *pathTree) error {
 	}
 	settled := time.Since(time.Unix(stat.Ctim.Unix())) > stampSlack
 	err := eachEntry(dir, func(name []byte, inode uint64, kind byte) error {
-		if kind == unix.DT_LNK || l.allowed[inode] || node.children[string(name)] != nil {
+		if kind == unix.DT_LNK || l.allowed[string(name)] == inode || node.children[string(name)] != nil {
 			return nil
 		}
 		err := r.allow(dir, string(name), node.access)
-		l.allowed[inode] = err == nil
+		if err == nil {
+			l.allowed[string(name)] = inode
+		}
 		return err
 	})
 	if err == nil && settled {

@@ -1,0 +1,144 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	osuser "os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc"
+)
+
+// The lists below are separated by spaces, or by lines where names hold spaces.
+const (
+	homeCredentials = `.ssh .gnupg .netrc .git-credentials .git-credential-cache .password-store
+		.aws .azure .oci .kube .docker/config.json .vault-token .terraformrc .terraform.d/credentials.tfrc.json
+		.pulumi/credentials.json .fly/config.yml .boto .s3cfg .pgpass .my.cnf .nkeys
+		.pypirc .gem/credentials .cargo/credentials .cargo/credentials.toml
+		.bash_history .zsh_history .mozilla .thunderbird`
+	configCredentials = `landfall gh hub glab-cli tea git/credentials gcloud doctl hcloud rclone sops op 1Password
+		containers/auth.json helm/registry nats google-chrome chromium BraveSoftware`
+	dataCredentials = `keyrings kwalletd nats fish/fish_history`
+	macCredentials  = `Library/Cookies
+Library/Application Support/landfall
+Library/Application Support/Google/Chrome
+Library/Application Support/Firefox`
+	systemCredentials = `/run/secrets /var/run/secrets /run/credentials`
+
+	// credentialVariables name files or folders of credentials, or lists of them.
+	credentialVariables = `GNUPGHOME NETRC PASSWORD_STORE_DIR GH_CONFIG_DIR GLAB_CONFIG_DIR KUBECONFIG
+		AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG
+		GOOGLE_APPLICATION_CREDENTIALS DOCKER_CONFIG REGISTRY_AUTH_FILE PGPASSFILE
+		NATS_CREDS NATS_NKEY NKEYS_PATH CREDENTIALS_DIRECTORY XDG_RUNTIME_DIR`
+
+	homeLogins     = `.claude .claude.json .claude.json.backup .codex .gemini .copilot .aider.conf.yml`
+	configLogins   = `claude opencode github-copilot`
+	dataLogins     = `opencode`
+	loginVariables = `CLAUDE_CONFIG_DIR CODEX_HOME OPENCODE_CONFIG`
+)
+
+// A user is the operator, as the daemon's environment shows them.
+type user struct {
+	env  variables
+	home string
+	// accountHome is the home in the user database, which ssh prefers to HOME.
+	accountHome string
+}
+
+func newUser(environ []string) (*user, error) {
+	if environ == nil {
+		environ = os.Environ()
+	}
+	u := &user{env: parseVariables(environ)}
+	if account, err := osuser.Current(); err == nil {
+		u.accountHome = account.HomeDir
+	}
+	if u.home = cmp.Or(u.env["HOME"], u.accountHome); !filepath.IsAbs(u.home) {
+		return nil, errors.WithHint(errors.New("cannot tell where your credentials are: HOME is not an absolute path"),
+			"set HOME to your home folder")
+	}
+	return u, nil
+}
+
+// folder returns the folder that a variable names, or else its usual place under the home.
+func (u *user) folder(variable, usual string) string {
+	if path := u.env[variable]; filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(u.home, usual)
+}
+
+// inBoth returns names under a variable's folder and under its usual place, since
+// not every program heeds the variable.
+func (u *user) inBoth(variable, usual, names string) []string {
+	var paths []string
+	for _, root := range slices.Compact([]string{u.folder(variable, usual), filepath.Join(u.home, usual)}) {
+		paths = append(paths, under(root, strings.Fields(names))...)
+	}
+	return paths
+}
+
+func under(root string, names []string) []string {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = filepath.Join(root, name)
+	}
+	return paths
+}
+
+// credentials returns what neither agents nor gates may read.
+func (u *user) credentials() []string {
+	paths := slices.Concat(
+		under(u.home, strings.Fields(homeCredentials)),
+		under(u.home, strings.Split(macCredentials, "\n")),
+		u.inBoth("XDG_CONFIG_HOME", ".config", configCredentials),
+		u.inBoth("XDG_DATA_HOME", ".local/share", dataCredentials),
+		u.inBoth("XDG_STATE_HOME", ".local/state", "landfall"),
+		under(u.folder("CARGO_HOME", ".cargo"), []string{"credentials", "credentials.toml"}),
+		u.pathsIn(strings.Fields(credentialVariables)),
+	)
+	// Hiding a path has a price for each entry beside it, which is not paid for what is absent.
+	for _, path := range append(strings.Fields(systemCredentials), filepath.Join("/", u.accountHome, ".ssh")) {
+		if _, err := os.Stat(path); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// agentLogins returns what agents need and gates may not read.
+func (u *user) agentLogins() []string {
+	return slices.Concat(
+		under(u.home, append(strings.Fields(homeLogins), "Library/Keychains")),
+		u.inBoth("XDG_CONFIG_HOME", ".config", configLogins),
+		u.inBoth("XDG_DATA_HOME", ".local/share", dataLogins),
+		u.pathsIn(strings.Fields(loginVariables)),
+	)
+}
+
+// namedCredentials returns the files of the credential variables that sandbox.env passes on.
+func (u *user) namedCredentials(names []string) []string {
+	return u.pathsIn(slices.DeleteFunc(strings.Fields(credentialVariables), func(name string) bool {
+		return !slices.Contains(names, name)
+	}))
+}
+
+// pathsIn returns the paths that variables hold. It leaves out the home and the
+// temporary folder, and those above them, which hold much besides credentials.
+func (u *user) pathsIn(names []string) []string {
+	var paths []string
+	for _, name := range names {
+		for _, path := range filepath.SplitList(u.env[name]) {
+			path = filepath.Clean(path)
+			if filepath.IsAbs(path) && !proc.Within(u.home, path) && !proc.Within(os.TempDir(), path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}

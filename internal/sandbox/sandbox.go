@@ -1,0 +1,188 @@
+// Package sandbox decides what agents and gates may touch: which files, and which
+// variables. Package proc enforces it.
+package sandbox
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/proc"
+)
+
+// A Kind says what is being confined.
+type Kind string
+
+// Gates, and setup for them, run code that agents wrote.
+const (
+	Agent Kind = "agent"
+	Gate  Kind = "gate"
+)
+
+// Options describe one repository on one machine. Paths are absolute.
+type Options struct {
+	Policy events.Sandbox
+	// Checkouts are the operator's working trees, and GitDir is the repository's
+	// git folder, which holds the store. They are hidden, apart from Readable.
+	Checkouts []string
+	GitDir    string
+	Readable  []string
+	// StateDir is the repository's folder under the user's state folder. The caches go there.
+	StateDir string
+	// WorkRoot holds all working copies. A process sees only its own.
+	WorkRoot string
+	// Hide adds further secrets of Landfall's, such as NATS credentials.
+	Hide []string
+	// Environ is the daemon's environment; nil means this process's.
+	Environ []string
+}
+
+// An Access is what one process needs beyond what all of its kind get.
+type Access struct {
+	Kind Kind
+	// Write and Read are the working copy and what the program itself needs. They must exist.
+	Write, Read []string
+	// Temp becomes TMPDIR. Keeping the same path for the same copy makes starts cheaper.
+	Temp string
+	// Env holds NAME=value pairs, which win over all others.
+	Env []string
+}
+
+// A Sandbox gives out confinements and environments. It is safe for concurrent use.
+type Sandbox struct {
+	off           bool
+	write, read   []string
+	agents, gates profile
+}
+
+// A profile is what differs between agents and gates.
+type profile struct {
+	cache string
+	hide  []string
+	env   variables
+}
+
+// New checks the policy, and creates the caches and any writable folder that is missing.
+func New(o Options) (*Sandbox, error) {
+	u, err := newUser(o.Environ)
+	if err != nil {
+		return nil, err
+	}
+	if !filepath.IsAbs(o.StateDir) {
+		return nil, errors.Newf("the state folder %q is not an absolute path", o.StateDir)
+	}
+	own := slices.DeleteFunc(append([]string{o.GitDir, o.StateDir, o.WorkRoot}, o.Hide...), isEmpty)
+	writable, err := writablePaths(o.Policy.Writable, u, own)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkNames(o.Policy.Env); err != nil {
+		return nil, err
+	}
+	s := &Sandbox{
+		off:   o.Policy.Mode == events.SandboxOff,
+		write: writable,
+		read:  append(u.namedCredentials(o.Policy.Env), o.Readable...),
+	}
+	hide := slices.DeleteFunc(slices.Concat(own, o.Checkouts, u.credentials()), isEmpty)
+	s.agents = newProfile(Agent, &o, u, hide)
+	s.gates = newProfile(Gate, &o, u, slices.Concat(hide, u.agentLogins()))
+	if err := s.create(u); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func isEmpty(s string) bool { return s == "" }
+
+func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
+	p := profile{cache: filepath.Join(o.StateDir, "cache", string(kind)), hide: hide, env: u.env.needed()}
+	u.redirectCaches(p.env, p.cache)
+	for _, name := range o.Policy.Env {
+		if value, set := u.env[name]; set {
+			p.env[name] = value
+		}
+	}
+	p.env.dropPathsIn(o.Checkouts, o.StateDir)
+	p.env["HOME"] = u.home
+	return p
+}
+
+func (s *Sandbox) create(u *user) error {
+	for _, cache := range []string{s.agents.cache, s.gates.cache} {
+		if err := u.createCache(cache); err != nil {
+			return errors.WithHintf(errors.Wrap(err, "prepare the build caches"),
+				"make sure that %s can be written; it is safe to delete", cache)
+		}
+	}
+	if s.off {
+		return nil
+	}
+	// The kernel can only allow what exists.
+	for _, path := range s.write {
+		if _, err := os.Stat(path); err == nil {
+			continue
+		}
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return errors.WithHint(errors.Wrap(err, "sandbox.writable"), "create the path, or take it off the list")
+		}
+	}
+	return nil
+}
+
+// For returns the confinement, which is nil when the mode is off, and the whole
+// environment for one process. A kind that is not Agent is treated as Gate.
+func (s *Sandbox) For(a Access) (confine *proc.Confinement, env []string) {
+	p := &s.gates
+	if a.Kind == Agent {
+		p = &s.agents
+	}
+	// The cache may have been deleted. If it cannot be made again, the tool that needs it says so.
+	_ = os.MkdirAll(p.cache, 0o700)
+
+	vars := maps.Clone(p.env)
+	write := slices.Concat(a.Write, s.write, []string{p.cache})
+	if a.Temp != "" {
+		write = append(write, a.Temp)
+		vars["TMPDIR"], vars["TMP"], vars["TEMP"] = a.Temp, a.Temp, a.Temp
+	}
+	maps.Copy(vars, parseVariables(a.Env))
+	if s.off {
+		return nil, vars.pairs()
+	}
+	return &proc.Confinement{Write: write, Hide: slices.Clone(p.hide), Read: slices.Concat(a.Read, s.read)}, vars.pairs()
+}
+
+// writablePaths expands sandbox.writable, which may open anything but Landfall's own files.
+func writablePaths(listed []string, u *user, own []string) ([]string, error) {
+	var paths []string
+	for _, entry := range listed {
+		path := entry
+		if entry == "~" || strings.HasPrefix(entry, "~/") {
+			path = filepath.Join(u.home, entry[1:])
+		}
+		if !filepath.IsAbs(path) {
+			return nil, errors.WithHint(errors.Newf("sandbox.writable: %q is not an absolute path", entry),
+				"start it with / or ~/; a working copy is writable already")
+		}
+		if inAny(path, own) {
+			return nil, errors.WithHint(errors.Newf("sandbox.writable: %q would let agents change Landfall's own files", entry),
+				"name a path outside the git folder, the state folder and the working copies")
+		}
+		paths = append(paths, filepath.Clean(path))
+	}
+	return paths, nil
+}
+
+// inAny reports whether path is in one of the roots, by its name or through links.
+func inAny(path string, roots []string) bool {
+	resolved := proc.RealPath(path)
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return root != "" && (proc.Within(filepath.Clean(path), filepath.Clean(root)) || proc.Within(resolved, proc.RealPath(root)))
+	})
+}
