@@ -188,12 +188,7 @@ func (o *outline) span(block ast.Node, end int) (from, to int) {
 }
 
 func (o *outline) lineOf(block ast.Node) int {
-	offset := block.Pos()
-	// The position of an underlined heading is that of its underline.
-	if heading, ok := block.(*ast.Heading); ok && heading.Lines().Len() > 0 {
-		offset = heading.Lines().At(0).Start
-	}
-	after, _ := slices.BinarySearch(o.starts, offset+1)
+	after, _ := slices.BinarySearch(o.starts, block.Pos()+1)
 	return max(after-1, 0)
 }
 

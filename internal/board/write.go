@@ -33,7 +33,7 @@ func (b *Board) NextID(existing []events.StoryID) events.StoryID {
 	own := &series{prefix: b.prefix + "-", digits: b.digits}
 	all := map[string]*series{strings.ToLower(own.prefix): own}
 	for _, id := range slices.Sorted(slices.Values(existing)) {
-		prefix, number := splitID(b.currentID(id))
+		prefix, number := b.splitID(b.currentID(id))
 		n, err := strconv.ParseInt(number, 10, 64)
 		if err != nil || len(number) > maxDigits {
 			continue
@@ -53,9 +53,12 @@ func (b *Board) NextID(existing []events.StoryID) events.StoryID {
 
 // splitID returns the prefix and the number of an id such as S-12, BACK-4.1 or 007-login.
 // An id in which the number follows several words is in no series.
-func splitID(id events.StoryID) (prefix, number string) {
-	rest := strings.TrimLeftFunc(string(id), unicode.IsLetter)
-	rest = strings.TrimPrefix(rest, "-")
+func (b *Board) splitID(id events.StoryID) (prefix, number string) {
+	rest := strings.TrimPrefix(strings.TrimLeftFunc(string(id), unicode.IsLetter), "-")
+	if head, tail, ok := strings.Cut(string(id), "-"); ok && strings.EqualFold(head, b.prefix) {
+		// The board's own prefix may hold digits.
+		rest = tail
+	}
 	return string(id[:len(id)-len(rest)]), rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
 }
 
@@ -112,6 +115,9 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 	}
 	out.Title = clip(cmp.Or(oneLine(card.Title), string(id)), maxTitleLength)
 	out.Path = b.pathFor(out.ID, out.Title)
+	if !b.Holds(out.Path) {
+		return card, errors.WithHint(errors.Newf("a file named %s would not be a story", out.Path), "choose another id")
+	}
 	canonicalText(out, card)
 	return *out, err
 }

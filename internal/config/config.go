@@ -92,6 +92,8 @@ func Parse(content []byte) (*File, error) {
 	if err != nil {
 		return nil, invalid(errors.Wrapf(err, "cannot read %s", Name), "save it as UTF-8")
 	}
+	// A command that spans lines would hand its carriage returns to the shell.
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
 		return nil, syntaxError(text, err)

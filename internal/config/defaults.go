@@ -102,7 +102,8 @@ func defaultBoardPath(kind events.BoardKind) string {
 // test of its own, so no pattern may be likely to match product code.
 func defaultTests() []string {
 	return []string{
-		"**/{test,tests,Tests,__tests__,spec,e2e}/**",
+		"**/{test,tests,Tests,__tests__,e2e}/**",
+		"spec/**",
 		"**/{testdata,fixtures,__fixtures__,__mocks__,__snapshots__}/**",
 		"**/*_test.*",
 		"**/*.{test,spec}.*",
