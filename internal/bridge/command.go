@@ -1,0 +1,67 @@
+package bridge
+
+import (
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"landfall/events"
+	"landfall/internal/proc"
+)
+
+// The statuses with which sh says that a program cannot be run, or is not there.
+const (
+	shellCannotRun = 126
+	shellNotFound  = 127
+)
+
+func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.Result, error) {
+	end := tail{limit: maxMessage}
+	stdout, stderr := rec.output(&end), rec.output(&rec.stderr)
+	spec := r.spec(turn, turn.Dir, nil)
+	spec.Args, spec.Stdin, spec.Stdout, spec.Stderr = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt), stdout, stderr
+	ran, err := r.Proc.Run(ctx, spec)
+	stdout.flush()
+	stderr.flush()
+
+	// A command has no events: its exit status closes the turn.
+	rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
+	if ran.End == proc.Exited && (ran.Code == shellCannotRun || ran.Code == shellNotFound) {
+		rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
+	}
+	readAccount(rec, closingObject(rec.message))
+	return ran, err
+}
+
+// readAccount takes what a command's last line says of the machinery, whatever its exit status.
+func readAccount(rec *record, answer json.RawMessage) {
+	var spent struct{ Usage events.Usage }
+	if json.Unmarshal(answer, &spent) == nil {
+		rec.account(spent.Usage)
+	}
+	var said struct {
+		Limit *struct {
+			ResetsAt string `json:"resets_at"`
+		} `json:"usage_limit"`
+	}
+	if json.Unmarshal(answer, &said) == nil && said.Limit != nil {
+		rec.fault = fault(events.FaultUsageLimit, "the agent's command reports a usage limit")
+		// A limit whose time cannot be read is still a limit.
+		rec.fault.Until, _ = time.Parse(time.RFC3339, said.Limit.ResetsAt)
+	}
+}
+
+// firstProgram returns the program that a command starts with, or "" if only
+// running it in a working copy can tell.
+func firstProgram(command string) string {
+	words := strings.Fields(command)
+	builtIn := strings.Fields(". : ! [ alias case cd command echo eval exec exit export false for if printf pwd read set source test time trap true ulimit umask unset until wait while")
+	if len(words) == 0 || slices.Contains(builtIn, words[0]) || strings.ContainsAny(words[0], "\"'`$\\=(){}<>|&;*?~#") ||
+		strings.Contains(words[0], "/") && !filepath.IsAbs(words[0]) || len(words) > 1 && strings.HasPrefix(words[1], "(") {
+		return ""
+	}
+	return words[0]
+}

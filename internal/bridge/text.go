@@ -1,0 +1,111 @@
+package bridge
+
+import (
+	"bytes"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+const (
+	// maxName bounds a name that an agent supplies, such as a model's.
+	maxName = 128
+	// maxDetail bounds the message of a failure.
+	maxDetail = 1 << 10
+	// maxHeld is how much of an unfinished line of plain output waits for its end.
+	maxHeld = 64 << 10
+	// maxEvent bounds one line of an event stream. Longer ones hold tool output, and are left out.
+	maxEvent = 8 << 20
+)
+
+// plain returns text without terminal escapes, or control characters other than tab and newline.
+func plain(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if !strings.ContainsFunc(text, isControl) {
+		return text
+	}
+	var out strings.Builder
+	// Line by line, so that an escape that is never closed swallows no more than its line.
+	for line := range strings.Lines(text) {
+		body, ended := strings.CutSuffix(line, "\n")
+		for _, r := range ansi.Strip(body) {
+			if !isControl(r) {
+				out.WriteRune(r)
+			}
+		}
+		if ended {
+			out.WriteByte('\n')
+		}
+	}
+	return out.String()
+}
+
+func isControl(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
+
+// clip returns at most limit bytes of text, and marks a cut. Mask first: half a secret is not recognised.
+func clip(text string, limit int) string {
+	const mark = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
+
+func tidy(text string, limit int) string { return clip(strings.TrimSpace(plain(text)), limit) }
+
+// lastLine returns the last line of text that is not blank.
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])
+}
+
+// A tail keeps the last bytes that were added to it.
+type tail struct {
+	limit int
+	kept  []byte
+}
+
+func (t *tail) add(text string) {
+	if len(t.kept) > 2*t.limit {
+		t.kept = t.kept[:copy(t.kept, t.kept[len(t.kept)-t.limit-1:])]
+	}
+	t.kept = append(t.kept, text...)
+}
+
+// String leaves out a line that has lost its beginning: its end could pass for an answer, or be half a secret.
+func (t *tail) String() string {
+	if len(t.kept) <= t.limit {
+		return string(t.kept)
+	}
+	_, whole, _ := bytes.Cut(t.kept[len(t.kept)-t.limit-1:], []byte("\n"))
+	return string(whole)
+}
+
+// A splitter is a writer that hands on whole lines, several at a time.
+type splitter struct {
+	limit int
+	// emit gets whole lines, or a piece of one that passed the limit. It must not keep them.
+	emit func(text []byte)
+	held []byte
+}
+
+func (s *splitter) Write(p []byte) (int, error) {
+	end := bytes.LastIndexByte(p, '\n') + 1
+	if end > 0 {
+		s.held = append(s.held, p[:end]...)
+		s.flush()
+	}
+	s.held = append(s.held, p[end:]...)
+	if len(s.held) > s.limit {
+		s.flush()
+	}
+	return len(p), nil
+}
+
+func (s *splitter) flush() {
+	if len(s.held) > 0 {
+		s.emit(s.held)
+		s.held = s.held[:0]
+	}
+}
