@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -68,6 +69,9 @@ func supervise() error {
 	if err != nil {
 		return err
 	}
+	if err := sealDescriptors(); err != nil {
+		return err
+	}
 	family, err := newFamily()
 	if err != nil {
 		return err
@@ -82,6 +86,23 @@ func supervise() error {
 		_ = w.enc.Encode(serve(w, family, d, orders))
 	}
 	return nil
+}
+
+// sealDescriptors keeps from commands whatever files the daemon's own parent
+// left open. No confinement applies to a file that is open already.
+func sealDescriptors() error {
+	dir, err := os.Open("/dev/fd")
+	if err != nil {
+		return errors.Wrap(err, "list the open files")
+	}
+	defer closeFiles(dir)
+	names, err := dir.Readdirnames(0)
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd >= standardFiles {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return errors.Wrap(err, "list the open files")
 }
 
 func receiveOrders(w *wire, orders chan<- delivery) {
