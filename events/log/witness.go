@@ -22,8 +22,8 @@ type witness string
 const (
 	witnessLine = "%020d %64s\n"
 	witnessSize = 20 + 1 + 64 + 1
-	// alarmSuffix names the file, beside the witness, that dates from when damage
-	// was first noticed. The broker keeps the copies of the store that are older.
+	// alarmSuffix names the file, beside the witness, that says that damage has been
+	// noticed. The broker then keeps for good the copies of the store that it has.
 	alarmSuffix = ".damaged"
 )
 
@@ -66,9 +66,7 @@ func (w witness) replace(head events.Head) error {
 func (w witness) alarm(err error) error {
 	if w != "" && asDamage(err) != nil {
 		// The damage matters more than any failure to mark it.
-		if file, err := os.OpenFile(string(w)+alarmSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-			_ = file.Close()
-		}
+		_ = os.WriteFile(string(w)+alarmSuffix, []byte(err.Error()+"\n"), 0o600)
 	}
 	return err
 }

@@ -17,8 +17,9 @@ const (
 	maxCopies = 3
 	// copyTime bounds how long copying holds up a restart.
 	copyTime = 500 * time.Millisecond
-	// draftName is the copy being made. It sorts after every stamp.
+	// draftName is the copy being made.
 	draftName = "draft"
+	pinName   = "predates-damage"
 )
 
 // preserve copies the store before the server recovers it, since recovery cuts a
@@ -51,22 +52,40 @@ func preserve(dir string) error {
 	if err := os.Rename(draft, filepath.Join(copies, stamp())); err != nil {
 		return err
 	}
-	return prune(dir, earlier)
+	if exists(filepath.Join(dir, alarmName)) {
+		if err := pin(copies, earlier); err != nil {
+			return err
+		}
+	}
+	return prune(copies, earlier)
 }
 
-// prune removes the oldest of the earlier copies, but none from before damage was noticed.
-func prune(dir string, earlier []os.DirEntry) error {
-	if alarm, err := os.Stat(filepath.Join(dir, alarmName)); err == nil {
-		// File times are coarser than the clock, and may lag it.
-		noticed := alarm.ModTime().Add(20 * time.Millisecond).UTC().Format(stampLayout)
-		earlier = slices.DeleteFunc(earlier, func(c os.DirEntry) bool { return c.Name() <= noticed })
-	}
+// prune removes the oldest of the earlier copies, but none that has been pinned.
+func prune(copies string, earlier []os.DirEntry) error {
+	earlier = slices.DeleteFunc(earlier, func(c os.DirEntry) bool { return isPinned(copies, c) })
 	for _, old := range earlier[:max(0, len(earlier)+1-maxCopies)] {
-		if err := os.RemoveAll(filepath.Join(dir, copiesName, old.Name())); err != nil {
+		if err := os.RemoveAll(filepath.Join(copies, old.Name())); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// pin marks the copies from before damage was first noticed, to be kept for good.
+func pin(copies string, earlier []os.DirEntry) error {
+	if slices.ContainsFunc(earlier, func(c os.DirEntry) bool { return isPinned(copies, c) }) {
+		return nil
+	}
+	for _, c := range earlier {
+		if err := os.WriteFile(filepath.Join(copies, c.Name(), pinName), nil, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isPinned(copies string, c os.DirEntry) bool {
+	return exists(filepath.Join(copies, c.Name(), pinName))
 }
 
 // copyStore copies dir's witness and store to target, newest file first: those are

@@ -57,6 +57,11 @@ func SetAside(dir string) (keptAt string, err error) {
 
 func stamp() string { return time.Now().UTC().Format(stampLayout) }
 
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 func holderOf(dir string) string {
 	if pid, err := os.ReadFile(filepath.Join(dir, holderName)); err == nil && len(pid) > 0 {
 		return "process " + string(pid)

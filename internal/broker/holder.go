@@ -30,7 +30,7 @@ type holder struct {
 
 func hold(dir, secret string) (*holder, error) {
 	marker := filepath.Join(dir, holderName)
-	if _, err := os.Stat(marker); err == nil {
+	if exists(marker) {
 		if err := preserve(dir); err != nil {
 			return nil, errors.Wrap(err, "copy the store after an unclean stop")
 		}
