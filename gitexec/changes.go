@@ -114,10 +114,10 @@ func (c *comparison) entries(ctx context.Context, prefix, name string, old, next
 	c.visited++
 	switch {
 	case !validName(name):
-		return errors.Mark(errors.Newf("a tree has the forbidden path %q", prefix+name), ErrBadWork)
+		return mark(errors.Newf("a tree has the forbidden path %q", prefix+name), ErrBadWork)
 	case c.visited > maxPaths || strings.Count(prefix, "/") > maxDepth:
 		tooLarge := errors.Newf("a tree has more than %d paths, or more than %d levels", maxPaths, maxDepth)
-		return errors.Mark(errors.Mark(tooLarge, ErrTooLarge), ErrBadWork)
+		return mark(mark(tooLarge, ErrTooLarge), ErrBadWork)
 	case old.Mode == modeTree || next.Mode == modeTree:
 		return c.trees(ctx, prefix+name+"/", old.subtree(), next.subtree())
 	}

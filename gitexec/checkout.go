@@ -80,6 +80,9 @@ func (c *Copy) kept(name string) bool {
 	return false
 }
 
+// maxStray is the longest path of an untracked folder that is searched for kept ones.
+const maxStray = 256
+
 // A sweep removes from a copy all that does not belong to a layout.
 type sweep struct {
 	*Copy
@@ -92,7 +95,6 @@ type sweep struct {
 
 func (w *sweep) visit(name string, s stamp) (bool, error) {
 	entry, wanted := w.want.files[name]
-	_, wasTracked := w.known[name]
 	base := path.Base(name)
 	switch {
 	case wanted:
@@ -104,7 +106,7 @@ func (w *sweep) visit(name string, s stamp) (bool, error) {
 		if s.Mode.IsDir() {
 			return true, nil
 		}
-	case !validName(base) || len(w.options.Keep) == 0 || wasTracked:
+	case !validName(base) || len(w.options.Keep) == 0:
 	case w.kept(name):
 		if modeOf(s) != "" || s.Mode.IsDir() {
 			return false, nil
@@ -113,7 +115,7 @@ func (w *sweep) visit(name string, s stamp) (bool, error) {
 	case matchesAny(w.options.Keep, base):
 		w.namesakes = append(w.namesakes, name)
 		return false, nil
-	case strings.Count(name, "/") < maxDepth:
+	case len(name) < maxStray:
 		w.strays = append(w.strays, name)
 		return true, nil
 	}
@@ -122,9 +124,8 @@ func (w *sweep) visit(name string, s stamp) (bool, error) {
 
 // checkOut makes the files those of want, and rewrites only those that differ if reuse is set.
 func (c *Copy) checkOut(ctx context.Context, where call, want layout, reuse bool) error {
-	// A kept folder is not looked into, so what an earlier tree had there is removed by name.
 	w := sweep{Copy: c, want: want, reuse: reuse, good: make(map[string]knownFile, len(want.files))}
-	if err := errors.Join(c.removeTrackedFromKept(want), c.walk("", w.visit)); err != nil {
+	if err := c.walk("", w.visit); err != nil {
 		return err
 	}
 	var missing []Change
@@ -143,21 +144,26 @@ func (c *Copy) checkOut(ctx context.Context, where call, want layout, reuse bool
 	return w.finish(ctx, where)
 }
 
-func (c *Copy) removeTrackedFromKept(want layout) error {
-	if len(c.options.Keep) == 0 {
+// removeDeleted removes by name the files that one tree has and the next lacks, since the sweep
+// does not look into kept folders.
+func (c *Copy) removeDeleted(ctx context.Context, from, to SHA) error {
+	if len(c.options.Keep) == 0 || from == "" {
 		return nil
+	}
+	changes, err := c.repo.Changes(ctx, from, to)
+	if err != nil && !errors.Is(err, ErrNotFound) { // the old tree may have been pruned
+		return err
 	}
 	root, err := os.OpenRoot(c.Dir)
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer func() { _ = root.Close() }()
-	for name := range c.known {
-		if _, wanted := want.files[name]; !wanted {
-			_ = root.Remove(name) // the sweep reports what matters
+	for _, change := range changes {
+		if change.New.Mode == "" {
+			_ = root.Remove(change.Path) // it may be gone already
 		}
 	}
-	return nil
+	return errors.WithStack(root.Close())
 }
 
 func (w *sweep) finish(ctx context.Context, where call) error {

@@ -54,6 +54,11 @@ func (s settings) conversion() settings {
 	return s.only("core.autocrlf", "core.eol", "core.ignorecase", "core.precomposeunicode", "filter.lfs.")
 }
 
+// remoteAccess is the config with which LFS, or a partial clone, fetches what is not here yet.
+func (s settings) remoteAccess() settings {
+	return s.only("remote.", "url.", "http.", "credential.", "core.sshcommand")
+}
+
 // file renders the settings as a config file.
 func (s settings) file() string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

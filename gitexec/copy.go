@@ -101,18 +101,11 @@ func (c *Copy) enter(ctx context.Context) (call, error) {
 		release(lock)
 		return call{}, err
 	}
-	where := c.repo.isolated(c.hostDir, c.Dir, slices.Concat(config.conversion(), config.only("core.excludesfile"), c.repo.lfs(config)))
+	where := c.repo.isolated(c.hostDir, c.Dir, slices.Concat(config.conversion(), config.remoteAccess(),
+		config.only("core.excludesfile", "lfs."),
+		settings{{"lfs.storage", absolute(c.repo.CommonDir, cmp.Or(config.get("lfs.storage"), "lfs"))}}))
 	where.held = lock
 	return where, nil
-}
-
-// lfs lets git-lfs use the operator's store, and fetch what that lacks as the operator would.
-func (r *Repo) lfs(config settings) settings {
-	if len(config.only("filter.lfs.")) == 0 {
-		return nil
-	}
-	store := absolute(r.CommonDir, cmp.Or(config.get("lfs.storage"), "lfs"))
-	return append(config.only("lfs.", "remote.", "url.", "http.", "credential.", "core.sshcommand"), setting{"lfs.storage", store})
 }
 
 func (r *Repo) excludes() string {
@@ -151,6 +144,9 @@ func (c *Copy) reset(ctx context.Context, where call, to Checkout, want layout) 
 	before, _ := c.record()
 	record := resetRecord{Checkout: to, Attributes: want.attributes()}
 	if err := errors.Join(removeAll(c.recordPath()), removeAll(c.Temp), ensureDir(c.Temp)); err != nil {
+		return err
+	}
+	if err := c.removeDeleted(ctx, before.Tree, to.Tree); err != nil {
 		return err
 	}
 	// Other attributes may turn the same blobs into other bytes.

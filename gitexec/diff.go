@@ -41,7 +41,7 @@ func (r *Repo) Diff(ctx context.Context, from, to SHA, limit int64) (Patch, erro
 		}
 	}
 	text, parser := &prefixWriter{limit: limit}, &patchParser{changes: changes, room: maxAdded}
-	err = r.inScratch(settings{{"core.quotePath", "false"}}, nil, func(where call) error {
+	err = r.inScratch(ctx, settings{{"core.quotePath", "false"}}, nil, func(where call) error {
 		where.stdout = io.MultiWriter(text, parser)
 		_, err := r.run(ctx, where, "diff-tree", "-r", "--patch", "--no-renames", "--no-ext-diff", "--no-textconv",
 			"--ignore-submodules=none", string(from), string(to), "--")

@@ -80,10 +80,8 @@ func (v *visit) look(ctx context.Context) (err error) {
 	if v.head() != v.side {
 		return errors.Wrap(errStays, "its branch was switched")
 	}
-	for _, other := range v.worktrees() {
-		if other.rebasing(v.branch) {
-			return errors.Wrapf(errStays, "%s is being rebased in %s", v.branch, other.root)
-		}
+	if other := v.checkouts(v.branch).Rebasing; other != "" {
+		return errors.Wrapf(errStays, "%s is being rebased in %s", v.branch, other)
 	}
 	if v.at, err = v.Resolve(ctx, string(v.side)); err == nil {
 		v.tip, err = v.landing.tip(ctx)
@@ -206,7 +204,7 @@ func (v *visit) updateFiles(ctx context.Context, u update) error {
 	}
 	readTree := []string{"read-tree", "-m", "-u", string(u.From), string(u.To)}
 	_, err = v.draft(ctx, "", readTree...)
-	if refused(err) && strings.Contains(err.Error(), "not uptodate") {
+	if says(err, "not uptodate") {
 		// The file may only have been touched.
 		if _, err = v.draft(ctx, "", "update-index", "-q", "--ignore-submodules", "--refresh"); err == nil {
 			_, err = v.draft(ctx, "", readTree...)
@@ -215,12 +213,12 @@ func (v *visit) updateFiles(ctx context.Context, u update) error {
 	if err == nil {
 		return nil
 	}
-	if undoErr := v.undo(ctx, u); undoErr != nil {
+	// Git checks every path before it writes one, so after a collision any difference is the operator's.
+	if says(err, "not uptodate", "would be overwritten", "would be removed", "resolve your current index") {
+		err = mark(err, errStays)
+	} else if undoErr := v.undo(ctx, u); undoErr != nil {
 		return errors.CombineErrors(err, undoErr)
 	}
 	_ = os.Remove(v.file(journalFile))
-	if refused(err) {
-		return errors.Mark(err, errStays)
-	}
 	return err
 }

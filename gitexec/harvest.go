@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/errors"
 )
@@ -28,7 +29,7 @@ type Harvest struct {
 	Tree    SHA
 }
 
-func badWork(err error) error { return errors.Mark(err, ErrBadWork) }
+func badWork(err error) error { return mark(err, ErrBadWork) }
 
 func tooMuchWork() error {
 	return badWork(errors.WithHint(errors.Newf("the work is larger than the limit of %d MiB", maxWork>>20),
@@ -49,7 +50,7 @@ func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (Harvest, er
 	defer release(where.held)
 	record, ok := c.record()
 	if !ok {
-		return Harvest{}, errors.Mark(errors.Newf("%s holds no work", c.Dir), ErrNotFound)
+		return Harvest{}, mark(errors.Newf("%s holds no work", c.Dir), ErrNotFound)
 	}
 	base := cmp.Or(options.Base, record.Base, record.Head)
 	head, err := c.importHead(ctx, where, record.Head)
@@ -57,6 +58,9 @@ func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (Harvest, er
 		return Harvest{}, err
 	}
 	edits, err := c.leftovers(ctx, where, record, head.Tree)
+	if errors.IsAny(err, ErrTooLarge, syscall.ENAMETOOLONG) {
+		err = badWork(err)
+	}
 	if err != nil {
 		return Harvest{}, err
 	}
@@ -99,6 +103,7 @@ type survey struct {
 	folders   map[string]bool  // the folders of tracked files
 	given     map[string]bool  // uncommitted files that the Reset wrote; no ignore rule hides these
 	copiedIn  []string
+	modules   string // the text of .gitmodules
 	stamps    map[string]stamp
 	changed   []string
 	untracked []string
@@ -116,6 +121,9 @@ func (c *Copy) leftovers(ctx context.Context, where call, record resetRecord, tr
 	}
 	s := survey{Copy: c, unseen: make(map[string]Entry, len(tracked)), folders: map[string]bool{},
 		given: map[string]bool{}, copiedIn: record.CopiedIn, stamps: map[string]stamp{}}
+	if modules, err := c.repo.ReadFile(ctx, tree, ".gitmodules", maxMetadata); err == nil {
+		s.modules = string(modules)
+	}
 	for _, file := range tracked {
 		s.unseen[file.Path] = file.New
 		addParents(s.folders, file.Path)
@@ -145,7 +153,7 @@ func (s *survey) visit(name string, st stamp) (bool, error) {
 	switch {
 	case !validName(path.Base(name)):
 		return false, nil
-	case st.Mode.IsDir() && entry.Mode == ModeSubmodule:
+	case st.Mode.IsDir() && entry.Mode == ModeSubmodule && !s.nestedRepository(name):
 		delete(s.unseen, name)
 		return false, nil
 	case st.Mode.IsDir() && strings.Count(name, "/") >= maxDepth:
@@ -172,6 +180,12 @@ func (s *survey) visit(name string, st stamp) (bool, error) {
 		return false, errors.WithStack(os.Chmod(s.path(name), st.Mode.Perm()|0o400))
 	}
 	return false, nil
+}
+
+// nestedRepository reports whether a folder that was committed as a submodule is only a repository
+// that the agent made. Nobody else has its commits, so its files are taken instead.
+func (s *survey) nestedRepository(name string) bool {
+	return exists(s.path(name+"/.git")) && !strings.Contains(s.modules, name)
 }
 
 // store writes files to the repository, and adds their entries to edits.

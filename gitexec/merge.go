@@ -66,7 +66,7 @@ func (r *Repo) merge(ctx context.Context, ours, theirs SHA, rules mergeRules) (M
 		return !strings.HasSuffix(s.key, ".driver") || s.value != "true"
 	})
 	var out string
-	err = r.inScratch(slices.Concat(drivers, rules.config), files, func(where call) (err error) {
+	err = r.inScratch(ctx, slices.Concat(drivers, rules.config), files, func(where call) (err error) {
 		out, err = r.run(ctx, where, "merge-tree", "--write-tree", "-z", "--name-only", rules.ours, rules.theirs)
 		return err
 	})
@@ -204,7 +204,7 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, union []string)
 func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, union []string) (Replayed, error) {
 	parent := commit.firstParent()
 	if parent == "" {
-		return Replayed{}, errors.Mark(errors.New("the commits share no history with their base"), ErrBadWork)
+		return Replayed{}, mark(errors.New("the commits share no history with their base"), ErrBadWork)
 	}
 	if parent == onto.Head && commit.SHA != "" {
 		return Replayed{Head: commit.SHA, Tree: commit.Tree}, nil

@@ -69,7 +69,7 @@ type object struct {
 }
 
 func notFound(name string) error {
-	return errors.Mark(errors.Newf("%q is not in the repository", name), ErrNotFound)
+	return mark(errors.Newf("%q is not in the repository", name), ErrNotFound)
 }
 
 // lookUp asks the reader for an object's "info" or "contents".
@@ -111,9 +111,9 @@ func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) 
 	case err != nil:
 		return nil, err
 	case found.kind != kind:
-		return nil, errors.Mark(errors.Newf("%s is a %s, not a %s", sha, found.kind, kind), ErrNotFound)
+		return nil, mark(errors.Newf("%s is a %s, not a %s", sha, found.kind, kind), ErrNotFound)
 	case found.size > limit:
-		return nil, errors.Mark(errors.Newf("%s %s has %d bytes, over the limit of %d", kind, sha, found.size, limit), ErrTooLarge)
+		return nil, mark(errors.Newf("%s %s has %d bytes, over the limit of %d", kind, sha, found.size, limit), ErrTooLarge)
 	}
 	found, err = r.lookUp(ctx, "contents", string(sha))
 	return found.data, err

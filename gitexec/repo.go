@@ -27,18 +27,6 @@ const branchPrefix = "refs/heads/"
 // Branch returns the ref of a local branch.
 func Branch(name string) Ref { return Ref(branchPrefix + name) }
 
-// Errors that callers tell apart, with errors.Is.
-var (
-	ErrNotFound = errors.New("not found")
-	ErrTooLarge = errors.New("too large")
-	// ErrBadWork means that an agent's work is at fault, not the machinery.
-	ErrBadWork = errors.New("the work cannot be accepted")
-	// ErrLostSwap means that the branch was no longer at the expected commit.
-	ErrLostSwap = errors.New("the branch has moved")
-	// ErrRebasing means that a checkout is rebasing the branch; an abort would drop the landing.
-	ErrRebasing = errors.New("the branch is being rebased")
-)
-
 // The oldest git that will do.
 const minMajor, minMinor = 2, 39
 
@@ -187,7 +175,7 @@ func (r *Repo) CurrentBranch(context.Context) (string, error) {
 	if name, ok := strings.CutPrefix(string(head), branchPrefix); ok {
 		return name, nil
 	}
-	return "", errors.WithHint(errors.Mark(errors.Newf("%s is not on a branch", r.Root), ErrNotFound),
+	return "", errors.WithHint(mark(errors.Newf("%s is not on a branch", r.Root), ErrNotFound),
 		"run `git switch BRANCH`")
 }
 

@@ -26,7 +26,7 @@ const (
 var hostFlags = []string{
 	"-c", "core.hooksPath=" + os.DevNull,
 	"-c", "core.fsmonitor=false",
-	"-c", "core.fsync=committed,reference",
+	"-c", "core.fsync=committed,reference,index",
 	"-c", "core.filesRefLockTimeout=2000",
 	"-c", "core.packedRefsTimeout=5000",
 	"-c", "core.warnAmbiguousRefs=false",
@@ -129,10 +129,14 @@ func exitCode(err error) int {
 
 // refused reports whether git objected to its input, as opposed to being killed or failed by the machine.
 func refused(err error) bool {
-	return exitCode(err) > 0 && !slices.ContainsFunc([]string{
+	return exitCode(err) > 0 && !says(err,
 		"No space left", "Out of diskspace", "quota exceeded", "Input/output error", "Out of memory", "Too many open files",
-		"Read-only file system", "insufficient permission", "unable to create", "Resource temporarily unavailable",
-	}, func(sign string) bool { return strings.Contains(err.Error(), sign) })
+		"Read-only file system", "insufficient permission", "unable to create", "Resource temporarily unavailable")
+}
+
+// says reports whether git failed with one of the phrases. It always speaks English to us.
+func says(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
 
 // A prefixWriter keeps the start of what is written to it.

@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,7 +43,11 @@ func (r *Repo) isolated(gitDir, workTree string, config settings) call {
 }
 
 // inScratch calls use with a throw-away checkout that has just the given files, its .git included.
-func (r *Repo) inScratch(config settings, files map[string]string, use func(call) error) error {
+func (r *Repo) inScratch(ctx context.Context, config settings, files map[string]string, use func(call) error) error {
+	operator, err := r.settings(ctx)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(r.state("scratch"), 0o777); err != nil {
 		return errors.WithStack(err)
 	}
@@ -55,7 +60,7 @@ func (r *Repo) inScratch(config settings, files map[string]string, use func(call
 	if err := errors.Join(writeGitFolder(gitDir, r.gitFolder(unbornHead, nil)), writeFiles(dir, files)); err != nil {
 		return err
 	}
-	return use(r.isolated(gitDir, dir, config))
+	return use(r.isolated(gitDir, dir, slices.Concat(operator.remoteAccess(), config)))
 }
 
 const unbornHead = "ref: refs/heads/unborn"

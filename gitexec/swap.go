@@ -55,20 +55,18 @@ func (r *Repo) Swap(ctx context.Context, branch string, from, to SHA) error {
 		return err
 	}
 	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
-		err := l.move(ctx, from, to)
-		_ = l.bringAllBack(ctx) // the branch is what was asked for; Sync names a checkout's trouble
-		return err
+		defer l.bringAllBack(ctx)
+		return l.move(ctx, from, to)
 	})
 }
 
 // Recover clears the locks of a killed process and finishes with the checkouts that it was moving.
+// A checkout that cannot follow is no error here either.
 func (r *Repo) Recover(ctx context.Context, branch string) error {
 	r.sweepScratch()
 	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
-		if err := r.withIntent(ctx, nil, func() error { return nil }); err != nil {
-			return err
-		}
-		return l.bringAllBack(ctx)
+		defer l.bringAllBack(ctx)
+		return r.withIntent(ctx, nil, func() error { return nil })
 	})
 }
 
@@ -78,13 +76,13 @@ func (l landing) tip(ctx context.Context) (SHA, error) {
 
 // mayMove says why the branch cannot be moved from a commit.
 func (l landing) mayMove(ctx context.Context, from SHA) error {
-	if state, _ := l.Checkouts(ctx, l.branch); state.Rebasing != "" {
-		return errors.WithHint(errors.Mark(errors.Newf("%s is being rebased in %s", l.branch, state.Rebasing), ErrRebasing),
+	if state := l.checkouts(l.branch); state.Rebasing != "" {
+		return errors.WithHint(mark(errors.Newf("%s is being rebased in %s", l.branch, state.Rebasing), ErrRebasing),
 			"finish with `git rebase --continue` or `git rebase --abort`")
 	}
 	tip, err := l.tip(ctx)
 	if err == nil && tip != from {
-		return errors.Mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrLostSwap)
+		return mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrLostSwap)
 	}
 	return err
 }
@@ -161,12 +159,10 @@ func (l landing) freeSide(ctx context.Context, tip SHA) (Ref, error) {
 	}
 }
 
-func (l landing) bringAllBack(ctx context.Context) error {
-	var failed error
+// bringAllBack brings back the checkouts for which that is safe. No checkout's trouble holds a
+// delivery: Checkouts shows one that stays, and Sync names the cause.
+func (l landing) bringAllBack(ctx context.Context) {
 	for _, w := range l.worktrees() {
-		if err := l.visit(ctx, w, (*visit).fastForward); !errors.IsAny(err, errLocked, errStays) {
-			failed = errors.CombineErrors(failed, errors.Wrapf(err, "bring %s forward", w.root))
-		}
+		_ = l.visit(ctx, w, (*visit).fastForward)
 	}
-	return failed
 }

@@ -40,7 +40,8 @@ func (r *Repo) Sync(ctx context.Context, branch string) (SyncReport, error) {
 				report.Checkouts = append(report.Checkouts, done)
 			}
 		}
-		return l.bringAllBack(ctx)
+		l.bringAllBack(ctx) // a later checkout's commits may have left an earlier one behind again
+		return nil
 	})
 	return report, err
 }

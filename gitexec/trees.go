@@ -172,7 +172,7 @@ func (r *Repo) ReadFile(ctx context.Context, treeish SHA, path string, limit int
 		return nil, err
 	}
 	if entry.Mode == "" || entry.Mode == modeTree || entry.Mode == ModeSubmodule {
-		return nil, errors.Mark(errors.Newf("%.12s has no file %q", treeish, path), ErrNotFound)
+		return nil, mark(errors.Newf("%.12s has no file %q", treeish, path), ErrNotFound)
 	}
 	data, err := r.ReadBlob(ctx, entry.SHA, limit)
 	return data, errors.Wrapf(err, "read %s", path)

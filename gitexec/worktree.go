@@ -101,7 +101,20 @@ type Checkouts struct {
 type Aside struct{ Path, Branch string }
 
 // Checkouts only reads a few small files, so it can be polled.
-func (r *Repo) Checkouts(_ context.Context, branch string) (Checkouts, error) {
+func (r *Repo) Checkouts(ctx context.Context, branch string) (Checkouts, error) {
+	if state := r.checkouts(branch); len(state.Behind) == 0 {
+		return state, nil
+	}
+	// Every Swap has a checkout aside for a moment, which is not being left behind.
+	brief, cancel := context.WithTimeout(ctx, headPatience)
+	defer cancel()
+	if lock, err := hold(brief, r.state("landing")); err == nil {
+		defer release(lock)
+	}
+	return r.checkouts(branch), errors.WithStack(ctx.Err())
+}
+
+func (r *Repo) checkouts(branch string) Checkouts {
 	var state Checkouts
 	for _, w := range r.worktrees() {
 		if w.rebasing(branch) {
@@ -111,11 +124,8 @@ func (r *Repo) Checkouts(_ context.Context, branch string) (Checkouts, error) {
 			state.Behind = append(state.Behind, Aside{w.root, side.short()})
 		}
 	}
-	return state, nil
+	return state
 }
-
-// errLocked means that one of the operator's git commands holds a lock.
-var errLocked = errors.New("another git command is running")
 
 // A gitLock is one of git's own lock files, held by us. It is a second name for a token file beside
 // it, so after a crash the shared inode proves whose it is.
@@ -137,7 +147,7 @@ func (l gitLock) take(content string, patience time.Duration) error {
 			if time.Now().Before(deadline) {
 				continue
 			}
-			err = errors.WithHintf(errors.Wrapf(errLocked, "%s.lock exists", l.target),
+			err = errors.WithHintf(errors.Newf("another git command holds %s.lock", l.target),
 				"let that command finish; if none is running, remove %s.lock", l.target)
 		}
 		if err != nil {
@@ -148,7 +158,16 @@ func (l gitLock) take(content string, patience time.Duration) error {
 }
 
 // commit gives the target the lock's content.
-func (l gitLock) commit() error { return errors.WithStack(os.Rename(l.target+".lock", l.target)) }
+func (l gitLock) commit() error {
+	token, err := os.OpenFile(l.token, os.O_WRONLY, 0)
+	if err == nil {
+		err = errors.Join(token.Sync(), token.Close()) // a power cut must not leave an empty HEAD
+	}
+	if err == nil {
+		err = os.Rename(l.target+".lock", l.target)
+	}
+	return errors.WithStack(err)
+}
 
 // drop removes the lock if it is ours.
 func (l gitLock) drop() {

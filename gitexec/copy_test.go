@@ -1,0 +1,192 @@
+package gitexec
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+)
+
+const listing = "find . -name .git -prune -o ! -name . -print | LC_ALL=C sort | tr '\\n' ' '"
+
+func TestHarvestTakesCommitsAndLeftoversAndDropsTheBoard(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a", "gone": "g", "swap/x": "x", "board/s.md": "open", ".gitignore": "*.log\n"})
+	f.sh("echo secret >.env")
+	c := f.newCopy(PoolOptions{Keep: []string{"deps"}, CopyIn: []string{".env", "absent"}})
+	shell(t, c.Dir, `grep -q secret .env; echo done >board/s.md; mkdir deps; touch deps/d; printf b >b; git add -A; git commit -qm work; git gc -q
+		rm -r gone swap; printf s >swap; printf c >':c "é'; ln -s a link; chmod +x a; touch x.log board/new.md`)
+	work := must(c.Harvest(t.Context(), HarvestOptions{Base: f.first, Drop: Scope{"board", []string{".md"}}, Message: "rest"}))
+	assert.Equal(t, files{"a": "a", "b": "b", `:c "é`: "c", "link": "a", "swap": "s", "board/s.md": "open", ".gitignore": "*.log\n"}, f.content(work.Head))
+	assert.Len(t, work.Commits, 2)
+	assert.Contains(t, f.sh("git fsck --strict; git ls-tree "+string(work.Head)+" a"), "100755")
+}
+
+func TestATurnCostsFewProcesses(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	c, next := f.newCopy(PoolOptions{}), f.commit(f.first, files{"a": "b"})
+	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits) }))
+	assert.EqualValues(t, 1, f.cost(func() { f.reset(c, next) }))
+	shell(t, c.Dir, "echo c >a; git commit -qam c; echo d >d")
+	assert.EqualValues(t, 4, f.cost(func() { must(c.Harvest(t.Context(), HarvestOptions{})) }))
+}
+
+func TestCopiesShareNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	pool := must(f.Pool(t.TempDir(), PoolOptions{}))
+	require.NoError(t, pool.Warm(t.Context(), 3, f.first))
+	var group errgroup.Group
+	for i := range 7 {
+		group.Go(func() error {
+			c := must(pool.Get(t.Context()))
+			f.reset(c, f.first)
+			return shellCommand(c.Dir, fmt.Sprintf(`git config --add my.id %[1]d; echo %[1]d >a; git stash -q
+				test "$(git stash list | wc -l)" -eq 1; test "$(git config --get-all my.id)" = %[1]d
+				git checkout -q %[2]s; git stash pop -q; git commit -qam base; test -z "$(git remote)"`, i, trunk)).Run()
+		})
+	}
+	require.NoError(t, group.Wait())
+	assert.Len(t, pool.All(), 7)
+	assert.Equal(t, f.first, f.trunkTip())
+}
+
+func TestNothingThatAnAgentLeavesIsRunFollowedOrInherited(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "aaa", "hidden": "h", "d/x": "x", "ro/y": "y"})
+	outside := t.TempDir()
+	require.NoError(t, writeFiles(outside, files{"x": "outside"}))
+	c := f.newCopy(PoolOptions{})
+	f.sh(fmt.Sprintf("git config filter.f.clean 'touch %[1]s/ran'; git config filter.f.smudge 'touch %[1]s/ran'", outside))
+	shell(t, c.Dir, fmt.Sprintf(`git update-index --skip-worktree hidden; printf edit >hidden
+		cp -p a ../tmp/a; printf bbb >a; touch -r ../tmp/a a; rm -r d; ln -s %[1]s d
+		git init -q nested; printf n >nested/n; mkfifo nested/.gitignore; rm nested/.git/HEAD; mkfifo nested/.git/HEAD
+		printf '* filter=f' >.gitattributes; git config filter.f.clean 'touch %[1]s/ran'; git config core.fsmonitor 'touch %[1]s/ran'
+		printf z >ro/z; chmod 0 ro/z ro; chmod 500 nested; rm -r ../tmp; ln -s %[1]s ../tmp`, outside))
+	work := must(c.Harvest(t.Context(), HarvestOptions{}))
+	assert.Equal(t, files{"a": "bbb", "hidden": "edit", "d": outside, "nested/n": "n", "ro/y": "y", "ro/z": "z", ".gitattributes": "* filter=f"}, f.content(work.Head))
+	f.reset(c, f.first)
+	assert.Equal(t, "./a ./d ./d/x ./hidden ./ro ./ro/y aaahx", shell(t, c.Dir, listing+"; cat a hidden d/x; git status --porcelain; ls ../tmp"))
+	f.reset(c, work.Head)
+	assert.Equal(t, "./x outside", shell(t, outside, listing+"; cat x"))
+}
+
+func TestHarvestSurvivesABrokenGitFolder(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	c := f.newCopy(PoolOptions{})
+	for _, damage := range []string{
+		"rm -rf .git", "rm .git/HEAD; mkfifo .git/HEAD", "rm -rf .git/objects/??", "echo 'ref: refs/../../x' >.git/HEAD",
+		"mv .git ../tmp/git; ln -s ../tmp/git .git", "git checkout -q --orphan unborn",
+	} {
+		f.reset(c, f.first)
+		shell(t, c.Dir, fmt.Sprintf("printf b >b; git add b; git commit -qm %q; %s", damage, damage))
+		work := must(c.Harvest(t.Context(), HarvestOptions{Message: "saved"}))
+		assert.Equal(t, files{"a": "a", "b": "b"}, f.content(work.Head), damage)
+		assert.Equal(t, []SHA{f.first}, must(f.Commit(t.Context(), work.Head)).Parents, damage)
+	}
+}
+
+func TestHarvestRefusesBadWork(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	c := f.newCopy(PoolOptions{})
+	for _, script := range []string{
+		`git update-ref HEAD $(git commit-tree -p HEAD -m x $(printf '100644 blob %s\t.git\n' $(git rev-parse HEAD:a) | git mktree))`,
+		`git rev-parse HEAD:a >.git/HEAD.new; mv .git/HEAD.new .git/HEAD`,
+		fmt.Sprintf("dd if=/dev/zero of=huge bs=1 count=1 seek=%d", maxWork),
+	} {
+		f.reset(c, f.first)
+		shell(t, c.Dir, script)
+		_, err := c.Harvest(t.Context(), HarvestOptions{})
+		require.ErrorIs(t, err, ErrBadWork, script)
+	}
+	f.sh("git fsck --strict")
+}
+
+func TestANewProcessAdoptsCopies(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t, files{"a": "a\n", ".gitattributes": "a eol=crlf\n"}), t.Context()
+	c := f.newCopy(PoolOptions{})
+	shell(t, c.Dir, `test "$(cat a)" = "$(printf 'a\r')"; printf b >b; touch ../private/note ../host/index.lock`)
+	again := openFixture(t, f.Root)
+	adopted := must(again.Pool(filepath.Dir(c.home), PoolOptions{})).All()[0]
+	assert.Equal(t, files{"a": "a\n", "b": "b", ".gitattributes": "a eol=crlf\n"}, f.content(must(adopted.Harvest(ctx, HarvestOptions{})).Head))
+	again.reset(adopted, f.commit(f.first, files{".gitattributes": ""}))
+	assert.Equal(t, "a\n", readOptional(adopted.path("a")))
+	assert.FileExists(t, filepath.Join(c.Private, "note"))
+
+	require.NoError(t, os.RemoveAll(c.Dir))
+	_, err := adopted.Harvest(ctx, HarvestOptions{})
+	require.ErrorIs(t, err, ErrNotFound)
+	again.reset(adopted, f.first)
+	assert.FileExists(t, adopted.path("a"))
+	assert.NoFileExists(t, filepath.Join(c.Private, "note"))
+}
+
+func TestResetKeepsOnlyWhatKeepNames(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{".gitignore": "web/deps/\n", "web/a": "a", "cache/.keep": "k"})
+	f.sh("mkdir -p conf/d; touch conf/d/x")
+	options := PoolOptions{Keep: []string{"deps/", "cache"}, CopyIn: []string{"conf"}}
+	c := f.newCopy(options)
+	f.reset(c, f.commit(f.first, files{"deps/tracked": "t"}))
+	shell(t, c.Dir, "mkdir -p web/deps src/deps junk/x; touch deps/1 web/deps/2 src/deps/3 cache/4")
+	c = must(f.Pool(filepath.Dir(c.home), options)).All()[0]
+	f.reset(c, f.first)
+	assert.Equal(t, "./.gitignore ./cache ./cache/.keep ./cache/4 ./conf ./conf/d ./conf/d/x ./deps ./deps/1 ./web ./web/a ./web/deps ./web/deps/2 ",
+		shell(t, c.Dir, listing+"; git status --porcelain"))
+	_, err := f.Pool(t.TempDir(), PoolOptions{CopyIn: []string{"../secret"}})
+	require.ErrorContains(t, err, "inside the checkout")
+}
+
+func TestResetShowsAnotherTreeAsEdits(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a", "b": "b", ".gitignore": "*.log"})
+	c := f.newCopy(PoolOptions{})
+	tree := must(f.Commit(t.Context(), f.commit(f.first, files{"a": "x", "b": "", "c": "c", "golden.log": "g"}))).Tree
+	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.first, Tree: tree}))
+	assert.Equal(t, " M a\n D b\n?? c", shell(t, c.Dir, "git status --porcelain"))
+	assert.Equal(t, tree, must(c.Harvest(t.Context(), HarvestOptions{})).Tree)
+}
+
+func TestCopiesHaveSubmodules(t *testing.T) {
+	t.Parallel()
+	library, f := newFixture(t, files{"lib.c": "one"}), newFixture(t, files{"a": "a"})
+	f.sh(fmt.Sprintf("git -c protocol.file.allow=always submodule -q add %q third/lib; git commit -qm sub", library.Root))
+	c := f.newCopy(PoolOptions{})
+	f.reset(c, f.trunkTip())
+	assert.Equal(t, "one", shell(t, c.Dir, "git status --porcelain; cat third/lib/lib.c; echo edit >third/lib/lib.c"))
+	assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits)
+
+	newer := Entry{ModeSubmodule, library.deliver(files{"lib.c": "two"})}
+	tree := must(f.EditTree(t.Context(), f.trunkTip(), map[string]Entry{"third/lib": newer}))
+	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.trunkTip(), Tree: tree}))
+	assert.Equal(t, "two", readOptional(c.path("third/lib/lib.c")))
+	assert.Equal(t, tree, must(c.Harvest(t.Context(), HarvestOptions{})).Tree)
+}
+
+func TestANestedRepositoryIsHarvestedAsFiles(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	c := f.newCopy(PoolOptions{})
+	shell(t, c.Dir, "git init -q tool; cd tool; printf t >t; git add t; git commit -qm t; cd ..; git add -A; git commit -qm tool")
+	assert.Equal(t, files{"a": "a", "tool/t": "t"}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+}
+
+func TestACopyOfASparsePartialCloneIsWhole(t *testing.T) {
+	t.Parallel()
+	origin := newFixture(t, files{"a": "a", "far/b": "b"})
+	origin.sh(`git config uploadpack.allowFilter true; git clone -q --sparse --filter=blob:none "file://$PWD" ../partial`)
+	f := openFixture(t, filepath.Join(origin.Root, "../partial"))
+	c := f.newCopy(PoolOptions{})
+	assert.Equal(t, "b", shell(t, c.Dir, "cat far/b; printf c >far/b; git commit -qam c"))
+	require.NoError(t, f.Swap(t.Context(), trunk, f.first, must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+	assert.Empty(t, f.behind())
+	assert.Equal(t, "a", f.sh("git status --porcelain; ls"))
+}

@@ -1,0 +1,135 @@
+package gitexec
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The base branch of every test repository.
+const trunk = "release/2.x"
+
+type files = map[string]string
+
+func TestMain(m *testing.M) {
+	home, err := os.MkdirTemp("", "gitexec-home")
+	if err != nil {
+		panic(err)
+	}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "GIT_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	for name, value := range (files{"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}) {
+		_ = os.Setenv(name, value)
+	}
+	code := m.Run()
+	_ = os.RemoveAll(home)
+	os.Exit(code)
+}
+
+// A fixture is an operator's repository, with no user.name, at a path with a space and an accent.
+type fixture struct {
+	*Repo
+	t     testing.TB
+	first SHA
+}
+
+func newFixture(t testing.TB, content files, initFlags ...string) *fixture {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "my projét")
+	require.NoError(t, writeFiles(dir, content))
+	shell(t, dir, "git init -q --template= -b "+trunk+" "+strings.Join(initFlags, " ")+" && git add -A && git commit -qm first")
+	return openFixture(t, dir)
+}
+
+func openFixture(t testing.TB, dir string) *fixture {
+	t.Helper()
+	repo, err := Open(t.Context(), dir)
+	require.NoError(t, err)
+	t.Cleanup(repo.Close)
+	return &fixture{repo, t, must(repo.Resolve(t.Context(), "HEAD"))}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func shellCommand(dir, script string) *exec.Cmd {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "GIT_AUTHOR_NAME=Author", "GIT_AUTHOR_EMAIL=author@example.com",
+		"GIT_COMMITTER_NAME=Author", "GIT_COMMITTER_EMAIL=author@example.com")
+	return cmd
+}
+
+func shell(t testing.TB, dir, script string) string {
+	t.Helper()
+	var said strings.Builder
+	cmd := shellCommand(dir, script)
+	cmd.Stderr = &said
+	out, err := cmd.Output()
+	require.NoError(t, err, "%s\n%s%s", script, out, &said)
+	return strings.TrimRight(string(out), "\n")
+}
+
+func (f *fixture) sh(script string) string {
+	f.t.Helper()
+	return shell(f.t, f.Root, script)
+}
+
+// commit makes a child of parent; an empty content deletes the file.
+func (f *fixture) commit(parent SHA, content files) SHA {
+	ctx, edits := f.t.Context(), map[string]Entry{}
+	for name, text := range content {
+		if edits[name] = (Entry{}); text != "" {
+			edits[name] = Entry{ModeFile, must(f.WriteBlob(ctx, []byte(text)))}
+		}
+	}
+	return must(f.CommitTree(ctx, must(f.EditTree(ctx, parent, edits)), "change", parent))
+}
+
+func (f *fixture) content(treeish SHA) files {
+	found := files{}
+	for _, change := range must(f.Changes(f.t.Context(), "", treeish)) {
+		found[change.Path] = string(must(f.ReadBlob(f.t.Context(), change.New.SHA, 1<<20)))
+	}
+	return found
+}
+
+func (f *fixture) trunkTip() SHA { return must(f.Resolve(f.t.Context(), trunk)) }
+
+func (f *fixture) deliver(content files) SHA {
+	f.t.Helper()
+	from := f.trunkTip()
+	to := f.commit(from, content)
+	require.NoError(f.t, f.Swap(f.t.Context(), trunk, from, to))
+	return to
+}
+
+func (f *fixture) newCopy(options PoolOptions) *Copy {
+	f.t.Helper()
+	c := must(must(f.Pool(filepath.Join(f.t.TempDir(), "pool: é"), options)).Get(f.t.Context()))
+	f.reset(c, f.first)
+	return c
+}
+
+func (f *fixture) reset(c *Copy, at SHA) {
+	f.t.Helper()
+	require.NoError(f.t, c.Reset(f.t.Context(), Checkout{Head: at, Branch: "impl/w-1", BaseBranch: trunk, Base: at}))
+}
+
+// cost counts the git processes that do starts.
+func (f *fixture) cost(do func()) int64 {
+	before := f.Processes()
+	do()
+	return f.Processes() - before
+}
