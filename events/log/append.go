@@ -17,9 +17,6 @@ const (
 	maxInline = 256 << 10
 	// maxRecord bounds a stored event, below the server's limit of 1 MiB a message.
 	maxRecord = 512 << 10
-
-	// errCodeInFlight is a cluster's answer while another append is being replicated.
-	errCodeInFlight jetstream.ErrorCode = 10164
 )
 
 // ErrConflict says that another event was appended first. Catch up and decide again.
@@ -104,7 +101,8 @@ func (l *Log) encode(ctx context.Context, e events.Event) (events.Event, []byte,
 func (l *Log) publish(ctx context.Context, after events.Head, first record, send func(context.Context) error) error {
 	return l.link.Do(ctx, link.Prompt, func(try context.Context) error {
 		err := send(try)
-		if err == nil || try.Err() != nil {
+		// After a failed write the server may show, from memory, an event that is not on disk.
+		if err == nil || try.Err() != nil || link.Has(err, link.CodeStoreFailed) {
 			return err
 		}
 		// A refusal may be of a repeat whose first try went through, so look.
@@ -116,7 +114,7 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 			return damaged(events.Head{}, after, "it ends at event %d, but had reached event %d", end.seq, after.Seq)
 		case end.seq > after.Seq:
 			return l.compare(try, first)
-		case outOfTurn(err):
+		case link.Has(err, jetstream.JSErrCodeStreamWrongLastSequence, link.CodeInFlight):
 			return link.ErrAgain
 		}
 		return err
@@ -135,10 +133,4 @@ func (l *Log) compare(ctx context.Context, ours record) error {
 		return ErrConflict
 	}
 	return nil
-}
-
-func outOfTurn(err error) bool {
-	var api *jetstream.APIError
-	return errors.As(err, &api) &&
-		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == errCodeInFlight)
 }

@@ -72,7 +72,7 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error
 	}
 	digest := events.DigestOf(content)
 	// Reading it back, rather than asking for its name, mends a copy that was cut short.
-	if _, err := l.Blob(ctx, digest); !errors.Is(err, ErrNoBlob) {
+	if _, err := l.blobs.fetch(ctx, digest); !errors.Is(err, ErrNoBlob) {
 		return digest, err
 	}
 	limit := link.Prompt + time.Duration(len(content)/blobChunk)*chunkTime
@@ -89,16 +89,28 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 	if digest == "" {
 		return nil, nil
 	}
+	content, err := l.blobs.fetch(ctx, digest)
+	if errors.Is(err, ErrNoBlob) {
+		// A server that is shutting down finds nothing. Ask again one that is known to be up.
+		if _, err := l.last(ctx); err != nil {
+			return nil, err
+		}
+		return l.blobs.fetch(ctx, digest)
+	}
+	return content, err
+}
+
+func (s *blobStore) fetch(ctx context.Context, digest events.Digest) ([]byte, error) {
 	// Two writers may race to store one blob, and the second then drops the chunks
 	// of the first. So a bad copy is given up on only while it is still the current one.
 	for tried := ""; ; {
-		info, err := l.blobs.describe(ctx, digest)
+		info, err := s.describe(ctx, digest)
 		if err == nil && info.NUID == tried {
 			err = ErrNoBlob
 		}
 		var content []byte
 		if err == nil {
-			content, err = l.blobs.assemble(ctx, info)
+			content, err = s.assemble(ctx, info)
 		}
 		if err != nil {
 			return nil, errors.Wrapf(err, "blob %s", digest.Short())

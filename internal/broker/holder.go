@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/cockroachdb/errors"
@@ -28,22 +29,26 @@ type holder struct {
 	socket *socket
 }
 
-func hold(dir, secret string) (*holder, error) {
+// hold starts the server. It calls broken if a write fails, as on a full disk,
+// after which the server takes no more until it is started anew.
+func hold(dir, secret string, broken func(*holder)) (*holder, error) {
 	marker := filepath.Join(dir, holderName)
 	if exists(marker) {
 		if err := preserve(dir); err != nil {
 			return nil, errors.Wrap(err, "copy the store after an unclean stop")
 		}
 	}
-	if err := writeSynced(marker, strconv.Itoa(os.Getpid())); err != nil {
+	// The log must stay readable on a full disk, where an empty marker still does its job.
+	err := writeSynced(marker, strconv.Itoa(os.Getpid()))
+	if err != nil && !exists(marker) {
 		return nil, errors.Wrap(err, "mark the store as in use")
 	}
-	srv, err := startServer(filepath.Join(dir, storeName), secret)
-	if err != nil {
+	h := &holder{dir: dir}
+	logged := &serverLog{broken: sync.OnceFunc(func() { go broken(h) })}
+	if h.server, err = startServer(filepath.Join(dir, storeName), secret, logged); err != nil {
 		return nil, errors.Wrap(err, "start the embedded NATS server")
 	}
-	h := &holder{dir: dir, server: srv}
-	if h.socket, err = listen(dir, srv); err != nil {
+	if h.socket, err = listen(dir, h.server); err != nil {
 		h.stop()
 		return nil, err
 	}
@@ -61,7 +66,7 @@ func (h *holder) stop() {
 	_ = os.Remove(filepath.Join(h.dir, holderName))
 }
 
-func startServer(storeDir, secret string) (*server.Server, error) {
+func startServer(storeDir, secret string, logged *serverLog) (*server.Server, error) {
 	opts := &server.Options{}
 	if err := opts.ProcessConfigString(fmt.Sprintf(serverConfig, user, secret)); err != nil {
 		return nil, err
@@ -75,8 +80,7 @@ func startServer(storeDir, secret string) (*server.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	var logged serverLog
-	srv.SetLogger(&logged, false, false)
+	srv.SetLogger(logged, false, false)
 	// With nothing to listen on, Start returns once the store has been recovered.
 	srv.Start()
 	if err := logged.fatal(); err != nil {
@@ -86,8 +90,11 @@ func startServer(storeDir, secret string) (*server.Server, error) {
 	return srv, nil
 }
 
-// A serverLog keeps the server quiet, and remembers why it could not start.
+// A serverLog keeps the server quiet. It is the only way in which the server
+// tells that it could not start, or has stopped taking writes.
 type serverLog struct {
+	broken func()
+
 	mu  sync.Mutex
 	err error
 }
@@ -104,7 +111,13 @@ func (l *serverLog) fatal() error {
 	return l.err
 }
 
-func (*serverLog) Errorf(string, ...any)  {}
+func (l *serverLog) Errorf(format string, args ...any) {
+	text := strings.ToLower(fmt.Sprintf(format, args...))
+	if strings.Contains(text, "critical write error") || strings.Contains(text, "will be disabled") {
+		l.broken()
+	}
+}
+
 func (*serverLog) Warnf(string, ...any)   {}
 func (*serverLog) Noticef(string, ...any) {}
 func (*serverLog) Debugf(string, ...any)  {}

@@ -16,6 +16,8 @@ const (
 	// holderTimeout is how long a process that has the lock may take to open its socket.
 	holderTimeout = time.Minute
 	holderPoll    = 3 * time.Millisecond
+	// restartPause keeps a disk that stays full from causing one restart after another.
+	restartPause = 500 * time.Millisecond
 )
 
 // A store is this process's way to the embedded server. It is the NATS client's
@@ -106,10 +108,20 @@ func (s *store) bid() error {
 	if !locked {
 		return errors.Wrap(err, "lock the store")
 	}
-	if s.holder, err = hold(s.dir, s.secret); err != nil {
+	if s.holder, err = hold(s.dir, s.secret, s.retire); err != nil {
 		return errors.CombineErrors(err, s.lock.Unlock())
 	}
 	return nil
+}
+
+// retire gives up a server that takes no more writes. The next reconnect starts another.
+func (s *store) retire(h *holder) {
+	time.Sleep(restartPause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holder == h {
+		s.release()
+	}
 }
 
 func (s *store) silent(cause error) error {
@@ -121,6 +133,10 @@ func (s *store) close() {
 	s.stopDialing()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.release()
+}
+
+func (s *store) release() {
 	if s.holder != nil {
 		s.holder.stop()
 		s.holder = nil

@@ -29,8 +29,6 @@ const (
 	pullTime = 30 * time.Second
 	// maxJobID keeps a subject well within the server's limit on a line.
 	maxJobID = 512
-
-	errCodeStoreFailed jetstream.ErrorCode = 10077
 )
 
 // Options say which queues to open.
@@ -184,8 +182,7 @@ func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID
 
 // occupied tells a subject that has its message from other failures to store, which share the code.
 func occupied(err error) bool {
-	var api *jetstream.APIError
-	return errors.As(err, &api) && api.ErrorCode == errCodeStoreFailed && strings.Contains(api.Description, "per subject")
+	return link.Has(err, link.CodeStoreFailed) && strings.Contains(err.Error(), "per subject")
 }
 
 // Next waits for a job and a free slot in the lane. It takes one job and no more.

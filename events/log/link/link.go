@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,10 +25,21 @@ const (
 	firstPause = time.Millisecond
 	lastPause  = 250 * time.Millisecond
 
-	maxProjectLength = 64
+	// noDuplicateWindow is the least that the server allows. Nothing here uses message
+	// ids, and the server reads every message in the window each time it starts.
+	noDuplicateWindow = 100 * time.Millisecond
 
-	errCodeUnavailable jetstream.ErrorCode = 10008
-	errCodeOffline     jetstream.ErrorCode = 10118
+	maxProjectLength = 64
+)
+
+// The server's error codes for which the client library has no name.
+const (
+	// CodeStoreFailed is a write that failed, or that the stream's limits refused.
+	CodeStoreFailed jetstream.ErrorCode = 10077
+	// CodeInFlight is a cluster's answer while another append is being replicated.
+	CodeInFlight    jetstream.ErrorCode = 10164
+	codeUnavailable jetstream.ErrorCode = 10008
+	codeOffline     jetstream.ErrorCode = 10118
 )
 
 var (
@@ -87,10 +99,11 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !Transient(err):
+		case !transient(err):
 			return err
 		case time.Since(began) > patience:
-			return errors.WithHint(errors.Wrapf(ErrUnreachable, "%v, for %v", err, patience), "run `landfall doctor`")
+			return errors.WithHint(errors.WithSecondaryError(errors.Wrapf(ErrUnreachable, "gave up after %v", patience), err),
+				"check that the disk is not full and, with nats.url, that the server is up")
 		}
 		select {
 		case <-time.After(pause):
@@ -117,10 +130,16 @@ func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.C
 	return try(ctx)
 }
 
-// Transient reports whether a try that failed with err is worth repeating.
-func Transient(err error) bool {
+// Has reports whether err is the server's answer, with one of the codes.
+func Has(err error, codes ...jetstream.ErrorCode) bool {
+	var api *jetstream.APIError
+	return errors.As(err, &api) && slices.Contains(codes, api.ErrorCode)
+}
+
+// transient reports whether a try that failed with err is worth repeating.
+func transient(err error) bool {
 	if api := (*jetstream.APIError)(nil); errors.As(err, &api) {
-		return api.ErrorCode == errCodeUnavailable || api.ErrorCode == errCodeOffline || api.Code == http.StatusTooManyRequests
+		return Has(err, codeUnavailable, codeOffline) || api.Code == http.StatusTooManyRequests
 	}
 	if network := (*net.OpError)(nil); errors.As(err, &network) {
 		return true
@@ -133,6 +152,7 @@ func Transient(err error) bool {
 
 // Ensure returns the stream that config names, and creates it only if it is missing.
 func (l *Link) Ensure(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+	config.Duplicates = noDuplicateWindow
 	err = l.Do(ctx, Prompt, func(ctx context.Context) error {
 		stream, err = l.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
