@@ -25,7 +25,10 @@ exit 0`
 func (r *Runner) Probe(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "landfall-probe-")
 	if err == nil {
-		defer func() { _ = os.RemoveAll(dir) }()
+		defer func(made string) { _ = os.RemoveAll(made) }(dir)
+		dir, err = filepath.Abs(dir)
+	}
+	if err == nil {
 		err = errors.Join(
 			os.Mkdir(filepath.Join(dir, "open"), 0o700),
 			os.WriteFile(filepath.Join(dir, "plain"), nil, 0o600),
@@ -38,7 +41,8 @@ func (r *Runner) Probe(ctx context.Context) error {
 	err = r.probe(ctx, dir, &Confinement{
 		Write: []string{filepath.Join(dir, "open")},
 		Read:  []string{filepath.Join(dir, "plain")},
-		Hide:  []string{dir},
+		// Hiding all of the temporary folder spares a rule for each of its entries.
+		Hide: []string{filepath.Dir(dir)},
 	})
 	if err == nil || ctx.Err() != nil {
 		return ctx.Err()
