@@ -13,7 +13,7 @@ import (
 
 // maxNesting bounds the columns of indentation, quote marks and bullets that
 // start a line. The parser's cost grows with its square.
-const maxNesting = 400
+const maxNesting = 200
 
 // blockParser leaves out inline markup: a story's text is kept as it was typed.
 var blockParser = sync.OnceValue(func() parser.Parser {
@@ -57,18 +57,38 @@ type outline struct {
 func parseBody(lines []string, numbered bool) body {
 	o := outline{lines: slices.Clone(lines), parts: make([]part, len(lines)), verbatim: make([]bool, len(lines)), numbered: numbered}
 	o.findMarkers()
-	for i, line := range lines {
-		o.starts = append(o.starts, len(o.source))
-		if !o.verbatim[i] {
-			o.source = append(o.source, line...)
-		}
-		o.source = append(o.source, '\n')
-	}
+	o.source, o.starts = joinForParser(lines, o.verbatim)
 	o.walk(blockParser().Parse(text.NewReader(o.source)))
 	o.goal = o.textOf(inGoal)
 	o.dropNotesHeading()
 	o.notes = o.textOf(inNotes)
 	return o.body
+}
+
+// joinForParser returns the text to parse, with the hidden lines blank, and the
+// offset of each line in it. A run of blank lines becomes one: for each, the
+// parser would visit every open list many times over.
+func joinForParser(lines []string, hidden []bool) (source []byte, starts []int) {
+	starts = make([]int, len(lines))
+	source = make([]byte, 0, 32*len(lines))
+	const hasText = -1
+	previous := hasText
+	for i, line := range lines {
+		starts[i] = len(source)
+		if hidden[i] {
+			line = ""
+		}
+		// A line inside a quotation is blank too if it has only its quote marks.
+		quotes := hasText
+		if strings.TrimLeft(line, " \t>") == "" {
+			quotes = strings.Count(line, ">")
+		}
+		if quotes == hasText || quotes != previous {
+			source = append(append(source, line...), '\n')
+		}
+		previous = quotes
+	}
+	return source, starts
 }
 
 // Backlog.md writes free text between a pair of markers, and so does Write where it must.
@@ -269,6 +289,9 @@ func (o *outline) textOf(p part) string {
 // tooNested returns the index of the first line that passes maxNesting, or -1.
 func tooNested(lines []string) int {
 	return slices.IndexFunc(lines, func(line string) bool {
+		if len(line) <= maxNesting {
+			return false
+		}
 		start := line[:len(line)-len(strings.TrimLeft(line, " \t>-*+.)0123456789"))]
 		return len(start) > maxNesting && strings.ContainsAny(start, " \t>")
 	})

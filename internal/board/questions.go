@@ -36,17 +36,19 @@ func questionsOf(c events.Contract) []string {
 		if !strings.Contains(markdown, "[") || !strings.Contains(strings.ToLower(markdown), "clarification") {
 			continue
 		}
-		prose := withoutCode(markdown)
+		lines := splitLines(markdown)
+		source, _ := joinForParser(lines, make([]bool, len(lines)))
+		prose := withoutCode(source)
 		for _, at := range questionMarker().FindAllSubmatchIndex(prose, -1) {
-			found = append(found, cmp.Or(oneLine(markdown[at[2]:at[3]]), "a marker does not say what needs clarifying"))
+			found = append(found, cmp.Or(oneLine(string(source[at[2]:at[3]])), "a marker does not say what needs clarifying"))
 		}
 	}
 	return slices.Compact(found)
 }
 
 // withoutCode returns the text with its code and comments overwritten by spaces.
-func withoutCode(markdown string) []byte {
-	prose := []byte(markdown)
+func withoutCode(markdown []byte) []byte {
+	prose := slices.Clone(markdown)
 	erase := func(s text.Segment) {
 		for i := s.Start; i < min(s.Stop, len(prose)); i++ {
 			prose[i] = ' '

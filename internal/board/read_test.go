@@ -72,6 +72,7 @@ func spellings() map[string]string {
 	return map[string]string{
 		"clean":               story,
 		"CRLF":                edited("\n", "\r\n"),
+		"no-break spaces":     edited("# ", "#\u00a0", "- [ ] ", "-\u00a0[ ]\u00a0", "on: ", "on:\u00a0"),
 		"CR":                  edited("\n", "\r"),
 		"byte-order mark":     "\uFEFF" + story,
 		"UTF-16 LE":           utf16(utf.LittleEndian, edited("\n", "\r\n")),
@@ -254,6 +255,13 @@ func TestAreas(t *testing.T) {
 	glob, _ := parseArea("Makefile")
 	assert.True(t, doublestar.MatchUnvalidated(glob, "Makefile"))
 	assert.Equal(t, []string{"{a,b}/*.go", "c/**"}, mustRead(t, markdown(t), storyPath, edited(`["parser/**"]`, `"{a,b}/*.go, c"`)).Areas)
+}
+
+func TestBlankLinesInADeepListAreCheap(t *testing.T) {
+	lines := splitLines(strings.Repeat("- ", 90) + "a" + strings.Repeat("\n \n", 50_000) + "## Goal\nb")
+	source, _ := joinForParser(lines, make([]bool, len(lines)))
+	assert.Less(t, len(source), 200)
+	assert.Equal(t, 100_001, parseBody(lines, false).goalLine)
 }
 
 func BenchmarkRead10000(b *testing.B) {

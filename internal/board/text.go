@@ -54,7 +54,9 @@ func encodingOf(content []byte) encoding.Encoding {
 	return encoding.Nop
 }
 
+// splitLines also reads a no-break space as a space: after a # or a -, it looks like one and would hide the markup.
 func splitLines(text string) []string {
+	text = strings.ReplaceAll(text, "\u00a0", " ")
 	return strings.Split(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
 }
 
@@ -67,6 +69,9 @@ func isControl(c rune) bool {
 
 // oneLine makes text safe to print in a table, a subject or a trailer.
 func oneLine(text string) string {
+	if !strings.ContainsFunc(text, func(c rune) bool { return c < ' ' || c > '~' }) && !strings.Contains(text, "  ") {
+		return strings.TrimSpace(text)
+	}
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(c rune) bool { return unicode.IsSpace(c) || isControl(c) })
 	return strings.Join(words, " ")
 }

@@ -40,7 +40,19 @@ func parseYAML(lines []string, first int, wanted func(key string) bool) ([]entry
 	if len(source) > maxYAMLSize {
 		return nil, flawAt(first, "the YAML is larger than %d KiB: shorten it", maxYAMLSize>>10)
 	}
-	lineOf := func(t *token.Token) int { return first + min(max(t.Position.Line, 1), len(lines)) - 1 }
+	entries, ok := plainEntries(source, first)
+	if !ok {
+		var flaw *flaw
+		if entries, flaw = parsedEntries(source, first); flaw != nil {
+			return nil, flaw
+		}
+	}
+	return slices.DeleteFunc(entries, func(e entry) bool { return !wanted(fold(e.key)) }), nil
+}
+
+func parsedEntries(source string, first int) ([]entry, *flaw) {
+	lines := max(strings.Count(source, "\n"), 1)
+	lineOf := func(t *token.Token) int { return first + min(max(t.Position.Line, 1), lines) - 1 }
 	tokens := lexer.Tokenize(source)
 	if at := pastLimits(tokens); at != nil {
 		return nil, flawAt(lineOf(at), "the YAML has more than %d levels, %d aliases or %d keys: simplify it", maxYAMLDepth, maxYAMLAliases, maxYAMLKeys)
@@ -66,9 +78,8 @@ func parseYAML(lines []string, first int, wanted func(key string) bool) ([]entry
 		}
 		r := resolver{mapping}
 		for _, pair := range mapping.Values {
-			if key, _ := r.text(pair.Key); wanted(fold(key)) {
-				entries = append(entries, r.entry(key, lineOf(pair.Key.GetToken()), pair.Value))
-			}
+			key, _ := r.text(pair.Key)
+			entries = append(entries, r.entry(key, lineOf(pair.Key.GetToken()), pair.Value))
 		}
 	}
 	return entries, nil

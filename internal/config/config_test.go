@@ -95,6 +95,7 @@ func TestErrors(t *testing.T) {
 		{"base = “main”", ":3: ", "curly quotes"},
 		{"base = 'caf\xe9'", ":3: ", "UTF-8"},
 		{"base = 'a'\nbase = 'b'", ":4: ", "once"},
+		{"base = 'a'\rremote = ''", ":3: ", "line endings"},
 		{"base = 'a..b'", `:3: base "a..b" is not the name of a branch`, "git branch"},
 		{"remote = 'origin'", ":3: remote is not supported", "remove it"},
 		{"board.kind = 'github'", `:3: board.kind "github" is not supported`, "markdown"},

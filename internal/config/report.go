@@ -67,6 +67,8 @@ func syntaxError(text []byte, err error) error {
 		switch line := all[min(p.line, len(all))-1]; {
 		case bytes.ContainsAny(line, "\uFFFD"):
 			p.fix = "save the file as UTF-8"
+		case bytes.ContainsRune(line, '\r'):
+			p.fix = "save the file with LF or CRLF line endings"
 		case bytes.ContainsAny(line, "“”‘’\u00a0"):
 			p.fix = "replace curly quotes and no-break spaces with plain ones"
 		case strings.Contains(p.cause, "escape"):
