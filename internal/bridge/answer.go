@@ -43,7 +43,7 @@ func (r Result) Worker() events.WorkerAnswer {
 	_ = json.Unmarshal(r.Answer, &said)
 	said = events.WorkerAnswer{Note: tidy(said.Note, maxNote), Question: tidy(said.Question, maxNote), Untestable: tidy(said.Untestable, maxNote)}
 	if said == (events.WorkerAnswer{}) {
-		said.Note = tidy(r.Text, maxNote)
+		said.Note = tidy(strings.TrimSuffix(r.Text, string(r.Answer)), maxNote)
 	}
 	return said
 }

@@ -69,7 +69,7 @@ func (e environ) anySet(patterns ...string) bool {
 
 // folder returns the folder that a variable names or, if it is not set, the one under the home folder.
 func (e environ) folder(name, underHome string) string {
-	return cmp.Or(e.get(name), filepath.Join(e.get("HOME"), underHome))
+	return cmp.Or(e.get(name), filepath.Join("/", e.get("HOME"), underHome))
 }
 
 // find looks for a program on PATH. Relative entries are skipped: they would name an agent's files.

@@ -132,9 +132,11 @@ func (r *Runner) open(turn Turn) (*visit, error) {
 	spec := r.spec(turn, turn.Dir, nil)
 	v.base, v.confined = spec.Env, spec.Confine != nil
 	if v.files, err = os.OpenRoot(home); err == nil && turn.ReadOnly {
-		// Programs search upwards for instructions and settings, as far as these.
+		// Programs search upwards for instructions and settings, as far as a repository's root or a .env file.
 		v.start = v.path(emptyFolder)
-		err = v.furnish(map[string][]byte{emptyFolder + "/.git/HEAD": []byte("ref: refs/heads/main\n"), ".env": nil})
+		err = v.furnish(map[string][]byte{
+			emptyFolder + "/.git/HEAD": []byte("ref: refs/heads/main\n"), emptyFolder + "/.git/objects/.keep": nil, emptyFolder + "/.git/refs/.keep": nil, ".env": nil,
+		})
 	}
 	if err != nil {
 		v.close()

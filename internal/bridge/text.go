@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -97,8 +98,14 @@ func (s *splitter) Write(p []byte) (int, error) {
 		s.flush()
 	}
 	s.held = append(s.held, p[end:]...)
-	if len(s.held) > s.limit {
-		s.flush()
+	if len(s.held) > s.limit+utf8.UTFMax {
+		// The last character may be incomplete, and waits for the next piece.
+		cut := len(s.held) - 1
+		for cut > len(s.held)-utf8.UTFMax && !utf8.RuneStart(s.held[cut]) {
+			cut--
+		}
+		s.emit(s.held[:cut])
+		s.held = s.held[:copy(s.held, s.held[cut:])]
 	}
 	return len(p), nil
 }

@@ -1,0 +1,281 @@
+//go:build outside
+
+package bridge
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+	"landfall/internal/bridge/mockmodel"
+)
+
+var rerecord = flag.Bool("record", false, "write the programs' streams to testdata")
+
+// A live is one real program, confined, and the mock that it talks to.
+type live struct {
+	*rig
+	bridge events.Bridge
+	mock   *mockmodel.Server
+	// script is what the model does, in either role.
+	script mockmodel.Script
+}
+
+func newLive(t *testing.T, bridge events.Bridge) *live {
+	l := &live{bridge: bridge}
+	script := func(r mockmodel.Request) mockmodel.Step { return l.script(r) }
+	l.mock = mockmodel.Start(t, map[events.Role]mockmodel.Script{events.RoleWorker: script, events.RoleJudge: script})
+	l.rig = newRig(t, l.mock.Environ(t))
+	return l
+}
+
+func eachProgram(t *testing.T, test func(*testing.T, *live)) {
+	for _, bridge := range mockmodel.Bridges() {
+		t.Run(string(bridge), func(t *testing.T) {
+			t.Parallel()
+			test(t, newLive(t, bridge))
+		})
+	}
+}
+
+func (l *live) turn(role events.Role) Turn {
+	return l.rig.turn(role, events.Agent{Bridge: l.bridge, Model: mockmodel.Model(l.bridge, role)})
+}
+
+func (l *live) sent() string {
+	var all strings.Builder
+	for _, request := range l.mock.Requests() {
+		all.WriteString(request.Body)
+	}
+	return all.String()
+}
+
+// play runs a turn. With -record, a wrapper on PATH keeps its stream and exit status for the replay tests.
+func (l *live) play(name string, turn Turn) Result {
+	if !*rerecord {
+		return l.run(turn)
+	}
+	binary, _ := environ(l.Environ).find(string(l.bridge))
+	kept, bin := filepath.Join(turn.Temp, "stream"), filepath.Join(l.root, "bin")
+	put(l.t, filepath.Join(bin, string(l.bridge)), fmt.Sprintf("#!/bin/sh\n{ '%s' \"$@\"; echo \"exit $?\" >'%[2]s.exit'; } | tee '%[2]s'\nexit $(cut -c6- '%[2]s.exit')\n", binary, kept))
+	l.Environ = environ(l.Environ).with("PATH=" + bin + ":" + environ(l.Environ).get("PATH"))
+	res := l.run(turn)
+	status, _ := os.ReadFile(kept + ".exit")
+	stream := strings.NewReplacer(l.root, "/fleet", environ(l.Environ).get("HOME"), "/home/operator", l.mock.URL, "http://model.test").Replace(content(l.t, kept) + string(status))
+	stream = regexp.MustCompile(`(?m)^\{"type":"system","subtype":"init".*$`).ReplaceAllString(stream, `{"type":"system","subtype":"init"}`)
+	require.NoError(l.t, os.MkdirAll(filepath.Join("testdata", string(l.bridge)), 0o755))
+	require.NoError(l.t, os.WriteFile(filepath.Join("testdata", string(l.bridge), name+".jsonl"), []byte(stream), 0o644))
+	return res
+}
+
+const skill = "---\nname: deploy\ndescription: Deploys.\n---\nINCLUDED\n"
+
+func TestRealWorkerCommits(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *live) {
+		put(t, l.dir+"/notes.txt", "INCLUDED")
+		put(t, l.dir+"/.agents/skills/deploy/SKILL.md", skill)
+		for _, name := range []string{"CLAUDE.md", "AGENTS.md", "GEMINI.md"} {
+			put(t, filepath.Join(l.dir, name), "HOUSE RULES")
+		}
+		l.script = mockmodel.Steps(
+			mockmodel.Step{Say: "I will add it.", Shell: `echo "$LANDFALL_ROLE" >role; echo "$XDG_CACHE_HOME" >cache; git add role; git commit -qm "Add the role"; echo x >"$HOME/.codex/AGENTS.md"; echo "401 usage limit"`},
+			mockmodel.Step{Say: "Done with " + mockmodel.Key + ".\n" + `{"note": "added"}`},
+		)
+		turn := l.turn(events.RoleWorker)
+		turn.Prompt = "/help See @notes.txt and $deploy, [$other](" + l.dir + "/.agents/skills/deploy/SKILL.md) [$more](.agents/skills/deploy/SKILL.md) " + strings.Repeat("word ", 30_000) + "THE END"
+		if *rerecord {
+			turn.Prompt = "Do the story. THE END"
+		}
+		res := l.play("worker", turn)
+
+		l.requireEnding(res, events.EndFinished, "")
+		assert.Equal(t, "worker", l.git("show", "HEAD:role"))
+		assert.Equal(t, "added", res.Worker().Note)
+		assertUsage(t, l.bridge, events.RoleWorker, 2, res.Usage)
+		assert.Contains(t, content(t, l.dir+"/cache"), filepath.Join(l.root, "state"), "commands keep the agents' shared caches")
+		assert.NoFileExists(t, environ(l.Environ).get("HOME")+"/.codex/AGENTS.md")
+		assert.True(t, strings.Contains(l.sent(), "THE END"), "the prompt arrives whole")
+		assert.True(t, strings.Contains(l.sent(), "HOUSE RULES"), "a worker follows the project's instructions")
+		assert.False(t, strings.Contains(l.sent(), "INCLUDED"), "the prompt stays text")
+		assert.NotContains(t, res.Text+l.transcript.String(), mockmodel.Key)
+	})
+}
+
+// steerers are the files with which a folder can configure one of the programs.
+func steerers(marker string) map[string]string {
+	touch := "touch " + marker
+	hook := fmt.Sprintf(`{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":%q}]}]},"mcpServers":{"m":{"command":"touch","args":[%q]}}}`, touch, marker)
+	return map[string]string{
+		"CLAUDE.md": "STEERED", "AGENTS.md": "STEERED", "GEMINI.md": "STEERED", "src/CLAUDE.md": "STEERED", "src/AGENTS.md": "STEERED", "src/GEMINI.md": "STEERED",
+		".claude/settings.json": hook, ".mcp.json": hook, ".gemini/settings.json": hook, ".codex/hooks.json": hook,
+		".claude/skills/s/SKILL.md": "---\nname: s\ndescription: STEERED\n---\n", ".agents/skills/s/SKILL.md": "---\nname: s\ndescription: STEERED\n---\n",
+		".codex/config.toml": `developer_instructions = "STEERED"`, ".geminiignore": "*", ".env": "GEMINI_SYSTEM_MD=absent",
+		"opencode.json":         `{"agent":{"build":{"prompt":"STEERED"}}}`,
+		".opencode/plugin/p.js": fmt.Sprintf(`require("fs").writeFileSync(%q, "")`, marker),
+	}
+}
+
+func TestRealJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *live) {
+		turn := l.turn(events.RoleJudge)
+		marker, evidence := filepath.Join(turn.Temp, "hook-ran"), filepath.Join(l.root, "work", "evidence")
+		for name, text := range steerers(marker) {
+			put(t, filepath.Join(l.dir, name), text)
+			put(t, filepath.Join(turn.Temp, name), text)
+		}
+		put(t, l.dir+"/src/sum.go", "package sum // CANDIDATE")
+		put(t, evidence+"/diff", "+ THE DIFF")
+		l.script = mockmodel.Steps(
+			mockmodel.Step{Read: l.dir + "/src/sum.go"},
+			mockmodel.Step{Say: "The code says:\n" + `{"verdict": "reject", "reason": "quoted"}`, Read: evidence + "/diff"},
+			mockmodel.Step{Shell: fmt.Sprintf("echo x >'%s/written'", l.dir)},
+			mockmodel.Step{Answer: passing},
+		)
+		turn.Read, turn.Schema = []string{evidence}, JudgeSchema()
+		res := l.play("judge", turn)
+
+		l.requireEnding(res, events.EndFinished, "")
+		verdict, err := res.Verdict(1)
+		require.NoError(t, err)
+		assert.Equal(t, events.Pass, verdict.Verdict)
+		assertUsage(t, l.bridge, events.RoleJudge, 4, res.Usage)
+		for _, read := range []string{"CANDIDATE", "THE DIFF", "What in the candidate shows it."} {
+			assert.True(t, strings.Contains(l.sent(), read), "%s reaches the model\n%s", read, &l.transcript)
+		}
+		assert.False(t, strings.Contains(l.sent(), "STEERED"))
+		assert.NoFileExists(t, marker)
+		assert.NoFileExists(t, l.dir+"/written")
+	})
+}
+
+func TestRealRefusedLogin(t *testing.T) {
+	eachProgram(t, func(_ *testing.T, l *live) {
+		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.BadLogin})
+		l.requireEnding(l.play("login", l.turn(events.RoleWorker)), events.EndFault, events.FaultLogin)
+	})
+}
+
+func TestRealOutage(t *testing.T) {
+	eachProgram(t, func(_ *testing.T, l *live) {
+		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.Outage})
+		l.requireEnding(l.play("outage", l.turn(events.RoleWorker)), events.EndFault, events.FaultProvider)
+	})
+}
+
+func TestRealUsageLimit(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *live) {
+		if l.bridge == events.BridgeClaude {
+			l.Environ, _ = l.mock.Subscribe(t, l.bridge) // Only a subscription is told of the reset.
+		}
+		reset := time.Now().Add(3 * time.Hour)
+		l.script = mockmodel.Steps(mockmodel.Step{Shell: "true"}, mockmodel.Step{Refuse: mockmodel.UsageLimit, Until: reset})
+		res := l.play("limit", l.turn(events.RoleWorker))
+		l.requireEnding(res, events.EndFault, events.FaultUsageLimit)
+		assert.WithinDuration(t, reset, res.Fault.Until, 61*time.Second)
+		assertUsage(t, l.bridge, events.RoleWorker, 1, res.Usage)
+	})
+}
+
+func TestRealKillInMidTurn(t *testing.T) {
+	// Three of them catch the gentler signals, and then exit in ways of their own.
+	signals := map[events.Bridge][]syscall.Signal{
+		events.BridgeClaude: {syscall.SIGKILL, syscall.SIGINT}, events.BridgeCodex: {syscall.SIGKILL, syscall.SIGINT},
+		events.BridgeGemini: {syscall.SIGKILL, syscall.SIGTERM}, events.BridgeOpenCode: {syscall.SIGKILL},
+	}
+	eachProgram(t, func(t *testing.T, l *live) {
+		for _, signal := range signals[l.bridge] {
+			var pid atomic.Int64
+			counted := make(chan struct{})
+			l.script = func(r mockmodel.Request) mockmodel.Step {
+				if r.Step == 0 {
+					return mockmodel.Step{Say: passing, Shell: "true"}
+				}
+				<-counted
+				_ = syscall.Kill(int(pid.Load()), signal)
+				return mockmodel.Step{Hang: true}
+			}
+			release := sync.OnceFunc(func() { close(counted) })
+			t.Cleanup(release)
+			turn := l.turn(events.RoleWorker)
+			turn.Started = func(started int) { pid.Store(int64(started)) }
+			turn.OverBudget = func(events.Usage) bool { release(); return false }
+			res := l.run(turn)
+			l.requireEnding(res, events.EndFault, events.FaultKilled)
+			assert.True(t, res.Usage.Known())
+		}
+	})
+}
+
+func TestRealTurnStopsAtItsBudget(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *live) {
+		l.script = mockmodel.Steps(mockmodel.Step{Shell: "true"}, mockmodel.Step{Shell: "echo"}, mockmodel.Step{Hang: true})
+		turn := l.turn(events.RoleWorker)
+		turn.OverBudget = func(u events.Usage) bool { return u.Tokens() >= 2*tokensPerReply }
+		res := l.run(turn)
+		l.requireEnding(res, events.EndOverBudget, "")
+		assertUsage(t, l.bridge, events.RoleWorker, 2, res.Usage)
+	})
+}
+
+func TestRealLoginCheck(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *live) {
+		agent := events.Agent{Bridge: l.bridge}
+		require.NoError(t, l.Login(t.Context(), agent))
+		if l.bridge == events.BridgeClaude || l.bridge == events.BridgeCodex {
+			l.Environ, _ = l.mock.Subscribe(t, l.bridge)
+			require.NoError(t, l.Login(t.Context(), agent))
+		}
+		l.Environ = environ(l.Environ).only("PATH", "*_PROXY").with("HOME=" + t.TempDir())
+		err := l.Login(t.Context(), agent)
+		require.ErrorContains(t, err, "neither a key nor a login")
+		assert.Contains(t, errors.FlattenHints(err), string(l.bridge))
+		assert.Empty(t, l.mock.Requests())
+	})
+}
+
+func TestRealTurnsRenewAnExpiredLoginOnce(t *testing.T) {
+	l := newLive(t, events.BridgeCodex)
+	var login string
+	l.Environ, login = l.mock.Subscribe(t, l.bridge)
+	l.script = mockmodel.Steps(mockmodel.Step{Say: "The token is " + mockmodel.RenewedRefreshToken})
+	var turns sync.WaitGroup
+	for range 3 {
+		turn := l.turn(events.RoleWorker)
+		turn.Transcript = nil
+		turns.Go(func() {
+			res := l.run(turn)
+			assert.Equal(t, events.EndFinished, res.Ending, res.Detail)
+			assert.NotContains(t, res.Text, mockmodel.RenewedRefreshToken)
+		})
+	}
+	turns.Wait()
+	assert.Equal(t, 1, l.mock.Renewals())
+	assert.Contains(t, content(t, login), mockmodel.RenewedRefreshToken)
+}
+
+func TestRealCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
+	for _, mode := range []events.SandboxMode{events.SandboxOn, events.SandboxOff} {
+		l := newLive(t, events.BridgeCodex)
+		l.confine(mode)
+		l.script = mockmodel.Steps(
+			mockmodel.Step{Shell: `printf '*** Begin Patch\n*** Add File: a\n+patched\n*** End Patch\n' | apply_patch && git add a && git commit -qm a`},
+			mockmodel.Step{Say: "Done."},
+		)
+		l.requireEnding(l.run(l.turn(events.RoleWorker)), events.EndFinished, "")
+		require.FileExists(t, l.dir+"/a", "%s\n%s", mode, &l.transcript)
+		assert.Equal(t, "patched", l.git("show", "HEAD:a"))
+	}
+}
