@@ -92,7 +92,7 @@ func (v *visit) look(ctx context.Context) (err error) {
 // draft runs git in the checkout, on the draft index.
 func (v *visit) draft(ctx context.Context, input string, args ...string) (string, error) {
 	where := call{dir: v.root, held: v.lock}.feed(input).
-		with("GIT_DIR="+v.worktree.gitDir, "GIT_WORK_TREE="+v.root, "GIT_INDEX_FILE="+v.file(draftIndex))
+		with("GIT_DIR="+v.gitDir, "GIT_WORK_TREE="+v.root, "GIT_INDEX_FILE="+v.file(draftIndex))
 	return v.run(ctx, where, args...)
 }
 
