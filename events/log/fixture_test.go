@@ -204,10 +204,10 @@ func flip(content []byte, at int) []byte {
 
 func cut(content []byte, at int) []byte { return content[:at] }
 
-func requireDamage(t *testing.T, err error) *log.DamageError {
+func requireDamage(t *testing.T, err error) log.DamageError {
 	t.Helper()
 	var damage *log.DamageError
 	require.ErrorAs(t, err, &damage)
 	require.Contains(t, errors.FlattenHints(err), "landfall restore --salvage")
-	return damage
+	return *damage
 }

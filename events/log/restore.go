@@ -37,7 +37,7 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 	}
 	spool, err := os.CreateTemp("", "landfall-restore-")
 	if err == nil {
-		defer spool.Close()
+		defer func() { _ = spool.Close() }()
 		err = os.Remove(spool.Name())
 	}
 	if err != nil {

@@ -79,7 +79,7 @@ func (w witness) locked(flag, lock int, use func(*os.File) error) error {
 	if err != nil {
 		return errors.Wrap(err, "open the log's witness")
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if err := syscall.Flock(int(file.Fd()), lock); err != nil {
 		return errors.Wrapf(err, "lock %s", w)
 	}

@@ -93,7 +93,7 @@ func TestConnectEndsWithItsContextWhileAHolderIsStarting(t *testing.T) {
 	dir := t.TempDir()
 	lock := flock.New(filepath.Join(dir, lockName))
 	require.NoError(t, lock.Lock())
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
 	_, err := Connect(ctx, Options{Dir: dir})

@@ -41,7 +41,7 @@ func SetAside(dir string) (keptAt string, err error) {
 		return "", errors.WithHint(errors.Newf("the store is in use by %s", holderOf(dir)),
 			"run `landfall daemon stop`, and end any other landfall command in this repository")
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	keptAt = filepath.Join(dir, "damaged-"+stamp())
 	if err := os.Mkdir(keptAt, 0o700); err != nil {
 		return "", errors.Wrap(err, "set the store aside")
@@ -84,7 +84,7 @@ func secretIn(dir string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		// Of several processes that start at once, one links its draft and all read that.
 		draft := path + "." + rand.Text()
-		defer os.Remove(draft)
+		defer func() { _ = os.Remove(draft) }()
 		if err = writeSynced(draft, rand.Text()); err == nil {
 			err = os.Link(draft, path)
 		}
@@ -103,7 +103,7 @@ func writeSynced(path, content string) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if _, err := file.WriteString(content); err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func listen(dir string, srv *server.Server) (*socket, error) {
 	context.AfterFunc(open, func() { _ = listener.Close() })
 	s := &socket{cut: cut}
 	s.guests.Go(func() {
-		defer os.Remove(filepath.Join(dir, socketName))
+		defer func() { _ = os.Remove(filepath.Join(dir, socketName)) }()
 		for open.Err() == nil {
 			if guest, err := listener.Accept(); err == nil {
 				s.guests.Go(func() { bridge(open, guest, srv) })
@@ -63,12 +63,12 @@ func (s *socket) close() {
 
 // bridge copies between a guest and the server until either hangs up or ctx ends.
 func bridge(ctx context.Context, guest net.Conn, srv *server.Server) {
-	defer guest.Close()
+	defer func() { _ = guest.Close() }()
 	inside, err := srv.InProcessConn()
 	if err != nil {
 		return
 	}
-	defer inside.Close()
+	defer func() { _ = inside.Close() }()
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	relay := func(to, from net.Conn) {
@@ -93,7 +93,7 @@ func atSocket[T any](dir string, use func(*net.UnixAddr) (T, error)) (none T, _ 
 		if err != nil {
 			return none, err
 		}
-		defer os.RemoveAll(short)
+		defer func() { _ = os.RemoveAll(short) }()
 		alias := filepath.Join(short, "dir")
 		if err := os.Symlink(dir, alias); err != nil {
 			return none, err

@@ -110,7 +110,8 @@ func (d *Delivery) signal(ctx context.Context, word string) error {
 // settle ends the heartbeats. It reports how much longer the job is surely ours,
 // and whether it had been settled before.
 func (d *Delivery) settle() (left time.Duration, again bool) {
-	left = d.ackWait - d.silence()
+	// Only half, as for heartbeats: the server began to count before the job got here.
+	left = d.ackWait/2 - d.silence()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.lost {

@@ -148,7 +148,8 @@ func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
 }
 
 func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
-	const ackWait = time.Second
+	t.Parallel()
+	const ackWait = 2 * time.Second
 	dir := t.TempDir()
 	_, q := open(t, dir, 2, ackWait)
 	workerConn, worker := open(t, dir, 0, 0)
@@ -166,7 +167,8 @@ func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
 }
 
 func TestAWorkerThatOverstayedCannotRemoveItsSuccessorsJob(t *testing.T) {
-	_, q := open(t, t.TempDir(), 1, 100*time.Millisecond)
+	t.Parallel()
+	_, q := open(t, t.TempDir(), 1, time.Second)
 	enqueue(t, q, "a")
 	late := next(t, q, "a")
 	next(t, q, "a")
