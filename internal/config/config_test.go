@@ -39,10 +39,10 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, events.Policy{
 		Base: "main", Board: events.Board{Kind: "markdown", Path: "stories"},
 		Gate: events.Gate{
-			Command: "make test", Validate: "make test", Tests: defaultTests(), Untested: defaultUntested(),
+			Command: "make test", Tests: defaultTests(), Untested: defaultUntested(),
 			OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"}, Timeout: minutes(30),
 		},
-		Fleet:  events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7},
+		Fleet:  events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7, MinFreeMB: 500},
 		Worker: agent, Judge: agent,
 		Planner:    events.Planner{Agent: agent, MaxCycles: 3, Quorum: 2, Voters: []events.Agent{agent, agent, agent}},
 		Merge:      events.Merge{Auto: true, Union: []string{"CHANGELOG.md"}},
@@ -216,7 +216,7 @@ func TestReferenceIsComplete(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	mustParse(t, example)
 	for _, key := range allKeys() {
-		assert.Contains(t, string(page), "`"+key+"`")
+		assert.True(t, strings.Contains(string(page), "`"+key+"`"), "the reference lacks %s", key)
 	}
 }
 

@@ -28,7 +28,7 @@ func defaults() *File {
 				OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"},
 				Timeout:    events.Duration(30 * time.Minute),
 			},
-			Fleet:      events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7},
+			Fleet:      events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7, MinFreeMB: 500},
 			Worker:     agent,
 			Judge:      agent,
 			Planner:    events.Planner{Agent: agent, MaxCycles: 3},
@@ -41,10 +41,10 @@ func defaults() *File {
 	}
 }
 
-// derive fills in the defaults that follow from other settings.
+// derive fills in the defaults that follow from other settings. Gate.Validate stays
+// empty: a handoff is then checked by the gate itself, whose result can be reused.
 func (f *File) derive(written lines) {
 	f.Board.Path = path.Clean(cmp.Or(f.Board.Path, defaultBoardPath(f.Board.Kind)))
-	f.Gate.Validate = cmp.Or(f.Gate.Validate, f.Gate.Command)
 	for _, globs := range [][]string{f.Gate.Tests, f.Gate.Untested, f.Gate.Protected, f.Merge.Union} {
 		for i, glob := range globs {
 			globs[i] = cleanGlob(glob)

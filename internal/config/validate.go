@@ -62,7 +62,7 @@ func (r *report) gate(g events.Gate) {
 	if blank(g.Command) {
 		r.add("gate.command", "is not set", `under [gate], set the command that runs your tests, as in command = "make test"`)
 	}
-	if blank(g.Validate) && !blank(g.Command) {
+	if g.Validate != "" && blank(g.Validate) {
 		r.add("gate.validate", "is blank, so it would pass anything", "remove it to use gate.command")
 	}
 	for i, folder := range g.Keep {
@@ -88,6 +88,7 @@ func (r *report) counts(f *File) {
 	r.between("fleet.max_train_size", f.Fleet.MaxTrainSize, 0, maxCount)
 	r.between("fleet.attempts", f.Fleet.Attempts, 1, maxCount)
 	r.between("fleet.turns", f.Fleet.Turns, 1, maxCount)
+	r.between("fleet.min_free_mb", f.Fleet.MinFreeMB, 0, 1<<30)
 	r.between("fleet.reviews", f.Fleet.Reviews, 1, maxCount)
 	r.between("planner.max_cycles", f.Planner.MaxCycles, 1, maxCount)
 	r.between("planner.quorum", f.Planner.Quorum, 1, len(f.Planner.Voters))
