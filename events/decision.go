@@ -106,7 +106,7 @@ type Resumed struct {
 	Stage Stage `json:"stage,omitempty"`
 }
 
-// Recheck asks for a red base to be tried again now, whatever its back-off.
+// Recheck asks for a red base, and a board update that failed, to be tried again now, whatever their back-off.
 type Recheck struct{}
 
 // RevertRequested asks for a landing to be undone, through the gate.

@@ -124,6 +124,8 @@ type Interrupted struct {
 
 // Gap records that a person chose to go on after events were lost or damaged.
 type Gap struct {
+	// Log replaces the log's id, since the base may hold trailers that name the lost events.
+	Log string `json:"log"`
 	// Lost is the last head that the log was known to have had.
 	Lost   Head   `json:"lost"`
 	Reason string `json:"reason"`

@@ -65,6 +65,7 @@ type Limits struct {
 	Attempts     int    `json:"attempts" toml:"attempts"`
 	Turns        int    `json:"turns" toml:"turns"`
 	Reviews      int    `json:"reviews" toml:"reviews"`
+	MinFreeMB    int    `json:"min_free_mb" toml:"min_free_mb"`
 	WorktreeRoot string `json:"worktree_root,omitempty" toml:"worktree_root"`
 }
 

@@ -75,6 +75,9 @@ func (r Run) Failed() bool {
 	return r.Result == Red || r.Cause == CauseTimeout || r.Cause == CauseCrash || r.Cause == CauseSetup
 }
 
+// ProvesFailure reports whether tests ran and failed.
+func (r Run) ProvesFailure() bool { return r.Result == Red && !r.Unbuilt }
+
 // GateResult records the gate's answer for a tree.
 type GateResult struct {
 	Run

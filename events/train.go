@@ -69,6 +69,8 @@ type Swapped struct {
 type SwapLost struct {
 	Train  TrainID `json:"train"`
 	Reason string  `json:"reason"`
+	// Fault is set if the machinery failed, as against someone else having committed first.
+	Fault *Fault `json:"fault,omitempty"`
 }
 
 // Applied is the delivery record of one story.

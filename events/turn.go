@@ -103,6 +103,9 @@ const (
 	EndFault Ending = "fault"
 )
 
+// CutShort reports whether the host or the machinery ended the turn, so that it is no attempt.
+func (e Ending) CutShort() bool { return e == EndInterrupted || e == EndFault || e == EndOverBudget }
+
 // FaultKind classifies a failure that is not the work's.
 type FaultKind string
 

@@ -37,7 +37,7 @@ func (s *State) checkDecision(e events.Event, st *Story) error {
 
 func (s *State) checkStage(stage events.Stage, fit bool, otherwise string) error {
 	if !slices.Contains(events.Stages(), stage) {
-		return errors.WithHint(refusef("there is no stage %q", stage), "the stages are "+listOf(events.Stages()))
+		return errors.WithHint(refusef("there is no stage %q", stage), "the stages are "+ListOf(events.Stages()))
 	}
 	if !fit {
 		return errors.WithHint(refusef("the %s stage %s", stage, otherwise), "see what waits with `landfall status`")

@@ -86,7 +86,7 @@ func describeFleet(e events.Event) string {
 	case events.BaseChecked:
 		return fmt.Sprintf("the base is %s at %s", map[bool]events.Result{true: events.Green, false: events.Red}[d.Green], d.Base.Commit.Short())
 	case events.Recheck:
-		return "the base is to be checked again"
+		return "what failed is to be tried again now"
 	default:
 		return ""
 	}
@@ -127,9 +127,9 @@ func describeTrain(e events.Event) string {
 	case events.Flake:
 		return "flaky: " + d.Commit.Short() + " gave both answers"
 	case events.TrainBuilt:
-		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), listOf(storiesOf(d.Cars)))
+		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), ListOf(storiesOf(d.Cars)))
 	case events.Contest:
-		return "contest: it conflicts with the base in " + listOf(d.Paths)
+		return "contest: it conflicts with the base in " + ListOf(d.Paths)
 	case events.TrainGated:
 		if d.Blame != nil {
 			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, Count(d.Green, "story"))
@@ -148,7 +148,7 @@ func describeTrain(e events.Event) string {
 	case events.Reverted:
 		return fmt.Sprintf("landing %s reverted by %s", d.Landing.Short(), d.Commit.Short())
 	case events.BoardAdvanced:
-		return "board advanced for " + listOf(d.Stories)
+		return "board advanced for " + ListOf(d.Stories)
 	default:
 		return ""
 	}

@@ -29,6 +29,8 @@ func (s *State) applyToFleet(e events.Event) {
 	switch d := e.Data.(type) {
 	case events.Opened:
 		s.Log = d.Log
+	case events.Gap:
+		s.Log = d.Log
 	case events.Configured:
 		s.configure(e, d.Policy)
 	case events.Observed:
@@ -44,6 +46,9 @@ func (s *State) applyToFleet(e events.Event) {
 		if !d.Reused {
 			s.Gates.record(e.Seq, d.Run)
 		}
+		if d.Purpose == events.ForBase {
+			s.Base.LastRun = e.Seq
+		}
 	case events.Handoff:
 		s.Gates.record(e.Seq, d.Runs...)
 	case events.Flake:
@@ -51,7 +56,7 @@ func (s *State) applyToFleet(e events.Event) {
 	case events.BaseChecked:
 		s.baseChecked(e, d)
 	case events.Recheck:
-		s.Base.Recheck = Retry{}
+		s.Base.Recheck, s.kind(events.JobSettle).Retry = Retry{}, Retry{}
 	}
 }
 

@@ -145,8 +145,7 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 	}
 	turn, fault := TurnOf(e.Data), faultOf(e.Data)
 	_, interrupted := e.Data.(events.Interrupted)
-	cutShort := interrupted || fault != nil ||
-		turn != nil && (turn.Ending == events.EndInterrupted || turn.Ending == events.EndOverBudget)
+	cutShort := interrupted || fault != nil || turn != nil && turn.Ending.CutShort()
 	if cutShort && st != nil && run.Kind == events.JobTurn {
 		st.Attempts--
 	}
@@ -191,6 +190,8 @@ func TurnOf(data events.Data) *events.Turn {
 func faultOf(data events.Data) *events.Fault {
 	switch d := data.(type) {
 	case events.Receipt:
+		return d.Fault
+	case events.SwapLost:
 		return d.Fault
 	case events.Failure:
 		return &d.Fault

@@ -121,7 +121,7 @@ func (s *State) charge(e events.Event, st *Story, why string) {
 // contest sends a story round again on the tip, at no cost in attempts.
 func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 	w := st.Work
-	conflict := "it conflicts with " + s.Policy.Base + " in " + listOf(d.Paths)
+	conflict := "it conflicts with " + s.Policy.Base + " in " + ListOf(d.Paths)
 	if w.Revert {
 		s.failRevert(e, st, conflict)
 		return
@@ -149,7 +149,7 @@ func (s *State) needsApproval(w *Work) bool {
 func (s *State) approvalCause(w *Work) string {
 	switch {
 	case len(w.Candidate.Protected) > 0:
-		return "it changes protected files: " + listOf(w.Candidate.Protected)
+		return "it changes protected files: " + ListOf(w.Candidate.Protected)
 	case s.Policy.Merge.RequireHumanApproval:
 		return "merge.require_human_approval is on"
 	case !s.Policy.Merge.Auto:
@@ -159,8 +159,8 @@ func (s *State) approvalCause(w *Work) string {
 	}
 }
 
-// listOf names the first few items, and counts the rest.
-func listOf[T ~string](items []T) string {
+// ListOf names the first few items, and counts the rest.
+func ListOf[T ~string](items []T) string {
 	const most = 8
 	names := make([]string, 0, most)
 	for _, item := range items[:min(len(items), most)] {

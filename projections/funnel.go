@@ -154,3 +154,8 @@ func (s *State) lingerWait(now time.Time) *Wait {
 	}
 	return nil
 }
+
+// AwaitsRecheck reports whether a red base, or a failed board update, is sitting out a back-off.
+func (s *State) AwaitsRecheck(now time.Time) bool {
+	return s.Base.Recheck.wait(now) != nil || len(s.Debts()) > 0 && s.peek(events.JobSettle).Retry.wait(now) != nil
+}

@@ -65,11 +65,14 @@ type Tally struct {
 func (s *State) Tally(tree events.SHA) Tally {
 	t := s.Gates.Results[s.Policy.GateKey(tree)]
 	t.Believe = 2
-	if s.Time.Sub(s.Gates.Flaked) < flakeMemory {
+	if s.Flaky() {
 		t.Believe = 4
 	}
 	return t
 }
+
+// Flaky reports whether a tree has lately given both answers.
+func (s *State) Flaky() bool { return s.Time.Sub(s.Gates.Flaked) < flakeMemory }
 
 // With returns the tally after one more run. A run that says nothing of the tree changes nothing.
 func (t Tally) With(run events.Run, round int) Tally {

@@ -36,7 +36,7 @@ func Rule(e Evidence) Ruling {
 	switch {
 	case !tried:
 		return Ruling{Need: events.ForTestsOnBase}
-	case provesFailure(onBase):
+	case onBase.ProvesFailure():
 		return Ruling{Ground: events.FailingFirst}
 	case onBase.Result == events.Green:
 		return e.ruleOnGreenBase()
@@ -45,25 +45,23 @@ func Rule(e Evidence) Ruling {
 	switch {
 	case !tried:
 		return Ruling{Need: events.ForRedCommit}
-	case provesFailure(redCommit):
+	case redCommit.ProvesFailure():
 		return Ruling{Ground: events.FailingFirst}
 	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
-		return Ruling{Defect: "without the change, the tests (" + listOf(e.Tests) + ") end in a " + string(onBase.Cause) +
+		return Ruling{Defect: "without the change, the tests (" + ListOf(e.Tests) + ") end in a " + string(onBase.Cause) +
 			", which proves nothing: make them fail by an assertion"}
 	case !e.AllNew:
-		return Ruling{Defect: withExcerpt("the tests ("+listOf(e.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
+		return Ruling{Defect: withExcerpt("the tests ("+ListOf(e.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
 			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
 	default:
 		return e.ruleWithoutBase()
 	}
 }
 
-func provesFailure(run events.Run) bool { return run.Result == events.Red && !run.Unbuilt }
-
 // ruleOnGreenBase tells tests that pass without the change from tests that the base does not run.
 func (e Evidence) ruleOnGreenBase() Ruling {
 	garbled, tried := e.Trials[events.ForGarbledOnBase]
-	passes := Ruling{Defect: "the tests (" + listOf(e.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
+	passes := Ruling{Defect: "the tests (" + ListOf(e.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
 	switch {
 	case !e.AllNew:
 		return passes
@@ -84,7 +82,7 @@ func (e Evidence) ruleWithoutBase() Ruling {
 	case garbled.Result == events.Red:
 		return Ruling{Ground: events.NoBaseOpinion}
 	default:
-		return Ruling{Defect: "the tests (" + listOf(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +
+		return Ruling{Defect: "the tests (" + ListOf(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +
 			"put them where the test runner collects them"}
 	}
 }

@@ -28,22 +28,34 @@ type Remark struct {
 	Text string     `json:"text"`
 }
 
-// Attempts groups a story's events by attempt. A turn that was cut short
-// belongs with the one that took it up again.
+// An attemptCounter numbers turns. One that was cut short shares its number with the one that took it up again.
+type attemptCounter struct {
+	number   int
+	cutShort bool
+}
+
+// add counts a turn, and reports whether it began a new attempt.
+func (c *attemptCounter) add(receipt events.Receipt) (began bool) {
+	if began = !c.cutShort; began {
+		c.number++
+	}
+	c.cutShort = receipt.Ending.CutShort()
+	return began
+}
+
+// Attempts groups a story's events by attempt.
 func Attempts(id events.StoryID, history []events.Event) (attempts []Attempt) {
-	number, cutShort := 0, false
+	var count attemptCounter
 	for _, e := range history {
 		if e.Story != id {
 			continue
 		}
 		if d, ok := e.Data.(events.Receipt); ok {
-			if !cutShort {
-				number++
-				attempts = append(attempts, Attempt{Number: number})
+			if count.add(d) {
+				attempts = append(attempts, Attempt{Number: count.number})
 			}
 			last := &attempts[len(attempts)-1]
 			last.Wave, last.Branch, last.Commit = e.Wave, d.Branch, d.Head
-			cutShort = d.Ending == events.EndInterrupted || d.Ending == events.EndFault || d.Ending == events.EndOverBudget
 		}
 		for _, remark := range remarks(e) {
 			if len(attempts) == 0 {
@@ -89,7 +101,7 @@ func remarks(e events.Event) (all []Remark) {
 		add("question", d.Question)
 		add("answered by a person", d.Text)
 	case events.Contest:
-		add("contest", "the base has moved on, and the work conflicts with it in "+listOf(d.Paths))
+		add("contest", "the base has moved on, and the work conflicts with it in "+ListOf(d.Paths))
 	case events.TrainGated:
 		if d.Blame != nil {
 			add("blamed in a train", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))

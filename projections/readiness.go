@@ -61,7 +61,7 @@ func (s *State) cardWait(st *Story) *Wait {
 		}
 	}
 	if len(unmet) > 0 {
-		return waitf(WaitDependency, st.Since, "waits for %s", listOf(unmet))
+		return waitf(WaitDependency, st.Since, "waits for %s", ListOf(unmet))
 	}
 	return nil
 }

@@ -78,6 +78,8 @@ type Base struct {
 	Proven bool
 	// Red is the one stop that lasts from a red base to the next green one.
 	Red *Stop
+	// LastRun is the last run of the gate on a base.
+	LastRun events.Seq
 	// Recheck paces the checks of a red base.
 	Recheck Retry
 

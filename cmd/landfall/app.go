@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+// An app is what every command is given: where it runs, and where it prints.
+type app struct {
+	dir  string
+	json bool
+	// out takes results, and progress everything else.
+	out, progress *term.Printer
+
+	// These are opened when first asked for, and closed when the command ends.
+	openRepo  *gitexec.Repo
+	openFleet *lanes.Fleet
+}
+
+func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
+	if a.openRepo == nil {
+		repo, err := gitexec.Open(ctx, a.dir)
+		if err != nil {
+			return nil, usage(err, "")
+		}
+		a.openRepo = repo
+	}
+	return a.openRepo, nil
+}
+
+func (a *app) fleet(ctx context.Context) (*lanes.Fleet, error) {
+	repo, err := a.repo(ctx)
+	if err == nil && a.openFleet == nil {
+		a.openFleet, err = lanes.Open(ctx, repo)
+	}
+	return a.openFleet, err
+}
+
+// preview returns the state with the board as it is now, for a command that appends nothing.
+func (a *app) preview(ctx context.Context) (*projections.State, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fleet.Preview(ctx)
+}
+
+func (a *app) close() {
+	if a.openFleet != nil {
+		a.openFleet.Close()
+	}
+	if a.openRepo != nil {
+		a.openRepo.Close()
+	}
+	a.openFleet, a.openRepo = nil, nil
+}
+
+// report prints a command's result: as JSON if that was asked for, and otherwise by text.
+func report[T any](a *app, value T, text func()) error {
+	if a.json {
+		return term.JSON(a.out, value)
+	}
+	text()
+	return nil
+}
+
+// notef tells the user something that is not the command's result.
+func (a *app) notef(format string, args ...any) {
+	_ = a.out.Flush()
+	a.progress.Linef(format, args...)
+	_ = a.progress.Flush()
+}
+
+// A decision makes an event of the state as it is now.
+type decision func(*projections.State) (events.Event, error)
+
+// onStory makes a decision about one story.
+func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) decision {
+	return func(s *projections.State) (events.Event, error) {
+		st, err := s.Find(id)
+		if err != nil {
+			return events.Event{}, err
+		}
+		return events.About(st.ID, data(s, st)), nil
+	}
+}
+
+// decide appends a person's decision, and prints it. If show is set, it first prints what is decided on.
+func (a *app) decide(ctx context.Context, choose decision, show func(*lanes.Fleet, events.Event) error) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	if err := fleet.Refresh(ctx); err != nil {
+		return err
+	}
+	var e events.Event
+	fleet.View(func(s *projections.State) { e, err = choose(s) })
+	if err == nil && show != nil && !a.json {
+		if err = fleet.Check(e); err == nil {
+			err = show(fleet, e)
+		}
+	}
+	if err == nil {
+		e, err = fleet.Decide(ctx, e)
+	}
+	if err != nil {
+		return err
+	}
+	return report(a, e, func() {
+		a.out.Line(term.Good, describe(e))
+		if _, driven := lanes.RunningDriver(fleet.Repo); !driven {
+			a.notef("No daemon is running: the next `landfall drive` acts on it.")
+		}
+	})
+}
+
+// describe says in one line what an event records, and about which story.
+func describe(e events.Event) string {
+	if e.Story == "" {
+		return projections.Describe(e)
+	}
+	return string(e.Story) + ": " + projections.Describe(e)
+}

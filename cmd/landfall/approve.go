@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type approveCmd struct {
+	Story events.StoryID `arg:"" help:"The story that waits."`
+	SHA   string         `name:"sha" help:"The candidate that you mean. A stale one is refused. Default: the one that waits now."`
+}
+
+func (c approveCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
+		return s.Approval(st, c.SHA)
+	}), a.showCandidate(ctx))
+}
+
+type rejectCmd struct {
+	Story  events.StoryID `arg:"" help:"The story that waits."`
+	Reason string         `required:"" help:"What the worker must change. It costs the story one attempt."`
+	SHA    string         `name:"sha" help:"The candidate that you mean. A stale one is refused."`
+}
+
+func (c rejectCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
+		waiting := s.Approval(st, c.SHA)
+		return events.Rejection{Gate: waiting.Gate, Target: waiting.Target, Reason: c.Reason}
+	}), a.showCandidate(ctx))
+}
+
+func (a *app) showCandidate(ctx context.Context) func(*lanes.Fleet, events.Event) error {
+	return func(fleet *lanes.Fleet, e events.Event) error {
+		st := lanes.Read(fleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
+		c, err := fleet.Case(ctx, st)
+		if err == nil {
+			a.printCandidate(c)
+			a.out.Linef("")
+		}
+		return err
+	}
+}
+
+// printCandidate prints the diff summary and the evidence of the commit that a story is at.
+func (a *app) printCandidate(c lanes.Case) {
+	if c.Commit == "" {
+		return
+	}
+	a.out.Line(term.Strong, fmt.Sprintf("Candidate %s (git diff %s %s)", c.Commit.Short(), c.Base.Short(), c.Commit.Short()))
+	var rows [][]term.Cell
+	for _, file := range c.Files {
+		rows = append(rows, []term.Cell{
+			{Text: file.Path}, {Text: fmt.Sprintf("+%d", file.Added), Tone: term.Good},
+			{Text: fmt.Sprintf("-%d", file.Deleted), Tone: term.Bad}, {Text: file.Mark, Tone: term.Warn},
+		})
+	}
+	a.out.Table(rows)
+	if h := c.Handoff; h != nil {
+		a.out.Line(term.Strong, "Evidence: "+string(h.Ground))
+		for _, run := range h.Runs {
+			a.out.Indented(2, term.Normal, projections.DescribeRun(run))
+		}
+		for _, caveat := range h.Caveats {
+			a.out.Indented(2, term.Warn, "caveat: "+caveat)
+		}
+	}
+	if v := c.Verdict; v != nil {
+		a.out.Line(term.Strong, "Verdict: "+string(v.Verdict))
+		a.out.Indented(2, term.Normal, v.Reason)
+		for _, finding := range v.Criteria {
+			a.out.Indented(2, term.Normal, fmt.Sprintf("%d. %s: %s", finding.N, map[bool]string{true: "met", false: "not met"}[finding.Met], finding.Evidence))
+		}
+	}
+}

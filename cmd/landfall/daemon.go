@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/lanes"
+)
+
+type daemonCmd struct {
+	Start  daemonStartCmd  `cmd:"" help:"Start the daemon, and return once its lanes are open."`
+	Stop   daemonStopCmd   `cmd:"" help:"Stop it, keeping the work of running turns, and return once it has ended."`
+	Status daemonStatusCmd `cmd:"" help:"Say whether it runs. Exits 1 if it does not."`
+}
+
+type daemonState struct {
+	Running bool `json:"running"`
+	*lanes.Driver
+	Log string `json:"log"`
+}
+
+func daemonLog(repo *gitexec.Repo) string { return filepath.Join(lanes.Dir(repo), "daemon.log") }
+
+func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, err error) {
+	state := daemonState{Log: daemonLog(repo)}
+	if driver, running := lanes.RunningDriver(repo); running {
+		state.Running, state.Driver = true, &driver
+	}
+	return state.Running, report(a, state, func() {
+		if state.Running {
+			a.out.Linef("The daemon is running as process %d, since %s. Its output is in %s.", state.PID, state.Since.Local().Format(time.DateTime), state.Log)
+		} else {
+			a.out.Linef("%s", otherwise)
+		}
+	})
+}
+
+type daemonStartCmd struct{}
+
+func (daemonStartCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	// What would stop the daemon at once is better said here.
+	if _, err := config.Load(repo.Root); err != nil {
+		return err
+	}
+	if _, err := a.fleet(ctx); err != nil {
+		return err
+	}
+	wheel, err := lanes.TakeWheel(ctx, repo)
+	if err != nil {
+		return err
+	}
+	wheel.Release()
+	a.openFleet.Close()
+	a.openFleet = nil
+
+	daemon, err := spawnDaemon(repo)
+	if err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- daemon.Wait() }()
+	for {
+		if driver, running := lanes.RunningDriver(repo); running && driver.Ready && driver.PID == daemon.Process.Pid {
+			_, err := a.reportDaemon(repo, "")
+			return err
+		}
+		select {
+		case <-exited:
+			output, _ := os.ReadFile(daemonLog(repo))
+			return errors.Newf("the daemon ended at once:\n%s", output)
+		case <-ctx.Done():
+			return errors.WithHint(errors.New("interrupted while the daemon starts"), "see whether it did with `landfall daemon status`")
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func spawnDaemon(repo *gitexec.Repo) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	_ = os.Rename(daemonLog(repo), daemonLog(repo)+".1")
+	output, err := os.OpenFile(daemonLog(repo), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	defer func() { _ = output.Close() }()
+	daemon := exec.Command(self, "drive", "--loop")
+	daemon.Dir, daemon.Stdout, daemon.Stderr = repo.Root, output, output
+	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return daemon, errors.WithStack(daemon.Start())
+}
+
+type daemonStopCmd struct{}
+
+func (daemonStopCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	said := "No daemon is running."
+	if driver, running := lanes.RunningDriver(repo); running {
+		if machine, _ := os.Hostname(); driver.PID == 0 || driver.Machine != machine {
+			return errors.WithHint(errors.Newf("the daemon is just starting, or runs on another machine (%q)", driver.Machine), "try again, on that machine")
+		}
+		if err := syscall.Kill(driver.PID, syscall.SIGTERM); err != nil && !errors.Is(err, syscall.ESRCH) {
+			return errors.Wrapf(err, "stop process %d", driver.PID)
+		}
+		if err := lanes.AwaitNoDriver(ctx, repo); err != nil {
+			return err
+		}
+		said = "The daemon has stopped."
+	}
+	_, err = a.reportDaemon(repo, said)
+	return err
+}
+
+type daemonStatusCmd struct{}
+
+func (daemonStatusCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	if running, err := a.reportDaemon(repo, "No daemon is running. Start one with `landfall daemon start`."); running || err != nil {
+		return err
+	}
+	return errReported
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+type answerCmd struct {
+	Story events.StoryID `arg:"" help:"The story that asks."`
+	Text  string         `arg:"" help:"The answer. The story's next worker, and its judge, are told it."`
+}
+
+func (c answerCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+		return st.Answer(c.Text)
+	}), nil)
+}
+
+type cancelCmd struct {
+	Story events.StoryID `arg:"" help:"The story to withdraw. Its turn is stopped, and its work stays on its branch."`
+}
+
+func (c cancelCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, onStory(c.Story, func(*projections.State, *projections.Story) events.Data { return events.Cancelled{} }), nil)
+}
+
+type revertCmd struct {
+	Story events.StoryID `arg:"" help:"The landed story. It goes back to the entry state, and what depends on it waits."`
+}
+
+func (c revertCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+		if st.Delivery == nil {
+			return events.RevertRequested{}
+		}
+		return events.RevertRequested{Landing: st.Delivery.Commit}
+	}), nil)
+}
+
+// A storyOrStage is what pause and resume act on.
+type storyOrStage struct {
+	Story events.StoryID `arg:"" optional:"" help:"The story."`
+	Stage events.Stage   `help:"A stage instead: turns, reviews, integrations, applies, plan or release."`
+}
+
+func (c storyOrStage) decide(ctx context.Context, a *app, data events.Data) error {
+	if (c.Story == "") == (c.Stage == "") {
+		return usage(errors.New("name either a story or a stage"), "see what there is with `landfall status`")
+	}
+	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.About(c.Story, data), nil }, nil)
+}
+
+type pauseCmd struct {
+	Target storyOrStage `embed:""`
+}
+
+func (c pauseCmd) Run(ctx context.Context, a *app) error {
+	return c.Target.decide(ctx, a, events.Paused{Stage: c.Target.Stage})
+}
+
+type resumeCmd struct {
+	Target storyOrStage `embed:""`
+}
+
+func (c resumeCmd) Run(ctx context.Context, a *app) error {
+	return c.Target.decide(ctx, a, events.Resumed{Stage: c.Target.Stage})
+}

@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type driveCmd struct {
+	Loop  bool   `help:"Go on when there is nothing to do, until stopped."`
+	Ticks uint   `placeholder:"N" help:"Start no job after N ticks of one second, and end when the running ones have."`
+	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a moment (RFC 3339) or for a while (8h), then stop."`
+}
+
+func (c driveCmd) Run(ctx context.Context, a *app) error {
+	driving := ctx
+	if c.Until != "" {
+		end, err := parseUntil(c.Until, time.Now())
+		if err != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		driving, cancel = untilClock(ctx, end)
+		defer cancel()
+	}
+	status, err := a.drive(driving, lanes.DriveOptions{Loop: c.Loop || c.Until != "", Ticks: int(c.Ticks)})
+	if err != nil {
+		return err
+	}
+	if err := report(a, status, func() { a.printSummary(status) }); err != nil {
+		return err
+	}
+	if len(status.Attention) > 0 && ctx.Err() == nil {
+		return errWaiting
+	}
+	return nil
+}
+
+// drive drives the fleet, showing its progress, and returns how it stands at the end.
+func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.Status, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return projections.Status{}, err
+	}
+	wheel, err := lanes.TakeWheel(ctx, fleet.Repo)
+	if err != nil {
+		return projections.Status{}, err
+	}
+	defer wheel.Release()
+	progress := &driveProgress{Printer: a.progress}
+	opts.Report = progress.show
+	err = fleet.Drive(ctx, wheel, opts)
+	a.progress.Erase()
+	return lanes.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
+		errors.CombineErrors(err, a.progress.Flush())
+}
+
+// parseUntil reads the next time of day that fits, a moment, or a length of time.
+func parseUntil(text string, now time.Time) (time.Time, error) {
+	if d, err := time.ParseDuration(text); err == nil && d > 0 {
+		return now.Add(d), nil
+	}
+	if moment, err := time.Parse(time.RFC3339, text); err == nil && moment.After(now) {
+		return moment, nil
+	}
+	for _, layout := range []string{"15:04", "15:04:05", "3:04pm", "3pm"} {
+		if clock, err := time.Parse(layout, strings.ToLower(strings.ReplaceAll(text, " ", ""))); err == nil {
+			end := time.Date(now.Year(), now.Month(), now.Day(), clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
+			if !end.After(now) {
+				end = end.AddDate(0, 0, 1)
+			}
+			return end, nil
+		}
+	}
+	return now, usage(errors.Newf("--until %q is not a time in the future", text), "give a time of day such as 07:30, or a length of time such as 8h")
+}
+
+// untilClock ends a context by the wall clock. A plain deadline would come late by as long as the machine slept.
+func untilClock(ctx context.Context, end time.Time) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		for end = end.Round(0); ctx.Err() == nil && time.Until(end) > 0; {
+			select {
+			case <-ctx.Done():
+			case <-time.After(min(time.Until(end), time.Second)):
+			}
+		}
+	}()
+	return ctx, cancel
+}
+
+// driveProgress shows a run: on a terminal with live lanes and stories, and otherwise in plain lines.
+type driveProgress struct {
+	*term.Printer
+	// lanes is the last line about the lanes that was printed.
+	lanes string
+}
+
+// routine are the events that the lanes already show.
+var routine = []events.Type{
+	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
+	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
+}
+
+func (p *driveProgress) show(r lanes.Report) {
+	defer func() { _ = p.Flush() }()
+	p.Erase()
+	now := time.Now()
+	for _, note := range r.Notes {
+		p.Line(term.Warn, now.Format(time.TimeOnly)+" "+note)
+	}
+	for _, e := range r.Events {
+		if gate, ok := e.Data.(events.GateResult); !slices.Contains(routine, e.Type()) && (!ok || !gate.Reused) {
+			p.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+describe(e))
+		}
+	}
+	if p.IsTerminal() {
+		p.Draw(slices.Concat([]string{""}, p.Rows(laneRows(r.Lanes)), []string{""}, p.Rows(storyRows(r.Live, time.Time{}))))
+		return
+	}
+	parts := make([]string, len(r.Lanes))
+	for i, lane := range r.Lanes {
+		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {
+			parts[i] += " (" + projections.FirstLine(lane.Idle) + ")"
+		}
+	}
+	if line := strings.Join(parts, ", "); line != p.lanes {
+		p.lanes = line
+		p.Linef("%s lanes: %s", now.Format(time.TimeOnly), line)
+	}
+}
+
+func toneOf(e events.Event) term.Tone {
+	switch d := e.Data.(type) {
+	case events.Applied, events.Reverted:
+		return term.Good
+	case events.Escalate, events.ApprovalRequested:
+		return term.Bad
+	case events.Refusal, events.Failure, events.Contest, events.Flake, events.TrainReturned:
+		return term.Warn
+	case events.Verdict:
+		return map[bool]term.Tone{true: term.Warn}[d.Verdict == events.Reject]
+	case events.TrainGated:
+		return map[bool]term.Tone{true: term.Warn}[d.Blame != nil]
+	default:
+		return term.Normal
+	}
+}
+
+// printSummary says how a run left the fleet.
+func (a *app) printSummary(status projections.Status) {
+	a.printAttention(status.Attention, time.Now())
+	a.out.Linef("%s", tally(status.Stories))
+	if i := slices.IndexFunc(status.Stories, func(st projections.StoryView) bool {
+		return st.Reason != nil && !st.Reason.Until.IsZero()
+	}); i >= 0 {
+		st := status.Stories[i]
+		a.out.Linef("%s: %s\nRun drive again after %s, or leave it running with --loop.",
+			st.ID, projections.FirstLine(st.Reason.Message), st.Reason.Until.Local().Format(time.DateTime))
+	}
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type eventsCmd struct {
+	Follow bool           `short:"f" help:"Go on as events are appended."`
+	Type   []events.Type  `placeholder:"T" help:"Only events of these types."`
+	Story  events.StoryID `placeholder:"S" help:"Only events that concern this story."`
+}
+
+func (c eventsCmd) Run(ctx context.Context, a *app) error {
+	var known []events.Type
+	for _, data := range events.Catalog() {
+		known = append(known, data.Type())
+	}
+	for _, t := range c.Type {
+		if !slices.Contains(known, t) {
+			return usage(errors.Newf("there is no event type %q", t), fmt.Sprintf("the types are %v", known))
+		}
+	}
+	show := func(e events.Event) error {
+		if len(c.Type) > 0 && !slices.Contains(c.Type, e.Type()) {
+			return nil
+		}
+		return report(a, e, func() { a.printEvent(e) })
+	}
+	read := c.readAll
+	if c.Story != "" {
+		read = c.readStory
+	}
+	if err := read(ctx, a, show); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// readAll needs no state, so it shows a damaged log as far as that is sound.
+func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) error) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	if a.openFleet, err = lanes.Connect(ctx, repo); err != nil {
+		return err
+	}
+	var head events.Head
+	err = a.openFleet.Log.Read(ctx, head, func(e events.Event) error {
+		head = e.Head()
+		return show(e)
+	})
+	if err = errors.CombineErrors(err, a.out.Flush()); err != nil || !c.Follow {
+		return err
+	}
+	return a.openFleet.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })
+}
+
+func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event) error) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	return fleet.FollowStory(ctx, c.Story, c.Follow, func(history []events.Event) (bool, error) {
+		for _, e := range history {
+			if err := show(e); err != nil {
+				return false, err
+			}
+		}
+		return true, a.out.Flush()
+	})
+}
+
+func (a *app) printEvent(e events.Event) {
+	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), describe(e)))
+}
+
+// printHistory lists a story's events, but for those that only say that a job began.
+func (a *app) printHistory(history []events.Event) {
+	var rows [][]term.Cell
+	for _, e := range history {
+		if !slices.Contains(routine, e.Type()) {
+			rows = append(rows, []term.Cell{
+				{Text: fmt.Sprint(e.Seq), Tone: term.Faint}, {Text: e.Time.Local().Format(time.DateTime), Tone: term.Faint},
+				{Text: projections.Describe(e), Tone: toneOf(e)},
+			})
+		}
+	}
+	a.out.Table(rows)
+}

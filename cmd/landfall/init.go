@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/config"
+	"landfall/lanes"
+)
+
+type initCmd struct {
+	Gate    string        `help:"The command that runs the tests. Default: that of the kind of project."`
+	Bridge  events.Bridge `help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
+	Command string        `help:"A command line to run as the agent, instead."`
+}
+
+type initResult struct {
+	Path    string        `json:"path"`
+	Project string        `json:"project"`
+	Gate    string        `json:"gate"`
+	Bridge  events.Bridge `json:"bridge"`
+	Board   events.Board  `json:"board"`
+	Missing []string      `json:"missing"`
+}
+
+func (c initCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	base, err := repo.CurrentBranch(ctx)
+	if err != nil {
+		return usage(err, "switch to the branch that stories should land on, and run init again")
+	}
+	found := config.Detect(os.DirFS(repo.Root), exec.LookPath, base)
+	if c.Gate != "" {
+		found.Gate = c.Gate
+	}
+	if c.Command != "" {
+		found.Bridge, found.Command = events.BridgeCommand, c.Command
+	} else if c.Bridge != "" {
+		found.Bridge = c.Bridge
+	}
+	text, missing := found.Render(), found.Missing()
+	if _, err := config.Parse(text); err != nil && len(missing) == 0 {
+		return err
+	}
+	path := filepath.Join(repo.Root, config.Name)
+	if err := lanes.CreateFile(path, text); errors.Is(err, os.ErrExist) {
+		return usage(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
+	} else if err != nil {
+		return err
+	}
+	result := initResult{path, found.Project, found.Gate, found.Bridge, found.Board, append([]string{}, missing...)}
+	return report(a, result, func() {
+		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, base)
+		if len(missing) > 0 {
+			a.out.Linef("Fill in %s there first.", strings.Join(missing, " and "))
+		} else {
+			a.out.Linef("The gate is `%s`, and the agent is %s.", found.Gate, found.Bridge)
+		}
+		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n  landfall story new \"Title\"\n  landfall drive", config.Name)
+	})
+}

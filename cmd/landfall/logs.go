@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type logsCmd struct {
+	Story   events.StoryID `arg:"" optional:"" help:"The story."`
+	Follow  bool           `short:"f" help:"Go on, with running turns as they happen, until the story lands or stops for a person."`
+	Attempt int            `placeholder:"N" help:"Only this attempt."`
+	Prompts bool           `help:"Also show what each agent was told."`
+	Base    bool           `help:"Show the gate's last output on the base branch instead."`
+}
+
+// A logsResult is one transcript, prompt or gate output.
+type logsResult struct {
+	projections.Output
+	Text string `json:"text"`
+}
+
+func (c logsCmd) Run(ctx context.Context, a *app) error {
+	if c.Base == (c.Story != "") {
+		return usage(errors.New("name either a story or --base"), "list the stories with `landfall status`")
+	}
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	if c.Base {
+		return c.showBase(ctx, a, fleet)
+	}
+	tail := &logTail{logsCmd: c, app: a, fleet: fleet, shown: map[events.JobID]bool{}}
+	err = fleet.FollowStory(ctx, c.Story, c.Follow, func(news []events.Event) (bool, error) { return tail.show(ctx, news) })
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err == nil && !tail.printed {
+		a.notef("%s has no transcript or gate output yet.", c.Story)
+	}
+	return err
+}
+
+func (c logsCmd) showBase(ctx context.Context, a *app, fleet *lanes.Fleet) error {
+	seq := lanes.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastRun })
+	if seq == 0 {
+		return errors.WithHint(errors.New("the gate has not been run on the base yet"), "run it with `landfall doctor` or `landfall drive`")
+	}
+	e, err := fleet.Log.Get(ctx, seq)
+	if err != nil {
+		return err
+	}
+	return a.printOutput(ctx, fleet, projections.Outputs("", []events.Event{e})[0])
+}
+
+func (a *app) printOutput(ctx context.Context, fleet *lanes.Fleet, output projections.Output) error {
+	text, err := fleet.Log.Blob(ctx, output.Blob)
+	if err != nil {
+		return err
+	}
+	return report(a, logsResult{output, string(text)}, func() {
+		a.out.Line(term.Strong, fmt.Sprintf("== %s (event %d)", output.Title, output.Seq))
+		a.out.Indented(0, term.Normal, string(text))
+	})
+}
+
+// A logTail prints a story's outputs as they come.
+type logTail struct {
+	logsCmd
+	*app
+	fleet   *lanes.Fleet
+	history []events.Event
+	// done counts the outputs that have been dealt with. shown holds the jobs whose transcripts were shown live.
+	done    int
+	shown   map[events.JobID]bool
+	printed bool
+}
+
+// show prints what is new, and reports whether the story may have more to show.
+func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err error) {
+	t.history = append(t.history, news...)
+	var view projections.StoryView
+	var running []events.JobID
+	t.fleet.View(func(s *projections.State) {
+		view = s.View(s.Story(t.Story), time.Now())
+		for id, run := range s.Runs {
+			if run.Story == view.ID && run.Kind != events.JobVerify {
+				running = append(running, id)
+			}
+		}
+	})
+	outputs := projections.Outputs(view.ID, t.history)
+	for _, output := range outputs[t.done:] {
+		if t.Attempt != 0 && output.Attempt != t.Attempt || output.Kind == projections.OutputPrompt && !t.Prompts ||
+			output.Kind == projections.OutputTranscript && t.shown[output.Job] {
+			continue
+		}
+		t.printed = true
+		if err := t.printOutput(ctx, t.fleet, output); err != nil {
+			return false, err
+		}
+	}
+	t.done = len(outputs)
+	for _, id := range running {
+		if !t.json && !t.shown[id] && (t.Attempt == 0 || t.Attempt == view.Attempts) {
+			t.shown[id] = t.showLive(ctx, id)
+		}
+	}
+	moving := slices.Contains([]projections.StoryState{projections.Active, projections.Held}, view.State)
+	return moving, t.out.Flush()
+}
+
+// showLive prints a running turn's transcript: so far or, when following, to its end. It reports whether there was one.
+func (t *logTail) showLive(ctx context.Context, id events.JobID) bool {
+	var live *os.File
+	var unfinished []byte
+	for ended := false; !ended; {
+		ended = !t.Follow || ctx.Err() != nil || !lanes.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Runs[id] != nil })
+		if live == nil {
+			if live, _ = os.Open(lanes.LivePath(t.fleet.Repo, id)); live != nil {
+				defer func() { _ = live.Close() }()
+				t.printed = true
+				t.out.Line(term.Strong, fmt.Sprintf("== job %s, as it runs", id))
+			}
+		}
+		if live != nil {
+			text, _ := io.ReadAll(live)
+			unfinished = t.out.WholeLines(append(unfinished, text...))
+			_ = t.out.Flush()
+		}
+		if !ended {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+	t.out.Indented(0, term.Normal, string(unfinished))
+	return live != nil
+}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+// finishedShown is how many finished stories a status lists before it only counts them.
+const finishedShown = 30
+
+type statusCmd struct {
+	All bool `help:"List every finished story and wave too."`
+}
+
+type statusResult struct {
+	projections.Status
+	// Driving says whether a daemon, or any drive, is running.
+	Driving bool `json:"driving"`
+	// Uncommitted are the board's files that are not yet as the fleet sees them.
+	Uncommitted []string `json:"uncommitted,omitempty"`
+}
+
+func (c statusCmd) Run(ctx context.Context, a *app) error {
+	state, err := a.preview(ctx)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	result := statusResult{Status: state.Status(now)}
+	_, result.Driving = lanes.RunningDriver(a.openRepo)
+	edited, err := a.openRepo.Uncommitted(ctx, state.Policy.Board.Path)
+	if err != nil {
+		return err
+	}
+	scope := lanes.BoardScope(&state.Policy)
+	result.Uncommitted = slices.DeleteFunc(edited, func(path string) bool { return !scope.Contains(path) })
+	return report(a, result, func() {
+		a.printStatus(result.Status, now, c.All)
+		if len(result.Uncommitted) > 0 {
+			a.out.Line(term.Warn, "Not committed, so not yet on the board: "+projections.ListOf(result.Uncommitted))
+		}
+		if !result.Driving {
+			a.out.Line(term.Faint, "Nothing is driving: start with `landfall drive` or `landfall daemon start`.")
+		}
+	})
+}
+
+func finished(st projections.StoryView) bool { return st.Reason == nil }
+
+func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
+	a.printAttention(status.Attention, now)
+	a.out.Line(term.Strong, "Lanes")
+	a.out.Table(laneRows(status.Lanes))
+
+	stories, waves := status.Stories, status.Waves
+	if !all {
+		if open := slices.DeleteFunc(slices.Clone(stories), finished); len(stories)-len(open) > finishedShown {
+			stories = open
+		}
+		waves = slices.DeleteFunc(slices.Clone(waves), func(w projections.WaveView) bool {
+			return w.State == projections.WaveApplied || w.State == projections.WaveRetired
+		})
+	}
+	if len(stories) > 0 {
+		a.out.Line(term.Strong, "\nStories")
+		a.out.Table(storyRows(stories, now))
+	}
+	if len(waves) > 0 {
+		a.out.Line(term.Strong, "\nWaves")
+		rows := make([][]term.Cell, len(waves))
+		for i, wave := range waves {
+			rows[i] = []term.Cell{{Text: string(wave.ID)}, {Text: string(wave.State)}, {Text: projections.ListOf(wave.Stories)}}
+		}
+		a.out.Table(rows)
+	}
+	a.out.Linef("\n%s", strings.TrimSpace(fmt.Sprintf("%s %s is at %s %s", tally(status.Stories), status.Base.Branch, status.Base.Commit.Short(),
+		map[bool]string{true: "and " + string(status.Base.Result)}[status.Base.Result != ""]))+".")
+}
+
+func (a *app) printAttention(attention []projections.Attention, now time.Time) {
+	if len(attention) == 0 {
+		return
+	}
+	a.out.Line(term.Strong, "Needs a person")
+	for _, item := range attention {
+		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", item.Story, item.Code, term.Age(now.Sub(item.Since)))))
+		// A message may end with a command's output, of which the end says most.
+		const shown = 6
+		lines := strings.Split(strings.TrimSpace(item.Message), "\n")
+		if len(lines) > shown+1 {
+			lines = append(lines[:1], lines[len(lines)-shown:]...)
+		}
+		a.out.Indented(4, term.Normal, strings.Join(lines, "\n"))
+		a.out.Indented(4, term.Strong, "$ "+item.Command)
+	}
+	a.out.Linef("")
+}
+
+func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
+	for _, lane := range lanes {
+		doing := term.Cell{Text: "idle: " + projections.FirstLine(lane.Idle), Tone: term.Faint}
+		if lane.Running > 0 {
+			jobs := make([]string, len(lane.Jobs))
+			for i, job := range lane.Jobs {
+				jobs[i] = strings.TrimSpace(string(job.Kind) + " " + string(job.Story))
+			}
+			doing = term.Cell{Text: projections.ListOf(jobs)}
+		}
+		rows = append(rows, []term.Cell{{Text: string(lane.Name)}, {Text: fmt.Sprintf("%d/%d", lane.Running, lane.Ceiling)}, doing})
+	}
+	return rows
+}
+
+// storyRows lays out stories. With a zero now, it leaves out their ages.
+func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Cell) {
+	const titleWidth = 40
+	for _, st := range stories {
+		tone, doing := term.Warn, ""
+		switch st.State {
+		case projections.Landed:
+			tone, doing = term.Good, "as "+st.Commit.Short()
+		case projections.Active:
+			tone = term.Normal
+		case projections.Held, projections.Done, projections.Cancelled:
+			tone = term.Faint
+		default:
+		}
+		if st.Reason != nil {
+			if doing = projections.FirstLine(st.Reason.Message); !now.IsZero() {
+				doing += " (" + term.Age(now.Sub(st.Reason.Since)) + ")"
+			}
+		}
+		rows = append(rows, []term.Cell{
+			{Text: string(st.ID)}, {Text: string(st.State), Tone: tone}, {Text: term.Clip(st.Title, titleWidth)}, {Text: doing, Tone: term.Faint},
+		})
+	}
+	return rows
+}
+
+// tally counts the stories in each state.
+func tally(stories []projections.StoryView) string {
+	if len(stories) == 0 {
+		return "The board has no story: write one with `landfall story new`."
+	}
+	counts := map[projections.StoryState]int{}
+	for _, st := range stories {
+		counts[st.State]++
+	}
+	var parts []string
+	for _, state := range []projections.StoryState{
+		projections.Landed, projections.Done, projections.Active, projections.Held, projections.AwaitingApproval,
+		projections.Escalated, projections.Blocked, projections.Paused, projections.Cancelled,
+	} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	return projections.Count(len(stories), "story") + ": " + strings.Join(parts, ", ") + "."
+}

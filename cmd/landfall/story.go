@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type storyCmd struct {
+	New   storyNewCmd   `cmd:"" help:"Write a story's file, as a draft."`
+	Ready storyReadyCmd `cmd:"" help:"Mark stories ready and commit their files, which queues them."`
+	Show  storyShowCmd  `cmd:"" help:"Show a story's state, attempts, evidence and history."`
+}
+
+type storyNewCmd struct {
+	Title     string           `arg:"" help:"What the story is called."`
+	Goal      string           `help:"What is to be true afterwards."`
+	Criterion []string         `sep:"none" placeholder:"TEXT" help:"An acceptance criterion. Repeat it for each."`
+	DependsOn []events.StoryID `placeholder:"ID" help:"Stories that must be done first."`
+	Area      []string         `sep:"none" placeholder:"GLOB" help:"Files that the story claims."`
+	Label     []string         `help:"Labels, such as refactor."`
+	Priority  string           `help:"Such as high or low."`
+	ID        events.StoryID   `help:"Default: the next of the board's series."`
+}
+
+func (c storyNewCmd) Run(ctx context.Context, a *app) error {
+	desk, err := a.desk(ctx)
+	if err != nil {
+		return err
+	}
+	card := events.Card{ID: c.ID, DependsOn: c.DependsOn, Contract: events.Contract{
+		Title: c.Title, Goal: c.Goal, Criteria: c.Criterion, Areas: c.Area, Labels: c.Label,
+	}}
+	if c.Priority != "" {
+		if card.Priority, err = desk.Priority(c.Priority); err != nil {
+			return usage(err, "")
+		}
+	}
+	if card, err = desk.Add(card); err != nil {
+		return usage(err, "")
+	}
+	return report(a, card, func() {
+		a.out.Linef("Wrote %s.", card.Path)
+		if c.Goal == "" || len(c.Criterion) == 0 {
+			a.out.Linef("Fill in its goal and acceptance criteria.")
+		}
+		a.out.Linef("Queue it with `landfall story ready %s`.", projections.Quote(card.ID))
+	})
+}
+
+func (a *app) desk(ctx context.Context) (*lanes.Desk, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fleet.Desk(ctx)
+}
+
+type storyReadyCmd struct {
+	Stories []events.StoryID `arg:"" name:"story" help:"The stories to queue."`
+}
+
+func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
+	desk, err := a.desk(ctx)
+	if err != nil {
+		return err
+	}
+	cards, err := desk.Queue(ctx, c.Stories)
+	if err != nil {
+		return err
+	}
+	return report(a, cards, func() {
+		for _, card := range cards {
+			a.out.Linef("%s is ready and committed: %s", card.ID, card.Path)
+		}
+	})
+}
+
+type storyShowCmd struct {
+	Story events.StoryID `arg:"" help:"The story."`
+}
+
+type storyResult struct {
+	projections.StoryView
+	lanes.Case
+	Commit events.SHA `json:"commit"`
+}
+
+func (c storyShowCmd) Run(ctx context.Context, a *app) error {
+	state, err := a.preview(ctx)
+	if err != nil {
+		return err
+	}
+	st, err := state.Find(c.Story)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	view := state.View(st, now)
+	story, err := a.openFleet.Case(ctx, state.Dossier(st))
+	if err != nil {
+		return err
+	}
+	return report(a, storyResult{view, story, view.Commit}, func() {
+		a.out.Line(term.Strong, fmt.Sprintf("%s: %s", view.ID, view.Title))
+		a.out.Linef("%s, after %s and %d tokens. Its file is %s.", view.State, projections.Count(view.Attempts, "attempt"), view.Tokens, view.Path)
+		if why := view.Reason; why != nil {
+			a.out.Indented(2, term.Warn, fmt.Sprintf("%s, for %s: %s", why.Code, term.Age(now.Sub(why.Since)), why.Message))
+			if why.Command != "" {
+				a.out.Indented(2, term.Strong, "$ "+why.Command)
+			}
+		}
+		a.printCase(story)
+	})
+}
+
+func (a *app) printCase(c lanes.Case) {
+	if c.Contract.Goal != "" {
+		a.out.Line(term.Strong, "\nContract")
+		a.out.Indented(2, term.Normal, c.Contract.Goal)
+		for i, criterion := range c.Contract.Criteria {
+			a.out.Indented(2, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
+		}
+	}
+	for _, attempt := range c.Tries {
+		if attempt.Number == 0 {
+			a.out.Line(term.Strong, "\nBefore the first attempt")
+		} else {
+			a.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d, on branch %s at %s", attempt.Number, attempt.Branch, attempt.Commit.Short()))
+		}
+		for _, remark := range attempt.Remarks {
+			a.out.Indented(2, term.Normal, remark.Kind+": "+remark.Text)
+		}
+	}
+	if c.Commit != "" {
+		a.out.Linef("")
+		a.printCandidate(c)
+	}
+	if len(c.History) > 0 {
+		a.out.Line(term.Strong, "\nHistory")
+		a.printHistory(c.History)
+	}
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+type syncCmd struct{}
+
+type syncResult struct {
+	Path      string   `json:"path"`
+	Replayed  int      `json:"replayed"`
+	Conflicts []string `json:"conflicts"`
+	Saved     string   `json:"saved,omitempty"`
+}
+
+func (syncCmd) Run(ctx context.Context, a *app) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	policy, err := fleet.Policy()
+	if err != nil {
+		return err
+	}
+	synced, err := fleet.Repo.Sync(ctx, policy.Base)
+	if err != nil {
+		return err
+	}
+	results := []syncResult{}
+	for _, c := range synced.Checkouts {
+		results = append(results, syncResult{c.Path, c.Replayed, append([]string{}, c.Conflicts...), string(c.Saved)})
+	}
+	return report(a, results, func() {
+		if len(results) == 0 {
+			a.out.Linef("No checkout is behind %s.", policy.Base)
+		}
+		for _, c := range results {
+			a.out.Linef("%s is on %s again.", c.Path, policy.Base)
+			if c.Replayed > 0 {
+				a.out.Linef("Your %s went on top of what had landed.", projections.Count(c.Replayed, "commit"))
+			}
+			if len(c.Conflicts) > 0 {
+				a.out.Line(term.Warn, "Your edits conflict with what landed. Resolve the markers in: "+projections.ListOf(c.Conflicts))
+			}
+			if c.Saved != "" {
+				a.out.Linef("Your files as they were are kept in %s.", c.Saved)
+			}
+		}
+	})
+}

@@ -1,0 +1,85 @@
+// Package prompt writes what agents are told. The words are in the template
+// files beside this one.
+package prompt
+
+import (
+	"embed"
+	"strings"
+	"sync"
+	"text/template"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+//go:embed *.tmpl
+var files embed.FS
+
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"join":   strings.Join,
+		"number": func(i int) int { return i + 1 },
+		"fence":  fence,
+	}).ParseFS(files, "*.tmpl"))
+})
+
+// fence sets text apart as data, between fences longer than any inside it.
+func fence(text string) string {
+	longest, run := 2, 0
+	for _, c := range []byte(text) {
+		if run++; c != '`' {
+			run = 0
+		}
+		longest = max(longest, run)
+	}
+	line := strings.Repeat("`", longest+1)
+	return line + "\n" + strings.TrimRight(text, "\n") + "\n" + line
+}
+
+func render[T any](file string, data T) (string, error) {
+	var text strings.Builder
+	err := templates().ExecuteTemplate(&text, file, data)
+	return text.String(), errors.Wrapf(err, "write the prompt from %s", file)
+}
+
+// Worker is what a worker is told.
+type Worker struct {
+	Story    events.StoryID
+	Contract events.Contract
+	// Profile is the text that the project has published for this role.
+	Profile  string
+	Validate string
+	Done     []events.DoneCheck
+	// NeedsTest is false for a story whose labels exempt it.
+	NeedsTest bool
+	BoardDir  string
+	// Resumed is set if the copy holds earlier work on this story.
+	Resumed   bool
+	Conflicts []string
+	// SetupFailure is the output of a set-up that the earlier work breaks.
+	SetupFailure string
+	Brief        string
+}
+
+// Text returns the prompt.
+func (w Worker) Text() (string, error) { return render("worker.tmpl", w) }
+
+// Judge is what a judge is told.
+type Judge struct {
+	Story    events.StoryID
+	Contract events.Contract
+	Profile  string
+	Handoff  events.Handoff
+	// Runs describes each of the host's runs in a line.
+	Runs []string
+	// OldTests is the run of the tests as they were before the candidate changed them, if it did.
+	OldTests *events.Run
+	// Answers are what people have said about the story.
+	Answers []events.Answer
+	// Dir holds the candidate's files, and DiffFile its diff. Diff is that diff, if it goes in the prompt too.
+	Dir, DiffFile, Diff string
+}
+
+// Text returns the prompt.
+func (j Judge) Text() (string, error) { return render("judge.tmpl", j) }

@@ -1,0 +1,136 @@
+package lanes
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/proc"
+	"landfall/projections"
+)
+
+const (
+	// maxTranscript bounds what is kept of a turn's transcript.
+	maxTranscript = 4 << 20
+	// maxProfile bounds a published agent profile.
+	maxProfile = 64 << 10
+	// builtIn is the version of a role for which no profile is published.
+	builtIn = "built-in"
+)
+
+// LivePath returns the file to which a running job's transcript is written.
+func LivePath(repo *gitexec.Repo, id events.JobID) string {
+	return filepath.Join(Dir(repo), "live", string(id))
+}
+
+// ProfilePath returns where the registry keeps a role's published profile.
+func ProfilePath(role events.Role) string { return ".landfall/agents/" + string(role) + ".md" }
+
+// A profile is the project's own guidance for a role.
+type profile struct{ text, version string }
+
+// profile reads a role's profile from the base, never from a candidate.
+func (f *Fleet) profile(ctx context.Context, base events.SHA, role events.Role) (profile, error) {
+	text, err := f.Repo.ReadFile(ctx, gitexec.SHA(base), ProfilePath(role), maxProfile)
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return profile{version: builtIn}, nil
+	}
+	return profile{text: string(text), version: events.DigestOf(text).Short()}, err
+}
+
+// A meter adds up what this machine's running turns have used so far.
+type meter struct {
+	mu     sync.Mutex
+	tokens map[events.JobID]int64
+}
+
+// set notes one turn's use, and returns that of all.
+func (m *meter) set(id events.JobID, tokens int64) (all int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.tokens == nil {
+		m.tokens = map[events.JobID]int64{}
+	}
+	if m.tokens[id] = tokens; tokens == 0 {
+		delete(m.tokens, id)
+	}
+	for _, n := range m.tokens {
+		all += n
+	}
+	return all
+}
+
+// An errand is one turn of an agent, in any role.
+type errand struct {
+	bridge.Turn
+	attempt int
+	profile profile
+	// used, if set, is told of the usage so far as it grows. ended is told of the turn the moment that it is over.
+	used  func(events.Usage)
+	ended func(bridge.Result)
+}
+
+// runAgent runs an errand, within the budgets, and leaves its record in j.turn.
+func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
+	turn := events.Turn{Role: e.Role, Bridge: e.Agent.Bridge, Profile: e.profile.version}
+	var err error
+	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(e.Prompt))); err != nil {
+		return bridge.Result{}, err
+	}
+	path := LivePath(j.Repo, j.ID)
+	live, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return bridge.Result{}, errors.WithStack(err)
+	}
+	defer func() { _ = live.Close() }()
+	j.afterwards = append(j.afterwards, func() { _ = os.Remove(path) })
+
+	transcript := proc.NewCapture(maxTranscript, j.masker, live)
+	e.Transcript = transcript
+	e.Env = append(e.Env, "LANDFALL_ROLE="+string(e.Role), "LANDFALL_STORY="+string(j.Story),
+		"LANDFALL_WAVE="+string(j.Wave), "LANDFALL_ATTEMPT="+strconv.Itoa(e.attempt))
+	e.OverBudget = func(usage events.Usage) bool {
+		if e.used != nil {
+			e.used(usage)
+		}
+		all := j.meter.set(j.ID, usage.Tokens())
+		return Read(j.Ledger, func(s *projections.State) bool { return s.OverBudget(j.Story, usage.Tokens(), all, time.Now()) })
+	}
+	result := j.agents.Run(ctx, e.Turn)
+	j.meter.set(j.ID, 0)
+	if result.Ending == events.EndInterrupted && ctx.Err() != nil {
+		result.Detail = context.Cause(ctx).Error()
+	}
+	turn.Ending, turn.Detail, turn.Usage, turn.WallMS = result.Ending, result.Detail, result.Usage, result.Wall.Milliseconds()
+	j.turn = &turn
+	if e.ended != nil {
+		e.ended(result)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	turn.Transcript, err = j.Log.PutBlob(ctx, transcript.Bytes())
+	return result, err
+}
+
+// unanswered turns the ending of an agent that owes an answer into the job's
+// error. It is nil only if the agent ended its own turn.
+func unanswered(role events.Role, result bridge.Result) error {
+	switch result.Ending {
+	case events.EndFinished:
+		return nil
+	case events.EndOverBudget:
+		return errOverBudget
+	case events.EndFault:
+		return result.Fault
+	default:
+		return &events.Fault{Kind: events.FaultNoVerdict, Message: "the " + string(role) + " gave no answer: its turn " + string(result.Ending) + ": " + result.Detail}
+	}
+}

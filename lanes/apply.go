@@ -1,0 +1,152 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// apply lands the gated train: it gates the tree that will remain, then swaps the base.
+func (j *job) apply(ctx context.Context) ([]events.Event, error) {
+	train := Read(j.Ledger, func(s *projections.State) projections.Train { return *s.Train })
+	j.train = train.ID
+	if train.Intent != nil {
+		return j.learnSwap(ctx, *train.Intent, "the last try ended before the swap")
+	}
+	if _, err := j.observe(ctx); err != nil {
+		return nil, err
+	}
+	var d projections.Departure
+	var unfit error
+	j.View(func(s *projections.State) { d, unfit = s.GatedTrain() })
+	if unfit != nil {
+		return j.giveBack(unfit.Error())
+	}
+	cars := slices.Clone(train.Cars)
+	if d.Tip.Commit != train.Base.Commit {
+		onto := d.Tip.Commit
+		for i, p := range d.Passengers {
+			car, conflicts, err := j.couple(ctx, d, p, onto)
+			if err != nil {
+				return nil, err
+			}
+			if len(conflicts) > 0 {
+				return j.giveBack(string(p.Story) + " conflicts with what was committed to the base meanwhile")
+			}
+			cars[i], onto = car, car.Commit
+		}
+	}
+	intent, err := j.intend(ctx, d, cars)
+	if err != nil {
+		return nil, err
+	}
+	remaining := j.subject(events.ForApply, intent.To)
+	reused, err := j.reuse(ctx, remaining, intent.To.Tree)
+	if err == nil && !reused {
+		err = j.prove(ctx, remaining.anew())
+	}
+	var fault *events.Fault
+	switch {
+	case errors.As(err, &fault):
+		return j.giveBack(fault.Message)
+	case err != nil:
+		return nil, err
+	case !remaining.Green():
+		return j.giveBack(strings.TrimSpace("the tree that would remain is not green\n" + remaining.lastFailure().Excerpt))
+	}
+	return j.swap(ctx, intent)
+}
+
+func (j *job) giveBack(reason string) ([]events.Event, error) {
+	return outcome(events.TrainReturned{Train: j.train, Reason: reason})
+}
+
+// intend puts the board's commit on top of the cars, so that one swap lands the
+// stories and closes them, and no crash can come between the two.
+func (j *job) intend(ctx context.Context, d projections.Departure, cars []events.Car) (events.SwapIntent, error) {
+	debts := make([]projections.Debt, len(cars))
+	for i, p := range d.Passengers {
+		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: projections.StatusAfter(p.Revert)}
+	}
+	last := cars[len(cars)-1]
+	commit, advances, err := j.advanceBoard(ctx, &j.policy, last.Commit, debts, boardMessage(d, debts))
+	if err != nil {
+		return events.SwapIntent{}, err
+	}
+	for i, advance := range advances {
+		if cars[i].Card = advance.card; advance.err != nil {
+			cars[i].BoardError = explain(advance.err)
+		}
+	}
+	to, err := j.tipOf(ctx, &j.policy, commit)
+	if err != nil {
+		return events.SwapIntent{}, err
+	}
+	return events.SwapIntent{Train: d.Train, From: d.Tip.Commit, To: to, Cars: cars}, j.hold(ctx, d, to.Commit)
+}
+
+func boardMessage(d projections.Departure, debts []projections.Debt) string {
+	ids := make([]events.StoryID, len(debts))
+	for i, debt := range debts {
+		ids[i] = debt.Story
+	}
+	return commitMessage("Advance the board: "+projections.ListOf(ids), d)
+}
+
+// swap announces the swap, at which the log checks every car once more, and makes it.
+func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Event, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	if err := j.record(ctx, events.New(intent)); errors.Is(err, projections.ErrRefused) {
+		return later(err.Error())
+	} else if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	err := j.Repo.Swap(ctx, j.policy.Base, gitexec.SHA(intent.From), gitexec.SHA(intent.To.Commit))
+	switch {
+	case err == nil:
+		return outcome(events.Swapped{Train: intent.Train})
+	case errors.IsAny(err, gitexec.ErrLostSwap, gitexec.ErrRebasing):
+		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error()})
+	default:
+		// The ref may have moved all the same. If it has not, this is a fault, and backs off like one.
+		fault := j.hostFault(err)
+		results, unknown := j.learnSwap(ctx, intent, fault.Message)
+		if unknown != nil {
+			return nil, err
+		}
+		if lost, ok := results[0].Data.(events.SwapLost); ok {
+			lost.Fault = &fault
+			return outcome(lost)
+		}
+		return results, nil
+	}
+}
+
+// learnSwap looks at the base to learn whether an intended swap took place.
+func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise string) ([]events.Event, error) {
+	if err := j.Repo.Recover(ctx, j.policy.Base); err != nil {
+		return nil, err
+	}
+	tip, err := j.resolveBase(ctx, &j.policy)
+	if err != nil {
+		return nil, err
+	}
+	landed, err := j.Repo.IsAncestor(ctx, gitexec.SHA(intent.To.Commit), gitexec.SHA(tip))
+	if err != nil {
+		return nil, err
+	}
+	if landed {
+		return outcome(events.Swapped{Train: intent.Train})
+	}
+	return outcome(events.SwapLost{Train: intent.Train, Reason: otherwise})
+}

@@ -1,0 +1,202 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/projections"
+)
+
+const (
+	// maxDiff bounds the diff of one candidate.
+	maxDiff = 32 << 20
+	// maxManifest bounds a package.json that is read for its scripts.
+	maxManifest = 4 << 20
+	// maxTestList keeps $LANDFALL_TESTS within what a process can be given. Past it, the whole gate validates.
+	maxTestList = 100 << 10
+	// garble is no valid program, fixture or snapshot in any language, and fails if a shell runs it.
+	garble = "\x01)}]\"'` garbled by Landfall to see whether this file is read\nexit 1\n"
+)
+
+// A candidate is a commit with its write set, as git shows it.
+type candidate struct {
+	*Machine
+	base, commit events.SHA
+	changes      []gitexec.Change
+	// tests are the changes to test files, deletions among them.
+	tests []gitexec.Change
+}
+
+func (m *Machine) candidate(ctx context.Context, base, commit events.SHA) (*candidate, error) {
+	changes, err := m.Repo.Changes(ctx, gitexec.SHA(base), gitexec.SHA(commit))
+	c := &candidate{Machine: m, base: base, commit: commit, changes: changes}
+	for _, change := range changes {
+		if c.isTest(change) {
+			c.tests = append(c.tests, change)
+		}
+	}
+	return c, err
+}
+
+func (c *candidate) isTest(change gitexec.Change) bool {
+	return projections.Matches(c.policy.Gate.Tests, change.Path)
+}
+
+func anyChange(gitexec.Change) bool     { return true }
+func present(c gitexec.Change) bool     { return c.New.SHA != "" }
+func preexisting(c gitexec.Change) bool { return c.Old.SHA != "" }
+
+func pathsOf(changes []gitexec.Change, wanted func(gitexec.Change) bool) (paths []string) {
+	for _, change := range changes {
+		if wanted(change) {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths
+}
+
+// needsNoTest reports whether every write is a test, or of a kind that no test is asked for.
+func (c *candidate) needsNoTest() bool {
+	return !slices.ContainsFunc(c.changes, func(change gitexec.Change) bool {
+		return !c.isTest(change) && !projections.Matches(c.policy.Gate.Untested, change.Path)
+	})
+}
+
+// protected returns the writes that make the landing wait for a person.
+func (c *candidate) protected(ctx context.Context) []string {
+	globs := config.Protected(&c.policy)
+	read := func(entry gitexec.Entry) []byte {
+		if entry.SHA == "" {
+			return nil
+		}
+		content, err := c.Repo.ReadBlob(ctx, entry.SHA, maxManifest)
+		if err != nil {
+			return []byte(err.Error()) // What cannot be read counts as changed.
+		}
+		return content
+	}
+	return pathsOf(c.changes, func(change gitexec.Change) bool {
+		return projections.Matches(globs, change.Path) ||
+			strings.HasSuffix(change.Path, "package.json") && config.ScriptsChanged(change.Path, read(change.Old), read(change.New))
+	})
+}
+
+// validation returns the trial that validates a commit, or a tree that stands in for its own.
+func (c *candidate) validation(purpose events.Purpose, commit events.SHA, tree gitexec.SHA, tests []string) trial {
+	t := trial{purpose: purpose, commit: commit, tree: tree}
+	if c.policy.Gate.Validate != "" && len(tests) > 0 && len(strings.Join(tests, "\n")) < maxTestList {
+		t.command, t.tests = c.policy.Gate.Validate, tests
+	}
+	return t
+}
+
+// trial returns the run that answers one question about the candidate's tests.
+func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, error) {
+	tests := pathsOf(c.tests, present)
+	if purpose == events.ForCandidate {
+		return c.validation(purpose, c.commit, "", tests), nil
+	}
+	var garbled gitexec.SHA
+	if purpose == events.ForGarbledOnBase || purpose == events.ForGarbledCandidate {
+		var err error
+		if garbled, err = c.Repo.WriteBlob(ctx, []byte(garble)); err != nil {
+			return trial{}, err
+		}
+	}
+	edits := map[string]gitexec.Entry{}
+	for _, change := range c.tests {
+		switch {
+		case purpose == events.ForOldTests && preexisting(change):
+			edits[change.Path] = change.Old
+		case garbled != "" && present(change) && change.New.Mode != gitexec.ModeSubmodule:
+			edits[change.Path] = gitexec.Entry{Mode: change.New.Mode, SHA: garbled}
+		default:
+			edits[change.Path] = change.New
+		}
+	}
+	under := c.base
+	if purpose == events.ForOldTests {
+		under, tests = c.commit, pathsOf(c.tests, preexisting)
+	} else if purpose == events.ForGarbledCandidate {
+		under = c.commit
+	}
+	tree, err := c.Repo.EditTree(ctx, gitexec.SHA(under), edits)
+	t := c.validation(purpose, under, tree, tests)
+	t.askBuild = purpose == events.ForTestsOnBase || purpose == events.ForOldTests
+	return t, err
+}
+
+// redCommits returns the trials of the candidate's earlier commits that have the same tests, oldest first.
+func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) {
+	const most = 3
+	commits, err := c.Repo.Commits(ctx, gitexec.SHA(c.base), gitexec.SHA(c.commit))
+	if err != nil {
+		return nil, err
+	}
+	for _, commit := range commits {
+		since, err := c.Repo.Changes(ctx, commit, gitexec.SHA(c.commit))
+		if err != nil {
+			return nil, err
+		}
+		if len(since) > 0 && len(trials) < most && !slices.ContainsFunc(since, c.isTest) {
+			t := c.validation(events.ForRedCommit, events.SHA(commit), "", pathsOf(c.tests, present))
+			t.askBuild = true
+			trials = append(trials, t)
+		}
+	}
+	return trials, nil
+}
+
+// textDefects returns what is wrong with the write set and its added lines:
+// conflict markers that were left in, and the definition of done.
+func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defects []string, err error) {
+	writes := pathsOf(c.changes, anyChange)
+	for _, check := range c.policy.Done {
+		if check.Changed != "" && !slices.ContainsFunc(writes, func(path string) bool { return projections.Matches([]string{check.Changed}, path) }) {
+			defects = append(defects, "the definition of done needs a change to a file that matches "+check.Changed)
+		}
+	}
+	if len(conflicts) == 0 && !slices.ContainsFunc(c.policy.Done, func(check events.DoneCheck) bool { return check.Absent != "" }) {
+		return defects, nil
+	}
+	patch, err := c.Repo.Diff(ctx, gitexec.SHA(c.base), gitexec.SHA(c.commit), maxDiff)
+	if err != nil {
+		return nil, err
+	}
+	if patch.Truncated {
+		return append(defects, fmt.Sprintf("the diff is larger than %d MiB, which is more than can be checked: leave generated files out", maxDiff>>20)), nil
+	}
+	isMarker := func(line string) bool {
+		return strings.HasPrefix(line, "<<<<<<< ") || strings.HasPrefix(line, ">>>>>>> ")
+	}
+	for _, file := range patch.Files {
+		if slices.Contains(conflicts, file.Path) && slices.ContainsFunc(file.Added, isMarker) {
+			defects = append(defects, file.Path+" still has conflict markers: resolve them")
+		}
+	}
+	for _, check := range c.policy.Done {
+		if check.Absent == "" {
+			continue
+		}
+		pattern, err := regexp.Compile(check.Absent)
+		if err != nil {
+			return nil, errors.WithStack(err)
+		}
+		for _, file := range patch.Files {
+			if i := slices.IndexFunc(file.Added, pattern.MatchString); i >= 0 {
+				defects = append(defects, c.masker.String(fmt.Sprintf("the definition of done forbids added lines that match %s, and %s has: %s",
+					check.Absent, file.Path, projections.FirstLine(file.Added[i]))))
+				break
+			}
+		}
+	}
+	return defects, nil
+}

@@ -1,0 +1,25 @@
+package lanes
+
+import (
+	"context"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// checkBase finds out whether the base is green by itself.
+func (j *job) checkBase(ctx context.Context) ([]events.Event, error) {
+	tip := Read(j.Ledger, func(s *projections.State) events.Tip { return s.Base.Tip })
+	base := j.subject(events.ForBase, tip).anew()
+	if err := j.prove(ctx, base); err != nil {
+		return nil, err
+	}
+	switch {
+	case base.Green():
+		return outcome(events.BaseChecked{Base: tip, Green: true})
+	case base.Red():
+		return outcome(events.BaseChecked{Base: tip, Excerpt: base.lastFailure().Excerpt})
+	default:
+		return nil, flakeFault(base)
+	}
+}

@@ -1,0 +1,169 @@
+package lanes
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/board"
+	"landfall/projections"
+)
+
+// A Desk is the board as it is in the operator's checkout, where stories are written.
+type Desk struct {
+	*board.Board
+	fleet  *Fleet
+	policy events.Policy
+	state  *projections.State
+	// cards holds the checkout's version of each story that is not committed as it is, and the base's of the others.
+	cards map[string]events.Card
+}
+
+// Desk opens the board in the operator's checkout. The fleet cannot append afterwards.
+func (f *Fleet) Desk(ctx context.Context) (*Desk, error) {
+	state, err := f.Preview(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d := &Desk{fleet: f, policy: state.Policy, state: state, cards: map[string]events.Card{}}
+	if d.Board, err = f.Board(ctx, &d.policy, state.Base.Commit); err != nil {
+		return nil, err
+	}
+	for _, st := range state.Stories {
+		for _, card := range st.Cards {
+			d.cards[card.Path] = card
+		}
+	}
+	edited, err := f.Repo.Uncommitted(ctx, d.policy.Board.Path)
+	for _, path := range edited {
+		if content, err := os.ReadFile(d.file(path)); err == nil && d.Holds(path) {
+			if card, ok := d.Read(path, content); ok {
+				d.cards[path] = card
+			}
+		}
+	}
+	return d, err
+}
+
+func (d *Desk) file(path string) string {
+	return filepath.Join(d.fleet.Repo.Root, filepath.FromSlash(path))
+}
+
+// ids returns every id that is taken, also by a story that has left the board.
+func (d *Desk) ids() (ids []events.StoryID) {
+	for _, card := range d.cards {
+		ids = append(ids, card.ID)
+	}
+	for _, st := range d.state.Stories {
+		ids = append(ids, st.ID)
+	}
+	return ids
+}
+
+func (d *Desk) find(id events.StoryID) (found []events.Card) {
+	for _, card := range d.cards {
+		if card.ID.Key() == id.Key() {
+			found = append(found, card)
+		}
+	}
+	slices.SortFunc(found, func(a, b events.Card) int { return strings.Compare(a.Path, b.Path) })
+	return found
+}
+
+// Add writes a new story's file, and returns it as it reads back.
+func (d *Desk) Add(card events.Card) (events.Card, error) {
+	if card.ID == "" {
+		card.ID = d.NextID(d.ids())
+	} else if taken := d.find(card.ID); len(taken) > 0 {
+		return card, errors.WithHint(errors.Newf("%s already has the id %s", taken[0].Path, card.ID), "leave out --id to get the next free one")
+	}
+	edit, err := d.Write(card)
+	if err != nil {
+		return card, err
+	}
+	card, _ = d.Read(edit.Path, edit.Content)
+	return card, CreateFile(d.file(edit.Path), edit.Content)
+}
+
+// A move is an edit, and the file that it was made from.
+type move struct {
+	board.Edit
+	from string
+	old  []byte
+}
+
+// Queue marks stories ready and commits their files, and nothing else. If one of them cannot be, none is touched.
+func (d *Desk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
+	if branch, err := d.fleet.Repo.CurrentBranch(ctx); err != nil || branch != d.policy.Base {
+		return nil, errors.WithHintf(errors.Newf("stories are queued on %s, and this checkout is not on it", d.policy.Base),
+			"`git switch %s` first", projections.Quote(d.policy.Base))
+	}
+	if slices.ContainsFunc(d.state.Base.Behind, func(c events.Checkout) bool { return c.Path == d.fleet.Repo.Root }) {
+		return nil, errors.WithHint(errors.Newf("this checkout has been left behind %s", d.policy.Base), "bring it back with `landfall sync` first")
+	}
+	taken := d.ids()
+	var moves []move
+	for _, id := range ids {
+		m, card, err := d.ready(id, taken)
+		if err != nil {
+			return nil, err
+		}
+		moves, cards, taken = append(moves, m), append(cards, card), append(taken, card.ID)
+	}
+	var paths []string
+	for _, m := range moves {
+		if err := d.carryOut(m); err != nil {
+			return nil, err
+		}
+		if paths = append(paths, m.Path); m.from != m.Path && d.state.Paths[m.from] != "" {
+			paths = append(paths, m.from)
+		}
+	}
+	edited, err := d.fleet.Repo.Uncommitted(ctx, d.policy.Board.Path)
+	if err == nil && slices.ContainsFunc(paths, func(path string) bool { return slices.Contains(edited, path) }) {
+		_, err = d.fleet.Repo.CommitPaths(ctx, "Queue "+projections.ListOf(ids), paths...)
+	}
+	return cards, errors.WithHint(err, "the files say ready: commit them yourself")
+}
+
+func (d *Desk) ready(id events.StoryID, taken []events.StoryID) (m move, card events.Card, err error) {
+	found := d.find(id)
+	if len(found) == 0 {
+		return m, card, errors.WithHint(errors.Newf("there is no story %s in %s", id, d.policy.Board.Path), "list the stories with `landfall status`")
+	}
+	if len(found) > 1 {
+		return m, card, errors.WithHint(errors.Newf("%s and %s have the same id", found[0].Path, found[1].Path), "give one of them another")
+	}
+	m.from = found[0].Path
+	if m.old, err = os.ReadFile(d.file(m.from)); err != nil {
+		return m, card, errors.WithStack(err)
+	}
+	if m.Edit, err = d.SetStatus(m.from, m.old, events.StatusReady, taken...); err != nil {
+		return m, card, err
+	}
+	if card, _ = d.Read(m.Path, m.Content); len(card.Defects) > 0 {
+		return m, card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the file, and run this again")
+	}
+	return m, card, nil
+}
+
+func (d *Desk) carryOut(m move) error {
+	switch {
+	case m.Path != m.from:
+		if err := CreateFile(d.file(m.Path), m.Content); err != nil {
+			return err
+		}
+		return errors.WithStack(os.Remove(d.file(m.from)))
+	case bytes.Equal(m.old, m.Content):
+		return nil
+	default:
+		return errors.WithStack(os.WriteFile(d.file(m.Path), m.Content, fs.ModePerm))
+	}
+}

@@ -1,0 +1,91 @@
+package lanes
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/gofrs/flock"
+
+	"landfall/gitexec"
+)
+
+// lockPatience outlasts a command that only takes the lock to see whether it is free.
+const lockPatience = 200 * time.Millisecond
+
+// A Driver is the process that drives a repository.
+type Driver struct {
+	PID     int       `json:"pid"`
+	Machine string    `json:"machine"`
+	Since   time.Time `json:"since"`
+	// Ready is set once it has recovered from the last run and its lanes are open.
+	Ready bool `json:"ready"`
+}
+
+func driverPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "driver.json") }
+
+func driveLock(repo *gitexec.Repo) *flock.Flock {
+	return flock.New(filepath.Join(Dir(repo), "drive.lock"))
+}
+
+// RunningDriver returns the process that drives the repository, if one does.
+func RunningDriver(repo *gitexec.Repo) (Driver, bool) {
+	lock := driveLock(repo)
+	defer func() { _ = lock.Close() }()
+	if free, err := lock.TryRLock(); free || err != nil {
+		return Driver{}, false
+	}
+	driver, _ := readJSON[Driver](driverPath(repo))
+	return driver, true
+}
+
+// AwaitNoDriver returns when no process drives the repository.
+func AwaitNoDriver(ctx context.Context, repo *gitexec.Repo) error {
+	lock := driveLock(repo)
+	defer func() { _ = lock.Close() }()
+	_, err := lock.TryRLockContext(ctx, 10*time.Millisecond)
+	return errors.WithStack(err)
+}
+
+// A Wheel is the right to move a repository's base and its checkouts. One process holds it at a time.
+type Wheel struct {
+	repo   *gitexec.Repo
+	lock   *flock.Flock
+	driver Driver
+}
+
+// TakeWheel takes that right, or says who has it.
+func TakeWheel(ctx context.Context, repo *gitexec.Repo) (*Wheel, error) {
+	machine, _ := os.Hostname()
+	w := &Wheel{repo: repo, lock: driveLock(repo), driver: Driver{PID: os.Getpid(), Machine: machine, Since: time.Now().UTC()}}
+	patience, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	_, err := w.lock.TryLockContext(patience, 10*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		other, _ := readJSON[Driver](driverPath(repo))
+		return nil, errors.WithHint(
+			errors.Newf("process %d on %s is already driving this repository, since %s", other.PID, other.Machine, other.Since.Local().Format(time.DateTime)),
+			"watch it with `landfall status`, or end it with `landfall daemon stop`")
+	}
+	if err == nil {
+		err = writeJSON(driverPath(repo), w.driver)
+	}
+	if err != nil {
+		_ = w.lock.Close()
+		return nil, errors.Wrap(err, "take the lock on the repository")
+	}
+	return w, nil
+}
+
+func (w *Wheel) ready() error {
+	w.driver.Ready = true
+	return writeJSON(driverPath(w.repo), w.driver)
+}
+
+// Release gives the right up.
+func (w *Wheel) Release() {
+	_ = os.Remove(driverPath(w.repo))
+	_ = w.lock.Close()
+}

@@ -1,0 +1,159 @@
+package lanes
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+	"golang.org/x/sys/unix"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/proc"
+	"landfall/internal/sandbox"
+)
+
+// A Machine is what jobs run on: working copies, confined processes and agent programs.
+type Machine struct {
+	*Fleet
+	name   string
+	policy events.Policy
+
+	procs   *proc.Runner
+	sandbox *sandbox.Sandbox
+	masker  *proc.Masker
+	agents  *bridge.Runner
+	// workers and gates are separate pools, so that nothing a worker leaves behind can sway a gate.
+	workers, gates *gitexec.Pool
+	workRoot       string
+
+	slots     *slots
+	turnstile *turnstile
+	parallel  int
+	meter     meter
+}
+
+// stateHome returns the user's folder for Landfall's working copies and caches.
+func stateHome() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "landfall"), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state", "landfall"), errors.WithHint(err, "set HOME or XDG_STATE_HOME")
+}
+
+// Folders returns this repository's folder for caches, and that for its working copies.
+func (f *Fleet) Folders(p *events.Policy) (state, copies string, err error) {
+	home, err := stateHome()
+	name := projectName(f.Repo.CommonDir) + "-" + events.DigestOf([]byte(f.Repo.CommonDir)).Short()
+	state = filepath.Join(home, name)
+	root := p.Fleet.WorktreeRoot
+	switch rest, inHome := strings.CutPrefix(root, "~/"); {
+	case root == "":
+		return state, filepath.Join(state, "copies"), err
+	case inHome:
+		root = filepath.Join(os.Getenv("HOME"), rest)
+	case !filepath.IsAbs(root):
+		root = filepath.Join(f.Repo.Root, root)
+	}
+	return state, filepath.Join(root, name), err
+}
+
+// newMachine readies this machine to run commands under a policy. Its working
+// copies are in the folder shop, which no other live process may use.
+func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*Machine, error) {
+	state, copies, err := f.Folders(&p)
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{Fleet: f, policy: p, workRoot: copies, parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
+	m.name, _ = os.Hostname()
+	m.turnstile = &turnstile{free: m.parallel}
+	if m.slots, err = newSlots(filepath.Join(filepath.Dir(state), "slots")); err != nil {
+		return nil, err
+	}
+	shop = filepath.Join(copies, shop)
+	if m.procs, err = ownProcesses(filepath.Join(Dir(f.Repo), filepath.Base(shop)+".processes")); err != nil {
+		return nil, err
+	}
+	if err := m.equip(ctx, state, shop); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// ownProcesses returns a runner once every process of the last one that used this lock is dead.
+func ownProcesses(lockPath string) (*proc.Runner, error) {
+	lock, err := os.OpenFile(lockPath, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	runner := proc.NewRunner()
+	runner.Inherit = lock
+	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX); err == nil {
+		err = runner.Sweep()
+	}
+	if err != nil {
+		_ = lock.Close()
+		return nil, errors.Wrap(err, "wait for the last run's processes to end")
+	}
+	return runner, nil
+}
+
+func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
+	options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy}
+	if m.workers, err = m.Repo.Pool(filepath.Join(shop, "workers"), options); err != nil {
+		return err
+	}
+	if m.gates, err = m.Repo.Pool(filepath.Join(shop, "gates"), options); err != nil {
+		return err
+	}
+	if m.policy.Sandbox.Mode != events.SandboxOff {
+		if err := m.procs.Probe(ctx); err != nil {
+			return err
+		}
+	}
+	environ := os.Environ()
+	m.sandbox, err = sandbox.New(sandbox.Options{
+		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),
+		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
+		Hide: slices.DeleteFunc([]string{m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
+	})
+	secrets := slices.Concat(proc.Secrets(environ), bridge.Secrets(environ), m.copiedSecrets())
+	if m.config != nil {
+		secrets = append(secrets, m.config.Secrets()...)
+	}
+	m.masker = proc.NewMasker(secrets)
+	m.agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.masker, Environ: environ}
+	return err
+}
+
+// copiedSecrets returns the credentials in the env files that gate.copy puts into every copy.
+func (m *Machine) copiedSecrets() (secrets []string) {
+	for _, name := range m.policy.Gate.Copy {
+		if !strings.Contains(filepath.Base(name), "env") {
+			continue
+		}
+		content, _ := os.ReadFile(filepath.Join(m.Repo.Root, name))
+		var pairs []string
+		for line := range strings.Lines(string(content)) {
+			key, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
+			pairs = append(pairs, strings.TrimSpace(key)+"="+strings.Trim(value, ` "'`))
+		}
+		secrets = append(secrets, proc.Secrets(pairs)...)
+	}
+	return secrets
+}
+
+// Close ends every process that the machine started.
+func (m *Machine) Close() {
+	m.procs.Close()
+	_ = m.procs.Inherit.Close()
+}

@@ -1,0 +1,190 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/projections"
+)
+
+// maxMentions bounds the commits with a Refs: trailer that one observation reads.
+const maxMentions = 1000
+
+// An observer lets one goroutine at a time look at the world.
+type observer struct{ sync.Mutex }
+
+// resolveBase returns the commit that the base branch is at.
+func (f *Fleet) resolveBase(ctx context.Context, p *events.Policy) (events.SHA, error) {
+	commit, err := f.Repo.Resolve(ctx, string(gitexec.Branch(p.Base)))
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return "", errors.WithHintf(errors.Mark(errors.Newf("the base branch %q does not exist, or has no commit yet", p.Base), config.ErrInvalid),
+			"set base in %s to one of the branches that `git branch` lists, or make a first commit", config.Name)
+	}
+	return events.SHA(commit), err
+}
+
+// tipOf pairs a commit with its tree without board files.
+func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA) (events.Tip, error) {
+	tree, err := f.Repo.TreeWithout(ctx, commit, BoardScope(p))
+	return events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)}, err
+}
+
+// observe records what has changed in the world, and reports whether anything had.
+func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
+	f.observer.Lock()
+	defer f.observer.Unlock()
+	for {
+		seen, err := f.look(ctx)
+		if seen == nil || err != nil {
+			return false, err
+		}
+		if seen.Mentions, err = f.mentions(ctx, seen.Base.Commit); err != nil {
+			return false, err
+		}
+		// A refusal means that a swap or another observer came first. Look again.
+		if err := f.Append(ctx, events.New(*seen)); !errors.Is(err, projections.ErrRefused) {
+			return err == nil, err
+		}
+	}
+}
+
+// Preview returns the state as it would be if the base and the board were
+// observed now, and appends nothing. The fleet cannot append afterwards.
+func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
+	policy, err := f.Policy()
+	if err != nil {
+		return nil, err
+	}
+	f.saveSnapshot(shortTail)
+	state := Read(f.Ledger, func(s *projections.State) *projections.State { return s })
+	imagine := func(data events.Data) {
+		state.Apply(events.Event{Seq: state.Head.Seq, Hash: state.Head.Hash, Time: time.Now().UTC(), Data: data})
+	}
+	if state.Policy.Base == "" {
+		imagine(events.Configured{Policy: policy})
+	}
+	seen, err := f.look(ctx)
+	if seen != nil && err == nil {
+		imagine(*seen)
+	}
+	f.Ledger = nil
+	return state, err
+}
+
+// look compares the world with what the log last saw of it. It returns nil if they agree.
+func (f *Fleet) look(ctx context.Context) (*events.Observed, error) {
+	var last projections.Lookout
+	var policy events.Policy
+	f.View(func(s *projections.State) { last, policy = s.Lookout(), s.Policy })
+	if last.Blind {
+		return nil, nil
+	}
+	commit, err := f.resolveBase(ctx, &policy)
+	if err != nil {
+		return nil, err
+	}
+	checkouts, err := f.Repo.Checkouts(ctx, policy.Base)
+	if err != nil {
+		return nil, err
+	}
+	seen := &events.Observed{Since: last.Seen, Base: last.Tip, Rebasing: checkouts.Rebasing}
+	for _, aside := range checkouts.Behind {
+		seen.Behind = append(seen.Behind, events.Checkout{Path: aside.Path, Branch: aside.Branch})
+	}
+	if commit == last.Tip.Commit && !last.Rescan {
+		if seen.Rebasing == last.Rebasing && slices.Equal(seen.Behind, last.Behind) {
+			return nil, nil
+		}
+		return seen, nil
+	}
+	if seen.Base, err = f.tipOf(ctx, &policy, gitexec.SHA(commit)); err != nil {
+		return nil, err
+	}
+	rewritten := !f.follows(ctx, last.Tip.Commit, commit)
+	since := last.Tip.Commit
+	if rewritten || last.Rescan {
+		since = ""
+	}
+	if seen.Cards, seen.Removed, err = f.readCards(ctx, &policy, since, commit); err != nil {
+		return nil, err
+	}
+	if last.Missing || rewritten && last.Tip.Commit != "" {
+		err = f.compareLandings(ctx, seen)
+	}
+	return seen, err
+}
+
+// follows reports whether commit descends from old, which may be gone from the repository.
+func (f *Fleet) follows(ctx context.Context, old, commit events.SHA) bool {
+	if old == "" {
+		return false
+	}
+	descends, err := f.Repo.IsAncestor(ctx, gitexec.SHA(old), gitexec.SHA(commit))
+	return descends && err == nil
+}
+
+func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) error {
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(seen.Base.Commit), Grep: TrailerLog + ": "})
+	if err != nil {
+		return err
+	}
+	onBase := make(map[events.SHA]bool, len(landings))
+	for _, landing := range landings {
+		onBase[events.SHA(landing.SHA)] = true
+	}
+	f.View(func(s *projections.State) { seen.Lost, seen.Found = s.CompareLandings(onBase) })
+	return nil
+}
+
+// mentions returns the stories that the Refs: trailers of the base's new commits name.
+func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events.Mention, err error) {
+	const key = "Refs"
+	since := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	if since == tip {
+		return nil, nil
+	}
+	if !f.follows(ctx, since, tip) {
+		since = ""
+	}
+	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), Grep: key + ":", Limit: maxMentions})
+	for _, commit := range commits {
+		for _, value := range commit.Trailers(key) {
+			for _, id := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,;#", r) }) {
+				mentions = append(mentions, events.Mention{Story: events.StoryID(id), Commit: events.SHA(commit.SHA)})
+			}
+		}
+	}
+	return mentions, err
+}
+
+// checkTrailer finds out a log that was edited or lost its tail: the last
+// landing on the base names a head that must still be in it.
+func (f *Fleet) checkTrailer(ctx context.Context, p *events.Policy) error {
+	var id string
+	var fresh bool
+	f.View(func(s *projections.State) { id, fresh = s.Log, s.Base.Commit == "" })
+	tip, err := f.resolveBase(ctx, p)
+	if fresh || err != nil {
+		return err
+	}
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true, Grep: TrailerLog + ": " + id, Limit: 1})
+	if len(landings) == 0 || err != nil {
+		return err
+	}
+	for _, value := range landings[0].Trailers(TrailerLog) {
+		var head events.Head
+		if _, err := fmt.Sscanf(value, id+" %d %s", &head.Seq, &head.Hash); err == nil {
+			return errors.Wrapf(f.Log.Vouch(ctx, head), "commit %s was landed from this log", events.SHA(landings[0].SHA).Short())
+		}
+	}
+	return nil
+}

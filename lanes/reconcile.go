@@ -1,0 +1,194 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/lanes/queue"
+	"landfall/projections"
+)
+
+const (
+	// tick is how often the board and the clock are looked at. Nothing else waits for it.
+	tick = time.Second
+	// shortWait is the longest back-off that a drive without --loop sits out.
+	shortWait = 10 * time.Second
+	// preflightLife is how long a preflight's result stands.
+	preflightLife = 5 * time.Second
+	// requeueTicks is how often all open jobs are enqueued again, in case a queue was lost.
+	requeueTicks = 5
+)
+
+// A reconciler makes the log and the queues what Decide says that they should be.
+type reconciler struct {
+	*Machine
+	queues   *queue.Queues
+	opts     DriveOptions
+	reporter *reporter
+	// poke wakes it for a reason that is not an event.
+	poke chan struct{}
+
+	mu sync.Mutex
+	// queued holds the jobs that are known to be on their queues.
+	queued map[events.JobID]bool
+
+	// checking is not nil while a preflight runs, and checked is when the last one ended.
+	checking chan error
+	checked  time.Time
+	// blindness is the last reason that the base could not be observed, so that it is said once.
+	blindness string
+}
+
+func newReconciler(m *Machine, queues *queue.Queues, opts DriveOptions, reporter *reporter) *reconciler {
+	return &reconciler{Machine: m, queues: queues, opts: opts, reporter: reporter, poke: make(chan struct{}, 1)}
+}
+
+// forget notes that a job has left its queue without being run.
+func (r *reconciler) forget(id events.JobID) {
+	r.mu.Lock()
+	delete(r.queued, id)
+	r.mu.Unlock()
+	select {
+	case r.poke <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reconciler) run(ctx context.Context) error {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ticks := 0; ; {
+		changed := r.Changed()
+		plan, err := r.step(ctx)
+		if err != nil {
+			return err
+		}
+		var wake <-chan time.Time
+		if !plan.Wake.IsZero() {
+			wake = time.After(time.Until(plan.Wake))
+		}
+		if !r.opts.Loop && plan.Quiet && r.checking == nil && (wake == nil || time.Until(plan.Wake) > shortWait) {
+			if news, err := r.observe(ctx); !news || err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-changed:
+		case <-r.poke:
+		case <-wake:
+		case err = <-r.checking:
+			r.checking, r.checked = nil, time.Now()
+		case <-ticker.C:
+			if ticks++; ticks == r.opts.Ticks {
+				return nil
+			}
+			err = r.tick(ctx, ticks)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reconciler) decide() (plan projections.Plan, unfit bool) {
+	r.View(func(s *projections.State) { plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil })
+	return plan, unfit
+}
+
+func isDispatch(e events.Event) bool {
+	_, dispatches := e.Data.(events.Dispatch)
+	return dispatches
+}
+
+func isTurn(job projections.Job) bool { return job.Kind == events.JobTurn }
+
+// step carries out one plan. The events that it appends wake it for the next.
+func (r *reconciler) step(ctx context.Context) (projections.Plan, error) {
+	plan, unfit := r.decide()
+	// No turn starts on a stale preflight. It runs aside, so that the other lanes do not wait for it.
+	if time.Since(r.checked) > preflightLife &&
+		(unfit || slices.ContainsFunc(plan.Events, isDispatch) || slices.ContainsFunc(plan.Jobs, isTurn)) {
+		plan.Events, plan.Jobs = slices.DeleteFunc(plan.Events, isDispatch), slices.DeleteFunc(plan.Jobs, isTurn)
+		if r.checking == nil {
+			result := make(chan error, 1)
+			r.checking = result
+			go func() { result <- r.preflight(ctx) }()
+		}
+	}
+	if err := r.enqueue(ctx, plan.Jobs); err != nil {
+		return plan, err
+	}
+	return plan, r.appendAll(ctx, plan.Events)
+}
+
+// appendAll appends planned events until one is refused. The state has then moved on, and so will the plan.
+func (r *reconciler) appendAll(ctx context.Context, planned []events.Event) error {
+	for _, e := range planned {
+		if err := r.Append(ctx, e); err != nil {
+			return ignoreRefusal(err)
+		}
+	}
+	return nil
+}
+
+// writeRecords appends what is due, and starts nothing.
+func (r *reconciler) writeRecords(ctx context.Context) error {
+	plan, _ := r.decide()
+	return r.appendAll(ctx, slices.DeleteFunc(plan.Events, isDispatch))
+}
+
+func (r *reconciler) enqueue(ctx context.Context, jobs []projections.Job) error {
+	r.mu.Lock()
+	known := r.queued
+	r.queued = make(map[events.JobID]bool, len(jobs))
+	for _, job := range jobs {
+		r.queued[job.ID] = true
+	}
+	r.mu.Unlock()
+	for _, job := range jobs {
+		if !known[job.ID] {
+			if _, err := r.queues.Enqueue(ctx, job.Lane, job.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// tick looks at the world. A base that cannot be read for now is no reason to end a night's run.
+func (r *reconciler) tick(ctx context.Context, ticks int) error {
+	_, err := r.observe(ctx)
+	if errors.HasType(err, (*log.DamageError)(nil)) {
+		return err
+	}
+	last := r.blindness
+	if r.blindness = ""; err != nil && ctx.Err() == nil {
+		if r.blindness = explain(err); r.blindness != last {
+			r.reporter.note("cannot read the base or the board: " + r.blindness)
+		}
+	}
+	if ticks%requeueTicks != 0 {
+		return nil
+	}
+	var elsewhere []projections.Job
+	stories := 0
+	r.View(func(s *projections.State) {
+		stories = len(s.Stories)
+		for _, run := range s.Runs {
+			if run.Machine != r.name {
+				elsewhere = append(elsewhere, run.Job)
+			}
+		}
+	})
+	r.saveSnapshot(max(longTail, stories))
+	// This also forgets what was queued, so that the next step enqueues it again.
+	return r.enqueue(ctx, elsewhere)
+}

@@ -1,0 +1,77 @@
+package lanes
+
+import (
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// reportPace gathers a burst of events into one report.
+const reportPace = 50 * time.Millisecond
+
+// A reporter tells the operator what happens, without ever making the fleet wait for a terminal.
+type reporter struct {
+	ledger *Ledger
+	report func(Report)
+	// pending is guarded by the ledger's lock.
+	pending          Report
+	news, quit, done chan struct{}
+}
+
+func (f *Fleet) startReporter(report func(Report)) *reporter {
+	r := &reporter{ledger: f.Ledger, report: report, news: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
+	f.View(func(*projections.State) {
+		f.tap = func(e events.Event) {
+			r.pending.Events = append(r.pending.Events, e)
+			r.wake()
+		}
+	})
+	go r.run()
+	return r
+}
+
+func (r *reporter) wake() {
+	select {
+	case r.news <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reporter) note(text string) {
+	r.ledger.View(func(*projections.State) { r.pending.Notes = append(r.pending.Notes, text) })
+	r.wake()
+}
+
+func (r *reporter) run() {
+	defer close(r.done)
+	defer r.flush()
+	r.wake()
+	for {
+		select {
+		case <-r.quit:
+			return
+		case <-r.news:
+		}
+		select {
+		case <-r.quit:
+			return
+		case <-time.After(reportPace):
+			r.flush()
+		}
+	}
+}
+
+func (r *reporter) flush() {
+	r.report(Read(r.ledger, func(s *projections.State) Report {
+		report, now := r.pending, time.Now()
+		report.Lanes, report.Live, r.pending = s.Lanes(now), s.Live(now), Report{}
+		return report
+	}))
+}
+
+func (r *reporter) stop() {
+	close(r.quit)
+	<-r.done
+	r.ledger.View(func(*projections.State) { r.ledger.tap = nil })
+}

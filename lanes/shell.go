@@ -1,0 +1,155 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/internal/proc"
+	"landfall/internal/sandbox"
+	"landfall/projections"
+)
+
+const (
+	// maxOutput bounds what is kept of a command's output, and maxExcerpt what an event quotes of it.
+	maxOutput  = 1 << 20
+	maxExcerpt = 2 << 10
+)
+
+// A shell runs the project's commands in one working copy, confined.
+type shell struct {
+	*Machine
+	copy *gitexec.Copy
+	kind sandbox.Kind
+	env  []string
+}
+
+// An exit is what the host saw of one command.
+type exit struct {
+	result events.Result
+	cause  events.Cause
+	code   int
+	wall   time.Duration
+	output *proc.Capture
+}
+
+func (x exit) green() bool { return x.result == events.Green }
+
+func (x exit) excerpt() string { return x.output.Tail(maxExcerpt) }
+
+// run runs one command line. An error means that ctx ended or the machinery failed.
+func (sh shell) run(ctx context.Context, command string, timeout time.Duration) (exit, error) {
+	output := proc.NewCapture(maxOutput, sh.masker, nil)
+	confine, env := sh.sandbox.For(sandbox.Access{Kind: sh.kind, Write: []string{sh.copy.Dir}, Temp: sh.copy.Temp, Env: sh.env})
+	result, err := sh.procs.Run(ctx, proc.Spec{
+		Args: proc.Shell(command), Dir: sh.copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: confine,
+	})
+	if err != nil {
+		return exit{}, errors.Wrapf(err, "run %q", command)
+	}
+	if result.End == proc.Stopped {
+		return exit{}, errors.CombineErrors(context.Cause(ctx), errors.Newf("%q was stopped", command))
+	}
+	x := exit{code: result.Code, wall: result.Wall, output: output}
+	x.result, x.cause = classify(result)
+	if x.cause == events.CauseTimeout {
+		_, _ = fmt.Fprintf(output, "\n[stopped after %s]\n", timeout)
+	}
+	return x, nil
+}
+
+// classify tells an answer from a command that gave none.
+func classify(result proc.Result) (events.Result, events.Cause) {
+	// A shell reports a child that a signal ended as 128 and that signal.
+	const bySignal = 128
+	signal := result.Signal
+	if result.End == proc.Exited {
+		signal = syscall.Signal(result.Code - bySignal)
+	}
+	switch {
+	case result.End == proc.TimedOut:
+		return events.CouldNotRun, events.CauseTimeout
+	case slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}, signal):
+		return events.CouldNotRun, events.CauseKilled
+	case result.End == proc.Signalled,
+		slices.Contains([]syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGILL, syscall.SIGFPE}, signal):
+		return events.CouldNotRun, events.CauseCrash
+	case result.Code == 0:
+		return events.Green, ""
+	default:
+		return events.Red, ""
+	}
+}
+
+// A setupStamp says what gate.setup last prepared a copy for.
+type setupStamp struct {
+	Settings events.Digest
+	Tree     gitexec.SHA
+	// Kept are the folders of gate.keep that the set-up left.
+	Kept []string
+}
+
+func (sh shell) stampPath() string { return filepath.Join(sh.copy.Private, "setup.json") }
+
+// setUp runs gate.setup, unless what it made for the same dependency files is still there.
+func (sh shell) setUp(ctx context.Context, tree gitexec.SHA) (exit, error) {
+	if sh.policy.Gate.Setup == "" || sh.stillSetUp(ctx, tree) {
+		return exit{result: events.Green}, nil
+	}
+	_ = os.Remove(sh.stampPath())
+	x, err := sh.run(ctx, sh.policy.Gate.Setup, time.Duration(sh.policy.Gate.Timeout))
+	if err != nil || !x.green() {
+		return x, err
+	}
+	return x, writeJSON(sh.stampPath(), setupStamp{Settings: sh.policy.GateKey(""), Tree: tree, Kept: sh.kept()})
+}
+
+func (sh shell) stillSetUp(ctx context.Context, tree gitexec.SHA) bool {
+	// With nothing to keep, the reset has removed whatever the set-up made in the copy.
+	stamp, stamped := readJSON[setupStamp](sh.stampPath())
+	if !stamped || len(sh.policy.Gate.Keep) == 0 || stamp.Settings != sh.policy.GateKey("") {
+		return false
+	}
+	if kept := sh.kept(); slices.ContainsFunc(stamp.Kept, func(name string) bool { return !slices.Contains(kept, name) }) {
+		return false
+	}
+	changes, err := sh.Repo.Changes(ctx, stamp.Tree, tree)
+	dependencies := config.DependencyFiles()
+	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool { return projections.Matches(dependencies, c.Path) })
+}
+
+func (sh shell) kept() []string {
+	return slices.DeleteFunc(slices.Clone(sh.policy.Gate.Keep), func(name string) bool {
+		_, err := os.Lstat(filepath.Join(sh.copy.Dir, name))
+		return err != nil
+	})
+}
+
+// inGateCopy calls use with a shell in a clean copy of the gates' pool.
+func (m *Machine) inGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(shell) error) error {
+	c, err := m.gates.Get(ctx)
+	if err != nil {
+		return err
+	}
+	defer m.gates.Put(c)
+	// Tests that look for the base branch find it at the commit under test, whichever story that belongs to.
+	checkout.Branch, checkout.BaseBranch, checkout.Base = m.policy.Base, m.policy.Base, checkout.Head
+	if err := c.Reset(ctx, checkout); err != nil {
+		return err
+	}
+	slot, free, err := m.slots.take()
+	if err != nil {
+		return err
+	}
+	defer free()
+	return use(shell{Machine: m, copy: c, kind: sandbox.Gate, env: []string{slot}})
+}

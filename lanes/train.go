@@ -1,0 +1,66 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// The trailers of the commits that Landfall puts on the base.
+const (
+	TrailerStory = "Landfall-Story"
+	// TrailerLog holds the log's id, and the sequence and hash of its head.
+	TrailerLog = "Landfall-Log"
+)
+
+// commitMessage returns a message of one line with Landfall's trailers. Whatever subject holds, it stays one line.
+func commitMessage(subject string, d projections.Departure, trailers ...string) string {
+	trailers = append(trailers, fmt.Sprintf("%s: %s %d %s", TrailerLog, d.Log, d.Head.Seq, d.Head.Hash))
+	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(trailers, "\n") + "\n"
+}
+
+// couple puts one story on top of a commit, as one first-parent commit. It
+// merges; on a conflict it replays the story's commits; if that conflicts too,
+// it returns the paths.
+func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, conflicts []string, err error) {
+	ours, theirs, union := gitexec.SHA(onto), gitexec.SHA(p.Candidate), j.policy.Merge.Union
+	car = events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert}
+	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []gitexec.SHA{ours, theirs}
+	var merged gitexec.Merged
+	switch {
+	case p.Revert:
+		subject, parents = fmt.Sprintf("Revert %s: %s", p.Story, p.Title), parents[:1]
+		merged, err = j.Repo.Revert(ctx, theirs, ours, union)
+	case !j.follows(ctx, p.Base, onto):
+		// The base was rewritten. A merge would bring back the commits that were dropped from it.
+		return car, []string{"the history of " + j.policy.Base}, nil
+	default:
+		if merged, err = j.Repo.Merge(ctx, ours, theirs, union); err == nil && len(merged.Conflicts) > 0 {
+			var replayed gitexec.Replayed
+			replayed, err = j.Repo.Replay(ctx, gitexec.SHA(p.Base), theirs, ours, union)
+			merged, car.Replayed = gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, true
+		}
+	}
+	if err != nil || len(merged.Conflicts) > 0 {
+		return car, merged.Conflicts, err
+	}
+	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage(subject, d, TrailerStory+": "+string(p.Story)), parents...)
+	if err != nil {
+		return car, nil, err
+	}
+	tip, err := j.tipOf(ctx, &j.policy, commit)
+	car.Commit, car.Tree = tip.Commit, tip.Tree
+	return car, nil, err
+}
+
+// hold keeps a commit that an event is about to name.
+func (j *job) hold(ctx context.Context, d projections.Departure, commit events.SHA) error {
+	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
+	return j.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: gitexec.SHA(commit)})
+}
+
+func tipOfCar(car events.Car) events.Tip { return events.Tip{Commit: car.Commit, Tree: car.Tree} }

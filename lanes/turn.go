@@ -1,0 +1,170 @@
+package lanes
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/prompt"
+	"landfall/internal/sandbox"
+	"landfall/projections"
+)
+
+// A lease is the note, kept beside a worker's copy, that says whose work is in
+// it. While it is there the copy is not reset, and after a crash it is all that
+// is needed to save that work and write its receipt.
+type lease struct {
+	Run projections.Run
+	// Start is the tree that the worker was handed.
+	Start gitexec.SHA
+	// Receipt is what is known so far. It says interrupted until the turn has ended.
+	Receipt events.Receipt
+}
+
+func leasePath(c *gitexec.Copy) string { return filepath.Join(c.Private, "lease.json") }
+
+// work runs a worker's turn, and returns its receipt.
+func (j *job) work(ctx context.Context) ([]events.Event, error) {
+	a, err := j.assignment()
+	if err != nil {
+		return nil, err
+	}
+	c, err := j.workers.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A copy whose work could not be saved stays out of the pool, for the next start to try again.
+	unsaved := false
+	j.afterwards = append(j.afterwards, func() {
+		if !unsaved {
+			_ = os.Remove(leasePath(c))
+			j.workers.Put(c)
+		}
+	})
+	slot, free, err := j.slots.take()
+	if err != nil {
+		return nil, err
+	}
+	defer free()
+	sh := shell{Machine: j.Machine, copy: c, kind: sandbox.Agent, env: []string{slot}}
+	e, l, err := j.prepareTurn(ctx, a, sh)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := writeJSON(leasePath(c), l); err != nil {
+		return nil, err
+	}
+	// The lease only serves a recovery. If it cannot be kept up, the turn is still worth finishing.
+	e.used = func(usage events.Usage) {
+		l.Receipt.Usage = usage
+		_ = writeJSON(leasePath(c), l)
+	}
+	e.ended = func(result bridge.Result) {
+		l.Receipt.Turn, l.Receipt.Fault, l.Receipt.Answer = *j.turn, result.Fault, result.Worker()
+		_ = writeJSON(leasePath(c), l)
+	}
+	e.Started = func(pid int) { _ = j.record(ctx, events.New(events.Spawned{PID: pid})) }
+	_, err = j.runAgent(ctx, e)
+	if unsaved = j.turn != nil; err != nil {
+		return nil, err
+	}
+	l.Receipt.Turn = *j.turn
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	receipt, err := j.save(ctx, c, l)
+	if err != nil {
+		return nil, err
+	}
+	unsaved = false
+	// The worker may have installed other dependencies than those that the copy was set up for.
+	if j.policy.Gate.Setup != "" && !sh.stillSetUp(ctx, gitexec.SHA(receipt.Head)) {
+		_ = os.Remove(sh.stampPath())
+	}
+	return outcome(receipt)
+}
+
+// prepareTurn puts the story's work so far into the copy, and writes the prompt.
+func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shell) (e errand, l lease, err error) {
+	start, err := j.startingPoint(ctx, a)
+	if err != nil {
+		return e, l, err
+	}
+	base := gitexec.SHA(a.Base.Commit)
+	err = sh.copy.Reset(ctx, gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, BaseBranch: j.policy.Base, Base: base})
+	if err != nil {
+		return e, l, err
+	}
+	gate := j.policy.Gate
+	told := prompt.Worker{
+		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(gate.Validate, gate.Command), Done: j.policy.Done,
+		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: j.policy.Board.Path,
+		Resumed: a.Saved.Head != "", Conflicts: start.Conflicts,
+	}
+	setup, err := sh.setUp(ctx, start.Tree)
+	if err != nil {
+		return e, l, err
+	}
+	if !setup.green() {
+		// It may be the earlier work, or the red base, that breaks the set-up. Only a worker can mend that.
+		if told.SetupFailure = setup.excerpt(); !told.Resumed && !a.MendsBase {
+			return e, l, &events.Fault{Kind: events.FaultSetup, Message: "gate.setup fails in a worker's copy\n" + told.SetupFailure}
+		}
+	}
+	history, err := j.Log.GetAll(ctx, a.History)
+	if err != nil {
+		return e, l, err
+	}
+	told.Brief = projections.Brief(projections.Attempts(a.Story, history), projections.MaxBrief)
+	if e.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
+		return e, l, err
+	}
+	told.Profile, e.attempt = e.profile.text, a.Attempt
+	e.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
+	e.Prompt, err = told.Text()
+	return e, lease{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{
+		Turn: events.Turn{
+			Role: events.RoleWorker, Bridge: j.policy.Worker.Bridge, Profile: e.profile.version,
+			Ending: events.EndInterrupted, Detail: "the daemon died",
+		},
+		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
+	}}, err
+}
+
+// startingPoint returns the last attempt's work, replayed on the pinned base if it does not stand on it.
+func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
+	head := cmp.Or(a.Saved.Head, a.Base.Commit)
+	if a.Saved.Head != "" && !j.follows(ctx, a.Base.Commit, head) {
+		return j.Repo.Replay(ctx, gitexec.SHA(a.Saved.Base), gitexec.SHA(head), gitexec.SHA(a.Base.Commit), j.policy.Merge.Union)
+	}
+	commit, err := j.Repo.Commit(ctx, gitexec.SHA(head))
+	return gitexec.Replayed{Head: commit.SHA, Tree: commit.Tree}, err
+}
+
+// save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
+func (m *Machine) save(ctx context.Context, c *gitexec.Copy, l lease) (events.Receipt, error) {
+	receipt := l.Receipt
+	receipt.Commits = []events.SHA{}
+	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
+		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
+		Message: "Keep what the worker left uncommitted for " + string(l.Run.Story),
+	})
+	if errors.Is(err, gitexec.ErrBadWork) {
+		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
+		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: l.Start}
+	} else if err != nil {
+		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
+	}
+	receipt.Head, receipt.Changed = events.SHA(harvest.Head), harvest.Tree != l.Start
+	for _, commit := range harvest.Commits {
+		receipt.Commits = append(receipt.Commits, events.SHA(commit))
+	}
+	return receipt, m.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(receipt.Branch): harvest.Head})
+}

@@ -1,0 +1,259 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// A verification gathers the evidence for one candidate.
+type verification struct {
+	*job
+	projections.Assignment
+	candidate *candidate
+	evidence  projections.Evidence
+	// checks are the commands that must be green at the candidate: validation, then the definition of done.
+	checks []*subject
+	// runs are the trials of the tests, as against the checks.
+	runs []events.Run
+}
+
+// verify proves a candidate, and returns its handoff or its refusal.
+func (j *job) verify(ctx context.Context) ([]events.Event, error) {
+	a, err := j.assignment()
+	if err != nil {
+		return nil, err
+	}
+	v := &verification{job: j, Assignment: a}
+	if v.candidate, err = j.candidate(ctx, a.Base.Commit, a.Candidate.Commit); err != nil {
+		return nil, err
+	}
+	if defects, err := v.plainDefects(ctx); err != nil {
+		return nil, err
+	} else if len(defects) > 0 {
+		return v.refuse(defects...)
+	}
+	v.evidence = projections.Evidence{
+		Exempt: a.MendsBase || a.Candidate.Waived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
+		Tests:  pathsOf(v.candidate.tests, present),
+		AllNew: !slices.ContainsFunc(v.candidate.tests, func(c gitexec.Change) bool { return present(c) && preexisting(c) }),
+		Trials: map[events.Purpose]events.Run{},
+	}
+	if ruling := projections.Rule(v.evidence); ruling.Defect != "" {
+		return v.refuse(ruling.Defect)
+	}
+	base := j.subject(events.ForBase, a.Base)
+	if err := v.firstRound(ctx, base); err != nil {
+		return nil, err
+	}
+	if !base.Green() && !a.MendsBase {
+		return v.leaveBase(ctx)
+	}
+	for _, check := range v.checks {
+		control := j.subject(events.ForBase, a.Base).anew()
+		switch found, err := j.attribute(ctx, []*subject{control, check}, a.MendsBase); {
+		case err != nil:
+			return nil, err
+		case found.BaseFails:
+			return v.leaveBase(ctx)
+		case found.Flaky:
+			return nil, flakeFault(check)
+		case found.Blame:
+			return v.refuse(failureDefect(check.lastFailure()))
+		}
+	}
+	return v.rule(ctx)
+}
+
+// plainDefects returns what can be seen to be wrong without running anything.
+func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
+	switch {
+	case !v.follows(ctx, v.Base.Commit, v.Candidate.Commit):
+		return []string{"the work does not descend from its base " + v.Base.Commit.Short() + ": do not rewrite or leave the commits that you were given"}, nil
+	case len(v.candidate.changes) == 0:
+		return []string{"no commit changes anything: the story needs a change to the repository, other than to the board"}, nil
+	case v.Saved.Rejected:
+		return []string{"no commit changes anything since this work was rejected: mend what the rejection names, or ask a question"}, nil
+	default:
+		return v.candidate.textDefects(ctx, v.Saved.Conflicts)
+	}
+}
+
+// firstRound runs, side by side, all that is sure to be needed.
+func (v *verification) firstRound(ctx context.Context, base *subject) error {
+	validation, err := v.candidate.trial(ctx, events.ForCandidate)
+	if err != nil {
+		return err
+	}
+	tip, err := v.tipOf(ctx, &v.policy, gitexec.SHA(v.Candidate.Commit))
+	if err != nil {
+		return err
+	}
+	known := v.subject(events.ForCandidate, tip).anew()
+	add := func(t trial) {
+		check := &subject{trial: t, Tally: projections.Tally{Believe: known.Believe}}
+		if t.isGate() {
+			check.Tally = known.Tally
+		}
+		v.checks = append(v.checks, check)
+	}
+	add(validation)
+	for _, done := range v.policy.Done {
+		if done.Command != "" {
+			add(trial{purpose: events.ForDone, commit: v.Candidate.Commit, command: done.Command})
+		}
+	}
+	var purposes []events.Purpose
+	if !v.evidence.Exempt {
+		purposes = append(purposes, events.ForTestsOnBase)
+	}
+	if slices.ContainsFunc(v.candidate.tests, preexisting) {
+		purposes = append(purposes, events.ForOldTests)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return v.ask(ctx, 0, v.checks...) })
+	group.Go(func() error { return v.tryTests(ctx, purposes...) })
+	if !v.MendsBase {
+		group.Go(func() error { return v.prove(ctx, base) })
+	}
+	return group.Wait()
+}
+
+// tryTests makes trials of the candidate's tests, side by side, and adds them to the evidence.
+func (v *verification) tryTests(ctx context.Context, purposes ...events.Purpose) (err error) {
+	trials := make([]trial, len(purposes))
+	for i, purpose := range purposes {
+		if trials[i], err = v.candidate.trial(ctx, purpose); err != nil {
+			return err
+		}
+	}
+	return v.weigh(ctx, trials...)
+}
+
+func (v *verification) weigh(ctx context.Context, trials ...trial) error {
+	runs, err := v.tryAll(ctx, trials)
+	if err != nil {
+		return err
+	}
+	flaky := Read(v.Ledger, (*projections.State).Flaky)
+	for i, run := range runs {
+		// A hang counts against the work only if it reproduces. Where the gate is known to flake, so does a red count for it.
+		if run.Result == events.CouldNotRun || flaky && run.Result == events.Red {
+			v.runs = append(v.runs, run)
+			if run, err = v.job.try(ctx, trials[i]); err != nil {
+				return err
+			}
+		}
+		v.runs, v.evidence.Trials[run.Purpose] = append(v.runs, run), run
+	}
+	return nil
+}
+
+// findRedCommit looks for an earlier commit at which the same tests build and fail.
+func (v *verification) findRedCommit(ctx context.Context) error {
+	trials, err := v.candidate.redCommits(ctx)
+	v.evidence.Trials[events.ForRedCommit] = events.Run{}
+	for i := 0; err == nil && i < len(trials) && !v.evidence.Trials[events.ForRedCommit].ProvesFailure(); i++ {
+		err = v.weigh(ctx, trials[i])
+	}
+	return err
+}
+
+// rule makes the trials that the handoff table asks for, until it accepts or refuses.
+func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
+	for {
+		var err error
+		switch ruling := projections.Rule(v.evidence); {
+		case ruling.Defect != "":
+			return v.refuse(ruling.Defect)
+		case ruling.Ground != "":
+			return outcome(v.handoff(ctx, ruling.Ground))
+		case ruling.Need == events.ForRedCommit:
+			err = v.findRedCommit(ctx)
+		default:
+			err = v.tryTests(ctx, ruling.Need)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (v *verification) handoff(ctx context.Context, ground events.Ground) events.Handoff {
+	h := events.Handoff{
+		Commit: v.Candidate.Commit, Base: v.Base.Commit, Writes: pathsOf(v.candidate.changes, anyChange), Ground: ground,
+		Tests: v.evidence.Tests, Protected: v.candidate.protected(ctx),
+		ChangedTests: pathsOf(v.candidate.tests, preexisting), Runs: v.allRuns(),
+	}
+	if red := v.evidence.Trials[events.ForRedCommit]; red.ProvesFailure() {
+		h.RedCommit = red.Commit
+	}
+	if ground == events.FailingFirst && v.policy.Gate.Build == "" {
+		h.Caveats = append(h.Caveats, "gate.build is not set, so the red on the base may only mean that the tests do not build there")
+	}
+	if v.Candidate.Waived {
+		h.Caveats = append(h.Caveats, "the worker found that no test could fail, and a person let the commit go on")
+	}
+	if old, tried := v.evidence.Trials[events.ForOldTests]; tried && old.Result != events.Green {
+		h.Caveats = append(h.Caveats, "existing tests that it changes or deletes fail against it as they were")
+	}
+	return h
+}
+
+func (v *verification) allRuns() (runs []events.Run) {
+	for _, check := range v.checks {
+		runs = append(runs, check.runs...)
+	}
+	return append(runs, v.runs...)
+}
+
+func (v *verification) refuse(defects ...string) ([]events.Event, error) {
+	return outcome(events.Refusal{Commit: v.Candidate.Commit, Defects: defects, Runs: v.allRuns()})
+}
+
+func failureDefect(run events.Run) string {
+	what := "`" + run.Command + "` fails at your last commit"
+	switch {
+	case run.Cause == events.CauseSetup:
+		what = "the project's set-up fails at your last commit"
+	case run.Cause != "":
+		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " at your last commit"
+	case run.Purpose == events.ForDone:
+		what = "the definition of done is not met: " + what
+	}
+	return strings.TrimSpace(what + "\n" + run.Excerpt)
+}
+
+// leaveBase deals with a pinned base that is not green by itself, which is no
+// fault of the story's. If the tip is green the work moves there; if not, it waits.
+func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
+	tip := v.subject(events.ForBase, v.Tip).anew()
+	if v.Tip.Tree != v.Base.Tree {
+		if err := v.prove(ctx, tip); err != nil {
+			return nil, err
+		}
+	}
+	if !tip.Green() {
+		return later("the base is not green by itself")
+	}
+	replayed, err := v.Repo.Replay(ctx, gitexec.SHA(v.Base.Commit), gitexec.SHA(v.Candidate.Commit), gitexec.SHA(v.Tip.Commit), v.policy.Merge.Union)
+	if err != nil {
+		return nil, err
+	}
+	if len(replayed.Conflicts) > 0 {
+		return []events.Event{
+			events.New(events.Contest{Commit: v.Candidate.Commit, Base: v.Tip.Commit, Paths: replayed.Conflicts}),
+			events.New(events.Interrupted{Reason: "its pinned base is red, and it conflicts with the tip"}),
+		}, nil
+	}
+	if err := v.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(v.Assignment.Branch): replayed.Head}); err != nil {
+		return nil, err
+	}
+	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Assignment.Branch})
+}
