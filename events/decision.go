@@ -39,8 +39,10 @@ type Escalate struct {
 	// Command is what to type next.
 	Command string `json:"command,omitempty"`
 	// Stop is the event at which the fleet stopped for this.
-	Stop  Seq   `json:"stop"`
-	Stage Stage `json:"stage,omitempty"`
+	Stop Seq `json:"stop"`
+	// Subject names the plan or whatever else has stopped, if it is not a story or a stage.
+	Subject string `json:"subject,omitempty"`
+	Stage   Stage  `json:"stage,omitempty"`
 }
 
 // GateName names a place where a person approves something.

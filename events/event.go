@@ -41,6 +41,26 @@ type Data interface {
 	Type() Type
 }
 
+// An Outcome is a payload that ends the run of its job.
+type Outcome interface {
+	Data
+	endsRun()
+}
+
+// A Spender is an outcome that can report an agent's turn.
+type Spender interface {
+	// Spent returns the turn, or nil if no agent was started.
+	Spent() *Turn
+}
+
+// TurnOf returns the agent's turn that a payload reports, if it reports one.
+func TurnOf(data Data) *Turn {
+	if spender, ok := data.(Spender); ok {
+		return spender.Spent()
+	}
+	return nil
+}
+
 // An Event is one recorded step. It is stored as a CloudEvents 1.0 object.
 type Event struct {
 	// Seq and Hash are not stored in the event: the log fills them in.

@@ -29,7 +29,7 @@ func (p *Policy) Ceiling(lane Lane) int {
 // JobKind names a kind of job.
 type JobKind string
 
-// The kinds of job that deliver stories.
+// The kinds of job.
 const (
 	JobTurn      JobKind = "turn"
 	JobVerify    JobKind = "verify"
@@ -38,6 +38,10 @@ const (
 	JobIntegrate JobKind = "integrate"
 	JobApply     JobKind = "apply"
 	JobSettle    JobKind = "settle"
+	JobPlan      JobKind = "plan"
+	JobVote      JobKind = "vote"
+	JobRetro     JobKind = "retro"
+	JobPromote   JobKind = "promote"
 )
 
 // Opened is the first event of every log.
@@ -142,3 +146,12 @@ func (Spawned) Type() Type     { return "spawned" }
 func (Failure) Type() Type     { return "failure" }
 func (Interrupted) Type() Type { return "interrupted" }
 func (Gap) Type() Type         { return "gap" }
+
+func (Failure) endsRun()     {}
+func (Interrupted) endsRun() {}
+
+// Spent implements Spender.
+func (d Failure) Spent() *Turn { return d.Turn }
+
+// Spent implements Spender.
+func (d Interrupted) Spent() *Turn { return d.Turn }

@@ -103,3 +103,5 @@ type BaseChecked struct {
 func (GateResult) Type() Type  { return "gate_result" }
 func (Flake) Type() Type       { return "flake" }
 func (BaseChecked) Type() Type { return "base_checked" }
+
+func (BaseChecked) endsRun() {}

@@ -88,3 +88,15 @@ func (Refusal) Type() Type      { return "refusal" }
 func (Replayed) Type() Type     { return "replayed" }
 func (Verdict) Type() Type      { return "verdict" }
 func (StandingTask) Type() Type { return "standing_task" }
+
+func (Receipt) endsRun()  {}
+func (Handoff) endsRun()  {}
+func (Refusal) endsRun()  {}
+func (Replayed) endsRun() {}
+func (Verdict) endsRun()  {}
+
+// Spent implements Spender.
+func (d Receipt) Spent() *Turn { return &d.Turn }
+
+// Spent implements Spender.
+func (d Verdict) Spent() *Turn { return &d.Turn }

@@ -104,3 +104,9 @@ func (SwapLost) Type() Type      { return "swap_lost" }
 func (Applied) Type() Type       { return "applied" }
 func (Reverted) Type() Type      { return "reverted" }
 func (BoardAdvanced) Type() Type { return "board_advanced" }
+
+func (TrainGated) endsRun()    {}
+func (TrainReturned) endsRun() {}
+func (Swapped) endsRun()       {}
+func (SwapLost) endsRun()      {}
+func (BoardAdvanced) endsRun() {}

@@ -41,6 +41,11 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) erro
 		return err
 	}
 	defer m.Close()
+	finishNotifying, err := m.startNotifier(ctx, reporter)
+	if err != nil {
+		return err
+	}
+	defer finishNotifying()
 	if err := wheel.ready(); err != nil {
 		return err
 	}

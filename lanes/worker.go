@@ -49,6 +49,10 @@ func jobFuncOf(kind events.JobKind) jobFunc {
 		events.JobIntegrate: (*job).integrate,
 		events.JobApply:     (*job).apply,
 		events.JobSettle:    (*job).settle,
+		events.JobPlan:      (*job).plan,
+		events.JobVote:      (*job).vote,
+		events.JobRetro:     (*job).retro,
+		events.JobPromote:   (*job).promote,
 	}[kind]
 }
 

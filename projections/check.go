@@ -28,6 +28,11 @@ func (s *State) Check(e events.Event) error {
 	if err := s.checkFence(e); err != nil {
 		return err
 	}
+	for _, t := range s.tracks() {
+		if err := t.check(s, e); err != nil {
+			return err
+		}
+	}
 	switch d := e.Data.(type) {
 	case events.Observed:
 		if d.Since != s.Base.Seen || s.Train.swapping() {

@@ -70,7 +70,7 @@ func (s *State) records() (due []events.Event) {
 	for _, a := range s.stops() {
 		if !a.stop.Announced {
 			due = append(due, events.About(a.Story, events.Escalate{
-				Reason: a.stop.Reason, Message: a.Message, Command: a.Command, Stop: a.stop.Seq, Stage: a.Stage,
+				Reason: a.stop.Reason, Message: a.Message, Command: a.Command, Stop: a.stop.Seq, Stage: a.Stage, Subject: a.Subject,
 			}))
 		}
 	}
@@ -84,6 +84,9 @@ func (s *State) records() (due []events.Event) {
 				Message: s.approvalCause(w), Command: st.approveCommand(),
 			}))
 		}
+	}
+	for _, t := range s.tracks() {
+		due = append(due, t.records(s)...)
 	}
 	return due
 }

@@ -16,6 +16,11 @@ func Describe(e events.Event) string {
 			return FirstLine(text)
 		}
 	}
+	for _, t := range new(State).tracks() {
+		if text := t.describe(e); text != "" {
+			return FirstLine(text)
+		}
+	}
 	return string(e.Type())
 }
 

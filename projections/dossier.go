@@ -74,7 +74,7 @@ func Outputs(id events.StoryID, history []events.Event) (outputs []Output) {
 			}
 			outputs = append(outputs, Output{Seq: e.Seq, Job: e.Job, Attempt: count.number, Kind: kind, Title: title, Blob: blob})
 		}
-		if turn := TurnOf(e.Data); turn != nil {
+		if turn := events.TurnOf(e.Data); turn != nil {
 			add(OutputPrompt, turn.Brief, fmt.Sprintf("the %s's prompt", turn.Role))
 			add(OutputTranscript, turn.Transcript, fmt.Sprintf("the %s's transcript", turn.Role))
 		}

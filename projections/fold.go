@@ -14,7 +14,9 @@ func (s *State) Apply(e events.Event) {
 		st.Events = append(st.Events, e.Seq)
 		defer s.touch(st)
 	}
+	var ended *Run
 	if run := s.Runs[e.Job]; run != nil && endsRun(e.Data) {
+		ended = run
 		s.endRun(e, run, st)
 	}
 	s.applyToFleet(e)
@@ -22,6 +24,9 @@ func (s *State) Apply(e events.Event) {
 	s.applyDecision(e, st)
 	if st != nil {
 		s.applyToStory(e, st)
+	}
+	for _, t := range s.tracks() {
+		t.apply(s, e, ended)
 	}
 }
 

@@ -89,14 +89,8 @@ func (s *State) peek(kind events.JobKind) KindState {
 
 // endsRun reports whether an event is the outcome of its job.
 func endsRun(data events.Data) bool {
-	switch data.(type) {
-	case events.Failure, events.Interrupted,
-		events.Receipt, events.Handoff, events.Refusal, events.Replayed, events.Verdict,
-		events.BaseChecked, events.TrainGated, events.TrainReturned, events.Swapped, events.SwapLost, events.BoardAdvanced:
-		return true
-	default:
-		return false
-	}
+	_, ends := data.(events.Outcome)
+	return ends
 }
 
 func (s *State) running(lane events.Lane) (n int) {
@@ -143,7 +137,7 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 		st = nil
 		s.kind(run.Kind).Step = e.Seq
 	}
-	turn, fault := TurnOf(e.Data), faultOf(e.Data)
+	turn, fault := events.TurnOf(e.Data), faultOf(e.Data)
 	_, interrupted := e.Data.(events.Interrupted)
 	cutShort := interrupted || fault != nil || turn != nil && turn.Ending.CutShort()
 	if cutShort && st != nil && run.Kind == events.JobTurn {
@@ -168,22 +162,6 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 	case !cutShort:
 		k := s.kind(run.Kind)
 		k.Retry, k.Streak, k.Took = Retry{}, Streak{}, e.Time.Sub(run.Since)
-	}
-}
-
-// TurnOf returns the agent's turn that an event reports, if it reports one.
-func TurnOf(data events.Data) *events.Turn {
-	switch d := data.(type) {
-	case events.Receipt:
-		return &d.Turn
-	case events.Verdict:
-		return &d.Turn
-	case events.Failure:
-		return d.Turn
-	case events.Interrupted:
-		return d.Turn
-	default:
-		return nil
 	}
 }
 

@@ -74,7 +74,7 @@ func (s *State) serialOffer(kind events.JobKind, now time.Time, wait *Wait) offe
 			return offer{job, waitf(WaitCeiling, run.Since, "the %s lane is taken", job.Lane)}
 		}
 	}
-	return offer{job, cmp.Or(s.stageWait(job.stage()), wait, s.peek(kind).Retry.wait(now))}
+	return offer{job, cmp.Or(s.stageWait(job.stage()), s.stageWait(events.Stage(job.Lane)), wait, s.peek(kind).Retry.wait(now))}
 }
 
 func (s *State) integrationOffers(now time.Time) (offers []offer) {

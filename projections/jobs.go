@@ -27,9 +27,9 @@ type offer struct {
 
 func laneOf(kind events.JobKind) events.Lane {
 	switch kind {
-	case events.JobTurn:
+	case events.JobTurn, events.JobPlan, events.JobRetro:
 		return events.Turns
-	case events.JobVerify, events.JobJudge:
+	case events.JobVerify, events.JobJudge, events.JobVote:
 		return events.Reviews
 	case events.JobCheckBase, events.JobIntegrate:
 		return events.Integrations
@@ -39,7 +39,16 @@ func laneOf(kind events.JobKind) events.Lane {
 }
 
 // stageOf returns the stage that a kind of job's faults pause.
-func stageOf(kind events.JobKind) events.Stage { return events.Stage(laneOf(kind)) }
+func stageOf(kind events.JobKind) events.Stage {
+	switch kind {
+	case events.JobPlan, events.JobVote, events.JobRetro:
+		return events.StagePlan
+	case events.JobPromote:
+		return events.StageRelease
+	default:
+		return events.Stage(laneOf(kind))
+	}
+}
 
 func (j Job) stage() events.Stage { return stageOf(j.Kind) }
 
@@ -76,8 +85,11 @@ func (s *State) Wanted(id events.JobID, token events.Seq) bool {
 	if run == nil || run.Token != token {
 		return false
 	}
-	st := s.Story(run.Story)
-	return st == nil || st.Work != nil && s.jobOf(st).ID == id
+	if st := s.Story(run.Story); st != nil {
+		return st.Work != nil && s.jobOf(st).ID == id
+	}
+	return run.stage() == events.Stage(run.Lane) ||
+		slices.ContainsFunc(s.trackOffers(s.Time), func(o offer) bool { return o.ID == id })
 }
 
 // offers returns every job that the state calls for, in the order in which they should start.
@@ -96,7 +108,12 @@ func (s *State) offers(now time.Time) (offers []offer) {
 	for _, st := range working {
 		offers = append(offers, offer{s.jobOf(st), s.workWait(st, now)})
 	}
-	return slices.Concat(offers, s.integrationOffers(now), s.applyOffers(now))
+	return append(offers, s.fleetOffers(now)...)
+}
+
+// fleetOffers returns the jobs that belong to no story.
+func (s *State) fleetOffers(now time.Time) []offer {
+	return slices.Concat(s.integrationOffers(now), s.applyOffers(now), s.trackOffers(now))
 }
 
 // Startable returns the job with that id, if it may start now.
@@ -109,7 +126,7 @@ func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
 			return s.jobOf(st), s.workWait(st, now) == nil
 		}
 	}
-	for _, o := range slices.Concat(s.integrationOffers(now), s.applyOffers(now)) {
+	for _, o := range s.fleetOffers(now) {
 		if o.ID == id {
 			return o.Job, o.wait == nil
 		}

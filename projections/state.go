@@ -49,6 +49,11 @@ type State struct {
 	Unfit *Notice
 	Day   Day
 
+	Planning Planning
+	Retro    Retro
+	Release  Release
+	Channels Channels
+
 	index index
 }
 

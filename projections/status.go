@@ -134,7 +134,7 @@ func (s *State) Live(now time.Time) (views []StoryView) {
 func (s *State) View(st *Story, now time.Time) StoryView { return s.view(st, s.surroundings(now)) }
 
 func (s *State) fleetAttention(around surroundings) []Attention {
-	all := append([]Attention{}, s.stops()...)
+	all := append(append([]Attention{}, s.stops()...), s.trackAttention(false)...)
 	if s.Unfit != nil {
 		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
 	}

@@ -111,6 +111,8 @@ func (st *Story) approveCommand() string {
 type Attention struct {
 	Story events.StoryID `json:"story"`
 	Stage events.Stage   `json:"stage,omitempty"`
+	// Subject names the plan or whatever else waits, if it is not a story or a stage.
+	Subject string `json:"subject,omitempty"`
 	Wait
 
 	stop *Stop
@@ -134,7 +136,7 @@ func (s *State) stops() (all []Attention) {
 			all = append(all, Attention{Story: st.ID, Wait: *st.stopWait(stop), stop: stop})
 		}
 	}
-	return all
+	return append(all, s.trackAttention(true)...)
 }
 
 func resumeStageCommand(stage events.Stage) string { return "landfall resume --stage " + string(stage) }
@@ -142,7 +144,7 @@ func resumeStageCommand(stage events.Stage) string { return "landfall resume --s
 // findStop returns the stop that an escalation announces.
 func (s *State) findStop(id events.StoryID, d events.Escalate) *Stop {
 	for _, a := range s.stops() {
-		if a.Story == id && a.Stage == d.Stage && a.stop.Seq == d.Stop && a.stop.Reason == d.Reason {
+		if a.Story == id && a.Stage == d.Stage && a.Subject == d.Subject && a.stop.Seq == d.Stop && a.stop.Reason == d.Reason {
 			return a.stop
 		}
 	}

@@ -24,15 +24,21 @@ type cli struct {
 	JSON    bool             `help:"Report as JSON."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Init  initCmd  `cmd:"" group:"Set up:" help:"Write landfall.toml from what the repository shows."`
-	Story storyCmd `cmd:"" group:"Set up:" help:"Write, queue or read a story."`
+	Demo   demoCmd   `cmd:"" group:"Set up:" help:"Deliver a small real repository's stories with a scripted agent."`
+	Init   initCmd   `cmd:"" group:"Set up:" help:"Write landfall.toml from what the repository shows."`
+	Doctor doctorCmd `cmd:"" group:"Set up:" help:"Check everything that a run needs."`
+	Story  storyCmd  `cmd:"" group:"Set up:" help:"Write, queue or read a story."`
 
 	Drive  driveCmd  `cmd:"" group:"Run:" help:"Deliver the ready stories."`
 	Daemon daemonCmd `cmd:"" group:"Run:" help:"Run drive --loop in the background."`
 
-	Status statusCmd `cmd:"" group:"Look:" help:"Show what needs a person, the lanes and the stories."`
-	Logs   logsCmd   `cmd:"" group:"Look:" help:"Read a story's transcript or gate output."`
-	Events eventsCmd `cmd:"" group:"Look:" help:"Read the log."`
+	Status     statusCmd     `cmd:"" group:"Look:" help:"Show what needs a person, the lanes and the stories."`
+	Logs       logsCmd       `cmd:"" group:"Look:" help:"Read a story's transcript or gate output."`
+	Events     eventsCmd     `cmd:"" group:"Look:" help:"Read the log."`
+	Audit      auditCmd      `cmd:"" group:"Look:" help:"Explain one landing, or check the whole log against git."`
+	Report     reportCmd     `cmd:"" group:"Look:" help:"Print the morning's digest."`
+	Web        webCmd        `cmd:"" group:"Look:" help:"Serve the dashboard."`
+	Subscriber subscriberCmd `cmd:"" group:"Look:" help:"Print the address and read-only credentials for an outside consumer."`
 
 	Approve approveCmd `cmd:"" group:"Decide:" help:"Let a story's candidate land."`
 	Reject  rejectCmd  `cmd:"" group:"Decide:" help:"Send a story's candidate back to its worker."`
@@ -42,7 +48,16 @@ type cli struct {
 	Resume  resumeCmd  `cmd:"" group:"Decide:" help:"Let a paused, blocked or cancelled story, or a paused stage, go on."`
 	Revert  revertCmd  `cmd:"" group:"Decide:" help:"Undo a landing, through the gate."`
 
-	Sync syncCmd `cmd:"" group:"Look after:" help:"Bring a checkout that was left behind back to the base branch, keeping its edits."`
+	Plan    planCmd    `cmd:"" group:"Plan and release:" help:"Go from an objective to stories."`
+	Release releaseCmd `cmd:"" group:"Plan and release:" help:"See and approve a release."`
+	Retro   retroCmd   `cmd:"" group:"Plan and release:" help:"Have an agent propose changes to the agents' profiles."`
+	Agent   agentCmd   `cmd:"" group:"Plan and release:" help:"List, read and publish agent profiles."`
+
+	Sync       syncCmd       `cmd:"" group:"Look after:" help:"Bring a checkout that was left behind back to the base branch, keeping its edits."`
+	Backup     backupCmd     `cmd:"" group:"Look after:" help:"Copy the log to a file."`
+	Restore    restoreCmd    `cmd:"" group:"Look after:" help:"Bring the log back from a backup, or salvage a damaged one."`
+	GC         gcCmd         `cmd:"" group:"Look after:" help:"Free disk, keeping the evidence of landings."`
+	Completion completionCmd `cmd:"" group:"Look after:" help:"Print a shell's completion script."`
 }
 
 func main() {

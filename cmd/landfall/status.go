@@ -90,7 +90,7 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 	}
 	a.out.Line(term.Strong, "Needs a person")
 	for _, item := range attention {
-		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", item.Story, item.Code, term.Age(now.Sub(item.Since)))))
+		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", string(item.Story)+item.Subject, item.Code, term.Age(now.Sub(item.Since)))))
 		// A message may end with a command's output, of which the end says most.
 		const shown = 6
 		lines := strings.Split(strings.TrimSpace(item.Message), "\n")

@@ -1,0 +1,77 @@
+version: "2"
+
+run:
+  build-tags: [outside]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocognit
+    - intrange
+    - misspell
+    - nilerr
+    - nolintlint
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    gocognit:
+      min-complexity: 35
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: the pure core has no clock; time is an argument
+    # The arrows between the folders. docs/architecture.md explains them.
+    depguard:
+      rules:
+        events:
+          files: ["**/events/*.go", "**/events/log/**", "!**/schemas/**", "!$test"]
+          list-mode: lax
+          allow: [landfall/events]
+          deny:
+            - {pkg: landfall, desc: events imports nothing else of ours}
+        projections:
+          files: ["**/projections/**", "!$test"]
+          list-mode: lax
+          allow: [landfall/events$]
+          deny:
+            - {pkg: landfall, desc: the pure core imports only events}
+            - {pkg: os, desc: the pure core does no I/O}
+            - {pkg: net, desc: the pure core does no I/O}
+            - {pkg: context, desc: the pure core does no I/O}
+            - {pkg: math/rand, desc: the pure core has no randomness}
+            - {pkg: crypto/rand, desc: the pure core has no randomness}
+        gitexec:
+          files: ["**/gitexec/**", "!$test"]
+          list-mode: lax
+          allow: [landfall/internal/proc, landfall/internal/crashpoint]
+          deny:
+            - {pkg: landfall, desc: gitexec imports only the handling of processes}
+        edges:
+          files: ["**/internal/**", "!$test"]
+          deny:
+            - {pkg: landfall/lanes, desc: the edges know nothing of the lanes}
+        views:
+          files: ["**/internal/**", "!**/internal/web/**", "!$test"]
+          deny:
+            - {pkg: landfall/projections, desc: "of the edges, only web sees the projections"}
+        processes:
+          files: ["**/lanes/**", "**/events/**", "**/projections/**", "!$test"]
+          deny:
+            - {pkg: os/exec, desc: "git is run by gitexec, and everything else by internal/proc"}
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path-except: ^projections/
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [landfall]

@@ -1,0 +1,32 @@
+# `make demo` and `make test` need only Go and git.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+TOOLS   := $(CURDIR)/.tools
+
+.PHONY: build demo test test-all tools lint bench generate dist
+
+build:
+	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
+
+demo: build
+	bin/landfall demo
+
+test:
+	go test ./...
+
+# The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
+test-all: tools
+	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -tags outside -run Outside -timeout 15m ./...
+
+tools:
+	.ci/install
+
+lint:
+	$(TOOLS)/bin/golangci-lint run ./...
+
+# Choose workloads with, for instance, `make bench WORK="W1 W2"`.
+bench:
+	go run ./internal/bench $(WORK)
+
+generate:
+	go generate ./...

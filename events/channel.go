@@ -1,0 +1,3 @@
+package events
+
+func channelEvents() []Data { return nil }

@@ -1,0 +1,3 @@
+package events
+
+func planningEvents() []Data { return nil }

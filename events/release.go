@@ -1,0 +1,3 @@
+package events
+
+func releaseEvents() []Data { return nil }

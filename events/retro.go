@@ -1,0 +1,3 @@
+package events
+
+func retroEvents() []Data { return nil }

@@ -1,0 +1,29 @@
+package fleettest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/schemas/schematest"
+)
+
+// Check is what every end-to-end test ends with: each event fits its schema,
+// and the log and the repository keep the promises.
+func (s Site) Check() error {
+	if _, err := os.Stat(filepath.Join(s.Repo(), ".git", "landfall")); err != nil {
+		return nil //nolint:nilerr // A test of bad input ends with no log.
+	}
+	lines, err := s.Run("landfall", "events", "--json")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(lines) {
+		if err := schematest.ValidateEvent([]byte(line)); err != nil {
+			return errors.Wrapf(err, "event %s", line)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,11 @@
+package lanes
+
+import (
+	"context"
+
+	"landfall/events"
+)
+
+func (j *job) promote(context.Context) ([]events.Event, error) {
+	return later("no such job is offered")
+}
