@@ -1,0 +1,166 @@
+package projections
+
+import (
+	"cmp"
+	"slices"
+
+	"landfall/events"
+)
+
+// answers is what the gate has said of one tree under one set of settings.
+type answers struct {
+	// greens are the events that hold its green runs, and streak counts those since it last failed.
+	greens []events.Seq
+	streak int
+	failed bool
+	// older counts the trees that were gated before this one first was.
+	older int
+}
+
+func (p *Promises) answersOf(run events.Run) *answers {
+	return p.trees[fingerprintOf(string(run.Key), string(run.Tree), run.Command)]
+}
+
+func (p *Promises) seeGateRun(seq events.Seq, run events.Run) {
+	a := p.answersOf(run)
+	if a == nil {
+		a = &answers{older: len(p.trees)}
+		p.trees[fingerprintOf(string(run.Key), string(run.Tree), run.Command)] = a
+	}
+	switch {
+	case run.Result == events.Green:
+		a.greens, a.streak = append(a.greens, seq), a.streak+1
+	case run.Failed() || run.Cause == events.CauseMissing:
+		a.failed, a.streak = true, 0
+	}
+}
+
+func (p *Promises) seeTrain(e events.Event) *Breach {
+	for _, run := range RunsOf(e.Data) {
+		if run.Key != "" {
+			p.seeGateRun(e.Seq, run)
+		}
+	}
+	switch d := e.Data.(type) {
+	case events.GateResult:
+		if d.Reused {
+			return p.checkReuse(d)
+		}
+	case events.TrainGated:
+		if d.Blame != nil {
+			p.account(d.Blame.Story).sendBack()
+		}
+	case events.SwapIntent:
+		p.intent = &d
+		return cmp.Or(p.checkTree(d), p.checkCars(d.Cars))
+	case events.SwapLost:
+		p.intent = nil
+	case events.Swapped:
+		return p.seeSwap(d)
+	case events.Applied:
+		return p.account(e.Story).seeRecord(events.Car{Commit: d.Commit, Candidate: d.Candidate})
+	case events.Reverted:
+		return p.account(e.Story).seeRecord(events.Car{Commit: d.Commit, Candidate: d.Landing, Revert: true})
+	}
+	return nil
+}
+
+func (p *Promises) checkReuse(d events.GateResult) *Breach {
+	if p.policy.Gate.AlwaysRerun {
+		return breach(PromiseGated, "a result is reused although gate.always_rerun is on")
+	}
+	if a := p.answersOf(d.Run); a == nil || !slices.Contains(a.greens, d.From) {
+		return breach(PromiseGated, "the result for %s is reused from event %d, which holds no green run of that tree with those settings",
+			d.Commit.Short(), d.From)
+	}
+	return nil
+}
+
+func (p *Promises) checkTree(d events.SwapIntent) *Breach {
+	a := p.answersOf(events.Run{Key: p.policy.GateKey(d.To.Tree), Tree: d.To.Tree, Command: p.policy.Gate.Command})
+	switch {
+	case d.From != p.tip:
+		return breach(PromiseGated, "the swap is from %s, but the base was last seen at %s", d.From.Short(), p.tip.Short())
+	case a == nil || a.streak == 0:
+		return breach(PromiseGated, "the tree of %s is not green under the gate's present settings", d.To.Commit.Short())
+	// The fleet remembers a bounded number of trees, and cannot be held to a failure from before those.
+	case a.failed && a.streak == 1 && len(p.trees)-a.older <= maxGateResults:
+		return breach(PromiseGated, "the tree of %s has both failed and passed, and has had no further green", d.To.Commit.Short())
+	default:
+		return nil
+	}
+}
+
+func (p *Promises) checkCars(cars []events.Car) *Breach {
+	seen := map[*account]bool{}
+	for _, car := range cars {
+		a := p.account(car.Story)
+		if seen[a] {
+			return breach(PromiseOnce, "%s is in the train twice", a.id)
+		}
+		seen[a] = true
+		if car.Revert {
+			if a.landing != car.Candidate || a.revert != car.Candidate {
+				return breach(PromiseOnce, "nobody asked for %s of %s to be reverted", car.Candidate.Short(), a.id)
+			}
+		} else if b := a.checkLanding(car.Candidate, p.policy.Merge); b != nil {
+			return b
+		}
+		if b := a.checkMoving("lands"); b != nil {
+			return b
+		}
+	}
+	return nil
+}
+
+func (a *account) checkLanding(commit events.SHA, merge events.Merge) *Breach {
+	switch {
+	case a.landing != "":
+		return breach(PromiseOnce, "%s has already landed as %s", a.id, a.landing.Short())
+	case a.cancelled:
+		return breach(PromiseOnce, "%s lands although it was cancelled", a.id)
+	case a.dispatch == 0:
+		return breach(PromiseOnce, "%s lands although no version of it that is on the board was dispatched", a.id)
+	case a.proof.handoff != commit:
+		return breach(PromiseOnce, "%s lands %s, which has no handoff", a.id, commit.Short())
+	case a.proof.passed != commit:
+		return breach(PromiseOnce, "%s lands %s, which has no passing verdict", a.id, commit.Short())
+	case a.proof.approved != commit && (a.proof.protected || merge.RequireHumanApproval || !merge.Auto):
+		return breach(PromiseApproved, "%s lands %s, which needs an approval and has none", a.id, commit.Short())
+	default:
+		return nil
+	}
+}
+
+func (p *Promises) seeSwap(d events.Swapped) *Breach {
+	intent := p.intent
+	if intent == nil || intent.Train != d.Train {
+		return breach(PromiseGated, "train %s moved the base without announcing it", d.Train)
+	}
+	p.tip, p.intent = intent.To.Commit, nil
+	for _, car := range intent.Cars {
+		a := p.account(car.Story)
+		a.swapped, a.landing, a.excused, a.revert = &car, car.Commit, false, ""
+		if car.Revert {
+			a.landing = ""
+		}
+		a.dispatch, a.proof, a.owed = 0, proof{}, car.BoardError != ""
+		if car.Card != nil && !a.owed {
+			for _, file := range slices.Clone(a.files) {
+				p.unfile(file.path)
+			}
+			p.file(*car.Card)
+		}
+	}
+	return nil
+}
+
+// seeRecord matches a delivery record, or that of a revert, with the swap that it reports.
+func (a *account) seeRecord(said events.Car) *Breach {
+	car := a.swapped
+	a.swapped, a.stops = nil, nil
+	if car == nil || car.Commit != said.Commit || car.Candidate != said.Candidate || car.Revert != said.Revert {
+		return breach(PromiseOnce, "%s is recorded for %s, but no swap is waiting for that record", said.Commit.Short(), a.id)
+	}
+	return nil
+}
