@@ -1,0 +1,58 @@
+// Package demo lays out a small real repository: a project, a board of stories,
+// and a scripted agent that the ordinary command bridge runs.
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+	"golang.org/x/tools/txtar"
+
+	"landfall/gitexec"
+	"landfall/internal/config"
+)
+
+//go:embed tally.txtar
+var project []byte
+
+// ErrOccupied marks the error for a place that already holds something.
+var ErrOccupied = errors.New("the folder is not empty")
+
+// Create makes the repository in dir, which must be empty or not there yet.
+// Without confined, its configuration turns confinement off.
+func Create(ctx context.Context, dir string, confined bool) error {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return errors.Mark(errors.Newf("%s is there already, and is not an empty folder", dir), ErrOccupied)
+	}
+	repo, err := gitexec.Init(ctx, dir, "main")
+	if err != nil {
+		return err
+	}
+	defer repo.Close()
+	for _, file := range txtar.Parse(project).Files {
+		if file.Name == config.Name && !confined {
+			file.Data = append(file.Data[:len(file.Data):len(file.Data)], "\n[sandbox]\nmode = \"off\"\n"...)
+		}
+		if err := write(filepath.Join(dir, file.Name), file.Data); err != nil {
+			return err
+		}
+	}
+	_, err = repo.CommitAll(ctx, "Begin tally, with a board of stories")
+	return err
+}
+
+func write(path string, content []byte) error {
+	mode := fs.FileMode(0o666)
+	if strings.HasPrefix(string(content), "#!") {
+		mode = 0o777
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return errors.WithStack(err)
+	}
+	return errors.WithStack(os.WriteFile(path, content, mode))
+}
