@@ -1,3 +1,195 @@
 package events
 
-func planningEvents() []Data { return nil }
+import "encoding/json"
+
+// PlanID names a plan: P-1, P-2 and so on.
+type PlanID string
+
+// ReasonNoConsensus stops a plan whose design keeps losing its vote.
+const ReasonNoConsensus Reason = "no-consensus"
+
+// GateQueue is where a plan's stories wait to be written to the board.
+const GateQueue GateName = "queue"
+
+// Document names something that the planner writes.
+type Document string
+
+// The documents, in the order in which they are written.
+const (
+	DocumentPRD     Document = "prd"
+	DocumentDesign  Document = "design"
+	DocumentStories Document = "stories"
+)
+
+// Gate returns the gate at which the document waits for a person.
+func (d Document) Gate() GateName {
+	if d == DocumentStories {
+		return GateQueue
+	}
+	return GateName(d)
+}
+
+func planningEvents() []Data {
+	return []Data{
+		PlanStarted{}, PlanAsked{}, PlanAnswered{}, PlanDrafted{}, PlanEdited{}, Vote{},
+		PlanDecomposed{}, StoriesIntent{}, StoriesCreated{}, PlanCancelled{},
+	}
+}
+
+// PlanStarted opens a plan.
+type PlanStarted struct {
+	Plan      PlanID `json:"plan"`
+	Objective string `json:"objective"`
+}
+
+// PlanAsked ends a planner's turn with the questions that it needs answered.
+type PlanAsked struct {
+	Plan      PlanID   `json:"plan"`
+	Questions []string `json:"questions"`
+	Turn      Turn     `json:"turn"`
+}
+
+// PlanAnswered replies to a planner's questions, or to a vote that found no consensus.
+type PlanAnswered struct {
+	Plan PlanID `json:"plan"`
+	// Stop identifies what was asked: the event at which it arose.
+	Stop Seq `json:"stop"`
+	// Answers holds one answer for each question, or one for them all.
+	Answers []string `json:"answers"`
+}
+
+// A Draft is one version of a PRD or a design, in Markdown.
+type Draft struct {
+	Plan     PlanID   `json:"plan"`
+	Document Document `json:"document"`
+	// Digest is that of Text. An approval names it.
+	Digest Digest `json:"digest"`
+	Text   string `json:"text"`
+}
+
+// NewDraft returns a draft with its digest.
+func NewDraft(plan PlanID, document Document, text string) Draft {
+	return Draft{Plan: plan, Document: document, Digest: DigestOf([]byte(text)), Text: text}
+}
+
+// PlanDrafted ends a planner's turn with a document.
+type PlanDrafted struct {
+	Draft
+	Turn Turn `json:"turn"`
+}
+
+// PlanEdited puts a person's version in the place of a document, and voids all that rested on the old one.
+type PlanEdited struct {
+	Draft
+	Replaces Target `json:"replaces"`
+}
+
+// Stance is how a voter votes.
+type Stance string
+
+// The stances.
+const (
+	InFavour Stance = "for"
+	Against  Stance = "against"
+)
+
+// A VoterAnswer is what a voter says at the end of its turn.
+type VoterAnswer struct {
+	Vote Stance `json:"vote"`
+	// Objection is required of a vote against.
+	Objection string `json:"objection,omitempty"`
+}
+
+// Vote is one voter's answer on one version of a design.
+type Vote struct {
+	Plan   PlanID `json:"plan"`
+	Design Digest `json:"design"`
+	// Voter is the voter's place in planner.voters, from 1.
+	Voter int `json:"voter"`
+	VoterAnswer
+	Turn Turn `json:"turn"`
+}
+
+// A PlannedStory is a story that has no id yet.
+type PlannedStory struct {
+	Title    string   `json:"title"`
+	Goal     string   `json:"goal"`
+	Criteria []string `json:"criteria"`
+	// Notes is what its worker needs to know of the design.
+	Notes string   `json:"notes,omitempty"`
+	Areas []string `json:"areas,omitempty"`
+	// DependsOn numbers earlier stories of the plan, and Objections the standing objections, each from 1.
+	DependsOn  []int `json:"depends_on,omitempty"`
+	Objections []int `json:"objections,omitempty"`
+}
+
+// A Breakdown is the stories of an approved design.
+type Breakdown struct {
+	Stories []PlannedStory `json:"stories"`
+	// Objections are those that still stood when the design was approved.
+	Objections []string `json:"objections,omitempty"`
+}
+
+// Digest identifies the breakdown.
+func (b Breakdown) Digest() Digest {
+	// Strings and numbers always encode.
+	text, _ := json.Marshal(b)
+	return DigestOf(text)
+}
+
+// PlanDecomposed ends a planner's turn with the plan's stories.
+type PlanDecomposed struct {
+	Plan PlanID `json:"plan"`
+	Breakdown
+	Turn Turn `json:"turn"`
+}
+
+// StoriesIntent is a person's decision to write a plan's stories, made before they are written.
+type StoriesIntent struct {
+	Plan PlanID `json:"plan"`
+	// Target is the digest of the breakdown.
+	Target  Target    `json:"target"`
+	Stories []StoryID `json:"stories"`
+	// Replaces is an earlier intent whose ids were taken before it could be carried out.
+	Replaces Seq `json:"replaces,omitempty"`
+}
+
+// StoriesCreated says that the board holds a plan's stories.
+type StoriesCreated struct {
+	Plan    PlanID    `json:"plan"`
+	Stories []StoryID `json:"stories"`
+	Commit  SHA       `json:"commit,omitempty"`
+}
+
+// PlanCancelled gives a plan up.
+type PlanCancelled struct {
+	Plan PlanID `json:"plan"`
+}
+
+func (PlanStarted) Type() Type    { return "plan_started" }
+func (PlanAsked) Type() Type      { return "plan_asked" }
+func (PlanAnswered) Type() Type   { return "plan_answered" }
+func (PlanDrafted) Type() Type    { return "plan_drafted" }
+func (PlanEdited) Type() Type     { return "plan_edited" }
+func (Vote) Type() Type           { return "vote" }
+func (PlanDecomposed) Type() Type { return "plan_decomposed" }
+func (StoriesIntent) Type() Type  { return "stories_intent" }
+func (StoriesCreated) Type() Type { return "stories_created" }
+func (PlanCancelled) Type() Type  { return "plan_cancelled" }
+
+func (PlanAsked) endsRun()      {}
+func (PlanDrafted) endsRun()    {}
+func (Vote) endsRun()           {}
+func (PlanDecomposed) endsRun() {}
+
+// Spent implements Spender.
+func (d PlanAsked) Spent() *Turn { return &d.Turn }
+
+// Spent implements Spender.
+func (d PlanDrafted) Spent() *Turn { return &d.Turn }
+
+// Spent implements Spender.
+func (d Vote) Spent() *Turn { return &d.Turn }
+
+// Spent implements Spender.
+func (d PlanDecomposed) Spent() *Turn { return &d.Turn }

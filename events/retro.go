@@ -1,3 +1,62 @@
 package events
 
-func retroEvents() []Data { return nil }
+import "encoding/json"
+
+func retroEvents() []Data {
+	return []Data{RetroRequested{}, RetroProposed{}, AgentPublished{}, ProposalLapsed{}}
+}
+
+// RetroRequested asks for a retro.
+type RetroRequested struct {
+	// Evidence are the events that tell of what went wrong repeatedly. A proposal may cite no others.
+	Evidence []Seq `json:"evidence"`
+}
+
+// A Proposal is a new profile for a role. It has no effect until it is published.
+type Proposal struct {
+	Role Role `json:"role"`
+	// Replaces is the version of the profile that it changes.
+	Replaces string `json:"replaces"`
+	// Profile is the whole of the new text.
+	Profile string `json:"profile"`
+	Reason  string `json:"reason"`
+	Cites   []Seq  `json:"cites"`
+}
+
+// Digest identifies what publishing the proposal would do.
+func (p Proposal) Digest() Digest {
+	// A list of strings always encodes.
+	text, _ := json.Marshal([]string{string(p.Role), p.Replaces, p.Profile})
+	return DigestOf(text)
+}
+
+// RetroProposed ends a retro's turn, with at most one proposal for each role.
+type RetroProposed struct {
+	Proposals []Proposal `json:"proposals"`
+	Turn      Turn       `json:"turn"`
+}
+
+// AgentPublished says that the base holds an approved proposal. The approval was its intent.
+type AgentPublished struct {
+	Role     Role   `json:"role"`
+	Proposal Digest `json:"proposal"`
+	// Version is what the turns that run under it name as their profile.
+	Version string `json:"version"`
+	Commit  SHA    `json:"commit"`
+}
+
+// ProposalLapsed says that the profile changed between a proposal's approval and its commit, which voids the approval.
+type ProposalLapsed struct {
+	Role     Role   `json:"role"`
+	Proposal Digest `json:"proposal"`
+}
+
+func (RetroRequested) Type() Type { return "retro_requested" }
+func (RetroProposed) Type() Type  { return "retro_proposed" }
+func (AgentPublished) Type() Type { return "agent_published" }
+func (ProposalLapsed) Type() Type { return "proposal_lapsed" }
+
+func (RetroProposed) endsRun() {}
+
+// Spent implements Spender.
+func (d RetroProposed) Spent() *Turn { return &d.Turn }

@@ -1,17 +1,287 @@
 package projections
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"landfall/events"
 )
 
 // Planning is the track of every plan, from its objective to its stories.
-type Planning struct{ Last events.Seq }
+type Planning struct {
+	// Plans holds every plan so far, oldest first.
+	Plans []*PlanState
+}
 
-func (*Planning) check(*State, events.Event) error { return nil }
-func (*Planning) apply(*State, events.Event, *Run) {}
-func (*Planning) offers(*State, time.Time) []offer { return nil }
-func (*Planning) records(*State) []events.Event    { return nil }
-func (*Planning) attention(*State) []Attention     { return nil }
-func (*Planning) describe(events.Event) string     { return "" }
+// PlanPhase says how far a plan has come with the document that it is at.
+type PlanPhase string
+
+// The phases of a plan.
+const (
+	PlanWriting PlanPhase = "writing"
+	PlanVoting  PlanPhase = "voting"
+	// PlanStopped: the planner has questions, or the voters found no consensus.
+	PlanStopped PlanPhase = "awaiting-answer"
+	PlanAtGate  PlanPhase = "awaiting-approval"
+	// PlanCreating lasts from the decision to write the stories until they are known to be written.
+	PlanCreating  PlanPhase = "creating"
+	PlanCreated   PlanPhase = "created"
+	PlanCancelled PlanPhase = "cancelled"
+)
+
+// A PlanState is one plan. Its documents stay in its events.
+type PlanState struct {
+	ID    events.PlanID
+	Title string
+	// At is the document in hand. Those before it are approved.
+	At    events.Document
+	Phase PlanPhase
+	// Step is the last event that changed what is to be done, and Since its time.
+	Step  events.Seq
+	Since time.Time
+	// Events are those that tell its story.
+	Events []events.Seq
+	Tokens int64
+
+	PRD, Design, Breakdown Version
+	// Round counts the planner's answers for the document in hand.
+	Round int
+	// Lost counts the votes that the design has lost since a person last had a say.
+	Lost int
+	// Ballots belong to the present version of the design.
+	Ballots []Ballot
+
+	Stop      *Stop
+	Questions []string
+	// Requested is set once the wait at the present gate has been announced.
+	Requested bool
+	// Fault is why the planner's last answer could not be used.
+	Fault string
+
+	// Size is the number of stories in the breakdown, Intent the decision to write them, and Stories their ids.
+	Size    int
+	Intent  events.Seq
+	Stories []events.StoryID
+}
+
+// A Version is the present version of a document. The zero Version is none.
+type Version struct {
+	Digest events.Digest `json:"digest"`
+	// Event holds the text.
+	Event      events.Seq   `json:"event"`
+	Author     events.Actor `json:"author"`
+	ApprovedBy events.Actor `json:"approved_by,omitempty"`
+}
+
+// A Ballot is one voter's part in a vote. Its Vote is empty until it is cast.
+type Ballot struct {
+	Vote      events.Stance `json:"vote,omitempty"`
+	Objection string        `json:"objection,omitempty"`
+	Bridge    events.Bridge `json:"bridge,omitempty"`
+	// Step is this ballot's own, so that one voter's outcome leaves the jobs of the others as they are.
+	Step events.Seq `json:"-"`
+}
+
+func (t *Planning) find(id events.PlanID) *PlanState {
+	for _, p := range t.Plans {
+		if strings.EqualFold(string(p.ID), string(id)) {
+			return p
+		}
+	}
+	return nil
+}
+
+// NextPlanID returns the id of the next plan to start.
+func (s *State) NextPlanID() events.PlanID {
+	return events.PlanID(fmt.Sprintf("P-%d", len(s.Planning.Plans)+1))
+}
+
+func (p *PlanState) version(document events.Document) *Version {
+	switch document {
+	case events.DocumentPRD:
+		return &p.PRD
+	case events.DocumentDesign:
+		return &p.Design
+	default:
+		return &p.Breakdown
+	}
+}
+
+// open reports whether the plan can still be changed.
+func (p *PlanState) open() bool {
+	return p.Phase != PlanCreating && p.Phase != PlanCreated && p.Phase != PlanCancelled
+}
+
+// objections returns those that stand against the present design.
+func (p *PlanState) objections() (all []string) {
+	for _, b := range p.Ballots {
+		if b.Vote == events.Against {
+			all = append(all, b.Objection)
+		}
+	}
+	return all
+}
+
+func (p *PlanState) tally() string {
+	return fmt.Sprintf("%d of %d voters are for it", len(p.Ballots)-len(p.objections()), len(p.Ballots))
+}
+
+// A planJob is a job of a plan. Voter counts from 1, and is zero for the planner.
+type planJob struct {
+	Job
+	voter int
+}
+
+func (p *PlanState) jobs() (jobs []planJob) {
+	add := func(kind events.JobKind, voter int, step events.Seq) {
+		id := events.JobID(fmt.Sprintf("%s-%s-%d-%d", kind, p.ID, voter, step))
+		jobs = append(jobs, planJob{Job{ID: id, Kind: kind, Lane: laneOf(kind)}, voter})
+	}
+	if p.Phase == PlanWriting {
+		add(events.JobPlan, 0, p.Step)
+	}
+	for i, b := range p.Ballots {
+		if p.Phase == PlanVoting && b.Vote == "" {
+			add(events.JobVote, i+1, b.Step)
+		}
+	}
+	return jobs
+}
+
+// awaiting returns the plan that still waits for a job, or nil.
+func (t *Planning) awaiting(id events.JobID) (*PlanState, planJob) {
+	for _, p := range t.Plans {
+		for _, job := range p.jobs() {
+			if job.ID == id {
+				return p, job
+			}
+		}
+	}
+	return nil, planJob{}
+}
+
+func (s *State) agentFor(job planJob) events.Agent {
+	if voters := s.Policy.Planner.Voters; 0 < job.voter && job.voter <= len(voters) {
+		return voters[job.voter-1]
+	}
+	return s.Policy.Planner.Agent
+}
+
+// planStageWait says why an agent's turn in the plan stage may not start.
+func (s *State) planStageWait(job Job, agent events.Agent, now time.Time) *Wait {
+	return cmp.Or(s.stageWait(events.StagePlan), s.stageWait(events.Stage(job.Lane)),
+		s.spendWait(agent.Bridge, now), s.peek(job.Kind).Retry.wait(now))
+}
+
+func (t *Planning) offers(s *State, now time.Time) (offers []offer) {
+	for _, p := range t.Plans {
+		for _, job := range p.jobs() {
+			offers = append(offers, offer{job.Job, s.planStageWait(job.Job, s.agentFor(job), now)})
+		}
+	}
+	return offers
+}
+
+func (t *Planning) records(s *State) (due []events.Event) {
+	for _, p := range t.Plans {
+		if p.Phase == PlanAtGate && !p.Requested {
+			wait := p.personWait(s)
+			due = append(due, events.New(events.ApprovalRequested{
+				Gate: p.At.Gate(), Subject: string(p.ID), Target: events.Target(p.version(p.At).Digest),
+				Message: wait.Message, Command: wait.Command,
+			}))
+		}
+	}
+	return due
+}
+
+func (t *Planning) attention(s *State) (all []Attention) {
+	for _, p := range t.Plans {
+		if wait := p.personWait(s); wait != nil {
+			all = append(all, Attention{Subject: string(p.ID), Wait: *wait, stop: p.Stop})
+		}
+	}
+	return all
+}
+
+// personWait returns what the plan needs of a person, or nil.
+func (p *PlanState) personWait(s *State) *Wait {
+	switch p.Phase {
+	case PlanStopped:
+		return p.Stop.wait(fmt.Sprintf(`landfall plan answer %s --asked %d "…"`, p.ID, p.Stop.Seq))
+	case PlanAtGate:
+		return waitf(WaitApproval, p.Since, "%s", p.gateMessage()).do(p.gateCommand())
+	case PlanCreating:
+		return waitf(WaitBoard, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").do(p.gateCommand())
+	case PlanCreated:
+		if slices.ContainsFunc(p.Stories, func(id events.StoryID) bool { return !untouchedDraft(s.Story(id)) }) {
+			return nil
+		}
+		command := "landfall story ready"
+		for _, id := range p.Stories {
+			command += " " + Quote(id)
+		}
+		return waitf(WaitStatus, p.Since, "its stories are drafts, and none runs until it is ready").do(command)
+	default:
+		return nil
+	}
+}
+
+func untouchedDraft(st *Story) bool {
+	return st != nil && len(st.Cards) > 0 && st.Card().Status == events.StatusDraft && st.Attempts == 0 && !st.Cancelled
+}
+
+func (p *PlanState) gateMessage() string {
+	switch p.At {
+	case events.DocumentPRD:
+		return fmt.Sprintf("the PRD is written; read it with `landfall plan show %s`", p.ID)
+	case events.DocumentDesign:
+		return fmt.Sprintf("the design is written and %s; read it with `landfall plan show %s`", p.tally(), p.ID)
+	default:
+		return fmt.Sprintf("the design makes %s; preview them with `landfall plan decompose %s`", Count(p.Size, "story"), p.ID)
+	}
+}
+
+func (p *PlanState) gateCommand() string {
+	verb := map[events.Document]string{
+		events.DocumentPRD: "approve", events.DocumentDesign: "approve-design", events.DocumentStories: "decompose --create",
+	}[p.At]
+	return fmt.Sprintf("landfall plan %s %s --digest %s", verb, p.ID, p.version(p.At).Digest.Short())
+}
+
+// DocumentName returns what a document is called in a sentence.
+func DocumentName(document events.Document) string {
+	return map[events.Document]string{
+		events.DocumentPRD: "PRD", events.DocumentDesign: "design", events.DocumentStories: "list of stories",
+	}[document]
+}
+
+func (*Planning) describe(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.PlanStarted:
+		return fmt.Sprintf("%s started by %s: %s", d.Plan, e.Actor, d.Objective)
+	case events.PlanAsked:
+		return fmt.Sprintf("%s: the planner has %s", d.Plan, Count(len(d.Questions), "question"))
+	case events.PlanAnswered:
+		return fmt.Sprintf("%s answered by %s: %s", d.Plan, e.Actor, strings.Join(d.Answers, "; "))
+	case events.PlanDrafted:
+		return fmt.Sprintf("%s: the planner wrote %s %s", d.Plan, DocumentName(d.Document), d.Digest.Short())
+	case events.PlanEdited:
+		return fmt.Sprintf("%s: %s edited by %s, and is now %s", d.Plan, DocumentName(d.Document), e.Actor, d.Digest.Short())
+	case events.Vote:
+		return strings.TrimSuffix(fmt.Sprintf("%s: voter %d is %s design %s: %s", d.Plan, d.Voter, d.Vote, d.Design.Short(), d.Objection), ": ")
+	case events.PlanDecomposed:
+		return fmt.Sprintf("%s: the planner split the design into %s", d.Plan, Count(len(d.Stories), "story"))
+	case events.StoriesIntent:
+		return fmt.Sprintf("%s: %s is to create %s", d.Plan, e.Actor, ListOf(d.Stories))
+	case events.StoriesCreated:
+		return fmt.Sprintf("%s: created %s in the entry state", d.Plan, ListOf(d.Stories))
+	case events.PlanCancelled:
+		return fmt.Sprintf("%s cancelled by %s", d.Plan, e.Actor)
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,188 @@
+package projections
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+func (t *Planning) check(s *State, e events.Event) error {
+	if d, starts := e.Data.(events.PlanStarted); starts {
+		if d.Plan != s.NextPlanID() {
+			return errors.WithHint(refusef("%s is not the next plan: another has just been started", d.Plan), "run this again")
+		}
+		return checkWords("the objective", d.Objective)
+	}
+	if endsRun(e.Data) {
+		if p, job := t.awaiting(e.Job); p != nil {
+			return p.checkOutcome(e, job)
+		}
+		return nil
+	}
+	id, named := planNamedBy(e)
+	if !named {
+		return nil
+	}
+	p := t.find(id)
+	if p == nil {
+		return unknownPlan(id)
+	}
+	return p.checkDecision(s, e)
+}
+
+func unknownPlan(id events.PlanID) error {
+	return errors.WithHint(refusef("there is no plan %s", id), "list the plans with `landfall plan show`")
+}
+
+// checkOutcome takes from a job only what it was asked for.
+func (p *PlanState) checkOutcome(e events.Event, job planJob) error {
+	planner := job.voter == 0
+	var fits bool
+	var err error
+	switch d := e.Data.(type) {
+	case events.PlanAsked:
+		fits, err = planner && d.Plan == p.ID, CheckQuestions(d.Questions)
+	case events.PlanDrafted:
+		fits, err = planner && d.Plan == p.ID && d.Document == p.At, CheckDraft(d.Draft)
+	case events.PlanDecomposed:
+		fits = planner && d.Plan == p.ID && p.At == events.DocumentStories && slices.Equal(d.Objections, p.objections())
+		err = CheckBreakdown(d.Breakdown)
+	case events.Vote:
+		fits, err = !planner && d.Plan == p.ID && d.Voter == job.voter && d.Design == p.Design.Digest, CheckVote(d.VoterAnswer)
+	case events.Failure, events.Interrupted:
+		fits = true
+	}
+	if !fits {
+		return refusef("job %s was not asked for this %s", job.ID, e.Type())
+	}
+	return err
+}
+
+func (p *PlanState) checkDecision(s *State, e events.Event) error {
+	switch d := e.Data.(type) {
+	case events.ApprovalRequested:
+		if p.Requested {
+			return refusef("%s has nothing to ask approval for", p.ID)
+		}
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+	case events.Approval:
+		if d.Gate == events.GateQueue {
+			return refusef("stories are not approved, but created")
+		}
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+	case events.Rejection:
+		if err := checkWords("the reason", d.Reason); err != nil {
+			return err
+		}
+		if p.Stop != nil && p.Stop.Reason == events.ReasonNoConsensus {
+			return p.checkGate(s, e, d.Gate, d.Target, PlanStopped)
+		}
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+	case events.PlanAnswered:
+		return p.checkAnswer(s, e, d)
+	case events.PlanEdited:
+		return p.checkEdit(s, e, d)
+	case events.StoriesIntent:
+		return p.checkIntent(s, e, d)
+	case events.StoriesCreated:
+		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
+	default:
+		return p.require(s, e, p.open(), "cannot be cancelled")
+	}
+}
+
+// require refuses a decision that does not fit the plan, and says where the plan stands.
+func (p *PlanState) require(s *State, e events.Event, fits bool, otherwise string) error {
+	if fits {
+		return nil
+	}
+	stands, hint := "it is "+string(p.Phase), fmt.Sprintf("see it with `landfall plan show %s`", p.ID)
+	if wait := p.wait(s, e.Time); wait != nil {
+		if stands = FirstLine(wait.Message); wait.Command != "" {
+			hint = "it waits for `" + wait.Command + "`"
+		}
+	}
+	return errors.WithHint(refusef("%s %s: %s", p.ID, otherwise, stands), hint)
+}
+
+// checkGate keeps P8: a decision counts only for the very version that waits at that very gate.
+func (p *PlanState) checkGate(s *State, e events.Event, gate events.GateName, target events.Target, phase PlanPhase) error {
+	document := events.Document(gate)
+	if gate == events.GateQueue {
+		document = events.DocumentStories
+	}
+	name, v := DocumentName(document), p.version(document)
+	if v.ApprovedBy != "" && target == events.Target(v.Digest) {
+		return p.require(s, e, false, fmt.Sprintf("already has its %s approved, by %s", name, v.ApprovedBy))
+	}
+	if err := p.require(s, e, p.Phase == phase && p.At == document, "has no "+name+" that waits for a decision"); err != nil {
+		return err
+	}
+	return p.checkVersion(document, target)
+}
+
+func (p *PlanState) checkVersion(document events.Document, target events.Target) error {
+	if now := p.version(document).Digest; target != events.Target(now) {
+		return errors.WithHintf(refusef("%s is not the %s of %s: %s is", events.Digest(target).Short(), DocumentName(document), p.ID, now.Short()),
+			"read the new one with `landfall plan show %s`", p.ID)
+	}
+	return nil
+}
+
+func (p *PlanState) checkAnswer(s *State, e events.Event, d events.PlanAnswered) error {
+	if err := p.require(s, e, p.Stop != nil && p.Stop.Seq == d.Stop, "has no such open question"); err != nil {
+		return err
+	}
+	if n := len(d.Answers); n != 1 && (n == 0 || n != len(p.Questions)) {
+		return errors.WithHint(refusef("%s has %s, and this is %s", p.ID, Count(max(len(p.Questions), 1), "question"), Count(n, "answer")),
+			"give one answer for each, or one for them all, each in quotes")
+	}
+	for _, answer := range d.Answers {
+		if err := checkWords("the answer", answer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *PlanState) checkEdit(s *State, e events.Event, d events.PlanEdited) error {
+	name, v := DocumentName(d.Document), p.version(d.Document)
+	if err := p.require(s, e, p.open() && v.Digest != "", "has no "+name+" that can be edited"); err != nil {
+		return err
+	}
+	if err := p.checkVersion(d.Document, d.Replaces); err != nil {
+		return err
+	}
+	if d.Digest == v.Digest {
+		return refusef("the %s of %s is unchanged", name, p.ID)
+	}
+	return CheckDraft(d.Draft)
+}
+
+// checkIntent lets a plan's stories be written once: a second intent must name the first, which then cannot be carried out.
+func (p *PlanState) checkIntent(s *State, e events.Event, d events.StoriesIntent) error {
+	var err error
+	if p.Phase == PlanCreating && d.Replaces == p.Intent {
+		err = p.checkVersion(events.DocumentStories, d.Target)
+	} else {
+		err = p.checkGate(s, e, events.GateQueue, d.Target, PlanAtGate)
+	}
+	if err != nil {
+		return err
+	}
+	if len(d.Stories) != p.Size || s.AnyTaken(d.Stories) {
+		return refusef("%s are not %d free ids", ListOf(d.Stories), p.Size)
+	}
+	return nil
+}
+
+// AnyTaken reports whether a story has, or has had, one of the ids.
+func (s *State) AnyTaken(ids []events.StoryID) bool {
+	return slices.ContainsFunc(ids, func(id events.StoryID) bool { return s.Story(id) != nil })
+}
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }

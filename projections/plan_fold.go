@@ -1,0 +1,198 @@
+package projections
+
+import (
+	"fmt"
+	"slices"
+
+	"landfall/events"
+)
+
+func (t *Planning) apply(s *State, e events.Event, ended *Run) {
+	if ended != nil {
+		if ended.stage() == events.StagePlan {
+			s.requireUsage(e)
+		}
+		// The outcome of a job that an edit has overtaken counts against the budget, and for nothing else.
+		if p, job := t.awaiting(ended.ID); p != nil {
+			p.endJob(s, e, job)
+		}
+		return
+	}
+	switch d := e.Data.(type) {
+	case events.PlanStarted:
+		p := &PlanState{ID: d.Plan, Title: FirstLine(d.Objective), Events: []events.Seq{e.Seq}}
+		p.begin(e, events.DocumentPRD)
+		t.Plans = append(t.Plans, p)
+	case events.Configured:
+		for _, p := range t.Plans {
+			if p.Phase == PlanVoting && len(p.Ballots) != len(d.Policy.Planner.Voters) {
+				p.openVote(s, e)
+			}
+		}
+	default:
+		if id, named := planNamedBy(e); named {
+			if p := t.find(id); p != nil {
+				p.decide(s, e)
+			}
+		}
+	}
+}
+
+// planNamedBy returns the plan that a decision, or the request for one, is about.
+func planNamedBy(e events.Event) (id events.PlanID, named bool) {
+	atGate := func(gate events.GateName, subject string) (events.PlanID, bool) {
+		return events.PlanID(subject), e.Story == "" && (gate == events.GatePRD || gate == events.GateDesign || gate == events.GateQueue)
+	}
+	switch d := e.Data.(type) {
+	case events.ApprovalRequested:
+		return atGate(d.Gate, d.Subject)
+	case events.Approval:
+		return atGate(d.Gate, d.Subject)
+	case events.Rejection:
+		return atGate(d.Gate, d.Subject)
+	case events.PlanAnswered:
+		return d.Plan, true
+	case events.PlanEdited:
+		return d.Plan, true
+	case events.StoriesIntent:
+		return d.Plan, true
+	case events.StoriesCreated:
+		return d.Plan, true
+	case events.PlanCancelled:
+		return d.Plan, true
+	default:
+		return "", false
+	}
+}
+
+// requireUsage stops the plan stage after a turn that a budget cannot count.
+func (s *State) requireUsage(e events.Event) {
+	turn := events.TurnOf(e.Data)
+	if turn == nil || turn.Usage.Known() || s.Policy.Budget == (events.Budget{}) || s.Paused[events.StagePlan] != nil {
+		return
+	}
+	if !turn.Ending.CutShort() {
+		s.Paused[events.StagePlan] = newStop(e, events.ReasonUnknownUsage,
+			fmt.Sprintf("the plan stage is paused: the %s reported no usage, so the budget cannot be kept", turn.Role))
+	}
+}
+
+func (p *PlanState) enter(e events.Event, phase PlanPhase) {
+	p.Phase, p.Step, p.Since = phase, e.Seq, e.Time
+	p.Stop, p.Questions, p.Requested, p.Fault = nil, nil, false, ""
+}
+
+// begin has the planner start on a document.
+func (p *PlanState) begin(e events.Event, document events.Document) {
+	p.At, p.Round, p.Lost = document, 0, 0
+	p.enter(e, PlanWriting)
+}
+
+func (p *PlanState) stop(e events.Event, reason events.Reason, headline string, items []string) {
+	p.enter(e, PlanStopped)
+	for i, item := range items {
+		headline += fmt.Sprintf("\n%d. %s", i+1, item)
+	}
+	p.Stop = newStop(e, reason, headline)
+}
+
+func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
+	p.Events = append(p.Events, e.Seq)
+	if turn := events.TurnOf(e.Data); turn != nil {
+		p.Tokens += turn.Usage.Tokens()
+	}
+	if job.voter > 0 {
+		p.cast(s, e, &p.Ballots[job.voter-1])
+		return
+	}
+	switch d := e.Data.(type) {
+	case events.PlanAsked:
+		p.stop(e, events.ReasonQuestion, "the planner asks:", d.Questions)
+		p.Questions = d.Questions
+	case events.PlanDrafted:
+		p.replace(s, e, d.Draft)
+	case events.PlanDecomposed:
+		p.Breakdown, p.Size = Version{Digest: d.Digest(), Event: e.Seq, Author: e.Actor}, len(d.Stories)
+		p.enter(e, PlanAtGate)
+	default:
+		p.Step = e.Seq
+		if fault := faultOf(e.Data); fault != nil && fault.Kind == events.FaultNoVerdict {
+			p.Fault = FirstLine(fault.Message)
+		}
+		return
+	}
+	p.Round++
+}
+
+// replace takes a new version of a document. Whatever rested on the old one is void (P8).
+func (p *PlanState) replace(s *State, e events.Event, d events.Draft) {
+	p.At, p.Breakdown, p.Size = d.Document, Version{}, 0
+	*p.version(d.Document) = Version{Digest: d.Digest, Event: e.Seq, Author: e.Actor}
+	if d.Document == events.DocumentDesign {
+		p.openVote(s, e)
+		return
+	}
+	p.Design, p.Ballots = Version{}, nil
+	p.enter(e, PlanAtGate)
+}
+
+func (p *PlanState) openVote(s *State, e events.Event) {
+	p.Ballots = slices.Repeat([]Ballot{{Step: e.Seq}}, len(s.Policy.Planner.Voters))
+	p.enter(e, PlanVoting)
+}
+
+// cast ends one voter's job. The vote is counted only when all have voted, so that every objection is heard.
+func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
+	ballot.Step = e.Seq
+	if d, voted := e.Data.(events.Vote); voted {
+		ballot.Vote, ballot.Objection, ballot.Bridge = d.Vote, d.Objection, d.Turn.Bridge
+	}
+	if len(p.jobs()) > 0 {
+		return
+	}
+	rules, objections := s.Policy.Planner, p.objections()
+	if len(p.Ballots)-len(objections) >= rules.Quorum {
+		p.enter(e, PlanAtGate)
+		return
+	}
+	p.Lost++
+	after := "after " + Count(p.Lost, "cycle")
+	if p.Design.Author != events.Fleet {
+		after = "as edited" // The planner does not rewrite a person's words unasked.
+	} else if p.Lost < rules.MaxCycles {
+		p.enter(e, PlanWriting)
+		return
+	}
+	p.stop(e, events.ReasonNoConsensus, fmt.Sprintf("no consensus on the design %s: %s, and %d must be. These objections stand:",
+		after, p.tally(), rules.Quorum), objections)
+}
+
+func (p *PlanState) decide(s *State, e events.Event) {
+	switch d := e.Data.(type) {
+	case events.ApprovalRequested:
+		p.Requested = true
+		return
+	case events.Approval:
+		p.version(p.At).ApprovedBy = e.Actor
+		if p.At == events.DocumentPRD {
+			p.begin(e, events.DocumentDesign)
+		} else {
+			p.begin(e, events.DocumentStories)
+		}
+	case events.Rejection, events.PlanAnswered:
+		p.Lost = 0
+		p.enter(e, PlanWriting)
+	case events.PlanEdited:
+		p.Lost = 0
+		p.replace(s, e, d.Draft)
+	case events.StoriesIntent:
+		p.Intent, p.Stories, p.Breakdown.ApprovedBy = e.Seq, d.Stories, e.Actor
+		p.enter(e, PlanCreating)
+	case events.StoriesCreated:
+		p.Stories = d.Stories
+		p.enter(e, PlanCreated)
+	case events.PlanCancelled:
+		p.enter(e, PlanCancelled)
+	}
+	p.Events = append(p.Events, e.Seq)
+}

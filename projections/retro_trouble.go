@@ -1,0 +1,85 @@
+package projections
+
+import (
+	"strings"
+
+	"landfall/events"
+)
+
+// maxTroubles bounds how far back a retro looks.
+const maxTroubles = 200
+
+// TroubleKind names a way in which an agent's work goes wrong.
+type TroubleKind string
+
+// The kinds of trouble. Faults of the machinery are not among them: no profile mends those.
+const (
+	TroubleRefused    TroubleKind = "refused by the host"
+	TroubleJudged     TroubleKind = "rejected by the judge"
+	TroubleOverruled  TroubleKind = "rejected by a person"
+	TroubleBlamed     TroubleKind = "turned a train red"
+	TroubleUnfinished TroubleKind = "turn not finished"
+	TroubleAsked      TroubleKind = "stopped to ask"
+	TroubleNoVerdict  TroubleKind = "no verdict"
+	TroubleReverted   TroubleKind = "reverted after landing"
+)
+
+// A Trouble is one event that tells of something gone wrong.
+type Trouble struct {
+	Event events.Seq
+	Kind  TroubleKind
+}
+
+// TroubleOf returns what went wrong in an event, and in what words. The kind is empty if nothing did.
+func TroubleOf(e events.Event) (kind TroubleKind, detail string) {
+	switch d := e.Data.(type) {
+	case events.Refusal:
+		return TroubleRefused, strings.Join(d.Defects, "\n")
+	case events.Verdict:
+		if d.Verdict == events.Reject {
+			return TroubleJudged, d.Reason
+		}
+	case events.Rejection:
+		if e.Story != "" {
+			return TroubleOverruled, d.Reason
+		}
+	case events.TrainGated:
+		if d.Blame != nil {
+			return TroubleBlamed, string(d.Blame.Story) + ": " + d.Blame.Excerpt
+		}
+	case events.Receipt:
+		if d.Ending != events.EndFinished && !d.Ending.CutShort() {
+			return TroubleUnfinished, string(d.Ending) + ": " + d.Detail
+		}
+		if asked := d.Answer.Question + d.Answer.Untestable; asked != "" {
+			return TroubleAsked, asked
+		}
+	case events.Failure:
+		if d.Kind == events.FaultNoVerdict && e.Story != "" {
+			return TroubleNoVerdict, d.Message
+		}
+	case events.Reverted:
+		return TroubleReverted, Describe(e)
+	}
+	return "", ""
+}
+
+func (t *Retro) note(e events.Event) {
+	if kind, _ := TroubleOf(e); kind != "" {
+		t.Troubles = append(t.Troubles[max(len(t.Troubles)+1-maxTroubles, 0):], Trouble{e.Seq, kind})
+	}
+}
+
+// Repeated returns the events of every kind of trouble that has come more than once, oldest first.
+func (s *State) Repeated() (evidence []events.Seq) {
+	count := map[TroubleKind]int{}
+	for _, trouble := range s.Retro.Troubles {
+		count[trouble.Kind]++
+	}
+	for _, trouble := range s.Retro.Troubles {
+		if count[trouble.Kind] > 1 {
+			evidence = append(evidence, trouble.Event)
+		}
+	}
+	return evidence
+}
