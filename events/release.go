@@ -1,3 +1,88 @@
 package events
 
-func releaseEvents() []Data { return nil }
+// The reasons for which a promotion escalates.
+const (
+	ReasonPromotionFailed      Reason = "promotion-failed"
+	ReasonPromotionInterrupted Reason = "promotion-interrupted"
+)
+
+// Step names one effect of a promotion.
+type Step string
+
+// The steps, in their order. Rollback follows a deploy or a smoke that failed.
+const (
+	StepMove     Step = "move"
+	StepDeploy   Step = "deploy"
+	StepSmoke    Step = "smoke"
+	StepRollback Step = "rollback"
+)
+
+// PromotionIntent begins a promotion, just before the release branch moves. It spends the approval.
+type PromotionIntent struct {
+	Commit SHA    `json:"commit"`
+	Branch string `json:"branch"`
+	// From is where the branch is. It is empty if the branch is to be created.
+	From SHA `json:"from,omitempty"`
+	// Previous is the release that a rollback returns to. It is empty for the first.
+	Previous SHA `json:"previous,omitempty"`
+}
+
+// StepIntent says that one of the release's commands is about to run.
+type StepIntent struct {
+	Step    Step   `json:"step"`
+	Command string `json:"command"`
+}
+
+// StepResult is what the host saw of one of the release's commands.
+type StepResult struct {
+	Step   Step   `json:"step"`
+	Result Result `json:"result"`
+	Cause  Cause  `json:"cause,omitempty"`
+	Exit   int    `json:"exit"`
+	WallMS int64  `json:"wall_ms"`
+	Output Digest `json:"output,omitempty"`
+	// Excerpt is the end of the output of a command that was not green.
+	Excerpt string `json:"excerpt,omitempty"`
+}
+
+// Promoted ends a promotion whose every step came through.
+type Promoted struct {
+	Commit   SHA    `json:"commit"`
+	Branch   string `json:"branch"`
+	Previous SHA    `json:"previous,omitempty"`
+	// Notes list what the release holds, in Markdown.
+	Notes string `json:"notes"`
+}
+
+// PromotionFailed ends a promotion at the step that failed.
+type PromotionFailed struct {
+	Commit  SHA    `json:"commit"`
+	Step    Step   `json:"step"`
+	Message string `json:"message"`
+}
+
+// ReleaseVoided says that an approval no longer counts.
+type ReleaseVoided struct {
+	Commit SHA    `json:"commit"`
+	Reason string `json:"reason"`
+}
+
+// ReleaseCancelled withdraws an approval, or closes the escalation of a promotion without running it again.
+type ReleaseCancelled struct {
+	Commit SHA `json:"commit"`
+}
+
+func (PromotionIntent) Type() Type  { return "promotion_intent" }
+func (StepIntent) Type() Type       { return "step_intent" }
+func (StepResult) Type() Type       { return "step_result" }
+func (Promoted) Type() Type         { return "promoted" }
+func (PromotionFailed) Type() Type  { return "promotion_failed" }
+func (ReleaseVoided) Type() Type    { return "release_voided" }
+func (ReleaseCancelled) Type() Type { return "release_cancelled" }
+
+func (Promoted) endsRun()        {}
+func (PromotionFailed) endsRun() {}
+
+func releaseEvents() []Data {
+	return []Data{PromotionIntent{}, StepIntent{}, StepResult{}, Promoted{}, PromotionFailed{}, ReleaseVoided{}, ReleaseCancelled{}}
+}

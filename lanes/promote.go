@@ -2,10 +2,77 @@ package lanes
 
 import (
 	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
 )
 
-func (j *job) promote(context.Context) ([]events.Event, error) {
-	return later("no such job is offered")
+// promote releases the approved head. Until its intent is in the log it has done
+// nothing, and may be tried again. From then on, any end but success escalates.
+func (j *job) promote(ctx context.Context) ([]events.Event, error) {
+	if _, err := j.observe(ctx); err != nil {
+		return nil, err
+	}
+	view := Read(j.Ledger, func(s *projections.State) projections.ReleaseView { return s.ReleaseView(time.Now()) })
+	batch, err := j.Batch(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	intent := events.PromotionIntent{Commit: view.Head, Branch: view.Settings.Branch, From: batch.Tip, Previous: batch.Previous}
+	// A commit that was made while the batch was read voids the approval too.
+	if _, err := j.observe(ctx); err != nil || ctx.Err() != nil {
+		return nil, errors.CombineErrors(err, ctx.Err())
+	}
+	if err := j.record(ctx, events.New(intent)); errors.Is(err, projections.ErrRefused) {
+		return later(err.Error())
+	} else if err != nil {
+		return nil, err
+	}
+	if err = Releasable(view, batch); err == nil {
+		err = j.moveReleaseBranch(ctx, intent)
+	}
+	if err != nil {
+		return outcome(events.PromotionFailed{Commit: intent.Commit, Step: events.StepMove, Message: "nothing was deployed: " + j.hostFault(err).Message})
+	}
+	for _, step := range []events.Step{events.StepDeploy, events.StepSmoke} {
+		result, err := j.runStep(ctx, intent, step)
+		if err != nil {
+			return nil, err
+		}
+		if result.Result != events.Green {
+			return j.rollBack(ctx, intent, result)
+		}
+	}
+	return outcome(events.Promoted{Commit: intent.Commit, Branch: intent.Branch, Previous: intent.Previous, Notes: batch.Notes()})
+}
+
+// moveReleaseBranch moves the branch by compare-and-swap.
+func (j *job) moveReleaseBranch(ctx context.Context, intent events.PromotionIntent) error {
+	if intent.From == "" {
+		return j.Repo.CreateBranch(ctx, intent.Branch, gitexec.SHA(intent.Commit))
+	}
+	return j.Repo.Swap(ctx, intent.Branch, gitexec.SHA(intent.From), gitexec.SHA(intent.Commit))
+}
+
+// rollBack ends a promotion whose deploy or smoke has failed.
+func (j *job) rollBack(ctx context.Context, intent events.PromotionIntent, failed events.StepResult) ([]events.Event, error) {
+	rollback, err := j.runStep(ctx, intent, events.StepRollback)
+	if err != nil {
+		return nil, err
+	}
+	then := "it was rolled back"
+	switch {
+	case j.policy.Release.Rollback == "":
+		then = "nothing was undone, since release.rollback is not set"
+	case rollback.Result != events.Green:
+		then = projections.DescribeStep(rollback) + " too"
+	}
+	message := fmt.Sprintf("%s, and %s\n%s\n%s", projections.DescribeStep(failed), then, strings.TrimSpace(failed.Excerpt), rollback.Excerpt)
+	return outcome(events.PromotionFailed{Commit: intent.Commit, Step: failed.Step, Message: strings.TrimSpace(message)})
 }

@@ -1,17 +1,215 @@
 package projections
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
 	"landfall/events"
 )
 
-// Release is the track of the release gate and its promotions.
-type Release struct{ Last events.Seq }
+// maxHeads bounds the heads that are remembered. Forgetting one only makes a refusal less exact.
+const maxHeads = 256
 
-func (*Release) check(*State, events.Event) error { return nil }
-func (*Release) apply(*State, events.Event, *Run) {}
-func (*Release) offers(*State, time.Time) []offer { return nil }
-func (*Release) records(*State) []events.Event    { return nil }
-func (*Release) attention(*State) []Attention     { return nil }
-func (*Release) describe(events.Event) string     { return "" }
+// Release is the track of the release gate and its promotions.
+type Release struct {
+	// Heads are the last tips of the base, oldest first.
+	Heads []BaseHead
+	// Approval is set from a person's decision until it is spent, voided or withdrawn.
+	Approval *ReleaseApproval
+	// Voided is the last approval, if it came to nothing. VoidTold is set once the log says so.
+	Voided   *events.ReleaseVoided
+	VoidTold bool
+	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
+	Last     *Promotion
+	Released events.SHA
+	// Stop lasts from a promotion that did not come through to a person's next decision.
+	Stop *Stop
+}
+
+// A BaseHead is a commit that the base was at, and the stories that landed with it.
+type BaseHead struct {
+	Commit events.SHA
+	Landed []events.StoryID
+}
+
+// A ReleaseApproval is a person's consent to promote one commit, once.
+type ReleaseApproval struct {
+	Commit events.SHA   `json:"commit"`
+	By     events.Actor `json:"by"`
+	At     time.Time    `json:"at"`
+}
+
+// A Promotion is one try at releasing a commit.
+type Promotion struct {
+	events.PromotionIntent
+	ApprovedBy events.Actor `json:"approved_by"`
+	Began      time.Time    `json:"began"`
+	// Ended is zero while it runs.
+	Ended    time.Time `json:"ended,omitzero"`
+	Promoted bool      `json:"promoted"`
+	// Step is the last one that was begun.
+	Step    events.Step         `json:"step"`
+	Results []events.StepResult `json:"results,omitempty"`
+}
+
+func (r *Release) promoting() bool { return r.Last != nil && r.Last.Ended.IsZero() }
+
+// headIsRed tells a head that failed the gate from one that only follows a red one.
+func (s *State) headIsRed() bool {
+	tally := s.Tally(s.Base.Tree)
+	return s.Base.Red != nil && tally.Failed && !tally.Green()
+}
+
+func (r *Release) apply(s *State, e events.Event, ended *Run) {
+	r.followBase(s, e)
+	switch d := e.Data.(type) {
+	case events.Approval:
+		if d.Gate == events.GateRelease {
+			r.Approval, r.Voided, r.Stop = &ReleaseApproval{Commit: events.SHA(d.Target), By: e.Actor, At: e.Time}, nil, nil
+		}
+	case events.ReleaseCancelled:
+		r.Approval, r.Stop = nil, nil
+	case events.ReleaseVoided:
+		r.VoidTold = true
+	case events.PromotionIntent:
+		r.begin(e, d)
+	case events.StepIntent:
+		if r.promoting() {
+			r.Last.Step = d.Step
+		}
+	case events.StepResult:
+		if r.promoting() {
+			r.Last.Results = append(r.Last.Results, d)
+		}
+	}
+	if ended != nil && ended.Kind == events.JobPromote && r.promoting() {
+		r.end(e)
+	}
+	r.reviewApproval(s)
+}
+
+func (r *Release) followBase(s *State, e events.Event) {
+	if s.Base.Commit == "" {
+		return
+	}
+	if n := len(r.Heads); n == 0 || r.Heads[n-1].Commit != s.Base.Commit {
+		r.Heads = append(r.Heads[max(0, n+1-maxHeads):], BaseHead{Commit: s.Base.Commit})
+	}
+	if _, landed := e.Data.(events.Applied); landed {
+		head := &r.Heads[len(r.Heads)-1]
+		head.Landed = append(head.Landed, e.Story)
+	}
+}
+
+// begin spends the approval, so that whatever becomes of this promotion, no other follows unasked.
+func (r *Release) begin(e events.Event, d events.PromotionIntent) {
+	r.Last = &Promotion{PromotionIntent: d, Began: e.Time, Step: events.StepMove}
+	if r.Approval != nil {
+		r.Last.ApprovedBy = r.Approval.By
+	}
+	r.Approval = nil
+}
+
+func (r *Release) end(e events.Event) {
+	p := r.Last
+	p.Ended = e.Time
+	cause := "its run ended"
+	switch d := e.Data.(type) {
+	case events.Promoted:
+		p.Promoted, r.Released = true, p.Commit
+		return
+	case events.PromotionFailed:
+		r.Stop = newStop(e, events.ReasonPromotionFailed, "the promotion of "+p.Commit.Short()+" failed: "+d.Message)
+		return
+	case events.Interrupted:
+		cause = d.Reason
+	case events.Failure:
+		cause = d.Message
+	}
+	r.Stop = newStop(e, events.ReasonPromotionInterrupted, fmt.Sprintf(
+		"the promotion of %s was interrupted in its %s step (%s); find out what is deployed before you approve again", p.Commit.Short(), p.Step, cause))
+}
+
+// reviewApproval keeps P8. An approval that is void stays so, even if the base returns to its commit.
+func (r *Release) reviewApproval(s *State) {
+	var reason string
+	switch {
+	case r.Approval == nil:
+		return
+	case r.Approval.Commit != s.Base.Commit:
+		reason = s.Policy.Base + " has moved on to " + s.Base.Commit.Short()
+	case s.headIsRed():
+		reason = "it failed the gate"
+	default:
+		return
+	}
+	r.Voided, r.VoidTold, r.Approval = &events.ReleaseVoided{Commit: r.Approval.Commit, Reason: reason}, false, nil
+}
+
+// unprovenWait holds a promotion until the log knows the head, and knows it to be green.
+func (s *State) unprovenWait() *Wait {
+	switch {
+	case s.Train.swapping():
+		return waitf(WaitTrain, s.Base.Since, "train %s is landing", s.Train.ID)
+	case s.Base.Rescan || s.Base.Red != nil || !s.Tally(s.Base.Tree).Green():
+		return s.baseUnknownWait()
+	default:
+		return nil
+	}
+}
+
+func (r *Release) offers(s *State, now time.Time) []offer {
+	switch {
+	case r.promoting():
+		return []offer{{Job: s.fleetJob(events.JobPromote)}}
+	case r.Approval != nil:
+		return []offer{s.serialOffer(events.JobPromote, now, s.unprovenWait())}
+	default:
+		return nil
+	}
+}
+
+func (r *Release) records(*State) []events.Event {
+	if r.Voided == nil || r.VoidTold {
+		return nil
+	}
+	return []events.Event{events.New(*r.Voided)}
+}
+
+// attention leaves out a batch that merely could be released: nothing waits for it.
+func (r *Release) attention(*State) []Attention {
+	if r.Stop == nil {
+		return nil
+	}
+	return []Attention{{Subject: string(events.GateRelease), Wait: *r.Stop.wait("landfall release status"), stop: r.Stop}}
+}
+
+func (*Release) describe(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.PromotionIntent:
+		return fmt.Sprintf("promoting %s to %s", d.Commit.Short(), d.Branch)
+	case events.StepIntent:
+		return fmt.Sprintf("%s begins: %s", d.Step, d.Command)
+	case events.StepResult:
+		return fmt.Sprintf("%s in %s", DescribeStep(d), wall(d.WallMS))
+	case events.Promoted:
+		return fmt.Sprintf("released %s on %s", d.Commit.Short(), d.Branch)
+	case events.PromotionFailed:
+		return fmt.Sprintf("%s was not released: %s", d.Commit.Short(), d.Message)
+	case events.ReleaseVoided:
+		return fmt.Sprintf("the approval to release %s is void: %s", d.Commit.Short(), d.Reason)
+	case events.ReleaseCancelled:
+		return fmt.Sprintf("the release of %s was cancelled by %s", d.Commit.Short(), e.Actor)
+	default:
+		return ""
+	}
+}
+
+// DescribeStep says in a few words what came of one of the release's commands.
+func DescribeStep(d events.StepResult) string {
+	if d.Result == events.Green {
+		return string(d.Step) + " passed"
+	}
+	return fmt.Sprintf("%s failed (%s)", d.Step, cmp.Or(string(d.Cause), fmt.Sprint("exit ", d.Exit)))
+}

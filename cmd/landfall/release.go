@@ -1,3 +1,159 @@
 package main
 
-type releaseCmd struct{}
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/config"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type releaseCmd struct {
+	Status  releaseStatusCmd  `cmd:"" default:"1" help:"Show the batch that a release would hold, and its notes."`
+	Approve releaseApproveCmd `cmd:"" help:"Let the head of the base be promoted. Any later commit voids this."`
+	Cancel  releaseCancelCmd  `cmd:"" help:"Withdraw an approval, or close a failed promotion without running it again."`
+	Logs    releaseLogsCmd    `cmd:"" help:"Read what the last promotion's deploy, smoke and rollback printed."`
+}
+
+// A releaseResult is the release gate with its batch.
+type releaseResult struct {
+	projections.ReleaseView
+	Batch projections.Batch `json:"batch"`
+	Notes string            `json:"notes"`
+}
+
+func (a *app) readRelease(ctx context.Context, view projections.ReleaseView) (releaseResult, error) {
+	if a.openFleet.UnrecordedRelease(view.Settings) {
+		a.notef("[release] in %s has changed: the change counts from the next start of drive.", config.Name)
+	}
+	batch, err := a.openFleet.Batch(ctx, view)
+	return releaseResult{view, batch, batch.Notes()}, err
+}
+
+type releaseStatusCmd struct{}
+
+func (releaseStatusCmd) Run(ctx context.Context, a *app) error {
+	state, err := a.preview(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := a.readRelease(ctx, state.ReleaseView(time.Now()))
+	if err != nil {
+		return err
+	}
+	return report(a, r, func() {
+		a.printBatch(r)
+		a.printPromotion(r.Last)
+		a.printReleaseStanding(r)
+	})
+}
+
+func (a *app) printBatch(r releaseResult) {
+	since := "the first release"
+	if r.Batch.Previous != "" {
+		since = "since " + r.Batch.Previous.Short()
+	}
+	a.out.Line(term.Strong, fmt.Sprintf("%s at %s, for %s: %s and %s (%s)", r.Base, r.Head.Short(), r.Settings.Branch,
+		projections.Count(len(r.Batch.Stories), "story"), projections.Count(len(r.Batch.Commits), "other commit"), since))
+	if r.Notes != "" {
+		a.out.Linef("\n%s", r.Notes)
+	}
+	a.out.Linef("")
+}
+
+func (a *app) printPromotion(p *projections.Promotion) {
+	if p == nil {
+		return
+	}
+	a.out.Line(term.Strong, fmt.Sprintf("Last promotion: %s, begun %s ago, approved by %s", p.Commit.Short(), term.Age(time.Since(p.Began)), p.ApprovedBy))
+	for _, result := range p.Results {
+		tone := term.Bad
+		if result.Result == events.Green {
+			tone = term.Good
+		}
+		a.out.Indented(2, tone, projections.DescribeStep(result))
+	}
+	a.out.Linef("")
+}
+
+func (a *app) printReleaseStanding(r releaseResult) {
+	if r.Reason == nil {
+		a.out.Line(term.Good, r.Head.Short()+" is released.")
+		return
+	}
+	a.out.Indented(0, term.Warn, r.Reason.Message)
+	if err := lanes.Releasable(r.ReleaseView, r.Batch); err != nil {
+		a.out.Line(term.Bad, err.Error())
+		a.out.Indented(2, term.Normal, errors.FlattenHints(err))
+	} else if r.Reason.Command != "" {
+		a.out.Indented(2, term.Strong, r.Reason.Command)
+	}
+	if r.State == projections.ReleaseEscalated {
+		a.out.Indented(2, term.Normal, "or read `landfall release logs`, or close this with `landfall release cancel`")
+	}
+}
+
+type releaseApproveCmd struct {
+	SHA string `arg:"" optional:"" name:"sha" help:"The head that you mean. A stale one is refused. Default: the head now."`
+}
+
+func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
+	var r releaseResult
+	return a.decide(ctx, func(s *projections.State) (e events.Event, err error) {
+		e = events.New(s.ReleaseApproval(c.SHA))
+		if r, err = a.readRelease(ctx, s.ReleaseView(time.Now())); err == nil {
+			err = lanes.Releasable(r.ReleaseView, r.Batch)
+		}
+		return e, err
+	}, func(*lanes.Fleet, events.Event) error {
+		a.printBatch(r)
+		return nil
+	})
+}
+
+type releaseCancelCmd struct{}
+
+func (releaseCancelCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, func(s *projections.State) (events.Event, error) { return events.New(s.Release.Cancellation()), nil }, nil)
+}
+
+type releaseLogsCmd struct{}
+
+// A stepOutput is what one of the release's commands printed.
+type stepOutput struct {
+	events.StepResult
+	Text string `json:"text"`
+}
+
+func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	last := lanes.Read(fleet.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(time.Now()).Last })
+	if last == nil {
+		return errors.WithHint(errors.New("nothing has been promoted yet"), "see what could be with `landfall release status`")
+	}
+	if len(last.Results) == 0 {
+		a.notef("No command of the promotion of %s has come to an end.", last.Commit.Short())
+	}
+	for _, result := range last.Results {
+		text, err := fleet.Log.Blob(ctx, result.Output)
+		if err != nil {
+			return err
+		}
+		if err := report(a, stepOutput{result, string(text)}, func() {
+			a.out.Line(term.Strong, fmt.Sprintf("== %s: %s", last.Commit.Short(), projections.DescribeStep(result)))
+			a.out.Indented(0, term.Normal, term.Output(text))
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// maxBatch bounds the commits that a batch lists. A first release holds the whole history.
+const maxBatch = 500
+
+// Batch reads from git what a release of the head would add.
+func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
+	batch := projections.Batch{Stories: []projections.BatchEntry{}, Commits: []projections.BatchEntry{}}
+	head := gitexec.SHA(view.Head)
+	tip, err := f.Repo.Resolve(ctx, string(gitexec.Branch(view.Settings.Branch)))
+	if err == nil {
+		var contained bool
+		contained, err = f.Repo.IsAncestor(ctx, tip, head)
+		batch.Tip, batch.Diverged = events.SHA(tip), !contained
+	}
+	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+		return batch, err
+	}
+	batch.Previous = view.Previous(batch.Tip)
+	var since gitexec.SHA
+	if batch.Previous != "" {
+		// It may have been rewritten away, and collected. The batch is then everything.
+		since, _ = f.Repo.Resolve(ctx, string(batch.Previous))
+	}
+	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: since, To: head, FirstParent: true, Limit: maxBatch + 1})
+	batch.Truncated = len(commits) > maxBatch
+	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
+		entry := projections.BatchEntry{Commit: events.SHA(commit.SHA), Subject: projections.FirstLine(commit.Message)}
+		switch stories, ours := commit.Trailers(TrailerStory), len(commit.Trailers(TrailerLog)) > 0; {
+		case !ours:
+			batch.Commits = append(batch.Commits, entry)
+		case len(stories) > 0:
+			entry.Story, entry.Subject = events.StoryID(stories[0]), strings.TrimPrefix(entry.Subject, "Land ")
+			batch.Stories = append(batch.Stories, entry)
+		}
+	}
+	return batch, err
+}
+
+// Releasable refuses a release that would drop commits from the release branch (P4).
+func Releasable(view projections.ReleaseView, batch projections.Batch) error {
+	if !batch.Diverged {
+		return nil
+	}
+	return errors.WithHintf(errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base),
+		"on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(view.Settings.Branch))
+}
+
+// UnrecordedRelease reports whether the config file says otherwise about releases than the policy in force.
+func (f *Fleet) UnrecordedRelease(inForce events.Release) bool {
+	return f.config != nil && f.config.Release != inForce
+}

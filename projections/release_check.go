@@ -1,0 +1,128 @@
+package projections
+
+import (
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+func (r *Release) check(s *State, e events.Event) error {
+	switch d := e.Data.(type) {
+	case events.Approval:
+		if d.Gate == events.GateRelease {
+			return r.checkApproval(s, d.Target)
+		}
+	case events.ReleaseCancelled:
+		return r.checkCancel(d)
+	case events.ReleaseVoided:
+		if r.Voided == nil || r.VoidTold || *r.Voided != d {
+			return refusef("no such approval has been voided")
+		}
+	case events.PromotionIntent:
+		return r.checkIntent(s, e, d)
+	case events.StepIntent, events.StepResult, events.Promoted, events.PromotionFailed:
+		if !r.promoting() || !s.fromPromotion(e) {
+			return refusef("no promotion is under way")
+		}
+	}
+	return nil
+}
+
+func (s *State) fromPromotion(e events.Event) bool {
+	return s.Runs[e.Job] != nil && s.Runs[e.Job].Kind == events.JobPromote
+}
+
+// checkIntent keeps P8: only the head is promoted, while it is green and approved.
+func (r *Release) checkIntent(s *State, e events.Event, d events.PromotionIntent) error {
+	if !s.fromPromotion(e) || r.Approval == nil || r.Approval.Commit != d.Commit {
+		return refusef("%s is not approved for release", d.Commit.Short())
+	}
+	if d.Branch != s.Policy.Release.Branch || d.Branch == s.Policy.Base {
+		return refusef("%s is not the release branch", d.Branch)
+	}
+	for _, wait := range []*Wait{s.stageWait(events.StageRelease), s.stageWait(events.Stage(events.Applies)), s.unprovenWait()} {
+		if wait != nil {
+			return refusef("%s", wait.Message)
+		}
+	}
+	return nil
+}
+
+func (r *Release) checkApproval(s *State, target events.Target) error {
+	head, base := s.Base.Commit, s.Policy.Base
+	switch {
+	case s.Policy.Release.Branch == base:
+		return errors.WithHint(refusef("%s is both the base and the release branch", base), "set release.branch in landfall.toml, and start `landfall drive`")
+	case r.promoting():
+		return r.underWay()
+	case head == "" || target != events.Target(head):
+		return errors.WithHint(r.notTheHead(base, target), "see what is new with `landfall release status`, then approve "+head.Short())
+	case r.Approval != nil:
+		return errors.WithHint(refusef("%s is already approved for release", head.Short()),
+			"`landfall drive` promotes it; withdraw the approval with `landfall release cancel`")
+	case r.isReleased(s):
+		return errors.WithHint(refusef("%s is already released", head.Short()), "there is more to release after the next commit to "+base)
+	case s.headIsRed():
+		return errors.WithHint(refusef("%s fails the gate, so it cannot be released", head.Short()), "see why with `landfall logs --base`")
+	default:
+		return nil
+	}
+}
+
+func (r *Release) isReleased(s *State) bool {
+	return r.Last != nil && r.Last.Promoted && r.Last.Commit == s.Base.Commit && r.Last.Branch == s.Policy.Release.Branch
+}
+
+func (r *Release) underWay() error {
+	return errors.WithHint(refusef("%s is being promoted at this moment", r.Last.Commit.Short()), "follow it with `landfall release status`")
+}
+
+// notTheHead says what has come after the commit that a person named.
+func (r *Release) notTheHead(base string, target events.Target) error {
+	if len(target) < minAbbreviation {
+		return refusef("%q is too short to name a commit: give at least %d digits", target, minAbbreviation)
+	}
+	i := slices.IndexFunc(r.Heads, func(h BaseHead) bool { return Expand(string(target), h.Commit) == events.Target(h.Commit) })
+	if i < 0 {
+		return refusef("%s is not the head of %s", FirstLine(string(target)), base)
+	}
+	var landed []events.StoryID
+	for _, later := range r.Heads[i+1:] {
+		landed = append(landed, later.Landed...)
+	}
+	what := "another commit came"
+	if len(landed) > 0 {
+		what = ListOf(landed) + " landed"
+	}
+	return refusef("%s is no longer the head of %s: %s after it", r.Heads[i].Commit.Short(), base, what)
+}
+
+func (r *Release) checkCancel(d events.ReleaseCancelled) error {
+	switch {
+	case r.promoting():
+		return r.underWay()
+	case d.Commit == "" || d != r.Cancellation():
+		return errors.WithHint(refusef("no release is approved, and no promotion has failed"), "see how it stands with `landfall release status`")
+	default:
+		return nil
+	}
+}
+
+// Cancellation returns the decision that withdraws the approval, or closes the escalation of the last promotion.
+func (r *Release) Cancellation() events.ReleaseCancelled {
+	switch {
+	case r.Approval != nil:
+		return events.ReleaseCancelled{Commit: r.Approval.Commit}
+	case r.Stop != nil:
+		return events.ReleaseCancelled{Commit: r.Last.Commit}
+	default:
+		return events.ReleaseCancelled{}
+	}
+}
+
+// ReleaseApproval returns the approval of the base's head. If sha is given, it must name that head.
+func (s *State) ReleaseApproval(sha string) events.Approval {
+	return events.Approval{Gate: events.GateRelease, Target: Expand(sha, s.Base.Commit)}
+}

@@ -1,0 +1,124 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"landfall/events"
+)
+
+// ReleaseState is how the head of the base stands towards its release.
+type ReleaseState string
+
+// The states of a release.
+const (
+	Unreleased       ReleaseState = "unreleased"
+	ReleaseApproved  ReleaseState = "approved"
+	ReleasePromoting ReleaseState = "promoting"
+	ReleaseEscalated ReleaseState = "escalated"
+	Released         ReleaseState = "released"
+)
+
+// A ReleaseView is the release gate at one moment. It shares nothing with the state.
+type ReleaseView struct {
+	State ReleaseState `json:"state"`
+	// Reason says why the head is not released. Its command, if any, approves it.
+	Reason   *Wait            `json:"reason"`
+	Base     string           `json:"base"`
+	Head     events.SHA       `json:"head"`
+	Settings events.Release   `json:"settings"`
+	Approval *ReleaseApproval `json:"approval"`
+	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
+	Last     *Promotion `json:"last_promotion"`
+	Released events.SHA `json:"released,omitempty"`
+}
+
+// ReleaseView returns the release gate.
+func (s *State) ReleaseView(now time.Time) ReleaseView {
+	r := &s.Release
+	view := ReleaseView{Base: s.Policy.Base, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
+	view.State, view.Reason = r.standing(s, now)
+	if r.Approval != nil {
+		view.Approval = new(*r.Approval)
+	}
+	if r.Last != nil {
+		view.Last = new(*r.Last)
+		view.Last.Results = slices.Clone(r.Last.Results)
+	}
+	return view
+}
+
+func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
+	head := s.Base.Commit.Short()
+	approve := "landfall release approve " + head
+	switch {
+	case r.promoting():
+		return ReleasePromoting, waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step)
+	case r.Stop != nil:
+		return ReleaseEscalated, r.Stop.wait(approve)
+	case r.Approval != nil:
+		return ReleaseApproved, cmp.Or(r.offers(s, now)[0].wait, waitf(WaitQueued, r.Approval.At, "%s is approved, and drive promotes it next", head))
+	case r.isReleased(s):
+		return Released, nil
+	case s.headIsRed():
+		return Unreleased, s.baseRedWait()
+	case r.Voided != nil:
+		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", r.describe(events.New(*r.Voided))).do(approve)
+	default:
+		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s is not approved for release", head).do(approve)
+	}
+}
+
+// Previous returns the release that is in force, given where the release branch is ("" if it is missing).
+// That is the branch's tip, unless a promotion that did not come through left it there.
+func (v *ReleaseView) Previous(tip events.SHA) events.SHA {
+	if p := v.Last; p != nil && !p.Promoted && p.Branch == v.Settings.Branch && (tip == p.Commit || tip == p.From) {
+		return p.Previous
+	}
+	return cmp.Or(tip, v.Released)
+}
+
+// A Batch is what a release of the head would add, oldest first.
+type Batch struct {
+	// Tip is where the release branch is, and Previous the release in force. Either is empty if there is none.
+	Tip      events.SHA `json:"tip,omitempty"`
+	Previous events.SHA `json:"previous,omitempty"`
+	// Diverged is set if the release branch has commits that the head lacks.
+	Diverged bool `json:"diverged"`
+	// Stories are landings and reverts, and Commits the others, without Landfall's updates of the board.
+	Stories []BatchEntry `json:"stories"`
+	Commits []BatchEntry `json:"commits"`
+	// Truncated is set if older commits are left out.
+	Truncated bool `json:"truncated"`
+}
+
+// A BatchEntry is one first-parent commit of the base.
+type BatchEntry struct {
+	Commit  events.SHA     `json:"commit"`
+	Story   events.StoryID `json:"story,omitempty"`
+	Subject string         `json:"subject"`
+}
+
+// Notes returns the release notes, in Markdown.
+func (b *Batch) Notes() string {
+	var sections []string
+	add := func(heading string, entries []BatchEntry) {
+		if len(entries) == 0 {
+			return
+		}
+		lines := []string{"## " + heading}
+		for _, entry := range entries {
+			lines = append(lines, fmt.Sprintf("- %s (%s)", entry.Subject, entry.Commit.Short()))
+		}
+		sections = append(sections, strings.Join(lines, "\n"))
+	}
+	add("Stories", b.Stories)
+	add("Other commits", b.Commits)
+	if b.Truncated {
+		sections = append(sections, "Older commits are left out.")
+	}
+	return strings.Join(sections, "\n\n")
+}
