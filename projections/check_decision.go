@@ -25,8 +25,8 @@ func (s *State) checkDecision(e events.Event, st *Story) error {
 		}
 	case events.Resumed:
 		if st == nil {
-			newDay := d.Stage == events.Stage(events.Turns) && s.dayIsOver(e)
-			return s.checkStage(d.Stage, s.Paused[d.Stage] != nil || newDay, "is not paused")
+			held := d.Stage == events.Stage(events.Turns) && s.dayIsOver(e) || s.limited(e.Time)
+			return s.checkStage(d.Stage, s.Paused[d.Stage] != nil || held, "is not paused")
 		}
 	}
 	if st == nil {

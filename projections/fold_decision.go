@@ -132,6 +132,7 @@ func (s *State) resume(e events.Event, st *Story) {
 
 func (s *State) resumeStage(e events.Event, stage events.Stage) {
 	delete(s.Paused, stage)
+	clear(s.Limited) // The person may have raised the limit. If not, one refused turn says so.
 	if stage == events.Stage(events.Turns) && s.dayIsOver(e) {
 		s.Day.Stop = nil
 	}

@@ -136,6 +136,16 @@ func (s *State) spendWait(bridge events.Bridge, now time.Time) *Wait {
 	return nil
 }
 
+// limited reports whether any bridge is at its usage limit.
+func (s *State) limited(now time.Time) bool {
+	for _, limit := range s.Limited {
+		if now.Before(limit.Until) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *State) stageWait(stage events.Stage) *Wait {
 	if stop := s.Paused[stage]; stop != nil {
 		return waitf(WaitStagePaused, stop.Since, "the %s stage is paused", stage).do(resumeStageCommand(stage))
