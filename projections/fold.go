@@ -56,6 +56,8 @@ func (s *State) applyToFleet(e events.Event) {
 		}
 	case events.Handoff:
 		s.Gates.record(e.Seq, d.Runs...)
+	case events.Refusal:
+		s.Gates.record(e.Seq, d.Runs...)
 	case events.Flake:
 		s.Gates.Flaked = e.Time
 	case events.BaseChecked:

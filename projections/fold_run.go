@@ -147,6 +147,9 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 		s.endTrain(e)
 	}
 
+	if receipt, ok := e.Data.(events.Receipt); ok && st != nil {
+		st.save(receipt)
+	}
 	current := st != nil && st.Work != nil && s.jobOf(st).ID == run.ID
 	if current {
 		s.advance(e, st)

@@ -29,7 +29,7 @@ func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
 	}
 	wave := len(s.Waves) - 1
 	s.Waves[wave].Stories = append(s.Waves[wave].Stories, st.ID.Key())
-	st.Since = e.Time
+	st.Since, st.LastWave = e.Time, e.Wave
 	st.Work = &Work{
 		Wave: wave, Began: e.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
 		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, Left: d.Attempts,
@@ -37,7 +37,7 @@ func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
 	st.Work.enter(PhaseTurn, e)
 	s.reviewBudget(e, st)
 	if st.Saved.Version != st.Work.Version {
-		st.Saved = Saved{}
+		st.Saved = Saved{Version: st.Work.Version}
 	}
 }
 
@@ -67,14 +67,17 @@ func (s *State) advance(e events.Event, st *Story) {
 	}
 }
 
-func (s *State) receive(e events.Event, st *Story, d events.Receipt) {
-	w := st.Work
-	unchanged := st.Saved.Rejected && !d.Changed
-	if len(d.Commits) > 0 {
-		conflicts := slices.Concat(st.Saved.Conflicts, d.Conflicts)
-		slices.Sort(conflicts)
-		st.Saved = Saved{Base: d.Base, Head: d.Head, Version: w.Version, Rejected: unchanged, Conflicts: slices.Compact(conflicts)}
+// save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.
+func (st *Story) save(d events.Receipt) {
+	if len(d.Commits) == 0 {
+		return
 	}
+	saved := &st.Saved
+	saved.Base, saved.Head, saved.Rejected = d.Base, d.Head, saved.Rejected && !d.Changed
+	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
+}
+
+func (s *State) receive(e events.Event, st *Story, d events.Receipt) {
 	switch d.Ending {
 	case events.EndInterrupted, events.EndFault, events.EndOverBudget:
 		// The same turn is taken up again, from what was saved.

@@ -165,12 +165,12 @@ func (st *Story) taskWait() *Wait {
 }
 
 func (s *State) view(st *Story, around surroundings) StoryView {
-	view := StoryView{ID: st.ID, Title: st.Card().Title, Path: st.Card().Path, Attempts: st.Attempts, Tokens: st.Tokens}
+	view := StoryView{ID: st.ID, Title: st.Card().Title, Path: st.Card().Path, Wave: st.LastWave, Attempts: st.Attempts, Tokens: st.Tokens}
 	if st.Work != nil {
-		view.Wave, view.Commit = s.waveID(st.Work), st.Work.Candidate.Commit
+		view.Commit = st.Work.Candidate.Commit
 	}
 	if d := st.Delivery; d != nil {
-		view.Wave, view.Commit = s.Waves[d.Wave].ID, d.Commit
+		view.Commit = d.Commit
 	}
 	view.State, view.Reason = s.standing(st, around)
 	if view.Reason != nil && view.Reason.Since.IsZero() {

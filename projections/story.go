@@ -22,6 +22,8 @@ type Story struct {
 
 	// Work is set from dispatch until the story lands, is blocked or is withdrawn.
 	Work *Work
+	// LastWave is the wave of its last dispatch.
+	LastWave events.WaveID
 	// Saved is what the next turn starts from. It outlives a wave.
 	Saved Saved
 	// Delivery is set from the landing until a person reopens or reverts it.
