@@ -1,3 +1,166 @@
 package main
 
-type completionCmd struct{}
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"landfall/events"
+	"landfall/internal/term"
+)
+
+type completionCmd struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+	// Words is the command line up to the cursor, without the program's name. The scripts pass it.
+	Words []string `arg:"" optional:"" hidden:"" help:"Left to the script, which passes the words to complete."`
+}
+
+// The scripts hand over the words typed so far, and get a line for each
+// candidate: the word, a tab and a description. No shell evaluates those lines.
+const (
+	bashCompletion = `_landfall() {
+	local word rest
+	COMPREPLY=()
+	while IFS=$'\t' read -r word rest; do
+		printf -v word %q "$word"
+		COMPREPLY+=("$word")
+	done < <(landfall completion bash -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _landfall landfall
+`
+	zshCompletion = `#compdef landfall
+_landfall() {
+	local word rest
+	local -a found
+	landfall completion zsh -- "${(@Q)words[2,CURRENT]}" 2>/dev/null | while IFS=$'\t' read -r word rest; do
+		found+=("${word//:/\\:}${rest:+:$rest}")
+	done
+	if (( $#found )); then _describe landfall found; else _files; fi
+}
+if [[ $funcstack[1] == _landfall ]]; then _landfall; else compdef _landfall landfall; fi
+`
+	fishCompletion = `function __landfall_complete
+	set -l typed (commandline -opc)
+	set -l word (commandline -ct)
+	landfall completion fish -- $typed[2..] "$word" 2>/dev/null | string match -e '' || __fish_complete_path "$word"
+end
+complete -c landfall -f -a '(__landfall_complete)'
+`
+)
+
+func (c completionCmd) Run(ctx context.Context, a *app, parsed *kong.Context) error {
+	if len(c.Words) == 0 {
+		_, err := a.out.WriteString(map[string]string{"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion}[c.Shell])
+		return err
+	}
+	line, word := commandLine{node: parsed.Model.Node, dir: a.dir}, c.Words[len(c.Words)-1]
+	for _, typed := range c.Words[:len(c.Words)-1] {
+		line.take(typed)
+	}
+	// Bash makes a word of the = in --flag=value, and the other shells do not.
+	prefix := ""
+	if flag, value, joined := strings.Cut(word, "="); joined && (flag == "" || strings.HasPrefix(flag, "--")) {
+		if word = value; flag != "" {
+			prefix = flag + "="
+			line.take(flag)
+		}
+	}
+	a.dir = line.dir
+	for _, found := range line.candidates(ctx, a, word) {
+		if strings.HasPrefix(found.word, word) && !strings.ContainsAny(found.word, "\t\n") {
+			a.out.Linef("%s%s\t%s", prefix, found.word, term.Clip(strings.Join(strings.Fields(found.about), " "), 72))
+		}
+	}
+	return nil
+}
+
+// A commandLine is where the words typed so far lead.
+type commandLine struct {
+	node *kong.Node
+	dir  string
+	// arguments counts the command's, and open is the flag that still lacks its value.
+	arguments int
+	open      *kong.Flag
+}
+
+type candidate struct{ word, about string }
+
+func (l *commandLine) flags() []*kong.Flag { return slices.Concat(l.node.AllFlags(true)...) }
+
+func (l *commandLine) take(word string) {
+	command := slices.IndexFunc(l.node.Children, func(n *kong.Node) bool { return n.Name == word })
+	switch {
+	case l.open != nil && word == "=":
+	case l.open != nil:
+		if l.open.Short == 'C' {
+			l.dir = kong.ExpandPath(word)
+		}
+		l.open = nil
+	case strings.HasPrefix(word, "-"):
+		for _, flag := range l.flags() {
+			if !flag.IsBool() && (word == "--"+flag.Name || word == "-"+string(flag.Short)) {
+				l.open = flag
+			}
+		}
+	case command >= 0:
+		l.node = l.node.Children[command]
+	default:
+		l.arguments++
+	}
+}
+
+func (l *commandLine) candidates(ctx context.Context, a *app, word string) (found []candidate) {
+	positional := l.node.Positional
+	switch {
+	case l.open != nil:
+		return valuesOf(ctx, a, l.open.Value)
+	case strings.HasPrefix(word, "-"):
+		for _, flag := range l.flags() {
+			found = append(found, candidate{"--" + flag.Name, flag.Help})
+		}
+	case l.arguments < len(positional):
+		return valuesOf(ctx, a, positional[l.arguments])
+	case len(positional) > 0 && positional[len(positional)-1].IsSlice():
+		return valuesOf(ctx, a, positional[len(positional)-1])
+	default:
+		for _, command := range l.node.Children {
+			if !command.Hidden {
+				found = append(found, candidate{command.Name, command.Help})
+			}
+		}
+	}
+	return found
+}
+
+// valuesOf returns what an argument or a flag may be, as far as its type says.
+func valuesOf(ctx context.Context, a *app, value *kong.Value) (found []candidate) {
+	kind := value.Target.Type()
+	if value.IsSlice() {
+		kind = kind.Elem()
+	}
+	switch {
+	case value.Enum != "":
+		return wordsOf(value.EnumSlice())
+	case kind == reflect.TypeFor[events.Stage]():
+		return wordsOf(events.Stages())
+	case kind == reflect.TypeFor[events.StoryID](), strings.Contains(value.Name, "story"):
+		// Outside a repository there is nothing to offer, and nothing to complain of.
+		if state, err := a.preview(ctx); err == nil {
+			for _, st := range state.Status(time.Now()).Stories {
+				found = append(found, candidate{string(st.ID), string(st.State) + ": " + st.Title})
+			}
+		}
+	}
+	return found
+}
+
+func wordsOf[T ~string](words []T) (found []candidate) {
+	for _, word := range words {
+		found = append(found, candidate{word: string(word)})
+	}
+	return found
+}

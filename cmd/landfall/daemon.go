@@ -29,6 +29,9 @@ type daemonState struct {
 
 func daemonLog(repo *gitexec.Repo) string { return filepath.Join(lanes.Dir(repo), "daemon.log") }
 
+// daemonErrors is the daemon's stderr, which gets only its last words: the error that ended it, or a crash.
+func daemonErrors(repo *gitexec.Repo) string { return filepath.Join(lanes.Dir(repo), "daemon.err") }
+
 func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, err error) {
 	state := daemonState{Log: daemonLog(repo)}
 	if driver, running := lanes.RunningDriver(repo); running {
@@ -43,9 +46,11 @@ func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, 
 	})
 }
 
-type daemonStartCmd struct{}
+type daemonStartCmd struct {
+	Log logFlags `embed:""`
+}
 
-func (daemonStartCmd) Run(ctx context.Context, a *app) error {
+func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	repo, err := a.repo(ctx)
 	if err != nil {
 		return err
@@ -65,7 +70,7 @@ func (daemonStartCmd) Run(ctx context.Context, a *app) error {
 	a.openFleet.Close()
 	a.openFleet = nil
 
-	daemon, err := spawnDaemon(repo)
+	daemon, err := spawnDaemon(repo, c.Log.Format)
 	if err != nil {
 		return err
 	}
@@ -78,7 +83,7 @@ func (daemonStartCmd) Run(ctx context.Context, a *app) error {
 		}
 		select {
 		case <-exited:
-			output, _ := os.ReadFile(daemonLog(repo))
+			output, _ := os.ReadFile(daemonErrors(repo))
 			return errors.Newf("the daemon ended at once:\n%s", output)
 		case <-ctx.Done():
 			return errors.WithHint(errors.New("interrupted while the daemon starts"), "see whether it did with `landfall daemon status`")
@@ -87,19 +92,19 @@ func (daemonStartCmd) Run(ctx context.Context, a *app) error {
 	}
 }
 
-func spawnDaemon(repo *gitexec.Repo) (*exec.Cmd, error) {
+func spawnDaemon(repo *gitexec.Repo, format logFormat) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	_ = os.Rename(daemonLog(repo), daemonLog(repo)+".1")
-	output, err := os.OpenFile(daemonLog(repo), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	_ = os.Rename(daemonErrors(repo), daemonErrors(repo)+".1")
+	output, err := os.OpenFile(daemonErrors(repo), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
 	defer func() { _ = output.Close() }()
-	daemon := exec.Command(self, "drive", "--loop")
-	daemon.Dir, daemon.Stdout, daemon.Stderr = repo.Root, output, output
+	daemon := exec.Command(self, "drive", "--loop", "--log-format", string(format), "--log-file", daemonLog(repo))
+	daemon.Dir, daemon.Stderr = repo.Root, output
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return daemon, errors.WithStack(daemon.Start())
 }

@@ -2,15 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/events"
-	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
 )
@@ -19,9 +16,22 @@ type driveCmd struct {
 	Loop  bool   `help:"Go on when there is nothing to do, until stopped."`
 	Ticks uint   `placeholder:"N" help:"Start no job after N ticks of one second, and end when the running ones have."`
 	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a moment (RFC 3339) or for a while (8h), then stop."`
+
+	Log     logFlags `embed:""`
+	LogFile string   `placeholder:"FILE" type:"path" help:"Write progress to FILE, which is rotated, instead of stderr."`
 }
 
 func (c driveCmd) Run(ctx context.Context, a *app) error {
+	log, err := a.openLog(c.Log.Format, c.LogFile)
+	if err != nil {
+		return err
+	}
+	err = c.run(ctx, a, log.show)
+	log.end(err)
+	return err
+}
+
+func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) error {
 	driving := ctx
 	if c.Until != "" {
 		end, err := parseUntil(c.Until, time.Now())
@@ -32,7 +42,7 @@ func (c driveCmd) Run(ctx context.Context, a *app) error {
 		driving, cancel = untilClock(ctx, end)
 		defer cancel()
 	}
-	status, err := a.drive(driving, lanes.DriveOptions{Loop: c.Loop || c.Until != "", Ticks: int(c.Ticks)})
+	status, err := a.drive(driving, lanes.DriveOptions{Loop: c.Loop || c.Until != "", Ticks: int(c.Ticks), Report: show})
 	if err != nil {
 		return err
 	}
@@ -45,7 +55,7 @@ func (c driveCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-// drive drives the fleet, showing its progress, and returns how it stands at the end.
+// drive drives the fleet and returns how it stands at the end. Unless opts has a Report, it shows progress on stderr.
 func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.Status, error) {
 	fleet, err := a.fleet(ctx)
 	if err != nil {
@@ -56,10 +66,13 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 		return projections.Status{}, err
 	}
 	defer wheel.Release()
-	progress := &driveProgress{Printer: a.progress}
-	opts.Report = progress.show
+	stopWatching := func() {}
+	if opts.Report == nil {
+		progress := &driveProgress{Printer: a.progress, layout: time.TimeOnly}
+		opts.Report, stopWatching = progress.show, progress.watch(ctx)
+	}
 	err = fleet.Drive(ctx, wheel, opts)
-	a.progress.Erase()
+	stopWatching()
 	return lanes.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
 }
@@ -97,64 +110,6 @@ func untilClock(ctx context.Context, end time.Time) (context.Context, context.Ca
 		}
 	}()
 	return ctx, cancel
-}
-
-// driveProgress shows a run: on a terminal with live lanes and stories, and otherwise in plain lines.
-type driveProgress struct {
-	*term.Printer
-	// lanes is the last line about the lanes that was printed.
-	lanes string
-}
-
-// routine are the events that the lanes already show.
-var routine = []events.Type{
-	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
-	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
-}
-
-func (p *driveProgress) show(r lanes.Report) {
-	defer func() { _ = p.Flush() }()
-	p.Erase()
-	now := time.Now()
-	for _, note := range r.Notes {
-		p.Line(term.Warn, now.Format(time.TimeOnly)+" "+note)
-	}
-	for _, e := range r.Events {
-		if gate, ok := e.Data.(events.GateResult); !slices.Contains(routine, e.Type()) && (!ok || !gate.Reused) {
-			p.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+describe(e))
-		}
-	}
-	if p.IsTerminal() {
-		p.Draw(slices.Concat([]string{""}, p.Rows(laneRows(r.Lanes)), []string{""}, p.Rows(storyRows(r.Live, time.Time{}))))
-		return
-	}
-	parts := make([]string, len(r.Lanes))
-	for i, lane := range r.Lanes {
-		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {
-			parts[i] += " (" + projections.FirstLine(lane.Idle) + ")"
-		}
-	}
-	if line := strings.Join(parts, ", "); line != p.lanes {
-		p.lanes = line
-		p.Linef("%s lanes: %s", now.Format(time.TimeOnly), line)
-	}
-}
-
-func toneOf(e events.Event) term.Tone {
-	switch d := e.Data.(type) {
-	case events.Applied, events.Reverted:
-		return term.Good
-	case events.Escalate, events.ApprovalRequested:
-		return term.Bad
-	case events.Refusal, events.Failure, events.Contest, events.Flake, events.TrainReturned:
-		return term.Warn
-	case events.Verdict:
-		return map[bool]term.Tone{true: term.Warn}[d.Verdict == events.Reject]
-	case events.TrainGated:
-		return map[bool]term.Tone{true: term.Warn}[d.Blame != nil]
-	default:
-		return term.Normal
-	}
 }
 
 // printSummary says how a run left the fleet.

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+// driveProgress shows a run: on a terminal with live lanes and stories, and otherwise in plain lines.
+type driveProgress struct {
+	*term.Printer
+	// layout is that of the time before each line.
+	layout string
+
+	mu   sync.Mutex
+	last lanes.Report
+	// stopping is set once the run has been asked to end.
+	stopping bool
+	// lanes is the last line about the lanes that was printed.
+	lanes string
+}
+
+// routine are the events that the lanes already show.
+var routine = []events.Type{
+	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
+	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
+}
+
+func (p *driveProgress) show(r lanes.Report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer func() { _ = p.Flush() }()
+	p.Erase()
+	now := time.Now().Format(p.layout)
+	for _, note := range r.Notes {
+		p.Line(term.Warn, now+" "+note)
+	}
+	for _, e := range r.Events {
+		if gate, ok := e.Data.(events.GateResult); !slices.Contains(routine, e.Type()) && (!ok || !gate.Reused) {
+			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+describe(e))
+		}
+	}
+	if p.last = r; p.IsTerminal() {
+		p.draw()
+	} else if line := laneLine(r.Lanes); line != p.lanes {
+		p.lanes = line
+		p.Linef("%s lanes: %s", now, line)
+	}
+}
+
+func (p *driveProgress) draw() {
+	block := slices.Concat([]string{""}, p.Rows(laneRows(p.last.Lanes)))
+	if p.stopping {
+		block = append(block, "", "  Stopping, and saving the work of running turns. Ctrl-C again ends at once.")
+	} else if len(p.last.Live) > 0 {
+		block = slices.Concat(block, []string{""}, p.Rows(storyRows(p.last.Live, time.Now())))
+	}
+	p.Draw(block)
+}
+
+// watch keeps a terminal's live block true between reports: as ages grow, when
+// the window changes size, and once ctx ends. Calling stop takes the block away.
+func (p *driveProgress) watch(ctx context.Context) (stop func()) {
+	if !p.IsTerminal() {
+		return func() {}
+	}
+	resized, quit := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(resized, syscall.SIGWINCH)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for ended := ctx.Done(); ; {
+			select {
+			case <-quit:
+				return
+			case <-ended:
+				ended = nil
+			case <-resized:
+			case <-time.After(time.Second):
+			}
+			p.mu.Lock()
+			p.stopping = ctx.Err() != nil
+			p.Erase()
+			p.draw()
+			_ = p.Flush()
+			p.mu.Unlock()
+		}
+	})
+	return func() {
+		signal.Stop(resized)
+		close(quit)
+		watcher.Wait()
+		p.Erase()
+	}
+}
+
+func laneLine(lanes []projections.LaneStatus) string {
+	parts := make([]string, len(lanes))
+	for i, lane := range lanes {
+		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {
+			parts[i] += " (" + projections.FirstLine(lane.Idle) + ")"
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func toneOf(e events.Event) term.Tone {
+	switch d := e.Data.(type) {
+	case events.Applied, events.Reverted:
+		return term.Good
+	case events.Escalate, events.ApprovalRequested:
+		return term.Bad
+	case events.Refusal, events.Failure, events.Contest, events.Flake, events.TrainReturned:
+		return term.Warn
+	case events.Verdict:
+		return map[bool]term.Tone{true: term.Warn}[d.Verdict == events.Reject]
+	case events.TrainGated:
+		return map[bool]term.Tone{true: term.Warn}[d.Blame != nil]
+	default:
+		return term.Normal
+	}
+}

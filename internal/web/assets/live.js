@@ -1,0 +1,134 @@
+// Keeps a page up to date. The server says when; the page fetches itself and
+// changes only what differs, so that text being typed, focus and scrolling stay.
+
+// After the queue has shifted, a click may have been aimed at what was there before.
+const settleMs = 900;
+
+const main = document.getElementById("main");
+const notice = document.getElementById("notice");
+const offline = document.getElementById("offline");
+
+const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+const keyOf = (node) => node.nodeName + "#" + (node.getAttribute?.("id") ?? "");
+const holdsFocus = (node) => node.contains(document.activeElement);
+
+// A request that has gone stays while someone is using it. Its forms still name the old target.
+const inUse = (node) =>
+  node.matches?.(".request:not(.decided)") &&
+  (holdsFocus(node) || [...node.querySelectorAll("textarea")].some((field) => field.value));
+
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  if (old.isEqualNode(fresh)) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  morphChildren(old, fresh);
+}
+
+function morphChildren(old, fresh) {
+  const spare = Map.groupBy(old.childNodes, keyOf);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const match = spare.get(keyOf(node))?.shift();
+    if (match) morph(match, node);
+    return match ?? node;
+  });
+  const gone = new Set([...spare.values()].flat());
+  for (const node of gone) {
+    if (inUse(node)) node.classList.add("stale");
+    else node.remove();
+  }
+  let next = old.firstChild;
+  for (const node of wanted) {
+    while (gone.has(next)) next = next.nextSibling;
+    // Moving a node would take the focus from it, so the others move around it.
+    if (node === next || holdsFocus(node)) next = node.nextSibling;
+    else old.insertBefore(node, next);
+  }
+}
+
+const queue = () => [...main.querySelectorAll(".request")].map((request) => request.id).join();
+const followed = () => [...main.querySelectorAll("[data-follow]")];
+const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 8;
+
+let settling;
+function show(page) {
+  const before = queue();
+  const scrolledBack = followed().filter((box) => !atEnd(box));
+  document.title = page.title;
+  morphChildren(document.getElementById("top"), page.getElementById("top"));
+  morphChildren(main, page.getElementById("main"));
+  for (const box of followed()) if (!scrolledBack.includes(box)) box.scrollTop = box.scrollHeight;
+  if (queue() !== before) {
+    main.classList.add("settling");
+    clearTimeout(settling);
+    settling = setTimeout(() => main.classList.remove("settling"), settleMs);
+  }
+}
+
+let fetching = false;
+let wanted = false;
+async function refresh() {
+  wanted = true;
+  if (fetching) return;
+  fetching = true;
+  while (wanted) {
+    wanted = false;
+    const response = await fetch(location.href).catch(() => null);
+    const page = response?.ok && (await parse(response).catch(() => null));
+    offline.hidden = Boolean(page);
+    if (page) show(page);
+  }
+  fetching = false;
+}
+
+// A browser opens few connections to one server, so a hidden tab gives its stream up.
+let stream;
+function listen() {
+  stream?.close();
+  if (document.hidden || !document.body.dataset.changes) return;
+  stream = new EventSource(document.body.dataset.changes);
+  stream.onmessage = refresh;
+  stream.onerror = refresh;
+}
+
+async function decide(form) {
+  const request = form.closest(".request");
+  const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+  const outcome = (await parse(response)).querySelector("#notice > *");
+  if (!outcome) throw new Error(response.statusText);
+  notice.replaceChildren(outcome);
+  if (response.ok) {
+    request.classList.add("decided");
+    if (holdsFocus(request)) main.focus({ preventScroll: true });
+  }
+  await refresh();
+}
+
+const sending = new WeakSet();
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  event.preventDefault();
+  if (main.classList.contains("settling") || sending.has(form)) return;
+  sending.add(form);
+  decide(form)
+    .catch(() => (offline.hidden = false))
+    .finally(() => sending.delete(form));
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
+  if (event.key === "Escape") notice.replaceChildren();
+});
+notice.addEventListener("click", () => getSelection().isCollapsed && notice.replaceChildren());
+document.addEventListener("visibilitychange", listen);
+
+for (const box of followed()) box.scrollTop = box.scrollHeight;
+listen();

@@ -1,0 +1,82 @@
+package web
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"landfall/projections"
+)
+
+// idleShare is the most room that a stretch in which nothing ran gets, as a
+// share of the time in which something did. A night's wait would otherwise leave the work no room.
+const idleShare = 0.06
+
+// An axis maps time to a place between 0 and 1. Its pieces follow one another without a gap.
+type axis []piece
+
+type piece struct {
+	from, to time.Time
+	// length is how long it is drawn.
+	length time.Duration
+}
+
+func (p piece) shortened() bool { return p.length < p.to.Sub(p.from) }
+
+func newAxis(spans []projections.Span, now time.Time) (a axis) {
+	spans = slices.SortedFunc(slices.Values(spans), func(a, b projections.Span) int { return a.From.Compare(b.From) })
+	if len(spans) == 0 {
+		return nil
+	}
+	var busy time.Duration
+	reached, end := spans[0].From, spans[0].From
+	extend := func(to time.Time, length time.Duration) {
+		if to.After(reached) {
+			a, reached, busy = append(a, piece{reached, to, length}), to, busy+length
+		}
+	}
+	for _, span := range spans {
+		to := cmp.Or(span.To, now)
+		if to.After(end) {
+			end = to
+		}
+		if span.Kind != projections.SpanPerson {
+			extend(span.From, 0)
+			extend(to, to.Sub(reached))
+		}
+	}
+	extend(end, 0)
+	for i, p := range a {
+		if p.length == 0 {
+			a[i].length = min(p.to.Sub(p.from), max(time.Duration(idleShare*float64(busy)), 1))
+		}
+	}
+	return a
+}
+
+func (a axis) length() (sum float64) {
+	for _, p := range a {
+		sum += float64(p.length)
+	}
+	return sum
+}
+
+func (a axis) place(t time.Time) float64 {
+	var before float64
+	for _, p := range a {
+		before += float64(p.length) * min(max(float64(t.Sub(p.from))/float64(p.to.Sub(p.from)), 0), 1)
+	}
+	return before / a.length()
+}
+
+// at is the inverse of place.
+func (a axis) at(x float64) time.Time {
+	left := x * a.length()
+	for _, p := range a {
+		if left <= float64(p.length) {
+			return p.from.Add(time.Duration(left / float64(p.length) * float64(p.to.Sub(p.from))))
+		}
+		left -= float64(p.length)
+	}
+	return a[len(a)-1].to
+}

@@ -1,0 +1,84 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+const (
+	// fleetChanges is the stream for a page that any event may change.
+	fleetChanges = "changes"
+
+	// changePace gathers a burst of events into one update.
+	changePace = 200 * time.Millisecond
+	// lookPace is how often the stream looks at what no event announces: a transcript, the daemon.
+	lookPace = 500 * time.Millisecond
+	// agePace is how old the ages on a page may get.
+	agePace = 10 * time.Second
+)
+
+func storyChanges(id events.StoryID) string {
+	return fleetChanges + "?story=" + url.QueryEscape(string(id))
+}
+
+// changes tells a page, by server-sent events, when to fetch itself again. The
+// first is sent at once, for what happened before the page was listening.
+func (s *Server) changes(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	story := events.StoryID(r.FormValue("story"))
+	var last version
+	for {
+		changed := s.fleet.Changed()
+		if now := s.version(story); now != last {
+			last = now
+			_, _ = fmt.Fprintf(w, "retry: 1000\ndata: %d\n\n", now.seq)
+			if http.NewResponseController(w).Flush() != nil {
+				return
+			}
+		}
+		select {
+		case <-r.Context().Done():
+			return
+		case <-changed:
+			time.Sleep(changePace)
+		case <-time.After(lookPace):
+		}
+	}
+}
+
+// A version differs from the last whenever a page may.
+type version struct {
+	seq        events.Seq
+	wait       string
+	transcript int64
+	driving    bool
+	age        int64
+}
+
+func (s *Server) version(story events.StoryID) version {
+	v := version{driving: s.fleet.Driving(), age: time.Now().Truncate(agePace).Unix()}
+	var job *projections.Job
+	s.fleet.View(func(state *projections.State) {
+		st := state.Story(story)
+		if st == nil || len(st.Events) == 0 {
+			v.seq = state.Head.Seq
+			return
+		}
+		v.seq, job = st.Events[len(st.Events)-1], runningTurn(state, st.ID)
+		if wait := state.View(st, time.Now()).Reason; wait != nil {
+			v.wait = wait.Message
+		}
+	})
+	if job != nil {
+		if info, err := os.Stat(s.fleet.LivePath(job.ID)); err == nil {
+			v.transcript = info.Size()
+		}
+	}
+	return v
+}

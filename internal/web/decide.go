@@ -1,0 +1,42 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// decide appends the choice that a form names, and says what came of it.
+func (s *Server) decide(r *http.Request) (page, error) {
+	if err := r.ParseForm(); err != nil {
+		return page{}, errors.Mark(errors.Wrap(err, "read the form"), errBadRequest)
+	}
+	form := r.PostForm
+	stop, err := strconv.ParseUint(cmp.Or(form.Get("stop"), "0"), 10, 64)
+	if err != nil {
+		return page{}, errors.Mark(errors.New("the form's stop is not the number of an event"), errBadRequest)
+	}
+	choice := projections.Choice{
+		Verb: projections.Verb(form.Get("verb")), Story: events.StoryID(form.Get("story")), Stage: events.Stage(form.Get("stage")),
+		Subject: form.Get("subject"), Gate: events.GateName(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
+	}
+	text := strings.ReplaceAll(form.Get("text"), "\r\n", "\n")
+	e, err := s.fleet.Decide(r.Context(), func(state *projections.State) (events.Event, error) { return state.Choose(choice, text) })
+	if err != nil {
+		return page{}, err
+	}
+	done := &notice{Message: projections.Describe(e)}
+	if e.Story != "" {
+		done.Message = string(e.Story) + ": " + done.Message
+	}
+	if !s.fleet.Driving() {
+		done.Hints = []string{"No daemon is running: the next `landfall drive` acts on it."}
+	}
+	return page{Title: "Recorded", Notice: done, template: "outcome"}, nil
+}

@@ -1,0 +1,37 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+// healthPatience bounds the wait for a log that does not answer.
+const healthPatience = 3 * time.Second
+
+type health struct {
+	Healthy     bool       `json:"healthy"`
+	LogReadable bool       `json:"log_readable"`
+	Driving     bool       `json:"driving"`
+	Seq         events.Seq `json:"seq"`
+	Error       string     `json:"error,omitempty"`
+}
+
+// health answers 200 if the log is readable and a daemon is driving, and otherwise 503.
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), healthPatience)
+	defer cancel()
+	h := health{LogReadable: true, Driving: s.fleet.Driving(), Seq: read(s.fleet, func(s *projections.State) events.Seq { return s.Head.Seq })}
+	if err := s.fleet.Readable(ctx); err != nil {
+		h.LogReadable, h.Error = false, err.Error()
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if h.Healthy = h.LogReadable && h.Driving; !h.Healthy {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	_ = term.JSON(w, h)
+}

@@ -1,0 +1,117 @@
+package web
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// meters holds the metrics. Every label's values are a set that the code
+// fixes: none is a story's id, a model's name or other text from outside.
+type meters struct {
+	registry       *prometheus.Registry
+	events, tokens *prometheus.CounterVec
+	cost           *prometheus.CounterVec
+	gates, turns   *prometheus.HistogramVec
+}
+
+func newMeters(fleet Fleet) *meters {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
+		seconds := []float64{1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600}
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: seconds}, labels)
+	}
+	m := &meters{
+		registry: prometheus.NewRegistry(),
+		events:   counter("landfall_events_total", "Events appended, by type.", "type"),
+		tokens:   counter("landfall_tokens_total", "Tokens that agents reported.", "role", "kind"),
+		cost:     counter("landfall_cost_usd_total", "Cost that agents reported, in US dollars.", "role"),
+		gates:    histogram("landfall_gate_duration_seconds", "Commands that the host ran on a tree, without reused results.", "purpose", "result"),
+		turns:    histogram("landfall_turn_duration_seconds", "Agents' turns.", "role", "ending"),
+	}
+	m.registry.MustRegister(m.events, m.tokens, m.cost, m.gates, m.turns, gauges{fleet})
+	return m
+}
+
+func (m *meters) handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// Count adds an event to the counters and histograms, which begin at zero with the server.
+func (s *Server) Count(e events.Event) {
+	m := s.meters
+	m.events.WithLabelValues(string(e.Type())).Inc()
+	for _, run := range projections.RunsOf(e.Data) {
+		m.gates.WithLabelValues(string(run.Purpose), string(run.Result)).Observe(float64(run.WallMS) / 1000)
+	}
+	turn := events.TurnOf(e.Data)
+	if turn == nil {
+		return
+	}
+	role := string(turn.Role)
+	m.turns.WithLabelValues(role, string(turn.Ending)).Observe(float64(turn.WallMS) / 1000)
+	// The figures are an agent's, and a counter panics on a negative one.
+	for _, used := range turn.Usage {
+		for kind, n := range map[string]int64{
+			"input": used.InputTokens, "output": used.OutputTokens, "cache_read": used.CacheReadTokens, "cache_write": used.CacheWriteTokens,
+		} {
+			m.tokens.WithLabelValues(role, kind).Add(float64(max(n, 0)))
+		}
+		if used.CostUSD != nil {
+			m.cost.WithLabelValues(role).Add(max(*used.CostUSD, 0))
+		}
+	}
+}
+
+// gauges reads the state anew for each scrape.
+type gauges struct{ fleet Fleet }
+
+// Describe implements prometheus.Collector. It describes nothing, since the waits come and go.
+func (gauges) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	gauge := func(name, help string, labels prometheus.Labels, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
+	}
+	now := time.Now()
+	var status projections.Status
+	var day projections.Day
+	g.fleet.View(func(s *projections.State) { status, day = s.Status(now), s.Day })
+	truth := map[bool]float64{true: 1}
+	gauge("landfall_driving", "1 if a daemon, or any drive, is running.", nil, truth[g.fleet.Driving()])
+	gauge("landfall_base_red", "1 if the base is red by itself.", nil, truth[status.Base.Result == events.Red])
+	gauge("landfall_log_seq", "The sequence of the last event.", nil, float64(status.Seq))
+	gauge("landfall_tokens_today", "Tokens spent today (UTC), as the day's budget counts them.", nil, truth[day.Date == now.UTC().Format(time.DateOnly)]*float64(day.Tokens))
+	gauge("landfall_attention", "Things that wait for a person.", nil, float64(len(status.Attention)))
+	for _, lane := range status.Lanes {
+		labels := prometheus.Labels{"lane": string(lane.Name)}
+		gauge("landfall_lane_running", "Jobs that a lane is running.", labels, float64(lane.Running))
+		gauge("landfall_lane_ceiling", "The most jobs that a lane may run.", labels, float64(lane.Ceiling))
+		if lane.Running == 0 {
+			gauge("landfall_lane_idle", "1 for the reason for which a lane is idle.", prometheus.Labels{"lane": string(lane.Name), "code": string(lane.IdleCode)}, 1)
+		}
+	}
+	for _, t := range tallies(status.Stories) {
+		gauge("landfall_stories", "Stories, by state.", prometheus.Labels{"state": string(t.State)}, float64(t.Count))
+	}
+	waiting, longest := map[projections.WaitCode]float64{}, map[projections.WaitCode]float64{}
+	for _, st := range status.Stories {
+		if wait := st.Reason; wait != nil && wait.Code != projections.WaitRunning {
+			waiting[wait.Code]++
+			longest[wait.Code] = max(longest[wait.Code], now.Sub(wait.Since).Seconds())
+		}
+	}
+	for code, n := range waiting {
+		labels := prometheus.Labels{"code": string(code)}
+		gauge("landfall_waits", "Stories that are not moving, by reason.", labels, n)
+		gauge("landfall_wait_longest_seconds", "The age of the oldest wait, by reason.", labels, longest[code])
+	}
+}

@@ -1,0 +1,157 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+const (
+	requestsPerPage = 20
+	storiesPerPage  = 100
+	// glance is how many stories a list on the overview shows.
+	glance = 8
+)
+
+// A request is something that waits for a person, with what they can do about it.
+type request struct {
+	projections.Attention
+	// Key is the same from one rendering to the next for as long as the same thing is asked.
+	Key     string
+	Title   string
+	Choices []projections.Choice
+}
+
+func requestsOf(s *projections.State, attention []projections.Attention) []request {
+	requests := make([]request, len(attention))
+	for i, a := range attention {
+		r := request{Attention: a, Choices: s.Choices(a)}
+		if st := s.Story(a.Story); st != nil {
+			r.Title = st.Card().Title
+		}
+		r.Key = "ask-" + events.DigestOf(fmt.Append(nil, a.Story, a.Stage, a.Subject, a.Code, a.Message, r.Choices)).Short()
+		requests[i] = r
+	}
+	return requests
+}
+
+// A tally is how many stories are in one state.
+type tally struct {
+	State projections.StoryState
+	Count int64
+}
+
+func storyStates() []projections.StoryState {
+	return []projections.StoryState{
+		projections.AwaitingApproval, projections.Escalated, projections.Blocked, projections.Paused,
+		projections.Active, projections.Held, projections.Landed, projections.Done, projections.Cancelled,
+	}
+}
+
+// tallies counts the stories in every state, the most pressing state first.
+func tallies(stories []projections.StoryView) (all []tally) {
+	counts := map[projections.StoryState]int64{}
+	for _, st := range stories {
+		counts[st.State]++
+	}
+	for _, state := range storyStates() {
+		all = append(all, tally{state, counts[state]})
+	}
+	return all
+}
+
+// A laneCard is a lane, with whether each of its slots is taken.
+type laneCard struct {
+	projections.LaneStatus
+	Slots []bool
+}
+
+type overviewPage struct {
+	Base           projections.BaseStatus
+	Requests       pager[request]
+	Lanes          []laneCard
+	Active, Landed []projections.StoryView
+	Tallies        []tally
+}
+
+func (s *Server) overview(r *http.Request) (page, error) {
+	var status projections.Status
+	var content overviewPage
+	s.fleet.View(func(state *projections.State) {
+		status = state.Status(time.Now())
+		content.Requests = paginate(r, requestsOf(state, status.Attention), requestsPerPage)
+		content.Landed = lastLanded(state, status.Stories)
+	})
+	content.Base, content.Tallies, content.Active = status.Base, tallies(status.Stories), inState(status.Stories, projections.Active)
+	content.Active = content.Active[:min(len(content.Active), storiesPerPage)]
+	for _, lane := range status.Lanes {
+		const mostSlots = 32
+		card := laneCard{LaneStatus: lane, Slots: make([]bool, min(lane.Ceiling, mostSlots))}
+		for i := range card.Slots {
+			card.Slots[i] = i < lane.Running
+		}
+		content.Lanes = append(content.Lanes, card)
+	}
+	title := "Overview"
+	if n := len(status.Attention); n > 0 {
+		title = fmt.Sprintf("(%d) Overview", n)
+	}
+	return page{Title: title, Section: "overview", Changes: fleetChanges, template: "overview", content: content}, nil
+}
+
+func inState(stories []projections.StoryView, state projections.StoryState) (found []projections.StoryView) {
+	for _, st := range stories {
+		if st.State == state {
+			found = append(found, st)
+		}
+	}
+	return found
+}
+
+func lastLanded(s *projections.State, stories []projections.StoryView) (last []projections.StoryView) {
+	type landing struct {
+		seq   events.Seq
+		story int
+	}
+	var landings []landing
+	for i, st := range stories {
+		if st.State == projections.Landed {
+			landings = append(landings, landing{s.Story(st.ID).Delivery.Seq, i})
+		}
+	}
+	slices.SortFunc(landings, func(a, b landing) int { return cmp.Compare(b.seq, a.seq) })
+	for _, l := range landings[:min(len(landings), glance)] {
+		last = append(last, stories[l.story])
+	}
+	return last
+}
+
+type storiesPage struct {
+	Stories pager[projections.StoryView]
+	Tallies []tally
+	State   projections.StoryState
+	Search  string
+}
+
+func (s *Server) stories(r *http.Request) (page, error) {
+	stories := read(s.fleet, func(state *projections.State) []projections.StoryView { return state.Status(time.Now()).Stories })
+	content := storiesPage{State: projections.StoryState(r.FormValue("state")), Search: strings.TrimSpace(r.FormValue("q"))}
+	wanted := strings.ToLower(content.Search)
+	stories = slices.DeleteFunc(stories, func(st projections.StoryView) bool {
+		return !strings.Contains(strings.ToLower(string(st.ID)+" "+st.Title), wanted)
+	})
+	var listed []projections.StoryView
+	for _, state := range storyStates() {
+		if content.State == "" || content.State == state {
+			listed = append(listed, inState(stories, state)...)
+		}
+	}
+	content.Tallies, content.Stories = tallies(stories), paginate(r, listed, storiesPerPage)
+	return page{Title: "Stories", Section: "stories", Changes: fleetChanges, template: "stories", content: content}, nil
+}

@@ -1,0 +1,183 @@
+package web
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+const (
+	// transcriptTail is how much of a transcript's end a story's page shows, in bytes.
+	transcriptTail = 32 << 10
+	historyPerPage = 200
+)
+
+type storyPage struct {
+	Story    projections.StoryView
+	Requests []request
+	Case
+	Criteria []criterion
+	Diff     diff
+	// DiffError says why the diff cannot be shown. The rest of the page does not depend on git.
+	DiffError  error
+	Transcript *transcript
+	Outputs    []projections.Output
+	Events     pager[events.Event]
+}
+
+// A criterion is an acceptance criterion, with the judge's finding if there is one.
+type criterion struct {
+	Text    string
+	Finding *events.Finding
+}
+
+// A transcript is the end of what an agent printed.
+type transcript struct {
+	Title, Text string
+	Live, Cut   bool
+}
+
+func (s *Server) story(r *http.Request) (page, error) {
+	var content storyPage
+	var dossier projections.Dossier
+	var running *projections.Job
+	err := s.viewStory(r, func(state *projections.State, st *projections.Story) {
+		now := time.Now()
+		content.Story, dossier, running = state.View(st, now), state.Dossier(st), runningTurn(state, st.ID)
+		content.Requests = requestsOf(state, state.AttentionOf(st, now))
+	})
+	if err != nil {
+		return page{}, err
+	}
+	// A case that has its history lacks only the files, and the diff then says why.
+	if content.Case, err = s.fleet.Case(r.Context(), dossier); err != nil && content.History == nil {
+		return page{}, err
+	}
+	if content.Commit != "" {
+		var patch gitexec.Patch
+		patch, content.DiffError = s.fleet.Diff(r.Context(), gitexec.SHA(content.Base), gitexec.SHA(content.Commit), maxDiffBytes)
+		content.Diff = layOutDiff(patch, content.Marks)
+	}
+	content.Criteria, content.Outputs = criteriaOf(content.Case), projections.Outputs(dossier.Story, content.History)
+	content.Transcript = s.lastTranscript(r.Context(), running, content.Outputs)
+	slices.Reverse(content.History)
+	content.Events = paginate(r, content.History, historyPerPage)
+	return page{
+		Title: string(dossier.Story) + " " + content.Story.Title, Section: "stories", Changes: storyChanges(dossier.Story),
+		template: "story", content: content,
+	}, nil
+}
+
+// viewStory calls look with the story that the request names.
+func (s *Server) viewStory(r *http.Request, look func(*projections.State, *projections.Story)) error {
+	return read(s.fleet, func(state *projections.State) error {
+		st, err := state.Find(events.StoryID(r.FormValue("id")))
+		if err == nil {
+			look(state, st)
+		}
+		return errors.Mark(err, errMissing)
+	})
+}
+
+func criteriaOf(c Case) []criterion {
+	criteria := make([]criterion, len(c.Contract.Criteria))
+	for i, text := range c.Contract.Criteria {
+		criteria[i].Text = text
+	}
+	if c.Verdict != nil {
+		for _, finding := range c.Verdict.Criteria {
+			if 1 <= finding.N && finding.N <= len(criteria) {
+				criteria[finding.N-1].Finding = &finding
+			}
+		}
+	}
+	return criteria
+}
+
+// runningTurn returns the job in which an agent is at work on a story, if there is one.
+func runningTurn(s *projections.State, id events.StoryID) *projections.Job {
+	for _, run := range s.Runs {
+		if job := run.Job; job.Story == id && job.Kind != events.JobVerify {
+			return &job
+		}
+	}
+	return nil
+}
+
+// lastTranscript returns that of the running turn or, failing one on this machine, of the worker's last.
+func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, outputs []projections.Output) *transcript {
+	if running != nil {
+		if text, err := readTail(s.fleet.LivePath(running.ID)); err == nil {
+			t := tailOf("the "+string(running.Kind)+", as it runs", text)
+			t.Live = true
+			return t
+		}
+	}
+	for _, output := range slices.Backward(outputs) {
+		if output.Kind != projections.OutputTranscript || !strings.HasPrefix(string(output.Job), string(events.JobTurn)) {
+			continue
+		}
+		text, err := s.fleet.Blob(ctx, output.Blob)
+		if err != nil {
+			return &transcript{Title: output.Title + " cannot be read: " + err.Error()}
+		}
+		return tailOf(output.Title, text)
+	}
+	return nil
+}
+
+// readTail returns enough of a file's end for tailOf.
+func readTail(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	defer func() { _ = file.Close() }()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	text, err := io.ReadAll(io.NewSectionReader(file, max(0, size-transcriptTail-1), transcriptTail+1))
+	return text, errors.WithStack(err)
+}
+
+func tailOf(title string, text []byte) *transcript {
+	from := max(0, len(text)-transcriptTail)
+	return &transcript{Title: title, Text: term.Output(text[from:]), Cut: from > 0}
+}
+
+type outputPage struct {
+	Story events.StoryID
+	transcript
+}
+
+// output shows the whole of one prompt, transcript or command output in a story's history.
+func (s *Server) output(r *http.Request) (page, error) {
+	var dossier projections.Dossier
+	if err := s.viewStory(r, func(state *projections.State, st *projections.Story) { dossier = state.Dossier(st) }); err != nil {
+		return page{}, err
+	}
+	history, err := s.fleet.Events(r.Context(), dossier.History)
+	if err != nil {
+		return page{}, err
+	}
+	for _, output := range slices.Backward(projections.Outputs(dossier.Story, history)) {
+		if output.Blob == events.Digest(r.FormValue("blob")) {
+			text, err := s.fleet.Blob(r.Context(), output.Blob)
+			content := outputPage{dossier.Story, transcript{Title: output.Title, Text: term.Output(text)}}
+			return page{Title: string(dossier.Story) + " " + output.Title, Section: "stories", template: "output", content: content}, err
+		}
+	}
+	return page{}, missing("the story has no such output")
+}

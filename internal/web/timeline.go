@@ -1,0 +1,149 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+const (
+	rowsPerPage = 20
+	// eventsPerRow is how far back a story's row goes.
+	eventsPerRow = 120
+)
+
+type timelinePage struct {
+	Pager pager[events.StoryID]
+	Rows  []row
+	Ticks []tick
+	// Breaks are the stretches in which nothing ran, and which are drawn shorter than they were.
+	Breaks []bar
+}
+
+// A row is one story's passage.
+type row struct {
+	Story projections.StoryView
+	Bars  []bar
+	spans []projections.Span
+}
+
+// A bar is a span, placed in percent of the axis.
+type bar struct {
+	projections.Span
+	X, Width, Label string
+}
+
+type tick struct{ X, Anchor, Label string }
+
+func (s *Server) timeline(r *http.Request) (page, error) {
+	var content timelinePage
+	var histories [][]events.Seq
+	s.fleet.View(func(state *projections.State) {
+		content.Pager = paginate(r, workedOn(state), rowsPerPage)
+		for _, id := range content.Pager.Items {
+			seqs := state.Story(id).Events
+			histories = append(histories, slices.Clone(seqs[max(0, len(seqs)-eventsPerRow):]))
+		}
+	})
+	known, err := s.timelineEvents(r.Context(), slices.Concat(histories...))
+	if err != nil {
+		return page{}, err
+	}
+	now := time.Now()
+	s.fleet.View(func(state *projections.State) {
+		for i, id := range content.Pager.Items {
+			var history []events.Event
+			for _, seq := range histories[i] {
+				history = append(history, known[seq])
+			}
+			if st := state.Story(id); st != nil {
+				content.Rows = append(content.Rows, row{Story: state.View(st, now), spans: state.Spans(st, history)})
+			}
+		}
+	})
+	content.draw(now)
+	return page{Title: "Timeline", Section: "timeline", Changes: fleetChanges, template: "timeline", content: content}, nil
+}
+
+// workedOn returns the stories that have been dispatched, the last to be so first. That order keeps rows from jumping.
+func workedOn(s *projections.State) (ids []events.StoryID) {
+	seen := map[events.StoryKey]bool{}
+	for _, wave := range slices.Backward(s.Waves) {
+		for _, key := range wave.Stories {
+			if st := s.Stories[key]; st != nil && !seen[key] {
+				ids, seen[key] = append(ids, st.ID), true
+			}
+		}
+	}
+	return ids
+}
+
+// timelineEvents returns the events at seqs, and reads only those that the last timeline did not have.
+func (s *Server) timelineEvents(ctx context.Context, seqs []events.Seq) (map[events.Seq]events.Event, error) {
+	s.drawnMu.Lock()
+	defer s.drawnMu.Unlock()
+	slices.Sort(seqs)
+	known := map[events.Seq]events.Event{}
+	var unread []events.Seq
+	for _, seq := range slices.Compact(seqs) {
+		if e, ok := s.drawn[seq]; ok {
+			known[seq] = e
+		} else {
+			unread = append(unread, seq)
+		}
+	}
+	fresh, err := s.fleet.Events(ctx, unread)
+	for _, e := range fresh {
+		known[e.Seq] = e
+	}
+	s.drawn = known
+	return known, err
+}
+
+func (p *timelinePage) draw(now time.Time) {
+	var spans []projections.Span
+	for _, r := range p.Rows {
+		spans = append(spans, r.spans...)
+	}
+	axis := newAxis(spans, now)
+	if len(axis) == 0 {
+		return
+	}
+	place := func(span projections.Span) bar {
+		// A step that took no time to speak of is still to be seen.
+		const narrowest = 0.004
+		to := cmp.Or(span.To, now)
+		x := min(axis.place(span.From), 1-narrowest)
+		return bar{
+			Span: span, X: percent(x), Width: percent(max(axis.place(to)-x, narrowest)),
+			Label: fmt.Sprintf("%s from %s", roughly(to.Sub(span.From)), span.From.Local().Format(time.TimeOnly)),
+		}
+	}
+	for i, r := range p.Rows {
+		for _, span := range r.spans {
+			p.Rows[i].Bars = append(p.Rows[i].Bars, place(span))
+		}
+	}
+	for _, piece := range axis {
+		if piece.shortened() {
+			p.Breaks = append(p.Breaks, place(projections.Span{From: piece.from, To: piece.to}))
+		}
+	}
+	layout := time.TimeOnly
+	if axis.at(0).Local().Format(time.DateOnly) != now.Format(time.DateOnly) {
+		layout = "Jan 2 15:04"
+	}
+	anchors := []string{"start", "middle", "middle", "middle", "end"}
+	for i, anchor := range anchors {
+		x := float64(i) / float64(len(anchors)-1)
+		p.Ticks = append(p.Ticks, tick{X: percent(x), Anchor: anchor, Label: axis.at(x).Local().Format(layout)})
+	}
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }

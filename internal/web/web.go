@@ -1,0 +1,113 @@
+// Package web serves the dashboard, the metrics and the health check. It reads
+// the same projections as the CLI, and appends through the same function.
+package web
+
+import (
+	"context"
+	"crypto/rand"
+	"embed"
+	"html/template"
+	"net/http"
+	"sync"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+//go:embed assets pages
+var files embed.FS
+
+// A Fleet is what the server is given of one repository. Whoever gives it keeps the state up with the log.
+type Fleet struct {
+	// Name is the repository's.
+	Name string
+	// View calls look with the state, which it must not change or keep.
+	View func(look func(*projections.State))
+	// Changed returns a channel that is closed when the state next changes.
+	Changed func() <-chan struct{}
+	// Decide appends, in the operator's name, the event that choose makes of the state as it is now.
+	Decide func(ctx context.Context, choose func(*projections.State) (events.Event, error)) (events.Event, error)
+
+	Events func(context.Context, []events.Seq) ([]events.Event, error)
+	Blob   func(context.Context, events.Digest) ([]byte, error)
+	Case   func(context.Context, projections.Dossier) (Case, error)
+	Diff   func(ctx context.Context, from, to gitexec.SHA, limit int64) (gitexec.Patch, error)
+	// LivePath returns the file to which a running job's transcript is written.
+	LivePath func(events.JobID) string
+
+	// Driving reports whether a daemon, or any drive, is running.
+	Driving func() bool
+	// Readable returns why the log cannot be read, if it cannot.
+	Readable func(context.Context) error
+}
+
+// A Case is what a person needs in order to decide about a story.
+type Case struct {
+	Contract events.Contract
+	Tries    []projections.Attempt
+	// Commit is the candidate that waits, or that landed. The next four fields are about it.
+	Commit, Base events.SHA
+	// Marks says why a file deserves a closer look.
+	Marks   map[string]string
+	Handoff *events.Handoff
+	Verdict *events.Verdict
+	History []events.Event
+}
+
+// Options say who is let in.
+type Options struct {
+	// ScrapeToken opens the metrics and the health check, and nothing else.
+	ScrapeToken string
+	// Hosts are the names under which the dashboard answers, besides localhost and IP addresses.
+	Hosts []string
+}
+
+// A Server is the handler for one fleet.
+type Server struct {
+	fleet   Fleet
+	options Options
+	// secret is the first part of every dashboard path. It lives only as long as the server.
+	secret             string
+	dashboard, scrapes http.Handler
+	templates          *template.Template
+	meters             *meters
+
+	// drawn holds the events of the last timeline, of which the next needs nearly all.
+	drawnMu sync.Mutex
+	drawn   map[events.Seq]events.Event
+}
+
+// New returns a server with a fresh secret.
+func New(fleet Fleet, options Options) *Server {
+	s := &Server{fleet: fleet, options: options, secret: rand.Text(), meters: newMeters(fleet)}
+	s.templates = template.Must(template.New("").Funcs(templateFuncs()).ParseFS(files, "pages/*.html"))
+
+	// All pages are in one folder, so that links are relative and no page holds the secret.
+	pages := http.NewServeMux()
+	pages.Handle("GET /{$}", s.page(s.overview))
+	pages.Handle("GET /stories", s.page(s.stories))
+	pages.Handle("GET /timeline", s.page(s.timeline))
+	pages.Handle("GET /story", s.page(s.story))
+	pages.Handle("GET /output", s.page(s.output))
+	pages.Handle("POST /decide", s.page(s.decide))
+	pages.Handle("GET /", s.page(func(*http.Request) (page, error) { return page{}, missing("there is no such page") }))
+	pages.HandleFunc("GET /changes", s.changes)
+	pages.Handle("GET /assets/{name}", http.FileServerFS(files))
+	s.dashboard = http.NewCrossOriginProtection().Handler(http.StripPrefix("/"+s.secret, pages))
+
+	scrapes := http.NewServeMux()
+	scrapes.Handle("GET "+metricsPath, s.meters.handler())
+	scrapes.HandleFunc("GET "+healthPath, s.health)
+	s.scrapes = scrapes
+	return s
+}
+
+// Path returns the dashboard's path. Whoever knows it can approve.
+func (s *Server) Path() string { return "/" + s.secret + "/" }
+
+// read returns what get makes of the state.
+func read[T any](fleet Fleet, get func(*projections.State) T) (value T) {
+	fleet.View(func(s *projections.State) { value = get(s) })
+	return value
+}
