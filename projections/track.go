@@ -24,7 +24,9 @@ type track interface {
 	describe(e events.Event) string
 }
 
-func (s *State) tracks() [4]track { return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels} }
+func (s *State) tracks() [5]track {
+	return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Books}
+}
 
 func (s *State) trackOffers(now time.Time) (offers []offer) {
 	for _, t := range s.tracks() {

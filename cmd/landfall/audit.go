@@ -1,3 +1,136 @@
 package main
 
-type auditCmd struct{}
+import (
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+// othersShown is how many of the commits that Landfall did not land are listed without --all.
+const othersShown = 20
+
+type auditCmd struct {
+	Subject string `arg:"" optional:"" name:"story|sha" help:"A story, a landing, or any commit inside one."`
+	Verify  bool   `help:"Check the whole log against the promises and git."`
+	Rerun   bool   `help:"Repeat the landing's red and green runs, and compare the results."`
+	All     bool   `help:"Shorten no output and no list."`
+}
+
+func (c auditCmd) Run(ctx context.Context, a *app) error {
+	switch {
+	case c.Verify && (c.Subject != "" || c.Rerun):
+		return usage(errors.New("--verify checks the whole log, and takes no story, commit or --rerun"), "run `landfall audit --verify`")
+	case c.Verify:
+		return c.verify(ctx, a)
+	case c.Subject == "":
+		return usage(errors.New("there is nothing to audit"), "name a story or a commit, or check the whole log with `landfall audit --verify`")
+	}
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	inquiry, err := fleet.Inquire(ctx, c.Subject)
+	if err != nil {
+		return err
+	}
+	audit, err := fleet.Audit(ctx, inquiry)
+	if err != nil {
+		return err
+	}
+	if c.Rerun {
+		return a.rerun(ctx, inquiry, audit)
+	}
+	return report(a, audit, func() { auditPrinter{a.out, audit, c.All}.print() })
+}
+
+// bareFleet reaches the log without folding it, for a command that reads it from the start.
+func (a *app) bareFleet(ctx context.Context) (*lanes.Fleet, error) {
+	repo, err := a.repo(ctx)
+	if err == nil {
+		a.openFleet, err = lanes.Connect(ctx, repo)
+	}
+	return a.openFleet, err
+}
+
+func (c auditCmd) verify(ctx context.Context, a *app) error {
+	fleet, err := a.bareFleet(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := fleet.Verify(ctx)
+	if err == nil {
+		err = report(a, found, func() { a.printFindings(found, c.All) })
+	}
+	if err != nil || len(found.Faults) == 0 {
+		return err
+	}
+	first := found.Faults[0]
+	return errors.WithHint(errors.Newf("%s", first.Message), map[lanes.FindingKind]string{
+		lanes.FindingLog:     "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact",
+		lanes.FindingBlob:    "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to accept the loss",
+		lanes.FindingPromise: "read the events around it with `landfall events`, and keep a copy with `landfall backup`",
+		lanes.FindingLanding: "put " + found.Base + " back (see `git reflog`), or see what `landfall status` offers for the story",
+		lanes.FindingBranch:  "put the branch back with `git branch --force BRANCH COMMIT`",
+	}[first.Kind])
+}
+
+func (a *app) printFindings(found lanes.Findings, all bool) {
+	if n := len(found.Others); n > 0 {
+		a.out.Line(term.Strong, fmt.Sprintf("%s on %s that Landfall did not land", projections.Count(n, "commit"), found.Base))
+		var rows [][]term.Cell
+		for _, other := range found.Others {
+			rows = append(rows, []term.Cell{{Text: other.Commit.Short()}, {Text: other.Subject}})
+		}
+		if !all && n > othersShown {
+			rows = append(rows[:othersShown], []term.Cell{{}, {Text: fmt.Sprintf("and %d older: list them with --all", n-othersShown), Tone: term.Faint}})
+		}
+		a.out.Table(rows)
+		a.out.Linef("")
+	}
+	for _, note := range found.Notes {
+		a.out.Line(term.Warn, "note: "+note.Message)
+	}
+	for _, fault := range found.Faults {
+		a.out.Line(term.Bad, "fault: "+fault.Message)
+	}
+	checked := fmt.Sprintf("Checked %s, %s and %s: ",
+		projections.Count(int(found.Events), "event"), projections.Count(found.Blobs, "blob"), projections.Count(found.Landings, "landing"))
+	if len(found.Faults) > 0 {
+		a.out.Line(term.Bad, checked+projections.Count(len(found.Faults), "fault")+".")
+	} else {
+		a.out.Line(term.Good, checked+"no fault.")
+	}
+}
+
+func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, audit projections.Audit) error {
+	reruns, err := a.openFleet.Rerun(ctx, inquiry, audit, func(r lanes.Rerun) { a.notef("ran %s", projections.DescribeRun(r.Repeated)) })
+	if err != nil {
+		return err
+	}
+	var differing []lanes.Rerun
+	rows := [][]term.Cell{headings("run", "commit", "recorded", "now", "")}
+	for _, r := range reruns {
+		verdict := term.Cell{Text: "agrees", Tone: term.Good}
+		if !r.Agrees {
+			verdict, differing = term.Cell{Text: "differs", Tone: term.Bad}, append(differing, r)
+		}
+		rows = append(rows, append(cells(string(r.Recorded.Purpose), r.Recorded.Commit.Short(), string(r.Recorded.Result), string(r.Repeated.Result)), verdict))
+	}
+	err = report(a, reruns, func() {
+		a.out.Table(rows)
+		for _, r := range differing {
+			a.out.Line(term.Strong, "\n"+projections.DescribeRun(r.Repeated))
+			a.out.Indented(2, term.Faint, term.Output([]byte(r.Repeated.Excerpt)))
+		}
+	})
+	if err != nil || len(differing) == 0 {
+		return err
+	}
+	return errors.WithHint(errors.Newf("%d of %s did not repeat", len(differing), projections.Count(len(reruns), "run")),
+		"the commits and commands are the recorded ones, so look for a flaky test or for what has changed on this machine")
+}

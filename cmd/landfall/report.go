@@ -1,3 +1,252 @@
 package main
 
-type reportCmd struct{}
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+// sharesShown is how many stories' spending a report lists without --all.
+const sharesShown = 10
+
+type reportCmd struct {
+	Since    string `default:"24h" placeholder:"TIME" help:"Such as 12h, 7d, 18:00 or 2026-03-14. Default: 24h."`
+	Markdown bool   `help:"Report as Markdown."`
+	All      bool   `help:"List the spending of every story."`
+}
+
+func (c reportCmd) Run(ctx context.Context, a *app) error {
+	if c.Markdown && a.json {
+		return usage(errors.New("a report is either Markdown or JSON"), "leave out --markdown or --json")
+	}
+	since, err := pastMoment(c.Since, time.Now())
+	if err != nil {
+		return err
+	}
+	state, err := a.preview(ctx)
+	if err != nil {
+		return err
+	}
+	digest := state.Report(since, time.Now())
+	return report(a, digest, func() {
+		title := fmt.Sprintf("From %s to %s", localTime(digest.Since), localTime(digest.Until))
+		sections := []section{
+			landedSection(digest), spendSection(digest, c.All),
+			hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", digest.Hours),
+		}
+		if len(digest.Held) > 0 {
+			sections = append(sections, hoursSection("What held the fleet", "By the clock.", digest.Held))
+		}
+		if c.Markdown {
+			a.printMarkdown(title, append([]section{attentionSection(digest)}, sections...))
+		} else {
+			a.printDigest(title, digest, sections)
+		}
+	})
+}
+
+// A section is a heading, a sentence of ours, and tables whose first rows are their headings.
+type section struct {
+	title, lead string
+	tables      [][][]term.Cell
+}
+
+// add leaves out a table that has nothing but its headings.
+func (s *section) add(rows [][]term.Cell) {
+	if len(rows) > 1 {
+		s.tables = append(s.tables, rows)
+	}
+}
+
+func cells(texts ...string) []term.Cell {
+	row := make([]term.Cell, len(texts))
+	for i, text := range texts {
+		row[i].Text = text
+	}
+	return row
+}
+
+func headings(texts ...string) []term.Cell {
+	row := cells(texts...)
+	for i := range row {
+		row[i].Tone = term.Faint
+	}
+	return row
+}
+
+const nobodyNeeded = "Nothing needs a person."
+
+func attentionSection(r projections.Report) section {
+	s := section{title: "Needs a person"}
+	rows := [][]term.Cell{headings("what", "reason", "for", "why", "command")}
+	for _, item := range r.Attention {
+		rows = append(rows, cells(cmp.Or(string(item.Story), item.Subject, string(item.Stage), "the fleet"), string(item.Code),
+			term.Age(r.Until.Sub(item.Since)), projections.FirstLine(item.Message), item.Command))
+	}
+	if s.add(rows); len(s.tables) == 0 {
+		s.lead = nobodyNeeded
+	}
+	return s
+}
+
+func landedSection(r projections.Report) section {
+	const titleWidth = 40
+	s := section{title: "Landed", lead: "No story landed."}
+	if r.Landings > 0 {
+		s.lead = fmt.Sprintf("%s, %d at the first attempt (%d%%). The weakest evidence is first.",
+			projections.Count(r.Landings, "story"), r.FirstAttempt, 100*r.FirstAttempt/r.Landings)
+	}
+	rows := [][]term.Cell{headings("story", "commit", "ground", "attempts", "title", "worth a look")}
+	for _, l := range r.Landed {
+		row := cells(string(l.Story), l.Commit.Short(), string(l.Ground), fmt.Sprint(l.Attempts), term.Clip(l.Title, titleWidth))
+		if l.Revert {
+			row[2].Text, row[3].Text = "reverts "+l.Candidate.Short(), ""
+		}
+		rows = append(rows, append(row, term.Cell{Text: worthALook(l.Landing), Tone: term.Warn}))
+	}
+	s.add(rows)
+	return s
+}
+
+func worthALook(l projections.Landing) string {
+	var remarks []string
+	if l.TestsChanged > 0 {
+		remarks = append(remarks, fmt.Sprintf("changes %s: %s", projections.Count(l.TestsChanged, "existing test"), projections.ListOf(l.ChangedTests)))
+	}
+	if len(l.Caveats) > 0 {
+		remarks = append(remarks, projections.Count(len(l.Caveats), "caveat"))
+	}
+	if l.ApprovedBy != "" {
+		remarks = append(remarks, "approved by "+string(l.ApprovedBy))
+	}
+	return strings.Join(remarks, "; ")
+}
+
+func spendSection(r projections.Report, all bool) section {
+	s := section{title: "Tokens and cost", lead: "No agent ran."}
+	if len(r.ByRole) > 0 {
+		s.lead = fmt.Sprintf("Tokens: %s. Cost: %s.", tokensOf(r.Spend), costOf(r.Spend))
+	}
+	if n := r.Spend.UnknownTurns; n > 0 {
+		s.lead += fmt.Sprintf(" %s reported no usage.", projections.Count(n, "turn"))
+	}
+	table := func(by string, shares []projections.Share) [][]term.Cell {
+		rows := [][]term.Cell{headings(by, "tokens", "cost")}
+		for _, share := range shares {
+			rows = append(rows, cells(cmp.Or(share.Name, "(no story)"), tokensOf(share.Spend), costOf(share.Spend)))
+		}
+		return rows
+	}
+	s.add(table("role", r.ByRole))
+	s.add(table("model", r.ByModel))
+	if more := len(r.ByStory) - sharesShown; !all && more > 0 {
+		s.add(append(table("story", r.ByStory[:sharesShown]), headings(fmt.Sprintf("and %d more", more), "", "")))
+	} else {
+		s.add(table("story", r.ByStory))
+	}
+	return s
+}
+
+// partly words a sum that may leave something out, so that nobody reads what is unknown as zero.
+func partly(sum string, anyKnown, allKnown bool) string {
+	switch {
+	case allKnown:
+		return sum
+	case anyKnown:
+		return "at least " + sum
+	default:
+		return "unknown"
+	}
+}
+
+func tokensOf(s projections.Spend) string {
+	return partly(fmt.Sprint(s.Tokens), s.Tokens > 0, s.UnknownTurns == 0)
+}
+
+func costOf(s projections.Spend) string {
+	return partly(fmt.Sprintf("$%.2f", s.CostUSD), s.Tokens > s.UnpricedTokens, s.UnknownTurns == 0 && s.UnpricedTokens == 0)
+}
+
+func hoursSection(title, lead string, stretches []projections.Stretch) section {
+	s := section{title: title, lead: lead}
+	var total int64
+	for _, stretch := range stretches {
+		total += stretch.WallMS
+	}
+	rows := [][]term.Cell{headings("on", "time", "share")}
+	for _, stretch := range stretches {
+		doing := map[bool]string{true: "working: ", false: "waiting: "}[stretch.Working]
+		wall := stretch.Wall()
+		if wall > time.Second {
+			wall = wall.Round(time.Second)
+		}
+		rows = append(rows, cells(doing+string(stretch.Code), wall.String(), fmt.Sprintf("%d%%", 100*stretch.WallMS/max(total, 1))))
+	}
+	if s.add(rows); len(s.tables) == 0 {
+		s.lead = "No story was under way."
+	}
+	return s
+}
+
+func (a *app) printDigest(title string, r projections.Report, sections []section) {
+	a.out.Line(term.Faint, title+"\n")
+	if a.printAttention(r.Attention, r.Until); len(r.Attention) == 0 {
+		a.out.Line(term.Good, nobodyNeeded+"\n")
+	}
+	for i, s := range sections {
+		if i > 0 {
+			a.out.Linef("")
+		}
+		a.out.Line(term.Strong, s.title)
+		a.out.Indented(2, term.Normal, s.lead)
+		for _, table := range s.tables {
+			a.out.Linef("")
+			a.out.Table(table)
+		}
+	}
+}
+
+// printMarkdown puts all text from users and agents in table cells, where it can begin no block.
+func (a *app) printMarkdown(title string, sections []section) {
+	a.out.Linef("# Landfall report\n\n%s.", title)
+	for _, s := range sections {
+		a.out.Linef("\n## %s", s.title)
+		if s.lead != "" {
+			a.out.Linef("\n%s", markdownText(s.lead))
+		}
+		for _, table := range s.tables {
+			a.out.Linef("")
+			for i, row := range table {
+				texts := make([]string, len(row))
+				for j, cell := range row {
+					texts[j] = markdownText(cell.Text)
+				}
+				a.out.Linef("| %s |", strings.Join(texts, " | "))
+				if i == 0 {
+					a.out.Linef("|%s", strings.Repeat("---|", len(row)))
+				}
+			}
+		}
+	}
+}
+
+// markdownText puts text on one line, and escapes all that could make markup, a link or a mention of it.
+func markdownText(text string) string {
+	text = strings.Join(strings.Fields(text), " ")
+	var escaped strings.Builder
+	for i, r := range text {
+		link := r == ':' && !strings.HasPrefix(text[i:], ": ") || r == '.' && i >= 3 && strings.EqualFold(text[i-3:i], "www")
+		if link || strings.ContainsRune("\\`*_[]<>|&~#$@", r) {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteRune(r)
+	}
+	return escaped.String()
+}

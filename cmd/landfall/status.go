@@ -4,9 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
@@ -16,7 +20,8 @@ import (
 const finishedShown = 30
 
 type statusCmd struct {
-	All bool `help:"List every finished story and wave too."`
+	All bool   `help:"List every finished story and wave too."`
+	At  string `placeholder:"SEQ|TIME" help:"Show the fleet as it was after that event, or at a time such as 03:15 or 2h."`
 }
 
 type statusResult struct {
@@ -28,6 +33,9 @@ type statusResult struct {
 }
 
 func (c statusCmd) Run(ctx context.Context, a *app) error {
+	if c.At != "" {
+		return c.past(ctx, a)
+	}
 	state, err := a.preview(ctx)
 	if err != nil {
 		return err
@@ -49,6 +57,43 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		if !result.Driving {
 			a.out.Line(term.Faint, "Nothing is driving: start with `landfall drive` or `landfall daemon start`.")
 		}
+	})
+}
+
+type pastStatus struct {
+	projections.Status
+	At time.Time `json:"at"`
+}
+
+func (c statusCmd) past(ctx context.Context, a *app) (err error) {
+	var at time.Time
+	seq, notSeq := strconv.ParseUint(c.At, 10, 64)
+	tooLate := func(e events.Event) bool { return e.Seq > events.Seq(seq) }
+	if notSeq != nil {
+		if at, err = pastMoment(c.At, time.Now()); err != nil {
+			return err
+		}
+		tooLate = func(e events.Event) bool { return e.Time.After(at) }
+	}
+	fleet, err := a.bareFleet(ctx)
+	if err != nil {
+		return err
+	}
+	state, err := fleet.StateAt(ctx, tooLate)
+	switch {
+	case err != nil:
+		return err
+	case state.Head.Seq < events.Seq(seq):
+		return usage(errors.Newf("there is no event %d: the log has %d", seq, state.Head.Seq), "list them with `landfall events`")
+	case state.Head.Seq == 0:
+		return usage(errors.Newf("the log had not begun at %s", c.At), "see when it did with `landfall events`")
+	case notSeq == nil:
+		at = state.Time
+	}
+	result := pastStatus{Status: state.Status(at), At: at.UTC()}
+	return report(a, result, func() {
+		a.out.Line(term.Warn, fmt.Sprintf("As it was at %s, after event %d.\n", localTime(at), result.Seq))
+		a.printStatus(result.Status, at, c.All)
 	})
 }
 

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+// outputShown is how many of its last lines a run's output gets without --all.
+const outputShown = 8
+
+// An auditPrinter writes the chain of evidence, with the number of each event in the margin.
+type auditPrinter struct {
+	out *term.Printer
+	projections.Audit
+	all bool
+}
+
+// margin is where the text begins, and detail where what belongs to a line does.
+const (
+	margin = 10
+	detail = margin + 2
+)
+
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+func (p auditPrinter) event(seq events.Seq, tone term.Tone, format string, args ...any) {
+	first, rest, more := strings.Cut(fmt.Sprintf(format, args...), "\n")
+	p.out.Line(tone, fmt.Sprintf("%*s  %s", margin-2, fmt.Sprint("#", seq), first))
+	if more {
+		p.out.Indented(detail, tone, rest)
+	}
+}
+
+func (p auditPrinter) lines(tone term.Tone, lines []projections.Line) {
+	for _, line := range lines {
+		p.event(line.Seq, tone, "%s", line.Text)
+	}
+}
+
+func (p auditPrinter) print() {
+	p.heading()
+	for _, d := range p.Dispatches {
+		p.out.Line(term.Strong, "\nContract")
+		p.event(d.Seq, term.Normal, "pinned on %s at %s: %s", d.Data.Base.Short(), localTime(d.Time), d.Data.Contract.Title)
+		p.out.Indented(detail, term.Normal, d.Data.Contract.Goal)
+		for i, criterion := range d.Data.Contract.Criteria {
+			p.out.Indented(detail, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
+		}
+	}
+	for _, attempt := range p.Attempts {
+		p.attempt(attempt)
+	}
+	if len(p.Decisions) > 0 {
+		p.out.Line(term.Strong, "\nDecisions")
+		for _, line := range p.Decisions {
+			p.event(line.Seq, term.Normal, "%s, at %s", line.Text, localTime(line.Time))
+		}
+	}
+	for _, train := range p.Trains {
+		p.train(train)
+	}
+}
+
+func (p auditPrinter) heading() {
+	p.out.Line(term.Strong, fmt.Sprintf("%s: %s", p.Story.ID, p.Story.Title))
+	switch l := p.Landing; {
+	case l == nil:
+		p.out.Line(term.Warn, "It has not landed.")
+	case l.Revert:
+		p.out.Line(term.Warn, fmt.Sprintf("%s reverted its landing %s at %s.", l.Commit.Short(), l.Candidate.Short(), localTime(l.Time)))
+	default:
+		p.out.Line(term.Good, fmt.Sprintf("Landed as %s at %s, after %s, on the ground %s.",
+			l.Commit.Short(), localTime(l.Time), projections.Count(l.Attempts, "attempt"), l.Ground))
+	}
+	if p.Undone != nil {
+		p.out.Line(term.Warn, fmt.Sprintf("Reverted by %s at %s.", p.Undone.Commit.Short(), localTime(p.Undone.Time)))
+	}
+	if why := p.Story.Reason; why != nil {
+		p.out.Line(term.Warn, fmt.Sprintf("It is now %s: %s", p.Story.State, projections.FirstLine(why.Message)))
+	}
+}
+
+func (p auditPrinter) attempt(a projections.AuditAttempt) {
+	p.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d", a.Number))
+	for _, r := range a.Receipts {
+		p.event(r.Seq, term.Normal, "%s", projections.Describe(events.New(r.Data)))
+		p.out.Indented(detail, term.Faint, "at "+r.Data.Head.Short()+"; "+describeTurn(r.Data.Turn))
+		p.labelled(term.Faint, "the worker's note", r.Data.Answer.Note)
+	}
+	if r := a.Refusal; r != nil {
+		p.event(r.Seq, term.Bad, "refused: %s", strings.Join(r.Data.Defects, "\n"))
+		p.runs(r.Data.Runs...)
+	}
+	if h := a.Handoff; h != nil {
+		p.event(h.Seq, term.Normal, "%s", projections.Describe(events.New(h.Data)))
+		p.labelled(term.Normal, "writes", p.list(h.Data.Writes))
+		p.labelled(term.Warn, "protected", p.list(h.Data.Protected))
+		p.labelled(term.Warn, "changes existing tests", p.list(h.Data.ChangedTests))
+		for _, caveat := range h.Data.Caveats {
+			p.labelled(term.Warn, "caveat", caveat)
+		}
+		p.runs(h.Data.Runs...)
+	}
+	if v := a.Verdict; v != nil {
+		p.event(v.Seq, term.Normal, "verdict %s on %s: %s", v.Data.Verdict, v.Data.Commit.Short(), v.Data.Reason)
+		p.out.Indented(detail, term.Faint, describeTurn(v.Data.Turn))
+		for _, finding := range v.Data.Criteria {
+			met := map[bool]string{true: "met", false: "not met"}[finding.Met]
+			p.out.Indented(detail, term.Normal, fmt.Sprintf("%d. %s: %s", finding.N, met, finding.Evidence))
+		}
+	}
+	p.lines(term.Warn, a.Incidents)
+}
+
+func (p auditPrinter) labelled(tone term.Tone, label, text string) {
+	if text != "" {
+		p.out.Indented(detail, tone, label+": "+text)
+	}
+}
+
+func (p auditPrinter) list(items []string) string {
+	if p.all {
+		return strings.Join(items, ", ")
+	}
+	return projections.ListOf(items)
+}
+
+func describeTurn(turn events.Turn) string {
+	var used []string
+	for _, model := range turn.Usage {
+		used = append(used, fmt.Sprintf("%d tokens of %s", model.Tokens(), model.Model))
+	}
+	if len(used) == 0 {
+		used = []string{"usage unknown"}
+	}
+	return fmt.Sprintf("%s on the %s bridge, %s", turn.Role, turn.Bridge, strings.Join(used, ", "))
+}
+
+func (p auditPrinter) runs(runs ...events.Run) {
+	for _, run := range runs {
+		tone := term.Bad
+		if run.Result == events.Green {
+			tone = term.Good
+		}
+		p.out.Indented(detail, tone, projections.DescribeRun(run))
+		p.output(run)
+	}
+}
+
+func (p auditPrinter) output(run events.Run) {
+	text, loaded := p.Outputs[run.Output]
+	if !loaded {
+		text = run.Excerpt
+	}
+	lines := strings.Split(strings.TrimSpace(term.Output([]byte(text))), "\n")
+	if !p.all && len(lines) > outputShown {
+		lines = append([]string{"[…]"}, lines[len(lines)-outputShown:]...)
+	}
+	p.out.Indented(detail+2, term.Faint, strings.TrimSpace("$ "+run.Command+"\n"+strings.Join(lines, "\n")))
+}
+
+func (p auditPrinter) train(t projections.AuditTrain) {
+	p.out.Line(term.Strong, fmt.Sprintf("\nTrain %s", t.Data.Train))
+	var cars []string
+	for _, car := range t.Data.Cars {
+		cars = append(cars, string(car.Story))
+	}
+	p.event(t.Seq, term.Normal, "built on %s with %s", t.Data.Base.Commit.Short(), strings.Join(cars, ", "))
+	steps := t.Steps
+	_, deciding := p.Evidence()
+	for _, gate := range t.Gates {
+		for len(steps) > 0 && steps[0].Seq < gate.Seq {
+			p.lines(term.Normal, steps[:1])
+			steps = steps[1:]
+		}
+		p.event(gate.Seq, term.Normal, "%s", projections.Describe(events.New(gate.Data)))
+		switch decides := deciding != nil && deciding.Seq == gate.Seq; {
+		case decides && gate.Original != nil:
+			p.runs(*gate.Original)
+		case decides || gate.Data.Result != events.Green:
+			p.output(gate.Data.Run)
+		}
+	}
+	p.lines(term.Normal, steps)
+	if swap := t.Swap; swap != nil {
+		p.event(swap.Seq, term.Good, "swapped the base from %s to %s at %s", swap.Data.From.Short(), swap.Data.To.Commit.Short(), localTime(swap.Time))
+	}
+}

@@ -1,0 +1,137 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"golang.org/x/sync/errgroup"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// maxAuditOutput bounds what an audit quotes of one run's output.
+const maxAuditOutput = 16 << 10
+
+// Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
+func (f *Fleet) Inquire(ctx context.Context, subject string) (projections.Inquiry, error) {
+	id, commit := events.StoryID(subject), events.SHA("")
+	if Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
+		landing, err := f.landingWith(ctx, subject)
+		if err != nil {
+			return projections.Inquiry{}, err
+		}
+		id, commit = landing.Story, landing.Commit
+	}
+	var q projections.Inquiry
+	var err error
+	f.View(func(s *projections.State) {
+		var st *projections.Story
+		if st, err = s.Find(id); err == nil {
+			q = s.Inquire(st, commit, time.Now())
+		}
+	})
+	return q, err
+}
+
+func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections.Landing, err error) {
+	var unsure []projections.Landing
+	search := func(sha string) bool {
+		f.View(func(s *projections.State) { found, unsure = s.LandingWith(sha) })
+		return found != nil
+	}
+	// The log comes first: it knows a landing that the repository has lost.
+	if search(rev) {
+		return found, nil
+	}
+	sha, err := f.Repo.Resolve(ctx, rev)
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return nil, errors.WithHint(errors.Newf("%q is neither a story that the log knows nor a commit", rev), "list the stories with `landfall status`")
+	} else if err != nil || search(string(sha)) {
+		return found, err
+	}
+	commit, err := f.Repo.Commit(ctx, sha)
+	if err != nil {
+		return nil, err
+	}
+	// The commit that advances the board belongs to the train beneath it.
+	if len(commit.Trailers(TrailerLog)) > 0 && len(commit.Trailers(TrailerStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
+		return found, nil
+	}
+	for _, l := range unsure {
+		landed, err := f.Repo.Commit(ctx, gitexec.SHA(l.Commit))
+		if err != nil || len(landed.Parents) == 0 {
+			continue // A landing that the repository has lost holds nothing.
+		}
+		if inside, err := f.Repo.Commits(ctx, landed.Parents[0], landed.SHA); err != nil || slices.Contains(inside, sha) {
+			return &l, err
+		}
+	}
+	return nil, errors.WithHint(errors.Newf("Landfall did not land %s", events.SHA(sha).Short()),
+		"`landfall audit --verify` lists the commits of the base that came another way")
+}
+
+// Audit gathers the chain of evidence. It reads only the events that concern the story.
+func (f *Fleet) Audit(ctx context.Context, q projections.Inquiry) (projections.Audit, error) {
+	history, err := f.Log.GetAll(ctx, q.History)
+	if err != nil {
+		return projections.Audit{}, err
+	}
+	sources, err := f.Log.GetAll(ctx, projections.ReusedIn(history))
+	if err != nil {
+		return projections.Audit{}, err
+	}
+	audit := projections.Explain(q, history, sources)
+	var runs []events.Run
+	handoff, gate := audit.Evidence()
+	if handoff != nil {
+		runs = slices.Clone(handoff.Data.Runs)
+	}
+	if gate != nil {
+		runs = append(runs, gate.Ran())
+	}
+	outputs := make([]string, len(runs))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, run := range runs {
+		group.Go(func() (err error) {
+			outputs[i], err = f.outputOf(ctx, run)
+			return err
+		})
+	}
+	err = group.Wait()
+	for i, run := range runs {
+		if run.Output != "" {
+			audit.Outputs[run.Output] = outputs[i]
+		}
+	}
+	return audit, err
+}
+
+func (f *Fleet) outputOf(ctx context.Context, run events.Run) (string, error) {
+	output, err := f.Log.Blob(ctx, run.Output)
+	if errors.Is(err, log.ErrNoBlob) {
+		return "[the store no longer has this output]\n" + run.Excerpt, nil
+	}
+	return strings.ToValidUTF8(string(output[max(0, len(output)-maxAuditOutput):]), ""), err
+}
+
+// StateAt folds the log up to the first event that is too late. It needs no more than Connect.
+func (f *Fleet) StateAt(ctx context.Context, tooLate func(events.Event) bool) (*projections.State, error) {
+	state, enough := projections.New(), errors.New("read enough")
+	err := f.Log.Read(ctx, events.Head{}, func(e events.Event) error {
+		if tooLate(e) {
+			return enough
+		}
+		state.Apply(e)
+		return nil
+	})
+	if errors.Is(err, enough) {
+		err = nil
+	}
+	return state, err
+}

@@ -1,0 +1,198 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/projections"
+)
+
+// A seal is a commit's Landfall-Log trailer: the log that landed it, and that log's head at the time.
+type seal struct {
+	era  string
+	head events.Head
+}
+
+func sealOf(commit gitexec.Commit) (s seal) {
+	for _, value := range commit.Trailers(TrailerLog) {
+		if _, err := fmt.Sscanf(value, "%s %d %s", &s.era, &s.head.Seq, &s.head.Hash); err == nil {
+			return s
+		}
+	}
+	return seal{}
+}
+
+// firstParents returns the base's first-parent line, newest first. A base that is gone has none.
+func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error) {
+	if in.policy == nil {
+		return nil, nil
+	}
+	in.Base = in.policy.Base
+	tip, err := in.resolveBase(ctx, in.policy)
+	if errors.Is(err, config.ErrInvalid) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return in.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true})
+}
+
+// checkLine holds the log to the seals on the base, and lists the commits that the log did not land.
+func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) error {
+	announced := map[events.SHA]bool{}
+	for _, swap := range in.swaps {
+		announced[swap.To.Commit] = true
+		for _, car := range swap.Cars {
+			announced[car.Commit] = true
+		}
+	}
+	var vouched events.Seq
+	broken := false
+	for _, commit := range slices.Backward(line) {
+		s, sha := sealOf(commit), events.SHA(commit.SHA)
+		gap, ours := in.eras[s.era]
+		// A seal from past a gap names events that are known to be lost.
+		sealed := ours && (gap == 0 || s.head.Seq < gap)
+		if sealed && !broken && (s.head.Seq <= in.head.Seq || !in.damaged) {
+			var damage *log.DamageError
+			if err := in.Log.Vouch(ctx, s.head); errors.As(err, &damage) {
+				broken = true
+				in.brokenSeal(sha, s.head.Seq, vouched)
+			} else if err != nil {
+				return err
+			}
+			vouched = max(vouched, s.head.Seq)
+		}
+		if announced[sha] || sealed && (in.damaged || broken || in.onlyBoard(ctx, commit)) {
+			continue
+		}
+		in.Others = append(in.Others, Outsider{Commit: sha, Subject: projections.FirstLine(commit.Message)})
+		// A copy of a landing, as a rebase makes, has a swap after its seal. A landing whose events were cut off has none.
+		for _, story := range commit.Trailers(TrailerStory) {
+			if sealed && gap == 0 && in.boarded[events.StoryID(story).Key()] < s.head.Seq {
+				in.found(false, FindingLog, s.head.Seq+1, "events after %d are missing or altered: commit %s landed %s from this log, which has no swap for it",
+					s.head.Seq, sha.Short(), story)
+			}
+		}
+	}
+	slices.Reverse(in.Others)
+	return nil
+}
+
+// brokenSeal reports a seal that the log does not bear out. Each seal vouches
+// for all events up to its own, so the fault lies after the last good one.
+func (in *inspection) brokenSeal(commit events.SHA, sealed, vouched events.Seq) {
+	if sealed > in.head.Seq {
+		in.found(false, FindingLog, in.head.Seq+1, "event %d is missing: the log ends before it, but commit %s was landed after event %d",
+			in.head.Seq+1, commit.Short(), sealed)
+		return
+	}
+	first := min(vouched+1, sealed)
+	in.found(false, FindingLog, first, "one of events %d to %d was altered or dropped: commit %s holds another hash for event %d",
+		first, sealed, commit.Short(), sealed)
+}
+
+// onlyBoard reports whether a commit is known to change nothing but board files.
+func (in *inspection) onlyBoard(ctx context.Context, commit gitexec.Commit) bool {
+	if len(commit.Parents) != 1 {
+		return false
+	}
+	own, err := in.tipOf(ctx, in.policy, commit.SHA)
+	parent, parentErr := in.tipOf(ctx, in.policy, commit.Parents[0])
+	return err == nil && parentErr == nil && own.Tree == parent.Tree
+}
+
+// checkSwaps holds the base to the swaps that had taken place by the event settled.
+func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, settled events.Seq) error {
+	onLine := make(map[events.SHA]bool, len(line))
+	for _, commit := range line {
+		onLine[events.SHA(commit.SHA)] = true
+	}
+	for _, swap := range in.swaps {
+		if swap.done == 0 || swap.done > settled || swap.policy == nil {
+			continue
+		}
+		for _, car := range swap.Cars {
+			in.Landings++
+			switch what := fmt.Sprintf("%s, the landing of %s at event %d", car.Commit.Short(), car.Story, swap.done); {
+			case onLine[car.Commit]:
+			case len(line) > 0 && in.follows(ctx, car.Commit, events.SHA(line[0].SHA)):
+				in.found(true, FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", in.Base, what)
+			case in.promises.Stands(car.Story, car.Commit):
+				in.found(false, FindingLanding, swap.done, "%s no longer holds %s", in.Base, what)
+			default:
+				in.found(true, FindingLanding, swap.done, "%s no longer holds %s; a person has since dealt with that story", in.Base, what)
+			}
+		}
+		// Commits that are gone cannot be read. Their loss has been reported above.
+		if err := in.checkTrain(ctx, swap); err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkTrain compares the commits of a swap with what the log says of them.
+func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
+	fault := func(format string, args ...any) {
+		in.found(false, FindingLanding, swap.seq, "event %d does not match git: %s", swap.seq, fmt.Sprintf(format, args...))
+	}
+	onto := gitexec.SHA(swap.From)
+	for _, car := range swap.Cars {
+		commit, err := in.Repo.Commit(ctx, gitexec.SHA(car.Commit))
+		if err != nil {
+			return err
+		}
+		parents := []gitexec.SHA{onto}
+		if !car.Revert {
+			parents = append(parents, gitexec.SHA(car.Candidate))
+		}
+		if !slices.Equal(commit.Parents, parents) {
+			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, events.SHA(onto).Short())
+		}
+		if _, ours := in.eras[sealOf(commit).era]; !ours {
+			fault("%s was not landed from this log", car.Commit.Short())
+		}
+		onto = commit.SHA
+	}
+	top, err := in.Repo.Commit(ctx, gitexec.SHA(swap.To.Commit))
+	if err != nil {
+		return err
+	}
+	if top.SHA != onto && !slices.Equal(top.Parents, []gitexec.SHA{onto}) {
+		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
+	}
+	for _, commit := range slices.Compact([]gitexec.SHA{onto, top.SHA}) {
+		tip, err := in.tipOf(ctx, swap.policy, commit)
+		if err != nil {
+			return err
+		}
+		if tip.Tree != swap.To.Tree {
+			fault("the files of %s are not those that passed the gate", tip.Commit.Short())
+		}
+	}
+	return nil
+}
+
+func (in *inspection) checkBranches(ctx context.Context) error {
+	refs, err := in.Repo.Refs(ctx, string(gitexec.Branch("impl/")))
+	if err != nil {
+		return err
+	}
+	for _, claim := range in.branches {
+		switch tip, exists := refs[gitexec.Branch(claim.branch)]; {
+		case !exists:
+			in.found(false, FindingBranch, claim.seq, "branch %s, which held the attempt of event %d at %s, is gone", claim.branch, claim.seq, claim.commit.Short())
+		case events.SHA(tip) != claim.commit && !in.follows(ctx, claim.commit, events.SHA(tip)):
+			in.found(false, FindingBranch, claim.seq, "branch %s no longer holds %s, the attempt of event %d", claim.branch, claim.commit.Short(), claim.seq)
+		}
+	}
+	return nil
+}
