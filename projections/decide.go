@@ -78,7 +78,7 @@ func (s *State) records() (due []events.Event) {
 		if st.openTask() && !st.Task.Filed {
 			due = append(due, events.About(st.ID, events.StandingTask{Commit: st.Task.Commit}))
 		}
-		if w := st.Work; w != nil && s.needsApproval(w) && !w.Candidate.Requested {
+		if w := st.Work; s.gateOf(st) == events.GateMerge && !w.Candidate.Requested {
 			due = append(due, events.About(st.ID, events.ApprovalRequested{
 				Gate: events.GateMerge, Target: events.Target(w.Candidate.Commit),
 				Message: s.approvalCause(w), Command: st.approveCommand(),

@@ -1,0 +1,59 @@
+package projections
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+)
+
+func TestHandoffTable(t *testing.T) {
+	type trials = map[events.Purpose]events.Run
+	var (
+		green   = events.Run{Result: events.Green}
+		red     = events.Run{Result: events.Red}
+		unbuilt = events.Run{Result: events.Red, Unbuilt: true}
+		hang    = events.Run{Result: events.CouldNotRun, Cause: events.CauseTimeout}
+		crash   = events.Run{Result: events.CouldNotRun, Cause: events.CauseCrash}
+		none    = events.Run{}
+	)
+	const (
+		onBase, earlier           = events.ForTestsOnBase, events.ForRedCommit
+		garbledBase, garbledThere = events.ForGarbledOnBase, events.ForGarbledCandidate
+	)
+	for name, c := range map[string]struct {
+		allNew bool
+		// world holds what each trial would show. Rule may ask for these and no others.
+		world  trials
+		ground events.Ground
+		defect string
+	}{
+		"fails on the base":              {world: trials{onBase: red}, ground: events.FailingFirst},
+		"fails at an earlier commit":     {world: trials{onBase: unbuilt, earlier: red}, ground: events.FailingFirst},
+		"never builds before the change": {world: trials{onBase: unbuilt, earlier: unbuilt}, defect: "do not build on the base"},
+		"passes on the base":             {world: trials{onBase: green}, defect: "pass without the change"},
+		"new, and passes on the base":    {allNew: true, world: trials{onBase: green, garbledBase: red}, defect: "pass without the change"},
+		"new, and does not build":        {allNew: true, world: trials{onBase: unbuilt, earlier: none, garbledThere: red}, ground: events.NoBaseOpinion},
+		"new, and only it collects them": {allNew: true, world: trials{onBase: green, garbledBase: green, garbledThere: red}, ground: events.NoBaseOpinion},
+		"never collected":                {allNew: true, world: trials{onBase: green, garbledBase: green, garbledThere: green}, defect: "never run"},
+		"hangs when garbled":             {allNew: true, world: trials{onBase: unbuilt, earlier: none, garbledThere: hang}, defect: "never run"},
+		"hangs on the base":              {allNew: true, world: trials{onBase: hang, earlier: none}, defect: "timeout, which proves nothing"},
+		"crashes on the base":            {world: trials{onBase: crash, earlier: crash}, defect: "crash, which proves nothing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			evidence := Evidence{Tests: []string{"x_test.go"}, AllNew: c.allNew, Trials: trials{}}
+			ruling := Rule(evidence)
+			for ; ruling.Need != ""; ruling = Rule(evidence) {
+				require.Contains(t, c.world, ruling.Need)
+				require.NotContains(t, evidence.Trials, ruling.Need)
+				evidence.Trials[ruling.Need] = c.world[ruling.Need]
+			}
+			require.Len(t, evidence.Trials, len(c.world))
+			require.Equal(t, c.ground, ruling.Ground)
+			require.Contains(t, ruling.Defect, c.defect)
+		})
+	}
+	require.Equal(t, Ruling{Ground: events.GateOnly}, Rule(Evidence{Exempt: true}))
+	require.Contains(t, Rule(Evidence{}).Defect, "no test")
+}

@@ -1,0 +1,366 @@
+package simulation
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// A worker runs one job, a step at a time, so that anything can happen between two of its steps.
+type worker struct {
+	*world
+	run   projections.Run
+	step  func() (struct{}, bool)
+	stop  func()
+	yield func(struct{}) bool
+}
+
+// killed unwinds a worker whose process has died.
+type killed struct{}
+
+func (j *worker) pause() {
+	if !j.yield(struct{}{}) {
+		panic(killed{})
+	}
+}
+
+func (j *worker) holdsToken() bool {
+	run := j.state.Runs[j.run.ID]
+	return run != nil && run.Token == j.run.Token
+}
+
+func (j *worker) record(e events.Event) bool {
+	e.Job, e.Run = j.run.ID, j.run.Token
+	if e.Story == "" {
+		e.Story, e.Wave = j.run.Story, j.run.Wave
+	}
+	held := j.holdsToken()
+	taken := j.append(e)
+	if taken && !held {
+		failf("the log took %s from a run that was fenced off", e.Type())
+	}
+	return taken
+}
+
+// deliver hands a queued job to a worker, if its lane has a free slot, as MaxAckPending does.
+func (w *world) deliver(i int) {
+	job, busy := w.queue[i], 0
+	for _, run := range w.state.Runs {
+		if run.Lane == job.Lane {
+			busy++
+		}
+	}
+	if busy >= w.policy.Ceiling(job.Lane) {
+		return
+	}
+	w.queue = slices.Delete(w.queue, i, i+1)
+	if !w.append(events.Event{Story: job.Story, Wave: job.Wave, Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}}) {
+		return
+	}
+	j := &worker{world: w, run: *w.state.Runs[job.ID]}
+	j.step, j.stop = iter.Pull(func(yield func(struct{}) bool) {
+		defer func() {
+			if r := recover(); r != nil && r != (killed{}) {
+				panic(r)
+			}
+		}()
+		j.yield = yield
+		outcome := j.do()
+		j.pause()
+		if held := j.holdsToken(); !j.record(outcome) && held {
+			failf("the log refuses the outcome %s of %s", outcome.Type(), job.ID)
+		}
+	})
+	w.workers = append(w.workers, j)
+}
+
+// abandon ends a run whose worker has gone silent. That worker may well go on.
+func (j *worker) abandon() { j.record(later()) }
+
+func later() events.Event { return events.New(events.Interrupted{Reason: "simulated"}) }
+
+func fault(kind events.FaultKind, turn *events.Turn) events.Event {
+	return events.New(events.Failure{Fault: events.Fault{Kind: kind, Message: "simulated"}, Turn: turn})
+}
+
+func (j *worker) do() events.Event {
+	if !j.holdsToken() {
+		return later()
+	}
+	if j.chance(j.trouble / 4) {
+		return fault(pick(j.world, []events.FaultKind{events.FaultHost, events.FaultGate}), nil)
+	}
+	switch j.run.Kind {
+	case events.JobCheckBase:
+		return j.checkBase()
+	case events.JobIntegrate:
+		return j.integrate()
+	case events.JobApply:
+		return j.apply()
+	case events.JobSettle:
+		return j.settle()
+	}
+	a, wanted := j.state.Assignment(j.run)
+	if !wanted {
+		return later()
+	}
+	j.pause()
+	return map[events.JobKind]func(projections.Assignment) events.Event{
+		events.JobTurn: j.work, events.JobVerify: j.verify, events.JobJudge: j.judge,
+	}[j.run.Kind](a)
+}
+
+func (j *worker) turn(role events.Role, bridge events.Bridge) events.Turn {
+	turn := events.Turn{Role: role, Bridge: bridge, Ending: events.EndFinished}
+	if !j.chance(j.trouble / 4) {
+		turn.Usage = events.Usage{{InputTokens: 10}}
+	}
+	return turn
+}
+
+func (j *worker) work(a projections.Assignment) events.Event {
+	made := candidate{story: a.Story, mends: a.MendsBase, writes: []string{pick(j.world, folders) + "/file"}}
+	if other := pick(j.world, j.stories); other != a.Story && j.chance(j.trouble) {
+		made.clashes = other
+	} else if other != a.Story && j.chance(j.trouble) && !j.holdsStory(j.commits[a.Base.Commit], other) {
+		made.conflicts = other
+	}
+	head := events.SHA(fmt.Sprintf("h%06d", len(j.candidates)))
+	j.candidates[head] = made
+	receipt := events.Receipt{
+		Turn: j.turn(events.RoleWorker, j.policy.Worker.Bridge), Base: a.Base.Commit, Head: head,
+		Commits: []events.SHA{head}, Changed: true, Branch: a.Branch,
+	}
+	if j.chance(j.trouble) {
+		pick(j.world, []func(){
+			func() { receipt.Ending = events.EndFailed },
+			func() { receipt.Ending = events.EndStuck },
+			func() { receipt.Ending = events.EndInterrupted },
+			func() { receipt.Answer.Question = "why?" },
+			func() { receipt.Answer.Untestable = "it only renames" },
+			func() { receipt.Ending, receipt.Fault = events.EndFault, &events.Fault{Kind: events.FaultLogin} },
+			func() {
+				receipt.Ending, receipt.Fault = events.EndFault, &events.Fault{Kind: events.FaultUsageLimit, Until: j.now.Add(time.Hour)}
+			},
+		})()
+	}
+	if !receipt.Ending.CutShort() && j.holdsToken() {
+		j.paid[a.Story]++
+	}
+	return events.New(receipt)
+}
+
+func (j *worker) merge(onto, head events.SHA) (sha events.SHA, conflict bool) {
+	made := j.candidates[head]
+	return j.child(onto, func(c *commit) { c.holds[head], c.broken = true, c.broken && !made.mends }),
+		j.holdsStory(j.commits[onto], made.conflicts)
+}
+
+func (j *worker) gate(purpose events.Purpose, sha events.SHA) events.Run {
+	j.pause()
+	tip := j.tip(sha)
+	run := events.Run{
+		Purpose: purpose, Command: j.policy.Gate.Command, Commit: sha, Tree: tip.Tree, Key: j.policy.GateKey(tip.Tree),
+		Result: events.Green, WallMS: 1000,
+	}
+	if !j.sound(sha) || j.outage || j.flaky && j.chance(20) {
+		run.Result = events.Red
+	}
+	j.record(events.New(events.GateResult{Run: run}))
+	return run
+}
+
+func (j *worker) prove(purpose events.Purpose, sha events.SHA, tally projections.Tally) projections.Tally {
+	for !tally.Settled() {
+		tally = tally.With(j.gate(purpose, sha), 0)
+	}
+	return tally
+}
+
+func (j *worker) tally(sha events.SHA) projections.Tally { return j.state.Tally(j.tip(sha).Tree) }
+
+func (j *worker) attribute(prefixes []events.SHA, baseRed bool) projections.Attribution {
+	tallies := make([]projections.Tally, len(prefixes))
+	for i, sha := range prefixes {
+		tallies[i] = j.tally(sha).Anew()
+	}
+	for round := 1; round < 100; round++ {
+		step := projections.Attribute(tallies, j.policy.Gate.Parallel, baseRed)
+		if len(step.Probe) == 0 {
+			return step
+		}
+		for _, i := range step.Probe {
+			tallies[i] = tallies[i].With(j.gate(events.ForTrain, prefixes[i]), round)
+		}
+	}
+	failf("attribution does not end")
+	return projections.Attribution{}
+}
+
+func (j *worker) verify(a projections.Assignment) events.Event {
+	head := a.Candidate.Commit
+	refusal := events.New(events.Refusal{Commit: head, Defects: []string{"simulated"}})
+	if j.chance(j.trouble) {
+		return refusal
+	}
+	own, _ := j.merge(a.Base.Commit, head)
+	found := projections.Attribution{BaseFails: true}
+	if a.MendsBase || j.prove(events.ForBase, a.Base.Commit, j.tally(a.Base.Commit)).Green() {
+		found = j.attribute([]events.SHA{a.Base.Commit, own}, a.MendsBase)
+	}
+	switch {
+	case found.BaseFails && a.Tip.Tree != a.Base.Tree && j.prove(events.ForBase, a.Tip.Commit, j.tally(a.Tip.Commit).Anew()).Green():
+		replayed := events.SHA(fmt.Sprintf("h%06d", len(j.candidates)))
+		j.candidates[replayed] = j.candidates[head]
+		return events.New(events.Replayed{Base: a.Tip, Commit: replayed})
+	case found.BaseFails:
+		return later()
+	case found.Flaky:
+		return fault(events.FaultFlake, nil)
+	case found.Blame:
+		return refusal
+	}
+	handoff := events.Handoff{Commit: head, Base: a.Base.Commit, Writes: j.candidates[head].writes, Ground: events.FailingFirst}
+	if j.chance(10) {
+		handoff.Protected = handoff.Writes
+	}
+	return events.New(handoff)
+}
+
+func (j *worker) judge(a projections.Assignment) events.Event {
+	verdict := events.Verdict{Commit: a.Candidate.Commit, Turn: j.turn(events.RoleJudge, j.policy.Judge.Bridge)}
+	if verdict.Verdict = events.Pass; j.chance(j.trouble) {
+		verdict.Verdict = events.Reject
+	} else if j.chance(j.trouble / 2) {
+		return fault(events.FaultNoVerdict, &verdict.Turn)
+	}
+	return events.New(verdict)
+}
+
+func (j *worker) checkBase() events.Event {
+	tip := j.state.Base.Tip
+	tally := j.prove(events.ForBase, tip.Commit, j.tally(tip.Commit).Anew())
+	if !tally.Green() && !tally.Red() {
+		return fault(events.FaultFlake, nil)
+	}
+	return events.New(events.BaseChecked{Base: tip, Green: tally.Green()})
+}
+
+func (j *worker) couple(p projections.Passenger, onto events.SHA) (events.Car, bool) {
+	sha, conflict := events.SHA(""), false
+	if p.Revert {
+		landing := j.commits[p.Candidate]
+		sha = j.child(onto, func(c *commit) {
+			for head := range landing.holds {
+				if !j.commits[landing.parent].holds[head] {
+					delete(c.holds, head)
+				}
+			}
+		})
+	} else {
+		sha, conflict = j.merge(onto, p.Candidate)
+	}
+	return events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert, Commit: sha, Tree: j.tip(sha).Tree}, conflict
+}
+
+func (j *worker) integrate() events.Event {
+	d := j.state.NextTrain(j.run.Token)
+	j.pause()
+	prefixes := []events.SHA{d.Tip.Commit}
+	var cars []events.Car
+	for _, p := range d.Passengers {
+		if car, conflict := j.couple(p, prefixes[len(cars)]); !conflict {
+			cars, prefixes = append(cars, car), append(prefixes, car.Commit)
+		} else if len(cars) == 0 {
+			j.record(events.About(p.Story, events.Contest{Commit: p.Candidate, Base: d.Tip.Commit}))
+		}
+	}
+	if len(cars) == 0 || !j.record(events.New(events.TrainBuilt{Train: d.Train, Base: d.Tip, Cars: cars})) {
+		return later()
+	}
+	found := j.attribute(prefixes, d.BaseRed)
+	gated := events.TrainGated{Train: d.Train, Green: found.Green}
+	switch {
+	case found.BaseFails:
+		return later()
+	case found.Flaky && found.Green == 0:
+		return fault(events.FaultFlake, nil)
+	case found.Blame:
+		gated.Blame = &events.Blame{Story: cars[found.Green].Story}
+		return events.About(gated.Blame.Story, gated)
+	}
+	return events.New(gated)
+}
+
+func (j *worker) apply() events.Event {
+	train := *j.state.Train
+	if intent := train.Intent; intent != nil {
+		if j.ancestors(j.base)[intent.To.Commit] {
+			return events.New(events.Swapped{Train: train.ID})
+		}
+		return events.New(events.SwapLost{Train: train.ID})
+	}
+	j.observe()
+	returned := events.New(events.TrainReturned{Train: train.ID})
+	d, unfit := j.state.GatedTrain()
+	if unfit != nil {
+		return returned
+	}
+	intent, onto := events.SwapIntent{Train: train.ID, From: d.Tip.Commit}, d.Tip.Commit
+	for _, p := range d.Passengers {
+		car, conflict := j.couple(p, onto)
+		if conflict {
+			return returned
+		}
+		intent.Cars, onto = append(intent.Cars, car), car.Commit
+	}
+	intent.To = j.tip(j.child(onto, func(c *commit) {
+		for i, car := range intent.Cars {
+			if card := c.board[car.Story]; j.chance(j.trouble / 2) {
+				intent.Cars[i].BoardError = "simulated"
+			} else {
+				card.Status = projections.StatusAfter(car.Revert)
+				c.board[car.Story], intent.Cars[i].Card = card, &card
+			}
+		}
+	}))
+	tally := j.tally(intent.To.Commit)
+	if j.policy.Gate.AlwaysRerun {
+		tally = tally.Anew()
+	}
+	if !j.prove(events.ForApply, intent.To.Commit, tally).Green() {
+		return returned
+	}
+	j.pause()
+	if !j.record(events.New(intent)) {
+		return later()
+	}
+	j.pause()
+	// A worker whose heartbeats go unconfirmed stops before its job is given away.
+	if j.base != intent.From || !j.holdsToken() {
+		return events.New(events.SwapLost{Train: train.ID})
+	}
+	if j.base = intent.To.Commit; !j.sound(j.base) {
+		failf("%s turned the base red", train.ID)
+	}
+	return events.New(events.Swapped{Train: train.ID})
+}
+
+func (j *worker) settle() events.Event {
+	j.observe()
+	if debts := j.state.Debts(); len(debts) > 0 {
+		j.base = j.child(j.base, func(c *commit) {
+			for _, debt := range debts {
+				card := c.board[debt.Story]
+				card.Status = debt.Status
+				c.board[debt.Story] = card
+			}
+		})
+	}
+	j.observe()
+	return events.New(events.BoardAdvanced{})
+}

@@ -1,0 +1,216 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// A commit is what the fake repository knows of one: which candidates its code
+// holds, what the operator has done to it, and the board.
+type commit struct {
+	parent events.SHA
+	holds  map[events.SHA]bool
+	edits  int
+	broken bool
+	board  map[events.StoryID]events.Card
+}
+
+// A candidate is a worker's commit, with the truth about it.
+type candidate struct {
+	story events.StoryID
+	// clashes makes the gate red beside a candidate of that story, and conflicts makes the merge fail.
+	clashes, conflicts events.StoryID
+	mends              bool
+	writes             []string
+}
+
+// A world is everything outside the pure core.
+type world struct {
+	*rand.Rand
+	now time.Time
+
+	state    *projections.State
+	promises *projections.Promises
+	log      []events.Event
+
+	policy     events.Policy
+	stories    []events.StoryID
+	commits    map[events.SHA]commit
+	candidates map[events.SHA]candidate
+	base       events.SHA
+	outage     bool
+	flaky      bool
+
+	queue   []projections.Job
+	workers []*worker
+
+	// trouble is how likely things are to go wrong, in percent.
+	trouble int
+	// paid counts each story's finished turns, and acts what people have done.
+	paid map[events.StoryID]int
+	acts int
+}
+
+// A failure ends a run. It is raised by panic, since it can arise deep in a job.
+type failure string
+
+func failf(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
+
+func (w *world) chance(percent int) bool { return w.IntN(100) < percent }
+
+func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
+
+func newWorld(seed uint64) *world {
+	w := &world{
+		Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		state: projections.New(), promises: projections.NewPromises(),
+		commits: map[events.SHA]commit{}, candidates: map[events.SHA]candidate{}, paid: map[events.StoryID]int{},
+	}
+	w.trouble, w.flaky = w.IntN(30), w.chance(25)
+	w.policy = events.Policy{
+		Base: "main", Gate: events.Gate{Command: "test", Parallel: 1 + w.IntN(12), AlwaysRerun: w.chance(15)},
+		Fleet: events.Limits{
+			MaxWaveSize: 1 + w.IntN(5), MaxTrainSize: w.IntN(4), Attempts: 1 + w.IntN(3), Turns: 1 + w.IntN(7), Reviews: 1 + w.IntN(7),
+		},
+		Worker: events.Agent{Bridge: events.BridgeClaude}, Judge: events.Agent{Bridge: events.BridgeCodex},
+		Merge: events.Merge{Auto: w.chance(75)}, Resilience: events.Resilience{MaxConsecutiveFailures: 1 + w.IntN(3)},
+	}
+	if w.chance(15) {
+		w.policy.Budget = events.Budget{PerStoryTokens: int64(w.IntN(60)), PerDayTokens: int64(w.IntN(200))}
+	}
+	first := commit{holds: map[events.SHA]bool{}, board: map[events.StoryID]events.Card{}, broken: w.chance(5)}
+	for i := range 1 + w.IntN(7) {
+		id := events.StoryID(fmt.Sprint("S-", i+1))
+		card := events.Card{
+			Path: string(id) + ".md", ID: id, Status: events.StatusReady, Priority: events.Priority(w.IntN(3)),
+			Contract: events.Contract{Goal: "goal", Criteria: []string{"criterion"}},
+		}
+		if i > 0 && w.chance(30) {
+			card.DependsOn = []events.StoryID{pick(w, w.stories)}
+		}
+		if w.chance(30) {
+			card.Areas = []string{pick(w, folders) + "/**"}
+		}
+		if w.chance(8) {
+			card.Labels = []string{projections.LabelFixesBase}
+		}
+		w.stories, first.board[id] = append(w.stories, id), card
+	}
+	w.base = w.store(first)
+	w.append(events.New(events.Opened{Format: events.Format, Log: "simulated"}))
+	w.append(events.New(events.Configured{Policy: w.policy}))
+	return w
+}
+
+var folders = []string{"a", "b", "c"}
+
+func (w *world) store(c commit) events.SHA {
+	sha := events.SHA(fmt.Sprintf("c%06d", len(w.commits)))
+	w.commits[sha] = c
+	return sha
+}
+
+// child returns a new commit on top of parent.
+func (w *world) child(parent events.SHA, change func(*commit)) events.SHA {
+	c := w.commits[parent]
+	c.parent, c.holds, c.board = parent, maps.Clone(c.holds), maps.Clone(c.board)
+	change(&c)
+	return w.store(c)
+}
+
+func (w *world) tip(sha events.SHA) events.Tip {
+	c := w.commits[sha]
+	return events.Tip{Commit: sha, Tree: events.SHA(fmt.Sprint(slices.Sorted(maps.Keys(c.holds)), c.edits, c.broken))}
+}
+
+func (w *world) ancestors(sha events.SHA) map[events.SHA]bool {
+	all := map[events.SHA]bool{}
+	for ; sha != ""; sha = w.commits[sha].parent {
+		all[sha] = true
+	}
+	return all
+}
+
+func (w *world) holdsStory(c commit, id events.StoryID) bool {
+	for sha := range c.holds {
+		if w.candidates[sha].story == id {
+			return true
+		}
+	}
+	return false
+}
+
+// sound is the truth about a commit, which the gate tells unless it flakes or its database is down.
+func (w *world) sound(sha events.SHA) bool {
+	c := w.commits[sha]
+	for held := range c.holds {
+		if w.holdsStory(c, w.candidates[held].clashes) {
+			return false
+		}
+	}
+	return !c.broken
+}
+
+// append does what the ledger does, and has the independent checker see the result.
+func (w *world) append(e events.Event) bool {
+	w.now = w.now.Add(time.Millisecond)
+	e.Time, e.Seq = w.now, w.state.Head.Seq+1
+	if e.Actor == "" {
+		e.Actor = events.Fleet
+	}
+	if e.Wave == "" {
+		e.Wave = w.state.WaveOf(e.Story)
+	}
+	if w.state.Check(e) != nil {
+		return false
+	}
+	w.state.Apply(e)
+	w.log = append(w.log, e)
+	if err := w.promises.See(e); err != nil {
+		failf("%v", err)
+	}
+	return true
+}
+
+// observe tells the log of the base, if that has moved.
+func (w *world) observe() bool {
+	last := w.state.Lookout()
+	if last.Blind || last.Tip.Commit == w.base && !last.Rescan {
+		return false
+	}
+	seen := events.Observed{Since: last.Seen, Base: w.tip(w.base)}
+	for _, id := range w.stories {
+		card, old := w.commits[w.base].board[id], w.commits[last.Tip.Commit].board[id]
+		if card.Status != old.Status || card.Goal != old.Goal {
+			seen.Cards = append(seen.Cards, card)
+		}
+	}
+	seen.Lost, seen.Found = w.state.CompareLandings(w.ancestors(w.base))
+	return w.append(events.New(seen))
+}
+
+// reconcile carries out one plan. Jobs can be lost on their way to the queue, or be there twice.
+func (w *world) reconcile() projections.Plan {
+	plan := projections.Decide(w.state, w.now)
+	for _, job := range plan.Jobs {
+		if !slices.Contains(w.queue, job) && !w.chance(w.trouble) || w.chance(w.trouble/4) {
+			w.queue = append(w.queue, job)
+		}
+	}
+	for _, e := range plan.Events {
+		if !w.append(e) {
+			e.Time = w.now
+			failf("the log refuses what Decide planned: %s %s: %v", e.Story, e.Type(), w.state.Check(e))
+		}
+		if w.chance(w.trouble) {
+			break
+		}
+	}
+	return plan
+}
