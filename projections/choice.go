@@ -18,6 +18,8 @@ const (
 	VerbReject  Verb = "reject"
 	VerbAnswer  Verb = "answer"
 	VerbResume  Verb = "resume"
+	// VerbCancel withdraws the approval of a release, or closes its failed promotion.
+	VerbCancel Verb = "cancel"
 )
 
 // A Choice is a decision that a person is offered. It names exactly what it is
@@ -37,6 +39,9 @@ type Choice struct {
 func (s *State) Choices(a Attention) (choices []Choice) {
 	if st := s.Story(a.Story); st != nil {
 		return s.storyChoices(st, a)
+	}
+	if p := s.Planning.find(events.PlanID(a.Subject)); p != nil {
+		return p.choices()
 	}
 	if a.stop != nil && a.stop == s.Paused[a.Stage] {
 		return []Choice{{Verb: VerbResume, Stage: a.Stage, Stop: a.stop.Seq}}
@@ -60,6 +65,29 @@ func (s *State) storyChoices(st *Story, a Attention) (choices []Choice) {
 	return choices
 }
 
+func (p *PlanState) choices() (choices []Choice) {
+	switch {
+	case p.Phase == PlanStopped:
+		return []Choice{{Verb: VerbAnswer, Subject: string(p.ID), Stop: p.Stop.Seq}}
+	case p.Phase == PlanAtGate && p.At != events.DocumentStories:
+		return gateChoices(Choice{Subject: string(p.ID), Gate: p.At.Gate(), Target: events.Target(p.version(p.At).Digest)})
+	default:
+		// Stories are created in the operator's checkout, and so by a command.
+		return nil
+	}
+}
+
+// ReleaseChoices returns the decisions that the release gate would take now.
+func (s *State) ReleaseChoices() (choices []Choice) {
+	if head := events.Target(s.Base.Commit); s.Release.checkApproval(s, head) == nil {
+		choices = append(choices, Choice{Verb: VerbApprove, Gate: events.GateRelease, Target: head})
+	}
+	if cancel := s.Release.Cancellation(); s.Release.checkCancel(cancel) == nil {
+		choices = append(choices, Choice{Verb: VerbCancel, Gate: events.GateRelease, Target: events.Target(cancel.Commit)})
+	}
+	return choices
+}
+
 func gateChoices(at Choice) []Choice {
 	approve, reject := at, at
 	approve.Verb, reject.Verb = VerbApprove, VerbReject
@@ -69,12 +97,20 @@ func gateChoices(at Choice) []Choice {
 // Choose returns the event that records a choice, with the person's reason or
 // answer. Nothing is filled in from what waits now, so Check refuses a stale one.
 func (s *State) Choose(c Choice, text string) (events.Event, error) {
+	if !c.wellFormed() {
+		return events.Event{}, refusef("that is not a decision that can be made here")
+	}
 	switch c.Verb {
 	case VerbApprove:
 		return events.About(c.Story, events.Approval{Gate: c.Gate, Subject: c.Subject, Target: c.Target}), nil
 	case VerbReject:
 		return events.About(c.Story, events.Rejection{Gate: c.Gate, Subject: c.Subject, Target: c.Target, Reason: text}), nil
+	case VerbCancel:
+		return events.New(events.ReleaseCancelled{Commit: events.SHA(c.Target)}), nil
 	case VerbAnswer:
+		if c.Subject != "" {
+			return events.New(events.PlanAnswered{Plan: events.PlanID(c.Subject), Stop: c.Stop, Answers: []string{text}}), nil
+		}
 		st, err := s.Find(c.Story)
 		if err != nil {
 			return events.Event{}, err
@@ -86,14 +122,28 @@ func (s *State) Choose(c Choice, text string) (events.Event, error) {
 			answer.Question = st.taskWait().Message
 		}
 		return events.About(st.ID, answer), nil
-	case VerbResume:
+	default:
 		if !slices.ContainsFunc(s.stops(), func(a Attention) bool { return slices.Contains(s.Choices(a), c) }) {
 			return events.Event{}, errors.WithHint(refusef("%s%s is no longer stopped for that reason", c.Story, c.Stage),
 				"see what waits with `landfall status`")
 		}
 		return events.About(c.Story, events.Resumed{Stage: c.Stage}), nil
+	}
+}
+
+// wellFormed reports whether the choice is of a kind that is ever offered.
+func (c Choice) wellFormed() bool {
+	atGate := c.Verb == VerbApprove || c.Verb == VerbReject
+	switch {
+	case c.Story != "":
+		return c.Subject == "" && c.Stage == "" && (c.Verb == VerbAnswer || c.Verb == VerbResume ||
+			atGate && (c.Gate == events.GateMerge || c.Gate == events.GateUnverifiable))
+	case c.Subject != "":
+		return c.Verb == VerbAnswer || atGate && (c.Gate == events.GatePRD || c.Gate == events.GateDesign)
+	case c.Stage != "":
+		return c.Verb == VerbResume
 	default:
-		return events.Event{}, refusef("%q is not a decision", c.Verb)
+		return c.Gate == events.GateRelease && (c.Verb == VerbApprove || c.Verb == VerbCancel)
 	}
 }
 

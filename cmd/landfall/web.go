@@ -127,7 +127,7 @@ func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
 		Name: filepath.Base(fleet.Repo.Root), View: fleet.View, Changed: fleet.Changed, Decide: d.decide,
 		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: d.caseOf, Diff: fleet.Repo.Diff, Readable: d.readable,
 		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
-		Driving:  d.driving,
+		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: d.driving,
 	}, options)
 	return d
 }

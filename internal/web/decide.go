@@ -26,6 +26,11 @@ func (s *Server) decide(r *http.Request) (page, error) {
 		Verb: projections.Verb(form.Get("verb")), Story: events.StoryID(form.Get("story")), Stage: events.Stage(form.Get("stage")),
 		Subject: form.Get("subject"), Gate: events.GateName(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
 	}
+	if choice.Gate == events.GateRelease && choice.Verb == projections.VerbApprove {
+		if gate, err := s.readRelease(r.Context()); err != nil || gate.Obstacle != nil {
+			return page{}, cmp.Or(err, errors.Mark(gate.Obstacle, projections.ErrRefused))
+		}
+	}
 	text := strings.ReplaceAll(form.Get("text"), "\r\n", "\n")
 	e, err := s.fleet.Decide(r.Context(), func(state *projections.State) (events.Event, error) { return state.Choose(choice, text) })
 	if err != nil {

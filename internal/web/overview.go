@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -22,10 +23,15 @@ const (
 // A request is something that waits for a person, with what they can do about it.
 type request struct {
 	projections.Attention
-	// Key is the same from one rendering to the next for as long as the same thing is asked.
-	Key     string
-	Title   string
-	Choices []projections.Choice
+	// Link is the page that shows what the request is about, if there is one.
+	Title, Link string
+	Choices     []projections.Choice
+}
+
+// Key is the same from one rendering to the next for as long as the same thing is asked. A live
+// update matches elements by it, so a form that a person is looking at never changes its target.
+func (r request) Key() string {
+	return "ask-" + events.DigestOf(fmt.Append(nil, r.Story, r.Stage, r.Subject, r.Code, r.Message, r.Choices)).Short()
 }
 
 func requestsOf(s *projections.State, attention []projections.Attention) []request {
@@ -33,9 +39,12 @@ func requestsOf(s *projections.State, attention []projections.Attention) []reque
 	for i, a := range attention {
 		r := request{Attention: a, Choices: s.Choices(a)}
 		if st := s.Story(a.Story); st != nil {
-			r.Title = st.Card().Title
+			r.Title, r.Link = st.Card().Title, storyLink(st.ID)
+		} else if a.Subject == string(events.GateRelease) {
+			r.Link = "release"
+		} else if i := slices.IndexFunc(s.Planning.Plans, func(p *projections.PlanState) bool { return string(p.ID) == a.Subject }); i >= 0 {
+			r.Title, r.Link = s.Planning.Plans[i].Title, "plan?id="+url.QueryEscape(a.Subject)
 		}
-		r.Key = "ask-" + events.DigestOf(fmt.Append(nil, a.Story, a.Stage, a.Subject, a.Code, a.Message, r.Choices)).Short()
 		requests[i] = r
 	}
 	return requests
@@ -74,7 +83,8 @@ type laneCard struct {
 
 type overviewPage struct {
 	Base           projections.BaseStatus
-	Requests       pager[request]
+	Attention      pager[projections.Attention]
+	Requests       []request
 	Lanes          []laneCard
 	Active, Landed []projections.StoryView
 	Tallies        []tally
@@ -85,7 +95,8 @@ func (s *Server) overview(r *http.Request) (page, error) {
 	var content overviewPage
 	s.fleet.View(func(state *projections.State) {
 		status = state.Status(time.Now())
-		content.Requests = paginate(r, requestsOf(state, status.Attention), requestsPerPage)
+		content.Attention = paginate(r, status.Attention, requestsPerPage)
+		content.Requests = requestsOf(state, content.Attention.Items)
 		content.Landed = lastLanded(state, status.Stories)
 	})
 	content.Base, content.Tallies, content.Active = status.Base, tallies(status.Stories), inState(status.Stories, projections.Active)

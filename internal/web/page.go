@@ -133,14 +133,17 @@ func templateFuncs() template.FuncMap {
 		"count":     projections.Count,
 		"describe":  projections.Describe,
 		"line":      projections.FirstLine,
-		"rest":      func(text string) string { _, rest, _ := strings.Cut(strings.TrimSpace(text), "\n"); return rest },
-		"headline":  func(text string) string { first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); return first },
-		"short":     func(target events.Target) string { return events.SHA(target).Short() },
+		"rest": func(text string) string {
+			_, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
+			return term.Output([]byte(rest))
+		},
+		"headline": func(text string) string { first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); return first },
+		"short":    func(target events.Target) string { return events.SHA(target).Short() },
 		"withinAttempt": func(o projections.Output) string {
 			return strings.TrimPrefix(o.Title, "attempt "+strconv.Itoa(o.Attempt)+", ")
 		},
 		// plain shows the characters with which text could hide or reorder itself.
-		"plain": func(text string) string { return term.Output([]byte(text)) },
+		"plain": term.Plain,
 	}
 }
 

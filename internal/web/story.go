@@ -125,16 +125,20 @@ func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, o
 		}
 	}
 	for _, output := range slices.Backward(outputs) {
-		if output.Kind != projections.OutputTranscript || !strings.HasPrefix(string(output.Job), string(events.JobTurn)) {
-			continue
+		if output.Kind == projections.OutputTranscript && strings.HasPrefix(string(output.Job), string(events.JobTurn)) {
+			return s.storedTail(ctx, output.Title, output.Blob)
 		}
-		text, err := s.fleet.Blob(ctx, output.Blob)
-		if err != nil {
-			return &transcript{Title: output.Title + " cannot be read: " + err.Error()}
-		}
-		return tailOf(output.Title, text)
 	}
 	return nil
+}
+
+// storedTail returns the end of a blob. One that gc has taken does not fail the page around it.
+func (s *Server) storedTail(ctx context.Context, title string, blob events.Digest) *transcript {
+	text, err := s.fleet.Blob(ctx, blob)
+	if err != nil {
+		return &transcript{Title: title, Text: "(This cannot be read: " + err.Error() + ")"}
+	}
+	return tailOf(title, text)
 }
 
 // readTail returns enough of a file's end for tailOf.

@@ -33,6 +33,9 @@ type Fleet struct {
 	Blob   func(context.Context, events.Digest) ([]byte, error)
 	Case   func(context.Context, projections.Dossier) (Case, error)
 	Diff   func(ctx context.Context, from, to gitexec.SHA, limit int64) (gitexec.Patch, error)
+	Batch  func(context.Context, projections.ReleaseView) (projections.Batch, error)
+	// Releasable returns what in git stands in the way of a release.
+	Releasable func(projections.ReleaseView, projections.Batch) error
 	// LivePath returns the file to which a running job's transcript is written.
 	LivePath func(events.JobID) string
 
@@ -90,6 +93,9 @@ func New(fleet Fleet, options Options) *Server {
 	pages.Handle("GET /timeline", s.page(s.timeline))
 	pages.Handle("GET /story", s.page(s.story))
 	pages.Handle("GET /output", s.page(s.output))
+	pages.Handle("GET /plans", s.page(s.plans))
+	pages.Handle("GET /plan", s.page(s.plan))
+	pages.Handle("GET /release", s.page(s.release))
 	pages.Handle("POST /decide", s.page(s.decide))
 	pages.Handle("GET /", s.page(func(*http.Request) (page, error) { return page{}, missing("there is no such page") }))
 	pages.HandleFunc("GET /changes", s.changes)

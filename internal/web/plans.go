@@ -1,0 +1,55 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+func (s *Server) plans(r *http.Request) (page, error) {
+	plans := read(s.fleet, func(state *projections.State) []projections.PlanView { return state.Plans(time.Now()) })
+	slices.Reverse(plans)
+	return page{Title: "Plans", Section: "plans", Changes: fleetChanges, template: "plans", content: paginate(r, plans, storiesPerPage)}, nil
+}
+
+type planPage struct {
+	projections.PlanFile
+	Requests []request
+	// Documents come newest first. They are shown as their source, since that is what an approval is for.
+	Documents []document
+}
+
+type document struct {
+	projections.Version
+	Name, Text string
+}
+
+func (s *Server) plan(r *http.Request) (page, error) {
+	var content planPage
+	var err error
+	s.fleet.View(func(state *projections.State) {
+		now := time.Now()
+		content.PlanView, err = state.FindPlan(events.PlanID(r.FormValue("id")), now)
+		others := func(a projections.Attention) bool { return a.Subject != string(content.ID) }
+		content.Requests = requestsOf(state, slices.DeleteFunc(state.Status(now).Attention, others))
+	})
+	if err != nil {
+		return page{}, errors.Mark(err, errMissing)
+	}
+	history, err := s.fleet.Events(r.Context(), content.Events)
+	if err != nil {
+		return page{}, err
+	}
+	content.PlanFile = content.File(history)
+	for _, d := range []document{{content.Design, "Design", content.DesignText}, {content.PRD, "PRD", content.PRDText}} {
+		if d.Digest != "" {
+			content.Documents = append(content.Documents, d)
+		}
+	}
+	return page{Title: string(content.ID) + " " + content.Title, Section: "plans", Changes: fleetChanges, template: "plan", content: content}, nil
+}
