@@ -1,0 +1,47 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc"
+)
+
+const (
+	// exitRefused is EX_DATAERR, by which a command refuses one event for good.
+	exitRefused = 65
+	// maxReply bounds what an error quotes of a channel's answer.
+	maxReply = 512
+)
+
+// Command returns a sender that runs a command line in dir, with the event on its standard input.
+func Command(runner *proc.Runner, masker *proc.Masker, command, dir string) Sender {
+	return func(ctx context.Context, m Message) error {
+		body, err := m.Event.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		output := proc.NewCapture(2*maxReply, masker, nil)
+		result, err := runner.Run(ctx, proc.Spec{
+			Args: proc.Shell(command), Dir: dir, Stdin: bytes.NewReader(append(body, '\n')), Stdout: output, Stderr: output, Timeout: CommandTimeout,
+			Env: append(os.Environ(), "LANDFALL_EVENT_ID="+m.Event.ID, "LANDFALL_EVENT_TYPE="+string(m.Event.Type()),
+				"LANDFALL_SUMMARY="+strings.ReplaceAll(m.Summary, "\x00", "")),
+		})
+		switch {
+		case err != nil || result.Code == 0 && result.End == proc.Exited:
+			return err
+		case result.End != proc.Exited:
+			return errors.Newf("the command did not finish (%s)", result.End)
+		}
+		err = errors.New(strings.TrimSpace(fmt.Sprintf("the command exited with %d\n%s", result.Code, output.Tail(maxReply))))
+		if result.Code == exitRefused {
+			return Refusal{err}
+		}
+		return err
+	}
+}

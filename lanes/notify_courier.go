@@ -1,0 +1,184 @@
+package lanes
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/internal/notify"
+	"landfall/projections"
+)
+
+// lastBackoff is the longest back-off that a drive sits out before it ends.
+const lastBackoff = 2 * time.Second
+
+// A courier delivers to one channel. Nothing that goes wrong for it reaches the fleet.
+type courier struct {
+	*Machine
+	channel events.Channel
+	send    notify.Sender
+	closing *lastCall
+	note    func(string)
+
+	// acked is how far this process has come. It stands in for a consumer that is deleted under it.
+	acked events.Seq
+	// ending is set once the courier has heard the last call.
+	ending bool
+
+	// The rest belongs to one opening of the consumer. Held are its deliveries that are not acknowledged.
+	durable *log.Durable
+	outbox  notify.Outbox
+	held    []log.Delivery
+	seen    events.Seq
+}
+
+// run delivers until the last call has been served, or ctx ends.
+func (c *courier) run(ctx context.Context) {
+	// The first error in a row is most likely a change of the store's holder, and not worth a word.
+	for failures := 0; ; failures++ {
+		before := c.acked
+		err := c.serve(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if c.acked != before {
+			failures = 0
+		}
+		if failures == 1 {
+			c.note("cannot read what the " + string(c.channel) + " channel is owed: " + c.hostFault(err).Message)
+		}
+		if failures > 1 && c.ending {
+			return
+		}
+		c.sleep(ctx, nil, time.After(time.Duration(min(failures, 10))*time.Second))
+	}
+}
+
+func (c *courier) known() projections.Channel {
+	return Read(c.Ledger, func(s *projections.State) projections.Channel { return s.Channels.Channel(c.channel) })
+}
+
+func (c *courier) open(ctx context.Context) (err error) {
+	known := c.known()
+	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.Floor, c.acked), known.Types()); err != nil {
+		return err
+	}
+	c.outbox, c.held, c.seen = notify.Outbox{}, nil, c.durable.Floor
+	_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Pace) // Without a note there is no back-off to go on with.
+	return nil
+}
+
+// serve works through one opening of the consumer.
+func (c *courier) serve(ctx context.Context) error {
+	if err := c.open(ctx); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		changed := c.Changed()
+		if err := c.collect(ctx); err != nil {
+			return err
+		}
+		seq, wait := c.outbox.Next(time.Now())
+		switch {
+		case c.ending && (seq == 0 || !c.worthWaiting(wait)):
+			return nil
+		case seq == 0:
+			c.sleep(ctx, changed, nil)
+		case wait > 0:
+			c.sleep(ctx, changed, time.After(wait))
+		default:
+			if err := c.deliver(ctx, seq); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// worthWaiting says whether a drive that is ending waits for the next try. It does for a
+// receiver that has named its time, but a dead channel must not make every drive slow.
+func (c *courier) worthWaiting(wait time.Duration) bool {
+	return wait < time.Until(c.closing.deadline) && (wait <= lastBackoff || time.Now().Before(c.outbox.NotBefore))
+}
+
+func (c *courier) sleep(ctx context.Context, changed <-chan struct{}, due <-chan time.Time) {
+	called := c.closing.called
+	if c.ending {
+		called = nil
+	}
+	select {
+	case <-ctx.Done():
+	case <-changed:
+	case <-due:
+	case <-called:
+		c.ending = true
+		c.outbox.Hurry()
+	}
+}
+
+// collect takes what is newly owed from the consumer, and acknowledges what no longer is.
+// The state says when there is something to take, so an idle channel costs no request.
+func (c *courier) collect(ctx context.Context) error {
+	known := c.known()
+	for c.seen < known.Latest {
+		deliveries, err := c.durable.Next()
+		if err != nil {
+			return err
+		}
+		for _, d := range deliveries {
+			if d.Seq > c.seen && known.Owed(d.Seq, d.Type) {
+				c.outbox.Add(d.Seq, d.Type == events.Escalate{}.Type())
+			}
+			c.held, c.seen = append(c.held, d), max(c.seen, d.Seq)
+		}
+	}
+	done, oldest := 0, c.outbox.Oldest()
+	for done < len(c.held) && (oldest == 0 || c.held[done].Seq < oldest) {
+		done++
+	}
+	if done > 0 {
+		through := c.held[done-1]
+		c.acked, c.held = through.Seq, c.held[done:]
+		if err := c.durable.Ack(ctx, through); err != nil {
+			return err
+		}
+	}
+	if oldest == 0 && known.Failing != nil {
+		return c.tell(ctx, events.ChannelRecovered{Channel: c.channel, Through: c.seen})
+	}
+	return nil
+}
+
+// deliver makes one try at one event.
+func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
+	e, err := c.Log.Get(ctx, seq)
+	if err != nil {
+		return err
+	}
+	summary := projections.Describe(e)
+	if e.Story != "" {
+		summary = string(e.Story) + ": " + summary
+	}
+	failure := c.send(ctx, notify.Message{Event: e, Project: c.nats.Project, Summary: summary})
+	givenUp := c.outbox.Settle(seq, failure, time.Now())
+	switch {
+	case givenUp:
+		err = c.tell(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.hostFault(failure).Message})
+	case failure != nil && c.known().Failing == nil:
+		err = c.tell(ctx, events.ChannelFailed{Channel: c.channel, Message: c.hostFault(failure).Message})
+	}
+	if err != nil {
+		return err
+	}
+	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
+	return c.durable.SetNote(ctx, string(pace))
+}
+
+// tell records a change in the channel's health, even if the drive's time has just run out.
+func (c *courier) tell(ctx context.Context, data events.Data) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurriedPost)
+	defer cancel()
+	return ignoreRefusal(c.Append(ctx, events.New(data)))
+}
