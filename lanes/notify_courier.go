@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/cockroachdb/errors"
+
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/internal/notify"
@@ -65,8 +67,10 @@ func (c *courier) open(ctx context.Context) (err error) {
 	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.Floor, c.acked), known.Types()); err != nil {
 		return err
 	}
-	c.outbox, c.held, c.seen = notify.Outbox{}, nil, c.durable.Floor
-	_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Pace) // Without a note there is no back-off to go on with.
+	c.outbox, c.held, c.seen = notify.Outbox{Pace: c.outbox.Pace}, nil, c.durable.Floor
+	if c.outbox.Failures == 0 {
+		_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Pace) // Without a note there is no back-off to go on with.
+	}
 	return nil
 }
 
@@ -163,17 +167,15 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 	}
 	failure := c.send(ctx, notify.Message{Event: e, Project: c.nats.Project, Summary: summary})
 	givenUp := c.outbox.Settle(seq, failure, time.Now())
+	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
+	unsaved := c.durable.SetNote(ctx, string(pace))
 	switch {
 	case givenUp:
 		err = c.tell(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.hostFault(failure).Message})
 	case failure != nil && c.known().Failing == nil:
 		err = c.tell(ctx, events.ChannelFailed{Channel: c.channel, Message: c.hostFault(failure).Message})
 	}
-	if err != nil {
-		return err
-	}
-	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
-	return c.durable.SetNote(ctx, string(pace))
+	return errors.CombineErrors(err, unsaved)
 }
 
 // tell records a change in the channel's health, even if the drive's time has just run out.

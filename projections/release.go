@@ -86,7 +86,7 @@ func (r *Release) apply(s *State, e events.Event, ended *Run) {
 	if ended != nil && ended.Kind == events.JobPromote && r.promoting() {
 		r.end(e)
 	}
-	r.reviewApproval(s)
+	r.reviewApproval(s, e)
 }
 
 func (r *Release) followBase(s *State, e events.Event) {
@@ -132,11 +132,14 @@ func (r *Release) end(e events.Event) {
 }
 
 // reviewApproval keeps P8. An approval that is void stays so, even if the base returns to its commit.
-func (r *Release) reviewApproval(s *State) {
+func (r *Release) reviewApproval(s *State, e events.Event) {
 	var reason string
+	_, gap := e.Data.(events.Gap)
 	switch {
 	case r.Approval == nil:
 		return
+	case gap:
+		reason = "events were lost, and they may have spent or withdrawn it"
 	case r.Approval.Commit != s.Base.Commit:
 		reason = s.Policy.Base + " has moved on to " + s.Base.Commit.Short()
 	case s.headIsRed():

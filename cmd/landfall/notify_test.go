@@ -70,7 +70,7 @@ func newHookRig(t *testing.T) *hookRig {
 }
 
 func (r *hookRig) landfall(args ...string) string {
-	out, err := r.Run("landfall", args...)
+	out, err := r.Site.Run("landfall", args...)
 	require.NoError(r, err)
 	return out
 }
