@@ -144,7 +144,7 @@ func (c *courier) collect(ctx context.Context) error {
 	}
 	if done > 0 {
 		through := c.held[done-1]
-		c.acked, c.held = through.Seq, c.held[done:]
+		c.acked, c.held = max(c.acked, through.Seq), c.held[done:]
 		if err := c.durable.Ack(ctx, through); err != nil {
 			return err
 		}

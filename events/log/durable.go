@@ -54,13 +54,13 @@ func (d *Durable) open(ctx context.Context) (err error) {
 	stream := d.log.stream
 	if d.consumer, err = stream.Consumer(ctx, d.config.Durable); err == nil {
 		info := d.consumer.CachedInfo()
-		d.Floor = max(d.Floor, events.Seq(info.AckFloor.Stream))
+		d.Floor = max(d.Floor, events.Seq(info.AckFloor.Stream), events.Seq(max(info.Config.OptStartSeq, 1)-1))
 		if info.NumAckPending == 0 && slices.Equal(info.Config.FilterSubjects, d.config.FilterSubjects) {
 			d.config, d.delivered = info.Config, info.Delivered.Consumer
 			return nil
 		}
 		// A crash between here and the new consumer only falls back to the caller's floor.
-		d.Floor, d.config.Metadata = max(d.Floor, events.Seq(max(info.Config.OptStartSeq, 1)-1)), info.Config.Metadata
+		d.config.Metadata = info.Config.Metadata
 		err = stream.DeleteConsumer(ctx, d.config.Durable)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
