@@ -14,5 +14,5 @@ func Catalog() []Data {
 		SwapIntent{}, Swapped{}, SwapLost{}, Applied{}, Reverted{}, BoardAdvanced{},
 		Escalate{}, ApprovalRequested{}, Approval{}, Rejection{}, Answer{},
 		Cancelled{}, Paused{}, Resumed{}, Recheck{}, RevertRequested{},
-	}, planningEvents(), retroEvents(), releaseEvents(), channelEvents())
+	}, planningEvents(), retroEvents(), releaseEvents(), channelEvents(), forgeEvents())
 }

@@ -11,6 +11,7 @@ import (
 type Policy struct {
 	Base       string      `json:"base" toml:"base"`
 	Remote     string      `json:"remote,omitempty" toml:"remote"`
+	Poll       Duration    `json:"poll,omitzero" toml:"poll"`
 	Board      Board       `json:"board" toml:"board"`
 	Gate       Gate        `json:"gate" toml:"gate"`
 	Fleet      Limits      `json:"fleet" toml:"fleet"`

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -24,11 +25,18 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 	}
 	var d projections.Departure
 	var unfit error
-	j.View(func(s *projections.State) { d, unfit = s.GatedTrain() })
+	var cutOff bool
+	j.View(func(s *projections.State) { d, unfit = s.GatedTrain(); cutOff = s.IsOut(events.ServiceRemote) })
+	if cutOff {
+		return later("the remote is out of reach")
+	}
 	if unfit != nil {
 		return j.giveBack(unfit.Error())
 	}
 	cars := slices.Clone(train.Cars)
+	if err := j.home(&j.policy).obtain(ctx, cars[len(cars)-1].Commit); err != nil {
+		return nil, err
+	}
 	if d.Tip.Commit != train.Base.Commit {
 		onto := d.Tip.Commit
 		for i, p := range d.Passengers {
@@ -109,17 +117,17 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	} else if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
-	defer cancel()
-	err := j.Repo.Swap(ctx, j.policy.Base, gitexec.SHA(intent.From), gitexec.SHA(intent.To.Commit))
+	err := j.moveBase(ctx, intent.From, intent.To.Commit)
 	switch {
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})
 	case errors.IsAny(err, gitexec.ErrLostSwap, gitexec.ErrRebasing):
 		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error()})
+	case faultKind(err) == events.FaultForbidden:
+		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Fault: new(j.faultOf(err))})
 	default:
 		// The ref may have moved all the same. If it has not, this is a fault, and backs off like one.
-		fault := j.hostFault(err)
+		fault := j.faultOf(err)
 		results, unknown := j.learnSwap(ctx, intent, fault.Message)
 		if unknown != nil {
 			return nil, err
@@ -134,14 +142,9 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 
 // learnSwap looks at the base to learn whether an intended swap took place.
 func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise string) ([]events.Event, error) {
-	if err := j.Repo.Recover(ctx, j.policy.Base); err != nil {
-		return nil, err
-	}
-	tip, err := j.resolveBase(ctx, &j.policy)
-	if err != nil {
-		return nil, err
-	}
-	landed, err := j.Repo.IsAncestor(ctx, gitexec.SHA(intent.To.Commit), gitexec.SHA(tip))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	landed, err := j.home(&j.policy).moved(ctx, j.policy.Base, intent.From, intent.To.Commit)
 	if err != nil {
 		return nil, err
 	}
@@ -149,4 +152,22 @@ func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise
 		return outcome(events.Swapped{Train: intent.Train})
 	}
 	return outcome(events.SwapLost{Train: intent.Train, Reason: otherwise})
+}
+
+// moveBase compares and swaps the base, and is not cut short by the end of ctx. It records whether a remote allows that.
+func (j *job) moveBase(ctx context.Context, from, to events.SHA) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	err := j.home(&j.policy).move(ctx, j.policy.Base, from, to)
+	if kind := faultKind(err); kind != events.FaultUnreachable {
+		_ = j.noteOutage(ctx, events.ServiceBase, err)
+	}
+	return err
+}
+
+// faultOf returns the fault that err is, or else the host's.
+func (j *job) faultOf(err error) events.Fault {
+	fault := j.hostFault(err)
+	fault.Kind = cmp.Or(faultKind(err), fault.Kind)
+	return fault
 }

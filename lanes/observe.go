@@ -12,25 +12,18 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/config"
 	"landfall/projections"
 )
 
-// maxMentions bounds the commits with a Refs: trailer that one observation reads.
-const maxMentions = 1000
+const (
+	// maxMentions bounds the commits with a Refs: trailer that one observation reads.
+	maxMentions = 1000
+	// previewPatience is how long a command that only reports waits for a network.
+	previewPatience = 10 * time.Second
+)
 
 // An observer lets one goroutine at a time look at the world.
 type observer struct{ sync.Mutex }
-
-// resolveBase returns the commit that the base branch is at.
-func (f *Fleet) resolveBase(ctx context.Context, p *events.Policy) (events.SHA, error) {
-	commit, err := f.Repo.Resolve(ctx, string(gitexec.Branch(p.Base)))
-	if errors.Is(err, gitexec.ErrNotFound) {
-		return "", errors.WithHintf(errors.Mark(errors.Newf("the base branch %q does not exist, or has no commit yet", p.Base), config.ErrInvalid),
-			"set base in %s to one of the branches that `git branch` lists, or make a first commit", config.Name)
-	}
-	return events.SHA(commit), err
-}
 
 // tipOf pairs a commit with its tree without board files.
 func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA) (events.Tip, error) {
@@ -43,7 +36,7 @@ func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
 	f.observer.Lock()
 	defer f.observer.Unlock()
 	for {
-		seen, err := f.look(ctx)
+		seen, err := f.look(ctx, f.noteOutage)
 		if seen == nil || err != nil {
 			return false, err
 		}
@@ -72,25 +65,42 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	if state.Policy.Base == "" {
 		imagine(events.Configured{Policy: policy})
 	}
-	seen, err := f.look(ctx)
+	defer func() { f.Ledger = nil }()
+	if policy.Remote != "" {
+		if _, driven := RunningDriver(f.Repo); driven {
+			return state, nil // The driver keeps the log up with the remote.
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, previewPatience)
+		defer cancel()
+	}
+	seen, err := f.look(ctx, func(_ context.Context, service events.Service, result error) error {
+		outage, err := outageOf(service, result)
+		if state.IsNews(outage) && err == nil {
+			imagine(outage)
+		}
+		return err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return state, nil
+	}
 	if seen != nil && err == nil {
 		imagine(*seen)
 	}
-	f.Ledger = nil
 	return state, err
 }
 
-// look compares the world with what the log last saw of it. It returns nil if they agree.
-func (f *Fleet) look(ctx context.Context) (*events.Observed, error) {
+// A witness is told the result of each call to a service, and returns the error that is left once an outage is noted.
+type witness func(ctx context.Context, service events.Service, result error) error
+
+// look compares the world with what the log last saw of it. It returns nil if they agree, or if the base is out of reach.
+func (f *Fleet) look(ctx context.Context, note witness) (*events.Observed, error) {
 	var last projections.Lookout
 	var policy events.Policy
 	f.View(func(s *projections.State) { last, policy = s.Lookout(), s.Policy })
-	if last.Blind {
-		return nil, nil
-	}
-	commit, err := f.resolveBase(ctx, &policy)
-	if err != nil {
-		return nil, err
+	commit, unread := f.home(&policy).tip(ctx, policy.Base)
+	if err := note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Blind {
+		return nil, explainNoBase(&policy, err)
 	}
 	checkouts, err := f.Repo.Checkouts(ctx, policy.Base)
 	if err != nil {

@@ -1,12 +1,12 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/gitexec"
 	"landfall/projections"
 )
 
@@ -34,8 +34,8 @@ func (j *job) settle(ctx context.Context) ([]events.Event, error) {
 		return nil, &events.Fault{Kind: events.FaultBoard, Message: explain(failure)}
 	}
 	if advanced.Commit = events.SHA(commit); advanced.Commit != d.Tip.Commit {
-		if err := j.Repo.Swap(context.WithoutCancel(ctx), j.policy.Base, gitexec.SHA(d.Tip.Commit), commit); err != nil {
-			return nil, &events.Fault{Kind: events.FaultBoard, Message: explain(err)}
+		if err := j.moveBase(ctx, d.Tip.Commit, advanced.Commit); err != nil {
+			return nil, &events.Fault{Kind: cmp.Or(faultKind(err), events.FaultBoard), Message: explain(err)}
 		}
 	}
 	if _, err := j.observe(ctx); err != nil {

@@ -27,6 +27,9 @@ func commitMessage(subject string, d projections.Departure, trailers ...string) 
 // merges; on a conflict it replays the story's commits; if that conflicts too,
 // it returns the paths.
 func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, conflicts []string, err error) {
+	if err := j.home(&j.policy).obtain(ctx, onto, p.Candidate); err != nil {
+		return car, nil, err
+	}
 	ours, theirs, union := gitexec.SHA(onto), gitexec.SHA(p.Candidate), j.policy.Merge.Union
 	car = events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert}
 	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []gitexec.SHA{ours, theirs}
@@ -60,7 +63,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 // hold keeps a commit that an event is about to name.
 func (j *job) hold(ctx context.Context, d projections.Departure, commit events.SHA) error {
 	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
-	return j.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: gitexec.SHA(commit)})
+	return j.home(&j.policy).keep(ctx, ref, gitexec.SHA(commit))
 }
 
 func tipOfCar(car events.Car) events.Tip { return events.Tip{Commit: car.Commit, Tree: car.Tree} }

@@ -105,23 +105,23 @@ func (s *State) integrationOffers(now time.Time) (offers []offer) {
 }
 
 func (s *State) applyOffers(now time.Time) (offers []offer) {
-	var rebase *Wait
-	if r := s.Base.Rebasing; r != nil {
-		rebase = waitf(WaitRebase, r.Since, "%s is being rebased in %s, and aborting that would drop a landing",
+	held := s.outageWait(events.ServiceRemote)
+	if r := s.Base.Rebasing; r != nil && s.Policy.Remote == "" {
+		held = waitf(WaitRebase, r.Since, "%s is being rebased in %s, and aborting that would drop a landing",
 			s.Policy.Base, r.Message).do("git -C " + Quote(r.Message) + " rebase --continue")
 	}
 	if t := s.Train; t != nil && t.Gated && !t.Swapped {
-		apply := s.serialOffer(events.JobApply, now, rebase)
+		apply := s.serialOffer(events.JobApply, now, held)
 		if t.Intent != nil && apply.wait != nil && apply.wait.Code != WaitCeiling {
 			// Nothing is observed until the outcome of a swap is known, so finding it out heeds no pause.
-			apply.wait = s.peek(events.JobApply).Retry.wait(now)
+			apply.wait = cmp.Or(s.outageWait(events.ServiceRemote), s.peek(events.JobApply).Retry.wait(now))
 		}
 		if offers = append(offers, apply); apply.wait == nil {
 			return offers
 		}
 	}
 	if !s.Train.swapping() && slices.ContainsFunc(s.live(), func(st *Story) bool { return st.Owed != nil }) {
-		offers = append(offers, s.serialOffer(events.JobSettle, now, rebase))
+		offers = append(offers, s.serialOffer(events.JobSettle, now, held))
 	}
 	return offers
 }
@@ -155,7 +155,8 @@ func (s *State) lingerWait(now time.Time) *Wait {
 	return nil
 }
 
-// AwaitsRecheck reports whether a red base, or a failed board update, is sitting out a back-off.
+// AwaitsRecheck reports whether a red base, a failed board update or a failed push is sitting out a back-off.
 func (s *State) AwaitsRecheck(now time.Time) bool {
-	return s.Base.Recheck.wait(now) != nil || len(s.Debts()) > 0 && s.peek(events.JobSettle).Retry.wait(now) != nil
+	return s.Base.Recheck.wait(now) != nil || s.pushBacksOff(now) ||
+		len(s.Debts()) > 0 && s.peek(events.JobSettle).Retry.wait(now) != nil
 }

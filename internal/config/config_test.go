@@ -97,7 +97,7 @@ func TestErrors(t *testing.T) {
 		{"base = 'a'\nbase = 'b'", ":4: ", "once"},
 		{"base = 'a'\rremote = ''", ":3: ", "line endings"},
 		{"base = 'a..b'", `:3: base "a..b" is not the name of a branch`, "git branch"},
-		{"remote = 'origin'", ":3: remote is not supported", "remove it"},
+		{"remote = 'https://example.com/a.git'", ":3: remote is not the name of a remote", "not an address"},
 		{"board.kind = 'github'", `:3: board.kind "github" is not supported`, "markdown"},
 		{"board.path = 'a/../../b'", ":3: board.path", "below the repository's root"},
 		{"board.path = '.'", ":3: board.path", "below the repository's root"},

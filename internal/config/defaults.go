@@ -21,6 +21,7 @@ func defaults() *File {
 	return &File{
 		Policy: events.Policy{
 			Base:  defaultBase,
+			Poll:  events.Duration(15 * time.Second),
 			Board: events.Board{Kind: events.BoardMarkdown},
 			Gate: events.Gate{
 				Tests:      defaultTests(),

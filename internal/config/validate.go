@@ -33,8 +33,9 @@ func bridges() []events.Bridge {
 func (r *report) validate(f *File) {
 	r.branch("base", f.Base)
 	if f.Remote != "" {
-		r.add("remote", "is not supported", "remove it: Landfall lands on the local base branch, which you can push")
+		r.remote(f.Remote)
 	}
+	r.positive("poll", f.Poll)
 	r.board(f.Board)
 	r.gate(f.Gate)
 	r.counts(f)
@@ -251,17 +252,28 @@ func quoted[S ~string](words []S) string {
 	return strings.Join(all, ", ")
 }
 
-// branch follows git-check-ref-format(1) with --branch.
+// remote does not quote what it refuses: that may be an address with a password in it.
+func (r *report) remote(name string) {
+	if !isBranch(name) {
+		r.add("remote", "is not the name of a remote", "write a name that `git remote` lists, such as \"origin\", not an address")
+	}
+}
+
 func (r *report) branch(key, name string) {
+	if !isBranch(name) {
+		r.add(key, fmt.Sprintf("%q is not the name of a branch", name), "write the name as `git branch` lists it")
+	}
+}
+
+// isBranch follows git-check-ref-format(1) with --branch.
+func isBranch(name string) bool {
 	bad := name == "HEAD" || name == "@" || strings.HasPrefix(name, "-") || strings.HasPrefix(name, "refs/") ||
 		strings.HasSuffix(name, ".") || strings.Contains(name, "..") || strings.Contains(name, "@{") ||
 		strings.ContainsAny(name, ` ~^:?*[\`) || strings.ContainsFunc(name, unicode.IsControl)
 	for part := range strings.SplitSeq(name, "/") {
 		bad = bad || part == "" || strings.HasPrefix(part, ".") || strings.HasSuffix(part, ".lock")
 	}
-	if bad {
-		r.add(key, fmt.Sprintf("%q is not the name of a branch", name), "write the name as `git branch` lists it")
-	}
+	return !bad
 }
 
 // inside checks that a path names something below the repository's root, and outside its git folder.

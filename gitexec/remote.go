@@ -1,0 +1,209 @@
+package gitexec
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A remote that says nothing for this long is taken to be down.
+const (
+	askTimeout      = 30 * time.Second
+	transferTimeout = 15 * time.Minute
+)
+
+// What a remote can say, beside ErrLostSwap and ErrNotFound.
+var (
+	// ErrUnreachable means that no answer came. A push that ends so may have taken place.
+	ErrUnreachable = errors.New("the remote cannot be reached")
+	// ErrDenied means that the remote does not accept the operator's credentials.
+	ErrDenied = errors.New("the remote refuses the credentials")
+	// ErrForbidden means that the remote turned a push down, as for a protected branch.
+	ErrForbidden = errors.New("the remote forbids the push")
+)
+
+// A Remote is one of the repository's remotes. It is reached with the operator's
+// own git config and credentials, and never asks for any.
+type Remote struct {
+	repo *Repo
+	name string
+}
+
+// Remote returns the remote of that name.
+func (r *Repo) Remote(name string) Remote { return Remote{r, name} }
+
+// URL returns the remote's address as it is written in git's config, or ErrNotFound.
+func (r Remote) URL(ctx context.Context) (string, error) {
+	config, err := r.repo.settings(ctx)
+	address := config.get("remote." + r.name + ".url")
+	if err == nil && address == "" {
+		err = errors.WithHint(mark(errors.Newf("this repository has no remote %q", r.name), ErrNotFound), "name one that `git remote` lists")
+	}
+	return address, err
+}
+
+// mirror is the ref that holds what was last seen of a branch. Unlike a
+// remote-tracking branch, no command of the operator's moves or prunes it.
+func (r Remote) mirror(branch string) Ref {
+	return Ref("refs/landfall/remotes/" + r.name + "/" + branch)
+}
+
+// Last returns where a branch was when it was last fetched or swapped, or ErrNotFound. It asks nobody.
+func (r Remote) Last(ctx context.Context, branch string) (SHA, error) {
+	return r.repo.Resolve(ctx, string(r.mirror(branch)))
+}
+
+// Fetch returns the commit that a branch is at now, and brings it here. It gives ErrNotFound if there is no such branch.
+func (r Remote) Fetch(ctx context.Context, branch string) (SHA, error) {
+	tip, err := r.ask(ctx, Branch(branch))
+	if err != nil {
+		return "", err
+	}
+	if last, _ := r.Last(ctx, branch); last == tip {
+		return tip, nil
+	}
+	if err := r.Obtain(ctx, tip); err != nil {
+		return "", err
+	}
+	return tip, r.saw(ctx, branch, tip)
+}
+
+func (r Remote) ask(ctx context.Context, ref Ref) (SHA, error) {
+	out, err := r.talk(ctx, askTimeout, "ls-remote", "--heads", "--", r.name, string(ref))
+	if err != nil {
+		return "", err
+	}
+	for _, line := range lines(out) {
+		if sha, name, _ := strings.Cut(line, "\t"); Ref(name) == ref {
+			return SHA(sha), nil
+		}
+	}
+	return "", mark(errors.Newf("%s has no branch %s", r.name, ref.short()), ErrNotFound)
+}
+
+// saw notes a branch's tip, also in its remote-tracking branch, so that `git status` stays true.
+func (r Remote) saw(ctx context.Context, branch string, tip SHA) error {
+	refs := map[Ref]SHA{r.mirror(branch): tip}
+	tracking := "refs/remotes/" + r.name + "/" + branch
+	if _, err := r.repo.Resolve(ctx, tracking); err == nil {
+		refs[Ref(tracking)] = tip
+	}
+	return r.repo.SetRefs(ctx, refs)
+}
+
+// Obtain fetches those of the commits that are not here. It moves no ref, so a
+// kill leaves no lock, and what it fetches appears as one pack, whole or not at all.
+func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
+	args := []string{"fetch", "--quiet", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
+	fixed := len(args)
+	for _, commit := range commits {
+		if _, err := r.repo.Commit(ctx, commit); errors.Is(err, ErrNotFound) && commit.valid() {
+			args = append(args, string(commit))
+		}
+	}
+	if len(args) == fixed {
+		return nil
+	}
+	_, err := r.talk(ctx, transferTimeout, args...)
+	return err
+}
+
+// Swap moves a branch from one commit to another, by a push with a lease. With
+// no from it makes the branch. A branch that is at to already is no error, so a
+// push whose outcome is in doubt can be made again.
+func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
+	ref := Branch(branch)
+	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]SHA{ref: to})
+	if errors.Is(err, ErrForbidden) {
+		// A rival that gets in after the lease was checked is reported like a refusal.
+		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
+			err = nil
+		} else if unknown == nil && tip != from {
+			err = mark(errors.Newf("%s has moved on %s to %.12s", branch, r.name, tip), ErrLostSwap)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.saw(ctx, branch, to)
+}
+
+// Put sets refs that are Landfall's alone, whatever they held; "" deletes.
+func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error { return r.push(ctx, "--force", refs) }
+
+func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
+	args := []string{"push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", how, "--", r.name}
+	var commits []string
+	for ref, commit := range refs {
+		if args = append(args, fmt.Sprintf("%s:%s", commit, ref)); commit != "" {
+			commits = append(commits, string(commit))
+		}
+	}
+	// LFS uploads from a hook, and no hook runs for us.
+	if exists(filepath.Join(r.repo.CommonDir, "lfs", "objects")) && len(commits) > 0 {
+		if _, err := r.talk(ctx, transferTimeout, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
+			return err
+		}
+	}
+	out, err := r.talk(ctx, transferTimeout, args...)
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(out, "[rejected] (stale info)"):
+		return mark(errors.Newf("the branch has moved on %s", r.name), ErrLostSwap)
+	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "Permission to ", "not allowed to push", "marked as read only"):
+		return mark(errors.Newf("%s forbids the push: %s", r.name, refusal(out, err)), ErrForbidden)
+	}
+	return err
+}
+
+// refusal returns the remote's own words for turning a push down.
+func refusal(out string, err error) string {
+	var said []string
+	for _, line := range lines(out) {
+		if _, rest, rejected := strings.Cut(line, "[remote rejected] "); rejected {
+			said = appendOnce(said, strings.Trim(rest, "()"))
+		}
+	}
+	for _, line := range lines(err.Error()) {
+		if _, rest, remote := strings.Cut(line, "remote: "); remote && strings.TrimSpace(rest) != "" {
+			said = appendOnce(said, strings.TrimSpace(rest))
+		}
+	}
+	if len(said) == 0 {
+		return err.Error()
+	}
+	return strings.Join(said, "; ")
+}
+
+func appendOnce(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// talk runs a git command that reaches the remote, and says whose failure it was.
+func (r Remote) talk(ctx context.Context, timeout time.Duration, args ...string) (string, error) {
+	if _, err := r.URL(ctx); err != nil {
+		return "", err
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// A connection that has died in silence ends long before the time-out.
+	out, err := r.repo.run(limited, r.repo.own().with("GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=60"), args...)
+	switch {
+	case err == nil || errors.Is(ctx.Err(), context.Canceled):
+		return out, err
+	case says(err, "Authentication failed", "terminal prompts disabled", "Permission denied (", "Host key verification failed",
+		"returned error: 401", "returned error: 403", "Repository not found"):
+		return out, mark(errors.Wrapf(err, "%s refuses git's credentials", r.name), ErrDenied)
+	default:
+		return out, mark(errors.Wrapf(err, "%s cannot be reached", r.name), ErrUnreachable)
+	}
+}

@@ -1,0 +1,88 @@
+package lanes
+
+import (
+	"context"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+)
+
+// A home is where the branches that Landfall moves live: in this repository, or on a remote.
+type home interface {
+	// tip returns the commit that a branch is at now, or gitexec.ErrNotFound. The operator's branch follows a remote's.
+	tip(ctx context.Context, branch string) (events.SHA, error)
+	// last is like tip, but may answer with what was seen before.
+	last(ctx context.Context, branch string) (events.SHA, error)
+	// move compares and swaps a branch, or gives gitexec.ErrLostSwap. With no from it makes the branch.
+	move(ctx context.Context, branch string, from, to events.SHA) error
+	// moved settles whether a move whose outcome is in doubt has taken place. If not, it never will.
+	moved(ctx context.Context, branch string, from, to events.SHA) (bool, error)
+	// keep makes a ref hold a commit that an event is about to name.
+	keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error
+	// obtain brings here the commits that another machine has kept. Empty ones are skipped.
+	obtain(ctx context.Context, commits ...events.SHA) error
+}
+
+func (f *Fleet) home(p *events.Policy) home {
+	if p.Remote == "" {
+		return localHome{f.Repo}
+	}
+	return f.remoteHome(p)
+}
+
+// resolveBase returns the commit that the base branch was last known to be at.
+func (f *Fleet) resolveBase(ctx context.Context, p *events.Policy) (events.SHA, error) {
+	commit, err := f.home(p).last(ctx, p.Base)
+	return commit, explainNoBase(p, err)
+}
+
+func explainNoBase(p *events.Policy, err error) error {
+	switch {
+	case !errors.Is(err, gitexec.ErrNotFound):
+		return err
+	case p.Remote != "":
+		return errors.WithHintf(errors.Mark(err, config.ErrInvalid), "check base and remote in %s, or push the branch first", config.Name)
+	default:
+		return errors.WithHintf(errors.Mark(errors.Newf("the base branch %q does not exist, or has no commit yet", p.Base), config.ErrInvalid),
+			"set base in %s to one of the branches that `git branch` lists, or make a first commit", config.Name)
+	}
+}
+
+// localHome keeps the branches in the operator's repository.
+type localHome struct{ repo *gitexec.Repo }
+
+func (h localHome) tip(ctx context.Context, branch string) (events.SHA, error) {
+	commit, err := h.repo.Resolve(ctx, string(gitexec.Branch(branch)))
+	return events.SHA(commit), err
+}
+
+func (h localHome) last(ctx context.Context, branch string) (events.SHA, error) {
+	return h.tip(ctx, branch)
+}
+
+func (h localHome) move(ctx context.Context, branch string, from, to events.SHA) error {
+	if from == "" {
+		return h.repo.CreateBranch(ctx, branch, gitexec.SHA(to))
+	}
+	return h.repo.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to))
+}
+
+func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (bool, error) {
+	if err := h.repo.Recover(ctx, branch); err != nil {
+		return false, err
+	}
+	tip, err := h.tip(ctx, branch)
+	if err != nil {
+		return false, err
+	}
+	return h.repo.IsAncestor(ctx, gitexec.SHA(to), gitexec.SHA(tip))
+}
+
+func (h localHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
+	return h.repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit})
+}
+
+func (localHome) obtain(context.Context, ...events.SHA) error { return nil }

@@ -1,0 +1,166 @@
+package lanes
+
+import (
+	"context"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// unsentPrefix marks each kept ref until the remote has it too.
+const unsentPrefix = "refs/landfall/unsent/"
+
+// remoteHome keeps the branches on a git remote. Its failures are faults of the kinds that are Outside.
+type remoteHome struct {
+	fleet  *Fleet
+	remote gitexec.Remote
+}
+
+func (f *Fleet) remoteHome(p *events.Policy) remoteHome {
+	return remoteHome{f, f.Repo.Remote(p.Remote)}
+}
+
+func (h remoteHome) tip(ctx context.Context, branch string) (events.SHA, error) {
+	commit, err := h.remote.Fetch(ctx, branch)
+	if err == nil {
+		h.bringAlong(ctx, branch, events.SHA(commit))
+	}
+	return events.SHA(commit), remoteFault(err)
+}
+
+func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error) {
+	if commit, err := h.remote.Last(ctx, branch); err == nil {
+		return events.SHA(commit), nil
+	}
+	return h.tip(ctx, branch)
+}
+
+func (h remoteHome) move(ctx context.Context, branch string, from, to events.SHA) error {
+	if err := h.remote.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to)); err != nil {
+		return remoteFault(err)
+	}
+	h.bringAlong(ctx, branch, to)
+	return nil
+}
+
+// moved pushes again if the branch is still where it was: the first push may yet
+// arrive, and only the remote's answer to the same one rules that out.
+func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SHA) (bool, error) {
+	tip, err := h.tip(ctx, branch)
+	if err != nil {
+		return false, err
+	}
+	if tip != from {
+		return h.fleet.follows(ctx, to, tip), nil
+	}
+	if err = h.obtain(ctx, to); err == nil {
+		err = h.move(ctx, branch, from, to)
+	}
+	switch {
+	case errors.Is(err, gitexec.ErrLostSwap):
+		return h.moved(ctx, branch, from, to)
+	case faultKind(err) == events.FaultForbidden:
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// bringAlong fast-forwards the operator's branch of that name. One that has commits of its own, or is being rebased, stays.
+func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SHA) {
+	local := localHome{h.fleet.Repo}
+	if at, err := local.tip(ctx, branch); err == nil && at != tip && h.fleet.follows(ctx, at, tip) {
+		_ = local.move(ctx, branch, at, tip)
+	}
+}
+
+// keep does not fail with the push: work that has been paid for is recorded, and follows when the remote takes it.
+func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
+	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit, unsentPrefix + ref: commit}); err != nil {
+		return err
+	}
+	if Read(h.fleet.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) }) {
+		return nil
+	}
+	if err := h.send(ctx, map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}); err != nil {
+		_ = h.fleet.noteOutage(ctx, events.ServiceAttempts, err)
+	}
+	return nil
+}
+
+// send pushes the refs that the marks stand for, and takes the marks away.
+func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) error {
+	if len(marks) == 0 {
+		return nil
+	}
+	refs, none := map[gitexec.Ref]gitexec.SHA{}, map[gitexec.Ref]gitexec.SHA{}
+	for mark, commit := range marks {
+		refs[gitexec.Ref(strings.TrimPrefix(string(mark), unsentPrefix))], none[mark] = commit, ""
+	}
+	if err := h.remote.Put(ctx, refs); err != nil {
+		return remoteFault(err)
+	}
+	return h.fleet.Repo.SetRefs(ctx, none)
+}
+
+// pushKept sends the remote whatever this machine has kept and could not push at the time.
+func (m *Machine) pushKept(ctx context.Context) error {
+	marks, err := m.Repo.Refs(ctx, unsentPrefix)
+	if err != nil {
+		return err
+	}
+	return m.noteOutage(ctx, events.ServiceAttempts, m.remoteHome(&m.policy).send(ctx, marks))
+}
+
+func (h remoteHome) obtain(ctx context.Context, commits ...events.SHA) error {
+	wanted := make([]gitexec.SHA, len(commits))
+	for i, commit := range commits {
+		wanted[i] = gitexec.SHA(commit)
+	}
+	return remoteFault(h.remote.Obtain(ctx, wanted...))
+}
+
+// remoteFault makes a fault of an error for which the remote is to blame.
+func remoteFault(err error) error {
+	switch {
+	case errors.Is(err, gitexec.ErrForbidden):
+		return &events.Fault{Kind: events.FaultForbidden, Message: err.Error()}
+	case errors.Is(err, gitexec.ErrDenied):
+		return &events.Fault{Kind: events.FaultDenied, Message: err.Error()}
+	case errors.Is(err, gitexec.ErrUnreachable):
+		return &events.Fault{Kind: events.FaultUnreachable, Message: err.Error()}
+	default:
+		return err
+	}
+}
+
+// faultKind returns the kind of the fault in err, if there is one.
+func faultKind(err error) events.FaultKind {
+	var fault *events.Fault
+	if errors.As(err, &fault) {
+		return fault.Kind
+	}
+	return ""
+}
+
+// noteOutage records what the result of a call says of a service, if that is
+// news. An outage is then no error; any other error is handed back.
+func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result error) error {
+	outage, err := outageOf(service, result)
+	if err != nil || !Read(f.Ledger, func(s *projections.State) bool { return s.IsNews(outage) }) {
+		return err
+	}
+	return ignoreRefusal(f.Append(ctx, events.New(outage)))
+}
+
+// outageOf returns what the result of a call says of a service, or the result if the service is not to blame for it.
+func outageOf(service events.Service, result error) (events.Outage, error) {
+	outage := events.Outage{Service: service}
+	if result == nil || errors.As(result, &outage.Fault) && outage.Fault.Kind.Outside() {
+		return outage, nil
+	}
+	return outage, result
+}

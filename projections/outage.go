@@ -1,0 +1,86 @@
+package projections
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"landfall/events"
+)
+
+// An Outage is a service that is failing. Its kind of fault is the code of the waits that it causes.
+type Outage struct {
+	Kind events.FaultKind
+	Stop
+}
+
+// IsOut reports whether a service is failing.
+func (s *State) IsOut(service events.Service) bool { return s.Forge.Outages[service] != nil }
+
+// IsNews reports whether the state says otherwise of a service. Words differ from one try to the next, so only the kind counts.
+func (s *State) IsNews(d events.Outage) bool {
+	known := s.Forge.Outages[d.Service]
+	if known == nil || d.Fault == nil {
+		return known != nil || d.Fault != nil
+	}
+	return known.Kind != d.Fault.Kind
+}
+
+func (s *State) outageWait(service events.Service) *Wait {
+	if o := s.Forge.Outages[service]; o != nil {
+		return o.wait("")
+	}
+	return nil
+}
+
+func (s *State) foldOutage(e events.Event, d events.Outage) {
+	if d.Fault == nil {
+		delete(s.Forge.Outages, d.Service)
+		s.retryApplies()
+		return
+	}
+	if s.Forge.Outages == nil {
+		s.Forge.Outages = map[events.Service]*Outage{}
+	}
+	s.Forge.Outages[d.Service] = &Outage{Kind: d.Fault.Kind, Stop: *newStop(e, events.Reason(d.Fault.Kind), d.Fault.Message)}
+}
+
+// retryApplies ends the back-offs of the jobs that write to a remote or a forge.
+func (s *State) retryApplies() {
+	for kind, k := range s.Kinds {
+		if laneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.Outside()) {
+			k.Retry = Retry{}
+		}
+	}
+}
+
+// pushBacksOff reports whether a push to the base is sitting out a back-off.
+func (s *State) pushBacksOff(now time.Time) bool {
+	return slices.ContainsFunc(s.applyOffers(now), func(o offer) bool {
+		retry := s.peek(o.Kind).Retry
+		return retry.Fault.Kind.Outside() && retry.wait(now) != nil
+	})
+}
+
+// outageAttention returns every outage. Those that only a person can end are escalations.
+func (s *State) outageAttention() (all []Attention) {
+	for _, service := range slices.Sorted(maps.Keys(s.Forge.Outages)) {
+		if service == events.ServiceBase && s.Train == nil && len(s.applyOffers(s.Time)) == 0 {
+			continue // Nothing is left to push, so nothing would ever show that it works again.
+		}
+		o := s.Forge.Outages[service]
+		item := Attention{Subject: string(service), Wait: *o.wait("landfall doctor")}
+		if o.Kind == events.FaultDenied || o.Kind == events.FaultForbidden {
+			item.stop = &o.Stop
+		}
+		all = append(all, item)
+	}
+	return all
+}
+
+func describeOutage(d events.Outage) string {
+	if d.Fault == nil {
+		return "the outage (" + string(d.Service) + ") is over"
+	}
+	return "outage (" + string(d.Service) + ", " + string(d.Fault.Kind) + "): " + d.Fault.Message
+}
