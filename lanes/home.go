@@ -12,7 +12,7 @@ import (
 
 // A home is where the branches that Landfall moves live: in this repository, or on a remote.
 type home interface {
-	// tip returns the commit that a branch is at now, or gitexec.ErrNotFound. The operator's branch follows a remote's.
+	// tip returns the commit that a branch is at now, or gitexec.ErrNotFound.
 	tip(ctx context.Context, branch string) (events.SHA, error)
 	// last is like tip, but may answer with what was seen before.
 	last(ctx context.Context, branch string) (events.SHA, error)
@@ -20,6 +20,8 @@ type home interface {
 	move(ctx context.Context, branch string, from, to events.SHA) error
 	// moved settles whether a move whose outcome is in doubt has taken place. If not, it never will.
 	moved(ctx context.Context, branch string, from, to events.SHA) (bool, error)
+	// bringAlong fast-forwards the operator's own branch of that name, where that is another one and it is safe.
+	bringAlong(ctx context.Context, branch string, tip events.SHA)
 	// keep makes a ref hold a commit that an event is about to name.
 	keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error
 	// obtain brings here the commits that another machine has kept. Empty ones are skipped.
@@ -84,5 +86,7 @@ func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (
 func (h localHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
 	return h.repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit})
 }
+
+func (localHome) bringAlong(context.Context, string, events.SHA) {}
 
 func (localHome) obtain(context.Context, ...events.SHA) error { return nil }

@@ -35,6 +35,7 @@ func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA)
 func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
 	f.observer.Lock()
 	defer f.observer.Unlock()
+	defer f.followBase(ctx)
 	for {
 		seen, err := f.look(ctx, f.noteOutage)
 		if seen == nil || err != nil {
@@ -48,6 +49,14 @@ func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
 			return err == nil, err
 		}
 	}
+}
+
+// followBase brings the operator's branch along to the base that the log knows.
+func (f *Fleet) followBase(ctx context.Context) {
+	var policy events.Policy
+	var tip events.SHA
+	f.View(func(s *projections.State) { policy, tip = s.Policy, s.Base.Commit })
+	f.home(&policy).bringAlong(ctx, policy.Base, tip)
 }
 
 // Preview returns the state as it would be if the base and the board were

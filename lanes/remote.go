@@ -26,9 +26,6 @@ func (f *Fleet) remoteHome(p *events.Policy) remoteHome {
 
 func (h remoteHome) tip(ctx context.Context, branch string) (events.SHA, error) {
 	commit, err := h.remote.Fetch(ctx, branch)
-	if err == nil {
-		h.bringAlong(ctx, branch, events.SHA(commit))
-	}
 	return events.SHA(commit), remoteFault(err)
 }
 
@@ -69,7 +66,7 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 	return err == nil, err
 }
 
-// bringAlong fast-forwards the operator's branch of that name. One that has commits of its own, or is being rebased, stays.
+// bringAlong leaves alone a branch that has commits of its own, or is being rebased.
 func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SHA) {
 	local := localHome{h.fleet.Repo}
 	if at, err := local.tip(ctx, branch); err == nil && at != tip && h.fleet.follows(ctx, at, tip) {

@@ -57,6 +57,8 @@ type NATS struct {
 	Cert     string `json:"cert,omitempty" toml:"cert"`
 	Key      string `json:"key,omitempty" toml:"key"`
 	Replicas int    `json:"replicas,omitempty" toml:"replicas"`
+	// AckWait is how long a worker or a daemon that has gone silent keeps its jobs.
+	AckWait events.Duration `json:"ack_wait,omitzero" toml:"ack_wait"`
 }
 
 // Load reads the configuration of the repository whose checkout is at root.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -209,6 +210,9 @@ func (r *report) nats(n NATS) {
 	}
 	if (n.Cert == "") != (n.Key == "") {
 		r.add("nats.cert", "and nats.key go together", "set both, or neither")
+	}
+	if time.Duration(n.AckWait) < time.Second {
+		r.add("nats.ack_wait", "is shorter than a second", `write a length of time such as "30s", or remove it for the default`)
 	}
 	r.between("nats.replicas", n.Replicas, 1, maxReplicas)
 	if n.Replicas > 1 && !r.lines.has("nats.url") {
