@@ -68,6 +68,7 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) erro
 	}
 	group.Go(func() error { return unlessStopped(f.Follow(running)) })
 	group.Go(func() error { return unlessStopped(f.checkChain(running)) })
+	group.Go(func() error { return unlessStopped(m.watch(running, reporter)) })
 	group.Go(func() error {
 		defer closeIntake()
 		return unlessStopped(r.run(running))

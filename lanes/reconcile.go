@@ -74,7 +74,7 @@ func (r *reconciler) run(ctx context.Context) error {
 			wake = time.After(time.Until(plan.Wake))
 		}
 		if !r.opts.Loop && plan.Quiet && r.checking == nil && (wake == nil || time.Until(plan.Wake) > shortWait) {
-			if news, err := r.observe(ctx); !news || err != nil {
+			if news, err := r.survey(ctx); !news || err != nil {
 				return err
 			}
 		}
@@ -165,7 +165,7 @@ func (r *reconciler) enqueue(ctx context.Context, jobs []projections.Job) error 
 
 // tick looks at the world. A base that cannot be read for now is no reason to end a night's run.
 func (r *reconciler) tick(ctx context.Context, ticks int) error {
-	_, err := r.observe(ctx)
+	_, err := r.glance(ctx)
 	if errors.HasType(err, (*log.DamageError)(nil)) {
 		return err
 	}

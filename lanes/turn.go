@@ -166,5 +166,5 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, l lease) (events.Re
 	for _, commit := range harvest.Commits {
 		receipt.Commits = append(receipt.Commits, events.SHA(commit))
 	}
-	return receipt, m.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(receipt.Branch): harvest.Head})
+	return receipt, m.home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), harvest.Head)
 }

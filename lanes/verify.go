@@ -252,7 +252,7 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 			events.New(events.Interrupted{Reason: "its pinned base is red, and it conflicts with the tip"}),
 		}, nil
 	}
-	if err := v.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(v.Assignment.Branch): replayed.Head}); err != nil {
+	if err := v.home(&v.policy).keep(ctx, gitexec.Branch(v.Assignment.Branch), replayed.Head); err != nil {
 		return nil, err
 	}
 	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Assignment.Branch})

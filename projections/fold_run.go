@@ -200,8 +200,8 @@ func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 		retry = &st.Work.Retry
 	}
 	retry.fail(e.Time, fault)
-	if run.Kind == events.JobSettle {
-		return // A board that cannot be written must not hold the landings that share its lane.
+	if run.Kind == events.JobSettle || fault.Kind.Outside() {
+		return // A board that cannot be written must not hold the landings that share its lane, and an outage ends by itself.
 	}
 	if k.Streak.Kind != fault.Kind {
 		k.Streak = Streak{Kind: fault.Kind}

@@ -53,6 +53,7 @@ type State struct {
 	Retro    Retro
 	Release  Release
 	Channels Channels
+	Forge    Forge
 	Books    Books
 
 	index index
