@@ -16,6 +16,12 @@ func (k FaultKind) Outside() bool {
 	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden
 }
 
+// The outages that only a person can end are escalations.
+const (
+	ReasonDenied    Reason = "credentials-refused"
+	ReasonForbidden Reason = "push-forbidden"
+)
+
 // Service names something outside that a fleet relies on.
 type Service string
 

@@ -23,7 +23,11 @@ const (
 )
 
 // An observer lets one goroutine at a time look at the world.
-type observer struct{ sync.Mutex }
+type observer struct {
+	sync.Mutex
+	// keeping is shared by the jobs that push what they keep, so that pushKept does not race them for the same refs.
+	keeping sync.RWMutex
+}
 
 // tipOf pairs a commit with its tree without board files.
 func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA) (events.Tip, error) {

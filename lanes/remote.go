@@ -76,6 +76,8 @@ func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SH
 
 // keep does not fail with the push: work that has been paid for is recorded, and follows when the remote takes it.
 func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
+	h.fleet.observer.keeping.RLock()
+	defer h.fleet.observer.keeping.RUnlock()
 	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit, unsentPrefix + ref: commit}); err != nil {
 		return err
 	}
@@ -105,8 +107,12 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 
 // pushKept sends the remote whatever this machine has kept and could not push at the time.
 func (m *Machine) pushKept(ctx context.Context) error {
+	if !m.observer.keeping.TryLock() {
+		return nil
+	}
+	defer m.observer.keeping.Unlock()
 	marks, err := m.Repo.Refs(ctx, unsentPrefix)
-	if err != nil {
+	if err != nil || Read(m.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) }) {
 		return err
 	}
 	return m.noteOutage(ctx, events.ServiceAttempts, m.remoteHome(&m.policy).send(ctx, marks))

@@ -70,7 +70,7 @@ func (s *State) outageAttention() (all []Attention) {
 		}
 		o := s.Forge.Outages[service]
 		item := Attention{Subject: string(service), Wait: *o.wait("landfall doctor")}
-		if o.Kind == events.FaultDenied || o.Kind == events.FaultForbidden {
+		if o.Reason == events.ReasonDenied || o.Reason == events.ReasonForbidden {
 			item.stop = &o.Stop
 		}
 		all = append(all, item)

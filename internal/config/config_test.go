@@ -37,7 +37,7 @@ func TestDefaults(t *testing.T) {
 	minutes := func(n time.Duration) events.Duration { return events.Duration(n * time.Minute) }
 	agent := events.Agent{Bridge: "claude", Timeout: minutes(60), IdleTimeout: minutes(15)}
 	assert.Equal(t, events.Policy{
-		Base: "main", Board: events.Board{Kind: "markdown", Path: "stories"},
+		Base: "main", Poll: minutes(1) / 4, Board: events.Board{Kind: "markdown", Path: "stories"},
 		Gate: events.Gate{
 			Command: "make test", Tests: defaultTests(), Untested: defaultUntested(),
 			OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"}, Timeout: minutes(30),
@@ -169,9 +169,9 @@ func TestLoad(t *testing.T) {
 func TestSecrets(t *testing.T) {
 	t.Setenv("HOOK", "https://hooks.example/abc")
 	t.Setenv("BROKER", "nats://ada:hunter2@a.example, tls://token123@b.example")
-	f := mustParse(t, minimal+"notifications = {webhook = '$HOOK', webhook_secret = 'whsec_1'}\nnats.url = '${BROKER}'")
+	f := mustParse(t, minimal+"notifications = {webhook = '$HOOK', webhook_secret = 'whsec_c2VjcmV0'}\nnats.url = '${BROKER}'")
 	assert.Equal(t, "https://hooks.example/abc", f.Notifications.Webhook)
-	assert.Equal(t, []string{"https://hooks.example/abc", "whsec_1", f.NATS.URL, "hunter2", "token123"}, f.Secrets())
+	assert.Equal(t, []string{"https://hooks.example/abc", "whsec_c2VjcmV0", f.NATS.URL, "hunter2", "token123"}, f.Secrets())
 	assert.Empty(t, mustParse(t, minimal).Secrets())
 }
 

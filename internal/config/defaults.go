@@ -51,6 +51,10 @@ func (f *File) derive(written lines) {
 			globs[i] = cleanGlob(glob)
 		}
 	}
+	// The notifier's command is no part of the policy, but it runs unconfined, so its scripts are.
+	var notifier scripts
+	notifier.scan(f.Notifications.Command, ".")
+	f.Gate.Protected = append(f.Gate.Protected, notifier.globs...)
 	for i := range f.Done {
 		f.Done[i].Changed = cleanGlob(f.Done[i].Changed)
 	}

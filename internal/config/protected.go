@@ -33,7 +33,8 @@ func Protected(p *events.Policy) []string {
 
 		".gitmodules", "**/.gitattributes",
 	}
-	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Setup, p.Gate.Preflight}
+	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Setup, p.Gate.Preflight,
+		p.Release.Deploy, p.Release.Smoke, p.Release.Rollback}
 	for _, check := range p.Done {
 		commands = append(commands, check.Command)
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net"
 	"net/url"
@@ -188,6 +189,11 @@ func (r *report) notifications(n Notifications) {
 	}
 	r.address("notifications.webhook", n.Webhook, "https", "http")
 	r.address("notifications.slack", n.Slack, "https", "http")
+	if encoded, prefixed := strings.CutPrefix(n.WebhookSecret, "whsec_"); prefixed {
+		if key, err := base64.StdEncoding.DecodeString(encoded); err != nil || len(key) == 0 {
+			r.add("notifications.webhook_secret", "starts with whsec_, but the rest is not base64", "copy the whole secret again")
+		}
+	}
 	if n.WebhookSecret != "" && !r.lines.has("notifications.webhook") {
 		r.add("notifications.webhook_secret", "has no webhook to sign for", "set notifications.webhook, or remove it")
 	}
