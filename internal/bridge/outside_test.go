@@ -83,7 +83,7 @@ func (l *live) play(name string, turn Turn) Result {
 
 const skill = "---\nname: deploy\ndescription: Deploys.\n---\nINCLUDED\n"
 
-func TestRealWorkerCommits(t *testing.T) {
+func TestOutsideWorkerCommits(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		put(t, l.dir+"/notes.txt", "INCLUDED")
 		put(t, l.dir+"/.agents/skills/deploy/SKILL.md", skill)
@@ -128,7 +128,7 @@ func steerers(marker string) map[string]string {
 	}
 }
 
-func TestRealJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
+func TestOutsideJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		turn := l.turn(events.RoleJudge)
 		marker, evidence := filepath.Join(turn.Temp, "hook-ran"), filepath.Join(l.root, "work", "evidence")
@@ -161,21 +161,21 @@ func TestRealJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
 	})
 }
 
-func TestRealRefusedLogin(t *testing.T) {
+func TestOutsideRefusedLogin(t *testing.T) {
 	eachProgram(t, func(_ *testing.T, l *live) {
 		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.BadLogin})
 		l.requireEnding(l.play("login", l.turn(events.RoleWorker)), events.EndFault, events.FaultLogin)
 	})
 }
 
-func TestRealOutage(t *testing.T) {
+func TestOutsideOutage(t *testing.T) {
 	eachProgram(t, func(_ *testing.T, l *live) {
 		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.Outage})
 		l.requireEnding(l.play("outage", l.turn(events.RoleWorker)), events.EndFault, events.FaultProvider)
 	})
 }
 
-func TestRealUsageLimit(t *testing.T) {
+func TestOutsideUsageLimit(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		if l.bridge == events.BridgeClaude {
 			l.Environ, _ = l.mock.Subscribe(t, l.bridge) // Only a subscription is told of the reset.
@@ -189,7 +189,7 @@ func TestRealUsageLimit(t *testing.T) {
 	})
 }
 
-func TestRealKillInMidTurn(t *testing.T) {
+func TestOutsideKillInMidTurn(t *testing.T) {
 	// Three of them catch the gentler signals, and then exit in ways of their own.
 	signals := map[events.Bridge][]syscall.Signal{
 		events.BridgeClaude: {syscall.SIGKILL, syscall.SIGINT}, events.BridgeCodex: {syscall.SIGKILL, syscall.SIGINT},
@@ -219,7 +219,7 @@ func TestRealKillInMidTurn(t *testing.T) {
 	})
 }
 
-func TestRealTurnStopsAtItsBudget(t *testing.T) {
+func TestOutsideTurnStopsAtItsBudget(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		l.script = mockmodel.Steps(mockmodel.Step{Shell: "true"}, mockmodel.Step{Shell: "echo"}, mockmodel.Step{Hang: true})
 		turn := l.turn(events.RoleWorker)
@@ -230,7 +230,7 @@ func TestRealTurnStopsAtItsBudget(t *testing.T) {
 	})
 }
 
-func TestRealLoginCheck(t *testing.T) {
+func TestOutsideLoginCheck(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		agent := events.Agent{Bridge: l.bridge}
 		require.NoError(t, l.Login(t.Context(), agent))
@@ -246,7 +246,7 @@ func TestRealLoginCheck(t *testing.T) {
 	})
 }
 
-func TestRealTurnsRenewAnExpiredLoginOnce(t *testing.T) {
+func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
 	l := newLive(t, events.BridgeCodex)
 	var login string
 	l.Environ, login = l.mock.Subscribe(t, l.bridge)
@@ -266,7 +266,7 @@ func TestRealTurnsRenewAnExpiredLoginOnce(t *testing.T) {
 	assert.Contains(t, content(t, login), mockmodel.RenewedRefreshToken)
 }
 
-func TestRealCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
+func TestOutsideCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
 	for _, mode := range []events.SandboxMode{events.SandboxOn, events.SandboxOff} {
 		l := newLive(t, events.BridgeCodex)
 		l.confine(mode)

@@ -35,7 +35,7 @@ func assertUsage(t *testing.T, bridge events.Bridge, role events.Role, replies i
 }
 
 // recording returns what a real program printed, and the shell command that ends as it did.
-// `go test -tags outside -run Real ./internal/bridge -record` makes the recordings.
+// `go test -tags outside -run Outside ./internal/bridge -record` makes the recordings.
 func recording(t testing.TB, bridge events.Bridge, name string) (stream, exit string) {
 	text := content(t, filepath.Join("testdata", string(bridge), name+".jsonl"))
 	if last := lastLine(text); strings.HasPrefix(last, "exit ") {
