@@ -211,7 +211,10 @@ func (v *visit) updateFiles(ctx context.Context, u update) error {
 		}
 	}
 	if err == nil {
-		return nil
+		if err = v.moveSubmodules(ctx, changes); err == nil {
+			return nil
+		}
+		return errors.CombineErrors(err, v.repair(ctx))
 	}
 	// Git checks every path before it writes one, so after a collision any difference is the operator's.
 	if says(err, "not uptodate", "would be overwritten", "would be removed", "resolve your current index") {

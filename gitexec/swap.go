@@ -44,7 +44,9 @@ func (r *Repo) land(ctx context.Context, branch string, do func(context.Context,
 		w.gitLock("HEAD").drop()
 		w.gitLock("index").drop()
 	}
-	return do(context.WithoutCancel(ctx), landing{r, branch, lock})
+	ctx, l := context.WithoutCancel(ctx), landing{r, branch, lock}
+	_ = l.catchLatecomers(ctx) // one that cannot be caught now stays noted
+	return do(ctx, l)
 }
 
 // Swap moves a branch from one commit to another, or returns ErrLostSwap or ErrRebasing. A checkout
@@ -93,10 +95,13 @@ func (l landing) move(ctx context.Context, from, to SHA) error {
 	}
 	for _, w := range l.worktrees() {
 		if w.head() == Branch(l.branch) {
-			if err := l.stepAside(ctx, w, from); err != nil {
+			if err := l.stepAside(ctx, w, from, from); err != nil {
 				return err
 			}
 		}
+	}
+	if err := l.noteBypasses(from); err != nil {
+		return err
 	}
 	update := refUpdate{Branch(l.branch), from, to}
 	err := l.withIntent(ctx, []refUpdate{update}, func() error {
@@ -118,10 +123,10 @@ func (l landing) move(ctx context.Context, from, to SHA) error {
 	return errors.CombineErrors(l.mayMove(ctx, from), err)
 }
 
-// stepAside turns HEAD to a side branch at the same commit. A commit that is under way either got in
-// first, and the swap is lost, or goes to the side branch.
-func (l landing) stepAside(ctx context.Context, w worktree, at SHA) error {
-	side, err := l.freeSide(ctx, at)
+// stepAside turns HEAD to a side branch at the commit that the checkout holds, if the branch is still at
+// tip. A commit that is under way either got in first, and the swap is lost, or goes to the side branch.
+func (l landing) stepAside(ctx context.Context, w worktree, at, tip SHA) error {
+	side, err := l.freeSide(ctx, tip)
 	if err != nil {
 		return err
 	}
@@ -131,7 +136,7 @@ func (l landing) stepAside(ctx context.Context, w worktree, at SHA) error {
 	head := w.gitLock("HEAD")
 	defer head.drop()
 	if err = head.take("ref: "+string(side)+"\n", headPatience); err == nil {
-		err = l.mayMove(ctx, at)
+		err = l.mayMove(ctx, tip)
 	}
 	if err == nil && w.head() == Branch(l.branch) {
 		return head.commit()
@@ -162,6 +167,7 @@ func (l landing) freeSide(ctx context.Context, tip SHA) (Ref, error) {
 // bringAllBack brings back the checkouts for which that is safe. No checkout's trouble holds a
 // delivery: Checkouts shows one that stays, and Sync names the cause.
 func (l landing) bringAllBack(ctx context.Context) {
+	_ = l.catchLatecomers(ctx)
 	for _, w := range l.worktrees() {
 		_ = l.visit(ctx, w, (*visit).fastForward)
 	}

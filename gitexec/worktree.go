@@ -100,8 +100,14 @@ type Checkouts struct {
 // An Aside is a checkout on a side branch.
 type Aside struct{ Path, Branch string }
 
-// Checkouts only reads a few small files, so it can be polled.
+// Checkouts can be polled: it reads a few small files, and does more only for a checkout that has
+// switched to the branch just as it moved.
 func (r *Repo) Checkouts(ctx context.Context, branch string) (Checkouts, error) {
+	if r.anyArrived(branch) {
+		if err := r.Recover(ctx, branch); err != nil {
+			return Checkouts{}, err
+		}
+	}
 	if state := r.checkouts(branch); len(state.Behind) == 0 {
 		return state, nil
 	}
