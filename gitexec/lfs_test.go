@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
+func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm lfs")
 	c := f.newCopy(PoolOptions{})

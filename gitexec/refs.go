@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,11 +25,20 @@ type refUpdate struct {
 
 // Refs returns the refs whose names start with prefix.
 func (r *Repo) Refs(ctx context.Context, prefix string) (map[Ref]SHA, error) {
+	return r.listRefs(ctx, prefix)
+}
+
+// RefsWithin is Refs for those that are at a commit or at one of its ancestors.
+func (r *Repo) RefsWithin(ctx context.Context, prefix string, commit SHA) (map[Ref]SHA, error) {
+	return r.listRefs(ctx, prefix, "--merged="+string(commit))
+}
+
+func (r *Repo) listRefs(ctx context.Context, prefix string, filters ...string) (map[Ref]SHA, error) {
 	folder := prefix[:strings.LastIndex(prefix, "/")+1]
 	if folder == "" {
 		folder = "refs/"
 	}
-	out, err := r.git(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "--", folder)
+	out, err := r.git(ctx, slices.Concat([]string{"for-each-ref", "--format=%(objectname) %(refname)"}, filters, []string{"--", folder})...)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sys/unix"
@@ -32,6 +33,9 @@ type Machine struct {
 	// workers and gates are separate pools, so that nothing a worker leaves behind can sway a gate.
 	workers, gates *gitexec.Pool
 	workRoot       string
+	stateDir       string
+	// tidied is when the machine last freed what it no longer needs.
+	tidied time.Time
 
 	slots     *slots
 	turnstile *turnstile
@@ -72,22 +76,26 @@ func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{Fleet: f, policy: p, workRoot: copies, parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
+	m := &Machine{Fleet: f, policy: p, workRoot: copies, stateDir: state, tidied: time.Now(), parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
 	m.name, _ = os.Hostname()
 	m.turnstile = &turnstile{free: m.parallel}
 	if m.slots, err = newSlots(filepath.Join(filepath.Dir(state), "slots")); err != nil {
 		return nil, err
 	}
-	shop = filepath.Join(copies, shop)
-	if m.procs, err = ownProcesses(filepath.Join(Dir(f.Repo), filepath.Base(shop)+".processes")); err != nil {
+	if m.procs, err = ownProcesses(f.shopLock(shop)); err != nil {
 		return nil, err
 	}
-	if err := m.equip(ctx, state, shop); err != nil {
+	if err := m.equip(ctx, state, filepath.Join(copies, shop)); err != nil {
 		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
+
+const shopLockSuffix = ".processes"
+
+// shopLock returns the file that is locked for as long as any process works in a shop.
+func (f *Fleet) shopLock(shop string) string { return filepath.Join(Dir(f.Repo), shop+shopLockSuffix) }
 
 // ownProcesses returns a runner once every process of the last one that used this lock is dead.
 func ownProcesses(lockPath string) (*proc.Runner, error) {

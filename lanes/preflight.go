@@ -22,6 +22,9 @@ func (m *Machine) preflight(ctx context.Context) error {
 	var wasUnfit *projections.Notice
 	m.View(func(s *projections.State) { tip, wasUnfit = s.Base.Commit, s.Unfit })
 	fault := m.checkDisk()
+	if m.tidy(ctx, fault != nil && wasUnfit == nil) {
+		fault = m.checkDisk()
+	}
 	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
 		if fault == nil {
 			fault = bridge.Check(agent, os.Environ())

@@ -1,3 +1,68 @@
 package main
 
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/config"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
 type doctorCmd struct{}
+
+type doctorResult struct {
+	OK     bool            `json:"ok"`
+	Checks []lanes.Diagnosis `json:"checks"`
+}
+
+func (doctorCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	var result doctorResult
+	counts := map[lanes.Health]int{}
+	err = lanes.Doctor(ctx, repo, func(found lanes.Diagnosis) {
+		result.Checks = append(result.Checks, found)
+		if counts[found.Health]++; !a.json {
+			a.printDiagnosis(found)
+		}
+	})
+	if ctx.Err() != nil {
+		return errors.Wrap(ctx.Err(), "the checks were stopped")
+	}
+	result.OK = err == nil
+	reportErr := report(a, result, func() {
+		if result.OK {
+			a.out.Line(term.Good, "\nReady to drive.")
+		} else {
+			a.out.Line(term.Bad, "\n"+projections.Count(counts[lanes.Failed], "check")+" failed. Run `landfall doctor` again after the fix.")
+		}
+	})
+	if errors.Is(err, config.ErrInvalid) {
+		return usage(errors.Newf("nothing can run until %s and its base branch are in order", config.Name), "")
+	} else if err != nil {
+		return errReported
+	}
+	return reportErr
+}
+
+// printDiagnosis prints at once, since the next check may take as long as the gate.
+func (a *app) printDiagnosis(found lanes.Diagnosis) {
+	const margin = len("warning  confinement  ")
+	tone := map[lanes.Health]term.Tone{lanes.Warning: term.Warn, lanes.Failed: term.Bad, lanes.Skipped: term.Faint}[found.Health]
+	first, rest, more := strings.Cut(strings.TrimSpace(found.Message), "\n")
+	a.out.Line(tone, fmt.Sprintf("%-8s %-12s %s", found.Health, found.Check, first))
+	if more {
+		a.out.Indented(margin, term.Faint, term.Output([]byte(rest)))
+	}
+	if found.Fix != "" {
+		a.out.Indented(margin, term.Strong, "fix: "+found.Fix)
+	}
+	_ = a.out.Flush()
+}

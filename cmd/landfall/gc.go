@@ -1,3 +1,41 @@
 package main
 
+import (
+	"context"
+
+	"github.com/dustin/go-humanize"
+
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
 type gcCmd struct{}
+
+func (gcCmd) Run(ctx context.Context, a *app) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	freed, err := fleet.Collect(ctx)
+	if err != nil {
+		return err
+	}
+	size := func(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
+	return report(a, freed, func() {
+		a.out.Line(term.Strong, "Freed "+size(freed.CopyBytes+freed.CacheBytes+freed.StoreBytes+freed.PackedBytes))
+		a.out.Table([][]term.Cell{
+			{{Text: size(freed.CopyBytes)}, {Text: projections.Count(freed.Copies, "working copy")}},
+			{{Text: size(freed.CacheBytes)}, {Text: "build caches"}},
+			{{Text: size(freed.StoreBytes)}, {Text: "spare copies of the store"}},
+			{{Text: size(freed.PackedBytes)}, {Text: "by packing git objects; " + projections.Count(freed.TrainRefs, "train ref") + " dropped"}},
+		})
+		a.out.Linef("Kept every attempt's branch, and the log with its transcripts (%s).", size(freed.LogBytes))
+		if len(freed.InUse) > 0 {
+			a.out.Linef("Kept the caches, and the working copies of %s, which is running. A daemon frees its own when space is short.",
+				projections.ListOf(freed.InUse))
+		}
+		for _, dir := range freed.Unsaved {
+			a.out.Line(term.Warn, "Kept "+dir+": it holds a turn that the next `landfall drive` saves.")
+		}
+	})
+}

@@ -92,7 +92,7 @@ func (p *project) agree(id events.StoryID) events.Card {
 	return ours
 }
 
-func TestAdvancedBoardReadsTheSameInBacklog(t *testing.T) {
+func TestOutsideAdvancedBoardReadsTheSameInBacklog(t *testing.T) {
 	p := newProject(t)
 	details := []string{"-d", "One.\n\n## Why\nTwo.", "--ac", "first", "--ac", "second", "--priority", "high", "-l", "money", "-a", "@ada"}
 	p.run("backlog", append([]string{"task", "create", "Round: " + strings.Repeat("a long title ", 9) + "ends"}, details...)...)
@@ -110,7 +110,7 @@ func TestAdvancedBoardReadsTheSameInBacklog(t *testing.T) {
 	assert.Contains(t, p.run("backlog", "task", "create", "Next"), "LED-3")
 }
 
-func TestWrittenStoriesReadTheSameInBacklog(t *testing.T) {
+func TestOutsideWrittenStoriesReadTheSameInBacklog(t *testing.T) {
 	p := newProject(t)
 	card := events.Card{ID: p.NextID(nil), Priority: 1, Contract: events.Contract{
 		Title: "-$(x): `y` \"z\" #1 <script> é", Goal: "One.\n\n## Why\n---\nTwo.", Criteria: []string{"#7 is fixed", "a: b"},

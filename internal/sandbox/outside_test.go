@@ -16,9 +16,9 @@ func newRealMachine(t *testing.T) *machine {
 	return m
 }
 
-func TestGoBuildsWithAnEmptyCache(t *testing.T) { testGoProject(t, newMachine(t)) }
+func TestOutsideGoBuildsWithAnEmptyCache(t *testing.T) { testGoProject(t, newMachine(t)) }
 
-func TestNpmInstallsAndTests(t *testing.T) {
+func TestOutsideNpmInstallsAndTests(t *testing.T) {
 	m := newRealMachine(t)
 	m.write(copyDir+"/dep/package.json", `{"name":"dep","version":"1.0.0"}`)
 	m.write(copyDir+"/dep/index.js", "module.exports = 42")
@@ -28,7 +28,7 @@ func TestNpmInstallsAndTests(t *testing.T) {
 	assert.DirExists(t, m.env(Gate)["npm_config_cache"]+"/_cacache")
 }
 
-func TestCargoBuildsAndTests(t *testing.T) {
+func TestOutsideCargoBuildsAndTests(t *testing.T) {
 	m := newRealMachine(t)
 	m.write("cargo/config.toml", "[env]\nANSWER = \"42\"\n")
 	m.Environ = append(m.Environ, "CARGO_HOME="+m.path("cargo"))
@@ -37,7 +37,7 @@ func TestCargoBuildsAndTests(t *testing.T) {
 	assert.Contains(t, m.allows(Gate, "cargo test --offline"), "1 passed")
 }
 
-func TestPythonTestsTheCopyAndNeverTheCheckout(t *testing.T) {
+func TestOutsidePythonTestsTheCopyAndNeverTheCheckout(t *testing.T) {
 	m := newRealMachine(t)
 	m.write("home/repo/src/app.py", "TREE = 'checkout'")
 	m.write(copyDir+"/src/app.py", "TREE = 'copy'")

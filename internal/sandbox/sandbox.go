@@ -58,6 +58,7 @@ type Sandbox struct {
 	off           bool
 	write, read   []string
 	agents, gates profile
+	user          *user
 }
 
 // A profile is what differs between agents and gates.
@@ -87,12 +88,13 @@ func New(o Options) (*Sandbox, error) {
 	s := &Sandbox{
 		off:   o.Policy.Mode == events.SandboxOff,
 		write: writable,
+		user:  u,
 		read:  append(u.namedCredentials(o.Policy.Env), o.Readable...),
 	}
 	hide := slices.DeleteFunc(slices.Concat(own, o.Checkouts, u.credentials()), isEmpty)
 	s.agents = newProfile(Agent, &o, u, hide)
 	s.gates = newProfile(Gate, &o, u, slices.Concat(hide, u.agentLogins()))
-	if err := s.create(u); err != nil {
+	if err := s.Prepare(); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -101,7 +103,7 @@ func New(o Options) (*Sandbox, error) {
 func isEmpty(s string) bool { return s == "" }
 
 func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
-	p := profile{cache: filepath.Join(o.StateDir, "cache", string(kind)), hide: hide, env: u.env.needed()}
+	p := profile{cache: filepath.Join(Caches(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
 	u.redirectCaches(p.env, p.cache)
 	for _, name := range o.Policy.Env {
 		if value, set := u.env[name]; set {
@@ -113,9 +115,13 @@ func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
 	return p
 }
 
-func (s *Sandbox) create(u *user) error {
+// Caches returns the folder of all build caches.
+func Caches(stateDir string) string { return filepath.Join(stateDir, "cache") }
+
+// Prepare creates the caches and any writable folder that is missing. Call it again after deleting the caches.
+func (s *Sandbox) Prepare() error {
 	for _, cache := range []string{s.agents.cache, s.gates.cache} {
-		if err := u.createCache(cache); err != nil {
+		if err := s.user.createCache(cache); err != nil {
 			return errors.WithHintf(errors.Wrap(err, "prepare the build caches"),
 				"make sure that %s can be written; it is safe to delete", cache)
 		}

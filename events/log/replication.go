@@ -1,0 +1,30 @@
+package log
+
+import (
+	"context"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events/log/link"
+)
+
+// Replication returns how many servers should hold the events, and the names of those that are down or behind.
+func (l *Log) Replication(ctx context.Context) (replicas int, lagging []string, err error) {
+	err = l.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+		stream, err := l.link.Stream(ctx, l.streamName())
+		if err != nil {
+			return err
+		}
+		info := stream.CachedInfo()
+		if replicas = info.Config.Replicas; info.Cluster == nil {
+			return nil
+		}
+		for _, peer := range info.Cluster.Replicas {
+			if peer.Offline || !peer.Current {
+				lagging = append(lagging, peer.Name)
+			}
+		}
+		return nil
+	})
+	return replicas, lagging, errors.Wrap(err, "ask for the log's replicas")
+}

@@ -1,0 +1,93 @@
+package gitexec
+
+import (
+	"context"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/cockroachdb/errors"
+)
+
+// blockSize is the unit in which stat counts.
+const blockSize = 512
+
+// DiskUse returns the space that the files under a path take up. What cannot be read counts for nothing.
+func DiskUse(path string) (bytes int64) {
+	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				bytes += info.Sys().(*syscall.Stat_t).Blocks * blockSize
+			}
+		}
+		return nil
+	})
+	return bytes
+}
+
+// Free removes a folder, whatever permissions a confined process left on it, and returns the space that it took.
+func Free(path string) (int64, error) {
+	size := DiskUse(path)
+	return size, removeAll(path)
+}
+
+// Drain deletes the copies that are not lent, but for those to spare. It returns how many went, and their size.
+func (p *Pool) Drain(spare func(*Copy) bool) (count int, bytes int64, err error) {
+	p.mu.Lock()
+	drained := slices.DeleteFunc(slices.Clone(p.idle), spare)
+	gone := func(c *Copy) bool { return slices.Contains(drained, c) }
+	p.idle, p.all = slices.DeleteFunc(p.idle, gone), slices.DeleteFunc(p.all, gone)
+	p.mu.Unlock()
+	for _, c := range drained {
+		// The notes go first, so that a kill leaves none that vouches for half a copy.
+		for _, folder := range []string{c.Private, c.hostDir, c.home} {
+			size, freeErr := Free(folder)
+			bytes, err = bytes+size, errors.CombineErrors(err, freeErr)
+		}
+	}
+	return len(drained), bytes, err
+}
+
+// Pack packs the loose objects that refs hold, as git would have by itself had the operator made those commits.
+// It drops no object, so it is safe beside running turns. It returns the space that this saves.
+func (r *Repo) Pack(ctx context.Context) (int64, error) {
+	r.sweepScratch()
+	before := DiskUse(r.objectDir())
+	_, err := r.git(ctx, "repack", "-d", "-l", "-q", "--no-write-bitmap-index")
+	return max(0, before-DiskUse(r.objectDir())), err
+}
+
+// Version returns git's version.
+func (r *Repo) Version(ctx context.Context) (string, error) {
+	out, err := r.git(ctx, "version")
+	return strings.TrimPrefix(strings.TrimSpace(out), "git version "), err
+}
+
+// maxAttributes bounds an attributes file that is searched.
+const maxAttributes = 16 << 20
+
+// CheckLFS reports whether the entries of a tree use LFS, and why copies would then lack the files' contents.
+func (r *Repo) CheckLFS(ctx context.Context, entries []Change) (used bool, err error) {
+	if !slices.ContainsFunc(entries, func(entry Change) bool {
+		if filepath.Base(entry.Path) != attributesFile {
+			return false
+		}
+		text, _ := r.ReadBlob(ctx, entry.New.SHA, maxAttributes) // what cannot be read names no filter
+		return slices.ContainsFunc(lines(string(text)), func(line string) bool {
+			return !strings.HasPrefix(line, "#") && slices.Contains(strings.Fields(line), "filter=lfs")
+		})
+	}) {
+		return false, nil
+	}
+	if _, err := r.git(ctx, "lfs", "version"); err != nil {
+		return true, errors.WithHint(errors.New("the repository keeps files in LFS, and git-lfs is not installed"),
+			"install git-lfs, then run `git lfs install && git lfs pull`")
+	}
+	config, err := r.settings(ctx)
+	if err == nil && len(config.only("filter.lfs.")) == 0 {
+		err = errors.WithHint(errors.New("git is not set up to use git-lfs, so copies would hold pointers"), "run `git lfs install && git lfs pull`")
+	}
+	return true, err
+}

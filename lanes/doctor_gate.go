@@ -1,0 +1,105 @@
+package lanes
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/projections"
+)
+
+// runGate runs the gate on a tree as a drive would, and records nothing.
+func (d *doctor) runGate(ctx context.Context, tree gitexec.SHA) (x exit, err error) {
+	err = d.machine.inGateCopy(ctx, gitexec.Checkout{Head: d.tip, Tree: tree}, func(sh shell) (err error) {
+		x, _, err = sh.setUpAndRun(ctx, tree, d.policy.Gate.Command, false)
+		return err
+	})
+	return x, err
+}
+
+func (d *doctor) checkGate(ctx context.Context) (string, error) {
+	x, err := d.runGate(ctx, d.tip)
+	command := d.policy.Gate.Command
+	if err != nil || x.green() {
+		return "`" + command + "` is green in a fresh copy, in " + x.wall.Round(time.Millisecond).String(), err
+	}
+	what := "is red"
+	if x.cause == events.CauseSetup {
+		command, what = d.policy.Gate.Setup, "fails"
+	} else if x.cause != "" {
+		what = "could not run (" + string(x.cause) + ")"
+	}
+	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, x.excerpt()), d.gateFix(x))
+}
+
+func (d *doctor) gateFix(x exit) string {
+	switch output := strings.ToLower(x.excerpt()); {
+	case x.cause == events.CauseTimeout:
+		return "raise gate.timeout, or make the command end by itself"
+	case x.code == exitNotFound:
+		return "install the missing program, or have gate.setup install it in the copy"
+	case d.policy.Sandbox.Mode != events.SandboxOff && (strings.Contains(output, "permission denied") || strings.Contains(output, "not permitted")):
+		return "the gate is confined, and cannot see your checkout: install the project in the copy with gate.setup, and list other paths in sandbox.writable"
+	default:
+		return "a copy holds only what is committed: commit what is missing, install dependencies with gate.setup, " +
+			"list ignored files in gate.copy and variables in sandbox.env"
+	}
+}
+
+// checkGateSeesCopy garbles the copy's code, and then its tests. A gate that stays green is testing something else.
+func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
+	gate := d.policy.Gate
+	// What starts the gate stays whole: its failure would say nothing of the tree that it would have tested.
+	spared := slices.Concat(config.Protected(d.policy), config.DependencyFiles(), gate.Untested, []string{"**/.*", "**/*.{toml,ini,cfg}", "**/*.config.*"})
+	var code, tests []gitexec.Change
+	for _, file := range d.files {
+		switch {
+		case file.New.Mode == gitexec.ModeSubmodule || file.New.Mode == gitexec.ModeSymlink:
+		case BoardScope(d.policy).Contains(file.Path) || projections.Matches(spared, file.Path):
+		case projections.Matches(gate.Tests, file.Path):
+			tests = append(tests, file)
+		default:
+			code = append(code, file)
+		}
+	}
+	if noticed, err := d.noticesGarbled(ctx, code); noticed || err != nil {
+		return "the gate turns red when the copy's code is broken", err
+	}
+	const fix = "make gate.command test the folder that it runs in, and install the project there with gate.setup"
+	switch noticed, err := d.noticesGarbled(ctx, tests); {
+	case err != nil || noticed && len(code) == 0:
+		return "the gate turns red when the copy's tests are broken", err
+	case noticed:
+		return "", warning(errors.New("the gate runs the copy's tests, but stays green with all its other code broken: they test code from elsewhere, or none"), fix)
+	case len(code)+len(tests) == 0:
+		return "", warning(errors.New("there is no code yet with which to see whether the gate looks at its copy"), "run `landfall doctor` again when there is")
+	default:
+		return "", errors.WithHint(errors.New("the gate stays green when the copy's code and tests are broken, so it would pass anything"), fix)
+	}
+}
+
+func (d *doctor) noticesGarbled(ctx context.Context, files []gitexec.Change) (bool, error) {
+	if len(files) == 0 {
+		return false, nil
+	}
+	garbled, err := d.Repo.WriteBlob(ctx, []byte(garble))
+	if err != nil {
+		return false, err
+	}
+	edits := make(map[string]gitexec.Entry, len(files))
+	for _, file := range files {
+		edits[file.Path] = gitexec.Entry{Mode: file.New.Mode, SHA: garbled}
+	}
+	tree, err := d.Repo.EditTree(ctx, d.tip, edits)
+	if err != nil {
+		return false, err
+	}
+	x, err := d.runGate(ctx, tree)
+	return !x.green(), err
+}
