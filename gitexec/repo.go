@@ -93,7 +93,7 @@ func newRepo(dir string) (*Repo, error) {
 
 func (r *Repo) discover(ctx context.Context) error {
 	if _, err := os.Stat(r.Root); err != nil {
-		return errors.Wrap(err, "open the repository")
+		return errors.WithHint(errors.Wrap(err, "open the repository"), "name a folder of your project")
 	}
 	// The trace begins with git's version, which saves a process.
 	var trace strings.Builder

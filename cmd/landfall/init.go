@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -16,8 +17,8 @@ import (
 
 type initCmd struct {
 	Gate    string        `help:"The command that runs the tests. Default: that of the kind of project."`
-	Bridge  events.Bridge `help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
-	Command string        `help:"A command line to run as the agent, instead."`
+	Bridge  events.Bridge `xor:"agent" help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
+	Command string        `xor:"agent" help:"A command line to run as the agent, instead."`
 }
 
 type initResult struct {
@@ -48,7 +49,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		found.Bridge = c.Bridge
 	}
 	text, missing := found.Render(), found.Missing()
-	if _, err := config.Parse(text); err != nil && len(missing) == 0 {
+	// What the user gave is checked also where something else is left for them to fill in.
+	whole := found
+	whole.Gate, whole.Bridge = cmp.Or(strings.TrimSpace(whole.Gate), "true"), cmp.Or(whole.Bridge, events.BridgeClaude)
+	if _, err := config.Parse(whole.Render()); err != nil {
 		return err
 	}
 	path := filepath.Join(repo.Root, config.Name)
