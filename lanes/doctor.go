@@ -194,7 +194,7 @@ func (d *doctor) checkServer(ctx context.Context) (string, error) {
 func (d *doctor) checkBoard(ctx context.Context) (string, error) {
 	now := time.Now().UTC()
 	d.state.Apply(events.Event{Time: now, Data: events.Configured{Policy: *d.policy}})
-	seen, err := d.look(ctx)
+	seen, err := d.look(ctx, func(_ context.Context, _ events.Service, result error) error { return result })
 	if err != nil {
 		return "", errors.WithHint(err, "mend the board, or board.path, and commit")
 	}
