@@ -73,7 +73,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 		if announced[sha] || sealed && (in.damaged || broken || in.onlyBoard(ctx, commit)) {
 			continue
 		}
-		in.Others = append(in.Others, Outsider{Commit: sha, Subject: projections.FirstLine(commit.Message)})
+		in.Others = append(in.Others, Outsider{Commit: sha, Subject: projections.FirstLine(commit.Message), Gap: gap})
 		// A copy of a landing, as a rebase makes, has a swap after its seal. A landing whose events were cut off has none.
 		for _, story := range commit.Trailers(TrailerStory) {
 			if sealed && gap == 0 && in.boarded[events.StoryID(story).Key()] < s.head.Seq {

@@ -59,6 +59,8 @@ type Finding struct {
 type Outsider struct {
 	Commit  events.SHA `json:"commit"`
 	Subject string     `json:"subject"`
+	// Gap is set if Landfall made the commit, in events that this gap stands for.
+	Gap events.Seq `json:"gap,omitempty"`
 }
 
 // An inspection gathers, in one pass over the log, all that the log claims of the world.
@@ -200,6 +202,9 @@ func (in *inspection) see(e events.Event) {
 func blobsOf(data events.Data) (blobs []events.Digest) {
 	if turn := events.TurnOf(data); turn != nil {
 		blobs = append(blobs, turn.Brief, turn.Transcript)
+	}
+	if step, ok := data.(events.StepResult); ok {
+		blobs = append(blobs, step.Output)
 	}
 	for _, run := range projections.RunsOf(data) {
 		blobs = append(blobs, run.Output)

@@ -58,6 +58,8 @@ type Promises struct {
 	stories map[events.StoryKey]*account
 	// files says which story each board file belongs to.
 	files map[string]*account
+
+	release consent
 }
 
 // An openRun is a job that has started. Dispatch is the one that its story was under then.
@@ -87,7 +89,7 @@ func NewPromises() *Promises {
 func (p *Promises) See(e events.Event) error {
 	run := p.open[e.Job]
 	// The order matters: each of these may read what the ones before it have noted.
-	for _, b := range [...]*Breach{p.seeRun(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run)} {
+	for _, b := range [...]*Breach{p.seeRun(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e)} {
 		if b != nil {
 			b.Seq = e.Seq
 			return b

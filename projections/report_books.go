@@ -149,6 +149,9 @@ func (b *Books) land(e events.Event, l Landing, commit, candidate events.SHA) {
 
 // passTime enters the time since the last event.
 func (b *Books) passTime(now time.Time) {
+	if now.Truncate(day).After(b.Clock.At) {
+		b.mergeOldHours(now)
+	}
 	// A clock that leaps must not fill the books.
 	from := latest(b.Clock.At, now.Add(-366*day))
 	for b.Clock.busy() && from.Before(now) {
@@ -178,10 +181,7 @@ func (b *Books) period(moment, now time.Time) *Period {
 	start, _ := periodOf(moment, now)
 	i, found := b.find(start)
 	if !found {
-		b.mergeOldHours(now)
-		if i, found = b.find(start); !found {
-			b.Periods = slices.Insert(b.Periods, i, newPeriod(start))
-		}
+		b.Periods = slices.Insert(b.Periods, i, newPeriod(start))
 	}
 	return &b.Periods[i]
 }

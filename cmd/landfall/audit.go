@@ -84,7 +84,11 @@ func (a *app) printFindings(found lanes.Findings, all bool) {
 		a.out.Line(term.Strong, fmt.Sprintf("%s on %s that Landfall did not land", projections.Count(n, "commit"), found.Base))
 		var rows [][]term.Cell
 		for _, other := range found.Others {
-			rows = append(rows, []term.Cell{{Text: other.Commit.Short()}, {Text: other.Subject}})
+			row := cells(other.Commit.Short(), other.Subject)
+			if other.Gap > 0 {
+				row[1].Text += fmt.Sprintf(" (landed within the gap at event %d)", other.Gap)
+			}
+			rows = append(rows, row)
 		}
 		if !all && n > othersShown {
 			rows = append(rows[:othersShown], []term.Cell{{}, {Text: fmt.Sprintf("and %d older: list them with --all", n-othersShown), Tone: term.Faint}})

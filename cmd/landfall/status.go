@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -148,13 +149,18 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 	a.out.Linef("")
 }
 
+// laneRows lays out the lanes. It names the machine of each job that runs on another.
 func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
+	here, _ := os.Hostname()
 	for _, lane := range lanes {
 		doing := term.Cell{Text: "idle: " + projections.FirstLine(lane.Idle), Tone: term.Faint}
 		if lane.Running > 0 {
 			jobs := make([]string, len(lane.Jobs))
 			for i, job := range lane.Jobs {
 				jobs[i] = strings.TrimSpace(string(job.Kind) + " " + string(job.Story))
+				if job.Machine != here {
+					jobs[i] += " on " + job.Machine
+				}
 			}
 			doing = term.Cell{Text: projections.ListOf(jobs)}
 		}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"bytes"
+	"html"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/extension"
+	"pgregory.net/rapid"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/fleettest"
+	"landfall/internal/fleettest/longlog"
+	"landfall/lanes"
+)
+
+func TestMarkdownTextStaysText(t *testing.T) {
+	markdown := goldmark.New(goldmark.WithExtensions(extension.GFM))
+	pieces := []string{
+		"a", " ", "\n", "|", `\`, "`", "*", "_", "~~", "<b>", "<!--", "&amp;", "![x](y)", "[x]", "# ", "- ", ":", ".", "(", ")",
+		"https://example.com", "www.example.com", "me@example.com",
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 8).Draw(t, "pieces"), "")
+		var page bytes.Buffer
+		require.NoError(t, markdown.Convert([]byte("| h |\n|---|\n| "+markdownText(text)+" |\n"), &page))
+		require.Contains(t, page.String(), "<td>"+html.EscapeString(strings.Join(strings.Fields(text), " "))+"</td>")
+	})
+}
+
+func TestPastMoment(t *testing.T) {
+	now := time.Date(2026, 3, 14, 8, 30, 0, 0, time.FixedZone("", 3600))
+	for text, want := range map[string]string{
+		"90m": "2026-03-14 07:00", "7d": "2026-03-07 08:30", "03:15": "2026-03-14 03:15", "18:00": "2026-03-13 18:00",
+		"2026-03-01": "2026-03-01 00:00", "2026-03-01 18:00": "2026-03-01 18:00", "2026-03-01T18:00:00Z": "2026-03-01 19:00",
+	} {
+		got, err := pastMoment(text, now)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got.In(now.Location()).Format("2006-01-02 15:04"), text)
+	}
+	for _, text := range []string{"", "yesterday", "d", "-2h", "-1d", "25:00", "2027-01-01"} {
+		_, err := pastMoment(text, now)
+		require.Error(t, err, text)
+	}
+}
+
+// longSite returns a site whose log holds a day of generated work.
+func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
+	site := fleettest.Site{Dir: dir, Binary: binary}
+	require.NoError(t, site.Lay())
+	repo, err := gitexec.Open(t.Context(), site.Repo())
+	require.NoError(t, err)
+	defer repo.Close()
+	fleet, err := lanes.Open(t.Context(), repo)
+	require.NoError(t, err)
+	defer fleet.Close()
+	policy, err := fleet.Policy()
+	require.NoError(t, err)
+	commit, err := repo.Resolve(t.Context(), "HEAD")
+	require.NoError(t, err)
+	tree, err := repo.TreeWithout(t.Context(), commit, lanes.BoardScope(&policy))
+	require.NoError(t, err)
+	_, err = longlog.Load(t.Context(), fleet.Log, longlog.Generate(longlog.Options{
+		Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
+		Base: events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)},
+	}))
+	require.NoError(t, err)
+	return site
+}
+
+func TestASnapshotGivesTheSameAnswers(t *testing.T) {
+	t.Parallel()
+	site := longSite(t, t.TempDir(), 20, 1000)
+	replayed, err := site.Run("landfall", "audit", "S-7")
+	require.NoError(t, err)
+	require.Contains(t, replayed, "with S-5, S-6, S-7, S-8")
+	require.FileExists(t, site.Repo()+"/.git/landfall/snapshot")
+	loaded, err := site.Run("landfall", "audit", "S-7")
+	require.NoError(t, err)
+	require.Equal(t, replayed, loaded)
+	digest, err := site.Run("landfall", "report")
+	require.NoError(t, err)
+	require.Contains(t, digest, "20 stories, 10 at the first attempt (50%)")
+}
+
+// BenchmarkLongLog times whole commands on a million events, beside a daemon and from its snapshot.
+func BenchmarkLongLog(b *testing.B) {
+	site := longSite(b, b.TempDir(), 10_000, 1_000_000)
+	for _, args := range [][]string{{"status"}, {"daemon", "start"}} {
+		_, err := site.Run("landfall", args...)
+		require.NoError(b, err)
+	}
+	b.Cleanup(func() { _, _ = site.Run("landfall", "daemon", "stop") })
+	for _, command := range []string{"status", "audit S-5001", "report", "report --json"} {
+		b.Run(command, func(b *testing.B) {
+			var cpu time.Duration
+			for b.Loop() {
+				cmd := site.Command("landfall", strings.Fields(command)...)
+				cmd.Stderr = os.Stderr
+				require.NoError(b, cmd.Run())
+				cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			}
+			b.ReportMetric(float64(cpu.Milliseconds())/float64(b.N), "cpu-ms/op")
+		})
+	}
+}
