@@ -35,9 +35,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 	probe := proc.NewRunner()
 	unconfined := probe.Probe(ctx)
 	probe.Close()
-	if err := demo.Create(ctx, dir, unconfined == nil); errors.Is(err, demo.ErrOccupied) {
-		return usage(err, "name a new folder, or none for a temporary one")
-	} else if err != nil {
+	if err := demo.Create(ctx, dir, unconfined == nil); err != nil {
 		return usage(err, "")
 	}
 	a.notef("Made %s: tally, a small expense tool, with a board of stories.", dir)
@@ -52,6 +50,10 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	// The repository is the user's to delete, and then nobody would free its working copies.
+	if _, err := a.openFleet.Collect(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	unfinished := slices.ContainsFunc(status.Stories, func(st projections.StoryView) bool {
 		return st.Reason != nil && st.Reason.Code != projections.WaitStatus
 	})
@@ -60,7 +62,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		a.out.Table(storyRows(status.Stories, time.Time{}))
 		a.out.Linef("")
 		if a.printSummary(status); !unfinished {
-			a.printTour(dir, time.Since(began))
+			a.printTour(dir, time.Since(began), status.Lanes[0].Peak)
 		}
 	})
 	if err == nil && unfinished {
@@ -82,14 +84,14 @@ func (c demoCmd) folder(a *app) (dir string, err error) {
 	return dir, errors.WithStack(err)
 }
 
-func (a *app) printTour(dir string, took time.Duration) {
+func (a *app) printTour(dir string, took time.Duration, turns int) {
 	a.out.Linef(`
-In %s, with seven turns side by side:
+In %s, with up to %d turns side by side:
   S-2 and S-3 passed alone and failed together. The train found the culprit, and the rest landed without it.
   S-5's first test passed without its change, so it was refused.
   S-6 was rejected by the judge, and its retry was told why.
   S-8 and S-9 waited for the stories that they depend on.
-`, took.Round(100*time.Millisecond))
+`, took.Round(100*time.Millisecond), turns)
 	a.out.Line(term.Strong, "Try next")
 	a.out.Linef("  cd %s", projections.Quote(dir))
 	var rows [][]term.Cell

@@ -20,14 +20,11 @@ import (
 //go:embed tally.txtar
 var project []byte
 
-// ErrOccupied marks the error for a place that already holds something.
-var ErrOccupied = errors.New("the folder is not empty")
-
 // Create makes the repository in dir, which must be empty or not there yet.
 // Without confined, its configuration turns confinement off.
 func Create(ctx context.Context, dir string, confined bool) error {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return errors.Mark(errors.Newf("%s is there already, and is not an empty folder", dir), ErrOccupied)
+		return errors.WithHint(errors.Newf("%s is there already, and is not an empty folder", dir), "name a new folder, or none for a temporary one")
 	}
 	repo, err := gitexec.Init(ctx, dir, "main")
 	if err != nil {

@@ -1,0 +1,82 @@
+//go:build outside
+
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/txtar"
+
+	"landfall/internal/fleettest"
+)
+
+func TestOutsideScripts(t *testing.T) { runScripts(t, "testdata/outside") }
+
+func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testFlood(t, "1024") }
+
+// TestOutsideProjects takes each project in testdata/projects from init, through doctor, to a
+// delivered story, with the defaults. An archive's comment is the kind of project that init must
+// find, repo/ is the project, and change/ is what the worker writes before it runs the tests itself.
+func TestOutsideProjects(t *testing.T) {
+	t.Parallel()
+	paths, err := filepath.Glob("testdata/projects/*.txtar")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar"), func(t *testing.T) {
+			t.Parallel()
+			archive, err := txtar.ParseFile(path)
+			require.NoError(t, err)
+			site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
+			for _, file := range archive.Files {
+				require.NoError(t, site.Write(file.Name, string(file.Data)))
+			}
+			require.NoError(t, site.Write("worker.sh", `cp -R "$SITE/change/." . && sh "$SITE/try.sh" && commit`))
+			require.NoError(t, site.Story("S-1"))
+			require.NoError(t, site.Lay())
+			for _, name := range []string{"landfall.toml", "tests/base_test.sh", "src/.keep"} {
+				require.NoError(t, os.Remove(filepath.Join(site.Repo(), name)))
+			}
+			landfall := withToolchains(t, site)
+			t.Cleanup(func() { landfall("gc") }) // Go's module cache is read-only
+
+			assert.Contains(t, landfall("init", "--json", "--command", "sh "+site.Dir+"/agent.sh"),
+				`"project":"`+strings.TrimSpace(string(archive.Comment))+`"`)
+			require.NoError(t, site.Configure("sandbox.writable = ['"+site.Out("")+"']")) // for the scripted agent's notes
+			require.NoError(t, site.Commit("Add Landfall"))
+			diagnosis := landfall("doctor")
+			assert.Contains(t, diagnosis, "the gate turns red when the copy's code is broken")
+			assert.NotContains(t, diagnosis, "warning")
+			assert.Contains(t, landfall("drive"), "1 story: 1 landed.")
+			assert.Contains(t, landfall("events", "--json", "--type", "handoff"), `"ground":"failing-first"`)
+			assert.NoFileExists(t, site.Out("worker-S-1-2.prompt"))
+			require.NoError(t, site.Check())
+		})
+	}
+}
+
+// withToolchains returns a function that runs the binary at a site, with the developer's toolchains and their settings.
+func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) string {
+	t.Helper()
+	home, err := os.UserHomeDir()
+	require.NoError(t, err)
+	settings := regexp.MustCompile(`(?i)^(PIP_|PYENV_|RUSTUP_|SSL_CERT_|GOROOT=|\w+_PROXY=|\w+_CA_BUNDLE=)`)
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return !settings.MatchString(pair) })
+	env = append(env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(home, ".rustup")))
+	return func(args ...string) string {
+		t.Helper()
+		cmd := site.Command("landfall", args...)
+		cmd.Env = append(cmd.Env, env...)
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		return string(output)
+	}
+}
