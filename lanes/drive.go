@@ -18,7 +18,9 @@ type DriveOptions struct {
 	Loop bool
 	// Ticks, if not zero, starts no more jobs after that many ticks, and ends when those that run have.
 	Ticks int
-	// Report is called from one goroutine, whenever something has changed.
+	// Only, if set, picks the jobs to run. No story is dispatched then.
+	Only func(projections.Job) bool
+	// Report is called, one call at a time, whenever something has changed.
 	Report func(Report)
 }
 
@@ -31,12 +33,44 @@ type Report struct {
 	Live   []projections.StoryView
 }
 
+// A drive is what lasts for one call of Drive, through every loss of the lease.
+type drive struct {
+	opts     DriveOptions
+	wheel    *Wheel
+	queues   *queue.Queues
+	reporter *reporter
+	clock    clockWatch
+}
+
 // Drive reconciles until the fleet is quiet or, with Loop, until ctx ends.
 // When ctx ends, running jobs are stopped, their work is saved, and it returns nil.
-func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) error {
-	reporter := f.startReporter(opts.Report)
-	defer reporter.stop()
-	m, queues, err := f.startUp(ctx, reporter)
+func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) (err error) {
+	d := &drive{opts: opts, wheel: wheel, reporter: f.startReporter(opts.Report)}
+	defer d.reporter.stop()
+	if d.queues, err = f.openQueues(ctx); err != nil {
+		return err
+	}
+	if f.nats.URL != "" {
+		return f.driveShared(ctx, d)
+	}
+	return f.driveAlone(ctx, d)
+}
+
+// outlive returns the context for jobs. It outlives ctx only so that they can be told why they are stopped.
+func outlive(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() { stop(errStopping) })
+	return running, func(cause error) {
+		unhook()
+		stop(cause)
+	}
+}
+
+// driveAlone is Drive for the one process that may.
+func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
+	reporter := d.reporter
+	d.watchClock(f.Ledger)
+	m, err := f.startUp(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -46,20 +80,18 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) erro
 		return err
 	}
 	defer finishNotifying()
-	if err := wheel.ready(); err != nil {
+	if err := d.wheel.ready(); err != nil {
 		return err
 	}
 
-	// Jobs outlive ctx only so that they can be told why they are stopped.
-	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	running, stop := outlive(ctx)
 	defer stop(nil)
-	defer context.AfterFunc(ctx, func() { stop(errStopping) })()
 	group, running := errgroup.WithContext(running)
 	intake, closeIntake := context.WithCancel(running)
 	defer closeIntake()
 
-	r := newReconciler(m, queues, opts, reporter)
-	c := &crew{Machine: m, queues: queues, dropped: r.forget, running: map[events.JobID]*post{}}
+	r := newReconciler(m, d)
+	c := newCrew(m, d.queues, r.forget)
 	unlessStopped := func(err error) error {
 		if running.Err() != nil && errors.IsAny(err, context.Canceled, context.Cause(running)) {
 			return nil
@@ -77,7 +109,7 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) erro
 		defer stop(errStopping)
 		return unlessStopped(c.serve(running, intake, events.Lanes()))
 	})
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); err != nil || errors.Is(context.Cause(ctx), queue.ErrLost) {
 		return err
 	}
 	// What the last jobs brought about is written down, and announced, before the lights go out.
@@ -87,58 +119,65 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) erro
 }
 
 // startUp records the policy, and mends whatever the last run left half done.
-func (f *Fleet) startUp(ctx context.Context, reporter *reporter) (*Machine, *queue.Queues, error) {
+func (f *Fleet) startUp(ctx context.Context, d *drive) (*Machine, error) {
 	changes, err := f.configure(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
+	}
+	if err := f.subscribe(ctx); err != nil {
+		return nil, err
 	}
 	for _, change := range changes {
-		reporter.note("changed since the last start: " + change)
+		d.reporter.note("changed since the last start: " + change)
 	}
-	m, err := f.newMachine(ctx, f.config.Policy, "drive")
+	m, err := f.machineFor(ctx, f.config.Policy, "drive")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	queues, err := m.resume(ctx)
-	if err != nil {
+	if err := m.resume(ctx, d.queues); err != nil {
 		m.Close()
-		return nil, nil, err
+		return nil, err
 	}
-	return m, queues, nil
+	return m, nil
 }
 
-func (m *Machine) resume(ctx context.Context) (*queue.Queues, error) {
+// machineFor is newMachine for a process whose runs go into the log.
+func (f *Fleet) machineFor(ctx context.Context, p events.Policy, shop string) (*Machine, error) {
+	m, err := f.newMachine(ctx, p, shop)
+	if err == nil {
+		m.name = f.machineName(shop)
+	}
+	return m, err
+}
+
+func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
 	if err := m.checkTrailer(ctx, &m.policy); err != nil {
-		return nil, err
+		return err
 	}
 	if err := m.Repo.Recover(ctx, m.policy.Base); err != nil {
-		return nil, err
+		return err
 	}
 	if err := m.recoverRuns(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := m.observe(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	// Whoever starts drive may just have mended what it was backing off from.
 	if Read(m.Ledger, func(s *projections.State) bool { return s.AwaitsRecheck(time.Now()) }) {
 		if err := m.Append(ctx, events.New(events.Recheck{})); err != nil {
-			return nil, err
+			return err
 		}
-	}
-	queues, err := queue.Open(ctx, m.conn.NATS(), queue.Options{Project: m.nats.Project, Replicas: m.nats.Replicas})
-	if err != nil {
-		return nil, err
 	}
 	// With the embedded server, every worker that held a job was in the last driver, and that is dead.
 	if m.nats.URL == "" {
 		if err := queues.Reset(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	ceilings := map[events.Lane]int{}
 	for _, lane := range events.Lanes() {
 		ceilings[lane] = m.policy.Ceiling(lane)
 	}
-	return queues, queues.Ensure(ctx, ceilings)
+	return queues.Ensure(ctx, ceilings)
 }

@@ -17,6 +17,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/broker"
 	"landfall/internal/config"
+	"landfall/lanes/queue"
 	"landfall/projections"
 )
 
@@ -48,7 +49,7 @@ func Connect(ctx context.Context, repo *gitexec.Repo) (*Fleet, error) {
 		return nil, err
 	}
 	f.conn, err = broker.Connect(ctx, broker.Options{
-		Dir: Dir(repo), URL: f.nats.URL, Creds: f.nats.Creds, CA: f.nats.CA, Cert: f.nats.Cert, Key: f.nats.Key,
+		Dir: Dir(repo), URL: f.nats.URL, Listen: f.nats.Listen, Creds: f.nats.Creds, CA: f.nats.CA, Cert: f.nats.Cert, Key: f.nats.Key,
 	})
 	if err != nil {
 		return nil, err
@@ -69,11 +70,19 @@ func Open(ctx context.Context, repo *gitexec.Repo) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Ledger, err = openLedger(ctx, f.Log, filepath.Join(Dir(repo), "snapshot")); err != nil {
+	if err = f.fold(ctx); err == nil {
+		err = f.checkWhole(f.Head())
+	}
+	if err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
+}
+
+func (f *Fleet) fold(ctx context.Context) (err error) {
+	f.Ledger, err = openLedger(ctx, f.Log, filepath.Join(Dir(f.Repo), "snapshot"))
+	return err
 }
 
 // Close lets go of the log. The repository stays open.
@@ -82,6 +91,25 @@ func (f *Fleet) Close() {
 		f.saveSnapshot(shortTail)
 	}
 	f.conn.Close()
+}
+
+// A Subscription is what an outside consumer needs to read the events.
+type Subscription struct {
+	broker.Access
+	Stream   string `json:"stream"`
+	Subjects string `json:"subjects"`
+}
+
+// Subscription shares the log with subscribers, and says how they reach it.
+func (f *Fleet) Subscription(ctx context.Context) (sub Subscription, err error) {
+	if sub.Access, err = f.conn.Subscriber(ctx); err == nil {
+		sub.Stream, sub.Subjects, err = f.Log.Share(ctx)
+	}
+	return sub, err
+}
+
+func (f *Fleet) openQueues(ctx context.Context) (*queue.Queues, error) {
+	return queue.Open(ctx, f.conn.NATS(), queue.Options{Project: f.nats.Project, Replicas: f.nats.Replicas})
 }
 
 // connection says where the log is. The answer is remembered, so that the log
@@ -105,6 +133,13 @@ func (f *Fleet) connection(ctx context.Context) (config.NATS, error) {
 	now := f.config.NATS
 	if now.Project == "" {
 		now.Project = last.Project
+	}
+	for _, file := range []*string{&now.Creds, &now.CA, &now.Cert, &now.Key} {
+		if rest, inHome := strings.CutPrefix(*file, "~/"); inHome {
+			*file = filepath.Join(os.Getenv("HOME"), rest)
+		} else if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(f.Repo.Root, *file)
+		}
 	}
 	if known && now == last {
 		return now, nil
@@ -145,11 +180,11 @@ func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 	if _, err := f.resolveBase(ctx, &f.config.Policy); err != nil {
 		return nil, err
 	}
-	if f.Head().Seq == 0 {
-		err := f.Append(ctx, events.New(events.Opened{Format: events.Format, Log: uuid.NewString()}))
-		if err != nil && !errors.Is(err, projections.ErrRefused) {
-			return nil, err
-		}
+	if err := f.checkOurs(ctx); err != nil {
+		return nil, err
+	}
+	if err := f.open(ctx); err != nil {
+		return nil, err
 	}
 	if last := Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); last.Base != "" {
 		if changes = config.Diff(last, f.config.Policy); len(changes) == 0 {
@@ -157,6 +192,32 @@ func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 		}
 	}
 	return changes, f.Append(ctx, events.New(events.Configured{Policy: f.config.Policy}))
+}
+
+// open begins the log, if it is empty.
+func (f *Fleet) open(ctx context.Context) error {
+	if f.Head().Seq > 0 {
+		return nil
+	}
+	err := ignoreRefusal(f.Append(ctx, events.New(events.Opened{Format: events.Format, Log: uuid.NewString()})))
+	if err == nil {
+		f.mark()
+	}
+	return err
+}
+
+// checkOurs keeps a repository from the log of another, on a shared server, whose folder has the same name.
+func (f *Fleet) checkOurs(ctx context.Context) error {
+	tip := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	if f.nats.URL == "" || f.config.NATS.Project != "" || tip == "" {
+		return nil
+	}
+	if _, err := f.Repo.Commit(ctx, gitexec.SHA(tip)); !errors.Is(err, gitexec.ErrNotFound) {
+		return err
+	}
+	return errors.WithHintf(errors.Mark(errors.Newf(
+		"the project %q on this server is at commit %s, which this repository does not have", f.nats.Project, tip.Short()), config.ErrInvalid),
+		"set nats.project: to a new name for another repository, or to %q for another clone of the same one", f.nats.Project)
 }
 
 // Refresh brings the log up to date with the base and the board, so that a

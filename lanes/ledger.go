@@ -12,6 +12,9 @@ import (
 	"landfall/projections"
 )
 
+// stallTime is far longer than an append to a healthy log takes.
+const stallTime = 3 * time.Second
+
 // A Ledger is the log together with its folded state. It is safe for concurrent use.
 type Ledger struct {
 	log      *log.Log
@@ -19,10 +22,14 @@ type Ledger struct {
 
 	mu    sync.Mutex
 	state *projections.State
+	// configured is the last change of policy that this process has folded.
+	configured events.Seq
 	// changed is closed when the state changes, and replaced when next asked for.
 	changed chan struct{}
 	// tap, if set, is told of each event as it is folded. It runs under the lock.
 	tap func(events.Event)
+	// stalled, if set, is called when an append has waited for stallTime. That append holds the lock.
+	stalled func()
 }
 
 func openLedger(ctx context.Context, lg *log.Log, snapshotPath string) (*Ledger, error) {
@@ -57,7 +64,7 @@ func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, erro
 		head := l.state.Head
 		refusal := l.state.Check(e)
 		if refusal == nil {
-			stored, err := l.log.Append(ctx, head, e)
+			stored, err := l.write(ctx, head, e)
 			if err == nil {
 				l.fold(stored)
 			}
@@ -75,6 +82,14 @@ func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, erro
 	}
 }
 
+// write appends an event, and has the operator told if the log keeps it waiting, as it does for minutes on a full disk.
+func (l *Ledger) write(ctx context.Context, head events.Head, e events.Event) (events.Event, error) {
+	if l.stalled != nil {
+		defer time.AfterFunc(stallTime, l.stalled).Stop()
+	}
+	return l.log.Append(ctx, head, e)
+}
+
 // Check reports whether the event could be appended now.
 func (l *Ledger) Check(e events.Event) error {
 	e.Time = time.Now()
@@ -86,6 +101,9 @@ func (l *Ledger) fold(e events.Event) {
 		return // Both Append and Follow deliver this process's own events.
 	}
 	l.state.Apply(e)
+	if _, ok := e.Data.(events.Configured); ok {
+		l.configured = e.Seq
+	}
 	if l.tap != nil {
 		l.tap(e)
 	}
@@ -130,6 +148,21 @@ func (l *Ledger) Changed() <-chan struct{} {
 	default:
 	}
 	return l.changed
+}
+
+// await returns once the state is as wanted, or ctx has ended.
+func (l *Ledger) await(ctx context.Context, wanted func(*projections.State) bool) error {
+	for {
+		changed := l.Changed()
+		if Read(l, wanted) {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // View calls look with the state, which it must not change or keep.

@@ -10,7 +10,6 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
-	"landfall/lanes/queue"
 	"landfall/projections"
 )
 
@@ -28,9 +27,7 @@ const (
 // A reconciler makes the log and the queues what Decide says that they should be.
 type reconciler struct {
 	*Machine
-	queues   *queue.Queues
-	opts     DriveOptions
-	reporter *reporter
+	*drive
 	// poke wakes it for a reason that is not an event.
 	poke chan struct{}
 
@@ -45,8 +42,8 @@ type reconciler struct {
 	blindness string
 }
 
-func newReconciler(m *Machine, queues *queue.Queues, opts DriveOptions, reporter *reporter) *reconciler {
-	return &reconciler{Machine: m, queues: queues, opts: opts, reporter: reporter, poke: make(chan struct{}, 1)}
+func newReconciler(m *Machine, d *drive) *reconciler {
+	return &reconciler{Machine: m, drive: d, poke: make(chan struct{}, 1)}
 }
 
 // forget notes that a job has left its queue without being run.
@@ -99,7 +96,14 @@ func (r *reconciler) run(ctx context.Context) error {
 }
 
 func (r *reconciler) decide() (plan projections.Plan, unfit bool) {
-	r.View(func(s *projections.State) { plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil })
+	r.View(func(s *projections.State) {
+		plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil
+		if only := r.opts.Only; only != nil {
+			plan.Events = slices.DeleteFunc(plan.Events, isDispatch)
+			plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job projections.Job) bool { return !only(job) })
+			plan.Quiet = len(plan.Events)+len(plan.Jobs)+len(s.Runs) == 0
+		}
+	})
 	return plan, unfit
 }
 
@@ -175,6 +179,7 @@ func (r *reconciler) tick(ctx context.Context, ticks int) error {
 			r.reporter.note("cannot read the base or the board: " + r.blindness)
 		}
 	}
+	r.watchClock(r.Ledger)
 	if ticks%requeueTicks != 0 {
 		return nil
 	}

@@ -38,8 +38,25 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 			return err
 		}
 	}
+	return m.sweepTranscripts(ctx)
+}
+
+// sweepTranscripts removes the live transcripts of runs that have ended. Other workers of this clone may be writing theirs.
+func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	live := LivePath(m.Repo, "")
-	return errors.CombineErrors(os.RemoveAll(live), os.MkdirAll(live, 0o700))
+	if err := os.MkdirAll(live, 0o700); err != nil {
+		return errors.WithStack(err)
+	}
+	files, err := os.ReadDir(live)
+	if err == nil && len(files) > 0 {
+		err = m.CatchUp(ctx)
+	}
+	for _, file := range files {
+		if err == nil && Read(m.Ledger, func(s *projections.State) bool { return s.Runs[events.JobID(file.Name())] == nil }) {
+			err = os.RemoveAll(filepath.Join(live, file.Name()))
+		}
+	}
+	return errors.WithStack(err)
 }
 
 func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, l lease) error {

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"sync"
 	"time"
 
 	"landfall/events"
@@ -14,6 +15,9 @@ const reportPace = 50 * time.Millisecond
 type reporter struct {
 	ledger *Ledger
 	report func(Report)
+	// sending guards the calls of report, and last.
+	sending sync.Mutex
+	last    Report
 	// pending is guarded by the ledger's lock.
 	pending          Report
 	news, quit, done chan struct{}
@@ -26,6 +30,7 @@ func (f *Fleet) startReporter(report func(Report)) *reporter {
 			r.pending.Events = append(r.pending.Events, e)
 			r.wake()
 		}
+		f.stalled = r.stalled
 	})
 	go r.run()
 	return r
@@ -62,16 +67,28 @@ func (r *reporter) run() {
 	}
 }
 
+// stalled goes round the ledger, whose lock the append that waits is holding.
+func (r *reporter) stalled() {
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	const note = "the log cannot be written, and Landfall keeps trying: the disk may be full, or the server away"
+	r.report(Report{Notes: []string{note}, Lanes: r.last.Lanes, Live: r.last.Live})
+}
+
 func (r *reporter) flush() {
-	r.report(Read(r.ledger, func(s *projections.State) Report {
+	report := Read(r.ledger, func(s *projections.State) Report {
 		report, now := r.pending, time.Now()
 		report.Lanes, report.Live, r.pending = s.Lanes(now), s.Live(now), Report{}
 		return report
-	}))
+	})
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	r.last = report
+	r.report(report)
 }
 
 func (r *reporter) stop() {
 	close(r.quit)
 	<-r.done
-	r.ledger.View(func(*projections.State) { r.ledger.tap = nil })
+	r.ledger.View(func(*projections.State) { r.ledger.tap, r.ledger.stalled = nil, nil })
 }

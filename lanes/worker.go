@@ -1,7 +1,9 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"syscall"
@@ -129,9 +131,19 @@ type crew struct {
 	queues *queue.Queues
 	// dropped is told of a job that was taken off its queue without being run.
 	dropped func(events.JobID)
+	// most, if not zero, bounds the jobs of each lane on this machine.
+	most int
+	// policySeq is the ledger's last change of policy when the machine was made. After another, no job starts here.
+	policySeq events.Seq
 
 	mu      sync.Mutex
 	running map[events.JobID]*post
+}
+
+func newCrew(m *Machine, queues *queue.Queues, dropped func(events.JobID)) *crew {
+	c := &crew{Machine: m, queues: queues, dropped: dropped, running: map[events.JobID]*post{}}
+	m.View(func(*projections.State) { c.policySeq = m.configured })
+	return c
 }
 
 // A post is a job that a worker of this crew is at.
@@ -150,10 +162,14 @@ func (c *crew) serve(ctx, intake context.Context, lanes []events.Lane) error {
 	go c.stopUnwanted(ctx)
 	for _, lane := range lanes {
 		// There are as many workers as could be needed. It is the queue that keeps the ceiling.
-		for range c.policy.Ceiling(lane) {
+		// They ask one at a time, so that the queue deals its jobs to the machines in turn.
+		var asking sync.Mutex
+		for range min(c.policy.Ceiling(lane), cmp.Or(c.most, math.MaxInt)) {
 			group.Go(func() error {
 				for {
+					asking.Lock()
 					delivery, err := c.queues.Next(intake, lane)
+					asking.Unlock()
 					if err == nil {
 						err = c.take(ctx, delivery)
 					}
@@ -180,8 +196,10 @@ func (c *crew) take(ctx context.Context, delivery *queue.Delivery) error {
 	mine := c.occupy(delivery.Job, stop)
 	defer c.vacate(delivery.Job, mine)
 
-	j, err := c.start(ctx, delivery.Job)
-	if err != nil {
+	j, err := c.start(held, delivery.Job)
+	if err != nil && held.Err() != nil {
+		return nil // The job goes back to its queue, if it has not already.
+	} else if err != nil {
 		return err
 	}
 	if j != nil {
@@ -229,11 +247,11 @@ func (c *crew) vacate(id events.JobID, mine *post) {
 // start opens a run of a job. It returns nil if the job has ended, is held, or is no longer called for.
 func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 	var next projections.Job
-	var startable bool
+	var startable, outdated bool
 	var abandoned *projections.Run
 	look := func(s *projections.State) {
 		next, startable = s.Startable(id, time.Now())
-		abandoned = s.Runs[id]
+		abandoned, outdated = s.Runs[id], c.configured != c.policySeq
 	}
 	if c.View(look); !startable {
 		if err := c.CatchUp(ctx); err != nil {
@@ -241,11 +259,17 @@ func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 		}
 		c.View(look)
 	}
+	if ctx.Err() != nil {
+		return nil, errStopping
+	}
+	if outdated {
+		return nil, errNewPolicy
+	}
 	if abandoned != nil {
 		// The queue gives a job out again only when its worker has gone silent. Ending the run fences that worker off.
 		return nil, c.abandon(ctx, *abandoned, "its worker on "+abandoned.Machine+" went silent")
 	}
-	if !startable || ctx.Err() != nil {
+	if !startable {
 		return nil, nil
 	}
 	started, err := c.append(context.WithoutCancel(ctx), events.Event{

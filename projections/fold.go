@@ -35,7 +35,7 @@ func (s *State) applyToFleet(e events.Event) {
 	case events.Opened:
 		s.Log = d.Log
 	case events.Gap:
-		s.Log = d.Log
+		s.bridgeGap(d)
 	case events.Configured:
 		s.configure(e, d.Policy)
 	case events.Observed:

@@ -126,7 +126,7 @@ func (s *State) startRun(e events.Event, d events.Started) {
 
 func (s *State) nextBranch(w *Work) string {
 	wave := s.Waves[w.Wave]
-	return fmt.Sprintf("impl/%s-worker-%d", wave.ID, wave.Branches+1)
+	return s.branchName(wave.ID, "worker", wave.Branches+1)
 }
 
 // endRun folds a job's outcome. What it spent always counts; what it found

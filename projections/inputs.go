@@ -42,7 +42,7 @@ func (s *State) Assignment(run Run) (Assignment, bool) {
 	}
 	if a.Branch == "" {
 		// The fencing token keeps this apart from the branches of turns, and of other replays.
-		a.Branch = fmt.Sprintf("impl/%s-replay-%d", run.Wave, run.Token)
+		a.Branch = s.branchName(run.Wave, "replay", int(run.Token))
 	}
 	return a, true
 }

@@ -1,3 +1,38 @@
 package main
 
-type backupCmd struct{}
+import (
+	"context"
+	"path/filepath"
+
+	"landfall/events"
+	"landfall/lanes"
+)
+
+type backupCmd struct {
+	File string `arg:"" help:"The file to write. An earlier backup there is replaced once the new one is whole."`
+}
+
+type backupResult struct {
+	File string      `json:"file"`
+	Head events.Head `json:"head"`
+}
+
+func (c backupCmd) Run(ctx context.Context, a *app) error {
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	result := backupResult{File: a.path(c.File)}
+	if result.Head, err = lanes.Backup(ctx, repo, result.File); err != nil {
+		return err
+	}
+	return report(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })
+}
+
+// path resolves a file's name as if the command had been started in its -C folder.
+func (a *app) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(a.dir, name)
+}

@@ -31,6 +31,7 @@ type cli struct {
 
 	Drive  driveCmd  `cmd:"" group:"Run:" help:"Deliver the ready stories."`
 	Daemon daemonCmd `cmd:"" group:"Run:" help:"Run drive --loop in the background."`
+	Worker workerCmd `cmd:"" group:"Run:" help:"Serve lanes from another machine."`
 
 	Status     statusCmd     `cmd:"" group:"Look:" help:"Show what needs a person, the lanes and the stories."`
 	Logs       logsCmd       `cmd:"" group:"Look:" help:"Read a story's transcript or gate output."`

@@ -1,3 +1,52 @@
 package main
 
-type restoreCmd struct{}
+import (
+	"context"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type restoreCmd struct {
+	File    string `arg:"" optional:"" help:"A file that landfall backup wrote."`
+	Salvage bool   `help:"Without a backup: keep the events that come before the damage."`
+}
+
+func (c restoreCmd) Run(ctx context.Context, a *app) error {
+	if (c.File != "") == c.Salvage {
+		return usage(errors.New("name either a backup or --salvage"), "a backup that is newer than the damage loses less")
+	}
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	var done lanes.Restored
+	if c.Salvage {
+		done, err = lanes.Salvage(ctx, repo)
+	} else {
+		done, err = lanes.Restore(ctx, repo, a.path(c.File))
+	}
+	if err != nil {
+		return err
+	}
+	return report(a, done, func() { a.printRestored(done) })
+}
+
+func (a *app) printRestored(done lanes.Restored) {
+	a.out.Linef("Restored %d events.", done.Head.Seq)
+	if done.Kept != "" {
+		a.out.Linef("The store that was there is kept in %s.", done.Kept)
+	}
+	if len(done.LostBlobs) > 0 {
+		a.out.Linef("%d transcripts, briefs or gate outputs could not be read.", len(done.LostBlobs))
+	}
+	if done.Gap != nil {
+		a.out.Line(term.Warn, "Recorded a gap: "+done.Gap.Reason+". Approvals that were not yet used must be given again.")
+	}
+	if len(done.Paused) > 0 {
+		a.out.Line(term.Warn, "Paused "+projections.ListOf(done.Paused)+": landed within the gap, but still ready on the board.")
+	}
+}

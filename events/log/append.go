@@ -36,7 +36,7 @@ func (l *Log) Append(ctx context.Context, after events.Head, e events.Event) (ev
 	if err != nil {
 		return events.Event{}, err
 	}
-	r := record{after.Seq + 1, stored}
+	r := record{seq: after.Seq + 1, bytes: stored}
 	err = l.publish(ctx, after, r, func(ctx context.Context) error {
 		_, err := l.link.Publish(ctx, l.subject(e.Type()), stored,
 			jetstream.WithExpectLastSequence(uint64(after.Seq)), jetstream.WithRetryAttempts(0))

@@ -109,7 +109,7 @@ func (c *cursor) request(ctx context.Context, wait time.Duration) ([]record, err
 			if err != nil {
 				return batch, err
 			}
-			batch = append(batch, record{events.Seq(meta.Sequence.Stream), msg.Data})
+			batch = append(batch, record{events.Seq(meta.Sequence.Stream), msg.Data, msg.Subject})
 			size += msg.Size()
 		}
 	}

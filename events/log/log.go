@@ -91,6 +91,8 @@ func (l *Log) note(head events.Head) {
 type record struct {
 	seq   events.Seq
 	bytes []byte
+	// subject is where it was published. It is known only of what the store produced.
+	subject string
 }
 
 func (r record) head() events.Head { return events.Head{Seq: r.seq, Hash: events.DigestOf(r.bytes)} }
@@ -103,7 +105,7 @@ func (l *Log) record(ctx context.Context, seq events.Seq) (record, error) {
 	if msg == nil {
 		return record{seq: seq}, errors.Wrapf(err, "fetch event %d", seq)
 	}
-	return record{seq, msg.Data}, nil
+	return record{seq, msg.Data, msg.Subject}, nil
 }
 
 // last fetches the last event. Its seq is zero if the log is empty.
@@ -114,7 +116,7 @@ func (l *Log) last(ctx context.Context) (record, error) {
 	if msg == nil {
 		return record{seq: end}, errors.Wrap(err, "find the end of the log")
 	}
-	return record{events.Seq(msg.Sequence), msg.Data}, nil
+	return record{events.Seq(msg.Sequence), msg.Data, msg.Subject}, nil
 }
 
 // lookUp returns the message that get finds or, if there is none, the stream's last sequence.

@@ -216,6 +216,10 @@ func (l *Log) decode(ctx context.Context, r record) (events.Event, error) {
 	if err != nil {
 		return unreadable(err)
 	}
+	// The server grants subjects, so this is what keeps a writer to the types that it was granted.
+	if r.subject != l.subject(envelope.Type) {
+		return unreadable(errors.Newf("its type is %q, but it was published as %s", envelope.Type, r.subject))
+	}
 	if blob := envelope.Referent(); blob != "" {
 		if envelope.Data, err = l.Blob(ctx, blob); errors.Is(err, ErrNoBlob) {
 			return unreadable(err)

@@ -91,7 +91,7 @@ func (b *backupCheck) file(name string, content []byte) error {
 		b.blobs[events.Digest(name[len(blobsFolder):])] = true
 	case strings.HasPrefix(name, eventsFolder):
 		for _, line := range lines(content) {
-			if err := b.event(record{b.chain.head.Seq + 1, line}); err != nil {
+			if err := b.event(record{seq: b.chain.head.Seq + 1, bytes: line}); err != nil {
 				return err
 			}
 		}
@@ -131,10 +131,10 @@ func (l *Log) load(ctx context.Context, backup io.Reader) error {
 		} else if strings.HasPrefix(name, eventsFolder) {
 			for batch := range slices.Chunk(lines(content), maxAtomicBatch) {
 				send := func(ctx context.Context) error { return l.sendBatch(ctx, head.Seq, batch) }
-				if err := l.publish(ctx, head, record{head.Seq + 1, batch[0]}, send); err != nil {
+				if err := l.publish(ctx, head, record{seq: head.Seq + 1, bytes: batch[0]}, send); err != nil {
 					return err
 				}
-				head = record{head.Seq + events.Seq(len(batch)), batch[len(batch)-1]}.head()
+				head = record{seq: head.Seq + events.Seq(len(batch)), bytes: batch[len(batch)-1]}.head()
 			}
 		}
 		return err

@@ -25,6 +25,8 @@ type Options struct {
 	Dir string
 	// URL names outside servers, separated by commas. If it is empty the server is embedded.
 	URL string
+	// Listen is a TCP address for the embedded server, which otherwise has none until a subscriber needs one.
+	Listen string
 	// Creds, CA, Cert and Key are files for an outside server: NATS credentials,
 	// the authority that signed its certificate, and a certificate of our own.
 	Creds, CA, Cert, Key string
@@ -32,7 +34,8 @@ type Options struct {
 
 // A Conn is a connection that mends itself until it is closed.
 type Conn struct {
-	nc *nats.Conn
+	nc  *nats.Conn
+	url string
 	// store is nil with an outside server.
 	store *store
 }
@@ -50,7 +53,10 @@ func Connect(ctx context.Context, opts Options) (*Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Conn{nc: nc}, nil
+		return &Conn{nc: nc, url: opts.URL}, nil
+	}
+	if err := fixDoor(opts.Dir, opts.Listen); err != nil {
+		return nil, err
 	}
 	s, err := newStore(opts.Dir)
 	if err != nil {

@@ -21,6 +21,9 @@ const (
 	holderName  = "store.pid"
 	copiesName  = "store.copies"
 	witnessName = "witness"
+	// These hold the server's TCP address: nats.listen, and the one that was picked for want of it.
+	fixedDoorName  = "listen"
+	pickedDoorName = "listen.picked"
 	// alarmName is made by the log when it first notices damage.
 	alarmName = witnessName + ".damaged"
 
@@ -42,7 +45,7 @@ func SetAside(dir string) (keptAt string, err error) {
 			"run `landfall daemon stop`, and end any other landfall command in this repository")
 	}
 	defer func() { _ = lock.Close() }()
-	keptAt = filepath.Join(dir, "damaged-"+stamp())
+	keptAt = filepath.Join(dir, "kept-"+stamp())
 	if err := os.Mkdir(keptAt, 0o700); err != nil {
 		return "", errors.Wrap(err, "set the store aside")
 	}

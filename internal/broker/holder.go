@@ -1,6 +1,7 @@
 package broker
 
 import (
+	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,12 +16,15 @@ import (
 const (
 	// user belongs to the account that has the streams. Anyone else gets an account of their own.
 	user = "landfall"
-	// serverConfig can give an account JetStream from the start, as server.Options cannot.
-	serverConfig = `accounts { LANDFALL { jetstream: enabled, users: [{user: %q, password: %q}] } }`
 	// unlimited leaves it to the disk to say when it is full. The server's own
 	// limit is a share of the space that was free when it started.
 	unlimited = 1 << 60
 )
+
+// serverConfig can give an account JetStream from the start, as server.Options cannot.
+//
+//go:embed accounts.conf
+var serverConfig string
 
 // A holder runs the embedded server, for the process that has the store's lock.
 type holder struct {
@@ -68,7 +72,7 @@ func (h *holder) stop() {
 
 func startServer(storeDir, secret string, logged *serverLog) (*server.Server, error) {
 	opts := &server.Options{}
-	if err := opts.ProcessConfigString(fmt.Sprintf(serverConfig, user, secret)); err != nil {
+	if err := opts.ProcessConfigString(fmt.Sprintf(serverConfig, user, secret, subscriberUser, subscriberPassword(secret))); err != nil {
 		return nil, err
 	}
 	opts.ServerName = "landfall"

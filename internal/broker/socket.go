@@ -41,19 +41,25 @@ func listen(dir string, srv *server.Server) (*socket, error) {
 	// The name that it was bound under may be gone, or another's, by then.
 	listener.SetUnlinkOnClose(false)
 	open, cut := context.WithCancel(context.Background())
-	context.AfterFunc(open, func() { _ = listener.Close() })
 	s := &socket{cut: cut}
 	s.guests.Go(func() {
-		defer func() { _ = os.Remove(filepath.Join(dir, socketName)) }()
-		for open.Err() == nil {
-			if guest, err := listener.Accept(); err == nil {
-				s.guests.Go(func() { bridge(open, guest, srv) })
-			} else if open.Err() == nil {
-				time.Sleep(acceptPause)
-			}
-		}
+		s.admit(open, listener, srv)
+		_ = os.Remove(filepath.Join(dir, socketName))
 	})
+	s.guests.Go(func() { s.keepDoor(open, dir, srv) })
 	return s, nil
+}
+
+// admit joins each guest to the server, until ctx ends. It closes the listener.
+func (s *socket) admit(ctx context.Context, listener net.Listener, srv *server.Server) {
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	for ctx.Err() == nil {
+		if guest, err := listener.Accept(); err == nil {
+			s.guests.Go(func() { bridge(ctx, guest, srv) })
+		} else if ctx.Err() == nil {
+			time.Sleep(acceptPause)
+		}
+	}
 }
 
 func (s *socket) close() {

@@ -90,13 +90,15 @@ func (d *Delivery) heartbeat(ctx context.Context) error {
 	}
 }
 
-// silence is the time since the last confirmed heartbeat. The server goes by the
-// wall clock, which unlike the monotonic one also runs while the machine sleeps.
+// silence is the time since the last confirmed heartbeat.
 func (d *Delivery) silence() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return max(time.Since(d.confirmed), time.Since(d.confirmed.Round(0)))
+	return since(d.confirmed)
 }
+
+// since also goes by the wall clock, as the server does. Unlike the monotonic one, it runs while the machine sleeps.
+func since(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
 
 // signal sends a word about the job, and waits until the server has acted on it.
 func (d *Delivery) signal(ctx context.Context, word string) error {

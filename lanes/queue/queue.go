@@ -25,8 +25,9 @@ import (
 const (
 	// DefaultAckWait is how long a silent worker keeps its job.
 	DefaultAckWait = 30 * time.Second
-	// pullTime is how often an idle worker renews its request.
-	pullTime = 30 * time.Second
+	// pullsPerAckWait is how often an idle worker renews its request, which bounds how old a job can be when it arrives.
+	pullsPerAckWait = 4
+	longestPull     = 30 * time.Second
 	// maxJobID keeps a subject well within the server's limit on a line.
 	maxJobID = 512
 )
@@ -107,6 +108,13 @@ func (q *Queues) Ensure(ctx context.Context, ceilings map[events.Lane]int) error
 			return errors.Newf("the ceiling of the %s lane is %d, but must be at least 1", lane, ceiling)
 		}
 	}
+	return q.ensure(ctx, ceilings)
+}
+
+// AckWait returns how long a silent holder keeps a job of the lanes that this process sets up.
+func (q *Queues) AckWait() time.Duration { return q.opts.AckWait }
+
+func (q *Queues) ensure(ctx context.Context, ceilings map[events.Lane]int) error {
 	q.mu.Lock()
 	maps.Copy(q.ceilings, ceilings)
 	q.mu.Unlock()
@@ -169,6 +177,10 @@ func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID
 	if job == "" || len(job) > maxJobID {
 		return false, errors.Newf("a job's id has %d bytes, but must have 1 to %d", len(job), maxJobID)
 	}
+	return q.enqueue(ctx, lane, job)
+}
+
+func (q *Queues) enqueue(ctx context.Context, lane events.Lane, job events.JobID) (fresh bool, err error) {
 	subject := q.prefix(lane) + strings.ReplaceAll(url.QueryEscape(string(job)), ".", "%2E")
 	err = q.do(ctx, link.Prompt, func(ctx context.Context) error {
 		_, err := q.link.Publish(ctx, subject, []byte(job), jetstream.WithRetryAttempts(0))
@@ -190,34 +202,56 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) 
 	if err := checkLane(lane); err != nil {
 		return nil, err
 	}
-	var delivery *Delivery
-	for delivery == nil {
-		err := q.do(ctx, pullTime, func(ctx context.Context) (err error) {
-			delivery, err = q.pull(ctx, lane)
-			return err
-		})
-		if err != nil && !errors.Is(err, link.ErrUnreachable) {
-			return nil, errors.Wrapf(err, "wait for a job in the %s lane", lane)
+	for {
+		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil {
+			return delivery, err
 		}
 	}
-	return delivery, nil
 }
 
-// pull returns nil if no job came before ctx's deadline.
+// try makes one request for a job. It returns nil if none came, or the server is away.
+func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Delivery, err error) {
+	err = q.do(ctx, longestPull+link.Prompt, func(ctx context.Context) (err error) {
+		delivery, err = q.pull(ctx, lane)
+		return err
+	})
+	if errors.Is(err, link.ErrUnreachable) {
+		return nil, nil
+	}
+	return delivery, errors.Wrapf(err, "wait for a job in the %s lane", lane)
+}
+
 func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Delivery, error) {
 	consumer, err := q.consumer(ctx, lane)
 	if err != nil {
 		return nil, err
 	}
-	msg, err := consumer.Next(jetstream.FetchContext(ctx))
+	ackWait, asked := consumer.CachedInfo().Config.AckWait, time.Now()
+	wait := min(ackWait/pullsPerAckWait, longestPull)
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	msg, err := consumer.Next(jetstream.FetchContext(waiting))
 	switch {
+	case err == nil && since(asked) > wait+ackWait/beatsPerAckWait:
+		// This process stood still while the job lay in its socket. By now it may be another's.
+		return nil, nil
 	case err == nil:
-		return q.deliver(msg, consumer.CachedInfo().Config.AckWait), nil
-	case errors.Is(err, nats.ErrTimeout), errors.Is(err, jetstream.ErrInvalidOption):
-		// The second is the library's word for a deadline that has just passed.
+		return q.deliver(msg, ackWait), nil
+	case errors.IsAny(err, nats.ErrTimeout, context.DeadlineExceeded, jetstream.ErrInvalidOption):
+		// The last is the library's word for a deadline that has just passed.
+		q.forget(lane)
 		return nil, ctx.Err()
 	}
 	return nil, err
+}
+
+// forget has an idle lane's settings read again, which a new daemon may have changed.
+func (q *Queues) forget(lane events.Lane) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if _, ours := q.ceilings[lane]; !ours {
+		delete(q.consumers, lane)
+	}
 }
 
 func (q *Queues) consumer(ctx context.Context, lane events.Lane) (jetstream.Consumer, error) {

@@ -1,0 +1,294 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/internal/broker"
+	"landfall/internal/fleettest"
+	"landfall/projections"
+)
+
+// A rig is a site that a Go test drives, where a script could not. A failure ends the test.
+type rig struct {
+	fleettest.Site
+	t testing.TB
+}
+
+func newRig(t testing.TB) rig {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	r := rig{fleettest.Site{Dir: dir, Binary: binary}, t}
+	require.NoError(t, r.Lay())
+	return r
+}
+
+func (r rig) must(name string, args ...string) string {
+	r.t.Helper()
+	out, err := r.Run(name, args...)
+	require.NoError(r.t, err)
+	return out
+}
+
+// queue commits ready stories.
+func (r rig) queue(ids ...string) {
+	for _, id := range ids {
+		require.NoError(r.t, r.Story(id))
+	}
+	require.NoError(r.t, r.Commit("Queue stories"))
+}
+
+func (r rig) status() (status projections.Status) {
+	r.t.Helper()
+	require.NoError(r.t, json.Unmarshal([]byte(r.must("landfall", "status", "--json")), &status))
+	return status
+}
+
+func (r rig) states() map[events.StoryID]projections.StoryState {
+	states := map[events.StoryID]projections.StoryState{}
+	for _, st := range r.status().Stories {
+		states[st.ID] = st.State
+	}
+	return states
+}
+
+// await polls until something holds that another process brings about.
+func (r rig) await(what string, holds func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			history, _ := r.Run("landfall", "events")
+			r.t.Fatalf("still waiting for %s:\n%s", what, history)
+		}
+	}
+}
+
+func (r rig) private(name string) string { return filepath.Join(r.Repo(), ".git", "landfall", name) }
+
+func (r rig) eventsFile() string {
+	return r.private("store/jetstream/LANDFALL/streams/landfall-events-repo/msgs/1.blk")
+}
+
+func (r rig) rewrite(path string, edit func([]byte) []byte) {
+	content, err := os.ReadFile(path)
+	require.NoError(r.t, err)
+	require.NoError(r.t, os.WriteFile(path, edit(content), 0o600))
+}
+
+// appendRaw appends events as they are, with the times that they bring.
+func (r rig) appendRaw(all ...events.Event) {
+	conn, err := broker.Connect(r.t.Context(), broker.Options{Dir: r.private("")})
+	require.NoError(r.t, err)
+	defer conn.Close()
+	l, err := log.Open(r.t.Context(), conn.NATS(), log.Options{Project: "repo", Witness: broker.Witness(r.private(""))})
+	require.NoError(r.t, err)
+	head, err := l.Witnessed()
+	require.NoError(r.t, err)
+	for _, e := range all {
+		e.Actor = events.Fleet
+		e, err = l.Append(r.t.Context(), head, e)
+		require.NoError(r.t, err)
+		head = e.Head()
+	}
+}
+
+// landsOnce checks that the fleet goes on, and that each story has one landing.
+func (r rig) landsOnce(ids ...string) {
+	r.t.Helper()
+	subjects := r.must("git", "log", "--first-parent", "--format=%s")
+	for _, id := range ids {
+		assert.Equal(r.t, 1, strings.Count(subjects, "Land "+id+":"), "%s in\n%s", id, subjects)
+	}
+	require.NoError(r.t, r.Check())
+	r.must("landfall", "audit", "--verify")
+}
+
+func TestADamagedLogStopsTheFleetUntilItIsSalvaged(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(content []byte, at int) []byte{
+		"a flipped byte": func(content []byte, at int) []byte { content[at] ^= 1; return content },
+		"a cut file":     func(content []byte, at int) []byte { return content[:at] },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.queue("S-1")
+			r.must("landfall", "drive")
+			r.queue("S-2")
+			r.rewrite(r.eventsFile(), func(content []byte) []byte { return spoil(content, bytes.Index(content, []byte(`"type":"verdict"`))) })
+
+			tip := r.must("git", "rev-parse", "main")
+			for _, command := range [][]string{{"drive"}, {"status"}, {"pause", "S-2"}, {"backup", r.Out("log.tar.gz")}} {
+				_, err := r.Run("landfall", command...)
+				require.ErrorContains(t, err, "the log is damaged")
+				require.ErrorContains(t, err, "landfall restore --salvage")
+			}
+			assert.Equal(t, tip, r.must("git", "rev-parse", "main"))
+			assert.NoFileExists(t, r.Out("log.tar.gz"))
+
+			var restored struct {
+				Kept string
+				Head events.Head
+				Gap  events.Gap
+			}
+			require.NoError(t, json.Unmarshal([]byte(r.must("landfall", "restore", "--salvage", "--json")), &restored))
+			assert.DirExists(t, filepath.Join(restored.Kept, "store"))
+			assert.Greater(t, restored.Gap.Lost.Seq, restored.Head.Seq)
+			assert.Contains(t, r.must("landfall", "events", "--json", "--type", "handoff"), `"S-1"`)
+			r.must("landfall", "drive")
+			r.landsOnce("S-1", "S-2")
+		})
+	}
+}
+
+func TestARestoreThatIsCutShortKeepsItsGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.must("landfall", "drive")
+	r.must("landfall", "backup", r.Out("log.tar.gz"))
+	r.must("landfall", "pause", "--stage", "turns")
+	lost := r.status().Seq
+	// With its base gone, the restore fails after it has replaced the log and the witness.
+	r.must("git", "branch", "--move", "main", "away")
+	_, err := r.Run("landfall", "restore", r.Out("log.tar.gz"))
+	require.Error(t, err)
+	r.must("git", "branch", "--move", "away", "main")
+	_, err = r.Run("landfall", "drive")
+	require.ErrorContains(t, err, "a restore has not been finished")
+	assert.Contains(t, r.must("landfall", "restore", r.Out("log.tar.gz")), fmt.Sprintf("events %d to %d were lost", lost, lost))
+	r.landsOnce()
+}
+
+func TestASnapshotThatIsLostOrDamagedCostsOnlyAReplay(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.queue("S-1")
+	r.must("landfall", "drive")
+	filler := make([]events.Event, 500)
+	for i := range filler {
+		filler[i] = events.Event{Time: time.Now(), Data: events.Recheck{}}
+	}
+	r.appendRaw(filler...)
+	want := r.status()
+	for _, spoil := range []func([]byte) []byte{
+		func(content []byte) []byte { return bytes.ReplaceAll(content, []byte("S-1"), []byte("S-9")) },
+		func(content []byte) []byte { return content[:len(content)/2] },
+	} {
+		r.rewrite(r.private("snapshot"), spoil)
+		assert.Equal(t, want, r.status())
+	}
+	require.NoError(t, os.Remove(r.private("snapshot")))
+	assert.Equal(t, want, r.status())
+	assert.FileExists(t, r.private("snapshot"))
+}
+
+func TestAFullDiskLosesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.queue("S-1")
+	r.must("landfall", "drive")
+	r.queue("S-2")
+	before := r.must("landfall", "events", "--json")
+	file, err := os.Stat(r.eventsFile())
+	require.NoError(t, err)
+
+	// No file may grow past what the log has now, which is how a full disk treats it.
+	full := fmt.Sprintf(`ulimit -f %d; exec landfall "$@"`, file.Size()/512)
+	drive := r.spawn(r.Command("sh", "-c", full, "sh", "drive"))
+	drive.says("the log cannot be written")
+	assert.Equal(t, before, r.must("sh", "-c", full, "sh", "events", "--json"))
+	drive.kill()
+
+	r.must("landfall", "drive")
+	assert.True(t, strings.HasPrefix(r.must("landfall", "events", "--json"), before))
+	r.landsOnce("S-1", "S-2")
+}
+
+func TestAClockThatWasSetBackIsNoticedAndHoldsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.must("landfall", "drive")
+	r.appendRaw(events.Event{Time: time.Now().AddDate(1, 0, 0), Data: events.Recheck{}})
+	r.queue("S-1")
+	assert.Contains(t, r.must("sh", "-c", "landfall drive 2>&1"), "behind the log's last event")
+	r.landsOnce("S-1")
+}
+
+var writeFormat = flag.Bool("write-format", false, "write the stored log of this build's format to testdata; never after a release has had that format")
+
+// TestEveryStoredFormatOpens reads the logs that earlier versions wrote.
+func TestEveryStoredFormatOpens(t *testing.T) {
+	t.Parallel()
+	testdata, err := filepath.Abs("testdata")
+	require.NoError(t, err)
+	folder := func(format int) string { return filepath.Join(testdata, fmt.Sprint("format-", format)) }
+	if *writeFormat {
+		storeFormat(t, folder(events.Format))
+	}
+	for format := 1; format <= events.Format; format++ {
+		stored := func(name string) string { return filepath.Join(folder(format), name) }
+		for _, bring := range [][]string{
+			{"tar", "-xzf", stored("store.tar.gz"), "-C", ".git"},
+			{"landfall", "restore", stored("backup.tar.gz")},
+		} {
+			r := newRig(t)
+			r.must("git", "fetch", "--quiet", "--update-head-ok", stored("repo.bundle"), "+refs/*:refs/*")
+			r.must("git", "reset", "--quiet", "--hard")
+			r.must(bring[0], bring[1:]...)
+			text, err := os.ReadFile(stored("status.json"))
+			require.NoError(t, err)
+			var want projections.Status
+			require.NoError(t, json.Unmarshal(text, &want))
+			assert.Equal(t, factsOf(want), factsOf(r.status()), "format %d, by %s", format, bring[0])
+			r.landsOnce("S-1")
+		}
+	}
+}
+
+// factsOf leaves out the wording, which a later version may change.
+func factsOf(status projections.Status) (facts []string) {
+	facts = append(facts, fmt.Sprint(status.Base))
+	for _, a := range status.Attention {
+		facts = append(facts, fmt.Sprint(a.Story, " ", a.Code))
+	}
+	for _, st := range status.Stories {
+		facts = append(facts, fmt.Sprint(st.ID, " ", st.State, " ", st.Attempts, " ", st.Commit))
+	}
+	for _, wave := range status.Waves {
+		facts = append(facts, fmt.Sprint(wave.ID, " ", wave.State, wave.Stories))
+	}
+	return facts
+}
+
+// storeFormat makes a log with a landing, a rejection, a question, a wait for approval and a cancellation.
+func storeFormat(t *testing.T, folder string) {
+	// The policy in the log names the site, so that is the same on every machine.
+	r := rig{fleettest.Site{Dir: "/tmp/landfall-format", Binary: binary}, t}
+	require.NoError(t, os.Mkdir(r.Dir, 0o700))
+	defer func() { _ = os.RemoveAll(r.Dir) }()
+	require.NoError(t, r.Lay())
+	require.NoError(t, r.Configure("fleet.attempts = 1", "gate.protected = ['src/S-4.txt']"))
+	require.NoError(t, r.Write("judge-S-2.sh", "reject 'not this'"))
+	require.NoError(t, r.Write("worker-S-3.sh", `echo '{"question": "Which file?"}'`))
+	r.queue("S-1", "S-2", "S-3", "S-4", "S-5")
+	r.must("landfall", "cancel", "S-5")
+	r.must("sh", "-c", "landfall drive; test $? = 3")
+
+	require.NoError(t, os.MkdirAll(folder, 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "status.json"), []byte(r.must("landfall", "status", "--json")), 0o644))
+	r.must("landfall", "backup", filepath.Join(folder, "backup.tar.gz"))
+	r.must("git", "bundle", "create", "--quiet", filepath.Join(folder, "repo.bundle"), "--all")
+	r.must("tar", "-czf", filepath.Join(folder, "store.tar.gz"), "-C", ".git", "landfall/store", "landfall/witness")
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+)
+
+type workerCmd struct {
+	Lanes []events.Lane `default:"turns,reviews" enum:"turns,reviews" help:"The lanes to serve: turns, reviews or both."`
+	Jobs  uint          `placeholder:"N" help:"Run at most N jobs of each lane here. The default is the lane's ceiling."`
+}
+
+func (c workerCmd) Run(ctx context.Context, a *app) error {
+	if len(c.Lanes) == 0 {
+		return usage(errors.New("--lanes names no lane"), "give turns, reviews or both")
+	}
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	slices.Sort(c.Lanes)
+	return lanes.Work(ctx, repo, lanes.WorkOptions{Lanes: slices.Compact(c.Lanes), Jobs: int(c.Jobs), Report: func(r lanes.Report) {
+		for _, note := range r.Notes {
+			a.progress.Line(term.Warn, time.Now().Format(time.TimeOnly)+" "+note)
+		}
+		for _, e := range r.Events {
+			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+describe(e))
+		}
+		_ = a.progress.Flush()
+	}})
+}

@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
+)
+
+// subscriberUser is alone in an account that has copies of the logs, and no way to the logs themselves.
+const subscriberUser = "subscriber"
+
+// Access is how a subscriber connects.
+type Access struct {
+	URL  string `json:"url"`
+	User string `json:"user"`
+	// Password is empty with an outside server, whose operator chose it.
+	Password string `json:"password,omitempty"`
+}
+
+// subscriberPassword derives from the store's secret, and tells nothing of it.
+func subscriberPassword(secret string) string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(subscriberUser))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// Subscriber returns the way in for subscribers. The embedded server is listening when it returns.
+func (c *Conn) Subscriber(ctx context.Context) (Access, error) {
+	if c.store == nil {
+		return Access{URL: withoutCredentials(c.url), User: subscriberUser}, nil
+	}
+	address, err := pickDoor(c.store.dir)
+	if err != nil {
+		return Access{}, err
+	}
+	access := Access{URL: "nats://" + address, User: subscriberUser, Password: subscriberPassword(c.store.secret)}
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(acceptPause) {
+		nc, err := nats.Connect(access.URL, nats.UserInfo(access.User, access.Password))
+		if err == nil {
+			nc.Close()
+			return access, nil
+		}
+		if time.Since(began) > 6*doorPoll {
+			return Access{}, errors.WithHint(errors.Wrapf(err, "the embedded server cannot be reached at %s", address),
+				"set nats.listen to an address of this machine that no other program uses")
+		}
+	}
+	return Access{}, ctx.Err()
+}
+
+func withoutCredentials(urls string) string {
+	var servers []string
+	for server := range strings.SplitSeq(urls, ",") {
+		if u, err := url.Parse(strings.TrimSpace(server)); err == nil {
+			servers = append(servers, u.Scheme+"://"+u.Host)
+		}
+	}
+	return strings.Join(servers, ",")
+}

@@ -1,0 +1,66 @@
+package lanes
+
+import (
+	"context"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/lanes/queue"
+)
+
+// leasePatience is how long the wait for the lease may last before the operator is told of it.
+const leasePatience = 500 * time.Millisecond
+
+var errLeaseHeld = errors.WithHint(errors.New("a daemon on another clone is driving this fleet"),
+	"watch it with `landfall status`, or stand by for it with `landfall drive --loop`")
+
+// driveShared drives a fleet on an outside server, for as long as it holds the lease.
+// The log's fences would keep the promises without one, but two daemons would each
+// record their own checkout and preflight over the other's, and send every notice twice.
+func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
+	for {
+		lease, err := f.awaitLease(ctx, d)
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil //nolint:nilerr // Being stopped is not a failure.
+			}
+			return err
+		}
+		held, endHold := lease.Hold(ctx)
+		if err = f.CatchUp(held); err == nil {
+			err = f.driveAlone(held, d)
+		}
+		lost := errors.Is(context.Cause(held), queue.ErrLost)
+		endHold()
+		lease.Release()
+		if !lost || ctx.Err() != nil {
+			return err
+		}
+		d.reporter.note("lost touch with the cluster, and stopped driving")
+	}
+}
+
+// awaitLease stands by until no other daemon drives. Without Loop it waits only as long as a dead one's lease could last.
+func (f *Fleet) awaitLease(ctx context.Context, d *drive) (*queue.Delivery, error) {
+	if !d.opts.Loop {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, 2*d.queues.AckWait()+leasePatience, errLeaseHeld)
+		defer cancel()
+	}
+	told := make(chan struct{})
+	tell := time.AfterFunc(leasePatience, func() {
+		defer close(told)
+		d.reporter.note("standing by until no other daemon drives this fleet")
+		// It only lets `daemon start` return, and driveAlone reports its failure.
+		_ = d.wheel.ready()
+	})
+	lease, err := d.queues.Lease(ctx)
+	if !tell.Stop() {
+		<-told
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return lease, err
+}

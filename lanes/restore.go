@@ -1,0 +1,259 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/google/uuid"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/internal/broker"
+	"landfall/projections"
+)
+
+// Restored says what a restore did.
+type Restored struct {
+	// Head is the last event that was brought back.
+	Head events.Head `json:"head"`
+	// Gap is set if events were lost, or may have been.
+	Gap *events.Gap `json:"gap,omitempty"`
+	// Kept is where the embedded store that was replaced has been set aside.
+	Kept      string          `json:"kept,omitempty"`
+	LostBlobs []events.Digest `json:"lost_blobs,omitempty"`
+	// Paused are the stories that landed within the gap and that the board still calls ready.
+	Paused []events.StoryID `json:"paused,omitempty"`
+}
+
+// A mending is the intent of a restore. While its file exists the log does not
+// open, so a restore that is cut short can never lose its gap.
+type mending struct {
+	// Lost is the furthest head that the log is known to have had. It is zero if nothing is known.
+	Lost events.Head
+	// Backup is the file being restored.
+	Backup string
+}
+
+func mendingPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "restore.json") }
+
+// markPath is a file, outside Landfall's folder, that says that this clone has had a log.
+func markPath(repo *gitexec.Repo) string { return Dir(repo) + ".opened" }
+
+// mark may fail: one more kind of loss would then go unnoticed, which is no reason to stop.
+func (f *Fleet) mark() { _ = os.WriteFile(markPath(f.Repo), nil, 0o600) }
+
+// checkWhole finds out what the log cannot tell by itself: that it is half restored, or was lost with its witness.
+func (f *Fleet) checkWhole(head events.Head) error {
+	if m, unfinished := readJSON[mending](mendingPath(f.Repo)); unfinished {
+		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", projections.Quote(m.Backup))
+	}
+	_, err := os.Stat(markPath(f.Repo))
+	switch marked := err == nil; {
+	case marked && head.Seq == 0:
+		return &log.DamageError{Reason: "it is empty, but this repository has had one"}
+	case !marked && head.Seq > 0:
+		f.mark()
+	}
+	return nil
+}
+
+// Restore puts a backup in the place of the repository's log. What was there is kept.
+func Restore(ctx context.Context, repo *gitexec.Repo, path string) (Restored, error) {
+	backup, err := os.Open(path)
+	if err != nil {
+		return Restored{}, errors.WithHint(err, "give a file that `landfall backup` wrote")
+	}
+	defer func() { _ = backup.Close() }()
+	if _, err := log.CheckBackup(backup); err != nil {
+		return Restored{}, err
+	}
+	return mend(ctx, repo, func(*Fleet, *Restored) (mending, error) {
+		path, err := filepath.Abs(path)
+		return mending{Backup: path}, errors.WithStack(err)
+	})
+}
+
+// Salvage replaces a damaged log with the events that come before the damage.
+func Salvage(ctx context.Context, repo *gitexec.Repo) (Restored, error) {
+	return mend(ctx, repo, func(f *Fleet, done *Restored) (m mending, err error) {
+		if _, unfinished := readJSON[mending](mendingPath(repo)); unfinished {
+			return m, f.checkWhole(events.Head{})
+		}
+		m.Backup = filepath.Join(Dir(repo), "salvaged-"+time.Now().UTC().Format("20060102T150405.000Z")+".tar.gz")
+		err = writeWhole(m.Backup, func(w io.Writer) error {
+			found, err := f.Log.Salvage(ctx, w)
+			if done.LostBlobs = found.LostBlobs; err != nil {
+				return err
+			}
+			if found.Damage != nil {
+				m.Lost = found.Damage.Lost
+			} else if len(found.LostBlobs) == 0 && f.checkStart(ctx) == nil {
+				return errors.WithHint(errors.New("the log is not damaged"), "check it against git with `landfall audit --verify`")
+			}
+			return nil
+		})
+		return m, err
+	})
+}
+
+// checkStart makes the checks that a log which reads to its end must also pass.
+func (f *Fleet) checkStart(ctx context.Context) error {
+	if err := f.fold(ctx); err != nil {
+		return err
+	}
+	if err := f.checkWhole(f.Head()); err != nil || f.Head().Seq == 0 {
+		return err
+	}
+	policy, err := f.Policy()
+	if err == nil {
+		err = f.checkTrailer(ctx, &policy)
+	}
+	if !errors.HasType(err, (*log.DamageError)(nil)) {
+		return nil
+	}
+	return err
+}
+
+// mend replaces the log with the backup that choose names, having seen the log as it is.
+func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored) (mending, error)) (done Restored, err error) {
+	f, err := Connect(ctx, repo)
+	if err != nil {
+		return done, err
+	}
+	defer func() { f.Close() }()
+	wheel, err := TakeWheel(ctx, repo)
+	if err != nil {
+		return done, err
+	}
+	defer wheel.Release()
+	m, err := choose(f, &done)
+	if err != nil {
+		return done, err
+	}
+	// A witness that cannot be read is one more thing that was lost.
+	witnessed, _ := f.Log.Witnessed()
+	earlier, again := readJSON[mending](mendingPath(repo))
+	if again {
+		witnessed = earlier.Lost
+	}
+	if witnessed.Seq >= m.Lost.Seq {
+		m.Lost = witnessed
+	}
+	if err := writeJSON(mendingPath(repo), m); err != nil {
+		return done, err
+	}
+	untouched := func(err error) (Restored, error) {
+		if !again {
+			_ = os.Remove(mendingPath(repo))
+		}
+		return done, err
+	}
+	if f.nats.URL == "" {
+		f.Close()
+		if done.Kept, err = broker.SetAside(Dir(repo)); err != nil {
+			return untouched(err)
+		}
+		fresh, err := Connect(ctx, repo)
+		if err != nil {
+			return done, err
+		}
+		f = fresh
+	}
+	if err := f.load(ctx, m, &done); errors.Is(err, log.ErrNotEmpty) {
+		return untouched(errors.WithHintf(err,
+			"a log on an outside server is never overwritten: set nats.project to a new name, and run `landfall restore %s`", projections.Quote(m.Backup)))
+	} else if err != nil {
+		return done, err
+	}
+	return done, errors.WithStack(os.Remove(mendingPath(repo)))
+}
+
+// load fills the empty log, and records what is missing from it.
+func (f *Fleet) load(ctx context.Context, m mending, done *Restored) error {
+	backup, err := os.Open(m.Backup)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	defer func() { _ = backup.Close() }()
+	if done.Head, err = f.Log.Restore(ctx, backup); err != nil {
+		return err
+	}
+	if err := f.fold(ctx); err != nil {
+		return err
+	}
+	if done.Head.Seq > 0 && done.Head == m.Lost {
+		// The witness may be as old as the backup, as when the whole folder was copied back.
+		if policy, err := f.Policy(); err == nil && f.checkTrailer(ctx, &policy) == nil {
+			return nil
+		}
+	}
+	if err := f.open(ctx); err != nil {
+		return err
+	}
+	done.Gap = &events.Gap{Log: f.nextLogID(), Lost: m.Lost, Reason: lossOf(done.Head, m.Lost), Kept: done.Kept}
+	if _, err := f.Decide(ctx, events.New(*done.Gap)); err != nil {
+		return err
+	}
+	done.Paused, err = f.pauseLanded(ctx)
+	return err
+}
+
+func lossOf(head, lost events.Head) string {
+	if lost.Seq > head.Seq {
+		return fmt.Sprintf("events %d to %d were lost", head.Seq+1, lost.Seq)
+	}
+	return fmt.Sprintf("whatever followed event %d was lost", head.Seq)
+}
+
+// nextLogID returns an id whose start, which goes into the names of branches, is not the present one's.
+func (f *Fleet) nextLogID() string {
+	old := Read(f.Ledger, func(s *projections.State) string { return s.Log })
+	for {
+		if id := uuid.NewString(); len(old) < 2 || id[:2] != old[:2] {
+			return id
+		}
+	}
+}
+
+// pauseLanded holds the stories that the base shows to have landed since the log
+// last saw it. Most are done on the board and need nothing; the rest would be delivered twice.
+func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err error) {
+	since := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	if err := f.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	tip := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	if !f.follows(ctx, since, tip) {
+		since = ""
+	}
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), FirstParent: true, Grep: TrailerStory + ": "})
+	if err != nil {
+		return nil, err
+	}
+	for _, landing := range landings {
+		for _, id := range landing.Trailers(TrailerStory) {
+			story := events.StoryID(id)
+			ready := Read(f.Ledger, func(s *projections.State) bool {
+				st := s.Story(story)
+				return st != nil && st.Card().Status == events.StatusReady
+			})
+			if !ready {
+				continue
+			}
+			if _, err := f.Decide(ctx, events.About(story, events.Paused{})); err == nil {
+				paused = append(paused, story)
+			} else if ignoreRefusal(err) != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.Sort(paused)
+	return paused, nil
+}

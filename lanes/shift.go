@@ -1,0 +1,238 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/config"
+	"landfall/lanes/queue"
+	"landfall/projections"
+)
+
+// fitnessLife is how long a worker trusts a preflight that passed. One that failed is repeated sooner.
+const fitnessLife = 30 * time.Second
+
+var errNewPolicy = errors.New("the policy changed")
+
+// WorkOptions say what a worker does, and who is told.
+type WorkOptions struct {
+	Lanes []events.Lane
+	// Jobs, if not zero, is the most jobs of each lane to run on this machine.
+	Jobs int
+	// Report is told of this worker's own events.
+	Report func(Report)
+}
+
+// A worker serves lanes for a daemon elsewhere. It decides nothing and observes nothing.
+type worker struct {
+	*Fleet
+	opts     WorkOptions
+	queues   *queue.Queues
+	reporter *reporter
+	shop     string
+}
+
+// Work serves lanes until ctx ends, under whatever policy the log holds. Running jobs are then stopped and saved.
+func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
+	f, err := Open(ctx, repo)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := f.checkJoinable(ctx); err != nil {
+		return err
+	}
+	w := &worker{Fleet: f, opts: opts}
+	lock, err := w.takeShop()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	if w.queues, err = f.openQueues(ctx); err != nil {
+		return err
+	}
+	w.reporter = f.startReporter(w.ownEvents())
+	defer w.reporter.stop()
+
+	group, working := errgroup.WithContext(ctx)
+	group.Go(func() error { return f.Follow(working) })
+	group.Go(func() error {
+		for working.Err() == nil {
+			if err := w.shift(working); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// checkJoinable refuses a fleet that this machine could not work for.
+func (f *Fleet) checkJoinable(ctx context.Context) error {
+	if f.nats.URL == "" {
+		return errors.WithHint(errors.Mark(errors.New("a worker needs an outside NATS server, and nats.url is not set"), config.ErrInvalid),
+			"set nats.url to the daemon's cluster; on one machine, `landfall drive` serves every lane")
+	}
+	if f.Head().Seq == 0 {
+		return errors.WithHint(errors.Newf("no daemon has driven the project %q on this server", f.nats.Project),
+			"start one first, and give this clone the same nats.project")
+	}
+	first, err := f.Log.Get(ctx, 1)
+	if err != nil {
+		return err
+	}
+	if opened, _ := first.Data.(events.Opened); opened.Format != events.Format {
+		return errors.WithHint(errors.Newf("the log has format %d, and this worker writes format %d", opened.Format, events.Format),
+			"run the same version of landfall as the daemon")
+	}
+	return nil
+}
+
+// takeShop takes the first folder for working copies that no live worker of this clone has.
+// After a crash that is the dead worker's, whose work is then saved.
+func (w *worker) takeShop() (*flock.Flock, error) {
+	for n := 1; ; n++ {
+		w.shop = fmt.Sprint("worker-", n)
+		lock := flock.New(filepath.Join(Dir(w.Repo), w.shop+".lock"))
+		if taken, err := lock.TryLock(); taken || err != nil {
+			return lock, errors.Wrap(err, "take a folder for this worker")
+		}
+	}
+}
+
+// machineName tells apart the processes that run jobs, and stays the same when one is started again.
+func (f *Fleet) machineName(shop string) string {
+	host, _ := os.Hostname()
+	if f.nats.URL == "" {
+		return host
+	}
+	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir)))[:6] + "/" + shop
+}
+
+// ownEvents returns a reporter's callback that passes on only the events of this worker's runs.
+func (w *worker) ownEvents() func(Report) {
+	mine := map[events.Seq]bool{}
+	return func(all Report) {
+		own := Report{Notes: all.Notes}
+		for _, e := range all.Events {
+			if started, ok := e.Data.(events.Started); ok && started.Machine == w.machineName(w.shop) {
+				mine[e.Seq] = true
+			}
+			if mine[e.Seq] || mine[e.Run] {
+				own.Events = append(own.Events, e)
+			}
+			if _, ends := e.Data.(events.Outcome); ends {
+				delete(mine, e.Run)
+			}
+		}
+		w.opts.Report(own)
+	}
+}
+
+// shift serves the lanes under one policy. A new one stops the running jobs, as a restart of the daemon does.
+func (w *worker) shift(ctx context.Context) error {
+	var policy events.Policy
+	var since events.Seq
+	w.View(func(s *projections.State) { policy, since = s.Policy, w.configured })
+	if policy.Remote == "" {
+		return errors.WithHint(errors.Mark(errors.New("the fleet's commits cannot reach this machine, since its policy has no remote"), config.ErrInvalid),
+			"set remote in the daemon's landfall.toml, and start the daemon again")
+	}
+	m, err := w.machineFor(ctx, policy, w.shop)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	if err := m.recoverRuns(ctx); err != nil {
+		return err
+	}
+	running, stop := outlive(ctx)
+	defer stop(nil)
+	c := newCrew(m, w.queues, func(events.JobID) {})
+	c.most, c.policySeq = w.opts.Jobs, since
+	go func() {
+		if w.await(running, func(*projections.State) bool { return w.configured != since }) == nil {
+			w.reporter.note("the policy has changed")
+			stop(errNewPolicy)
+		}
+	}()
+	for running.Err() == nil {
+		w.awaitFitness(running, m, true, preflightLife)
+		if running.Err() != nil {
+			break
+		}
+		w.reporter.note(fmt.Sprintf("%s serves %s", m.name, projections.ListOf(w.opts.Lanes)))
+		if err := w.serveWhileFit(running, c); err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
+			return err
+		}
+	}
+	return nil
+}
+
+// serveWhileFit takes jobs until this machine's preflight fails, and lets those that it has finish.
+func (w *worker) serveWhileFit(ctx context.Context, c *crew) error {
+	intake, closeIntake := context.WithCancel(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		defer closeIntake()
+		if rest(intake, fitnessLife) {
+			w.awaitFitness(intake, c.Machine, false, fitnessLife)
+		}
+	}()
+	err := c.serve(ctx, intake, w.opts.Lanes)
+	closeIntake()
+	<-watched
+	return err
+}
+
+// awaitFitness repeats this machine's preflight until it gives the wanted answer. It
+// appends nothing: one unfit worker must not hold the others.
+func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every time.Duration) {
+	for said := ""; ; {
+		fault := m.fitness(ctx)
+		if fault != nil && ctx.Err() == nil && projections.FirstLine(fault.Message) != said {
+			said = projections.FirstLine(fault.Message)
+			w.reporter.note("takes no jobs: " + fault.Message)
+		}
+		if fit == (fault == nil) || !rest(ctx, every) {
+			return
+		}
+	}
+}
+
+// fitness returns why this machine should start no work, if there is a reason.
+func (m *Machine) fitness(ctx context.Context) *events.Fault {
+	fault := m.checkDisk()
+	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
+		if fault == nil {
+			fault = bridge.Check(agent, os.Environ())
+		}
+	}
+	if fault == nil {
+		fault = m.checkCommand(ctx, Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit }))
+	}
+	return fault
+}
+
+// rest waits for d, and reports whether ctx is still going.
+func rest(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
