@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
@@ -109,7 +110,9 @@ func (f *Fleet) Subscription(ctx context.Context) (sub Subscription, err error) 
 }
 
 func (f *Fleet) openQueues(ctx context.Context) (*queue.Queues, error) {
-	return queue.Open(ctx, f.conn.NATS(), queue.Options{Project: f.nats.Project, Replicas: f.nats.Replicas})
+	return queue.Open(ctx, f.conn.NATS(), queue.Options{
+		Project: f.nats.Project, Replicas: f.nats.Replicas, AckWait: time.Duration(f.nats.AckWait),
+	})
 }
 
 // connection says where the log is. The answer is remembered, so that the log

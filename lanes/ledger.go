@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const stallTime = 3 * time.Second
 type Ledger struct {
 	log      *log.Log
 	snapshot snapshotFile
+	// only, if set, lists the types that this process may append.
+	only []events.Type
 
 	mu    sync.Mutex
 	state *projections.State
@@ -50,6 +53,9 @@ func (l *Ledger) Append(ctx context.Context, e events.Event) error {
 func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.only != nil && !slices.Contains(l.only, e.Type()) {
+		return e, errors.Mark(errors.Newf("a worker may not append the %s event", e.Type()), projections.ErrRefused)
+	}
 	if e.Actor == "" {
 		e.Actor = events.Fleet
 	}

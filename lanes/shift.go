@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -33,6 +34,19 @@ type WorkOptions struct {
 	Report func(Report)
 }
 
+// WorkerEvents lists the types that the jobs of the turns and reviews lanes append.
+// A worker appends no others, and the cluster's configuration grants it no others.
+func WorkerEvents() (types []events.Type) {
+	for _, data := range []events.Data{
+		events.Started{}, events.Spawned{}, events.Failure{}, events.Interrupted{},
+		events.Receipt{}, events.Handoff{}, events.Refusal{}, events.Replayed{}, events.Verdict{}, events.GateResult{}, events.Flake{},
+		events.PlanAsked{}, events.PlanDrafted{}, events.PlanDecomposed{}, events.Vote{}, events.RetroProposed{},
+	} {
+		types = append(types, data.Type())
+	}
+	return types
+}
+
 // A worker serves lanes for a daemon elsewhere. It decides nothing and observes nothing.
 type worker struct {
 	*Fleet
@@ -52,6 +66,7 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 	if err := f.checkJoinable(ctx); err != nil {
 		return err
 	}
+	f.only = WorkerEvents()
 	w := &worker{Fleet: f, opts: opts}
 	lock, err := w.takeShop()
 	if err != nil {
@@ -160,7 +175,6 @@ func (w *worker) shift(ctx context.Context) error {
 		return err
 	}
 	running, stop := outlive(ctx)
-	defer stop(nil)
 	c := newCrew(m, w.queues, func(events.JobID) {})
 	c.most, c.policySeq = w.opts.Jobs, since
 	go func() {
@@ -169,6 +183,15 @@ func (w *worker) shift(ctx context.Context) error {
 			stop(errNewPolicy)
 		}
 	}()
+	var pushing sync.WaitGroup
+	defer pushing.Wait()
+	defer stop(nil)
+	pushing.Go(func() {
+		for rest(running, time.Duration(policy.Poll)) {
+			// What cannot be pushed now is tried again, and the jobs that need it say why they wait.
+			_ = m.pushKept(running)
+		}
+	})
 	for running.Err() == nil {
 		w.awaitFitness(running, m, true, preflightLife)
 		if running.Err() != nil {
@@ -223,7 +246,11 @@ func (m *Machine) fitness(ctx context.Context) *events.Fault {
 		}
 	}
 	if fault == nil {
-		fault = m.checkCommand(ctx, Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit }))
+		tip := Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+		if err := m.home(&m.policy).obtain(ctx, tip); err != nil {
+			return new(m.hostFault(err))
+		}
+		fault = m.checkCommand(ctx, tip)
 	}
 	return fault
 }

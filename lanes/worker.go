@@ -30,6 +30,8 @@ var (
 type job struct {
 	*Machine
 	projections.Run
+	// assigned is the input of a story's job, as it was when its commits were fetched.
+	assigned projections.Assignment
 	// train is the train that the job's gate runs belong to.
 	train events.TrainID
 	// turn is the agent's turn that the job has paid for, so that no outcome can leave it out.
@@ -56,6 +58,22 @@ func jobFuncOf(kind events.JobKind) jobFunc {
 		events.JobRetro:     (*job).retro,
 		events.JobPromote:   (*job).promote,
 	}[kind]
+}
+
+// do runs the job, once this clone has the commits that it starts from. The
+// serial lanes fetch for themselves, since they must first look at the base.
+func (j *job) do(ctx context.Context) ([]events.Event, error) {
+	var tip events.SHA
+	j.View(func(s *projections.State) {
+		j.assigned, _ = s.Assignment(j.Run)
+		tip = s.Base.Commit
+	})
+	if a := j.assigned; j.Lane == events.Turns || j.Lane == events.Reviews || j.Kind == events.JobCheckBase {
+		if err := j.home(&j.policy).obtain(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit); err != nil {
+			return nil, err
+		}
+	}
+	return jobFuncOf(j.Kind)(j, ctx)
 }
 
 // outcome is the events of a job that has one thing to say.
@@ -207,7 +225,7 @@ func (c *crew) take(ctx context.Context, delivery *queue.Delivery) error {
 		mine.token = j.Token
 		c.mu.Unlock()
 		c.stopIfUnwanted(j.ID, *mine)
-		results, failure := jobFuncOf(j.Kind)(j, jobCtx)
+		results, failure := j.do(jobCtx)
 		if err := j.conclude(jobCtx, results, failure); err != nil {
 			return err
 		}
@@ -327,11 +345,9 @@ func (c *crew) stopIfUnwanted(id events.JobID, p post) {
 }
 
 // assignment returns the input of a story's job.
-func (j *job) assignment() (a projections.Assignment, err error) {
-	wanted := false
-	j.View(func(s *projections.State) { a, wanted = s.Assignment(j.Run) })
-	if !wanted {
-		return a, errUnwanted
+func (j *job) assignment() (projections.Assignment, error) {
+	if j.assigned.Story == "" || !Read(j.Ledger, func(s *projections.State) bool { return s.Wanted(j.ID, j.Token) }) {
+		return projections.Assignment{}, errUnwanted
 	}
-	return a, nil
+	return j.assigned, nil
 }

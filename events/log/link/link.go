@@ -127,7 +127,14 @@ func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.C
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	defer context.AfterFunc(session, cancel)()
-	return try(ctx)
+	before := l.Conn().LastError()
+	err := try(ctx)
+	// The server does not answer a request that it denies. It tells the connection instead.
+	if denial := l.Conn().LastError(); transient(err) && errors.Is(denial, nats.ErrPermissionViolation) && denial != before { //nolint:errorlint // Each denial is a value of its own.
+		return errors.WithHint(errors.Newf("the server does not allow this with these credentials: %v", denial),
+			"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
+	}
+	return err
 }
 
 // Has reports whether err is the server's answer, with one of the codes.
