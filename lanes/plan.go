@@ -2,8 +2,175 @@ package lanes
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/prompt"
+	"landfall/projections"
 )
 
-func (j *job) plan(context.Context) ([]events.Event, error) { return later("no such job is offered") }
+// A consultation is a turn in which an agent reads the base, writes nothing, and owes an answer.
+type consultation struct {
+	errand
+	base events.SHA
+	// prompt is given the folder that holds the base's files, and the role's profile.
+	prompt func(dir, profile string) (string, error)
+}
+
+// consult runs a consultation, and decodes its answer.
+func consult[T any](ctx context.Context, j *job, c consultation) (answer T, err error) {
+	if c.profile, err = j.profile(ctx, c.base, c.Role); err != nil {
+		return answer, err
+	}
+	var result bridge.Result
+	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(c.base)}, func(sh shell) (err error) {
+		c.Dir, c.Temp, c.ReadOnly, c.Env = sh.copy.Dir, sh.copy.Temp, true, append(sh.env, c.Env...)
+		if c.Prompt, err = c.prompt(c.Dir, c.profile.text); err == nil {
+			result, err = j.runAgent(ctx, c.errand)
+		}
+		return err
+	})
+	if err == nil {
+		err = unanswered(c.Role, result)
+	}
+	if err != nil {
+		return answer, err
+	}
+	if len(result.Answer) == 0 {
+		return answer, unusable(c.Role, errors.New("its final message does not end with a JSON object"))
+	}
+	return answer, unusable(c.Role, json.Unmarshal(result.Answer, &answer))
+}
+
+// unusable makes a fault of what is wrong with an answer, if anything is.
+func unusable(role events.Role, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &events.Fault{Kind: events.FaultNoVerdict, Message: "the answer of the " + string(role) + " cannot be used: " + explain(err)}
+}
+
+// PlanFile returns a plan with its documents.
+func (f *Fleet) PlanFile(ctx context.Context, plan projections.PlanView) (projections.PlanFile, error) {
+	history, err := f.Log.GetAll(ctx, plan.Events)
+	return plan.File(history), err
+}
+
+// A planTask is the input of a planner's or a voter's job.
+type planTask struct {
+	projections.PlanTask
+	file projections.PlanFile
+	// told is what the planner and the voters alike are told.
+	told prompt.Plan
+}
+
+func (j *job) planTask(ctx context.Context) (t planTask, err error) {
+	wanted := false
+	if j.View(func(s *projections.State) { t.PlanTask, wanted = s.PlanTask(j.ID) }); !wanted {
+		return t, errUnwanted
+	}
+	t.file, err = j.PlanFile(ctx, t.PlanView)
+	t.told = prompt.Plan{Document: t.At, Objective: t.file.Objective, PRD: t.file.PRDText, Design: t.file.DesignText}
+	for _, x := range t.file.Exchanges {
+		t.told.Exchanges = append(t.told.Exchanges, prompt.Exchange{Question: x.Question, Answer: x.Answer})
+	}
+	return t, err
+}
+
+func (t planTask) consultation(role events.Role, schema []byte, text func(prompt.Plan) (string, error)) consultation {
+	env := []string{"LANDFALL_PLAN=" + string(t.ID), "LANDFALL_DOCUMENT=" + string(t.At)}
+	return consultation{
+		errand: errand{Turn: bridge.Turn{Role: role, Agent: t.Agent, Schema: schema, Env: env}, attempt: t.Round},
+		base:   t.Base,
+		prompt: func(dir, profile string) (string, error) {
+			t.told.Dir, t.told.Profile = dir, profile
+			return text(t.told)
+		},
+	}
+}
+
+// A plannerAnswer holds questions or, if there are none, the document that was asked for.
+type plannerAnswer struct {
+	Questions []string              `json:"questions"`
+	PRD       string                `json:"prd"`
+	Design    string                `json:"design"`
+	Stories   []events.PlannedStory `json:"stories"`
+}
+
+// plan has the planner write the document in hand, or ask what it needs for that.
+func (j *job) plan(ctx context.Context) ([]events.Event, error) {
+	t, err := j.planTask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.told.Objections, t.told.Stories, t.told.Fault = t.Objections, t.file.Planned, t.Fault
+	said, err := consult[plannerAnswer](ctx, j, t.consultation(events.RolePlanner, prompt.PlannerSchema(t.At), prompt.Plan.Planner))
+	if err != nil {
+		return nil, err
+	}
+	var data events.Data
+	switch {
+	case len(said.Questions) > 0:
+		data, err = events.PlanAsked{Plan: t.ID, Questions: said.Questions, Turn: *j.turn}, projections.CheckQuestions(said.Questions)
+	case t.At == events.DocumentStories:
+		breakdown := events.Breakdown{Stories: said.Stories, Objections: t.Objections}
+		data, err = events.PlanDecomposed{Plan: t.ID, Breakdown: breakdown, Turn: *j.turn}, j.checkBreakdown(ctx, t, breakdown)
+	default:
+		text := said.Design
+		if t.At == events.DocumentPRD {
+			text = said.PRD
+		}
+		draft := events.NewDraft(t.ID, t.At, strings.TrimSpace(text)+"\n")
+		data, err = events.PlanDrafted{Draft: draft, Turn: *j.turn}, projections.CheckDraft(draft)
+	}
+	if err != nil {
+		return nil, unusable(events.RolePlanner, err)
+	}
+	return outcome(data)
+}
+
+// checkBreakdown makes sure that the board can take the stories, before a person is asked about them.
+func (j *job) checkBreakdown(ctx context.Context, t planTask, breakdown events.Breakdown) error {
+	if err := projections.CheckBreakdown(breakdown); err != nil {
+		return err
+	}
+	t.file.Planned = breakdown.Stories
+	b, err := j.Board(ctx, &j.policy, t.Base)
+	if err != nil {
+		return err
+	}
+	cards, _, err := layOut(b, t.file.Cards(nextIDs(b, nil, len(breakdown.Stories))))
+	for i, card := range cards {
+		if len(card.Defects) > 0 {
+			return errors.Newf("story %d: %s", i+1, strings.Join(card.Defects, "; "))
+		}
+	}
+	return err
+}
+
+// vote has one voter read the design. It is told nothing of the other votes.
+func (j *job) vote(ctx context.Context) ([]events.Event, error) {
+	t, err := j.planTask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := t.consultation(events.RoleVoter, prompt.VoterSchema(), prompt.Plan.Voter)
+	c.Env = append(c.Env, fmt.Sprint("LANDFALL_VOTER=", t.Voter))
+	said, err := consult[events.VoterAnswer](ctx, j, c)
+	if err == nil {
+		err = unusable(events.RoleVoter, projections.CheckVote(said))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if said.Vote == events.InFavour {
+		said.Objection = ""
+	}
+	return outcome(events.Vote{Plan: t.ID, Design: t.Design.Digest, Voter: t.Voter, VoterAnswer: said, Turn: *j.turn})
+}

@@ -1,3 +1,159 @@
 package main
 
-type agentCmd struct{}
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type agentCmd struct {
+	List    agentListCmd    `cmd:"" default:"1" help:"List each role's profile, and the proposals that wait."`
+	Show    agentShowCmd    `cmd:"" help:"Print a role's profile, and the proposal that waits for it."`
+	Publish agentPublishCmd `cmd:"" help:"Commit a retro's proposal to the registry. Turns that start afterwards run under it."`
+	Reject  agentRejectCmd  `cmd:"" help:"Turn a retro's proposal down."`
+}
+
+// registry returns the roles' profiles as they are on the base.
+func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []lanes.Registered, err error) {
+	state, err := a.preview(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, role := range roles {
+		waiting, _ := state.OpenProposal(role)
+		entry, err := a.openFleet.Registered(ctx, state.Base.Commit, role, waiting)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+type agentListCmd struct{}
+
+func (agentListCmd) Run(ctx context.Context, a *app) error {
+	entries, err := a.registry(ctx, events.RoleWorker, events.RoleJudge, events.RolePlanner, events.RoleVoter, events.RoleRetro)
+	if err != nil {
+		return err
+	}
+	return report(a, entries, func() {
+		var rows [][]term.Cell
+		for _, entry := range entries {
+			row := []term.Cell{{Text: string(entry.Role), Tone: term.Strong}, {Text: entry.Version}, {Text: entry.Path, Tone: term.Faint}, {Tone: term.Warn}}
+			if entry.Proposal != nil {
+				row[3].Text = "proposal " + entry.Proposal.Digest.Short() + " waits"
+			}
+			rows = append(rows, row)
+		}
+		a.out.Table(rows)
+	})
+}
+
+type agentShowCmd struct {
+	Name events.Role `arg:"" enum:"worker,judge,planner,voter,retro" help:"The role: ${enum}."`
+}
+
+func (c agentShowCmd) Run(ctx context.Context, a *app) error {
+	entries, err := a.registry(ctx, c.Name)
+	if err != nil {
+		return err
+	}
+	entry := entries[0]
+	return report(a, entry, func() {
+		a.out.Line(term.Strong, fmt.Sprintf("The %s, version %s", entry.Role, entry.Version))
+		if entry.Profile == "" {
+			a.out.Indented(2, term.Faint, "Nothing is published in "+entry.Path+".")
+		} else {
+			a.out.Indented(2, term.Normal, strings.TrimSpace(entry.Profile))
+		}
+		if entry.Proposal != nil {
+			a.printProposal(ctx, entry)
+		}
+	})
+}
+
+// printProposal prints a proposal whole, with the lines that it adds and drops marked, and the events that it cites.
+func (a *app) printProposal(ctx context.Context, entry lanes.Registered) {
+	p := entry.Proposal
+	a.out.Line(term.Strong, fmt.Sprintf("\nProposal %s for the %s, in place of %s", p.Digest.Short(), p.Role, p.Replaces))
+	a.out.Indented(2, term.Normal, p.Reason)
+	for _, seq := range p.Cites {
+		line := fmt.Sprint("event ", seq)
+		if e, err := a.openFleet.Log.Get(ctx, seq); err == nil {
+			line += ", " + describe(e)
+		}
+		a.out.Indented(2, term.Faint, line)
+	}
+	a.out.Linef("")
+	old, proposed := strings.Split(strings.TrimSpace(entry.Profile), "\n"), strings.Split(strings.TrimSpace(p.Profile), "\n")
+	for _, line := range old {
+		if line != "" && !slices.Contains(proposed, line) {
+			a.out.Line(term.Bad, "- "+line)
+		}
+	}
+	for _, line := range proposed {
+		if slices.Contains(old, line) {
+			a.out.Line(term.Normal, "  "+line)
+		} else {
+			a.out.Line(term.Good, "+ "+line)
+		}
+	}
+	if entry.Stale() && p.State == projections.ProposalWaiting {
+		a.out.Line(term.Warn, "\nThe profile has changed since, so this cannot be published. Run `landfall retro` again.")
+		return
+	}
+	a.out.Linef("\nIt has no effect until it is published:")
+	a.out.Indented(2, term.Strong, "$ "+p.Command())
+}
+
+// A proposalTarget names a role, and the proposal that is meant.
+type proposalTarget struct {
+	Name   events.Role `arg:"" enum:"worker,judge" help:"The role: ${enum}."`
+	Digest string      `help:"The proposal that you mean. A stale one is refused. Default: the one that waits now."`
+}
+
+func (t proposalTarget) in(s *projections.State) (events.Target, error) {
+	waiting, err := s.OpenProposal(t.Name)
+	return projections.Expand(t.Digest, waiting.Digest), err
+}
+
+type agentPublishCmd struct {
+	Target proposalTarget `embed:""`
+}
+
+func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	var target events.Target
+	if fleet.View(func(s *projections.State) { target, err = c.Target.in(s) }); err != nil {
+		return err
+	}
+	done, err := fleet.Publish(ctx, c.Target.Name, target)
+	if err != nil {
+		return errors.Wrap(err, "publish")
+	}
+	return report(a, done, func() { a.out.Line(term.Good, describe(events.New(done))+", from proposal "+done.Proposal.Short()) })
+}
+
+type agentRejectCmd struct {
+	Target proposalTarget `embed:""`
+	Reason string         `required:"" help:"Why. It is kept in the log."`
+}
+
+func (c agentRejectCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, func(s *projections.State) (events.Event, error) {
+		target, err := c.Target.in(s)
+		return events.New(events.Rejection{Gate: events.GatePublish, Subject: string(c.Target.Name), Target: target, Reason: c.Reason}), err
+	}, nil)
+}

@@ -1,3 +1,183 @@
 package main
 
-type planCmd struct{}
+import (
+	"context"
+	"time"
+
+	"landfall/events"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type planCmd struct {
+	Start         planStartCmd         `cmd:"" help:"Have the planner read the repository, interview you and write a PRD."`
+	Answer        planAnswerCmd        `cmd:"" help:"Answer the planner's questions, or a vote that found no consensus."`
+	Show          planShowCmd          `cmd:"" help:"List the plans, or show one with its documents and votes."`
+	Approve       planApproveCmd       `cmd:"" help:"Approve the PRD. The design is written next, and voted on."`
+	ApproveDesign planApproveDesignCmd `cmd:"" help:"Approve the design. Its stories are written next."`
+	Reject        planRejectCmd        `cmd:"" help:"Send the PRD, the design or the stories back to the planner."`
+	Edit          planEditCmd          `cmd:"" help:"Edit the PRD or the design yourself. That voids its approval, and all that followed."`
+	Decompose     planDecomposeCmd     `cmd:"" help:"Preview a plan's stories or, with --create, write them as drafts."`
+	Cancel        planCancelCmd        `cmd:"" help:"Give a plan up."`
+}
+
+// A planDecision makes a decision about one plan.
+type planDecision func(projections.PlanView) events.Data
+
+// afterwards says whether a command stays for the turns that its decision calls for.
+type afterwards struct {
+	Wait *bool `negatable:"" help:"Stay until the plan needs you again, and run its turns if no daemon does. Default: on a terminal."`
+}
+
+// decide appends a decision about a plan, and stays for what follows if that is wanted.
+func (w afterwards) decide(ctx context.Context, a *app, id events.PlanID, choose planDecision) error {
+	return w.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
+		plan, err := s.FindPlan(id, time.Now())
+		if err != nil {
+			return events.Event{}, err
+		}
+		id = plan.ID
+		return events.New(choose(plan)), nil
+	})
+}
+
+// follow is decide for a decision that sets id.
+func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose decision) error {
+	if w.Wait == nil && !a.interactive() || w.Wait != nil && !*w.Wait {
+		return a.decide(ctx, choose, nil)
+	}
+	if err := a.decideAndStay(ctx, choose); err != nil {
+		return err
+	}
+	return a.interview(ctx, *id)
+}
+
+// decideAndStay appends a decision that is only the start of its command's work.
+func (a *app) decideAndStay(ctx context.Context, choose decision) error {
+	fleet, err := a.refreshed(ctx)
+	if err != nil {
+		return err
+	}
+	var e events.Event
+	if fleet.View(func(s *projections.State) { e, err = choose(s) }); err != nil {
+		return err
+	}
+	if e, err = fleet.Decide(ctx, e); err == nil {
+		a.notef("%s", describe(e))
+	}
+	return err
+}
+
+// refreshed returns the fleet, with the log brought up to date with the base.
+func (a *app) refreshed(ctx context.Context) (*lanes.Fleet, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fleet, fleet.Refresh(ctx)
+}
+
+// planFile returns a plan with its documents.
+func (a *app) planFile(ctx context.Context, id events.PlanID) (projections.PlanFile, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return projections.PlanFile{}, err
+	}
+	var plan projections.PlanView
+	if fleet.View(func(s *projections.State) { plan, err = s.FindPlan(id, time.Now()) }); err != nil {
+		return projections.PlanFile{}, err
+	}
+	return fleet.PlanFile(ctx, plan)
+}
+
+type planStartCmd struct {
+	Objective string     `arg:"" help:"What you want, in a sentence or in pages."`
+	Then      afterwards `embed:""`
+}
+
+func (c planStartCmd) Run(ctx context.Context, a *app) error {
+	var id events.PlanID
+	return c.Then.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
+		id = s.NextPlanID()
+		return events.New(events.PlanStarted{Plan: id, Objective: c.Objective}), nil
+	})
+}
+
+type planAnswerCmd struct {
+	Plan    events.PlanID `arg:"" help:"The plan that asks."`
+	Answers []string      `arg:"" optional:"" name:"answer" sep:"none" help:"One for each question, or one for them all. With none, you are asked at the prompt."`
+	Asked   events.Seq    `placeholder:"SEQ" help:"The questions that you mean, as status names them. Stale ones are refused."`
+	Then    afterwards    `embed:""`
+}
+
+func (c planAnswerCmd) Run(ctx context.Context, a *app) error {
+	if len(c.Answers) == 0 && a.interactive() {
+		return a.interview(ctx, c.Plan)
+	}
+	return c.Then.decide(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
+		if c.Asked == 0 {
+			c.Asked = plan.Asked
+		}
+		return events.PlanAnswered{Plan: plan.ID, Stop: c.Asked, Answers: c.Answers}
+	})
+}
+
+// orPlanAnswer lets `landfall answer` name a plan where no story has that id.
+func orPlanAnswer(id events.StoryID, text string, otherwise decision) decision {
+	return func(s *projections.State) (events.Event, error) {
+		if plan, err := s.FindPlan(events.PlanID(id), time.Now()); err == nil && id != "" && s.Story(id) == nil {
+			return events.New(events.PlanAnswered{Plan: plan.ID, Stop: plan.Asked, Answers: []string{text}}), nil
+		}
+		return otherwise(s)
+	}
+}
+
+// A planTarget names a plan, and the version of its document that is meant.
+type planTarget struct {
+	Plan   events.PlanID `arg:"" optional:"" help:"The plan. Default: the only open one."`
+	Digest string        `help:"The version that you mean. A stale one is refused. Default: the one that waits now."`
+}
+
+func (t planTarget) approval(document events.Document) planDecision {
+	return func(plan projections.PlanView) events.Data {
+		return events.Approval{Gate: document.Gate(), Subject: string(plan.ID), Target: projections.Expand(t.Digest, plan.Version(document).Digest)}
+	}
+}
+
+type planApproveCmd struct {
+	Target planTarget `embed:""`
+	Then   afterwards `embed:""`
+}
+
+func (c planApproveCmd) Run(ctx context.Context, a *app) error {
+	return c.Then.decide(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentPRD))
+}
+
+type planApproveDesignCmd planApproveCmd
+
+func (c planApproveDesignCmd) Run(ctx context.Context, a *app) error {
+	return c.Then.decide(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentDesign))
+}
+
+type planRejectCmd struct {
+	Target planTarget `embed:""`
+	Reason string     `required:"" help:"What the planner must change."`
+	Then   afterwards `embed:""`
+}
+
+func (c planRejectCmd) Run(ctx context.Context, a *app) error {
+	return c.Then.decide(ctx, a, c.Target.Plan, func(plan projections.PlanView) events.Data {
+		target := projections.Expand(c.Target.Digest, plan.Version(plan.At).Digest)
+		return events.Rejection{Gate: plan.At.Gate(), Subject: string(plan.ID), Target: target, Reason: c.Reason}
+	})
+}
+
+type planCancelCmd struct {
+	Plan events.PlanID `arg:"" help:"The plan. Its turns are stopped, and its documents stay in the log."`
+}
+
+func (c planCancelCmd) Run(ctx context.Context, a *app) error {
+	return afterwards{Wait: new(false)}.decide(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
+		return events.PlanCancelled{Plan: plan.ID}
+	})
+}

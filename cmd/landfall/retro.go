@@ -1,3 +1,61 @@
 package main
 
-type retroCmd struct{}
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+type retroCmd struct {
+	Wait bool `negatable:"" default:"true" help:"Stay for the proposals, and run the retro's turn if no daemon does."`
+}
+
+func (c retroCmd) Run(ctx context.Context, a *app) error {
+	fleet, err := a.refreshed(ctx)
+	if err != nil {
+		return err
+	}
+	progress := func(s *projections.State) *projections.Wait { return s.RetroProgress(time.Now()) }
+	evidence, begun := lanes.Read(fleet.Ledger, (*projections.State).Repeated), fleet.Head().Seq
+	request := func(*projections.State) (events.Event, error) {
+		return events.New(events.RetroRequested{Evidence: evidence}), nil
+	}
+	switch {
+	case len(evidence) == 0:
+		return report(a, []lanes.Registered{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
+	case !c.Wait:
+		return a.decide(ctx, request, nil)
+	case lanes.Read(fleet.Ledger, progress) == nil:
+		err = a.decideAndStay(ctx, request)
+	}
+	if err == nil {
+		err = a.attend(ctx, lanes.Attendance{
+			Owns: func(job projections.Job) bool { return job.Kind == events.JobRetro }, Progress: (*projections.State).RetroProgress,
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if held := lanes.Read(fleet.Ledger, progress); held != nil {
+		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message), "`landfall status` says what to do; the retro then goes on")
+	}
+	entries, err := a.registry(ctx, projections.ImprovableRoles()...)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(entry lanes.Registered) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
+	return report(a, entries, func() {
+		if len(entries) == 0 {
+			a.out.Linef("The retro read %s, and proposes no change.", projections.Count(len(evidence), "event"))
+		}
+		for _, entry := range entries {
+			a.printProposal(ctx, entry)
+		}
+	})
+}

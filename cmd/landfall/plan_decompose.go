@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/projections"
+)
+
+type planDecomposeCmd struct {
+	Target planTarget `embed:""`
+	Create bool       `help:"Commit exactly the previewed stories to the board, as drafts."`
+}
+
+type decomposeResult struct {
+	Plan    events.PlanID `json:"plan"`
+	Digest  events.Digest `json:"digest"`
+	Created bool          `json:"created"`
+	Stories []events.Card `json:"stories"`
+	// Objections stand against the design, but the planner found that they concern none of its stories.
+	Objections []string `json:"other_objections,omitempty"`
+}
+
+func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
+	plan, err := a.planFile(ctx, c.Target.Plan)
+	if err == nil && plan.At == events.DocumentStories {
+		plan, err = a.attendPlan(ctx, plan.ID)
+	}
+	if err == nil {
+		err = hasStories(plan)
+	}
+	if err == nil && c.Create {
+		if err = a.openFleet.CreateStories(ctx, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err == nil {
+			plan, err = a.planFile(ctx, plan.ID)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	result := decomposeResult{Plan: plan.ID, Digest: plan.Breakdown.Digest, Created: plan.Phase == projections.PlanCreated}
+	if result.Stories, err = a.openFleet.PreviewStories(ctx, plan); err != nil {
+		return err
+	}
+	for i, objection := range plan.Objections {
+		if !slices.ContainsFunc(plan.Planned, func(story events.PlannedStory) bool { return slices.Contains(story.Objections, i+1) }) {
+			result.Objections = append(result.Objections, objection)
+		}
+	}
+	return report(a, result, func() { a.printBreakdown(result, plan.Reason) })
+}
+
+func hasStories(plan projections.PlanFile) error {
+	ready := []projections.PlanPhase{projections.PlanAtGate, projections.PlanCreating, projections.PlanCreated}
+	if plan.At == events.DocumentStories && slices.Contains(ready, plan.Phase) {
+		return nil
+	}
+	why := plan.Reason
+	if why == nil {
+		return errors.Newf("%s is %s", plan.ID, plan.Phase)
+	}
+	err := errors.Newf("%s has no stories yet: %s", plan.ID, why.Message)
+	if why.Command == "" {
+		return errors.WithHint(err, "stories follow from an approved PRD and an approved design")
+	}
+	return errors.WithHintf(err, "it waits for `%s`", why.Command)
+}
+
+func (a *app) printBreakdown(result decomposeResult, next *projections.Wait) {
+	for _, card := range result.Stories {
+		a.out.Line(term.Strong, fmt.Sprintf("%s: %s", card.ID, card.Title))
+		a.out.Indented(2, term.Normal, card.Goal)
+		for _, criterion := range card.Criteria {
+			a.out.Indented(2, term.Normal, "- "+criterion)
+		}
+		for _, id := range card.DependsOn {
+			a.out.Indented(2, term.Normal, "depends on: "+string(id))
+		}
+		if len(card.Areas) > 0 {
+			a.out.Indented(2, term.Normal, "areas: "+strings.Join(card.Areas, ", "))
+		}
+		a.out.Indented(2, term.Normal, strings.ReplaceAll(card.Notes, "\n\n", "\n"))
+		a.out.Indented(2, term.Faint, card.Path)
+		a.out.Linef("")
+	}
+	for _, objection := range result.Objections {
+		a.out.Line(term.Warn, "This objection stands, and no story names it: "+objection+"\n")
+	}
+	if count := projections.Count(len(result.Stories), "story"); result.Created {
+		a.out.Line(term.Good, "Created "+count+" in the entry state. None runs until it is ready.")
+	} else {
+		a.out.Linef("This is a preview of %s. To write exactly these, as drafts:", count)
+	}
+	if next != nil {
+		a.out.Indented(2, term.Strong, "$ "+next.Command)
+	}
+}

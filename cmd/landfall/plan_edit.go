@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"os/exec"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+type planEditCmd struct {
+	Target   planTarget      `embed:""`
+	Document events.Document `enum:",prd,design" default:"" placeholder:"prd|design" help:"Default: the design if there is one, else the PRD."`
+	File     string          `placeholder:"FILE" help:"Take the new text from FILE, or from stdin for -, and open no editor."`
+	Then     afterwards      `embed:""`
+}
+
+func (c planEditCmd) Run(ctx context.Context, a *app) error {
+	plan, err := a.planFile(ctx, c.Target.Plan)
+	if err != nil {
+		return err
+	}
+	if c.Document == "" {
+		if c.Document = events.DocumentPRD; plan.DesignText != "" {
+			c.Document = events.DocumentDesign
+		}
+	}
+	old, err := documentOf(plan, c.Document)
+	if err != nil {
+		return err
+	}
+	if c.File != "" {
+		return c.replace(ctx, a, plan, c.File)
+	}
+	// An editor may stay open for hours, and must not keep the store meanwhile.
+	a.close()
+	path, err := editText(string(plan.ID)+"-"+string(c.Document), old)
+	if err != nil {
+		return err
+	}
+	if err := c.replace(ctx, a, plan, path); err != nil {
+		return errors.WithHintf(err, "your text is kept in %s; hand it in with --file", path)
+	}
+	return errors.WithStack(os.Remove(path))
+}
+
+// replace puts a file's text in the place of the version that plan holds.
+func (c planEditCmd) replace(ctx context.Context, a *app, plan projections.PlanFile, path string) error {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return usage(err, "")
+		}
+		defer func() { _ = file.Close() }()
+	}
+	text, err := io.ReadAll(io.LimitReader(file, projections.MaxDocument+1))
+	if err != nil {
+		return usage(err, "")
+	}
+	return c.Then.decide(ctx, a, plan.ID, func(projections.PlanView) events.Data {
+		return events.PlanEdited{
+			Draft:    events.NewDraft(plan.ID, c.Document, string(text)),
+			Replaces: projections.Expand(c.Target.Digest, plan.Version(c.Document).Digest),
+		}
+	})
+}
+
+// editText opens text in the user's editor, and returns the file that holds the result.
+func editText(name, text string) (path string, err error) {
+	file, err := os.CreateTemp("", name+"-*.md")
+	if err != nil {
+		return "", errors.WithStack(err)
+	}
+	_, err = file.WriteString(text)
+	if err = errors.CombineErrors(err, file.Close()); err != nil {
+		return "", errors.WithStack(err)
+	}
+	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
+	cmd := exec.Command("sh", "-c", editor+` "$1"`, "sh", file.Name())
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return "", errors.WithHintf(errors.Wrapf(err, "the editor %q failed", editor), "set EDITOR, or edit %s and hand it in with --file", file.Name())
+	}
+	return file.Name(), nil
+}

@@ -1,0 +1,94 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+const (
+	// trailerDecision names the log and the event of the decision that a commit carries out.
+	trailerDecision = "Landfall-Decision"
+	// swapTries and swapPause bound the wait for a base that others keep moving.
+	swapTries = 50
+	swapPause = 100 * time.Millisecond
+)
+
+// An enactment is one try at committing a person's decision to the base.
+//
+// The decision is in the log first, and its commit names it. Each try looks for
+// that name below one tip and swaps from that same tip, so however many
+// processes try, and wherever they are killed, the commit is made once.
+type enactment struct {
+	*Fleet
+	policy events.Policy
+	tip    events.SHA
+	log    string
+}
+
+// enact calls try on the base as it is, and again for as long as it loses its swap.
+func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
+	for tries := 1; ; tries++ {
+		if err := errors.CombineErrors(f.CatchUp(ctx), f.Refresh(ctx)); err != nil {
+			return err
+		}
+		err := try(Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
+		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
+			return err
+		}
+		select {
+		case <-time.After(swapPause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (n enactment) trailer(decision events.Seq) string {
+	return fmt.Sprintf("%s: %d of %s", trailerDecision, decision, n.log)
+}
+
+// find returns the commit that has carried out a decision, or "".
+func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, error) {
+	commits, err := n.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(n.tip), Grep: n.trailer(decision), Limit: 1})
+	if len(commits) == 0 || err != nil {
+		return "", err
+	}
+	return events.SHA(commits[0].SHA), nil
+}
+
+// commit puts files on the base, in one commit that names the decision.
+func (n enactment) commit(ctx context.Context, decision events.Seq, message string, files map[string][]byte) (events.SHA, error) {
+	edits := make(map[string]gitexec.Entry, len(files))
+	for path, content := range files {
+		blob, err := n.Repo.WriteBlob(ctx, content)
+		if err != nil {
+			return "", err
+		}
+		edits[path] = gitexec.Entry{Mode: gitexec.ModeFile, SHA: blob}
+	}
+	tip := gitexec.SHA(n.tip)
+	tree, err := n.Repo.EditTree(ctx, tip, edits)
+	if err != nil {
+		return "", err
+	}
+	commit, err := n.Repo.CommitTree(ctx, tree, message+"\n\n"+n.trailer(decision)+"\n", tip)
+	if err != nil {
+		return "", err
+	}
+	return events.SHA(commit), n.Repo.Swap(ctx, n.policy.Base, tip, commit)
+}
+
+// conclude records that a decision is carried out, unless another process just has.
+func (n enactment) conclude(ctx context.Context, done events.Data) error {
+	if err := n.Refresh(ctx); err != nil {
+		return err
+	}
+	return ignoreRefusal(n.Append(ctx, events.New(done)))
+}

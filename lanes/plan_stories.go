@@ -1,0 +1,142 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/board"
+	"landfall/projections"
+)
+
+// nextIDs returns the n ids that follow those that are taken.
+func nextIDs(b *board.Board, taken []events.StoryID, n int) []events.StoryID {
+	for range n {
+		taken = append(taken, b.NextID(taken))
+	}
+	return taken[len(taken)-n:]
+}
+
+// layOut returns the files of new stories, and the stories as those files read back.
+func layOut(b *board.Board, cards []events.Card) (read []events.Card, files map[string][]byte, err error) {
+	files = make(map[string][]byte, len(cards))
+	for _, card := range cards {
+		edit, err := b.Write(card)
+		if err != nil {
+			return nil, nil, err
+		}
+		card, _ = b.Read(edit.Path, edit.Content)
+		read, files[edit.Path] = append(read, card), edit.Content
+	}
+	return read, files, nil
+}
+
+// freeIDs returns n ids that no story has had, and that none in the operator's checkout is about to have.
+func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.StoryID, error) {
+	var taken []events.StoryID
+	var dir string
+	f.View(func(s *projections.State) {
+		dir = s.Policy.Board.Path
+		for _, st := range s.Stories {
+			taken = append(taken, st.ID)
+		}
+	})
+	edited, err := f.Repo.Uncommitted(ctx, dir)
+	for _, path := range edited {
+		if content, err := os.ReadFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil && b.Holds(path) {
+			if card, ok := b.Read(path, content); ok {
+				taken = append(taken, card.ID)
+			}
+		}
+	}
+	return nextIDs(b, taken, n), err
+}
+
+// PreviewStories returns a plan's stories as the board will hold them, or as it was given them.
+func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (cards []events.Card, err error) {
+	err = f.enact(ctx, func(n enactment) error {
+		b, err := f.Board(ctx, &n.policy, n.tip)
+		ids := plan.Stories
+		if err == nil && len(ids) == 0 {
+			ids, err = f.freeIDs(ctx, b, len(plan.Planned))
+		}
+		if err == nil {
+			cards, _, err = layOut(b, plan.Cards(ids))
+		}
+		return err
+	})
+	return cards, err
+}
+
+// CreateStories writes the breakdown that target names to the board, once. It also finishes a creation that was cut short.
+func (f *Fleet) CreateStories(ctx context.Context, id events.PlanID, target events.Target) error {
+	return f.enact(ctx, func(n enactment) error {
+		var view projections.PlanView
+		var clash bool
+		var err error
+		f.View(func(s *projections.State) {
+			view, err = s.FindPlan(id, time.Now())
+			clash = s.AnyTaken(view.Stories)
+		})
+		if err != nil {
+			return err
+		}
+		plan, err := f.PlanFile(ctx, view)
+		if err != nil {
+			return err
+		}
+		var commit events.SHA
+		begun := plan.Phase == projections.PlanCreating && target == events.Target(plan.Breakdown.Digest)
+		if begun {
+			commit, err = n.find(ctx, plan.Intent)
+		}
+		if err == nil && commit == "" && (!begun || clash) {
+			plan.Intent, plan.Stories, err = n.intendStories(ctx, plan, target)
+		}
+		if err == nil && commit == "" {
+			commit, err = n.writeStories(ctx, plan)
+		}
+		if err != nil {
+			return err
+		}
+		return n.conclude(ctx, events.StoriesCreated{Plan: plan.ID, Stories: plan.Stories, Commit: commit})
+	})
+}
+
+// intendStories records the person's decision, which gives the stories their ids.
+func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile, target events.Target) (events.Seq, []events.StoryID, error) {
+	b, err := n.Board(ctx, &n.policy, n.tip)
+	if err != nil {
+		return 0, nil, err
+	}
+	ids, err := n.freeIDs(ctx, b, len(plan.Planned))
+	if err != nil {
+		return 0, nil, err
+	}
+	intent, err := n.Decide(ctx, events.New(events.StoriesIntent{Plan: plan.ID, Target: target, Stories: ids, Replaces: plan.Intent}))
+	return intent.Seq, ids, err
+}
+
+// writeStories is the one step that puts a plan's stories on the board.
+func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) (events.SHA, error) {
+	b, err := n.Board(ctx, &n.policy, n.tip)
+	if err != nil {
+		return "", err
+	}
+	_, files, err := layOut(b, plan.Cards(plan.Stories))
+	if err != nil {
+		return "", err
+	}
+	for path := range files {
+		if _, err := n.Repo.ReadFile(ctx, gitexec.SHA(n.tip), path, board.MaxStorySize); !errors.Is(err, gitexec.ErrNotFound) {
+			return "", errors.CombineErrors(err, errors.WithHint(errors.Newf("%s already exists", path), "rename that file, commit, and run this again"))
+		}
+	}
+	return n.commit(ctx, plan.Intent, fmt.Sprintf("Draft %s from plan %s\n\n%s", projections.ListOf(plan.Stories), plan.ID, plan.Title), files)
+}

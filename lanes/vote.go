@@ -1,9 +1,0 @@
-package lanes
-
-import (
-	"context"
-
-	"landfall/events"
-)
-
-func (j *job) vote(context.Context) ([]events.Event, error) { return later("no such job is offered") }
