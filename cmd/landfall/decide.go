@@ -15,9 +15,9 @@ type answerCmd struct {
 }
 
 func (c answerCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+	return a.decide(ctx, orPlanAnswer(c.Story, c.Text, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
 		return st.Answer(c.Text)
-	}), nil)
+	})), nil)
 }
 
 type cancelCmd struct {
