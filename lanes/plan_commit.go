@@ -60,6 +60,8 @@ func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, e
 	if len(commits) == 0 || err != nil {
 		return "", err
 	}
+	// The process that made it may have been killed with a checkout set aside. A swap to the same commit only brings that back.
+	_ = n.Repo.Swap(ctx, n.policy.Base, gitexec.SHA(n.tip), gitexec.SHA(n.tip))
 	return events.SHA(commits[0].SHA), nil
 }
 
