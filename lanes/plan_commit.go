@@ -61,7 +61,7 @@ func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, e
 		return "", err
 	}
 	// The process that made it may have been killed with a checkout set aside. A swap to the same commit only brings that back.
-	_ = n.Repo.Swap(ctx, n.policy.Base, gitexec.SHA(n.tip), gitexec.SHA(n.tip))
+	_ = n.home(&n.policy).move(ctx, n.policy.Base, n.tip, n.tip)
 	return events.SHA(commits[0].SHA), nil
 }
 
@@ -84,7 +84,7 @@ func (n enactment) commit(ctx context.Context, decision events.Seq, message stri
 	if err != nil {
 		return "", err
 	}
-	return events.SHA(commit), n.Repo.Swap(ctx, n.policy.Base, tip, commit)
+	return events.SHA(commit), n.home(&n.policy).move(ctx, n.policy.Base, n.tip, events.SHA(commit))
 }
 
 // conclude records that a decision is carried out, unless another process just has.
