@@ -35,10 +35,18 @@ type enactment struct {
 // enact calls try on the base as it is, and again for as long as it loses its swap.
 func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 	for tries := 1; ; tries++ {
-		if err := errors.CombineErrors(f.CatchUp(ctx), f.Refresh(ctx)); err != nil {
+		policy, err := f.Policy()
+		if err == nil {
+			// A base on a remote is observed as it was last fetched.
+			_, err = f.home(&policy).tip(ctx, policy.Base)
+		}
+		if err == nil {
+			err = errors.CombineErrors(f.CatchUp(ctx), f.Refresh(ctx))
+		}
+		if err != nil {
 			return err
 		}
-		err := try(Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
+		err = try(Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
 		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
 			return err
 		}
