@@ -22,7 +22,9 @@ func (j *job) retro(ctx context.Context) ([]events.Event, error) {
 	var evidence []events.Seq
 	var base events.SHA
 	told := prompt.Retro{Profiles: map[events.Role]string{}}
-	j.View(func(s *projections.State) { evidence, base, told.Fault = s.Retro.Evidence, s.Base.Commit, s.Retro.Fault })
+	j.View(func(s *projections.State) {
+		evidence, base, told.Fault = s.Retro.Evidence, s.Base.Commit, s.Retro.Fault
+	})
 	troubles, err := j.Log.GetAll(ctx, evidence)
 	if err != nil {
 		return nil, err
