@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -68,9 +69,15 @@ func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) stri
 	t.Helper()
 	home, err := os.UserHomeDir()
 	require.NoError(t, err)
-	settings := regexp.MustCompile(`(?i)^(PIP_|PYENV_|RUSTUP_|SSL_CERT_|GOROOT=|\w+_PROXY=|\w+_CA_BUNDLE=)`)
+	settings := regexp.MustCompile(`^(PYENV_|RUSTUP_|GOROOT=)`)
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return !settings.MatchString(pair) })
 	env = append(env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(home, ".rustup")))
+	// pip finds pytest where the machine has it, so the test needs no package index.
+	about, err := exec.Command("pytest", "--version", "--version").CombinedOutput()
+	require.NoError(t, err, "%s", about)
+	_, module, _ := strings.Cut(string(about), "imported from ")
+	packages, _, _ := strings.Cut(module, "/pytest/__init__.py")
+	env = append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1")
 	return func(args ...string) string {
 		t.Helper()
 		cmd := site.Command("landfall", args...)
