@@ -16,7 +16,7 @@ import (
 type doctorCmd struct{}
 
 type doctorResult struct {
-	OK     bool            `json:"ok"`
+	OK     bool              `json:"ok"`
 	Checks []lanes.Diagnosis `json:"checks"`
 }
 
