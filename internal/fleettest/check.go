@@ -25,5 +25,6 @@ func (s Site) Check() error {
 			return errors.Wrapf(err, "event %s", line)
 		}
 	}
-	return nil
+	_, err = s.Run("landfall", "audit", "--verify")
+	return err
 }
