@@ -75,10 +75,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		return err
 	}
 	defer m.Close()
-	finishNotifying, err := m.startNotifier(ctx, reporter)
-	if err != nil {
-		return err
-	}
+	finishNotifying := m.startNotifier(ctx, reporter)
 	defer finishNotifying()
 	if err := d.wheel.ready(); err != nil {
 		return err

@@ -49,10 +49,7 @@ func (m *Machine) sender(channel events.Channel, setting string) notify.Sender {
 }
 
 // startNotifier delivers events to the channels. The function that it returns sends what is still owed, and ends it.
-func (m *Machine) startNotifier(ctx context.Context, reporter *reporter) (finish func(), err error) {
-	if err := m.subscribe(ctx); err != nil {
-		return nil, err
-	}
+func (m *Machine) startNotifier(ctx context.Context, reporter *reporter) (finish func()) {
 	// The couriers outlive ctx: a fleet that is stopped still has its last escalations to announce.
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
 	closing := &lastCall{called: make(chan struct{})}
@@ -71,7 +68,7 @@ func (m *Machine) startNotifier(ctx context.Context, reporter *reporter) (finish
 		close(closing.called)
 		defer time.AfterFunc(grace, stop).Stop()
 		couriers.Wait()
-	}, nil
+	}
 }
 
 // A lastCall tells the couriers that the drive is ending. Its deadline may be read once called is closed.

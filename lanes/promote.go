@@ -9,7 +9,6 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/gitexec"
 	"landfall/projections"
 )
 
@@ -25,9 +24,12 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	intent := events.PromotionIntent{Commit: view.Head, Branch: view.Settings.Branch, From: batch.Tip, Previous: batch.Previous}
-	// A commit that was made while the batch was read voids the approval too.
-	if _, err := j.observe(ctx); err != nil || ctx.Err() != nil {
+	// The log may lag behind the base: a commit can come at any moment, and a remote be out of reach.
+	home := j.home(&j.policy)
+	if tip, err := home.tip(ctx, view.Base); err != nil || ctx.Err() != nil {
 		return nil, errors.CombineErrors(err, ctx.Err())
+	} else if tip != intent.Commit {
+		return later(view.Base + " has moved on to " + tip.Short())
 	}
 	if err := j.record(ctx, events.New(intent)); errors.Is(err, projections.ErrRefused) {
 		return later(err.Error())
@@ -35,7 +37,7 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	if err = Releasable(view, batch); err == nil {
-		err = j.moveReleaseBranch(ctx, intent)
+		err = home.move(ctx, intent.Branch, intent.From, intent.Commit)
 	}
 	if err != nil {
 		return outcome(events.PromotionFailed{Commit: intent.Commit, Step: events.StepMove, Message: "nothing was deployed: " + j.hostFault(err).Message})
@@ -50,14 +52,6 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 		}
 	}
 	return outcome(events.Promoted{Commit: intent.Commit, Branch: intent.Branch, Previous: intent.Previous, Notes: batch.Notes()})
-}
-
-// moveReleaseBranch moves the branch by compare-and-swap.
-func (j *job) moveReleaseBranch(ctx context.Context, intent events.PromotionIntent) error {
-	if intent.From == "" {
-		return j.Repo.CreateBranch(ctx, intent.Branch, gitexec.SHA(intent.Commit))
-	}
-	return j.Repo.Swap(ctx, intent.Branch, gitexec.SHA(intent.From), gitexec.SHA(intent.Commit))
 }
 
 // rollBack ends a promotion whose deploy or smoke has failed.

@@ -19,11 +19,11 @@ const maxBatch = 500
 func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
 	batch := projections.Batch{Stories: []projections.BatchEntry{}, Commits: []projections.BatchEntry{}}
 	head := gitexec.SHA(view.Head)
-	tip, err := f.Repo.Resolve(ctx, string(gitexec.Branch(view.Settings.Branch)))
+	tip, err := f.home(&events.Policy{Remote: view.Remote}).tip(ctx, view.Settings.Branch)
 	if err == nil {
 		var contained bool
-		contained, err = f.Repo.IsAncestor(ctx, tip, head)
-		batch.Tip, batch.Diverged = events.SHA(tip), !contained
+		contained, err = f.Repo.IsAncestor(ctx, gitexec.SHA(tip), head)
+		batch.Tip, batch.Diverged = tip, !contained
 	}
 	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
 		return batch, err
@@ -54,8 +54,9 @@ func Releasable(view projections.ReleaseView, batch projections.Batch) error {
 	if !batch.Diverged {
 		return nil
 	}
+	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
 	return errors.WithHintf(errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base),
-		"on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(view.Settings.Branch))
+		"on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(theirs))
 }
 
 // UnrecordedRelease reports whether the config file says otherwise about releases than the policy in force.

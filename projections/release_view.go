@@ -28,6 +28,7 @@ type ReleaseView struct {
 	// Reason says why the head is not released. Its command, if any, approves it.
 	Reason   *Wait            `json:"reason"`
 	Base     string           `json:"base"`
+	Remote   string           `json:"remote,omitempty"`
 	Head     events.SHA       `json:"head"`
 	Settings events.Release   `json:"settings"`
 	Approval *ReleaseApproval `json:"approval"`
@@ -39,7 +40,7 @@ type ReleaseView struct {
 // ReleaseView returns the release gate.
 func (s *State) ReleaseView(now time.Time) ReleaseView {
 	r := &s.Release
-	view := ReleaseView{Base: s.Policy.Base, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
+	view := ReleaseView{Base: s.Policy.Base, Remote: s.Policy.Remote, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
 	view.State, view.Reason = r.standing(s, now)
 	if r.Approval != nil {
 		view.Approval = new(*r.Approval)
