@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/crashpoint"
 )
 
 // Our files in a checkout's git folder.
@@ -112,6 +114,7 @@ func (v *visit) discardDraft() {
 }
 
 func (v *visit) installDraft() error {
+	defer crashpoint.AroundCall("install index")()
 	return errors.WithStack(os.Rename(v.file(draftIndex), v.file("index")))
 }
 

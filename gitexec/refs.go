@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/crashpoint"
 )
 
 // lockGrace is far longer than git takes to fill in a ref's lock file, or to begin an update.
@@ -61,6 +63,7 @@ func (r *Repo) SetRefs(ctx context.Context, refs map[Ref]SHA) error {
 }
 
 func (r *Repo) updateRefs(ctx context.Context, updates ...refUpdate) error {
+	defer crashpoint.AroundCall("refs")()
 	request := "start\x00"
 	for _, update := range updates {
 		switch {

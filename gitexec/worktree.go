@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/crashpoint"
 )
 
 // sidePrefix starts the name of a side branch: landfall/aside-1/main stands in for main.
@@ -143,6 +145,7 @@ func (w worktree) gitLock(name string) gitLock {
 
 // take waits up to patience for the operator's lock to go.
 func (l gitLock) take(content string, patience time.Duration) error {
+	defer crashpoint.AroundCall("lock", filepath.Base(l.target))()
 	l.drop()
 	if err := createFile(l.token, 0o666, strings.NewReader(content)); err != nil {
 		return err
@@ -165,6 +168,7 @@ func (l gitLock) take(content string, patience time.Duration) error {
 
 // commit gives the target the lock's content.
 func (l gitLock) commit() error {
+	defer crashpoint.AroundCall("turn", filepath.Base(l.target))()
 	token, err := os.OpenFile(l.token, os.O_WRONLY, 0)
 	if err == nil {
 		err = errors.Join(token.Sync(), token.Close()) // a power cut must not leave an empty HEAD

@@ -13,6 +13,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/bridge"
+	"landfall/internal/crashpoint"
 	"landfall/internal/proc"
 	"landfall/projections"
 )
@@ -80,6 +81,7 @@ type errand struct {
 
 // runAgent runs an errand, within the budgets, and leaves its record in j.turn.
 func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
+	defer crashpoint.Around("turn of", string(e.Role))()
 	turn := events.Turn{Role: e.Role, Bridge: e.Agent.Bridge, Profile: e.profile.version}
 	var err error
 	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(e.Prompt))); err != nil {

@@ -9,6 +9,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/board"
+	"landfall/internal/crashpoint"
 	"landfall/projections"
 )
 
@@ -84,6 +85,7 @@ type advance struct {
 // that they are owed. A file that cannot be edited fails alone. If none is
 // edited, the commit returned is onto.
 func (f *Fleet) advanceBoard(ctx context.Context, p *events.Policy, onto events.SHA, debts []projections.Debt, message string) (gitexec.SHA, []advance, error) {
+	defer crashpoint.AroundCall("board")()
 	b, err := f.Board(ctx, p, onto)
 	if err != nil {
 		return "", nil, err

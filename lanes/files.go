@@ -6,10 +6,13 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/crashpoint"
 )
 
 // replaceFile writes a private file so that a reader, even after a kill, finds the old content or the new.
 func replaceFile(path string, content []byte) error {
+	defer crashpoint.AroundCall("write")()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return errors.WithStack(err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/internal/crashpoint"
 	"landfall/projections"
 )
 
@@ -90,6 +91,7 @@ func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, erro
 
 // write appends an event, and has the operator told if the log keeps it waiting, as it does for minutes on a full disk.
 func (l *Ledger) write(ctx context.Context, head events.Head, e events.Event) (events.Event, error) {
+	defer crashpoint.Around("append", string(e.Type()), string(e.Job))()
 	if l.stalled != nil {
 		defer time.AfterFunc(stallTime, l.stalled).Stop()
 	}

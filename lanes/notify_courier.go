@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/internal/crashpoint"
 	"landfall/internal/notify"
 	"landfall/projections"
 )
@@ -144,6 +145,7 @@ func (c *courier) collect(ctx context.Context) error {
 	}
 	if done > 0 {
 		through := c.held[done-1]
+		defer crashpoint.Around("ack", string(c.channel))()
 		c.acked, c.held = max(c.acked, through.Seq), c.held[done:]
 		if err := c.durable.Ack(ctx, through); err != nil {
 			return err
@@ -157,6 +159,7 @@ func (c *courier) collect(ctx context.Context) error {
 
 // deliver makes one try at one event.
 func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
+	defer crashpoint.Around("notify", string(c.channel))()
 	e, err := c.Log.Get(ctx, seq)
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/crashpoint"
 )
 
 // stopGrace is how long a command has to act on its StopSignal.
@@ -82,6 +84,7 @@ func (r *Runner) Warm(n int) {
 // error means that the machinery failed: the command could not be started, its
 // supervisor died, or a writer refused its output.
 func (r *Runner) Run(ctx context.Context, spec Spec) (Result, error) {
+	defer crashpoint.AroundCall("run")()
 	if ctx.Err() != nil || !r.enter() {
 		return Result{End: Stopped, Code: -1}, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log/link"
+	"landfall/internal/crashpoint"
 )
 
 const (
@@ -126,6 +127,7 @@ func (d *Delivery) settle() (left time.Duration, again bool) {
 // Ack removes the job and frees its slot. When it returns, the job can be enqueued
 // again. If the job was lost it returns ErrLost, and the job will be delivered anew.
 func (d *Delivery) Ack(ctx context.Context) error {
+	defer crashpoint.Around("ack", string(d.Job))()
 	left, again := d.settle()
 	if again {
 		return nil
