@@ -31,7 +31,7 @@ const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`
 type webSite struct {
 	fleettest.Site
 	webResult
-	t *testing.T
+	t testing.TB
 }
 
 // newWebSite lays a site whose stories wait for approval, and whose agents write markup wherever they can.
@@ -304,4 +304,44 @@ func TestWebTurnsAwayWhatItShould(t *testing.T) {
 	d.ServeHTTP(response, request)
 	assert.Equal(t, http.StatusServiceUnavailable, response.Code)
 	assert.Contains(t, response.Body.String(), `"log_readable":false`)
+}
+
+// BenchmarkWebOnALongLog times each page on a million events, beside a daemon. The first request is the one without a cache.
+func BenchmarkWebOnALongLog(b *testing.B) {
+	s := &webSite{Site: longSite(b, b.TempDir(), 10_000, 1_000_000), t: b}
+	s.landfall("status")
+	s.landfall("daemon", "start")
+	b.Cleanup(func() { s.landfall("daemon", "stop") })
+	s.serve()
+	for _, page := range []string{"", "stories?page=50", "timeline", "timeline?page=250", "story?id=S-5002", "plans", "release"} {
+		b.Run(page, func(b *testing.B) {
+			began := time.Now()
+			s.get(page)
+			first := time.Since(began)
+			for b.Loop() {
+				s.get(page)
+			}
+			b.ReportMetric(float64(first.Milliseconds()), "first-ms")
+		})
+	}
+}
+
+func TestWebTakesAPlanThroughItsGates(t *testing.T) {
+	s := newWebSite(t)
+	s.write("planner.sh", `if once asked; then echo '{"questions": ["For whom?"]}'; exit; fi
+		printf '%s\n' '{"prd": "## Objective\n`+markup+`\n## Users\nClerks.\n## Scope\nDraft '$LANDFALL_ATTEMPT'.\n## Success criteria\nIt works."}'`)
+	s.landfall("cancel", "S-1")
+	s.serve()
+	s.landfall("daemon", "start")
+	s.landfall("plan", "start", "Accept refunds")
+	s.submit(s.form("", "answer", "Clerks"), http.StatusOK, "P-1 answered by Operator")
+	stale := s.form("plan?id=P-1", "approve", "")
+	s.submit(s.form("plan?id=P-1", "reject", "Too short"), http.StatusOK, "rejected by Operator")
+	fresh := s.form("plan?id=P-1", "approve", "")
+	s.submit(stale, http.StatusConflict, "is not the PRD of P-1")
+	s.submit(fresh, http.StatusOK, "approved at the prd gate")
+	plan := s.get("plan?id=P-1")
+	assert.Contains(t, plan, html.EscapeString(markup))
+	assert.Contains(t, plan, "For whom?")
+	assert.Contains(t, s.get("plans"), "Accept refunds")
 }

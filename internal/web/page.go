@@ -142,9 +142,28 @@ func templateFuncs() template.FuncMap {
 		"withinAttempt": func(o projections.Output) string {
 			return strings.TrimPrefix(o.Title, "attempt "+strconv.Itoa(o.Attempt)+", ")
 		},
+		"phrases": phrases,
+		"ordinal": func(index int) int { return index + 1 },
 		// plain shows the characters with which text could hide or reorder itself.
 		"plain": term.Plain,
 	}
+}
+
+// A phrase is a part of a message: a command, which stood between backticks, or the words around one.
+type phrase struct {
+	Text string
+	Code bool
+}
+
+func phrases(message string) (all []phrase) {
+	message = term.Plain(message)
+	if strings.Count(message, "`")%2 != 0 {
+		return []phrase{{Text: message}}
+	}
+	for i, text := range strings.Split(message, "`") {
+		all = append(all, phrase{text, i%2 == 1})
+	}
+	return all
 }
 
 func roughly(d time.Duration) time.Duration {
