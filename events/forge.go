@@ -8,12 +8,14 @@ const (
 	FaultDenied FaultKind = "credentials-refused"
 	// FaultForbidden: the remote turned a push down.
 	FaultForbidden FaultKind = "push-forbidden"
+	// FaultDeclined: the forge turned a request down for another reason.
+	FaultDeclined FaultKind = "forge-declined"
 )
 
 // Outside reports whether the cause lies with a remote or a forge. Such a fault
 // pauses nothing: the work goes on by itself once the cause is gone.
 func (k FaultKind) Outside() bool {
-	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden
+	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined
 }
 
 // The outages that only a person can end are escalations.
@@ -21,6 +23,12 @@ const (
 	ReasonDenied    Reason = "credentials-refused"
 	ReasonForbidden Reason = "push-forbidden"
 )
+
+// ReasonTrunk: the trunk cannot be followed into the base without a person.
+const ReasonTrunk Reason = "trunk-not-followed"
+
+// JobFollow merges the trunk into the base, through the gate.
+const JobFollow JobKind = "follow"
 
 // Service names something outside that a fleet relies on.
 type Service string
@@ -42,6 +50,65 @@ type Outage struct {
 	Fault   *Fault  `json:"fault,omitempty"`
 }
 
-func (Outage) Type() Type { return "outage" }
+// PullState is where a pull request stands.
+type PullState string
 
-func forgeEvents() []Data { return []Data{Outage{}} }
+// The states of a pull request.
+const (
+	PullOpen   PullState = "open"
+	PullMerged PullState = "merged"
+	PullClosed PullState = "closed"
+)
+
+// PullSeen records a change to the pull request of a story's candidate.
+type PullSeen struct {
+	Number int    `json:"number"`
+	URL    string `json:"url"`
+	Branch string `json:"branch"`
+	// Commit is the candidate that it was opened for. Head differs if someone has pushed to it since.
+	Commit SHA       `json:"commit"`
+	Head   SHA       `json:"head"`
+	State  PullState `json:"state"`
+	// Pending and Failed name the checks at Commit that are not green.
+	Pending []string `json:"pending,omitempty"`
+	Failed  []string `json:"failed,omitempty"`
+	// Approvers and Objectors are those of forge.approvers whose last review, at Commit, approves or asks for changes.
+	Approvers []string `json:"approvers,omitempty"`
+	Objectors []string `json:"objectors,omitempty"`
+}
+
+// TrunkSeen records a change to the trunk, or to the pull request that leads there.
+type TrunkSeen struct {
+	Commit SHA `json:"commit"`
+	// Merged is the commit of the base that the trunk last took in, whether by a merge, a squash or a rebase.
+	Merged SHA `json:"merged,omitempty"`
+	// URL is that of the open pull request, if there is one.
+	URL string `json:"url,omitempty"`
+}
+
+// FollowIntent announces a compare-and-swap of the base to a merge of the trunk, before it is tried.
+type FollowIntent struct {
+	From  SHA `json:"from"`
+	To    Tip `json:"to"`
+	Trunk SHA `json:"trunk"`
+}
+
+// Followed ends a try at following the trunk. Without a Problem, the base holds it.
+type Followed struct {
+	Trunk   SHA    `json:"trunk"`
+	Merged  SHA    `json:"merged,omitempty"`
+	Base    Tip    `json:"base"`
+	Problem string `json:"problem,omitempty"`
+}
+
+func (Outage) Type() Type       { return "outage" }
+func (PullSeen) Type() Type     { return "pull_seen" }
+func (TrunkSeen) Type() Type    { return "trunk_seen" }
+func (FollowIntent) Type() Type { return "follow_intent" }
+func (Followed) Type() Type     { return "followed" }
+
+func (Followed) endsRun() {}
+
+func forgeEvents() []Data {
+	return []Data{Outage{}, PullSeen{}, TrunkSeen{}, FollowIntent{}, Followed{}}
+}

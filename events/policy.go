@@ -13,6 +13,7 @@ type Policy struct {
 	Remote     string      `json:"remote,omitempty" toml:"remote"`
 	Poll       Duration    `json:"poll,omitzero" toml:"poll"`
 	Board      Board       `json:"board" toml:"board"`
+	Forge      Forge       `json:"forge,omitzero" toml:"forge"`
 	Gate       Gate        `json:"gate" toml:"gate"`
 	Fleet      Limits      `json:"fleet" toml:"fleet"`
 	Worker     Agent       `json:"worker" toml:"worker"`
@@ -33,12 +34,37 @@ type BoardKind string
 const (
 	BoardMarkdown BoardKind = "markdown"
 	BoardBacklog  BoardKind = "backlog"
+	BoardGitHub   BoardKind = "github"
 )
 
 // Board says where stories come from.
 type Board struct {
 	Kind BoardKind `json:"kind" toml:"kind"`
 	Path string    `json:"path" toml:"path"`
+	// DraftLabel and ReadyLabel give the entry and ready states on a board of issues.
+	DraftLabel string `json:"draft_label,omitempty" toml:"draft_label"`
+	ReadyLabel string `json:"ready_label,omitempty" toml:"ready_label"`
+}
+
+// OnForge reports whether the stories are issues, and not files.
+func (b Board) OnForge() bool { return b.Kind == BoardGitHub }
+
+// Forge says which forge the remote belongs to, and what is done there.
+type Forge struct {
+	// URL is the root of the API, and Repo is "owner/name". For github.com both follow from the remote.
+	URL  string `json:"url,omitempty" toml:"url"`
+	Repo string `json:"repo,omitempty" toml:"repo"`
+	// Trunk is the protected branch that the base follows, and keeps a pull request to.
+	Trunk        string   `json:"trunk,omitempty" toml:"trunk"`
+	PullRequests bool     `json:"pull_requests,omitempty" toml:"pull_requests"`
+	Approvers    []string `json:"approvers,omitempty" toml:"approvers"`
+	// Checks must have reported on a pull request. Any other that has must be green too.
+	Checks []string `json:"checks,omitempty" toml:"checks"`
+}
+
+// UsesForge reports whether anything is read from a forge, or written there.
+func (p *Policy) UsesForge() bool {
+	return p.Board.OnForge() || p.Forge.PullRequests || p.Forge.Trunk != ""
 }
 
 // Gate says how a tree is proved.

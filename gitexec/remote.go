@@ -136,6 +136,12 @@ func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
 // Put sets refs that are Landfall's alone, whatever they held; "" deletes.
 func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error { return r.push(ctx, "--force", refs) }
 
+// TryPush finds out whether the credentials may push at all. It changes nothing.
+func (r Remote) TryPush(ctx context.Context, commit SHA) error {
+	_, err := r.talk(ctx, askTimeout, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
+	return err
+}
+
 func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 	args := []string{"push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", how, "--", r.name}
 	var commits []string

@@ -54,11 +54,7 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	remaining := j.subject(events.ForApply, intent.To)
-	reused, err := j.reuse(ctx, remaining, intent.To.Tree)
-	if err == nil && !reused {
-		err = j.prove(ctx, remaining.anew())
-	}
+	remaining, err := j.gateRemaining(ctx, intent.To)
 	var fault *events.Fault
 	switch {
 	case errors.As(err, &fault):
@@ -75,41 +71,32 @@ func (j *job) giveBack(reason string) ([]events.Event, error) {
 	return outcome(events.TrainReturned{Train: j.train, Reason: reason})
 }
 
-// intend puts the board's commit on top of the cars, so that one swap lands the
-// stories and closes them, and no crash can come between the two.
-func (j *job) intend(ctx context.Context, d projections.Departure, cars []events.Car) (events.SwapIntent, error) {
-	debts := make([]projections.Debt, len(cars))
-	for i, p := range d.Passengers {
-		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: projections.StatusAfter(p.Revert)}
+// gateRemaining gates a tree that the base is to be moved to, unless it is known to be green.
+func (j *job) gateRemaining(ctx context.Context, tip events.Tip) (*subject, error) {
+	remaining := j.subject(events.ForApply, tip)
+	reused, err := j.reuse(ctx, remaining, tip.Tree)
+	if err == nil && !reused {
+		err = j.prove(ctx, remaining.anew())
 	}
-	last := cars[len(cars)-1]
-	commit, advances, err := j.advanceBoard(ctx, &j.policy, last.Commit, debts, boardMessage(d, debts))
+	return remaining, err
+}
+
+// intend returns the swap that lands the cars, with as much of the board's update as can go with it.
+func (j *job) intend(ctx context.Context, d projections.Departure, cars []events.Car) (events.SwapIntent, error) {
+	commit, err := j.shelf(&j.policy).ride(ctx, d, cars)
 	if err != nil {
 		return events.SwapIntent{}, err
 	}
-	for i, advance := range advances {
-		if cars[i].Card = advance.card; advance.err != nil {
-			cars[i].BoardError = explain(advance.err)
-		}
-	}
-	to, err := j.tipOf(ctx, &j.policy, commit)
+	to, err := j.tipOf(ctx, &j.policy, gitexec.SHA(commit))
 	if err != nil {
 		return events.SwapIntent{}, err
 	}
 	return events.SwapIntent{Train: d.Train, From: d.Tip.Commit, To: to, Cars: cars}, j.hold(ctx, d, to.Commit)
 }
 
-func boardMessage(d projections.Departure, debts []projections.Debt) string {
-	ids := make([]events.StoryID, len(debts))
-	for i, debt := range debts {
-		ids[i] = debt.Story
-	}
-	return commitMessage("Advance the board: "+projections.ListOf(ids), d)
-}
-
 // swap announces the swap, at which the log checks every car once more, and makes it.
 func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Event, error) {
-	if err := context.Cause(ctx); err != nil {
+	if err := cmp.Or(j.hearOnceMore(ctx, intent.Cars), context.Cause(ctx)); err != nil {
 		return nil, err
 	}
 	if err := j.record(ctx, events.New(intent)); errors.Is(err, projections.ErrRefused) {
@@ -117,7 +104,7 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	} else if err != nil {
 		return nil, err
 	}
-	err := j.moveBase(ctx, intent.From, intent.To.Commit)
+	err := j.moveBase(ctx, &j.policy, intent.From, intent.To.Commit)
 	switch {
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})
@@ -155,12 +142,12 @@ func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise
 }
 
 // moveBase compares and swaps the base, and is not cut short by the end of ctx. It records whether a remote allows that.
-func (j *job) moveBase(ctx context.Context, from, to events.SHA) error {
+func (f *Fleet) moveBase(ctx context.Context, p *events.Policy, from, to events.SHA) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 	defer cancel()
-	err := j.home(&j.policy).move(ctx, j.policy.Base, from, to)
+	err := f.home(p).move(ctx, p.Base, from, to)
 	if kind := faultKind(err); kind != events.FaultUnreachable {
-		_ = j.noteOutage(ctx, events.ServiceBase, err)
+		_ = f.noteOutage(ctx, events.ServiceBase, err)
 	}
 	return err
 }

@@ -16,14 +16,44 @@ import (
 // maxBoardFiles bounds the board.
 const maxBoardFiles = 200_000
 
+// A shelf is where the board lives: in files on the base, or in the issues of a forge.
+type shelf interface {
+	// changes returns how the board differs from the log's, now that the base is at commit. Without since, every file is read.
+	changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error)
+	// ride fills in what a swap does for each car's card, and returns the commit to swap to.
+	ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error)
+	// pay gives the board what it can of what it is owed, and says why the rest failed.
+	pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (events.BoardAdvanced, error)
+	desk(ctx context.Context) (Desk, error)
+}
+
+func (f *Fleet) shelf(p *events.Policy) shelf {
+	if p.Board.OnForge() {
+		return issueBoard{f, p}
+	}
+	return fileBoard{f, p}
+}
+
+// A fileBoard is a board that lives on the base.
+type fileBoard struct {
+	*Fleet
+	policy *events.Policy
+}
+
 // BoardScope returns the files that belong to the board and not to the product.
 func BoardScope(p *events.Policy) gitexec.Scope {
+	if p.Board.OnForge() {
+		return gitexec.Scope{}
+	}
 	dir, suffixes := board.Files(p.Board)
 	return gitexec.Scope{Dir: dir, Suffixes: suffixes}
 }
 
 // Board returns the board's layout and words as they are at a commit.
 func (f *Fleet) Board(ctx context.Context, p *events.Policy, commit events.SHA) (*board.Board, error) {
+	if p.Board.OnForge() {
+		return board.ForIssues(), nil
+	}
 	var settings []byte
 	if path := board.SettingsPath(p.Board); path != "" {
 		var err error
@@ -34,9 +64,12 @@ func (f *Fleet) Board(ctx context.Context, p *events.Policy, commit events.SHA) 
 	return board.New(p.Board, settings)
 }
 
-// readCards reads the board files that differ between two commits. With no
-// since, or new settings, it reads them all.
-func (f *Fleet) readCards(ctx context.Context, p *events.Policy, since, commit events.SHA) (cards []events.Card, removed []string, err error) {
+// changes reads the board files that differ between two commits, or all of them if the board's settings do.
+func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error) {
+	if since == commit {
+		return nil, nil, nil
+	}
+	p := f.policy
 	changes, err := f.Repo.ChangesIn(ctx, gitexec.SHA(since), gitexec.SHA(commit), BoardScope(p))
 	if err != nil {
 		return nil, nil, err
@@ -46,7 +79,7 @@ func (f *Fleet) readCards(ctx context.Context, p *events.Policy, since, commit e
 			"move finished stories out of "+p.Board.Path)
 	}
 	if since != "" && slices.ContainsFunc(changes, func(c gitexec.Change) bool { return c.Path == board.SettingsPath(p.Board) }) {
-		return f.readCards(ctx, p, "", commit)
+		return f.changes(ctx, "", commit)
 	}
 	b, err := f.Board(ctx, p, commit)
 	if err != nil {
@@ -75,18 +108,58 @@ func (f *Fleet) readCards(ctx context.Context, p *events.Policy, since, commit e
 	return cards, removed, nil
 }
 
+// ride puts the board's commit on top of the cars, so that one swap lands the
+// stories and closes them, and no crash can come between the two.
+func (f fileBoard) ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error) {
+	debts := make([]projections.Debt, len(cars))
+	for i, p := range d.Passengers {
+		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: projections.StatusAfter(p.Revert)}
+	}
+	commit, advances, err := f.advance(ctx, d, cars[len(cars)-1].Commit, debts)
+	for i, advance := range advances {
+		if cars[i].Card = advance.card; advance.err != nil {
+			cars[i].BoardError = explain(advance.err)
+		}
+	}
+	return events.SHA(commit), err
+}
+
+func (f fileBoard) pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (advanced events.BoardAdvanced, failure error) {
+	commit, advances, err := f.advance(ctx, d, d.Tip.Commit, debts)
+	if advanced.Commit = events.SHA(commit); err == nil && advanced.Commit != d.Tip.Commit {
+		err = f.moveBase(ctx, f.policy, d.Tip.Commit, advanced.Commit)
+	}
+	if err != nil {
+		return advanced, err
+	}
+	for i, advance := range advances {
+		if failure = errors.CombineErrors(failure, advance.err); advance.card != nil {
+			advanced.Stories = append(advanced.Stories, debts[i].Story)
+		}
+	}
+	return advanced, failure
+}
+
+func boardMessage(d projections.Departure, debts []projections.Debt) string {
+	ids := make([]events.StoryID, len(debts))
+	for i, debt := range debts {
+		ids[i] = debt.Story
+	}
+	return commitMessage("Advance the board: "+projections.ListOf(ids), d)
+}
+
 // An advance is what became of one debt to the board: its new card, or why there is none.
 type advance struct {
 	card *events.Card
 	err  error
 }
 
-// advanceBoard makes one commit, on top of onto, that gives stories the statuses
+// advance makes one commit, on top of onto, that gives stories the statuses
 // that they are owed. A file that cannot be edited fails alone. If none is
 // edited, the commit returned is onto.
-func (f *Fleet) advanceBoard(ctx context.Context, p *events.Policy, onto events.SHA, debts []projections.Debt, message string) (gitexec.SHA, []advance, error) {
+func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto events.SHA, debts []projections.Debt) (gitexec.SHA, []advance, error) {
 	defer crashpoint.AroundCall("board")()
-	b, err := f.Board(ctx, p, onto)
+	b, err := f.Board(ctx, f.policy, onto)
 	if err != nil {
 		return "", nil, err
 	}
@@ -104,11 +177,11 @@ func (f *Fleet) advanceBoard(ctx context.Context, p *events.Policy, onto events.
 	if err != nil {
 		return "", nil, err
 	}
-	commit, err := f.Repo.CommitTree(ctx, tree, message, gitexec.SHA(onto))
+	commit, err := f.Repo.CommitTree(ctx, tree, boardMessage(d, debts), gitexec.SHA(onto))
 	return commit, advances, err
 }
 
-func (f *Fleet) editCard(ctx context.Context, b *board.Board, at gitexec.SHA, debt projections.Debt, edits map[string]gitexec.Entry) (*events.Card, error) {
+func (f fileBoard) editCard(ctx context.Context, b *board.Board, at gitexec.SHA, debt projections.Debt, edits map[string]gitexec.Entry) (*events.Card, error) {
 	content, err := f.Repo.ReadFile(ctx, at, debt.Path, board.MaxStorySize)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -16,8 +17,29 @@ import (
 	"landfall/projections"
 )
 
-// A Desk is the board as it is in the operator's checkout, where stories are written.
-type Desk struct {
+// A Desk is where a person writes stories, and queues them.
+type Desk interface {
+	// Priority returns the priority that the board calls name.
+	Priority(name string) (events.Priority, error)
+	// Add writes a new story as a draft, and returns it as it reads back.
+	Add(ctx context.Context, card events.Card) (events.Card, error)
+	// Queue marks stories ready. If one of them cannot be, none is touched.
+	Queue(ctx context.Context, ids []events.StoryID) ([]events.Card, error)
+	// Queued says what a story is after that.
+	Queued() string
+}
+
+// Desk opens the board for writing. The fleet cannot append afterwards.
+func (f *Fleet) Desk(ctx context.Context) (Desk, error) {
+	policy, err := f.Policy()
+	if err != nil {
+		return nil, err
+	}
+	return f.shelf(&policy).desk(ctx)
+}
+
+// A fileDesk is the board as it is in the operator's checkout.
+type fileDesk struct {
 	*board.Board
 	fleet  *Fleet
 	policy events.Policy
@@ -26,13 +48,13 @@ type Desk struct {
 	cards map[string]events.Card
 }
 
-// Desk opens the board in the operator's checkout. The fleet cannot append afterwards.
-func (f *Fleet) Desk(ctx context.Context) (*Desk, error) {
+func (b fileBoard) desk(ctx context.Context) (Desk, error) {
+	f := b.Fleet
 	state, err := f.Preview(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d := &Desk{fleet: f, policy: state.Policy, state: state, cards: map[string]events.Card{}}
+	d := &fileDesk{fleet: f, policy: state.Policy, state: state, cards: map[string]events.Card{}}
 	if d.Board, err = f.Board(ctx, &d.policy, state.Base.Commit); err != nil {
 		return nil, err
 	}
@@ -52,12 +74,12 @@ func (f *Fleet) Desk(ctx context.Context) (*Desk, error) {
 	return d, err
 }
 
-func (d *Desk) file(path string) string {
+func (d *fileDesk) file(path string) string {
 	return filepath.Join(d.fleet.Repo.Root, filepath.FromSlash(path))
 }
 
 // ids returns every id that is taken, also by a story that has left the board.
-func (d *Desk) ids() (ids []events.StoryID) {
+func (d *fileDesk) ids() (ids []events.StoryID) {
 	for _, card := range d.cards {
 		ids = append(ids, card.ID)
 	}
@@ -67,7 +89,7 @@ func (d *Desk) ids() (ids []events.StoryID) {
 	return ids
 }
 
-func (d *Desk) find(id events.StoryID) (found []events.Card) {
+func (d *fileDesk) find(id events.StoryID) (found []events.Card) {
 	for _, card := range d.cards {
 		if card.ID.Key() == id.Key() {
 			found = append(found, card)
@@ -77,8 +99,8 @@ func (d *Desk) find(id events.StoryID) (found []events.Card) {
 	return found
 }
 
-// Add writes a new story's file, and returns it as it reads back.
-func (d *Desk) Add(card events.Card) (events.Card, error) {
+// Add implements Desk.
+func (d *fileDesk) Add(_ context.Context, card events.Card) (events.Card, error) {
 	if card.ID == "" {
 		card.ID = d.NextID(d.ids())
 	} else if taken := d.find(card.ID); len(taken) > 0 {
@@ -99,9 +121,17 @@ type move struct {
 	old  []byte
 }
 
-// Queue marks stories ready and commits their files, and nothing else. If one of them cannot be, none is touched.
-func (d *Desk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
-	if branch, err := d.fleet.Repo.CurrentBranch(ctx); err != nil || branch != d.policy.Base {
+// Queued implements Desk.
+func (d *fileDesk) Queued() string {
+	if d.policy.Remote != "" {
+		return "ready and committed, and is queued once that reaches " + cmp.Or(d.policy.Forge.Trunk, d.policy.Base) + " on " + d.policy.Remote
+	}
+	return "ready and committed"
+}
+
+// Queue implements Desk. It commits the stories' files, and nothing else.
+func (d *fileDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
+	if branch, err := d.fleet.Repo.CurrentBranch(ctx); d.policy.Remote == "" && (err != nil || branch != d.policy.Base) {
 		return nil, errors.WithHintf(errors.Newf("stories are queued on %s, and this checkout is not on it", d.policy.Base),
 			"`git switch %s` first", projections.Quote(d.policy.Base))
 	}
@@ -133,7 +163,7 @@ func (d *Desk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.
 	return cards, errors.WithHint(err, "the files say ready: commit them yourself")
 }
 
-func (d *Desk) ready(id events.StoryID, taken []events.StoryID) (m move, card events.Card, err error) {
+func (d *fileDesk) ready(id events.StoryID, taken []events.StoryID) (m move, card events.Card, err error) {
 	found := d.find(id)
 	if len(found) == 0 {
 		return m, card, errors.WithHint(errors.Newf("there is no story %s in %s", id, d.policy.Board.Path), "list the stories with `landfall status`")
@@ -154,7 +184,7 @@ func (d *Desk) ready(id events.StoryID, taken []events.StoryID) (m move, card ev
 	return m, card, nil
 }
 
-func (d *Desk) carryOut(m move) error {
+func (d *fileDesk) carryOut(m move) error {
 	switch {
 	case m.Path != m.from:
 		if err := CreateFile(d.file(m.Path), m.Content); err != nil {

@@ -50,10 +50,13 @@ type checkup struct {
 var checkups = []checkup{
 	{"git", nil, (*doctor).checkGit},
 	{"config", nil, (*doctor).checkConfig},
-	{"base", []string{"config"}, (*doctor).checkBase},
+	{"remote", []string{"config"}, (*doctor).checkRemote},
+	{"base", []string{"remote"}, (*doctor).checkBase},
+	{"forge", []string{"base"}, (*doctor).checkForge},
+	{"protection", []string{"forge"}, (*doctor).checkProtection},
 	{"log", []string{"base"}, (*doctor).checkLog},
 	{"nats", []string{"log"}, (*doctor).checkServer},
-	{"board", []string{"base"}, (*doctor).checkBoard},
+	{"board", []string{"forge"}, (*doctor).checkBoard},
 	{"lfs", []string{"base"}, (*doctor).checkLFS},
 	{"submodules", []string{"base"}, (*doctor).checkSubmodules},
 	{"confinement", []string{"base"}, (*doctor).checkConfinement},
@@ -194,7 +197,7 @@ func (d *doctor) checkServer(ctx context.Context) (string, error) {
 func (d *doctor) checkBoard(ctx context.Context) (string, error) {
 	now := time.Now().UTC()
 	d.state.Apply(events.Event{Time: now, Data: events.Configured{Policy: *d.policy}})
-	seen, err := d.look(ctx, func(_ context.Context, _ events.Service, result error) error { return result })
+	seen, err := d.look(ctx, viewpoint{note: func(_ context.Context, _ events.Service, result error) error { return result }})
 	if err != nil {
 		return "", errors.WithHint(err, "mend the board, or board.path, and commit")
 	}
@@ -207,14 +210,18 @@ func (d *doctor) checkBoard(ctx context.Context) (string, error) {
 		}
 	}
 	const shown = 10
+	where := d.policy.Board.Path + "/"
+	if d.policy.Board.OnForge() {
+		where = "the issues labelled " + d.policy.Board.ReadyLabel + " or " + d.policy.Board.DraftLabel
+	}
 	switch {
 	case len(stories) == 0:
-		err = warning(errors.Newf("%s has no story in %s/", d.policy.Base, d.policy.Board.Path), "write one with `landfall story new`, and commit it")
+		err = warning(errors.Newf("%s has no story in %s", d.policy.Base, where), "write one with `landfall story new`, and commit it")
 	case len(defects) > 0:
 		err = warning(errors.Newf("a defect holds %d of %s\n%s", len(defects), projections.Count(len(stories), "story"),
 			strings.Join(defects[:min(len(defects), shown)], "\n")), "mend those files and commit them; the other stories go on meanwhile")
 	}
-	return projections.Count(len(stories), "story") + " in " + d.policy.Board.Path + "/, none with a defect", err
+	return projections.Count(len(stories), "story") + " in " + where + ", none with a defect", err
 }
 
 func (d *doctor) checkLFS(ctx context.Context) (string, error) {

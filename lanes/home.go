@@ -38,6 +38,9 @@ func (f *Fleet) home(p *events.Policy) home {
 // resolveBase returns the commit that the base branch was last known to be at.
 func (f *Fleet) resolveBase(ctx context.Context, p *events.Policy) (events.SHA, error) {
 	commit, err := f.home(p).last(ctx, p.Base)
+	if errors.Is(err, gitexec.ErrNotFound) && p.Forge.Trunk != "" {
+		commit, err = f.home(p).last(ctx, p.Forge.Trunk) // The base begins there.
+	}
 	return commit, explainNoBase(p, err)
 }
 

@@ -134,7 +134,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
 		Hide: slices.DeleteFunc([]string{m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
 	})
-	secrets := slices.Concat(proc.Secrets(environ), bridge.Secrets(environ), m.copiedSecrets())
+	secrets := slices.Concat(proc.Secrets(environ), bridge.Secrets(environ), m.copiedSecrets(), m.forgeSecrets(ctx, &m.policy))
 	if m.config != nil {
 		secrets = append(secrets, m.config.Secrets()...)
 	}

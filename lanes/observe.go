@@ -22,11 +22,12 @@ const (
 	previewPatience = 10 * time.Second
 )
 
-// An observer lets one goroutine at a time look at the world.
+// An observer is a fleet's dealings with the world. Its mutex lets one goroutine at a time look.
 type observer struct {
 	sync.Mutex
 	// keeping is shared by the jobs that push what they keep, so that pushKept does not race them for the same refs.
 	keeping sync.RWMutex
+	link    link
 }
 
 // tipOf pairs a commit with its tree without board files.
@@ -37,11 +38,15 @@ func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA)
 
 // observe records what has changed in the world, and reports whether anything had.
 func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
+	return f.observeWith(ctx, viewpoint{note: f.noteOutage, acts: true})
+}
+
+func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err error) {
 	f.observer.Lock()
 	defer f.observer.Unlock()
 	defer f.followBase(ctx)
 	for {
-		seen, err := f.look(ctx, f.noteOutage)
+		seen, err := f.look(ctx, v)
 		if seen == nil || err != nil {
 			return false, err
 		}
@@ -87,13 +92,13 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 		ctx, cancel = context.WithTimeout(ctx, previewPatience)
 		defer cancel()
 	}
-	seen, err := f.look(ctx, func(_ context.Context, service events.Service, result error) error {
+	seen, err := f.look(ctx, viewpoint{persists: true, note: func(_ context.Context, service events.Service, result error) error {
 		outage, err := outageOf(service, result)
 		if state.IsNews(outage) && err == nil {
 			imagine(outage)
 		}
 		return err
-	})
+	}})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return state, nil
 	}
@@ -103,16 +108,23 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	return state, err
 }
 
-// A witness is told the result of each call to a service, and returns the error that is left once an outage is noted.
-type witness func(ctx context.Context, service events.Service, result error) error
+// A viewpoint says how to look at the world.
+type viewpoint struct {
+	// note is told the result of each call to a service, and returns the error that is left once an outage is noted.
+	note func(ctx context.Context, service events.Service, result error) error
+	// acts allows a base that the remote lacks to be made there.
+	acts bool
+	// persists also asks a board that is known to be out of reach, which no job should wait for.
+	persists bool
+}
 
 // look compares the world with what the log last saw of it. It returns nil if they agree, or if the base is out of reach.
-func (f *Fleet) look(ctx context.Context, note witness) (*events.Observed, error) {
+func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error) {
 	var last projections.Lookout
 	var policy events.Policy
 	f.View(func(s *projections.State) { last, policy = s.Lookout(), s.Policy })
-	commit, unread := f.home(&policy).tip(ctx, policy.Base)
-	if err := note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Blind {
+	commit, unread := f.findBase(ctx, &policy, last, v.acts)
+	if err := v.note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Blind {
 		return nil, explainNoBase(&policy, err)
 	}
 	checkouts, err := f.Repo.Checkouts(ctx, policy.Base)
@@ -123,27 +135,50 @@ func (f *Fleet) look(ctx context.Context, note witness) (*events.Observed, error
 	for _, aside := range checkouts.Behind {
 		seen.Behind = append(seen.Behind, events.Checkout{Path: aside.Path, Branch: aside.Branch})
 	}
-	if commit == last.Tip.Commit && !last.Rescan {
-		if seen.Rebasing == last.Rebasing && slices.Equal(seen.Behind, last.Behind) {
-			return nil, nil
+	moved, since := commit != last.Tip.Commit || last.Rescan, last.Tip.Commit
+	if moved {
+		if since, err = f.compareBase(ctx, &policy, last, commit, seen); err != nil {
+			return nil, err
 		}
-		return seen, nil
 	}
-	if seen.Base, err = f.tipOf(ctx, &policy, gitexec.SHA(commit)); err != nil {
-		return nil, err
+	if !last.BoardOut || v.persists || last.Rescan {
+		seen.Cards, seen.Removed, unread = f.shelf(&policy).changes(ctx, since, commit)
+		if err := v.note(ctx, events.ServiceBoard, unread); err != nil || unread != nil && last.Rescan {
+			return nil, err
+		}
+	}
+	if !moved && len(seen.Cards)+len(seen.Removed) == 0 && seen.Rebasing == last.Rebasing && slices.Equal(seen.Behind, last.Behind) {
+		return nil, nil
+	}
+	return seen, nil
+}
+
+// findBase returns the commit that the base is at. One that follows a trunk is made if it is missing.
+func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections.Lookout, acts bool) (events.SHA, error) {
+	commit, err := f.home(p).tip(ctx, p.Base)
+	if !errors.Is(err, gitexec.ErrNotFound) || p.Forge.Trunk == "" {
+		return commit, err
+	}
+	if commit, err = f.standIn(ctx, p, last); err == nil && acts {
+		err = f.home(p).move(ctx, p.Base, "", commit)
+	}
+	return commit, err
+}
+
+// compareBase puts a base that has moved into seen. It returns the commit that
+// the board's files can be compared with, or none if they must all be read.
+func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projections.Lookout, commit events.SHA, seen *events.Observed) (since events.SHA, err error) {
+	if seen.Base, err = f.tipOf(ctx, p, gitexec.SHA(commit)); err != nil {
+		return "", err
 	}
 	rewritten := !f.follows(ctx, last.Tip.Commit, commit)
-	since := last.Tip.Commit
-	if rewritten || last.Rescan {
-		since = ""
-	}
-	if seen.Cards, seen.Removed, err = f.readCards(ctx, &policy, since, commit); err != nil {
-		return nil, err
-	}
 	if last.Missing || rewritten && last.Tip.Commit != "" {
 		err = f.compareLandings(ctx, seen)
 	}
-	return seen, err
+	if rewritten || last.Rescan {
+		return "", err
+	}
+	return last.Tip.Commit, err
 }
 
 // follows reports whether commit descends from old, which may be gone from the repository.

@@ -3,8 +3,7 @@ package lanes
 import (
 	"cmp"
 	"context"
-
-	"github.com/cockroachdb/errors"
+	"slices"
 
 	"landfall/events"
 	"landfall/projections"
@@ -19,27 +18,20 @@ func (j *job) settle(ctx context.Context) ([]events.Event, error) {
 	var d projections.Departure
 	var debts []projections.Debt
 	j.View(func(s *projections.State) { d, debts = s.NextTrain(j.Token), s.Debts() })
-	commit, advances, err := j.advanceBoard(ctx, &j.policy, d.Tip.Commit, debts, boardMessage(d, debts))
-	if err != nil {
-		return nil, err
-	}
-	advanced := events.BoardAdvanced{Stories: []events.StoryID{}}
-	var failure error
-	for i, advance := range advances {
-		if failure = errors.CombineErrors(failure, advance.err); advance.card != nil {
-			advanced.Stories = append(advanced.Stories, debts[i].Story)
-		}
-	}
+	advanced, failure := j.shelf(&j.policy).pay(ctx, d, debts)
 	if len(advanced.Stories) == 0 && failure != nil {
-		return nil, &events.Fault{Kind: events.FaultBoard, Message: explain(failure)}
-	}
-	if advanced.Commit = events.SHA(commit); advanced.Commit != d.Tip.Commit {
-		if err := j.moveBase(ctx, d.Tip.Commit, advanced.Commit); err != nil {
-			return nil, &events.Fault{Kind: cmp.Or(faultKind(err), events.FaultBoard), Message: explain(err)}
-		}
+		return nil, &events.Fault{Kind: cmp.Or(faultKind(failure), events.FaultBoard), Message: explain(failure)}
 	}
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
+	}
+	// Until the log has seen the new status, the old one would read as a person's reopening the story.
+	paid := len(advanced.Stories)
+	j.View(func(s *projections.State) {
+		advanced.Stories = slices.DeleteFunc(append([]events.StoryID{}, advanced.Stories...), s.BoardLags)
+	})
+	if len(advanced.Stories) < paid {
+		return nil, &events.Fault{Kind: events.FaultBoard, Message: "the board does not yet show what was written to it"}
 	}
 	return outcome(advanced)
 }

@@ -105,7 +105,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	gate := j.policy.Gate
 	told := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(gate.Validate, gate.Command), Done: j.policy.Done,
-		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: j.policy.Board.Path,
+		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
 		Resumed: a.Saved.Head != "", Conflicts: start.Conflicts,
 	}
 	setup, err := sh.setUp(ctx, start.Tree)

@@ -1,12 +1,15 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events/log"
+	"landfall/projections"
 )
 
 // glance observes the world if that takes no network. What is farther away, watch looks at.
@@ -23,26 +26,36 @@ func (m *Machine) survey(ctx context.Context) (changed bool, err error) {
 		return m.observe(ctx)
 	}
 	before := m.Head()
-	if _, err = m.observe(ctx); err == nil {
-		err = m.pushKept(ctx)
-	}
+	_, err = m.observeWith(ctx, viewpoint{note: m.noteOutage, acts: true, persists: true})
+	err = cmp.Or(err, m.pushKept(ctx), m.liaise(ctx))
 	return m.Head() != before, err
 }
 
-// watch surveys at the policy's pace until ctx ends, aside from the reconciler, which so never waits for a network.
+// watch surveys at the policy's pace until ctx ends, and runs a new errand at
+// once. It does so aside from the reconciler, which so never waits for a network.
 func (m *Machine) watch(ctx context.Context, reporter *reporter) error {
 	if m.policy.Remote == "" {
 		return nil
 	}
 	pace := time.NewTicker(time.Duration(m.policy.Poll))
 	defer pace.Stop()
+	var done projections.Errands
 	for said := ""; ; {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-pace.C:
+		var err error
+		changed := m.Changed()
+		if due := Read(m.Ledger, (*projections.State).Errands); !reflect.DeepEqual(due, done) {
+			done, err = due, m.liaise(ctx)
+		} else {
+			select {
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			case <-changed:
+				continue
+			case <-pace.C:
+				_, err = m.survey(ctx)
+			}
 		}
-		switch _, err := m.survey(ctx); {
+		switch {
 		case errors.HasType(err, (*log.DamageError)(nil)):
 			return err
 		case err == nil || ctx.Err() != nil:

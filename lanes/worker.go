@@ -53,6 +53,7 @@ func jobFuncOf(kind events.JobKind) jobFunc {
 		events.JobIntegrate: (*job).integrate,
 		events.JobApply:     (*job).apply,
 		events.JobSettle:    (*job).settle,
+		events.JobFollow:    (*job).follow,
 		events.JobPlan:      (*job).plan,
 		events.JobVote:      (*job).vote,
 		events.JobRetro:     (*job).retro,

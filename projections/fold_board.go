@@ -99,7 +99,8 @@ func (s *State) followCard(e events.Event, st *Story) {
 	}
 	if st.Owed != nil {
 		s.kind(events.JobSettle).Retry = Retry{}
-		if len(st.Cards) == 0 || card.Status == st.Owed.Status {
+		// An issue that was closed otherwise, as by a commit's message, is still owed its evidence.
+		if len(st.Cards) == 0 || card.Status == st.Owed.Status && !s.Policy.Board.OnForge() {
 			st.Owed = nil
 		}
 		return

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"slices"
 	"time"
 
 	"landfall/events"
@@ -9,11 +10,25 @@ import (
 // Forge is the track of what a fleet shares with a team: the remote and the forge.
 type Forge struct {
 	Outages map[events.Service]*Outage
+	// Pulls are the candidates' pull requests that have yet to be closed.
+	Pulls []*Pull
+	Trunk Trunk
 }
 
 func (*Forge) check(s *State, e events.Event) error {
-	if d, ok := e.Data.(events.Outage); ok && !s.IsNews(d) {
-		return refusef("that is known of the %s already", d.Service)
+	switch d := e.Data.(type) {
+	case events.Outage:
+		if !s.IsNews(d) {
+			return refusef("that is known of the %s already", d.Service)
+		}
+	case events.PullSeen:
+		if e.Story == "" || d.State == events.PullMerged && s.Train.swapping() {
+			return refusef("until the swap is recorded, nobody can tell who merged pull request %d", d.Number)
+		}
+	case events.FollowIntent:
+		if d.From != s.Base.Commit || s.Train.swapping() || !s.Tally(d.To.Tree).Green() {
+			return refusef("%s has moved, or the tree of %s has not passed the gate", s.Policy.Base, d.To.Commit.Short())
+		}
 	}
 	return nil
 }
@@ -26,20 +41,65 @@ func (f *Forge) apply(s *State, e events.Event, _ *Run) {
 		delete(f.Outages, events.ServiceBase)
 	case events.Recheck:
 		s.retryApplies()
+		f.Trunk.Again = f.Trunk.Stop != nil
 	case events.Configured:
 		f.Outages = nil
+		if !d.Policy.Forge.PullRequests {
+			f.Pulls = nil
+		}
+		if f.Trunk.Branch != d.Policy.Forge.Trunk {
+			f.Trunk = Trunk{Branch: d.Policy.Forge.Trunk}
+		}
+	case events.BoardAdvanced:
+		for _, id := range d.Stories {
+			if st := s.Story(id); st != nil && !s.BoardLags(id) {
+				st.Owed = nil
+				s.touch(st)
+			}
+		}
+	case events.PullSeen:
+		s.foldPull(e, d)
+	case events.Applied:
+		for _, pull := range f.Pulls {
+			if pull.Story == e.Story && pull.Commit == d.Candidate {
+				pull.Landing, pull.Since = d.Commit, e.Time
+			}
+		}
+	case events.TrunkSeen:
+		f.Trunk.TrunkSeen = d
+	case events.Followed:
+		f.Trunk.followed(e, d)
 	}
 }
 
-func (*Forge) offers(*State, time.Time) []offer { return nil }
+func (f *Forge) offers(s *State, now time.Time) []offer {
+	if !f.Trunk.due(s) {
+		return nil
+	}
+	return []offer{s.serialOffer(events.JobFollow, now, s.outageWait(events.ServiceRemote))}
+}
 
 func (*Forge) records(*State) []events.Event { return nil }
 
-func (*Forge) attention(s *State) []Attention { return s.outageAttention() }
+func (f *Forge) attention(s *State) []Attention {
+	return slices.Concat(s.outageAttention(), f.Trunk.attention(s), s.pullAttention())
+}
 
 func (*Forge) describe(e events.Event) string {
-	if d, ok := e.Data.(events.Outage); ok {
+	switch d := e.Data.(type) {
+	case events.Outage:
 		return describeOutage(d)
+	case events.PullSeen:
+		return describePull(d)
+	default:
+		return describeTrunk(e)
 	}
-	return ""
+}
+
+// editCommand returns what opens a story for a person to edit.
+func (s *State) editCommand(card *events.Card) string {
+	if s.Policy.Board.OnForge() {
+		return "gh issue view --web " + Quote(card.Path)
+	}
+	return "$EDITOR " + Quote(card.Path)
 }

@@ -24,6 +24,8 @@ func (s *State) landingWait(st *Story) *Wait {
 		return st.stopWait(st.Stops[0])
 	case w.Revert:
 		return nil
+	case s.pullWait(st) != nil:
+		return s.pullWait(st)
 	case s.needsApproval(w):
 		return waitf(WaitApproval, st.Since, "%s waits for approval, because %s", w.Candidate.Commit.Short(), s.approvalCause(w)).do(st.approveCommand())
 	case s.Base.Red != nil && !w.mendsBase():
@@ -121,7 +123,7 @@ func (s *State) applyOffers(now time.Time) (offers []offer) {
 		}
 	}
 	if !s.Train.swapping() && slices.ContainsFunc(s.live(), func(st *Story) bool { return st.Owed != nil }) {
-		offers = append(offers, s.serialOffer(events.JobSettle, now, held))
+		offers = append(offers, s.serialOffer(events.JobSettle, now, cmp.Or(held, s.outageWait(events.ServiceBoard))))
 	}
 	return offers
 }
@@ -157,6 +159,6 @@ func (s *State) lingerWait(now time.Time) *Wait {
 
 // AwaitsRecheck reports whether a red base, a failed board update or a failed push is sitting out a back-off.
 func (s *State) AwaitsRecheck(now time.Time) bool {
-	return s.Base.Recheck.wait(now) != nil || s.pushBacksOff(now) ||
+	return s.Base.Recheck.wait(now) != nil || s.pushBacksOff(now) || s.Forge.Trunk.Stop != nil ||
 		len(s.Debts()) > 0 && s.peek(events.JobSettle).Retry.wait(now) != nil
 }

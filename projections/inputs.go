@@ -1,9 +1,11 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"landfall/events"
 )
@@ -107,16 +109,29 @@ type Debt struct {
 	Story  events.StoryID
 	Path   string
 	Status events.Status
+	// Landing is the story's, if Landfall has landed it. Since tells one debt of a story from the next.
+	Landing events.SHA
+	Since   time.Time
 }
 
 // Debts returns what the board is owed.
 func (s *State) Debts() (debts []Debt) {
 	for _, st := range s.live() {
 		if st.Owed != nil {
-			debts = append(debts, Debt{Story: st.ID, Path: st.Card().Path, Status: st.Owed.Status})
+			debt := Debt{Story: st.ID, Path: st.Card().Path, Status: st.Owed.Status, Since: st.Owed.Since}
+			if st.Delivery != nil {
+				debt.Landing = st.Delivery.Commit
+			}
+			debts = append(debts, debt)
 		}
 	}
 	return debts
+}
+
+// BoardLags reports whether a story's card does not show the status that it is owed.
+func (s *State) BoardLags(id events.StoryID) bool {
+	st := s.Story(id)
+	return st.Owed != nil && len(st.Cards) > 0 && st.Card().Status != st.Owed.Status
 }
 
 // A Lookout is what the log last saw of the world, for an observer to compare with.
@@ -130,13 +145,16 @@ type Lookout struct {
 	Behind   []events.Checkout
 	// Missing is set if the base is known to lack a landing.
 	Missing bool
+	// BoardOut is set while the board is out of reach.
+	BoardOut bool
 }
 
 // Lookout returns what the log last saw of the world.
 func (s *State) Lookout() Lookout {
 	l := Lookout{
 		Seen: s.Base.Seen, Tip: s.Base.Tip, Rescan: s.Base.Rescan, Blind: s.Train.swapping(), Behind: s.Base.Behind,
-		Missing: slices.ContainsFunc(s.live(), func(st *Story) bool { return st.stop(events.ReasonLostLanding) != nil }),
+		BoardOut: s.IsOut(events.ServiceBoard),
+		Missing:  slices.ContainsFunc(s.live(), func(st *Story) bool { return st.stop(events.ReasonLostLanding) != nil }),
 	}
 	if s.Base.Rebasing != nil {
 		l.Rebasing = s.Base.Rebasing.Message
@@ -146,6 +164,15 @@ func (s *State) Lookout() Lookout {
 
 // BoardPaths returns the path of every card.
 func (s *State) BoardPaths() []string { return slices.Sorted(maps.Keys(s.Paths)) }
+
+// Cards returns every card, in the order of their paths.
+func (s *State) Cards() (cards []events.Card) {
+	for _, st := range s.Stories {
+		cards = append(cards, st.Cards...)
+	}
+	slices.SortFunc(cards, func(a, b events.Card) int { return cmp.Compare(a.Path, b.Path) })
+	return cards
+}
 
 // CompareLandings returns the landed stories whose commits the base has lost, and those that it holds again.
 func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {

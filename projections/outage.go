@@ -54,9 +54,14 @@ func (s *State) retryApplies() {
 	}
 }
 
+// pushOffers returns the jobs that move the base.
+func (s *State) pushOffers(now time.Time) []offer {
+	return append(s.applyOffers(now), s.Forge.offers(s, now)...)
+}
+
 // pushBacksOff reports whether a push to the base is sitting out a back-off.
 func (s *State) pushBacksOff(now time.Time) bool {
-	return slices.ContainsFunc(s.applyOffers(now), func(o offer) bool {
+	return slices.ContainsFunc(s.pushOffers(now), func(o offer) bool {
 		retry := s.peek(o.Kind).Retry
 		return retry.Fault.Kind.Outside() && retry.wait(now) != nil
 	})
@@ -65,7 +70,7 @@ func (s *State) pushBacksOff(now time.Time) bool {
 // outageAttention returns every outage. Those that only a person can end are escalations.
 func (s *State) outageAttention() (all []Attention) {
 	for _, service := range slices.Sorted(maps.Keys(s.Forge.Outages)) {
-		if service == events.ServiceBase && s.Train == nil && len(s.applyOffers(s.Time)) == 0 {
+		if service == events.ServiceBase && s.Train == nil && len(s.pushOffers(s.Time)) == 0 {
 			continue // Nothing is left to push, so nothing would ever show that it works again.
 		}
 		o := s.Forge.Outages[service]

@@ -29,7 +29,7 @@ func (s *State) unmet(dependency events.StoryID) bool {
 func (s *State) defectWait(st *Story) *Wait {
 	card := st.Card()
 	defect := func(format string, args ...any) *Wait {
-		return waitf(WaitDefect, st.Since, format, args...).do("$EDITOR " + Quote(card.Path))
+		return waitf(WaitDefect, st.Since, format, args...).do(s.editCommand(card))
 	}
 	if len(st.Cards) > 1 {
 		return defect("%s and %s have the same id", card.Path, st.Cards[1].Path)

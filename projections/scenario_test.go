@@ -68,7 +68,9 @@ func newScenario(t *testing.T) *scenario {
 	return sc
 }
 
-func (sc *scenario) printf(format string, args ...any) { fmt.Fprintf(&sc.out, "  "+format+"\n", args...) }
+func (sc *scenario) printf(format string, args ...any) {
+	fmt.Fprintf(&sc.out, "  "+format+"\n", args...)
+}
 
 func (sc *scenario) append(e events.Event) {
 	e.Seq, e.Time, e.Actor = sc.state.Head.Seq+1, sc.now, "operator"

@@ -184,7 +184,7 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	var owed *Wait
 	if st.Owed != nil {
-		owed = waitf(WaitBoard, st.Owed.Since, "the board has yet to say %s: %s", st.Owed.Status, st.Owed.Message).do("$EDITOR " + Quote(st.Card().Path))
+		owed = waitf(WaitBoard, st.Owed.Since, "the board has yet to say %s: %s", st.Owed.Status, st.Owed.Message).do(s.editCommand(st.Card()))
 	}
 	switch {
 	case len(st.Stops) > 0:

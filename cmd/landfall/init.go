@@ -12,13 +12,15 @@ import (
 
 	"landfall/events"
 	"landfall/internal/config"
+	"landfall/internal/forge"
 	"landfall/lanes"
 )
 
 type initCmd struct {
-	Gate    string        `help:"The command that runs the tests. Default: that of the kind of project."`
-	Bridge  events.Bridge `xor:"agent" help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
-	Command string        `xor:"agent" help:"A command line to run as the agent, instead."`
+	Gate     string        `help:"The command that runs the tests. Default: that of the kind of project."`
+	Bridge   events.Bridge `xor:"agent" help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
+	Command  string        `xor:"agent" help:"A command line to run as the agent, instead."`
+	ForgeURL string        `placeholder:"URL" help:"The root of the API of origin's forge, unless that is github.com."`
 }
 
 type initResult struct {
@@ -48,6 +50,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	} else if c.Bridge != "" {
 		found.Bridge = c.Bridge
 	}
+	c.heedProtection(ctx, a, &found)
 	text, missing := found.Render(), found.Missing()
 	// What the user gave is checked also where something else is left for them to fill in.
 	whole := found
@@ -63,7 +66,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	}
 	result := initResult{path, found.Project, found.Gate, found.Bridge, found.Board, append([]string{}, missing...)}
 	return report(a, result, func() {
-		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, base)
+		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, found.Base)
+		if found.Remote != "" {
+			a.out.Linef("%s is protected, so Landfall follows it, and keeps one pull request to it.", base)
+		}
 		if len(missing) > 0 {
 			a.out.Linef("Fill in %s there first.", strings.Join(missing, " and "))
 		} else {
@@ -71,4 +77,15 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n  landfall story new \"Title\"\n  landfall drive", config.Name)
 	})
+}
+
+// heedProtection gives Landfall a branch of its own if the forge keeps it from pushing to the one that was found.
+func (c initCmd) heedProtection(ctx context.Context, a *app, found *config.Detected) {
+	settings := events.Forge{URL: c.ForgeURL, Trunk: found.Base}
+	protected, err := lanes.IsProtected(ctx, a.openRepo, config.UsualRemote, settings, found.Base)
+	if protected {
+		found.Base, found.Remote, found.Forge = config.LandingBranch, config.UsualRemote, settings
+	} else if err != nil && (c.ForgeURL != "" || !errors.Is(err, forge.ErrUnknown)) {
+		a.notef("Could not ask whether %s is protected: %v", found.Base, err)
+	}
 }

@@ -41,7 +41,7 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 			return usage(err, "")
 		}
 	}
-	if card, err = desk.Add(card); err != nil {
+	if card, err = desk.Add(ctx, card); err != nil {
 		return usage(err, "")
 	}
 	return report(a, card, func() {
@@ -53,7 +53,7 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (a *app) desk(ctx context.Context) (*lanes.Desk, error) {
+func (a *app) desk(ctx context.Context) (lanes.Desk, error) {
 	fleet, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 	}
 	return report(a, cards, func() {
 		for _, card := range cards {
-			a.out.Linef("%s is ready and committed: %s", card.ID, card.Path)
+			a.out.Linef("%s is %s: %s", card.ID, desk.Queued(), card.Path)
 		}
 	})
 }

@@ -46,6 +46,7 @@ func defaults() *File {
 // empty: a handoff is then checked by the gate itself, whose result can be reused.
 func (f *File) derive(written lines) {
 	f.Board.Path = path.Clean(cmp.Or(f.Board.Path, defaultBoardPath(f.Board.Kind)))
+	f.deriveForge(written)
 	for _, globs := range [][]string{f.Gate.Tests, f.Gate.Untested, f.Gate.Protected, f.Merge.Union} {
 		for i, glob := range globs {
 			globs[i] = cleanGlob(glob)

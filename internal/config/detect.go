@@ -18,6 +18,9 @@ type Detected struct {
 	Project string
 	Base    string
 	Board   events.Board
+	// Remote and Forge are set where the branch to work on is protected.
+	Remote string
+	Forge  events.Forge
 	// Gate is the command that runs the tests.
 	Gate   string
 	Bridge events.Bridge

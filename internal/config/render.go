@@ -40,6 +40,7 @@ func (d Detected) Render() []byte {
 
 	out.WriteString("# Landfall's settings. `landfall doctor` checks them.\n\n")
 	set("Stories are read from this branch, and land on it.", "base", quote(cmp.Or(d.Base, defaultBase)))
+	d.renderForge(&out)
 	fmt.Fprintf(&out, "\n[board]\nkind = %s\npath = %s\n", quote(string(kind)), quote(cmp.Or(d.Board.Path, defaultBoardPath(kind))))
 
 	out.WriteString("\n[gate]\n")

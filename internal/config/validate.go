@@ -39,6 +39,7 @@ func (r *report) validate(f *File) {
 	}
 	r.positive("poll", f.Poll)
 	r.board(f.Board)
+	r.forge(&f.Policy)
 	r.gate(f.Gate)
 	r.counts(f)
 	r.agents(&f.Policy)
@@ -53,11 +54,7 @@ func (r *report) validate(f *File) {
 }
 
 func (r *report) board(b events.Board) {
-	if b.Kind == "github" {
-		r.add("board.kind", `"github" is not supported`, `use "markdown" or "backlog"`)
-	} else {
-		oneOf(r, "board.kind", b.Kind, events.BoardMarkdown, events.BoardBacklog)
-	}
+	oneOf(r, "board.kind", b.Kind, events.BoardMarkdown, events.BoardBacklog, events.BoardGitHub)
 	r.inside("board.path", b.Path)
 }
 

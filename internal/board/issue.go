@@ -1,0 +1,141 @@
+package board
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// priorityLabel starts a label that gives an issue's priority. P0 to P3 need no such start.
+const priorityLabel = "priority:"
+
+var (
+	// issueField matches a line or a heading that gives an issue's dependencies or areas.
+	issueField = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^ {0,3}(#{1,6} +|[-*] +)?[*_]*(depends on|dependencies|blocked by|areas)\b[*_]*(:?)[*_]* *(.*)$`)
+	})
+	// issueReference matches #12, and with its first group what points elsewhere.
+	issueReference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\S+/\S+(?:#|/issues/|/pull/)|#)(\d{1,9})\b`) })
+)
+
+// ForIssues returns the board whose words and Markdown an issue is written in.
+func ForIssues() *Board {
+	b, _ := New(events.Board{Kind: events.BoardMarkdown, Path: "issues"}, nil) // This kind has no settings that could be wrong.
+	return b
+}
+
+// An Issue is a story as a forge holds it. Labels are those that give no status.
+type Issue struct {
+	ID               events.StoryID
+	URL, Title, Body string
+	Labels           []string
+}
+
+// ReadIssue returns the story in an issue, without a status.
+func (b *Board) ReadIssue(issue Issue) events.Card {
+	r := &reading{board: b, seen: map[field]int{}, opening: -1, closing: -1}
+	r.card = events.Card{Path: issue.URL, ID: issue.ID}
+	r.card.Title = clip(oneLine(issue.Title), maxTitleLength)
+	for _, label := range issue.Labels {
+		name, prefixed := strings.CutPrefix(strings.ToLower(label), priorityLabel)
+		if priority, known := lookUp(b.priorities, name); known && (prefixed || len(name) == len("p0")) {
+			r.card.Priority = priority
+		} else {
+			r.card.Labels = appendNew(r.card.Labels, oneLine(label))
+		}
+	}
+	lines := splitLines(issue.Body)
+	if i := tooNested(lines); i >= 0 {
+		r.hold(flawAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting))
+		return r.card
+	}
+	r.takeIssueFields(lines)
+	r.takeBody(parseBody(lines, false))
+	return r.card
+}
+
+// takeIssueFields reads the dependencies and areas, and blanks their lines so that they are no part of the contract.
+func (r *reading) takeIssueFields(lines []string) {
+	var section field
+	quoted := false
+	for i, line := range lines {
+		if hasFence := strings.HasPrefix(line, "```") || strings.HasPrefix(line, markerStart); hasFence || quoted {
+			quoted = quoted != hasFence
+			continue
+		}
+		f, value := section, strings.TrimLeft(line, "-* ")
+		if heading := strings.HasPrefix(strings.TrimLeft(line, "#"), " ") && line[0] == '#'; heading {
+			f, section = "", ""
+		}
+		if m := issueField().FindStringSubmatch(line); m != nil {
+			named, _ := fieldOf(fold(m[2]))
+			switch {
+			case strings.HasPrefix(m[1], "#") && m[4] == "":
+				f, section, value = named, named, ""
+			case m[3] == ":" || named == fieldDependsOn && issueReference().MatchString(m[4]):
+				f, value = named, m[4]
+			}
+		}
+		if f != "" {
+			r.takeIssueField(f, strings.TrimSpace(value), i+1)
+			lines[i] = ""
+		}
+	}
+}
+
+func (r *reading) takeIssueField(f field, value string, line int) {
+	if slices.Contains([]string{"", "none", "noresponse"}, fold(value)) || strings.HasPrefix(value, "<!--") {
+		return
+	}
+	if f == fieldAreas {
+		for _, area := range (entry{values: []string{value}}).items() {
+			r.takeValue(f, strings.Trim(area, "`"), line)
+		}
+		return
+	}
+	references := issueReference().FindAllStringSubmatch(value, -1)
+	if len(references) == 0 || slices.ContainsFunc(references, func(m []string) bool { return m[1] != "#" }) {
+		r.hold(flawAt(line, "a dependency must be an issue of this repository: write it as #12"))
+		return
+	}
+	for _, m := range references {
+		r.takeValue(f, m[2], line)
+	}
+}
+
+// WriteIssue returns an issue that reads back as the card. Its dependencies must be numbers of issues.
+func (b *Board) WriteIssue(card events.Card) (Issue, error) {
+	card.ID = "0"
+	want, err := b.canonical(card)
+	if err != nil {
+		return Issue{}, errors.Wrap(err, "cannot write the story")
+	}
+	issue := Issue{Title: want.Title, Labels: want.Labels}
+	if want.Priority != 0 {
+		issue.Labels = append(issue.Labels, priorityLabel+nameOf(b.priorities, want.Priority))
+	}
+	var fields string
+	for i, id := range want.DependsOn {
+		want.DependsOn[i] = events.StoryID(strings.TrimPrefix(string(id), "#"))
+		fields += "Depends on #" + string(want.DependsOn[i]) + "\n"
+	}
+	for _, area := range want.Areas {
+		fields += "Areas: `" + area + "`\n"
+	}
+	goalHeading, _, _ := b.headings()
+	for _, guarded := range []bool{false, true} {
+		_, body, _ := strings.Cut(b.render(want, guarded), "\n"+goalHeading+"\n")
+		issue.Body = strings.TrimSpace(fields + "\n" + goalHeading + "\n" + body)
+		got := b.ReadIssue(issue)
+		if got.Digest() == want.Digest() && got.Notes == want.Notes && slices.Equal(got.DependsOn, want.DependsOn) && slices.Equal(got.Areas, want.Areas) {
+			return issue, nil
+		}
+	}
+	return issue, errors.WithHint(errors.Newf("cannot write %q as an issue that reads back the same", want.Title),
+		"name each dependency by its number, and simplify the text")
+}

@@ -1,0 +1,129 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/google/go-github/v93/github"
+
+	"landfall/events"
+)
+
+// A dialect is where the forges differ.
+type dialect interface {
+	// pageSize returns the parameter that sizes a page, and its largest value.
+	pageSize() (key string, size int)
+	// history returns who did what to an issue, oldest first, in GitHub's words.
+	history(ctx context.Context, number int) ([]act, error)
+	checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error)
+	// labelKey returns what names a label in a path.
+	labelKey(label *github.Label) string
+	// mergedHead returns the commit that a pull request was merged at.
+	mergedHead(ctx context.Context, pull Pull) (events.SHA, error)
+	protected(ctx context.Context, branch string) (bool, error)
+	// writersMayVet reports whether write access is enough to ask for another account's.
+	writersMayVet() bool
+}
+
+// An act is one thing that somebody did to an issue.
+type act struct {
+	Event string
+	Actor *github.User
+	Label github.Label
+}
+
+// The events of an issue that bear on its story.
+const (
+	labeled   = "labeled"
+	unlabeled = "unlabeled"
+	closed    = "closed"
+	reopened  = "reopened"
+	renamed   = "renamed"
+)
+
+type gitHub struct{ *Client }
+
+func (gitHub) pageSize() (string, int) { return "per_page", 100 }
+
+func (g gitHub) history(ctx context.Context, number int) ([]act, error) {
+	return list[act](ctx, g.Client, fmt.Sprintf("/issues/%d/events", number), nil)
+}
+
+func (g gitHub) checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error) {
+	return listIn(ctx, g.Client, "/commits/"+string(commit)+"/check-runs", nil,
+		func(page github.ListCheckRunsResults) ([]*github.CheckRun, bool) { return page.CheckRuns, true })
+}
+
+func (gitHub) labelKey(label *github.Label) string { return url.PathEscape(label.Name) }
+
+func (gitHub) mergedHead(_ context.Context, pull Pull) (events.SHA, error) { return pull.Head, nil }
+
+// protected goes by the rules that a push of Landfall's cannot meet. Only an
+// admin may read a classic protection's rules, so there any counts.
+func (g gitHub) protected(ctx context.Context, branch string) (bool, error) {
+	var found struct {
+		Protected  bool
+		Protection struct{ Enabled *bool }
+	}
+	if err := g.call(ctx, http.MethodGet, "/branches/"+url.PathEscape(branch), nil, &found); err != nil || !found.Protected {
+		return false, err
+	}
+	if classic := found.Protection.Enabled; classic == nil || *classic {
+		return true, nil
+	}
+	type rule struct{ Type string }
+	rules, err := list[rule](ctx, g.Client, "/rules/branches/"+url.PathEscape(branch), nil)
+	return slices.ContainsFunc(rules, func(r rule) bool {
+		return !slices.Contains([]string{"creation", "deletion", "non_fast_forward"}, r.Type)
+	}), err
+}
+
+func (gitHub) writersMayVet() bool { return true }
+
+type gitea struct{ *Client }
+
+func (gitea) pageSize() (string, int) { return "limit", 50 }
+
+func (g gitea) history(ctx context.Context, number int) (acts []act, err error) {
+	entries, err := list[struct {
+		Type, Body string
+		User       *github.User
+		Label      github.Label
+	}](ctx, g.Client, fmt.Sprintf("/issues/%d/timeline", number), nil)
+	for _, entry := range entries {
+		event := map[string]string{"label": unlabeled, "close": closed, "reopen": reopened, "change_title": renamed}[entry.Type]
+		if event == unlabeled && entry.Body == "1" {
+			event = labeled
+		}
+		acts = append(acts, act{event, entry.User, entry.Label})
+	}
+	return acts, err
+}
+
+func (gitea) checkRuns(context.Context, events.SHA) ([]*github.CheckRun, error) { return nil, nil }
+
+func (gitea) labelKey(label *github.Label) string { return strconv.FormatInt(label.ID, 10) }
+
+// mergedHead reads the pull request's own ref, since the head that Gitea reports goes on moving with its branch.
+func (g gitea) mergedHead(ctx context.Context, pull Pull) (events.SHA, error) {
+	var refs []github.Reference
+	if err := g.call(ctx, http.MethodGet, fmt.Sprintf("/git/refs/pull/%d/head", pull.Number), nil, &refs); err != nil || len(refs) == 0 {
+		return "", err
+	}
+	return events.SHA(refs[0].GetObject().GetSHA()), nil
+}
+
+func (g gitea) protected(ctx context.Context, branch string) (bool, error) {
+	var found struct {
+		Protected   bool
+		UserCanPush bool `json:"user_can_push"`
+	}
+	err := g.call(ctx, http.MethodGet, "/branches/"+url.PathEscape(branch), nil, &found)
+	return found.Protected && !found.UserCanPush, err
+}
+
+func (gitea) writersMayVet() bool { return false }

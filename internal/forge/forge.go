@@ -1,0 +1,132 @@
+// Package forge talks to GitHub, GitHub Enterprise Server and Gitea: issues as a
+// board, comments, pull requests and their checks.
+//
+// It hands on only what people with write access have written. Whatever it
+// creates carries a marker and is looked for first, so any call may be repeated.
+// A failure of the forge is an *events.Fault.
+package forge
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/google/go-github/v93/github"
+
+	"landfall/events"
+)
+
+// ErrUnknown means that neither the settings nor the remote say which forge to talk to.
+var ErrUnknown = errors.New("no forge is known")
+
+// A Client is one repository on a forge. It is safe for concurrent use.
+type Client struct {
+	api         *github.Client
+	line        *transport
+	dialect     dialect
+	owner, name string
+	// Host is the forge's name, as people know it.
+	Host string
+
+	mu     sync.Mutex
+	access map[string]access
+}
+
+// New returns the client of the repository that the settings, or else the remote's address, name. It sends nothing.
+func New(settings events.Forge, remoteURL string) (*Client, error) {
+	host, repo := splitRemote(remoteURL)
+	root := settings.URL
+	if root == "" && host == "github.com" {
+		root = "https://api.github.com"
+	}
+	if settings.Repo != "" {
+		repo = settings.Repo
+	}
+	owner, name, _ := strings.Cut(repo, "/")
+	// The token goes to no host but github.com unless the operator has named it.
+	api, err := url.Parse(strings.TrimSuffix(root, "/") + "/")
+	if root == "" || name == "" || err != nil {
+		return nil, errors.WithHint(errors.Mark(errors.New("the remote is not a repository on github.com"), ErrUnknown),
+			`under [forge], set url to the root of the API, as in "https://HOST/api/v3", and repo to "owner/name"`)
+	}
+	if api.Scheme != "https" && !net.ParseIP(api.Hostname()).IsLoopback() && api.Hostname() != "localhost" {
+		return nil, errors.WithHint(errors.New("the forge's address would send the token in the clear"), "start it with https://")
+	}
+	c := &Client{owner: owner, name: name, Host: api.Host, access: map[string]access{}}
+	c.line = &transport{api: api, cache: map[string]cached{}}
+	if c.dialect = (gitHub{c}); strings.HasSuffix(api.Path, "/api/v1/") {
+		c.dialect = gitea{c}
+	}
+	// The clouds serve their API from a host of its own, and always limit how fast content is made.
+	if site, cloud := strings.CutPrefix(api.Host, "api."); cloud {
+		c.Host, c.line.writePause = site, time.Second
+	}
+	c.line.site = c.Host
+	c.api, err = github.NewClient(github.WithTransport(c.line), github.WithURLs(new(api.String()), nil),
+		github.WithUserAgent("landfall"), github.WithDisableRateLimitCheck())
+	return c, errors.WithStack(err)
+}
+
+// splitRemote returns the host of a git address, and the last two parts of its path.
+func splitRemote(address string) (host, repo string) {
+	if before, after, scp := strings.Cut(address, ":"); scp && !strings.HasPrefix(after, "//") {
+		address = "ssh://" + before + "/" + after
+	}
+	u, err := url.Parse(address)
+	if err != nil {
+		return "", ""
+	}
+	parts := strings.Split(strings.TrimSuffix(strings.Trim(u.Path, "/"), ".git"), "/")
+	return strings.TrimPrefix(strings.ToLower(u.Hostname()), "ssh."), strings.Join(parts[max(len(parts)-2, 0):], "/")
+}
+
+// String names the repository.
+func (c *Client) String() string { return c.Host + "/" + c.owner + "/" + c.name }
+
+// Actor names a person of this forge in the log.
+func (c *Client) Actor(login string) events.Actor { return events.Actor(login + "@" + c.Host) }
+
+// Token returns the token that requests carry.
+func (c *Client) Token(ctx context.Context) (string, error) { return c.line.credential(ctx) }
+
+// Access is what the token may do.
+type Access struct {
+	Login string
+	// Write is write access to the repository, and Vet the right to ask who else has it.
+	Write, Vet bool
+}
+
+// Access returns whose the token is, and what that account may do in the repository.
+func (c *Client) Access(ctx context.Context) (Access, error) {
+	user, _, err := c.api.Users.Get(ctx, "")
+	if err != nil {
+		return Access{}, c.fault(err)
+	}
+	var repo struct{ Permissions struct{ Push, Admin bool } }
+	err = c.call(ctx, http.MethodGet, "", nil, &repo)
+	may := repo.Permissions
+	return Access{Login: user.GetLogin(), Write: may.Push, Vet: may.Admin || may.Push && c.dialect.writersMayVet()}, err
+}
+
+// Protected reports whether the forge keeps the token's account from pushing straight to a branch.
+func (c *Client) Protected(ctx context.Context, branch string) (bool, error) {
+	protected, err := c.dialect.protected(ctx, branch)
+	if isGone(err) {
+		return false, nil
+	}
+	return protected, err
+}
+
+// call makes a request below the repository, for what go-github has no fitting method or type for.
+func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
+	request, err := c.api.NewRequest(ctx, method, "repos/"+c.owner+"/"+c.name+path, body)
+	if err == nil {
+		_, err = c.api.Do(request, reply)
+	}
+	return c.fault(err)
+}

@@ -1,0 +1,153 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/google/go-github/v93/github"
+
+	"landfall/events"
+)
+
+// clockSlack is how far the forge's clock may be behind ours.
+const clockSlack = time.Hour
+
+// Create opens a story's issue as a draft, unless one with that key has been opened since the given time.
+func (b Board) Create(ctx context.Context, key Key, since time.Time, card events.Card) (events.Card, error) {
+	text, err := b.words.WriteIssue(card)
+	if err != nil {
+		return card, err
+	}
+	if len(text.Body) > maxBody {
+		return card, errors.WithHint(errors.Newf("%q is longer than an issue can be", text.Title), "move the detail to a file, and link to it")
+	}
+	i, err := b.created(ctx, key, since)
+	if err == nil && i.Number == 0 {
+		request := github.CreateIssueRequest{Title: strings.ToValidUTF8(clip(text.Title, maxTitle), ""), Body: new(key.sign(text.Body))}
+		err = b.call(ctx, http.MethodPost, "/issues", request, &i)
+	}
+	if err == nil && i.State != closed && i.label(b.settings.ReadyLabel) == nil {
+		err = b.addLabels(ctx, &i, append(text.Labels, b.settings.DraftLabel)...)
+	}
+	return b.read(i, func(string) bool { return true }), err
+}
+
+// created returns the issue that carries a key, or a zero one.
+func (b Board) created(ctx context.Context, key Key, since time.Time) (issue, error) {
+	recent, err := list[issue](ctx, b.Client, "/issues", url.Values{"state": {"all"}, "since": {since.Add(-clockSlack).UTC().Format(time.RFC3339)}})
+	for _, i := range recent {
+		if ours, err := b.carries(ctx, key, i.Body, i.User); ours || err != nil {
+			return i, err
+		}
+	}
+	return issue{}, err
+}
+
+// Ready returns the story of an issue as it will be once it is queued, or why it cannot be.
+func (b Board) Ready(ctx context.Context, id events.StoryID) (events.Card, error) {
+	i, err := b.issue(ctx, Number(id))
+	if isGone(err) || err == nil && (i.PullRequest != nil || i.State == closed) {
+		return events.Card{}, errors.WithHint(errors.Newf("%s has no open issue %s", b.Client, id), "name a story by its issue's number")
+	}
+	if err != nil {
+		return events.Card{}, err
+	}
+	if trusted, err := b.writes(ctx, i.User, forDecision); !trusted || err != nil {
+		return events.Card{}, errors.CombineErrors(err, errors.WithHint(
+			errors.Newf("%s was opened by someone without write access", i.URL), "copy it into an issue of your own"))
+	}
+	card := b.read(i, func(string) bool { return true })
+	if len(card.Defects) > 0 {
+		return card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the issue, and run this again")
+	}
+	card.Status, card.StatusName = events.StatusReady, b.settings.ReadyLabel
+	return card, nil
+}
+
+// SetStatus gives an issue a status. At no step between does it look ready unless it is to be, or leave the board.
+func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.Status) error {
+	i, err := b.issue(ctx, Number(id))
+	if err != nil {
+		return err
+	}
+	setState := func(state string) error {
+		if i.State == state {
+			return nil
+		}
+		return b.call(ctx, http.MethodPatch, fmt.Sprintf("/issues/%d", i.Number), github.UpdateIssueRequest{State: &state}, nil)
+	}
+	draft, ready := b.settings.DraftLabel, b.settings.ReadyLabel
+	switch status {
+	case events.StatusDone:
+		if err = setState(closed); err == nil {
+			err = b.removeLabels(ctx, i, ready, draft)
+		}
+	case events.StatusReady:
+		if err = b.addLabels(ctx, &i, ready); err == nil {
+			err = b.removeLabels(ctx, i, draft)
+		}
+	default:
+		if err = b.addLabels(ctx, &i, draft); err == nil {
+			err = b.removeLabels(ctx, i, ready)
+		}
+		if err == nil {
+			err = setState("open")
+		}
+	}
+	return err
+}
+
+// MarkPaused has the paused label on the issues of these stories, and on no other.
+func (b Board) MarkPaused(ctx context.Context, paused []events.StoryID) error {
+	marked, err := b.labelled(ctx, "all", PausedLabel)
+	if err != nil {
+		return err
+	}
+	for _, i := range marked {
+		if !slices.Contains(paused, i.id()) {
+			err = errors.CombineErrors(err, b.removeLabels(ctx, i, PausedLabel))
+		}
+	}
+	for _, id := range paused {
+		if !slices.ContainsFunc(marked, func(i issue) bool { return i.id() == id }) {
+			err = errors.CombineErrors(err, b.addLabels(ctx, &issue{Number: Number(id)}, PausedLabel))
+		}
+	}
+	return err
+}
+
+// addLabels puts labels on an issue, and first makes those that the repository lacks.
+func (c *Client) addLabels(ctx context.Context, i *issue, names ...string) error {
+	if names = slices.DeleteFunc(names, func(name string) bool { return i.label(name) != nil }); len(names) == 0 {
+		return nil
+	}
+	existing, err := list[*github.Label](ctx, c, "/labels", nil)
+	for _, name := range names {
+		if err == nil && (issue{Labels: existing}).label(name) == nil {
+			_, _, err = c.api.Issues.CreateLabel(ctx, c.owner, c.name, github.CreateIssueLabelRequest{Name: name, Color: new("c5def5")})
+			err = c.fault(err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, http.MethodPost, fmt.Sprintf("/issues/%d/labels", i.Number), map[string][]string{"labels": names}, &i.Labels)
+}
+
+func (c *Client) removeLabels(ctx context.Context, i issue, names ...string) error {
+	for _, name := range names {
+		if label := i.label(name); label != nil {
+			err := c.call(ctx, http.MethodDelete, fmt.Sprintf("/issues/%d/labels/%s", i.Number, c.dialect.labelKey(label)), nil, nil)
+			if err != nil && !isGone(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}

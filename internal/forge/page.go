@@ -1,0 +1,55 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strconv"
+
+	"landfall/events"
+)
+
+// maxPages bounds one listing.
+const maxPages = 400
+
+// list returns every item of a listing below the repository.
+func list[T any](ctx context.Context, c *Client, path string, query url.Values) ([]T, error) {
+	return listIn(ctx, c, path, query, func(page []T) ([]T, bool) { return page, true })
+}
+
+// listIn is list with a function that takes the items out of a page, and says whether to go on.
+//
+// A full page is followed by a request for the next even if it has no link: a
+// cached last page keeps its ETag when another page comes to follow it.
+func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Values, open func(P) ([]T, bool)) (all []T, err error) {
+	query = maps.Collect(maps.All(query))
+	sizeKey, size := c.dialect.pageSize()
+	query.Set(sizeKey, strconv.Itoa(size))
+	var previous []T
+	for n := 1; n <= maxPages; n++ {
+		request, err := c.api.NewRequest(ctx, http.MethodGet, fmt.Sprintf("repos/%s/%s%s?%s", c.owner, c.name, path, query.Encode()), nil)
+		if err != nil {
+			return nil, c.fault(err)
+		}
+		var page P
+		response, err := c.api.Do(request, &page)
+		if err != nil {
+			return nil, c.fault(err)
+		}
+		items, more := open(page)
+		if n > 1 && reflect.DeepEqual(items, previous) {
+			return all, nil // This listing has no pages.
+		}
+		if all, previous = append(all, items...), items; !more || response.NextPage == 0 && response.After == "" && len(items) != size {
+			return all, nil
+		}
+		query.Set("page", strconv.Itoa(n+1))
+		if query.Del("after"); response.After != "" {
+			query.Set("after", response.After)
+		}
+	}
+	return nil, &events.Fault{Kind: events.FaultDeclined, Message: fmt.Sprintf("%s%s has more than %d pages", c, path, maxPages)}
+}

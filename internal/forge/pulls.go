@@ -1,0 +1,104 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/google/go-github/v93/github"
+
+	"landfall/events"
+)
+
+// A Pull is a pull request.
+type Pull struct {
+	Number           int
+	URL, Title, Body string
+	State            events.PullState
+	Head             events.SHA
+}
+
+// A pullReply holds what is read of one. Both forges give these fields alike.
+type pullReply struct {
+	Number             int
+	Title, Body, State string
+	URL                string  `json:"html_url"`
+	MergedAt           *string `json:"merged_at"`
+	Head, Base         struct {
+		Ref, Label, SHA string
+		Repo            struct{ ID int64 }
+	}
+}
+
+func (r pullReply) pull() Pull {
+	p := Pull{Number: r.Number, URL: r.URL, Title: r.Title, Body: r.Body, State: events.PullState(r.State), Head: events.SHA(r.Head.SHA)}
+	if r.MergedAt != nil {
+		p.State = events.PullMerged
+	}
+	return p
+}
+
+// joins reports whether it leads from one branch of the repository itself to
+// another. A fork's branch may have any name. Once a branch is deleted, Gitea has its name only in the label.
+func (r pullReply) joins(head, base string) bool {
+	return (r.Head.Ref == head || r.Head.Label == head) && r.Base.Ref == base && r.Head.Repo.ID == r.Base.Repo.ID
+}
+
+// Pull reads a pull request.
+func (c *Client) Pull(ctx context.Context, number int) (Pull, error) {
+	var reply pullReply
+	err := c.call(ctx, http.MethodGet, fmt.Sprintf("/pulls/%d", number), nil, &reply)
+	return reply.pull(), err
+}
+
+// Pulls returns the pull requests from one branch to another, the newest first, back to the last that was merged.
+func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, err error) {
+	query := url.Values{"state": {"all"}, "head": {c.owner + ":" + head}, "base": {base}}
+	isLast := func(r pullReply) bool { return r.joins(head, base) && r.MergedAt != nil }
+	replies, err := listIn(ctx, c, "/pulls", query, func(page []pullReply) ([]pullReply, bool) { return page, !slices.ContainsFunc(page, isLast) })
+	for _, reply := range replies {
+		if !reply.joins(head, base) {
+			continue
+		}
+		pull := reply.pull()
+		if isLast(reply) {
+			pull.Head, err = c.dialect.mergedHead(ctx, pull)
+			return append(pulls, pull), err
+		}
+		pulls = append(pulls, pull)
+	}
+	return pulls, err
+}
+
+// Open opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
+func (c *Client) Open(ctx context.Context, head, base string, text Text) (Pull, error) {
+	var reply pullReply
+	text = text.fitted()
+	err := c.call(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body}, &reply)
+	return reply.pull(), err
+}
+
+// Describe gives a pull request a title and a body, unless it has them.
+func (c *Client) Describe(ctx context.Context, pull Pull, text Text) error {
+	if text = text.fitted(); text == (Text{pull.Title, strings.TrimSpace(pull.Body)}) {
+		return nil
+	}
+	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", pull.Number), github.PullRequest{Title: &text.Title, Body: &text.Body}, nil)
+}
+
+// Close closes a pull request without merging it.
+func (c *Client) Close(ctx context.Context, number int) error {
+	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), github.PullRequest{State: new(closed)}, nil)
+}
+
+// Closer returns who closed a pull request.
+func (c *Client) Closer(ctx context.Context, number int) (events.Actor, error) {
+	history, err := c.dialect.history(ctx, number)
+	if _, others := lastActors(history); others[closed].GetLogin() != "" {
+		return c.Actor(others[closed].GetLogin()), err
+	}
+	return c.Actor("someone"), err
+}

@@ -1,0 +1,139 @@
+package forge
+
+import (
+	"fmt"
+	"strings"
+
+	"landfall/events"
+)
+
+// GitHub takes 65,536 characters in a body, and 256 in a title. These are in bytes, and leave room for a marker.
+const (
+	maxBody  = 65_000
+	maxTitle = 240
+	// MaxQuote bounds one quoted text, so that a long one does not push the rest out.
+	MaxQuote = 12_000
+)
+
+// Text is the title and the body of a pull request.
+type Text struct{ Title, Body string }
+
+func (t Text) fitted() Text {
+	return Text{clip(t.Title, maxTitle), strings.TrimSpace(clip(t.Body, maxBody))}
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// Quote sets text apart as a block in which nothing is markup: an agent's words
+// mention nobody, close no issue and load no image.
+func Quote(text string) string {
+	text = clip(strings.TrimSpace(text), MaxQuote)
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += fence
+	}
+	return fence + "text\n" + text + "\n" + fence + "\n"
+}
+
+// code is Quote for a few words within a line.
+func code(text string) string {
+	return "`" + strings.ReplaceAll(strings.Join(strings.Fields(clip(text, maxTitle)), " "), "`", "'") + "`"
+}
+
+// Evidence is why a story's candidate may land.
+type Evidence struct {
+	// Name is how the forge knows the story: #12 for an issue, and otherwise its id.
+	Name     string
+	Contract events.Contract
+	Handoff  *events.Handoff
+	Verdict  *events.Verdict
+}
+
+// Markdown returns the contract, what the host saw, and the verdict.
+func (e Evidence) Markdown() string {
+	var b strings.Builder
+	contract := e.Contract.Goal + "\n"
+	for i, criterion := range e.Contract.Criteria {
+		contract += fmt.Sprintf("\n%d. %s", i+1, criterion)
+	}
+	b.WriteString("### Contract\n" + Quote(contract))
+	if h := e.Handoff; h != nil {
+		fmt.Fprintf(&b, "\n### Evidence\nThe host accepted %s on the ground `%s`.\n\n| Run | Command | Commit | Result |\n|---|---|---|---|\n", h.Commit, h.Ground)
+		for _, run := range h.Runs {
+			fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", run.Purpose, strings.ReplaceAll(code(run.Command), "|", `\|`), run.Commit.Short(), run.Result)
+		}
+		for _, note := range []struct {
+			title string
+			items []string
+		}{{"Protected files that it changes", h.Protected}, {"Existing tests that it changes", h.ChangedTests}, {"Caveats", h.Caveats}} {
+			if len(note.items) > 0 {
+				b.WriteString("\n" + note.title + ":\n" + Quote(strings.Join(note.items, "\n")))
+			}
+		}
+	}
+	if v := e.Verdict; v != nil {
+		findings := v.Reason + "\n"
+		for _, finding := range v.Criteria {
+			findings += fmt.Sprintf("\n%d. %s: %s", finding.N, map[bool]string{true: "met", false: "not met"}[finding.Met], finding.Evidence)
+		}
+		fmt.Fprintf(&b, "\n### Verdict: %s\n%s", v.Verdict, Quote(findings))
+	}
+	return b.String()
+}
+
+// Proposal returns the text of a candidate's pull request.
+func (e Evidence) Proposal(approvers []string) Text {
+	return Text{e.Contract.Title, fmt.Sprintf("This is the candidate for %s. Landfall lands it once its checks are green and one of %s has approved it, "+
+		"so there is no need to merge it. A request for changes goes back to the agent; closing it cancels the story.\n\n%s",
+		e.Name, code(strings.Join(approvers, ", ")), e.Markdown())}
+}
+
+// A Landing is one commit of Landfall's that the trunk lacks. Evidence is set if it lands a story.
+type Landing struct {
+	Commit   events.SHA
+	Subject  string
+	Evidence *Evidence
+}
+
+// Summary returns the text of the pull request to the trunk: every landing, and as much of their evidence as fits.
+func Summary(base string, landings []Landing) Text {
+	var list, details strings.Builder
+	fmt.Fprintf(&list, "Each of these has passed the gate on %s. Merge, squash or rebase as you like: Landfall carries on from there.\n\n", code(base))
+	for _, l := range landings {
+		fmt.Fprintf(&list, "- %s %s", l.Commit.Short(), code(l.Subject))
+		if e := l.Evidence; e != nil && e.Handoff != nil {
+			fmt.Fprintf(&list, " (%s, %s)", e.Name, e.Handoff.Ground)
+		}
+		list.WriteString("\n")
+	}
+	const leftOut = "\nThe rest of the evidence does not fit here: see `landfall audit STORY`.\n"
+	for _, l := range landings {
+		if l.Evidence == nil {
+			continue
+		}
+		detail := fmt.Sprintf("\n<details><summary>Evidence for %s</summary>\n\n%s\n</details>\n", l.Commit.Short(), l.Evidence.Markdown())
+		if list.Len()+details.Len()+len(detail)+len(leftOut) > maxBody {
+			details.WriteString(leftOut)
+			break
+		}
+		details.WriteString(detail)
+	}
+	title := fmt.Sprintf("%s, and %d more", landings[0].Subject, len(landings)-1)
+	if len(landings) == 1 {
+		title = landings[0].Subject
+	}
+	return Text{title, list.String() + details.String()}
+}
+
+// StoryName returns how to name a story in Markdown.
+func StoryName(id events.StoryID, board events.Board) string {
+	if board.OnForge() && Number(id) != 0 {
+		return "#" + string(id)
+	}
+	return code(string(id))
+}

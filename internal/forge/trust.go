@@ -1,0 +1,66 @@
+package forge
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v93/github"
+)
+
+// How old an answer about someone's access may be.
+const (
+	// forDecision is for what is about to take effect.
+	forDecision = time.Second
+	// forReading is for what has been vetted before, or takes no effect.
+	forReading = 10 * time.Minute
+)
+
+type access struct {
+	write bool
+	asked time.Time
+}
+
+// writes reports whether an account is a person's who has write access. GitHub
+// counts triage, which may label, close and reopen, as read.
+func (c *Client) writes(ctx context.Context, user *github.User, maxAge time.Duration) (bool, error) {
+	login := strings.ToLower(user.GetLogin())
+	if login == "" || user.GetType() == "Bot" {
+		return false, nil
+	}
+	c.mu.Lock()
+	known := c.access[login]
+	c.mu.Unlock()
+	if time.Since(known.asked) < maxAge {
+		return known.write, nil
+	}
+	level, _, err := c.api.Repositories.GetPermissionLevel(ctx, c.owner, c.name, login)
+	if err = c.fault(err); err != nil && !isGone(err) {
+		return false, err
+	}
+	known = access{slices.Contains([]string{"write", "admin", "owner"}, level.GetPermission()), time.Now()}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.access[login] = known
+	return known.write, nil
+}
+
+// lastActors returns who last did each thing to an issue that still stands.
+func lastActors(history []act) (labels map[string]*github.User, others map[string]*github.User) {
+	labels, others = map[string]*github.User{}, map[string]*github.User{}
+	for _, a := range history {
+		switch name := strings.ToLower(a.Label.Name); a.Event {
+		case labeled:
+			labels[name] = a.Actor
+		case unlabeled:
+			delete(labels, name)
+		case closed:
+			delete(others, reopened)
+			others[closed] = a.Actor
+		case reopened, renamed:
+			others[a.Event] = a.Actor
+		}
+	}
+	return labels, others
+}

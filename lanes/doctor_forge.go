@@ -1,0 +1,93 @@
+package lanes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/internal/forge"
+)
+
+func (d *doctor) checkRemote(ctx context.Context) (string, error) {
+	p := d.policy
+	if p.Remote == "" {
+		return "", nil
+	}
+	tip, err := d.home(p).tip(ctx, cmp.Or(p.Forge.Trunk, p.Base))
+	if err == nil {
+		err = remoteFault(d.Repo.Remote(p.Remote).TryPush(ctx, gitexec.SHA(tip)))
+	}
+	return p.Remote + " can be read and pushed to without a prompt",
+		errors.WithHintf(err, "make `git push %s` work in this shell without asking for anything, as with an ssh agent or a credential helper", p.Remote)
+}
+
+func (d *doctor) checkForge(ctx context.Context) (string, error) {
+	if !d.policy.UsesForge() {
+		return "", nil
+	}
+	client, err := d.forge(ctx, d.policy)
+	if err != nil {
+		return "", err
+	}
+	access, err := client.Access(ctx)
+	switch {
+	case err != nil:
+		return "", errors.WithHint(err, "docs/github.md names the token's permissions")
+	case !access.Write:
+		return "", errors.WithHint(errors.Newf("%s has no write access to %s", access.Login, client), "use the token of an account that has")
+	case !access.Vet:
+		return "", errors.WithHint(errors.Newf("%s may not ask who has write access to %s", access.Login, client), "make that account an administrator of the repository")
+	}
+	if d.policy.Forge.PullRequests {
+		if _, _, err := client.Checks(ctx, events.SHA(d.tip), nil); err != nil {
+			return "", errors.WithHint(err, "give the token the right to read checks and commit statuses")
+		}
+		if slices.Equal(d.policy.Forge.Approvers, []string{access.Login}) {
+			err = warning(errors.Newf("%s opens the pull requests, and so cannot review them", access.Login),
+				"use the token of another account, or approve with `landfall approve`")
+		}
+	}
+	return fmt.Sprintf("%s has write access to %s", access.Login, client), err
+}
+
+// checkProtection notices a base that the team cannot push to, also where Landfall lands only locally so far.
+func (d *doctor) checkProtection(ctx context.Context) (string, error) {
+	p := d.policy
+	remote := cmp.Or(p.Remote, config.UsualRemote)
+	protected, err := IsProtected(ctx, d.Repo, remote, p.Forge, p.Base)
+	if !protected {
+		if errors.Is(err, forge.ErrUnknown) || p.Remote == "" {
+			return "", nil
+		}
+		if err != nil {
+			return "", warning(errors.Wrapf(err, "cannot tell whether %s is protected", p.Base), "if it is, `drive` says so at its first push")
+		}
+		return p.Base + " is not protected", nil
+	}
+	err = errors.Newf("%s is protected on %s, so what lands on it cannot be pushed", p.Base, remote)
+	fix := fmt.Sprintf("in %s set base = %q and remote = %q, and under [forge] trunk = %q", config.Name, config.LandingBranch, remote, p.Base)
+	if p.Forge.Trunk != "" {
+		fix = "lift the protection from " + p.Base + ": it is Landfall's own branch"
+	}
+	// The account may be one that the rules exempt, which the forge does not say.
+	return "", warning(err, fix)
+}
+
+// IsProtected asks a remote's forge whether a branch is closed to pushes. With no forge to ask, it gives forge.ErrUnknown.
+func IsProtected(ctx context.Context, repo *gitexec.Repo, remote string, settings events.Forge, branch string) (bool, error) {
+	address, err := repo.Remote(remote).URL(ctx)
+	if err != nil {
+		return false, errors.Mark(err, forge.ErrUnknown)
+	}
+	client, err := forge.New(settings, address)
+	if err != nil {
+		return false, err
+	}
+	return client.Protected(ctx, branch)
+}
