@@ -66,7 +66,7 @@ func (f *Fleet) forgeSecrets(ctx context.Context, p *events.Policy) []string {
 // people have decided there. It runs beside the lanes and holds none of them.
 type liaison struct {
 	*Fleet
-	*forge.Client
+	client *forge.Client
 	policy *events.Policy
 	log    string
 }
@@ -96,7 +96,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 		round = append(round, func() error { return l.call(ctx, call) })
 	}
 	if m.policy.Board.OnForge() {
-		round = append(round, func() error { return l.Client.Board(m.policy.Board).MarkPaused(ctx, errands.Paused) })
+		round = append(round, func() error { return l.client.Board(m.policy.Board).MarkPaused(ctx, errands.Paused) })
 	}
 	if errands.Base != "" {
 		round = append(round, func() error { return l.tendTrunk(ctx, errands.Base) })
@@ -120,7 +120,7 @@ func (l liaison) call(ctx context.Context, call projections.Call) error {
 		if number == 0 {
 			continue
 		}
-		replies, err := l.Say(ctx, number, forge.KeyOf(l.log, call.Stop, call.Code), func() (string, error) { return l.callText(ctx, call) })
+		replies, err := l.client.Say(ctx, number, forge.KeyOf(l.log, call.Stop, call.Code), func() (string, error) { return l.callText(ctx, call) })
 		if err != nil {
 			return err
 		}

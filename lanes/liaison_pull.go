@@ -50,9 +50,9 @@ func (l liaison) tend(ctx context.Context, branch string) error {
 // pullOf returns an errand's pull request, which it opens if there is none.
 func (l liaison) pullOf(ctx context.Context, errand projections.PullErrand) (forge.Pull, error) {
 	if errand.Number != 0 {
-		return l.Pull(ctx, errand.Number)
+		return l.client.Pull(ctx, errand.Number)
 	}
-	if pulls, err := l.Pulls(ctx, errand.Branch, l.policy.Base); err != nil {
+	if pulls, err := l.client.Pulls(ctx, errand.Branch, l.policy.Base); err != nil {
 		return forge.Pull{}, err
 	} else if len(pulls) > 0 {
 		return pulls[0], nil
@@ -64,7 +64,7 @@ func (l liaison) pullOf(ctx context.Context, errand projections.PullErrand) (for
 	if err != nil {
 		return forge.Pull{}, err
 	}
-	return l.Open(ctx, errand.Branch, l.policy.Base, evidence.Proposal(l.policy.Forge.Approvers))
+	return l.client.Open(ctx, errand.Branch, l.policy.Base, evidence.Proposal(l.policy.Forge.Approvers))
 }
 
 // retire says why a pull request is no longer needed, and closes it.
@@ -76,15 +76,15 @@ func (l liaison) retire(ctx context.Context, errand projections.PullErrand) (eve
 		}
 		why = fmt.Sprintf("Landed as %s.", errand.Landing)
 	}
-	if _, err := l.Say(ctx, errand.Number, forge.KeyOf(l.log, errand.Branch), func() (string, error) { return why, nil }); err != nil {
+	if _, err := l.client.Say(ctx, errand.Number, forge.KeyOf(l.log, errand.Branch), func() (string, error) { return why, nil }); err != nil {
 		return "", err
 	}
-	return events.PullClosed, l.Close(ctx, errand.Number)
+	return events.PullClosed, l.client.Close(ctx, errand.Number)
 }
 
 // cancel withdraws a story in the name of the person who closed its pull request.
 func (l liaison) cancel(ctx context.Context, story events.StoryID, pull forge.Pull) error {
-	person, err := l.Closer(ctx, pull.Number)
+	person, err := l.client.Closer(ctx, pull.Number)
 	if err != nil {
 		return err
 	}
@@ -100,10 +100,10 @@ func (l liaison) saw(ctx context.Context, errand projections.PullErrand, seen ev
 
 // hear records the checks and reviews of a story's candidate, and the decision that they come to. One objection outweighs every approval.
 func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen events.PullSeen) (err error) {
-	if seen.Pending, seen.Failed, err = l.Checks(ctx, seen.Commit, l.policy.Forge.Checks); err != nil {
+	if seen.Pending, seen.Failed, err = l.client.Checks(ctx, seen.Commit, l.policy.Forge.Checks); err != nil {
 		return err
 	}
-	reviews, err := l.Reviews(ctx, seen.Number, seen.Commit, l.policy.Forge.Approvers)
+	reviews, err := l.client.Reviews(ctx, seen.Number, seen.Commit, l.policy.Forge.Approvers)
 	if err != nil {
 		return err
 	}
@@ -119,16 +119,16 @@ func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen e
 	}
 	target := events.Target(seen.Commit)
 	if i := slices.IndexFunc(reviews, func(r forge.Review) bool { return !r.Approves }); i >= 0 {
-		reason, err := l.Objection(ctx, seen.Number, reviews[i])
+		reason, err := l.client.Objection(ctx, seen.Number, reviews[i])
 		if err != nil {
 			return err
 		}
-		return l.decideAs(ctx, l.Actor(reviews[i].Login), errand.Story, events.Rejection{Gate: events.GateMerge, Target: target, Reason: reason})
+		return l.decideAs(ctx, l.client.Actor(reviews[i].Login), errand.Story, events.Rejection{Gate: events.GateMerge, Target: target, Reason: reason})
 	}
 	if len(reviews) == 0 || len(seen.Failed) > 0 || seen.Head != seen.Commit {
 		return nil
 	}
-	return l.decideAs(ctx, l.Actor(reviews[0].Login), errand.Story, events.Approval{Gate: events.GateMerge, Target: target})
+	return l.decideAs(ctx, l.client.Actor(reviews[0].Login), errand.Story, events.Approval{Gate: events.GateMerge, Target: target})
 }
 
 // hearOnceMore reads the pull requests of a train just before its swap. What

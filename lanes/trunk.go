@@ -117,7 +117,7 @@ func (l liaison) tendTrunk(ctx context.Context, base events.SHA) error {
 	if err != nil {
 		return err
 	}
-	pulls, err := l.Pulls(ctx, l.policy.Base, l.policy.Forge.Trunk)
+	pulls, err := l.client.Pulls(ctx, l.policy.Base, l.policy.Forge.Trunk)
 	if err != nil {
 		return err
 	}
@@ -159,11 +159,11 @@ func (l liaison) propose(ctx context.Context, base events.SHA, trunk events.Trun
 	case known.text == forge.Text{}:
 		return open.URL, nil
 	case open.Number != 0:
-		return open.URL, l.Describe(ctx, open, known.text)
+		return open.URL, l.client.Describe(ctx, open, known.text)
 	case len(pulls) > 0 && pulls[0].State == events.PullClosed && firstLanding(pulls[0].Body) == firstLanding(known.text.Body):
 		return "", nil // A person has closed it. Only another landing is a reason to ask again.
 	}
-	open, err := l.Open(ctx, l.policy.Base, l.policy.Forge.Trunk, known.text)
+	open, err := l.client.Open(ctx, l.policy.Base, l.policy.Forge.Trunk, known.text)
 	return open.URL, err
 }
 

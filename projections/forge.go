@@ -33,8 +33,12 @@ func (*Forge) check(s *State, e events.Event) error {
 	return nil
 }
 
-func (f *Forge) apply(s *State, e events.Event, _ *Run) {
+func (f *Forge) apply(s *State, e events.Event, ended *Run) {
 	switch d := e.Data.(type) {
+	case events.Failure:
+		if ended != nil && ended.Kind == events.JobSettle && d.Kind.Outside() {
+			s.explainDebts(d.Message)
+		}
 	case events.Outage:
 		s.foldOutage(e, d)
 	case events.Swapped:
@@ -93,6 +97,14 @@ func (*Forge) describe(e events.Event) string {
 		return describePull(d)
 	default:
 		return describeTrunk(e)
+	}
+}
+
+func (s *State) explainDebts(why string) {
+	for _, st := range s.live() {
+		if st.Owed != nil {
+			st.Owed.Message = why
+		}
 	}
 }
 

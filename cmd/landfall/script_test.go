@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,9 +45,11 @@ func TestMain(m *testing.M) {
 // repository of a fresh fleettest.Site, and ends with that site's Check.
 func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }
 
-func runScripts(t *testing.T, dir string) {
+type commands = map[string]func(*testscript.TestScript, bool, []string)
+
+func runScripts(t *testing.T, dir string, more ...commands) {
 	t.Parallel()
-	testscript.Run(t, testscript.Params{
+	params := testscript.Params{
 		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			site := fleettest.Site{Dir: env.WorkDir, Binary: binary}
@@ -62,11 +65,15 @@ func runScripts(t *testing.T, dir string) {
 			})
 			return site.Lay()
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+		Cmds: commands{
 			"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
 			"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture,
 		},
-	})
+	}
+	for _, added := range more {
+		maps.Copy(params.Cmds, added)
+	}
+	testscript.Run(t, params)
 }
 
 func siteOf(ts *testscript.TestScript) fleettest.Site {

@@ -143,7 +143,7 @@ func bare(i issue, last events.Card, status events.Status, name string) events.C
 
 // held returns the card of an issue that a person must see to before it can be worked on.
 func held(i issue, last events.Card, format string, args ...any) events.Card {
-	card := bare(i, last, events.StatusDraft, "held")
+	card := bare(i, last, events.StatusOther, "held")
 	card.Defects = []string{i.URL + ": " + fmt.Sprintf(format, args...)}
 	return card
 }

@@ -1,0 +1,139 @@
+package forgetest
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+type pull struct {
+	head, base string
+	// headSHA and baseSHA are where those branches were last seen while it was open.
+	headSHA, baseSHA string
+	merged           bool
+	reviews          []Object
+	remarks          map[string][]Object
+}
+
+// branch reads a loose ref, which all are in a repository that is only pushed to.
+func (s *Server) branch(name string) string {
+	sha, _ := os.ReadFile(filepath.Join(s.gitDir, "refs", "heads", name))
+	return strings.TrimSpace(string(sha))
+}
+
+// refresh follows an open pull request's branches. One whose head has reached its base by a push counts as merged.
+func (s *Server) refresh(i *issue) {
+	head, base := cmp.Or(s.branch(i.head), i.headSHA), s.branch(i.base)
+	if i.state != "open" || head == i.headSHA && base == i.baseSHA {
+		return
+	}
+	if i.headSHA, i.baseSHA = head, base; s.git("merge-base", head, base) == head {
+		i.state, i.merged = "closed", true
+	}
+}
+
+func (s *Server) showPull(i *issue) Object {
+	s.refresh(i)
+	end := func(branch, sha string) Object {
+		return Object{"ref": branch, "label": "team:" + branch, "sha": sha, "repo": Object{"id": 1}}
+	}
+	o := Object{
+		"number": i.number, "title": i.title, "body": i.body, "state": i.state, "merged_at": nil,
+		"head": end(i.head, i.headSHA), "base": end(i.base, i.baseSHA), "html_url": fmt.Sprintf("%s/%s/pull/%d", s.URL, Repo, i.number),
+	}
+	if i.merged {
+		o["merged_at"] = "2026-01-02T03:04:05Z"
+	}
+	return o
+}
+
+func (s *Server) listPulls(c *Call, header http.Header) (int, any) {
+	var found []Object
+	for _, i := range slices.Backward(s.issues) {
+		if i.pull != nil && cmp.Or(c.FormValue("head"), "team:"+i.head) == "team:"+i.head && cmp.Or(c.FormValue("base"), i.base) == i.base {
+			if o, state := s.showPull(i), cmp.Or(c.FormValue("state"), "open"); state == "all" || state == i.state {
+				found = append(found, o)
+			}
+		}
+	}
+	return http.StatusOK, page(c, header, found)
+}
+
+func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
+	p := &pull{head: text(c.Sent, "head"), base: text(c.Sent, "base"), remarks: map[string][]Object{}}
+	if head := s.branch(p.head); head == "" || s.git("merge-base", head, s.branch(p.base)) == head {
+		return problem(http.StatusUnprocessableEntity, "No commits between "+p.base+" and "+p.head)
+	}
+	i := s.add(c)
+	i.pull = p
+	return http.StatusCreated, s.showPull(i)
+}
+
+// merge merges or squashes, and then deletes the head branch.
+func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
+	s.refresh(i)
+	args := []string{"commit-tree", "-m", i.title, s.git("merge-tree", "--write-tree", i.baseSHA, i.headSHA), "-p", i.baseSHA}
+	if text(c.Sent, "merge_method") != "squash" {
+		args = append(args, "-p", i.headSHA)
+	}
+	commit := s.git(args...)
+	if commit == "" {
+		return problem(http.StatusMethodNotAllowed, "Pull Request is not mergeable")
+	}
+	s.git("update-ref", "refs/heads/"+i.base, commit, i.baseSHA)
+	s.git("update-ref", "refs/pull/"+fmt.Sprint(i.number)+"/head", i.headSHA)
+	s.git("update-ref", "-d", "refs/heads/"+i.head, i.headSHA)
+	i.state, i.merged = "closed", true
+	return http.StatusOK, Object{"sha": commit, "merged": true, "message": "merged"}
+}
+
+// review numbers a pull request's reviews from 1.
+func (s *Server) review(c *Call, _ http.Header, i *issue) (int, any) {
+	s.refresh(i)
+	state := map[string]string{"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}[text(c.Sent, "event")]
+	review := Object{
+		"id": len(i.reviews) + 1, "user": user(c.User), "state": state, "body": text(c.Sent, "body"), "commit_id": cmp.Or(text(c.Sent, "commit_id"), i.headSHA),
+	}
+	remarks, _ := c.Sent["comments"].([]any)
+	for _, remark := range remarks {
+		id, remark := fmt.Sprint(review["id"]), remark.(Object)
+		i.remarks[id] = append(i.remarks[id], Object{"path": remark["path"], "body": remark["body"], "user": user(c.User)})
+	}
+	i.reviews = append(i.reviews, review)
+	return http.StatusOK, review
+}
+
+func dismiss(c *Call, _ http.Header, i *issue) (int, any) {
+	for _, review := range i.reviews {
+		if fmt.Sprint(review["id"]) == c.PathValue("review_id") {
+			review["state"] = "DISMISSED"
+			return http.StatusOK, review
+		}
+	}
+	return problem(http.StatusNotFound, "Not Found")
+}
+
+func (s *Server) listChecks(kind string) handler {
+	return func(c *Call, header http.Header) (int, any) {
+		all := s.checks[kind+c.PathValue("ref")]
+		return http.StatusOK, Object{"total_count": len(all), kind: page(c, header, all)}
+	}
+}
+
+// report replaces a commit's check of the same name.
+func (s *Server) report(key, nameField string, check Object) (int, any) {
+	s.checks[key] = append(slices.DeleteFunc(s.checks[key], func(o Object) bool { return o[nameField] == check[nameField] }), check)
+	return http.StatusCreated, check
+}
+
+func (s *Server) addStatus(c *Call, _ http.Header) (int, any) {
+	return s.report("statuses"+c.PathValue("sha"), "context", Object{"context": c.Sent["context"], "state": c.Sent["state"]})
+}
+
+func (s *Server) addCheckRun(c *Call, _ http.Header) (int, any) {
+	return s.report("check_runs"+text(c.Sent, "head_sha"), "name", Object{"name": c.Sent["name"], "status": c.Sent["status"], "conclusion": c.Sent["conclusion"]})
+}

@@ -1,0 +1,191 @@
+// Package forgetest is a GitHub on loopback, for tests: one repository, whose
+// git side is a real bare one. A token is its owner's login, and may go on after a colon.
+//
+// It has what is particular to GitHub: ETags, rate limits, cursors in its page
+// links, pull requests among the issues, check runs and dismissed reviews.
+package forgetest
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Repo is the name of the repository.
+const Repo = "team/app"
+
+// An Object is a JSON object.
+type Object = map[string]any
+
+// A Fault is a way in which the server can be made to fail.
+type Fault string
+
+// The faults. They meet only the requests of the account bot.
+const (
+	None    Fault = "none"
+	Down    Fault = "down"
+	Revoked Fault = "revoked"
+	// Spent is the primary rate limit, and Throttled a secondary one. Each names a wait of one second.
+	Spent     Fault = "spent"
+	Throttled Fault = "throttled"
+	// Mute carries out each request that creates something, and then hangs up without a reply.
+	Mute Fault = "mute"
+)
+
+// A Call is one request, with the reply that the server means to give.
+type Call struct {
+	*http.Request
+	// Route is the path as GitHub's description spells it.
+	Route, User string
+	Sent        Object
+	Status      int
+	Reply       any
+}
+
+// A Server is the forge.
+type Server struct {
+	*httptest.Server
+	gitDir string
+	// inspect sees each call before its reply is sent, and may complete that.
+	inspect func(*Call)
+
+	mu       sync.Mutex
+	fault    Fault
+	statuses []int
+	issues   []*issue
+	labels   []Object
+	checks   map[string][]Object
+	nextID   int
+}
+
+// Start serves the bare repository in gitDir. Inspect may be nil.
+func Start(gitDir string, inspect func(*Call)) *Server {
+	s := &Server{gitDir: gitDir, inspect: inspect, checks: map[string][]Object{}}
+	mux := http.NewServeMux()
+	for pattern, handle := range s.routes() {
+		method, route, _ := strings.Cut(pattern, " ")
+		if route != "/user" {
+			route = "/repos/{owner}/{repo}" + route
+		}
+		mux.HandleFunc(method+" "+route, func(w http.ResponseWriter, r *http.Request) { s.serve(w, &Call{Request: r, Route: route}, handle) })
+	}
+	s.Server = httptest.NewServer(mux)
+	return s
+}
+
+// Fail makes the server fail in one way until it is told another.
+func (s *Server) Fail(fault Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = fault
+}
+
+// Statuses returns the status of each reply that bot has had so far.
+func (s *Server) Statuses() []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.statuses)
+}
+
+type handler func(c *Call, header http.Header) (status int, reply any)
+
+func (s *Server) serve(w http.ResponseWriter, c *Call, handle handler) {
+	text, _ := io.ReadAll(c.Body)
+	_ = json.Unmarshal(text, &c.Sent)
+	c.User, _, _ = strings.Cut(strings.TrimPrefix(c.Header.Get("Authorization"), "Bearer "), ":")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fault := None
+	if c.User == "bot" {
+		fault = s.fault
+		defer func() { s.statuses = append(s.statuses, c.Status) }()
+	}
+	if c.Status, c.Reply = refuse(fault, w.Header()); c.Status == 0 {
+		if body, _ := c.Sent["body"].(string); len([]rune(body)) > 65536 {
+			c.Status, c.Reply = problem(http.StatusUnprocessableEntity, "body is too long (maximum is 65536 characters)")
+		} else {
+			c.Status, c.Reply = handle(c, w.Header())
+		}
+		if s.inspect != nil {
+			s.inspect(c)
+		}
+	}
+	if fault == Mute && c.Status == http.StatusCreated {
+		panic(http.ErrAbortHandler)
+	}
+	reply, _ := json.Marshal(c.Reply)
+	if tag := fmt.Sprintf(`W/"%x"`, sha256.Sum256(reply)); c.Method == http.MethodGet && c.Status == http.StatusOK {
+		if w.Header().Set("ETag", tag); c.Header.Get("If-None-Match") == tag {
+			c.Status = http.StatusNotModified
+			w.Header().Del("Link")
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(c.Status)
+	_, _ = w.Write(reply)
+}
+
+func refuse(fault Fault, header http.Header) (int, any) {
+	switch fault {
+	case Down:
+		return problem(http.StatusBadGateway, "Server Error")
+	case Revoked:
+		return problem(http.StatusUnauthorized, "Bad credentials")
+	case Spent:
+		header.Set("X-RateLimit-Remaining", "0")
+		header.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Unix()+1, 10))
+		return problem(http.StatusForbidden, "API rate limit exceeded")
+	case Throttled:
+		header.Set("Retry-After", "1")
+		return problem(http.StatusTooManyRequests, "You have exceeded a secondary rate limit")
+	default:
+		return 0, nil
+	}
+}
+
+func problem(status int, message string) (int, any) {
+	return status, Object{"message": message, "documentation_url": "https://docs.github.com/rest"}
+}
+
+// page returns the page of items that a call asks for, and links to the next.
+func page(c *Call, header http.Header, items []Object) []Object {
+	query := c.URL.Query()
+	number, size := 1, 30
+	_, _ = fmt.Sscan(query.Get("page"), &number)
+	_, _ = fmt.Sscan(query.Get("per_page"), &size)
+	from, to := min((number-1)*size, len(items)), min(number*size, len(items))
+	if to < len(items) {
+		if query.Set("page", strconv.Itoa(number+1)); strings.HasSuffix(c.Route, "/issues") {
+			query.Set("after", fmt.Sprint("cursor", to))
+		}
+		header.Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, c.Host, c.URL.Path, query.Encode()))
+	}
+	return append([]Object{}, items[from:to]...)
+}
+
+// git returns the output of a command in the repository, or "" if it fails.
+func (s *Server) git(args ...string) string {
+	cmd := exec.Command("git", append([]string{"-c", "user.name=Forge", "-c", "user.email=forge@example.com", "--git-dir", s.gitDir}, args...)...)
+	out, err := cmd.Output()
+	if err != nil {
+		return ""
+	}
+	return string(bytes.TrimSpace(out))
+}
+
+func (s *Server) id() int {
+	s.nextID++
+	return s.nextID
+}
+
+func user(login string) Object { return Object{"login": login, "type": "User"} }
