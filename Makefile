@@ -28,5 +28,9 @@ lint:
 bench:
 	go run ./internal/bench $(WORK)
 
+# Choose targets with, for instance, `make dist TARGETS=linux/amd64`.
+dist:
+	deploy/dist.sh '$(VERSION)' '$(or $(DIST),dist)' $(or $(TARGETS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
+
 generate:
 	go generate ./...

@@ -39,7 +39,8 @@ type WorkOptions struct {
 func WorkerEvents() (types []events.Type) {
 	for _, data := range []events.Data{
 		events.Started{}, events.Spawned{}, events.Failure{}, events.Interrupted{},
-		events.Receipt{}, events.Handoff{}, events.Refusal{}, events.Replayed{}, events.Verdict{}, events.GateResult{}, events.Flake{},
+		events.Receipt{}, events.Handoff{}, events.Refusal{}, events.Replayed{}, events.Contest{},
+		events.Verdict{}, events.GateResult{}, events.Flake{},
 		events.PlanAsked{}, events.PlanDrafted{}, events.PlanDecomposed{}, events.Vote{}, events.RetroProposed{},
 	} {
 		types = append(types, data.Type())

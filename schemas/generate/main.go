@@ -1,4 +1,4 @@
-// Generate rewrites the schemas from the Go types. It runs in the schemas folder.
+// Generate rewrites the schemas, and the reference in docs/events.md, from the Go types. It runs in the schemas folder.
 package main
 
 import (
@@ -46,7 +46,7 @@ func run() error {
 	return nil
 }
 
-// generate returns the content of each file, by name. It runs in the module's root.
+// generate returns the content of each file, by its path from the schemas folder. It runs in the module's root.
 func generate() (map[string][]byte, error) {
 	src, err := readSource("events", "internal/config")
 	if err != nil {
@@ -74,7 +74,8 @@ func generate() (map[string][]byte, error) {
 		}
 		files[name] = text.Bytes()
 	}
-	return files, nil
+	files["../"+manualPath], err = manual(open)
+	return files, err
 }
 
 func dataFile(data events.Data) string { return "events/" + string(data.Type()) + ".json" }

@@ -3,6 +3,7 @@ package main
 import (
 	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"testing"
 
@@ -16,6 +17,10 @@ func TestTheSchemasAreUpToDate(t *testing.T) {
 	t.Chdir("../..")
 	want, err := generate()
 	require.NoError(t, err)
+	page, err := os.ReadFile(manualPath)
+	require.NoError(t, err)
+	require.Equal(t, string(want["../"+manualPath]), string(page), "%s is stale: %s", manualPath, remedy)
+	delete(want, "../"+manualPath)
 	top, err := fs.Glob(schemas.Files, "*.json")
 	require.NoError(t, err)
 	data, err := fs.Glob(schemas.Files, "*/*.json")

@@ -1,0 +1,206 @@
+//go:build outside
+
+package main
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+
+	"landfall/internal/fleettest"
+)
+
+// ackWait is short, so that a silent worker is soon replaced, but outlasts a busy machine's pauses.
+const ackWait = 6 * time.Second
+
+// natsServer builds the server of go.mod, once.
+var natsServer = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(filepath.Dir(binary), "nats-server")
+	if output, err := exec.Command("go", "build", "-ldflags", "-s -w", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return path, nil
+})
+
+// A cluster is three nats-server processes, with the configuration in deploy/nats.
+type cluster struct {
+	ca        string
+	addresses []string
+	nodes     map[string]*process
+}
+
+func password(user string) string { return user + "-secret" }
+
+func startCluster(t testing.TB) *cluster {
+	server, err := natsServer()
+	require.NoError(t, err)
+	config, err := filepath.Abs("../../deploy/nats/node.conf")
+	require.NoError(t, err)
+	r := newRig(t)
+	c := &cluster{ca: r.Out("node.crt"), nodes: map[string]*process{}}
+	certify(t, c.ca, r.Out("node.key"))
+	routes := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
+	for i, route := range routes {
+		name, address := fmt.Sprint("nats-", i+1), freeAddress(t)
+		cmd := r.Command(server, "-c", config)
+		cmd.Env = append(cmd.Env, `ROUTES=["nats://`+strings.Join(routes, `", "nats://`)+`"]`)
+		for key, value := range map[string]string{
+			"NODE_NAME": name, "CLIENT_LISTEN": address, "CLUSTER_LISTEN": route, "STORE_DIR": r.Out(name),
+			"TLS_CERT": c.ca, "TLS_CA": c.ca, "TLS_KEY": r.Out("node.key"),
+			"DAEMON_PASSWORD": password("daemon"), "WORKER_PASSWORD": password("worker"), "SUBSCRIBER_PASSWORD": password("subscriber"),
+		} {
+			cmd.Env = append(cmd.Env, fmt.Sprintf("%s=%q", key, value))
+		}
+		c.nodes[name], c.addresses = r.spawn(cmd), append(c.addresses, address)
+	}
+	for _, node := range c.nodes {
+		node.says("Server is ready")
+	}
+	js := c.connect(t, "daemon")
+	r.await("three nodes", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "probe", Replicas: 3})
+		return err == nil
+	})
+	return c
+}
+
+// certify writes a certificate for loopback that is its own authority.
+func certify(t testing.TB, certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	require.NoError(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	require.NoError(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+}
+
+func urlFor(user string, addresses ...string) string {
+	prefix := "tls://" + user + ":" + password(user) + "@"
+	return prefix + strings.Join(addresses, ","+prefix)
+}
+
+func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
+	nc, err := nats.Connect(urlFor(user, c.addresses...), nats.RootCAs(c.ca), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	require.NoError(t, err)
+	t.Cleanup(nc.Close)
+	js, err := jetstream.New(nc)
+	require.NoError(t, err)
+	return js
+}
+
+// settings returns the lines of landfall.toml that put a project on the cluster.
+func (c *cluster) settings(project string) []string {
+	return []string{fmt.Sprintf("nats = {url = %q, ca = %q, project = %q, replicas = 3, ack_wait = %q}",
+		urlFor("daemon", c.addresses...), c.ca, project, ackWait)}
+}
+
+// A crowd is a repository on the cluster, with its remote, its daemon and its workers.
+type crowd struct {
+	rig
+	cluster *cluster
+	daemon  *process
+	// workers holds each worker by its name in the log.
+	workers map[string]*process
+}
+
+func (c *cluster) newCrowd(t testing.TB, project string, settings ...string) *crowd {
+	r := newRig(t)
+	require.NoError(t, r.Configure(append(append(c.settings(project), "remote = 'origin'", "poll = '500ms'"), settings...)...))
+	r.must("git", "init", "--quiet", "--bare", "../origin.git")
+	r.must("git", "remote", "add", "origin", filepath.Join(r.Dir, "origin.git"))
+	f := &crowd{rig: r, cluster: c, workers: map[string]*process{}}
+	f.push()
+	f.daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
+	f.daemon.says("is green")
+	return f
+}
+
+func (f *crowd) push(ids ...string) {
+	f.queue(ids...)
+	f.must("git", "push", "--quiet", "origin", "main")
+}
+
+// clone returns another machine's clone, which reaches the cluster as user.
+func (f *crowd) clone(user string, addresses ...string) rig {
+	r := rig{fleettest.Site{Dir: f.t.TempDir(), Binary: binary}, f.t}
+	require.NoError(f.t, r.Write("home/.gitconfig", "[user]\nname = Other\nemail = other@example.com\n"))
+	f.must("git", "clone", "--quiet", "--no-local", filepath.Join(f.Dir, "origin.git"), r.Repo())
+	require.NoError(f.t, r.Configure(fmt.Sprintf("nats.url = %q", urlFor(user, addresses...))))
+	return r
+}
+
+// hire starts a worker on a clone, and returns its name.
+func (f *crowd) hire(on rig) string {
+	worker := on.spawn(on.Command("landfall", "worker", "--lanes", "turns,reviews"))
+	worker.says(" serves ")
+	name := regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(worker.said())[1]
+	require.NotContains(f.t, f.workers, name)
+	f.workers[name] = worker
+	return name
+}
+
+// A proxy stands between a worker and the cluster. While it is cut it passes nothing on, and says nothing.
+type proxy struct {
+	address string
+	cut     sync.RWMutex
+}
+
+func startProxy(t testing.TB, target string) *proxy {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	p := &proxy{address: listener.Addr().String()}
+	relay := func(to, from net.Conn) {
+		_, _ = io.Copy(gated{to, &p.cut}, from)
+		_, _ = to.Close(), from.Close()
+	}
+	go func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if far, err := net.Dial("tcp", target); err == nil {
+				go relay(near, far)
+				go relay(far, near)
+			}
+		}
+	}()
+	return p
+}
+
+type gated struct {
+	io.Writer
+	cut *sync.RWMutex
+}
+
+func (g gated) Write(b []byte) (int, error) {
+	g.cut.RLock()
+	defer g.cut.RUnlock()
+	return g.Writer.Write(b)
+}
