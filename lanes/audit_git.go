@@ -35,7 +35,7 @@ func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error
 		return nil, nil
 	}
 	in.Base = in.policy.Base
-	tip, err := in.resolveBase(ctx, in.policy)
+	tip, err := in.baseTip(ctx)
 	if errors.Is(err, config.ErrInvalid) {
 		return nil, nil
 	} else if err != nil {
@@ -182,7 +182,7 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 }
 
 func (in *inspection) checkBranches(ctx context.Context) error {
-	refs, err := in.Repo.Refs(ctx, string(gitexec.Branch("impl/")))
+	refs, err := in.attemptBranches(ctx)
 	if err != nil {
 		return err
 	}

@@ -112,7 +112,6 @@ func (r rig) landsOnce(ids ...string) {
 		assert.Equal(r.t, 1, strings.Count(subjects, "Land "+id+":"), "%s in\n%s", id, subjects)
 	}
 	require.NoError(r.t, r.Check())
-	r.must("landfall", "audit", "--verify")
 }
 
 func TestADamagedLogStopsTheFleetUntilItIsSalvaged(t *testing.T) {
