@@ -160,3 +160,19 @@ func TestADamagedBlobIsRefusedAndMendedByStoringItAgain(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "transcript", string(content))
 }
+
+func TestAnEventUnderAnotherTypesSubjectIsRefused(t *testing.T) {
+	conn, l := open(t, t.TempDir())
+	head := appendAll(t, l, "first")[0].Head()
+	forged := answer("second")
+	forged.Prev = head.Hash
+	text, err := events.Encode(forged)
+	require.NoError(t, err)
+	_, err = conn.NATS().RequestWithContext(t.Context(), "landfall.p.events.receipt", text)
+	require.NoError(t, err)
+
+	_, err = readAll(t, l, events.Head{})
+	assert.Equal(t, head, requireDamage(t, err).Good)
+	_, err = l.Get(t.Context(), 2)
+	assert.Contains(t, requireDamage(t, err).Reason, "published as landfall.p.events.receipt")
+}

@@ -215,3 +215,23 @@ func BenchmarkEnqueueNextAck(b *testing.B) {
 		require.NoError(b, next(b, q, "a").Ack(b.Context()))
 	}
 }
+
+func TestTheLeaseHasOneHolderAndPassesOn(t *testing.T) {
+	t.Parallel()
+	conn, err := broker.Connect(t.Context(), broker.Options{Dir: t.TempDir()})
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	const ackWait = 2 * time.Second
+	lease := func() *queue.Delivery {
+		q, err := queue.Open(t.Context(), conn.NATS(), queue.Options{Project: "p", AckWait: ackWait})
+		require.NoError(t, err)
+		held, err := q.Lease(t.Context())
+		require.NoError(t, err)
+		return held
+	}
+	lease().Release()
+	asked := time.Now()
+	lease() // Its holder goes silent.
+	lease()
+	assert.GreaterOrEqual(t, time.Since(asked), ackWait)
+}
