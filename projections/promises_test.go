@@ -55,7 +55,7 @@ func (d *diary) add(e events.Event) events.Seq {
 	return e.Seq
 }
 
-func (d *diary) fleet(data events.Data) events.Seq { return d.add(events.About("S-1", data)) }
+func (d *diary) fleet(data events.Data) { d.add(events.About("S-1", data)) }
 
 func (d *diary) person(data events.Data) {
 	d.add(events.Event{Story: "S-1", Actor: "Operator", Data: data})
@@ -66,9 +66,9 @@ func (d *diary) configure(change func(*events.Policy)) {
 	d.add(events.New(events.Configured{Policy: d.policy}))
 }
 
-func (d *diary) observe(seen events.Observed) events.Seq {
+func (d *diary) observe(seen events.Observed) {
 	seen.Base = d.tip
-	return d.add(events.New(seen))
+	d.add(events.New(seen))
 }
 
 func (d *diary) edit(change func(*events.Card)) {
