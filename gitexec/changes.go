@@ -15,6 +15,14 @@ const (
 	maxDepth = 256
 )
 
+func forbiddenPath(name string) error {
+	return badWork(errors.Newf("a tree has the forbidden path %q", name))
+}
+
+func treeTooLarge() error {
+	return badWork(mark(errors.Newf("a tree has more than %d paths, or more than %d levels", maxPaths, maxDepth), ErrTooLarge))
+}
+
 // A Change is one path that differs between two trees.
 type Change struct {
 	Path     string
@@ -114,10 +122,9 @@ func (c *comparison) entries(ctx context.Context, prefix, name string, old, next
 	c.visited++
 	switch {
 	case !validName(name):
-		return mark(errors.Newf("a tree has the forbidden path %q", prefix+name), ErrBadWork)
+		return forbiddenPath(prefix + name)
 	case c.visited > maxPaths || strings.Count(prefix, "/") > maxDepth:
-		tooLarge := errors.Newf("a tree has more than %d paths, or more than %d levels", maxPaths, maxDepth)
-		return mark(mark(tooLarge, ErrTooLarge), ErrBadWork)
+		return treeTooLarge()
 	case old.Mode == modeTree || next.Mode == modeTree:
 		return c.trees(ctx, prefix+name+"/", old.subtree(), next.subtree())
 	}

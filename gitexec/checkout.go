@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"bytes"
 	"context"
 	"io/fs"
 	"os"
@@ -11,28 +12,6 @@ import (
 
 	"github.com/cockroachdb/errors"
 )
-
-// walk visits what is under a folder of the copy ("" or "name/"), never through a symlink. It enters
-// the folders for which visit says so, and first makes them usable.
-func (c *Copy) walk(prefix string, visit func(name string, s stamp) (enter bool, err error)) error {
-	if err := ensureDir(filepath.Clean(c.path(prefix))); err != nil {
-		return err
-	}
-	dir, err := os.Open(c.path(prefix))
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	infos, err := dir.Readdir(0)
-	_ = dir.Close()
-	for i := 0; err == nil && i < len(infos); i++ {
-		name := prefix + infos[i].Name()
-		var enter bool
-		if enter, err = visit(name, stampOf(infos[i])); enter && err == nil {
-			err = c.walk(name+"/", visit)
-		}
-	}
-	return errors.WithStack(err)
-}
 
 // modeOf returns "" for what git cannot hold.
 func modeOf(s stamp) Mode {
@@ -47,12 +26,8 @@ func modeOf(s stamp) Mode {
 	return ModeFile
 }
 
-// holds reports whether the file at name is sure to be entry. A stamp is proof only if the clock
-// had moved on before the copy was handed out; otherwise the content decides.
+// holds reports whether the content of the file at name is sure to be entry.
 func (c *Copy) holds(name string, s stamp, entry Entry) bool {
-	if known := c.known[name]; known.stamp == s && s.Changed < c.settled {
-		return known.Entry == entry
-	}
 	if modeOf(s) != entry.Mode || s.Size > maxWork {
 		return false
 	}
@@ -83,29 +58,102 @@ func (c *Copy) kept(name string) bool {
 // maxStray is the longest path of an untracked folder that is searched for kept ones.
 const maxStray = 256
 
-// A sweep removes from a copy all that does not belong to a layout.
+// A sweep removes from a copy all that does not belong to a tree, and notes what is missing.
 type sweep struct {
 	*Copy
-	want      layout
-	reuse     bool
-	good      map[string]knownFile
-	namesakes []string // folders further down with the name of a Keep folder
-	strays    []string // folders that were entered only to look for kept ones
+	missing   []Change
+	written   map[string]*stamp // where the stamp of each missing file is to go
+	taken     []*stamp          // the stamps that this sweep has taken
+	borrowed  []string          // the object folders of the submodules
+	namesakes []string          // folders further down with the name of a Keep folder
+	strays    []string          // folders that were entered only to look for kept ones
 }
 
-func (w *sweep) visit(name string, s stamp) (bool, error) {
-	entry, wanted := w.want.files[name]
-	base := path.Base(name)
-	switch {
-	case wanted:
-		if w.reuse && s.Mode&0o600 == 0o600 && w.holds(name, s, entry) {
-			w.good[name] = knownFile{entry, s}
-			return false, nil
+// A place is a folder of the copy, and what it is to hold.
+type place struct {
+	repo *Repo
+	// prefix is the folder's path in the copy, and top that of its repository.
+	prefix, top string
+	want        *folder
+	known       *stamped
+	// reuse is false if other attributes may turn the same blobs into other bytes.
+	reuse bool
+}
+
+// folder sweeps one place, and returns what will be known of it once the missing files are written.
+func (w *sweep) folder(ctx context.Context, p place) (*stamped, error) {
+	p.known = p.known.recall(ctx, p.repo)
+	l, err := w.list(p.prefix, p.want, p.known)
+	if err != nil {
+		return nil, err
+	}
+	now := &stamped{Tree: p.want.sha, Stamps: l.stamps, entries: p.want.entries}
+	untouched := len(l.strays) == 0
+	for name, s := range l.strays {
+		if err := descend(w.Dir, name, s, w.stray); err != nil {
+			return nil, err
 		}
-	case w.want.folders[name]:
-		if s.Mode.IsDir() {
-			return true, nil
+	}
+	for i, entry := range p.want.entries {
+		s := &l.stamps[i]
+		if entry.Mode == modeTree || entry.Mode == ModeSubmodule {
+			untouched = untouched && s.Mode.IsDir()
+			if now.Subs == nil {
+				now.Subs = map[string]*stamped{}
+			}
+			if now.Subs[entry.name], err = w.subfolder(ctx, p, i); err != nil {
+				return nil, err
+			}
+			*s = stamp{}
+			continue
 		}
+		if p.reuse && p.known.stampOf(p.want, i).is(*s) {
+			continue
+		}
+		name := p.prefix + entry.name
+		if w.taken = append(w.taken, s); p.reuse && s.Mode&0o600 == 0o600 && w.holds(name, *s, entry.Entry) {
+			continue
+		}
+		if *s != (stamp{}) {
+			if err := removeAll(w.path(name)); err != nil {
+				return nil, err
+			}
+		}
+		w.missing, w.written[name], untouched = append(w.missing, Change{Path: name, New: entry.Entry}), s, false
+	}
+	if untouched {
+		now.Self = l.self
+		if l.strays != nil {
+			w.taken = append(w.taken, &now.Self)
+		}
+	}
+	return now, nil
+}
+
+func (w *sweep) subfolder(ctx context.Context, p place, i int) (_ *stamped, err error) {
+	entry := p.want.entries[i]
+	name := p.prefix + entry.name
+	sub := place{repo: p.repo, prefix: name + "/", top: p.top, want: p.want.subs[i], known: p.known.sub(entry.name), reuse: p.reuse}
+	if entry.Mode == modeTree {
+		return w.folder(ctx, sub)
+	}
+	if sub.repo, sub.want, err = p.repo.submoduleFolder(ctx, strings.TrimPrefix(name, p.top), entry.SHA); err != nil {
+		return nil, errors.WithHint(errors.Wrapf(err, "submodule %s", name), "run `git submodule update --init --recursive`")
+	}
+	w.borrowed = append(w.borrowed, quote(sub.repo.objectDir()))
+	sub.top, sub.reuse = sub.prefix, p.reuse && (sub.known == nil || sub.known.Attributes == sub.want.attributes)
+	now, err := w.folder(ctx, sub)
+	if err == nil {
+		now.Attributes = sub.want.attributes
+	}
+	return now, err
+}
+
+// stray deals with a name that the tree does not have.
+func (w *sweep) stray(name string, s stamp) (bool, error) {
+	switch base := path.Base(name); {
+	case name == ".git" && s.Mode.IsDir():
+		return false, nil // it is laid anew
 	case !validName(base) || len(w.options.Keep) == 0:
 	case w.kept(name):
 		if modeOf(s) != "" || s.Mode.IsDir() {
@@ -122,26 +170,24 @@ func (w *sweep) visit(name string, s stamp) (bool, error) {
 	return false, removeAll(w.path(name))
 }
 
-// checkOut makes the files those of want, and rewrites only those that differ if reuse is set.
-func (c *Copy) checkOut(ctx context.Context, where call, want layout, reuse bool) error {
-	w := sweep{Copy: c, want: want, reuse: reuse, good: make(map[string]knownFile, len(want.files))}
-	if err := c.walk("", w.visit); err != nil {
-		return err
+// checkOut makes the files those of want, and returns the stamps that it has taken.
+func (c *Copy) checkOut(ctx context.Context, where call, want *folder, reuse bool) ([]*stamp, error) {
+	c.loadStamps(want.attributes)
+	w := sweep{Copy: c, written: map[string]*stamp{}}
+	known, err := w.folder(ctx, place{repo: c.repo, want: want, known: c.known, reuse: reuse})
+	if err != nil {
+		return nil, err
 	}
-	var missing []Change
-	for name, entry := range want.files {
-		if _, ok := w.good[name]; !ok {
-			missing = append(missing, Change{Path: name, New: entry})
+	if want.attributes != "" || len(w.borrowed) > 0 || !c.writePlainly(ctx, w.missing) {
+		if err := c.writeOut(ctx, where, w.missing, w.borrowed); err != nil {
+			return nil, err
 		}
 	}
-	if err := c.writeOut(ctx, where, missing, want.borrowed); err != nil {
-		return err
+	for name, s := range w.written {
+		*s = stampAt(c.path(name))
 	}
-	for _, file := range missing {
-		w.good[file.Path] = knownFile{file.New, stampAt(c.path(file.Path))}
-	}
-	c.known, c.settled = w.good, 0
-	return w.finish(ctx, where)
+	known.Attributes, c.known = want.attributes, known
+	return w.taken, w.finish(ctx, where)
 }
 
 // removeDeleted removes by name the files that one tree has and the next lacks, since the sweep
@@ -174,12 +220,25 @@ func (w *sweep) finish(ctx context.Context, where call) error {
 	for _, name := range slices.Backward(w.strays) {
 		_ = os.Remove(w.path(name)) // stays if something in it was kept
 	}
-	for _, entry := range w.want.tracked {
-		if entry.New.Mode == ModeSubmodule {
-			err = errors.CombineErrors(err, os.MkdirAll(w.path(entry.Path), 0o777))
+	return err
+}
+
+// writePlainly writes a few files that need no conversion, which saves a process. It reports whether it wrote them all.
+func (c *Copy) writePlainly(ctx context.Context, files []Change) bool {
+	const mostFiles, largest = 100, 1 << 20
+	config, err := c.repo.settings(ctx)
+	if crlf := config.get("core.autocrlf"); err != nil || len(files) > mostFiles || crlf != "" && crlf != "false" && crlf != "input" {
+		return false
+	}
+	for _, file := range files {
+		perm := map[Mode]fs.FileMode{ModeFile: 0o666, ModeExecutable: 0o777}[file.New.Mode]
+		content, err := c.repo.ReadBlob(ctx, file.New.SHA, largest)
+		// The sweep has made the folders, and no link is ever written here, so no path leads through one.
+		if err != nil || perm == 0 || createFile(c.path(file.Path), perm, bytes.NewReader(content)) != nil {
+			return false
 		}
 	}
-	return err
+	return true
 }
 
 // writeOut has git write files that are not there, so that line ends and LFS are as git makes them.
@@ -188,7 +247,7 @@ func (c *Copy) writeOut(ctx context.Context, where call, files []Change, borrowe
 		return nil
 	}
 	slices.SortFunc(files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-	if err := writeFiles(c.hostDir, map[string]string{"index": c.repo.encodeIndex(files, nil)}); err != nil {
+	if err := writeFiles(c.hostDir, map[string]string{"index": c.repo.encodeIndex(files)}); err != nil {
 		return err
 	}
 	where = where.with("GIT_ALTERNATE_OBJECT_DIRECTORIES=" + strings.Join(borrowed, ":"))

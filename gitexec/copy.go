@@ -32,13 +32,10 @@ type Copy struct {
 	hostDir string
 
 	mu      sync.Mutex
-	known   map[string]knownFile // the files as the last Reset in this process left them
-	settled int64                // the file system's clock at the end of that Reset
-}
-
-type knownFile struct {
-	Entry
-	stamp stamp
+	known   *stamped
+	unsaved int // stamps taken since they last went to disk
+	// head and parent say where the last Reset went. The pool's lock guards them while the copy is idle.
+	head, parent SHA
 }
 
 // A Checkout says what a copy shall hold.
@@ -50,11 +47,11 @@ type Checkout struct {
 	Base       SHA
 }
 
-// A resetRecord is on disk only while the last Reset is complete.
+// A resetRecord can be read only while the last Reset is complete.
 type resetRecord struct {
 	Checkout
 	CopiedIn   []string
-	Attributes map[string]SHA
+	Attributes string
 }
 
 func (c *Copy) recordPath() string { return filepath.Join(c.hostDir, "reset.json") }
@@ -72,6 +69,7 @@ func (c *Copy) makeFolders() error {
 		return err
 	}
 	if !isDir(c.Dir) {
+		c.known = nil
 		// Notes about what was installed in the working tree went with it.
 		if err := errors.Join(removeAll(c.Private), removeAll(c.hostDir)); err != nil {
 			return err
@@ -96,8 +94,9 @@ func (c *Copy) enter(ctx context.Context) (call, error) {
 	}
 	files := c.repo.gitFolder(unbornHead, nil)
 	files["info/exclude"] = c.repo.excludes()
+	delete(files, "refs/")
 	maps.DeleteFunc(files, func(name, content string) bool { return readOptional(filepath.Join(c.hostDir, name)) == content })
-	if err := writeGitFolder(c.hostDir, files); err != nil {
+	if err := errors.Join(ensureDir(filepath.Join(c.hostDir, "refs")), writeFiles(c.hostDir, files)); err != nil {
 		release(lock)
 		return call{}, err
 	}
@@ -126,7 +125,7 @@ func (c *Copy) Reset(ctx context.Context, to Checkout) error {
 	if to.Tree, err = c.repo.treeOf(ctx, cmp.Or(to.Tree, head.Tree)); err != nil {
 		return err
 	}
-	want, err := c.repo.layOut(ctx, to.Tree)
+	want, err := c.repo.folder(ctx, to.Tree)
 	if err != nil {
 		return err
 	}
@@ -137,38 +136,49 @@ func (c *Copy) Reset(ctx context.Context, to Checkout) error {
 		return err
 	}
 	defer release(where.held)
+	c.head, c.parent = head.SHA, head.firstParent()
 	return errors.Wrapf(c.reset(ctx, where, to, want), "reset %s", c.Dir)
 }
 
-func (c *Copy) reset(ctx context.Context, where call, to Checkout, want layout) (err error) {
+func (c *Copy) reset(ctx context.Context, where call, to Checkout, want *folder) (err error) {
 	before, _ := c.record()
-	record := resetRecord{Checkout: to, Attributes: want.attributes()}
-	if err := errors.Join(removeAll(c.recordPath()), removeAll(c.Temp), ensureDir(c.Temp)); err != nil {
+	record := resetRecord{Checkout: to, Attributes: want.attributes}
+	if err := errors.Join(overwrite(c.recordPath(), "?"), lay(c.Temp, nil)); err != nil {
 		return err
 	}
 	if err := c.removeDeleted(ctx, before.Tree, to.Tree); err != nil {
 		return err
 	}
-	// Other attributes may turn the same blobs into other bytes.
-	if err := c.checkOut(ctx, where, want, maps.Equal(before.Attributes, record.Attributes)); err != nil {
-		return err
-	}
-	if record.CopiedIn, err = c.copyIn(want); err != nil {
-		return err
-	}
-	if err := c.writeAgentGit(ctx, record, want); err != nil {
-		return err
-	}
-	data, err := json.Marshal(record)
+	taken, err := c.checkOut(ctx, where, want, before.Tree != "" && before.Attributes == record.Attributes)
 	if err == nil {
-		err = os.WriteFile(c.recordPath(), data, 0o600)
+		record.CopiedIn, err = c.copyIn(want)
 	}
-	c.settled = stampAt(c.recordPath()).Changed
-	return errors.WithStack(err)
+	if err == nil {
+		err = c.writeAgentGit(ctx, record)
+	}
+	if data, _ := json.Marshal(record); err == nil { // it is all strings
+		err = overwrite(c.recordPath(), string(data))
+	}
+	if err != nil {
+		c.known = nil
+		return err
+	}
+	// A stamp is proof only if the file system's clock has moved on before the copy is handed out.
+	now := stampAt(c.recordPath()).Changed
+	for _, s := range taken {
+		if s.Changed >= now {
+			*s = stamp{}
+		}
+	}
+	if c.unsaved += len(taken); c.unsaved >= max(worthSaving, want.files/10) {
+		c.unsaved = 0
+		c.saveStamps()
+	}
+	return nil
 }
 
 // copyIn copies the CopyIn files that the tree leaves room for, and returns their paths.
-func (c *Copy) copyIn(want layout) ([]string, error) {
+func (c *Copy) copyIn(want *folder) ([]string, error) {
 	var names []string
 	source := os.DirFS(c.repo.Root)
 	for _, glob := range c.options.CopyIn {
@@ -218,16 +228,18 @@ func (c *Copy) copyFile(name string) error {
 
 // writeAgentGit writes the .git that the copy's user sees. It borrows the repository's objects and
 // shares nothing else.
-func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord, want layout) error {
+func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	config, err := c.repo.settings(ctx)
 	if err != nil {
 		return err
 	}
-	tracked := want.tracked
-	if head, _ := c.repo.treeOf(ctx, record.Head); head != record.Tree {
-		if tracked, err = c.repo.Changes(ctx, "", record.Head); err != nil {
-			return err
-		}
+	tree, err := c.repo.treeOf(ctx, record.Head)
+	if err != nil {
+		return err
+	}
+	tracked, err := c.repo.folder(ctx, tree)
+	if err != nil {
+		return err
 	}
 	head := string(record.Head)
 	if record.Branch != "" {
@@ -244,7 +256,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord, want layou
 		files[string(Branch(record.Branch))] = string(record.Head) + "\n"
 	}
 	files["objects/info/alternates"] = c.repo.objectDir() + "\n"
-	files["index"] = c.repo.encodeIndex(tracked, c.known)
+	files["index"] = c.repo.indexOf(tracked, c.known)
 	files["info/exclude"] = c.repo.excludes()
 	for _, glob := range c.options.Keep {
 		files["info/exclude"] += "/" + glob + "\n"
@@ -252,5 +264,5 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord, want layou
 	for _, name := range record.CopiedIn {
 		files["info/exclude"] += literalPattern(name) + "\n"
 	}
-	return writeGitFolder(c.path(".git"), files)
+	return lay(c.path(".git"), files)
 }

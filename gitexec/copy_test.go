@@ -31,7 +31,7 @@ func TestATurnCostsFewProcesses(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	c, next := f.newCopy(PoolOptions{}), f.commit(f.first, files{"a": "b"})
 	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits) }))
-	assert.EqualValues(t, 1, f.cost(func() { f.reset(c, next) }))
+	assert.Zero(t, f.cost(func() { f.reset(c, next) }))
 	shell(t, c.Dir, "echo c >a; git commit -qam c; echo d >d")
 	assert.EqualValues(t, 4, f.cost(func() { must(c.Harvest(t.Context(), HarvestOptions{})) }))
 }
@@ -40,7 +40,6 @@ func TestCopiesShareNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	pool := must(f.Pool(t.TempDir(), PoolOptions{}))
-	require.NoError(t, pool.Warm(t.Context(), 3, f.first))
 	var group errgroup.Group
 	for i := range 7 {
 		group.Go(func() error {
@@ -189,4 +188,37 @@ func TestACopyOfASparsePartialCloneIsWhole(t *testing.T) {
 	require.NoError(t, f.Swap(t.Context(), trunk, f.first, must(c.Harvest(t.Context(), HarvestOptions{})).Head))
 	assert.Empty(t, f.behind())
 	assert.Equal(t, "a", f.sh("git status --porcelain; ls"))
+}
+
+// Stamps spare a Reset from reading files, also in a later process. They must never hide an edit.
+func TestStampsHideNoEdit(t *testing.T) {
+	t.Parallel()
+	tree := files{}
+	for i := range worthSaving {
+		tree[fmt.Sprintf("d%d/e/f%d", i%5, i)] = "same"
+	}
+	f, root := newFixture(t, tree), t.TempDir()
+	open := func() *Copy { return must(must(f.Pool(root, PoolOptions{})).Get(t.Context())) }
+	c := open()
+	for _, next := range []func() *Copy{func() *Copy { return c }, open} {
+		// The second Reset settles the stamps of the folders, and of the files that the first wrote last.
+		f.reset(c, f.first)
+		f.reset(c, f.first)
+		c.saveStamps()
+		shell(t, c.Dir, `cp -p d0/e/f0 ../was; printf SAME >d0/e/f0; touch -r ../was d0/e/f0
+			rm d1/e/f1; echo new >d2/e/new; chmod +x d3/e/f3; rm -r d4/e; ln -s ../d0/e d4/e`)
+		c = next()
+		work := must(c.Harvest(t.Context(), HarvestOptions{}))
+		assert.Len(t, must(f.Changes(t.Context(), f.first, work.Head)), 5+worthSaving/5)
+		f.reset(c, f.first)
+		shell(t, c.Dir, `rm .git/index; git reset -q; test -z "$(git status --porcelain)"`)
+	}
+}
+
+func TestTheIndexOfACopyGivesTheRightTrees(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a/b/c": "1", "a.b": "2", "a0/d": "3", "zz/e": "4"})
+	c := f.newCopy(PoolOptions{})
+	shell(t, c.Dir, `test "$(git write-tree)" = "$(git rev-parse HEAD^{tree})"
+		echo 5 >a/b/c; git commit -qam edit; test "$(git diff --name-only HEAD^)" = a/b/c; git fsck`)
 }

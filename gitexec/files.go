@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"golang.org/x/sys/unix"
 )
 
 // lockPoll is how often a lock that another holds is tried again.
@@ -114,17 +115,65 @@ type stamp struct {
 	Owner, Group            uint32
 }
 
-func stampOf(info fs.FileInfo) stamp {
-	sys := info.Sys().(*syscall.Stat_t)
-	return stamp{info.Size(), info.ModTime().UnixNano(), changeTime(sys), sys.Ino, info.Mode(), sys.Uid, sys.Gid}
-}
+// is reports whether a file that has the stamp now is the one that s was taken of.
+func (s stamp) is(now stamp) bool { return s == now && s.Inode != 0 }
 
-func stampAt(path string) stamp {
-	info, err := os.Lstat(path)
+func stampAt(path string) stamp { return stampIn(unix.AT_FDCWD, path) }
+
+// stampIn returns the stamp of a name in an open folder.
+func stampIn(dir int, name string) stamp {
+	var sys unix.Stat_t
+	err := unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
+	for err == unix.EINTR { //nolint:errorlint // a bare errno, on a hot path
+		err = unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
+	}
 	if err != nil {
 		return stamp{}
 	}
-	return stampOf(info)
+	mode := fs.FileMode(sys.Mode & 0o777)
+	switch sys.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	case unix.S_IFLNK:
+		mode |= fs.ModeSymlink
+	default:
+		mode |= fs.ModeIrregular
+	}
+	return stamp{sys.Size, sys.Mtim.Nano(), sys.Ctim.Nano(), sys.Ino, mode, sys.Uid, sys.Gid}
+}
+
+// A visitor is shown a name, and says whether a folder is to be entered.
+type visitor func(name string, s stamp) (enter bool, err error)
+
+// walk visits what is under a folder ("" or "name/") of root, never through a symlink. It first makes usable each folder that it enters.
+func walk(root, prefix string, visit visitor) error {
+	path := filepath.Join(root, prefix)
+	if err := ensureDir(path); err != nil {
+		return err
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	names, err := dir.Readdirnames(0)
+	stamps, fd := make([]stamp, len(names)), int(dir.Fd())
+	for i, name := range names {
+		stamps[i] = stampIn(fd, name)
+	}
+	_ = dir.Close()
+	for i := 0; err == nil && i < len(names); i++ {
+		err = descend(root, prefix+names[i], stamps[i], visit)
+	}
+	return errors.WithStack(err)
+}
+
+// descend visits one name and, if it is to be entered, what is under it.
+func descend(root, name string, s stamp, visit visitor) error {
+	if enter, err := visit(name, s); !enter || err != nil {
+		return err
+	}
+	return walk(root, name+"/", visit)
 }
 
 // hold takes a lock that the kernel drops when we, and any git that inherited it, have gone.

@@ -99,8 +99,7 @@ func (r *Repo) amend(ctx context.Context, tree SHA, edits map[string]Entry, base
 // A survey compares the files of a copy with a commit.
 type survey struct {
 	*Copy
-	unseen    map[string]Entry // tracked, and not met yet
-	folders   map[string]bool  // the folders of tracked files
+	unseen    map[string]Entry // tracked, not known to be untouched, and not met yet
 	given     map[string]bool  // uncommitted files that the Reset wrote; no ignore rule hides these
 	copiedIn  []string
 	modules   string // the text of .gitmodules
@@ -111,7 +110,7 @@ type survey struct {
 
 // leftovers returns the edits that turn tree into the copy's files.
 func (c *Copy) leftovers(ctx context.Context, where call, record resetRecord, tree SHA) (map[string]Entry, error) {
-	tracked, err := c.repo.Changes(ctx, "", tree)
+	top, err := c.repo.folder(ctx, tree)
 	if err != nil {
 		return nil, err
 	}
@@ -119,23 +118,23 @@ func (c *Copy) leftovers(ctx context.Context, where call, record resetRecord, tr
 	if err != nil {
 		return nil, err
 	}
-	s := survey{Copy: c, unseen: make(map[string]Entry, len(tracked)), folders: map[string]bool{},
+	s := survey{Copy: c, unseen: map[string]Entry{},
 		given: map[string]bool{}, copiedIn: record.CopiedIn, stamps: map[string]stamp{}}
 	if modules, err := c.repo.ReadFile(ctx, tree, ".gitmodules", maxMetadata); err == nil {
 		s.modules = string(modules)
 	}
-	for _, file := range tracked {
-		s.unseen[file.Path] = file.New
-		addParents(s.folders, file.Path)
-	}
 	edits := map[string]Entry{}
 	for _, file := range given {
 		s.given[file.Path] = file.New.Mode != ""
-		if s.unseen[file.Path] == file.Old && file.New.Mode == ModeSubmodule {
+		if file.New.Mode != ModeSubmodule {
+			continue
+		}
+		if now, err := c.repo.entryAt(ctx, tree, file.Path); err == nil && now == file.Old {
 			s.unseen[file.Path], edits[file.Path] = file.New, file.New
 		}
 	}
-	if err := c.walk("", s.visit); err != nil {
+	c.loadStamps(record.Attributes)
+	if err := s.folder(ctx, "", top, c.known); err != nil {
 		return nil, err
 	}
 	for name := range s.unseen {
@@ -146,6 +145,43 @@ func (c *Copy) leftovers(ctx context.Context, where call, record resetRecord, tr
 		return nil, err
 	}
 	return edits, s.store(ctx, where, append(added, s.changed...), edits)
+}
+
+// folder visits whatever in a tracked folder is not known to be untouched.
+func (s *survey) folder(ctx context.Context, prefix string, want *folder, known *stamped) error {
+	known = known.recall(ctx, s.repo)
+	l, err := s.list(prefix, want, known)
+	for i := 0; err == nil && i < len(want.entries); i++ {
+		entry, st := want.entries[i], l.stamps[i]
+		if known.stampOf(want, i).is(st) {
+			continue
+		}
+		name := prefix + entry.name
+		if want.subs[i] != nil && st.Mode.IsDir() {
+			err = s.folder(ctx, name+"/", want.subs[i], known.sub(entry.name))
+			continue
+		}
+		if s.expect(name, entry.Entry, want.subs[i]); st != (stamp{}) {
+			err = descend(s.Dir, name, st, s.visit)
+		}
+	}
+	for name, st := range l.strays {
+		if err == nil {
+			err = descend(s.Dir, name, st, s.visit)
+		}
+	}
+	return err
+}
+
+// expect notes a tracked file, or all those of a folder, as not met yet.
+func (s *survey) expect(name string, entry Entry, sub *folder) {
+	if _, noted := s.unseen[name]; sub == nil && !noted {
+		s.unseen[name] = entry
+	} else if sub != nil {
+		for i, child := range sub.entries {
+			s.expect(name+"/"+child.name, child.Entry, sub.subs[i])
+		}
+	}
 }
 
 func (s *survey) visit(name string, st stamp) (bool, error) {
@@ -159,7 +195,7 @@ func (s *survey) visit(name string, st stamp) (bool, error) {
 	case st.Mode.IsDir() && strings.Count(name, "/") >= maxDepth:
 		return false, badWork(errors.Newf("folders are nested more than %d deep", maxDepth))
 	case st.Mode.IsDir():
-		return s.folders[name] || !s.kept(name), nil
+		return !s.kept(name), nil
 	case modeOf(st) == "":
 		// Git would wait for ever on a FIFO named .gitignore.
 		return false, errors.WithStack(os.Remove(s.path(name)))

@@ -78,13 +78,11 @@ func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, e
 // object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
 // true size of the work.
 func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to io.Writer) error {
-	quarantine := filepath.Join(c.hostDir, "quarantine")
-	defer func() { _ = os.RemoveAll(quarantine) }()
-	if err := errors.Join(os.RemoveAll(quarantine), os.Mkdir(quarantine, 0o700), c.linkObjects(quarantine)); err != nil {
+	if err := c.keepOnlyObjects(); err != nil {
 		return errors.Wrap(err, "collect the agent's objects")
 	}
 	limited := &limitWriter{to: to, room: maxWork}
-	where = where.with("GIT_OBJECT_DIRECTORY="+quarantine, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir())).
+	where = where.with("GIT_OBJECT_DIRECTORY="+c.path(agentObjects), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir())).
 		feed(string(head) + "\n^" + string(start) + "\n")
 	where.stdout = limited
 	_, err := c.repo.run(ctx, where, "pack-objects", "--revs", "--local", "--stdout", "--quiet",
@@ -95,21 +93,21 @@ func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to io.Writ
 	return err
 }
 
-func (c *Copy) linkObjects(quarantine string) error {
-	const objects = ".git/objects"
-	if !isDir(c.path(objects)) {
-		return nil
-	}
-	return c.walk(objects+"/", func(name string, s stamp) (bool, error) {
-		name = strings.TrimPrefix(name, objects+"/")
+const agentObjects = ".git/objects"
+
+// keepOnlyObjects removes from the agent's object folder all that is not a plain object file.
+func (c *Copy) keepOnlyObjects() error {
+	return walk(c.path(agentObjects), "", func(name string, s stamp) (bool, error) {
 		folder, file, nested := strings.Cut(name, "/")
 		switch ext := filepath.Ext(file); {
-		case !nested && s.Mode.IsDir() && (folder == "pack" || len(folder) == 2):
-			return true, os.Mkdir(filepath.Join(quarantine, folder), 0o700)
+		case !nested && s.Mode.IsDir() && (folder == "pack" || folder == "info" || len(folder) == 2):
+			return true, nil
 		case s.Mode.IsRegular() && nested && (SHA(folder+file).valid() || ext == ".pack" || ext == ".idx"):
-			return false, os.Link(c.path(objects+"/"+name), filepath.Join(quarantine, name))
+			return false, nil
+		case name == "info/alternates" && c.readAgentFile("objects/"+name) == c.repo.objectDir():
+			return false, nil // as the Reset wrote it
 		}
-		return false, nil
+		return false, removeAll(c.path(agentObjects + "/" + name))
 	})
 }
 

@@ -2,66 +2,104 @@ package gitexec
 
 import (
 	"context"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/cockroachdb/errors"
 )
 
-// A layout is a tree as files on disk. A submodule is a folder of plain files.
-type layout struct {
-	tracked  []Change         // the tree's own entries, in path order
-	files    map[string]Entry // those and the submodules' files, without the submodules themselves
-	folders  map[string]bool
-	borrowed []string // the object folders of the submodules
+// A folder is a tree with all the trees below it. It never changes, so the
+// folders that two commits have in common are read and checked once.
+type folder struct {
+	sha     SHA
+	entries []treeEntry
+	subs    []*folder // at the index of each entry that is a tree
+	// files counts the entries of an index, and paths and depth are what the limits bound.
+	files, paths, depth int
+	// attributes stands for the attribute files in it and below it. It is empty if there are none.
+	attributes string
 }
 
-func (r *Repo) layOut(ctx context.Context, tree SHA) (layout, error) {
-	tracked, err := r.Changes(ctx, "", tree)
-	if err != nil {
-		return layout{}, err
+// folder returns a tree as a folder. It refuses one that git could not safely check out.
+func (r *Repo) folder(ctx context.Context, tree SHA) (*folder, error) {
+	return r.folderAt(ctx, tree, 0)
+}
+
+func (r *Repo) folderAt(ctx context.Context, tree SHA, level int) (*folder, error) {
+	if f, ok := r.folders.get(tree); ok {
+		return f, nil
 	}
-	l := layout{tracked: tracked, files: make(map[string]Entry, len(tracked)), folders: map[string]bool{}}
-	err = l.add(ctx, r, "", tracked)
-	return l, err
-}
-
-func (l *layout) add(ctx context.Context, repo *Repo, prefix string, entries []Change) error {
-	for _, entry := range entries {
-		name := prefix + entry.Path
-		addParents(l.folders, name)
-		if entry.New.Mode != ModeSubmodule {
-			l.files[name] = entry.New
+	entries, err := r.tree(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	f := &folder{sha: tree, entries: entries, subs: make([]*folder, len(entries)), paths: len(entries)}
+	for i, entry := range entries {
+		switch {
+		case !validName(entry.name):
+			return nil, forbiddenPath(entry.name)
+		case entry.Mode != modeTree:
+			if f.files++; entry.name == attributesFile {
+				f.attributes += string(entry.SHA)
+			}
 			continue
+		case level >= maxDepth:
+			return nil, treeTooLarge()
 		}
-		l.folders[name] = true
-		if err := l.addSubmodule(ctx, repo, name, entry); err != nil {
-			return errors.WithHint(errors.Wrapf(err, "submodule %s", name), "run `git submodule update --init --recursive`")
+		sub, err := r.folderAt(ctx, entry.SHA, level+1)
+		if err != nil {
+			return nil, err
+		}
+		f.subs[i], f.files, f.paths, f.depth = sub, f.files+sub.files, f.paths+sub.paths, max(f.depth, sub.depth+1)
+		if f.paths > maxPaths || f.depth > maxDepth {
+			return nil, treeTooLarge()
+		}
+		if sub.attributes != "" {
+			f.attributes += entry.name + "/" + sub.attributes
 		}
 	}
-	return nil
+	if f.attributes != "" {
+		id, _ := r.format.id(blobType, 0, strings.NewReader(f.attributes)) // only to keep it short
+		f.attributes = string(id)
+	}
+	r.folders.put(tree, f, 128*len(entries))
+	return f, nil
 }
 
-// addSubmodule takes the files from the operator's clone of the submodule. One that the operator
-// has not initialised stays empty, as in their own checkout: no URL in a tree is ever contacted.
-func (l *layout) addSubmodule(ctx context.Context, parent *Repo, name string, link Change) error {
-	sub, err := parent.submodule(ctx, link.Path)
-	if err != nil || sub == nil {
-		return err
+// hasRoomFor reports whether a file can be added without displacing one of the folder's.
+func (f *folder) hasRoomFor(name string) bool {
+	first, rest, nested := strings.Cut(name, "/")
+	i, taken := search(f.entries, first)
+	switch {
+	case !validName(first):
+		return false
+	case !taken:
+		return !nested || new(folder).hasRoomFor(rest)
+	case nested && f.entries[i].Mode == ModeSubmodule:
+		return new(folder).hasRoomFor(rest)
+	default:
+		return nested && f.subs[i] != nil && f.subs[i].hasRoomFor(rest)
 	}
-	entries, err := sub.Changes(ctx, "", link.New.SHA)
-	if errors.Is(err, ErrNotFound) && link.New.SHA.valid() {
+}
+
+// submoduleFolder returns the files of a submodule, from the operator's clone of it. One that the
+// operator has not initialised stays empty, as in their own checkout: no URL in a tree is ever contacted.
+func (r *Repo) submoduleFolder(ctx context.Context, name string, commit SHA) (*Repo, *folder, error) {
+	sub, err := r.submodule(ctx, name)
+	if err != nil || sub == nil {
+		return r, &folder{}, err
+	}
+	tree, err := sub.treeOf(ctx, commit)
+	if errors.Is(err, ErrNotFound) && commit.valid() {
 		if _, err = sub.git(ctx, "fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"); err == nil {
-			entries, err = sub.Changes(ctx, "", link.New.SHA)
+			tree, err = sub.treeOf(ctx, commit)
 		}
 	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	l.borrowed = append(l.borrowed, quote(sub.objectDir()))
-	return l.add(ctx, sub, name+"/", entries)
+	f, err := sub.folder(ctx, tree)
+	return sub, f, err
 }
 
 // submodule opens the operator's clone of a submodule, or returns nil if there is none.
@@ -87,27 +125,4 @@ func (r *Repo) submodule(ctx context.Context, name string) (*Repo, error) {
 		return sub, nil
 	}
 	return nil, nil
-}
-
-func (l layout) attributes() map[string]SHA {
-	found := map[string]SHA{}
-	for name, entry := range l.files {
-		if path.Base(name) == attributesFile {
-			found[name] = entry.SHA
-		}
-	}
-	return found
-}
-
-// hasRoomFor reports whether a file can be added without displacing one of the layout's.
-func (l layout) hasRoomFor(name string) bool {
-	if l.folders[name] || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !validName(part) }) {
-		return false
-	}
-	for ; name != "."; name = path.Dir(name) {
-		if _, taken := l.files[name]; taken {
-			return false
-		}
-	}
-	return true
 }

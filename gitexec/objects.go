@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -121,7 +122,15 @@ func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) 
 
 // ReadBlob returns a blob, or ErrTooLarge if it has more than limit bytes.
 func (r *Repo) ReadBlob(ctx context.Context, sha SHA, limit int64) ([]byte, error) {
-	return r.read(ctx, blobType, sha, limit)
+	const smallBlob = 16 << 10
+	if data, ok := r.blobs.get(sha); ok && int64(len(data)) <= limit {
+		return slices.Clone(data), nil
+	}
+	data, err := r.read(ctx, blobType, sha, limit)
+	if err == nil && len(data) <= smallBlob {
+		r.blobs.put(sha, slices.Clone(data), 8*len(data))
+	}
+	return data, err
 }
 
 func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (SHA, error) {

@@ -20,6 +20,8 @@ type PoolOptions struct {
 	Keep []string
 	// CopyIn names files and folders that each Reset takes from the operator's checkout.
 	CopyIn []string
+	// Temp is the folder for the copies' temporary folders. By default each is beside its working tree.
+	Temp string
 }
 
 // A Pool lends working copies. Only one process at a time may use its folder.
@@ -49,7 +51,7 @@ func (r *Repo) Pool(root string, options PoolOptions) (*Pool, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	pool := &Pool{repo: r, root: root, options: PoolOptions{keep, copyIn}}
+	pool := &Pool{repo: r, root: root, options: PoolOptions{keep, copyIn, options.Temp}}
 	for _, entry := range entries {
 		if number, err := strconv.Atoi(entry.Name()); err == nil && number > 0 {
 			pool.last = max(pool.last, number)
@@ -78,17 +80,24 @@ func (p *Pool) add(name string) *Copy {
 		Dir: filepath.Join(home, "work"), Temp: filepath.Join(home, "tmp"), Private: filepath.Join(home, "private"),
 		repo: p.repo, options: p.options, home: home, hostDir: filepath.Join(home, "host"),
 	}
+	if p.options.Temp != "" {
+		c.Temp = filepath.Join(p.options.Temp, name)
+	}
 	p.all = append(p.all, c)
 	return c
 }
 
-// Get lends the copy that was returned last, whose files are likely the closest, or a new one.
-// Reset it before use.
-func (p *Pool) Get(ctx context.Context) (*Copy, error) {
+// Get lends a copy, which must be Reset before use. It is the idle one whose files are likely the
+// closest to the commit near, if that is given, or else the one that was returned last, or a new one.
+func (p *Pool) Get(ctx context.Context, near ...SHA) (*Copy, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, errors.WithStack(err)
 	}
-	c := p.take()
+	var goal Commit
+	if len(near) > 0 {
+		goal, _ = p.repo.Commit(ctx, near[0]) // a commit that cannot be read fails the Reset
+	}
+	c := p.take(goal)
 	if err := c.makeFolders(); err != nil {
 		p.Put(c)
 		return nil, err
@@ -96,14 +105,26 @@ func (p *Pool) Get(ctx context.Context) (*Copy, error) {
 	return c, nil
 }
 
-func (p *Pool) take() *Copy {
+func (p *Pool) take(goal Commit) *Copy {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
 		return p.addNew()
 	}
-	c := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
+	best, closeness := 0, 0
+	for i, c := range p.idle {
+		near := 0
+		if c.head == goal.SHA {
+			near = 2
+		} else if c.parent == goal.SHA || c.head == goal.firstParent() || c.parent == goal.firstParent() {
+			near = 1
+		}
+		if goal.SHA == "" || near >= closeness {
+			best, closeness = i, near
+		}
+	}
+	c := p.idle[best]
+	p.idle = slices.Delete(p.idle, best, best+1)
 	return c
 }
 
@@ -126,25 +147,4 @@ func (p *Pool) All() []*Copy {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.all)
-}
-
-// Warm adds copies of a commit until the pool has n. It leaves existing copies alone, since they may
-// hold work that is yet to be saved.
-func (p *Pool) Warm(ctx context.Context, n int, at SHA) error {
-	for {
-		p.mu.Lock()
-		if len(p.all) >= n {
-			p.mu.Unlock()
-			return nil
-		}
-		c := p.addNew()
-		p.mu.Unlock()
-		err := c.Reset(ctx, Checkout{Head: at})
-		p.mu.Lock()
-		p.idle = slices.Insert(p.idle, 0, c) // behind the copies that are already set up
-		p.mu.Unlock()
-		if err != nil {
-			return err
-		}
-	}
 }

@@ -83,7 +83,7 @@ func (v *visit) undo(ctx context.Context, u update) error {
 		touched[i].New = touched[i].Old
 	}
 	v.discardDraft()
-	if err := writeFiles(v.gitDir, map[string]string{draftIndex: v.encodeIndex(touched, nil)}); err != nil {
+	if err := writeFiles(v.gitDir, map[string]string{draftIndex: v.encodeIndex(touched)}); err != nil {
 		return err
 	}
 	_, err = v.draft(ctx, "", "checkout-index", "--all")

@@ -47,10 +47,13 @@ type Repo struct {
 
 	commits  cache[SHA, Commit]
 	trees    cache[SHA, []treeEntry]
+	folders  cache[SHA, *folder]
+	blobs    cache[SHA, []byte]
 	stripped cache[strippedKey, SHA]
 
 	mu         sync.Mutex
 	config     settings
+	scratches  []string // idle
 	submodules map[string]*Repo
 }
 
@@ -150,6 +153,7 @@ func checkVersion(trace string) error {
 
 // Close ends the long-lived git processes.
 func (r *Repo) Close() {
+	r.dropScratches()
 	r.reader.close()
 	r.updater.close()
 	for _, writer := range r.writers {

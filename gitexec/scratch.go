@@ -2,6 +2,7 @@ package gitexec
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,19 +20,11 @@ func (r *Repo) gitFolder(head string, config settings) map[string]string {
 	if r.format != "sha1" {
 		format = settings{{"core.repositoryformatversion", "1"}, {"extensions.objectformat", string(r.format)}}
 	}
-	files := map[string]string{"HEAD": head + "\n", "config": slices.Concat(format, config).file()}
+	files := map[string]string{"refs/": "", "HEAD": head + "\n", "config": slices.Concat(format, config).file()}
 	if shallow := readOptional(filepath.Join(r.CommonDir, "shallow")); shallow != "" {
 		files["shallow"] = shallow
 	}
 	return files
-}
-
-// writeGitFolder writes a git folder that is complete but for its objects.
-func writeGitFolder(dir string, files map[string]string) error {
-	if err := os.MkdirAll(filepath.Join(dir, "refs"), 0o777); err != nil {
-		return errors.WithStack(err)
-	}
-	return writeFiles(dir, files)
 }
 
 // isolated aims git at the repository's objects through a git folder of our own, with no config but
@@ -48,19 +41,52 @@ func (r *Repo) inScratch(ctx context.Context, config settings, files map[string]
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(r.state("scratch"), 0o777); err != nil {
-		return errors.WithStack(err)
-	}
-	dir, err := os.MkdirTemp(r.state("scratch"), "")
+	dir, err := r.takeScratch()
 	if err != nil {
-		return errors.WithStack(err)
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	gitDir := filepath.Join(dir, ".git")
-	if err := errors.Join(writeGitFolder(gitDir, r.gitFolder(unbornHead, nil)), writeFiles(dir, files)); err != nil {
 		return err
 	}
-	return use(r.isolated(gitDir, dir, slices.Concat(operator.remoteAccess(), config)))
+	defer r.putScratch(dir)
+	all := map[string]string{}
+	for name, content := range r.gitFolder(unbornHead, nil) {
+		all[".git/"+name] = content
+	}
+	maps.Copy(all, files)
+	if err := lay(dir, all); err != nil {
+		return err
+	}
+	return use(r.isolated(filepath.Join(dir, ".git"), dir, slices.Concat(operator.remoteAccess(), config)))
+}
+
+func (r *Repo) takeScratch() (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for len(r.scratches) > 0 {
+		dir, now := r.scratches[len(r.scratches)-1], time.Now()
+		// The new time keeps other processes from sweeping it.
+		if r.scratches = r.scratches[:len(r.scratches)-1]; os.Chtimes(dir, now, now) == nil {
+			return dir, nil
+		}
+	}
+	if err := os.MkdirAll(r.state("scratch"), 0o777); err != nil {
+		return "", errors.WithStack(err)
+	}
+	dir, err := os.MkdirTemp(r.state("scratch"), "")
+	return dir, errors.WithStack(err)
+}
+
+func (r *Repo) putScratch(dir string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scratches = append(r.scratches, dir)
+}
+
+func (r *Repo) dropScratches() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, dir := range r.scratches {
+		_ = os.RemoveAll(dir)
+	}
+	r.scratches = nil
 }
 
 const unbornHead = "ref: refs/heads/unborn"

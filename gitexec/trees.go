@@ -26,6 +26,9 @@ const (
 )
 
 func (m Mode) bits() uint32 {
+	if m == ModeFile {
+		return 0o100644
+	}
 	bits, _ := strconv.ParseUint(string(m), 8, 32)
 	return uint32(bits)
 }

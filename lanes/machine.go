@@ -3,6 +3,7 @@ package lanes
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,6 +35,8 @@ type Machine struct {
 	workers, gates *gitexec.Pool
 	workRoot       string
 	stateDir       string
+	// temp holds the copies' temporary folders, unless they are beside the copies.
+	temp string
 	// tidied is when the machine last freed what it no longer needs.
 	tidied time.Time
 
@@ -50,6 +53,23 @@ func stateHome() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "state", "landfall"), errors.WithHint(err, "set HOME or XDG_STATE_HOME")
+}
+
+// tempHome returns a private folder of this user's with a short path, or nothing if there can be none.
+// Tests listen on sockets in $TMPDIR, and the path of a socket is limited to about 100 bytes.
+func tempHome() string {
+	const longest = 32
+	parent := proc.RealPath(os.TempDir())
+	if len(parent) > longest {
+		parent = proc.RealPath("/tmp")
+	}
+	dir := filepath.Join(parent, fmt.Sprint("lf-", os.Getuid()))
+	_ = os.Mkdir(dir, 0o700)
+	var info unix.Stat_t
+	if unix.Lstat(dir, &info) != nil || info.Mode != unix.S_IFDIR|0o700 || int(info.Uid) != os.Getuid() {
+		return ""
+	}
+	return dir
 }
 
 // Folders returns this repository's folder for caches, and that for its working copies.
@@ -116,11 +136,21 @@ func ownProcesses(lockPath string) (*proc.Runner, error) {
 }
 
 func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
-	options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy}
-	if m.workers, err = m.Repo.Pool(filepath.Join(shop, "workers"), options); err != nil {
+	temps := tempHome()
+	if temps != "" {
+		m.temp = filepath.Join(temps, events.DigestOf([]byte(shop)).Short()[:8])
+	}
+	pool := func(name string) (*gitexec.Pool, error) {
+		options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy}
+		if m.temp != "" {
+			options.Temp = filepath.Join(m.temp, name[:1])
+		}
+		return m.Repo.Pool(filepath.Join(shop, name), options)
+	}
+	if m.workers, err = pool("workers"); err != nil {
 		return err
 	}
-	if m.gates, err = m.Repo.Pool(filepath.Join(shop, "gates"), options); err != nil {
+	if m.gates, err = pool("gates"); err != nil {
 		return err
 	}
 	if m.policy.Sandbox.Mode != events.SandboxOff {
@@ -132,7 +162,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 	m.sandbox, err = sandbox.New(sandbox.Options{
 		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
-		Hide: slices.DeleteFunc([]string{m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
+		Hide: slices.DeleteFunc([]string{temps, m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
 	})
 	secrets := slices.Concat(proc.Secrets(environ), bridge.Secrets(environ), m.copiedSecrets(), m.forgeSecrets(ctx, &m.policy))
 	if m.config != nil {
@@ -163,5 +193,8 @@ func (m *Machine) copiedSecrets() (secrets []string) {
 // Close ends every process that the machine started.
 func (m *Machine) Close() {
 	m.procs.Close()
+	if m.temp != "" {
+		_, _ = gitexec.Free(m.temp)
+	}
 	_ = m.procs.Inherit.Close()
 }

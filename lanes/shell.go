@@ -136,7 +136,7 @@ func (sh shell) kept() []string {
 
 // inGateCopy calls use with a shell in a clean copy of the gates' pool.
 func (m *Machine) inGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(shell) error) error {
-	c, err := m.gates.Get(ctx)
+	c, err := m.gates.Get(ctx, checkout.Head)
 	if err != nil {
 		return err
 	}
