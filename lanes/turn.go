@@ -140,12 +140,22 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 
 // startingPoint returns the last attempt's work, replayed on the pinned base if it does not stand on it.
 func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
-	head := cmp.Or(a.Saved.Head, a.Base.Commit)
-	if a.Saved.Head != "" && !j.follows(ctx, a.Base.Commit, head) {
-		return j.Repo.Replay(ctx, gitexec.SHA(a.Saved.Base), gitexec.SHA(head), gitexec.SHA(a.Base.Commit), j.policy.Merge.Union)
+	head, err := j.Repo.Commit(ctx, gitexec.SHA(cmp.Or(a.Saved.Head, a.Base.Commit)))
+	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
+	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && j.follows(ctx, a.Base.Commit, a.Saved.Head) {
+		return gitexec.Replayed{Head: head.SHA, Tree: head.Tree}, err
 	}
-	commit, err := j.Repo.Commit(ctx, gitexec.SHA(head))
-	return gitexec.Replayed{Head: commit.SHA, Tree: commit.Tree}, err
+	from, onto := gitexec.SHA(a.Saved.Base), gitexec.SHA(a.Base.Commit)
+	replayed, err := j.Repo.Replay(ctx, from, head.SHA, onto, j.policy.Merge.Union)
+	if !errors.Is(err, gitexec.ErrBadWork) {
+		return replayed, err
+	}
+	// Commits that share no history with their base cannot be replayed, but their files can.
+	files, err := j.Repo.CommitTree(ctx, head.Tree, "Keep the earlier work on "+string(a.Story), from)
+	if err != nil {
+		return replayed, err
+	}
+	return j.Repo.Replay(ctx, from, files, onto, j.policy.Merge.Union)
 }
 
 // save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
