@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -176,5 +177,15 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, l lease) (events.Re
 	for _, commit := range harvest.Commits {
 		receipt.Commits = append(receipt.Commits, events.SHA(commit))
 	}
+	if said := &receipt.Answer; said.Untestable != "" && m.asksNoTest(ctx, receipt) {
+		said.Note, said.Untestable = strings.TrimSpace(said.Note+"\n"+said.Untestable), ""
+	}
 	return receipt, m.home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), harvest.Head)
+}
+
+// asksNoTest reports whether a turn's writes are all of kinds that land without a
+// test. That none could fail is then only a note, and no reason to stop for a person.
+func (m *Machine) asksNoTest(ctx context.Context, receipt events.Receipt) bool {
+	c, err := m.candidate(ctx, receipt.Base, receipt.Head)
+	return err == nil && len(c.changes) > 0 && c.needsNoTest()
 }

@@ -100,7 +100,7 @@ func (s *State) finishTurn(e events.Event, st *Story, d events.Receipt) {
 	w.enter(PhaseVerify, e)
 	w.Candidate = Candidate{Commit: d.Head}
 	switch {
-	case d.Answer.Untestable != "" && len(d.Commits) > 0 && !w.Contract.HasLabel(s.Policy.Gate.OnlyLabels...):
+	case d.Answer.Untestable != "" && len(d.Commits) > 0 && !w.mendsBase() && !w.Contract.HasLabel(s.Policy.Gate.OnlyLabels...):
 		st.raise(e, events.ReasonUnverifiable, "the worker says that no test could fail: "+d.Answer.Untestable)
 	case d.Answer.Untestable != "" && len(d.Commits) == 0:
 		w.enter(PhaseTurn, e)
