@@ -71,7 +71,7 @@ func (s *State) decideCandidate(e events.Event, st *Story) {
 	case events.Approval:
 		st.Since = e.Time
 		if d.Gate == events.GateUnverifiable {
-			c.Waived = true
+			c.Waived, st.Saved.Rejected = true, false
 			st.lift(events.ReasonUnverifiable)
 		} else {
 			c.Approved = true
@@ -92,7 +92,7 @@ func (s *State) answer(e events.Event, st *Story, d events.Answer) {
 		return
 	}
 	st.lift(stop.Reason)
-	st.Since = e.Time
+	st.Since, st.Saved.Rejected = e.Time, false
 	switch {
 	case stop.Reason == events.ReasonClarification:
 		st.Clarified = events.DigestOf([]byte(stop.Message))

@@ -54,6 +54,11 @@ func (s *State) advance(e events.Event, st *Story) {
 	case events.Refusal:
 		s.charge(e, st, "refused: "+strings.Join(d.Defects, "; "))
 	case events.Replayed:
+		if w.Candidate.Waived {
+			st.raise(e, events.ReasonUnverifiable, fmt.Sprintf(
+				"%s was approved without a test, and had to be replayed on the mended base as %s, which needs its own approval",
+				w.Candidate.Commit.Short(), d.Commit.Short()))
+		}
 		w.Base, w.Candidate = d.Base, Candidate{Commit: d.Commit}
 		st.Saved.Base, st.Saved.Head = d.Base.Commit, d.Commit
 	case events.Verdict:

@@ -99,7 +99,8 @@ type Candidate struct {
 type Saved struct {
 	Base, Head events.SHA
 	Version    events.Digest
-	// Rejected is set while this work is what a judge or a person rejected. It does not get a second opinion.
+	// Rejected is set while this work is what a judge or a person rejected. It gets
+	// no second opinion until a person has said something that the judge did not know.
 	Rejected bool
 	// Conflicts are the files that were handed to a worker with conflict markers.
 	Conflicts []string
