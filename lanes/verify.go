@@ -65,10 +65,43 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 		case found.Flaky:
 			return nil, flakeFault(check)
 		case found.Blame:
-			return v.refuse(failureDefect(check.lastFailure()))
+			return v.refuseFailure(ctx, check)
 		}
 	}
 	return v.rule(ctx)
+}
+
+// refuseFailure refuses a candidate for a check that it fails. A green base
+// vouches only for the gate, so any other command may be failing for want of a
+// program on this machine, which no worker can mend.
+func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]events.Event, error) {
+	failure := check.lastFailure()
+	defect, missing := failureDefect(failure), false
+	switch {
+	case check.purpose == events.ForDone:
+		onBase, err := v.job.try(ctx, trial{purpose: events.ForDone, commit: v.Base.Commit, command: check.command})
+		if err != nil {
+			return nil, err
+		}
+		if missing = lacksProgram(failure) && lacksProgram(onBase); onBase.Result == events.Red {
+			defect += "\nIt fails on the base too."
+		}
+	case !check.isGate() && lacksProgram(failure):
+		whole, err := v.job.try(ctx, trial{purpose: events.ForCandidate, commit: v.Candidate.Commit})
+		if err != nil {
+			return nil, err
+		}
+		missing = whole.Result == events.Green
+	}
+	if missing {
+		return nil, &events.Fault{Kind: events.FaultMissingBinary, Message: strings.TrimSpace(
+			"`" + failure.Command + "` needs a program that cannot be run here\n" + failure.Excerpt)}
+	}
+	return v.refuse(defect)
+}
+
+func lacksProgram(run events.Run) bool {
+	return run.Result == events.Red && (run.Exit == exitCannotExecute || run.Exit == exitNotFound)
 }
 
 // plainDefects returns what can be seen to be wrong without running anything.
