@@ -135,6 +135,12 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 		return
 	}
 	st.Since = e.Time
+	w.Contested = nil
+	for _, path := range d.Paths {
+		if slices.Contains(w.Candidate.Writes, path) {
+			w.Contested = append(w.Contested, path)
+		}
+	}
 	w.enter(PhaseTurn, e)
 	w.Split, w.MoveToTip = true, true
 	w.Contests++

@@ -155,6 +155,7 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 		if wait = s.turnWait(w.mendsBase(), now); wait == nil && s.Train != nil && s.Train.ID == w.Behind {
 			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.Behind)
 		}
+		wait = cmp.Or(wait, s.contestWait(st))
 	case PhaseVerify:
 		if tip := s.Tally(s.Base.Tree); !tip.Green() && !w.mendsBase() && (tip.Failed || w.Base.Tree == s.Base.Tree) {
 			wait = s.baseUnknownWait()
@@ -163,6 +164,27 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 		wait = cmp.Or(s.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), s.spendWait(s.Policy.Judge.Bridge, now))
 	}
 	return cmp.Or(wait, w.Retry.wait(now))
+}
+
+// contestWait sends the stories that conflict in one file round one at a time.
+// Side by side only one of them could land, and the others' turns would be wasted.
+// Only a story that is itself moving holds another, so that no two wait for each other.
+func (s *State) contestWait(st *Story) *Wait {
+	w := st.Work
+	if !w.MoveToTip || len(w.Contested) == 0 || s.Base.Red != nil {
+		return nil
+	}
+	for _, other := range s.live() {
+		o := other.Work
+		if o == nil || len(other.Stops) > 0 || o.MoveToTip && o.Step >= w.Step {
+			continue
+		}
+		i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) })
+		if i >= 0 && (o.Phase != PhaseAccepted || s.landingWait(other) == nil) {
+			return waitf(WaitClaim, st.Since, "goes round again after %s, which also conflicts in %s", other.ID, o.Contested[i])
+		}
+	}
+	return nil
 }
 
 func (s *State) baseUnknownWait() *Wait {

@@ -73,8 +73,9 @@ type Work struct {
 	// Step is the last event that changed what is to be done. The job's id derives from it.
 	Step  events.Seq
 	Retry Retry
-	// Contests counts the conflicts in a row.
-	Contests int
+	// Contests counts the conflicts in a row, and Contested holds the story's own writes that the last one was in.
+	Contests  int
+	Contested []string
 	// MoveToTip makes the next turn pin the tip, once the train Behind has ended.
 	MoveToTip bool
 	Behind    events.TrainID
