@@ -64,6 +64,7 @@ var checkups = []checkup{
 	{"agents", []string{"confinement"}, (*doctor).checkAgents},
 	{"preflight", []string{"confinement"}, (*doctor).checkPreflight},
 	{"gate", []string{"preflight"}, (*doctor).checkGate},
+	{"done", []string{"gate"}, (*doctor).checkDone},
 	{"copy", []string{"gate"}, (*doctor).checkGateSeesCopy},
 }
 

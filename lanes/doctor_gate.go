@@ -15,9 +15,13 @@ import (
 )
 
 // runGate runs the gate on a tree as a drive would, and records nothing.
-func (d *doctor) runGate(ctx context.Context, tree gitexec.SHA) (x exit, err error) {
+func (d *doctor) runGate(ctx context.Context, tree gitexec.SHA) (exit, error) {
+	return d.runOn(ctx, tree, d.policy.Gate.Command)
+}
+
+func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x exit, err error) {
 	err = d.machine.inGateCopy(ctx, gitexec.Checkout{Head: d.tip, Tree: tree}, func(sh shell) (err error) {
-		x, _, err = sh.setUpAndRun(ctx, tree, d.policy.Gate.Command, false)
+		x, _, err = sh.setUpAndRun(ctx, tree, command, false)
 		return err
 	})
 	return x, err
@@ -36,6 +40,28 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 		what = "could not run (" + string(x.cause) + ")"
 	}
 	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, x.excerpt()), d.gateFix(x))
+}
+
+// checkDone runs the commands of the definition of done. A red is only a warning, since one may ask for what each story must add.
+func (d *doctor) checkDone(ctx context.Context) (found string, _ error) {
+	for _, check := range d.policy.Done {
+		if check.Command == "" {
+			continue
+		}
+		x, err := d.runOn(ctx, d.tip, check.Command)
+		if err != nil {
+			return "", err
+		}
+		if found = "its commands pass on " + d.policy.Base; x.green() {
+			continue
+		}
+		err = errors.Newf("`%s` fails in a fresh copy of %s\n%s", check.Command, d.policy.Base, x.excerpt())
+		if x.code == exitNotFound {
+			return "", errors.WithHint(err, d.gateFix(x))
+		}
+		return "", warning(err, "make it pass there, unless every story is meant to have to")
+	}
+	return found, nil
 }
 
 func (d *doctor) gateFix(x exit) string {
