@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cockroachdb/errors"
 
@@ -50,6 +51,9 @@ type storyOrStage struct {
 func (c storyOrStage) decide(ctx context.Context, a *app, data events.Data) error {
 	if (c.Story == "") == (c.Stage == "") {
 		return usage(errors.New("name either a story or a stage"), "see what there is with `landfall status`")
+	}
+	if c.Stage != "" && !slices.Contains(events.Stages(), c.Stage) {
+		return usage(errors.Newf("there is no stage %q", c.Stage), "the stages are "+projections.ListOf(events.Stages()))
 	}
 	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.About(c.Story, data), nil }, nil)
 }

@@ -65,6 +65,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	result := initResult{path, found.Project, found.Gate, found.Bridge, found.Board, append([]string{}, missing...)}
+	agent := string(found.Bridge)
+	if c.Command != "" {
+		agent = "`" + c.Command + "`"
+	}
 	return report(a, result, func() {
 		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, found.Base)
 		if found.Remote != "" {
@@ -73,9 +77,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		if len(missing) > 0 {
 			a.out.Linef("Fill in %s there first.", strings.Join(missing, " and "))
 		} else {
-			a.out.Linef("The gate is `%s`, and the agent is %s.", found.Gate, found.Bridge)
+			a.out.Linef("The gate is `%s`, and the agent is %s.", found.Gate, agent)
 		}
-		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n  landfall story new \"Title\"\n  landfall drive", config.Name)
+		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n  landfall story new \"Title\"\n"+
+			"  landfall story ready ID\n  landfall drive", config.Name)
 	})
 }
 

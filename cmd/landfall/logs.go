@@ -46,7 +46,9 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	if err == nil && !tail.printed {
+	if err == nil && !tail.printed && c.Attempt != 0 {
+		a.notef("%s has no attempt %d: `landfall story show %s` lists those that it has.", c.Story, c.Attempt, projections.Quote(c.Story))
+	} else if err == nil && !tail.printed {
 		a.notef("%s has no transcript or gate output yet.", c.Story)
 	}
 	return err

@@ -66,7 +66,12 @@ type storyReadyCmd struct {
 }
 
 func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
-	desk, err := a.desk(ctx)
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	stopped := lanes.Read(fleet.Ledger, c.stopped)
+	desk, err := fleet.Desk(ctx)
 	if err != nil {
 		return err
 	}
@@ -78,7 +83,23 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 		for _, card := range cards {
 			a.out.Linef("%s is %s: %s", card.ID, desk.Queued(), card.Path)
 		}
+		for _, view := range stopped {
+			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, projections.Quote(view.ID))
+		}
 	})
+}
+
+// stopped returns the stories that being ready does not set going.
+func (c storyReadyCmd) stopped(s *projections.State) (views []projections.StoryView) {
+	for _, id := range c.Stories {
+		if st := s.Story(id); st != nil {
+			switch view := s.View(st, time.Now()); view.State {
+			case projections.Cancelled, projections.Blocked, projections.Paused:
+				views = append(views, view)
+			}
+		}
+	}
+	return views
 }
 
 type storyShowCmd struct {
@@ -107,8 +128,12 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	return report(a, storyResult{view, story, view.Commit}, func() {
-		a.out.Line(term.Strong, fmt.Sprintf("%s: %s", view.ID, view.Title))
-		a.out.Linef("%s, after %s and %d tokens. Its file is %s.", view.State, projections.Count(view.Attempts, "attempt"), view.Tokens, view.Path)
+		heading, file := string(view.ID), ""
+		if view.Path != "" {
+			heading, file = heading+": "+view.Title, " Its file is "+view.Path+"."
+		}
+		a.out.Line(term.Strong, heading)
+		a.out.Linef("%s, after %s and %d tokens.%s", view.State, projections.Count(view.Attempts, "attempt"), view.Tokens, file)
 		if why := view.Reason; why != nil {
 			a.out.Indented(2, term.Warn, fmt.Sprintf("%s, for %s: %s", why.Code, term.Age(now.Sub(why.Since)), why.Message))
 			if why.Command != "" {
