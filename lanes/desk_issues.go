@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/internal/board"
 	"landfall/internal/forge"
+	"landfall/projections"
 )
 
 // An issueDesk writes stories as issues.
@@ -58,7 +59,7 @@ func (d issueDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []eve
 func (issueDesk) Queued() string { return "ready" }
 
 // open makes a draft issue of each card, once for each key, and returns them as
-// they read back. A card's id only stands in for its number: each is opened after those that it depends on.
+// they read back. A card's id only stands in for its number in the dependencies of those after it.
 func (b issueBoard) open(ctx context.Context, since time.Time, cards []events.Card, key func(i int) forge.Key) ([]events.Card, error) {
 	opened := make([]events.Card, len(cards))
 	issues, err := b.issues(ctx)
@@ -71,28 +72,28 @@ func (b issueBoard) open(ctx context.Context, since time.Time, cards []events.Ca
 		return opened, errors.WithStack(err)
 	}
 	defer func() { _ = lock.Close() }()
-	var openOne func(i int) error
-	openOne = func(i int) (err error) {
-		if opened[i].ID != "" {
-			return nil
-		}
-		card := cards[i]
+	for i, card := range cards {
 		card.DependsOn = slices.Clone(card.DependsOn)
 		for k, id := range card.DependsOn {
-			if other := slices.IndexFunc(cards, func(c events.Card) bool { return c.ID == id }); other >= 0 {
-				if err := openOne(other); err != nil {
-					return err
-				}
-				card.DependsOn[k] = opened[other].ID
+			if earlier := slices.IndexFunc(cards[:i], func(c events.Card) bool { return c.ID == id }); earlier >= 0 {
+				card.DependsOn[k] = opened[earlier].ID
 			}
 		}
-		opened[i], err = issues.Create(ctx, key(i), since, card)
-		return err
-	}
-	for i := range cards {
-		if err := openOne(i); err != nil {
+		if opened[i], err = issues.Create(ctx, key(i), since, card); err != nil {
 			return opened, errors.WithHint(err, "run this again when that is mended: no issue is opened twice")
 		}
 	}
 	return opened, nil
+}
+
+func (b issueBoard) draft(ctx context.Context, n enactment, plan projections.PlanFile) (ids []events.StoryID, _ events.SHA, err error) {
+	intent, err := b.Log.GetAll(ctx, []events.Seq{plan.Intent})
+	if err != nil {
+		return nil, "", err
+	}
+	cards, err := b.open(ctx, intent[0].Time, plan.Cards(plan.Stories), func(i int) forge.Key { return forge.KeyOf(n.log, plan.Intent, i) })
+	for _, card := range cards {
+		ids = append(ids, card.ID)
+	}
+	return ids, "", err
 }

@@ -100,7 +100,7 @@ func (f *Fleet) CreateStories(ctx context.Context, id events.PlanID, target even
 			plan.Intent, plan.Stories, err = n.intendStories(ctx, plan, target)
 		}
 		if err == nil && commit == "" {
-			commit, err = n.writeStories(ctx, plan)
+			plan.Stories, commit, err = n.shelf(&n.policy).draft(ctx, n, plan)
 		}
 		if err != nil {
 			return err
@@ -123,7 +123,12 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 	return intent.Seq, ids, err
 }
 
-// writeStories is the one step that puts a plan's stories on the board.
+func (fileBoard) draft(ctx context.Context, n enactment, plan projections.PlanFile) ([]events.StoryID, events.SHA, error) {
+	commit, err := n.writeStories(ctx, plan)
+	return plan.Stories, commit, err
+}
+
+// writeStories commits the files of a plan's stories.
 func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) (events.SHA, error) {
 	b, err := n.Board(ctx, &n.policy, n.tip)
 	if err != nil {

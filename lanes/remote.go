@@ -52,7 +52,12 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 		return false, err
 	}
 	if tip != from {
-		return h.fleet.follows(ctx, to, tip), nil
+		// The tip came with all its ancestors, so a commit that is not here is none of them.
+		landed, err := h.fleet.Repo.IsAncestor(ctx, gitexec.SHA(to), gitexec.SHA(tip))
+		if errors.Is(err, gitexec.ErrNotFound) {
+			return false, nil
+		}
+		return landed, err
 	}
 	if err = h.obtain(ctx, to); err == nil {
 		err = h.move(ctx, branch, from, to)

@@ -62,11 +62,19 @@ func (b *Board) ReadIssue(issue Issue) events.Card {
 // takeIssueFields reads the dependencies and areas, and blanks their lines so that they are no part of the contract.
 func (r *reading) takeIssueFields(lines []string) {
 	var section field
-	quoted := false
+	// closer starts the line that ends the code or the guarded text that is open.
+	closer := ""
 	for i, line := range lines {
-		if hasFence := strings.HasPrefix(line, "```") || strings.HasPrefix(line, markerStart); hasFence || quoted {
-			quoted = quoted != hasFence
+		if closer != "" {
+			if strings.HasPrefix(line, closer) {
+				closer = ""
+			}
 			continue
+		}
+		for _, opener := range []string{"```", "~~~", markerStart} {
+			if strings.HasPrefix(line, opener) {
+				closer, section = opener, ""
+			}
 		}
 		f, value := section, strings.TrimLeft(line, "-* ")
 		if heading := strings.HasPrefix(strings.TrimLeft(line, "#"), " ") && line[0] == '#'; heading {

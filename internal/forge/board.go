@@ -44,6 +44,10 @@ type issue struct {
 
 func (i issue) id() events.StoryID { return events.StoryID(strconv.Itoa(i.Number)) }
 
+func (i issue) abandoned() bool {
+	return i.State == closed && (i.StateReason == "not_planned" || i.StateReason == "duplicate")
+}
+
 func (i issue) label(name string) *github.Label {
 	for _, label := range i.Labels {
 		if strings.EqualFold(label.Name, name) {
@@ -153,7 +157,7 @@ func held(i issue, last events.Card, format string, args ...any) events.Card {
 func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	ready := i.label(b.settings.ReadyLabel) != nil
 	switch {
-	case i.State == closed && (i.StateReason == "not_planned" || i.StateReason == "duplicate"):
+	case i.abandoned():
 		return bare(i, last, events.StatusOther, "closed, and not done"), nil
 	case i.State == closed:
 		return bare(i, last, events.StatusDone, closed), nil

@@ -77,10 +77,13 @@ func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.S
 		return err
 	}
 	setState := func(state string) error {
-		if i.State == state {
+		update := github.UpdateIssueRequest{State: &state}
+		if state == closed && i.abandoned() {
+			update.StateReason = new("completed")
+		} else if i.State == state {
 			return nil
 		}
-		return b.call(ctx, http.MethodPatch, fmt.Sprintf("/issues/%d", i.Number), github.UpdateIssueRequest{State: &state}, nil)
+		return b.call(ctx, http.MethodPatch, fmt.Sprintf("/issues/%d", i.Number), update, nil)
 	}
 	draft, ready := b.settings.DraftLabel, b.settings.ReadyLabel
 	switch status {

@@ -1,0 +1,130 @@
+//go:build outside
+
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"landfall/internal/forge/forgetest"
+)
+
+// TestOutsideGitHubAsDescribed runs TestGitHub's scripts with every request and reply held to GitHub's own description.
+func TestOutsideGitHubAsDescribed(t *testing.T) {
+	var path string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if found, _ := filepath.Glob(dir + "/../@octokit/openapi/generated/api.github.com.json"); len(found) > 0 {
+			path = found[0]
+		}
+	}
+	require.NotEmpty(t, path, "no node_modules/.bin on PATH has @octokit/openapi beside it: run `make tools`")
+	description, err := forgetest.LoadDescription(path)
+	require.NoError(t, err)
+
+	for want, call := range map[string]forgetest.Call{
+		"no parameter limit": {Request: httptest.NewRequest(http.MethodGet, "/?limit=1", nil), Status: http.StatusOK, Reply: []any{}},
+		"no field dismissed": {Request: httptest.NewRequest(http.MethodGet, "/", nil), Status: http.StatusOK, Reply: []any{forgetest.Object{"dismissed": true}}},
+		"want integer":       {Request: httptest.NewRequest(http.MethodGet, "/", nil), Status: http.StatusOK, Reply: []any{forgetest.Object{"number": "1"}}},
+		"is not described":   {Request: httptest.NewRequest(http.MethodPut, "/", nil), Status: http.StatusOK},
+	} {
+		call.Route = "/repos/{owner}/{repo}/issues"
+		assert.ErrorContains(t, description.Check(&call), want)
+	}
+	runScripts(t, "testdata/github", gitHubCommands(func(c *forgetest.Call) { assert.NoError(t, description.Check(c)) }))
+}
+
+// giteaSettings keep Gitea on loopback, and from asking anything of the world.
+const giteaSettings = `RUN_MODE = prod
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+WORK_PATH = %[1]s
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = %[2]d
+ROOT_URL = http://127.0.0.1:%[2]d/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[cron.update_checker]
+ENABLED = false
+[actions]
+ENABLED = false
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[log]
+LEVEL = Warn
+`
+
+// TestOutsideGitea runs the whole flow against a real Gitea, where `gitea start` makes the accounts alice, bot and eve, and alice's repository.
+func TestOutsideGitea(t *testing.T) {
+	var forge hub
+	all := hubCommands(func(*testscript.TestScript) hub { return forge })
+	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startGitea(ts) }
+	runScripts(t, "testdata/gitea", all)
+}
+
+func startGitea(ts *testscript.TestScript) hub {
+	site := siteOf(ts)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	ts.Check(listener.Close())
+	address, dir := listener.Addr().(*net.TCPAddr), filepath.Join(site.Dir, "gitea")
+	ts.Check(site.Write("gitea/app.ini", fmt.Sprintf(giteaSettings, dir, address.Port)))
+	gitea := func(args ...string) *exec.Cmd {
+		cmd := exec.Command("gitea", append([]string{"--config", dir + "/app.ini"}, args...)...)
+		cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+		return cmd
+	}
+	run := func(args ...string) string {
+		out, err := gitea(args...).CombinedOutput()
+		if err != nil {
+			ts.Fatalf("gitea %s: %v\n%s", args[0], err, out)
+		}
+		return string(out)
+	}
+	run("migrate")
+	tokens := map[string]string{}
+	for _, login := range []string{"alice", "bot", "eve"} {
+		scopes := "write:repository,write:issue,read:user"
+		if login == "alice" {
+			scopes = "all"
+		}
+		said := run("admin", "user", "create", "--username", login, "--email", login+"@example.com", "--random-password",
+			"--must-change-password=false", "--access-token", "--access-token-scopes", scopes)
+		_, said, _ = strings.Cut(said, "created... ")
+		tokens[login] = strings.Fields(said)[0]
+	}
+	server := gitea("web")
+	ts.Check(server.Start())
+	ts.Defer(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	})
+	api := hub{fmt.Sprintf("http://%s/api/v1", address), func(login string) string { return tokens[login] }}
+	eventually(ts, func() error {
+		_, err := api.call("alice", http.MethodPost, "/user/repos", `{"name": "app", "default_branch": "main"}`)
+		return err
+	})
+	ts.Setenv("FORGE", api.api)
+	ts.Setenv("ORIGIN", fmt.Sprintf("http://%s/alice/app.git", address))
+	ts.Setenv("GITHUB_TOKEN", tokens["bot"])
+	ts.Check(site.Write("home/.git-credentials", fmt.Sprintf("http://bot:%s@%s\n", tokens["bot"], address)))
+	ts.Check(site.Configure(`poll = "500ms"`, fmt.Sprintf("forge.url = %q", api.api)))
+	api.api += "/repos/alice/app"
+	return api
+}
