@@ -32,6 +32,11 @@ func LivePath(repo *gitexec.Repo, id events.JobID) string {
 	return filepath.Join(Dir(repo), "live", string(id))
 }
 
+const willSuffix = ".will"
+
+// willPath returns the file in which the end of a job's agent is kept until the job's outcome is in the log.
+func willPath(repo *gitexec.Repo, id events.JobID) string { return LivePath(repo, id) + willSuffix }
+
 // ProfilePath returns where the registry keeps a role's published profile.
 func ProfilePath(role events.Role) string { return ".landfall/agents/" + string(role) + ".md" }
 
@@ -87,13 +92,17 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(e.Prompt))); err != nil {
 		return bridge.Result{}, err
 	}
+	if j.inherited {
+		return j.recall(ctx, e.Turn, turn)
+	}
 	path := LivePath(j.Repo, j.ID)
 	live, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
 		return bridge.Result{}, errors.WithStack(err)
 	}
 	defer func() { _ = live.Close() }()
-	j.afterwards = append(j.afterwards, func() { _ = os.Remove(path) })
+	e.Will = willPath(j.Repo, j.ID)
+	j.afterwards = append(j.afterwards, func() { _, _ = os.Remove(path), os.Remove(e.Will) })
 
 	transcript := proc.NewCapture(maxTranscript, j.masker, live)
 	e.Transcript = transcript
@@ -111,7 +120,7 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 	if result.Ending == events.EndInterrupted && ctx.Err() != nil {
 		result.Detail = context.Cause(ctx).Error()
 	}
-	turn.Ending, turn.Detail, turn.Usage, turn.WallMS = result.Ending, result.Detail, result.Usage, result.Wall.Milliseconds()
+	turn = endedAs(turn, result)
 	j.turn = &turn
 	if e.ended != nil {
 		e.ended(result)
@@ -120,6 +129,11 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 	defer cancel()
 	turn.Transcript, err = j.Log.PutBlob(ctx, transcript.Bytes())
 	return result, err
+}
+
+func endedAs(turn events.Turn, result bridge.Result) events.Turn {
+	turn.Ending, turn.Detail, turn.Usage, turn.WallMS = result.Ending, result.Detail, result.Usage, result.Wall.Milliseconds()
+	return turn
 }
 
 // unanswered turns the ending of an agent that owes an answer into the job's

@@ -6,16 +6,19 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/proc"
 	"landfall/projections"
 )
 
 // recoverRuns ends the runs that the last process on this machine left open.
-// A worker's turn gets its receipt, so one that had finished is not bought again.
+// A turn that had finished gets its outcome, and is not bought again.
 func (m *Machine) recoverRuns(ctx context.Context) error {
 	for _, c := range m.workers.All() {
 		if l, leased := readJSON[lease](leasePath(c)); leased {
@@ -34,14 +37,45 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 	})
 	slices.SortFunc(dead, func(a, b projections.Run) int { return cmp.Compare(a.Token, b.Token) })
 	for _, run := range dead {
-		if err := m.abandon(ctx, run, "the daemon died"); err != nil {
+		if err := m.recoverRun(ctx, run); err != nil {
 			return err
 		}
 	}
 	return m.sweepTranscripts(ctx)
 }
 
-// sweepTranscripts removes the live transcripts of runs that have ended. Other workers of this clone may be writing theirs.
+// recoverRun ends a run that has no work to save. If its agent had answered, the job is done again with that answer.
+func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
+	if _, answered := proc.ReadWill(willPath(m.Repo, run.ID)); !answered || run.Kind == events.JobTurn {
+		return m.abandon(ctx, run, "the daemon died")
+	}
+	// A stop must not throw the answer away.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	j := &job{Machine: m, Run: run, inherited: true}
+	results, failure := j.do(ctx)
+	return j.conclude(ctx, results, failure)
+}
+
+// recall is runAgent for an inherited job.
+func (j *job) recall(ctx context.Context, asked bridge.Turn, turn events.Turn) (result bridge.Result, err error) {
+	asked.Will = willPath(j.Repo, j.ID)
+	result, ok := j.agents.Recall(asked)
+	if !ok {
+		return result, errors.Newf("cannot read %s", asked.Will)
+	}
+	turn = endedAs(turn, result)
+	j.turn = &turn
+	turn.Transcript, err = j.keepLiveTranscript(ctx)
+	return result, err
+}
+
+func (j *job) keepLiveTranscript(ctx context.Context) (events.Digest, error) {
+	transcript, _ := os.ReadFile(LivePath(j.Repo, j.ID))
+	return j.Log.PutBlob(ctx, transcript)
+}
+
+// sweepTranscripts removes the live transcripts and the wills of runs that have ended. Other workers of this clone may be writing theirs.
 func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	live := LivePath(m.Repo, "")
 	if err := os.MkdirAll(live, 0o700); err != nil {
@@ -52,7 +86,8 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 		err = m.CatchUp(ctx)
 	}
 	for _, file := range files {
-		if err == nil && Read(m.Ledger, func(s *projections.State) bool { return s.Runs[events.JobID(file.Name())] == nil }) {
+		id := events.JobID(strings.TrimSuffix(file.Name(), willSuffix))
+		if err == nil && Read(m.Ledger, func(s *projections.State) bool { return s.Runs[id] == nil }) {
 			err = os.RemoveAll(filepath.Join(live, file.Name()))
 		}
 	}
@@ -64,10 +99,9 @@ func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, l lease) err
 	open := j.holdsToken()
 	// The branch of a run that has ended may be named by its receipt, and must not move.
 	if _, err := m.Repo.Resolve(ctx, string(gitexec.Branch(l.Receipt.Branch))); open || err != nil {
-		receipt, err := m.save(ctx, c, l)
+		receipt, err := m.save(ctx, c, m.withWill(l))
 		if err == nil && open {
-			transcript, _ := os.ReadFile(LivePath(m.Repo, j.ID))
-			if receipt.Transcript, err = m.Log.PutBlob(ctx, transcript); err == nil {
+			if receipt.Transcript, err = j.keepLiveTranscript(ctx); err == nil {
 				err = ignoreRefusal(j.record(ctx, events.New(receipt)))
 			}
 		}
@@ -77,4 +111,21 @@ func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, l lease) err
 	}
 	_ = os.Remove(shell{copy: c}.stampPath())
 	return errors.WithStack(os.Remove(leasePath(c)))
+}
+
+// withWill completes the lease of a worker that finished without the daemon's having noted it.
+func (m *Machine) withWill(l lease) lease {
+	if l.Receipt.Ending != events.EndInterrupted {
+		return l
+	}
+	agent := events.Agent{Bridge: l.Receipt.Bridge, Model: m.policy.Worker.Model}
+	result, ok := m.agents.Recall(bridge.Turn{Role: events.RoleWorker, Agent: agent, Will: willPath(m.Repo, l.Run.ID)})
+	if !ok {
+		return l
+	}
+	if l.Receipt.Usage.Tokens() > result.Usage.Tokens() {
+		result.Usage = l.Receipt.Usage
+	}
+	l.Receipt.Turn, l.Receipt.Fault, l.Receipt.Answer = endedAs(l.Receipt.Turn, result), result.Fault, result.Worker()
+	return l
 }

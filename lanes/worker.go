@@ -36,6 +36,8 @@ type job struct {
 	train events.TrainID
 	// turn is the agent's turn that the job has paid for, so that no outcome can leave it out.
 	turn *events.Turn
+	// inherited is set for a dead process's run whose agent left a will, which then stands in for the agent.
+	inherited bool
 	// afterwards run once the outcome is in the log.
 	afterwards []func()
 }

@@ -53,6 +53,8 @@ type Turn struct {
 	// Transcript receives readable text as the turn goes. Its errors are ignored.
 	Transcript io.Writer
 	Started    func(pid int)
+	// Will, if set, is a private file in which the agent's end is kept for Recall. The caller removes it.
+	Will string
 	// OverBudget is given the usage so far, whenever that grows. True stops the turn.
 	OverBudget func(events.Usage) bool
 }
@@ -103,7 +105,7 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *record) (proc.Result, 
 	spec := r.spec(turn, v.start, v.env(call.env))
 	spec.Args, spec.Stdin, spec.StopSignal = slices.Concat([]string{v.binary}, call.args), strings.NewReader(call.prompt), syscall.SIGINT
 	stdout, stderr := rec.events(reader.event), rec.output(&rec.stderr)
-	spec.Stdout, spec.Stderr = stdout, stderr
+	spec.Stdout, spec.Stderr, spec.Will = stdout, stderr, turn.Will
 
 	journal := journal{home: v.files, pattern: v.program.journal, rec: rec, entry: reader.entry, offsets: map[string]int64{}}
 	stopPolling := poll(func() {

@@ -19,21 +19,29 @@ const (
 )
 
 func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.Result, error) {
-	end := tail{limit: maxMessage}
-	stdout, stderr := rec.output(&end), rec.output(&rec.stderr)
+	stdout, end := commandOutput(rec)
+	stderr := rec.output(&rec.stderr)
 	spec := r.spec(turn, turn.Dir, nil)
-	spec.Args, spec.Stdin, spec.Stdout, spec.Stderr = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt), stdout, stderr
+	spec.Args, spec.Stdin = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt)
+	spec.Stdout, spec.Stderr, spec.Will = stdout, stderr, turn.Will
 	ran, err := r.Proc.Run(ctx, spec)
 	stdout.flush()
 	stderr.flush()
-
-	// A command has no events: its exit status closes the turn.
-	rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
-	if ran.End == proc.Exited && (ran.Code == shellCannotRun || ran.Code == shellNotFound) {
-		rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
-	}
-	readAccount(rec, closingObject(rec.message))
+	end(ran)
 	return ran, err
+}
+
+// commandOutput returns the writer for a command's standard output, and what to call once the command has gone.
+func commandOutput(rec *record) (*splitter, func(proc.Result)) {
+	end := &tail{limit: maxMessage}
+	return rec.output(end), func(ran proc.Result) {
+		// A command has no events: its exit status closes the turn.
+		rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
+		if ran.End == proc.Exited && (ran.Code == shellCannotRun || ran.Code == shellNotFound) {
+			rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
+		}
+		readAccount(rec, closingObject(rec.message))
+	}
 }
 
 // readAccount takes what a command's last line says of the machinery, whatever its exit status.

@@ -122,24 +122,42 @@ func receiveOrders(w *wire, orders chan<- delivery) {
 // serve runs one command and returns its last report, once all its descendants are dead.
 func serve(w *wire, family *family, d delivery, orders <-chan delivery) report {
 	defer closeDescriptors(d.fds...)
-	pid, err := spawn(d.Start, d.fds)
-	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
-		return report{Errno: errno}
-	} else if err != nil {
+	if d.Start.Will == "" || len(d.fds) < standardFiles {
+		last, _ := execute(w, family, d, orders)
+		return last
+	}
+	witness, fds, err := newWitness(d.fds)
+	if err != nil {
 		return report{Failure: err.Error()}
 	}
-	family.adopt(pid, d.Start.Owner)
-	_ = w.enc.Encode(report{Pid: pid})
-
-	last := report{Status: await(pid, orders)}
-	if !killUntil(family.kill) {
-		last.Failure = "one of its processes cannot be killed"
+	last, ownEnd := execute(w, family, delivery{d.order, fds}, orders)
+	if witness.finish() == nil && ownEnd {
+		witness.write(d.Start.Will, last.Status)
 	}
 	return last
 }
 
+// execute also reports whether the command ran, and was not told to stop.
+func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last report, ownEnd bool) {
+	pid, err := spawn(d.Start, d.fds)
+	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
+		return report{Errno: errno}, false
+	} else if err != nil {
+		return report{Failure: err.Error()}, false
+	}
+	family.adopt(pid, d.Start.Owner)
+	_ = w.enc.Encode(report{Pid: pid})
+
+	last.Status, ownEnd = await(pid, orders)
+	if !killUntil(family.kill) {
+		last.Failure = "one of its processes cannot be killed"
+	}
+	return last, ownEnd
+}
+
 // await passes signals on until the process ends, and kills it if the daemon goes.
-func await(pid int, orders <-chan delivery) syscall.WaitStatus {
+// It reports whether an exit status is the process's own, and not its answer to a signal.
+func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, ownEnd bool) {
 	ended := make(chan syscall.WaitStatus)
 	go func() {
 		for {
@@ -151,14 +169,15 @@ func await(pid int, orders <-chan delivery) syscall.WaitStatus {
 			}
 		}
 	}()
-	for {
+	for ownEnd = true; ; {
 		select {
 		case status := <-ended:
-			return status
+			return status, ownEnd
 		case d, open := <-orders:
 			if !open {
 				orders, d.Signal = nil, syscall.SIGKILL
 			}
+			ownEnd = ownEnd && d.Signal == syscall.SIGKILL
 			// A session leader cannot leave its group, so this always reaches it.
 			_ = syscall.Kill(-pid, d.Signal)
 		}

@@ -21,6 +21,7 @@ type command struct {
 	Path, Dir string
 	Args, Env []string
 	Owner     string
+	Will      string
 	Ruleset   bool
 }
 
