@@ -64,7 +64,7 @@ func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, e
 			return Commit{}, err
 		}
 		defer func() { _ = pack.Close() }()
-		switch err := c.pack(ctx, where, head, start, pack); {
+		switch err := despiteKills(ctx, func() error { return c.pack(ctx, where, head, start, pack) }); {
 		case err == nil:
 			return c.unpack(ctx, where, head, pack)
 		case !refused(err):
@@ -77,15 +77,16 @@ func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, e
 // pack writes the objects that head needs and the repository lacks. Git sees only the agent's plain
 // object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
 // true size of the work.
-func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to io.Writer) error {
-	if err := c.keepOnlyObjects(); err != nil {
+func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to *os.File) error {
+	_, err := to.Seek(0, io.SeekStart) // an earlier try may have been killed
+	if err := errors.Join(err, to.Truncate(0), c.keepOnlyObjects()); err != nil {
 		return errors.Wrap(err, "collect the agent's objects")
 	}
 	limited := &limitWriter{to: to, room: maxWork}
 	where = where.with("GIT_OBJECT_DIRECTORY="+c.path(agentObjects), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir())).
 		feed(string(head) + "\n^" + string(start) + "\n")
 	where.stdout = limited
-	_, err := c.repo.run(ctx, where, "pack-objects", "--revs", "--local", "--stdout", "--quiet",
+	_, err = c.repo.run(ctx, where, "pack-objects", "--revs", "--local", "--stdout", "--quiet",
 		"--window=0", "--threads=1", "--no-reuse-object", "--compression=0", "--no-use-bitmap-index")
 	if limited.err != nil {
 		return limited.err

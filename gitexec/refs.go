@@ -77,14 +77,16 @@ func (r *Repo) updateRefs(ctx context.Context, updates ...refUpdate) error {
 			return notFound(string(update.to))
 		}
 	}
-	return r.withIntent(ctx, updates, func() error {
-		return r.updater.do(context.WithoutCancel(ctx), func() error {
-			if _, err := r.updater.ask(request + "commit\x00"); err != nil {
-				return err
-			}
-			_, err := r.updater.out.ReadString('\n')
-			return errors.WithStack(err)
-		})
+	commit := func() error {
+		if _, err := r.updater.ask(request + "commit\x00"); err != nil {
+			return err
+		}
+		_, err := r.updater.out.ReadString('\n')
+		return errors.WithStack(err)
+	}
+	// Each try has its own intent, so that the locks of a killed one are gone before the next.
+	return despiteKills(ctx, func() error {
+		return r.withIntent(ctx, updates, func() error { return r.updater.doOnce(context.WithoutCancel(ctx), commit) })
 	})
 }
 

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
-
-	"landfall/internal/crashpoint"
 )
 
 const (
@@ -91,9 +89,7 @@ func (r *Repo) command(ctx context.Context, c call, args []string) *exec.Cmd {
 	return cmd
 }
 
-// run returns git's output, also when it fails.
-func (r *Repo) run(ctx context.Context, c call, args ...string) (string, error) {
-	defer crashpoint.AroundCall("git", args[0])()
+func (r *Repo) runOnce(ctx context.Context, c call, args []string) (string, error) {
 	var out strings.Builder
 	said := &prefixWriter{limit: maxComplaint}
 	cmd := r.command(ctx, c, args)

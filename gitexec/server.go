@@ -39,32 +39,35 @@ type server struct {
 // spoolPath is the spool as the server sees it.
 const spoolPath = "/dev/fd/3"
 
-// do runs one exchange. An error from talk means that the process is out of step, and ends it.
-// A process that had answered before may have been killed since, so it gets a second try.
+// do runs one exchange, with a new process if the last one has been killed.
 func (s *server) do(ctx context.Context, talk func() error) error {
+	return despiteKills(ctx, func() error { return s.doOnce(ctx, talk) })
+}
+
+// doOnce ends the process after an error from talk, which means that it is out of step.
+func (s *server) doOnce(ctx context.Context, talk func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for {
-		if err := ctx.Err(); err != nil {
-			return errors.WithStack(err)
-		}
-		if err := s.ready(); err != nil {
-			return err
-		}
-		s.requests++
-		forget := context.AfterFunc(ctx, s.kill)
-		err := talk()
-		if forget() && err == nil {
-			return nil
-		}
-		s.kill()
-		exit := s.stop()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() == nil && (s.requests == 1 || exitCode(exit) > 0):
-			return failure(s.args[0], s.said, errors.CombineErrors(exit, err))
-		}
+	if err := ctx.Err(); err != nil {
+		return errors.WithStack(err)
+	}
+	if err := s.ready(); err != nil {
+		return err
+	}
+	s.requests++
+	forget := context.AfterFunc(ctx, s.kill)
+	err := talk()
+	if forget() && err == nil {
+		return nil
+	}
+	s.kill()
+	switch exit := s.stop(); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errors.WithStack(ctx.Err())
+	default:
+		return failure(s.args[0], s.said, errors.CombineErrors(exit, err))
 	}
 }
 

@@ -169,6 +169,6 @@ func (l landing) freeSide(ctx context.Context, tip SHA) (Ref, error) {
 func (l landing) bringAllBack(ctx context.Context) {
 	_ = l.catchLatecomers(ctx)
 	for _, w := range l.worktrees() {
-		_ = l.visit(ctx, w, (*visit).fastForward)
+		_ = despiteKills(ctx, func() error { return l.visit(ctx, w, (*visit).fastForward) })
 	}
 }
