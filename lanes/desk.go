@@ -65,7 +65,7 @@ func (b fileBoard) desk(ctx context.Context) (Desk, error) {
 	}
 	edited, err := f.Repo.Uncommitted(ctx, d.policy.Board.Path)
 	for _, path := range edited {
-		if content, err := os.ReadFile(d.file(path)); err == nil && d.Holds(path) {
+		if content, err := readStoryFile(d.file(path)); err == nil && d.Holds(path) {
 			if card, ok := d.Read(path, content); ok {
 				d.cards[path] = card
 			}
@@ -172,7 +172,7 @@ func (d *fileDesk) ready(id events.StoryID, taken []events.StoryID) (m move, car
 		return m, card, errors.WithHint(errors.Newf("%s and %s have the same id", found[0].Path, found[1].Path), "give one of them another")
 	}
 	m.from = found[0].Path
-	if m.old, err = os.ReadFile(d.file(m.from)); err != nil {
+	if m.old, err = readStoryFile(d.file(m.from)); err != nil {
 		return m, card, errors.WithStack(err)
 	}
 	if m.Edit, err = d.SetStatus(m.from, m.old, events.StatusReady, taken...); err != nil {

@@ -2,11 +2,13 @@ package lanes
 
 import (
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/internal/board"
 	"landfall/internal/crashpoint"
 )
 
@@ -43,6 +45,16 @@ func readJSON[T any](path string) (value T, ok bool) {
 	text, err := os.ReadFile(path)
 	ok = err == nil && json.Unmarshal(text, &value) == nil
 	return value, ok
+}
+
+// readStoryFile stops just past the largest story, which is enough for the board to refuse it.
+func readStoryFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, board.MaxStorySize+1))
 }
 
 // CreateFile writes a new file of the user's, and never replaces one.

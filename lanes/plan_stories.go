@@ -3,7 +3,6 @@ package lanes
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -49,7 +48,7 @@ func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.St
 	})
 	edited, err := f.Repo.Uncommitted(ctx, dir)
 	for _, path := range edited {
-		if content, err := os.ReadFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil && b.Holds(path) {
+		if content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil && b.Holds(path) {
 			if card, ok := b.Read(path, content); ok {
 				taken = append(taken, card.ID)
 			}

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,13 @@ import (
 
 // minAbbreviation is the fewest digits of a sha or a digest that name it.
 const minAbbreviation = 7
+
+// maxGuidance bounds, in bytes, an answer or a reason that a person gives for a story, so that its worker's brief holds it.
+const maxGuidance = MaxBrief / 2
+
+func checkGuidance(name, text string) error {
+	return errors.WithHint(checkText(name, text, maxGuidance), "commit the detail to a file of the repository, and name that file")
+}
 
 // checkDecision checks what a person decides, and the announcements that ask for it.
 func (s *State) checkDecision(e events.Event, st *Story) error {
@@ -59,12 +67,13 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		if strings.TrimSpace(d.Reason) == "" {
 			return errors.WithHint(refusef("a rejection needs a reason"), "say in --reason what the worker should change")
 		}
-		return s.checkGate(e, st, d.Gate, d.Target)
+		return cmp.Or(checkGuidance("the reason", d.Reason), s.checkGate(e, st, d.Gate, d.Target))
 	case events.Answer:
 		if strings.TrimSpace(d.Text) == "" {
 			return errors.WithHint(refusef("the answer is empty"), "put it after the story's id, in quotes")
 		}
-		return s.require(e, st, st.question(d.Stop) != nil || st.openTask() && st.Task.Seq == d.Stop, "has no such open question")
+		return cmp.Or(checkGuidance("the answer", d.Text),
+			s.require(e, st, st.question(d.Stop) != nil || st.openTask() && st.Task.Seq == d.Stop, "has no such open question"))
 	case events.Cancelled:
 		return s.requireStill(e, st, !st.Cancelled && (st.Work != nil || st.Delivery == nil && !st.closed()), "cannot be cancelled")
 	case events.Paused:

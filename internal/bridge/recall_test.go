@@ -37,7 +37,7 @@ func TestAnAgentThatDidNotEndItsOwnTurnLeavesNoWill(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			stream, _ := recording(t, events.BridgeClaude, "worker")
 			r, turn := replay(t, events.BridgeClaude, events.RoleWorker, stream, then)
-			turn.Will, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300 * time.Millisecond)
+			turn.Will, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300*time.Millisecond)
 			require.NotEqual(t, events.EndFinished, r.run(turn).Ending)
 			_, ok := r.Recall(turn)
 			assert.False(t, ok)
