@@ -3,7 +3,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TOOLS   := $(CURDIR)/.tools
 
-.PHONY: build demo test test-all tools lint bench generate dist
+.PHONY: build demo test test-all test-race tools lint bench generate dist
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
@@ -17,6 +17,11 @@ test:
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -tags outside -run Outside -timeout 15m ./...
+
+# Under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
+test-race:
+	go test -race ./lanes/... ./events/... ./gitexec ./internal/proc
+	go test -race -run TestScripts -timeout 30m ./cmd/landfall
 
 tools:
 	.ci/install

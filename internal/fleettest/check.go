@@ -10,9 +10,16 @@ import (
 	"landfall/schemas/schematest"
 )
 
-// Check is what every end-to-end test ends with: each event fits its schema,
+// raceReport starts the name of each file in which the race detector reports.
+const raceReport = "data-race"
+
+// Check is what every end-to-end test ends with: no process met a data race, each event fits its schema,
 // and the log and the repository keep the promises.
 func (s Site) Check() error {
+	if reports, _ := filepath.Glob(s.Out(raceReport + ".*")); len(reports) > 0 {
+		report, _ := os.ReadFile(reports[0])
+		return errors.Newf("%s", report)
+	}
 	if _, err := os.Stat(filepath.Join(s.Repo(), ".git", "landfall")); err != nil {
 		return nil //nolint:nilerr // A test of bad input ends with no log.
 	}

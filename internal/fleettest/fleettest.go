@@ -17,6 +17,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/errors"
@@ -27,9 +29,12 @@ import (
 var scripts embed.FS
 
 // Build compiles the product into dir, with any build tags, and returns the binary's path.
+// Tests that run under the race detector get a product that does.
 func Build(dir string, tags ...string) (string, error) {
 	binary := filepath.Join(dir, "landfall")
-	build := exec.Command("go", "build", "-tags", strings.Join(tags, ","), "-ldflags", "-s -w", "-o", binary, "landfall/cmd/landfall")
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-tags", strings.Join(tags, ","), "-ldflags", "-s -w", "-o", binary, "landfall/cmd/landfall")
 	output, err := build.CombinedOutput()
 	return binary, errors.Wrapf(err, "go build: %s", output)
 }
@@ -51,6 +56,7 @@ func (s Site) Env() []string {
 	return []string{
 		"PATH=" + filepath.Dir(s.Binary) + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"HOME=" + filepath.Join(s.Dir, "home"), "TZ=UTC", "GIT_CONFIG_NOSYSTEM=1",
+		"GORACE=atexit_sleep_ms=0 log_path=" + s.Out(raceReport),
 	}
 }
 
