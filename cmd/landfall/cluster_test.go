@@ -114,7 +114,7 @@ func TestOutsideAClusterKeepsThePromises(t *testing.T) {
 	t.Run("when", func(t *testing.T) {
 		for name, fail := range map[string]func(*trial) (driver *process){
 			"a-worker-is-killed": killWorker, "a-worker-is-frozen": freezeWorker,
-			"a-worker-is-cut-off": cutWorkerOff, "the-daemon-is-killed": killDaemon,
+			"a-worker-is-cut-off": cutWorkerOff, "the-daemon-is-killed": killDaemon, "the-daemon-is-frozen": freezeDaemon,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -164,11 +164,28 @@ func cutWorkerOff(f *trial) *process {
 	return f.daemon
 }
 
-func killDaemon(f *trial) *process {
+// standBy starts a second daemon, on another clone.
+func (f *trial) standBy() *process {
 	other := f.clone("daemon", f.cluster.addresses...)
 	second := other.spawn(other.Command("landfall", "drive", "--loop"))
 	second.says("standing by")
+	return second
+}
+
+func killDaemon(f *trial) *process {
+	second := f.standBy()
 	f.daemon.kill()
+	return second
+}
+
+func freezeDaemon(f *trial) *process {
+	second := f.standBy()
+	require.NoError(f.t, f.daemon.cmd.Process.Signal(syscall.SIGSTOP))
+	require.NoError(f.t, f.Write("out/go", ""))
+	second.says("landed as")
+	require.NoError(f.t, f.daemon.cmd.Process.Signal(syscall.SIGCONT))
+	f.daemon.says("stopped driving")
+	f.daemon.stop()
 	return second
 }
 
