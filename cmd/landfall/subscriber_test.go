@@ -2,8 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
+	"os"
 	"os/exec"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,11 +18,20 @@ import (
 	"landfall/lanes"
 )
 
+var portsTaken atomic.Int64
+
+// freeAddress gives no port twice, and none of those that the kernel hands out: it could do so before this one is used.
 func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
+	const first, count = 20000, 12000
+	for range count {
+		address := fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*100+portsTaken.Add(1))%count)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			require.NoError(t, listener.Close())
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 // asking returns a running fleet whose workers ask a question, and its subscription.
