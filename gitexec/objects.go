@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"bufio"
 	"context"
 	"crypto/sha1" //nolint:gosec // git's object ids
 	"crypto/sha256"
@@ -75,32 +76,85 @@ func notFound(name string) error {
 
 // lookUp asks the reader for an object's "info" or "contents".
 func (r *Repo) lookUp(ctx context.Context, verb, name string) (object, error) {
-	if name == "" || strings.ContainsAny(name, "\r\n\x00") {
-		return object{}, notFound(name)
-	}
-	var found object
-	err := r.reader.do(ctx, func() error {
-		header, err := r.reader.ask(verb + " " + name + "\n")
-		if err != nil || strings.HasSuffix(header, " missing") || strings.HasSuffix(header, " ambiguous") {
-			return err
-		}
-		fields := strings.Fields(header)
-		if len(fields) != 3 {
-			return errors.Newf("unexpected answer %q", header)
-		}
-		found = object{sha: SHA(fields[0]), kind: objectType(fields[1])}
-		if found.size, err = strconv.ParseInt(fields[2], 10, 64); err != nil || verb == "info" {
-			return errors.WithStack(err)
-		}
-		found.data = make([]byte, found.size+1)
-		_, err = io.ReadFull(r.reader.out, found.data)
-		found.data = found.data[:found.size]
-		return errors.WithStack(err)
-	})
-	if err == nil && found.sha == "" {
+	found, err := r.lookUpAll(ctx, verb, []string{name})
+	if err == nil && found[0].sha == "" {
 		err = notFound(name)
 	}
+	return found[0], err
+}
+
+// lookUpAll sends all its requests before it reads an answer, so they must fit in a pipe. An object that is missing stays zero.
+func (r *Repo) lookUpAll(ctx context.Context, verb string, names []string) ([]object, error) {
+	found := make([]object, len(names))
+	var request strings.Builder
+	for _, name := range names {
+		if name == "" || strings.ContainsAny(name, "\r\n\x00") {
+			return found, notFound(name)
+		}
+		request.WriteString(verb + " " + name + "\n")
+	}
+	return found, r.reader.do(ctx, func() error {
+		_, err := io.WriteString(r.reader.in, request.String())
+		for i := 0; err == nil && i < len(found); i++ {
+			found[i], err = readObject(r.reader.out, verb == "contents")
+		}
+		return errors.WithStack(err)
+	})
+}
+
+func readObject(out *bufio.Reader, withData bool) (found object, err error) {
+	header, err := out.ReadString('\n')
+	if err != nil || strings.HasSuffix(header, " missing\n") || strings.HasSuffix(header, " ambiguous\n") {
+		return found, err
+	}
+	fields := strings.Fields(header)
+	if len(fields) != 3 {
+		return found, errors.Newf("unexpected answer %q", header)
+	}
+	found = object{sha: SHA(fields[0]), kind: objectType(fields[1])}
+	if found.size, err = strconv.ParseInt(fields[2], 10, 64); err != nil || !withData {
+		return found, err
+	}
+	found.data = make([]byte, found.size+1)
+	_, err = io.ReadFull(out, found.data)
+	found.data = found.data[:found.size]
 	return found, err
+}
+
+// ReadBlobs gives see each of many blobs, by its index, or tells it that the blob has more than limit bytes.
+func (r *Repo) ReadBlobs(ctx context.Context, shas []SHA, limit int64, see func(i int, data []byte, tooLarge bool)) error {
+	const atOnce = 100
+	for first := 0; first < len(shas); first += atOnce {
+		var names, small []string
+		for _, sha := range shas[first:min(first+atOnce, len(shas))] {
+			names = append(names, string(sha))
+		}
+		infos, err := r.lookUpAll(ctx, "info", names)
+		if err != nil {
+			return err
+		}
+		for i, info := range infos {
+			if info.kind != blobType {
+				return notFound(names[i])
+			}
+			if info.size <= limit {
+				small = append(small, names[i])
+			}
+		}
+		blobs, err := r.lookUpAll(ctx, "contents", small)
+		if err != nil {
+			return err
+		}
+		for i, info := range infos {
+			if info.size > limit {
+				see(first+i, nil, true)
+				continue
+			}
+			see(first+i, blobs[0].data, false)
+			blobs = blobs[1:]
+		}
+	}
+	return nil
 }
 
 func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) ([]byte, error) {

@@ -88,19 +88,22 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 		return nil, nil, err
 	}
 	read := make(map[string]bool, len(changes))
+	var paths []string
+	var blobs []gitexec.SHA
 	for _, change := range changes {
-		read[change.Path] = false
-		if change.New.SHA == "" || !b.Holds(change.Path) {
-			continue
+		if read[change.Path] = false; change.New.SHA != "" && change.New.Mode != gitexec.ModeSubmodule && b.Holds(change.Path) {
+			paths, blobs = append(paths, change.Path), append(blobs, change.New.SHA)
 		}
-		content, err := f.Repo.ReadBlob(ctx, change.New.SHA, board.MaxStorySize)
-		if errors.Is(err, gitexec.ErrTooLarge) {
-			cards, read[change.Path] = append(cards, board.TooLarge(change.Path)), true
-		} else if err != nil {
-			return nil, nil, err
-		} else if card, ok := b.Read(change.Path, content); ok {
-			cards, read[change.Path] = append(cards, card), true
+	}
+	err = f.Repo.ReadBlobs(ctx, blobs, board.MaxStorySize, func(i int, content []byte, tooLarge bool) {
+		if tooLarge {
+			cards, read[paths[i]] = append(cards, board.TooLarge(paths[i])), true
+		} else if card, ok := b.Read(paths[i], content); ok {
+			cards, read[paths[i]] = append(cards, card), true
 		}
+	})
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, path := range Read(f.Ledger, (*projections.State).BoardPaths) {
 		if isCard, changed := read[path]; !isCard && (changed || since == "") {

@@ -12,6 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/cockroachdb/errors"
 
+	"landfall/internal/heap"
 	"landfall/internal/proc"
 	"landfall/internal/term"
 )
@@ -63,6 +64,7 @@ type cli struct {
 
 func main() {
 	proc.Main()
+	heap.MakeRoom()
 	os.Exit(run(os.Args[1:]))
 }
 

@@ -118,10 +118,13 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 
 // walk visits the events from c's head to end.
 func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry) error) (err error) {
-	if end.seq-c.head.Seq > fewEvents {
-		err = l.replay(ctx, c, end.seq, visit)
-	}
 	for err == nil && c.head.Seq < end.seq {
+		if end.seq-c.head.Seq > fewEvents {
+			if err = l.replay(ctx, c, end.seq, visit); err != nil || c.head.Seq >= end.seq {
+				continue
+			}
+		}
+		// A replay also stops short if the server is merely slow. Asking for the next event tells which it was.
 		next := end
 		if c.head.Seq+1 < end.seq {
 			if next, err = l.record(ctx, c.head.Seq+1); err != nil {

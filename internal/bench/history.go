@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/internal/board"
+	"landfall/internal/broker"
+	"landfall/internal/config"
+	"landfall/internal/fleettest"
+	"landfall/internal/fleettest/longlog"
+)
+
+// layHistory makes a site with a board of done stories, and a generated log of their delivery.
+func (b *bench) layHistory(stories, length int) fleettest.Site {
+	ctx := context.Background()
+	site := b.lay(work{
+		config: []string{"nats.project = 'history'"},
+		prepare: func(site fleettest.Site) {
+			for n := range stories {
+				check(site.Story(fmt.Sprint("S-", n+1), "status: done"))
+			}
+		},
+	})
+	must(site.Run("git", "gc", "--quiet"))
+	policy := must(config.Load(site.Repo())).Policy
+	repo := must(gitexec.Open(ctx, site.Repo()))
+	defer repo.Close()
+	commit := must(repo.Resolve(ctx, "HEAD"))
+	dir, suffixes := board.Files(policy.Board)
+	tree := must(repo.TreeWithout(ctx, commit, gitexec.Scope{Dir: dir, Suffixes: suffixes}))
+
+	store := filepath.Join(repo.CommonDir, "landfall")
+	conn := must(broker.Connect(ctx, broker.Options{Dir: store}))
+	defer conn.Close()
+	must(longlog.Load(ctx, must(log.Open(ctx, conn.NATS(), log.Options{Project: "history", Witness: broker.Witness(store)})),
+		longlog.Generate(longlog.Options{
+			Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
+			Base: events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)},
+		})))
+	return site
+}
+
+func (b *bench) command(site fleettest.Site, line string) times {
+	return b.repeat(func() time.Duration { return timed(site, line) })
+}
+
+func timed(site fleettest.Site, line string) time.Duration {
+	began := time.Now()
+	must(site.Run("landfall", strings.Fields(line)...))
+	return time.Since(began)
+}
+
+// replay times a command that finds no snapshot, and so folds the whole log and checks its chain.
+func (b *bench) replay(site fleettest.Site) times {
+	return b.repeat(func() time.Duration {
+		_ = os.Remove(filepath.Join(site.Repo(), ".git", "landfall", "snapshot"))
+		return timed(site, "status")
+	})
+}
+
+func (b *bench) longHistory() {
+	const stories, length = 10_000, 1_000_000
+	tenth := b.replay(b.layHistory(stories/10, length/10))
+	site := b.layHistory(stories, length)
+	all := b.replay(site)
+	rate, growth := length/all.median().Seconds(), ratio(all.median(), tenth.median())
+	b.row("W8 full replay", "100,000 a second", rate >= 100_000, "%s: %.0f events a second", all, rate)
+	b.row("Ten times the events", "12×", growth <= 12, "%.1f× of %s", growth, brief(tenth.median()))
+
+	ask := func(when string, target time.Duration) {
+		for _, line := range []string{"status", "audit S-5002"} {
+			all := b.command(site, line)
+			b.row(fmt.Sprintf("W8 `%s`, %s", line, when), brief(target), all.median() < target, "%s", all)
+		}
+	}
+	ask("no daemon", time.Second)
+	// A daemon begins by checking the whole chain.
+	awaitRest(startDaemon(site))
+	ask("with a daemon", 200*time.Millisecond)
+	for _, line := range []string{"report", "status --json", "story show S-5002", "events --story S-5002", "logs S-5002"} {
+		all := b.command(site, line)
+		b.row(fmt.Sprintf("W8 `%s`, with a daemon", line), brief(time.Second), all.median() < time.Second, "%s", all)
+	}
+	must(site.Run("landfall", "daemon", "stop"))
+}
+
+// commands times what people type, on a board of 28 landed stories.
+func (b *bench) commands() {
+	site := overheadWork.deliver(b.lay(overheadWork)).site
+	lines := []string{"--help", "status", "story show S-7", "events", "audit S-7", "report", "doctor"}
+	down := map[string]times{}
+	for _, line := range lines {
+		down[line] = b.command(site, line)
+	}
+	decide := func() times {
+		return b.repeat(func() time.Duration { return (timed(site, "pause --stage plan") + timed(site, "resume --stage plan")) / 2 })
+	}
+	row := func(name string, down, up times) {
+		b.row(name, "", true, "%s; %s with a daemon", brief(down.median()), brief(up.median()))
+	}
+	decided := decide()
+	startDaemon(site)
+	for _, line := range lines {
+		row("`"+line+"`", down[line], b.command(site, line))
+	}
+	row("a decision", decided, decide())
+	must(site.Run("landfall", "daemon", "stop"))
+}

@@ -1,0 +1,138 @@
+// Bench runs the workloads of docs/performance.md through the real binary, and prints their table.
+//
+//	go run ./internal/bench [-runs N] [WORKLOAD...]
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"landfall/internal/fleettest"
+)
+
+// A bench is one sitting. Its figures are compared only with each other.
+type bench struct {
+	dir, binary string
+	runs        int
+	// baselines holds the time of each workload under the classic design, and medians its time under this one.
+	baselines, medians map[string]time.Duration
+	missed             bool
+}
+
+var workloads = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"W1", (*bench).overhead}, {"W2", (*bench).funnel}, {"W3", (*bench).slowGate}, {"W4", (*bench).badApples},
+	{"W5", (*bench).chain}, {"W6", (*bench).largeTree}, {"W7", (*bench).realSuite}, {"W8", (*bench).longHistory},
+	{"W9", (*bench).idle}, {"scale", (*bench).scale}, {"commands", (*bench).commands},
+}
+
+func main() {
+	log.SetFlags(0)
+	b := &bench{baselines: map[string]time.Duration{}, medians: map[string]time.Duration{}}
+	flag.IntVar(&b.runs, "runs", 5, "runs of each workload")
+	withBaselines := flag.Bool("baselines", true, "also run the classic design, which takes five minutes")
+	flag.Parse()
+	chosen := func(name string) bool { return flag.NArg() == 0 || slices.Contains(flag.Args(), name) }
+
+	b.dir = must(os.MkdirTemp("", "landfall-bench"))
+	b.binary = must(fleettest.Build(b.dir))
+	if *withBaselines {
+		b.runBaselines(chosen)
+	}
+	fmt.Printf("%s/%s, %d cores, %s; median of %d (least to most)\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
+		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.runs)
+	for _, w := range workloads {
+		if chosen(w.name) {
+			w.run(b)
+		}
+	}
+	remove(b.dir)
+	if b.missed {
+		log.Print("a target was missed")
+	}
+}
+
+// runBaselines runs the classic design once for each workload. These runs mostly sleep, so they go side by side.
+func (b *bench) runBaselines(chosen func(string) bool) {
+	var all sync.WaitGroup
+	var mu sync.Mutex
+	for name, w := range map[string]work{"W2": funnelWork, "W3": slowGateWork, "W4": badApplesWork} {
+		if chosen(name) {
+			log.Printf("running the baseline of %s", name)
+			w.config = []string{"fleet.max_train_size = 1", "gate.always_rerun = true"}
+			all.Go(func() {
+				took := w.deliver(b.lay(w)).took
+				mu.Lock()
+				defer mu.Unlock()
+				b.baselines[name] = took
+			})
+		}
+	}
+	all.Wait()
+}
+
+// row prints one figure. An empty target means that it is only reported.
+func (b *bench) row(name, target string, met bool, format string, args ...any) {
+	verdict := map[bool]string{true: "yes", false: "NO"}[met]
+	if target == "" {
+		target, verdict = "reported", ""
+	} else if !met {
+		b.missed = true
+	}
+	fmt.Printf("| %s | %s | %s | %s |\n", name, fmt.Sprintf(format, args...), target, verdict)
+}
+
+// times are the results of several runs, in order of size.
+type times []time.Duration
+
+func (b *bench) repeat(run func() time.Duration) (all times) {
+	for range b.runs {
+		all = append(all, run())
+	}
+	slices.Sort(all)
+	return all
+}
+
+func (t times) percentile(p int) time.Duration { return t[min(len(t)*p/100, len(t)-1)] }
+
+func (t times) median() time.Duration { return t.percentile(50) }
+
+func (t times) String() string {
+	return fmt.Sprintf("%s (%s to %s)", brief(t.median()), brief(t[0]), brief(t[len(t)-1]))
+}
+
+func brief(d time.Duration) string {
+	switch {
+	case d >= time.Second:
+		return fmt.Sprintf("%.2f s", d.Seconds())
+	case d >= 10*time.Millisecond:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	default:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", d.Seconds()*1000), ".0") + " ms"
+	}
+}
+
+func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// remove deletes a folder, as far as it can: Go's module cache is read-only.
+func remove(dir string) { _ = os.RemoveAll(dir) }
