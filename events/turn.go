@@ -3,6 +3,8 @@ package events
 import (
 	"encoding/json"
 	"time"
+
+	fastjson "github.com/goccy/go-json"
 )
 
 // Role is the part that an agent plays in a turn.
@@ -80,7 +82,7 @@ func (u *Usage) UnmarshalJSON(text []byte) error {
 		*u = nil
 		return nil
 	}
-	return json.Unmarshal(text, (*[]ModelUsage)(u))
+	return fastjson.Unmarshal(text, (*[]ModelUsage)(u))
 }
 
 // Ending says how an agent's turn came to its end.

@@ -149,6 +149,14 @@ func (g *graph) byUrgency(a, b *Story) int {
 // byID orders stories as people count: S-2 comes before S-10.
 func byID(a, b *Story) int {
 	x, y := string(a.ID), string(b.ID)
+	// What they share can be passed over, but for the start of a number.
+	shared := 0
+	for i := 0; i < min(len(x), len(y)) && x[i] == y[i]; i++ {
+		if x[i] < '0' || x[i] > '9' {
+			shared = i + 1
+		}
+	}
+	x, y = x[shared:], y[shared:]
 	for x != "" && y != "" {
 		m, n := leadingDigits(x), leadingDigits(y)
 		if m != n && m > 0 && n > 0 {

@@ -2,9 +2,12 @@ package projections
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/gob"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Snapshot encodes the state. Only the build that wrote a snapshot may read it:
@@ -19,4 +22,31 @@ func (s *State) Snapshot() ([]byte, error) {
 func FromSnapshot(snapshot []byte) (*State, error) {
 	s := New()
 	return s, errors.Wrap(gob.NewDecoder(bytes.NewReader(snapshot)).Decode(s), "decode a snapshot")
+}
+
+// A Trail is sequences in rising order. Trails are most of a snapshot, so they are kept as differences.
+type Trail []events.Seq
+
+// GobEncode implements gob.GobEncoder.
+func (t Trail) GobEncode() ([]byte, error) {
+	data := make([]byte, 0, len(t)+binary.MaxVarintLen64)
+	var last events.Seq
+	for _, seq := range t {
+		data, last = binary.AppendUvarint(data, uint64(seq-last)), seq
+	}
+	return data, nil
+}
+
+// GobDecode implements gob.GobDecoder.
+func (t *Trail) GobDecode(data []byte) error {
+	*t = make(Trail, 0, len(data))
+	for last := events.Seq(0); len(data) > 0; {
+		step, n := binary.Uvarint(data)
+		if n <= 0 {
+			return errors.New("a trail is cut short")
+		}
+		last += events.Seq(step)
+		*t, data = append(*t, last), data[n:]
+	}
+	return nil
 }

@@ -18,7 +18,7 @@ type Story struct {
 	// Since is when the story last changed.
 	Since time.Time
 	// Events are the sequences of the events that concern it, oldest first.
-	Events []events.Seq
+	Events Trail
 
 	// Work is set from dispatch until the story lands, is blocked or is withdrawn.
 	Work *Work

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"golang.org/x/sync/errgroup"
+
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
@@ -41,11 +43,16 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	var edited []string
+	var git errgroup.Group
+	git.Go(func() (err error) {
+		edited, err = a.openRepo.Uncommitted(ctx, state.Policy.Board.Path)
+		return err
+	})
 	now := time.Now()
 	result := statusResult{Status: state.Status(now)}
 	_, result.Driving = lanes.RunningDriver(a.openRepo)
-	edited, err := a.openRepo.Uncommitted(ctx, state.Policy.Board.Path)
-	if err != nil {
+	if err := git.Wait(); err != nil {
 		return err
 	}
 	scope := lanes.BoardScope(&state.Policy)
