@@ -123,10 +123,11 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 		}
 	}
 	under := c.base
-	if purpose == events.ForOldTests {
-		under, tests = c.commit, pathsOf(c.tests, preexisting)
-	} else if purpose == events.ForGarbledCandidate {
+	if purpose == events.ForOldTests || purpose == events.ForGarbledCandidate {
 		under = c.commit
+	}
+	if purpose == events.ForOldTests {
+		tests = pathsOf(c.tests, preexisting)
 	}
 	tree, err := c.Repo.EditTree(ctx, gitexec.SHA(under), edits)
 	t := c.validation(purpose, under, tree, tests)

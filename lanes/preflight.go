@@ -36,10 +36,10 @@ func (m *Machine) preflight(ctx context.Context) error {
 	// Output and free space differ from one check to the next, and an idle fleet must append nothing.
 	same := fault == nil && wasUnfit == nil ||
 		fault != nil && wasUnfit != nil && projections.FirstLine(fault.Message) == projections.FirstLine(wasUnfit.Message)
-	if same || ctx.Err() != nil {
-		return nil
+	if !same && ctx.Err() == nil {
+		return m.Append(ctx, events.New(events.Preflight{Fault: fault}))
 	}
-	return m.Append(ctx, events.New(events.Preflight{Fault: fault}))
+	return nil
 }
 
 func (m *Machine) checkDisk() *events.Fault {

@@ -79,7 +79,7 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 	defect, missing := failureDefect(failure), false
 	switch {
 	case check.purpose == events.ForDone:
-		onBase, err := v.job.try(ctx, trial{purpose: events.ForDone, commit: v.Base.Commit, command: check.command})
+		onBase, err := v.try(ctx, trial{purpose: events.ForDone, commit: v.Base.Commit, command: check.command})
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +87,7 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 			defect += "\nIt fails on the base too."
 		}
 	case !check.isGate() && lacksProgram(failure):
-		whole, err := v.job.try(ctx, trial{purpose: events.ForCandidate, commit: v.Candidate.Commit})
+		whole, err := v.try(ctx, trial{purpose: events.ForCandidate, commit: v.Candidate.Commit})
 		if err != nil {
 			return nil, err
 		}
@@ -179,7 +179,7 @@ func (v *verification) weigh(ctx context.Context, trials ...trial) error {
 		// A hang counts against the work only if it reproduces. Where the gate is known to flake, so does a red count for it.
 		if run.Result == events.CouldNotRun || flaky && run.Result == events.Red {
 			v.runs = append(v.runs, run)
-			if run, err = v.job.try(ctx, trials[i]); err != nil {
+			if run, err = v.try(ctx, trials[i]); err != nil {
 				return err
 			}
 		}
@@ -285,8 +285,8 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 			events.New(events.Interrupted{Reason: "its pinned base is red, and it conflicts with the tip"}),
 		}, nil
 	}
-	if err := v.home(&v.policy).keep(ctx, gitexec.Branch(v.Assignment.Branch), replayed.Head); err != nil {
+	if err := v.home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {
 		return nil, err
 	}
-	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Assignment.Branch})
+	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Branch})
 }

@@ -43,7 +43,7 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 	}
 	tail := &logTail{logsCmd: c, app: a, fleet: fleet, shown: map[events.JobID]bool{}}
 	err = fleet.FollowStory(ctx, c.Story, c.Follow, func(news []events.Event) (bool, error) { return tail.show(ctx, news) })
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil
 	}
 	if err == nil && !tail.printed && c.Attempt != 0 {
