@@ -143,7 +143,12 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 	if cutShort && st != nil && run.Kind == events.JobTurn {
 		st.Attempts--
 	}
+	var flaky *Story
 	if cutShort && run.Kind == events.JobIntegrate && s.Train != nil && !s.Train.Gated {
+		if fault != nil && fault.Kind == events.FaultFlake && len(s.Train.Cars) > 0 {
+			// The first car would lead every later train too, so it is what must step aside if this goes on.
+			flaky = s.carried(s.Train.Cars[0])
+		}
 		s.endTrain(e)
 	}
 
@@ -160,6 +165,10 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 	switch {
 	case fault != nil && fault.Kind == events.FaultUsageLimit && turn != nil:
 		s.limit(e, turn.Bridge, *fault)
+	case flaky != nil:
+		s.kind(run.Kind).Retry.fail(e.Time, *fault)
+		s.fault(e, run, flaky, *fault)
+		s.touch(flaky)
 	case fault != nil && (current || run.Story == ""):
 		s.fault(e, run, st, *fault)
 	case !cutShort:
@@ -195,9 +204,9 @@ func (s *State) limit(e events.Event, bridge events.Bridge, fault events.Fault) 
 // fault backs a job off. Too many faults pause its story or, if they span stories, its stage.
 func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 	k := s.kind(run.Kind)
-	retry := &k.Retry
+	retry, story := &k.Retry, run.Story
 	if st != nil {
-		retry = &st.Work.Retry
+		retry, story = &st.Work.Retry, st.ID
 	}
 	retry.fail(e.Time, fault)
 	if run.Kind == events.JobSettle || fault.Kind.Outside() {
@@ -207,8 +216,8 @@ func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 		k.Streak = Streak{Kind: fault.Kind}
 	}
 	k.Streak.Count++
-	if !slices.Contains(k.Streak.Stories, run.Story) {
-		k.Streak.Stories = append(k.Streak.Stories, run.Story)
+	if !slices.Contains(k.Streak.Stories, story) {
+		k.Streak.Stories = append(k.Streak.Stories, story)
 	}
 
 	most := s.Policy.Resilience.MaxConsecutiveFailures
@@ -221,6 +230,10 @@ func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 		if s.Paused[stage] == nil {
 			s.Paused[stage] = newStop(e, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
 		}
+	case exhausted && run.Story == "":
+		// The next train goes at once without this story. The streak stands, to pause the stage if that one fares no better.
+		st.raise(e, events.ReasonPaused, why(retry.Total))
+		k.Retry = Retry{}
 	case exhausted:
 		st.raise(e, events.ReasonPaused, why(retry.Total))
 		k.Streak = Streak{}
