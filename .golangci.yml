@@ -58,7 +58,7 @@ linters:
           deny:
             - {pkg: landfall/lanes, desc: the edges know nothing of the lanes}
         views:
-          files: ["**/internal/**", "!**/internal/web/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/web/**", "!**/internal/fleettest/**", "!$test"]
           deny:
             - {pkg: landfall/projections, desc: "of the edges, only web sees the projections"}
         processes:
