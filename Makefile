@@ -3,10 +3,13 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TOOLS   := $(CURDIR)/.tools
 
+# The product is one static binary. Building everything that way also lets all targets share one build cache.
+export CGO_ENABLED = 0
+
 .PHONY: build demo test test-all test-race tools lint bench generate dist
 
 build:
-	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
 
 demo: build
 	bin/landfall demo
@@ -19,6 +22,7 @@ test-all: tools
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -tags outside -run Outside -timeout 15m ./...
 
 # Under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
+test-race: CGO_ENABLED = 1
 test-race:
 	go test -race ./lanes/... ./events/... ./gitexec ./internal/proc
 	go test -race -run TestScripts -timeout 30m ./cmd/landfall

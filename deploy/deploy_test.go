@@ -62,7 +62,8 @@ func TestOutsideTheDemoRunsFromEveryKindOfInstall(t *testing.T) {
 		cmd.Dir = dir
 		return run(t, cmd)
 	}
-	run(t, exec.Command("make", "-C", "..", "dist", "VERSION=v1.2.3", "DIST="+dir, "TARGETS=linux/"+runtime.GOARCH))
+	// Without -trimpath, the libraries that the other tests compiled are not compiled again.
+	run(t, exec.Command("make", "-C", "..", "dist", "TRIMPATH=false", "VERSION=v1.2.3", "DIST="+dir, "TARGETS=linux/"+runtime.GOARCH))
 	assert.Equal(t, 2, strings.Count(sh("sha256sum --check SHA256SUMS"), ": OK"))
 
 	sh("mkdir archive; tar -xzf landfall-v1.2.3-linux-*.tar.gz -C archive --strip-components 1")
@@ -76,8 +77,7 @@ func TestOutsideTheDemoRunsFromEveryKindOfInstall(t *testing.T) {
 	checkout, err := filepath.Abs("..")
 	require.NoError(t, err)
 	run(t, exec.Command("git", "clone", "--quiet", "file://"+checkout, filepath.Join(dir, "clone")))
-	// With the flag that `make dist` used, the libraries are not compiled again.
-	sh("GOFLAGS=\"$GOFLAGS -trimpath\" make -C clone build")
+	sh("make -C clone build")
 	requireDemo(t, filepath.Join(dir, "clone/bin/landfall"))
 }
 

@@ -51,7 +51,7 @@ for target; do
 	os=${target%/*} arch=${target#*/}
 	name=landfall-$version-$os-$arch
 	manual "$stage/$name"
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/landfall" ./cmd/landfall
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath="${TRIMPATH:-true}" -ldflags "-s -w -X main.version=$version" -o "$stage/$name/landfall" ./cmd/landfall
 	tar -czf "$out/$name.tar.gz" -C "$stage" "$name"
 	made="$made $name.tar.gz"
 	if [ "$os" != linux ]; then

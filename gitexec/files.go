@@ -124,7 +124,7 @@ func stampAt(path string) stamp { return stampIn(unix.AT_FDCWD, path) }
 func stampIn(dir int, name string) stamp {
 	var sys unix.Stat_t
 	err := unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
-	for err == unix.EINTR { //nolint:errorlint // a bare errno, on a hot path
+	for err == unix.EINTR {
 		err = unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 func (v *visit) repair(ctx context.Context) error {
 	var u update
 	if json.Unmarshal([]byte(readOptional(v.file(journalFile))), &u) != nil {
-		return nil // none, or torn before any file was touched
+		return nil //nolint:nilerr // none, or torn before any file was touched
 	}
 	at, err := v.Resolve(ctx, string(v.side))
 	if err != nil {

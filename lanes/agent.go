@@ -79,7 +79,9 @@ type errand struct {
 	bridge.Turn
 	attempt int
 	profile profile
-	// used, if set, is told of the usage so far as it grows. ended is told of the turn the moment that it is over.
+	// begun, if set, is told of the turn before the agent starts, used of its usage as that
+	// grows, and ended of its result the moment that it is over.
+	begun func(events.Turn) error
 	used  func(events.Usage)
 	ended func(bridge.Result)
 }
@@ -94,6 +96,11 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 	}
 	if j.inherited {
 		return j.recall(ctx, e.Turn, turn)
+	}
+	if e.begun != nil {
+		if err := e.begun(turn); err != nil {
+			return bridge.Result{}, err
+		}
 	}
 	path := LivePath(j.Repo, j.ID)
 	live, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)

@@ -15,7 +15,10 @@ import (
 
 // apply lands the gated train: it gates the tree that will remain, then swaps the base.
 func (j *job) apply(ctx context.Context) ([]events.Event, error) {
-	train := Read(j.Ledger, func(s *projections.State) projections.Train { return *s.Train })
+	train := Read(j.Ledger, func(s *projections.State) projections.Train { return *cmp.Or(s.Train, new(projections.Train)) })
+	if !train.Gated {
+		return nil, errUnwanted // This run has been fenced off, and another has ended the train.
+	}
 	j.train = train.ID
 	if train.Intent != nil {
 		return j.learnSwap(ctx, *train.Intent, "the last try ended before the swap")

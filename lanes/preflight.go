@@ -18,21 +18,9 @@ const preflightTimeout = time.Minute
 
 // preflight records whether this machine is fit to start work, if that has changed.
 func (m *Machine) preflight(ctx context.Context) error {
-	var tip events.SHA
-	var wasUnfit *projections.Notice
-	m.View(func(s *projections.State) { tip, wasUnfit = s.Base.Commit, s.Unfit })
-	fault := m.checkDisk()
-	if m.tidy(ctx, fault != nil && wasUnfit == nil) {
-		fault = m.checkDisk()
-	}
-	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
-		if fault == nil {
-			fault = bridge.Check(agent, os.Environ())
-		}
-	}
-	if fault == nil {
-		fault = m.checkCommand(ctx, tip)
-	}
+	wasUnfit := Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.Unfit })
+	m.tidy(ctx, wasUnfit == nil && m.checkDisk() != nil)
+	fault := m.fitness(ctx)
 	// Output and free space differ from one check to the next, and an idle fleet must append nothing.
 	same := fault == nil && wasUnfit == nil ||
 		fault != nil && wasUnfit != nil && projections.FirstLine(fault.Message) == projections.FirstLine(wasUnfit.Message)
@@ -40,6 +28,24 @@ func (m *Machine) preflight(ctx context.Context) error {
 		return m.Append(ctx, events.New(events.Preflight{Fault: fault}))
 	}
 	return nil
+}
+
+// fitness returns why this machine should start no work, if there is a reason.
+func (m *Machine) fitness(ctx context.Context) *events.Fault {
+	fault := m.checkDisk()
+	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
+		if fault == nil {
+			fault = bridge.Check(agent, os.Environ())
+		}
+	}
+	if fault == nil {
+		tip := Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+		if err := m.home(&m.policy).obtain(ctx, tip); err != nil {
+			return new(m.hostFault(err))
+		}
+		fault = m.checkCommand(ctx, tip)
+	}
+	return fault
 }
 
 func (m *Machine) checkDisk() *events.Fault {

@@ -14,7 +14,6 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/bridge"
 	"landfall/internal/config"
 	"landfall/lanes/queue"
 	"landfall/projections"
@@ -236,24 +235,6 @@ func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every t
 			return
 		}
 	}
-}
-
-// fitness returns why this machine should start no work, if there is a reason.
-func (m *Machine) fitness(ctx context.Context) *events.Fault {
-	fault := m.checkDisk()
-	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
-		if fault == nil {
-			fault = bridge.Check(agent, os.Environ())
-		}
-	}
-	if fault == nil {
-		tip := Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
-		if err := m.home(&m.policy).obtain(ctx, tip); err != nil {
-			return new(m.hostFault(err))
-		}
-		fault = m.checkCommand(ctx, tip)
-	}
-	return fault
 }
 
 // rest waits for d, and reports whether ctx is still going.

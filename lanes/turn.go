@@ -59,8 +59,10 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 
-	if err := writeJSON(leasePath(c), l); err != nil {
-		return nil, err
+	e.begun = func(turn events.Turn) error {
+		turn.Ending, turn.Detail = events.EndInterrupted, "the daemon died"
+		l.Receipt.Turn = turn
+		return writeJSON(leasePath(c), l)
 	}
 	// The lease only serves a recovery. If it cannot be kept up, the turn is still worth finishing.
 	e.used = func(usage events.Usage) {
@@ -131,10 +133,6 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	e.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	e.Prompt, err = told.Text()
 	return e, lease{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{
-		Turn: events.Turn{
-			Role: events.RoleWorker, Bridge: j.policy.Worker.Bridge, Profile: e.profile.version,
-			Ending: events.EndInterrupted, Detail: "the daemon died",
-		},
 		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
 	}}, err
 }

@@ -94,6 +94,9 @@ func (s *State) NextTrain(token events.Seq) Departure {
 
 // GatedTrain returns the train that waits to be applied, or why it may no longer land.
 func (s *State) GatedTrain() (Departure, error) {
+	if s.Train == nil {
+		return Departure{}, refusef("the train has ended")
+	}
 	d := s.departure(s.Train.ID)
 	if err := s.checkCars(); err != nil {
 		return d, err

@@ -82,9 +82,9 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 		select {
-		case <-exited:
+		case how := <-exited:
 			output, _ := os.ReadFile(daemonErrors(repo))
-			return errors.Newf("the daemon ended at once:\n%s", output)
+			return errors.Newf("the daemon ended at once (%v):\n%s", how, output)
 		case <-ctx.Done():
 			return errors.WithHint(errors.New("interrupted while the daemon starts"), "see whether it did with `landfall daemon status`")
 		case <-time.After(10 * time.Millisecond):

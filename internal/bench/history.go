@@ -101,7 +101,9 @@ func (b *bench) commands() {
 		down[line] = b.command(site, line)
 	}
 	decide := func() times {
-		return b.repeat(func() time.Duration { return (timed(site, "pause --stage plan") + timed(site, "resume --stage plan")) / 2 })
+		return b.repeat(func() time.Duration {
+			return (timed(site, "pause --stage plan") + timed(site, "resume --stage plan")) / 2
+		})
 	}
 	row := func(name string, down, up times) {
 		b.row(name, "", true, "%s; %s with a daemon", brief(down.median()), brief(up.median()))

@@ -54,7 +54,7 @@ func usage(pid int) (cpu time.Duration, memory int) {
 
 // awaitRest returns when a daemon has all but stopped using the processor.
 func awaitRest(pid int) {
-	for last := time.Duration(-time.Hour); ; time.Sleep(time.Second) {
+	for last := -time.Hour; ; time.Sleep(time.Second) {
 		now, _ := usage(pid)
 		if now-last < 50*time.Millisecond {
 			return

@@ -118,7 +118,7 @@ func TestDefectsNameTheLine(t *testing.T) {
 		{edited("high", "1"), `:4: unknown priority "1"`},
 		{edited("high", "[high]"), ":4: priority must be one value"},
 		{edited("depends_on", "depnds_on"), `:5: unknown key "depnds_on": write depends_on`},
-		{edited("depends_on", "dependancies"), `:5: unknown key "dependancies"`},
+		{edited("depends_on", "dependancies"), `:5: unknown key "dependancies"`}, //nolint:misspell // The typo is the test.
 		{edited("labels", "lables"), `:7: unknown key "lables": write labels`},
 		{edited("[S-1, S-2]", "#12"), ":5: # starts a comment"},
 		{edited("[S-1, S-2]", "[{id: S-1}]"), ":5: depends_on must be a list of texts"},

@@ -21,7 +21,7 @@ func (s Site) Check() error {
 		return errors.Newf("%s", report)
 	}
 	if _, err := os.Stat(filepath.Join(s.Repo(), ".git", "landfall")); err != nil {
-		return nil //nolint:nilerr // A test of bad input ends with no log.
+		return nil // A test of bad input ends with no log.
 	}
 	lines, err := s.Run("landfall", "events", "--json")
 	if err != nil {

@@ -50,8 +50,8 @@ func (r *rig) try(n int, answer func(events.Seq) error) {
 
 func always(err error) func(events.Seq) error { return func(events.Seq) error { return err } }
 
-func only(bad events.Seq, err error) func(events.Seq) error {
-	return func(seq events.Seq) error { return map[events.Seq]error{bad: err}[seq] }
+func onlyFirst(err error) func(events.Seq) error {
+	return func(seq events.Seq) error { return map[events.Seq]error{1: err}[seq] }
 }
 
 func TestADeadChannelBacksOffAndThenGetsAllInOrder(t *testing.T) {
@@ -72,7 +72,7 @@ func TestAChannelThatRefusesEverythingLosesNothing(t *testing.T) {
 
 func TestARefusedEventIsGivenUpOnceAnotherIsTaken(t *testing.T) {
 	r := newRig(1, 2, 3)
-	r.try(9, only(1, Refusal{errDown}))
+	r.try(9, onlyFirst(Refusal{errDown}))
 	assert.Equal(t, []events.Seq{2, 3}, r.taken)
 	assert.Equal(t, []events.Seq{1}, r.givenUp)
 }
@@ -81,14 +81,14 @@ func TestAnEventThatAlwaysFailsHoldsUpNoEscalation(t *testing.T) {
 	r := newRig(1)
 	for seq := events.Seq(2); seq < 2+maxStrikes; seq++ {
 		assert.Empty(t, r.givenUp)
-		r.try(20, only(1, errDown))
+		r.try(20, onlyFirst(errDown))
 		r.Add(seq, true)
 		before := r.now
-		r.try(2, only(1, errDown))
+		r.try(2, onlyFirst(errDown))
 		assert.Contains(t, r.taken, seq)
 		assert.Equal(t, before, r.now)
 	}
-	r.try(1, only(1, errDown))
+	r.try(1, onlyFirst(errDown))
 	assert.Equal(t, []events.Seq{1}, r.givenUp)
 }
 

@@ -95,7 +95,7 @@ func (s *streams) collect(to io.Writer) (*os.File, error) {
 // command handed its output to a process outside, such as an SSH multiplexer.
 // After a failed write it reads on, so that the command is not blocked.
 func (s *streams) pump(pipe *os.File, to io.Writer) (err error) {
-	chunk := chunks.Get().(*[chunkSize]byte) //nolint:errcheck // the pool holds nothing else
+	chunk := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(chunk)
 	pass := func(n int) {
 		s.writing.Add(1)

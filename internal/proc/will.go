@@ -70,7 +70,7 @@ type relay int
 func (r relay) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		n, err := syscall.Write(int(r), rest)
-		if err != nil && err != syscall.EINTR { //nolint:errorlint // a bare errno
+		if err != nil && err != syscall.EINTR {
 			break
 		}
 		rest = rest[max(n, 0):]

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ func TestALongDiffSaysThatItIsCut(t *testing.T) {
 
 func TestPagesKeepTheQueryAndStayInRange(t *testing.T) {
 	at := func(query string) pager[int] {
-		return paginate(httptest.NewRequest("GET", "/?"+query, nil), []int{1, 2, 3, 4, 5}, 2)
+		return paginate(httptest.NewRequest(http.MethodGet, "/?"+query, nil), []int{1, 2, 3, 4, 5}, 2)
 	}
 	assert.Equal(t, pager[int]{[]int{3, 4}, 3, 4, 5, "?page=1&q=a", "?page=3&q=a"}, at("page=2&q=a"))
 	assert.Equal(t, []int{5}, at("page=99999999999999999999").Items)

@@ -251,7 +251,8 @@ func (j *worker) checkBase() events.Event {
 }
 
 func (j *worker) couple(p projections.Passenger, onto events.SHA) (events.Car, bool) {
-	sha, conflict := events.SHA(""), false
+	var sha events.SHA
+	var conflict bool
 	if p.Revert {
 		landing := j.commits[p.Candidate]
 		sha = j.child(onto, func(c *commit) {
