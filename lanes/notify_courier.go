@@ -164,11 +164,7 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 	if err != nil {
 		return err
 	}
-	summary := projections.Describe(e)
-	if e.Story != "" {
-		summary = string(e.Story) + ": " + summary
-	}
-	failure := c.send(ctx, notify.Message{Event: e, Project: c.nats.Project, Summary: summary})
+	failure := c.send(ctx, notify.Message{Event: e, Project: c.nats.Project, Summary: projections.Headline(e)})
 	givenUp := c.outbox.Settle(seq, failure, time.Now())
 	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
 	unsaved := c.durable.SetNote(ctx, string(pace))

@@ -8,6 +8,14 @@ import (
 	"landfall/events"
 )
 
+// Headline is Describe, after the name of the story that the event is about.
+func Headline(e events.Event) string {
+	if e.Story == "" {
+		return Describe(e)
+	}
+	return string(e.Story) + ": " + Describe(e)
+}
+
 // Describe says in one line what an event records. The text may hold words of
 // users and agents, so whoever shows it must treat it as text.
 func Describe(e events.Event) string {

@@ -89,7 +89,7 @@ func (a *app) printProposal(ctx context.Context, entry lanes.Registered) {
 	for _, seq := range p.Cites {
 		line := fmt.Sprint("event ", seq)
 		if e, err := a.openFleet.Log.Get(ctx, seq); err == nil {
-			line += ", " + describe(e)
+			line += ", " + projections.Headline(e)
 		}
 		a.out.Indented(2, term.Faint, line)
 	}
@@ -143,7 +143,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}
-	return report(a, done, func() { a.out.Line(term.Good, describe(events.New(done))+", from proposal "+done.Proposal.Short()) })
+	return report(a, done, func() { a.out.Line(term.Good, projections.Headline(events.New(done))+", from proposal "+done.Proposal.Short()) })
 }
 
 type agentRejectCmd struct {

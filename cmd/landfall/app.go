@@ -113,17 +113,9 @@ func (a *app) decide(ctx context.Context, choose decision, show func(*lanes.Flee
 		return err
 	}
 	return report(a, e, func() {
-		a.out.Line(term.Good, describe(e))
+		a.out.Line(term.Good, projections.Headline(e))
 		if _, driven := lanes.RunningDriver(fleet.Repo); !driven {
 			a.notef("No daemon is running: the next `landfall drive` acts on it.")
 		}
 	})
-}
-
-// describe says in one line what an event records, and about which story.
-func describe(e events.Event) string {
-	if e.Story == "" {
-		return projections.Describe(e)
-	}
-	return string(e.Story) + ": " + projections.Describe(e)
 }

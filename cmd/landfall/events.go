@@ -82,7 +82,7 @@ func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event
 }
 
 func (a *app) printEvent(e events.Event) {
-	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), describe(e)))
+	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), projections.Headline(e)))
 }
 
 // printHistory lists a story's events, but for those that only say that a job began.

@@ -63,7 +63,7 @@ func (a *app) decideAndStay(ctx context.Context, choose decision) error {
 		return err
 	}
 	if e, err = fleet.Decide(ctx, e); err == nil {
-		a.notef("%s", describe(e))
+		a.notef("%s", projections.Headline(e))
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func (p *driveProgress) show(r lanes.Report) {
 	}
 	for _, e := range r.Events {
 		if gate, ok := e.Data.(events.GateResult); !slices.Contains(routine, e.Type()) && (!ok || !gate.Reused) {
-			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+describe(e))
+			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+projections.Headline(e))
 		}
 	}
 	if p.last = r; p.IsTerminal() {

@@ -10,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/projections"
 )
 
 type workerCmd struct {
@@ -31,7 +32,7 @@ func (c workerCmd) Run(ctx context.Context, a *app) error {
 			a.progress.Line(term.Warn, time.Now().Format(time.TimeOnly)+" "+note)
 		}
 		for _, e := range r.Events {
-			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+describe(e))
+			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+projections.Headline(e))
 		}
 		_ = a.progress.Flush()
 	}})
