@@ -23,6 +23,23 @@ func TestProtected(t *testing.T) {
 	}
 }
 
+// These commands run with the operator's credentials, so an agent's edit to one must wait for a person (P8).
+func TestScriptsOfReleaseAndNotificationsAreProtected(t *testing.T) {
+	file := mustParse(t, minimal+`
+[release]
+deploy = "./ops/deploy.sh"
+smoke = "python3 ops/smoke.py"
+rollback = 'cd ops && sh rollback.sh "$LANDFALL_PREVIOUS_SHA"'
+[notifications]
+command = 'node ops/notify.js "$LANDFALL_SUMMARY"'
+`)
+	globs := Protected(&file.Policy)
+	for _, name := range strings.Fields("ops/deploy.sh ops/smoke.py ops/rollback.sh ops/notify.js") {
+		assert.True(t, matches(globs, name), name)
+	}
+	assert.False(t, matches(globs, "ops/notes.txt"))
+}
+
 func TestScriptsOfACommand(t *testing.T) {
 	for command, want := range map[string]string{
 		"go test ./... && /usr/bin/true":                  "",
