@@ -146,6 +146,10 @@ func (d *diary) land(commit events.SHA) {
 	d.tip = intent.To
 }
 
+func (d *diary) follow(from events.SHA) {
+	d.start("", events.JobFollow)(events.FollowIntent{From: from, To: events.Tip{Commit: "merge", Tree: "tree"}})
+}
+
 func (d *diary) ask() events.Seq {
 	asks := finishedAt("a")
 	asks.Answer.Question = "which?"
@@ -206,7 +210,9 @@ var badLogs = map[string]func(d *diary){
 		d.configure(func(p *events.Policy) { p.Gate.AlwaysRerun = true })
 		d.add(events.New(events.GateResult{Run: d.gate("tree", events.Green), Reused: true, From: d.gated("tree", events.Green)}))
 	},
-	"P1 an unannounced swap": func(d *diary) { d.start("", events.JobApply)(events.Swapped{Train: "t"}) },
+	"P1 following to a red tree":    func(d *diary) { d.gated("tree", events.Red); d.follow(d.tip.Commit) },
+	"P1 following from a stale tip": func(d *diary) { d.gated("tree", events.Green); d.follow("older") },
+	"P1 an unannounced swap":        func(d *diary) { d.start("", events.JobApply)(events.Swapped{Train: "t"}) },
 
 	"P3 twice":            func(d *diary) { d.accept("a"); d.land("a"); d.intend("a") },
 	"P3 dispatched again": func(d *diary) { d.accept("a"); d.land("a"); d.dispatch() },
@@ -323,6 +329,7 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 			d.person(events.Approval{Gate: events.GateMerge, Target: "a"})
 			d.land("a")
 		},
+		"followed": func(d *diary) { d.gated("tree", events.Green); d.follow(d.tip.Commit) },
 		"reopened": func(d *diary) { d.accept("a"); d.land("a"); d.edit(func(*events.Card) {}); again(d) },
 		"resumed after a loss": func(d *diary) {
 			d.accept("a")

@@ -52,7 +52,9 @@ func (p *Promises) seeTrain(e events.Event) *Breach {
 		}
 	case events.SwapIntent:
 		p.intent = &d
-		return cmp.Or(p.checkTree(d), p.checkCars(d.Cars))
+		return cmp.Or(p.checkMove(d.From, d.To), p.checkCars(d.Cars))
+	case events.FollowIntent:
+		return p.checkMove(d.From, d.To)
 	case events.SwapLost:
 		p.intent = nil
 	case events.Swapped:
@@ -76,16 +78,17 @@ func (p *Promises) checkReuse(d events.GateResult) *Breach {
 	return nil
 }
 
-func (p *Promises) checkTree(d events.SwapIntent) *Breach {
-	a := p.answersOf(events.Run{Key: p.policy.GateKey(d.To.Tree), Tree: d.To.Tree, Command: p.policy.Gate.Command})
+// checkMove keeps P1 for a move of the base, whether it lands a train or follows the trunk.
+func (p *Promises) checkMove(from events.SHA, to events.Tip) *Breach {
+	a := p.answersOf(events.Run{Key: p.policy.GateKey(to.Tree), Tree: to.Tree, Command: p.policy.Gate.Command})
 	switch {
-	case d.From != p.tip:
-		return breach(PromiseGated, "the swap is from %s, but the base was last seen at %s", d.From.Short(), p.tip.Short())
+	case from != p.tip:
+		return breach(PromiseGated, "the swap is from %s, but the base was last seen at %s", from.Short(), p.tip.Short())
 	case a == nil || a.streak == 0:
-		return breach(PromiseGated, "the tree of %s is not green under the gate's present settings", d.To.Commit.Short())
+		return breach(PromiseGated, "the tree of %s is not green under the gate's present settings", to.Commit.Short())
 	// The fleet remembers a bounded number of trees, and cannot be held to a failure from before those.
 	case a.failed && a.streak == 1 && len(p.trees)-a.older <= maxGateResults:
-		return breach(PromiseGated, "the tree of %s has both failed and passed, and has had no further green", d.To.Commit.Short())
+		return breach(PromiseGated, "the tree of %s has both failed and passed, and has had no further green", to.Commit.Short())
 	default:
 		return nil
 	}
