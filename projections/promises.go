@@ -60,6 +60,7 @@ type Promises struct {
 	files map[string]*account
 
 	release consent
+	papers  papers
 }
 
 // An openRun is a job that has started. Dispatch is the one that its story was under then.
@@ -80,7 +81,7 @@ func fingerprintOf(texts ...string) fingerprint {
 func NewPromises() *Promises {
 	return &Promises{
 		trees: map[fingerprint]*answers{}, open: map[events.JobID]openRun{}, ended: map[fingerprint]struct{}{},
-		stories: map[events.StoryKey]*account{}, files: map[string]*account{},
+		stories: map[events.StoryKey]*account{}, files: map[string]*account{}, papers: newPapers(),
 	}
 }
 
@@ -89,7 +90,7 @@ func NewPromises() *Promises {
 func (p *Promises) See(e events.Event) error {
 	run := p.open[e.Job]
 	// The order matters: each of these may read what the ones before it have noted.
-	for _, b := range [...]*Breach{p.seeRun(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e)} {
+	for _, b := range [...]*Breach{p.seeRun(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e), p.papers.see(e)} {
 		if b != nil {
 			b.Seq = e.Seq
 			return b
@@ -159,16 +160,19 @@ func (p *Promises) seeFleet(e events.Event) *Breach {
 	case events.Observed:
 		p.tip = d.Base.Commit
 		p.seeBoard(e, d)
-	case events.Approval, events.Rejection, events.Answer, events.Resumed, events.RevertRequested:
-		if byPerson(e) {
-			break
-		}
-		if _, approves := d.(events.Approval); approves {
-			return breach(PromiseApproved, "this approval comes from the fleet, not from a person")
-		}
-		return breach(PromiseStopped, "this %s comes from the fleet, not from a person", e.Type())
+	case events.Approval, events.StoriesIntent:
+		return needsPerson(PromiseApproved, e)
+	case events.Rejection, events.Answer, events.Resumed, events.RevertRequested, events.PlanAnswered, events.PlanEdited, events.ReleaseCancelled:
+		return needsPerson(PromiseStopped, e)
 	}
 	return nil
+}
+
+func needsPerson(promise Promise, e events.Event) *Breach {
+	if byPerson(e) {
+		return nil
+	}
+	return breach(promise, "this %s comes from the fleet, not from a person", e.Type())
 }
 
 func byPerson(e events.Event) bool { return e.Actor != "" && e.Actor != events.Fleet && e.Job == "" }

@@ -157,11 +157,37 @@ func (d *diary) ask() events.Seq {
 }
 
 func (d *diary) approveRelease() {
-	d.add(events.Event{Actor: "Operator", Data: events.Approval{Gate: events.GateRelease, Target: events.Target(d.tip.Commit)}})
+	d.decide(events.Approval{Gate: events.GateRelease, Target: events.Target(d.tip.Commit)})
 }
 
 func (d *diary) promote(then ...events.Data) {
 	d.start("", events.JobPromote)(append([]events.Data{events.PromotionIntent{Commit: d.tip.Commit}}, then...)...)
+}
+
+func (d *diary) decide(data events.Data) { d.add(events.Event{Actor: "Operator", Data: data}) }
+
+func drafted(document events.Document, text string) events.PlanDrafted {
+	return events.PlanDrafted{Draft: events.NewDraft("P-1", document, text)}
+}
+
+func (d *diary) draft(document events.Document) {
+	d.start("", events.JobPlan)(drafted(document, "first"))
+}
+
+func (d *diary) approveDraft(document events.Document) {
+	d.decide(events.Approval{Gate: document.Gate(), Subject: "P-1", Target: events.Target(drafted(document, "first").Digest)})
+}
+
+func (d *diary) editPRD() {
+	d.decide(events.PlanEdited{Draft: drafted(events.DocumentPRD, "second").Draft})
+}
+
+func (d *diary) askOfPlan() { d.start("", events.JobPlan)(events.PlanAsked{Plan: "P-1"}) }
+
+func (d *diary) propose() events.Digest {
+	proposal := events.Proposal{Role: events.RoleWorker, Profile: "Write a test."}
+	d.start("", events.JobRetro)(events.RetroProposed{Proposals: []events.Proposal{proposal}})
+	return proposal.Digest()
 }
 
 func (d *diary) overBudget() {
@@ -297,14 +323,33 @@ var badLogs = map[string]func(d *diary){
 		d.observe(events.Observed{})
 		d.promote()
 	},
-	"P8 a deploy with no promotion": func(d *diary) { d.start("", events.JobPromote)(events.StepIntent{Step: events.StepDeploy}) },
+	"P8 a deploy with no promotion":      func(d *diary) { d.start("", events.JobPromote)(events.StepIntent{Step: events.StepDeploy}) },
+	"P8 a design from an unapproved PRD": func(d *diary) { d.draft(events.DocumentPRD); d.draft(events.DocumentDesign) },
+	"P8 approval of the PRD before":      func(d *diary) { d.draft(events.DocumentPRD); d.editPRD(); d.approveDraft(events.DocumentPRD) },
+	"P8 a PRD edited after its approval": func(d *diary) {
+		d.draft(events.DocumentPRD)
+		d.approveDraft(events.DocumentPRD)
+		d.editPRD()
+		d.draft(events.DocumentDesign)
+	},
+	"P8 stories from an unapproved design": func(d *diary) { d.start("", events.JobPlan)(events.PlanDecomposed{Plan: "P-1"}) },
+	"P8 stories that nobody asked for":     func(d *diary) { d.add(events.New(events.StoriesCreated{Plan: "P-1"})) },
+	"P8 an unapproved profile": func(d *diary) {
+		d.add(events.New(events.AgentPublished{Role: events.RoleWorker, Proposal: d.propose()}))
+	},
+	"P8 approval of another proposal": func(d *diary) {
+		d.propose()
+		d.decide(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: "other"})
+	},
 
-	"P9 a question retried":        func(d *diary) { d.ask(); d.start("S-1", events.JobTurn) },
-	"P9 a question resumed":        func(d *diary) { d.ask(); d.person(events.Resumed{}); d.start("S-1", events.JobTurn) },
-	"P9 the fleet answers":         func(d *diary) { d.fleet(events.Answer{Stop: d.ask()}) },
-	"P9 blocked, yet dispatched":   func(d *diary) { d.fleet(events.Escalate{Reason: events.ReasonBlocked}); d.dispatch() },
-	"P9 paused, yet landed":        func(d *diary) { d.accept("a"); d.person(events.Paused{}); d.intend("a") },
-	"P9 a budget that stays as is": func(d *diary) { d.overBudget(); d.configure(func(*events.Policy) {}); d.start("S-1", events.JobTurn) },
+	"P9 a planner's question retried": func(d *diary) { d.askOfPlan(); d.draft(events.DocumentPRD) },
+	"P9 the fleet answers a planner":  func(d *diary) { d.askOfPlan(); d.add(events.New(events.PlanAnswered{Plan: "P-1"})) },
+	"P9 a question retried":           func(d *diary) { d.ask(); d.start("S-1", events.JobTurn) },
+	"P9 a question resumed":           func(d *diary) { d.ask(); d.person(events.Resumed{}); d.start("S-1", events.JobTurn) },
+	"P9 the fleet answers":            func(d *diary) { d.fleet(events.Answer{Stop: d.ask()}) },
+	"P9 blocked, yet dispatched":      func(d *diary) { d.fleet(events.Escalate{Reason: events.ReasonBlocked}); d.dispatch() },
+	"P9 paused, yet landed":           func(d *diary) { d.accept("a"); d.person(events.Paused{}); d.intend("a") },
+	"P9 a budget that stays as is":    func(d *diary) { d.overBudget(); d.configure(func(*events.Policy) {}); d.start("S-1", events.JobTurn) },
 }
 
 func TestPromisesRefuseBadLogs(t *testing.T) {
@@ -330,6 +375,25 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 			d.land("a")
 		},
 		"followed": func(d *diary) { d.gated("tree", events.Green); d.follow(d.tip.Commit) },
+		"planned": func(d *diary) {
+			d.askOfPlan()
+			d.decide(events.PlanAnswered{Plan: "P-1"})
+			d.draft(events.DocumentPRD)
+			d.approveDraft(events.DocumentPRD)
+			d.draft(events.DocumentDesign)
+		},
+		"a planner overtaken by an edit": func(d *diary) {
+			d.draft(events.DocumentPRD)
+			d.approveDraft(events.DocumentPRD)
+			end := d.start("", events.JobPlan)
+			d.editPRD()
+			end(drafted(events.DocumentDesign, "first"))
+		},
+		"published": func(d *diary) {
+			proposal := d.propose()
+			d.decide(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(proposal)})
+			d.add(events.New(events.AgentPublished{Role: events.RoleWorker, Proposal: proposal}))
+		},
 		"reopened": func(d *diary) { d.accept("a"); d.land("a"); d.edit(func(*events.Card) {}); again(d) },
 		"resumed after a loss": func(d *diary) {
 			d.accept("a")
