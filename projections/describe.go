@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -8,12 +9,28 @@ import (
 	"landfall/events"
 )
 
-// Headline is Describe, after the name of the story that the event is about.
+// Headline is Describe, after the name of the story, plan or role that the event is about.
 func Headline(e events.Event) string {
-	if e.Story == "" {
-		return Describe(e)
+	if about := cmp.Or(string(e.Story), subjectOf(e.Data)); about != "" {
+		return about + ": " + Describe(e)
 	}
-	return string(e.Story) + ": " + Describe(e)
+	return Describe(e)
+}
+
+// subjectOf returns what a stop or a decision is about, where that is no story.
+func subjectOf(data events.Data) string {
+	switch d := data.(type) {
+	case events.Escalate:
+		return d.Subject
+	case events.ApprovalRequested:
+		return d.Subject
+	case events.Approval:
+		return d.Subject
+	case events.Rejection:
+		return d.Subject
+	default:
+		return ""
+	}
 }
 
 // Describe says in one line what an event records. The text may hold words of

@@ -107,7 +107,7 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 	}
 	switch d := e.Data.(type) {
 	case events.PlanAsked:
-		p.stop(e, events.ReasonQuestion, "the planner asks:", d.Questions)
+		p.stop(e, events.ReasonQuestion, "the planner has "+Count(len(d.Questions), "question")+":", d.Questions)
 		p.Questions = d.Questions
 	case events.PlanDrafted:
 		p.replace(s, e, d.Draft)

@@ -143,7 +143,9 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}
-	return report(a, done, func() { a.out.Line(term.Good, projections.Headline(events.New(done))+", from proposal "+done.Proposal.Short()) })
+	return report(a, done, func() {
+		a.out.Line(term.Good, projections.Headline(events.New(done))+", from proposal "+done.Proposal.Short())
+	})
 }
 
 type agentRejectCmd struct {

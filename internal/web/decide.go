@@ -36,10 +36,7 @@ func (s *Server) decide(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	done := &notice{Message: projections.Describe(e)}
-	if e.Story != "" {
-		done.Message = string(e.Story) + ": " + done.Message
-	}
+	done := &notice{Message: projections.Headline(e)}
 	if !s.fleet.Driving() {
 		done.Hints = []string{"No daemon is running: the next `landfall drive` acts on it."}
 	}
