@@ -157,6 +157,14 @@ func (s *State) Find(id events.StoryID) (*Story, error) {
 	return nil, s.unknownStory(id)
 }
 
+// checkLength refuses a target that Expand would not take for anything, so that it is not mistaken for a stale one.
+func checkLength(target events.Target, what string) error {
+	if len(target) < minAbbreviation {
+		return refusef("%q is too short to name %s: give at least %d digits", target, what, minAbbreviation)
+	}
+	return nil
+}
+
 // Expand returns what waits if typed is empty or abbreviates it, and otherwise typed, which Check then refuses.
 func Expand[T ~string](typed string, waiting T) events.Target {
 	if typed == "" || len(typed) >= minAbbreviation && strings.HasPrefix(string(waiting), strings.ToLower(typed)) {

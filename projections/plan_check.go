@@ -126,6 +126,9 @@ func (p *PlanState) checkGate(s *State, e events.Event, gate events.GateName, ta
 }
 
 func (p *PlanState) checkVersion(document events.Document, target events.Target) error {
+	if err := checkLength(target, "a version"); err != nil {
+		return err
+	}
 	if now := p.version(document).Digest; target != events.Target(now) {
 		return errors.WithHintf(refusef("%s is not the %s of %s: %s is", events.Digest(target).Short(), DocumentName(document), p.ID, now.Short()),
 			"read the new one with `landfall plan show %s`", p.ID)

@@ -81,8 +81,8 @@ func (r *Release) underWay() error {
 
 // notTheHead says what has come after the commit that a person named.
 func (r *Release) notTheHead(base string, target events.Target) error {
-	if len(target) < minAbbreviation {
-		return refusef("%q is too short to name a commit: give at least %d digits", target, minAbbreviation)
+	if err := checkLength(target, "a commit"); err != nil {
+		return err
 	}
 	i := slices.IndexFunc(r.Heads, func(h BaseHead) bool { return Expand(string(target), h.Commit) == events.Target(h.Commit) })
 	if i < 0 {

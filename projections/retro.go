@@ -201,6 +201,9 @@ func (v ProposalView) CheckTarget(target events.Target) error {
 	if target == events.Target(v.Digest) {
 		return nil
 	}
+	if err := checkLength(target, "a proposal"); err != nil {
+		return err
+	}
 	return errors.WithHintf(refusef("%s is not the proposal for the %s: %s is", events.Digest(target).Short(), v.Role, v.Digest.Short()),
 		"read it with `landfall agent show %s`", v.Role)
 }
