@@ -12,7 +12,7 @@ import (
 type planCmd struct {
 	Start         planStartCmd         `cmd:"" help:"Have the planner read the repository, interview you and write a PRD."`
 	Answer        planAnswerCmd        `cmd:"" help:"Answer the planner's questions, or a vote that found no consensus."`
-	Show          planShowCmd          `cmd:"" help:"List the plans, or show one with its documents and votes."`
+	Show          planShowCmd          `cmd:"" default:"withargs" help:"List the plans, or show one with its documents and votes."`
 	Approve       planApproveCmd       `cmd:"" help:"Approve the PRD. The design is written next, and voted on."`
 	ApproveDesign planApproveDesignCmd `cmd:"" help:"Approve the design. Its stories are written next."`
 	Reject        planRejectCmd        `cmd:"" help:"Send the PRD, the design or the stories back to the planner."`
