@@ -72,8 +72,19 @@ func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections
 			return &l, err
 		}
 	}
-	return nil, errors.WithHint(errors.Newf("Landfall did not land %s", events.SHA(sha).Short()),
-		"`landfall audit --verify` lists the commits of the base that came another way")
+	return nil, f.notLanded(ctx, commit)
+}
+
+// notLanded says what the log knows of a commit that came with no landing.
+func (f *Fleet) notLanded(ctx context.Context, commit gitexec.Commit) error {
+	sha := events.SHA(commit.SHA).Short()
+	if seq, era := decisionOf(commit); era != "" && era == Read(f.Ledger, func(s *projections.State) string { return s.Log }) {
+		if e, err := f.Log.Get(ctx, seq); err == nil {
+			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, seq, projections.Headline(e)),
+				"read what led to it with `landfall events`")
+		}
+	}
+	return errors.WithHint(errors.Newf("Landfall did not land %s", sha), "`landfall audit --verify` lists the commits of the base that came another way")
 }
 
 // Audit gathers the chain of evidence. It reads only the events that concern the story.

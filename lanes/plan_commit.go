@@ -62,6 +62,16 @@ func (n enactment) trailer(decision events.Seq) string {
 	return fmt.Sprintf("%s: %d of %s", trailerDecision, decision, n.log)
 }
 
+// decisionOf reads that trailer back. The era is empty if the commit has none.
+func decisionOf(commit gitexec.Commit) (decision events.Seq, era string) {
+	for _, value := range commit.Trailers(trailerDecision) {
+		if _, err := fmt.Sscanf(value, "%d of %s", &decision, &era); err == nil {
+			return decision, era
+		}
+	}
+	return 0, ""
+}
+
 // find returns the commit that has carried out a decision, or "".
 func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, error) {
 	commits, err := n.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(n.tip), Grep: n.trailer(decision), Limit: 1})
