@@ -19,10 +19,12 @@ type planBench struct {
 	*State
 	t   require.TestingT
 	now time.Time
+	// witness must find no fault with anything that Check lets through.
+	witness papers
 }
 
 func newPlanBench(t require.TestingT) *planBench {
-	b := &planBench{State: New(), t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	b := &planBench{State: New(), t: t, witness: newPapers(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	b.must(events.Opened{Log: "log"})
 	b.must(events.Configured{Policy: events.Policy{
 		Base: "main", Resilience: events.Resilience{MaxConsecutiveFailures: 1000},
@@ -39,6 +41,7 @@ func (b *planBench) append(e events.Event) error {
 	}
 	err := b.Check(e)
 	if err == nil {
+		require.Nil(b.t, b.witness.see(e))
 		b.Apply(e)
 	}
 	return err
@@ -149,6 +152,8 @@ func TestAPlanNeverOutrunsItsApprovals(t *testing.T) {
 					b.run(events.Failure{})
 				case task.Voter > 0:
 					b.run(b.ballot(task.Voter, map[bool]events.Stance{true: events.InFavour, false: events.Against}[move < 6]))
+				case move == 10:
+					b.run(events.PlanAsked{Plan: "P-1", Questions: []string{"why?"}})
 				case p.At == events.DocumentStories:
 					stories := []events.PlannedStory{{Title: "t", Goal: "g", Criteria: []string{"c"}}}
 					b.run(events.PlanDecomposed{Plan: "P-1", Breakdown: events.Breakdown{Stories: stories, Objections: p.Objections}})
