@@ -35,7 +35,7 @@ func (t *Planning) check(s *State, e events.Event) error {
 }
 
 func unknownPlan(id events.PlanID) error {
-	return errors.WithHint(refusef("there is no plan %s", id), "list the plans with `landfall plan show`")
+	return errors.WithHint(refusef("there is no plan %s", id), "list the plans with `landfall plan show`, or begin one with `landfall plan start`")
 }
 
 // checkOutcome takes from a job only what it was asked for.
