@@ -50,7 +50,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	} else if c.Bridge != "" {
 		found.Bridge = c.Bridge
 	}
-	c.heedProtection(ctx, a, &found)
+	c.heedForge(ctx, a, &found)
 	text, missing := found.Render(), found.Missing()
 	// What the user gave is checked also where something else is left for them to fill in.
 	whole := found
@@ -71,8 +71,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	}
 	return report(a, result, func() {
 		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, found.Base)
-		if found.Remote != "" {
+		if found.Forge.Trunk != "" {
 			a.out.Linef("%s is protected, so Landfall follows it, and keeps one pull request to it.", base)
+		} else if found.Remote != "" {
+			a.out.Linef("That is the branch on %s: Landfall pushes to it.", found.Remote)
 		}
 		if len(missing) > 0 {
 			a.out.Linef("Fill in %s there first.", strings.Join(missing, " and "))
@@ -84,12 +86,15 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// heedProtection gives Landfall a branch of its own if the forge keeps it from pushing to the one that was found.
-func (c initCmd) heedProtection(ctx context.Context, a *app, found *config.Detected) {
-	settings := events.Forge{URL: c.ForgeURL, Trunk: found.Base}
-	protected, err := lanes.IsProtected(ctx, a.openRepo, config.UsualRemote, settings, found.Base)
+// heedForge keeps a forge that the user has named, and gives Landfall a branch
+// of its own if the forge keeps it from pushing to the one that was found.
+func (c initCmd) heedForge(ctx context.Context, a *app, found *config.Detected) {
+	if c.ForgeURL != "" {
+		found.Remote, found.Forge.URL = config.UsualRemote, c.ForgeURL
+	}
+	protected, err := lanes.IsProtected(ctx, a.openRepo, config.UsualRemote, events.Forge{URL: c.ForgeURL, Trunk: found.Base}, found.Base)
 	if protected {
-		found.Base, found.Remote, found.Forge = config.LandingBranch, config.UsualRemote, settings
+		found.Base, found.Remote, found.Forge.Trunk = config.LandingBranch, config.UsualRemote, found.Base
 	} else if err != nil && (c.ForgeURL != "" || !errors.Is(err, forge.ErrUnknown)) {
 		a.notef("Could not ask whether %s is protected: %v", found.Base, err)
 	}

@@ -101,7 +101,9 @@ func (d Detected) renderForge(out *strings.Builder) {
 		return
 	}
 	fmt.Fprintf(out, "# That branch lives on this remote.\nremote = %s\n\n[forge]\n", quote(d.Remote))
-	fmt.Fprintf(out, "# The protected branch. Landfall follows it, and keeps one pull request to it.\ntrunk = %s\n", quote(d.Forge.Trunk))
+	if d.Forge.Trunk != "" {
+		fmt.Fprintf(out, "# The protected branch. Landfall follows it, and keeps one pull request to it.\ntrunk = %s\n", quote(d.Forge.Trunk))
+	}
 	if d.Forge.URL != "" {
 		fmt.Fprintf(out, "url = %s\n", quote(d.Forge.URL))
 	}

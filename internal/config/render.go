@@ -62,7 +62,8 @@ func (d Detected) Render() []byte {
 	}
 
 	out.WriteString("\n[merge]\n")
-	set("Set this to true to approve each story before it lands.", "require_human_approval", "false")
+	// Written out as false, it would contradict forge.pull_requests once that is turned on.
+	out.WriteString("# Uncomment this to approve each story before it lands.\n# require_human_approval = true\n")
 	return []byte(out.String())
 }
 
