@@ -106,6 +106,7 @@ func TestErrors(t *testing.T) {
 		{"forge.repo = 'a/b/c'", ":3: forge.repo", "owner/name"},
 		{"board.ready_label = 'ready'", ":3: board.ready_label is for a board of issues", "remove"},
 		{"sandbox.env = ['GITHUB_TOKEN']\nboard.kind = 'github'\nremote = 'origin'", ":3: sandbox.env[0] would let agents", "another"},
+		{"sandbox.env = ['CI', 'GH_TOKEN']\nboard.kind = 'github'\nremote = 'origin'", ":3: sandbox.env[1] would let agents", "another"},
 		{"board.path = 'a/../../b'", ":3: board.path", "below the repository's root"},
 		{"board.path = '.'", ":3: board.path", "below the repository's root"},
 		{"gate.copy = [\n'a',\n'.git/config']", ":5: gate.copy[1]", "below the repository's root"},

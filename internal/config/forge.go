@@ -51,9 +51,16 @@ func (r *report) forge(p *events.Policy) {
 		r.branch("forge.trunk", trunk)
 	}
 	r.pullRequests(p)
-	if i := slices.Index(p.Sandbox.Env, "GITHUB_TOKEN"); i >= 0 && p.UsesForge() {
-		r.add(element("sandbox.env", i), "would let agents answer and approve in your name", "give the tests a token of their own, under another name")
+	for i, name := range p.Sandbox.Env {
+		if p.UsesForge() && isForgeToken(name) {
+			r.add(element("sandbox.env", i), "would let agents answer and approve in your name", "give the tests a token of their own, under another name")
+		}
 	}
+}
+
+// isForgeToken holds for the variables that Landfall takes its token from, by itself or through gh.
+func isForgeToken(name string) bool {
+	return slices.Contains([]string{"GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"}, name)
 }
 
 func (r *report) forgeAddress(f events.Forge) {
