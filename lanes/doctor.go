@@ -217,7 +217,7 @@ func (d *doctor) checkBoard(ctx context.Context) (string, error) {
 	}
 	switch {
 	case len(stories) == 0:
-		err = warning(errors.Newf("%s has no story in %s", d.policy.Base, where), "write one with `landfall story new`, and commit it")
+		err = warning(errors.Newf("%s has no story in %s", d.policy.Base, where), "write one with `landfall story new`, and queue it with `landfall story ready`")
 	case len(defects) > 0:
 		err = warning(errors.Newf("a defect holds %d of %s\n%s", len(defects), projections.Count(len(stories), "story"),
 			strings.Join(defects[:min(len(defects), shown)], "\n")), "mend those files and commit them; the other stories go on meanwhile")
