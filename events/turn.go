@@ -2,6 +2,7 @@ package events
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 
 	fastjson "github.com/goccy/go-json"
@@ -125,7 +126,6 @@ const (
 	FaultSetup     FaultKind = "setup"
 	FaultPreflight FaultKind = "preflight"
 	FaultFlake     FaultKind = "flake"
-	FaultContest   FaultKind = "contest"
 	// FaultNoVerdict: a judge, or another agent that owes an answer, gave none that can be read.
 	FaultNoVerdict FaultKind = "no-verdict"
 	FaultBoard     FaultKind = "board"
@@ -172,4 +172,12 @@ type Finding struct {
 	N        int    `json:"n"`
 	Met      bool   `json:"met"`
 	Evidence string `json:"evidence"`
+}
+
+// String returns the finding as a line of a numbered list.
+func (f Finding) String() string {
+	if f.Met {
+		return fmt.Sprintf("%d. met: %s", f.N, f.Evidence)
+	}
+	return fmt.Sprintf("%d. not met: %s", f.N, f.Evidence)
 }

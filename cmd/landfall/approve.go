@@ -73,7 +73,7 @@ func (a *app) printCandidate(c lanes.Case) {
 		a.out.Line(term.Strong, "Verdict: "+string(v.Verdict))
 		a.out.Indented(2, term.Normal, v.Reason)
 		for _, finding := range v.Criteria {
-			a.out.Indented(2, term.Normal, fmt.Sprintf("%d. %s: %s", finding.N, map[bool]string{true: "met", false: "not met"}[finding.Met], finding.Evidence))
+			a.out.Indented(2, term.Normal, finding.String())
 		}
 	}
 }

@@ -110,8 +110,7 @@ func (p auditPrinter) attempt(a projections.AuditAttempt) {
 		p.event(v.Seq, term.Normal, "verdict %s on %s: %s", v.Data.Verdict, v.Data.Commit.Short(), v.Data.Reason)
 		p.out.Indented(detail, term.Faint, describeTurn(v.Data.Turn))
 		for _, finding := range v.Data.Criteria {
-			met := map[bool]string{true: "met", false: "not met"}[finding.Met]
-			p.out.Indented(detail, term.Normal, fmt.Sprintf("%d. %s: %s", finding.N, met, finding.Evidence))
+			p.out.Indented(detail, term.Normal, finding.String())
 		}
 	}
 	p.lines(term.Warn, a.Incidents)

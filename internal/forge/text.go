@@ -79,7 +79,7 @@ func (e Evidence) Markdown() string {
 	if v := e.Verdict; v != nil {
 		findings := v.Reason + "\n"
 		for _, finding := range v.Criteria {
-			findings += fmt.Sprintf("\n%d. %s: %s", finding.N, map[bool]string{true: "met", false: "not met"}[finding.Met], finding.Evidence)
+			findings += "\n" + finding.String()
 		}
 		fmt.Fprintf(&b, "\n### Verdict: %s\n%s", v.Verdict, Quote(findings))
 	}
