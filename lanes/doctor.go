@@ -46,7 +46,7 @@ type checkup struct {
 	run   func(*doctor, context.Context) (string, error)
 }
 
-// checkups run in this order. Another file may append to them in its init.
+// checkups run in this order.
 var checkups = []checkup{
 	{"git", nil, (*doctor).checkGit},
 	{"config", nil, (*doctor).checkConfig},

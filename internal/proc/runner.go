@@ -63,23 +63,6 @@ func (r *Runner) enter() bool {
 	return !r.closed
 }
 
-// Warm starts supervisors in the background until n are idle.
-func (r *Runner) Warm(n int) {
-	if !r.enter() {
-		return
-	}
-	go func() {
-		defer r.busy.Done()
-		for range n - r.pool.size() {
-			s, err := r.pool.start()
-			if err != nil {
-				return // the Run that needs one reports it
-			}
-			r.pool.put(s)
-		}
-	}()
-}
-
 // Run runs a command, and returns when it and all its descendants are dead. An
 // error means that the machinery failed: the command could not be started, its
 // supervisor died, or a writer refused its output.

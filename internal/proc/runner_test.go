@@ -211,7 +211,6 @@ func TestStopSignalComesFirst(t *testing.T) {
 
 func TestCloseStopsCommands(t *testing.T) {
 	r := newRunner(t)
-	r.Warm(2)
 	_, result := output(t, r, Spec{Args: Shell("sleep 60"), Started: func(int) { go r.Close() }})
 	assert.Equal(t, Stopped, result.End)
 	out, result := output(t, r, Spec{Args: Shell("echo ran")})
