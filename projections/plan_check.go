@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -152,16 +153,25 @@ func (p *PlanState) checkAnswer(s *State, e events.Event, d events.PlanAnswered)
 	return nil
 }
 
+// CheckEditable says why any edit of that version of a document would be refused, before a person writes one.
+func (s *State) CheckEditable(id events.PlanID, document events.Document, replaces events.Target, now time.Time) error {
+	p := s.Planning.find(id)
+	if p == nil {
+		return unknownPlan(id)
+	}
+	editable := p.open() && p.version(document).Digest != ""
+	if err := p.require(s, events.Event{Time: now}, editable, "has no "+DocumentName(document)+" that can be edited"); err != nil {
+		return err
+	}
+	return p.checkVersion(document, replaces)
+}
+
 func (p *PlanState) checkEdit(s *State, e events.Event, d events.PlanEdited) error {
-	name, v := DocumentName(d.Document), p.version(d.Document)
-	if err := p.require(s, e, p.open() && v.Digest != "", "has no "+name+" that can be edited"); err != nil {
+	if err := s.CheckEditable(p.ID, d.Document, d.Replaces, e.Time); err != nil {
 		return err
 	}
-	if err := p.checkVersion(d.Document, d.Replaces); err != nil {
-		return err
-	}
-	if d.Digest == v.Digest {
-		return refusef("the %s of %s is unchanged", name, p.ID)
+	if d.Digest == p.version(d.Document).Digest {
+		return refusef("the %s of %s is unchanged", DocumentName(d.Document), p.ID)
 	}
 	return CheckDraft(d.Draft)
 }

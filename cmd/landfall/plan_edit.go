@@ -6,10 +6,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
 	"landfall/projections"
 )
 
@@ -37,6 +40,11 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 	if c.File != "" {
 		return c.replace(ctx, a, plan, c.File)
 	}
+	if err := lanes.Read(a.openFleet.Ledger, func(s *projections.State) error {
+		return s.CheckEditable(plan.ID, c.Document, c.replaces(plan), time.Now())
+	}); err != nil {
+		return err
+	}
 	// An editor may stay open for hours, and must not keep the store meanwhile.
 	a.close()
 	path, err := editText(string(plan.ID)+"-"+string(c.Document), old)
@@ -47,6 +55,10 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 		return errors.WithHintf(err, "your text is kept in %s; hand it in with --file", path)
 	}
 	return errors.WithStack(os.Remove(path))
+}
+
+func (c planEditCmd) replaces(plan projections.PlanFile) events.Target {
+	return projections.Expand(c.Target.Digest, plan.Version(c.Document).Digest)
 }
 
 // replace puts a file's text in the place of the version that plan holds.
@@ -64,15 +76,16 @@ func (c planEditCmd) replace(ctx context.Context, a *app, plan projections.PlanF
 		return usage(err, "")
 	}
 	return c.Then.decide(ctx, a, plan.ID, func(projections.PlanView) events.Data {
-		return events.PlanEdited{
-			Draft:    events.NewDraft(plan.ID, c.Document, string(text)),
-			Replaces: projections.Expand(c.Target.Digest, plan.Version(c.Document).Digest),
-		}
+		return events.PlanEdited{Draft: events.NewDraft(plan.ID, c.Document, string(text)), Replaces: c.replaces(plan)}
 	})
 }
 
 // editText opens text in the user's editor, and returns the file that holds the result.
 func editText(name, text string) (path string, err error) {
+	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
+	if editor == "" && !term.New(os.Stdin).IsTerminal() {
+		return "", usage(errors.New("there is no terminal for an editor"), "hand the new text in with --file, or set EDITOR")
+	}
 	file, err := os.CreateTemp("", name+"-*.md")
 	if err != nil {
 		return "", errors.WithStack(err)
@@ -81,7 +94,7 @@ func editText(name, text string) (path string, err error) {
 	if err = errors.CombineErrors(err, file.Close()); err != nil {
 		return "", errors.WithStack(err)
 	}
-	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
+	editor = cmp.Or(editor, "vi")
 	cmd := exec.Command("sh", "-c", editor+` "$1"`, "sh", file.Name())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
