@@ -72,8 +72,20 @@ func (d *Durable) open(ctx context.Context) (err error) {
 }
 
 // Next returns events that are ready, of which the caller knows there to be at least one.
-func (d *Durable) Next() (deliveries []Delivery, err error) {
-	batch, err := d.consumer.FetchNoWait(batchEvents)
+func (d *Durable) Next() ([]Delivery, error) {
+	deliveries, err := d.take(d.consumer.FetchNoWait(batchEvents))
+	if err == nil && len(deliveries) == 0 {
+		// The server acknowledges an append before it tells the consumers of it.
+		deliveries, err = d.take(d.consumer.Fetch(1, jetstream.FetchMaxWait(link.Prompt)))
+	}
+	if err == nil && len(deliveries) == 0 {
+		return nil, errors.Newf("the consumer %s hands out nothing", d.config.Durable)
+	}
+	return deliveries, err
+}
+
+func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]Delivery, error) {
+	var deliveries []Delivery
 	if err != nil {
 		return nil, errors.Wrapf(err, "read the consumer %s", d.config.Durable)
 	}
@@ -86,7 +98,7 @@ func (d *Durable) Next() (deliveries []Delivery, err error) {
 		deliveries = append(deliveries, Delivery{events.Seq(meta.Sequence.Stream), events.Type(subject[strings.LastIndexByte(subject, '.')+1:]), msg})
 	}
 	if len(deliveries) == 0 {
-		return nil, errors.CombineErrors(errors.Newf("the consumer %s hands out nothing", d.config.Durable), batch.Error())
+		return nil, errors.Wrapf(batch.Error(), "read the consumer %s", d.config.Durable)
 	}
 	return deliveries, nil
 }
