@@ -132,7 +132,7 @@ func (v *voyage) deliver() {
 	v.write(map[string]string{
 		"repo/src/staged.txt": "", "repo/src/unstaged.txt": "",
 		"worker-S-1-1.sh": "echo untested >src/S-1.txt",
-		"worker-S-2-1.sh": "implement; echo 'test -f src/S-2.txt && test ! -f src/S-1.txt' >tests/S-2_test.sh",
+		"worker-S-2-1.sh": "implement; echo 'test -f src/S-2.txt && test ! -f src/S-1.txt' >tests/S-2_test.sh; commit",
 		"worker.sh":       "implement; if [ -f src/S-2.txt ]; then echo 'test -f src/S-2.txt' >tests/S-2_test.sh; fi",
 	})
 	require.NoError(v.t, v.Configure("fleet.max_wave_size = 2"))

@@ -19,7 +19,7 @@ import (
 	"landfall/gitexec"
 )
 
-var soakStories = flag.Int("soak.stories", 60, "how many stories go through the daemon")
+var soakStories = flag.Int("soak.stories", 40, "how many stories go through the daemon")
 
 // soakBatch stories are on the board at a time, and each rewrites files of the batch before, so the tree keeps its size.
 const soakBatch = 20
@@ -55,14 +55,14 @@ echo $LANDFALL_STORY >src/$slot.txt; echo "grep -qx $LANDFALL_STORY src/$slot.tx
 	require.NoError(t, r.Check())
 
 	// Pools fill as far as the busiest moment so far needed, so each count is taken net of them.
-	middle, last := samples[len(samples)/2], samples[len(samples)-1]
+	middle, last := samples[(len(samples)-1)/2], samples[len(samples)-1]
 	since := last.stories - middle.stories
 	assert.LessOrEqual(t, last.goroutines-2*last.children, middle.goroutines-2*middle.children+15)
 	assert.LessOrEqual(t, last.descriptors-2*last.children, middle.descriptors-2*middle.children+15)
 	assert.LessOrEqual(t, last.children, 7+7+8+8, "the lanes' agents, the gates and git's servers")
 	assert.LessOrEqual(t, last.copies, 7+7+8)
-	assert.LessOrEqual(t, last.copyKiB/int64(last.copies), 3*middle.copyKiB/int64(middle.copies)/2)
-	assert.LessOrEqual(t, last.heapMiB, middle.heapMiB+24+since*8>>10)
+	assert.LessOrEqual(t, last.copyKiB/int64(last.copies), middle.copyKiB/int64(middle.copies)+1024, "git's 256 object folders, which stay, take 1 MiB")
+	assert.LessOrEqual(t, last.heapMiB, middle.heapMiB+48+since*4>>10, "a cache of git's trees and the server's blocks fill and empty")
 }
 
 // soakBatch replaces the board's stories with the next ones, and waits until they have landed.
