@@ -138,6 +138,9 @@ func (s *State) checkGate(e events.Event, st *Story, gate events.GateName, targe
 		return s.require(e, st, false, "is not waiting for approval")
 	}
 	if commit := st.Work.Candidate.Commit; target != events.Target(commit) {
+		if err := checkLength(target, "a commit"); err != nil {
+			return err
+		}
 		return errors.WithHint(refusef("%s is not the candidate of %s: %s is", target, st.ID, commit.Short()),
 			"see what is new with `landfall story show "+Quote(st.ID)+"`, then `"+st.approveCommand()+"`")
 	}

@@ -98,7 +98,7 @@ func TestManualLinksResolve(t *testing.T) {
 			if file != "" {
 				target = filepath.Join(filepath.Dir(page.path), file)
 			}
-			if strings.Contains(link, "://") || slices.Contains([]string{"performance.md", "reliability.md", "limits.md"}, filepath.Base(target)) && pages[target] == nil {
+			if strings.Contains(link, "://") {
 				continue
 			}
 			if _, err := os.Stat(target); assert.NoError(t, err, page.path) && anchor != "" && pages[target] != nil {
