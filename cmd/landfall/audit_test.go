@@ -58,14 +58,15 @@ func (c tampering) store(all []events.Event) {
 		stream, err := js.CreateStream(c.Context(), jetstream.StreamConfig{Name: name, Subjects: []string{"landfall.repo.events.*"}})
 		require.NoError(c, err)
 		for _, e := range all {
-			stored, _ := events.Encode(c.log[0])
-			if e.Data != nil {
-				stored, err = events.Encode(e)
-				require.NoError(c, err)
+			hole := e.Data == nil
+			if hole {
+				e = c.log[0]
 			}
-			ack, err := js.Publish(c.Context(), "landfall.repo.events.any", stored)
+			stored, err := events.Encode(e)
 			require.NoError(c, err)
-			if e.Data == nil {
+			ack, err := js.Publish(c.Context(), "landfall.repo.events."+string(e.Type()), stored)
+			require.NoError(c, err)
+			if hole {
 				require.NoError(c, stream.DeleteMsg(c.Context(), ack.Sequence))
 			}
 		}

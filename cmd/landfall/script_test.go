@@ -188,7 +188,7 @@ func countEvents(ts *testscript.TestScript, args []string) (n int, text string) 
 // await FILE | await state ... | await count N TYPE [STORY]: wait until a file
 // exists, a story is in a state, or there are at least N events.
 func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
-	pause := 40 * time.Millisecond
+	pause := 200 * time.Millisecond // Each look starts the binary.
 	holds := func() error {
 		switch args[0] {
 		case "state":

@@ -148,7 +148,7 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 	fresh := s.form("", "approve", "")
 	s.submit(stale, http.StatusConflict, "is not the candidate of S-1: "+fresh.Get("target")[:7]+" is")
 	stale.Del("target")
-	s.submit(stale, http.StatusConflict, "is not the candidate")
+	s.submit(stale, http.StatusConflict, "too short to name a commit")
 	assert.Empty(t, s.landfall("events", "--type", "approval", "--json"))
 	s.submit(fresh, http.StatusOK, "No daemon is running")
 	s.submit(fresh, http.StatusConflict, "already approved")

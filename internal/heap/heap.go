@@ -13,7 +13,7 @@ import (
 
 const (
 	// room is how much may be allocated between two collections, however little is live.
-	room = 96 << 20
+	room = 24 << 20
 	// A process that allocates less than calm in one period is idle.
 	period = 3 * time.Second
 	calm   = 1 << 20
