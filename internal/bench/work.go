@@ -72,6 +72,7 @@ func (b *bench) lay(w work) fleettest.Site {
 func rewind(site fleettest.Site) fleettest.Site {
 	must(site.Run("git", "reset", "--quiet", "--hard", "start"))
 	remove(filepath.Join(site.Repo(), ".git", "landfall"))
+	remove(filepath.Join(site.Repo(), ".git", "landfall.opened"))
 	remove(site.Out("gates"))
 	return site
 }
