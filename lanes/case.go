@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cockroachdb/errors"
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
@@ -60,6 +61,9 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (Case, error) {
 		return c, nil
 	}
 	patch, err := f.Repo.Diff(ctx, gitexec.SHA(c.Base), gitexec.SHA(c.Commit), 0)
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return c, nil // Another clone made the commit, or its branch was deleted. The log still tells the rest.
+	}
 	for _, file := range patch.Files {
 		change := FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted}
 		if h := c.Handoff; h != nil && slices.Contains(h.Protected, file.Path) {

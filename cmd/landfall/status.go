@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
+	"landfall/internal/config"
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
@@ -39,16 +40,23 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if c.At != "" {
 		return c.past(ctx, a)
 	}
+	repo, err := a.repo(ctx)
+	if err != nil {
+		return err
+	}
+	// On a large board, git takes a good part of the time that the log does. So it starts first, where the config points.
+	var edited []string
+	var git errgroup.Group
+	git.Go(func() (err error) {
+		if file, unreadable := config.Load(repo.Root); unreadable == nil {
+			edited, err = repo.Uncommitted(ctx, file.Board.Path)
+		}
+		return err
+	})
 	state, err := a.preview(ctx)
 	if err != nil {
 		return err
 	}
-	var edited []string
-	var git errgroup.Group
-	git.Go(func() (err error) {
-		edited, err = a.openRepo.Uncommitted(ctx, state.Policy.Board.Path)
-		return err
-	})
 	now := time.Now()
 	result := statusResult{Status: state.Status(now)}
 	_, result.Driving = lanes.RunningDriver(a.openRepo)

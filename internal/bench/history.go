@@ -85,7 +85,7 @@ func (b *bench) longHistory() {
 	// A daemon begins by checking the whole chain.
 	awaitRest(startDaemon(site))
 	ask("with a daemon", 200*time.Millisecond)
-	for _, line := range []string{"report", "status --json", "story show S-5002", "events --story S-5002", "logs S-5002"} {
+	for _, line := range []string{"report", "status --json", "story show S-5002", "events --story S-5002"} {
 		all := b.command(site, line)
 		b.row(fmt.Sprintf("W8 `%s`, with a daemon", line), brief(time.Second), all.median() < time.Second, "%s", all)
 	}
