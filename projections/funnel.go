@@ -41,8 +41,7 @@ func (s *State) claimWait(st *Story) *Wait {
 		return nil // Only work that mends the base gets this far, and the claim cannot end before it lands.
 	}
 	for _, other := range s.claimants() {
-		// A claimant that has come to depend on this story would wait for it for ever.
-		if other.Work.Wave >= st.Work.Wave || slices.ContainsFunc(other.Card().DependsOn, s.unmet) {
+		if other.Work.Wave >= st.Work.Wave {
 			continue
 		}
 		for _, path := range st.Work.Candidate.Writes {

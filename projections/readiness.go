@@ -95,10 +95,11 @@ func (st *Story) areas() []string {
 	return st.Card().Areas
 }
 
-// claimants returns the live stories that have claimed areas.
+// claimants returns the live stories whose claims hold. That of a story whose dependency
+// has been reopened does not, for it could keep out the very story that it waits for.
 func (s *State) claimants() (claimants []*Story) {
 	for _, st := range s.live() {
-		if st.Work != nil && !st.Work.Revert && len(st.Work.Contract.Areas) > 0 {
+		if st.Work != nil && !st.Work.Revert && len(st.Work.Contract.Areas) > 0 && !slices.ContainsFunc(st.Card().DependsOn, s.unmet) {
 			claimants = append(claimants, st)
 		}
 	}

@@ -119,6 +119,8 @@ func (w *world) help() bool {
 			done = w.decide(item.Story, events.Resumed{Stage: item.Stage})
 		case events.ReasonUnverifiable, events.Reason(projections.WaitApproval):
 			done = w.decide(item.Story, w.state.Approval(st, ""))
+		case events.Reason(projections.WaitBoard):
+			done = true // Here the board can always be written, once the applies stage goes on.
 		default:
 			done = st != nil && w.decide(item.Story, st.Answer("so"))
 		}
