@@ -174,8 +174,8 @@ func (d *diary) draft(document events.Document) {
 	d.start("", events.JobPlan)(drafted(document, "first"))
 }
 
-func (d *diary) approveDraft(document events.Document) {
-	d.decide(events.Approval{Gate: document.Gate(), Subject: "P-1", Target: events.Target(drafted(document, "first").Digest)})
+func (d *diary) approvePRD() {
+	d.decide(events.Approval{Gate: events.DocumentPRD.Gate(), Subject: "P-1", Target: events.Target(drafted(events.DocumentPRD, "first").Digest)})
 }
 
 func (d *diary) editPRD() {
@@ -325,10 +325,10 @@ var badLogs = map[string]func(d *diary){
 	},
 	"P8 a deploy with no promotion":      func(d *diary) { d.start("", events.JobPromote)(events.StepIntent{Step: events.StepDeploy}) },
 	"P8 a design from an unapproved PRD": func(d *diary) { d.draft(events.DocumentPRD); d.draft(events.DocumentDesign) },
-	"P8 approval of the PRD before":      func(d *diary) { d.draft(events.DocumentPRD); d.editPRD(); d.approveDraft(events.DocumentPRD) },
+	"P8 approval of the PRD before":      func(d *diary) { d.draft(events.DocumentPRD); d.editPRD(); d.approvePRD() },
 	"P8 a PRD edited after its approval": func(d *diary) {
 		d.draft(events.DocumentPRD)
-		d.approveDraft(events.DocumentPRD)
+		d.approvePRD()
 		d.editPRD()
 		d.draft(events.DocumentDesign)
 	},
@@ -379,12 +379,12 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 			d.askOfPlan()
 			d.decide(events.PlanAnswered{Plan: "P-1"})
 			d.draft(events.DocumentPRD)
-			d.approveDraft(events.DocumentPRD)
+			d.approvePRD()
 			d.draft(events.DocumentDesign)
 		},
 		"a planner overtaken by an edit": func(d *diary) {
 			d.draft(events.DocumentPRD)
-			d.approveDraft(events.DocumentPRD)
+			d.approvePRD()
 			end := d.start("", events.JobPlan)
 			d.editPRD()
 			end(drafted(events.DocumentDesign, "first"))
