@@ -188,7 +188,7 @@ func (w *worker) shift(ctx context.Context) error {
 	defer stop(nil)
 	pushing.Go(func() {
 		for rest(running, time.Duration(policy.Poll)) {
-			// What cannot be pushed now is tried again, and the jobs that need it say why they wait.
+			// What cannot be pushed now is tried again, and the next preflight says why.
 			_ = m.pushKept(running)
 		}
 	})
@@ -227,6 +227,9 @@ func (w *worker) serveWhileFit(ctx context.Context, c *crew) error {
 func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every time.Duration) {
 	for said := ""; ; {
 		fault := m.fitness(ctx)
+		if fault == nil {
+			fault = m.checkHandOver(ctx)
+		}
 		if fault != nil && ctx.Err() == nil && projections.FirstLine(fault.Message) != said {
 			said = projections.FirstLine(fault.Message)
 			w.reporter.note("takes no jobs: " + fault.Message)
@@ -235,6 +238,27 @@ func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every t
 			return
 		}
 	}
+}
+
+// checkHandOver returns why this machine's work would not reach the others, if there is a reason.
+// A worker cannot record an outage, and would otherwise go on buying turns that nobody can review.
+func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
+	home := m.remoteHome(&m.policy)
+	err := home.remote.TryPush(ctx, gitexec.SHA(Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })))
+	if err == nil {
+		// Only a real push meets the remote's hooks.
+		m.observer.keeping.Lock()
+		defer m.observer.keeping.Unlock()
+		var marks map[gitexec.Ref]gitexec.SHA
+		if marks, err = m.Repo.Refs(ctx, unsentPrefix); err == nil {
+			err = home.send(ctx, marks)
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	return new(m.hostFault(errors.WithHintf(errors.Wrap(err, "its work cannot be pushed"),
+		"let this clone push impl/* to %s without a prompt", m.policy.Remote)))
 }
 
 // rest waits for d, and reports whether ctx is still going.

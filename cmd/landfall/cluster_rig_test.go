@@ -4,15 +4,9 @@ package main
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -47,8 +41,6 @@ type cluster struct {
 	nodes     map[string]*process
 }
 
-func password(user string) string { return user + "-secret" }
-
 func startCluster(t testing.TB) *cluster {
 	server, err := natsServer()
 	require.NoError(t, err)
@@ -82,21 +74,6 @@ func startCluster(t testing.TB) *cluster {
 		return err == nil
 	})
 	return c
-}
-
-// certify writes a certificate for loopback that is its own authority.
-func certify(t testing.TB, certFile, keyFile string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	require.NoError(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	require.NoError(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
 }
 
 func urlFor(user string, addresses ...string) string {
@@ -154,9 +131,11 @@ func (f *crowd) clone(user string, addresses ...string) rig {
 	return r
 }
 
-// hire starts a worker on a clone, and returns its name.
-func (f *crowd) hire(on rig) string {
-	worker := on.spawn(on.Command("landfall", "worker", "--lanes", "turns,reviews"))
+// hire starts a worker on a clone, with any further variables, and returns its name.
+func (f *crowd) hire(on rig, env ...string) string {
+	cmd := on.Command("landfall", "worker", "--lanes", "turns,reviews")
+	cmd.Env = append(cmd.Env, env...)
+	worker := on.spawn(cmd)
 	worker.says(" serves ")
 	name := regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(worker.said())[1]
 	require.NotContains(f.t, f.workers, name)
@@ -164,17 +143,25 @@ func (f *crowd) hire(on rig) string {
 	return name
 }
 
-// A proxy stands between a worker and the cluster. While it is cut it passes nothing on, and says nothing.
+// A proxy stands between a worker and every node. While it is cut it passes nothing on, and says nothing.
 type proxy struct {
-	address string
-	cut     sync.RWMutex
+	addresses []string
+	cut       sync.RWMutex
 }
 
-func startProxy(t testing.TB, target string) *proxy {
+func (c *cluster) startProxy(t testing.TB) *proxy {
+	p := &proxy{}
+	for _, address := range c.addresses {
+		p.forward(t, address)
+	}
+	return p
+}
+
+func (p *proxy) forward(t testing.TB, target string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	p := &proxy{address: listener.Addr().String()}
+	p.addresses = append(p.addresses, listener.Addr().String())
 	relay := func(to, from net.Conn) {
 		_, _ = io.Copy(gated{to, &p.cut}, from)
 		_, _ = to.Close(), from.Close()
@@ -188,10 +175,11 @@ func startProxy(t testing.TB, target string) *proxy {
 			if far, err := net.Dial("tcp", target); err == nil {
 				go relay(near, far)
 				go relay(far, near)
+			} else {
+				_ = near.Close()
 			}
 		}
 	}()
-	return p
 }
 
 type gated struct {

@@ -32,7 +32,7 @@ func storyIDs(n int) (ids []string) {
 // A trial is a fleet of a daemon and three workers, with every turn slot taken by a turn that waits.
 type trial struct {
 	*crowd
-	// victim is the worker that reaches the cluster through the proxy, and job is one that it runs.
+	// victim is a worker that got a turn, job is that turn, and proxy is its way to the cluster.
 	victim string
 	job    projections.RunView
 	proxy  *proxy
@@ -41,19 +41,21 @@ type trial struct {
 const trialTurns, trialStories = 4, 5
 
 func (c *cluster) startTrial(t *testing.T, project string) *trial {
-	f := &trial{crowd: c.newCrowd(t, project, fmt.Sprint("fleet.turns = ", trialTurns)), proxy: startProxy(t, c.addresses[0])}
+	f := &trial{crowd: c.newCrowd(t, project, fmt.Sprint("fleet.turns = ", trialTurns))}
 	require.NoError(t, f.Write("worker.sh", heldWorker))
-	f.victim = f.hire(f.clone("worker", f.proxy.address))
-	shared := f.clone("worker", c.addresses...)
-	f.hire(shared)
-	f.hire(shared)
+	proxies, shared := map[string]*proxy{}, f.clone("worker", c.addresses...)
+	for _, machine := range []rig{f.clone("worker", c.addresses...), shared, shared} {
+		p := c.startProxy(t)
+		require.NoError(t, machine.Configure("nats.url = '$LANDFALL_NATS_URL'"))
+		proxies[f.hire(machine, "LANDFALL_NATS_URL="+urlFor("worker", p.addresses...))] = p
+	}
 	f.push(storyIDs(trialStories)...)
 	f.await("every slot to be taken", func() bool { return strings.Count(f.agentTurns(), "worker") >= trialTurns })
 	jobs := f.status().Lanes[0].Jobs
 	require.Len(t, jobs, trialTurns)
-	i := slices.IndexFunc(jobs, func(job projections.RunView) bool { return job.Machine == f.victim })
-	require.GreaterOrEqual(t, i, 0, "the queue deals jobs to the machines in turn: %v", jobs)
-	f.job = jobs[i]
+	i := slices.IndexFunc(jobs, func(job projections.RunView) bool { return proxies[job.Machine] != nil })
+	require.GreaterOrEqual(t, i, 0, "the daemon has every turn: %v", jobs)
+	f.job, f.victim, f.proxy = jobs[i], jobs[i].Machine, proxies[jobs[i].Machine]
 	return f
 }
 
@@ -128,9 +130,6 @@ func TestOutsideAClusterKeepsThePromises(t *testing.T) {
 		stream, err := c.connect(t, "daemon").Stream(t.Context(), "landfall-events-leader")
 		require.NoError(t, err)
 		require.Len(t, stream.CachedInfo().Cluster.Replicas, 2)
-		// The victim knows only one node, which may be this one.
-		f.workers[f.victim].stop()
-		delete(f.workers, f.victim)
 		require.NoError(t, f.Write("out/go", ""))
 		c.nodes[stream.CachedInfo().Cluster.Leader].kill()
 		f.finish(f.daemon)

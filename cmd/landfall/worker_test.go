@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,12 +37,8 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 	refused("nats.url is not set")
 	refused(`must be one of "turns","reviews"`, "--lanes", "applies")
 
-	srv, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
-	require.NoError(t, err)
-	srv.Start()
-	defer srv.Shutdown()
-	require.True(t, srv.ReadyForConnections(patience))
-	nc, err := nats.Connect(srv.ClientURL())
+	url := "nats://" + serve(t, "")
+	nc, err := nats.Connect(url)
 	require.NoError(t, err)
 	defer nc.Close()
 	for format, why := range map[int]string{
@@ -52,7 +47,7 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 		events.Format + 1: "upgrade landfall",
 	} {
 		r = newRig(t)
-		require.NoError(t, r.Configure(fmt.Sprintf("nats = {url = %q, project = 'p%d'}", srv.ClientURL(), format)))
+		require.NoError(t, r.Configure(fmt.Sprintf("nats = {url = %q, project = 'p%d'}", url, format)))
 		refused("no daemon has driven the project")
 		opened, err := events.Encode(events.Event{ID: "1", Time: time.Now(), Data: events.Opened{Format: format, Log: "log"}})
 		require.NoError(t, err)
@@ -60,4 +55,32 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 		require.NoError(t, err)
 		refused(why)
 	}
+}
+
+func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	require.NoError(t, r.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", serve(t, ""))))
+	r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
+	r.must("landfall", "drive")
+	refused := func(why string) {
+		worker := r.spawn(r.Command("landfall", "worker"))
+		worker.says("takes no jobs: its work cannot be pushed: " + why)
+		worker.stop()
+		assert.NotContains(t, worker.said(), " serves ")
+	}
+	r.must("git", "config", "remote.origin.pushurl", "../missing.git")
+	refused("origin cannot be reached")
+	r.must("git", "config", "--unset", "remote.origin.pushurl")
+
+	t.Log("An attempt that a hook refuses stays on the worker, and follows once the remote takes it.")
+	const attempt, hook = "refs/heads/impl/w1-worker-1", "../origin.git/hooks/pre-receive"
+	r.must("git", "update-ref", "refs/landfall/unsent/"+attempt, "HEAD")
+	r.must("sh", "-ec", `mkdir -p "${0%/*}"; printf '#!/bin/sh\nexit 1\n' >"$0"; chmod +x "$0"`, hook)
+	refused("origin forbids the push")
+	r.must("rm", hook)
+	worker := r.spawn(r.Command("landfall", "worker"))
+	worker.says(" serves ")
+	worker.stop()
+	assert.NotEmpty(t, r.must("git", "ls-remote", "origin", attempt))
 }

@@ -1,10 +1,14 @@
 package broker
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net"
 	"net/url"
+	"os"
 
 	"github.com/cockroachdb/errors"
+	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
 )
 
@@ -14,7 +18,11 @@ const oldestMajor, oldestMinor = 2, 12
 func connectOutside(opts Options) (*nats.Conn, error) {
 	options := clientOptions(nats.IgnoreAuthErrorAbort())
 	if opts.Creds != "" {
-		options = append(options, nats.UserCredentials(opts.Creds))
+		login, err := loginFrom(opts.Creds)
+		if err != nil {
+			return nil, errors.WithHint(errors.Wrap(err, "read nats.creds"), "name a user's .creds file, or a file with a user's nkey seed")
+		}
+		options = append(options, login)
 	}
 	if opts.CA != "" {
 		options = append(options, nats.RootCAs(opts.CA))
@@ -28,8 +36,7 @@ func connectOutside(opts Options) (*nats.Conn, error) {
 		err = errors.New("it is not a URL")
 	}
 	if err != nil {
-		return nil, errors.WithHint(errors.Wrap(err, "connect to the server of nats.url"),
-			"check that the server is running, and the [nats] settings in landfall.toml")
+		return nil, errors.WithHint(errors.Wrap(err, "connect to the server of nats.url"), connectHint(err))
 	}
 	var major, minor int
 	version := nc.ConnectedServerVersion()
@@ -40,4 +47,36 @@ func connectOutside(opts Options) (*nats.Conn, error) {
 			"upgrade it to %d.%d or later", oldestMajor, oldestMinor)
 	}
 	return nc, nil
+}
+
+// loginFrom tells a file with a user's JWT and seed from one with only a seed. The
+// client library would take any file for a JWT, and so send the server a private key.
+func loginFrom(path string) (nats.Option, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := jwt.ParseDecoratedUserNKey(content); err != nil {
+		return nil, errors.Wrap(err, path)
+	}
+	if token, err := jwt.ParseDecoratedJWT(content); err == nil {
+		if _, err := jwt.DecodeUserClaims(token); err == nil {
+			return nats.UserCredentials(path), nil
+		}
+	}
+	return nats.NkeyOptionFromSeed(path)
+}
+
+func connectHint(err error) string {
+	var alert *net.OpError
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "set nats.ca to the authority that signed the server's certificate, and use a name in nats.url that the certificate has"
+	case errors.Is(err, nats.ErrAuthorization):
+		return "check the user and password in nats.url, or nats.creds, or whom nats.cert names"
+	case errors.Is(err, nats.ErrTLS), errors.As(err, &alert) && alert.Op == "remote error":
+		return "if the server asks for a client certificate, set nats.cert and nats.key to one that it trusts"
+	default:
+		return "check that the server is running, and the [nats] settings in landfall.toml"
+	}
 }

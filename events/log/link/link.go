@@ -130,7 +130,8 @@ func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.C
 	before := l.Conn().LastError()
 	err := try(ctx)
 	// The server does not answer a request that it denies. It tells the connection instead.
-	if denial := l.Conn().LastError(); transient(err) && errors.Is(denial, nats.ErrPermissionViolation) && denial != before { //nolint:errorlint // Each denial is a value of its own.
+	unanswered := errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout, jetstream.ErrAsyncPublishTimeout)
+	if denial := l.Conn().LastError(); unanswered && errors.Is(denial, nats.ErrPermissionViolation) && denial != before { //nolint:errorlint // Each denial is a value of its own.
 		return errors.WithHint(errors.Newf("the server does not allow this with these credentials: %v", denial),
 			"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
 	}
