@@ -16,10 +16,16 @@ v[0-9]*.*) deb_version=${version#v} ;;
 esac
 deb_version=$(printf %s "$deb_version" | tr -c 'A-Za-z0-9.+' +)
 
+# Unpacked by root, the files would otherwise belong to whoever has the builder's user id there.
+case $(tar --version) in
+*GNU*) as_root='--owner=0 --group=0 --numeric-owner' ;;
+*) as_root='--uid 0 --gid 0 --numeric-owner' ;;
+esac
+
 # manual FOLDER: copy what a user reads.
 manual() {
 	mkdir -p "$1"
-	for file in README.md LICENSE docs deploy schemas; do
+	for file in README.md CHANGELOG.md LICENSE docs deploy schemas; do
 		if [ -e "$file" ]; then cp -R "$file" "$1"; fi
 	done
 	rm -rf "$1/schemas/generate" "$1/schemas/schematest" "$1"/schemas/*.go "$1"/deploy/*.go "$1/deploy/dist.sh"
@@ -52,7 +58,7 @@ for target; do
 	name=landfall-$version-$os-$arch
 	manual "$stage/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath="${TRIMPATH:-true}" -ldflags "-s -w -X main.version=$version" -o "$stage/$name/landfall" ./cmd/landfall
-	tar -czf "$out/$name.tar.gz" -C "$stage" "$name"
+	tar -czf "$out/$name.tar.gz" $as_root -C "$stage" "$name"
 	made="$made $name.tar.gz"
 	if [ "$os" != linux ]; then
 		continue
