@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,10 +94,8 @@ func (s *State) jobProgress(job Job, held *Wait, since time.Time, doing string) 
 	if run := s.Runs[job.ID]; run != nil {
 		return waitf(WaitRunning, run.Since, "%s", doing)
 	}
-	if held != nil {
-		return held
-	}
-	return waitf(WaitQueued, since, "its next turn waits for drive, in the %s lane", job.Lane)
+	return cmp.Or(s.orphanWait(func(run *Run) bool { return run.ID == job.ID }), held,
+		waitf(WaitQueued, since, "its next turn waits for drive, in the %s lane", job.Lane))
 }
 
 // Moving reports whether a job runs, or will as soon as it has a slot or has backed off.

@@ -57,6 +57,8 @@ type State struct {
 	Books    Books
 
 	index index
+	// orphans is set only in a state that Orphaned has made.
+	orphans []*Run
 }
 
 // New returns the state of an empty log.

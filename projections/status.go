@@ -134,7 +134,7 @@ func (s *State) Live(now time.Time) (views []StoryView) {
 func (s *State) View(st *Story, now time.Time) StoryView { return s.view(st, s.surroundings(now)) }
 
 func (s *State) fleetAttention(around surroundings) []Attention {
-	all := append(append([]Attention{}, s.stops()...), s.trackAttention(false)...)
+	all := append([]Attention{}, slices.Concat(s.orphanAttention(), s.stops(), s.trackAttention(false))...)
 	if s.Unfit != nil {
 		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
 	}
@@ -194,7 +194,7 @@ func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	case st.Work != nil && s.needsApproval(st.Work):
 		return AwaitingApproval, s.landingWait(st)
 	case st.Work != nil:
-		return Active, s.progress(st, around)
+		return Active, cmp.Or(s.orphanWait(func(run *Run) bool { return s.serves(run, st) }), s.progress(st, around))
 	case st.Delivery != nil:
 		return Landed, owed
 	case owed != nil:

@@ -43,6 +43,7 @@ const (
 	WaitStopping    WaitCode = "stopping"
 	WaitTask        WaitCode = "standing-task"
 	WaitCheckout    WaitCode = "checkout-behind"
+	WaitDriverDied  WaitCode = "driver-died"
 	WaitNoWork      WaitCode = "no-work"
 	// WaitQueued and WaitRunning describe a story that is moving.
 	WaitQueued  WaitCode = "queued"

@@ -47,7 +47,7 @@ func (a *app) preview(ctx context.Context) (*projections.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Preview(ctx)
+	return fleet.Present(ctx)
 }
 
 func (a *app) close() {

@@ -124,7 +124,7 @@ type dashboard struct {
 func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
 	d := &dashboard{fleet: fleet, counted: fleet.Head()}
 	d.Server = web.New(web.Fleet{
-		Name: filepath.Base(fleet.Repo.Root), View: fleet.View, Changed: fleet.Changed, Decide: d.decide,
+		Name: filepath.Base(fleet.Repo.Root), View: fleet.Show, Changed: fleet.Changed, Decide: d.decide,
 		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: d.caseOf, Diff: fleet.Repo.Diff, Readable: d.readable,
 		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
 		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: d.driving,

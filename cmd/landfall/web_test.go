@@ -345,3 +345,16 @@ func TestWebTakesAPlanThroughItsGates(t *testing.T) {
 	assert.Contains(t, plan, "For whom?")
 	assert.Contains(t, s.get("plans"), "Accept refunds")
 }
+
+func TestWebShowsNoJobOfADeadDriverAsRunning(t *testing.T) {
+	s := newWebSite(t)
+	s.write("worker.sh", "echo thinking; hold turn")
+	s.serve()
+	drive := s.Command("landfall", "drive")
+	require.NoError(t, drive.Start())
+	s.await("story?id=S-1", "as it runs")
+	require.NoError(t, drive.Process.Kill())
+	require.Error(t, drive.Wait())
+	assert.NotContains(t, s.await("story?id=S-1", "drive died during its turn job"), "as it runs")
+	assert.Contains(t, s.get(""), "drive died with 1 job under way")
+}
