@@ -57,7 +57,18 @@ func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.St
 	return nextIDs(b, taken, n), err
 }
 
-// PreviewStories returns a plan's stories as the board will hold them, or as it was given them.
+// previewPath returns the file that holds the digest of the stories that this clone last showed of a plan. Losing it costs a preview.
+func (f *Fleet) previewPath(id events.PlanID) string {
+	return filepath.Join(Dir(f.Repo), "previews", string(id))
+}
+
+// Previewed reports whether a person has seen the plan's present stories here, or has already decided to create them.
+func (f *Fleet) Previewed(plan projections.PlanView) bool {
+	shown, _ := readJSON[events.Digest](f.previewPath(plan.ID))
+	return shown == plan.Breakdown.Digest || plan.Intent != 0
+}
+
+// PreviewStories returns a plan's stories as the board will hold them, or as it was given them. They then count as previewed.
 func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (cards []events.Card, err error) {
 	err = f.enact(ctx, func(n enactment) error {
 		b, err := f.Board(ctx, &n.policy, n.tip)
@@ -68,9 +79,17 @@ func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (
 		if err == nil {
 			cards, _, err = layOut(b, plan.Cards(ids))
 		}
+		if n.policy.Board.OnForge() {
+			for i := range cards {
+				cards[i].Path = "" // An issue is no file.
+			}
+		}
 		return err
 	})
-	return cards, err
+	if err != nil {
+		return nil, err
+	}
+	return cards, writeJSON(f.previewPath(plan.ID), plan.Breakdown.Digest)
 }
 
 // CreateStories writes the breakdown that target names to the board, once. It also finishes a creation that was cut short.

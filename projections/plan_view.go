@@ -180,6 +180,16 @@ func (f PlanFile) Text(document events.Document) string {
 	return f.DesignText
 }
 
+// UnnamedObjections returns those that stand against the design, and that none of its stories names.
+func (f PlanFile) UnnamedObjections() (unnamed []string) {
+	for i, objection := range f.Objections {
+		if !slices.ContainsFunc(f.Planned, func(story events.PlannedStory) bool { return slices.Contains(story.Objections, i+1) }) {
+			unnamed = append(unnamed, objection)
+		}
+	}
+	return unnamed
+}
+
 // Cards returns the plan's stories in the entry state, under these ids, each with the objections that concern it.
 func (f PlanFile) Cards(ids []events.StoryID) []events.Card {
 	cards := make([]events.Card, len(f.Planned))

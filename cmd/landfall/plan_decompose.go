@@ -15,7 +15,7 @@ import (
 
 type planDecomposeCmd struct {
 	Target planTarget `embed:""`
-	Create bool       `help:"Commit exactly the previewed stories to the board, as drafts."`
+	Create bool       `help:"Commit the stories that were last previewed, or that --digest names, to the board as drafts."`
 }
 
 type decomposeResult struct {
@@ -35,24 +35,27 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	if err == nil {
 		err = hasStories(plan)
 	}
-	if err == nil && c.Create {
-		if err = a.openFleet.CreateStories(ctx, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err == nil {
-			plan, err = a.planFile(ctx, plan.ID)
-		}
-	}
 	if err != nil {
 		return err
 	}
-	result := decomposeResult{Plan: plan.ID, Digest: plan.Breakdown.Digest, Created: plan.Phase == projections.PlanCreated}
+	unseen := c.Create && c.Target.Digest == "" && !a.openFleet.Previewed(plan.PlanView)
+	if c.Create && !unseen {
+		if err := a.openFleet.CreateStories(ctx, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
+			return err
+		}
+		if plan, err = a.planFile(ctx, plan.ID); err != nil {
+			return err
+		}
+	}
+	result := decomposeResult{Plan: plan.ID, Digest: plan.Breakdown.Digest, Created: plan.Phase == projections.PlanCreated, Objections: plan.UnnamedObjections()}
 	if result.Stories, err = a.openFleet.PreviewStories(ctx, plan); err != nil {
 		return err
 	}
-	for i, objection := range plan.Objections {
-		if !slices.ContainsFunc(plan.Planned, func(story events.PlannedStory) bool { return slices.Contains(story.Objections, i+1) }) {
-			result.Objections = append(result.Objections, objection)
-		}
+	if err := report(a, result, func() { a.printBreakdown(result, plan.Reason) }); err != nil || !unseen {
+		return err
 	}
-	return report(a, result, func() { a.printBreakdown(result, plan.Reason) })
+	return errors.WithHintf(errors.Newf("nothing was created: these stories of %s had not been previewed", plan.ID),
+		"read them, and then run `%s`", plan.Reason.Command)
 }
 
 func hasStories(plan projections.PlanFile) error {
