@@ -217,21 +217,25 @@ func (p *PlanState) personWait(s *State) *Wait {
 	case PlanCreating:
 		return waitf(WaitBoard, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").do(p.gateCommand())
 	case PlanCreated:
-		if slices.ContainsFunc(p.Stories, func(id events.StoryID) bool { return !untouchedDraft(s.Story(id)) }) {
+		if !p.awaitsQueue(s) {
 			return nil
 		}
 		command := "landfall story ready"
 		for _, id := range p.Stories {
 			command += " " + Quote(id)
 		}
-		return waitf(WaitStatus, p.Since, "its stories are drafts, and none runs until it is ready").do(command)
+		return waitf(WaitStatus, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).do(command)
 	default:
 		return nil
 	}
 }
 
-func untouchedDraft(st *Story) bool {
-	return st != nil && len(st.Cards) > 0 && st.Card().Status == events.StatusDraft && st.Attempts == 0 && !st.Cancelled
+// awaitsQueue reports whether the plan's stories are created, and nobody has yet made anything of any of them.
+func (p *PlanState) awaitsQueue(s *State) bool {
+	return p.Phase == PlanCreated && !slices.ContainsFunc(p.Stories, func(id events.StoryID) bool {
+		st := s.Story(id)
+		return st == nil || st.Card().Status != events.StatusDraft || st.Attempts > 0 || st.Cancelled
+	})
 }
 
 func (p *PlanState) gateMessage() string {

@@ -92,7 +92,7 @@ func (p *PlanState) checkDecision(s *State, e events.Event) error {
 	case events.StoriesCreated:
 		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
 	default:
-		return p.require(s, e, p.open(), "cannot be cancelled")
+		return p.require(s, e, p.open() || p.awaitsQueue(s), "cannot be cancelled")
 	}
 }
 

@@ -173,7 +173,7 @@ func (c planRejectCmd) Run(ctx context.Context, a *app) error {
 }
 
 type planCancelCmd struct {
-	Plan events.PlanID `arg:"" help:"The plan. Its turns are stopped, and its documents stay in the log."`
+	Plan events.PlanID `arg:"" help:"The plan. Its turns are stopped. Its documents stay in the log, and any drafts on the board."`
 }
 
 func (c planCancelCmd) Run(ctx context.Context, a *app) error {
