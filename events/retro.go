@@ -3,7 +3,7 @@ package events
 import "encoding/json"
 
 func retroEvents() []Data {
-	return []Data{RetroRequested{}, RetroProposed{}, AgentPublished{}, ProposalLapsed{}}
+	return []Data{RetroRequested{}, RetroCancelled{}, RetroProposed{}, AgentPublished{}, ProposalLapsed{}}
 }
 
 // RetroRequested asks for a retro.
@@ -11,6 +11,9 @@ type RetroRequested struct {
 	// Evidence are the events that tell of what went wrong repeatedly. A proposal may cite no others.
 	Evidence []Seq `json:"evidence"`
 }
+
+// RetroCancelled gives up the retro that was asked for. Whatever its turn still proposes is void.
+type RetroCancelled struct{}
 
 // A Proposal is a new profile for a role. It has no effect until it is published.
 type Proposal struct {
@@ -52,6 +55,7 @@ type ProposalLapsed struct {
 }
 
 func (RetroRequested) Type() Type { return "retro_requested" }
+func (RetroCancelled) Type() Type { return "retro_cancelled" }
 func (RetroProposed) Type() Type  { return "retro_proposed" }
 func (AgentPublished) Type() Type { return "agent_published" }
 func (ProposalLapsed) Type() Type { return "proposal_lapsed" }

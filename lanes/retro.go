@@ -25,6 +25,9 @@ func (j *job) retro(ctx context.Context) ([]events.Event, error) {
 	j.View(func(s *projections.State) {
 		evidence, base, told.Fault = s.Retro.Evidence, s.Base.Commit, s.Retro.Fault
 	})
+	if len(evidence) == 0 {
+		return nil, errUnwanted
+	}
 	troubles, err := j.Log.GetAll(ctx, evidence)
 	if err != nil {
 		return nil, err

@@ -222,3 +222,26 @@ func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
 	published := events.AgentPublished{Role: events.RoleWorker, Proposal: b.Proposals()[0].Digest}
 	assert.ErrorContains(t, b.append(events.New(published)), "is waiting", "nothing is published unapproved")
 }
+
+func TestWhatACancelledRetroProposesIsPaidForAndVoid(t *testing.T) {
+	b := newPlanBench(t)
+	b.Retro.Troubles = []Trouble{{1, TroubleRefused}, {2, TroubleRefused}}
+	proposing := func(profile string) events.RetroProposed {
+		return events.RetroProposed{
+			Proposals: []events.Proposal{{Role: events.RoleWorker, Profile: profile, Reason: "r", Cites: []events.Seq{1}}},
+			Turn:      events.Turn{Usage: events.Usage{{InputTokens: 7}}},
+		}
+	}
+	b.must(events.RetroRequested{Evidence: b.Repeated()})
+	b.run(proposing("first"))
+	first := b.Proposals()
+
+	b.must(events.RetroRequested{Evidence: b.Repeated()})
+	end := b.start(b.jobs()[0])
+	b.must(events.RetroCancelled{})
+	assert.Empty(t, b.jobs())
+	require.NoError(t, end(proposing("late")))
+	assert.Equal(t, first, b.Proposals())
+	assert.EqualValues(t, 14, b.Day.Tokens)
+	b.must(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(first[0].Digest)})
+}

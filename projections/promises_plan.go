@@ -26,6 +26,8 @@ type papers struct {
 	asking map[paper]bool
 	// edited has the last edit of each plan. A turn that began before it counts for nothing.
 	edited map[paper]events.Seq
+	// retroCancelled is the same for the retro.
+	retroCancelled events.Seq
 }
 
 func newPapers() papers {
@@ -35,7 +37,7 @@ func newPapers() papers {
 }
 
 // see keeps P8 and P9 at the gates of planning and publishing.
-func (p papers) see(e events.Event) *Breach {
+func (p *papers) see(e events.Event) *Breach {
 	switch d := e.Data.(type) {
 	case events.PlanAsked:
 		if !p.overtaken(e, d.Plan) {
@@ -57,7 +59,12 @@ func (p papers) see(e events.Event) *Breach {
 		if p.approved[paperAt(events.GateQueue, string(d.Plan))] == "" {
 			return breach(PromiseApproved, "the stories of %s are created, and nobody asked for that", d.Plan)
 		}
+	case events.RetroCancelled:
+		p.retroCancelled = e.Seq
 	case events.RetroProposed:
+		if e.Run < p.retroCancelled {
+			break
+		}
 		for _, proposal := range d.Proposals {
 			p.written[paperAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
 		}
@@ -71,12 +78,12 @@ func (p papers) see(e events.Event) *Breach {
 	return nil
 }
 
-func (p papers) overtaken(e events.Event, plan events.PlanID) bool {
+func (p *papers) overtaken(e events.Event, plan events.PlanID) bool {
 	return e.Run < p.edited[wholePlan(plan)]
 }
 
 // write takes a new version of a document, which voids the approval of the old one and all that came after it.
-func (p papers) write(plan events.PlanID, document events.Document, digest events.Digest) {
+func (p *papers) write(plan events.PlanID, document events.Document, digest events.Digest) {
 	void := false
 	for _, each := range []events.Document{events.DocumentPRD, events.DocumentDesign, events.DocumentStories} {
 		if void = void || each == document; void {
@@ -87,7 +94,7 @@ func (p papers) write(plan events.PlanID, document events.Document, digest event
 	p.written[paperAt(document.Gate(), string(plan))] = digest
 }
 
-func (p papers) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Breach {
+func (p *papers) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Breach {
 	if p.overtaken(e, plan) {
 		return nil
 	}
@@ -105,7 +112,7 @@ func (p papers) seeDraft(e events.Event, plan events.PlanID, document events.Doc
 	return nil
 }
 
-func (p papers) approve(at paper, target events.Target) *Breach {
+func (p *papers) approve(at paper, target events.Target) *Breach {
 	p.approved[at] = events.Digest(target)
 	if now := p.written[at]; now == "" || now != events.Digest(target) {
 		return breach(PromiseApproved, "the approval at the %s gate names %s, which is not what waits there", at.gate, events.Digest(target).Short())
@@ -113,7 +120,7 @@ func (p papers) approve(at paper, target events.Target) *Breach {
 	return nil
 }
 
-func (p papers) seePublished(d events.AgentPublished) *Breach {
+func (p *papers) seePublished(d events.AgentPublished) *Breach {
 	at := paperAt(events.GatePublish, string(d.Role))
 	approved := p.approved[at]
 	delete(p.approved, at)

@@ -20,6 +20,8 @@ type Retro struct {
 	// Evidence is set from a request until its proposals are in. Since is the time of that request.
 	Evidence []events.Seq
 	Since    time.Time
+	// Cancelled is the last cancellation. A turn that began before it counts for nothing.
+	Cancelled events.Seq
 	// Fault is why the last answer could not be used.
 	Fault string
 	// Proposals holds every proposal so far, oldest first.
@@ -157,7 +159,7 @@ func (t *Retro) check(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.RetroRequested:
 		if len(t.Evidence) > 0 {
-			return refusef("a retro is already under way")
+			return errors.WithHint(refusef("a retro is already under way"), "wait for it with `landfall retro`, or give it up with `landfall retro cancel`")
 		}
 		known := func(seq events.Seq) bool {
 			return slices.ContainsFunc(t.Troubles, func(trouble Trouble) bool { return trouble.Event == seq })
@@ -165,11 +167,17 @@ func (t *Retro) check(s *State, e events.Event) error {
 		if len(d.Evidence) == 0 || slices.ContainsFunc(d.Evidence, func(seq events.Seq) bool { return !known(seq) }) {
 			return refusef("a retro needs events that tell of something gone wrong")
 		}
+	case events.RetroCancelled:
+		if len(t.Evidence) == 0 {
+			return errors.WithHint(refusef("no retro is under way"), "turn a proposal down with `landfall agent reject`")
+		}
 	case events.RetroProposed:
-		if len(t.Evidence) == 0 || e.Job != s.fleetJob(events.JobRetro).ID {
+		if e.Job != s.fleetJob(events.JobRetro).ID {
 			return refusef("no retro was asked of job %s", e.Job)
 		}
-		return CheckProposals(d.Proposals, t.Evidence)
+		if e.Run > t.Cancelled {
+			return CheckProposals(d.Proposals, t.Evidence)
+		}
 	}
 	return t.checkDecision(s, e)
 }
@@ -217,7 +225,12 @@ func (t *Retro) apply(_ *State, e events.Event, ended *Run) {
 		if ended != nil && ended.Kind == events.JobRetro && d.Kind == events.FaultNoVerdict {
 			t.Fault = FirstLine(d.Message)
 		}
+	case events.RetroCancelled:
+		t.Evidence, t.Cancelled = nil, e.Seq
 	case events.RetroProposed:
+		if e.Run < t.Cancelled {
+			return
+		}
 		t.Evidence = nil
 		for _, p := range d.Proposals {
 			t.propose(e, p)
@@ -315,6 +328,8 @@ func (*Retro) describe(e events.Event) string {
 	switch d := e.Data.(type) {
 	case events.RetroRequested:
 		return fmt.Sprintf("retro on %s requested by %s", Count(len(d.Evidence), "event"), e.Actor)
+	case events.RetroCancelled:
+		return "retro cancelled by " + string(e.Actor)
 	case events.RetroProposed:
 		return "the retro made " + Count(len(d.Proposals), "proposal")
 	case events.AgentPublished:

@@ -13,10 +13,15 @@ import (
 )
 
 type retroCmd struct {
+	Start  retroStartCmd  `cmd:"" default:"withargs" help:"Have an agent read what went wrong repeatedly, and propose profiles."`
+	Cancel retroCancelCmd `cmd:"" help:"Give up the retro that is under way. Its turn is stopped."`
+}
+
+type retroStartCmd struct {
 	Wait bool `negatable:"" default:"true" help:"Stay for the proposals, and run the retro's turn if no daemon does."`
 }
 
-func (c retroCmd) Run(ctx context.Context, a *app) error {
+func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	fleet, err := a.refreshed(ctx)
 	if err != nil {
 		return err
@@ -43,7 +48,11 @@ func (c retroCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if held := lanes.Read(fleet.Ledger, progress); held != nil {
-		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message), "`landfall status` says what to do; the retro then goes on")
+		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message),
+			"`landfall status` says what lets it go on, and `landfall retro cancel` gives it up")
+	}
+	if lanes.Read(fleet.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
+		return errors.WithHint(errors.New("the retro was cancelled"), "ask for another with `landfall retro`")
 	}
 	entries, err := a.registry(ctx, projections.ImprovableRoles()...)
 	if err != nil {
@@ -58,4 +67,10 @@ func (c retroCmd) Run(ctx context.Context, a *app) error {
 			a.printProposal(ctx, entry)
 		}
 	})
+}
+
+type retroCancelCmd struct{}
+
+func (retroCancelCmd) Run(ctx context.Context, a *app) error {
+	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.New(events.RetroCancelled{}), nil }, nil)
 }
