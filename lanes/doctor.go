@@ -83,11 +83,15 @@ type doctor struct {
 	// stored is the fleet with its log.
 	stored  *Fleet
 	machine *Machine
+	begin   Meanwhile
 }
 
+// Meanwhile is told of something slow that begins, and returns what to call when it has ended.
+type Meanwhile func(doing string) (end func())
+
 // Doctor checks everything that a run needs, and tells of each check as it ends. It returns the first failure.
-func Doctor(ctx context.Context, repo *gitexec.Repo, tell func(Diagnosis)) (first error) {
-	d := &doctor{Fleet: &Fleet{Repo: repo, Ledger: &Ledger{state: projections.New()}}}
+func Doctor(ctx context.Context, repo *gitexec.Repo, begin Meanwhile, tell func(Diagnosis)) (first error) {
+	d := &doctor{Fleet: &Fleet{Repo: repo, Ledger: &Ledger{state: projections.New()}}, begin: begin}
 	defer d.leave()
 	// blocked holds, for each check that did not pass, the one that failed.
 	blocked := map[string]string{}
@@ -296,6 +300,7 @@ func (d *doctor) checkPreflight(ctx context.Context) (string, error) {
 	if d.policy.Gate.Preflight == "" {
 		return "", nil
 	}
+	defer d.begin("running `" + d.policy.Gate.Preflight + "`")()
 	if fault := d.machine.checkCommand(ctx, events.SHA(d.tip)); fault != nil {
 		return "", errors.WithHint(errors.Newf("%s", fault.Message), "start what it looks for; if it needs a variable, add that to sandbox.env")
 	}

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -14,12 +15,13 @@ import (
 	"landfall/projections"
 )
 
-// runGate runs the gate on a tree as a drive would, and records nothing.
-func (d *doctor) runGate(ctx context.Context, tree gitexec.SHA) (exit, error) {
-	return d.runOn(ctx, tree, d.policy.Gate.Command)
-}
-
+// runOn runs a command on a tree as a drive would, and records nothing.
 func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x exit, err error) {
+	where := "a fresh copy"
+	if tree != d.tip {
+		where = "a copy that is broken on purpose"
+	}
+	defer d.begin("running `" + command + "` in " + where)()
 	err = d.machine.inGateCopy(ctx, gitexec.Checkout{Head: d.tip, Tree: tree}, func(sh shell) (err error) {
 		x, _, err = sh.setUpAndRun(ctx, tree, command, false)
 		return err
@@ -28,8 +30,8 @@ func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x
 }
 
 func (d *doctor) checkGate(ctx context.Context) (string, error) {
-	x, err := d.runGate(ctx, d.tip)
 	command := d.policy.Gate.Command
+	x, err := d.runOn(ctx, d.tip, command)
 	if err != nil || x.green() {
 		return "`" + command + "` is green in a fresh copy, in " + x.wall.Round(time.Millisecond).String(), err
 	}
@@ -43,7 +45,7 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 }
 
 // checkDone runs the commands of the definition of done. A red is only a warning, since one may ask for what each story must add.
-func (d *doctor) checkDone(ctx context.Context) (found string, _ error) {
+func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 	for _, check := range d.policy.Done {
 		if check.Command == "" {
 			continue
@@ -59,9 +61,9 @@ func (d *doctor) checkDone(ctx context.Context) (found string, _ error) {
 		if x.code == exitNotFound {
 			return "", errors.WithHint(err, d.gateFix(x))
 		}
-		return "", warning(err, "make it pass there, unless every story is meant to have to")
+		warned = cmp.Or(warned, warning(err, "make it pass there, unless every story is meant to have to"))
 	}
-	return found, nil
+	return found, warned
 }
 
 func (d *doctor) gateFix(x exit) string {
@@ -126,6 +128,6 @@ func (d *doctor) noticesGarbled(ctx context.Context, files []gitexec.Change) (bo
 	if err != nil {
 		return false, err
 	}
-	x, err := d.runGate(ctx, tree)
+	x, err := d.runOn(ctx, tree, d.policy.Gate.Command)
 	return !x.green(), err
 }

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,21 +25,21 @@ type Rerun struct {
 }
 
 // Rerun repeats the runs that a landing rests on, from the recorded commits and
-// under the policy that each ran under. It appends no event. Progress is told of each as it ends.
-func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projections.Audit, progress func(Rerun)) (reruns []Rerun, err error) {
+// under the policy that each ran under. It appends no event.
+func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projections.Audit, begin Meanwhile) (reruns []Rerun, err error) {
 	handoff, gate := audit.Evidence()
 	if handoff == nil && gate == nil {
 		return nil, errors.WithHintf(errors.Newf("%s has no handoff and no landing, so there is nothing to run again", q.Story.ID),
 			"see where it stands with `landfall story show %s`", projections.Quote(q.Story.ID))
 	}
 	repeat := func(m *Machine, recorded events.Run, t trial) error {
+		defer begin(fmt.Sprintf("repeating the %s run at %s", recorded.Purpose, recorded.Commit.Short()))()
 		run, err := m.try(ctx, t)
 		if err != nil {
 			return errors.Wrapf(err, "repeat the %s run at %s", recorded.Purpose, recorded.Commit.Short())
 		}
 		agrees := run.Tree == recorded.Tree && run.Result == recorded.Result && run.Cause == recorded.Cause && run.Unbuilt == recorded.Unbuilt
 		reruns = append(reruns, Rerun{Recorded: recorded, Repeated: run, Agrees: agrees})
-		progress(reruns[len(reruns)-1])
 		return nil
 	}
 	if handoff != nil {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"landfall/events"
 	"landfall/gitexec"
@@ -74,6 +76,30 @@ func (a *app) notef(format string, args ...any) {
 	_ = a.out.Flush()
 	a.progress.Linef(format, args...)
 	_ = a.progress.Flush()
+}
+
+// signOfLife is how often a command that waits for something slow says so.
+const signOfLife = 10 * time.Second
+
+// meanwhile implements lanes.Meanwhile. Nothing else may print until end has returned.
+func (a *app) meanwhile(doing string) (end func()) {
+	a.notef("%s…", doing)
+	began, ended := time.Now(), make(chan struct{})
+	var teller sync.WaitGroup
+	teller.Go(func() {
+		for {
+			select {
+			case <-ended:
+				return
+			case <-time.After(signOfLife):
+				a.notef("still %s, after %s", doing, time.Since(began).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(ended)
+		teller.Wait()
+	}
 }
 
 // A decision makes an event of the state as it is now.

@@ -112,7 +112,7 @@ func (a *app) printFindings(found lanes.Findings, all bool) {
 }
 
 func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, audit projections.Audit) error {
-	reruns, err := a.openFleet.Rerun(ctx, inquiry, audit, func(r lanes.Rerun) { a.notef("ran %s", projections.DescribeRun(r.Repeated)) })
+	reruns, err := a.openFleet.Rerun(ctx, inquiry, audit, a.meanwhile)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 	}
 	var result doctorResult
 	counts := map[lanes.Health]int{}
-	err = lanes.Doctor(ctx, repo, func(found lanes.Diagnosis) {
+	err = lanes.Doctor(ctx, repo, a.meanwhile, func(found lanes.Diagnosis) {
 		result.Checks = append(result.Checks, found)
 		if counts[found.Health]++; !a.json {
 			a.printDiagnosis(found)
