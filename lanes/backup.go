@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/events/log"
 	"landfall/gitexec"
 )
 
@@ -36,22 +37,21 @@ func Backup(ctx context.Context, repo *gitexec.Repo, path string) (head events.H
 
 // checkReplaceable lets a backup replace only an earlier one, or an empty file.
 func checkReplaceable(path string) error {
-	const gzipMagic = "\x1f\x8b"
 	info, err := os.Lstat(path)
-	if err != nil || info.Mode().IsRegular() && info.Size() == 0 {
+	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || isBackup(path)) {
 		return nil //nolint:nilerr // Writing the file reports what is wrong with its path.
 	}
-	start := make([]byte, len(gzipMagic))
-	if info.Mode().IsRegular() {
-		if file, err := os.Open(path); err == nil {
-			_, _ = file.Read(start)
-			_ = file.Close()
-		}
+	return errors.WithHint(errors.Newf("%s exists, and is not a backup", path), "name a new file")
+}
+
+func isBackup(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
 	}
-	if string(start) != gzipMagic {
-		return errors.WithHint(errors.Newf("%s exists, and is not a backup", path), "name a new file")
-	}
-	return nil
+	defer func() { _ = file.Close() }()
+	_, err = log.CheckBackup(file)
+	return err == nil
 }
 
 // writeWhole writes a private file that is on disk, whole, before it has its name.
