@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -144,4 +145,12 @@ func (a *app) decide(ctx context.Context, choose decision, show func(*lanes.Flee
 			a.notef("No daemon is running: the next `landfall drive` acts on it.")
 		}
 	})
+}
+
+// path resolves a file's name as if the command had been started in its -C folder.
+func (a *app) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(a.dir, name)
 }

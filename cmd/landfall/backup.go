@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"path/filepath"
 
 	"landfall/events"
 	"landfall/lanes"
@@ -27,12 +26,4 @@ func (c backupCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	return report(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })
-}
-
-// path resolves a file's name as if the command had been started in its -C folder.
-func (a *app) path(name string) string {
-	if filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(a.dir, name)
 }

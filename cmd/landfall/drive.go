@@ -18,7 +18,7 @@ type driveCmd struct {
 	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a moment (RFC 3339) or for a while (8h), then stop."`
 
 	Log     logFlags `embed:""`
-	LogFile string   `placeholder:"FILE" type:"path" help:"Write progress to FILE, which is rotated, instead of stderr."`
+	LogFile string   `placeholder:"FILE" help:"Write progress to FILE, which is rotated, instead of stderr."`
 }
 
 func (c driveCmd) Run(ctx context.Context, a *app) error {

@@ -41,7 +41,7 @@ type driveLog struct {
 func (a *app) openLog(format logFormat, path string) (driveLog, error) {
 	var to io.Writer = os.Stderr
 	if path != "" {
-		to = &lumberjack.Logger{Filename: path, MaxSize: logMegabytes, MaxBackups: logBackups}
+		to = &lumberjack.Logger{Filename: a.path(path), MaxSize: logMegabytes, MaxBackups: logBackups}
 		if _, err := to.Write(nil); err != nil {
 			return driveLog{}, usage(errors.Wrap(err, "open the log file"), "give --log-file a path that you can write")
 		}
@@ -113,7 +113,7 @@ func (l *jsonLog) show(r lanes.Report) {
 
 func (l *jsonLog) end(err error) {
 	if failed(err) {
-		l.Error(lastWords(err), "hints", errors.GetAllHints(err))
+		l.Error(lastWords(err), "hints", lanes.Hints(err))
 	} else {
 		l.Info(lastWords(err))
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -66,7 +67,7 @@ func (c planEditCmd) replace(ctx context.Context, a *app, plan projections.PlanF
 	file := os.Stdin
 	if path != "-" {
 		var err error
-		if file, err = os.Open(path); err != nil {
+		if file, err = os.Open(a.path(path)); err != nil {
 			return usage(err, "")
 		}
 		defer func() { _ = file.Close() }()
@@ -100,5 +101,5 @@ func editText(name, text string) (path string, err error) {
 	if err := cmd.Run(); err != nil {
 		return "", errors.WithHintf(errors.Wrapf(err, "the editor %q failed", editor), "set EDITOR, or edit %s and hand it in with --file", file.Name())
 	}
-	return file.Name(), nil
+	return filepath.Abs(file.Name())
 }
