@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"landfall/events"
 	"landfall/internal/term"
@@ -25,8 +24,6 @@ const (
 	margin = 10
 	detail = margin + 2
 )
-
-func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
 func (p auditPrinter) event(seq events.Seq, tone term.Tone, format string, args ...any) {
 	first, rest, more := strings.Cut(fmt.Sprintf(format, args...), "\n")

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -15,7 +14,7 @@ import (
 type driveCmd struct {
 	Loop  bool   `help:"Go on when there is nothing to do, until stopped."`
 	Ticks uint   `placeholder:"N" help:"Start no job after N ticks of one second, and end when the running ones have."`
-	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a moment (RFC 3339) or for a while (8h), then stop."`
+	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a date (2026-03-14T18:00) or for a while (8h), then stop."`
 
 	Log     logFlags `embed:""`
 	LogFile string   `placeholder:"FILE" help:"Write progress to FILE, which is rotated, instead of stderr."`
@@ -34,7 +33,7 @@ func (c driveCmd) Run(ctx context.Context, a *app) error {
 func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) error {
 	driving := ctx
 	if c.Until != "" {
-		end, err := parseUntil(c.Until, time.Now())
+		end, err := future.moment(c.Until, time.Now())
 		if err != nil {
 			return err
 		}
@@ -75,26 +74,6 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 	stopWatching()
 	return lanes.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
-}
-
-// parseUntil reads the next time of day that fits, a moment, or a length of time.
-func parseUntil(text string, now time.Time) (time.Time, error) {
-	if d, err := time.ParseDuration(text); err == nil && d > 0 {
-		return now.Add(d), nil
-	}
-	if moment, err := time.Parse(time.RFC3339, text); err == nil && moment.After(now) {
-		return moment, nil
-	}
-	for _, layout := range []string{"15:04", "15:04:05", "3:04pm", "3pm"} {
-		if clock, err := time.Parse(layout, strings.ToLower(strings.ReplaceAll(text, " ", ""))); err == nil {
-			end := time.Date(now.Year(), now.Month(), now.Day(), clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
-			if !end.After(now) {
-				end = end.AddDate(0, 0, 1)
-			}
-			return end, nil
-		}
-	}
-	return now, usage(errors.Newf("--until %q is not a time in the future", text), "give a time of day such as 07:30, or a length of time such as 8h")
 }
 
 // untilClock ends a context by the wall clock. A plain deadline would come late by as long as the machine slept.

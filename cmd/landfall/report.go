@@ -26,7 +26,7 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if c.Markdown && a.json {
 		return usage(errors.New("a report is either Markdown or JSON"), "leave out --markdown or --json")
 	}
-	since, err := pastMoment(c.Since, time.Now())
+	since, err := past.moment(c.Since, time.Now())
 	if err != nil {
 		return err
 	}

@@ -34,22 +34,6 @@ func TestMarkdownTextStaysText(t *testing.T) {
 	})
 }
 
-func TestPastMoment(t *testing.T) {
-	now := time.Date(2026, 3, 14, 8, 30, 0, 0, time.FixedZone("", 3600))
-	for text, want := range map[string]string{
-		"90m": "2026-03-14 07:00", "7d": "2026-03-07 08:30", "03:15": "2026-03-14 03:15", "18:00": "2026-03-13 18:00",
-		"2026-03-01": "2026-03-01 00:00", "2026-03-01 18:00": "2026-03-01 18:00", "2026-03-01T18:00:00Z": "2026-03-01 19:00",
-	} {
-		got, err := pastMoment(text, now)
-		require.NoError(t, err, text)
-		require.Equal(t, want, got.In(now.Location()).Format("2006-01-02 15:04"), text)
-	}
-	for _, text := range []string{"", "yesterday", "d", "-2h", "-1d", "25:00", "2027-01-01"} {
-		_, err := pastMoment(text, now)
-		require.Error(t, err, text)
-	}
-}
-
 // longSite returns a site whose log holds a day of generated work.
 func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
 	site := fleettest.Site{Dir: dir, Binary: binary}

@@ -86,7 +86,7 @@ func (c statusCmd) past(ctx context.Context, a *app) (err error) {
 	seq, notSeq := strconv.ParseUint(c.At, 10, 64)
 	tooLate := func(e events.Event) bool { return e.Seq > events.Seq(seq) }
 	if notSeq != nil {
-		if at, err = pastMoment(c.At, time.Now()); err != nil {
+		if at, err = past.moment(c.At, time.Now()); err != nil {
 			return err
 		}
 		tooLate = func(e events.Event) bool { return e.Time.After(at) }
