@@ -28,15 +28,13 @@ func (f *Fleet) Inquire(ctx context.Context, subject string) (projections.Inquir
 		}
 		id, commit = landing.Story, landing.Commit
 	}
-	var q projections.Inquiry
-	var err error
-	f.View(func(s *projections.State) {
-		var st *projections.Story
-		if st, err = s.Find(id); err == nil {
-			q = s.Inquire(st, commit, time.Now())
+	return Find(f.Ledger, func(s *projections.State) (projections.Inquiry, error) {
+		st, err := s.Find(id)
+		if err != nil {
+			return projections.Inquiry{}, err
 		}
+		return s.Inquire(st, commit, time.Now()), nil
 	})
-	return q, err
 }
 
 func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections.Landing, err error) {

@@ -63,15 +63,24 @@ func (b fileBoard) desk(ctx context.Context) (Desk, error) {
 			d.cards[card.Path] = card
 		}
 	}
-	edited, err := f.Repo.Uncommitted(ctx, d.policy.Board.Path)
+	edited, err := f.uncommittedCards(ctx, d.Board, d.policy.Board.Path)
+	for _, card := range edited {
+		d.cards[card.Path] = card
+	}
+	return d, err
+}
+
+// uncommittedCards returns the stories that the operator's checkout has otherwise than its last commit.
+func (f *Fleet) uncommittedCards(ctx context.Context, b *board.Board, dir string) (cards []events.Card, err error) {
+	edited, err := f.Repo.Uncommitted(ctx, dir)
 	for _, path := range edited {
-		if content, err := readStoryFile(d.file(path)); err == nil && d.Holds(path) {
-			if card, ok := d.Read(path, content); ok {
-				d.cards[path] = card
+		if content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil {
+			if card, ok := b.Read(path, content); ok {
+				cards = append(cards, card)
 			}
 		}
 	}
-	return d, err
+	return cards, err
 }
 
 func (d *fileDesk) file(path string) string {

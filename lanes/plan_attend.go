@@ -40,10 +40,7 @@ func (f *Fleet) Attend(ctx context.Context, a Attendance) error {
 				return err
 			}
 		}
-		select {
-		case <-time.After(max(reportPace, time.Until(wait.Until))):
-		case <-ctx.Done():
-		}
+		rest(ctx, max(reportPace, time.Until(wait.Until)))
 	}
 }
 

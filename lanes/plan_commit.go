@@ -50,9 +50,7 @@ func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
 			return err
 		}
-		select {
-		case <-time.After(swapPause):
-		case <-ctx.Done():
+		if !rest(ctx, swapPause) {
 			return context.Cause(ctx)
 		}
 	}

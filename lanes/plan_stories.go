@@ -46,13 +46,9 @@ func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.St
 			taken = append(taken, st.ID)
 		}
 	})
-	edited, err := f.Repo.Uncommitted(ctx, dir)
-	for _, path := range edited {
-		if content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil && b.Holds(path) {
-			if card, ok := b.Read(path, content); ok {
-				taken = append(taken, card.ID)
-			}
-		}
+	edited, err := f.uncommittedCards(ctx, b, dir)
+	for _, card := range edited {
+		taken = append(taken, card.ID)
 	}
 	return nextIDs(b, taken, n), err
 }

@@ -105,9 +105,9 @@ func (f *Fleet) Registered(ctx context.Context, at events.SHA, role events.Role,
 // Publish commits the proposal that target names to the registry, once, and only
 // over the version that it was made from. It also finishes a publication that was cut short.
 func (f *Fleet) Publish(ctx context.Context, role events.Role, target events.Target) (done events.AgentPublished, err error) {
-	err = f.enact(ctx, func(n enactment) (err error) {
-		var waiting projections.ProposalView
-		if f.View(func(s *projections.State) { waiting, err = s.OpenProposal(role) }); err == nil {
+	err = f.enact(ctx, func(n enactment) error {
+		waiting, err := Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
+		if err == nil {
 			err = waiting.CheckTarget(target)
 		}
 		if err != nil {

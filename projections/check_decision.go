@@ -64,12 +64,12 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 	case events.Approval:
 		return s.checkGate(e, st, d.Gate, d.Target)
 	case events.Rejection:
-		if strings.TrimSpace(d.Reason) == "" {
+		if blank(d.Reason) {
 			return errors.WithHint(refusef("a rejection needs a reason"), "say in --reason what the worker should change")
 		}
 		return cmp.Or(checkGuidance("the reason", d.Reason), s.checkGate(e, st, d.Gate, d.Target))
 	case events.Answer:
-		if strings.TrimSpace(d.Text) == "" {
+		if blank(d.Text) {
 			return errors.WithHint(refusef("the answer is empty"), "put it after the story's id, in quotes")
 		}
 		return cmp.Or(checkGuidance("the answer", d.Text),
@@ -107,7 +107,7 @@ func (s *State) require(e events.Event, st *Story, fits bool, otherwise string) 
 
 // requireStill is require for a decision that would come too late once the swap has begun.
 func (s *State) requireStill(e events.Event, st *Story, fits bool, otherwise string) error {
-	if s.Train.swapping() && s.Train.carries(st.ID) {
+	if s.Train.landing(st.ID) {
 		return errors.WithHint(refusef("%s %s: it is landing at this moment", st.ID, otherwise),
 			"once it has landed, undo it with `landfall revert "+Quote(st.ID)+"`")
 	}
@@ -121,7 +121,7 @@ func (s *State) gateOf(st *Story) events.GateName {
 		return ""
 	case st.stop(events.ReasonUnverifiable) != nil:
 		return events.GateUnverifiable
-	case s.needsApproval(st.Work) && (!s.Train.swapping() || !s.Train.carries(st.ID)):
+	case s.needsApproval(st.Work) && !s.Train.landing(st.ID):
 		return events.GateMerge
 	default:
 		return ""

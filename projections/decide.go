@@ -133,5 +133,7 @@ func (s *State) planDispatches(plan *Plan, offers []offer, now time.Time) {
 // newWaveID names the nth wave. It carries a little of the log's id, so that
 // its branches are never those of another log in the same repository.
 func (s *State) newWaveID(n int) events.WaveID {
-	return events.WaveID(fmt.Sprintf("w%d-%s", n, s.Log[:min(len(s.Log), 4)]))
+	return events.WaveID(fmt.Sprintf("w%d-%s", n, s.logMark()))
 }
+
+func (s *State) logMark() string { return s.Log[:min(len(s.Log), 4)] }

@@ -114,7 +114,10 @@ func describeFleet(e events.Event) string {
 	case events.Interrupted:
 		return "interrupted: " + d.Reason
 	case events.BaseChecked:
-		return fmt.Sprintf("the base is %s at %s", map[bool]events.Result{true: events.Green, false: events.Red}[d.Green], d.Base.Commit.Short())
+		if d.Green {
+			return "the base is green at " + d.Base.Commit.Short()
+		}
+		return "the base is red at " + d.Base.Commit.Short()
 	case events.Recheck:
 		return "what failed is to be tried again now"
 	default:

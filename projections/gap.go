@@ -11,7 +11,7 @@ import (
 func (s *State) bridgeGap(d events.Gap) {
 	s.Log = d.Log
 	for _, st := range s.Stories {
-		if w := st.Work; w != nil && w.Candidate.Approved && (!s.Train.swapping() || !s.Train.carries(st.ID)) {
+		if w := st.Work; w != nil && w.Candidate.Approved && !s.Train.landing(st.ID) {
 			w.Candidate.Approved, w.Candidate.Requested = false, false
 			s.touch(st)
 		}
@@ -22,7 +22,7 @@ func (s *State) bridgeGap(d events.Gap) {
 // of the log's new id, since the lost events may have used its next numbers.
 func (s *State) branchName(wave events.WaveID, kind string, n int) string {
 	name := fmt.Sprintf("impl/%s-%s-%d", wave, kind, n)
-	if mark := "-" + s.Log[:min(len(s.Log), 4)]; !strings.HasSuffix(string(wave), mark) {
+	if mark := "-" + s.logMark(); !strings.HasSuffix(string(wave), mark) {
 		name += mark
 	}
 	return name

@@ -79,6 +79,14 @@ func (s *State) runOf(st *Story) *Run {
 	return nil
 }
 
+// AgentJob returns the job in which an agent is at work on a story, if there is one.
+func (s *State) AgentJob(st *Story) *Job {
+	if run := s.runOf(st); run != nil && run.Kind != events.JobVerify {
+		return new(run.Job)
+	}
+	return nil
+}
+
 // Wanted reports whether the outcome of a run still matters. A worker stops one whose outcome does not.
 func (s *State) Wanted(id events.JobID, token events.Seq) bool {
 	run := s.Runs[id]
@@ -141,7 +149,7 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 		return st.stopWait(st.Stops[0])
 	}
 	if run := s.runOf(st); run != nil && run.ID != job.ID {
-		return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
+		return st.stoppingWait(run)
 	}
 	if wait := s.stageWait(job.stage()); wait != nil {
 		return wait

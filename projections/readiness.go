@@ -74,7 +74,7 @@ func (s *State) dispatchWait(st *Story, others []*Story, now time.Time) *Wait {
 		return wait
 	}
 	if run := s.runOf(st); run != nil {
-		return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
+		return st.stoppingWait(run)
 	}
 	if mends && s.Base.Red != nil {
 		return nil // Whoever holds the claim cannot finish until this story has.

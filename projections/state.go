@@ -7,6 +7,7 @@
 package projections
 
 import (
+	"slices"
 	"time"
 
 	"landfall/events"
@@ -148,16 +149,11 @@ type Train struct {
 }
 
 func (t *Train) carries(id events.StoryID) bool {
-	if t == nil {
-		return false
-	}
-	for _, car := range t.Cars {
-		if car.Story == id {
-			return true
-		}
-	}
-	return false
+	return t != nil && slices.ContainsFunc(t.Cars, func(car events.Car) bool { return car.Story == id })
 }
+
+// landing reports whether a story is in a swap that has begun, and can no longer be held back.
+func (t *Train) landing(id events.StoryID) bool { return t.swapping() && t.carries(id) }
 
 // swapping reports whether the base may have moved without the log knowing all that follows from it.
 func (t *Train) swapping() bool { return t != nil && (t.Intent != nil || t.Swapped) }

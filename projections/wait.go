@@ -96,6 +96,10 @@ func (st *Story) stopWait(stop *Stop) *Wait {
 	}
 }
 
+func (st *Story) stoppingWait(run *Run) *Wait {
+	return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
+}
+
 func (st *Story) approveCommand() string {
 	id := Quote(st.ID)
 	if st.Work == nil {

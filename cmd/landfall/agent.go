@@ -135,8 +135,8 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	var target events.Target
-	if fleet.View(func(s *projections.State) { target, err = c.Target.in(s) }); err != nil {
+	target, err := lanes.Find(fleet.Ledger, c.Target.in)
+	if err != nil {
 		return err
 	}
 	done, err := fleet.Publish(ctx, c.Target.Name, target)

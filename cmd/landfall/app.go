@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/term"
 	"landfall/lanes"
@@ -42,6 +41,24 @@ func (a *app) fleet(ctx context.Context) (*lanes.Fleet, error) {
 		a.openFleet, err = lanes.Open(ctx, repo)
 	}
 	return a.openFleet, err
+}
+
+// bareFleet reaches the log without folding it, for a command that reads it from the start.
+func (a *app) bareFleet(ctx context.Context) (*lanes.Fleet, error) {
+	repo, err := a.repo(ctx)
+	if err == nil {
+		a.openFleet, err = lanes.Connect(ctx, repo)
+	}
+	return a.openFleet, err
+}
+
+// refreshed returns the fleet, with the log brought up to date with the base.
+func (a *app) refreshed(ctx context.Context) (*lanes.Fleet, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fleet, fleet.Refresh(ctx)
 }
 
 // preview returns the state with the board as it is now, for a command that appends nothing.
@@ -101,50 +118,6 @@ func (a *app) meanwhile(doing string) (end func()) {
 		close(ended)
 		teller.Wait()
 	}
-}
-
-// A decision makes an event of the state as it is now.
-type decision func(*projections.State) (events.Event, error)
-
-// onStory makes a decision about one story.
-func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) decision {
-	return func(s *projections.State) (events.Event, error) {
-		st, err := s.Find(id)
-		if err != nil {
-			return events.Event{}, err
-		}
-		return events.About(st.ID, data(s, st)), nil
-	}
-}
-
-// decide appends a person's decision, and prints it. If show is set, it first prints what is decided on.
-func (a *app) decide(ctx context.Context, choose decision, show func(*lanes.Fleet, events.Event) error) error {
-	fleet, err := a.fleet(ctx)
-	if err != nil {
-		return err
-	}
-	if err := fleet.Refresh(ctx); err != nil {
-		return err
-	}
-	var e events.Event
-	fleet.View(func(s *projections.State) { e, err = choose(s) })
-	if err == nil && show != nil && !a.json {
-		if err = fleet.Check(e); err == nil {
-			err = show(fleet, e)
-		}
-	}
-	if err == nil {
-		e, err = fleet.Decide(ctx, e)
-	}
-	if err != nil {
-		return err
-	}
-	return report(a, e, func() {
-		a.out.Line(term.Good, projections.Headline(e))
-		if _, driven := lanes.RunningDriver(fleet.Repo); !driven {
-			a.notef("No daemon is running: the next `landfall drive` acts on it.")
-		}
-	})
 }
 
 // path resolves a file's name as if the command had been started in its -C folder.

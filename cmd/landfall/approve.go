@@ -34,10 +34,10 @@ func (c rejectCmd) Run(ctx context.Context, a *app) error {
 	}), a.showCandidate(ctx))
 }
 
-func (a *app) showCandidate(ctx context.Context) func(*lanes.Fleet, events.Event) error {
-	return func(fleet *lanes.Fleet, e events.Event) error {
-		st := lanes.Read(fleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
-		c, err := fleet.Case(ctx, st)
+func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
+	return func(e events.Event) error {
+		dossier := lanes.Read(a.openFleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
+		c, err := a.openFleet.Case(ctx, dossier)
 		if err == nil {
 			a.printCandidate(c)
 			a.out.Linef("")

@@ -48,15 +48,6 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	return report(a, audit, func() { auditPrinter{a.out, audit, c.All}.print() })
 }
 
-// bareFleet reaches the log without folding it, for a command that reads it from the start.
-func (a *app) bareFleet(ctx context.Context) (*lanes.Fleet, error) {
-	repo, err := a.repo(ctx)
-	if err == nil {
-		a.openFleet, err = lanes.Connect(ctx, repo)
-	}
-	return a.openFleet, err
-}
-
 func (c auditCmd) verify(ctx context.Context, a *app) error {
 	fleet, err := a.bareFleet(ctx)
 	if err != nil {

@@ -139,11 +139,7 @@ func describeTurn(turn events.Turn) string {
 
 func (p auditPrinter) runs(runs ...events.Run) {
 	for _, run := range runs {
-		tone := term.Bad
-		if run.Result == events.Green {
-			tone = term.Good
-		}
-		p.out.Indented(detail, tone, projections.DescribeRun(run))
+		p.out.Indented(detail, resultTone(run.Result), projections.DescribeRun(run))
 		p.output(run)
 	}
 }

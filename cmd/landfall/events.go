@@ -10,7 +10,6 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
 	"landfall/projections"
 )
 
@@ -48,22 +47,19 @@ func (c eventsCmd) Run(ctx context.Context, a *app) error {
 
 // readAll needs no state, so it shows a damaged log as far as that is sound.
 func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) error) error {
-	repo, err := a.repo(ctx)
+	fleet, err := a.bareFleet(ctx)
 	if err != nil {
 		return err
 	}
-	if a.openFleet, err = lanes.Connect(ctx, repo); err != nil {
-		return err
-	}
 	var head events.Head
-	err = a.openFleet.Log.Read(ctx, head, func(e events.Event) error {
+	err = fleet.Log.Read(ctx, head, func(e events.Event) error {
 		head = e.Head()
 		return show(e)
 	})
 	if err = errors.CombineErrors(err, a.out.Flush()); err != nil || !c.Follow {
 		return err
 	}
-	return a.openFleet.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })
+	return fleet.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })
 }
 
 func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event) error) error {

@@ -93,14 +93,10 @@ type logTail struct {
 func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err error) {
 	t.history = append(t.history, news...)
 	var view projections.StoryView
-	var running []events.JobID
+	var running *projections.Job
 	t.fleet.View(func(s *projections.State) {
-		view = s.View(s.Story(t.Story), time.Now())
-		for id, run := range s.Runs {
-			if run.Story == view.ID && run.Kind != events.JobVerify {
-				running = append(running, id)
-			}
-		}
+		st := s.Story(t.Story)
+		view, running = s.View(st, time.Now()), s.AgentJob(st)
 	})
 	outputs := projections.Outputs(view.ID, t.history)
 	for _, output := range outputs[t.done:] {
@@ -114,10 +110,8 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 		}
 	}
 	t.done = len(outputs)
-	for _, id := range running {
-		if !t.json && !t.shown[id] && (t.Attempt == 0 || t.Attempt == view.Attempts) {
-			t.shown[id] = t.showLive(ctx, id)
-		}
+	if running != nil && !t.json && !t.shown[running.ID] && (t.Attempt == 0 || t.Attempt == view.Attempts) {
+		t.shown[running.ID] = t.showLive(ctx, running.ID)
 	}
 	moving := slices.Contains([]projections.StoryState{projections.Active, projections.Held}, view.State)
 	return moving, t.out.Flush()

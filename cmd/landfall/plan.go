@@ -42,7 +42,7 @@ func (w afterwards) decide(ctx context.Context, a *app, id events.PlanID, choose
 }
 
 // follow is decide for a decision that sets id.
-func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose decision) error {
+func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose lanes.Decision) error {
 	if w.Wait == nil && !a.interactive() || w.Wait != nil && !*w.Wait {
 		return a.decide(ctx, choose, nil)
 	}
@@ -52,39 +52,14 @@ func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choos
 	return a.interview(ctx, *id)
 }
 
-// decideAndStay appends a decision that is only the start of its command's work.
-func (a *app) decideAndStay(ctx context.Context, choose decision) error {
-	fleet, err := a.refreshed(ctx)
-	if err != nil {
-		return err
-	}
-	var e events.Event
-	if fleet.View(func(s *projections.State) { e, err = choose(s) }); err != nil {
-		return err
-	}
-	if e, err = fleet.Decide(ctx, e); err == nil {
-		a.notef("%s", projections.Headline(e))
-	}
-	return err
-}
-
-// refreshed returns the fleet, with the log brought up to date with the base.
-func (a *app) refreshed(ctx context.Context) (*lanes.Fleet, error) {
-	fleet, err := a.fleet(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return fleet, fleet.Refresh(ctx)
-}
-
 // planFile returns a plan with its documents.
 func (a *app) planFile(ctx context.Context, id events.PlanID) (projections.PlanFile, error) {
 	fleet, err := a.fleet(ctx)
 	if err != nil {
 		return projections.PlanFile{}, err
 	}
-	var plan projections.PlanView
-	if fleet.View(func(s *projections.State) { plan, err = s.FindPlan(id, time.Now()) }); err != nil {
+	plan, err := lanes.Find(fleet.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, time.Now()) })
+	if err != nil {
 		return projections.PlanFile{}, err
 	}
 	return fleet.PlanFile(ctx, plan)
@@ -123,7 +98,7 @@ func (c planAnswerCmd) Run(ctx context.Context, a *app) error {
 }
 
 // orPlanAnswer lets `landfall answer` name a plan where no story has that id.
-func orPlanAnswer(id events.StoryID, text string, otherwise decision) decision {
+func orPlanAnswer(id events.StoryID, text string, otherwise lanes.Decision) lanes.Decision {
 	return func(s *projections.State) (events.Event, error) {
 		if plan, err := s.FindPlan(events.PlanID(id), time.Now()); err == nil && id != "" && s.Story(id) == nil {
 			return events.New(events.PlanAnswered{Plan: plan.ID, Stop: plan.Asked, Answers: []string{text}}), nil

@@ -123,10 +123,20 @@ func toneOf(e events.Event) term.Tone {
 	case events.Refusal, events.Failure, events.Contest, events.Flake, events.TrainReturned:
 		return term.Warn
 	case events.Verdict:
-		return map[bool]term.Tone{true: term.Warn}[d.Verdict == events.Reject]
+		if d.Verdict == events.Reject {
+			return term.Warn
+		}
 	case events.TrainGated:
-		return map[bool]term.Tone{true: term.Warn}[d.Blame != nil]
-	default:
-		return term.Normal
+		if d.Blame != nil {
+			return term.Warn
+		}
 	}
+	return term.Normal
+}
+
+func resultTone(result events.Result) term.Tone {
+	if result == events.Green {
+		return term.Good
+	}
+	return term.Bad
 }

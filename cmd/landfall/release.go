@@ -73,11 +73,7 @@ func (a *app) printPromotion(p *projections.Promotion) {
 	}
 	a.out.Line(term.Strong, fmt.Sprintf("Last promotion: %s, begun %s ago, approved by %s", p.Commit.Short(), term.Age(time.Since(p.Began)), p.ApprovedBy))
 	for _, result := range p.Results {
-		tone := term.Bad
-		if result.Result == events.Green {
-			tone = term.Good
-		}
-		a.out.Indented(2, tone, projections.DescribeStep(result))
+		a.out.Indented(2, resultTone(result.Result), projections.DescribeStep(result))
 	}
 	a.out.Linef("")
 }
@@ -111,7 +107,7 @@ func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 			err = lanes.Releasable(r.ReleaseView, r.Batch)
 		}
 		return e, err
-	}, func(*lanes.Fleet, events.Event) error {
+	}, func(events.Event) error {
 		a.printBatch(r)
 		return nil
 	})

@@ -182,7 +182,10 @@ func hoursSection(title, lead string, stretches []projections.Stretch) section {
 	}
 	rows := [][]term.Cell{headings("on", "time", "share")}
 	for _, stretch := range stretches {
-		doing := map[bool]string{true: "working: ", false: "waiting: "}[stretch.Working]
+		doing := "waiting: "
+		if stretch.Working {
+			doing = "working: "
+		}
 		wall := stretch.Wall()
 		if wall > time.Second {
 			wall = wall.Round(time.Second)

@@ -141,8 +141,11 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		}
 		a.out.Table(rows)
 	}
-	a.out.Linef("\n%s", strings.TrimSpace(fmt.Sprintf("%s %s is at %s %s", tally(status.Stories), status.Base.Branch, status.Base.Commit.Short(),
-		map[bool]string{true: "and " + string(status.Base.Result)}[status.Base.Result != ""]))+".")
+	base := status.Base.Branch + " is at " + status.Base.Commit.Short()
+	if status.Base.Result != "" {
+		base += " and " + string(status.Base.Result)
+	}
+	a.out.Linef("\n%s %s.", tally(status.Stories), base)
 }
 
 func (a *app) printAttention(attention []projections.Attention, now time.Time) {

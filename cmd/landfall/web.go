@@ -137,14 +137,8 @@ func (d *dashboard) driving() bool {
 	return running
 }
 
-func (d *dashboard) decide(ctx context.Context, choose func(*projections.State) (events.Event, error)) (e events.Event, err error) {
-	if err := errors.CombineErrors(d.fleet.CatchUp(ctx), d.fleet.Refresh(ctx)); err != nil {
-		return e, err
-	}
-	if d.fleet.View(func(s *projections.State) { e, err = choose(s) }); err != nil {
-		return e, err
-	}
-	return d.fleet.Decide(ctx, e)
+func (d *dashboard) decide(ctx context.Context, decision lanes.Decision) (events.Event, error) {
+	return d.fleet.Choose(ctx, decision, nil)
 }
 
 func (d *dashboard) caseOf(ctx context.Context, dossier projections.Dossier) (web.Case, error) {

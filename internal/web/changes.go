@@ -70,7 +70,7 @@ func (s *Server) version(story events.StoryID) version {
 			v.seq = state.Head.Seq
 			return
 		}
-		v.seq, job = st.Events[len(st.Events)-1], runningTurn(state, st.ID)
+		v.seq, job = st.Events[len(st.Events)-1], state.AgentJob(st)
 		if wait := state.View(st, time.Now()).Reason; wait != nil {
 			v.wait = wait.Message
 		}

@@ -54,7 +54,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 	var running *projections.Job
 	err := s.viewStory(r, func(state *projections.State, st *projections.Story) {
 		now := time.Now()
-		content.Story, dossier, running = state.View(st, now), state.Dossier(st), runningTurn(state, st.ID)
+		content.Story, dossier, running = state.View(st, now), state.Dossier(st), state.AgentJob(st)
 		content.Requests = requestsOf(state, state.AttentionOf(st, now))
 	})
 	if err != nil {
@@ -103,16 +103,6 @@ func criteriaOf(c Case) []criterion {
 		}
 	}
 	return criteria
-}
-
-// runningTurn returns the job in which an agent is at work on a story, if there is one.
-func runningTurn(s *projections.State, id events.StoryID) *projections.Job {
-	for _, run := range s.Runs {
-		if job := run.Job; job.Story == id && job.Kind != events.JobVerify {
-			return &job
-		}
-	}
-	return nil
 }
 
 // lastTranscript returns that of the running turn or, failing one on this machine, of the worker's last.

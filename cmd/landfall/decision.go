@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+
+	"landfall/events"
+	"landfall/internal/term"
+	"landfall/lanes"
+	"landfall/projections"
+)
+
+// onStory makes a decision about one story.
+func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) lanes.Decision {
+	return func(s *projections.State) (events.Event, error) {
+		st, err := s.Find(id)
+		if err != nil {
+			return events.Event{}, err
+		}
+		return events.About(st.ID, data(s, st)), nil
+	}
+}
+
+// choose appends a person's decision. If show is set, it first prints what is decided on.
+func (a *app) choose(ctx context.Context, decision lanes.Decision, show func(events.Event) error) (events.Event, error) {
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return events.Event{}, err
+	}
+	if a.json {
+		show = nil
+	}
+	return fleet.Choose(ctx, decision, show)
+}
+
+// decide is choose for a command whose result is the decision.
+func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(events.Event) error) error {
+	e, err := a.choose(ctx, decision, show)
+	if err != nil {
+		return err
+	}
+	return report(a, e, func() {
+		a.out.Line(term.Good, projections.Headline(e))
+		if _, driven := lanes.RunningDriver(a.openRepo); !driven {
+			a.notef("No daemon is running: the next `landfall drive` acts on it.")
+		}
+	})
+}
+
+// decideAndStay is choose for a decision that is only the start of its command's work.
+func (a *app) decideAndStay(ctx context.Context, decision lanes.Decision) error {
+	e, err := a.choose(ctx, decision, nil)
+	if err == nil {
+		a.notef("%s", projections.Headline(e))
+	}
+	return err
+}
