@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"landfall/events"
 )
@@ -47,36 +46,6 @@ func Describe(e events.Event) string {
 		}
 	}
 	return string(e.Type())
-}
-
-// FirstLine returns the first line of a message, cut to a length that suits a list.
-func FirstLine(text string) string {
-	const most = 240
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	if len(line) > most {
-		return strings.ToValidUTF8(line[:most], "") + "…"
-	}
-	return line
-}
-
-// Count puts a number before a noun that takes an s.
-func Count(n int, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "y"):
-		return fmt.Sprintf("%d %sies", n, strings.TrimSuffix(noun, "y"))
-	default:
-		return fmt.Sprintf("%d %ss", n, noun)
-	}
-}
-
-func wall(ms int64) time.Duration {
-	d := time.Duration(ms) * time.Millisecond
-	if d < time.Second {
-		return d
-	}
-	return d.Round(100 * time.Millisecond)
 }
 
 // DescribeRun says in a few words what came of a run.

@@ -109,10 +109,3 @@ func (s *State) moveBase(e events.Event, tip events.Tip) {
 	}
 	s.Base.Tip = tip
 }
-
-func withExcerpt(message, excerpt string) string {
-	if excerpt == "" {
-		return message
-	}
-	return message + "\n" + excerpt
-}

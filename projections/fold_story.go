@@ -172,16 +172,3 @@ func (s *State) approvalCause(w *Work) string {
 		return ""
 	}
 }
-
-// ListOf names the first few items, and counts the rest.
-func ListOf[T ~string](items []T) string {
-	const most = 8
-	names := make([]string, 0, most)
-	for _, item := range items[:min(len(items), most)] {
-		names = append(names, string(item))
-	}
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
-	}
-	return strings.Join(names, ", ")
-}

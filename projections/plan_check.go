@@ -3,7 +3,6 @@ package projections
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -197,5 +196,3 @@ func (p *PlanState) checkIntent(s *State, e events.Event, d events.StoriesIntent
 func (s *State) AnyTaken(ids []events.StoryID) bool {
 	return slices.ContainsFunc(ids, func(id events.StoryID) bool { return s.Story(id) != nil })
 }
-
-func blank(text string) bool { return strings.TrimSpace(text) == "" }

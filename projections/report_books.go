@@ -242,10 +242,3 @@ func (p *Period) bill(bill Bill) {
 	}
 	p.Bills = append(p.Bills, bill)
 }
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}

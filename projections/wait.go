@@ -64,19 +64,6 @@ func (w *Wait) until(t time.Time) *Wait {
 	return w
 }
 
-// Quote makes text one word for a shell, and never an option.
-func Quote[T ~string](text T) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+"
-	word := string(text)
-	if word == "" || strings.Trim(word, plain) != "" {
-		word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	if strings.HasPrefix(string(text), "-") {
-		return "-- " + word
-	}
-	return word
-}
-
 // wait describes a stop, with the command that ends it.
 func (stop *Stop) wait(command string) *Wait {
 	return &Wait{Code: WaitCode(stop.Reason), Message: stop.Message, Since: stop.Since, Command: command}

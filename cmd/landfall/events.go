@@ -9,7 +9,6 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/internal/term"
 	"landfall/projections"
 )
 
@@ -79,18 +78,4 @@ func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event
 
 func (a *app) printEvent(e events.Event) {
 	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), projections.Headline(e)))
-}
-
-// printHistory lists a story's events, but for those that only say that a job began.
-func (a *app) printHistory(history []events.Event) {
-	var rows [][]term.Cell
-	for _, e := range history {
-		if !slices.Contains(routine, e.Type()) {
-			rows = append(rows, []term.Cell{
-				{Text: fmt.Sprint(e.Seq), Tone: term.Faint}, {Text: e.Time.Local().Format(time.DateTime), Tone: term.Faint},
-				{Text: projections.Describe(e), Tone: toneOf(e)},
-			})
-		}
-	}
-	a.out.Table(rows)
 }

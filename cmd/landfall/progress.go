@@ -31,12 +31,6 @@ type driveProgress struct {
 	lanes string
 }
 
-// routine are the events that the lanes already show.
-var routine = []events.Type{
-	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
-	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
-}
-
 func (p *driveProgress) show(r lanes.Report) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -112,31 +106,4 @@ func laneLine(lanes []projections.LaneStatus) string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-func toneOf(e events.Event) term.Tone {
-	switch d := e.Data.(type) {
-	case events.Applied, events.Reverted:
-		return term.Good
-	case events.Escalate, events.ApprovalRequested:
-		return term.Bad
-	case events.Refusal, events.Failure, events.Contest, events.Flake, events.TrainReturned:
-		return term.Warn
-	case events.Verdict:
-		if d.Verdict == events.Reject {
-			return term.Warn
-		}
-	case events.TrainGated:
-		if d.Blame != nil {
-			return term.Warn
-		}
-	}
-	return term.Normal
-}
-
-func resultTone(result events.Result) term.Tone {
-	if result == events.Green {
-		return term.Good
-	}
-	return term.Bad
 }

@@ -65,22 +65,6 @@ func (s *section) add(rows [][]term.Cell) {
 	}
 }
 
-func cells(texts ...string) []term.Cell {
-	row := make([]term.Cell, len(texts))
-	for i, text := range texts {
-		row[i].Text = text
-	}
-	return row
-}
-
-func headings(texts ...string) []term.Cell {
-	row := cells(texts...)
-	for i := range row {
-		row[i].Tone = term.Faint
-	}
-	return row
-}
-
 const nobodyNeeded = "Nothing needs a person."
 
 func attentionSection(r projections.Report) section {
@@ -214,42 +198,4 @@ func (a *app) printDigest(title string, r projections.Report, sections []section
 			a.out.Table(table)
 		}
 	}
-}
-
-// printMarkdown puts all text from users and agents in table cells, where it can begin no block.
-func (a *app) printMarkdown(title string, sections []section) {
-	a.out.Linef("# Landfall report\n\n%s.", title)
-	for _, s := range sections {
-		a.out.Linef("\n## %s", s.title)
-		if s.lead != "" {
-			a.out.Linef("\n%s", markdownText(s.lead))
-		}
-		for _, table := range s.tables {
-			a.out.Linef("")
-			for i, row := range table {
-				texts := make([]string, len(row))
-				for j, cell := range row {
-					texts[j] = markdownText(cell.Text)
-				}
-				a.out.Linef("| %s |", strings.Join(texts, " | "))
-				if i == 0 {
-					a.out.Linef("|%s", strings.Repeat("---|", len(row)))
-				}
-			}
-		}
-	}
-}
-
-// markdownText puts text on one line, and escapes all that could make markup, a link or a mention of it.
-func markdownText(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
-	var escaped strings.Builder
-	for i, r := range text {
-		link := r == ':' && !strings.HasPrefix(text[i:], ": ") || r == '.' && i >= 3 && strings.EqualFold(text[i-3:i], "www")
-		if link || strings.ContainsRune("\\`*_[]<>|&~#$@", r) {
-			escaped.WriteByte('\\')
-		}
-		escaped.WriteRune(r)
-	}
-	return escaped.String()
 }

@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -146,90 +144,4 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		base += " and " + string(status.Base.Result)
 	}
 	a.out.Linef("\n%s %s.", tally(status.Stories), base)
-}
-
-func (a *app) printAttention(attention []projections.Attention, now time.Time) {
-	if len(attention) == 0 {
-		return
-	}
-	a.out.Line(term.Strong, "Needs a person")
-	for _, item := range attention {
-		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", string(item.Story)+item.Subject, item.Code, term.Age(now.Sub(item.Since)))))
-		// A message may end with a command's output, of which the end says most.
-		const shown = 6
-		lines := strings.Split(strings.TrimSpace(item.Message), "\n")
-		if len(lines) > shown+1 {
-			lines = append(lines[:1], lines[len(lines)-shown:]...)
-		}
-		a.out.Indented(4, term.Normal, strings.Join(lines, "\n"))
-		a.out.Indented(4, term.Strong, "$ "+item.Command)
-	}
-	a.out.Linef("")
-}
-
-// laneRows lays out the lanes. It names the machine of each job that runs on another.
-func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
-	here, _ := os.Hostname()
-	for _, lane := range lanes {
-		doing := term.Cell{Text: "idle: " + projections.FirstLine(lane.Idle), Tone: term.Faint}
-		if lane.Running > 0 {
-			jobs := make([]string, len(lane.Jobs))
-			for i, job := range lane.Jobs {
-				jobs[i] = strings.TrimSpace(string(job.Kind) + " " + string(job.Story))
-				if job.Machine != here {
-					jobs[i] += " on " + job.Machine
-				}
-			}
-			doing = term.Cell{Text: projections.ListOf(jobs)}
-		}
-		rows = append(rows, []term.Cell{{Text: string(lane.Name)}, {Text: fmt.Sprintf("%d/%d", lane.Running, lane.Ceiling)}, doing})
-	}
-	return rows
-}
-
-// storyRows lays out stories. With a zero now, it leaves out their ages.
-func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Cell) {
-	const titleWidth = 40
-	for _, st := range stories {
-		tone, doing := term.Warn, ""
-		switch st.State {
-		case projections.Landed:
-			tone, doing = term.Good, "as "+st.Commit.Short()
-		case projections.Active:
-			tone = term.Normal
-		case projections.Held, projections.Done, projections.Cancelled:
-			tone = term.Faint
-		default:
-		}
-		if st.Reason != nil {
-			if doing = projections.FirstLine(st.Reason.Message); !now.IsZero() {
-				doing += " (" + term.Age(now.Sub(st.Reason.Since)) + ")"
-			}
-		}
-		rows = append(rows, []term.Cell{
-			{Text: string(st.ID)}, {Text: string(st.State), Tone: tone}, {Text: term.Clip(st.Title, titleWidth)}, {Text: doing, Tone: term.Faint},
-		})
-	}
-	return rows
-}
-
-// tally counts the stories in each state.
-func tally(stories []projections.StoryView) string {
-	if len(stories) == 0 {
-		return "The board has no story: write one with `landfall story new`."
-	}
-	counts := map[projections.StoryState]int{}
-	for _, st := range stories {
-		counts[st.State]++
-	}
-	var parts []string
-	for _, state := range []projections.StoryState{
-		projections.Landed, projections.Done, projections.Active, projections.Held, projections.AwaitingApproval,
-		projections.Escalated, projections.Blocked, projections.Paused, projections.Cancelled,
-	} {
-		if counts[state] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
-		}
-	}
-	return projections.Count(len(stories), "story") + ": " + strings.Join(parts, ", ") + "."
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"landfall/events"
@@ -170,4 +171,18 @@ func (a *app) printCase(c lanes.Case) {
 		a.out.Line(term.Strong, "\nHistory")
 		a.printHistory(c.History)
 	}
+}
+
+// printHistory lists a story's events, but for those that only say that a job began.
+func (a *app) printHistory(history []events.Event) {
+	var rows [][]term.Cell
+	for _, e := range history {
+		if !slices.Contains(routine, e.Type()) {
+			rows = append(rows, []term.Cell{
+				{Text: fmt.Sprint(e.Seq), Tone: term.Faint}, {Text: e.Time.Local().Format(time.DateTime), Tone: term.Faint},
+				{Text: projections.Describe(e), Tone: toneOf(e)},
+			})
+		}
+	}
+	a.out.Table(rows)
 }

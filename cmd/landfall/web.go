@@ -5,22 +5,16 @@ import (
 	"crypto/rand"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/errors"
-	"golang.org/x/sync/errgroup"
 
-	"landfall/events"
 	"landfall/internal/term"
 	"landfall/internal/web"
 	"landfall/lanes"
-	"landfall/projections"
 )
 
 type webCmd struct {
@@ -109,96 +103,4 @@ func scrapeToken(path string) (string, error) {
 	}
 	token := rand.Text()
 	return token, errors.WithStack(os.WriteFile(path, []byte(token+"\n"), 0o600))
-}
-
-// A dashboard is a web server together with the fleet that it shows.
-type dashboard struct {
-	*web.Server
-	fleet *lanes.Fleet
-	// counted is the last event that the metrics hold.
-	counted events.Head
-	// lost is why the log is not being followed, if it is not.
-	lost atomic.Pointer[error]
-}
-
-func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
-	d := &dashboard{fleet: fleet, counted: fleet.Head()}
-	d.Server = web.New(web.Fleet{
-		Name: filepath.Base(fleet.Repo.Root), View: fleet.Show, Changed: fleet.Changed, Decide: d.decide,
-		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: d.caseOf, Diff: fleet.Repo.Diff, Readable: d.readable,
-		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
-		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: d.driving,
-	}, options)
-	return d
-}
-
-func (d *dashboard) driving() bool {
-	_, running := lanes.RunningDriver(d.fleet.Repo)
-	return running
-}
-
-func (d *dashboard) decide(ctx context.Context, decision lanes.Decision) (events.Event, error) {
-	return d.fleet.Choose(ctx, decision, nil)
-}
-
-func (d *dashboard) caseOf(ctx context.Context, dossier projections.Dossier) (web.Case, error) {
-	c, err := d.fleet.Case(ctx, dossier)
-	marks := map[string]string{}
-	for _, file := range c.Files {
-		marks[file.Path] = file.Mark
-	}
-	return web.Case{
-		Contract: c.Contract, Tries: c.Tries, Commit: c.Commit, Base: c.Base, Marks: marks, Handoff: c.Handoff, Verdict: c.Verdict, History: c.History,
-	}, err
-}
-
-func (d *dashboard) readable(ctx context.Context) error {
-	if lost := d.lost.Load(); lost != nil {
-		return *lost
-	}
-	return d.fleet.Log.Vouch(ctx, d.fleet.Head())
-}
-
-// serve answers requests until ctx ends. A log that fails does not end it, so that the health check can say so.
-func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(error)) error {
-	group, serving := errgroup.WithContext(ctx)
-	server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	context.AfterFunc(serving, func() { _ = server.Close() })
-	group.Go(func() error { return errors.WithStack(server.Serve(listener)) })
-	group.Go(func() error {
-		const patience = 5 * time.Second
-		for {
-			err := d.follow(serving)
-			if serving.Err() == nil && d.lost.Swap(&err) == nil {
-				warn(err)
-			}
-			select {
-			case <-serving.Done():
-				return nil
-			case <-time.After(patience):
-			}
-		}
-	})
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
-// follow keeps the state and the metrics up with the log, until that fails.
-func (d *dashboard) follow(ctx context.Context) error {
-	if err := d.fleet.CatchUp(ctx); err != nil {
-		return err
-	}
-	d.lost.Store(nil)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.fleet.Follow(ctx) })
-	group.Go(func() error {
-		return d.fleet.Log.Follow(ctx, d.counted, func(e events.Event) error {
-			d.Count(e)
-			d.counted = e.Head()
-			return nil
-		})
-	})
-	return group.Wait()
 }

@@ -1,0 +1,96 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// A Registered is a role's entry in the registry of profiles.
+type Registered struct {
+	Role events.Role `json:"role"`
+	Path string      `json:"path"`
+	// Version is what a turn under this profile names.
+	Version  string    `json:"version"`
+	Profile  string    `json:"profile"`
+	Proposal *Proposed `json:"proposal,omitempty"`
+}
+
+// A Proposed is a proposal that waits, with its text.
+type Proposed struct {
+	projections.ProposalView
+	Reason  string `json:"reason"`
+	Profile string `json:"profile"`
+}
+
+// Stale reports whether the profile has changed since the proposal was made.
+func (r Registered) Stale() bool { return r.Proposal != nil && r.Proposal.Replaces != r.Version }
+
+// Registered returns a role's profile as it is at a commit, with the proposal that waits for it, if one does.
+func (f *Fleet) Registered(ctx context.Context, at events.SHA, role events.Role, waiting projections.ProposalView) (Registered, error) {
+	present, err := f.profile(ctx, at, role)
+	entry := Registered{Role: role, Path: ProfilePath(role), Version: present.version, Profile: present.text}
+	if err != nil || waiting.Event == 0 {
+		return entry, err
+	}
+	e, err := f.Log.Get(ctx, waiting.Event)
+	proposal := waiting.In(e)
+	entry.Proposal = &Proposed{waiting, proposal.Reason, proposal.Profile}
+	return entry, err
+}
+
+// Publish commits the proposal that target names to the registry, once, and only
+// over the version that it was made from. It also finishes a publication that was cut short.
+func (f *Fleet) Publish(ctx context.Context, role events.Role, target events.Target) (done events.AgentPublished, err error) {
+	err = f.enact(ctx, func(n enactment) error {
+		waiting, err := Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
+		if err == nil {
+			err = waiting.CheckTarget(target)
+		}
+		if err != nil {
+			return err
+		}
+		entry, err := f.Registered(ctx, n.tip, role, waiting)
+		if err != nil {
+			return err
+		}
+		done = events.AgentPublished{Role: role, Proposal: waiting.Digest, Version: events.DigestOf([]byte(entry.Proposal.Profile)).Short()}
+		if waiting.Approval != 0 {
+			done.Commit, err = n.find(ctx, waiting.Approval)
+		}
+		if err == nil && done.Commit == "" {
+			done.Commit, err = n.writeProfile(ctx, entry)
+		}
+		if err != nil {
+			return err
+		}
+		return n.conclude(ctx, done)
+	})
+	return done, err
+}
+
+func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.SHA, error) {
+	p := entry.Proposal
+	if entry.Stale() {
+		err := errors.WithHint(
+			errors.Newf("proposal %s changes version %s of %s, which is now %s", p.Digest.Short(), p.Replaces, entry.Path, entry.Version),
+			"ask for a new one with `landfall retro`")
+		if p.Approval != 0 {
+			err = errors.CombineErrors(err, n.conclude(ctx, events.ProposalLapsed{Role: p.Role, Proposal: p.Digest}))
+		}
+		return "", err
+	}
+	if p.Approval == 0 {
+		approval, err := n.Decide(ctx, events.New(events.Approval{Gate: events.GatePublish, Subject: string(p.Role), Target: events.Target(p.Digest)}))
+		if err != nil {
+			return "", err
+		}
+		p.Approval = approval.Seq
+	}
+	message := fmt.Sprintf("Publish a new profile for the %s\n\nProposal %s: %s", p.Role, p.Digest.Short(), p.Summary)
+	return n.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(p.Profile)})
+}

@@ -1,0 +1,91 @@
+package projections
+
+import (
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// CheckProposals says why a retro's answer cannot go before a person, if it cannot. Evidence is what it was shown.
+func CheckProposals(proposals []events.Proposal, evidence []events.Seq) error {
+	for i, p := range proposals {
+		if !slices.Contains(ImprovableRoles(), p.Role) || slices.ContainsFunc(proposals[:i], func(q events.Proposal) bool { return q.Role == p.Role }) {
+			return refusef("there may be one proposal each for %s, and no other", ListOf(ImprovableRoles()))
+		}
+		if err := errors.CombineErrors(checkText("the profile", p.Profile, MaxProfile), checkWords("the reason", p.Reason)); err != nil {
+			return err
+		}
+		if len(p.Cites) == 0 {
+			return refusef("the proposal for the %s cites no event", p.Role)
+		}
+		for _, seq := range p.Cites {
+			if !slices.Contains(evidence, seq) {
+				return refusef("the proposal for the %s cites event %d, which is not among the evidence", p.Role, seq)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Retro) check(s *State, e events.Event) error {
+	switch d := e.Data.(type) {
+	case events.RetroRequested:
+		if len(t.Evidence) > 0 {
+			return errors.WithHint(refusef("a retro is already under way"), "wait for it with `landfall retro`, or give it up with `landfall retro cancel`")
+		}
+		known := func(seq events.Seq) bool {
+			return slices.ContainsFunc(t.Troubles, func(trouble Trouble) bool { return trouble.Event == seq })
+		}
+		if len(d.Evidence) == 0 || slices.ContainsFunc(d.Evidence, func(seq events.Seq) bool { return !known(seq) }) {
+			return refusef("a retro needs events that tell of something gone wrong")
+		}
+	case events.RetroCancelled:
+		if len(t.Evidence) == 0 {
+			return errors.WithHint(refusef("no retro is under way"), "turn a proposal down with `landfall agent reject`")
+		}
+	case events.RetroProposed:
+		if e.Job != s.fleetJob(events.JobRetro).ID {
+			return refusef("no retro was asked of job %s", e.Job)
+		}
+		if e.Run > t.Cancelled {
+			return CheckProposals(d.Proposals, t.Evidence)
+		}
+	}
+	return t.checkDecision(s, e)
+}
+
+// checkDecision keeps P8: a decision counts only for the very proposal that waits.
+func (*Retro) checkDecision(s *State, e events.Event) error {
+	role, target, needs := proposalNamedBy(e)
+	if needs == "" {
+		return nil
+	}
+	v, err := s.OpenProposal(role)
+	if err != nil {
+		return err
+	}
+	if err := v.CheckTarget(target); err != nil {
+		return err
+	}
+	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.Requested {
+		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "`%s` sees it through", v.Command())
+	}
+	if d, rejects := e.Data.(events.Rejection); rejects {
+		return checkWords("the reason", d.Reason)
+	}
+	return nil
+}
+
+// CheckTarget refuses a target that is not this proposal.
+func (v ProposalView) CheckTarget(target events.Target) error {
+	if target == events.Target(v.Digest) {
+		return nil
+	}
+	if err := checkLength(target, "a proposal"); err != nil {
+		return err
+	}
+	return errors.WithHintf(refusef("%s is not the proposal for the %s: %s is", events.Digest(target).Short(), v.Role, v.Digest.Short()),
+		"read it with `landfall agent show %s`", v.Role)
+}
