@@ -74,16 +74,29 @@ func (r Remote) Fetch(ctx context.Context, branch string) (SHA, error) {
 }
 
 func (r Remote) ask(ctx context.Context, ref Ref) (SHA, error) {
-	out, err := r.talk(ctx, askTimeout, "ls-remote", "--heads", "--", r.name, string(ref))
+	refs, err := r.list(ctx, "--heads", string(ref))
+	if err == nil && refs[ref] == "" {
+		err = mark(errors.Newf("%s has no branch %s", r.name, ref.short()), ErrNotFound)
+	}
+	return refs[ref], err
+}
+
+// Refs returns the remote's refs whose names start with prefix. It fetches nothing.
+func (r Remote) Refs(ctx context.Context, prefix Ref) (map[Ref]SHA, error) {
+	return r.list(ctx, "--refs", string(prefix)+"*")
+}
+
+func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]SHA, error) {
+	out, err := r.talk(ctx, askTimeout, "ls-remote", which, "--", r.name, pattern)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	refs := map[Ref]SHA{}
 	for _, line := range lines(out) {
-		if sha, name, _ := strings.Cut(line, "\t"); Ref(name) == ref {
-			return SHA(sha), nil
-		}
+		sha, name, _ := strings.Cut(line, "\t")
+		refs[Ref(name)] = SHA(sha)
 	}
-	return "", mark(errors.Newf("%s has no branch %s", r.name, ref.short()), ErrNotFound)
+	return refs, nil
 }
 
 // saw notes a branch's tip, also in its remote-tracking branch, so that `git status` stays true.

@@ -2,7 +2,7 @@ package lanes
 
 import (
 	"context"
-	"maps"
+	"strings"
 
 	"landfall/events"
 	"landfall/gitexec"
@@ -24,14 +24,16 @@ func (in *inspection) baseTip(ctx context.Context) (events.SHA, error) {
 
 // attemptBranches returns the branches of the attempts, whichever machine made them.
 func (in *inspection) attemptBranches(ctx context.Context) (map[gitexec.Ref]gitexec.SHA, error) {
-	const prefix = "impl/"
-	here, err := in.Repo.Refs(ctx, string(gitexec.Branch(prefix)))
+	prefix := gitexec.Branch("impl/")
+	branches, err := in.Repo.Refs(ctx, string(prefix))
 	if err != nil || !in.manyClones() {
-		return here, err
+		return branches, err
 	}
-	all, err := in.Repo.Remote(in.policy.Remote).Branches(ctx, prefix)
-	if err == nil {
-		maps.Copy(all, here)
+	sent, err := in.Repo.Remote(in.policy.Remote).Refs(ctx, sentAs(prefix))
+	for ref, commit := range sent {
+		if branch := gitexec.Branch(strings.TrimPrefix(string(ref), sentPrefix)); branches[branch] == "" {
+			branches[branch] = commit
+		}
 	}
-	return all, err
+	return branches, err
 }

@@ -37,7 +37,7 @@ func (l liaison) tend(ctx context.Context, branch string) error {
 	switch {
 	case pull.State != events.PullOpen:
 		if errand.Spent && pull.Head == errand.Commit {
-			_ = l.put(ctx, branch, "") // The attempt's own branch holds the commit, and the forge may have deleted this one.
+			_ = l.put(ctx, branch, "") // The attempt's own ref holds the commit, and the forge may have deleted this one.
 		}
 		return l.saw(ctx, errand, seen)
 	case errand.Current:

@@ -11,8 +11,21 @@ import (
 	"landfall/projections"
 )
 
-// unsentPrefix marks each kept ref until the remote has it too.
-const unsentPrefix = "refs/landfall/unsent/"
+const (
+	// sentPrefix stands for refs/heads/ in the name that a kept branch has on the remote. A forge
+	// starts CI for a branch or a tag, with the team's secrets, and nobody has read what is kept.
+	sentPrefix = "refs/landfall/"
+	// unsentPrefix marks each kept ref until the remote has it too.
+	unsentPrefix = "refs/landfall/unsent/"
+)
+
+// sentAs returns the name that a kept ref has on the remote.
+func sentAs(ref gitexec.Ref) gitexec.Ref {
+	if name, isBranch := strings.CutPrefix(string(ref), string(gitexec.Branch(""))); isBranch {
+		return gitexec.Ref(sentPrefix + name)
+	}
+	return ref
+}
 
 // remoteHome keeps the branches on a git remote. Its failures are faults of the kinds that are Outside.
 type remoteHome struct {
@@ -86,13 +99,17 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit, unsentPrefix + ref: commit}); err != nil {
 		return err
 	}
-	if Read(h.fleet.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) }) {
+	if h.fleet.remoteIsOut() {
 		return nil
 	}
 	if err := h.send(ctx, map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}); err != nil {
 		_ = h.fleet.noteOutage(ctx, events.ServiceAttempts, err)
 	}
 	return nil
+}
+
+func (f *Fleet) remoteIsOut() bool {
+	return Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
 }
 
 // send pushes the refs that the marks stand for, and takes the marks away.
@@ -102,7 +119,7 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 	}
 	refs, none := map[gitexec.Ref]gitexec.SHA{}, map[gitexec.Ref]gitexec.SHA{}
 	for mark, commit := range marks {
-		refs[gitexec.Ref(strings.TrimPrefix(string(mark), unsentPrefix))], none[mark] = commit, ""
+		refs[sentAs(mark[len(unsentPrefix):])], none[mark] = commit, ""
 	}
 	if err := h.remote.Put(ctx, refs); err != nil {
 		return remoteFault(err)
@@ -117,7 +134,7 @@ func (m *Machine) pushKept(ctx context.Context) error {
 	}
 	defer m.observer.keeping.Unlock()
 	marks, err := m.Repo.Refs(ctx, unsentPrefix)
-	if err != nil || Read(m.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) }) {
+	if err != nil || m.remoteIsOut() {
 		return err
 	}
 	return m.noteOutage(ctx, events.ServiceAttempts, m.remoteHome(&m.policy).send(ctx, marks))

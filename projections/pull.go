@@ -34,6 +34,10 @@ func (s *State) reviewBranch(w *Work) string {
 	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.Handoff)
 }
 
+// mayPropose reports whether a candidate may be pushed as a branch. CI runs that with the team's
+// secrets, and protected paths tell CI what to do, so a person reads a change to those first.
+func (c *Candidate) mayPropose() bool { return len(c.Protected) == 0 || c.Approved }
+
 func (s *State) pullAt(branch string) *Pull {
 	for _, pull := range s.Forge.Pulls {
 		if pull.Branch == branch {
@@ -88,6 +92,9 @@ func (s *State) pullWait(st *Story) *Wait {
 	}
 	reject := "landfall reject --reason \"…\" " + Quote(st.ID)
 	switch pull := s.pullAt(branch); {
+	case pull == nil && !st.Work.Candidate.mayPropose():
+		return waitf(WaitApproval, st.Since, "%s waits for approval before CI may run it in a pull request, because %s",
+			st.Work.Candidate.Commit.Short(), s.approvalCause(st.Work)).do(st.approveCommand())
 	case pull == nil:
 		return waitf(WaitPull, st.Since, "its pull request has yet to be opened")
 	case pull.Head != pull.Commit:

@@ -70,7 +70,7 @@ func (s *State) pullErrands() (errands []PullErrand) {
 		errands = append(errands, PullErrand{Pull: *pull, Current: wanted == pull.Branch, Spent: wanted != pull.Branch && (pull.Landing != "" || !goesOn)})
 	}
 	for _, st := range s.live() {
-		if branch := s.reviewBranch(st.Work); branch != "" && s.pullAt(branch) == nil {
+		if branch := s.reviewBranch(st.Work); branch != "" && s.pullAt(branch) == nil && st.Work.Candidate.mayPropose() {
 			errands = append(errands, PullErrand{Current: true, Pull: Pull{Story: st.ID, PullSeen: events.PullSeen{Branch: branch, Commit: st.Work.Candidate.Commit}}})
 		}
 	}
