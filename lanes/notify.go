@@ -3,12 +3,17 @@ package lanes
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/cockroachdb/errors"
+
 	"landfall/events"
 	"landfall/internal/notify"
+	"landfall/internal/sandbox"
 )
 
 const (
@@ -40,12 +45,26 @@ func (f *Fleet) subscribe(ctx context.Context) error {
 func (m *Machine) sender(channel events.Channel, setting string) notify.Sender {
 	switch channel {
 	case events.ChannelCommand:
-		return notify.Command(m.procs, m.masker, setting, m.Repo.Root)
+		return m.commandSender(setting)
 	case events.ChannelWebhook:
 		return notify.Webhook(setting, m.config.Notifications.WebhookSecret)
 	default:
 		return notify.Slack(setting)
 	}
+}
+
+// commandSender reads the command's scripts now, as the config was: a later change of
+// branch in the checkout must not change them. If that fails, so does the channel.
+func (m *Machine) commandSender(command string) notify.Sender {
+	checkouts := m.Repo.Worktrees()
+	stage := notify.Stage{
+		Dir: filepath.Join(m.stateDir, "notify"),
+		Env: sandbox.ForNotifier(sandbox.Options{Environ: os.Environ(), Checkouts: checkouts, StateDir: m.stateDir}),
+	}
+	if err := errors.Join(stage.Confirm(command, checkouts), stage.Lay(m.Repo.Root, m.policy.Gate.Protected)); err != nil {
+		return func(context.Context, notify.Message) error { return err }
+	}
+	return notify.Command(m.procs, m.masker, command, stage)
 }
 
 // startNotifier delivers events to the channels. The function that it returns sends what is still owed, and ends it.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/errors"
@@ -19,8 +19,8 @@ const (
 	maxReply = 512
 )
 
-// Command returns a sender that runs a command line in dir, with the event on its standard input.
-func Command(runner *proc.Runner, masker *proc.Masker, command, dir string) Sender {
+// Command returns a sender that runs a command line on a stage, with the event on its standard input.
+func Command(runner *proc.Runner, masker *proc.Masker, command string, stage Stage) Sender {
 	return func(ctx context.Context, m Message) error {
 		body, err := m.Event.MarshalJSON()
 		if err != nil {
@@ -28,8 +28,8 @@ func Command(runner *proc.Runner, masker *proc.Masker, command, dir string) Send
 		}
 		output := proc.NewCapture(2*maxReply, masker, nil)
 		result, err := runner.Run(ctx, proc.Spec{
-			Args: proc.Shell(command), Dir: dir, Stdin: bytes.NewReader(append(body, '\n')), Stdout: output, Stderr: output, Timeout: CommandTimeout,
-			Env: append(os.Environ(), "LANDFALL_EVENT_ID="+m.Event.ID, "LANDFALL_EVENT_TYPE="+string(m.Event.Type()),
+			Args: proc.Shell(command), Dir: stage.Dir, Stdin: bytes.NewReader(append(body, '\n')), Stdout: output, Stderr: output, Timeout: CommandTimeout,
+			Env: append(slices.Clip(stage.Env), "LANDFALL_EVENT_ID="+m.Event.ID, "LANDFALL_EVENT_TYPE="+string(m.Event.Type()),
 				"LANDFALL_SUMMARY="+strings.ReplaceAll(m.Summary, "\x00", "")),
 		})
 		switch {
@@ -42,6 +42,6 @@ func Command(runner *proc.Runner, masker *proc.Masker, command, dir string) Send
 		if result.Code == exitRefused {
 			return Refusal{err}
 		}
-		return err
+		return errors.WithHint(err, "of the repository, the command sees only the scripts that it names and the files in gate.protected")
 	}
 }

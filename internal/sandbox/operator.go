@@ -9,6 +9,14 @@ import (
 	"landfall/internal/proc"
 )
 
+// ForNotifier returns the environment for the command that takes notifications: the
+// operator's, without the paths that would lead it to what has landed in a checkout.
+func ForNotifier(o Options) []string {
+	vars := parseVariables(o.Environ)
+	vars.dropPathsIn(o.Checkouts, o.StateDir)
+	return vars.pairs()
+}
+
 // ForRelease returns the confinement, which is nil when the mode is off, and the
 // environment for a command that deploys. It needs the operator's credentials, and
 // may write what the operator may. But it runs code that agents wrote, so
