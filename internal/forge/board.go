@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -102,7 +103,7 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 	for number, card := range last {
 		if _, listed := now[number]; !listed && card.Status == events.StatusDone {
 			now[number] = card
-		} else if !listed && card.Status != events.StatusOther {
+		} else if !listed && (card.Status != events.StatusOther || isHeld(card)) {
 			if err := b.lookUp(ctx, number, last, now, false); err != nil {
 				return nil, err
 			}
@@ -120,7 +121,7 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 	return slices.SortedFunc(maps.Values(now), func(x, y events.Card) int { return Number(x.ID) - Number(y.ID) }), nil
 }
 
-// lookUp reads one issue into now. One that is no story is left out, unless a story needs it.
+// lookUp reads one issue into now. One that is no story is left out, unless a story needs it, or it was queued and is held.
 func (b Board) lookUp(ctx context.Context, number int, last, now map[int]events.Card, needed bool) error {
 	i, err := b.issue(ctx, number)
 	if isGone(err) || err == nil && i.PullRequest != nil {
@@ -130,7 +131,7 @@ func (b Board) lookUp(ctx context.Context, number int, last, now map[int]events.
 	if err == nil {
 		card, err = b.card(ctx, i, last[number])
 	}
-	if err == nil && (needed || card.Status != events.StatusOther) {
+	if err == nil && (needed || card.Status != events.StatusOther || isHeld(card) && i.label(b.settings.ReadyLabel) != nil) {
 		now[number] = card
 	}
 	return err
@@ -152,17 +153,21 @@ func held(i issue, last events.Card, format string, args ...any) events.Card {
 	return card
 }
 
+func isHeld(card events.Card) bool { return card.Status == events.StatusOther && len(card.Defects) > 0 }
+
 // card reads an issue. The forge does not say who edited a body, but only its
 // author and people with write access can: so the author must have that too.
 func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	ready := i.label(b.settings.ReadyLabel) != nil
 	switch {
-	case i.abandoned():
-		return bare(i, last, events.StatusOther, "closed, and not done"), nil
 	case i.State == closed:
-		return bare(i, last, events.StatusDone, closed), nil
+		return b.vetClose(ctx, i, last)
 	case !ready && i.label(b.settings.DraftLabel) == nil:
 		return bare(i, last, events.StatusOther, "open, and not labelled"), nil
+	case last.Status == events.StatusDone:
+		if again, err := b.isWantedAgain(ctx, i); !again || err != nil {
+			return last, err
+		}
 	}
 	card := b.read(i, func(string) bool { return true })
 	changed := !reflect.DeepEqual(card, last)
@@ -177,7 +182,7 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 		return held(i, last, "%s opened it and can edit it, but has no write access: copy it into an issue of your own", i.User.GetLogin()), nil
 	case !trusted:
 		return bare(i, last, events.StatusOther, "opened by someone without write access"), nil
-	case changed && (ready || last.Status == events.StatusDone):
+	case changed && (ready || isHeld(last)):
 		return b.vet(ctx, i, last)
 	default:
 		return card, nil
@@ -202,6 +207,39 @@ func (b Board) read(i issue, counts func(label string) bool) events.Card {
 	return card
 }
 
+// vetClose reads a closed issue. Its author can close it, with whatever access, and that must not release what depends on it.
+func (b Board) vetClose(ctx context.Context, i issue, last events.Card) (events.Card, error) {
+	history, err := b.dialect.history(ctx, i.Number)
+	if err != nil {
+		return last, err
+	}
+	_, others := lastActors(history)
+	switch trusted, err := b.writes(ctx, others[closed], forDecision); {
+	case err != nil:
+		return last, err
+	case !trusted:
+		return held(i, last, "it was closed by %s, who has no write access: reopen it, and close it yourself if that is right",
+			cmp.Or(others[closed].GetLogin(), "someone")), nil
+	case i.abandoned():
+		return bare(i, last, events.StatusOther, "closed, and not done"), nil
+	default:
+		return bare(i, last, events.StatusDone, closed), nil
+	}
+}
+
+// isWantedAgain reports whether someone with write access is behind the return of an issue that was done.
+func (b Board) isWantedAgain(ctx context.Context, i issue) (bool, error) {
+	history, err := b.dialect.history(ctx, i.Number)
+	labels, others := lastActors(history)
+	if _, back := others[reopened]; !back || err != nil {
+		return false, err // The listing is older than the close. Taken at its word, it would have the story delivered again.
+	}
+	if trusted, err := b.writes(ctx, others[reopened], forDecision); trusted || err != nil {
+		return trusted, err
+	}
+	return b.writes(ctx, labels[strings.ToLower(b.settings.ReadyLabel)], forDecision)
+}
+
 // vet reads an issue by its history: only people with write access can queue it, reopen it, or give it a label that counts.
 func (b Board) vet(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	history, err := b.dialect.history(ctx, i.Number)
@@ -209,9 +247,6 @@ func (b Board) vet(ctx context.Context, i issue, last events.Card) (events.Card,
 		return last, err
 	}
 	labels, others := lastActors(history)
-	if _, back := others[reopened]; last.Status == events.StatusDone && !back {
-		return last, nil // The listing is older than the close. Taken at its word, it would have the story delivered again.
-	}
 	trusted := func(user *github.User) bool {
 		if err != nil {
 			return false

@@ -58,8 +58,11 @@ func lastActors(history []act) (labels map[string]*github.User, others map[strin
 		case closed:
 			delete(others, reopened)
 			others[closed] = a.Actor
-		case reopened, renamed:
-			others[a.Event] = a.Actor
+		case reopened:
+			delete(others, closed)
+			others[reopened] = a.Actor
+		case renamed:
+			others[renamed] = a.Actor
 		}
 	}
 	return labels, others
