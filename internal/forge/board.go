@@ -169,7 +169,7 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 			return last, err
 		}
 	}
-	card := b.read(i, func(string) bool { return true })
+	card := b.read(i, everyLabel)
 	changed := !reflect.DeepEqual(card, last)
 	maxAge := forReading
 	if ready && changed {
@@ -188,6 +188,8 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 		return card, nil
 	}
 }
+
+func everyLabel(string) bool { return true }
 
 // read returns an issue's story, with those of its labels that count.
 func (b Board) read(i issue, counts func(label string) bool) events.Card {

@@ -35,7 +35,7 @@ func (b Board) Create(ctx context.Context, key Key, since time.Time, card events
 	if err == nil && i.State != closed && i.label(b.settings.ReadyLabel) == nil {
 		err = b.addLabels(ctx, &i, append(text.Labels, b.settings.DraftLabel)...)
 	}
-	return b.read(i, func(string) bool { return true }), err
+	return b.read(i, everyLabel), err
 }
 
 // created returns the issue that carries a key, or a zero one.
@@ -62,7 +62,7 @@ func (b Board) Ready(ctx context.Context, id events.StoryID) (events.Card, error
 		return events.Card{}, errors.CombineErrors(err, errors.WithHint(
 			errors.Newf("%s was opened by someone without write access", i.URL), "copy it into an issue of your own"))
 	}
-	card := b.read(i, func(string) bool { return true })
+	card := b.read(i, everyLabel)
 	if len(card.Defects) > 0 {
 		return card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the issue, and run this again")
 	}
