@@ -22,8 +22,10 @@ type Receipt struct {
 	Changed bool   `json:"changed"`
 	Branch  string `json:"branch"`
 	// Conflicts are the files that the turn was handed with conflict markers in them.
-	Conflicts []string     `json:"conflicts,omitempty"`
-	Answer    WorkerAnswer `json:"answer,omitzero"`
+	Conflicts []string `json:"conflicts,omitempty"`
+	// Leaks say which secrets the turn committed, and where. The commits named here have them masked.
+	Leaks  []string     `json:"leaks,omitempty"`
+	Answer WorkerAnswer `json:"answer,omitzero"`
 }
 
 // Ground is the reason for which a handoff was accepted.

@@ -29,6 +29,7 @@ type Machine struct {
 
 	procs   *proc.Runner
 	sandbox *sandbox.Sandbox
+	secrets secrets
 	masker  *proc.Masker
 	agents  *bridge.Runner
 	// workers and gates are separate pools, so that nothing a worker leaves behind can sway a gate.
@@ -164,30 +165,10 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
 		Hide: slices.DeleteFunc([]string{temps, m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
 	})
-	secrets := slices.Concat(proc.Secrets(environ), bridge.Secrets(environ), m.copiedSecrets(), m.forgeSecrets(ctx, &m.policy))
-	if m.config != nil {
-		secrets = append(secrets, m.config.Secrets()...)
-	}
-	m.masker = proc.NewMasker(secrets)
+	m.secrets = m.knownSecrets(ctx, environ)
+	m.masker = proc.NewMasker(m.secrets.values())
 	m.agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.masker, Environ: environ}
 	return err
-}
-
-// copiedSecrets returns the credentials in the env files that gate.copy puts into every copy.
-func (m *Machine) copiedSecrets() (secrets []string) {
-	for _, name := range m.policy.Gate.Copy {
-		if !strings.Contains(filepath.Base(name), "env") {
-			continue
-		}
-		content, _ := os.ReadFile(filepath.Join(m.Repo.Root, name))
-		var pairs []string
-		for line := range strings.Lines(string(content)) {
-			key, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
-			pairs = append(pairs, strings.TrimSpace(key)+"="+strings.Trim(value, ` "'`))
-		}
-		secrets = append(secrets, proc.Secrets(pairs)...)
-	}
-	return secrets
 }
 
 // Close ends every process that the machine started.

@@ -165,6 +165,9 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, l lease) (events.Re
 		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
 		Message: "Keep what the worker left uncommitted for " + string(l.Run.Story),
 	})
+	if err == nil {
+		harvest, receipt.Leaks, err = m.screen(ctx, gitexec.SHA(receipt.Base), harvest)
+	}
 	if errors.Is(err, gitexec.ErrBadWork) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
 		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: l.Start}

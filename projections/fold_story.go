@@ -79,6 +79,7 @@ func (st *Story) save(d events.Receipt) {
 	}
 	saved := &st.Saved
 	saved.Base, saved.Head, saved.Rejected = d.Base, d.Head, saved.Rejected && !d.Changed
+	saved.Leaks = d.Leaks
 	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
 }
 

@@ -105,6 +105,8 @@ type Saved struct {
 	Rejected bool
 	// Conflicts are the files that were handed to a worker with conflict markers.
 	Conflicts []string
+	// Leaks are the secrets that the last turn committed, and that were masked.
+	Leaks []string
 }
 
 // A Delivery is the record of a landing.
