@@ -29,6 +29,8 @@ type Contest struct {
 	Commit SHA      `json:"commit"`
 	Base   SHA      `json:"base"`
 	Paths  []string `json:"paths"`
+	// Rewritten says that the conflict is only that the base has lost the story's pinned commit. A replay can mend that.
+	Rewritten bool `json:"rewritten,omitempty"`
 }
 
 // A Blame names the story whose car turns a green prefix red.

@@ -69,7 +69,8 @@ func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []event
 		case len(conflicts) == 0:
 			cars, onto = append(cars, car), car.Commit
 		case len(cars) == 0:
-			if err := j.record(ctx, events.About(p.Story, events.Contest{Commit: p.Candidate, Base: onto, Paths: conflicts})); err != nil {
+			contest := events.Contest{Commit: p.Candidate, Base: onto, Paths: conflicts, Rewritten: !p.Revert && !j.follows(ctx, p.Base, onto)}
+			if err := j.record(ctx, events.About(p.Story, contest)); err != nil {
 				return nil, err
 			}
 		}

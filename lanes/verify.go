@@ -39,6 +39,9 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if len(defects) > 0 {
 		return v.refuse(defects...)
 	}
+	if !j.follows(ctx, a.Base.Commit, a.Tip.Commit) {
+		return v.replay(ctx)
+	}
 	v.evidence = projections.Evidence{
 		Exempt: a.MendsBase || a.Candidate.Waived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
 		Tests:  pathsOf(v.candidate.tests, present),
@@ -277,6 +280,11 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 	if !tip.Green() {
 		return later("the base is not green by itself")
 	}
+	return v.replay(ctx)
+}
+
+// replay moves the work from a pinned base that it cannot stay on to the tip.
+func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
 	replayed, err := v.Repo.Replay(ctx, gitexec.SHA(v.Base.Commit), gitexec.SHA(v.Candidate.Commit), gitexec.SHA(v.Tip.Commit), v.policy.Merge.Union)
 	if err != nil {
 		return nil, err
@@ -284,7 +292,7 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 	if len(replayed.Conflicts) > 0 {
 		return []events.Event{
 			events.New(events.Contest{Commit: v.Candidate.Commit, Base: v.Tip.Commit, Paths: replayed.Conflicts}),
-			events.New(events.Interrupted{Reason: "its pinned base is red, and it conflicts with the tip"}),
+			events.New(events.Interrupted{Reason: "it must leave its pinned base, and conflicts with the tip"}),
 		}, nil
 	}
 	if err := v.home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {

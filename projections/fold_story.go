@@ -56,7 +56,7 @@ func (s *State) advance(e events.Event, st *Story) {
 	case events.Replayed:
 		if w.Candidate.Waived {
 			st.raise(e, events.ReasonUnverifiable, fmt.Sprintf(
-				"%s was approved without a test, and had to be replayed on the mended base as %s, which needs its own approval",
+				"%s was approved without a test, and had to be replayed on the tip as %s, which needs its own approval",
 				w.Candidate.Commit.Short(), d.Commit.Short()))
 		}
 		w.Base, w.Candidate = d.Base, Candidate{Commit: d.Commit}
@@ -136,6 +136,12 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 		return
 	}
 	st.Since = e.Time
+	if d.Rewritten {
+		// Its verification replays it on the tip, which needs no worker.
+		w.enter(PhaseVerify, e)
+		w.Split, w.Candidate = true, Candidate{Commit: d.Commit, Waived: w.Candidate.Waived}
+		return
+	}
 	w.Contested = nil
 	for _, path := range d.Paths {
 		if slices.Contains(w.Candidate.Writes, path) {
