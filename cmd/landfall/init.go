@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/internal/forge"
 	"landfall/lanes"
@@ -41,7 +43,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return usage(err, "switch to the branch that stories should land on, and run init again")
 	}
-	found := config.Detect(os.DirFS(repo.Root), exec.LookPath, base)
+	if strings.Contains(c.Command, repo.Root+"/") {
+		return usage(errors.Newf("--command names a file in %s, which agents cannot read", repo.Root), "keep the agent's program outside the checkout")
+	}
+	found := config.Detect(unignored{ctx, repo}, exec.LookPath, base)
 	if c.Gate != "" {
 		found.Gate = c.Gate
 	}
@@ -81,9 +86,38 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		} else {
 			a.out.Linef("The gate is `%s`, and the agent is %s.", found.Gate, agent)
 		}
-		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n  landfall story new \"Title\"\n"+
+		if found.Bridge == "" {
+			a.out.Linef("No agent program is on your PATH: install claude, codex, gemini or opencode, or use a command of your own.")
+		}
+		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n"+
+			"  landfall story new \"Title\" --goal \"What is to be true\" --criterion \"How to tell\"\n"+
 			"  landfall story ready ID\n  landfall drive", config.Name)
 	})
+}
+
+// unignored is a checkout without the files that git ignores, since no working copy will have those.
+type unignored struct {
+	ctx  context.Context
+	repo *gitexec.Repo
+}
+
+func (u unignored) Open(name string) (fs.File, error) {
+	root := os.DirFS(u.repo.Root)
+	if info, err := fs.Stat(root, name); err == nil && !info.IsDir() && u.ignores(name) {
+		return nil, fs.ErrNotExist
+	}
+	return root.Open(name)
+}
+
+func (u unignored) ignores(name string) bool {
+	if edited, err := u.repo.Uncommitted(u.ctx, name); err != nil || len(edited) > 0 {
+		return false
+	}
+	head, err := u.repo.Resolve(u.ctx, "HEAD")
+	if err == nil {
+		_, err = u.repo.ReadFile(u.ctx, head, name, 1)
+	}
+	return errors.Is(err, gitexec.ErrNotFound)
 }
 
 // heedForge keeps a forge that the user has named, and gives Landfall a branch
