@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
+	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
@@ -134,16 +135,21 @@ func (f *Fleet) machineName(shop string) string {
 	if f.nats.URL == "" {
 		return host
 	}
-	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir)))[:6] + "/" + shop
+	// Machines of one image share their host name and paths, and each would end the others' runs as its own
+	// dead ones. So a clone draws a lot. A link is made whole or not at all, and only the first one counts.
+	path := filepath.Join(Dir(f.Repo), "clone.id")
+	_ = os.Symlink(uuid.NewString(), path)
+	lot, _ := os.Readlink(path)
+	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir + lot)))[:6] + "/" + shop
 }
 
 // ownEvents returns a reporter's callback that passes on only the events of this worker's runs.
 func (w *worker) ownEvents() func(Report) {
-	mine := map[events.Seq]bool{}
+	name, mine := w.machineName(w.shop), map[events.Seq]bool{}
 	return func(all Report) {
 		own := Report{Notes: all.Notes}
 		for _, e := range all.Events {
-			if started, ok := e.Data.(events.Started); ok && started.Machine == w.machineName(w.shop) {
+			if started, ok := e.Data.(events.Started); ok && started.Machine == name {
 				mine[e.Seq] = true
 			}
 			if mine[e.Seq] || mine[e.Run] {
@@ -258,7 +264,7 @@ func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
 		return nil
 	}
 	return new(m.hostFault(errors.WithHintf(errors.Wrap(err, "its work cannot be pushed"),
-		"let this clone push impl/* to %s without a prompt", m.policy.Remote)))
+		"let this clone push %simpl/* to %s without a prompt", sentPrefix, m.policy.Remote)))
 }
 
 // rest waits for d, and reports whether ctx is still going.

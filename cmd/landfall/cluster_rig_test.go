@@ -9,7 +9,6 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -136,8 +135,7 @@ func (f *crowd) hire(on rig, env ...string) string {
 	cmd := on.Command("landfall", "worker", "--lanes", "turns,reviews")
 	cmd.Env = append(cmd.Env, env...)
 	worker := on.spawn(cmd)
-	worker.says(" serves ")
-	name := regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(worker.said())[1]
+	name := worker.machine()
 	require.NotContains(f.t, f.workers, name)
 	f.workers[name] = worker
 	return name

@@ -57,12 +57,38 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 	}
 }
 
-func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
-	t.Parallel()
+// joinable returns a repository that has been driven on an outside server, with a remote.
+func joinable(t *testing.T) rig {
 	r := newRig(t)
 	require.NoError(t, r.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", serve(t, ""))))
 	r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
 	r.must("landfall", "drive")
+	return r
+}
+
+// machine waits until a worker serves, and returns its name in the log.
+func (p *process) machine() string {
+	p.says(" serves ")
+	return regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(p.said())[1]
+}
+
+func TestWorkersOfOneHostNameAndPathAreToldApart(t *testing.T) {
+	t.Parallel()
+	r := joinable(t)
+	name := func() string {
+		worker := r.spawn(r.Command("landfall", "worker"))
+		defer worker.stop()
+		return worker.machine()
+	}
+	first := name()
+	assert.Equal(t, first, name())
+	r.must("rm", "-r", r.private(""))
+	assert.NotEqual(t, first, name())
+}
+
+func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
+	t.Parallel()
+	r := joinable(t)
 	refused := func(why string) {
 		worker := r.spawn(r.Command("landfall", "worker"))
 		worker.says("takes no jobs: its work cannot be pushed: " + why)
@@ -82,5 +108,5 @@ func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
 	worker := r.spawn(r.Command("landfall", "worker"))
 	worker.says(" serves ")
 	worker.stop()
-	assert.NotEmpty(t, r.must("git", "ls-remote", "origin", attempt))
+	assert.NotEmpty(t, r.must("git", "ls-remote", "origin", "refs/landfall/impl/w1-worker-1"))
 }
