@@ -255,6 +255,10 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	if record.Branch != "" {
 		files[string(Branch(record.Branch))] = string(record.Head) + "\n"
 	}
+	if record.Branch != "" && record.Branch != record.BaseBranch {
+		// Git would make these at the first commit. Laid empty, they keep their folders from turn to turn.
+		files["logs/HEAD"], files["logs/"+string(Branch(record.Branch))] = "", ""
+	}
 	files["objects/info/alternates"] = c.repo.objectDir() + "\n"
 	files["index"] = c.repo.indexOf(tracked, c.known)
 	files["info/exclude"] = c.repo.excludes()

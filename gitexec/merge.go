@@ -136,29 +136,49 @@ func addParents(folders map[string]bool, name string) {
 	}
 }
 
+// MergeSince is Merge for two commits that are known to descend from a third.
+// It starts no process if they have changed different files since then.
+func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs SHA, union []string) (Merged, error) {
+	merged, err := r.mergeApart(ctx, ancestor, ours, theirs)
+	if errors.Is(err, errOverlap) {
+		return r.Merge(ctx, ours, theirs, union)
+	}
+	return merged, err
+}
+
+// mergeApart merges commits or trees without git, or gives errOverlap.
+func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs SHA) (_ Merged, err error) {
+	for _, side := range []*SHA{&ancestor, &ours, &theirs} {
+		if *side, err = r.treeOf(ctx, *side); err != nil {
+			return Merged{}, err
+		}
+	}
+	if ours == theirs {
+		return Merged{Tree: ours}, nil
+	}
+	tree, err := r.combine(ctx, ancestor, ours, theirs)
+	if err == nil && tree == "" {
+		tree, err = r.write(ctx, treeType, nil)
+	}
+	return Merged{Tree: tree}, err
+}
+
 // mergeFrom merges two commits or trees over a chosen ancestor. Git 2.39 cannot be told the
 // ancestor, so each side becomes a child of it.
 func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs SHA, rules mergeRules) (Merged, error) {
-	sides := []SHA{ancestor, ours, theirs}
-	for i, side := range sides {
-		var err error
-		if sides[i], err = r.treeOf(ctx, side); err != nil {
+	if merged, err := r.mergeApart(ctx, ancestor, ours, theirs); !errors.Is(err, errOverlap) {
+		return merged, err
+	}
+	for _, side := range []*SHA{&ours, &theirs} {
+		tree, err := r.treeOf(ctx, *side)
+		if err == nil {
+			*side, err = r.CommitTree(ctx, tree, "One side of a merge", ancestor)
+		}
+		if err != nil {
 			return Merged{}, err
 		}
 	}
-	switch {
-	case sides[0] == sides[1]:
-		return Merged{Tree: sides[2]}, nil
-	case sides[0] == sides[2] || sides[1] == sides[2]:
-		return Merged{Tree: sides[1]}, nil
-	}
-	for i, side := range sides[1:] {
-		var err error
-		if sides[i+1], err = r.CommitTree(ctx, side, "One side of a merge", ancestor); err != nil {
-			return Merged{}, err
-		}
-	}
-	return r.merge(ctx, sides[1], sides[2], rules)
+	return r.merge(ctx, ours, theirs, rules)
 }
 
 // Revert undoes, on top of onto, what a commit changed from its first parent.

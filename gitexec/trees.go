@@ -150,6 +150,14 @@ func search(entries []treeEntry, name string) (int, bool) {
 	return slices.BinarySearchFunc(entries, treeEntry{name, Entry{Mode: modeTree}}, compareEntries)
 }
 
+// named returns the entry that has a name, or the zero Entry.
+func named(entries []treeEntry, name string) Entry {
+	if i, ok := search(entries, name); ok {
+		return entries[i].Entry
+	}
+	return Entry{}
+}
+
 // entryAt returns the zero Entry if nothing is at path. The path "" is the tree itself.
 func (r *Repo) entryAt(ctx context.Context, treeish SHA, path string) (Entry, error) {
 	root, err := r.treeOf(ctx, treeish)
@@ -159,11 +167,9 @@ func (r *Repo) entryAt(ctx context.Context, treeish SHA, path string) (Entry, er
 	}
 	for name := range strings.SplitSeq(path, "/") {
 		entries, err := r.tree(ctx, entry.subtree())
-		i, ok := search(entries, name)
-		if !ok {
-			return Entry{}, err
+		if entry = named(entries, name); entry == (Entry{}) {
+			return entry, err
 		}
-		entry = entries[i].Entry
 	}
 	return entry, nil
 }
@@ -234,10 +240,7 @@ func (r *Repo) edit(ctx context.Context, tree SHA, edits map[string]Entry) (SHA,
 		}
 	}
 	for name, nested := range below {
-		var old Entry
-		if i, ok := search(entries, name); ok {
-			old = entries[i].Entry
-		}
+		old := named(entries, name)
 		switch sub, err := r.edit(ctx, old.subtree(), nested); {
 		case err != nil:
 			return "", err

@@ -42,7 +42,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 		// The base was rewritten. A merge would bring back the commits that were dropped from it.
 		return car, []string{"the history of " + j.policy.Base}, nil
 	default:
-		if merged, err = j.Repo.Merge(ctx, ours, theirs, union); err == nil && len(merged.Conflicts) > 0 {
+		if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, union); err == nil && len(merged.Conflicts) > 0 {
 			var replayed gitexec.Replayed
 			replayed, err = j.Repo.Replay(ctx, gitexec.SHA(p.Base), theirs, ours, union)
 			merged, car.Replayed = gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, true
