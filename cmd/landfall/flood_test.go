@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
 	"runtime"
 	"syscall"
 	"testing"
@@ -10,6 +13,25 @@ import (
 
 	"landfall/internal/fleettest"
 )
+
+// weighVerb, as the first argument of this test binary, makes it call weigh.
+const weighVerb = "weigh"
+
+// weigh runs a command, and prints the most memory that it or a descendant held. Linux counts towards
+// that what the parent held at the start, so the parent must be a fresh process and not the one with the tests.
+func weigh(args []string) int {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if cmd.Run() != nil {
+		return 1
+	}
+	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS == "linux" {
+		peak <<= 10
+	}
+	fmt.Println(peak)
+	return 0
+}
 
 func TestAFloodOfOutputCostsNoMemory(t *testing.T) { testFlood(t, "128") }
 
@@ -23,15 +45,15 @@ func testFlood(t *testing.T, mebibytes string) {
 	require.NoError(t, site.Story("S-1"))
 	require.NoError(t, site.Lay())
 
-	drive := site.Command("landfall", "drive")
-	output, err := drive.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	assert.Contains(t, string(output), "1 landed")
-	peak := drive.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	if runtime.GOOS == "linux" {
-		peak <<= 10
-	}
-	assert.Less(t, peak, int64(120<<20))
+	self, err := os.Executable()
+	require.NoError(t, err)
+	output, err := site.Run(self, weighVerb, binary, "drive")
+	require.NoError(t, err)
+	var peak int64
+	_, err = fmt.Sscanf(output, "1 story: 1 landed.\n%d", &peak)
+	require.NoError(t, err, output)
+	t.Logf("at most %d MiB", peak>>20)
+	assert.Less(t, peak, int64(150<<20), "the flood would come on top of the 100 MiB that a busy drive holds")
 
 	transcript, err := site.Run("landfall", "logs", "S-1")
 	require.NoError(t, err)

@@ -28,6 +28,9 @@ const patience = 90 * time.Second
 var binary string
 
 func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == weighVerb {
+		os.Exit(weigh(os.Args[2:]))
+	}
 	dir, err := os.MkdirTemp("", "landfall-bin")
 	if err == nil {
 		binary, err = fleettest.Build(dir)
