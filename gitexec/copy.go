@@ -179,9 +179,24 @@ func (c *Copy) reset(ctx context.Context, where call, to Checkout, want *folder)
 
 // copyIn copies the CopyIn files that the tree leaves room for, and returns their paths.
 func (c *Copy) copyIn(want *folder) ([]string, error) {
-	var names []string
-	source := os.DirFS(c.repo.Root)
-	for _, glob := range c.options.CopyIn {
+	names, err := c.repo.findFiles(c.options.CopyIn)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !want.hasRoomFor(name) })
+	c.options.Copying(names)
+	for _, name := range names {
+		if err := c.copyFile(name); err != nil {
+			return nil, errors.Wrapf(err, "copy in %s", name)
+		}
+	}
+	return names, nil
+}
+
+// findFiles returns the regular files of the operator's checkout that match a glob, or are in a folder that does.
+func (r *Repo) findFiles(globs []string) (names []string, _ error) {
+	source := os.DirFS(r.Root)
+	for _, glob := range globs {
 		found, err := doublestar.Glob(source, glob+"/**", doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 		if err != nil {
 			return nil, errors.Wrapf(err, "find %s", glob)
@@ -190,16 +205,10 @@ func (c *Copy) copyIn(want *folder) ([]string, error) {
 		names = slices.Concat(names, found, direct)
 	}
 	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		info, err := fs.Stat(source, name)
-		return err != nil || !info.Mode().IsRegular() || !want.hasRoomFor(name)
-	})
-	for _, name := range names {
-		if err := c.copyFile(name); err != nil {
-			return nil, errors.Wrapf(err, "copy in %s", name)
-		}
-	}
-	return names, nil
+		return err != nil || !info.Mode().IsRegular()
+	}), nil
 }
 
 func (c *Copy) copyFile(name string) error {

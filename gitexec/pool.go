@@ -13,13 +13,15 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// PoolOptions say what a copy holds besides its tree. Both are globs from the top of the checkout.
+// PoolOptions say what a copy holds besides its tree. Globs start at the top of the checkout.
 type PoolOptions struct {
 	// Keep names folders that survive a Reset. A bare name also keeps ignored folders of that name
 	// further down.
 	Keep []string
 	// CopyIn names files and folders that each Reset takes from the operator's checkout.
 	CopyIn []string
+	// Copying, if set, is shown those files when the pool opens, and again before each Reset takes them.
+	Copying func(paths []string)
 	// Temp is the folder for the copies' temporary folders. By default each is beside its working tree.
 	Temp string
 }
@@ -51,7 +53,15 @@ func (r *Repo) Pool(root string, options PoolOptions) (*Pool, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	pool := &Pool{repo: r, root: root, options: PoolOptions{keep, copyIn, options.Temp}}
+	if options.Keep, options.CopyIn = keep, copyIn; options.Copying == nil {
+		options.Copying = func([]string) {}
+	}
+	copied, err := r.findFiles(copyIn)
+	if err != nil {
+		return nil, err
+	}
+	options.Copying(copied)
+	pool := &Pool{repo: r, root: root, options: options}
 	for _, entry := range entries {
 		if number, err := strconv.Atoi(entry.Name()); err == nil && number > 0 {
 			pool.last = max(pool.last, number)

@@ -29,7 +29,7 @@ type Machine struct {
 
 	procs   *proc.Runner
 	sandbox *sandbox.Sandbox
-	secrets secrets
+	secrets *secrets
 	masker  *proc.Masker
 	agents  *bridge.Runner
 	// workers and gates are separate pools, so that nothing a worker leaves behind can sway a gate.
@@ -137,12 +137,15 @@ func ownProcesses(lockPath string) (*proc.Runner, error) {
 }
 
 func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
+	environ := os.Environ()
+	m.secrets = m.knownSecrets(ctx, environ)
+	m.masker = m.secrets.masker
 	temps := tempHome()
 	if temps != "" {
 		m.temp = filepath.Join(temps, events.DigestOf([]byte(shop)).Short()[:8])
 	}
 	pool := func(name string) (*gitexec.Pool, error) {
-		options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy}
+		options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy, Copying: m.learnCopiedSecrets}
 		if m.temp != "" {
 			options.Temp = filepath.Join(m.temp, name[:1])
 		}
@@ -159,14 +162,11 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 			return err
 		}
 	}
-	environ := os.Environ()
 	m.sandbox, err = sandbox.New(sandbox.Options{
 		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
 		Hide: slices.DeleteFunc([]string{temps, m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
 	})
-	m.secrets = m.knownSecrets(ctx, environ)
-	m.masker = proc.NewMasker(m.secrets.values())
 	m.agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.masker, Environ: environ}
 	return err
 }

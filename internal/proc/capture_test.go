@@ -129,3 +129,19 @@ func BenchmarkCapture(b *testing.B) {
 		_, _ = c.Write(text)
 	}
 }
+
+func TestSecretsInFilesAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string][]string{
+		"\ufeffAPI_KEY=sesame-1\r\nPORT=sesame-2\r\n":         {"sesame-1"},
+		"export API_KEY = 'sesame #1' # old\nstray line":      {"sesame #1"},
+		"API_KEY=open sesame\t# old\n# TOKEN=sesame$NAME#1":   {"open sesame", "sesame$NAME#1"},
+		"API_KEY=\nTOKEN=\"sesame\nline two\"\n":              {"sesame\nline two"},
+		`PRIVATE_KEY="open\nsesame"`:                          {"open\nsesame", `open\nsesame`},
+		"DATABASE_URL=postgres://app:sesame-1@db/app":         {"sesame-1"},
+		"//localhost:4873/:_authToken=sesame-1":               {"sesame-1"},
+		"db:\n  password: sesame-1\n  user: somebody-else\n":  {"sesame-1"},
+		`{"db": {"user":"somebody-else","token":"sesame-1"}}`: {"sesame-1"},
+	} {
+		assert.Equal(t, want, Secrets(Settings(text)), "%q", text)
+	}
+}

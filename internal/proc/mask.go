@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const (
@@ -16,25 +17,41 @@ const (
 	minSecret = 8
 )
 
-// A Masker replaces secret values in text. A nil Masker masks nothing.
+// A Masker replaces secret values in text. It is safe for concurrent use. A nil Masker masks nothing.
 type Masker struct {
-	secrets [][]byte
+	mu    sync.RWMutex
+	forms [][]byte
 }
 
-// NewMasker masks each secret as it is, and as it appears in JSON and in URLs.
+// NewMasker returns a Masker that knows these secrets.
 func NewMasker(secrets []string) *Masker {
-	var forms []string
+	m := new(Masker)
+	m.Learn(secrets...)
+	return m
+}
+
+// Learn masks each secret from now on: as it is, and as it appears in JSON and in URLs.
+func (m *Masker) Learn(secrets ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	forms := slices.Clone(m.forms)
 	for _, secret := range secrets {
 		if secret = strings.TrimSpace(secret); secret != "" {
-			forms = append(forms, secret, url.QueryEscape(secret), inJSON(secret, true), inJSON(secret, false))
+			forms = append(forms, []byte(secret), []byte(url.QueryEscape(secret)), []byte(inJSON(secret, true)), []byte(inJSON(secret, false)))
 		}
 	}
-	slices.Sort(forms)
-	m := new(Masker)
-	for _, form := range slices.Compact(forms) {
-		m.secrets = append(m.secrets, []byte(form))
+	slices.SortFunc(forms, bytes.Compare)
+	m.forms = slices.CompactFunc(forms, bytes.Equal)
+}
+
+// known returns every form of every secret. The caller must not change them.
+func (m *Masker) known() [][]byte {
+	if m == nil {
+		return nil
 	}
-	return m
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.forms
 }
 
 func inJSON(text string, escapeHTML bool) string {
@@ -65,14 +82,11 @@ type span struct{ from, to int }
 // find returns, in order, the stretches to mask, given that the first covered
 // bytes are. Secrets that overlap make one stretch, so that no part of either shows.
 func (m *Masker) find(text []byte, covered int) []span {
-	if m == nil {
-		return nil
-	}
 	var spans []span
 	if covered > 0 {
 		spans = append(spans, span{0, covered})
 	}
-	for _, secret := range m.secrets {
+	for _, secret := range m.known() {
 		for at := 0; ; at++ {
 			i := bytes.Index(text[at:], secret)
 			if i < 0 {
@@ -118,10 +132,7 @@ func emitMasked(text []byte, spans []span, continues bool, emit func([]byte)) (b
 // undecided returns where the longest end of text starts that more text could make a secret.
 func (m *Masker) undecided(text []byte) int {
 	first := len(text)
-	if m == nil {
-		return first
-	}
-	for _, secret := range m.secrets {
+	for _, secret := range m.known() {
 		for at := max(len(text)-len(secret)+1, 0); at < first; at++ {
 			if text[at] == secret[0] && bytes.HasPrefix(secret, text[at:]) {
 				first = at

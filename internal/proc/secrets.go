@@ -4,7 +4,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -21,6 +23,27 @@ func Secrets(environ []string) []string {
 	}
 	slices.Sort(secrets)
 	return slices.Compact(secrets)
+}
+
+// assignment matches a setting as env files, .npmrc, YAML, TOML and JSON write one. Its value is quoted, or the rest of its line.
+var assignment = regexp.MustCompile(`([\w.-]+)["']?(?:[ \t]*=|:[ \t]|":)[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s{\[].*))`)
+
+// Settings returns the settings in a file as NAME=value pairs, those that are commented out too.
+//
+// It is no parser of any one format: those give up at a stray line and expand $names, while what
+// must be masked is whatever could be printed. So a value that can be read in several ways is given in each.
+func Settings(text string) (pairs []string) {
+	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
+		name, escaped, bare := match[1], match[2], strings.TrimSpace(match[4])
+		unescaped, _ := strconv.Unquote(`"` + escaped + `"`)
+		uncommented, _, _ := strings.Cut(strings.ReplaceAll(bare, "\t#", " #"), " #")
+		for _, value := range []string{escaped, unescaped, match[3], strings.TrimSpace(uncommented)} {
+			if value != "" {
+				pairs = append(pairs, name+"="+value)
+			}
+		}
+	}
+	return slices.Compact(pairs)
 }
 
 // SecretName reports whether a variable's name says that it holds a credential.

@@ -1,0 +1,84 @@
+package lanes
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/gitexec"
+	"landfall/internal/proc"
+)
+
+// maxLeaks bounds the places that one receipt names.
+const maxLeaks = 20
+
+// A screening looks for secrets in one turn's commits.
+type screening struct {
+	repo  *gitexec.Repo
+	base  gitexec.SHA
+	known map[string]string
+	all   *proc.Masker
+	// public says of each value that was met whether the base holds it already.
+	public map[string]bool
+	leaks  []string
+	err    error
+}
+
+// screen masks the secrets in a turn's commits, and says where they were. It comes before any ref
+// or event names those, so the work can go to the remote and to the next turn, and the secrets cannot.
+func (m *Machine) screen(ctx context.Context, base gitexec.SHA, work gitexec.Harvest) (_ gitexec.Harvest, leaks []string, err error) {
+	m.secrets.addLogins(m.agents.Environ) // One may have been renewed since the start.
+	known := m.secrets.byValue()
+	if len(known) == 0 {
+		return work, nil, nil
+	}
+	s := &screening{repo: m.Repo, base: base, known: known, all: m.masker, public: map[string]bool{}}
+	head, err := m.Repo.Redact(ctx, base, work.Head, func(part gitexec.Part, path string, text []byte) []byte { return s.censor(ctx, part, path, text) })
+	if err = errors.CombineErrors(err, s.err); err != nil || head == work.Head {
+		return work, nil, err
+	}
+	commit, err := m.Repo.Commit(ctx, head)
+	if err != nil {
+		return work, nil, err
+	}
+	work.Head, work.Tree = head, commit.Tree
+	work.Commits, err = m.Repo.Commits(ctx, base, head)
+	return work, s.leaks, err
+}
+
+func (s *screening) censor(ctx context.Context, part gitexec.Part, path string, text []byte) []byte {
+	if !masks(s.all, text) {
+		return text
+	}
+	place := map[gitexec.Part]string{gitexec.PartMessage: "a commit message", gitexec.PartName: "the name of "}[part] + s.all.String(path)
+	var found []string
+	for _, value := range slices.Sorted(maps.Keys(s.known)) {
+		if one := proc.NewMasker([]string{value}); masks(one, text) && !s.isPublic(ctx, value, one) {
+			found = append(found, value)
+			if leak := fmt.Sprintf("%s in %s", s.known[value], place); len(s.leaks) < maxLeaks && !slices.Contains(s.leaks, leak) {
+				s.leaks = append(s.leaks, leak)
+			}
+		}
+	}
+	return proc.NewMasker(found).Mask(text)
+}
+
+func (s *screening) isPublic(ctx context.Context, value string, one *proc.Masker) bool {
+	if _, asked := s.public[value]; !asked && s.err == nil {
+		s.public[value], s.err = s.repo.Holds(ctx, s.base, func(text []byte) bool { return masks(one, text) })
+	}
+	return s.public[value]
+}
+
+func masks(masker *proc.Masker, text []byte) bool { return !bytes.Equal(masker.Mask(text), text) }
+
+// leakDefect tells a worker of the secrets that it committed.
+func leakDefect(leaks []string) string {
+	return "the work commits secrets: " + strings.Join(leaks, "; ") + ". The host has put [masked] in their place in your commits: " +
+		"take that out, and have the code read each secret when it runs"
+}
