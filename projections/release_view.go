@@ -57,7 +57,8 @@ func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
 	approve := "landfall release approve " + head
 	switch {
 	case r.promoting():
-		return ReleasePromoting, waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step)
+		return ReleasePromoting, cmp.Or(s.orphanWait(func(run *Run) bool { return run.Kind == events.JobPromote }),
+			waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step))
 	case r.Stop != nil:
 		return ReleaseEscalated, r.Stop.wait(approve)
 	case r.Approval != nil:
