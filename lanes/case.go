@@ -12,51 +12,13 @@ import (
 	"landfall/projections"
 )
 
-// A Case is what a person needs in order to decide about a story.
-type Case struct {
-	Contract events.Contract       `json:"contract"`
-	Tries    []projections.Attempt `json:"tries"`
-	// Commit is the candidate that waits, or that landed. The next four fields are about it.
-	Commit  events.SHA      `json:"candidate,omitempty"`
-	Base    events.SHA      `json:"base,omitempty"`
-	Files   []FileChange    `json:"files,omitempty"`
-	Handoff *events.Handoff `json:"handoff,omitempty"`
-	Verdict *events.Verdict `json:"verdict,omitempty"`
-	History []events.Event  `json:"history"`
-}
-
-// A FileChange is one line of a diff's summary.
-type FileChange struct {
-	Path    string `json:"path"`
-	Added   int    `json:"added"`
-	Deleted int    `json:"deleted"`
-	// Mark says why the file deserves a closer look, if it does.
-	Mark string `json:"mark,omitempty"`
-}
-
 // Case gathers a story's case from the log and from git.
-func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (Case, error) {
+func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Case, error) {
 	history, err := f.Log.GetAll(ctx, d.History)
 	if err != nil {
-		return Case{}, err
+		return projections.Case{}, err
 	}
-	c := Case{Contract: d.Contract, Tries: projections.Attempts(d.Story, history), Commit: d.Candidate, Base: d.Base, History: history}
-	for _, e := range history {
-		switch data := e.Data.(type) {
-		case events.Dispatch:
-			if d.Landed {
-				c.Contract = data.Contract
-			}
-		case events.Handoff:
-			if d.Landed || data.Commit == c.Commit {
-				c.Handoff, c.Commit, c.Base = &data, data.Commit, data.Base
-			}
-		case events.Verdict:
-			if data.Commit == c.Commit {
-				c.Verdict = &data
-			}
-		}
-	}
+	c := d.Case(history)
 	if c.Commit == "" {
 		return c, nil
 	}
@@ -65,13 +27,7 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (Case, error) {
 		return c, nil // Another clone made the commit, or its branch was deleted. The log still tells the rest.
 	}
 	for _, file := range patch.Files {
-		change := FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted}
-		if h := c.Handoff; h != nil && slices.Contains(h.Protected, file.Path) {
-			change.Mark = "protected"
-		} else if h != nil && slices.Contains(h.ChangedTests, file.Path) {
-			change.Mark = "existing test"
-		}
-		c.Files = append(c.Files, change)
+		c.Files = append(c.Files, projections.FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted, Mark: c.Mark(file.Path)})
 	}
 	return c, err
 }

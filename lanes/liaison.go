@@ -158,7 +158,7 @@ func (l liaison) decideAs(ctx context.Context, person events.Actor, story events
 	return ignoreRefusal(l.Append(ctx, events.Event{Story: story, Actor: person, Data: decision}))
 }
 
-func (l liaison) caseOf(ctx context.Context, id events.StoryID) (Case, error) {
+func (l liaison) caseOf(ctx context.Context, id events.StoryID) (projections.Case, error) {
 	dossier := Read(l.Ledger, func(s *projections.State) (d projections.Dossier) {
 		if st := s.Story(id); st != nil {
 			d = s.Dossier(st)
@@ -166,7 +166,7 @@ func (l liaison) caseOf(ctx context.Context, id events.StoryID) (Case, error) {
 		return d
 	})
 	if err := l.home(l.policy).obtain(ctx, dossier.Candidate); err != nil {
-		return Case{}, err
+		return projections.Case{}, err
 	}
 	return l.Case(ctx, dossier)
 }

@@ -47,7 +47,7 @@ func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 }
 
 // printCandidate prints the diff summary and the evidence of the commit that a story is at.
-func (a *app) printCandidate(c lanes.Case) {
+func (a *app) printCandidate(c projections.Case) {
 	if c.Commit == "" {
 		return
 	}

@@ -109,7 +109,7 @@ type storyShowCmd struct {
 
 type storyResult struct {
 	projections.StoryView
-	lanes.Case
+	projections.Case
 	Commit events.SHA `json:"commit"`
 }
 
@@ -145,7 +145,7 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (a *app) printCase(c lanes.Case) {
+func (a *app) printCase(c projections.Case) {
 	if c.Contract.Goal != "" {
 		a.out.Line(term.Strong, "\nContract")
 		a.out.Indented(2, term.Normal, c.Contract.Goal)

@@ -14,7 +14,6 @@ import (
 	"landfall/events"
 	"landfall/internal/web"
 	"landfall/lanes"
-	"landfall/projections"
 )
 
 // A dashboard is a web server together with the fleet that it shows.
@@ -31,7 +30,7 @@ func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
 	d := &dashboard{fleet: fleet, counted: fleet.Head()}
 	d.Server = web.New(web.Fleet{
 		Name: filepath.Base(fleet.Repo.Root), View: fleet.Show, Changed: fleet.Changed, Decide: d.decide,
-		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: d.caseOf, Diff: fleet.Repo.Diff, Readable: d.readable,
+		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: fleet.Case, Diff: fleet.Repo.Diff, Readable: d.readable,
 		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
 		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: d.driving,
 	}, options)
@@ -45,17 +44,6 @@ func (d *dashboard) driving() bool {
 
 func (d *dashboard) decide(ctx context.Context, decision lanes.Decision) (events.Event, error) {
 	return d.fleet.Choose(ctx, decision, nil)
-}
-
-func (d *dashboard) caseOf(ctx context.Context, dossier projections.Dossier) (web.Case, error) {
-	c, err := d.fleet.Case(ctx, dossier)
-	marks := map[string]string{}
-	for _, file := range c.Files {
-		marks[file.Path] = file.Mark
-	}
-	return web.Case{
-		Contract: c.Contract, Tries: c.Tries, Commit: c.Commit, Base: c.Base, Marks: marks, Handoff: c.Handoff, Verdict: c.Verdict, History: c.History,
-	}, err
 }
 
 func (d *dashboard) readable(ctx context.Context) error {

@@ -45,12 +45,12 @@ const (
 	lineNote lineKind = "note"
 )
 
-func layOutDiff(patch gitexec.Patch, marks map[string]string) diff {
+func layOutDiff(patch gitexec.Patch, mark func(path string) string) diff {
 	d := diff{Total: len(patch.Files), Cut: patch.Truncated || len(patch.Files) > maxDiffFiles}
 	for i, file := range patch.Files {
 		d.Added, d.Deleted = d.Added+len(file.Added), d.Deleted+file.Deleted
 		if i < maxDiffFiles {
-			d.Files = append(d.Files, diffFile{Path: term.Plain(file.Path), Mark: marks[file.Path], Added: len(file.Added), Deleted: file.Deleted})
+			d.Files = append(d.Files, diffFile{Path: term.Plain(file.Path), Mark: mark(file.Path), Added: len(file.Added), Deleted: file.Deleted})
 		}
 	}
 	var reader hunkReader

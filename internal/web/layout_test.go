@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"landfall/events"
 	"landfall/gitexec"
 	"landfall/projections"
 )
@@ -18,7 +19,8 @@ import (
 func TestADiffIsNumberedAndHidesNothing(t *testing.T) {
 	text := "diff --git a/a b/a\nindex 1..2 100644\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ func +1\n same\n--- gone\n+\x1b[8mx\ry\u202e\n\\ No newline at end of file\n" +
 		"diff --git a/b b/b\nold mode 100644\nnew mode 100755\n"
-	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}, {Path: "b"}}}, map[string]string{"b": "protected"})
+	c := projections.Case{Handoff: &events.Handoff{Protected: []string{"b"}}}
+	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}, {Path: "b"}}}, c.Mark)
 	assert.Equal(t, []diffFile{
 		{Path: "a", Lines: []diffLine{
 			{lineNote, 0, 0, "@@ -7,2 +9,2 @@ func +1"}, {lineSame, 7, 9, " same"}, {lineDeleted, 8, 0, "--- gone"},
@@ -31,7 +33,7 @@ func TestADiffIsNumberedAndHidesNothing(t *testing.T) {
 
 func TestALongDiffSaysThatItIsCut(t *testing.T) {
 	text := "diff --git a/a b/a\n@@ -0,0 +1 @@\n" + strings.Repeat("+x\n", maxDiffLines)
-	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}}}, nil)
+	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}}}, projections.Case{}.Mark)
 	assert.True(t, d.Cut)
 	assert.Len(t, d.Files[0].Lines, maxDiffLines)
 }

@@ -26,7 +26,7 @@ const (
 type storyPage struct {
 	Story    projections.StoryView
 	Requests []request
-	Case
+	projections.Case
 	Criteria []criterion
 	Diff     diff
 	// DiffError says why the diff cannot be shown. The rest of the page does not depend on git.
@@ -67,7 +67,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 	if content.Commit != "" {
 		var patch gitexec.Patch
 		patch, content.DiffError = s.fleet.Diff(r.Context(), gitexec.SHA(content.Base), gitexec.SHA(content.Commit), maxDiffBytes)
-		content.Diff = layOutDiff(patch, content.Marks)
+		content.Diff = layOutDiff(patch, content.Mark)
 	}
 	content.Criteria, content.Outputs = criteriaOf(content.Case), projections.Outputs(dossier.Story, content.History)
 	content.Transcript = s.lastTranscript(r.Context(), running, content.Outputs)
@@ -90,7 +90,7 @@ func (s *Server) viewStory(r *http.Request, look func(*projections.State, *proje
 	})
 }
 
-func criteriaOf(c Case) []criterion {
+func criteriaOf(c projections.Case) []criterion {
 	criteria := make([]criterion, len(c.Contract.Criteria))
 	for i, text := range c.Contract.Criteria {
 		criteria[i].Text = text

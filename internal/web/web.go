@@ -31,7 +31,7 @@ type Fleet struct {
 
 	Events func(context.Context, []events.Seq) ([]events.Event, error)
 	Blob   func(context.Context, events.Digest) ([]byte, error)
-	Case   func(context.Context, projections.Dossier) (Case, error)
+	Case   func(context.Context, projections.Dossier) (projections.Case, error)
 	Diff   func(ctx context.Context, from, to gitexec.SHA, limit int64) (gitexec.Patch, error)
 	Batch  func(context.Context, projections.ReleaseView) (projections.Batch, error)
 	// Releasable returns what in git stands in the way of a release.
@@ -43,19 +43,6 @@ type Fleet struct {
 	Driving func() bool
 	// Readable returns why the log cannot be read, if it cannot.
 	Readable func(context.Context) error
-}
-
-// A Case is what a person needs in order to decide about a story.
-type Case struct {
-	Contract events.Contract
-	Tries    []projections.Attempt
-	// Commit is the candidate that waits, or that landed. The next four fields are about it.
-	Commit, Base events.SHA
-	// Marks says why a file deserves a closer look.
-	Marks   map[string]string
-	Handoff *events.Handoff
-	Verdict *events.Verdict
-	History []events.Event
 }
 
 // Options say who is let in.

@@ -1,0 +1,63 @@
+package projections
+
+import (
+	"slices"
+
+	"landfall/events"
+)
+
+// A Case is what a person needs in order to decide about a story.
+type Case struct {
+	Contract events.Contract `json:"contract"`
+	Tries    []Attempt       `json:"tries"`
+	// Commit is the candidate that waits, or that landed. The next four fields are about it.
+	Commit  events.SHA      `json:"candidate,omitempty"`
+	Base    events.SHA      `json:"base,omitempty"`
+	Files   []FileChange    `json:"files,omitempty"`
+	Handoff *events.Handoff `json:"handoff,omitempty"`
+	Verdict *events.Verdict `json:"verdict,omitempty"`
+	History []events.Event  `json:"history"`
+}
+
+// A FileChange is one line of a diff's summary.
+type FileChange struct {
+	Path    string `json:"path"`
+	Added   int    `json:"added"`
+	Deleted int    `json:"deleted"`
+	// Mark says why the file deserves a closer look, if it does.
+	Mark string `json:"mark,omitempty"`
+}
+
+// Case returns what a story's history says of its case. Only git can tell the Files.
+func (d Dossier) Case(history []events.Event) Case {
+	c := Case{Contract: d.Contract, Tries: Attempts(d.Story, history), Commit: d.Candidate, Base: d.Base, History: history}
+	for _, e := range history {
+		switch data := e.Data.(type) {
+		case events.Dispatch:
+			if d.Landed {
+				c.Contract = data.Contract
+			}
+		case events.Handoff:
+			if d.Landed || data.Commit == c.Commit {
+				c.Handoff, c.Commit, c.Base = &data, data.Commit, data.Base
+			}
+		case events.Verdict:
+			if data.Commit == c.Commit {
+				c.Verdict = &data
+			}
+		}
+	}
+	return c
+}
+
+// Mark says why a file of the candidate deserves a closer look, if it does.
+func (c Case) Mark(path string) string {
+	switch h := c.Handoff; {
+	case h != nil && slices.Contains(h.Protected, path):
+		return "protected"
+	case h != nil && slices.Contains(h.ChangedTests, path):
+		return "existing test"
+	default:
+		return ""
+	}
+}
