@@ -33,7 +33,7 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	command := d.policy.Gate.Command
 	x, err := d.runOn(ctx, d.tip, command)
 	if err != nil || x.green() {
-		return "`" + command + "` is green in a fresh copy, in " + x.wall.Round(time.Millisecond).String(), err
+		return "`" + command + "` is green in a fresh copy, in " + x.ran.Wall.Round(time.Millisecond).String(), err
 	}
 	what := "is red"
 	if x.cause == events.CauseSetup {
@@ -58,7 +58,7 @@ func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 			continue
 		}
 		err = errors.Newf("`%s` fails in a fresh copy of %s\n%s", check.Command, d.policy.Base, x.excerpt())
-		if x.code == exitNotFound {
+		if x.ran.NotFound() {
 			return "", errors.WithHint(err, d.gateFix(x))
 		}
 		warned = cmp.Or(warned, warning(err, "make it pass there, unless every story is meant to have to"))
@@ -70,7 +70,7 @@ func (d *doctor) gateFix(x exit) string {
 	switch output := strings.ToLower(x.excerpt()); {
 	case x.cause == events.CauseTimeout:
 		return "raise gate.timeout, or make the command end by itself"
-	case x.code == exitNotFound:
+	case x.ran.NotFound():
 		return "install the missing program, or have gate.setup install it in the copy"
 	case d.policy.Sandbox.Mode != events.SandboxOff && (strings.Contains(output, "permission denied") || strings.Contains(output, "not permitted")):
 		return "the gate is confined, and cannot see your checkout: install the project in the copy with gate.setup, and list other paths in sandbox.writable"

@@ -14,12 +14,6 @@ import (
 	"landfall/projections"
 )
 
-// The exit codes with which a shell says that it could not start, or find, a command.
-const (
-	exitCannotExecute = 126
-	exitNotFound      = 127
-)
-
 // A trial is one command to run on one tree.
 type trial struct {
 	purpose events.Purpose
@@ -64,9 +58,9 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	if err != nil {
 		return run, err
 	}
-	run.Result, run.Cause, run.Exit, run.WallMS = x.result, x.cause, x.code, x.wall.Milliseconds()
+	run.Result, run.Cause, run.Exit, run.WallMS = x.result, x.cause, x.ran.Code, x.ran.Wall.Milliseconds()
 	// Elsewhere a missing command can be the very thing that a test shows, or that a change broke.
-	if t.purpose == events.ForBase && x.result == events.Red && (x.code == exitCannotExecute || x.code == exitNotFound) {
+	if t.purpose == events.ForBase && x.result == events.Red && x.ran.LacksProgram() {
 		run.Result, run.Cause = events.CouldNotRun, events.CauseMissing
 	}
 	if !x.green() {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -35,10 +34,9 @@ type shell struct {
 
 // An exit is what the host saw of one command.
 type exit struct {
+	ran    proc.Result
 	result events.Result
 	cause  events.Cause
-	code   int
-	wall   time.Duration
 	output *proc.Capture
 }
 
@@ -59,7 +57,7 @@ func (sh shell) run(ctx context.Context, command string, timeout time.Duration) 
 	if result.End == proc.Stopped {
 		return exit{}, errors.CombineErrors(context.Cause(ctx), errors.Newf("%q was stopped", command))
 	}
-	x := exit{code: result.Code, wall: result.Wall, output: output}
+	x := exit{ran: result, output: output}
 	x.result, x.cause = classify(result)
 	if x.cause == events.CauseTimeout {
 		_, _ = fmt.Fprintf(output, "\n[stopped after %s]\n", timeout)
@@ -68,22 +66,15 @@ func (sh shell) run(ctx context.Context, command string, timeout time.Duration) 
 }
 
 // classify tells an answer from a command that gave none.
-func classify(result proc.Result) (events.Result, events.Cause) {
-	// A shell reports a child that a signal ended as 128 and that signal.
-	const bySignal = 128
-	signal := result.Signal
-	if result.End == proc.Exited {
-		signal = syscall.Signal(result.Code - bySignal)
-	}
+func classify(ran proc.Result) (events.Result, events.Cause) {
 	switch {
-	case result.End == proc.TimedOut:
+	case ran.End == proc.TimedOut:
 		return events.CouldNotRun, events.CauseTimeout
-	case slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}, signal):
+	case ran.Killer() != 0:
 		return events.CouldNotRun, events.CauseKilled
-	case result.End == proc.Signalled,
-		slices.Contains([]syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGILL, syscall.SIGFPE}, signal):
+	case ran.Crashed():
 		return events.CouldNotRun, events.CauseCrash
-	case result.Code == 0:
+	case ran.Code == 0:
 		return events.Green, ""
 	default:
 		return events.Red, ""

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/proc"
 	"landfall/projections"
 )
 
@@ -104,7 +105,7 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 }
 
 func lacksProgram(run events.Run) bool {
-	return run.Result == events.Red && (run.Exit == exitCannotExecute || run.Exit == exitNotFound)
+	return run.Result == events.Red && proc.Result{End: proc.Exited, Code: run.Exit}.LacksProgram()
 }
 
 // plainDefects returns what can be seen to be wrong without running anything.

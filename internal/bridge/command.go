@@ -12,12 +12,6 @@ import (
 	"landfall/internal/proc"
 )
 
-// The statuses with which sh says that a program cannot be run, or is not there.
-const (
-	shellCannotRun = 126
-	shellNotFound  = 127
-)
-
 func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.Result, error) {
 	stdout, end := commandOutput(rec)
 	stderr := rec.output(&rec.stderr)
@@ -37,7 +31,7 @@ func commandOutput(rec *record) (*splitter, func(proc.Result)) {
 	return rec.output(end), func(ran proc.Result) {
 		// A command has no events: its exit status closes the turn.
 		rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
-		if ran.End == proc.Exited && (ran.Code == shellCannotRun || ran.Code == shellNotFound) {
+		if ran.LacksProgram() {
 			rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
 		}
 		readAccount(rec, closingObject(rec.message))

@@ -96,5 +96,5 @@ func (r *Runner) hasLogin(ctx context.Context, v *visit) (bool, error) {
 	}
 	spec.Args = slices.Concat([]string{v.binary}, v.program.status)
 	ran, err := r.Proc.Run(ctx, spec)
-	return succeeded(ran), errors.Wrapf(err, "asking %s for its login", v.Agent.Bridge)
+	return ran.Succeeded(), errors.Wrapf(err, "asking %s for its login", v.Agent.Bridge)
 }

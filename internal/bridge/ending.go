@@ -3,8 +3,6 @@ package bridge
 import (
 	"fmt"
 	"net/http"
-	"slices"
-	"syscall"
 	"time"
 
 	"landfall/events"
@@ -82,7 +80,7 @@ func (r *record) outOfTime(ran proc.Result) Result {
 }
 
 func (r *record) exited(ran proc.Result) Result {
-	if signal := killer(ran); signal != 0 {
+	if signal := ran.Killer(); signal != 0 {
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("the agent was ended from outside by signal %d (%s)", int(signal), signal)))
 	}
 	switch {
@@ -90,19 +88,17 @@ func (r *record) exited(ran proc.Result) Result {
 		return faulted(r.fault)
 	case r.failure != "":
 		return Result{Ending: events.EndFailed, Detail: r.failure}
-	case succeeded(ran) && r.closed:
+	case ran.Succeeded() && r.closed:
 		return Result{Ending: events.EndFinished}
 	case !r.spoke:
 		return faulted(fault(events.FaultHost, fmt.Sprintf("%s did not begin its turn: it %s", r.turn.Agent.Bridge, r.exit(ran))))
-	case succeeded(ran):
+	case ran.Succeeded():
 		// Only a signal that they catch makes these programs leave quietly in mid-turn.
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("%s left before the end of its turn", r.turn.Agent.Bridge)))
 	default:
 		return Result{Ending: events.EndFailed, Detail: "the agent " + r.exit(ran)}
 	}
 }
-
-func succeeded(ran proc.Result) bool { return ran.End == proc.Exited && ran.Code == 0 }
 
 // exit describes how the process ended, with its last words.
 func (r *record) exit(ran proc.Result) string {
@@ -114,20 +110,6 @@ func (r *record) exit(ran proc.Result) string {
 		how += ": " + words
 	}
 	return how
-}
-
-// killer returns the signal with which something outside ended the process, or 0.
-// A shell or a launcher reports its child's signal as 128 plus the number.
-func killer(ran proc.Result) syscall.Signal {
-	const shellOffset = 128
-	signal := syscall.Signal(ran.Code - shellOffset)
-	if ran.End == proc.Signalled {
-		signal = ran.Signal
-	}
-	if slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}, signal) {
-		return signal
-	}
-	return 0
 }
 
 func faulted(f *events.Fault) Result {

@@ -46,30 +46,6 @@ type Spec struct {
 	Started func(pid int)
 }
 
-// An End says why a command ended.
-type End string
-
-// The ways in which a command ends.
-const (
-	Exited    End = "exited"
-	Signalled End = "signalled"
-	TimedOut  End = "timed-out"
-	Idle      End = "idle"
-	Stopped   End = "stopped" // the context ended, or the Runner was closed
-)
-
-// A Result says how a command ended.
-type Result struct {
-	End End
-	// Code is the exit code if End is Exited, and otherwise -1: a command that
-	// answers its stop signal with exit 0 has not succeeded.
-	Code int
-	// Signal is the signal that ended the process, if one did.
-	Signal syscall.Signal
-	// Wall leaves out time that the machine slept.
-	Wall time.Duration
-}
-
 // Shell returns the arguments that run a command line.
 func Shell(command string) []string {
 	return []string{"/bin/sh", "-c", command}

@@ -8,12 +8,8 @@ import (
 	"time"
 )
 
-const (
-	// maxWill bounds the output in a will. Half is from its start, and half from its end.
-	maxWill = 8 << 20
-	// bySignal is what a shell or a launcher adds to the signal that ended its child.
-	bySignal = 128
-)
+// maxWill bounds the output in a will. Half is from its start, and half from its end.
+const maxWill = 8 << 20
 
 // A Will is what a command that exited by itself leaves behind. Its supervisor
 // writes it before telling the daemon, so it is there however the daemon ends.
@@ -53,7 +49,7 @@ func newWitness(fds []int) (*witness, []int, error) {
 
 // write keeps the will of a command that has ended. Without one, only a recovery is the poorer.
 func (w *witness) write(path string, status syscall.WaitStatus) {
-	if !status.Exited() || status.ExitStatus() > bySignal {
+	if !status.Exited() || status.ExitStatus() > codeBySignal {
 		return
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
