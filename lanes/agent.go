@@ -21,8 +21,6 @@ import (
 const (
 	// maxTranscript bounds what is kept of a turn's transcript.
 	maxTranscript = 4 << 20
-	// maxProfile bounds a published agent profile.
-	maxProfile = 64 << 10
 	// builtIn is the version of a role for which no profile is published.
 	builtIn = "built-in"
 )
@@ -45,7 +43,7 @@ type profile struct{ text, version string }
 
 // profile reads a role's profile from the base, never from a candidate.
 func (f *Fleet) profile(ctx context.Context, base events.SHA, role events.Role) (profile, error) {
-	text, err := f.Repo.ReadFile(ctx, gitexec.SHA(base), ProfilePath(role), maxProfile)
+	text, err := f.Repo.ReadFile(ctx, gitexec.SHA(base), ProfilePath(role), projections.MaxProfile)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return profile{version: builtIn}, nil
 	}
@@ -132,7 +130,7 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 	if e.ended != nil {
 		e.ended(result)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	turn.Transcript, err = j.Log.PutBlob(ctx, transcript.Bytes())
 	return result, err

@@ -132,7 +132,7 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 
 // learnSwap looks at the base to learn whether an intended swap took place.
 func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise string) ([]events.Event, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	landed, err := j.home(&j.policy).moved(ctx, j.policy.Base, intent.From, intent.To.Commit)
 	if err != nil {
@@ -146,7 +146,7 @@ func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise
 
 // moveBase compares and swaps the base, and is not cut short by the end of ctx. It records whether a remote allows that.
 func (f *Fleet) moveBase(ctx context.Context, p *events.Policy, from, to events.SHA) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	err := f.home(p).move(ctx, p.Base, from, to)
 	if kind := faultKind(err); kind != events.FaultUnreachable {

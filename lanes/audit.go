@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
@@ -58,7 +59,7 @@ func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections
 		return nil, err
 	}
 	// The commit that advances the board belongs to the train beneath it.
-	if len(commit.Trailers(TrailerLog)) > 0 && len(commit.Trailers(TrailerStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
+	if len(commit.Trailers(trailer.KeySeal)) > 0 && len(commit.Trailers(trailer.KeyStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
 		return found, nil
 	}
 	for _, l := range unsure {
@@ -76,9 +77,9 @@ func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections
 // notLanded says what the log knows of a commit that came with no landing.
 func (f *Fleet) notLanded(ctx context.Context, commit gitexec.Commit) error {
 	sha := events.SHA(commit.SHA).Short()
-	if seq, era := decisionOf(commit); era != "" && era == Read(f.Ledger, func(s *projections.State) string { return s.Log }) {
-		if e, err := f.Log.Get(ctx, seq); err == nil {
-			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, seq, projections.Headline(e)),
+	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == Read(f.Ledger, func(s *projections.State) string { return s.Log }) {
+		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
+			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, projections.Headline(e)),
 				"read what led to it with `landfall events`")
 		}
 	}

@@ -11,23 +11,9 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/config"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
-
-// A seal is a commit's Landfall-Log trailer: the log that landed it, and that log's head at the time.
-type seal struct {
-	era  string
-	head events.Head
-}
-
-func sealOf(commit gitexec.Commit) (s seal) {
-	for _, value := range commit.Trailers(TrailerLog) {
-		if _, err := fmt.Sscanf(value, "%s %d %s", &s.era, &s.head.Seq, &s.head.Hash); err == nil {
-			return s
-		}
-	}
-	return seal{}
-}
 
 // firstParents returns the base's first-parent line, newest first. A base that is gone has none.
 func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error) {
@@ -56,29 +42,29 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 	var vouched events.Seq
 	broken := false
 	for _, commit := range slices.Backward(line) {
-		s, sha := sealOf(commit), events.SHA(commit.SHA)
-		gap, ours := in.eras[s.era]
+		s, sha := trailer.SealOf(commit), events.SHA(commit.SHA)
+		gap, ours := in.eras[s.Log]
 		// A seal from past a gap names events that are known to be lost.
-		sealed := ours && (gap == 0 || s.head.Seq < gap)
-		if sealed && !broken && (s.head.Seq <= in.head.Seq || !in.damaged) {
+		sealed := ours && (gap == 0 || s.Head.Seq < gap)
+		if sealed && !broken && (s.Head.Seq <= in.head.Seq || !in.damaged) {
 			var damage *log.DamageError
-			if err := in.Log.Vouch(ctx, s.head); errors.As(err, &damage) {
+			if err := in.Log.Vouch(ctx, s.Head); errors.As(err, &damage) {
 				broken = true
-				in.brokenSeal(sha, s.head.Seq, vouched)
+				in.brokenSeal(sha, s.Head.Seq, vouched)
 			} else if err != nil {
 				return err
 			}
-			vouched = max(vouched, s.head.Seq)
+			vouched = max(vouched, s.Head.Seq)
 		}
 		if announced[sha] || sealed && (in.damaged || broken || in.onlyBoard(ctx, commit)) {
 			continue
 		}
 		in.Others = append(in.Others, Outsider{Commit: sha, Subject: projections.FirstLine(commit.Message), Gap: gap})
 		// A copy of a landing, as a rebase makes, has a swap after its seal. A landing whose events were cut off has none.
-		for _, story := range commit.Trailers(TrailerStory) {
-			if sealed && gap == 0 && in.boarded[events.StoryID(story).Key()] < s.head.Seq {
-				in.found(false, FindingLog, s.head.Seq+1, "events after %d are missing or altered: commit %s landed %s from this log, which has no swap for it",
-					s.head.Seq, sha.Short(), story)
+		for _, story := range commit.Trailers(trailer.KeyStory) {
+			if sealed && gap == 0 && in.boarded[events.StoryID(story).Key()] < s.Head.Seq {
+				in.found(false, FindingLog, s.Head.Seq+1, "events after %d are missing or altered: commit %s landed %s from this log, which has no swap for it",
+					s.Head.Seq, sha.Short(), story)
 			}
 		}
 	}
@@ -157,7 +143,7 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 		if !slices.Equal(commit.Parents, parents) {
 			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, events.SHA(onto).Short())
 		}
-		if _, ours := in.eras[sealOf(commit).era]; !ours {
+		if _, ours := in.eras[trailer.SealOf(commit).Log]; !ours {
 			fault("%s was not landed from this log", car.Commit.Short())
 		}
 		onto = commit.SHA

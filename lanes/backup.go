@@ -1,17 +1,16 @@
 package lanes
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
+	"landfall/lanes/wholefile"
 )
 
 // Backup writes a repository's log and blobs to a file. A daemon may be running.
@@ -24,7 +23,7 @@ func Backup(ctx context.Context, repo *gitexec.Repo, path string) (head events.H
 		return head, err
 	}
 	defer f.Close()
-	return head, writeWhole(path, func(w io.Writer) (err error) {
+	return head, wholefile.Stream(path, func(w io.Writer) (err error) {
 		if head, err = f.Log.Backup(ctx, w); err == nil {
 			err = f.checkWhole(head)
 		}
@@ -52,21 +51,4 @@ func isBackup(path string) bool {
 	defer func() { _ = file.Close() }()
 	_, err = log.CheckBackup(file)
 	return err == nil
-}
-
-// writeWhole writes a private file that is on disk, whole, before it has its name.
-func writeWhole(path string, write func(io.Writer) error) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return errors.Wrapf(err, "write %s", path)
-	}
-	defer func() { _, _ = temp.Close(), os.Remove(temp.Name()) }()
-	buffered := bufio.NewWriter(temp)
-	if err := write(buffered); err != nil {
-		return err
-	}
-	if err = errors.CombineErrors(buffered.Flush(), temp.Sync()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	return errors.Wrapf(err, "write %s", path)
 }

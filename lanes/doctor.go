@@ -171,7 +171,7 @@ func (d *doctor) checkLog(ctx context.Context) (_ string, err error) {
 		return nil
 	})
 	if err == nil {
-		err = d.stored.checkTrailer(ctx, d.policy)
+		err = d.stored.checkSeal(ctx, d.policy)
 	}
 	if count == 0 {
 		return "empty so far", err

@@ -56,16 +56,6 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) (err
 	return f.driveAlone(ctx, d)
 }
 
-// outlive returns the context for jobs. It outlives ctx only so that they can be told why they are stopped.
-func outlive(ctx context.Context) (context.Context, context.CancelCauseFunc) {
-	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	unhook := context.AfterFunc(ctx, func() { stop(errStopping) })
-	return running, func(cause error) {
-		unhook()
-		stop(cause)
-	}
-}
-
 // driveAlone is Drive for the one process that may.
 func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 	reporter := d.reporter
@@ -110,7 +100,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		return err
 	}
 	// What the last jobs brought about is written down, and announced, before the lights go out.
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	parting, cancel := withGrace(ctx)
 	defer cancel()
 	return r.writeRecords(parting)
 }
@@ -148,7 +138,7 @@ func (f *Fleet) machineFor(ctx context.Context, p events.Policy, shop string) (*
 }
 
 func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
-	if err := m.checkTrailer(ctx, &m.policy); err != nil {
+	if err := m.checkSeal(ctx, &m.policy); err != nil {
 		return err
 	}
 	if err := m.Repo.Recover(ctx, m.policy.Base); err != nil {

@@ -2,19 +2,17 @@ package lanes
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
 const (
-	// trailerDecision names the log and the event of the decision that a commit carries out.
-	trailerDecision = "Landfall-Decision"
 	// swapTries and swapPause bound the wait for a base that others keep moving.
 	swapTries = 50
 	swapPause = 100 * time.Millisecond
@@ -56,23 +54,9 @@ func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 	}
 }
 
-func (n enactment) trailer(decision events.Seq) string {
-	return fmt.Sprintf("%s: %d of %s", trailerDecision, decision, n.log)
-}
-
-// decisionOf reads that trailer back. The era is empty if the commit has none.
-func decisionOf(commit gitexec.Commit) (decision events.Seq, era string) {
-	for _, value := range commit.Trailers(trailerDecision) {
-		if _, err := fmt.Sscanf(value, "%d of %s", &decision, &era); err == nil {
-			return decision, era
-		}
-	}
-	return 0, ""
-}
-
 // find returns the commit that has carried out a decision, or "".
 func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, error) {
-	commits, err := n.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(n.tip), Grep: n.trailer(decision), Limit: 1})
+	commits, err := n.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(n.tip), Grep: trailer.Decision{Log: n.log, Seq: decision}.String(), Limit: 1})
 	if len(commits) == 0 || err != nil {
 		return "", err
 	}
@@ -96,7 +80,7 @@ func (n enactment) commit(ctx context.Context, decision events.Seq, message stri
 	if err != nil {
 		return "", err
 	}
-	commit, err := n.Repo.CommitTree(ctx, tree, message+"\n\n"+n.trailer(decision)+"\n", tip)
+	commit, err := n.Repo.CommitTree(ctx, tree, message+"\n\n"+trailer.Decision{Log: n.log, Seq: decision}.String()+"\n", tip)
 	if err != nil {
 		return "", err
 	}

@@ -19,6 +19,7 @@ import (
 	"landfall/internal/broker"
 	"landfall/internal/config"
 	"landfall/lanes/queue"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -119,7 +120,7 @@ func (f *Fleet) openQueues(ctx context.Context) (*queue.Queues, error) {
 // is found when the folder has been renamed, or the config is broken or on another branch.
 func (f *Fleet) connection(ctx context.Context) (config.NATS, error) {
 	path := filepath.Join(Dir(f.Repo), "connection.json")
-	last, known := readJSON[config.NATS](path)
+	last, known := wholefile.ReadJSON[config.NATS](path)
 	if f.config == nil {
 		if known {
 			return last, nil
@@ -138,16 +139,23 @@ func (f *Fleet) connection(ctx context.Context) (config.NATS, error) {
 		now.Project = last.Project
 	}
 	for _, file := range []*string{&now.Creds, &now.CA, &now.Cert, &now.Key} {
-		if rest, inHome := strings.CutPrefix(*file, "~/"); inHome {
-			*file = filepath.Join(os.Getenv("HOME"), rest)
-		} else if *file != "" && !filepath.IsAbs(*file) {
-			*file = filepath.Join(f.Repo.Root, *file)
-		}
+		*file = f.absolute(*file)
 	}
 	if known && now == last {
 		return now, nil
 	}
-	return now, writeJSON(path, now)
+	return now, wholefile.WriteJSON(path, now)
+}
+
+// absolute resolves a path in the config, which may be under ~/ or relative to the repository. An unset one stays so.
+func (f *Fleet) absolute(path string) string {
+	if underHome, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(os.Getenv("HOME"), underHome)
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(f.Repo.Root, path)
 }
 
 // projectName makes a subject token of the repository's name.

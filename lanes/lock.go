@@ -10,6 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"landfall/gitexec"
+	"landfall/lanes/wholefile"
 )
 
 // lockPatience outlasts a command that only takes the lock to see whether it is free.
@@ -37,7 +38,7 @@ func RunningDriver(repo *gitexec.Repo) (Driver, bool) {
 	if free, err := lock.TryRLock(); free || err != nil {
 		return Driver{}, false
 	}
-	driver, _ := readJSON[Driver](driverPath(repo))
+	driver, _ := wholefile.ReadJSON[Driver](driverPath(repo))
 	return driver, true
 }
 
@@ -64,13 +65,13 @@ func TakeWheel(ctx context.Context, repo *gitexec.Repo) (*Wheel, error) {
 	defer cancel()
 	_, err := w.lock.TryLockContext(patience, 10*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
-		other, _ := readJSON[Driver](driverPath(repo))
+		other, _ := wholefile.ReadJSON[Driver](driverPath(repo))
 		return nil, errors.WithHint(
 			errors.Newf("process %d on %s is already driving this repository, since %s", other.PID, other.Machine, other.Since.Local().Format(time.DateTime)),
 			"watch it with `landfall status`, or end it with `landfall daemon stop`")
 	}
 	if err == nil {
-		err = writeJSON(driverPath(repo), w.driver)
+		err = wholefile.WriteJSON(driverPath(repo), w.driver)
 	}
 	if err != nil {
 		_ = w.lock.Close()
@@ -81,7 +82,7 @@ func TakeWheel(ctx context.Context, repo *gitexec.Repo) (*Wheel, error) {
 
 func (w *Wheel) ready() error {
 	w.driver.Ready = true
-	return writeJSON(driverPath(w.repo), w.driver)
+	return wholefile.WriteJSON(driverPath(w.repo), w.driver)
 }
 
 // Release gives the right up.

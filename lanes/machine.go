@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -78,16 +77,10 @@ func (f *Fleet) Folders(p *events.Policy) (state, copies string, err error) {
 	home, err := stateHome()
 	name := projectName(f.Repo.CommonDir) + "-" + events.DigestOf([]byte(f.Repo.CommonDir)).Short()
 	state = filepath.Join(home, name)
-	root := p.Fleet.WorktreeRoot
-	switch rest, inHome := strings.CutPrefix(root, "~/"); {
-	case root == "":
-		return state, filepath.Join(state, "copies"), err
-	case inHome:
-		root = filepath.Join(os.Getenv("HOME"), rest)
-	case !filepath.IsAbs(root):
-		root = filepath.Join(f.Repo.Root, root)
+	if root := p.Fleet.WorktreeRoot; root != "" {
+		return state, filepath.Join(f.absolute(root), name), err
 	}
-	return state, filepath.Join(root, name), err
+	return state, filepath.Join(state, "copies"), err
 }
 
 // newMachine readies this machine to run commands under a policy. Its working

@@ -79,13 +79,13 @@ func (m *Machine) startNotifier(ctx context.Context, reporter *reporter) (finish
 	}
 	return func() {
 		defer stop()
-		grace := lastPost
+		patience := lastPost
 		if ctx.Err() != nil {
-			grace = hurriedPost
+			patience = hurriedPost
 		}
-		closing.deadline = time.Now().Add(grace)
+		closing.deadline = time.Now().Add(patience)
 		close(closing.called)
-		defer time.AfterFunc(grace, stop).Stop()
+		defer time.AfterFunc(patience, stop).Stop()
 		couriers.Wait()
 	}
 }

@@ -2,7 +2,6 @@ package lanes
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
@@ -191,7 +191,7 @@ func (f *Fleet) follows(ctx context.Context, old, commit events.SHA) bool {
 }
 
 func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) error {
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(seen.Base.Commit), Grep: TrailerLog + ": "})
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(seen.Base.Commit), Grep: trailer.KeySeal + ": "})
 	if err != nil {
 		return err
 	}
@@ -224,9 +224,9 @@ func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events
 	return mentions, err
 }
 
-// checkTrailer finds out a log that was edited or lost its tail: the last
+// checkSeal finds out a log that was edited or lost its tail: the last
 // landing on the base names a head that must still be in it.
-func (f *Fleet) checkTrailer(ctx context.Context, p *events.Policy) error {
+func (f *Fleet) checkSeal(ctx context.Context, p *events.Policy) error {
 	var id string
 	var fresh bool
 	f.View(func(s *projections.State) { id, fresh = s.Log, s.Base.Commit == "" })
@@ -234,15 +234,12 @@ func (f *Fleet) checkTrailer(ctx context.Context, p *events.Policy) error {
 	if fresh || err != nil {
 		return err
 	}
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true, Grep: TrailerLog + ": " + id, Limit: 1})
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeySeal + ": " + id, Limit: 1})
 	if len(landings) == 0 || err != nil {
 		return err
 	}
-	for _, value := range landings[0].Trailers(TrailerLog) {
-		var head events.Head
-		if _, err := fmt.Sscanf(value, id+" %d %s", &head.Seq, &head.Hash); err == nil {
-			return errors.Wrapf(f.Log.Vouch(ctx, head), "commit %s was landed from this log", events.SHA(landings[0].SHA).Short())
-		}
+	if seal := trailer.SealOf(landings[0]); seal.Log == id {
+		return errors.Wrapf(f.Log.Vouch(ctx, seal.Head), "commit %s was landed from this log", events.SHA(landings[0].SHA).Short())
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/board"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -60,7 +61,7 @@ func (f *Fleet) previewPath(id events.PlanID) string {
 
 // Previewed reports whether a person has seen the plan's present stories here, or has already decided to create them.
 func (f *Fleet) Previewed(plan projections.PlanView) bool {
-	shown, _ := readJSON[events.Digest](f.previewPath(plan.ID))
+	shown, _ := wholefile.ReadJSON[events.Digest](f.previewPath(plan.ID))
 	return shown == plan.Breakdown.Digest || plan.Intent != 0
 }
 
@@ -85,7 +86,7 @@ func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (
 	if err != nil {
 		return nil, err
 	}
-	return cards, writeJSON(f.previewPath(plan.ID), plan.Breakdown.Digest)
+	return cards, wholefile.WriteJSON(f.previewPath(plan.ID), plan.Breakdown.Digest)
 }
 
 // CreateStories writes the breakdown that target names to the board, once. It also finishes a creation that was cut short.

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
@@ -38,7 +39,7 @@ func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projec
 	batch.Truncated = len(commits) > maxBatch
 	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
 		entry := projections.BatchEntry{Commit: events.SHA(commit.SHA), Subject: projections.FirstLine(commit.Message)}
-		switch stories, ours := commit.Trailers(TrailerStory), len(commit.Trailers(TrailerLog)) > 0; {
+		switch stories, ours := commit.Trailers(trailer.KeyStory), len(commit.Trailers(trailer.KeySeal)) > 0; {
 		case !ours:
 			batch.Commits = append(batch.Commits, entry)
 		case len(stories) > 0:

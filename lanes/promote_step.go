@@ -54,7 +54,7 @@ func (j *job) runStep(ctx context.Context, intent events.PromotionIntent, step e
 
 // recordStep keeps what a command printed, also when it was stopped: that is all that tells how far it came.
 func (j *job) recordStep(ctx context.Context, result events.StepResult, output *proc.Capture) (err error) {
-	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	saving, cancel := withGrace(ctx)
 	defer cancel()
 	if result.Output, err = j.Log.PutBlob(saving, output.Bytes()); err == nil {
 		err = j.record(ctx, events.New(result))

@@ -14,6 +14,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -21,7 +22,7 @@ import (
 // A turn that had finished gets its outcome, and is not bought again.
 func (m *Machine) recoverRuns(ctx context.Context) error {
 	for _, c := range m.workers.All() {
-		if l, leased := readJSON[lease](leasePath(c)); leased {
+		if l, leased := wholefile.ReadJSON[lease](leasePath(c)); leased {
 			if err := m.recoverTurn(ctx, c, l); err != nil {
 				return errors.WithHintf(err, "keep what you need of %s, delete %s, and start again", c.Dir, filepath.Dir(c.Dir))
 			}
@@ -50,7 +51,7 @@ func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
 		return m.abandon(ctx, run, "the daemon died")
 	}
 	// A stop must not throw the answer away.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	j := &job{Machine: m, Run: run, inherited: true}
 	results, failure := j.do(ctx)

@@ -16,6 +16,8 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/broker"
+	"landfall/lanes/trailer"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -51,7 +53,7 @@ func (f *Fleet) mark() { _ = os.WriteFile(markPath(f.Repo), nil, 0o600) }
 
 // checkWhole finds out what the log cannot tell by itself: that it is half restored, or was lost with its witness.
 func (f *Fleet) checkWhole(head events.Head) error {
-	if m, unfinished := readJSON[mending](mendingPath(f.Repo)); unfinished {
+	if m, unfinished := wholefile.ReadJSON[mending](mendingPath(f.Repo)); unfinished {
 		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", projections.Quote(m.Backup))
 	}
 	_, err := os.Stat(markPath(f.Repo))
@@ -83,11 +85,11 @@ func Restore(ctx context.Context, repo *gitexec.Repo, path string) (Restored, er
 // Salvage replaces a damaged log with the events that come before the damage.
 func Salvage(ctx context.Context, repo *gitexec.Repo) (Restored, error) {
 	return mend(ctx, repo, func(f *Fleet, done *Restored) (m mending, err error) {
-		if _, unfinished := readJSON[mending](mendingPath(repo)); unfinished {
+		if _, unfinished := wholefile.ReadJSON[mending](mendingPath(repo)); unfinished {
 			return m, f.checkWhole(events.Head{})
 		}
 		m.Backup = filepath.Join(Dir(repo), "salvaged-"+time.Now().UTC().Format("20060102T150405.000Z")+".tar.gz")
-		err = writeWhole(m.Backup, func(w io.Writer) error {
+		err = wholefile.Stream(m.Backup, func(w io.Writer) error {
 			found, err := f.Log.Salvage(ctx, w)
 			if done.LostBlobs = found.LostBlobs; err != nil {
 				return err
@@ -113,7 +115,7 @@ func (f *Fleet) checkStart(ctx context.Context) error {
 	}
 	policy, err := f.Policy()
 	if err == nil {
-		err = f.checkTrailer(ctx, &policy)
+		err = f.checkSeal(ctx, &policy)
 	}
 	if !errors.HasType(err, (*log.DamageError)(nil)) {
 		return nil
@@ -139,14 +141,14 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 	}
 	// A witness that cannot be read is one more thing that was lost.
 	witnessed, _ := f.Log.Witnessed()
-	earlier, again := readJSON[mending](mendingPath(repo))
+	earlier, again := wholefile.ReadJSON[mending](mendingPath(repo))
 	if again {
 		witnessed = earlier.Lost
 	}
 	if witnessed.Seq >= m.Lost.Seq {
 		m.Lost = witnessed
 	}
-	if err := writeJSON(mendingPath(repo), m); err != nil {
+	if err := wholefile.WriteJSON(mendingPath(repo), m); err != nil {
 		return done, err
 	}
 	untouched := func(err error) (Restored, error) {
@@ -190,7 +192,7 @@ func (f *Fleet) load(ctx context.Context, m mending, done *Restored) error {
 	}
 	if done.Head.Seq > 0 && done.Head == m.Lost {
 		// The witness may be as old as the backup, as when the whole folder was copied back.
-		if policy, err := f.Policy(); err == nil && f.checkTrailer(ctx, &policy) == nil {
+		if policy, err := f.Policy(); err == nil && f.checkSeal(ctx, &policy) == nil {
 			return nil
 		}
 	}
@@ -233,12 +235,12 @@ func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err e
 	if !f.follows(ctx, since, tip) {
 		since = ""
 	}
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), FirstParent: true, Grep: TrailerStory + ": "})
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeyStory + ": "})
 	if err != nil {
 		return nil, err
 	}
 	for _, landing := range landings {
-		for _, id := range landing.Trailers(TrailerStory) {
+		for _, id := range landing.Trailers(trailer.KeyStory) {
 			story := events.StoryID(id)
 			ready := Read(f.Ledger, func(s *projections.State) bool {
 				st := s.Story(story)

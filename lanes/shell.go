@@ -15,6 +15,7 @@ import (
 	"landfall/internal/config"
 	"landfall/internal/proc"
 	"landfall/internal/sandbox"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -101,12 +102,12 @@ func (sh shell) setUp(ctx context.Context, tree gitexec.SHA) (exit, error) {
 	if err != nil || !x.green() {
 		return x, err
 	}
-	return x, writeJSON(sh.stampPath(), setupStamp{Settings: sh.policy.GateKey(""), Tree: tree, Kept: sh.kept()})
+	return x, wholefile.WriteJSON(sh.stampPath(), setupStamp{Settings: sh.policy.GateKey(""), Tree: tree, Kept: sh.kept()})
 }
 
 func (sh shell) stillSetUp(ctx context.Context, tree gitexec.SHA) bool {
 	// With nothing to keep, the reset has removed whatever the set-up made in the copy.
-	stamp, stamped := readJSON[setupStamp](sh.stampPath())
+	stamp, stamped := wholefile.ReadJSON[setupStamp](sh.stampPath())
 	if !stamped || len(sh.policy.Gate.Keep) == 0 || stamp.Settings != sh.policy.GateKey("") {
 		return false
 	}

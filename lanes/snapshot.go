@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -68,7 +69,7 @@ func (l *Ledger) saveSnapshot(tail int) {
 		}
 	})
 	if len(body) > 0 {
-		_ = replaceFile(l.snapshot.path, append([]byte(snapshotHeader(body)+"\n"), body...))
+		_ = wholefile.Write(l.snapshot.path, append([]byte(snapshotHeader(body)+"\n"), body...))
 	}
 }
 

@@ -7,19 +7,13 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/projections"
-)
-
-// The trailers of the commits that Landfall puts on the base.
-const (
-	TrailerStory = "Landfall-Story"
-	// TrailerLog holds the log's id, and the sequence and hash of its head.
-	TrailerLog = "Landfall-Log"
 )
 
 // commitMessage returns a message of one line with Landfall's trailers. Whatever subject holds, it stays one line.
 func commitMessage(subject string, d projections.Departure, trailers ...string) string {
-	trailers = append(trailers, fmt.Sprintf("%s: %s %d %s", TrailerLog, d.Log, d.Head.Seq, d.Head.Hash))
+	trailers = append(trailers, trailer.Seal{Log: d.Log, Head: d.Head}.String())
 	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(trailers, "\n") + "\n"
 }
 
@@ -51,7 +45,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	if err != nil || len(merged.Conflicts) > 0 {
 		return car, merged.Conflicts, err
 	}
-	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage(subject, d, TrailerStory+": "+string(p.Story)), parents...)
+	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage(subject, d, trailer.KeyStory+": "+string(p.Story)), parents...)
 	if err != nil {
 		return car, nil, err
 	}

@@ -11,12 +11,11 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/forge"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
 const (
-	// trailerTrunk is on the commits that merge the trunk into the base, and names the trunk's commit.
-	trailerTrunk = "Landfall-Trunk"
 	// maxSummary bounds the commits that the pull request to the trunk lists, and maxEvidence those that it gives evidence for.
 	maxSummary  = 500
 	maxEvidence = 60
@@ -90,7 +89,7 @@ func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk pro
 	if err != nil || len(merged.Conflicts) > 0 {
 		return events.Tip{}, merged.Conflicts, err
 	}
-	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage("Follow "+trunk.Branch, d, trailerTrunk+": "+string(theirs)), base, theirs)
+	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage("Follow "+trunk.Branch, d, trailer.KeyTrunk+": "+string(theirs)), base, theirs)
 	if err != nil {
 		return events.Tip{}, nil, err
 	}
@@ -186,8 +185,8 @@ func (l liaison) landings(ctx context.Context, base events.SHA, trunk events.Tru
 		if landing.Commit == trunk.Merged || err != nil {
 			break
 		}
-		stories := commit.Trailers(TrailerStory)
-		if len(stories) == 0 && len(commit.Trailers(TrailerLog)) > 0 {
+		stories := commit.Trailers(trailer.KeyStory)
+		if len(stories) == 0 && len(commit.Trailers(trailer.KeySeal)) > 0 {
 			continue // It follows the trunk, or advances the board for a landing.
 		}
 		if len(stories) > 0 && len(commit.Parents) > 1 && len(landings) < maxEvidence {

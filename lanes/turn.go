@@ -14,6 +14,7 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
 	"landfall/internal/sandbox"
+	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -62,16 +63,16 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 	e.begun = func(turn events.Turn) error {
 		turn.Ending, turn.Detail = events.EndInterrupted, "the daemon died"
 		l.Receipt.Turn = turn
-		return writeJSON(leasePath(c), l)
+		return wholefile.WriteJSON(leasePath(c), l)
 	}
 	// The lease only serves a recovery. If it cannot be kept up, the turn is still worth finishing.
 	e.used = func(usage events.Usage) {
 		l.Receipt.Usage = usage
-		_ = writeJSON(leasePath(c), l)
+		_ = wholefile.WriteJSON(leasePath(c), l)
 	}
 	e.ended = func(result bridge.Result) {
 		l.Receipt.Turn, l.Receipt.Fault, l.Receipt.Answer = *j.turn, result.Fault, result.Worker()
-		_ = writeJSON(leasePath(c), l)
+		_ = wholefile.WriteJSON(leasePath(c), l)
 	}
 	e.Started = func(pid int) { _ = j.record(ctx, events.New(events.Spawned{PID: pid})) }
 	_, err = j.runAgent(ctx, e)
@@ -80,7 +81,7 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 	}
 	l.Receipt.Turn = *j.turn
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	receipt, err := j.save(ctx, c, l)
 	if err != nil {

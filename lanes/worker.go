@@ -17,15 +17,6 @@ import (
 	"landfall/projections"
 )
 
-// lastWords is how long a job that is being stopped has to save its work and record its outcome.
-const lastWords = 2 * time.Minute
-
-var (
-	errUnwanted   = errors.New("its story was withdrawn or changed")
-	errOverBudget = errors.New("it passed a token budget")
-	errStopping   = errors.New("drive was stopped")
-)
-
 // A job is one run of a job on this machine.
 type job struct {
 	*Machine
@@ -88,7 +79,7 @@ func later(reason string) ([]events.Event, error) { return outcome(events.Interr
 // record appends an event under the job's fencing token. It is not cut short by
 // the end of ctx: whether an event is in the log must never be left open.
 func (j *job) record(ctx context.Context, e events.Event) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	e.Job, e.Run = j.ID, j.Token
 	if e.Story == "" {

@@ -1,0 +1,33 @@
+package lanes
+
+import (
+	"context"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// grace is how long a job that is being stopped has to save its work and record its outcome.
+const grace = 2 * time.Minute
+
+// The causes for which a job is stopped.
+var (
+	errUnwanted   = errors.New("its story was withdrawn or changed")
+	errOverBudget = errors.New("it passed a token budget")
+	errStopping   = errors.New("drive was stopped")
+)
+
+// withGrace returns the context for a step that must be finished even if ctx ends.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), grace)
+}
+
+// outlive returns the context for jobs. It outlives ctx only so that they can be told why they are stopped.
+func outlive(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() { stop(errStopping) })
+	return running, func(cause error) {
+		unhook()
+		stop(cause)
+	}
+}
