@@ -72,8 +72,8 @@ func (m *meter) set(id events.JobID, tokens int64) (all int64) {
 	return all
 }
 
-// An errand is one turn of an agent, in any role.
-type errand struct {
+// An agentCall asks for one turn of an agent, in any role.
+type agentCall struct {
 	bridge.Turn
 	attempt int
 	profile profile
@@ -84,19 +84,19 @@ type errand struct {
 	ended func(bridge.Result)
 }
 
-// runAgent runs an errand, within the budgets, and leaves its record in j.turn.
-func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
-	defer crashpoint.Around("turn of", string(e.Role))()
-	turn := events.Turn{Role: e.Role, Bridge: e.Agent.Bridge, Profile: e.profile.version}
+// runAgent makes the call, within the budgets, and leaves its record in j.turn.
+func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, error) {
+	defer crashpoint.Around("turn of", string(call.Role))()
+	turn := events.Turn{Role: call.Role, Bridge: call.Agent.Bridge, Profile: call.profile.version}
 	var err error
-	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(e.Prompt))); err != nil {
+	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(call.Prompt))); err != nil {
 		return bridge.Result{}, err
 	}
 	if j.inherited {
-		return j.recall(ctx, e.Turn, turn)
+		return j.recall(ctx, call.Turn, turn)
 	}
-	if e.begun != nil {
-		if err := e.begun(turn); err != nil {
+	if call.begun != nil {
+		if err := call.begun(turn); err != nil {
 			return bridge.Result{}, err
 		}
 	}
@@ -106,29 +106,29 @@ func (j *job) runAgent(ctx context.Context, e errand) (bridge.Result, error) {
 		return bridge.Result{}, errors.WithStack(err)
 	}
 	defer func() { _ = live.Close() }()
-	e.Will = willPath(j.Repo, j.ID)
-	j.afterwards = append(j.afterwards, func() { _, _ = os.Remove(path), os.Remove(e.Will) })
+	call.Will = willPath(j.Repo, j.ID)
+	j.afterwards = append(j.afterwards, func() { _, _ = os.Remove(path), os.Remove(call.Will) })
 
 	transcript := proc.NewCapture(maxTranscript, j.masker, live)
-	e.Transcript = transcript
-	e.Env = append(e.Env, "LANDFALL_ROLE="+string(e.Role), "LANDFALL_STORY="+string(j.Story),
-		"LANDFALL_WAVE="+string(j.Wave), "LANDFALL_ATTEMPT="+strconv.Itoa(e.attempt))
-	e.OverBudget = func(usage events.Usage) bool {
-		if e.used != nil {
-			e.used(usage)
+	call.Transcript = transcript
+	call.Env = append(call.Env, "LANDFALL_ROLE="+string(call.Role), "LANDFALL_STORY="+string(j.Story),
+		"LANDFALL_WAVE="+string(j.Wave), "LANDFALL_ATTEMPT="+strconv.Itoa(call.attempt))
+	call.OverBudget = func(usage events.Usage) bool {
+		if call.used != nil {
+			call.used(usage)
 		}
 		all := j.meter.set(j.ID, usage.Tokens())
 		return Read(j.Ledger, func(s *projections.State) bool { return s.OverBudget(j.Story, usage.Tokens(), all, time.Now()) })
 	}
-	result := j.agents.Run(ctx, e.Turn)
+	result := j.agents.Run(ctx, call.Turn)
 	j.meter.set(j.ID, 0)
 	if result.Ending == events.EndInterrupted && ctx.Err() != nil {
 		result.Detail = context.Cause(ctx).Error()
 	}
 	turn = endedAs(turn, result)
 	j.turn = &turn
-	if e.ended != nil {
-		e.ended(result)
+	if call.ended != nil {
+		call.ended(result)
 	}
 	ctx, cancel := withGrace(ctx)
 	defer cancel()

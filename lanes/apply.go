@@ -154,10 +154,3 @@ func (f *Fleet) moveBase(ctx context.Context, p *events.Policy, from, to events.
 	}
 	return err
 }
-
-// faultOf returns the fault that err is, or else the host's.
-func (j *job) faultOf(err error) events.Fault {
-	fault := j.hostFault(err)
-	fault.Kind = cmp.Or(faultKind(err), fault.Kind)
-	return fault
-}

@@ -13,7 +13,7 @@ import (
 
 // A consultation is a turn in which an agent reads the base, writes nothing, and owes an answer.
 type consultation struct {
-	errand
+	agentCall
 	base events.SHA
 	// prompt is given the folder that holds the base's files, and the role's profile.
 	prompt func(dir, profile string) (string, error)
@@ -28,7 +28,7 @@ func consult[T any](ctx context.Context, j *job, c consultation) (answer T, err 
 	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(c.base)}, func(sh shell) (err error) {
 		c.Dir, c.Temp, c.ReadOnly, c.Env = sh.copy.Dir, sh.copy.Temp, true, append(sh.env, c.Env...)
 		if c.Prompt, err = c.prompt(c.Dir, c.profile.text); err == nil {
-			result, err = j.runAgent(ctx, c.errand)
+			result, err = j.runAgent(ctx, c.agentCall)
 		}
 		return err
 	})

@@ -121,7 +121,7 @@ func Doctor(ctx context.Context, repo *gitexec.Repo, begin Meanwhile, tell func(
 
 func (d *doctor) leave() {
 	if d.machine != nil {
-		_, _, _ = d.machine.gates.Drain(isLeased) // what stays, gc frees
+		_, _, _ = d.machine.gateCopies.Drain(holdsWork) // what stays, gc frees
 		d.machine.Close()
 	}
 	if d.stored != nil {
@@ -256,7 +256,7 @@ func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
 		return "", err
 	}
 	// A doctor that was killed has left its copy, and the gate is to be tried in a fresh one.
-	if _, _, err = d.machine.gates.Drain(isLeased); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
+	if _, _, err = d.machine.gateCopies.Drain(holdsWork); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
 		err = warning(errors.New("it is off: an agent can change any file of yours, move the base and give approvals"),
 			"remove sandbox.mode from "+config.Name)
 	}

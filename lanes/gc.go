@@ -120,17 +120,12 @@ func (f *Fleet) freePool(dir string, freed *Freed) error {
 	if err != nil {
 		return err
 	}
-	count, size, err := pool.Drain(isLeased)
+	count, size, err := pool.Drain(holdsWork)
 	freed.Copies, freed.CopyBytes = freed.Copies+count, freed.CopyBytes+size
 	for _, c := range pool.All() {
 		freed.Unsaved = append(freed.Unsaved, c.Dir)
 	}
 	return err
-}
-
-func isLeased(c *gitexec.Copy) bool {
-	_, err := os.Stat(leasePath(c))
-	return err == nil
 }
 
 // dropTrainRefs deletes the refs of trains that a later landing's ref holds too. So no commit
@@ -171,8 +166,8 @@ func (m *Machine) tidy(ctx context.Context, short bool) bool {
 	}
 	m.tidied = time.Now()
 	if short || gitexec.DiskUse(sandbox.Caches(m.stateDir)) > maxCaches {
-		_, _, _ = m.workers.Drain(isLeased)
-		_, _, _ = m.gates.Drain(isLeased)
+		_, _, _ = m.turnCopies.Drain(holdsWork)
+		_, _, _ = m.gateCopies.Drain(holdsWork)
 		m.emptyCaches()
 	}
 	if !short { // a pack needs room before it saves any

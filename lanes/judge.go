@@ -39,22 +39,22 @@ func (j *job) judge(ctx context.Context) ([]events.Event, error) {
 	if j.policy.Judge.Bridge == events.BridgeCommand && len(patch.Text) <= maxInlineDiff {
 		told.Diff = string(patch.Text)
 	}
-	e := errand{attempt: a.Attempt}
-	if e.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleJudge); err != nil {
+	call := agentCall{attempt: a.Attempt}
+	if call.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleJudge); err != nil {
 		return nil, err
 	}
 	var result bridge.Result
 	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(a.Candidate.Commit)}, func(sh shell) (err error) {
-		told.Profile, told.Dir, told.DiffFile = e.profile.text, sh.copy.Dir, filepath.Join(sh.copy.Temp, "change.diff")
+		told.Profile, told.Dir, told.DiffFile = call.profile.text, sh.copy.Dir, filepath.Join(sh.copy.Temp, "change.diff")
 		if err := os.WriteFile(told.DiffFile, patch.Text, 0o600); err != nil {
 			return errors.WithStack(err)
 		}
-		e.Turn = bridge.Turn{
+		call.Turn = bridge.Turn{
 			Role: events.RoleJudge, Agent: j.policy.Judge, Dir: sh.copy.Dir, ReadOnly: true, Read: []string{sh.copy.Temp},
 			Temp: sh.copy.Temp, Env: append(sh.env, "LANDFALL_DIFF="+told.DiffFile), Schema: bridge.JudgeSchema(),
 		}
-		if e.Prompt, err = told.Text(); err == nil {
-			result, err = j.runAgent(ctx, e)
+		if call.Prompt, err = told.Text(); err == nil {
+			result, err = j.runAgent(ctx, call)
 		}
 		return err
 	})

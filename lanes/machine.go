@@ -31,10 +31,10 @@ type Machine struct {
 	secrets *secrets
 	masker  *proc.Masker
 	agents  *bridge.Runner
-	// workers and gates are separate pools, so that nothing a worker leaves behind can sway a gate.
-	workers, gates *gitexec.Pool
-	workRoot       string
-	stateDir       string
+	// The pools are separate, so that nothing a worker leaves behind can sway a gate.
+	turnCopies, gateCopies *gitexec.Pool
+	workRoot               string
+	stateDir               string
 	// temp holds the copies' temporary folders, unless they are beside the copies.
 	temp string
 	// tidied is when the machine last freed what it no longer needs.
@@ -144,10 +144,10 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		}
 		return m.Repo.Pool(filepath.Join(shop, name), options)
 	}
-	if m.workers, err = pool("workers"); err != nil {
+	if m.turnCopies, err = pool("workers"); err != nil {
 		return err
 	}
-	if m.gates, err = pool("gates"); err != nil {
+	if m.gateCopies, err = pool("gates"); err != nil {
 		return err
 	}
 	if m.policy.Sandbox.Mode != events.SandboxOff {

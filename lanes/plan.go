@@ -43,8 +43,8 @@ func (j *job) planTask(ctx context.Context) (t planTask, err error) {
 func (t planTask) consultation(role events.Role, schema []byte, text func(prompt.Plan) (string, error)) consultation {
 	env := []string{"LANDFALL_PLAN=" + string(t.ID), "LANDFALL_DOCUMENT=" + string(t.At)}
 	return consultation{
-		errand: errand{Turn: bridge.Turn{Role: role, Agent: t.Agent, Schema: schema, Env: env}, attempt: t.Round},
-		base:   t.Base,
+		agentCall: agentCall{Turn: bridge.Turn{Role: role, Agent: t.Agent, Schema: schema, Env: env}, attempt: t.Round},
+		base:      t.Base,
 		prompt: func(dir, profile string) (string, error) {
 			t.told.Dir, t.told.Profile = dir, profile
 			return text(t.told)

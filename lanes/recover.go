@@ -21,9 +21,9 @@ import (
 // recoverRuns ends the runs that the last process on this machine left open.
 // A turn that had finished gets its outcome, and is not bought again.
 func (m *Machine) recoverRuns(ctx context.Context) error {
-	for _, c := range m.workers.All() {
-		if l, leased := wholefile.ReadJSON[lease](leasePath(c)); leased {
-			if err := m.recoverTurn(ctx, c, l); err != nil {
+	for _, c := range m.turnCopies.All() {
+		if note, noted := wholefile.ReadJSON[turnNote](notePath(c)); noted {
+			if err := m.recoverTurn(ctx, c, note); err != nil {
 				return errors.WithHintf(err, "keep what you need of %s, delete %s, and start again", c.Dir, filepath.Dir(c.Dir))
 			}
 		}
@@ -76,7 +76,7 @@ func (j *job) keepLiveTranscript(ctx context.Context) (events.Digest, error) {
 	return j.Log.PutBlob(ctx, transcript)
 }
 
-// sweepTranscripts removes the live transcripts and the wills of runs that have ended. Other workers of this clone may be writing theirs.
+// sweepTranscripts removes the live transcripts and the wills of runs that have ended. Other processes of this clone may be writing theirs.
 func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	live := LivePath(m.Repo, "")
 	if err := os.MkdirAll(live, 0o700); err != nil {
@@ -95,12 +95,12 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	return errors.WithStack(err)
 }
 
-func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, l lease) error {
-	j := &job{Machine: m, Run: l.Run}
+func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, note turnNote) error {
+	j := &job{Machine: m, Run: note.Run}
 	open := j.holdsToken()
 	// The branch of a run that has ended may be named by its receipt, and must not move.
-	if _, err := m.Repo.Resolve(ctx, string(gitexec.Branch(l.Receipt.Branch))); open || err != nil {
-		receipt, err := m.save(ctx, c, m.withWill(l))
+	if _, err := m.Repo.Resolve(ctx, string(gitexec.Branch(note.Receipt.Branch))); open || err != nil {
+		receipt, err := m.save(ctx, c, m.withWill(note))
 		if err == nil && open {
 			if receipt.Transcript, err = j.keepLiveTranscript(ctx); err == nil {
 				err = ignoreRefusal(j.record(ctx, events.New(receipt)))
@@ -111,22 +111,22 @@ func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, l lease) err
 		}
 	}
 	_ = os.Remove(shell{copy: c}.stampPath())
-	return errors.WithStack(os.Remove(leasePath(c)))
+	return errors.WithStack(os.Remove(notePath(c)))
 }
 
-// withWill completes the lease of a worker that finished without the daemon's having noted it.
-func (m *Machine) withWill(l lease) lease {
-	if l.Receipt.Ending != events.EndInterrupted {
-		return l
+// withWill completes the note of a turn that ended without the daemon's having seen it.
+func (m *Machine) withWill(note turnNote) turnNote {
+	if note.Receipt.Ending != events.EndInterrupted {
+		return note
 	}
-	agent := events.Agent{Bridge: l.Receipt.Bridge, Model: m.policy.Worker.Model}
-	result, ok := m.agents.Recall(bridge.Turn{Role: events.RoleWorker, Agent: agent, Will: willPath(m.Repo, l.Run.ID)})
+	agent := events.Agent{Bridge: note.Receipt.Bridge, Model: m.policy.Worker.Model}
+	result, ok := m.agents.Recall(bridge.Turn{Role: events.RoleWorker, Agent: agent, Will: willPath(m.Repo, note.Run.ID)})
 	if !ok {
-		return l
+		return note
 	}
-	if l.Receipt.Usage.Tokens() > result.Usage.Tokens() {
-		result.Usage = l.Receipt.Usage
+	if note.Receipt.Usage.Tokens() > result.Usage.Tokens() {
+		result.Usage = note.Receipt.Usage
 	}
-	l.Receipt.Turn, l.Receipt.Fault, l.Receipt.Answer = endedAs(l.Receipt.Turn, result), result.Fault, result.Worker()
-	return l
+	note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = endedAs(note.Receipt.Turn, result), result.Fault, result.Worker()
+	return note
 }

@@ -162,15 +162,6 @@ func remoteFault(err error) error {
 	}
 }
 
-// faultKind returns the kind of the fault in err, if there is one.
-func faultKind(err error) events.FaultKind {
-	var fault *events.Fault
-	if errors.As(err, &fault) {
-		return fault.Kind
-	}
-	return ""
-}
-
 // noteOutage records what the result of a call says of a service, if that is
 // news. An outage is then no error; any other error is handed back.
 func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result error) error {

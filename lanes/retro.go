@@ -45,8 +45,8 @@ func (j *job) retro(ctx context.Context) ([]events.Event, error) {
 		told.Profiles[role], versions[role] = present.text, present.version
 	}
 	said, err := consult[struct{ Proposals []events.Proposal }](ctx, j, consultation{
-		errand: errand{Turn: bridge.Turn{Role: events.RoleRetro, Agent: j.policy.Planner.Agent, Schema: prompt.RetroSchema()}, attempt: 1},
-		base:   base,
+		agentCall: agentCall{Turn: bridge.Turn{Role: events.RoleRetro, Agent: j.policy.Planner.Agent, Schema: prompt.RetroSchema()}, attempt: 1},
+		base:      base,
 		prompt: func(dir, profile string) (string, error) {
 			told.Dir, told.Profile = dir, profile
 			return told.Text()

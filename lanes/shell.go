@@ -128,11 +128,11 @@ func (sh shell) kept() []string {
 
 // inGateCopy calls use with a shell in a clean copy of the gates' pool.
 func (m *Machine) inGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(shell) error) error {
-	c, err := m.gates.Get(ctx, checkout.Head)
+	c, err := m.gateCopies.Get(ctx, checkout.Head)
 	if err != nil {
 		return err
 	}
-	defer m.gates.Put(c)
+	defer m.gateCopies.Put(c)
 	// Tests that look for the base branch find it at the commit under test, whichever story that belongs to.
 	checkout.Branch, checkout.BaseBranch, checkout.Base = m.policy.Base, m.policy.Base, checkout.Head
 	if err := c.Reset(ctx, checkout); err != nil {

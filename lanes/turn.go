@@ -18,10 +18,10 @@ import (
 	"landfall/projections"
 )
 
-// A lease is the note, kept beside a worker's copy, that says whose work is in
-// it. While it is there the copy is not reset, and after a crash it is all that
+// A turnNote is kept beside a worker's copy, and says whose work is in it.
+// While it is there the copy is not reset, and after a crash it is all that
 // is needed to save that work and write its receipt.
-type lease struct {
+type turnNote struct {
 	Run projections.Run
 	// Start is the tree that the worker was handed.
 	Start gitexec.SHA
@@ -29,15 +29,21 @@ type lease struct {
 	Receipt events.Receipt
 }
 
-func leasePath(c *gitexec.Copy) string { return filepath.Join(c.Private, "lease.json") }
+func notePath(c *gitexec.Copy) string { return filepath.Join(c.Private, "turn.json") }
 
-// work runs a worker's turn, and returns its receipt.
-func (j *job) work(ctx context.Context) ([]events.Event, error) {
+// holdsWork reports whether a copy has a turn in it that is not yet saved.
+func holdsWork(c *gitexec.Copy) bool {
+	_, err := os.Stat(notePath(c))
+	return err == nil
+}
+
+// takeTurn runs a worker's turn, and returns its receipt.
+func (j *job) takeTurn(ctx context.Context) ([]events.Event, error) {
 	a, err := j.assignment()
 	if err != nil {
 		return nil, err
 	}
-	c, err := j.workers.Get(ctx)
+	c, err := j.turnCopies.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +51,8 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 	unsaved := false
 	j.afterwards = append(j.afterwards, func() {
 		if !unsaved {
-			_ = os.Remove(leasePath(c))
-			j.workers.Put(c)
+			_ = os.Remove(notePath(c))
+			j.turnCopies.Put(c)
 		}
 	})
 	slot, free, err := j.slots.take()
@@ -55,35 +61,35 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 	}
 	defer free()
 	sh := shell{Machine: j.Machine, copy: c, kind: sandbox.Agent, env: []string{slot}}
-	e, l, err := j.prepareTurn(ctx, a, sh)
+	call, note, err := j.prepareTurn(ctx, a, sh)
 	if err != nil {
 		return nil, err
 	}
 
-	e.begun = func(turn events.Turn) error {
+	call.begun = func(turn events.Turn) error {
 		turn.Ending, turn.Detail = events.EndInterrupted, "the daemon died"
-		l.Receipt.Turn = turn
-		return wholefile.WriteJSON(leasePath(c), l)
+		note.Receipt.Turn = turn
+		return wholefile.WriteJSON(notePath(c), note)
 	}
-	// The lease only serves a recovery. If it cannot be kept up, the turn is still worth finishing.
-	e.used = func(usage events.Usage) {
-		l.Receipt.Usage = usage
-		_ = wholefile.WriteJSON(leasePath(c), l)
+	// The note only serves a recovery. If it cannot be kept up, the turn is still worth finishing.
+	call.used = func(usage events.Usage) {
+		note.Receipt.Usage = usage
+		_ = wholefile.WriteJSON(notePath(c), note)
 	}
-	e.ended = func(result bridge.Result) {
-		l.Receipt.Turn, l.Receipt.Fault, l.Receipt.Answer = *j.turn, result.Fault, result.Worker()
-		_ = wholefile.WriteJSON(leasePath(c), l)
+	call.ended = func(result bridge.Result) {
+		note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = *j.turn, result.Fault, result.Worker()
+		_ = wholefile.WriteJSON(notePath(c), note)
 	}
-	e.Started = func(pid int) { _ = j.record(ctx, events.New(events.Spawned{PID: pid})) }
-	_, err = j.runAgent(ctx, e)
+	call.Started = func(pid int) { _ = j.record(ctx, events.New(events.Spawned{PID: pid})) }
+	_, err = j.runAgent(ctx, call)
 	if unsaved = j.turn != nil; err != nil {
 		return nil, err
 	}
-	l.Receipt.Turn = *j.turn
+	note.Receipt.Turn = *j.turn
 
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	receipt, err := j.save(ctx, c, l)
+	receipt, err := j.save(ctx, c, note)
 	if err != nil {
 		return nil, err
 	}
@@ -96,15 +102,15 @@ func (j *job) work(ctx context.Context) ([]events.Event, error) {
 }
 
 // prepareTurn puts the story's work so far into the copy, and writes the prompt.
-func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shell) (e errand, l lease, err error) {
+func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shell) (call agentCall, note turnNote, err error) {
 	start, err := j.startingPoint(ctx, a)
 	if err != nil {
-		return e, l, err
+		return call, note, err
 	}
 	base := gitexec.SHA(a.Base.Commit)
 	err = sh.copy.Reset(ctx, gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, BaseBranch: j.policy.Base, Base: base})
 	if err != nil {
-		return e, l, err
+		return call, note, err
 	}
 	gate := j.policy.Gate
 	told := prompt.Worker{
@@ -114,26 +120,26 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	}
 	setup, err := sh.setUp(ctx, start.Tree)
 	if err != nil {
-		return e, l, err
+		return call, note, err
 	}
 	if !setup.green() {
 		// It may be the earlier work, or the red base, that breaks the set-up. Only a worker can mend that.
 		if told.SetupFailure = setup.excerpt(); !told.Resumed && !a.MendsBase {
-			return e, l, &events.Fault{Kind: events.FaultSetup, Message: "gate.setup fails in a worker's copy\n" + told.SetupFailure}
+			return call, note, &events.Fault{Kind: events.FaultSetup, Message: "gate.setup fails in a worker's copy\n" + told.SetupFailure}
 		}
 	}
 	history, err := j.Log.GetAll(ctx, a.History)
 	if err != nil {
-		return e, l, err
+		return call, note, err
 	}
 	told.Brief = projections.Brief(projections.Attempts(a.Story, history), projections.MaxBrief)
-	if e.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
-		return e, l, err
+	if call.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
+		return call, note, err
 	}
-	told.Profile, e.attempt = e.profile.text, a.Attempt
-	e.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
-	e.Prompt, err = told.Text()
-	return e, lease{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{
+	told.Profile, call.attempt = call.profile.text, a.Attempt
+	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
+	call.Prompt, err = told.Text()
+	return call, turnNote{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{
 		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
 	}}, err
 }
@@ -159,23 +165,23 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 }
 
 // save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
-func (m *Machine) save(ctx context.Context, c *gitexec.Copy, l lease) (events.Receipt, error) {
-	receipt := l.Receipt
+func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (events.Receipt, error) {
+	receipt := note.Receipt
 	receipt.Commits = []events.SHA{}
 	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
 		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
-		Message: "Keep what the worker left uncommitted for " + string(l.Run.Story),
+		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
 	})
 	if err == nil {
 		harvest, receipt.Leaks, err = m.screen(ctx, gitexec.SHA(receipt.Base), harvest)
 	}
 	if errors.Is(err, gitexec.ErrBadWork) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
-		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: l.Start}
+		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: note.Start}
 	} else if err != nil {
 		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
 	}
-	receipt.Head, receipt.Changed = events.SHA(harvest.Head), harvest.Tree != l.Start
+	receipt.Head, receipt.Changed = events.SHA(harvest.Head), harvest.Tree != note.Start
 	for _, commit := range harvest.Commits {
 		receipt.Commits = append(receipt.Commits, events.SHA(commit))
 	}

@@ -156,7 +156,7 @@ func (r rig) awaitEnd(orphans []task) {
 	r.soon(fmt.Sprint("the end of ", orphans), func() bool { return !slices.ContainsFunc(orphans, task.alive) })
 }
 
-// leavesNothing checks that no process is at work at the site, and that no lock of git's, lease or will is left.
+// leavesNothing checks that no process is at work at the site, and that no lock of git's, note of a turn or will is left.
 func (r rig) leavesNothing() {
 	r.t.Helper()
 	r.soon("the site's last process to end", func() bool {
@@ -169,7 +169,7 @@ func (r rig) leavesNothing() {
 	require.NoError(r.t, filepath.WalkDir(r.Dir, func(path string, entry fs.DirEntry, err error) error {
 		// Landfall's own locks are flocks on files that stay, and an agent's .git is made anew for each turn.
 		ours := strings.Contains(path, "/.git/landfall") && !strings.Contains(path, "/.git/landfall-index") || strings.Contains(path, "/work/.git/")
-		if strings.HasSuffix(path, ".lock") && !ours || strings.Contains(path, "/landfall/live/") || entry.Name() == "lease.json" {
+		if strings.HasSuffix(path, ".lock") && !ours || strings.Contains(path, "/landfall/live/") || entry.Name() == "turn.json" {
 			left = append(left, path)
 		}
 		return err
