@@ -3,6 +3,7 @@ package bridge
 import (
 	"fmt"
 	"net/http"
+	"syscall"
 	"time"
 
 	"landfall/events"
@@ -80,7 +81,8 @@ func (r *record) outOfTime(ran proc.Result) Result {
 }
 
 func (r *record) exited(ran proc.Result) Result {
-	if signal := ran.Killer(); signal != 0 {
+	// An agent that quits has failed like one that crashed.
+	if signal := ran.Killer(); signal != 0 && signal != syscall.SIGQUIT {
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("the agent was ended from outside by signal %d (%s)", int(signal), signal)))
 	}
 	switch {
