@@ -62,7 +62,10 @@ func (r *Repo) folderAt(ctx context.Context, tree SHA, level int) (*folder, erro
 		id, _ := r.format.id(blobType, 0, strings.NewReader(f.attributes)) // only to keep it short
 		f.attributes = string(id)
 	}
-	r.folders.put(tree, f, 128*len(entries))
+	// A reset visits every folder below this one, and so should find them all.
+	const pathCost = 128
+	r.folders.reserve(versions * pathCost * f.paths)
+	r.folders.put(tree, f, pathCost*len(entries))
 	return f, nil
 }
 

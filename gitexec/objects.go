@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/cockroachdb/errors"
 )
@@ -38,12 +37,8 @@ const (
 	commitType objectType = "commit"
 )
 
-const (
-	// maxMetadata bounds one commit or tree object.
-	maxMetadata = 64 << 20
-	// maxCached bounds each cache, roughly in bytes.
-	maxCached = 32 << 20
-)
+// maxMetadata bounds one commit or tree object.
+const maxMetadata = 64 << 20
 
 // objectFormat is the repository's hash function: sha1 or sha256.
 type objectFormat string
@@ -202,29 +197,4 @@ func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (SHA, er
 // WriteBlob stores data as it is.
 func (r *Repo) WriteBlob(ctx context.Context, data []byte) (SHA, error) {
 	return r.write(ctx, blobType, data)
-}
-
-// A cache holds facts about immutable objects. When it is full it starts again.
-type cache[K comparable, V any] struct {
-	mu     sync.Mutex
-	values map[K]V
-	weight int
-}
-
-func (c *cache[K, V]) get(key K) (V, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	value, ok := c.values[key]
-	return value, ok
-}
-
-func (c *cache[K, V]) put(key K, value V, size int) {
-	const overhead = 256
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.values == nil || c.weight > maxCached {
-		c.values, c.weight = map[K]V{}, 0
-	}
-	c.values[key] = value
-	c.weight += size + overhead
 }
