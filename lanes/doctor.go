@@ -190,8 +190,8 @@ func (d *doctor) checkServer(ctx context.Context) (string, error) {
 		return "", err
 	case len(lagging) > 0:
 		return "", warning(errors.Newf("%s, but %s is down or behind", found, projections.ListOf(lagging)), "bring it back before another fails")
-	case replicas != d.nats.Replicas:
-		return "", warning(errors.Newf("%s, but nats.replicas is %d", found, d.nats.Replicas),
+	case replicas != d.stored.nats.Replicas:
+		return "", warning(errors.Newf("%s, but nats.replicas is %d", found, d.stored.nats.Replicas),
 			"nats.replicas counts only when the log is made: change the streams with `nats stream edit --replicas`")
 	default:
 		return "", warning(errors.Newf("%s. A client cannot see whether it syncs each write; by default a power cut loses up to two minutes", found),

@@ -4,6 +4,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -56,6 +57,7 @@ func Connect(ctx context.Context, repo *gitexec.Repo) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.nats.Replicas = cmp.Or(f.nats.Replicas, f.conn.Replicas())
 	f.Log, err = log.Open(ctx, f.conn.NATS(), log.Options{
 		Project: f.nats.Project, Replicas: f.nats.Replicas, Witness: broker.Witness(Dir(repo)),
 	})

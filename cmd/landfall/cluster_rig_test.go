@@ -89,10 +89,10 @@ func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
 	return js
 }
 
-// settings returns the lines of landfall.toml that put a project on the cluster.
-func (c *cluster) settings(project string) []string {
-	return []string{fmt.Sprintf("nats = {url = %q, ca = %q, project = %q, replicas = 3, ack_wait = %q}",
-		urlFor("daemon", c.addresses...), c.ca, project, ackWait)}
+// admit puts a repository on the cluster, as a project.
+func (c *cluster) admit(r rig, project string) {
+	require.NoError(r.t, r.UseNATS(urlFor("daemon", c.addresses...)))
+	require.NoError(r.t, r.Configure(fmt.Sprintf("nats = {ca = %q, project = %q, ack_wait = %q}", c.ca, project, ackWait)))
 }
 
 // A crowd is a repository on the cluster, with its remote, its daemon and its workers.
@@ -106,7 +106,8 @@ type crowd struct {
 
 func (c *cluster) newCrowd(t testing.TB, project string, settings ...string) *crowd {
 	r := newRig(t)
-	require.NoError(t, r.Configure(append(append(c.settings(project), "remote = 'origin'", "poll = '500ms'"), settings...)...))
+	c.admit(r, project)
+	require.NoError(t, r.Configure(append([]string{"remote = 'origin'", "poll = '500ms'"}, settings...)...))
 	r.must("git", "init", "--quiet", "--bare", "../origin.git")
 	r.must("git", "remote", "add", "origin", filepath.Join(r.Dir, "origin.git"))
 	f := &crowd{rig: r, cluster: c, workers: map[string]*process{}}
@@ -126,7 +127,7 @@ func (f *crowd) clone(user string, addresses ...string) rig {
 	r := rig{fleettest.Site{Dir: f.t.TempDir(), Binary: binary}, f.t}
 	require.NoError(f.t, r.Write("home/.gitconfig", "[user]\nname = Other\nemail = other@example.com\n"))
 	f.must("git", "clone", "--quiet", "--no-local", filepath.Join(f.Dir, "origin.git"), r.Repo())
-	require.NoError(f.t, r.Configure(fmt.Sprintf("nats.url = %q", urlFor(user, addresses...))))
+	require.NoError(f.t, r.UseNATS(urlFor(user, addresses...)))
 	return r
 }
 

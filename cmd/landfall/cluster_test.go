@@ -46,7 +46,6 @@ func (c *cluster) startTrial(t *testing.T, project string) *trial {
 	proxies, shared := map[string]*proxy{}, f.clone("worker", c.addresses...)
 	for _, machine := range []rig{f.clone("worker", c.addresses...), shared, shared} {
 		p := c.startProxy(t)
-		require.NoError(t, machine.Configure("nats.url = '$LANDFALL_NATS_URL'"))
 		proxies[f.hire(machine, "LANDFALL_NATS_URL="+urlFor("worker", p.addresses...))] = p
 	}
 	f.push(storyIDs(trialStories)...)
@@ -225,7 +224,7 @@ func TestOutsideABackupMovesAFleetToACluster(t *testing.T) {
 	r.must("landfall", "backup", r.Out("log.tar.gz"))
 	history := r.must("landfall", "events", "--json")
 
-	require.NoError(t, r.Configure(c.settings("repo")...))
+	c.admit(r, "repo")
 	_, err := r.Run("landfall", "drive")
 	require.ErrorContains(t, err, "landfall restore FILE")
 	assert.NotContains(t, r.must("landfall", "restore", r.Out("log.tar.gz")), "gap")
@@ -238,18 +237,16 @@ func TestOutsideABackupMovesAFleetToACluster(t *testing.T) {
 
 	// Another repository in a folder of the same name is kept out of this log.
 	other := newRig(t)
-	require.NoError(t, other.Configure(c.settings("")...))
+	c.admit(other, "")
 	_, err = other.Run("landfall", "drive")
 	require.ErrorContains(t, err, "set nats.project")
-	for setting, complaint := range map[string]string{
-		"nats.ca = ''": "certificate",
-		fmt.Sprintf("nats.url = 'tls://daemon:wrong@%s'", c.addresses[0]): "Authorization Violation",
-	} {
-		require.NoError(t, other.Configure(c.settings("other")...))
-		require.NoError(t, other.Configure(setting))
-		_, err = other.Run("landfall", "status")
-		require.ErrorContains(t, err, complaint)
-	}
+	require.NoError(t, other.UseNATS("tls://daemon:wrong@"+c.addresses[0]))
+	_, err = other.Run("landfall", "status")
+	require.ErrorContains(t, err, "Authorization Violation")
+	c.admit(other, "other")
+	require.NoError(t, other.Configure("nats.ca = ''"))
+	_, err = other.Run("landfall", "status")
+	require.ErrorContains(t, err, "certificate")
 }
 
 // BenchmarkOutsideCluster fills the turns lane across three workers, and then lets every story land.

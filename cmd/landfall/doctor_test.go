@@ -28,7 +28,7 @@ func TestDoctorSaysWhatItCanTellOfAServerThatIsNotEmbedded(t *testing.T) {
 	site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
 	require.NoError(t, site.Lay())
 
-	require.NoError(t, site.Configure("nats.url = 'nats://fleet:sesame-for-nats@"+nats.Addr().String()+"'"))
+	require.NoError(t, site.UseNATS("nats://fleet:sesame-for-nats@"+nats.Addr().String()))
 	output, err := site.Run("landfall", "doctor")
 	require.NoError(t, err)
 	assert.Regexp(t, `warning +nats +nats-server 2\.\S+ keeps the log on 1 server\. .*\n +fix: .*sync_interval: always`, output)

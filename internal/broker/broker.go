@@ -73,6 +73,14 @@ func Connect(ctx context.Context, opts Options) (*Conn, error) {
 // NATS returns the connection. It stays the same through every change of holder.
 func (c *Conn) NATS() *nats.Conn { return c.nc }
 
+// Replicas returns how many copies of a stream to keep, unless the user has chosen: three, if there is a cluster to hold them.
+func (c *Conn) Replicas() int {
+	if c.nc.ConnectedClusterName() == "" {
+		return 1
+	}
+	return 3
+}
+
 // Close ends the connection and, if this process holds the store, lets another take it.
 func (c *Conn) Close() {
 	if c.store != nil {

@@ -135,6 +135,7 @@ func TestErrors(t *testing.T) {
 		{"nats.url = '$LANDFALL_TEST_UNSET'", ":3: nats.url comes from $LANDFALL_TEST_UNSET, which is not set", "export"},
 		{"nats.project = 'a.b'", "cannot be part of a subject", "letters"},
 		{"nats.listen = '4222'", "is not a host and a port", "127.0.0.1"},
+		{"nats.url = 'nats://daemon:sesame@localhost'", "nats.url holds a password", "$LANDFALL_NATS_URL"},
 		{"nats.replicas = 3", "needs a cluster", "nats.url"},
 		{"#" + strings.Repeat("a", MaxSize), "larger than 256 KiB", "scripts"},
 		{"a = " + strings.Repeat("[", 100_000), ":3: ", "once"},

@@ -38,7 +38,7 @@ func defaults() *File {
 			Release:    events.Release{Branch: "production", Timeout: events.Duration(30 * time.Minute)},
 			Sandbox:    events.Sandbox{Mode: events.SandboxOn},
 		},
-		NATS: NATS{Replicas: 1, AckWait: events.Duration(30 * time.Second)},
+		NATS: NATS{AckWait: events.Duration(30 * time.Second)},
 	}
 }
 

@@ -26,6 +26,11 @@ func (f *File) secrets() []secret {
 // expandSecrets refuses an unset variable: taken as empty, it would silence a
 // channel or start a second, embedded log.
 func (r *report) expandSecrets(f *File) {
+	// Agents can read what is committed, and whoever can write to the log can approve.
+	if strings.Contains(f.NATS.URL, "@") {
+		r.add("nats.url", "holds a password or a token, which agents could read once this file is committed",
+			`write url = "$LANDFALL_NATS_URL" and export that, or use nats.creds; if it was ever committed, change it`)
+	}
 	for _, s := range f.secrets() {
 		name, ok := strings.CutPrefix(*s.value, "$")
 		if name = strings.Trim(name, "{}"); !ok || !isVariable(name) {

@@ -217,7 +217,9 @@ func (r *report) nats(n NATS) {
 	if time.Duration(n.AckWait) < time.Second {
 		r.add("nats.ack_wait", "is shorter than a second", `write a length of time such as "30s", or remove it for the default`)
 	}
-	r.between("nats.replicas", n.Replicas, 1, maxReplicas)
+	if r.lines.has("nats.replicas") {
+		r.between("nats.replicas", n.Replicas, 1, maxReplicas)
+	}
 	if n.Replicas > 1 && !r.lines.has("nats.url") {
 		r.add("nats.replicas", "needs a cluster, and the embedded server is alone", "set nats.url, or remove it")
 	}

@@ -6,6 +6,7 @@
 //	repo/      the repository, on main, with stories/, src/ and tests/
 //	home/      HOME, and so Landfall's working copies
 //	out/       the one folder outside their copies that agents and gates may write
+//	env        further variables for its commands, if there are any
 //	agent.sh   the scripted agent; see that file for how a test steers it
 //	gate.sh    the gate: runs gate-hook.sh if there is one, then tests/*_test.sh
 package fleettest
@@ -53,11 +54,17 @@ func (s Site) Out(name string) string { return filepath.Join(s.Dir, "out", name)
 
 // Env returns the whole environment for commands at the site. Nothing in it is the developer's but PATH.
 func (s Site) Env() []string {
-	return []string{
+	exported, _ := os.ReadFile(filepath.Join(s.Dir, "env"))
+	return append([]string{
 		"PATH=" + filepath.Dir(s.Binary) + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"HOME=" + filepath.Join(s.Dir, "home"), "TZ=UTC", "GIT_CONFIG_NOSYSTEM=1",
 		"GORACE=atexit_sleep_ms=0 log_path=" + s.Out(raceReport),
-	}
+	}, strings.Fields(string(exported))...)
+}
+
+// UseNATS puts the log on an outside server. Its address, which may hold a password, goes into the environment.
+func (s Site) UseNATS(url string) error {
+	return errors.Join(s.Write("env", "LANDFALL_NATS_URL="+url), s.Configure("nats.url = '$LANDFALL_NATS_URL'"))
 }
 
 // Command returns a command that runs in the repository. The name "landfall" is the binary under test.
