@@ -15,6 +15,7 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/crashpoint"
 	"landfall/internal/proc"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -118,7 +119,7 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 			call.used(usage)
 		}
 		all := j.meter.set(j.ID, usage.Tokens())
-		return Read(j.Ledger, func(s *projections.State) bool { return s.OverBudget(j.Story, usage.Tokens(), all, time.Now()) })
+		return ledger.Read(j.Ledger, func(s *projections.State) bool { return s.OverBudget(j.Story, usage.Tokens(), all, time.Now()) })
 	}
 	result := j.agents.Run(ctx, call.Turn)
 	j.meter.set(j.ID, 0)

@@ -10,12 +10,13 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
 // apply lands the gated train: it gates the tree that will remain, then swaps the base.
 func (j *job) apply(ctx context.Context) ([]events.Event, error) {
-	train := Read(j.Ledger, func(s *projections.State) projections.Train { return *cmp.Or(s.Train, new(projections.Train)) })
+	train := ledger.Read(j.Ledger, func(s *projections.State) projections.Train { return *cmp.Or(s.Train, new(projections.Train)) })
 	if !train.Gated {
 		return nil, errUnwanted // This run has been fenced off, and another has ended the train.
 	}

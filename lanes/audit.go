@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -22,14 +23,14 @@ const maxAuditOutput = 16 << 10
 // Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
 func (f *Fleet) Inquire(ctx context.Context, subject string) (projections.Inquiry, error) {
 	id, commit := events.StoryID(subject), events.SHA("")
-	if Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
+	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
 		landing, err := f.landingWith(ctx, subject)
 		if err != nil {
 			return projections.Inquiry{}, err
 		}
 		id, commit = landing.Story, landing.Commit
 	}
-	return Find(f.Ledger, func(s *projections.State) (projections.Inquiry, error) {
+	return ledger.Find(f.Ledger, func(s *projections.State) (projections.Inquiry, error) {
 		st, err := s.Find(id)
 		if err != nil {
 			return projections.Inquiry{}, err
@@ -77,7 +78,7 @@ func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections
 // notLanded says what the log knows of a commit that came with no landing.
 func (f *Fleet) notLanded(ctx context.Context, commit gitexec.Commit) error {
 	sha := events.SHA(commit.SHA).Short()
-	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == Read(f.Ledger, func(s *projections.State) string { return s.Log }) {
+	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
 			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, projections.Headline(e)),
 				"read what led to it with `landfall events`")

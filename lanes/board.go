@@ -10,6 +10,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/board"
 	"landfall/internal/crashpoint"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -105,7 +106,7 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, path := range Read(f.Ledger, (*projections.State).BoardPaths) {
+	for _, path := range ledger.Read(f.Ledger, (*projections.State).BoardPaths) {
 		if isCard, changed := read[path]; !isCard && (changed || since == "") {
 			removed = append(removed, path)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/forge"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -34,7 +35,7 @@ func (b issueBoard) changes(ctx context.Context, _, _ events.SHA) (changed []eve
 	if err != nil {
 		return nil, nil, err
 	}
-	known := Read(b.Ledger, (*projections.State).Cards)
+	known := ledger.Read(b.Ledger, (*projections.State).Cards)
 	cards, err := issues.Cards(ctx, known)
 	if err != nil {
 		return nil, nil, err

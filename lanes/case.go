@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -35,7 +36,7 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Ca
 // FollowStory gives see the events that concern a story. With follow, it goes
 // on to give it the new ones each time the state changes, for as long as see asks for more.
 func (f *Fleet) FollowStory(ctx context.Context, id events.StoryID, follow bool, see func([]events.Event) (more bool, err error)) error {
-	if Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
+	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
 		// The story may have been committed since the board was last observed.
 		if err := f.Refresh(ctx); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -17,8 +18,8 @@ type clockWatch struct {
 	behind bool
 }
 
-func (d *drive) watchClock(l *Ledger) {
-	logged := Read(l, func(s *projections.State) time.Time { return s.Time })
+func (d *drive) watchClock(l *ledger.Ledger) {
+	logged := ledger.Read(l, func(s *projections.State) time.Time { return s.Time })
 	if remark := d.clock.remark(time.Now(), logged); remark != "" {
 		d.reporter.note(remark)
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/lanes/queue"
 	"landfall/projections"
 )
@@ -23,7 +24,7 @@ type crew struct {
 	dropped func(events.JobID)
 	// most, if not zero, bounds the jobs of each lane on this machine.
 	most int
-	// policySeq is the ledger's last change of policy when the machine was made. After another, no job starts here.
+	// policySeq is the event that recorded the machine's policy. After another, no job starts here.
 	policySeq events.Seq
 
 	mu      sync.Mutex
@@ -31,9 +32,10 @@ type crew struct {
 }
 
 func newCrew(m *Machine, queues *queue.Queues, dropped func(events.JobID)) *crew {
-	c := &crew{Machine: m, queues: queues, dropped: dropped, running: map[events.JobID]*post{}}
-	m.View(func(*projections.State) { c.policySeq = m.configured })
-	return c
+	return &crew{
+		Machine: m, queues: queues, dropped: dropped, running: map[events.JobID]*post{},
+		policySeq: ledger.Read(m.Ledger, (*projections.State).PolicySeq),
+	}
 }
 
 // A post is a job that this crew is running.
@@ -141,7 +143,7 @@ func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 	var abandoned *projections.Run
 	look := func(s *projections.State) {
 		next, startable = s.Startable(id, time.Now())
-		abandoned, outdated = s.Runs[id], c.configured != c.policySeq
+		abandoned, outdated = s.Runs[id], s.PolicySeq() != c.policySeq
 	}
 	if c.View(look); !startable {
 		if err := c.CatchUp(ctx); err != nil {
@@ -162,13 +164,13 @@ func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 	if !startable {
 		return nil, nil
 	}
-	started, err := c.append(context.WithoutCancel(ctx), events.Event{
+	started, err := c.AppendReturning(context.WithoutCancel(ctx), events.Event{
 		Story: next.Story, Wave: next.Wave, Job: id, Data: events.Started{Kind: next.Kind, Lane: next.Lane, Machine: c.name},
 	})
 	if err != nil {
-		return nil, ignoreRefusal(err)
+		return nil, ledger.IgnoreRefusal(err)
 	}
-	return Read(c.Ledger, func(s *projections.State) *job {
+	return ledger.Read(c.Ledger, func(s *projections.State) *job {
 		if run := s.Runs[id]; run != nil && run.Token == started.Seq {
 			return &job{Machine: c.Machine, Run: *run}
 		}
@@ -197,7 +199,7 @@ func (c *crew) stopUnwanted(ctx context.Context) {
 }
 
 func (c *crew) stopIfUnwanted(id events.JobID, p post) {
-	if p.token != 0 && !Read(c.Ledger, func(s *projections.State) bool { return s.Wanted(id, p.token) }) {
+	if p.token != 0 && !ledger.Read(c.Ledger, func(s *projections.State) bool { return s.Wanted(id, p.token) }) {
 		p.stop(errUnwanted)
 	}
 }

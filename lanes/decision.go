@@ -6,17 +6,12 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
 // A Decision makes a person's event of the state as it is now.
 type Decision = func(*projections.State) (events.Event, error)
-
-// Find is Read for something that the state may not have.
-func Find[T any](l *Ledger, find func(*projections.State) (T, error)) (value T, err error) {
-	l.View(func(s *projections.State) { value, err = find(s) })
-	return value, err
-}
 
 // Choose appends a person's decision, made against the log, the base and the board as they are now.
 // If show is set, it is first given the event, unless that would be refused.
@@ -24,7 +19,7 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 	if err := errors.CombineErrors(f.CatchUp(ctx), f.Refresh(ctx)); err != nil {
 		return events.Event{}, err
 	}
-	e, err := Find(f.Ledger, decision)
+	e, err := ledger.Find(f.Ledger, decision)
 	if err == nil && show != nil {
 		if err = f.Check(e); err == nil {
 			err = show(e)

@@ -15,6 +15,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/internal/proc"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -76,6 +77,8 @@ func warning(err error, fix string) error { return errors.Mark(errors.WithHint(e
 // which the next drive will use. Its Fleet has no log, so it can append nothing.
 type doctor struct {
 	*Fleet
+	// state is what that Fleet takes for its log's.
+	state  *projections.State
 	policy *events.Policy
 	tip    gitexec.SHA
 	// files are the entries of the tip's tree.
@@ -91,7 +94,8 @@ type Meanwhile func(doing string) (end func())
 
 // Doctor checks everything that a run needs, and tells of each check as it ends. It returns the first failure.
 func Doctor(ctx context.Context, repo *gitexec.Repo, begin Meanwhile, tell func(Diagnosis)) (first error) {
-	d := &doctor{Fleet: &Fleet{Repo: repo, Ledger: &Ledger{state: projections.New()}}, begin: begin}
+	state := projections.New()
+	d := &doctor{Fleet: &Fleet{Repo: repo, Ledger: ledger.Detached(state)}, state: state, begin: begin}
 	defer d.leave()
 	// blocked holds, for each check that did not pass, the one that failed.
 	blocked := map[string]string{}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/lanes/queue"
 	"landfall/projections"
 )
@@ -86,7 +87,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		return err
 	}
 	group.Go(func() error { return unlessStopped(f.Follow(running)) })
-	group.Go(func() error { return unlessStopped(f.checkChain(running)) })
+	group.Go(func() error { return unlessStopped(f.CheckChain(running)) })
 	group.Go(func() error { return unlessStopped(m.watch(running, reporter)) })
 	group.Go(func() error {
 		defer closeIntake()
@@ -151,7 +152,7 @@ func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
 		return err
 	}
 	// Whoever starts drive may just have mended what it was backing off from.
-	if Read(m.Ledger, func(s *projections.State) bool { return s.AwaitsRecheck(time.Now()) }) {
+	if ledger.Read(m.Ledger, func(s *projections.State) bool { return s.AwaitsRecheck(time.Now()) }) {
 		if err := m.Append(ctx, events.New(events.Recheck{})); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -44,7 +45,7 @@ func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 		if err != nil {
 			return err
 		}
-		err = try(Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
+		err = try(ledger.Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
 		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
 			return err
 		}
@@ -92,5 +93,5 @@ func (n enactment) conclude(ctx context.Context, done events.Data) error {
 	if err := n.Refresh(ctx); err != nil {
 		return err
 	}
-	return ignoreRefusal(n.Append(ctx, events.New(done)))
+	return ledger.IgnoreRefusal(n.Append(ctx, events.New(done)))
 }

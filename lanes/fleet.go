@@ -19,6 +19,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/broker"
 	"landfall/internal/config"
+	"landfall/lanes/ledger"
 	"landfall/lanes/queue"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
@@ -27,7 +28,7 @@ import (
 // A Fleet is one repository with its log. Every command works through one,
 // whether or not another process is driving.
 type Fleet struct {
-	*Ledger
+	*ledger.Ledger
 	Repo *gitexec.Repo
 	Log  *log.Log
 
@@ -85,14 +86,14 @@ func Open(ctx context.Context, repo *gitexec.Repo) (*Fleet, error) {
 }
 
 func (f *Fleet) fold(ctx context.Context) (err error) {
-	f.Ledger, err = openLedger(ctx, f.Log, filepath.Join(Dir(f.Repo), "snapshot"))
+	f.Ledger, err = ledger.Open(ctx, f.Log, filepath.Join(Dir(f.Repo), "snapshot"))
 	return err
 }
 
 // Close lets go of the log. The repository stays open.
 func (f *Fleet) Close() {
 	if f.Ledger != nil {
-		f.saveSnapshot(shortTail)
+		f.SaveSnapshot()
 	}
 	f.conn.Close()
 }
@@ -176,7 +177,7 @@ func projectName(commonDir string) string {
 
 // Policy returns the policy in force: the log's or, before the first drive, the file's.
 func (f *Fleet) Policy() (events.Policy, error) {
-	if p := Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); p.Base != "" {
+	if p := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); p.Base != "" {
 		return p, nil
 	}
 	if f.config == nil {
@@ -199,7 +200,7 @@ func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 	if err := f.open(ctx); err != nil {
 		return nil, err
 	}
-	if last := Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); last.Base != "" {
+	if last := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); last.Base != "" {
 		if changes = config.Diff(last, f.config.Policy); len(changes) == 0 {
 			return nil, nil
 		}
@@ -212,7 +213,7 @@ func (f *Fleet) open(ctx context.Context) error {
 	if f.Head().Seq > 0 {
 		return nil
 	}
-	err := ignoreRefusal(f.Append(ctx, events.New(events.Opened{Format: events.Format, Log: uuid.NewString()})))
+	err := ledger.IgnoreRefusal(f.Append(ctx, events.New(events.Opened{Format: events.Format, Log: uuid.NewString()})))
 	if err == nil {
 		f.mark()
 	}
@@ -221,7 +222,7 @@ func (f *Fleet) open(ctx context.Context) error {
 
 // checkOurs keeps a repository from the log of another, on a shared server, whose folder has the same name.
 func (f *Fleet) checkOurs(ctx context.Context) error {
-	tip := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	tip := f.BaseCommit()
 	if f.nats.URL == "" || f.config.NATS.Project != "" || tip == "" {
 		return nil
 	}
@@ -236,7 +237,7 @@ func (f *Fleet) checkOurs(ctx context.Context) error {
 // Refresh brings the log up to date with the base and the board, so that a
 // person's decision is checked against what they have just committed.
 func (f *Fleet) Refresh(ctx context.Context) error {
-	if !Read(f.Ledger, func(s *projections.State) bool { return s.Policy.Base != "" }) {
+	if !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Policy.Base != "" }) {
 		if _, err := f.configure(ctx); err != nil {
 			return err
 		}
@@ -252,5 +253,5 @@ func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error
 		return e, errors.WithHint(errors.New("an agent or a gate may not decide for a person"), "run this command in your own shell")
 	}
 	e.Actor = events.Actor(f.Repo.User(ctx))
-	return f.append(ctx, e)
+	return f.AppendReturning(ctx, e)
 }

@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -134,7 +135,7 @@ type subject struct {
 func (j *job) subject(purpose events.Purpose, tip events.Tip) *subject {
 	return &subject{
 		trial: trial{purpose: purpose, commit: tip.Commit},
-		Tally: Read(j.Ledger, func(s *projections.State) projections.Tally { return s.Tally(tip.Tree) }),
+		Tally: ledger.Read(j.Ledger, func(s *projections.State) projections.Tally { return s.Tally(tip.Tree) }),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -12,7 +13,7 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
 	}
-	d := Read(j.Ledger, func(s *projections.State) projections.Departure { return s.NextTrain(j.Token) })
+	d := ledger.Read(j.Ledger, func(s *projections.State) projections.Departure { return s.NextTrain(j.Token) })
 	j.train = d.Train
 	cars, err := j.makeUp(ctx, d)
 	if err != nil {

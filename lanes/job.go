@@ -6,6 +6,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -113,26 +114,18 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 }
 
 func (j *job) holdsToken() bool {
-	return Read(j.Ledger, func(s *projections.State) bool { return s.Runs[j.ID] != nil && s.Runs[j.ID].Token == j.Token })
+	return ledger.Read(j.Ledger, func(s *projections.State) bool { return s.Runs[j.ID] != nil && s.Runs[j.ID].Token == j.Token })
 }
 
 // abandon ends a run whose process is gone.
 func (m *Machine) abandon(ctx context.Context, run projections.Run, reason string) error {
 	j := &job{Machine: m, Run: run}
-	return ignoreRefusal(j.record(ctx, events.New(events.Interrupted{Reason: reason})))
-}
-
-// ignoreRefusal is for an event that the log refuses only if it is no longer needed.
-func ignoreRefusal(err error) error {
-	if errors.Is(err, projections.ErrRefused) {
-		return nil
-	}
-	return err
+	return ledger.IgnoreRefusal(j.record(ctx, events.New(events.Interrupted{Reason: reason})))
 }
 
 // assignment returns the input of a story's job.
 func (j *job) assignment() (projections.Assignment, error) {
-	if j.assigned.Story == "" || !Read(j.Ledger, func(s *projections.State) bool { return s.Wanted(j.ID, j.Token) }) {
+	if j.assigned.Story == "" || !ledger.Read(j.Ledger, func(s *projections.State) bool { return s.Wanted(j.ID, j.Token) }) {
 		return projections.Assignment{}, errUnwanted
 	}
 	return j.assigned, nil

@@ -12,6 +12,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/internal/forge"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -73,7 +74,7 @@ type liaison struct {
 
 func (f *Fleet) liaison(ctx context.Context, p *events.Policy) (liaison, error) {
 	client, err := f.forge(ctx, p)
-	return liaison{f, client, p, Read(f.Ledger, func(s *projections.State) string { return s.Log })}, err
+	return liaison{f, client, p, f.LogID()}, err
 }
 
 // liaise makes one round of the errands. One that the forge turns down holds up no other.
@@ -83,7 +84,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 	}
 	m.observer.link.round.Lock()
 	defer m.observer.link.round.Unlock()
-	errands := Read(m.Ledger, (*projections.State).Errands)
+	errands := ledger.Read(m.Ledger, (*projections.State).Errands)
 	l, err := m.liaison(ctx, &m.policy)
 	if err != nil {
 		return err
@@ -155,11 +156,11 @@ func (l liaison) callText(ctx context.Context, call projections.Call) (string, e
 
 // decideAs appends what a person has decided on the forge. The log refuses what has come too late.
 func (l liaison) decideAs(ctx context.Context, person events.Actor, story events.StoryID, decision events.Data) error {
-	return ignoreRefusal(l.Append(ctx, events.Event{Story: story, Actor: person, Data: decision}))
+	return ledger.IgnoreRefusal(l.Append(ctx, events.Event{Story: story, Actor: person, Data: decision}))
 }
 
 func (l liaison) caseOf(ctx context.Context, id events.StoryID) (projections.Case, error) {
-	dossier := Read(l.Ledger, func(s *projections.State) (d projections.Dossier) {
+	dossier := ledger.Read(l.Ledger, func(s *projections.State) (d projections.Dossier) {
 		if st := s.Story(id); st != nil {
 			d = s.Dossier(st)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/forge"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -95,7 +96,7 @@ func (l liaison) saw(ctx context.Context, errand projections.PullErrand, seen ev
 	if reflect.DeepEqual(seen, errand.PullSeen) {
 		return nil
 	}
-	return ignoreRefusal(l.Append(ctx, events.About(errand.Story, seen)))
+	return ledger.IgnoreRefusal(l.Append(ctx, events.About(errand.Story, seen)))
 }
 
 // hear records the checks and reviews of a story's candidate, and the decision that they come to. One objection outweighs every approval.
@@ -134,7 +135,7 @@ func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen e
 // hearOnceMore reads the pull requests of a train just before its swap. What
 // is merged by hand after this moves the base, and the swap is then lost.
 func (j *job) hearOnceMore(ctx context.Context, cars []events.Car) error {
-	for _, errand := range Read(j.Ledger, (*projections.State).Errands).Pulls {
+	for _, errand := range ledger.Read(j.Ledger, (*projections.State).Errands).Pulls {
 		if !errand.Current || !slices.ContainsFunc(cars, func(car events.Car) bool { return car.Story == errand.Story }) {
 			continue
 		}

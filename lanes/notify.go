@@ -14,6 +14,7 @@ import (
 	"landfall/events"
 	"landfall/internal/notify"
 	"landfall/internal/sandbox"
+	"landfall/lanes/ledger"
 )
 
 const (
@@ -37,7 +38,7 @@ func (f *Fleet) subscribe(ctx context.Context) error {
 		wanted.Events = slices.Compact(slices.Sorted(slices.Values(f.config.Notifications.Events)))
 	}
 	if e := events.New(wanted); f.Check(e) == nil {
-		return ignoreRefusal(f.Append(ctx, e))
+		return ledger.IgnoreRefusal(f.Append(ctx, e))
 	}
 	return nil
 }

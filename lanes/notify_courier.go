@@ -11,6 +11,7 @@ import (
 	"landfall/events/log"
 	"landfall/internal/crashpoint"
 	"landfall/internal/notify"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -60,7 +61,7 @@ func (c *courier) run(ctx context.Context) {
 }
 
 func (c *courier) known() projections.Channel {
-	return Read(c.Ledger, func(s *projections.State) projections.Channel { return s.Channels.Channel(c.channel) })
+	return ledger.Read(c.Ledger, func(s *projections.State) projections.Channel { return s.Channels.Channel(c.channel) })
 }
 
 func (c *courier) open(ctx context.Context) (err error) {
@@ -181,5 +182,5 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 func (c *courier) tell(ctx context.Context, data events.Data) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurriedPost)
 	defer cancel()
-	return ignoreRefusal(c.Append(ctx, events.New(data)))
+	return ledger.IgnoreRefusal(c.Append(ctx, events.New(data)))
 }

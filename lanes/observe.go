@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -75,8 +76,8 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.saveSnapshot(shortTail)
-	state := Read(f.Ledger, func(s *projections.State) *projections.State { return s })
+	f.SaveSnapshot()
+	state := ledger.Read(f.Ledger, func(s *projections.State) *projections.State { return s })
 	imagine := func(data events.Data) {
 		state.Apply(events.Event{Seq: state.Head.Seq, Hash: state.Head.Hash, Time: time.Now().UTC(), Data: data})
 	}
@@ -206,7 +207,7 @@ func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) erro
 // mentions returns the stories that the Refs: trailers of the base's new commits name.
 func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events.Mention, err error) {
 	const key = "Refs"
-	since := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	since := f.BaseCommit()
 	if since == tip {
 		return nil, nil
 	}

@@ -3,6 +3,7 @@ package lanes
 import (
 	"context"
 
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -26,7 +27,7 @@ func (f *Fleet) Show(look func(*projections.State)) {
 
 // Present is Preview for what a person is shown.
 func (f *Fleet) Present(ctx context.Context) (*projections.State, error) {
-	if Read(f.Ledger, func(s *projections.State) bool { return f.orphaned(s) == s }) {
+	if ledger.Read(f.Ledger, func(s *projections.State) bool { return f.orphaned(s) == s }) {
 		return f.Preview(ctx)
 	}
 	// The driver may have ended its runs, and then itself, since the log was read.

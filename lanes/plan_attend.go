@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -24,7 +25,7 @@ func (f *Fleet) Attend(ctx context.Context, a Attendance) error {
 	var told string
 	var wait *projections.Wait
 	moving := func() bool {
-		wait = Read(f.Ledger, func(s *projections.State) *projections.Wait { return a.Progress(s, time.Now()) })
+		wait = ledger.Read(f.Ledger, func(s *projections.State) *projections.Wait { return a.Progress(s, time.Now()) })
 		if wait.Moving() && wait.Code != projections.WaitQueued && wait.Message != told {
 			told = wait.Message
 			a.Tell(*wait)

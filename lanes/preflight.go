@@ -11,6 +11,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -18,7 +19,7 @@ const preflightTimeout = time.Minute
 
 // preflight records whether this machine is fit to start work, if that has changed.
 func (m *Machine) preflight(ctx context.Context) error {
-	wasUnfit := Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.Unfit })
+	wasUnfit := ledger.Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.Unfit })
 	m.tidy(ctx, wasUnfit == nil && m.checkDisk() != nil)
 	fault := m.fitness(ctx)
 	// Output and free space differ from one check to the next, and an idle fleet must append nothing.
@@ -39,7 +40,7 @@ func (m *Machine) fitness(ctx context.Context) *events.Fault {
 		}
 	}
 	if fault == nil {
-		tip := Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+		tip := m.BaseCommit()
 		if err := m.home(&m.policy).obtain(ctx, tip); err != nil {
 			return new(m.hostFault(err))
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -18,7 +19,7 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
 	}
-	view := Read(j.Ledger, func(s *projections.State) projections.ReleaseView { return s.ReleaseView(time.Now()) })
+	view := ledger.Read(j.Ledger, func(s *projections.State) projections.ReleaseView { return s.ReleaseView(time.Now()) })
 	batch, err := j.Batch(ctx, view)
 	if err != nil {
 		return nil, err

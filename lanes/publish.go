@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -47,7 +48,7 @@ func (f *Fleet) Registered(ctx context.Context, at events.SHA, role events.Role,
 // over the version that it was made from. It also finishes a publication that was cut short.
 func (f *Fleet) Publish(ctx context.Context, role events.Role, target events.Target) (done events.AgentPublished, err error) {
 	err = f.enact(ctx, func(n enactment) error {
-		waiting, err := Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
+		waiting, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
 		if err == nil {
 			err = waiting.CheckTarget(target)
 		}

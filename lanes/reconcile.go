@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -137,7 +138,7 @@ func (r *reconciler) step(ctx context.Context) (projections.Plan, error) {
 func (r *reconciler) appendAll(ctx context.Context, planned []events.Event) error {
 	for _, e := range planned {
 		if err := r.Append(ctx, e); err != nil {
-			return ignoreRefusal(err)
+			return ledger.IgnoreRefusal(err)
 		}
 	}
 	return nil
@@ -184,16 +185,14 @@ func (r *reconciler) tick(ctx context.Context, ticks int) error {
 		return nil
 	}
 	var elsewhere []projections.Job
-	stories := 0
 	r.View(func(s *projections.State) {
-		stories = len(s.Stories)
 		for _, run := range s.Runs {
 			if run.Machine != r.name {
 				elsewhere = append(elsewhere, run.Job)
 			}
 		}
 	})
-	r.saveSnapshot(max(longTail, stories))
+	r.Checkpoint()
 	// This also forgets what was queued, so that the next step enqueues it again.
 	return r.enqueue(ctx, elsewhere)
 }

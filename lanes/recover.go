@@ -14,6 +14,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
+	"landfall/lanes/ledger"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
@@ -88,7 +89,7 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	}
 	for _, file := range files {
 		id := events.JobID(strings.TrimSuffix(file.Name(), willSuffix))
-		if err == nil && Read(m.Ledger, func(s *projections.State) bool { return s.Runs[id] == nil }) {
+		if err == nil && ledger.Read(m.Ledger, func(s *projections.State) bool { return s.Runs[id] == nil }) {
 			err = os.RemoveAll(filepath.Join(live, file.Name()))
 		}
 	}
@@ -103,7 +104,7 @@ func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, note turnNot
 		receipt, err := m.save(ctx, c, m.withWill(note))
 		if err == nil && open {
 			if receipt.Transcript, err = j.keepLiveTranscript(ctx); err == nil {
-				err = ignoreRefusal(j.record(ctx, events.New(receipt)))
+				err = ledger.IgnoreRefusal(j.record(ctx, events.New(receipt)))
 			}
 		}
 		if err != nil {

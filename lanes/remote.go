@@ -8,6 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -109,7 +110,7 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 }
 
 func (f *Fleet) remoteIsOut() bool {
-	return Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
+	return ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
 }
 
 // send pushes the refs that the marks stand for, and takes the marks away.
@@ -166,10 +167,10 @@ func remoteFault(err error) error {
 // news. An outage is then no error; any other error is handed back.
 func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result error) error {
 	outage, err := outageOf(service, result)
-	if err != nil || !Read(f.Ledger, func(s *projections.State) bool { return s.IsNews(outage) }) {
+	if err != nil || !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsNews(outage) }) {
 		return err
 	}
-	return ignoreRefusal(f.Append(ctx, events.New(outage)))
+	return ledger.IgnoreRefusal(f.Append(ctx, events.New(outage)))
 }
 
 // outageOf returns what the result of a call says of a service, or the result if the service is not to blame for it.

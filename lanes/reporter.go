@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"landfall/lanes/ledger"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ const reportPace = 50 * time.Millisecond
 
 // A reporter tells the operator what happens, without ever making the fleet wait for a terminal.
 type reporter struct {
-	ledger *Ledger
+	ledger *ledger.Ledger
 	report func(Report)
 	// sending guards the calls of report, and last.
 	sending sync.Mutex
@@ -25,13 +26,7 @@ type reporter struct {
 
 func (f *Fleet) startReporter(report func(Report)) *reporter {
 	r := &reporter{ledger: f.Ledger, report: report, news: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
-	f.View(func(*projections.State) {
-		f.tap = func(e events.Event) {
-			r.pending.Events = append(r.pending.Events, e)
-			r.wake()
-		}
-		f.stalled = r.stalled
-	})
+	f.SetTap(ledger.Tap{Folded: r.folded, Stalled: r.stalled})
 	go r.run()
 	return r
 }
@@ -41,6 +36,11 @@ func (r *reporter) wake() {
 	case r.news <- struct{}{}:
 	default:
 	}
+}
+
+func (r *reporter) folded(e events.Event) {
+	r.pending.Events = append(r.pending.Events, e)
+	r.wake()
 }
 
 func (r *reporter) note(text string) {
@@ -76,7 +76,7 @@ func (r *reporter) stalled() {
 }
 
 func (r *reporter) flush() {
-	report := Read(r.ledger, func(s *projections.State) Report {
+	report := ledger.Read(r.ledger, func(s *projections.State) Report {
 		report, now := r.pending, time.Now()
 		report.Lanes, report.Live, r.pending = s.Lanes(now), s.Live(now), Report{}
 		return report
@@ -90,5 +90,5 @@ func (r *reporter) flush() {
 func (r *reporter) stop() {
 	close(r.quit)
 	<-r.done
-	r.ledger.View(func(*projections.State) { r.ledger.tap, r.ledger.stalled = nil, nil })
+	r.ledger.SetTap(ledger.Tap{})
 }

@@ -16,6 +16,7 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/broker"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
@@ -216,7 +217,7 @@ func lossOf(head, lost events.Head) string {
 
 // nextLogID returns an id whose start, which goes into the names of branches, is not the present one's.
 func (f *Fleet) nextLogID() string {
-	old := Read(f.Ledger, func(s *projections.State) string { return s.Log })
+	old := f.LogID()
 	for {
 		if id := uuid.NewString(); len(old) < 2 || id[:2] != old[:2] {
 			return id
@@ -227,11 +228,11 @@ func (f *Fleet) nextLogID() string {
 // pauseLanded holds the stories that the base shows to have landed since the log
 // last saw it. Most are done on the board and need nothing; the rest would be delivered twice.
 func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err error) {
-	since := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	since := f.BaseCommit()
 	if err := f.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	tip := Read(f.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	tip := f.BaseCommit()
 	if !f.follows(ctx, since, tip) {
 		since = ""
 	}
@@ -242,7 +243,7 @@ func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err e
 	for _, landing := range landings {
 		for _, id := range landing.Trailers(trailer.KeyStory) {
 			story := events.StoryID(id)
-			ready := Read(f.Ledger, func(s *projections.State) bool {
+			ready := ledger.Read(f.Ledger, func(s *projections.State) bool {
 				st := s.Story(story)
 				return st != nil && st.Card().Status == events.StatusReady
 			})
@@ -251,7 +252,7 @@ func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err e
 			}
 			if _, err := f.Decide(ctx, events.About(story, events.Paused{})); err == nil {
 				paused = append(paused, story)
-			} else if ignoreRefusal(err) != nil {
+			} else if ledger.IgnoreRefusal(err) != nil {
 				return nil, err
 			}
 		}

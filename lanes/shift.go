@@ -67,7 +67,7 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 	if err := f.checkJoinable(ctx); err != nil {
 		return err
 	}
-	f.only = WorkerEvents()
+	f.Restrict(WorkerEvents())
 	w := &worker{Fleet: f, opts: opts}
 	lock, err := w.takeShop()
 	if err != nil {
@@ -167,7 +167,7 @@ func (w *worker) ownEvents() func(Report) {
 func (w *worker) shift(ctx context.Context) error {
 	var policy events.Policy
 	var since events.Seq
-	w.View(func(s *projections.State) { policy, since = s.Policy, w.configured })
+	w.View(func(s *projections.State) { policy, since = s.Policy, s.PolicySeq() })
 	if policy.Remote == "" {
 		return errors.WithHint(errors.Mark(errors.New("the fleet's commits cannot reach this machine, since its policy has no remote"), config.ErrInvalid),
 			"set remote in the daemon's landfall.toml, and start the daemon again")
@@ -184,7 +184,7 @@ func (w *worker) shift(ctx context.Context) error {
 	c := newCrew(m, w.queues, func(events.JobID) {})
 	c.most, c.policySeq = w.opts.Jobs, since
 	go func() {
-		if w.await(running, func(*projections.State) bool { return w.configured != since }) == nil {
+		if w.Await(running, func(s *projections.State) bool { return s.PolicySeq() != since }) == nil {
 			w.reporter.note("the policy has changed")
 			stop(errNewPolicy)
 		}
@@ -250,7 +250,7 @@ func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every t
 // A worker cannot record an outage, and would otherwise go on buying turns that nobody can review.
 func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
 	home := m.remoteHome(&m.policy)
-	err := home.remote.TryPush(ctx, gitexec.SHA(Read(m.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })))
+	err := home.remote.TryPush(ctx, gitexec.SHA(m.BaseCommit()))
 	if err == nil {
 		// Only a real push meets the remote's hooks.
 		m.observer.keeping.Lock()

@@ -11,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/forge"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -120,7 +121,7 @@ func (l liaison) tendTrunk(ctx context.Context, base events.SHA) error {
 	if err != nil {
 		return err
 	}
-	last := Read(l.Ledger, func(s *projections.State) events.TrunkSeen { return s.Forge.Trunk.TrunkSeen })
+	last := ledger.Read(l.Ledger, func(s *projections.State) events.TrunkSeen { return s.Forge.Trunk.TrunkSeen })
 	seen := events.TrunkSeen{Commit: commit}
 	if n := len(pulls); n > 0 && pulls[n-1].State == events.PullMerged {
 		seen.Merged = pulls[n-1].Head

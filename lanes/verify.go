@@ -10,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/proc"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -180,7 +181,7 @@ func (v *verification) weigh(ctx context.Context, trials ...trial) error {
 	if err != nil {
 		return err
 	}
-	flaky := Read(v.Ledger, (*projections.State).Flaky)
+	flaky := ledger.Read(v.Ledger, (*projections.State).Flaky)
 	for i, run := range runs {
 		// A hang counts against the work only if it reproduces. Where the gate is known to flake, so does a red count for it.
 		if run.Result == events.CouldNotRun || flaky && run.Result == events.Red {

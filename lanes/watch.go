@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events/log"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -43,7 +44,7 @@ func (m *Machine) watch(ctx context.Context, reporter *reporter) error {
 	for said := ""; ; {
 		var err error
 		changed := m.Changed()
-		if due := Read(m.Ledger, (*projections.State).Errands); !reflect.DeepEqual(due, done) {
+		if due := ledger.Read(m.Ledger, (*projections.State).Errands); !reflect.DeepEqual(due, done) {
 			done, err = due, m.liaise(ctx)
 		} else {
 			select {

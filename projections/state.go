@@ -160,3 +160,11 @@ func (t *Train) swapping() bool { return t != nil && (t.Intent != nil || t.Swapp
 
 // Story returns the story with that id, in any spelling, or nil.
 func (s *State) Story(id events.StoryID) *Story { return s.Stories[id.Key()] }
+
+// PolicySeq returns the event that recorded the policy in force, or 0.
+func (s *State) PolicySeq() events.Seq {
+	if n := len(s.Books.Policies); n > 0 {
+		return s.Books.Policies[n-1]
+	}
+	return 0
+}

@@ -11,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -135,7 +136,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	target, err := lanes.Find(fleet.Ledger, c.Target.in)
+	target, err := ledger.Find(fleet.Ledger, c.Target.in)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -36,7 +36,7 @@ func (c rejectCmd) Run(ctx context.Context, a *app) error {
 
 func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 	return func(e events.Event) error {
-		dossier := lanes.Read(a.openFleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
+		dossier := ledger.Read(a.openFleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
 		c, err := a.openFleet.Case(ctx, dossier)
 		if err == nil {
 			a.printCandidate(c)

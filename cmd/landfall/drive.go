@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -72,7 +73,7 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 	}
 	err = fleet.Drive(ctx, wheel, opts)
 	stopWatching()
-	return lanes.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
+	return ledger.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
 }
 

@@ -13,6 +13,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -55,7 +56,7 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 }
 
 func (c logsCmd) showBase(ctx context.Context, a *app, fleet *lanes.Fleet) error {
-	seq := lanes.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastRun })
+	seq := ledger.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastRun })
 	if seq == 0 {
 		return errors.WithHint(errors.New("the gate has not been run on the base yet"), "run it with `landfall doctor` or `landfall drive`")
 	}
@@ -122,7 +123,7 @@ func (t *logTail) showLive(ctx context.Context, id events.JobID) bool {
 	var live *os.File
 	var unfinished []byte
 	for ended := false; !ended; {
-		ended = !t.Follow || ctx.Err() != nil || !lanes.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Runs[id] != nil })
+		ended = !t.Follow || ctx.Err() != nil || !ledger.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Runs[id] != nil })
 		if live == nil {
 			if live, _ = os.Open(lanes.LivePath(t.fleet.Repo, id)); live != nil {
 				defer func() { _ = live.Close() }()

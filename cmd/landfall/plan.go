@@ -6,6 +6,7 @@ import (
 
 	"landfall/events"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -58,7 +59,7 @@ func (a *app) planFile(ctx context.Context, id events.PlanID) (projections.PlanF
 	if err != nil {
 		return projections.PlanFile{}, err
 	}
-	plan, err := lanes.Find(fleet.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, time.Now()) })
+	plan, err := ledger.Find(fleet.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, time.Now()) })
 	if err != nil {
 		return projections.PlanFile{}, err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -41,7 +41,7 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 	if c.File != "" {
 		return c.replace(ctx, a, plan, c.File)
 	}
-	if err := lanes.Read(a.openFleet.Ledger, func(s *projections.State) error {
+	if err := ledger.Read(a.openFleet.Ledger, func(s *projections.State) error {
 		return s.CheckEditable(plan.ID, c.Document, c.replaces(plan), time.Now())
 	}); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"landfall/internal/config"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -132,7 +133,7 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	last := lanes.Read(fleet.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(time.Now()).Last })
+	last := ledger.Read(fleet.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(time.Now()).Last })
 	if last == nil {
 		return errors.WithHint(errors.New("nothing has been promoted yet"), "see what could be with `landfall release status`")
 	}

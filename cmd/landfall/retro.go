@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -27,7 +28,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	progress := func(s *projections.State) *projections.Wait { return s.RetroProgress(time.Now()) }
-	evidence, begun := lanes.Read(fleet.Ledger, (*projections.State).Repeated), fleet.Head().Seq
+	evidence, begun := ledger.Read(fleet.Ledger, (*projections.State).Repeated), fleet.Head().Seq
 	request := func(*projections.State) (events.Event, error) {
 		return events.New(events.RetroRequested{Evidence: evidence}), nil
 	}
@@ -36,7 +37,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 		return report(a, []lanes.Registered{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
 	case !c.Wait:
 		return a.decide(ctx, request, nil)
-	case lanes.Read(fleet.Ledger, progress) == nil:
+	case ledger.Read(fleet.Ledger, progress) == nil:
 		err = a.decideAndStay(ctx, request)
 	}
 	if err == nil {
@@ -47,11 +48,11 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if held := lanes.Read(fleet.Ledger, progress); held != nil {
+	if held := ledger.Read(fleet.Ledger, progress); held != nil {
 		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message),
 			"`landfall status` says what lets it go on, and `landfall retro cancel` gives it up")
 	}
-	if lanes.Read(fleet.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
+	if ledger.Read(fleet.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
 		return errors.WithHint(errors.New("the retro was cancelled"), "ask for another with `landfall retro`")
 	}
 	entries, err := a.registry(ctx, projections.ImprovableRoles()...)

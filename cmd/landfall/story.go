@@ -9,6 +9,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -71,7 +72,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	stopped := lanes.Read(fleet.Ledger, c.stopped)
+	stopped := ledger.Read(fleet.Ledger, c.stopped)
 	desk, err := fleet.Desk(ctx)
 	if err != nil {
 		return err

@@ -1,4 +1,6 @@
-package lanes
+// Package ledger keeps the folded state up with the log, and is the one way into
+// that log: every append is first checked against the state.
+package ledger
 
 import (
 	"context"
@@ -26,20 +28,42 @@ type Ledger struct {
 
 	mu    sync.Mutex
 	state *projections.State
-	// configured is the last change of policy that this process has folded.
-	configured events.Seq
 	// changed is closed when the state changes, and replaced when next asked for.
 	changed chan struct{}
-	// tap, if set, is told of each event as it is folded. It runs under the lock.
-	tap func(events.Event)
-	// stalled, if set, is called when an append has waited for stallTime. That append holds the lock.
-	stalled func()
+	tap     Tap
 }
 
-func openLedger(ctx context.Context, lg *log.Log, snapshotPath string) (*Ledger, error) {
+// A Tap is told what goes on in a ledger. Its functions may be nil. They are called
+// while the ledger is locked, and so must not use it.
+type Tap struct {
+	// Folded is given each event as it is folded.
+	Folded func(events.Event)
+	// Stalled is called when the log keeps an append waiting, as it does for minutes on a full disk.
+	Stalled func()
+}
+
+// Open folds a log, beginning at the snapshot in a file if that is of use.
+func Open(ctx context.Context, lg *log.Log, snapshotPath string) (*Ledger, error) {
 	l := &Ledger{log: lg, snapshot: snapshotFile{path: snapshotPath}, changed: make(chan struct{})}
 	l.state = l.snapshot.load(ctx, lg)
 	return l, l.CatchUp(ctx)
+}
+
+// Detached returns a ledger for a state that no log stands behind. It can only be read.
+func Detached(state *projections.State) *Ledger { return &Ledger{state: state} }
+
+// Restrict has the ledger refuse every type of event but these.
+func (l *Ledger) Restrict(types []events.Type) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.only = types
+}
+
+// SetTap replaces the ledger's tap.
+func (l *Ledger) SetTap(tap Tap) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tap = tap
 }
 
 // Append is the one way into the log, whoever asks. It checks the event
@@ -47,11 +71,12 @@ func openLedger(ctx context.Context, lg *log.Log, snapshotPath string) (*Ledger,
 // got there first, it catches up and checks again. An event that may not follow
 // gives an error marked projections.ErrRefused.
 func (l *Ledger) Append(ctx context.Context, e events.Event) error {
-	_, err := l.append(ctx, e)
+	_, err := l.AppendReturning(ctx, e)
 	return err
 }
 
-func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, error) {
+// AppendReturning is Append, and returns the event as it was stored.
+func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Event, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.only != nil && !slices.Contains(l.only, e.Type()) {
@@ -89,13 +114,20 @@ func (l *Ledger) append(ctx context.Context, e events.Event) (events.Event, erro
 	}
 }
 
-// write appends an event, and has the operator told if the log keeps it waiting, as it does for minutes on a full disk.
 func (l *Ledger) write(ctx context.Context, head events.Head, e events.Event) (events.Event, error) {
 	defer crashpoint.Around("append", string(e.Type()), string(e.Job))()
-	if l.stalled != nil {
-		defer time.AfterFunc(stallTime, l.stalled).Stop()
+	if l.tap.Stalled != nil {
+		defer time.AfterFunc(stallTime, l.tap.Stalled).Stop()
 	}
 	return l.log.Append(ctx, head, e)
+}
+
+// IgnoreRefusal is for an event that the log refuses only if it is no longer needed.
+func IgnoreRefusal(err error) error {
+	if errors.Is(err, projections.ErrRefused) {
+		return nil
+	}
+	return err
 }
 
 // Check reports whether the event could be appended now.
@@ -109,11 +141,8 @@ func (l *Ledger) fold(e events.Event) {
 		return // Both Append and Follow deliver this process's own events.
 	}
 	l.state.Apply(e)
-	if _, ok := e.Data.(events.Configured); ok {
-		l.configured = e.Seq
-	}
-	if l.tap != nil {
-		l.tap(e)
+	if l.tap.Folded != nil {
+		l.tap.Folded(e)
 	}
 	select {
 	case <-l.changed:
@@ -158,8 +187,8 @@ func (l *Ledger) Changed() <-chan struct{} {
 	return l.changed
 }
 
-// await returns once the state is as wanted, or ctx has ended.
-func (l *Ledger) await(ctx context.Context, wanted func(*projections.State) bool) error {
+// Await returns once the state is as wanted, or ctx has ended.
+func (l *Ledger) Await(ctx context.Context, wanted func(*projections.State) bool) error {
 	for {
 		changed := l.Changed()
 		if Read(l, wanted) {
@@ -186,7 +215,21 @@ func Read[T any](l *Ledger, get func(*projections.State) T) (value T) {
 	return value
 }
 
+// Find is Read for something that the state may not have.
+func Find[T any](l *Ledger, find func(*projections.State) (T, error)) (value T, err error) {
+	l.View(func(s *projections.State) { value, err = find(s) })
+	return value, err
+}
+
 // Head returns the place in the log that the state has reached.
 func (l *Ledger) Head() events.Head {
 	return Read(l, func(s *projections.State) events.Head { return s.Head })
+}
+
+// LogID returns the id by which trailers and branches name the log.
+func (l *Ledger) LogID() string { return Read(l, func(s *projections.State) string { return s.Log }) }
+
+// BaseCommit returns the commit at which the log last saw the base.
+func (l *Ledger) BaseCommit() events.SHA {
+	return Read(l, func(s *projections.State) events.SHA { return s.Base.Commit })
 }

@@ -1,4 +1,4 @@
-package lanes
+package ledger
 
 import (
 	"bytes"
@@ -29,8 +29,8 @@ type snapshotFile struct {
 	at, loaded events.Seq
 }
 
-// build tells this executable from any other, whose fold may differ.
-var build = sync.OnceValue(func() string {
+// buildID tells this executable from any other, whose fold may differ.
+var buildID = sync.OnceValue(func() string {
 	path, _ := os.Executable()
 	info, err := os.Stat(path)
 	if err != nil {
@@ -40,7 +40,7 @@ var build = sync.OnceValue(func() string {
 })
 
 func snapshotHeader(body []byte) string {
-	return fmt.Sprintf("%s %08x", build(), crc32.ChecksumIEEE(body))
+	return fmt.Sprintf("%s %08x", buildID(), crc32.ChecksumIEEE(body))
 }
 
 // load returns the saved state or, if it is of no use, the empty one.
@@ -58,6 +58,14 @@ func (f *snapshotFile) load(ctx context.Context, lg *log.Log) *projections.State
 	return state
 }
 
+// SaveSnapshot is for a process that is done with the log. It writes a snapshot if that saves the next one much.
+func (l *Ledger) SaveSnapshot() { l.saveSnapshot(shortTail) }
+
+// Checkpoint is SaveSnapshot for a fleet that is running, which does so more rarely.
+func (l *Ledger) Checkpoint() {
+	l.saveSnapshot(max(longTail, Read(l, func(s *projections.State) int { return len(s.Stories) })))
+}
+
 // saveSnapshot writes a snapshot if the last one is at least tail events behind.
 // A failure costs only a longer replay, so it is not reported.
 func (l *Ledger) saveSnapshot(tail int) {
@@ -73,8 +81,8 @@ func (l *Ledger) saveSnapshot(tail int) {
 	}
 }
 
-// checkChain reads the events that the snapshot stood in for, so that damage among them is not skipped over.
-func (l *Ledger) checkChain(ctx context.Context) error {
+// CheckChain reads the events that the snapshot stood in for, so that damage among them is not skipped over.
+func (l *Ledger) CheckChain(ctx context.Context) error {
 	if l.snapshot.loaded == 0 {
 		return nil
 	}
