@@ -38,7 +38,7 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 		return j.giveBack(unfit.Error())
 	}
 	cars := slices.Clone(train.Cars)
-	if err := j.home(&j.policy).obtain(ctx, cars[len(cars)-1].Commit); err != nil {
+	if err := j.Home(&j.policy).obtain(ctx, cars[len(cars)-1].Commit); err != nil {
 		return nil, err
 	}
 	if d.Tip.Commit != train.Base.Commit {
@@ -135,7 +135,7 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise string) ([]events.Event, error) {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	landed, err := j.home(&j.policy).moved(ctx, j.policy.Base, intent.From, intent.To.Commit)
+	landed, err := j.Home(&j.policy).moved(ctx, j.policy.Base, intent.From, intent.To.Commit)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise
 func (f *Fleet) moveBase(ctx context.Context, p *events.Policy, from, to events.SHA) error {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	err := f.home(p).move(ctx, p.Base, from, to)
+	err := f.Home(p).Move(ctx, p.Base, from, to)
 	if kind := faultKind(err); kind != events.FaultUnreachable {
 		_ = f.noteOutage(ctx, events.ServiceBase, err)
 	}

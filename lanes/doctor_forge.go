@@ -19,7 +19,7 @@ func (d *doctor) checkRemote(ctx context.Context) (string, error) {
 	if p.Remote == "" {
 		return "", nil
 	}
-	tip, err := d.home(p).tip(ctx, cmp.Or(p.Forge.Trunk, p.Base))
+	tip, err := d.Home(p).Tip(ctx, cmp.Or(p.Forge.Trunk, p.Base))
 	if err == nil {
 		err = remoteFault(d.Repo.Remote(p.Remote).TryPush(ctx, gitexec.SHA(tip)))
 	}

@@ -37,7 +37,7 @@ func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 		policy, err := f.Policy()
 		if err == nil {
 			// A base on a remote is observed as it was last fetched.
-			_, err = f.home(&policy).tip(ctx, policy.Base)
+			_, err = f.Home(&policy).Tip(ctx, policy.Base)
 		}
 		if err == nil {
 			err = errors.CombineErrors(f.CatchUp(ctx), f.Refresh(ctx))
@@ -62,7 +62,7 @@ func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, e
 		return "", err
 	}
 	// The process that made it may have been killed with a checkout set aside. A swap to the same commit only brings that back.
-	_ = n.home(&n.policy).move(ctx, n.policy.Base, n.tip, n.tip)
+	_ = n.Home(&n.policy).Move(ctx, n.policy.Base, n.tip, n.tip)
 	return events.SHA(commits[0].SHA), nil
 }
 
@@ -85,7 +85,7 @@ func (n enactment) commit(ctx context.Context, decision events.Seq, message stri
 	if err != nil {
 		return "", err
 	}
-	return events.SHA(commit), n.home(&n.policy).move(ctx, n.policy.Base, n.tip, events.SHA(commit))
+	return events.SHA(commit), n.Home(&n.policy).Move(ctx, n.policy.Base, n.tip, events.SHA(commit))
 }
 
 // conclude records that a decision is carried out, unless another process just has.

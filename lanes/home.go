@@ -10,14 +10,15 @@ import (
 	"landfall/internal/config"
 )
 
-// A home is where the branches that Landfall moves live: in this repository, or on a remote.
-type home interface {
-	// tip returns the commit that a branch is at now, or gitexec.ErrNotFound.
-	tip(ctx context.Context, branch string) (events.SHA, error)
-	// last is like tip, but may answer with what was seen before.
+// A Home is where the branches that Landfall moves live: in this repository, or on a remote.
+type Home interface {
+	// Tip returns the commit that a branch is at now, or gitexec.ErrNotFound.
+	Tip(ctx context.Context, branch string) (events.SHA, error)
+	// Move compares and swaps a branch, or gives gitexec.ErrLostSwap. With no from it makes the branch.
+	Move(ctx context.Context, branch string, from, to events.SHA) error
+
+	// last is like Tip, but may answer with what was seen before.
 	last(ctx context.Context, branch string) (events.SHA, error)
-	// move compares and swaps a branch, or gives gitexec.ErrLostSwap. With no from it makes the branch.
-	move(ctx context.Context, branch string, from, to events.SHA) error
 	// moved settles whether a move whose outcome is in doubt has taken place. If not, it never will.
 	moved(ctx context.Context, branch string, from, to events.SHA) (bool, error)
 	// bringAlong fast-forwards the operator's own branch of that name, where that is another one and it is safe.
@@ -28,7 +29,8 @@ type home interface {
 	obtain(ctx context.Context, commits ...events.SHA) error
 }
 
-func (f *Fleet) home(p *events.Policy) home {
+// Home returns where a policy keeps the branches.
+func (f *Fleet) Home(p *events.Policy) Home {
 	if p.Remote == "" {
 		return localHome{f.Repo}
 	}
@@ -37,9 +39,9 @@ func (f *Fleet) home(p *events.Policy) home {
 
 // resolveBase returns the commit that the base branch was last known to be at.
 func (f *Fleet) resolveBase(ctx context.Context, p *events.Policy) (events.SHA, error) {
-	commit, err := f.home(p).last(ctx, p.Base)
+	commit, err := f.Home(p).last(ctx, p.Base)
 	if errors.Is(err, gitexec.ErrNotFound) && p.Forge.Trunk != "" {
-		commit, err = f.home(p).last(ctx, p.Forge.Trunk) // The base begins there.
+		commit, err = f.Home(p).last(ctx, p.Forge.Trunk) // The base begins there.
 	}
 	return commit, explainNoBase(p, err)
 }
@@ -59,16 +61,16 @@ func explainNoBase(p *events.Policy, err error) error {
 // localHome keeps the branches in the operator's repository.
 type localHome struct{ repo *gitexec.Repo }
 
-func (h localHome) tip(ctx context.Context, branch string) (events.SHA, error) {
+func (h localHome) Tip(ctx context.Context, branch string) (events.SHA, error) {
 	commit, err := h.repo.Resolve(ctx, string(gitexec.Branch(branch)))
 	return events.SHA(commit), err
 }
 
 func (h localHome) last(ctx context.Context, branch string) (events.SHA, error) {
-	return h.tip(ctx, branch)
+	return h.Tip(ctx, branch)
 }
 
-func (h localHome) move(ctx context.Context, branch string, from, to events.SHA) error {
+func (h localHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
 	if from == "" {
 		return h.repo.CreateBranch(ctx, branch, gitexec.SHA(to))
 	}
@@ -79,7 +81,7 @@ func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (
 	if err := h.repo.Recover(ctx, branch); err != nil {
 		return false, err
 	}
-	tip, err := h.tip(ctx, branch)
+	tip, err := h.Tip(ctx, branch)
 	if err != nil {
 		return false, err
 	}

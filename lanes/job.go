@@ -56,7 +56,7 @@ func (j *job) do(ctx context.Context) ([]events.Event, error) {
 		tip = s.Base.Commit
 	})
 	if a := j.assigned; j.Lane == events.Turns || j.Lane == events.Reviews || j.Kind == events.JobCheckBase {
-		if err := j.home(&j.policy).obtain(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit); err != nil {
+		if err := j.Home(&j.policy).obtain(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit); err != nil {
 			return nil, err
 		}
 	}

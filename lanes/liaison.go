@@ -166,7 +166,7 @@ func (l liaison) caseOf(ctx context.Context, id events.StoryID) (projections.Cas
 		}
 		return d
 	})
-	if err := l.home(l.policy).obtain(ctx, dossier.Candidate); err != nil {
+	if err := l.Home(l.policy).obtain(ctx, dossier.Candidate); err != nil {
 		return projections.Case{}, err
 	}
 	return l.Case(ctx, dossier)

@@ -66,7 +66,7 @@ func (f *Fleet) followBase(ctx context.Context) {
 	var policy events.Policy
 	var tip events.SHA
 	f.View(func(s *projections.State) { policy, tip = s.Policy, s.Base.Commit })
-	f.home(&policy).bringAlong(ctx, policy.Base, tip)
+	f.Home(&policy).bringAlong(ctx, policy.Base, tip)
 }
 
 // Preview returns the state as it would be if the base and the board were
@@ -156,12 +156,12 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 
 // findBase returns the commit that the base is at. One that follows a trunk is made if it is missing.
 func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections.Lookout, acts bool) (events.SHA, error) {
-	commit, err := f.home(p).tip(ctx, p.Base)
+	commit, err := f.Home(p).Tip(ctx, p.Base)
 	if !errors.Is(err, gitexec.ErrNotFound) || p.Forge.Trunk == "" {
 		return commit, err
 	}
 	if commit, err = f.standIn(ctx, p, last); err == nil && acts {
-		err = f.home(p).move(ctx, p.Base, "", commit)
+		err = f.Home(p).Move(ctx, p.Base, "", commit)
 	}
 	return commit, err
 }
@@ -172,7 +172,7 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 	if seen.Base, err = f.tipOf(ctx, p, gitexec.SHA(commit)); err != nil {
 		return "", err
 	}
-	rewritten := !f.follows(ctx, last.Tip.Commit, commit)
+	rewritten := !f.Follows(ctx, last.Tip.Commit, commit)
 	if last.Missing || rewritten && last.Tip.Commit != "" {
 		err = f.compareLandings(ctx, seen)
 	}
@@ -182,8 +182,8 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 	return last.Tip.Commit, err
 }
 
-// follows reports whether commit descends from old, which may be gone from the repository.
-func (f *Fleet) follows(ctx context.Context, old, commit events.SHA) bool {
+// Follows reports whether commit descends from old, which may be gone from the repository.
+func (f *Fleet) Follows(ctx context.Context, old, commit events.SHA) bool {
 	if old == "" {
 		return false
 	}
@@ -211,7 +211,7 @@ func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events
 	if since == tip {
 		return nil, nil
 	}
-	if !f.follows(ctx, since, tip) {
+	if !f.Follows(ctx, since, tip) {
 		since = ""
 	}
 	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), Grep: key + ":", Limit: maxMentions})

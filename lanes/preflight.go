@@ -41,7 +41,7 @@ func (m *Machine) fitness(ctx context.Context) *events.Fault {
 	}
 	if fault == nil {
 		tip := m.BaseCommit()
-		if err := m.home(&m.policy).obtain(ctx, tip); err != nil {
+		if err := m.Home(&m.policy).obtain(ctx, tip); err != nil {
 			return new(m.hostFault(err))
 		}
 		fault = m.checkCommand(ctx, tip)

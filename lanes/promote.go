@@ -26,8 +26,8 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 	}
 	intent := events.PromotionIntent{Commit: view.Head, Branch: view.Settings.Branch, From: batch.Tip, Previous: batch.Previous}
 	// The log may lag behind the base: a commit can come at any moment, and a remote be out of reach.
-	home := j.home(&j.policy)
-	if tip, err := home.tip(ctx, view.Base); err != nil || ctx.Err() != nil {
+	home := j.Home(&j.policy)
+	if tip, err := home.Tip(ctx, view.Base); err != nil || ctx.Err() != nil {
 		return nil, errors.CombineErrors(err, ctx.Err())
 	} else if tip != intent.Commit {
 		return later(view.Base + " has moved on to " + tip.Short())
@@ -38,7 +38,7 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	if err = Releasable(view, batch); err == nil {
-		err = home.move(ctx, intent.Branch, intent.From, intent.Commit)
+		err = home.Move(ctx, intent.Branch, intent.From, intent.Commit)
 	}
 	if err != nil {
 		return outcome(events.PromotionFailed{Commit: intent.Commit, Step: events.StepMove, Message: "nothing was deployed: " + j.hostFault(err).Message})

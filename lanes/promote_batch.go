@@ -20,7 +20,7 @@ const maxBatch = 500
 func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
 	batch := projections.Batch{Stories: []projections.BatchEntry{}, Commits: []projections.BatchEntry{}}
 	head := gitexec.SHA(view.Head)
-	tip, err := f.home(&events.Policy{Remote: view.Remote}).tip(ctx, view.Settings.Branch)
+	tip, err := f.Home(&events.Policy{Remote: view.Remote}).Tip(ctx, view.Settings.Branch)
 	if err == nil {
 		var contained bool
 		contained, err = f.Repo.IsAncestor(ctx, gitexec.SHA(tip), head)

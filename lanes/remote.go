@@ -38,7 +38,7 @@ func (f *Fleet) remoteHome(p *events.Policy) remoteHome {
 	return remoteHome{f, f.Repo.Remote(p.Remote)}
 }
 
-func (h remoteHome) tip(ctx context.Context, branch string) (events.SHA, error) {
+func (h remoteHome) Tip(ctx context.Context, branch string) (events.SHA, error) {
 	commit, err := h.remote.Fetch(ctx, branch)
 	return events.SHA(commit), remoteFault(err)
 }
@@ -47,10 +47,10 @@ func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error)
 	if commit, err := h.remote.Last(ctx, branch); err == nil {
 		return events.SHA(commit), nil
 	}
-	return h.tip(ctx, branch)
+	return h.Tip(ctx, branch)
 }
 
-func (h remoteHome) move(ctx context.Context, branch string, from, to events.SHA) error {
+func (h remoteHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
 	if err := h.remote.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to)); err != nil {
 		return remoteFault(err)
 	}
@@ -61,7 +61,7 @@ func (h remoteHome) move(ctx context.Context, branch string, from, to events.SHA
 // moved pushes again if the branch is still where it was: the first push may yet
 // arrive, and only the remote's answer to the same one rules that out.
 func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SHA) (bool, error) {
-	tip, err := h.tip(ctx, branch)
+	tip, err := h.Tip(ctx, branch)
 	if err != nil {
 		return false, err
 	}
@@ -74,7 +74,7 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 		return landed, err
 	}
 	if err = h.obtain(ctx, to); err == nil {
-		err = h.move(ctx, branch, from, to)
+		err = h.Move(ctx, branch, from, to)
 	}
 	switch {
 	case errors.Is(err, gitexec.ErrLostSwap):
@@ -88,8 +88,8 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 // bringAlong leaves alone a branch that has commits of its own, or is being rebased.
 func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SHA) {
 	local := localHome{h.fleet.Repo}
-	if at, err := local.tip(ctx, branch); err == nil && at != tip && h.fleet.follows(ctx, at, tip) {
-		_ = local.move(ctx, branch, at, tip)
+	if at, err := local.Tip(ctx, branch); err == nil && at != tip && h.fleet.Follows(ctx, at, tip) {
+		_ = local.Move(ctx, branch, at, tip)
 	}
 }
 

@@ -233,7 +233,7 @@ func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err e
 		return nil, err
 	}
 	tip := f.BaseCommit()
-	if !f.follows(ctx, since, tip) {
+	if !f.Follows(ctx, since, tip) {
 		since = ""
 	}
 	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeyStory + ": "})

@@ -21,7 +21,7 @@ func commitMessage(subject string, d projections.Departure, trailers ...string) 
 // merges; on a conflict it replays the story's commits; if that conflicts too,
 // it returns the paths.
 func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, conflicts []string, err error) {
-	if err := j.home(&j.policy).obtain(ctx, onto, p.Candidate); err != nil {
+	if err := j.Home(&j.policy).obtain(ctx, onto, p.Candidate); err != nil {
 		return car, nil, err
 	}
 	ours, theirs, union := gitexec.SHA(onto), gitexec.SHA(p.Candidate), j.policy.Merge.Union
@@ -32,7 +32,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	case p.Revert:
 		subject, parents = fmt.Sprintf("Revert %s: %s", p.Story, p.Title), parents[:1]
 		merged, err = j.Repo.Revert(ctx, theirs, ours, union)
-	case !j.follows(ctx, p.Base, onto):
+	case !j.Follows(ctx, p.Base, onto):
 		// The base was rewritten. A merge would bring back the commits that were dropped from it.
 		return car, []string{"the history of " + j.policy.Base}, nil
 	default:
@@ -57,7 +57,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 // hold keeps a commit that an event is about to name.
 func (j *job) hold(ctx context.Context, d projections.Departure, commit events.SHA) error {
 	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
-	return j.home(&j.policy).keep(ctx, ref, gitexec.SHA(commit))
+	return j.Home(&j.policy).keep(ctx, ref, gitexec.SHA(commit))
 }
 
 func tipOfCar(car events.Car) events.Tip { return events.Tip{Commit: car.Commit, Tree: car.Tree} }

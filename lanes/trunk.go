@@ -31,10 +31,10 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 	var trunk projections.Trunk
 	j.View(func(s *projections.State) { d, trunk = s.NextTrain(j.Token), s.Forge.Trunk })
 	result := events.Followed{Trunk: trunk.Commit, Merged: trunk.Merged, Base: d.Tip}
-	if err := j.home(&j.policy).obtain(ctx, trunk.Commit); err != nil {
+	if err := j.Home(&j.policy).obtain(ctx, trunk.Commit); err != nil {
 		return nil, err
 	}
-	if j.follows(ctx, trunk.Commit, d.Tip.Commit) {
+	if j.Follows(ctx, trunk.Commit, d.Tip.Commit) {
 		return outcome(result)
 	}
 	cannot := func(why string) ([]events.Event, error) {
@@ -80,7 +80,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk projections.Trunk) (events.Tip, []string, error) {
 	base, theirs := gitexec.SHA(d.Tip.Commit), gitexec.SHA(trunk.Commit)
 	standIn, err := j.Repo.Commit(ctx, theirs)
-	if err == nil && j.follows(ctx, trunk.Merged, d.Tip.Commit) && !j.follows(ctx, trunk.Merged, trunk.Commit) {
+	if err == nil && j.Follows(ctx, trunk.Merged, d.Tip.Commit) && !j.Follows(ctx, trunk.Merged, trunk.Commit) {
 		standIn.SHA, err = j.Repo.CommitTree(ctx, standIn.Tree, "The trunk, with what it has taken in", theirs, gitexec.SHA(trunk.Merged))
 	}
 	if err != nil {
@@ -107,13 +107,13 @@ func (f *Fleet) standIn(ctx context.Context, p *events.Policy, last projections.
 	if commit, err := f.Repo.Remote(p.Remote).Last(ctx, p.Base); err == nil {
 		return events.SHA(commit), nil
 	}
-	return f.home(p).tip(ctx, p.Forge.Trunk)
+	return f.Home(p).Tip(ctx, p.Forge.Trunk)
 }
 
 // tendTrunk observes the trunk, and keeps one pull request to it for as long as it lacks something of the base's.
 func (l liaison) tendTrunk(ctx context.Context, base events.SHA) error {
 	// The branch is read first, so that a squash is never seen without the pull request that explains it.
-	commit, err := l.home(l.policy).tip(ctx, l.policy.Forge.Trunk)
+	commit, err := l.Home(l.policy).Tip(ctx, l.policy.Forge.Trunk)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (l liaison) tendTrunk(ctx context.Context, base events.SHA) error {
 	}
 	if seen.Merged != last.Merged {
 		// It may also have been merged just now, and the commit that was read then lacks what it took in.
-		if seen.Commit, err = l.home(l.policy).tip(ctx, l.policy.Forge.Trunk); err != nil {
+		if seen.Commit, err = l.Home(l.policy).Tip(ctx, l.policy.Forge.Trunk); err != nil {
 			return err
 		}
 	}

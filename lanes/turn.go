@@ -148,7 +148,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
 	head, err := j.Repo.Commit(ctx, gitexec.SHA(cmp.Or(a.Saved.Head, a.Base.Commit)))
 	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
-	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && j.follows(ctx, a.Base.Commit, a.Saved.Head) {
+	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && j.Follows(ctx, a.Base.Commit, a.Saved.Head) {
 		return gitexec.Replayed{Head: head.SHA, Tree: head.Tree}, err
 	}
 	from, onto := gitexec.SHA(a.Saved.Base), gitexec.SHA(a.Base.Commit)
@@ -188,7 +188,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 	if said := &receipt.Answer; said.Untestable != "" && m.asksNoTest(ctx, receipt) {
 		said.Note, said.Untestable = strings.TrimSpace(said.Note+"\n"+said.Untestable), ""
 	}
-	return receipt, m.home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), harvest.Head)
+	return receipt, m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), harvest.Head)
 }
 
 // asksNoTest reports whether a turn's writes are all of kinds that land without a

@@ -41,7 +41,7 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if len(defects) > 0 {
 		return v.refuse(defects...)
 	}
-	if !j.follows(ctx, a.Base.Commit, a.Tip.Commit) {
+	if !j.Follows(ctx, a.Base.Commit, a.Tip.Commit) {
 		return v.replay(ctx)
 	}
 	v.evidence = projections.Evidence{
@@ -114,7 +114,7 @@ func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
 	switch {
 	case len(v.Saved.Leaks) > 0:
 		return []string{leakDefect(v.Saved.Leaks)}, nil
-	case !v.follows(ctx, v.Base.Commit, v.Candidate.Commit):
+	case !v.Follows(ctx, v.Base.Commit, v.Candidate.Commit):
 		return []string{"the work does not descend from its base " + v.Base.Commit.Short() + ": do not rewrite or leave the commits that you were given"}, nil
 	case len(v.candidate.changes) == 0:
 		return []string{"no commit changes anything: the story needs a change to the repository, other than to the board"}, nil
@@ -297,7 +297,7 @@ func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
 			events.New(events.Interrupted{Reason: "it must leave its pinned base, and conflicts with the tip"}),
 		}, nil
 	}
-	if err := v.home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {
+	if err := v.Home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {
 		return nil, err
 	}
 	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Branch})

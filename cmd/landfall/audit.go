@@ -8,6 +8,7 @@ import (
 
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/audit"
 	"landfall/projections"
 )
 
@@ -34,18 +35,18 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	inquiry, err := fleet.Inquire(ctx, c.Subject)
+	inquiry, err := audit.Inquire(ctx, fleet, c.Subject)
 	if err != nil {
 		return err
 	}
-	audit, err := fleet.Audit(ctx, inquiry)
+	chain, err := audit.Explain(ctx, fleet, inquiry)
 	if err != nil {
 		return err
 	}
 	if c.Rerun {
-		return a.rerun(ctx, inquiry, audit)
+		return a.rerun(ctx, inquiry, chain)
 	}
-	return report(a, audit, func() { auditPrinter{a.out, audit, c.All}.print() })
+	return report(a, chain, func() { auditPrinter{a.out, chain, c.All}.print() })
 }
 
 func (c auditCmd) verify(ctx context.Context, a *app) error {
@@ -53,7 +54,7 @@ func (c auditCmd) verify(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	found, err := fleet.Verify(ctx)
+	found, err := audit.Verify(ctx, fleet)
 	if err == nil {
 		err = report(a, found, func() { a.printFindings(found, c.All) })
 	}
@@ -61,16 +62,16 @@ func (c auditCmd) verify(ctx context.Context, a *app) error {
 		return err
 	}
 	first := found.Faults[0]
-	return errors.WithHint(errors.Newf("%s", first.Message), map[lanes.FindingKind]string{
-		lanes.FindingLog:     "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact",
-		lanes.FindingBlob:    "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to accept the loss",
-		lanes.FindingPromise: "read the events around it with `landfall events`, and keep a copy with `landfall backup`",
-		lanes.FindingLanding: "put " + found.Base + " back (see `git reflog`), or see what `landfall status` offers for the story",
-		lanes.FindingBranch:  "put the branch back with `git branch --force BRANCH COMMIT`",
+	return errors.WithHint(errors.Newf("%s", first.Message), map[audit.FindingKind]string{
+		audit.FindingLog:     "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact",
+		audit.FindingBlob:    "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to accept the loss",
+		audit.FindingPromise: "read the events around it with `landfall events`, and keep a copy with `landfall backup`",
+		audit.FindingLanding: "put " + found.Base + " back (see `git reflog`), or see what `landfall status` offers for the story",
+		audit.FindingBranch:  "put the branch back with `git branch --force BRANCH COMMIT`",
 	}[first.Kind])
 }
 
-func (a *app) printFindings(found lanes.Findings, all bool) {
+func (a *app) printFindings(found audit.Findings, all bool) {
 	if n := len(found.Others); n > 0 {
 		a.out.Line(term.Strong, fmt.Sprintf("%s on %s that Landfall did not land", projections.Count(n, "commit"), found.Base))
 		var rows [][]term.Cell
@@ -102,8 +103,8 @@ func (a *app) printFindings(found lanes.Findings, all bool) {
 	}
 }
 
-func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, audit projections.Audit) error {
-	reruns, err := a.openFleet.Rerun(ctx, inquiry, audit, a.meanwhile)
+func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, chain projections.Audit) error {
+	reruns, err := a.openFleet.Rerun(ctx, inquiry, chain, a.meanwhile)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"landfall/events/log"
 	"landfall/internal/broker"
 	"landfall/internal/fleettest"
-	"landfall/lanes"
+	"landfall/lanes/audit"
 )
 
 // A tampering is a copy of a site whose store a test may change.
@@ -101,13 +101,13 @@ func (c tampering) sealed(n int) (seq events.Seq) {
 }
 
 // fails checks that audit --verify exits with 1, and names this first.
-func (c tampering) fails(kind lanes.FindingKind, seq events.Seq, says string) {
+func (c tampering) fails(kind audit.FindingKind, seq events.Seq, says string) {
 	var stderr bytes.Buffer
 	cmd := c.Command("landfall", "audit", "--verify", "--json")
 	cmd.Stderr = &stderr
 	output, _ := cmd.Output()
 	require.Equal(c, exitFailed, cmd.ProcessState.ExitCode(), "%s%s", output, &stderr)
-	var found lanes.Findings
+	var found audit.Findings
 	require.NoError(c, json.Unmarshal(output, &found), &stderr)
 	require.Equal(c, kind, found.Faults[0].Kind, found.Faults)
 	require.Equal(c, seq, found.Faults[0].Seq, found.Faults)
@@ -118,42 +118,42 @@ var tamperings = map[string]func(c tampering){
 	"an edited event": func(c tampering) {
 		seq := c.nth(1, "verdict")
 		c.store(c.edited(seq))
-		c.fails(lanes.FindingLog, seq, fmt.Sprint("damaged at event ", seq))
+		c.fails(audit.FindingLog, seq, fmt.Sprint("damaged at event ", seq))
 	},
 	"an edited last event": func(c tampering) {
 		seq := events.Seq(len(c.log))
 		c.store(c.edited(seq))
-		c.fails(lanes.FindingLog, seq, "is not the one that was recorded")
+		c.fails(audit.FindingLog, seq, "is not the one that was recorded")
 	},
 	"a dropped event": func(c tampering) {
 		seq, all := c.nth(2, "handoff"), slices.Clone(c.log)
 		all[seq-1].Data = nil
 		c.store(all)
-		c.fails(lanes.FindingLog, seq, fmt.Sprintf("event %d is missing", seq))
+		c.fails(audit.FindingLog, seq, fmt.Sprintf("event %d is missing", seq))
 	},
 	"a cut tail": func(c tampering) {
 		c.store(c.log[:len(c.log)-1])
-		c.fails(lanes.FindingLog, events.Seq(len(c.log)), "but had reached")
+		c.fails(audit.FindingLog, events.Seq(len(c.log)), "but had reached")
 	},
 	"a cut tail and no witness": func(c tampering) {
 		seq := c.nth(2, "receipt")
 		c.forge(slices.Clone(c.log[:seq]))
-		c.fails(lanes.FindingLog, seq+1, fmt.Sprintf("event %d is missing", seq+1))
+		c.fails(audit.FindingLog, seq+1, fmt.Sprintf("event %d is missing", seq+1))
 	},
 	"a tail cut just after the last seal": func(c tampering) {
 		seq := c.nth(2, "swap_intent") - 1
 		c.forge(slices.Clone(c.log[:seq]))
-		c.fails(lanes.FindingLog, c.sealed(2)+1, "has no swap for it")
+		c.fails(audit.FindingLog, c.sealed(2)+1, "has no swap for it")
 	},
 	"an edit with later hashes made anew": func(c tampering) {
 		c.forge(c.edited(c.nth(1, "verdict")))
-		c.fails(lanes.FindingLog, 1, fmt.Sprintf("one of events 1 to %d was altered", c.sealed(1)))
+		c.fails(audit.FindingLog, 1, fmt.Sprintf("one of events 1 to %d was altered", c.sealed(1)))
 	},
 	"a forged log id": func(c tampering) {
 		all := slices.Clone(c.log)
 		all[0].Data = events.Opened{Format: events.Format, Log: "another"}
 		c.forge(all)
-		c.fails(lanes.FindingLanding, c.nth(1, "swap_intent"), "was not landed from this log")
+		c.fails(audit.FindingLanding, c.nth(1, "swap_intent"), "was not landed from this log")
 	},
 	"a forged tree after the last seal": func(c tampering) {
 		seq, all := c.nth(2, "swap_intent"), slices.Clone(c.log)
@@ -161,11 +161,11 @@ var tamperings = map[string]func(c tampering){
 		intent.To.Tree = all[c.nth(1, "swap_intent")-1].Data.(events.SwapIntent).To.Tree
 		all[seq-1].Data = intent
 		c.forge(all)
-		c.fails(lanes.FindingLanding, seq, "are not those that passed the gate")
+		c.fails(audit.FindingLanding, seq, "are not those that passed the gate")
 	},
 	"a broken promise": func(c tampering) {
 		c.forge(append(slices.Clone(c.log), c.log[len(c.log)-1]))
-		c.fails(lanes.FindingPromise, events.Seq(len(c.log)+1), "breaks P3")
+		c.fails(audit.FindingPromise, events.Seq(len(c.log)+1), "breaks P3")
 	},
 	"a lost blob": func(c tampering) {
 		seq := c.nth(1, "receipt")
@@ -174,18 +174,18 @@ var tamperings = map[string]func(c tampering){
 			require.NoError(c, err)
 			require.NoError(c, blobs.Delete(c.Context(), string(events.TurnOf(c.log[seq-1].Data).Brief)))
 		})
-		c.fails(lanes.FindingBlob, seq, "is missing or altered")
+		c.fails(audit.FindingBlob, seq, "is missing or altered")
 	},
 	"a moved attempt": func(c tampering) {
 		seq := c.nth(2, "receipt")
 		receipt := c.log[seq-1].Data.(events.Receipt)
 		c.run("git", "branch", "--force", receipt.Branch, string(receipt.Base))
-		c.fails(lanes.FindingBranch, seq, receipt.Branch+" no longer holds")
+		c.fails(audit.FindingBranch, seq, receipt.Branch+" no longer holds")
 	},
 	"a rewritten base": func(c tampering) {
 		c.run("git", "reset", "--hard", "HEAD~1")
 		c.run("git", "commit", "--amend", "--no-edit", "--date=2001-01-01T00:00:00")
-		c.fails(lanes.FindingLanding, c.nth(2, "swapped"), "the landing of S-2")
+		c.fails(audit.FindingLanding, c.nth(2, "swapped"), "the landing of S-2")
 		c.run("landfall", "answer", "S-2", "its change is there")
 		require.Contains(c, c.run("landfall", "audit", "--verify"), "a person has since dealt with that story")
 	},

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
-
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
 	"landfall/internal/config"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/audit"
 	"landfall/projections"
 )
 
@@ -93,7 +93,7 @@ func (c statusCmd) past(ctx context.Context, a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	state, err := fleet.StateAt(ctx, tooLate)
+	state, err := audit.StateAt(ctx, fleet, tooLate)
 	switch {
 	case err != nil:
 		return err

@@ -1,4 +1,4 @@
-package lanes
+package audit
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/config"
+	"landfall/lanes"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -21,7 +22,7 @@ func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error
 		return nil, nil
 	}
 	in.Base = in.policy.Base
-	tip, err := in.baseTip(ctx)
+	tip, err := in.DrivenBase(ctx, in.policy)
 	if errors.Is(err, config.ErrInvalid) {
 		return nil, nil
 	} else if err != nil {
@@ -43,7 +44,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 	broken := false
 	for _, commit := range slices.Backward(line) {
 		s, sha := trailer.SealOf(commit), events.SHA(commit.SHA)
-		gap, ours := in.eras[s.Log]
+		gap, ours := in.logIDs[s.Log]
 		// A seal from past a gap names events that are known to be lost.
 		sealed := ours && (gap == 0 || s.Head.Seq < gap)
 		if sealed && !broken && (s.Head.Seq <= in.head.Seq || !in.damaged) {
@@ -90,9 +91,10 @@ func (in *inspection) onlyBoard(ctx context.Context, commit gitexec.Commit) bool
 	if len(commit.Parents) != 1 {
 		return false
 	}
-	own, err := in.tipOf(ctx, in.policy, commit.SHA)
-	parent, parentErr := in.tipOf(ctx, in.policy, commit.Parents[0])
-	return err == nil && parentErr == nil && own.Tree == parent.Tree
+	board := lanes.BoardScope(in.policy)
+	own, err := in.Repo.TreeWithout(ctx, commit.SHA, board)
+	parent, parentErr := in.Repo.TreeWithout(ctx, commit.Parents[0], board)
+	return err == nil && parentErr == nil && own == parent
 }
 
 // checkSwaps holds the base to the swaps that had taken place by the event settled.
@@ -109,7 +111,7 @@ func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, set
 			in.Landings++
 			switch what := fmt.Sprintf("%s, the landing of %s at event %d", car.Commit.Short(), car.Story, swap.done); {
 			case onLine[car.Commit]:
-			case len(line) > 0 && in.follows(ctx, car.Commit, events.SHA(line[0].SHA)):
+			case len(line) > 0 && in.Follows(ctx, car.Commit, events.SHA(line[0].SHA)):
 				in.found(true, FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", in.Base, what)
 			case in.promises.Stands(car.Story, car.Commit):
 				in.found(false, FindingLanding, swap.done, "%s no longer holds %s", in.Base, what)
@@ -143,7 +145,7 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 		if !slices.Equal(commit.Parents, parents) {
 			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, events.SHA(onto).Short())
 		}
-		if _, ours := in.eras[trailer.SealOf(commit).Log]; !ours {
+		if _, ours := in.logIDs[trailer.SealOf(commit).Log]; !ours {
 			fault("%s was not landed from this log", car.Commit.Short())
 		}
 		onto = commit.SHA
@@ -156,19 +158,19 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
 	}
 	for _, commit := range slices.Compact([]gitexec.SHA{onto, top.SHA}) {
-		tip, err := in.tipOf(ctx, swap.policy, commit)
+		tree, err := in.Repo.TreeWithout(ctx, commit, lanes.BoardScope(swap.policy))
 		if err != nil {
 			return err
 		}
-		if tip.Tree != swap.To.Tree {
-			fault("the files of %s are not those that passed the gate", tip.Commit.Short())
+		if events.SHA(tree) != swap.To.Tree {
+			fault("the files of %s are not those that passed the gate", events.SHA(commit).Short())
 		}
 	}
 	return nil
 }
 
 func (in *inspection) checkBranches(ctx context.Context) error {
-	refs, err := in.attemptBranches(ctx)
+	refs, err := in.AttemptBranches(ctx, in.policy)
 	if err != nil {
 		return err
 	}
@@ -176,7 +178,7 @@ func (in *inspection) checkBranches(ctx context.Context) error {
 		switch tip, exists := refs[gitexec.Branch(claim.branch)]; {
 		case !exists:
 			in.found(false, FindingBranch, claim.seq, "branch %s, which held the attempt of event %d at %s, is gone", claim.branch, claim.seq, claim.commit.Short())
-		case events.SHA(tip) != claim.commit && !in.follows(ctx, claim.commit, events.SHA(tip)):
+		case events.SHA(tip) != claim.commit && !in.Follows(ctx, claim.commit, events.SHA(tip)):
 			in.found(false, FindingBranch, claim.seq, "branch %s no longer holds %s, the attempt of event %d", claim.branch, claim.commit.Short(), claim.seq)
 		}
 	}

@@ -1,4 +1,4 @@
-package lanes
+package audit
 
 import (
 	"cmp"
@@ -12,6 +12,8 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/internal/config"
+	"landfall/lanes"
 	"landfall/projections"
 )
 
@@ -65,7 +67,7 @@ type Outsider struct {
 
 // An inspection gathers, in one pass over the log, all that the log claims of the world.
 type inspection struct {
-	*Fleet
+	*lanes.Fleet
 	Findings
 	promises *projections.Promises
 	head     events.Head
@@ -73,9 +75,9 @@ type inspection struct {
 	damaged bool
 	policy  *events.Policy
 
-	// eras has each id that the log has had, with the gap that ended it, if one did.
-	eras    map[string]events.Seq
-	era     string
+	// logIDs has each id that the log has had, with the gap that ended it, if one did.
+	logIDs  map[string]events.Seq
+	logID   string
 	lastGap events.Seq
 
 	blobs    map[events.Digest]events.Seq
@@ -99,15 +101,16 @@ type swapClaim struct {
 }
 
 // Verify checks the whole log, its blobs and the repository against one another.
-// It needs no more than Connect, so it works on a damaged log, and a daemon may
+// It needs no more than lanes.Connect, so it works on a damaged log, and a daemon may
 // run meanwhile. An error means that the check could not be made.
-func (f *Fleet) Verify(ctx context.Context) (Findings, error) {
+func Verify(ctx context.Context, f *lanes.Fleet) (Findings, error) {
 	in := &inspection{
 		Fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: projections.NewPromises(),
-		eras: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, boarded: map[events.StoryKey]events.Seq{},
+		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, boarded: map[events.StoryKey]events.Seq{},
 	}
-	if f.config != nil {
-		in.policy = &f.config.Policy
+	// The file stands in until the log has recorded a policy.
+	if file, err := config.Load(f.Repo.Root); err == nil {
+		in.policy = &file.Policy
 	}
 	// The base is read between two readings of the log. So it has every swap
 	// of the first, and the second has every event that its commits name.
@@ -130,8 +133,10 @@ func (f *Fleet) Verify(ctx context.Context) (Findings, error) {
 		}
 	}
 	in.Events = in.head.Seq
-	later := func(f Finding) int { return map[FindingKind]int{FindingLog: -1}[f.Kind] }
-	slices.SortStableFunc(in.Faults, func(a, b Finding) int { return cmp.Or(cmp.Compare(later(a), later(b)), cmp.Compare(a.Seq, b.Seq)) })
+	rank := map[FindingKind]int{FindingLog: -1}
+	slices.SortStableFunc(in.Faults, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(rank[a.Kind], rank[b.Kind]), cmp.Compare(a.Seq, b.Seq))
+	})
 	in.Faults = in.Faults[:min(len(in.Faults), maxFindings)]
 	return in.Findings, err
 }
@@ -173,10 +178,10 @@ func (in *inspection) see(e events.Event) {
 	}
 	switch d := e.Data.(type) {
 	case events.Opened:
-		in.era, in.eras[d.Log] = d.Log, 0
+		in.logID, in.logIDs[d.Log] = d.Log, 0
 	case events.Gap:
-		in.eras[in.era] = e.Seq
-		in.era, in.eras[d.Log], in.lastGap = d.Log, 0, e.Seq
+		in.logIDs[in.logID] = e.Seq
+		in.logID, in.logIDs[d.Log], in.lastGap = d.Log, 0, e.Seq
 		in.found(true, FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, projections.Describe(e))
 	case events.Configured:
 		in.policy = &d.Policy

@@ -1,4 +1,6 @@
-package lanes
+// Package audit reads the log back: it explains one landing, shows the state at an
+// earlier event, and checks the whole log against git. It appends and runs nothing.
+package audit
 
 import (
 	"context"
@@ -12,19 +14,20 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
+	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
-// maxAuditOutput bounds what an audit quotes of one run's output.
-const maxAuditOutput = 16 << 10
+// maxOutput bounds what an audit quotes of one run's output.
+const maxOutput = 16 << 10
 
 // Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
-func (f *Fleet) Inquire(ctx context.Context, subject string) (projections.Inquiry, error) {
+func Inquire(ctx context.Context, f *lanes.Fleet, subject string) (projections.Inquiry, error) {
 	id, commit := events.StoryID(subject), events.SHA("")
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
-		landing, err := f.landingWith(ctx, subject)
+		landing, err := landingWith(ctx, f, subject)
 		if err != nil {
 			return projections.Inquiry{}, err
 		}
@@ -39,7 +42,7 @@ func (f *Fleet) Inquire(ctx context.Context, subject string) (projections.Inquir
 	})
 }
 
-func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections.Landing, err error) {
+func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projections.Landing, err error) {
 	var unsure []projections.Landing
 	search := func(sha string) bool {
 		f.View(func(s *projections.State) { found, unsure = s.LandingWith(sha) })
@@ -72,11 +75,11 @@ func (f *Fleet) landingWith(ctx context.Context, rev string) (found *projections
 			return &l, err
 		}
 	}
-	return nil, f.notLanded(ctx, commit)
+	return nil, notLanded(ctx, f, commit)
 }
 
 // notLanded says what the log knows of a commit that came with no landing.
-func (f *Fleet) notLanded(ctx context.Context, commit gitexec.Commit) error {
+func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error {
 	sha := events.SHA(commit.SHA).Short()
 	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
@@ -87,8 +90,8 @@ func (f *Fleet) notLanded(ctx context.Context, commit gitexec.Commit) error {
 	return errors.WithHint(errors.Newf("Landfall did not land %s", sha), "`landfall audit --verify` lists the commits of the base that came another way")
 }
 
-// Audit gathers the chain of evidence. It reads only the events that concern the story.
-func (f *Fleet) Audit(ctx context.Context, q projections.Inquiry) (projections.Audit, error) {
+// Explain gathers the chain of evidence. It reads only the events that concern the story.
+func Explain(ctx context.Context, f *lanes.Fleet, q projections.Inquiry) (projections.Audit, error) {
 	history, err := f.Log.GetAll(ctx, q.History)
 	if err != nil {
 		return projections.Audit{}, err
@@ -110,7 +113,7 @@ func (f *Fleet) Audit(ctx context.Context, q projections.Inquiry) (projections.A
 	group, ctx := errgroup.WithContext(ctx)
 	for i, run := range runs {
 		group.Go(func() (err error) {
-			outputs[i], err = f.outputOf(ctx, run)
+			outputs[i], err = outputOf(ctx, f, run)
 			return err
 		})
 	}
@@ -123,16 +126,16 @@ func (f *Fleet) Audit(ctx context.Context, q projections.Inquiry) (projections.A
 	return audit, err
 }
 
-func (f *Fleet) outputOf(ctx context.Context, run events.Run) (string, error) {
+func outputOf(ctx context.Context, f *lanes.Fleet, run events.Run) (string, error) {
 	output, err := f.Log.Blob(ctx, run.Output)
 	if errors.Is(err, log.ErrNoBlob) {
 		return "[the store no longer has this output]\n" + run.Excerpt, nil
 	}
-	return strings.ToValidUTF8(string(output[max(0, len(output)-maxAuditOutput):]), ""), err
+	return strings.ToValidUTF8(string(output[max(0, len(output)-maxOutput):]), ""), err
 }
 
-// StateAt folds the log up to the first event that is too late. It needs no more than Connect.
-func (f *Fleet) StateAt(ctx context.Context, tooLate func(events.Event) bool) (*projections.State, error) {
+// StateAt folds the log up to the first event that is too late. It needs no more than lanes.Connect.
+func StateAt(ctx context.Context, f *lanes.Fleet, tooLate func(events.Event) bool) (*projections.State, error) {
 	state, enough := projections.New(), errors.New("read enough")
 	err := f.Log.Read(ctx, events.Head{}, func(e events.Event) error {
 		if tooLate(e) {
