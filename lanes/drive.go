@@ -66,7 +66,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		return err
 	}
 	defer m.Close()
-	finishNotifying := m.startNotifier(ctx, reporter)
+	finishNotifying := m.startCouriers(ctx, reporter)
 	defer finishNotifying()
 	if err := d.wheel.ready(); err != nil {
 		return err

@@ -6,21 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/internal/notify"
 	"landfall/internal/sandbox"
+	"landfall/lanes/courier"
 	"landfall/lanes/ledger"
-)
-
-const (
-	// lastPost bounds the sending of what is owed when a drive ends, and hurriedPost when it is stopped.
-	lastPost    = 15 * time.Second
-	hurriedPost = 5 * time.Second
 )
 
 // channelSettings returns the setting of each channel that is configured.
@@ -68,31 +61,14 @@ func (m *Machine) commandSender(command string) notify.Sender {
 	return notify.Command(m.procs, m.masker, command, stage)
 }
 
-// startNotifier delivers events to the channels. The function that it returns sends what is still owed, and ends it.
-func (m *Machine) startNotifier(ctx context.Context, reporter *reporter) (finish func()) {
-	// The couriers outlive ctx: a fleet that is stopped still has its last escalations to announce.
-	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
-	closing := &lastCall{called: make(chan struct{})}
-	var couriers sync.WaitGroup
+// startCouriers is courier.Start for the channels in the config.
+func (m *Machine) startCouriers(ctx context.Context, reporter *reporter) (finish func()) {
+	senders := map[events.Channel]notify.Sender{}
 	for channel, setting := range m.channelSettings() {
-		c := &courier{Machine: m, channel: channel, send: m.sender(channel, setting), closing: closing, note: reporter.note}
-		couriers.Go(func() { c.run(sending) })
+		senders[channel] = m.sender(channel, setting)
 	}
-	return func() {
-		defer stop()
-		patience := lastPost
-		if ctx.Err() != nil {
-			patience = hurriedPost
-		}
-		closing.deadline = time.Now().Add(patience)
-		close(closing.called)
-		defer time.AfterFunc(patience, stop).Stop()
-		couriers.Wait()
-	}
-}
-
-// A lastCall tells the couriers that the drive is ending. Its deadline may be read once called is closed.
-type lastCall struct {
-	called   chan struct{}
-	deadline time.Time
+	return courier.Start(ctx, courier.Options{
+		Ledger: m.Ledger, Log: m.Log, Project: m.nats.Project, Senders: senders,
+		Explain: func(err error) string { return m.hostFault(err).Message }, Note: reporter.note,
+	})
 }

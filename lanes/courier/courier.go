@@ -1,4 +1,4 @@
-package lanes
+package courier
 
 import (
 	"context"
@@ -20,11 +20,10 @@ const lastBackoff = 2 * time.Second
 
 // A courier delivers to one channel. Nothing that goes wrong for it reaches the fleet.
 type courier struct {
-	*Machine
+	Options
 	channel events.Channel
 	send    notify.Sender
 	closing *lastCall
-	note    func(string)
 
 	// acked is how far this process has come. It stands in for a consumer that is deleted under it.
 	acked events.Seq
@@ -51,7 +50,7 @@ func (c *courier) run(ctx context.Context) {
 			failures = 0
 		}
 		if failures == 1 {
-			c.note("cannot read what the " + string(c.channel) + " channel is owed: " + c.hostFault(err).Message)
+			c.Note("cannot read what the " + string(c.channel) + " channel is owed: " + c.Explain(err))
 		}
 		if failures > 1 && c.ending {
 			return
@@ -82,7 +81,7 @@ func (c *courier) serve(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		changed := c.Changed()
+		changed := c.Ledger.Changed()
 		if err := c.collect(ctx); err != nil {
 			return err
 		}
@@ -165,15 +164,15 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 	if err != nil {
 		return err
 	}
-	failure := c.send(ctx, notify.Message{Event: e, Project: c.nats.Project, Summary: projections.Headline(e)})
+	failure := c.send(ctx, notify.Message{Event: e, Project: c.Project, Summary: projections.Headline(e)})
 	givenUp := c.outbox.Settle(seq, failure, time.Now())
 	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
 	unsaved := c.durable.SetNote(ctx, string(pace))
 	switch {
 	case givenUp:
-		err = c.tell(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.hostFault(failure).Message})
+		err = c.tell(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.Explain(failure)})
 	case failure != nil && c.known().Failing == nil:
-		err = c.tell(ctx, events.ChannelFailed{Channel: c.channel, Message: c.hostFault(failure).Message})
+		err = c.tell(ctx, events.ChannelFailed{Channel: c.channel, Message: c.Explain(failure)})
 	}
 	return errors.CombineErrors(err, unsaved)
 }
@@ -182,5 +181,5 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 func (c *courier) tell(ctx context.Context, data events.Data) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurriedPost)
 	defer cancel()
-	return ledger.IgnoreRefusal(c.Append(ctx, events.New(data)))
+	return ledger.IgnoreRefusal(c.Ledger.Append(ctx, events.New(data)))
 }
