@@ -19,12 +19,8 @@ import (
 	"landfall/projections"
 )
 
-const (
-	// maxTranscript bounds what is kept of a turn's transcript.
-	maxTranscript = 4 << 20
-	// builtIn is the version of a role for which no profile is published.
-	builtIn = "built-in"
-)
+// maxTranscript bounds what is kept of a turn's transcript.
+const maxTranscript = 4 << 20
 
 // LivePath returns the file to which a running job's transcript is written.
 func LivePath(repo *gitexec.Repo, id events.JobID) string {
@@ -35,21 +31,6 @@ const willSuffix = ".will"
 
 // willPath returns the file in which the end of a job's agent is kept until the job's outcome is in the log.
 func willPath(repo *gitexec.Repo, id events.JobID) string { return LivePath(repo, id) + willSuffix }
-
-// ProfilePath returns where the registry keeps a role's published profile.
-func ProfilePath(role events.Role) string { return ".landfall/agents/" + string(role) + ".md" }
-
-// A profile is the project's own guidance for a role.
-type profile struct{ text, version string }
-
-// profile reads a role's profile from the base, never from a candidate.
-func (f *Fleet) profile(ctx context.Context, base events.SHA, role events.Role) (profile, error) {
-	text, err := f.Repo.ReadFile(ctx, gitexec.SHA(base), ProfilePath(role), projections.MaxProfile)
-	if errors.Is(err, gitexec.ErrNotFound) {
-		return profile{version: builtIn}, nil
-	}
-	return profile{text: string(text), version: events.DigestOf(text).Short()}, err
-}
 
 // A meter adds up what this machine's running turns have used so far.
 type meter struct {
@@ -77,7 +58,7 @@ func (m *meter) set(id events.JobID, tokens int64) (all int64) {
 type agentCall struct {
 	bridge.Turn
 	attempt int
-	profile profile
+	profile Profile
 	// begun, if set, is told of the turn before the agent starts, used of its usage as that
 	// grows, and ended of its result the moment that it is over.
 	begun func(events.Turn) error
@@ -88,7 +69,7 @@ type agentCall struct {
 // runAgent makes the call, within the budgets, and leaves its record in j.turn.
 func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, error) {
 	defer crashpoint.Around("turn of", string(call.Role))()
-	turn := events.Turn{Role: call.Role, Bridge: call.Agent.Bridge, Profile: call.profile.version}
+	turn := events.Turn{Role: call.Role, Bridge: call.Agent.Bridge, Profile: call.profile.Version}
 	var err error
 	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(call.Prompt))); err != nil {
 		return bridge.Result{}, err

@@ -25,9 +25,6 @@ type shelf interface {
 	ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error)
 	// pay gives the board what it can of what it is owed, and says why the rest failed.
 	pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (events.BoardAdvanced, error)
-	// draft puts a plan's stories on the board, and returns the ids that they got, with the commit if that took one.
-	draft(ctx context.Context, n enactment, plan projections.PlanFile) ([]events.StoryID, events.SHA, error)
-	desk(ctx context.Context) (Desk, error)
 }
 
 func (f *Fleet) shelf(p *events.Policy) shelf {

@@ -22,16 +22,17 @@ type issueBoard struct {
 	policy *events.Policy
 }
 
-func (b issueBoard) issues(ctx context.Context) (forge.Board, error) {
-	client, err := b.forge(ctx, b.policy)
+// Issues returns the board of a policy whose stories are issues.
+func (f *Fleet) Issues(ctx context.Context, p *events.Policy) (forge.Board, error) {
+	client, err := f.forge(ctx, p)
 	if err != nil {
 		return forge.Board{}, err
 	}
-	return client.Board(b.policy.Board), nil
+	return client.Board(p.Board), nil
 }
 
 func (b issueBoard) changes(ctx context.Context, _, _ events.SHA) (changed []events.Card, removed []string, err error) {
-	issues, err := b.issues(ctx)
+	issues, err := b.Issues(ctx, b.policy)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,13 +21,13 @@ type consultation struct {
 
 // consult runs a consultation, and decodes its answer.
 func consult[T any](ctx context.Context, j *job, c consultation) (answer T, err error) {
-	if c.profile, err = j.profile(ctx, c.base, c.Role); err != nil {
+	if c.profile, err = j.Profile(ctx, c.base, c.Role); err != nil {
 		return answer, err
 	}
 	var result bridge.Result
 	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(c.base)}, func(sh shell) (err error) {
 		c.Dir, c.Temp, c.ReadOnly, c.Env = sh.copy.Dir, sh.copy.Temp, true, append(sh.env, c.Env...)
-		if c.Prompt, err = c.prompt(c.Dir, c.profile.text); err == nil {
+		if c.Prompt, err = c.prompt(c.Dir, c.profile.Text); err == nil {
 			result, err = j.runAgent(ctx, c.agentCall)
 		}
 		return err

@@ -40,12 +40,12 @@ func (j *job) judge(ctx context.Context) ([]events.Event, error) {
 		told.Diff = string(patch.Text)
 	}
 	call := agentCall{attempt: a.Attempt}
-	if call.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleJudge); err != nil {
+	if call.profile, err = j.Profile(ctx, a.Tip.Commit, events.RoleJudge); err != nil {
 		return nil, err
 	}
 	var result bridge.Result
 	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(a.Candidate.Commit)}, func(sh shell) (err error) {
-		told.Profile, told.Dir, told.DiffFile = call.profile.text, sh.copy.Dir, filepath.Join(sh.copy.Temp, "change.diff")
+		told.Profile, told.Dir, told.DiffFile = call.profile.Text, sh.copy.Dir, filepath.Join(sh.copy.Temp, "change.diff")
 		if err := os.WriteFile(told.DiffFile, patch.Text, 0o600); err != nil {
 			return errors.WithStack(err)
 		}

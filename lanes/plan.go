@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/board"
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
 	"landfall/projections"
@@ -102,7 +103,7 @@ func (j *job) checkBreakdown(ctx context.Context, t planTask, breakdown events.B
 	if err != nil {
 		return err
 	}
-	cards, _, err := layOut(b, t.file.Cards(nextIDs(b, nil, len(breakdown.Stories))))
+	cards, _, err := LayOut(b, t.file.Cards(NextIDs(b, nil, len(breakdown.Stories))))
 	for i, card := range cards {
 		if len(card.Defects) > 0 {
 			return errors.Newf("story %d: %s", i+1, strings.Join(card.Defects, "; "))
@@ -130,4 +131,26 @@ func (j *job) vote(ctx context.Context) ([]events.Event, error) {
 		said.Objection = ""
 	}
 	return outcome(events.Vote{Plan: t.ID, Design: t.Design.Digest, Voter: t.Voter, VoterAnswer: said, Turn: *j.turn})
+}
+
+// NextIDs returns the n ids that follow those that are taken.
+func NextIDs(b *board.Board, taken []events.StoryID, n int) []events.StoryID {
+	for range n {
+		taken = append(taken, b.NextID(taken))
+	}
+	return taken[len(taken)-n:]
+}
+
+// LayOut returns the files of new stories, and the stories as those files read back.
+func LayOut(b *board.Board, cards []events.Card) (read []events.Card, files map[string][]byte, err error) {
+	files = make(map[string][]byte, len(cards))
+	for _, card := range cards {
+		edit, err := b.Write(card)
+		if err != nil {
+			return nil, nil, err
+		}
+		card, _ = b.Read(edit.Path, edit.Content)
+		read, files[edit.Path] = append(read, card), edit.Content
+	}
+	return read, files, nil
 }

@@ -38,11 +38,11 @@ func (j *job) retro(ctx context.Context) ([]events.Event, error) {
 	}
 	versions := map[events.Role]string{}
 	for _, role := range projections.ImprovableRoles() {
-		present, err := j.profile(ctx, base, role)
+		present, err := j.Profile(ctx, base, role)
 		if err != nil {
 			return nil, err
 		}
-		told.Profiles[role], versions[role] = present.text, present.version
+		told.Profiles[role], versions[role] = present.Text, present.Version
 	}
 	said, err := consult[struct{ Proposals []events.Proposal }](ctx, j, consultation{
 		agentCall: agentCall{Turn: bridge.Turn{Role: events.RoleRetro, Agent: j.policy.Planner.Agent, Schema: prompt.RetroSchema()}, attempt: 1},

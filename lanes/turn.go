@@ -133,10 +133,10 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 		return call, note, err
 	}
 	told.Brief = projections.Brief(projections.Attempts(a.Story, history), projections.MaxBrief)
-	if call.profile, err = j.profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
+	if call.profile, err = j.Profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
 		return call, note, err
 	}
-	told.Profile, call.attempt = call.profile.text, a.Attempt
+	told.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
 	return call, turnNote{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{

@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -23,14 +23,14 @@ type agentCmd struct {
 }
 
 // registry returns the roles' profiles as they are on the base.
-func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []lanes.Registered, err error) {
+func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []desk.Registered, err error) {
 	state, err := a.preview(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, role := range roles {
 		waiting, _ := state.OpenProposal(role)
-		entry, err := a.openFleet.Registered(ctx, state.Base.Commit, role, waiting)
+		entry, err := desk.LookUp(ctx, a.openFleet, state.Base.Commit, role, waiting)
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +83,7 @@ func (c agentShowCmd) Run(ctx context.Context, a *app) error {
 }
 
 // printProposal prints a proposal whole, with the lines that it adds and drops marked, and the events that it cites.
-func (a *app) printProposal(ctx context.Context, entry lanes.Registered) {
+func (a *app) printProposal(ctx context.Context, entry desk.Registered) {
 	p := entry.Proposal
 	a.out.Line(term.Strong, fmt.Sprintf("\nProposal %s for the %s, in place of %s", p.Digest.Short(), p.Role, p.Replaces))
 	a.out.Indented(2, term.Normal, p.Reason)
@@ -140,7 +140,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	done, err := fleet.Publish(ctx, c.Target.Name, target)
+	done, err := desk.Publish(ctx, fleet, c.Target.Name, target)
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}

@@ -16,6 +16,7 @@ import (
 	"landfall/internal/config"
 	"landfall/internal/forge"
 	"landfall/lanes"
+	"landfall/lanes/desk"
 )
 
 type initCmd struct {
@@ -64,7 +65,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	path := filepath.Join(repo.Root, config.Name)
-	if err := lanes.CreateFile(path, text); errors.Is(err, os.ErrExist) {
+	if err := desk.CreateFile(path, text); errors.Is(err, os.ErrExist) {
 		return usage(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
 	} else if err != nil {
 		return err

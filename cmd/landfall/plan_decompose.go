@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
+	"landfall/lanes/desk"
 	"landfall/projections"
 )
 
@@ -38,9 +39,9 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	unseen := c.Create && c.Target.Digest == "" && !a.openFleet.Previewed(plan.PlanView)
+	unseen := c.Create && c.Target.Digest == "" && !desk.Previewed(a.openFleet, plan.PlanView)
 	if c.Create && !unseen {
-		if err := a.openFleet.CreateStories(ctx, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
+		if err := desk.CreateStories(ctx, a.openFleet, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
 			return err
 		}
 		if plan, err = a.planFile(ctx, plan.ID); err != nil {
@@ -48,7 +49,7 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 		}
 	}
 	result := decomposeResult{Plan: plan.ID, Digest: plan.Breakdown.Digest, Created: plan.Phase == projections.PlanCreated, Objections: plan.UnnamedObjections()}
-	if result.Stories, err = a.openFleet.PreviewStories(ctx, plan); err != nil {
+	if result.Stories, err = desk.PreviewStories(ctx, a.openFleet, plan); err != nil {
 		return err
 	}
 	if err := report(a, result, func() { a.printBreakdown(result, plan.Reason) }); err != nil || !unseen {

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/lanes"
+	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -34,7 +35,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	}
 	switch {
 	case len(evidence) == 0:
-		return report(a, []lanes.Registered{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
+		return report(a, []desk.Registered{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
 	case !c.Wait:
 		return a.decide(ctx, request, nil)
 	case ledger.Read(fleet.Ledger, progress) == nil:
@@ -59,7 +60,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(entry lanes.Registered) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
+	entries = slices.DeleteFunc(entries, func(entry desk.Registered) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
 	return report(a, entries, func() {
 		if len(entries) == 0 {
 			a.out.Linef("The retro read %s, and proposes no change.", projections.Count(len(evidence), "event"))

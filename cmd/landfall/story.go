@@ -8,7 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -31,7 +31,7 @@ type storyNewCmd struct {
 }
 
 func (c storyNewCmd) Run(ctx context.Context, a *app) error {
-	desk, err := a.desk(ctx)
+	stories, err := a.desk(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,11 +39,11 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 		Title: c.Title, Goal: c.Goal, Criteria: c.Criterion, Areas: c.Area, Labels: c.Label,
 	}}
 	if c.Priority != "" {
-		if card.Priority, err = desk.Priority(c.Priority); err != nil {
+		if card.Priority, err = stories.Priority(c.Priority); err != nil {
 			return usage(err, "")
 		}
 	}
-	if card, err = desk.Add(ctx, card); err != nil {
+	if card, err = stories.Add(ctx, card); err != nil {
 		return usage(err, "")
 	}
 	return report(a, card, func() {
@@ -55,12 +55,12 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (a *app) desk(ctx context.Context) (lanes.Desk, error) {
+func (a *app) desk(ctx context.Context) (desk.Desk, error) {
 	fleet, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Desk(ctx)
+	return desk.Open(ctx, fleet)
 }
 
 type storyReadyCmd struct {
@@ -73,17 +73,17 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	stopped := ledger.Read(fleet.Ledger, c.stopped)
-	desk, err := fleet.Desk(ctx)
+	stories, err := desk.Open(ctx, fleet)
 	if err != nil {
 		return err
 	}
-	cards, err := desk.Queue(ctx, c.Stories)
+	cards, err := stories.Queue(ctx, c.Stories)
 	if err != nil {
 		return err
 	}
 	return report(a, cards, func() {
 		for _, card := range cards {
-			a.out.Linef("%s is %s: %s", card.ID, desk.Queued(), card.Path)
+			a.out.Linef("%s is %s: %s", card.ID, stories.Queued(), card.Path)
 		}
 		for _, view := range stopped {
 			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, projections.Quote(view.ID))

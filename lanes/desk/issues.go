@@ -1,4 +1,4 @@
-package lanes
+package desk
 
 import (
 	"context"
@@ -12,13 +12,15 @@ import (
 	"landfall/events"
 	"landfall/internal/board"
 	"landfall/internal/forge"
+	"landfall/lanes"
 	"landfall/projections"
 )
 
 // An issueDesk writes stories as issues.
-type issueDesk struct{ issueBoard }
-
-func (b issueBoard) desk(context.Context) (Desk, error) { return issueDesk{b}, nil }
+type issueDesk struct {
+	fleet  *lanes.Fleet
+	policy *events.Policy
+}
 
 // Priority implements Desk.
 func (issueDesk) Priority(name string) (events.Priority, error) {
@@ -36,7 +38,7 @@ func (d issueDesk) Add(ctx context.Context, card events.Card) (events.Card, erro
 
 // Queue implements Desk.
 func (d issueDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
-	issues, err := d.issues(ctx)
+	issues, err := d.fleet.Issues(ctx, d.policy)
 	if err != nil {
 		return nil, err
 	}
@@ -60,14 +62,14 @@ func (issueDesk) Queued() string { return "ready" }
 
 // open makes a draft issue of each card, once for each key, and returns them as
 // they read back. A card's id only stands in for its number in the dependencies of those after it.
-func (b issueBoard) open(ctx context.Context, since time.Time, cards []events.Card, key func(i int) forge.Key) ([]events.Card, error) {
+func (d issueDesk) open(ctx context.Context, since time.Time, cards []events.Card, key func(i int) forge.Key) ([]events.Card, error) {
 	opened := make([]events.Card, len(cards))
-	issues, err := b.issues(ctx)
+	issues, err := d.fleet.Issues(ctx, d.policy)
 	if err != nil {
 		return opened, err
 	}
 	// The forge has no compare-and-swap: two commands at once would both find no issue.
-	lock := flock.New(filepath.Join(Dir(b.Repo), "issues.lock"))
+	lock := flock.New(filepath.Join(lanes.Dir(d.fleet.Repo), "issues.lock"))
 	if err := lock.Lock(); err != nil {
 		return opened, errors.WithStack(err)
 	}
@@ -86,14 +88,15 @@ func (b issueBoard) open(ctx context.Context, since time.Time, cards []events.Ca
 	return opened, nil
 }
 
-func (b issueBoard) draft(ctx context.Context, n enactment, plan projections.PlanFile) (ids []events.StoryID, _ events.SHA, err error) {
-	intent, err := b.Log.GetAll(ctx, []events.Seq{plan.Intent})
+// draft opens the issues of a plan's stories, and returns the ids that they got.
+func (d issueDesk) draft(ctx context.Context, logID string, plan projections.PlanFile) (ids []events.StoryID, err error) {
+	intent, err := d.fleet.Log.GetAll(ctx, []events.Seq{plan.Intent})
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	cards, err := b.open(ctx, intent[0].Time, plan.Cards(plan.Stories), func(i int) forge.Key { return forge.KeyOf(n.log, plan.Intent, i) })
+	cards, err := d.open(ctx, intent[0].Time, plan.Cards(plan.Stories), func(i int) forge.Key { return forge.KeyOf(logID, plan.Intent, i) })
 	for _, card := range cards {
 		ids = append(ids, card.ID)
 	}
-	return ids, "", err
+	return ids, err
 }

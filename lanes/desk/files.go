@@ -1,9 +1,10 @@
-package lanes
+package desk
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,42 +15,21 @@ import (
 
 	"landfall/events"
 	"landfall/internal/board"
+	"landfall/lanes"
 	"landfall/projections"
 )
-
-// A Desk is where a person writes stories, and queues them.
-type Desk interface {
-	// Priority returns the priority that the board calls name.
-	Priority(name string) (events.Priority, error)
-	// Add writes a new story as a draft, and returns it as it reads back.
-	Add(ctx context.Context, card events.Card) (events.Card, error)
-	// Queue marks stories ready. If one of them cannot be, none is touched.
-	Queue(ctx context.Context, ids []events.StoryID) ([]events.Card, error)
-	// Queued says what a story is after that.
-	Queued() string
-}
-
-// Desk opens the board for writing. The fleet cannot append afterwards.
-func (f *Fleet) Desk(ctx context.Context) (Desk, error) {
-	policy, err := f.Policy()
-	if err != nil {
-		return nil, err
-	}
-	return f.shelf(&policy).desk(ctx)
-}
 
 // A fileDesk is the board as it is in the operator's checkout.
 type fileDesk struct {
 	*board.Board
-	fleet  *Fleet
+	fleet  *lanes.Fleet
 	policy events.Policy
 	state  *projections.State
 	// cards holds the checkout's version of each story that is not committed as it is, and the base's of the others.
 	cards map[string]events.Card
 }
 
-func (b fileBoard) desk(ctx context.Context) (Desk, error) {
-	f := b.Fleet
+func openFileDesk(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 	state, err := f.Preview(ctx)
 	if err != nil {
 		return nil, err
@@ -63,7 +43,7 @@ func (b fileBoard) desk(ctx context.Context) (Desk, error) {
 			d.cards[card.Path] = card
 		}
 	}
-	edited, err := f.uncommittedCards(ctx, d.Board, d.policy.Board.Path)
+	edited, err := uncommittedCards(ctx, f, d.Board, d.policy.Board.Path)
 	for _, card := range edited {
 		d.cards[card.Path] = card
 	}
@@ -71,7 +51,7 @@ func (b fileBoard) desk(ctx context.Context) (Desk, error) {
 }
 
 // uncommittedCards returns the stories that the operator's checkout has otherwise than its last commit.
-func (f *Fleet) uncommittedCards(ctx context.Context, b *board.Board, dir string) (cards []events.Card, err error) {
+func uncommittedCards(ctx context.Context, f *lanes.Fleet, b *board.Board, dir string) (cards []events.Card, err error) {
 	edited, err := f.Repo.Uncommitted(ctx, dir)
 	for _, path := range edited {
 		if content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil {
@@ -205,4 +185,27 @@ func (d *fileDesk) carryOut(m move) error {
 	default:
 		return errors.WithStack(os.WriteFile(d.file(m.Path), m.Content, fs.ModePerm))
 	}
+}
+
+// readStoryFile stops just past the largest story, which is enough for the board to refuse it.
+func readStoryFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, board.MaxStorySize+1))
+}
+
+// CreateFile writes a new file of the user's, and never replaces one.
+func CreateFile(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return errors.WithStack(err)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	_, err = file.Write(content)
+	return errors.CombineErrors(err, file.Close())
 }

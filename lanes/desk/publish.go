@@ -1,4 +1,4 @@
-package lanes
+package desk
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -31,10 +32,10 @@ type Proposed struct {
 // Stale reports whether the profile has changed since the proposal was made.
 func (r Registered) Stale() bool { return r.Proposal != nil && r.Proposal.Replaces != r.Version }
 
-// Registered returns a role's profile as it is at a commit, with the proposal that waits for it, if one does.
-func (f *Fleet) Registered(ctx context.Context, at events.SHA, role events.Role, waiting projections.ProposalView) (Registered, error) {
-	present, err := f.profile(ctx, at, role)
-	entry := Registered{Role: role, Path: ProfilePath(role), Version: present.version, Profile: present.text}
+// LookUp returns a role's profile as it is at a commit, with the proposal that waits for it, if one does.
+func LookUp(ctx context.Context, f *lanes.Fleet, at events.SHA, role events.Role, waiting projections.ProposalView) (Registered, error) {
+	present, err := f.Profile(ctx, at, role)
+	entry := Registered{Role: role, Path: lanes.ProfilePath(role), Version: present.Version, Profile: present.Text}
 	if err != nil || waiting.Event == 0 {
 		return entry, err
 	}
@@ -46,8 +47,8 @@ func (f *Fleet) Registered(ctx context.Context, at events.SHA, role events.Role,
 
 // Publish commits the proposal that target names to the registry, once, and only
 // over the version that it was made from. It also finishes a publication that was cut short.
-func (f *Fleet) Publish(ctx context.Context, role events.Role, target events.Target) (done events.AgentPublished, err error) {
-	err = f.enact(ctx, func(n enactment) error {
+func Publish(ctx context.Context, f *lanes.Fleet, role events.Role, target events.Target) (done events.AgentPublished, err error) {
+	err = enact(ctx, f, func(n enactment) error {
 		waiting, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
 		if err == nil {
 			err = waiting.CheckTarget(target)
@@ -55,7 +56,7 @@ func (f *Fleet) Publish(ctx context.Context, role events.Role, target events.Tar
 		if err != nil {
 			return err
 		}
-		entry, err := f.Registered(ctx, n.tip, role, waiting)
+		entry, err := LookUp(ctx, f, n.tip, role, waiting)
 		if err != nil {
 			return err
 		}

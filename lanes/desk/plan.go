@@ -1,4 +1,4 @@
-package lanes
+package desk
 
 import (
 	"context"
@@ -11,34 +11,13 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/board"
+	"landfall/lanes"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
-// nextIDs returns the n ids that follow those that are taken.
-func nextIDs(b *board.Board, taken []events.StoryID, n int) []events.StoryID {
-	for range n {
-		taken = append(taken, b.NextID(taken))
-	}
-	return taken[len(taken)-n:]
-}
-
-// layOut returns the files of new stories, and the stories as those files read back.
-func layOut(b *board.Board, cards []events.Card) (read []events.Card, files map[string][]byte, err error) {
-	files = make(map[string][]byte, len(cards))
-	for _, card := range cards {
-		edit, err := b.Write(card)
-		if err != nil {
-			return nil, nil, err
-		}
-		card, _ = b.Read(edit.Path, edit.Content)
-		read, files[edit.Path] = append(read, card), edit.Content
-	}
-	return read, files, nil
-}
-
 // freeIDs returns n ids that no story has had, and that none in the operator's checkout is about to have.
-func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.StoryID, error) {
+func freeIDs(ctx context.Context, f *lanes.Fleet, b *board.Board, n int) ([]events.StoryID, error) {
 	var taken []events.StoryID
 	var dir string
 	f.View(func(s *projections.State) {
@@ -47,34 +26,34 @@ func (f *Fleet) freeIDs(ctx context.Context, b *board.Board, n int) ([]events.St
 			taken = append(taken, st.ID)
 		}
 	})
-	edited, err := f.uncommittedCards(ctx, b, dir)
+	edited, err := uncommittedCards(ctx, f, b, dir)
 	for _, card := range edited {
 		taken = append(taken, card.ID)
 	}
-	return nextIDs(b, taken, n), err
+	return lanes.NextIDs(b, taken, n), err
 }
 
 // previewPath returns the file that holds the digest of the stories that this clone last showed of a plan. Losing it costs a preview.
-func (f *Fleet) previewPath(id events.PlanID) string {
-	return filepath.Join(Dir(f.Repo), "previews", string(id))
+func previewPath(f *lanes.Fleet, id events.PlanID) string {
+	return filepath.Join(lanes.Dir(f.Repo), "previews", string(id))
 }
 
 // Previewed reports whether a person has seen the plan's present stories here, or has already decided to create them.
-func (f *Fleet) Previewed(plan projections.PlanView) bool {
-	shown, _ := wholefile.ReadJSON[events.Digest](f.previewPath(plan.ID))
+func Previewed(f *lanes.Fleet, plan projections.PlanView) bool {
+	shown, _ := wholefile.ReadJSON[events.Digest](previewPath(f, plan.ID))
 	return shown == plan.Breakdown.Digest || plan.Intent != 0
 }
 
 // PreviewStories returns a plan's stories as the board will hold them, or as it was given them. They then count as previewed.
-func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (cards []events.Card, err error) {
-	err = f.enact(ctx, func(n enactment) error {
+func PreviewStories(ctx context.Context, f *lanes.Fleet, plan projections.PlanFile) (cards []events.Card, err error) {
+	err = enact(ctx, f, func(n enactment) error {
 		b, err := f.Board(ctx, &n.policy, n.tip)
 		ids := plan.Stories
 		if err == nil && len(ids) == 0 {
-			ids, err = f.freeIDs(ctx, b, len(plan.Planned))
+			ids, err = freeIDs(ctx, f, b, len(plan.Planned))
 		}
 		if err == nil {
-			cards, _, err = layOut(b, plan.Cards(ids))
+			cards, _, err = lanes.LayOut(b, plan.Cards(ids))
 		}
 		if n.policy.Board.OnForge() {
 			for i := range cards {
@@ -86,12 +65,12 @@ func (f *Fleet) PreviewStories(ctx context.Context, plan projections.PlanFile) (
 	if err != nil {
 		return nil, err
 	}
-	return cards, wholefile.WriteJSON(f.previewPath(plan.ID), plan.Breakdown.Digest)
+	return cards, wholefile.WriteJSON(previewPath(f, plan.ID), plan.Breakdown.Digest)
 }
 
 // CreateStories writes the breakdown that target names to the board, once. It also finishes a creation that was cut short.
-func (f *Fleet) CreateStories(ctx context.Context, id events.PlanID, target events.Target) error {
-	return f.enact(ctx, func(n enactment) error {
+func CreateStories(ctx context.Context, f *lanes.Fleet, id events.PlanID, target events.Target) error {
+	return enact(ctx, f, func(n enactment) error {
 		var view projections.PlanView
 		var clash bool
 		var err error
@@ -115,7 +94,7 @@ func (f *Fleet) CreateStories(ctx context.Context, id events.PlanID, target even
 			plan.Intent, plan.Stories, err = n.intendStories(ctx, plan, target)
 		}
 		if err == nil && commit == "" {
-			plan.Stories, commit, err = n.shelf(&n.policy).draft(ctx, n, plan)
+			plan.Stories, commit, err = n.draft(ctx, plan)
 		}
 		if err != nil {
 			return err
@@ -130,7 +109,7 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 	if err != nil {
 		return 0, nil, err
 	}
-	ids, err := n.freeIDs(ctx, b, len(plan.Planned))
+	ids, err := freeIDs(ctx, n.Fleet, b, len(plan.Planned))
 	if err != nil {
 		return 0, nil, err
 	}
@@ -138,7 +117,12 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 	return intent.Seq, ids, err
 }
 
-func (fileBoard) draft(ctx context.Context, n enactment, plan projections.PlanFile) ([]events.StoryID, events.SHA, error) {
+// draft puts a plan's stories on the board, and returns the ids that they got, with the commit if that took one.
+func (n enactment) draft(ctx context.Context, plan projections.PlanFile) ([]events.StoryID, events.SHA, error) {
+	if n.policy.Board.OnForge() {
+		ids, err := issueDesk{n.Fleet, &n.policy}.draft(ctx, n.log, plan)
+		return ids, "", err
+	}
 	commit, err := n.writeStories(ctx, plan)
 	return plan.Stories, commit, err
 }
@@ -149,7 +133,7 @@ func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) 
 	if err != nil {
 		return "", err
 	}
-	_, files, err := layOut(b, plan.Cards(plan.Stories))
+	_, files, err := lanes.LayOut(b, plan.Cards(plan.Stories))
 	if err != nil {
 		return "", err
 	}

@@ -1,4 +1,4 @@
-package lanes
+package desk
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
@@ -25,14 +26,14 @@ const (
 // that name below one tip and swaps from that same tip, so however many
 // processes try, and wherever they are killed, the commit is made once.
 type enactment struct {
-	*Fleet
+	*lanes.Fleet
 	policy events.Policy
 	tip    events.SHA
 	log    string
 }
 
 // enact calls try on the base as it is, and again for as long as it loses its swap.
-func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
+func enact(ctx context.Context, f *lanes.Fleet, try func(enactment) error) error {
 	for tries := 1; ; tries++ {
 		policy, err := f.Policy()
 		if err == nil {
@@ -49,8 +50,10 @@ func (f *Fleet) enact(ctx context.Context, try func(enactment) error) error {
 		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
 			return err
 		}
-		if !rest(ctx, swapPause) {
+		select {
+		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-time.After(swapPause):
 		}
 	}
 }
