@@ -1,9 +1,6 @@
 package events
 
-import (
-	"encoding/json"
-	"strings"
-)
+import "strings"
 
 // Status is where a story stands on its board, in Landfall's terms.
 type Status string
@@ -52,9 +49,7 @@ type Contract struct {
 
 // Digest identifies the version of a contract: its goal and its criteria.
 func (c Contract) Digest() Digest {
-	// A list of strings always encodes.
-	text, _ := json.Marshal(append([]string{c.Goal}, c.Criteria...))
-	return DigestOf(text)
+	return digestOfJSON(append([]string{c.Goal}, c.Criteria...))
 }
 
 // HasLabel reports whether the story carries any of the labels, in any letter case.

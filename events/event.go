@@ -6,6 +6,7 @@ package events
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"time"
 )
 
@@ -106,6 +107,12 @@ type Head struct {
 func DigestOf(b []byte) Digest {
 	sum := sha256.Sum256(b)
 	return Digest(hex.EncodeToString(sum[:]))
+}
+
+// digestOfJSON is for values that are made of strings and numbers, which always encode.
+func digestOfJSON[T any](value T) Digest {
+	text, _ := json.Marshal(value)
+	return DigestOf(text)
 }
 
 // Short abbreviates the id for people.

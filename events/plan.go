@@ -1,7 +1,5 @@
 package events
 
-import "encoding/json"
-
 // PlanID names a plan: P-1, P-2 and so on.
 type PlanID string
 
@@ -132,9 +130,7 @@ type Breakdown struct {
 
 // Digest identifies the breakdown.
 func (b Breakdown) Digest() Digest {
-	// Strings and numbers always encode.
-	text, _ := json.Marshal(b)
-	return DigestOf(text)
+	return digestOfJSON(b)
 }
 
 // PlanDecomposed ends a planner's turn with the plan's stories.

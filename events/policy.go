@@ -1,9 +1,6 @@
 package events
 
-import (
-	"encoding/json"
-	"time"
-)
+import "time"
 
 // Policy is the configuration that a fleet runs under, with defaults filled in
 // and without secrets. It is recorded when drive starts and read from the log
@@ -183,12 +180,10 @@ type Sandbox struct {
 // and every setting that could change the gate's answer.
 func (p *Policy) GateKey(tree SHA) Digest {
 	g := p.Gate
-	// Lists of strings always encode.
-	key, _ := json.Marshal([][]string{
+	return digestOfJSON([][]string{
 		{string(tree), g.Command, g.Setup, g.Timeout.String(), string(p.Sandbox.Mode)},
 		orNone(g.Keep), orNone(g.Copy), orNone(p.Sandbox.Writable), orNone(p.Sandbox.Env),
 	})
-	return DigestOf(key)
 }
 
 // orNone makes an empty list and an absent one encode alike.

@@ -1,7 +1,5 @@
 package events
 
-import "encoding/json"
-
 func retroEvents() []Data {
 	return []Data{RetroRequested{}, RetroCancelled{}, RetroProposed{}, AgentPublished{}, ProposalLapsed{}}
 }
@@ -28,9 +26,7 @@ type Proposal struct {
 
 // Digest identifies what publishing the proposal would do.
 func (p Proposal) Digest() Digest {
-	// A list of strings always encodes.
-	text, _ := json.Marshal([]string{string(p.Role), p.Replaces, p.Profile})
-	return DigestOf(text)
+	return digestOfJSON([]string{string(p.Role), p.Replaces, p.Profile})
 }
 
 // RetroProposed ends a retro's turn, with at most one proposal for each role.

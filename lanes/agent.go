@@ -122,18 +122,3 @@ func endedAs(turn events.Turn, result bridge.Result) events.Turn {
 	turn.Ending, turn.Detail, turn.Usage, turn.WallMS = result.Ending, result.Detail, result.Usage, result.Wall.Milliseconds()
 	return turn
 }
-
-// unanswered turns the ending of an agent that owes an answer into the job's
-// error. It is nil only if the agent ended its own turn.
-func unanswered(role events.Role, result bridge.Result) error {
-	switch result.Ending {
-	case events.EndFinished:
-		return nil
-	case events.EndOverBudget:
-		return errOverBudget
-	case events.EndFault:
-		return result.Fault
-	default:
-		return &events.Fault{Kind: events.FaultNoVerdict, Message: "the " + string(role) + " gave no answer: its turn " + string(result.Ending) + ": " + result.Detail}
-	}
-}

@@ -135,6 +135,13 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 	return t, err
 }
 
+// redCommit returns the trial that asks whether the candidate's tests build and fail at an earlier commit.
+func (c *candidate) redCommit(commit events.SHA) trial {
+	t := c.validation(events.ForRedCommit, commit, "", pathsOf(c.tests, present))
+	t.askBuild = true
+	return t
+}
+
 // redCommits returns the trials of the candidate's earlier commits that have the same tests, oldest first.
 func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) {
 	const most = 3
@@ -148,9 +155,7 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 			return nil, err
 		}
 		if len(since) > 0 && len(trials) < most && !slices.ContainsFunc(since, c.isTest) {
-			t := c.validation(events.ForRedCommit, events.SHA(commit), "", pathsOf(c.tests, present))
-			t.askBuild = true
-			trials = append(trials, t)
+			trials = append(trials, c.redCommit(events.SHA(commit)))
 		}
 	}
 	return trials, nil

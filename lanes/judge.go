@@ -39,28 +39,18 @@ func (j *job) judge(ctx context.Context) ([]events.Event, error) {
 	if j.policy.Judge.Bridge == events.BridgeCommand && len(patch.Text) <= maxInlineDiff {
 		told.Diff = string(patch.Text)
 	}
-	call := agentCall{attempt: a.Attempt}
-	if call.profile, err = j.Profile(ctx, a.Tip.Commit, events.RoleJudge); err != nil {
-		return nil, err
-	}
-	var result bridge.Result
-	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(a.Candidate.Commit)}, func(sh shell) (err error) {
-		told.Profile, told.Dir, told.DiffFile = call.profile.Text, sh.copy.Dir, filepath.Join(sh.copy.Temp, "change.diff")
-		if err := os.WriteFile(told.DiffFile, patch.Text, 0o600); err != nil {
-			return errors.WithStack(err)
-		}
-		call.Turn = bridge.Turn{
-			Role: events.RoleJudge, Agent: j.policy.Judge, Dir: sh.copy.Dir, ReadOnly: true, Read: []string{sh.copy.Temp},
-			Temp: sh.copy.Temp, Env: append(sh.env, "LANDFALL_DIFF="+told.DiffFile), Schema: bridge.JudgeSchema(),
-		}
-		if call.Prompt, err = told.Text(); err == nil {
-			result, err = j.runAgent(ctx, call)
-		}
-		return err
+	result, err := j.consult(ctx, consultation{
+		agentCall: agentCall{Turn: bridge.Turn{Role: events.RoleJudge, Agent: j.policy.Judge, Schema: bridge.JudgeSchema()}, attempt: a.Attempt},
+		base:      a.Tip.Commit, candidate: a.Candidate.Commit,
+		prompt: func(turn *bridge.Turn, profile string) (string, error) {
+			told.Profile, told.Dir, told.DiffFile = profile, turn.Dir, filepath.Join(turn.Temp, "change.diff")
+			turn.Read, turn.Env = []string{turn.Temp}, append(turn.Env, "LANDFALL_DIFF="+told.DiffFile)
+			if err := os.WriteFile(told.DiffFile, patch.Text, 0o600); err != nil {
+				return "", errors.WithStack(err)
+			}
+			return told.Text()
+		},
 	})
-	if err == nil {
-		err = unanswered(events.RoleJudge, result)
-	}
 	if err != nil {
 		return nil, err
 	}

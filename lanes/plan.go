@@ -46,8 +46,8 @@ func (t planTask) consultation(role events.Role, schema []byte, text func(prompt
 	return consultation{
 		agentCall: agentCall{Turn: bridge.Turn{Role: role, Agent: t.Agent, Schema: schema, Env: env}, attempt: t.Round},
 		base:      t.Base,
-		prompt: func(dir, profile string) (string, error) {
-			t.told.Dir, t.told.Profile = dir, profile
+		prompt: func(turn *bridge.Turn, profile string) (string, error) {
+			t.told.Dir, t.told.Profile = turn.Dir, profile
 			return text(t.told)
 		},
 	}
@@ -68,7 +68,7 @@ func (j *job) plan(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	t.told.Objections, t.told.Stories, t.told.Fault = t.Objections, t.file.Planned, t.Fault
-	said, err := consult[plannerAnswer](ctx, j, t.consultation(events.RolePlanner, prompt.PlannerSchema(t.At), prompt.Plan.Planner))
+	said, err := answerTo[plannerAnswer](ctx, j, t.consultation(events.RolePlanner, prompt.PlannerSchema(t.At), prompt.Plan.Planner))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (j *job) vote(ctx context.Context) ([]events.Event, error) {
 	}
 	c := t.consultation(events.RoleVoter, prompt.VoterSchema(), prompt.Plan.Voter)
 	c.Env = append(c.Env, fmt.Sprint("LANDFALL_VOTER=", t.Voter))
-	said, err := consult[events.VoterAnswer](ctx, j, c)
+	said, err := answerTo[events.VoterAnswer](ctx, j, c)
 	if err == nil {
 		err = unusable(events.RoleVoter, projections.CheckVote(said))
 	}

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/errors"
-
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/lanes/ledger"
@@ -39,12 +37,15 @@ type reconciler struct {
 	// checking is not nil while a preflight runs, and checked is when the last one ended.
 	checking chan error
 	checked  time.Time
-	// blindness is the last reason that the base could not be observed, so that it is said once.
-	blindness string
+	// blindness tells of a base that cannot be observed.
+	blindness complaint
 }
 
 func newReconciler(m *Machine, d *drive) *reconciler {
-	return &reconciler{Machine: m, drive: d, poke: make(chan struct{}, 1)}
+	return &reconciler{
+		Machine: m, drive: d, poke: make(chan struct{}, 1),
+		blindness: complaint{reporter: d.reporter, about: "cannot read the base or the board"},
+	}
 }
 
 // forget notes that a job has left its queue without being run.
@@ -171,15 +172,10 @@ func (r *reconciler) enqueue(ctx context.Context, jobs []projections.Job) error 
 // tick looks at the world. A base that cannot be read for now is no reason to end a night's run.
 func (r *reconciler) tick(ctx context.Context, ticks int) error {
 	_, err := r.glance(ctx)
-	if errors.HasType(err, (*log.DamageError)(nil)) {
+	if log.AsDamage(err) != nil {
 		return err
 	}
-	last := r.blindness
-	if r.blindness = ""; err != nil && ctx.Err() == nil {
-		if r.blindness = explain(err); r.blindness != last {
-			r.reporter.note("cannot read the base or the board: " + r.blindness)
-		}
-	}
+	r.blindness.update(ctx, err)
 	r.watchClock(r.Ledger)
 	if ticks%requeueTicks != 0 {
 		return nil

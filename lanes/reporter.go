@@ -1,11 +1,12 @@
 package lanes
 
 import (
-	"landfall/lanes/ledger"
+	"context"
 	"sync"
 	"time"
 
 	"landfall/events"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
@@ -91,4 +92,22 @@ func (r *reporter) stop() {
 	close(r.quit)
 	<-r.done
 	r.ledger.SetTap(ledger.Tap{})
+}
+
+// A complaint tells the operator of a failure that goes on, once.
+type complaint struct {
+	reporter *reporter
+	about    string
+	said     string
+}
+
+// update is given the result of each try. A failure that comes of ctx's end is none.
+func (c *complaint) update(ctx context.Context, err error) {
+	switch {
+	case err == nil || ctx.Err() != nil:
+		c.said = ""
+	case explain(err) != c.said:
+		c.said = explain(err)
+		c.reporter.note(c.about + ": " + c.said)
+	}
 }

@@ -110,9 +110,7 @@ func (c *candidate) trialOf(ctx context.Context, run events.Run) (trial, error) 
 	case events.ForDone:
 		return trial{purpose: run.Purpose, commit: run.Commit, command: run.Command}, nil
 	case events.ForRedCommit:
-		t := c.validation(run.Purpose, run.Commit, "", pathsOf(c.tests, present))
-		t.askBuild = true
-		return t, nil
+		return c.redCommit(run.Commit), nil
 	default:
 		return c.trial(ctx, run.Purpose)
 	}

@@ -118,7 +118,7 @@ func (f *Fleet) checkStart(ctx context.Context) error {
 	if err == nil {
 		err = f.checkSeal(ctx, &policy)
 	}
-	if !errors.HasType(err, (*log.DamageError)(nil)) {
+	if log.AsDamage(err) == nil {
 		return nil
 	}
 	return err

@@ -44,11 +44,11 @@ func (j *job) retro(ctx context.Context) ([]events.Event, error) {
 		}
 		told.Profiles[role], versions[role] = present.Text, present.Version
 	}
-	said, err := consult[struct{ Proposals []events.Proposal }](ctx, j, consultation{
+	said, err := answerTo[struct{ Proposals []events.Proposal }](ctx, j, consultation{
 		agentCall: agentCall{Turn: bridge.Turn{Role: events.RoleRetro, Agent: j.policy.Planner.Agent, Schema: prompt.RetroSchema()}, attempt: 1},
 		base:      base,
-		prompt: func(dir, profile string) (string, error) {
-			told.Dir, told.Profile = dir, profile
+		prompt: func(turn *bridge.Turn, profile string) (string, error) {
+			told.Dir, told.Profile = turn.Dir, profile
 			return told.Text()
 		},
 	})

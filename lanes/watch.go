@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/cockroachdb/errors"
-
 	"landfall/events/log"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -41,7 +39,8 @@ func (m *Machine) watch(ctx context.Context, reporter *reporter) error {
 	pace := time.NewTicker(time.Duration(m.policy.Poll))
 	defer pace.Stop()
 	var done projections.Errands
-	for said := ""; ; {
+	lagging := complaint{reporter: reporter, about: "cannot keep up with " + m.policy.Remote}
+	for {
 		var err error
 		changed := m.Changed()
 		if due := ledger.Read(m.Ledger, (*projections.State).Errands); !reflect.DeepEqual(due, done) {
@@ -56,14 +55,9 @@ func (m *Machine) watch(ctx context.Context, reporter *reporter) error {
 				_, err = m.survey(ctx)
 			}
 		}
-		switch {
-		case errors.HasType(err, (*log.DamageError)(nil)):
+		if log.AsDamage(err) != nil {
 			return err
-		case err == nil || ctx.Err() != nil:
-			said = ""
-		case explain(err) != said:
-			said = explain(err)
-			reporter.note("cannot keep up with " + m.policy.Remote + ": " + said)
 		}
+		lagging.update(ctx, err)
 	}
 }

@@ -111,7 +111,7 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 		case lookErr != nil:
 			return lookErr
 		case end.seq < after.Seq:
-			return damaged(events.Head{}, after, "it ends at event %d, but had reached event %d", end.seq, after.Seq)
+			return damaged(events.Head{}, after, endsEarly, end.seq, after.Seq)
 		case end.seq > after.Seq:
 			return l.compare(try, first)
 		case link.Has(err, jetstream.JSErrCodeStreamWrongLastSequence, link.CodeInFlight):

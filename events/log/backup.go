@@ -61,7 +61,7 @@ type Salvaged struct {
 // and the blobs that can be read. Restore it to an empty log, then append a Gap.
 func (l *Log) Salvage(ctx context.Context, w io.Writer) (Salvaged, error) {
 	c, err := l.read(ctx, events.Head{}, func(*entry) error { return nil })
-	s := Salvaged{Head: c.head, Damage: asDamage(err)}
+	s := Salvaged{Head: c.head, Damage: AsDamage(err)}
 	if s.Damage != nil {
 		s.Head = s.Damage.Good
 	} else if err != nil {

@@ -25,11 +25,15 @@ func (e *DamageError) ErrorHint() string {
 	return "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact"
 }
 
+// endsEarly is the reason for a log that has lost its tail.
+const endsEarly = "it ends at event %d, but had reached event %d"
+
 func damaged(good, lost events.Head, format string, args ...any) error {
 	return &DamageError{Good: good, Lost: lost, Reason: fmt.Sprintf(format, args...)}
 }
 
-func asDamage(err error) *DamageError {
+// AsDamage returns the damage that err reports, or nil.
+func AsDamage(err error) *DamageError {
 	var damage *DamageError
 	errors.As(err, &damage)
 	return damage

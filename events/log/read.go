@@ -106,7 +106,7 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 		if c.head.Seq > c.lost.Seq {
 			c.lost = c.head
 		}
-		return end, damaged(events.Head{}, c.lost, "it ends at event %d, but had reached event %d", end.seq, c.lost.Seq)
+		return end, damaged(events.Head{}, c.lost, endsEarly, end.seq, c.lost.Seq)
 	case end.seq == c.head.Seq && end.seq > 0:
 		err = end.match(c.head)
 	}
@@ -134,7 +134,7 @@ func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry)
 		err = l.consume(ctx, c, l.decodeAll(ctx, []record{next}), visit)
 	}
 	if err == nil && end.seq < c.witnessed.Seq {
-		return l.witness.alarm(c.broken("it ends at event %d, but had reached event %d", end.seq, c.witnessed.Seq))
+		return l.witness.alarm(c.broken(endsEarly, end.seq, c.witnessed.Seq))
 	}
 	return err
 }
@@ -180,7 +180,7 @@ func (l *Log) replay(ctx context.Context, c *chain, end events.Seq, visit func(*
 func (l *Log) consume(ctx context.Context, c *chain, entries []entry, visit func(*entry) error) error {
 	for i := range entries {
 		e := &entries[i]
-		if damage := asDamage(e.err); damage != nil {
+		if damage := AsDamage(e.err); damage != nil {
 			return l.witness.alarm(c.broken("%s", damage.Reason))
 		} else if e.err != nil {
 			return e.err

@@ -69,7 +69,7 @@ func CheckBackup(backup io.Reader) (events.Head, error) {
 	} else if err == nil && check.manifest.Format == 0 {
 		err = errors.New("it has no manifest")
 	}
-	if damage := asDamage(err); damage != nil {
+	if damage := AsDamage(err); damage != nil {
 		err = errors.New(damage.Reason)
 	}
 	if err != nil {

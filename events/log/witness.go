@@ -64,7 +64,7 @@ func (w witness) replace(head events.Head) error {
 
 // alarm leaves a mark if err is damage, and returns err.
 func (w witness) alarm(err error) error {
-	if w != "" && asDamage(err) != nil {
+	if w != "" && AsDamage(err) != nil {
 		// The damage matters more than any failure to mark it.
 		_ = os.WriteFile(string(w)+alarmSuffix, []byte(err.Error()+"\n"), 0o600)
 	}

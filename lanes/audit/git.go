@@ -48,8 +48,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 		// A seal from past a gap names events that are known to be lost.
 		sealed := ours && (gap == 0 || s.Head.Seq < gap)
 		if sealed && !broken && (s.Head.Seq <= in.head.Seq || !in.damaged) {
-			var damage *log.DamageError
-			if err := in.Log.Vouch(ctx, s.Head); errors.As(err, &damage) {
+			if err := in.Log.Vouch(ctx, s.Head); log.AsDamage(err) != nil {
 				broken = true
 				in.brokenSeal(sha, s.Head.Seq, vouched)
 			} else if err != nil {

@@ -158,8 +158,8 @@ func (in *inspection) readOn(ctx context.Context) error {
 		in.see(e)
 		return nil
 	})
-	var damage *log.DamageError
-	if in.damaged = errors.As(err, &damage); !in.damaged {
+	damage := log.AsDamage(err)
+	if in.damaged = damage != nil; !in.damaged {
 		return err
 	}
 	in.found(false, FindingLog, damage.Good.Seq+1, "the log is damaged at event %d: %s", damage.Good.Seq+1, damage.Reason)
