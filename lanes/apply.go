@@ -87,7 +87,7 @@ func (j *job) gateRemaining(ctx context.Context, tip events.Tip) (*subject, erro
 
 // intend returns the swap that lands the cars, with as much of the board's update as can go with it.
 func (j *job) intend(ctx context.Context, d projections.Departure, cars []events.Car) (events.SwapIntent, error) {
-	commit, err := j.shelf(&j.policy).ride(ctx, d, cars)
+	commit, err := j.boardStore(&j.policy).ride(ctx, d, cars)
 	if err != nil {
 		return events.SwapIntent{}, err
 	}
@@ -95,7 +95,7 @@ func (j *job) intend(ctx context.Context, d projections.Departure, cars []events
 	if err != nil {
 		return events.SwapIntent{}, err
 	}
-	return events.SwapIntent{Train: d.Train, From: d.Tip.Commit, To: to, Cars: cars}, j.hold(ctx, d, to.Commit)
+	return events.SwapIntent{Train: d.Train, From: d.Tip.Commit, To: to, Cars: cars}, j.keepTrain(ctx, d, to.Commit)
 }
 
 // swap announces the swap, at which the log checks every car once more, and makes it.

@@ -17,8 +17,8 @@ import (
 // maxBoardFiles bounds the board.
 const maxBoardFiles = 200_000
 
-// A shelf is where the board lives: in files on the base, or in the issues of a forge.
-type shelf interface {
+// A boardStore is where the board lives: in files on the base, or in the issues of a forge.
+type boardStore interface {
 	// changes returns how the board differs from the log's, now that the base is at commit. Without since, every file is read.
 	changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error)
 	// ride fills in what a swap does for each car's card, and returns the commit to swap to.
@@ -27,7 +27,7 @@ type shelf interface {
 	pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (events.BoardAdvanced, error)
 }
 
-func (f *Fleet) shelf(p *events.Policy) shelf {
+func (f *Fleet) boardStore(p *events.Policy) boardStore {
 	if p.Board.OnForge() {
 		return issueBoard{f, p}
 	}

@@ -10,7 +10,7 @@ import (
 
 // manyClones reports whether other clones may have made the log's attempts and landings, which only the remote then has.
 func (f *Fleet) manyClones(p *events.Policy) bool {
-	return f.nats.URL != "" && p != nil && p.Remote != ""
+	return !f.embedded() && p != nil && p.Remote != ""
 }
 
 // DrivenBase returns the base as the clone that drives has last left it.

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"os"
 
 	"github.com/cockroachdb/errors"
 
@@ -29,4 +30,26 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 		return e, err
 	}
 	return f.Decide(ctx, e)
+}
+
+// Decide appends a person's decision, in their name.
+func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error) {
+	// Confinement is what keeps agents from the log. This also stops one that runs without it.
+	if os.Getenv("LANDFALL_SLOT") != "" {
+		return e, errors.WithHint(errors.New("an agent or a gate may not decide for a person"), "run this command in your own shell")
+	}
+	e.Actor = events.Actor(f.Repo.User(ctx))
+	return f.AppendReturning(ctx, e)
+}
+
+// Refresh brings the log up to date with the base and the board, so that a
+// person's decision is checked against what they have just committed.
+func (f *Fleet) Refresh(ctx context.Context) error {
+	if !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Policy.Base != "" }) {
+		if _, err := f.configure(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := f.observe(ctx)
+	return err
 }

@@ -184,7 +184,7 @@ func (d *doctor) checkLog(ctx context.Context) (_ string, err error) {
 }
 
 func (d *doctor) checkServer(ctx context.Context) (string, error) {
-	if d.nats.URL == "" {
+	if d.embedded() {
 		return "", nil
 	}
 	replicas, lagging, err := d.stored.Log.Replication(ctx)

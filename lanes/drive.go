@@ -37,7 +37,7 @@ type Report struct {
 // A drive is what lasts for one call of Drive, through every loss of the lease.
 type drive struct {
 	opts     DriveOptions
-	wheel    *Wheel
+	lock     *DriveLock
 	queues   *queue.Queues
 	reporter *reporter
 	clock    clockWatch
@@ -45,13 +45,13 @@ type drive struct {
 
 // Drive reconciles until the fleet is quiet or, with Loop, until ctx ends.
 // When ctx ends, running jobs are stopped, their work is saved, and it returns nil.
-func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) (err error) {
-	d := &drive{opts: opts, wheel: wheel, reporter: f.startReporter(opts.Report)}
+func (f *Fleet) Drive(ctx context.Context, lock *DriveLock, opts DriveOptions) (err error) {
+	d := &drive{opts: opts, lock: lock, reporter: f.startReporter(opts.Report)}
 	defer d.reporter.stop()
 	if d.queues, err = f.openQueues(ctx); err != nil {
 		return err
 	}
-	if f.nats.URL != "" {
+	if !f.embedded() {
 		return f.driveShared(ctx, d)
 	}
 	return f.driveAlone(ctx, d)
@@ -59,16 +59,15 @@ func (f *Fleet) Drive(ctx context.Context, wheel *Wheel, opts DriveOptions) (err
 
 // driveAlone is Drive for the one process that may.
 func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
-	reporter := d.reporter
 	d.watchClock(f.Ledger)
 	m, err := f.startUp(ctx, d)
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	finishNotifying := m.startCouriers(ctx, reporter)
+	finishNotifying := m.startCouriers(ctx, d.reporter)
 	defer finishNotifying()
-	if err := d.wheel.ready(); err != nil {
+	if err := d.lock.ready(); err != nil {
 		return err
 	}
 
@@ -88,7 +87,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 	}
 	group.Go(func() error { return unlessStopped(f.Follow(running)) })
 	group.Go(func() error { return unlessStopped(f.CheckChain(running)) })
-	group.Go(func() error { return unlessStopped(m.watch(running, reporter)) })
+	group.Go(func() error { return unlessStopped(m.watch(running, d.reporter)) })
 	group.Go(func() error {
 		defer closeIntake()
 		return unlessStopped(r.run(running))
@@ -100,7 +99,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 	if err := group.Wait(); err != nil || errors.Is(context.Cause(ctx), queue.ErrLost) {
 		return err
 	}
-	// What the last jobs brought about is written down, and announced, before the lights go out.
+	// What the last jobs brought about is written down, and announced, before the drive ends.
 	parting, cancel := withGrace(ctx)
 	defer cancel()
 	return r.writeRecords(parting)
@@ -158,7 +157,7 @@ func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
 		}
 	}
 	// With the embedded server, every worker that held a job was in the last driver, and that is dead.
-	if m.nats.URL == "" {
+	if m.embedded() {
 		if err := queues.Reset(ctx); err != nil {
 			return err
 		}

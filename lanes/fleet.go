@@ -1,17 +1,12 @@
-// Package lanes is the shell around the pure core. It keeps the state up with
-// the log, reconciles the world with what the core decides, and does the jobs
-// of the four lanes. A job does I/O and returns events.
 package lanes
 
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"time"
 
-	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
 
 	"landfall/events"
@@ -21,7 +16,6 @@ import (
 	"landfall/internal/config"
 	"landfall/lanes/ledger"
 	"landfall/lanes/queue"
-	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -38,7 +32,12 @@ type Fleet struct {
 	configErr error
 	nats      config.NATS
 	conn      *broker.Conn
-	observer  observer
+	link      forgeLink
+
+	// observing lets one goroutine at a time look at the world.
+	observing sync.Mutex
+	// keeping is shared by the jobs that push what they keep, so that pushKept does not race them for the same refs.
+	keeping sync.RWMutex
 }
 
 // Dir returns the private folder, inside the repository's git folder, that holds Landfall's store and locks.
@@ -119,62 +118,6 @@ func (f *Fleet) openQueues(ctx context.Context) (*queue.Queues, error) {
 	})
 }
 
-// connection says where the log is. The answer is remembered, so that the log
-// is found when the folder has been renamed, or the config is broken or on another branch.
-func (f *Fleet) connection(ctx context.Context) (config.NATS, error) {
-	path := filepath.Join(Dir(f.Repo), "connection.json")
-	last, known := wholefile.ReadJSON[config.NATS](path)
-	if f.config == nil {
-		if known {
-			return last, nil
-		}
-		return last, f.configErr
-	}
-	if !known {
-		// A first run that cannot work must leave nothing behind.
-		if _, err := f.resolveBase(ctx, &f.config.Policy); err != nil {
-			return last, err
-		}
-		last.Project = projectName(f.Repo.CommonDir)
-	}
-	now := f.config.NATS
-	if now.Project == "" {
-		now.Project = last.Project
-	}
-	for _, file := range []*string{&now.Creds, &now.CA, &now.Cert, &now.Key} {
-		*file = f.absolute(*file)
-	}
-	if known && now == last {
-		return now, nil
-	}
-	return now, wholefile.WriteJSON(path, now)
-}
-
-// absolute resolves a path in the config, which may be under ~/ or relative to the repository. An unset one stays so.
-func (f *Fleet) absolute(path string) string {
-	if underHome, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(os.Getenv("HOME"), underHome)
-	}
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(f.Repo.Root, path)
-}
-
-// projectName makes a subject token of the repository's name.
-func projectName(commonDir string) string {
-	name := strings.Trim(strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '_' {
-			return r
-		}
-		return '-'
-	}, strings.ToLower(filepath.Base(strings.TrimSuffix(commonDir, ".git")))), "-")
-	if name == "" {
-		return "repository"
-	}
-	return name[:min(len(name), 48)]
-}
-
 // Policy returns the policy in force: the log's or, before the first drive, the file's.
 func (f *Fleet) Policy() (events.Policy, error) {
 	if p := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); p.Base != "" {
@@ -197,7 +140,7 @@ func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 	if err := f.checkOurs(ctx); err != nil {
 		return nil, err
 	}
-	if err := f.open(ctx); err != nil {
+	if err := f.beginLog(ctx); err != nil {
 		return nil, err
 	}
 	if last := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); last.Base != "" {
@@ -208,8 +151,8 @@ func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 	return changes, f.Append(ctx, events.New(events.Configured{Policy: f.config.Policy}))
 }
 
-// open begins the log, if it is empty.
-func (f *Fleet) open(ctx context.Context) error {
+// beginLog appends the first event, if the log is empty.
+func (f *Fleet) beginLog(ctx context.Context) error {
 	if f.Head().Seq > 0 {
 		return nil
 	}
@@ -218,40 +161,4 @@ func (f *Fleet) open(ctx context.Context) error {
 		f.mark()
 	}
 	return err
-}
-
-// checkOurs keeps a repository from the log of another, on a shared server, whose folder has the same name.
-func (f *Fleet) checkOurs(ctx context.Context) error {
-	tip := f.BaseCommit()
-	if f.nats.URL == "" || f.config.NATS.Project != "" || tip == "" {
-		return nil
-	}
-	if _, err := f.Repo.Commit(ctx, gitexec.SHA(tip)); !errors.Is(err, gitexec.ErrNotFound) {
-		return err
-	}
-	return errors.WithHintf(errors.Mark(errors.Newf(
-		"the project %q on this server is at commit %s, which this repository does not have", f.nats.Project, tip.Short()), config.ErrInvalid),
-		"set nats.project: to a new name for another repository, or to %q for another clone of the same one", f.nats.Project)
-}
-
-// Refresh brings the log up to date with the base and the board, so that a
-// person's decision is checked against what they have just committed.
-func (f *Fleet) Refresh(ctx context.Context) error {
-	if !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Policy.Base != "" }) {
-		if _, err := f.configure(ctx); err != nil {
-			return err
-		}
-	}
-	_, err := f.observe(ctx)
-	return err
-}
-
-// Decide appends a person's decision, in their name.
-func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error) {
-	// Confinement is what keeps agents from the log. This also stops one that runs without it.
-	if os.Getenv("LANDFALL_SLOT") != "" {
-		return e, errors.WithHint(errors.New("an agent or a gate may not decide for a person"), "run this command in your own shell")
-	}
-	e.Actor = events.Actor(f.Repo.User(ctx))
-	return f.AppendReturning(ctx, e)
 }

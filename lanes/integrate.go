@@ -23,7 +23,7 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 		return later("no story could join the train")
 	}
 	last := cars[len(cars)-1]
-	if err := j.hold(ctx, d, last.Commit); err != nil {
+	if err := j.keepTrain(ctx, d, last.Commit); err != nil {
 		return nil, err
 	}
 	if err := j.record(ctx, events.New(events.TrainBuilt{Train: d.Train, Base: d.Tip, Cars: cars})); err != nil {

@@ -53,7 +53,7 @@ func (f *Fleet) awaitLease(ctx context.Context, d *drive) (*queue.Delivery, erro
 		defer close(told)
 		d.reporter.note("standing by until no other daemon drives this fleet")
 		// It only lets `daemon start` return, and driveAlone reports its failure.
-		_ = d.wheel.ready()
+		_ = d.lock.ready()
 	})
 	lease, err := d.queues.Lease(ctx)
 	if !tell.Stop() {

@@ -19,8 +19,8 @@ import (
 // resumeReply is the reply that resumes a story. It is never an answer.
 const resumeReply = "/resume"
 
-// A link is a fleet's one connection to its forge, with what that has cached.
-type link struct {
+// A forgeLink is a fleet's one connection to its forge, with what that has cached.
+type forgeLink struct {
 	sync.Mutex
 	// to identifies the settings that client was made for.
 	to     [3]string
@@ -34,7 +34,7 @@ type link struct {
 
 // forge returns the client of the policy's forge.
 func (f *Fleet) forge(ctx context.Context, p *events.Policy) (*forge.Client, error) {
-	l := &f.observer.link
+	l := &f.link
 	l.Lock()
 	defer l.Unlock()
 	if to := [...]string{p.Remote, p.Forge.URL, p.Forge.Repo}; l.to != to {
@@ -82,8 +82,8 @@ func (m *Machine) liaise(ctx context.Context) error {
 	if !m.policy.UsesForge() {
 		return nil
 	}
-	m.observer.link.round.Lock()
-	defer m.observer.link.round.Unlock()
+	m.link.round.Lock()
+	defer m.link.round.Unlock()
 	errands := ledger.Read(m.Ledger, (*projections.State).Errands)
 	l, err := m.liaison(ctx, &m.policy)
 	if err != nil {

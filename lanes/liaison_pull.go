@@ -18,8 +18,8 @@ const mergePolls = 4
 
 // tend brings the pull request from a branch, and what the log knows of it, up to date.
 func (l liaison) tend(ctx context.Context, branch string) error {
-	l.observer.link.hearing.Lock()
-	defer l.observer.link.hearing.Unlock()
+	l.link.hearing.Lock()
+	defer l.link.hearing.Unlock()
 	var errand projections.PullErrand
 	var wanted bool
 	if l.View(func(s *projections.State) { errand, wanted = s.PullErrand(branch) }); !wanted {

@@ -27,13 +27,13 @@ type Driver struct {
 
 func driverPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "driver.json") }
 
-func driveLock(repo *gitexec.Repo) *flock.Flock {
+func driveFlock(repo *gitexec.Repo) *flock.Flock {
 	return flock.New(filepath.Join(Dir(repo), "drive.lock"))
 }
 
 // RunningDriver returns the process that drives the repository, if one does.
 func RunningDriver(repo *gitexec.Repo) (Driver, bool) {
-	lock := driveLock(repo)
+	lock := driveFlock(repo)
 	defer func() { _ = lock.Close() }()
 	if free, err := lock.TryRLock(); free || err != nil {
 		return Driver{}, false
@@ -44,26 +44,26 @@ func RunningDriver(repo *gitexec.Repo) (Driver, bool) {
 
 // AwaitNoDriver returns when no process drives the repository.
 func AwaitNoDriver(ctx context.Context, repo *gitexec.Repo) error {
-	lock := driveLock(repo)
+	lock := driveFlock(repo)
 	defer func() { _ = lock.Close() }()
 	_, err := lock.TryRLockContext(ctx, 10*time.Millisecond)
 	return errors.WithStack(err)
 }
 
-// A Wheel is the right to move a repository's base and its checkouts. One process holds it at a time.
-type Wheel struct {
+// A DriveLock is the right to move a repository's base and its checkouts. One process holds it at a time.
+type DriveLock struct {
 	repo   *gitexec.Repo
-	lock   *flock.Flock
+	file   *flock.Flock
 	driver Driver
 }
 
-// TakeWheel takes that right, or says who has it.
-func TakeWheel(ctx context.Context, repo *gitexec.Repo) (*Wheel, error) {
+// TakeDriveLock takes that right, or says who has it.
+func TakeDriveLock(ctx context.Context, repo *gitexec.Repo) (*DriveLock, error) {
 	machine, _ := os.Hostname()
-	w := &Wheel{repo: repo, lock: driveLock(repo), driver: Driver{PID: os.Getpid(), Machine: machine, Since: time.Now().UTC()}}
+	l := &DriveLock{repo: repo, file: driveFlock(repo), driver: Driver{PID: os.Getpid(), Machine: machine, Since: time.Now().UTC()}}
 	patience, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
-	_, err := w.lock.TryLockContext(patience, 10*time.Millisecond)
+	_, err := l.file.TryLockContext(patience, 10*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		other, _ := wholefile.ReadJSON[Driver](driverPath(repo))
 		return nil, errors.WithHint(
@@ -71,22 +71,22 @@ func TakeWheel(ctx context.Context, repo *gitexec.Repo) (*Wheel, error) {
 			"watch it with `landfall status`, or end it with `landfall daemon stop`")
 	}
 	if err == nil {
-		err = wholefile.WriteJSON(driverPath(repo), w.driver)
+		err = wholefile.WriteJSON(driverPath(repo), l.driver)
 	}
 	if err != nil {
-		_ = w.lock.Close()
+		_ = l.file.Close()
 		return nil, errors.Wrap(err, "take the lock on the repository")
 	}
-	return w, nil
+	return l, nil
 }
 
-func (w *Wheel) ready() error {
-	w.driver.Ready = true
-	return wholefile.WriteJSON(driverPath(w.repo), w.driver)
+func (l *DriveLock) ready() error {
+	l.driver.Ready = true
+	return wholefile.WriteJSON(driverPath(l.repo), l.driver)
 }
 
 // Release gives the right up.
-func (w *Wheel) Release() {
-	_ = os.Remove(driverPath(w.repo))
-	_ = w.lock.Close()
+func (l *DriveLock) Release() {
+	_ = os.Remove(driverPath(l.repo))
+	_ = l.file.Close()
 }

@@ -4,32 +4,17 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
-const (
-	// maxMentions bounds the commits with a Refs: trailer that one observation reads.
-	maxMentions = 1000
-	// previewPatience is how long a command that only reports waits for a network.
-	previewPatience = 10 * time.Second
-)
-
-// An observer is a fleet's dealings with the world. Its mutex lets one goroutine at a time look.
-type observer struct {
-	sync.Mutex
-	// keeping is shared by the jobs that push what they keep, so that pushKept does not race them for the same refs.
-	keeping sync.RWMutex
-	link    link
-}
+// maxMentions bounds the commits with a Refs: trailer that one observation reads.
+const maxMentions = 1000
 
 // tipOf pairs a commit with its tree without board files.
 func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA) (events.Tip, error) {
@@ -43,8 +28,8 @@ func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
 }
 
 func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err error) {
-	f.observer.Lock()
-	defer f.observer.Unlock()
+	f.observing.Lock()
+	defer f.observing.Unlock()
 	defer f.followBase(ctx)
 	for {
 		seen, err := f.look(ctx, v)
@@ -67,46 +52,6 @@ func (f *Fleet) followBase(ctx context.Context) {
 	var tip events.SHA
 	f.View(func(s *projections.State) { policy, tip = s.Policy, s.Base.Commit })
 	f.Home(&policy).bringAlong(ctx, policy.Base, tip)
-}
-
-// Preview returns the state as it would be if the base and the board were
-// observed now, and appends nothing. The fleet cannot append afterwards.
-func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
-	policy, err := f.Policy()
-	if err != nil {
-		return nil, err
-	}
-	f.SaveSnapshot()
-	state := ledger.Read(f.Ledger, func(s *projections.State) *projections.State { return s })
-	imagine := func(data events.Data) {
-		state.Apply(events.Event{Seq: state.Head.Seq, Hash: state.Head.Hash, Time: time.Now().UTC(), Data: data})
-	}
-	if state.Policy.Base == "" {
-		imagine(events.Configured{Policy: policy})
-	}
-	defer func() { f.Ledger = nil }()
-	if policy.Remote != "" {
-		if _, driven := RunningDriver(f.Repo); driven {
-			return state, nil // The driver keeps the log up with the remote.
-		}
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, previewPatience)
-		defer cancel()
-	}
-	seen, err := f.look(ctx, viewpoint{persists: true, note: func(_ context.Context, service events.Service, result error) error {
-		outage, err := outageOf(service, result)
-		if state.IsNews(outage) && err == nil {
-			imagine(outage)
-		}
-		return err
-	}})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return state, nil
-	}
-	if seen != nil && err == nil {
-		imagine(*seen)
-	}
-	return state, err
 }
 
 // A viewpoint says how to look at the world.
@@ -143,7 +88,7 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 		}
 	}
 	if !last.BoardOut || v.persists || last.Rescan {
-		seen.Cards, seen.Removed, unread = f.shelf(&policy).changes(ctx, since, commit)
+		seen.Cards, seen.Removed, unread = f.boardStore(&policy).changes(ctx, since, commit)
 		if err := v.note(ctx, events.ServiceBoard, unread); err != nil || unread != nil && last.Rescan {
 			return nil, err
 		}
@@ -223,24 +168,4 @@ func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events
 		}
 	}
 	return mentions, err
-}
-
-// checkSeal finds out a log that was edited or lost its tail: the last
-// landing on the base names a head that must still be in it.
-func (f *Fleet) checkSeal(ctx context.Context, p *events.Policy) error {
-	var id string
-	var fresh bool
-	f.View(func(s *projections.State) { id, fresh = s.Log, s.Base.Commit == "" })
-	tip, err := f.resolveBase(ctx, p)
-	if fresh || err != nil {
-		return err
-	}
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeySeal + ": " + id, Limit: 1})
-	if len(landings) == 0 || err != nil {
-		return err
-	}
-	if seal := trailer.SealOf(landings[0]); seal.Log == id {
-		return errors.Wrapf(f.Log.Vouch(ctx, seal.Head), "commit %s was landed from this log", events.SHA(landings[0].SHA).Short())
-	}
-	return nil
 }

@@ -46,13 +46,13 @@ func (f *Fleet) Attend(ctx context.Context, a Attendance) error {
 }
 
 func (f *Fleet) driveOnly(ctx context.Context, only func(projections.Job) bool, report func(Report)) error {
-	wheel, err := TakeWheel(ctx, f.Repo)
+	lock, err := TakeDriveLock(ctx, f.Repo)
 	if err != nil {
 		if _, driven := RunningDriver(f.Repo); driven {
 			return nil // Another process came first, and will run the jobs.
 		}
 		return err
 	}
-	defer wheel.Release()
-	return f.Drive(ctx, wheel, DriveOptions{Only: only, Report: report})
+	defer lock.Release()
+	return f.Drive(ctx, lock, DriveOptions{Only: only, Report: report})
 }

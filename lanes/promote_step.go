@@ -106,7 +106,7 @@ func (m *Machine) releaseSandbox() (sandbox.Options, error) {
 		hide = append(hide, filepath.Join(dir, "landfall"))
 	}
 	environ := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return m.nats.URL != "" && strings.Contains(pair, m.nats.URL)
+		return !m.embedded() && strings.Contains(pair, m.nats.URL)
 	})
 	return sandbox.Options{
 		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),

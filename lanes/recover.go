@@ -32,7 +32,7 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 	var dead []projections.Run
 	m.View(func(s *projections.State) {
 		for _, run := range s.Runs {
-			if m.nats.URL == "" || run.Machine == m.name {
+			if m.embedded() || run.Machine == m.name {
 				dead = append(dead, *run)
 			}
 		}

@@ -8,8 +8,6 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/lanes/ledger"
-	"landfall/projections"
 )
 
 const (
@@ -95,8 +93,8 @@ func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SH
 
 // keep does not fail with the push: work that has been paid for is recorded, and follows when the remote takes it.
 func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
-	h.fleet.observer.keeping.RLock()
-	defer h.fleet.observer.keeping.RUnlock()
+	h.fleet.keeping.RLock()
+	defer h.fleet.keeping.RUnlock()
 	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit, unsentPrefix + ref: commit}); err != nil {
 		return err
 	}
@@ -107,10 +105,6 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 		_ = h.fleet.noteOutage(ctx, events.ServiceAttempts, err)
 	}
 	return nil
-}
-
-func (f *Fleet) remoteIsOut() bool {
-	return ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
 }
 
 // send pushes the refs that the marks stand for, and takes the marks away.
@@ -130,10 +124,10 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 
 // pushKept sends the remote whatever this machine has kept and could not push at the time.
 func (m *Machine) pushKept(ctx context.Context) error {
-	if !m.observer.keeping.TryLock() {
+	if !m.keeping.TryLock() {
 		return nil
 	}
-	defer m.observer.keeping.Unlock()
+	defer m.keeping.Unlock()
 	marks, err := m.Repo.Refs(ctx, unsentPrefix)
 	if err != nil || m.remoteIsOut() {
 		return err
@@ -161,23 +155,4 @@ func remoteFault(err error) error {
 	default:
 		return err
 	}
-}
-
-// noteOutage records what the result of a call says of a service, if that is
-// news. An outage is then no error; any other error is handed back.
-func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result error) error {
-	outage, err := outageOf(service, result)
-	if err != nil || !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsNews(outage) }) {
-		return err
-	}
-	return ledger.IgnoreRefusal(f.Append(ctx, events.New(outage)))
-}
-
-// outageOf returns what the result of a call says of a service, or the result if the service is not to blame for it.
-func outageOf(service events.Service, result error) (events.Outage, error) {
-	outage := events.Outage{Service: service}
-	if result == nil || errors.As(result, &outage.Fault) && outage.Fault.Kind.Outside() {
-		return outage, nil
-	}
-	return outage, result
 }

@@ -46,27 +46,6 @@ type mending struct {
 
 func mendingPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "restore.json") }
 
-// markPath is a file, outside Landfall's folder, that says that this clone has had a log.
-func markPath(repo *gitexec.Repo) string { return Dir(repo) + ".opened" }
-
-// mark may fail: one more kind of loss would then go unnoticed, which is no reason to stop.
-func (f *Fleet) mark() { _ = os.WriteFile(markPath(f.Repo), nil, 0o600) }
-
-// checkWhole finds out what the log cannot tell by itself: that it is half restored, or was lost with its witness.
-func (f *Fleet) checkWhole(head events.Head) error {
-	if m, unfinished := wholefile.ReadJSON[mending](mendingPath(f.Repo)); unfinished {
-		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", projections.Quote(m.Backup))
-	}
-	_, err := os.Stat(markPath(f.Repo))
-	switch marked := err == nil; {
-	case marked && head.Seq == 0:
-		return &log.DamageError{Reason: "it is empty, but this repository has had one"}
-	case !marked && head.Seq > 0:
-		f.mark()
-	}
-	return nil
-}
-
 // Restore puts a backup in the place of the repository's log. What was there is kept.
 func Restore(ctx context.Context, repo *gitexec.Repo, path string) (Restored, error) {
 	backup, err := os.Open(path)
@@ -131,11 +110,11 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 		return done, err
 	}
 	defer func() { f.Close() }()
-	wheel, err := TakeWheel(ctx, repo)
+	lock, err := TakeDriveLock(ctx, repo)
 	if err != nil {
 		return done, err
 	}
-	defer wheel.Release()
+	defer lock.Release()
 	m, err := choose(f, &done)
 	if err != nil {
 		return done, err
@@ -158,7 +137,7 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 		}
 		return done, err
 	}
-	if f.nats.URL == "" {
+	if f.embedded() {
 		f.Close()
 		if done.Kept, err = broker.SetAside(Dir(repo)); err != nil {
 			return untouched(err)
@@ -197,7 +176,7 @@ func (f *Fleet) load(ctx context.Context, m mending, done *Restored) error {
 			return nil
 		}
 	}
-	if err := f.open(ctx); err != nil {
+	if err := f.beginLog(ctx); err != nil {
 		return err
 	}
 	done.Gap = &events.Gap{Log: f.nextLogID(), Lost: m.Lost, Reason: lossOf(done.Head, m.Lost), Kept: done.Kept}

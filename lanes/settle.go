@@ -18,7 +18,7 @@ func (j *job) settle(ctx context.Context) ([]events.Event, error) {
 	var d projections.Departure
 	var debts []projections.Debt
 	j.View(func(s *projections.State) { d, debts = s.NextTrain(j.Token), s.Debts() })
-	advanced, failure := j.shelf(&j.policy).pay(ctx, d, debts)
+	advanced, failure := j.boardStore(&j.policy).pay(ctx, d, debts)
 	if len(advanced.Stories) == 0 && failure != nil {
 		return nil, &events.Fault{Kind: cmp.Or(faultKind(failure), events.FaultBoard), Message: explain(failure)}
 	}

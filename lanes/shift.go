@@ -98,7 +98,7 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 
 // checkJoinable refuses a fleet that this machine could not work for.
 func (f *Fleet) checkJoinable(ctx context.Context) error {
-	if f.nats.URL == "" {
+	if f.embedded() {
 		return errors.WithHint(errors.Mark(errors.New("a worker needs an outside NATS server, and nats.url is not set"), config.ErrInvalid),
 			"set nats.url to the daemon's cluster; on one machine, `landfall drive` serves every lane")
 	}
@@ -132,7 +132,7 @@ func (w *worker) takeShop() (*flock.Flock, error) {
 // machineName tells apart the processes that run jobs, and stays the same when one is started again.
 func (f *Fleet) machineName(shop string) string {
 	host, _ := os.Hostname()
-	if f.nats.URL == "" {
+	if f.embedded() {
 		return host
 	}
 	// Machines of one image share their host name and paths, and each would end the others' runs as its own
@@ -253,8 +253,8 @@ func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
 	err := home.remote.TryPush(ctx, gitexec.SHA(m.BaseCommit()))
 	if err == nil {
 		// Only a real push meets the remote's hooks.
-		m.observer.keeping.Lock()
-		defer m.observer.keeping.Unlock()
+		m.keeping.Lock()
+		defer m.keeping.Unlock()
 		var marks map[gitexec.Ref]gitexec.SHA
 		if marks, err = m.Repo.Refs(ctx, unsentPrefix); err == nil {
 			err = home.send(ctx, marks)

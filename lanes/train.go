@@ -54,8 +54,8 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	return car, nil, err
 }
 
-// hold keeps a commit that an event is about to name.
-func (j *job) hold(ctx context.Context, d projections.Departure, commit events.SHA) error {
+// keepTrain keeps a commit that an event is about to name.
+func (j *job) keepTrain(ctx context.Context, d projections.Departure, commit events.SHA) error {
 	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
 	return j.Home(&j.policy).keep(ctx, ref, gitexec.SHA(commit))
 }

@@ -48,7 +48,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 	if len(conflicts) > 0 {
 		return cannot("they conflict in " + projections.ListOf(conflicts))
 	}
-	if err := j.hold(ctx, d, to.Commit); err != nil {
+	if err := j.keepTrain(ctx, d, to.Commit); err != nil {
 		return nil, err
 	}
 	merged, err := j.gateRemaining(ctx, to)
@@ -145,7 +145,7 @@ func (l liaison) propose(ctx context.Context, base events.SHA, trunk events.Trun
 	if i := slices.IndexFunc(pulls, func(p forge.Pull) bool { return p.State == events.PullOpen }); i >= 0 {
 		open = pulls[i]
 	}
-	known := &l.observer.link.summary
+	known := &l.link.summary
 	if key := [...]events.SHA{base, trunk.Commit, trunk.Merged}; known.of != key {
 		landings, err := l.landings(ctx, base, trunk)
 		if err != nil {

@@ -62,11 +62,11 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if _, err := a.fleet(ctx); err != nil {
 		return err
 	}
-	wheel, err := lanes.TakeWheel(ctx, repo)
+	lock, err := lanes.TakeDriveLock(ctx, repo)
 	if err != nil {
 		return err
 	}
-	wheel.Release()
+	lock.Release()
 	a.openFleet.Close()
 	a.openFleet = nil
 

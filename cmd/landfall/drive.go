@@ -61,17 +61,17 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 	if err != nil {
 		return projections.Status{}, err
 	}
-	wheel, err := lanes.TakeWheel(ctx, fleet.Repo)
+	lock, err := lanes.TakeDriveLock(ctx, fleet.Repo)
 	if err != nil {
 		return projections.Status{}, err
 	}
-	defer wheel.Release()
+	defer lock.Release()
 	stopWatching := func() {}
 	if opts.Report == nil {
 		progress := &driveProgress{Printer: a.progress, layout: time.TimeOnly}
 		opts.Report, stopWatching = progress.show, progress.watch(ctx)
 	}
-	err = fleet.Drive(ctx, wheel, opts)
+	err = fleet.Drive(ctx, lock, opts)
 	stopWatching()
 	return ledger.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
