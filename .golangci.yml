@@ -53,6 +53,25 @@ linters:
           allow: [landfall/internal/proc, landfall/internal/crashpoint]
           deny:
             - {pkg: landfall, desc: gitexec imports only the handling of processes}
+        below-lanes:
+          files: ["**/lanes/ledger/**", "**/lanes/queue/**", "**/lanes/courier/**", "**/lanes/trailer/**", "**/lanes/wholefile/**", "!$test"]
+          list-mode: lax
+          allow:
+            - landfall/events
+            - landfall/projections
+            - landfall/gitexec
+            - landfall/internal/crashpoint
+            - landfall/internal/notify
+            - landfall/lanes/ledger
+            - landfall/lanes/wholefile
+          deny:
+            - {pkg: landfall, desc: "what lanes is built on knows no fleet, config, board or agent"}
+        above-lanes:
+          files: ["**/lanes/audit/**", "**/lanes/desk/**", "!$test"]
+          deny:
+            - {pkg: landfall/lanes/queue, desc: the audit and the desk take no lane}
+            - {pkg: landfall/internal/bridge, desc: the audit and the desk start no agent}
+            - {pkg: landfall/internal/proc, desc: the audit and the desk run no command}
         edges:
           files: ["**/internal/**", "!$test"]
           deny:
