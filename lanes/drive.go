@@ -128,15 +128,6 @@ func (f *Fleet) startUp(ctx context.Context, d *drive) (*Machine, error) {
 	return m, nil
 }
 
-// machineFor is newMachine for a process whose runs go into the log.
-func (f *Fleet) machineFor(ctx context.Context, p events.Policy, shop string) (*Machine, error) {
-	m, err := f.newMachine(ctx, p, shop)
-	if err == nil {
-		m.name = f.machineName(shop)
-	}
-	return m, err
-}
-
 func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
 	if err := m.checkSeal(ctx, &m.policy); err != nil {
 		return err

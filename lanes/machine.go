@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
 	"landfall/events"
@@ -106,6 +107,15 @@ func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*
 	return m, nil
 }
 
+// machineFor is newMachine for a process whose runs go into the log.
+func (f *Fleet) machineFor(ctx context.Context, p events.Policy, shop string) (*Machine, error) {
+	m, err := f.newMachine(ctx, p, shop)
+	if err == nil {
+		m.name = f.machineName(shop)
+	}
+	return m, err
+}
+
 const shopLockSuffix = ".processes"
 
 // shopLock returns the file that is locked for as long as any process works in a shop.
@@ -171,4 +181,18 @@ func (m *Machine) Close() {
 		_, _ = gitexec.Free(m.temp)
 	}
 	_ = m.procs.Inherit.Close()
+}
+
+// machineName tells apart the processes that run jobs, and stays the same when one is started again.
+func (f *Fleet) machineName(shop string) string {
+	host, _ := os.Hostname()
+	if f.embedded() {
+		return host
+	}
+	// Machines of one image share their host name and paths, and each would end the others' runs as its own
+	// dead ones. So a clone draws a lot. A link is made whole or not at all, and only the first one counts.
+	path := filepath.Join(Dir(f.Repo), "clone.id")
+	_ = os.Symlink(uuid.NewString(), path)
+	lot, _ := os.Readlink(path)
+	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir + lot)))[:6] + "/" + shop
 }

@@ -14,6 +14,7 @@ const grace = 2 * time.Minute
 var (
 	errUnwanted   = errors.New("its story was withdrawn or changed")
 	errOverBudget = errors.New("it passed a token budget")
+	errNewPolicy  = errors.New("the policy changed")
 	errStopping   = errors.New("drive was stopped")
 )
 
@@ -30,4 +31,13 @@ func outlive(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 		unhook()
 		stop(cause)
 	}
+}
+
+// rest waits for d, and reports whether ctx is still going.
+func rest(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
 }

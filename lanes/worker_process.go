@@ -3,14 +3,12 @@ package lanes
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
@@ -22,8 +20,6 @@ import (
 
 // fitnessLife is how long a worker trusts a preflight that passed. One that failed is repeated sooner.
 const fitnessLife = 30 * time.Second
-
-var errNewPolicy = errors.New("the policy changed")
 
 // WorkOptions say what a worker does, and who is told.
 type WorkOptions struct {
@@ -48,8 +44,9 @@ func WorkerEvents() (types []events.Type) {
 	return types
 }
 
-// A worker serves lanes for a daemon elsewhere. It decides nothing and observes nothing.
-type worker struct {
+// A workerProcess is `landfall worker`, as against the agent that is called the worker.
+// It serves lanes for a daemon elsewhere, and decides nothing and observes nothing.
+type workerProcess struct {
 	*Fleet
 	opts     WorkOptions
 	queues   *queue.Queues
@@ -68,7 +65,7 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 		return err
 	}
 	f.Restrict(WorkerEvents())
-	w := &worker{Fleet: f, opts: opts}
+	w := &workerProcess{Fleet: f, opts: opts}
 	lock, err := w.takeShop()
 	if err != nil {
 		return err
@@ -119,7 +116,7 @@ func (f *Fleet) checkJoinable(ctx context.Context) error {
 
 // takeShop takes the first folder for working copies that no live worker of this clone has.
 // After a crash that is the dead worker's, whose work is then saved.
-func (w *worker) takeShop() (*flock.Flock, error) {
+func (w *workerProcess) takeShop() (*flock.Flock, error) {
 	for n := 1; ; n++ {
 		w.shop = fmt.Sprint("worker-", n)
 		lock := flock.New(filepath.Join(Dir(w.Repo), w.shop+".lock"))
@@ -129,22 +126,8 @@ func (w *worker) takeShop() (*flock.Flock, error) {
 	}
 }
 
-// machineName tells apart the processes that run jobs, and stays the same when one is started again.
-func (f *Fleet) machineName(shop string) string {
-	host, _ := os.Hostname()
-	if f.embedded() {
-		return host
-	}
-	// Machines of one image share their host name and paths, and each would end the others' runs as its own
-	// dead ones. So a clone draws a lot. A link is made whole or not at all, and only the first one counts.
-	path := filepath.Join(Dir(f.Repo), "clone.id")
-	_ = os.Symlink(uuid.NewString(), path)
-	lot, _ := os.Readlink(path)
-	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir + lot)))[:6] + "/" + shop
-}
-
 // ownEvents returns a reporter's callback that passes on only the events of this worker's runs.
-func (w *worker) ownEvents() func(Report) {
+func (w *workerProcess) ownEvents() func(Report) {
 	name, mine := w.machineName(w.shop), map[events.Seq]bool{}
 	return func(all Report) {
 		own := Report{Notes: all.Notes}
@@ -164,7 +147,7 @@ func (w *worker) ownEvents() func(Report) {
 }
 
 // shift serves the lanes under one policy. A new one stops the running jobs, as a restart of the daemon does.
-func (w *worker) shift(ctx context.Context) error {
+func (w *workerProcess) shift(ctx context.Context) error {
 	var policy events.Policy
 	var since events.Seq
 	w.View(func(s *projections.State) { policy, since = s.Policy, s.PolicySeq() })
@@ -212,7 +195,7 @@ func (w *worker) shift(ctx context.Context) error {
 }
 
 // serveWhileFit takes jobs until this machine's preflight fails, and lets those that it has finish.
-func (w *worker) serveWhileFit(ctx context.Context, c *crew) error {
+func (w *workerProcess) serveWhileFit(ctx context.Context, c *crew) error {
 	intake, closeIntake := context.WithCancel(ctx)
 	watched := make(chan struct{})
 	go func() {
@@ -230,7 +213,7 @@ func (w *worker) serveWhileFit(ctx context.Context, c *crew) error {
 
 // awaitFitness repeats this machine's preflight until it gives the wanted answer. It
 // appends nothing: one unfit worker must not hold the others.
-func (w *worker) awaitFitness(ctx context.Context, m *Machine, fit bool, every time.Duration) {
+func (w *workerProcess) awaitFitness(ctx context.Context, m *Machine, fit bool, every time.Duration) {
 	for said := ""; ; {
 		fault := m.fitness(ctx)
 		if fault == nil {
@@ -265,13 +248,4 @@ func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
 	}
 	return new(m.hostFault(errors.WithHintf(errors.Wrap(err, "its work cannot be pushed"),
 		"let this clone push %simpl/* to %s without a prompt", sentPrefix, m.policy.Remote)))
-}
-
-// rest waits for d, and reports whether ctx is still going.
-func rest(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
