@@ -59,7 +59,7 @@ func TestCommandEndings(t *testing.T) {
 		{`/dev/null`, events.EndFault, events.FaultMissingBinary},
 		{`echo '` + passing + `'; kill -9 $$`, events.EndFault, events.FaultKilled},
 		{`sh -c 'kill $$'; exit $?`, events.EndFault, events.FaultKilled},
-		{`exit 131`, events.EndFailed, ""}, // a shell's word for SIGQUIT
+		{`exit 131`, events.EndFault, events.FaultKilled}, // a shell's word for SIGQUIT
 		{`echo '{"usage_limit":{"resets_at":"soon"}}'; exit 1`, events.EndFault, events.FaultUsageLimit},
 		{`echo '{"usage_limit":null}'`, events.EndFinished, ""},
 	} {

@@ -3,7 +3,6 @@ package bridge
 import (
 	"fmt"
 	"net/http"
-	"syscall"
 	"time"
 
 	"landfall/events"
@@ -81,8 +80,7 @@ func (r *record) outOfTime(ran proc.Result) Result {
 }
 
 func (r *record) exited(ran proc.Result) Result {
-	// An agent that quits has failed like one that crashed.
-	if signal := ran.Killer(); signal != 0 && signal != syscall.SIGQUIT {
+	if signal := ran.Killer(); signal != 0 {
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("the agent was ended from outside by signal %d (%s)", int(signal), signal)))
 	}
 	switch {
