@@ -16,6 +16,7 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/broker"
+	"landfall/internal/config"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/lanes/wholefile"
@@ -53,8 +54,16 @@ func Restore(ctx context.Context, repo *gitexec.Repo, path string) (Restored, er
 		return Restored{}, errors.WithHint(err, "give a file that `landfall backup` wrote")
 	}
 	defer func() { _ = backup.Close() }()
-	if _, err := log.CheckBackup(backup); err != nil {
+	found, err := log.CheckBackup(backup)
+	if err != nil {
 		return Restored{}, err
+	}
+	if len(found.Bases) > 0 && !slices.ContainsFunc(found.Bases, func(base events.SHA) bool {
+		_, err := repo.Commit(ctx, gitexec.SHA(base))
+		return err == nil
+	}) {
+		return Restored{}, errors.WithHint(errors.Newf("%s is a backup of another repository: this one has none of its commits", path),
+			"restore it in a clone of that repository, after `git fetch`")
 	}
 	return mend(ctx, repo, func(*Fleet, *Restored) (mending, error) {
 		path, err := filepath.Abs(path)
@@ -110,6 +119,10 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 		return done, err
 	}
 	defer func() { f.Close() }()
+	// Other commands fall back on where the log was last. A restore may be meant to move it.
+	if f.configErr != nil && !errors.Is(f.configErr, config.ErrMissing) {
+		return done, f.configErr
+	}
 	lock, err := TakeDriveLock(ctx, repo)
 	if err != nil {
 		return done, err

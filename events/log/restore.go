@@ -43,7 +43,7 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 	if err != nil {
 		return events.Head{}, errors.Wrap(err, "make room to check the backup")
 	}
-	head, err := CheckBackup(io.TeeReader(backup, spool))
+	found, err := CheckBackup(io.TeeReader(backup, spool))
 	if err != nil {
 		return events.Head{}, err
 	}
@@ -51,17 +51,24 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 		return events.Head{}, errors.Wrap(err, "read the backup again")
 	}
 	// With the witness first, a restore that is cut short leaves a log that is known to be damaged.
-	if err := l.witness.replace(head); err != nil {
+	if err := l.witness.replace(found.Head); err != nil {
 		return events.Head{}, err
 	}
 	if err := l.load(ctx, spool); err != nil {
 		return events.Head{}, errors.Wrap(err, "restore the backup")
 	}
-	return head, nil
+	return found.Head, nil
 }
 
-// CheckBackup reads a whole backup, and returns its head if it is sound.
-func CheckBackup(backup io.Reader) (events.Head, error) {
+// Contents tell one backup from another.
+type Contents struct {
+	Head events.Head
+	// Bases are the commits at which the log saw the base, oldest first.
+	Bases []events.SHA
+}
+
+// CheckBackup reads a whole backup, and says what it holds if it is sound.
+func CheckBackup(backup io.Reader) (Contents, error) {
 	check := backupCheck{blobs: map[events.Digest]bool{}}
 	err := eachFile(backup, check.file)
 	if err == nil && check.manifest != (manifest{check.manifest.Format, check.chain.head, len(check.blobs)}) {
@@ -73,16 +80,17 @@ func CheckBackup(backup io.Reader) (events.Head, error) {
 		err = errors.New(damage.Reason)
 	}
 	if err != nil {
-		return events.Head{}, errors.WithHint(errors.Wrap(err, "the backup cannot be used"),
+		return Contents{}, errors.WithHint(errors.Wrap(err, "the backup cannot be used"),
 			"give a complete file that `landfall backup` wrote")
 	}
-	return check.chain.head, nil
+	return Contents{check.chain.head, check.bases}, nil
 }
 
 type backupCheck struct {
 	chain    chain
 	blobs    map[events.Digest]bool
 	manifest manifest
+	bases    []events.SHA
 }
 
 func (b *backupCheck) file(name string, content []byte) error {
@@ -112,7 +120,11 @@ func (b *backupCheck) event(r record) error {
 	case len(r.bytes) > maxRecord:
 		err = errors.Newf("it takes %d bytes; the limit is %d", len(r.bytes), maxRecord)
 	case blob == "":
-		_, err = envelope.Event()
+		var e events.Event
+		e, err = envelope.Event()
+		if seen, ok := e.Data.(events.Observed); ok {
+			b.bases = append(b.bases, seen.Base.Commit)
+		}
 	case !b.blobs[blob]:
 		err = errors.Newf("its data, blob %s, is missing", blob.Short())
 	}
