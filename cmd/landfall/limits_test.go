@@ -60,9 +60,11 @@ func TestOversizeStoriesAreHeldAndTheOthersLand(t *testing.T) {
 	assert.Empty(t, cases)
 	r.landsOnce("S-1")
 
-	require.NoError(t, r.Story("uncommitted", "status: draft"))
-	r.swell("repo/stories/uncommitted.md")
-	assert.Contains(t, r.capped(1, "story", "ready", "uncommitted"), "larger than 256 KiB")
+	require.NoError(t, r.Story("S-2-uncommitted", "id: S-2", "status: draft"))
+	r.swell("repo/stories/S-2-uncommitted.md")
+	for _, id := range []string{"S-2", "S-2-uncommitted"} {
+		assert.Contains(t, r.capped(1, "story", "ready", id), "larger than 256 KiB")
+	}
 }
 
 func TestAnOversizeConfigIsRefused(t *testing.T) {

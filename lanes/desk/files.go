@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/internal/board"
 	"landfall/lanes"
 	"landfall/projections"
@@ -43,6 +44,9 @@ func openFileDesk(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 			d.cards[card.Path] = card
 		}
 	}
+	if err := d.addUnmerged(ctx); err != nil {
+		return nil, err
+	}
 	edited, err := uncommittedCards(ctx, f, d.Board, d.policy.Board.Path)
 	for _, card := range edited {
 		d.cards[card.Path] = card
@@ -50,17 +54,45 @@ func openFileDesk(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 	return d, err
 }
 
+// addUnmerged adds the stories that are committed in the checkout but have not reached the base, as before a push.
+func (d *fileDesk) addUnmerged(ctx context.Context) error {
+	head, err := d.fleet.Repo.Resolve(ctx, "HEAD")
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	changes, err := d.fleet.Repo.ChangesIn(ctx, gitexec.SHA(d.state.Base.Commit), head, lanes.BoardScope(&d.policy))
+	for _, change := range changes {
+		if change.Old.SHA != "" {
+			continue
+		}
+		// A checkout that is behind may have a story of the base's under its old name.
+		if card, ok := readCard(d.fleet, d.Board, change.Path); ok && d.state.Story(card.ID) == nil {
+			d.cards[card.Path] = card
+		}
+	}
+	return err
+}
+
 // uncommittedCards returns the stories that the operator's checkout has otherwise than its last commit.
 func uncommittedCards(ctx context.Context, f *lanes.Fleet, b *board.Board, dir string) (cards []events.Card, err error) {
 	edited, err := f.Repo.Uncommitted(ctx, dir)
 	for _, path := range edited {
-		if content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path))); err == nil {
-			if card, ok := b.Read(path, content); ok {
-				cards = append(cards, card)
-			}
+		if card, ok := readCard(f, b, path); ok {
+			cards = append(cards, card)
 		}
 	}
 	return cards, err
+}
+
+// readCard returns the story in a file of the operator's checkout, if there is one.
+func readCard(f *lanes.Fleet, b *board.Board, path string) (events.Card, bool) {
+	content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path)))
+	if err != nil {
+		return events.Card{}, false
+	}
+	return b.Read(path, content)
 }
 
 func (d *fileDesk) file(path string) string {
@@ -155,7 +187,7 @@ func (d *fileDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []eve
 func (d *fileDesk) ready(id events.StoryID, taken []events.StoryID) (m move, card events.Card, err error) {
 	found := d.find(id)
 	if len(found) == 0 {
-		return m, card, errors.WithHint(errors.Newf("there is no story %s in %s", id, d.policy.Board.Path), "list the stories with `landfall status`")
+		return m, card, d.notFound(id)
 	}
 	if len(found) > 1 {
 		return m, card, errors.WithHint(errors.Newf("%s and %s have the same id", found[0].Path, found[1].Path), "give one of them another")
@@ -168,9 +200,23 @@ func (d *fileDesk) ready(id events.StoryID, taken []events.StoryID) (m move, car
 		return m, card, err
 	}
 	if card, _ = d.Read(m.Path, m.Content); len(card.Defects) > 0 {
-		return m, card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the file, and run this again")
+		return m, card, notReady(id, card)
 	}
 	return m, card, nil
+}
+
+// notFound allows for a file that cannot be read as far as its id, and so goes by its name.
+func (d *fileDesk) notFound(id events.StoryID) error {
+	for _, card := range d.cards {
+		if len(card.Defects) > 0 && strings.HasPrefix(string(card.ID.Key()), string(id.Key())+"-") {
+			return notReady(id, card)
+		}
+	}
+	return errors.WithHint(errors.Newf("there is no story %s in %s", id, d.policy.Board.Path), "list the stories with `landfall status`")
+}
+
+func notReady(id events.StoryID, card events.Card) error {
+	return errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the file, and run this again")
 }
 
 func (d *fileDesk) carryOut(m move) error {
