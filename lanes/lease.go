@@ -15,6 +15,12 @@ const leasePatience = 500 * time.Millisecond
 var errLeaseHeld = errors.WithHint(errors.New("a daemon on another clone is driving this fleet"),
 	"watch it with `landfall status`, or stand by for it with `landfall drive --loop`")
 
+// Driven reports whether a process drives the fleet, from this clone or any other.
+func (f *Fleet) Driven() bool {
+	_, here := RunningDriver(f.Repo)
+	return here || !f.embedded() && queue.CallDriver(f.conn.NATS(), f.nats.Project)
+}
+
 // driveShared drives a fleet on an outside server, for as long as it holds the lease.
 // The log's fences would keep the promises without one, but two daemons would each
 // record their own checkout and preflight over the other's, and send every notice twice.
@@ -28,7 +34,7 @@ func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
 			return err
 		}
 		held, endHold := lease.Hold(ctx)
-		if err = f.CatchUp(held); err == nil {
+		if err = errors.CombineErrors(d.queues.AnswerCalls(held), f.CatchUp(held)); err == nil {
 			err = f.driveAlone(held, d)
 		}
 		lost := errors.Is(context.Cause(held), queue.ErrLost)
@@ -44,9 +50,15 @@ func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
 // awaitLease stands by until no other daemon drives. Without Loop it waits only as long as a dead one's lease could last.
 func (f *Fleet) awaitLease(ctx context.Context, d *drive) (*queue.Delivery, error) {
 	if !d.opts.Loop {
+		if queue.CallDriver(f.conn.NATS(), f.nats.Project) {
+			return nil, errLeaseHeld
+		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, 2*d.queues.AckWait()+leasePatience, errLeaseHeld)
 		defer cancel()
+	}
+	if err := d.queues.OfferLease(ctx); err != nil {
+		return nil, err
 	}
 	told := make(chan struct{})
 	tell := time.AfterFunc(leasePatience, func() {

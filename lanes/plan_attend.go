@@ -36,7 +36,7 @@ func (f *Fleet) Attend(ctx context.Context, a Attendance) error {
 		if err := errors.CombineErrors(ctx.Err(), f.CatchUp(ctx)); err != nil || !moving() {
 			return err
 		}
-		if _, driven := RunningDriver(f.Repo); !driven {
+		if !f.Driven() {
 			if err := f.driveOnly(ctx, a.Owns, func(Report) { moving() }); err != nil || !moving() {
 				return err
 			}

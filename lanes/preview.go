@@ -31,7 +31,7 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	}
 	defer func() { f.Ledger = nil }()
 	if policy.Remote != "" {
-		if _, driven := RunningDriver(f.Repo); driven {
+		if f.Driven() {
 			return state, nil // The driver keeps the log up with the remote.
 		}
 		var cancel context.CancelFunc

@@ -212,7 +212,11 @@ func TestOutsideAWorkerFollowsThePolicyAndItsOwnPreflight(t *testing.T) {
 	assert.Empty(t, f.must("landfall", "events", "--json", "--type", "preflight"))
 	_, err := f.clone("daemon", f.cluster.addresses...).Run("landfall", "drive")
 	require.ErrorContains(t, err, "a daemon on another clone is driving")
+	_, err = machine.Run("landfall", "daemon", "start")
+	require.ErrorContains(t, err, "ermission")
+	assert.Contains(t, machine.must("landfall", "status", "--json"), `"driving":true`)
 	f.daemon.stop()
+	assert.Contains(t, machine.must("landfall", "status"), "Nothing is driving")
 	require.NoError(t, f.Check())
 }
 

@@ -40,7 +40,7 @@ func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(eve
 	}
 	return report(a, e, func() {
 		a.out.Line(term.Good, projections.Headline(e))
-		if _, driven := lanes.RunningDriver(a.openRepo); !driven {
+		if !a.openFleet.Driven() {
 			a.notef("No daemon is running: the next `landfall drive` acts on it.")
 		}
 	})

@@ -57,7 +57,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	now := time.Now()
 	result := statusResult{Status: state.Status(now)}
-	_, result.Driving = lanes.RunningDriver(a.openRepo)
+	result.Driving = a.openFleet.Driven()
 	if err := git.Wait(); err != nil {
 		return err
 	}

@@ -32,14 +32,9 @@ func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
 		Name: filepath.Base(fleet.Repo.Root), View: fleet.Show, Changed: fleet.Changed, Decide: d.decide,
 		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: fleet.Case, Diff: fleet.Repo.Diff, Readable: d.readable,
 		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
-		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: d.driving,
+		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: fleet.Driven,
 	}, options)
 	return d
-}
-
-func (d *dashboard) driving() bool {
-	_, running := lanes.RunningDriver(d.fleet.Repo)
-	return running
 }
 
 func (d *dashboard) decide(ctx context.Context, decision lanes.Decision) (events.Event, error) {

@@ -225,6 +225,7 @@ func TestTheLeaseHasOneHolderAndPassesOn(t *testing.T) {
 	lease := func() *queue.Delivery {
 		q, err := queue.Open(t.Context(), conn.NATS(), queue.Options{Project: "p", AckWait: ackWait})
 		require.NoError(t, err)
+		require.NoError(t, q.OfferLease(t.Context()))
 		held, err := q.Lease(t.Context())
 		require.NoError(t, err)
 		return held
