@@ -54,7 +54,10 @@ func (f *Fleet) Drive(ctx context.Context, lock *DriveLock, opts DriveOptions) (
 	if !f.embedded() {
 		return f.driveShared(ctx, d)
 	}
-	return f.driveAlone(ctx, d)
+	if err = f.driveAlone(ctx, d); err == nil {
+		d.queues.Dismantle(context.WithoutCancel(ctx))
+	}
+	return err
 }
 
 // driveAlone is Drive for the one process that may.

@@ -169,6 +169,18 @@ func (q *Queues) Reset(ctx context.Context) error {
 	return errors.Wrap(err, "empty the lanes")
 }
 
+// Dismantle removes the lanes until the next Ensure, as far as it can. Call it only when no worker is left.
+// The server takes 10 ms to stop for each lane that it has, which every command would pay while no daemon runs.
+func (q *Queues) Dismantle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, lane := range events.Lanes() {
+		all.Go(func() { _ = q.stream.DeleteConsumer(ctx, string(lane)) })
+	}
+	all.Wait()
+}
+
 // Enqueue puts a job in a lane. It reports false if the job is already queued or in flight there.
 func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID) (fresh bool, err error) {
 	if err := checkLane(lane); err != nil {
