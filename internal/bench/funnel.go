@@ -98,13 +98,15 @@ func (b *bench) chain() {
 	b.row("W5 from an event to the next job", "", true, "p50 %s, p99 %s", brief(wakes.median()), brief(wakes.percentile(99)))
 }
 
+func addLargeTree(site fleettest.Site) {
+	for n := range 15_000 {
+		check(site.Write(fmt.Sprintf("repo/lib/%d/%d/file%d.txt", n/500, n/20, n), strings.Repeat(fmt.Sprintln("line of file", n), 40)))
+	}
+}
+
 func (b *bench) largeTree() {
 	w := funnelWork
-	w.prepare = func(site fleettest.Site) {
-		for n := range 15_000 {
-			check(site.Write(fmt.Sprintf("repo/lib/%d/%d/file%d.txt", n/500, n/20, n), strings.Repeat(fmt.Sprintln("line of file", n), 40)))
-		}
-	}
+	w.prepare = addLargeTree
 	if b.medians["W2"] == 0 {
 		b.measure("W2", funnelWork)
 	}

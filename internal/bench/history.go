@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"landfall/events"
@@ -48,16 +47,6 @@ func (b *bench) layHistory(stories, length int) fleettest.Site {
 	return site
 }
 
-func (b *bench) command(site fleettest.Site, line string) times {
-	return b.repeat(func() time.Duration { return timed(site, line) })
-}
-
-func timed(site fleettest.Site, line string) time.Duration {
-	began := time.Now()
-	must(site.Run("landfall", strings.Fields(line)...))
-	return time.Since(began)
-}
-
 // replay times a command that finds no snapshot, and so folds the whole log and checks its chain.
 func (b *bench) replay(site fleettest.Site) times {
 	return b.repeat(func() time.Duration {
@@ -89,30 +78,5 @@ func (b *bench) longHistory() {
 		all := b.command(site, line)
 		b.row(fmt.Sprintf("W8 `%s`, with a daemon", line), brief(time.Second), all.median() < time.Second, "%s", all)
 	}
-	must(site.Run("landfall", "daemon", "stop"))
-}
-
-// commands times what people type, on a board of 28 landed stories.
-func (b *bench) commands() {
-	site := overheadWork.deliver(b.lay(overheadWork)).site
-	lines := []string{"--help", "status", "story show S-7", "events", "audit S-7", "report", "doctor"}
-	down := map[string]times{}
-	for _, line := range lines {
-		down[line] = b.command(site, line)
-	}
-	decide := func() times {
-		return b.repeat(func() time.Duration {
-			return (timed(site, "pause --stage plan") + timed(site, "resume --stage plan")) / 2
-		})
-	}
-	row := func(name string, down, up times) {
-		b.row(name, "", true, "%s; %s with a daemon", brief(down.median()), brief(up.median()))
-	}
-	decided := decide()
-	startDaemon(site)
-	for _, line := range lines {
-		row("`"+line+"`", down[line], b.command(site, line))
-	}
-	row("a decision", decided, decide())
 	must(site.Run("landfall", "daemon", "stop"))
 }
