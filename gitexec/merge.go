@@ -136,14 +136,10 @@ func addParents(folders map[string]bool, name string) {
 	}
 }
 
-// MergeSince is Merge for two commits that are known to descend from a third.
-// It starts no process if they have changed different files since then.
+// MergeSince is Merge over a given ancestor, even if the two commits share a later one: theirs
+// brings just what it has changed since then. It starts no process if they have changed different files.
 func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs SHA, union []string) (Merged, error) {
-	merged, err := r.mergeApart(ctx, ancestor, ours, theirs)
-	if errors.Is(err, errOverlap) {
-		return r.Merge(ctx, ours, theirs, union)
-	}
-	return merged, err
+	return r.mergeFrom(ctx, ancestor, ours, theirs, landingRules(union))
 }
 
 // mergeApart merges commits or trees without git, or gives errOverlap.

@@ -3,6 +3,7 @@ package lanes
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"landfall/events"
@@ -37,9 +38,8 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 		return car, []string{"the history of " + j.policy.Base}, nil
 	default:
 		if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, union); err == nil && len(merged.Conflicts) > 0 {
-			var replayed gitexec.Replayed
-			replayed, err = j.Repo.Replay(ctx, gitexec.SHA(p.Base), theirs, ours, union)
-			merged, car.Replayed = gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, true
+			merged, err = j.settleByReplay(ctx, p, ours, merged)
+			car.Replayed = true
 		}
 	}
 	if err != nil || len(merged.Conflicts) > 0 {
@@ -52,6 +52,20 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	tip, err := j.tipOf(ctx, &j.policy, commit)
 	car.Commit, car.Tree = tip.Commit, tip.Tree
 	return car, nil, err
+}
+
+// settleByReplay replays a story whose merge conflicts. That may decide only the files in conflict: a
+// commit that takes back an earlier one can undo the base's own change, in a file that no write set names.
+func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto gitexec.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
+	replayed, err := j.Repo.Replay(ctx, gitexec.SHA(p.Base), gitexec.SHA(p.Candidate), onto, j.policy.Merge.Union)
+	if err != nil || len(replayed.Conflicts) > 0 {
+		return gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, err
+	}
+	decided, err := j.Repo.Changes(ctx, merged.Tree, replayed.Tree)
+	if slices.ContainsFunc(decided, func(c gitexec.Change) bool { return !slices.Contains(merged.Conflicts, c.Path) }) {
+		return merged, err
+	}
+	return gitexec.Merged{Tree: replayed.Tree}, err
 }
 
 // keepTrain keeps a commit that an event is about to name.
