@@ -73,7 +73,8 @@ func (d *doctor) gateFix(x exit) string {
 	case x.ran.NotFound():
 		return "install the missing program, or have gate.setup install it in the copy"
 	case d.policy.Sandbox.Mode != events.SandboxOff && (strings.Contains(output, "permission denied") || strings.Contains(output, "not permitted")):
-		return "the gate is confined, and cannot see your checkout: install the project in the copy with gate.setup, and list other paths in sandbox.writable"
+		return "the gate is confined, and cannot see your checkout or write to /tmp: install the project in the copy with gate.setup, " +
+			"have tests use $TMPDIR, and list other paths in sandbox.writable"
 	default:
 		return "a copy holds only what is committed: commit what is missing, install dependencies with gate.setup, " +
 			"list ignored files in gate.copy and variables in sandbox.env"

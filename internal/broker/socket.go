@@ -17,6 +17,8 @@ import (
 const (
 	// maxSocketPath is what fits in a socket address on macOS; Linux takes four bytes more.
 	maxSocketPath = 103
+	// aliasName is the link that stands for a folder whose path is longer.
+	aliasName = "dir"
 	// acceptPause is the wait after a failed accept, as when descriptors have run out.
 	acceptPause = 50 * time.Millisecond
 )
@@ -94,13 +96,17 @@ func dialSocket(dir string) (net.Conn, error) {
 // goes through a link in a private folder that lasts for the call.
 func atSocket[T any](dir string, use func(*net.UnixAddr) (T, error)) (none T, _ error) {
 	if len(filepath.Join(dir, socketName)) > maxSocketPath {
-		// TMPDIR may itself be too long.
-		short, err := os.MkdirTemp("/tmp", "landfall-")
+		// TMPDIR may itself be too long, and /tmp may be closed to a confined process.
+		short, err := os.MkdirTemp("", "landfall-")
+		if err != nil || len(filepath.Join(short, aliasName, socketName)) > maxSocketPath {
+			_ = os.Remove(short)
+			short, err = os.MkdirTemp("/tmp", "landfall-")
+		}
 		if err != nil {
 			return none, err
 		}
 		defer func() { _ = os.RemoveAll(short) }()
-		alias := filepath.Join(short, "dir")
+		alias := filepath.Join(short, aliasName)
 		if err := os.Symlink(dir, alias); err != nil {
 			return none, err
 		}
