@@ -97,6 +97,7 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 }
 
 func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, note turnNote) error {
+	m.secrets.addCopied(note.Secrets)
 	j := &job{Machine: m, Run: note.Run}
 	open := j.holdsToken()
 	// The branch of a run that has ended may be named by its receipt, and must not move.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -76,9 +75,3 @@ func (s *screening) isPublic(ctx context.Context, value string, one *proc.Masker
 }
 
 func masks(masker *proc.Masker, text []byte) bool { return !bytes.Equal(masker.Mask(text), text) }
-
-// leakDefect tells a worker of the secrets that it committed.
-func leakDefect(leaks []string) string {
-	return "the work commits secrets: " + strings.Join(leaks, "; ") + ". The host has put [masked] in their place in your commits: " +
-		"take that out, and have the code read each secret when it runs"
-}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,12 +30,14 @@ type secrets struct {
 	mu sync.Mutex
 	// names holds, for each value, what a person knows it by.
 	names map[string]string
+	// copied are those of them that came from the files of gate.copy.
+	copied map[string]string
 }
 
 // knownSecrets gathers the secrets that an agent or a gate of this machine could come by.
 func (m *Machine) knownSecrets(ctx context.Context, environ []string) *secrets {
-	known := &secrets{masker: proc.NewMasker(nil), names: map[string]string{}}
-	known.addVariables(environ, "")
+	known := &secrets{masker: proc.NewMasker(nil), names: map[string]string{}, copied: map[string]string{}}
+	known.addAll(secretsIn(environ, ""))
 	known.addLogins(environ)
 	known.add("the forge's token", m.forgeSecrets(ctx, &m.policy))
 	if m.config != nil {
@@ -49,7 +52,7 @@ func (m *Machine) learnCopiedSecrets(names []string) {
 		file := filepath.Join(m.Repo.Root, name)
 		if info, err := os.Stat(file); err == nil && info.Size() <= maxSettingsFile && settingsFile.MatchString(path.Base(name)) {
 			text, _ := os.ReadFile(file) // one that cannot be read is not copied either
-			m.secrets.addVariables(proc.Settings(string(text)), " (from "+name+")")
+			m.secrets.addCopied(secretsIn(proc.Settings(string(text)), " (from "+name+")"))
 		}
 	}
 }
@@ -66,11 +69,35 @@ func (s *secrets) add(name string, values []string) {
 	}
 }
 
-func (s *secrets) addVariables(pairs []string, origin string) {
-	for _, pair := range pairs {
+// secretsIn returns the first name of each secret value among NAME=value pairs.
+func secretsIn(pairs []string, origin string) map[string]string {
+	names := map[string]string{}
+	for _, pair := range slices.Backward(pairs) {
 		name, _, _ := strings.Cut(pair, "=")
-		s.add("the value of "+name+origin, proc.Secrets([]string{pair}))
+		for _, value := range proc.Secrets([]string{pair}) {
+			names[value] = "the value of " + name + origin
+		}
 	}
+	return names
+}
+
+func (s *secrets) addAll(names map[string]string) {
+	for value, name := range names {
+		s.add(name, []string{value})
+	}
+}
+
+func (s *secrets) addCopied(names map[string]string) {
+	s.addAll(names)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(s.copied, names)
+}
+
+func (s *secrets) ofCopiedFiles() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.copied)
 }
 
 func (s *secrets) addLogins(environ []string) {

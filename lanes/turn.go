@@ -25,6 +25,8 @@ type turnNote struct {
 	Run projections.Run
 	// Start is the tree that the worker was handed.
 	Start gitexec.SHA
+	// Secrets are those of the files copied in beside it, which the checkout may no longer hold at the next start.
+	Secrets map[string]string
 	// Receipt is what is known so far. It says interrupted until the turn has ended.
 	Receipt events.Receipt
 }
@@ -139,7 +141,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	told.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
-	return call, turnNote{Run: j.Run, Start: start.Tree, Receipt: events.Receipt{
+	return call, turnNote{Run: j.Run, Start: start.Tree, Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
 		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
 	}}, err
 }

@@ -113,7 +113,7 @@ func lacksProgram(run events.Run) bool {
 func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
 	switch {
 	case len(v.Saved.Leaks) > 0:
-		return []string{leakDefect(v.Saved.Leaks)}, nil
+		return []string{projections.LeakDefect(v.Saved.Leaks)}, nil
 	case !v.Follows(ctx, v.Base.Commit, v.Candidate.Commit):
 		return []string{"the work does not descend from its base " + v.Base.Commit.Short() + ": do not rewrite or leave the commits that you were given"}, nil
 	case len(v.candidate.changes) == 0:

@@ -80,6 +80,10 @@ func remarks(e events.Event) (all []Remark) {
 		if d.Ending != events.EndFinished && d.Ending != events.EndFault {
 			add("turn "+string(d.Ending), d.Detail)
 		}
+		// A turn that simply finished hears of its leaks in a refusal.
+		if len(d.Leaks) > 0 && (d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "") {
+			add("masked by the host", LeakDefect(d.Leaks))
+		}
 		add("worker's note", d.Answer.Note)
 		add("worker found it untestable", d.Answer.Untestable)
 	case events.Refusal:
@@ -110,6 +114,12 @@ func remarks(e events.Event) (all []Remark) {
 		add("reverted", "it landed as "+d.Landing.Short()+", and a person had that undone")
 	}
 	return all
+}
+
+// LeakDefect tells a worker of the secrets that it committed.
+func LeakDefect(leaks []string) string {
+	return "the work commits secrets: " + strings.Join(leaks, "; ") + ". The host has put [masked] in their place in your commits: " +
+		"take that out, and have the code read each secret when it runs"
 }
 
 // Brief tells a worker what happened to the story's earlier attempts. It is at
