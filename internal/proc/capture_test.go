@@ -137,6 +137,8 @@ func TestSecretsInFilesAsPeopleWriteThem(t *testing.T) {
 		"API_KEY=open sesame\t# old\n# TOKEN=sesame$NAME#1":   {"open sesame", "sesame$NAME#1"},
 		"API_KEY=\nTOKEN=\"sesame\nline two\"\n":              {"sesame\nline two"},
 		`PRIVATE_KEY="open\nsesame"`:                          {"open\nsesame", `open\nsesame`},
+		"API_KEY=[sesame-1\nTOKEN={sesame-2} # old":           {"[sesame-1", "{sesame-2}"},
+		"API_KEY=`sesame-1`":                                  {"`sesame-1`", "sesame-1"},
 		"DATABASE_URL=postgres://app:sesame-1@db/app":         {"sesame-1"},
 		"//localhost:4873/:_authToken=sesame-1":               {"sesame-1"},
 		"db:\n  password: sesame-1\n  user: somebody-else\n":  {"sesame-1"},

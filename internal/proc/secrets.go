@@ -28,6 +28,9 @@ func Secrets(environ []string) []string {
 // assignment matches a setting as env files, .npmrc, YAML, TOML and JSON write one. Its value is quoted, or the rest of its line.
 var assignment = regexp.MustCompile(`([\w.-]+)["']?(?:[ \t]*=|:[ \t]|":)[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s{\[].*))`)
 
+// envValue matches the values of env files that assignment misreads: one in backticks, and one that starts as a list or a table does.
+var envValue = regexp.MustCompile("(\\w+)=(?:`([^`]*)`|([{[]\\S*))")
+
 // Settings returns the settings in a file as NAME=value pairs, those that are commented out too.
 //
 // It is no parser of any one format: those give up at a stray line and expand $names, while what
@@ -42,6 +45,9 @@ func Settings(text string) (pairs []string) {
 				pairs = append(pairs, name+"="+value)
 			}
 		}
+	}
+	for _, match := range envValue.FindAllStringSubmatch(text, -1) {
+		pairs = append(pairs, match[1]+"="+match[2]+match[3])
 	}
 	return slices.Compact(pairs)
 }
