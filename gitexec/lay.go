@@ -18,9 +18,7 @@ func lay(dir string, files map[string]string) error {
 		addParents(folders, name)
 	}
 	err := walk(dir, "", func(name string, s stamp) (bool, error) {
-		// An empty folder of loose objects says nothing, and the next commit would only make it again.
-		objects := s.Mode.IsDir() && len(name) == len("objects/xx") && strings.HasPrefix(name, "objects/")
-		if _, wanted := files[name]; wanted && s.Mode.IsRegular() && s.Mode&0o600 == 0o600 || folders[name] && s.Mode.IsDir() || objects {
+		if _, wanted := files[name]; wanted && s.Mode.IsRegular() && s.Mode&0o600 == 0o600 || folders[name] && s.Mode.IsDir() {
 			return s.Mode.IsDir(), nil
 		}
 		return false, removeAll(filepath.Join(dir, name))
