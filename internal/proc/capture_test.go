@@ -132,17 +132,18 @@ func BenchmarkCapture(b *testing.B) {
 
 func TestSecretsInFilesAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string][]string{
-		"\ufeffAPI_KEY=sesame-1\r\nPORT=sesame-2\r\n":         {"sesame-1"},
-		"export API_KEY = 'sesame #1' # old\nstray line":      {"sesame #1"},
-		"API_KEY=open sesame\t# old\n# TOKEN=sesame$NAME#1":   {"open sesame", "sesame$NAME#1"},
-		"API_KEY=\nTOKEN=\"sesame\nline two\"\n":              {"sesame\nline two"},
-		`PRIVATE_KEY="open\nsesame"`:                          {"open\nsesame", `open\nsesame`},
-		"API_KEY=[sesame-1\nTOKEN={sesame-2} # old":           {"[sesame-1", "{sesame-2}"},
-		"API_KEY=`sesame-1`":                                  {"`sesame-1`", "sesame-1"},
-		"DATABASE_URL=postgres://app:sesame-1@db/app":         {"sesame-1"},
-		"//localhost:4873/:_authToken=sesame-1":               {"sesame-1"},
-		"db:\n  password: sesame-1\n  user: somebody-else\n":  {"sesame-1"},
-		`{"db": {"user":"somebody-else","token":"sesame-1"}}`: {"sesame-1"},
+		"\ufeffAPI_KEY=sesame-1\r\nPORT=sesame-2\r\n":                                                    {"sesame-1"},
+		"export API_KEY = 'sesame #1' # old\nstray line":                                                 {"sesame #1"},
+		"API_KEY=open sesame\t# old\n# TOKEN=sesame$NAME#1":                                              {"open sesame", "sesame$NAME#1"},
+		"API_KEY=\nTOKEN=\"sesame\nline two\"\n":                                                         {"sesame\nline two"},
+		`PRIVATE_KEY="open\nsesame"`:                                                                     {"open\nsesame", `open\nsesame`},
+		"API_KEY=[sesame-1\nTOKEN={sesame-2} # old":                                                      {"[sesame-1", "{sesame-2}"},
+		"API_KEY=`sesame-1`":                                                                             {"`sesame-1`", "sesame-1"},
+		"DATABASE_URL=postgres://app:sesame-1@db/app":                                                    {"sesame-1"},
+		"//localhost:4873/:_authToken=sesame-1":                                                          {"sesame-1"},
+		"db:\n  password: sesame-1\n  user: somebody-else\n":                                             {"sesame-1"},
+		"db:\n  key: |-\n    -----BEGIN KEY-----\n    sesame-1\n\n    sesame-2\n  user: somebody-else\n": {"sesame-1", "sesame-2"},
+		`{"db": {"user":"somebody-else","token":"sesame-1"}}`:                                            {"sesame-1"},
 	} {
 		assert.Equal(t, want, Secrets(Settings(text)), "%q", text)
 	}

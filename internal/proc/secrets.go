@@ -31,6 +31,9 @@ var assignment = regexp.MustCompile(`([\w.-]+)["']?(?:[ \t]*=|:[ \t]|":)[ \t]*(?
 // envValue matches the values of env files that assignment misreads: one in backticks, and one that starts as a list or a table does.
 var envValue = regexp.MustCompile("(\\w+)=(?:`([^`]*)`|([{[]\\S*))")
 
+// blockHeader matches the line that opens a YAML block, whose value is on the further indented lines below it.
+var blockHeader = regexp.MustCompile(`^([ -]*)["']?([\w.-]+)["']?: +[|>][-+\d]*\s*(?:#.*\s*)?$`)
+
 // Settings returns the settings in a file as NAME=value pairs, those that are commented out too.
 //
 // It is no parser of any one format: those give up at a stray line and expand $names, while what
@@ -49,7 +52,25 @@ func Settings(text string) (pairs []string) {
 	for _, match := range envValue.FindAllStringSubmatch(text, -1) {
 		pairs = append(pairs, match[1]+"="+match[2]+match[3])
 	}
-	return slices.Compact(pairs)
+	return slices.Compact(append(pairs, blockSettings(text)...))
+}
+
+// blockSettings gives each line of a YAML block as a value of its own, since it may be printed with or without its indent.
+func blockSettings(text string) (pairs []string) {
+	var indent, name string
+	for line := range strings.Lines(text) {
+		switch value := strings.TrimSpace(line); {
+		case value == "" || strings.HasPrefix(value, "-----"): // the first and last line of every key in PEM form
+		case name != "" && strings.HasPrefix(line, indent):
+			pairs = append(pairs, name+"="+value)
+		default:
+			name = ""
+			if match := blockHeader.FindStringSubmatch(line); match != nil {
+				indent, name = strings.Repeat(" ", len(match[1])+1), match[2]
+			}
+		}
+	}
+	return pairs
 }
 
 // SecretName reports whether a variable's name says that it holds a credential.
