@@ -61,7 +61,7 @@ echo $LANDFALL_STORY >src/$slot.txt; echo "grep -qx $LANDFALL_STORY src/$slot.tx
 	assert.LessOrEqual(t, last.descriptors-2*last.children, middle.descriptors-2*middle.children+15)
 	assert.LessOrEqual(t, last.children, 7+7+8+8, "the lanes' agents, the gates and git's servers")
 	assert.LessOrEqual(t, last.copies, 7+7+8)
-	assert.LessOrEqual(t, last.copyKiB/int64(last.copies), middle.copyKiB/int64(middle.copies)+64)
+	assert.LessOrEqual(t, last.copyKiB/int64(last.copies), middle.copyKiB/int64(middle.copies)+512, "a copy may hold the tree from before the first batch, or after")
 	assert.LessOrEqual(t, last.heapMiB, middle.heapMiB+48+since*4>>10, "a cache of git's trees and the server's blocks fill and empty")
 }
 
