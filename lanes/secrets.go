@@ -49,8 +49,11 @@ func (m *Machine) knownSecrets(ctx context.Context, environ []string) *secrets {
 // learnCopiedSecrets reads the files of gate.copy as they are now, since a key may be changed while the fleet runs.
 func (m *Machine) learnCopiedSecrets(names []string) {
 	for _, name := range names {
+		if !settingsFile.MatchString(path.Base(name)) {
+			continue
+		}
 		file := filepath.Join(m.Repo.Root, name)
-		if info, err := os.Stat(file); err == nil && info.Size() <= maxSettingsFile && settingsFile.MatchString(path.Base(name)) {
+		if info, err := os.Stat(file); err == nil && info.Size() <= maxSettingsFile {
 			text, _ := os.ReadFile(file) // one that cannot be read is not copied either
 			m.secrets.addCopied(secretsIn(proc.Settings(string(text)), " (from "+name+")"))
 		}

@@ -88,15 +88,15 @@ func uncommittedCards(ctx context.Context, f *lanes.Fleet, b *board.Board, dir s
 
 // readCard returns the story in a file of the operator's checkout, if there is one.
 func readCard(f *lanes.Fleet, b *board.Board, path string) (events.Card, bool) {
-	content, err := readStoryFile(filepath.Join(f.Repo.Root, filepath.FromSlash(path)))
+	content, err := readStoryFile(inCheckout(f, path))
 	if err != nil {
 		return events.Card{}, false
 	}
 	return b.Read(path, content)
 }
 
-func (d *fileDesk) file(path string) string {
-	return filepath.Join(d.fleet.Repo.Root, filepath.FromSlash(path))
+func inCheckout(f *lanes.Fleet, path string) string {
+	return filepath.Join(f.Repo.Root, filepath.FromSlash(path))
 }
 
 // ids returns every id that is taken, also by a story that has left the board.
@@ -132,7 +132,7 @@ func (d *fileDesk) Add(_ context.Context, card events.Card) (events.Card, error)
 		return card, err
 	}
 	card, _ = d.Read(edit.Path, edit.Content)
-	return card, CreateFile(d.file(edit.Path), edit.Content)
+	return card, CreateFile(inCheckout(d.fleet, edit.Path), edit.Content)
 }
 
 // A move is an edit, and the file that it was made from.
@@ -193,7 +193,7 @@ func (d *fileDesk) ready(id events.StoryID, taken []events.StoryID) (m move, car
 		return m, card, errors.WithHint(errors.Newf("%s and %s have the same id", found[0].Path, found[1].Path), "give one of them another")
 	}
 	m.from = found[0].Path
-	if m.old, err = readStoryFile(d.file(m.from)); err != nil {
+	if m.old, err = readStoryFile(inCheckout(d.fleet, m.from)); err != nil {
 		return m, card, errors.WithStack(err)
 	}
 	if m.Edit, err = d.SetStatus(m.from, m.old, events.StatusReady, taken...); err != nil {
@@ -222,14 +222,14 @@ func notReady(id events.StoryID, card events.Card) error {
 func (d *fileDesk) carryOut(m move) error {
 	switch {
 	case m.Path != m.from:
-		if err := CreateFile(d.file(m.Path), m.Content); err != nil {
+		if err := CreateFile(inCheckout(d.fleet, m.Path), m.Content); err != nil {
 			return err
 		}
-		return errors.WithStack(os.Remove(d.file(m.from)))
+		return errors.WithStack(os.Remove(inCheckout(d.fleet, m.from)))
 	case bytes.Equal(m.old, m.Content):
 		return nil
 	default:
-		return errors.WithStack(os.WriteFile(d.file(m.Path), m.Content, fs.ModePerm))
+		return errors.WithStack(os.WriteFile(inCheckout(d.fleet, m.Path), m.Content, fs.ModePerm))
 	}
 }
 
