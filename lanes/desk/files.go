@@ -44,8 +44,15 @@ func openFileDesk(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 			d.cards[card.Path] = card
 		}
 	}
-	if err := d.addUnmerged(ctx); err != nil {
+	unmerged, err := unmergedCards(ctx, f, d.Board, &d.policy, state.Base.Commit)
+	if err != nil {
 		return nil, err
+	}
+	for _, card := range unmerged {
+		// A checkout that is behind may have a story of the base's under its old name.
+		if state.Story(card.ID) == nil {
+			d.cards[card.Path] = card
+		}
 	}
 	edited, err := uncommittedCards(ctx, f, d.Board, d.policy.Board.Path)
 	for _, card := range edited {
@@ -54,25 +61,24 @@ func openFileDesk(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 	return d, err
 }
 
-// addUnmerged adds the stories that are committed in the checkout but have not reached the base, as before a push.
-func (d *fileDesk) addUnmerged(ctx context.Context) error {
-	head, err := d.fleet.Repo.Resolve(ctx, "HEAD")
+// unmergedCards returns the stories in files that are committed in the checkout but are not on the base, as before a push.
+func unmergedCards(ctx context.Context, f *lanes.Fleet, b *board.Board, p *events.Policy, base events.SHA) (cards []events.Card, err error) {
+	head, err := f.Repo.Resolve(ctx, "HEAD")
 	if errors.Is(err, gitexec.ErrNotFound) {
-		return nil
+		return nil, nil
 	} else if err != nil {
-		return err
+		return nil, err
 	}
-	changes, err := d.fleet.Repo.ChangesIn(ctx, gitexec.SHA(d.state.Base.Commit), head, lanes.BoardScope(&d.policy))
+	changes, err := f.Repo.ChangesIn(ctx, gitexec.SHA(base), head, lanes.BoardScope(p))
 	for _, change := range changes {
 		if change.Old.SHA != "" {
 			continue
 		}
-		// A checkout that is behind may have a story of the base's under its old name.
-		if card, ok := readCard(d.fleet, d.Board, change.Path); ok && d.state.Story(card.ID) == nil {
-			d.cards[card.Path] = card
+		if card, ok := readCard(f, b, change.Path); ok {
+			cards = append(cards, card)
 		}
 	}
-	return err
+	return cards, err
 }
 
 // uncommittedCards returns the stories that the operator's checkout has otherwise than its last commit.

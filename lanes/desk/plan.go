@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -16,21 +17,20 @@ import (
 	"landfall/projections"
 )
 
-// freeIDs returns n ids that no story has had, and that none in the operator's checkout is about to have.
-func freeIDs(ctx context.Context, f *lanes.Fleet, b *board.Board, n int) ([]events.StoryID, error) {
+// freeIDs returns ids that no story has had, and that none in the operator's checkout is about to have.
+func (n enactment) freeIDs(ctx context.Context, b *board.Board, count int) ([]events.StoryID, error) {
 	var taken []events.StoryID
-	var dir string
-	f.View(func(s *projections.State) {
-		dir = s.Policy.Board.Path
+	n.View(func(s *projections.State) {
 		for _, st := range s.Stories {
 			taken = append(taken, st.ID)
 		}
 	})
-	edited, err := uncommittedCards(ctx, f, b, dir)
-	for _, card := range edited {
+	unmerged, unmergedErr := unmergedCards(ctx, n.Fleet, b, &n.policy, n.tip)
+	edited, err := uncommittedCards(ctx, n.Fleet, b, n.policy.Board.Path)
+	for _, card := range slices.Concat(unmerged, edited) {
 		taken = append(taken, card.ID)
 	}
-	return lanes.NextIDs(b, taken, n), err
+	return lanes.NextIDs(b, taken, count), errors.CombineErrors(unmergedErr, err)
 }
 
 // previewPath returns the file that holds the digest of the stories that this clone last showed of a plan. Losing it costs a preview.
@@ -50,7 +50,7 @@ func PreviewStories(ctx context.Context, f *lanes.Fleet, plan projections.PlanFi
 		b, err := f.Board(ctx, &n.policy, n.tip)
 		ids := plan.Stories
 		if err == nil && len(ids) == 0 {
-			ids, err = freeIDs(ctx, f, b, len(plan.Planned))
+			ids, err = n.freeIDs(ctx, b, len(plan.Planned))
 		}
 		if err == nil {
 			cards, _, err = lanes.LayOut(b, plan.Cards(ids))
@@ -109,7 +109,7 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 	if err != nil {
 		return 0, nil, err
 	}
-	ids, err := freeIDs(ctx, n.Fleet, b, len(plan.Planned))
+	ids, err := n.freeIDs(ctx, b, len(plan.Planned))
 	if err != nil {
 		return 0, nil, err
 	}
