@@ -21,6 +21,8 @@ const (
 	aliasName = "dir"
 	// acceptPause is the wait after a failed accept, as when descriptors have run out.
 	acceptPause = 50 * time.Millisecond
+	// linger is how long a guest may go on writing after the server has hung up.
+	linger = connectTimeout
 )
 
 // A socket lets other processes reach the embedded server. Unlike a port, a name
@@ -57,7 +59,7 @@ func (s *socket) admit(ctx context.Context, listener net.Listener, srv *server.S
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for ctx.Err() == nil {
 		if guest, err := listener.Accept(); err == nil {
-			s.guests.Go(func() { bridge(ctx, guest, srv) })
+			s.guests.Go(func() { bridge(ctx, guest.(guestConn), srv) })
 		} else if ctx.Err() == nil {
 			time.Sleep(acceptPause)
 		}
@@ -69,23 +71,31 @@ func (s *socket) close() {
 	s.guests.Wait()
 }
 
+// A guestConn is a Unix or TCP connection, either of which can be closed one way.
+type guestConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // bridge copies between a guest and the server until either hangs up or ctx ends.
-func bridge(ctx context.Context, guest net.Conn, srv *server.Server) {
+func bridge(ctx context.Context, guest guestConn, srv *server.Server) {
 	defer func() { _ = guest.Close() }()
 	inside, err := srv.InProcessConn()
 	if err != nil {
 		return
 	}
-	defer func() { _ = inside.Close() }()
-	ctx, hangUp := context.WithCancel(ctx)
+	hangUp := func() { _, _ = guest.Close(), inside.Close() }
 	defer hangUp()
-	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		hangUp()
-	}
-	go relay(guest, inside)
-	go relay(inside, guest)
-	<-ctx.Done()
+	defer context.AfterFunc(ctx, hangUp)()
+	go func() {
+		_, _ = io.Copy(guest, inside)
+		_ = guest.CloseWrite()
+		_ = guest.SetReadDeadline(time.Now().Add(linger))
+		_ = inside.Close()
+	}()
+	_, _ = io.Copy(inside, guest)
+	// A client whose write fails gives up without reading why the server sent it away.
+	_, _ = io.Copy(io.Discard, guest)
 }
 
 func dialSocket(dir string) (net.Conn, error) {

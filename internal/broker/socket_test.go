@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -24,5 +25,27 @@ func TestALongSocketPathGoesThroughTMPDIRIfThatFits(t *testing.T) {
 		assert.True(t, matched, address)
 		left, _ := os.ReadDir(temp)
 		assert.Empty(t, left)
+	}
+}
+
+// A NATS client greets with two writes, and reads the answer only if both succeed.
+func TestARefusedGuestCanFinishItsGreetingAndReadWhy(t *testing.T) {
+	dir := t.TempDir()
+	access, err := connect(t, dir).Subscriber(t.Context())
+	require.NoError(t, err)
+	local, err := dialSocket(dir)
+	require.NoError(t, err)
+	remote, err := net.Dial("tcp", strings.TrimPrefix(access.URL, "nats://"))
+	require.NoError(t, err)
+	for network, guest := range map[string]net.Conn{"unix": local, "tcp": remote} {
+		_, err = io.WriteString(guest, `CONNECT {"user":"landfall","pass":"guess"}`+"\r\n")
+		require.NoError(t, err)
+		said, err := io.ReadAll(guest)
+		require.NoError(t, err)
+		assert.Contains(t, string(said), "Authorization Violation", network)
+		// More than a socket's buffer takes, so someone must still be reading.
+		_, err = io.WriteString(guest, strings.Repeat("PING\r\n", 2<<20))
+		require.NoError(t, err, network)
+		require.NoError(t, guest.Close())
 	}
 }
