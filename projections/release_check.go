@@ -76,7 +76,7 @@ func (r *Release) isReleased(s *State) bool {
 }
 
 func (r *Release) underWay() error {
-	return errors.WithHint(refusef("%s is being promoted at this moment", r.Last.Commit.Short()), "follow it with `landfall release status`")
+	return errors.WithHint(refusef("the promotion of %s has not ended", r.Last.Commit.Short()), "see how it stands with `landfall release status`")
 }
 
 // notTheHead says what has come after the commit that a person named.
