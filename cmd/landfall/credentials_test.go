@@ -56,6 +56,7 @@ func serve(t *testing.T, config string) string {
 	srv, err := server.NewServer(&opts)
 	require.NoError(t, err)
 	srv.Start()
+	t.Cleanup(srv.WaitForShutdown)
 	t.Cleanup(srv.Shutdown)
 	require.True(t, srv.ReadyForConnections(patience))
 	return srv.Addr().String()

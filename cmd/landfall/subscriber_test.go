@@ -37,6 +37,7 @@ func freeAddress(t testing.TB) string {
 // asking returns a running fleet whose workers ask a question, and its subscription.
 func asking(t *testing.T, settings ...string) (rig, *process, lanes.Subscription) {
 	r := newRig(t)
+	r.checkAtEnd()
 	require.NoError(t, r.Configure(settings...))
 	require.NoError(t, r.Write("worker.sh", `echo '{"question": "Which file for '$LANDFALL_STORY'?"}'`))
 	r.queue("S-1")

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -20,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"landfall/internal/fleettest"
 	"landfall/internal/web"
 )
 
@@ -29,16 +27,15 @@ const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`
 
 // A webSite is a site with a running `landfall web`.
 type webSite struct {
-	fleettest.Site
+	rig
 	webResult
-	t testing.TB
 }
 
 // newWebSite lays a site whose stories wait for approval, and whose agents write markup wherever they can.
 func newWebSite(t *testing.T) *webSite {
 	t.Parallel()
-	s := &webSite{Site: fleettest.Site{Dir: t.TempDir(), Binary: binary}, t: t}
-	require.NoError(t, s.Lay())
+	s := &webSite{rig: newRig(t)}
+	s.checkAtEnd()
 	require.NoError(t, s.Configure("merge.require_human_approval = true"))
 	s.write("worker.sh", "implement; echo 'code "+markup+"' >>src/$LANDFALL_STORY.txt; commit; echo 'said "+markup+"'\n"+
 		`echo '{"usage": [{"model": "m", "input_tokens": 700, "output_tokens": 50}]}'`)
@@ -46,14 +43,6 @@ func newWebSite(t *testing.T) *webSite {
 	require.NoError(t, s.Commit("Queue"))
 	t.Cleanup(func() { _, _ = s.Run("landfall", "daemon", "stop") })
 	return s
-}
-
-func (s *webSite) write(path, content string) { require.NoError(s.t, s.Write(path, content)) }
-
-func (s *webSite) landfall(args ...string) string {
-	text, err := s.Run("landfall", args...)
-	require.NoError(s.t, err)
-	return text
 }
 
 // drive runs until the fleet is quiet, whether or not something then waits for a person.
@@ -189,7 +178,6 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 	} {
 		assert.Contains(t, metrics, line+"\n")
 	}
-	assert.NoError(t, s.Check())
 }
 
 func TestWebAnswersResumesAndFollowsATurn(t *testing.T) {
@@ -230,23 +218,14 @@ func TestWebAnswersResumesAndFollowsATurn(t *testing.T) {
 
 func TestWebKeepsItsLinkOutOfFiles(t *testing.T) {
 	s := newWebSite(t)
-	output, err := os.Create(s.Out("web.log"))
-	require.NoError(t, err)
-	defer func() { _ = output.Close() }()
-	cmd := s.Command("landfall", "web")
-	cmd.Stdout, cmd.Stderr = output, output
-	require.NoError(t, cmd.Start())
-	assert.Eventually(t, func() bool { info, err := output.Stat(); return err == nil && info.Size() > 0 }, patience, 10*time.Millisecond)
-	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, cmd.Wait())
+	server := s.spawn(s.Command("landfall", "web"))
+	server.says("web.link")
+	server.stop()
 
-	printed, err := os.ReadFile(output.Name())
-	require.NoError(t, err)
-	link, err := os.ReadFile(filepath.Join(s.Repo(), ".git/landfall/web.link"))
+	link, err := os.ReadFile(s.private("web.link"))
 	require.NoError(t, err)
 	require.Regexp(t, `^http://127\.0\.0\.1:\d+/\w{26}/\n$`, string(link))
-	assert.Contains(t, string(printed), "web.link")
-	assert.NotContains(t, string(printed), strings.Split(string(link), "/")[3])
+	assert.NotContains(t, server.said(), strings.Split(string(link), "/")[3])
 }
 
 func TestWebTurnsAwayWhatItShould(t *testing.T) {
@@ -308,7 +287,7 @@ func TestWebTurnsAwayWhatItShould(t *testing.T) {
 
 // BenchmarkWebOnALongLog times each page on a million events, beside a daemon. The first request is the one without a cache.
 func BenchmarkWebOnALongLog(b *testing.B) {
-	s := &webSite{Site: longSite(b, b.TempDir(), 10_000, 1_000_000), t: b}
+	s := &webSite{rig: rig{longSite(b, b.TempDir(), 10_000, 1_000_000), b}}
 	s.landfall("status")
 	s.landfall("daemon", "start")
 	b.Cleanup(func() { s.landfall("daemon", "stop") })
@@ -350,11 +329,9 @@ func TestWebShowsNoJobOfADeadDriverAsRunning(t *testing.T) {
 	s := newWebSite(t)
 	s.write("worker.sh", "echo thinking; hold turn")
 	s.serve()
-	drive := s.Command("landfall", "drive")
-	require.NoError(t, drive.Start())
+	drive := s.spawn(s.Command("landfall", "drive"))
 	s.await("story?id=S-1", "as it runs")
-	require.NoError(t, drive.Process.Kill())
-	require.Error(t, drive.Wait())
+	drive.kill()
 	assert.NotContains(t, s.await("story?id=S-1", "drive died during its turn job"), "as it runs")
 	assert.Contains(t, s.get(""), "drive died with 1 job under way")
 }

@@ -61,6 +61,7 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 func joinable(t *testing.T) rig {
 	r := newRig(t)
 	require.NoError(t, r.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", serve(t, ""))))
+	r.checkAtEnd()
 	r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
 	r.must("landfall", "drive")
 	return r
