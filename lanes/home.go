@@ -89,7 +89,7 @@ func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (
 }
 
 func (h localHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
-	return h.repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit})
+	return h.repo.SetRefs(ctx, holders(ref, commit))
 }
 
 func (localHome) bringAlong(context.Context, string, events.SHA) {}

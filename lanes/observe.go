@@ -39,6 +39,9 @@ func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err
 		if seen.Mentions, err = f.mentions(ctx, seen.Base.Commit); err != nil {
 			return false, err
 		}
+		if err := f.holdBases(ctx, seen.Base.Commit); err != nil {
+			return false, err
+		}
 		// A refusal means that a swap or another observer came first. Look again.
 		if err := f.Append(ctx, events.New(*seen)); !errors.Is(err, projections.ErrRefused) {
 			return err == nil, err

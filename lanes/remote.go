@@ -95,7 +95,9 @@ func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SH
 func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
 	h.fleet.keeping.RLock()
 	defer h.fleet.keeping.RUnlock()
-	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: commit, unsentPrefix + ref: commit}); err != nil {
+	refs := holders(ref, commit)
+	refs[unsentPrefix+ref] = commit
+	if err := h.fleet.Repo.SetRefs(ctx, refs); err != nil {
 		return err
 	}
 	if h.fleet.remoteIsOut() {

@@ -165,6 +165,19 @@ func (s *State) Lookout() Lookout {
 	return l
 }
 
+// BasesInUse returns the commits that live stories are pinned to, and the one that the next dispatch would pin.
+func (s *State) BasesInUse() (bases []events.SHA) {
+	if s.Base.Commit != "" {
+		bases = append(bases, s.Base.Commit)
+	}
+	for _, st := range s.live() {
+		if st.Work != nil && !st.Work.Revert {
+			bases = append(bases, st.Work.Base.Commit)
+		}
+	}
+	return bases
+}
+
 // BoardPaths returns the path of every card.
 func (s *State) BoardPaths() []string { return slices.Sorted(maps.Keys(s.Paths)) }
 

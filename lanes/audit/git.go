@@ -173,13 +173,25 @@ func (in *inspection) checkBranches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	twins, err := in.AttemptTwins(ctx)
+	if err != nil {
+		return err
+	}
+	var tidied []branchClaim
 	for _, claim := range in.branches {
-		switch tip, exists := refs[gitexec.Branch(claim.branch)]; {
+		ref := gitexec.Branch(claim.branch)
+		switch tip, exists := refs[ref]; {
+		case !exists && events.SHA(twins[ref]) == claim.commit:
+			tidied = append(tidied, claim)
 		case !exists:
 			in.found(false, FindingBranch, claim.seq, "branch %s, which held the attempt of event %d at %s, is gone", claim.branch, claim.seq, claim.commit.Short())
 		case events.SHA(tip) != claim.commit && !in.Follows(ctx, claim.commit, events.SHA(tip)):
 			in.found(false, FindingBranch, claim.seq, "branch %s no longer holds %s, the attempt of event %d", claim.branch, claim.commit.Short(), claim.seq)
 		}
+	}
+	if len(tidied) > 0 {
+		in.found(true, FindingBranch, tidied[0].seq, "refs/landfall/impl/ holds %s whose branch was deleted, such as %s",
+			projections.Count(len(tidied), "attempt"), tidied[0].branch)
 	}
 	return nil
 }
