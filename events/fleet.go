@@ -78,6 +78,8 @@ type Observed struct {
 	// Lost are landed stories that the base no longer holds; Found, those that it holds again.
 	Lost  []StoryID `json:"lost,omitempty"`
 	Found []StoryID `json:"found,omitempty"`
+	// Unclosed are landed stories that read as open only because the base has lost the commit that closed them.
+	Unclosed []StoryID `json:"unclosed,omitempty"`
 	// Rebasing is the checkout, if any, in which the base branch is being rebased.
 	Rebasing string `json:"rebasing,omitempty"`
 	// Behind are the checkouts that a landing left on a side branch.

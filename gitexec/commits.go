@@ -189,6 +189,7 @@ type LogOptions struct {
 	From, To    SHA // From is optional, and is left out with its ancestors
 	FirstParent bool
 	Grep        string // text that the message must contain
+	Path        string // a file that the commit must change
 	Limit       int    // 0 is no limit
 }
 
@@ -213,7 +214,11 @@ func (r *Repo) Log(ctx context.Context, options LogOptions) ([]Commit, error) {
 	if options.Limit > 0 {
 		args = append(args, "--max-count="+strconv.Itoa(options.Limit))
 	}
-	out, err := r.git(ctx, append(args, "--")...)
+	paths := []string{"--"}
+	if options.Path != "" {
+		paths = []string{"--full-history", "--", ":(top,literal)" + options.Path}
+	}
+	out, err := r.git(ctx, append(args, paths...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +240,7 @@ func (r *Repo) shortLog(ctx context.Context, options LogOptions) ([]Commit, bool
 		enough = options.Limit
 	}
 	commits, ok := r.chain(ctx, options.From, options.To, enough)
-	if !ok || !options.FirstParent && slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
+	if !ok || options.Path != "" || !options.FirstParent && slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
 		return nil, false
 	}
 	commits = slices.DeleteFunc(commits, func(c Commit) bool { return !strings.Contains(c.Message, options.Grep) })

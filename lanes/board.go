@@ -116,7 +116,7 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 func (f fileBoard) ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error) {
 	debts := make([]projections.Debt, len(cars))
 	for i, p := range d.Passengers {
-		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: projections.StatusAfter(p.Revert)}
+		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: p.Status}
 	}
 	commit, advances, err := f.advance(ctx, d, cars[len(cars)-1].Commit, debts)
 	for i, advance := range advances {

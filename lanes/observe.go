@@ -96,6 +96,11 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 			return nil, err
 		}
 	}
+	if moved && since == "" && !policy.Board.OnForge() {
+		if seen.Unclosed, err = f.unclosed(ctx, seen); err != nil {
+			return nil, err
+		}
+	}
 	if !moved && len(seen.Cards)+len(seen.Removed) == 0 && seen.Rebasing == last.Rebasing && slices.Equal(seen.Behind, last.Behind) {
 		return nil, nil
 	}
@@ -150,6 +155,31 @@ func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) erro
 	}
 	f.View(func(s *projections.State) { seen.Lost, seen.Found = s.CompareLandings(onBase) })
 	return nil
+}
+
+// unclosed returns the landed stories that a rewritten base calls ready, although no commit since their
+// landing has touched their files. `git reset HEAD~1` does that, and nobody means by it to reopen them.
+func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []events.StoryID, err error) {
+	for _, card := range seen.Cards {
+		var id events.StoryID
+		var landing events.SHA
+		f.View(func(s *projections.State) {
+			if st := s.Reopens(card); st != nil {
+				id, landing = st.ID, st.Delivery.Commit
+			}
+		})
+		if !f.Follows(ctx, landing, seen.Base.Commit) {
+			continue
+		}
+		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(landing), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(edits) == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
 }
 
 // mentions returns the stories that the Refs: trailers of the base's new commits name.

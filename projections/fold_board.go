@@ -16,7 +16,7 @@ func (s *State) observe(e events.Event, d events.Observed) {
 	for _, id := range d.Lost {
 		if st := s.Story(id); st != nil && st.Delivery != nil {
 			st.raise(e, events.ReasonLostLanding, fmt.Sprintf(
-				"%s no longer holds its landing %s: resume the story to deliver it again, or answer if its change is there all the same",
+				"%s no longer holds its landing %s: resume the story to deliver it again, or answer if its change is there all the same, as after a rebase",
 				s.Policy.Base, st.Delivery.Commit.Short()))
 			s.touch(st)
 		}
@@ -29,6 +29,9 @@ func (s *State) observe(e events.Event, d events.Observed) {
 	}
 	for _, st := range s.changeCards(d.Cards, d.Removed) {
 		st.Events = append(st.Events, e.Seq)
+		if st.Delivery != nil && slices.Contains(d.Unclosed, st.ID) {
+			st.oweDone(e)
+		}
 		s.followCard(e, st)
 		s.touch(st)
 	}
@@ -103,11 +106,14 @@ func (s *State) followCard(e events.Event, st *Story) {
 		if len(st.Cards) == 0 || card.Status == st.Owed.Status && !s.Policy.Board.OnForge() {
 			st.Owed = nil
 		}
-		return
+		if st.Owed != nil || st.Delivery != nil {
+			return
+		}
 	}
 	if st.Delivery != nil {
 		reopened := len(st.Cards) == 1 && (card.Status == events.StatusReady || card.Status == events.StatusDraft)
-		if !reopened || len(card.Defects) > 0 || st.stop(events.ReasonLostLanding) != nil {
+		// A revert that is under way goes first: the story is to be delivered without its old change.
+		if !reopened || len(card.Defects) > 0 || st.stop(events.ReasonLostLanding) != nil || st.Work != nil {
 			return
 		}
 		st.Delivery, st.Work, st.Stops = nil, nil, nil

@@ -50,6 +50,9 @@ func (s *State) decideStory(e events.Event, st *Story) {
 		s.answer(e, st, d)
 	case events.Cancelled:
 		st.Work, st.Cancelled, st.Since = nil, st.Delivery == nil, e.Time
+		if st.Delivery != nil && st.stop(events.ReasonLostLanding) == nil {
+			st.oweDone(e) // It was a revert that was cancelled.
+		}
 		st.Stops = slices.DeleteFunc(st.Stops, func(stop *Stop) bool { return stop.Reason != events.ReasonLostLanding })
 	case events.RevertRequested:
 		st.lift(events.ReasonRevertFailed)
@@ -100,9 +103,7 @@ func (s *State) answer(e events.Event, st *Story, d events.Answer) {
 		st.Work.enter(PhaseTurn, e)
 	case stop.Reason == events.ReasonLostLanding && st.Delivery != nil:
 		st.Delivery.Excused = true
-		if len(st.Cards) > 0 && !st.closed() {
-			st.Owed = &Owed{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
-		}
+		st.oweDone(e)
 	}
 }
 
@@ -119,6 +120,12 @@ func (st *Story) question(seq events.Seq) *Stop {
 func (s *State) resume(e events.Event, st *Story) {
 	if st.stop(events.ReasonLostLanding) != nil {
 		st.Delivery, st.Work, st.Owed = nil, nil, nil
+		if st.closed() {
+			st.Owed = &Owed{Status: events.StatusReady, Notice: Notice{Message: "its landing was lost", Since: e.Time}}
+			if s.Policy.Board.OnForge() {
+				st.Owed.Status = events.StatusDraft // That is how an issue is reopened.
+			}
+		}
 	}
 	st.lift(resumable...)
 	st.Cancelled, st.Since = false, e.Time

@@ -158,6 +158,7 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 
 func (s *State) failRevert(e events.Event, st *Story, why string) {
 	st.Work = nil
+	st.oweDone(e)
 	st.raise(e, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
 }
 

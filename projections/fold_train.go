@@ -103,11 +103,12 @@ func (s *State) deliver(e events.Event) {
 		st.Delivery = &Delivery{Commit: car.Commit, Seq: e.Seq, Wave: st.Work.Wave}
 		s.Waves[st.Work.Wave].Landed = true
 	}
-	st.Work, st.Saved, st.Stops, st.Since = nil, Saved{}, nil, e.Time
+	st.Work, st.Saved, st.Stops, st.Owed, st.Since = nil, Saved{}, nil, nil, e.Time
 	if car.BoardError != "" {
 		st.Owed = &Owed{Status: StatusAfter(car.Revert), Notice: Notice{Message: car.BoardError, Since: e.Time}}
 	} else if car.Card != nil {
 		s.changeCards([]events.Card{*car.Card}, []string{st.Card().Path})
+		s.reviewQuestions(e, st)
 	}
 	if t.Cars = slices.Delete(t.Cars, i, i+1); len(t.Cars) == 0 {
 		s.endTrain(e)

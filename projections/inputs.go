@@ -56,16 +56,21 @@ type Passenger struct {
 	// Base and Candidate bound the story's commits. For a revert, Candidate is the landing.
 	Base, Candidate events.SHA
 	Revert          bool
-	// Path is the story's file on the board, if it has one.
-	Path string
+	// Path is the story's file on the board, if it has one, and Status what that is to say afterwards.
+	Path   string
+	Status events.Status
 }
 
 func passenger(st *Story) Passenger {
 	w := st.Work
-	return Passenger{
+	p := Passenger{
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
-		Revert: w.Revert, Path: st.Card().Path,
+		Revert: w.Revert, Path: st.Card().Path, Status: StatusAfter(w.Revert),
 	}
+	if w.Revert && st.Owed == nil && st.Card().Status == events.StatusReady {
+		p.Status = events.StatusReady // A person has queued it again already.
+	}
+	return p
 }
 
 // A Departure is the input of an integration or an apply.
@@ -188,6 +193,15 @@ func (s *State) Cards() (cards []events.Card) {
 	}
 	slices.SortFunc(cards, func(a, b events.Card) int { return cmp.Compare(a.Path, b.Path) })
 	return cards
+}
+
+// Reopens returns the landed story that a new version of a card would reopen, or nil.
+func (s *State) Reopens(card events.Card) *Story {
+	st := s.Story(card.ID)
+	if st == nil || st.Delivery == nil || !st.done() || !st.closed() || card.Status != events.StatusReady {
+		return nil
+	}
+	return st
 }
 
 // CompareLandings returns the landed stories whose commits the base has lost, and those that it holds again.

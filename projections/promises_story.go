@@ -35,6 +35,7 @@ type boardFile struct {
 	path    string
 	status  events.Status
 	version events.Digest
+	broken  bool
 }
 
 // A proof is what has been bought and shown since a story last went to its worker.
@@ -63,6 +64,19 @@ func (p *Promises) account(id events.StoryID) *account {
 
 // sendBack gives the story a reason for another turn, and voids what held for its last one.
 func (a *account) sendBack() { a.proof = proof{} }
+
+// letStand ends any revert.
+func (a *account) letStand() {
+	a.revert = ""
+	a.oweDone()
+}
+
+// oweDone notes that the board is to be put right, if it calls a story open whose landing stands.
+func (a *account) oweDone() {
+	if a.landing != "" && a.lost == 0 && len(a.files) == 1 && !a.has(events.StatusDone) {
+		a.owed = true
+	}
+}
 
 func (a *account) stop(h halt) {
 	a.lift(h.reason)
@@ -102,6 +116,8 @@ func (p *Promises) seeStory(e events.Event, run openRun) *Breach {
 	case events.Contest:
 		if d.Commit == a.proof.candidate {
 			a.sendBack()
+		} else if d.Commit == a.revert {
+			a.letStand()
 		}
 	case events.Outcome:
 		if run.dispatch == a.dispatch && a.dispatch != 0 {
@@ -168,13 +184,14 @@ func (a *account) seeDecision(e events.Event) *Breach {
 		a.stop(halt{reason: events.ReasonPaused, seq: e.Seq})
 	case events.Resumed:
 		if a.lost != 0 {
-			a.landing, a.lost, a.owed = "", 0, false
+			a.landing, a.revert, a.lost, a.owed = "", "", 0, false
 		}
 		a.cancelled = false
 		a.lift(events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck, events.ReasonUnknownUsage,
 			events.ReasonLostLanding, events.ReasonRevertFailed)
 	case events.Cancelled:
-		a.cancelled, a.dispatch, a.revert, a.stops = a.landing == "", 0, "", nil
+		a.cancelled, a.dispatch, a.stops = a.landing == "", 0, nil
+		a.letStand()
 	case events.RevertRequested:
 		a.revert = d.Landing
 		a.lift(events.ReasonRevertFailed)
@@ -189,7 +206,7 @@ func (a *account) seeAnswer(d events.Answer) {
 	}
 	if a.lost != 0 && d.Stop == a.lost {
 		a.lost, a.excused = 0, true
-		a.owed = slices.ContainsFunc(a.files, func(f boardFile) bool { return f.status != events.StatusDone })
+		a.oweDone()
 	}
 }
 
@@ -219,6 +236,9 @@ func (p *Promises) seeBoard(e events.Event, d events.Observed) {
 		edited[p.unfile(card.Path)] = true
 		edited[p.file(card)] = true
 	}
+	for _, id := range d.Unclosed {
+		p.account(id).owed = true
+	}
 	delete(edited, nil)
 	for a := range edited {
 		a.seeEdit()
@@ -227,7 +247,7 @@ func (p *Promises) seeBoard(e events.Event, d events.Observed) {
 
 func (p *Promises) file(card events.Card) *account {
 	a := p.account(card.ID)
-	a.files = append(a.files, boardFile{path: card.Path, status: card.Status, version: card.Digest()})
+	a.files = append(a.files, boardFile{path: card.Path, status: card.Status, version: card.Digest(), broken: len(card.Defects) > 0})
 	p.files[card.Path] = a
 	return a
 }
@@ -256,7 +276,7 @@ func (a *account) seeEdit() {
 	open := a.has(events.StatusReady, events.StatusDraft)
 	if a.owed && a.landing != "" {
 		a.owed = open
-	} else if a.landing != "" && open && a.lost == 0 {
+	} else if a.landing != "" && open && a.lost == 0 && a.revert == "" && len(a.files) == 1 && !a.files[0].broken {
 		a.landing, a.stops = "", nil
 	}
 	if !a.onBoard() {

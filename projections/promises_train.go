@@ -48,7 +48,9 @@ func (p *Promises) seeTrain(e events.Event) *Breach {
 		}
 	case events.TrainGated:
 		if d.Blame != nil {
-			p.account(d.Blame.Story).sendBack()
+			a := p.account(d.Blame.Story)
+			a.sendBack()
+			a.letStand()
 		}
 	case events.SwapIntent:
 		p.intent = &d

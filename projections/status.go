@@ -195,6 +195,8 @@ func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 		return AwaitingApproval, s.landingWait(st)
 	case st.Work != nil:
 		return Active, cmp.Or(s.orphanWait(func(run *Run) bool { return s.serves(run, st) }), s.progress(st, around))
+	case st.Delivery != nil && owed == nil && !st.closed() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
+		return Landed, s.defectWait(st) // A new story may have been given its id, or a reopening has gone wrong.
 	case st.Delivery != nil:
 		return Landed, owed
 	case owed != nil:

@@ -158,6 +158,13 @@ func (st *Story) done() bool {
 	}
 }
 
+// oweDone has the board put right if it calls a story open whose landing stands.
+func (st *Story) oweDone(e events.Event) {
+	if st.Owed == nil && len(st.Cards) == 1 && !st.closed() {
+		st.Owed = &Owed{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
+	}
+}
+
 func (st *Story) stop(reason events.Reason) *Stop {
 	for _, stop := range st.Stops {
 		if stop.Reason == reason {
