@@ -45,10 +45,12 @@ func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error
 // Refresh brings the log up to date with the base and the board, so that a
 // person's decision is checked against what they have just committed.
 func (f *Fleet) Refresh(ctx context.Context) error {
-	if !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Policy.Base != "" }) {
+	if policy := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); policy.Base == "" {
 		if _, err := f.configure(ctx); err != nil {
 			return err
 		}
+	} else if _, moved := f.relocated(policy); moved {
+		return nil // In the old place every story would seem withdrawn. The next drive looks in the new one.
 	}
 	_, err := f.observe(ctx)
 	return err

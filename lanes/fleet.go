@@ -129,6 +129,25 @@ func (f *Fleet) Policy() (events.Policy, error) {
 	return f.config.Policy, nil
 }
 
+// Unadopted returns how the file differs from the policy in force, which it replaces when a drive next starts.
+func (f *Fleet) Unadopted() []string {
+	inForce, err := f.Policy()
+	if err != nil || f.config == nil {
+		return nil
+	}
+	return config.Diff(inForce, f.config.Policy)
+}
+
+// relocated returns the policy in force with the base and the board where the file has them,
+// and reports whether that is elsewhere. Under a driver it is not, since the file changes nothing.
+func (f *Fleet) relocated(p events.Policy) (events.Policy, bool) {
+	if f.config == nil || f.config.Base == p.Base && f.config.Board.Path == p.Board.Path || f.Driven() {
+		return p, false
+	}
+	p.Base, p.Board.Path = f.config.Base, f.config.Board.Path
+	return p, true
+}
+
 // configure records the file's policy, and returns how it differs from the last one.
 func (f *Fleet) configure(ctx context.Context) (changes []string, err error) {
 	if f.config == nil {

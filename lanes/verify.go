@@ -88,6 +88,16 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 		if err != nil {
 			return nil, err
 		}
+		if onBase.Result == events.Red && v.Tip.Tree != v.Base.Tree {
+			// The check may be newer than the pinned base, as may the script that it runs.
+			onTip, err := v.try(ctx, trial{purpose: events.ForDone, commit: v.Tip.Commit, command: check.command})
+			if err != nil {
+				return nil, err
+			}
+			if onTip.Result == events.Green {
+				return v.replay(ctx)
+			}
+		}
 		if missing = lacksProgram(failure) && lacksProgram(onBase); onBase.Result == events.Red {
 			defect += "\nIt fails on the base too."
 		}

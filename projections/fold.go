@@ -1,6 +1,8 @@
 package projections
 
 import (
+	"slices"
+
 	"landfall/events"
 )
 
@@ -75,13 +77,25 @@ func (s *State) configure(e events.Event, p events.Policy) {
 	}
 	s.Base.Recheck = Retry{}
 	s.reviewDayBudget(e)
+	otherRules := !sameHandoffRules(old, p)
 	for _, st := range s.Stories {
 		s.reviewBudget(e, st)
+		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !s.Train.landing(st.ID) {
+			if w.Candidate.Stale = true; w.Phase == PhaseAccepted {
+				s.accept(e, w)
+			}
+		}
 		if st.Work != nil && s.needsApproval(st.Work) {
 			st.Work.Split = true
 		}
 		s.touch(st)
 	}
+}
+
+// sameHandoffRules compares what only a handoff checks. The gate is not among it, since each train runs that.
+func sameHandoffRules(a, b events.Policy) bool {
+	globs := func(g events.Gate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
+	return slices.Equal(a.Done, b.Done) && slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }
 
 func (s *State) baseChecked(e events.Event, d events.BaseChecked) {

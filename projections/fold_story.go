@@ -50,7 +50,10 @@ func (s *State) advance(e events.Event, st *Story) {
 		s.receive(e, st, d)
 	case events.Handoff:
 		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = e.Seq, d.Writes, d.Protected
-		w.enter(PhaseJudge, e)
+		w.Candidate.Stale = false
+		if w.enter(PhaseJudge, e); w.Candidate.Passed {
+			s.accept(e, w)
+		}
 	case events.Refusal:
 		s.charge(e, st, "refused: "+strings.Join(d.Defects, "; "))
 	case events.Replayed:
@@ -67,9 +70,19 @@ func (s *State) advance(e events.Event, st *Story) {
 			s.charge(e, st, "rejected: "+d.Reason)
 			return
 		}
-		w.enter(PhaseAccepted, e)
-		w.Split = w.Split || s.needsApproval(w)
+		w.Candidate.Passed = true
+		s.accept(e, w)
 	}
+}
+
+// accept lets a candidate with a passing verdict go on, once its handoff is one under the rules in force.
+func (s *State) accept(e events.Event, w *Work) {
+	if w.Candidate.Stale {
+		w.enter(PhaseVerify, e)
+		return
+	}
+	w.enter(PhaseAccepted, e)
+	w.Split = w.Split || s.needsApproval(w)
 }
 
 // save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.

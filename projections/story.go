@@ -92,8 +92,10 @@ type Candidate struct {
 	Handoff   events.Seq
 	Writes    []string
 	Protected []string
-	Requested bool
-	Approved  bool
+	// Stale is set if the rules of a handoff have changed since this one. Passed keeps the verdict while it is verified again.
+	Stale, Passed bool
+	Requested     bool
+	Approved      bool
 }
 
 // Saved is the work of a story's last turn.

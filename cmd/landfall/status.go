@@ -32,6 +32,8 @@ type statusResult struct {
 	Driving bool `json:"driving"`
 	// Uncommitted are the board's files that are not yet as the fleet sees them.
 	Uncommitted []string `json:"uncommitted,omitempty"`
+	// Unadopted are the settings of landfall.toml that differ from those in force.
+	Unadopted []string `json:"unadopted,omitempty"`
 }
 
 func (c statusCmd) Run(ctx context.Context, a *app) error {
@@ -51,12 +53,17 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		return err
 	})
+	fleet, err := a.fleet(ctx)
+	if err != nil {
+		return err
+	}
+	unadopted := fleet.Unadopted()
 	state, err := a.preview(ctx)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	result := statusResult{Status: state.Status(now)}
+	result := statusResult{Status: state.Status(now), Unadopted: unadopted}
 	result.Driving = a.openFleet.Driven()
 	if err := git.Wait(); err != nil {
 		return err
@@ -67,6 +74,13 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		a.printStatus(result.Status, now, c.All)
 		if len(result.Uncommitted) > 0 {
 			a.out.Line(term.Warn, "Not committed, so not yet on the board: "+projections.ListOf(result.Uncommitted))
+		}
+		if len(result.Unadopted) > 0 {
+			until := "the next drive"
+			if result.Driving {
+				until = "a restart (`landfall daemon stop`, then `landfall daemon start`)"
+			}
+			a.out.Line(term.Warn, "Changed in "+config.Name+", and not in force until "+until+": "+projections.ListOf(result.Unadopted))
 		}
 		if !result.Driving {
 			a.out.Line(term.Faint, "Nothing is driving: start with `landfall drive` or `landfall daemon start`.")

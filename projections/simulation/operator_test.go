@@ -86,6 +86,7 @@ func (w *world) meddle() {
 		},
 		func() { w.configure(func(p *events.Policy) { p.Merge.Auto = !p.Merge.Auto }) },
 		func() { w.configure(func(p *events.Policy) { p.Gate.Command += "!" }) },
+		func() { w.configure(func(p *events.Policy) { p.Gate.Protected = []string{fmt.Sprint(w.acts)} }) },
 		w.crash,
 		func() {
 			if len(w.workers) > 0 {
