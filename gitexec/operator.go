@@ -18,7 +18,7 @@ func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string)
 		return "", err
 	}
 	literal := r.own().with("GIT_LITERAL_PATHSPECS=1")
-	if _, err := r.run(ctx, literal, append([]string{"add", "--all", "--"}, paths...)...); err != nil {
+	if _, err := r.run(ctx, literal, append([]string{"add", "--all", "--sparse", "--"}, paths...)...); err != nil {
 		return "", err
 	}
 	commit := literal.feed(message).with(configEnv(config.identity().settings())...)
