@@ -49,7 +49,7 @@ func (f *Fleet) Drive(ctx context.Context, lock *DriveLock, opts DriveOptions) (
 	d := &drive{opts: opts, lock: lock, reporter: f.startReporter(opts.Report)}
 	defer d.reporter.stop()
 	if d.queues, err = f.openQueues(ctx); err != nil {
-		return err
+		return UnlessStopped(ctx, err)
 	}
 	if !f.embedded() {
 		return f.driveShared(ctx, d)
@@ -65,7 +65,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 	d.watchClock(f.Ledger)
 	m, err := f.startUp(ctx, d)
 	if err != nil {
-		return err
+		return UnlessStopped(ctx, err)
 	}
 	defer m.Close()
 	finishNotifying := m.startCouriers(ctx, d.reporter)

@@ -18,6 +18,14 @@ var (
 	errStopping   = errors.New("drive was stopped")
 )
 
+// UnlessStopped returns the error of a step that starts a drive, unless ctx has ended: being stopped is not a failure.
+func UnlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
 // withGrace returns the context for a step that must be finished even if ctx ends.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), grace)

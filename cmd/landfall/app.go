@@ -22,6 +22,8 @@ type app struct {
 	// These are opened when first asked for, and closed when the command ends.
 	openRepo  *gitexec.Repo
 	openFleet *lanes.Fleet
+	// driveLock is given up last, since `daemon stop` takes that for the end of the daemon.
+	driveLock *lanes.DriveLock
 }
 
 func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
@@ -77,7 +79,10 @@ func (a *app) close() {
 	if a.openRepo != nil {
 		a.openRepo.Close()
 	}
-	a.openFleet, a.openRepo = nil, nil
+	if a.driveLock != nil {
+		a.driveLock.Release()
+	}
+	a.openFleet, a.openRepo, a.driveLock = nil, nil, nil
 }
 
 // report prints a command's result: as JSON if that was asked for, and otherwise by text.

@@ -42,6 +42,10 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 		driving, cancel = untilClock(ctx, end)
 		defer cancel()
 	}
+	// The log is opened even if the time runs out meanwhile, for the summary.
+	if _, err := a.fleet(ctx); err != nil {
+		return lanes.UnlessStopped(ctx, err)
+	}
 	status, err := a.drive(driving, lanes.DriveOptions{Loop: c.Loop || c.Until != "", Ticks: int(c.Ticks), Report: show})
 	if err != nil {
 		return err
@@ -61,17 +65,15 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 	if err != nil {
 		return projections.Status{}, err
 	}
-	lock, err := lanes.TakeDriveLock(ctx, fleet.Repo)
-	if err != nil {
+	if a.driveLock, err = lanes.TakeDriveLock(context.WithoutCancel(ctx), fleet.Repo); err != nil {
 		return projections.Status{}, err
 	}
-	defer lock.Release()
 	stopWatching := func() {}
 	if opts.Report == nil {
 		progress := &driveProgress{Printer: a.progress, layout: time.TimeOnly}
 		opts.Report, stopWatching = progress.show, progress.watch(ctx)
 	}
-	err = fleet.Drive(ctx, lock, opts)
+	err = fleet.Drive(ctx, a.driveLock, opts)
 	stopWatching()
 	return ledger.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
