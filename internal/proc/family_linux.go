@@ -2,9 +2,12 @@ package proc
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sys/unix"
@@ -66,13 +69,11 @@ func (f *family) kill() (noneLeft bool) {
 	}
 	self := strconv.Itoa(os.Getpid())
 	for _, pid := range processIDs() {
-		// After the name, which may hold anything: state, parent, group.
-		stat := readProc(pid, "stat")
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) < 3 || string(fields[1]) != self {
+		stat := statOf(pid)
+		if len(stat) <= statGroup || stat[statParent] != self {
 			continue
 		}
-		if group, _ := strconv.Atoi(string(fields[2])); group > 1 {
+		if group, _ := strconv.Atoi(stat[statGroup]); group > 1 {
 			_ = syscall.Kill(-group, syscall.SIGKILL)
 		}
 		_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -91,14 +92,43 @@ func processIDs() []int {
 	return pids
 }
 
-// readProc returns nothing for a process that has gone or is not ours to read.
-func readProc(pid int, file string) []byte {
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
-	return data
+func procPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }
+
+// The places of fields in what statOf returns.
+const statParent, statGroup, statMemory, statCode, statEnvStart, statEnvEnd = 1, 2, 20, 23, 47, 48
+
+// statOf returns the fields after a process's name, which may hold anything. It returns none for one that has gone.
+func statOf(pid int) []string {
+	stat, _ := os.ReadFile(procPath(pid, "stat"))
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }
 
-// environOf returns the NUL-separated variables that a process started with.
-func environOf(pid int) []byte { return readProc(pid, "environ") }
+// execPatience bounds the wait for a process that is changing its program.
+const execPatience = time.Second
+
+// environOf returns the NUL-separated variables that a process started with, or nothing if it is not ours to read.
+// In the middle of an exec they read as empty or cut short, so it waits that out.
+func environOf(pid int) []byte {
+	for began := time.Now(); ; time.Sleep(killInterval) {
+		file, err := os.Open(procPath(pid, "environ"))
+		if err != nil {
+			return nil
+		}
+		environ, _ := io.ReadAll(file)
+		// The file is bound to one program's memory. If that is still there, it was for the whole read.
+		again, _ := file.ReadAt(make([]byte, 1), 0)
+		closeFiles(file)
+		if len(environ) > 0 && again > 0 || hasNoEnviron(pid) || time.Since(began) > execPatience {
+			return environ
+		}
+	}
+}
+
+// hasNoEnviron reports whether a process has no memory, or a fully loaded program that was given no variables.
+func hasNoEnviron(pid int) bool {
+	stat := statOf(pid)
+	return len(stat) <= statEnvEnd || stat[statMemory] == "0" || stat[statCode] != "0" && stat[statEnvStart] == stat[statEnvEnd]
+}
 
 // executable names this very program, even after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }

@@ -102,6 +102,17 @@ func TestADeadSupervisorIsAnErrorAndLeavesNothing(t *testing.T) {
 	assertEnded(t, 5*time.Second, b.leader, b.child, b.detached)
 }
 
+func TestAProcessDoesNotShedItsMarkByChangingItsProgram(t *testing.T) {
+	const again, mark = `exec sh -c "$0" "$0"`, ownerVariable + "=mine"
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", again, again)
+	cmd.Env = append(os.Environ(), "PADDING="+strings.Repeat("x", 10_000), mark)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	for look := range 300 {
+		require.True(t, strings.Contains(string(environOf(cmd.Process.Pid)), mark), "look %d", look)
+	}
+}
+
 func TestIdleSupervisorsAreReplacedAndRetired(t *testing.T) {
 	r := newRunner(t)
 	supervisorID := func() int {
@@ -133,7 +144,8 @@ func init() {
 		r.Inherit, _ = os.Create(os.Args[1])
 		_ = syscall.Flock(int(r.Inherit.Fd()), syscall.LOCK_EX)
 		result, _ := r.Run(context.Background(), Spec{
-			Args: Shell(brood + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
+			Args: Shell("read line\n" + brood + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
+			Started: func(int) { fmt.Println("started") },
 		})
 		fmt.Println(result.End, <-interrupts)
 	}
@@ -160,6 +172,10 @@ func startDaemon(t *testing.T) *daemon {
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { closeFiles(stdin, input); _ = cmd.Wait() })
 	d.pid, d.input, d.lines = cmd.Process.Pid, input, bufio.NewScanner(stdout)
+	// The command begins before its supervisor has tied it to its own life, so it waits to be told.
+	require.True(t, d.lines.Scan())
+	_, err = input.WriteString("\n")
+	require.NoError(t, err)
 	require.True(t, d.lines.Scan())
 	d.broodIDs = parseBrood(t, d.lines.Text())
 	return d
