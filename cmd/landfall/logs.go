@@ -95,9 +95,12 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 	t.history = append(t.history, news...)
 	var view projections.StoryView
 	var running *projections.Job
+	var unread bool
 	t.fleet.View(func(s *projections.State) {
 		st := s.Story(t.Story)
 		view, running = s.View(st, time.Now()), s.AgentJob(st)
+		// The event that ends the story's run may have come since news was read.
+		unread = len(st.Events) > len(t.history)
 	})
 	outputs := projections.Outputs(view.ID, t.history)
 	for _, output := range outputs[t.done:] {
@@ -115,7 +118,7 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 		t.shown[running.ID] = t.showLive(ctx, running.ID)
 	}
 	moving := slices.Contains([]projections.StoryState{projections.Active, projections.Held}, view.State)
-	return moving, t.out.Flush()
+	return moving || unread, t.out.Flush()
 }
 
 // showLive prints a running turn's transcript: so far or, when following, to its end. It reports whether there was one.

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+)
+
+func TestFollowingLogsGoesOnUntilTheLastEventIsRead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.queue("S-1")
+	r.must("landfall", "drive")
+	a := &app{dir: r.Repo(), out: printerTo(io.Discard)}
+	defer a.close()
+	fleet, err := a.fleet(t.Context())
+	require.NoError(t, err)
+	tail := &logTail{logsCmd: logsCmd{Story: "S-1", Follow: true}, app: a, fleet: fleet}
+	require.NoError(t, fleet.FollowStory(t.Context(), "S-1", false, func(history []events.Event) (bool, error) {
+		more, err := tail.show(t.Context(), history[:1])
+		require.NoError(t, err)
+		require.True(t, more, "the story has landed, but only its first event was read")
+		more, err = tail.show(t.Context(), history[1:])
+		require.False(t, more)
+		return more, err
+	}))
+}
