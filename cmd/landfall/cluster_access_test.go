@@ -125,6 +125,7 @@ func TestOutsideTheNATSCLIGetsAnEscalationRaisedWhileItWasAway(t *testing.T) {
 	r.queue("S-2")
 	r.must("sh", "-c", "landfall drive; test $? = 3")
 	daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
+	daemon.says("lanes:") // Until then `landfall subscriber` could be the server, and take it along when it ends.
 	event := next(lines[1])
 	assert.Equal(t, "escalate S-2", event.Type+" "+event.Story)
 	daemon.stop()

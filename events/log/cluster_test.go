@@ -18,15 +18,28 @@ import (
 	"landfall/internal/broker"
 )
 
+// reserve returns an address that a server can listen on. A connection to it is
+// left open, which keeps the kernel from handing its port to anyone else.
+func reserve(t *testing.T) *net.TCPAddr {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	near, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	far, err := listener.Accept()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+	require.NoError(t, listener.Close())
+	return listener.Addr().(*net.TCPAddr)
+}
+
 func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 	t.Helper()
 	var ports []int
 	var routes, clients []string
 	for range 3 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		ports, routes = append(ports, listener.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+listener.Addr().String())
-		require.NoError(t, listener.Close())
+		address := reserve(t)
+		ports, routes = append(ports, address.Port), append(routes, "nats://"+address.String())
 	}
 	nodes = map[string]*server.Server{}
 	for _, port := range ports {
@@ -37,6 +50,7 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 		})
 		require.NoError(t, err)
 		node.Start()
+		t.Cleanup(node.WaitForShutdown) // Shutdown returns at once if another is under way.
 		t.Cleanup(node.Shutdown)
 		require.True(t, node.ReadyForConnections(10*time.Second))
 		nodes[node.Name()], clients = node, append(clients, node.ClientURL())

@@ -105,12 +105,13 @@ func TestOutputKeepsItsOrderAndItsStreams(t *testing.T) {
 }
 
 func TestASlowWriterLosesNothingAndIsNoSilence(t *testing.T) {
+	t.Parallel()
 	total := 0
 	result, err := newRunner(t).Run(t.Context(), Spec{
-		Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 400 * time.Millisecond,
+		Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 2 * time.Second,
 		Stdout: onOutput(func(s string) {
 			if total == 0 {
-				time.Sleep(600 * time.Millisecond)
+				time.Sleep(3 * time.Second)
 			}
 			total += len(s)
 		}),
@@ -159,14 +160,15 @@ func TestCommandsThatCannotStart(t *testing.T) {
 }
 
 func TestTimeOuts(t *testing.T) {
+	t.Parallel()
 	r := newRunner(t)
 	_, result := output(t, r, Spec{Args: Shell("sleep 60"), Timeout: 50 * time.Millisecond})
 	assert.Equal(t, TimedOut, result.End)
 	assert.GreaterOrEqual(t, result.Wall, 50*time.Millisecond)
 
 	out, result := output(t, r, Spec{
-		Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.1; done; sleep 60"),
-		IdleTimeout: 600 * time.Millisecond,
+		Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.4; done; sleep 60"),
+		IdleTimeout: 2 * time.Second,
 	})
 	assert.Equal(t, Idle, result.End)
 	assert.Equal(t, "1234567", out)

@@ -41,7 +41,7 @@ func enqueue(t testing.TB, q *queue.Queues, job events.JobID) bool {
 
 func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Delivery {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	d, err := q.Next(ctx, lane)
 	require.NoError(t, err)
@@ -149,7 +149,7 @@ func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
 
 func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
 	t.Parallel()
-	const ackWait = 2 * time.Second
+	const ackWait = 6 * time.Second // A pause of three eighths of this loses the job.
 	dir := t.TempDir()
 	_, q := open(t, dir, 2, ackWait)
 	workerConn, worker := open(t, dir, 0, 0)
