@@ -65,6 +65,10 @@ func parseBody(lines []string, numbered bool) body {
 	return o.body
 }
 
+var emptyItem = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:[ \t>]+(?:[-*+]|\d+[.)]))+[ \t]*$`)
+})
+
 // joinForParser returns the text to parse, with the hidden lines blank, and the
 // offset of each line in it. A run of blank lines becomes one: for each, the
 // parser would visit every open list many times over.
@@ -77,6 +81,10 @@ func joinForParser(lines []string, hidden []bool) (source []byte, starts []int) 
 		starts[i] = len(source)
 		if hidden[i] {
 			line = ""
+		}
+		// At a blank line after an empty item, the parser would also close the lists around that item's own.
+		if strings.HasPrefix(line, "  ") && emptyItem().MatchString(line) {
+			line += " ."
 		}
 		// A line inside a quotation is blank too if it has only its quote marks.
 		quotes := hasText

@@ -104,6 +104,12 @@ func TestWrittenStoriesReadBack(t *testing.T) {
 	})
 }
 
+func TestAnEmptyItemInsideACriterionDoesNotEndIt(t *testing.T) {
+	for _, item := range []string{"-", "1.", "- *", "> -\n>"} {
+		requireRoundTrip(t, markdown(t), "", "", "a\n\n"+item+"\n\nb", "")
+	}
+}
+
 func FuzzWrite(f *testing.F) {
 	for _, text := range awkward() {
 		f.Add(text, text, text, text)
