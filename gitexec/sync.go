@@ -25,7 +25,7 @@ type Synced struct {
 }
 
 // Sync brings the checkouts that a landing left behind back to the branch. Commits made on the side
-// branch are replayed onto the branch; if they conflict, nothing changes. Uncommitted edits are merged
+// branch are carried over to the branch; if they conflict, nothing changes. Uncommitted edits are merged
 // with what landed, with markers where they conflict.
 func (r *Repo) Sync(ctx context.Context, branch string) (SyncReport, error) {
 	var report SyncReport
@@ -51,7 +51,7 @@ func (v *visit) sync(ctx context.Context, done *Synced) error {
 		done.Head = v.tip
 		return err
 	}
-	replayed, err := v.Replay(ctx, v.tip, v.at, v.tip, nil)
+	replayed, err := v.carryOver(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,6 +80,28 @@ func (v *visit) sync(ctx context.Context, done *Synced) error {
 		return errors.CombineErrors(err, v.undo(ctx, u))
 	}
 	return v.installDraft()
+}
+
+// carryOver puts the side branch's commits on top of the branch. It replays them, unless one merges
+// another branch: a replay would keep that one's files and drop its history, so then it merges.
+func (v *visit) carryOver(ctx context.Context) (Replayed, error) {
+	all, err := v.Commits(ctx, v.tip, v.at)
+	if err != nil {
+		return Replayed{}, err
+	}
+	line, err := v.Log(ctx, LogOptions{From: v.tip, To: v.at, FirstParent: true})
+	if err != nil {
+		return Replayed{}, err
+	}
+	if len(line) == len(all) {
+		return v.Replay(ctx, v.tip, v.at, v.tip, nil)
+	}
+	merged, err := v.Merge(ctx, v.tip, v.at, nil)
+	if err != nil || len(merged.Conflicts) > 0 {
+		return Replayed{Conflicts: merged.Conflicts}, err
+	}
+	head, err := v.CommitTree(ctx, merged.Tree, "Merge the commits of "+v.side.short(), v.tip, v.at)
+	return Replayed{Head: head, Tree: merged.Tree}, err
 }
 
 // mergeEdits works out the files and the index that the checkout will have at done.Head. It leaves
