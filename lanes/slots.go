@@ -26,6 +26,10 @@ func newSlots(dir string) (*slots, error) {
 func (s *slots) take() (variable string, free func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The folder may have been deleted, with the working copies beside it.
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return "", nil, errors.Wrap(err, "take a slot")
+	}
 	for n := 1; ; n++ {
 		if s.taken[n] {
 			continue
