@@ -78,8 +78,11 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		stopped := slices.ContainsFunc(st.Stops, func(stop *Stop) bool { return slices.Contains(resumable, stop.Reason) })
 		return s.require(e, st, stopped || st.Cancelled, "has nothing that resume would end")
 	case events.RevertRequested:
-		return s.require(e, st, st.done() && st.Delivery != nil && st.Delivery.Commit == d.Landing && !st.Delivery.Excused,
-			"has no landing to revert")
+		if st.Delivery != nil && st.Delivery.Excused {
+			return errors.WithHint(refusef("%s no longer holds %s, the landing of %s", s.Policy.Base, st.Delivery.Commit.Short(), st.ID),
+				"undo the commits that hold its change with `git revert`, and set the story back to draft")
+		}
+		return s.require(e, st, st.done() && st.Delivery != nil && st.Delivery.Commit == d.Landing, "has no landing to revert")
 	default:
 		return nil
 	}
