@@ -43,19 +43,22 @@ func (f *Fleet) holdBases(ctx context.Context, tip events.SHA) error {
 	if err != nil {
 		return err
 	}
-	updates := map[gitexec.Ref]gitexec.SHA{}
+	needed, spare := map[gitexec.Ref]gitexec.SHA{}, map[gitexec.Ref]gitexec.SHA{}
 	for ref := range held {
-		updates[ref] = ""
+		spare[ref] = ""
 	}
 	for _, base := range append(ledger.Read(f.Ledger, (*projections.State).BasesInUse), tip) {
 		ref, commit := gitexec.Ref(basesPrefix+base), gitexec.SHA(base)
 		if held[ref] != "" {
-			delete(updates, ref)
+			delete(spare, ref)
 		} else if _, err := f.Repo.Commit(ctx, commit); err == nil {
-			updates[ref] = commit
+			needed[ref] = commit
 		} else if !errors.Is(err, gitexec.ErrNotFound) { // Another clone may have pinned it.
 			return err
 		}
 	}
-	return f.Repo.SetRefs(ctx, updates)
+	if len(spare) > 0 {
+		_ = f.Repo.SetRefs(ctx, spare) // A deletion needs a lock that a `git gc` may hold. The next tip tries again.
+	}
+	return f.Repo.SetRefs(ctx, needed)
 }
