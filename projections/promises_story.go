@@ -114,9 +114,10 @@ func (p *Promises) seeStory(e events.Event, run openRun) *Breach {
 	case events.Escalate:
 		a.stop(halt{reason: d.Reason, seq: d.Stop, limit: p.policy.Budget.PerStoryTokens})
 	case events.Contest:
-		if d.Commit == a.proof.candidate {
+		switch d.Commit {
+		case a.proof.candidate:
 			a.sendBack()
-		} else if d.Commit == a.revert {
+		case a.revert:
 			a.letStand()
 		}
 	case events.Outcome:
