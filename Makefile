@@ -6,6 +6,9 @@ TOOLS   := $(CURDIR)/.tools
 # The product is one static binary. Building everything that way also lets all targets share one build cache.
 export CGO_ENABLED = 0
 
+# The property tests draw the same cases on every run. `make test RAPID_SEED=0` draws new ones.
+export RAPID_SEED ?= 1
+
 .PHONY: build demo test test-all test-race tools lint bench generate dist
 
 build:
