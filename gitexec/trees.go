@@ -187,6 +187,19 @@ func (r *Repo) ReadFile(ctx context.Context, treeish SHA, path string, limit int
 	return data, errors.Wrapf(err, "read %s", path)
 }
 
+// Rewrite returns an entry with new content for the file at path. It is executable only if that file is.
+func (r *Repo) Rewrite(ctx context.Context, treeish SHA, path string, content []byte) (Entry, error) {
+	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
+	if err != nil {
+		return Entry{}, err
+	}
+	if entry.Mode != ModeExecutable {
+		entry.Mode = ModeFile
+	}
+	entry.SHA, err = r.WriteBlob(ctx, content)
+	return entry, err
+}
+
 // EditTree returns the tree of treeish ("" is empty) with entries set or, for the zero Entry,
 // deleted. An entry replaces any file or folder that is in its way.
 func (r *Repo) EditTree(ctx context.Context, treeish SHA, edits map[string]Entry) (SHA, error) {

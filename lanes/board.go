@@ -193,12 +193,12 @@ func (f fileBoard) editCard(ctx context.Context, b *board.Board, at gitexec.SHA,
 	if err != nil {
 		return nil, err
 	}
-	blob, err := f.Repo.WriteBlob(ctx, edit.Content)
+	entry, err := f.Repo.Rewrite(ctx, at, debt.Path, edit.Content)
 	if err != nil {
 		return nil, err
 	}
 	edits[debt.Path] = gitexec.Entry{}
-	edits[edit.Path] = gitexec.Entry{Mode: gitexec.ModeFile, SHA: blob}
+	edits[edit.Path] = entry
 	card, _ := b.Read(edit.Path, edit.Content)
 	return &card, nil
 }

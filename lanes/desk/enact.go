@@ -71,15 +71,15 @@ func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, e
 
 // commit puts files on the base, in one commit that names the decision.
 func (n enactment) commit(ctx context.Context, decision events.Seq, message string, files map[string][]byte) (events.SHA, error) {
+	tip := gitexec.SHA(n.tip)
 	edits := make(map[string]gitexec.Entry, len(files))
 	for path, content := range files {
-		blob, err := n.Repo.WriteBlob(ctx, content)
+		entry, err := n.Repo.Rewrite(ctx, tip, path, content)
 		if err != nil {
 			return "", err
 		}
-		edits[path] = gitexec.Entry{Mode: gitexec.ModeFile, SHA: blob}
+		edits[path] = entry
 	}
-	tip := gitexec.SHA(n.tip)
 	tree, err := n.Repo.EditTree(ctx, tip, edits)
 	if err != nil {
 		return "", err
