@@ -90,8 +90,10 @@ func (b issueBoard) pay(ctx context.Context, _ projections.Departure, debts []pr
 
 func (l liaison) debtText(ctx context.Context, debt projections.Debt) (string, error) {
 	switch {
+	case debt.Status == events.StatusReady:
+		return "`" + l.policy.Base + "` has lost the landing of this story, so it will be delivered again.", nil
 	case debt.Status != events.StatusDone:
-		return "The landing of this story has been reverted or lost, so it is a draft again.", nil
+		return "The landing of this story has been reverted, so it is a draft again.", nil
 	case debt.Landing == "":
 		return "Its pull request was merged by hand, so Landfall delivers nothing more for this story.", nil
 	}

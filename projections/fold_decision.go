@@ -122,9 +122,6 @@ func (s *State) resume(e events.Event, st *Story) {
 		st.Delivery, st.Work, st.Owed = nil, nil, nil
 		if st.closed() {
 			st.Owed = &Owed{Status: events.StatusReady, Notice: Notice{Message: "its landing was lost", Since: e.Time}}
-			if s.Policy.Board.OnForge() {
-				st.Owed.Status = events.StatusDraft // That is how an issue is reopened.
-			}
 		}
 	}
 	st.lift(resumable...)

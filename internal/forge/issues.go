@@ -86,24 +86,23 @@ func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.S
 		return b.call(ctx, http.MethodPatch, fmt.Sprintf("/issues/%d", i.Number), update, nil)
 	}
 	draft, ready := b.settings.DraftLabel, b.settings.ReadyLabel
-	switch status {
-	case events.StatusDone:
-		if err = setState(closed); err == nil {
-			err = b.removeLabels(ctx, i, ready, draft)
+	if status == events.StatusDone {
+		if err := setState(closed); err != nil {
+			return err
 		}
-	case events.StatusReady:
-		if err = b.addLabels(ctx, &i, ready); err == nil {
-			err = b.removeLabels(ctx, i, draft)
-		}
-	default:
-		if err = b.addLabels(ctx, &i, draft); err == nil {
-			err = b.removeLabels(ctx, i, ready)
-		}
-		if err == nil {
-			err = setState("open")
-		}
+		return b.removeLabels(ctx, i, ready, draft)
 	}
-	return err
+	on, off := draft, ready
+	if status == events.StatusReady {
+		on, off = ready, draft
+	}
+	if err := b.addLabels(ctx, &i, on); err != nil {
+		return err
+	}
+	if err := b.removeLabels(ctx, i, off); err != nil {
+		return err
+	}
+	return setState("open")
 }
 
 // MarkPaused has the paused label on the issues of these stories, and on no other.
