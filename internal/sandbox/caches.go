@@ -12,10 +12,11 @@ import (
 )
 
 // cacheVariables holds, for each variable that moves a tool's cache, its folder.
-// Most other tools follow XDG_CACHE_HOME.
-const cacheVariables = `XDG_CACHE_HOME=xdg
+// Most other tools follow XDG_CACHE_HOME. The locks on a cache go to XDG_RUNTIME_DIR,
+// which must exist: without it pnpm wants them in /tmp, whatever TMPDIR says.
+const cacheVariables = `XDG_CACHE_HOME=xdg XDG_RUNTIME_DIR=.
 	GOCACHE=go-build GOPATH=go GOMODCACHE=go/pkg/mod GOBIN=go/bin GOLANGCI_LINT_CACHE=golangci-lint
-	npm_config_cache=npm PNPM_HOME=pnpm YARN_GLOBAL_FOLDER=yarn COREPACK_HOME=corepack
+	npm_config_cache=npm PNPM_HOME=pnpm pnpm_config_store_dir=pnpm/store YARN_GLOBAL_FOLDER=yarn COREPACK_HOME=corepack
 	BUN_INSTALL_CACHE_DIR=bun DENO_DIR=deno
 	PIP_CACHE_DIR=pip UV_CACHE_DIR=uv POETRY_CACHE_DIR=poetry
 	CARGO_HOME=cargo CCACHE_DIR=ccache GRADLE_USER_HOME=gradle NUGET_PACKAGES=nuget`
