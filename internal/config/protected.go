@@ -26,7 +26,7 @@ func Protected(p *events.Policy) []string {
 
 		"**/{Makefile,makefile,GNUmakefile,*.mk}", "**/{justfile,Justfile,.justfile,Rakefile,magefile.go,Makefile.toml}",
 		"**/{Taskfile,taskfile}{,.dist}.{yml,yaml}", "**/{tox.ini,noxfile.py,mise.toml,.mise.toml}",
-		"**/.cargo/config{,.toml}", "**/{.npmrc,.yarnrc,.yarnrc.yml}",
+		"**/.cargo/config{,.toml}", "**/{.npmrc,.yarnrc,.yarnrc.yml}", "**/.yarn/{releases,plugins}/**", "**/{pnpm-workspace.yaml,.pnpmfile.*}",
 
 		".gitmodules", "**/.gitattributes",
 	}

@@ -15,7 +15,8 @@ func TestProtected(t *testing.T) {
 		Done: []events.DoneCheck{{Command: "./e"}},
 	})
 	for _, name := range strings.Fields(`landfall.toml .landfall/agents/x.md .github/workflows/ci.yml .gitlab-ci.yml .ci/run CLAUDE.md a/AGENTS.md
-		.claude/settings.json Makefile lib/rules.mk justfile Taskfile.yml .gitmodules a/.gitattributes a b c d e db/schema.sql`) {
+		.claude/settings.json Makefile lib/rules.mk justfile Taskfile.yml .gitmodules a/.gitattributes
+		pnpm-workspace.yaml .pnpmfile.cjs .yarn/releases/yarn.cjs a b c d e db/schema.sql`) {
 		assert.True(t, matches(globs, name), name)
 	}
 	for _, name := range strings.Fields("main.go README.md package.json go.mod .gitignore .github/FUNDING.yml") {
