@@ -15,8 +15,10 @@ import (
 	"landfall/projections"
 )
 
-// runOn runs a command on a tree as a drive would, and records nothing.
-func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x exit, err error) {
+const maxLitterShown = 5
+
+// runOn runs a command on a tree as a drive would, and records nothing. If it is green, each of afterwards sees the copy.
+func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string, afterwards ...func(*gitexec.Copy)) (x exit, err error) {
 	where := "a fresh copy"
 	if tree != d.tip {
 		where = "a copy that is broken on purpose"
@@ -24,6 +26,11 @@ func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x
 	defer d.begin("running `" + command + "` in " + where)()
 	err = d.machine.inGateCopy(ctx, gitexec.Checkout{Head: d.tip, Tree: tree}, func(sh shell) (err error) {
 		x, _, err = sh.setUpAndRun(ctx, tree, command, false)
+		for _, look := range afterwards {
+			if err == nil && x.green() {
+				look(sh.copy)
+			}
+		}
 		return err
 	})
 	return x, err
@@ -31,9 +38,10 @@ func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string) (x
 
 func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	command := d.policy.Gate.Command
-	x, err := d.runOn(ctx, d.tip, command)
+	var litter error
+	x, err := d.runOn(ctx, d.tip, command, func(c *gitexec.Copy) { litter = d.checkLitter(ctx, c) })
 	if err != nil || x.green() {
-		return "`" + command + "` is green in a fresh copy, in " + x.ran.Wall.Round(time.Millisecond).String(), err
+		return "`" + command + "` is green in a fresh copy, in " + x.ran.Wall.Round(time.Millisecond).String(), cmp.Or(err, litter)
 	}
 	what := "is red"
 	if x.cause == events.CauseSetup {
@@ -42,6 +50,22 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 		what = "could not run (" + string(x.cause) + ")"
 	}
 	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, x.excerpt()), d.gateFix(x))
+}
+
+// checkLitter looks for files that the set-up and the gate leave behind. A worker runs both, so those would be part of its work.
+func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
+	const fix = "add them to .gitignore, or commit them"
+	left, err := c.Harvest(ctx, gitexec.HarvestOptions{})
+	if err != nil {
+		return warning(errors.Wrap(err, "the gate is green, but the files that it leaves cannot be read"), fix)
+	}
+	changes, err := d.Repo.Changes(ctx, d.tip, left.Tree)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	paths := pathsOf(changes, anyChange)
+	return warning(errors.Newf("the gate is green, but it or gate.setup changes files that git does not ignore, and they would land with a story (%d in all)\n%s",
+		len(paths), strings.Join(paths[:min(len(paths), maxLitterShown)], "\n")), fix)
 }
 
 // checkDone runs the commands of the definition of done. A red is only a warning, since one may ask for what each story must add.
