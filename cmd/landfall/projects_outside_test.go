@@ -26,6 +26,7 @@ func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testFlood(t, "102
 // TestOutsideProjects takes each project in testdata/projects from init, through doctor, to a
 // delivered story, with the defaults. An archive's comment is the kind of project that init must
 // find, repo/ is the project, and change/ is what the worker writes before it runs the tests itself.
+// A second story writes broken/, if there is one: a fault that an install left from before would hide.
 func TestOutsideProjects(t *testing.T) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/projects/*.txtar")
@@ -41,6 +42,7 @@ func TestOutsideProjects(t *testing.T) {
 				require.NoError(t, site.Write(file.Name, string(file.Data)))
 			}
 			require.NoError(t, site.Write("worker.sh", `cp -R "$SITE/change/." . && sh "$SITE/try.sh" && commit`))
+			require.NoError(t, site.Write("worker-S-2.sh", `cp -R "$SITE/broken/." . && commit`))
 			require.NoError(t, site.Story("S-1"))
 			require.NoError(t, site.Lay())
 			for _, name := range []string{"landfall.toml", "tests/base_test.sh", "src/.keep"} {
@@ -59,9 +61,23 @@ func TestOutsideProjects(t *testing.T) {
 			assert.Contains(t, landfall("drive"), "1 story: 1 landed.")
 			assert.Contains(t, landfall("events", "--json", "--type", "handoff"), `"ground":"failing-first"`)
 			assert.NoFileExists(t, site.Out("worker-S-1-2.prompt"))
+			if slices.ContainsFunc(archive.Files, func(file txtar.File) bool { return strings.HasPrefix(file.Name, "broken/") }) {
+				requireRefusal(t, site, landfall)
+			}
 			require.NoError(t, site.Check())
 		})
 	}
+}
+
+// requireRefusal has the second story tested in a copy that the first has used. Its worker then takes the fault back.
+func requireRefusal(t *testing.T, site fleettest.Site, landfall func(args ...string) string) {
+	t.Helper()
+	require.NoError(t, site.Write("worker-S-2-2.sh", `git reset -q --hard main && echo Mended >README.md && commit`))
+	require.NoError(t, site.Configure("gate.only_labels = ['chore']"))
+	require.NoError(t, site.Story("S-2", "labels: [chore]"))
+	require.NoError(t, site.Commit("Add a story"))
+	assert.Contains(t, landfall("drive"), "2 stories: 2 landed.")
+	assert.Regexp(t, "fails at your last commit.*Goodbye", landfall("events", "--json", "--type", "refusal"))
 }
 
 // withToolchains returns a function that runs the binary at a site, with the developer's toolchains and their settings.
@@ -77,7 +93,7 @@ func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) stri
 	require.NoError(t, err, "%s", about)
 	_, module, _ := strings.Cut(string(about), "imported from ")
 	packages, _, _ := strings.Cut(module, "/pytest/__init__.py")
-	env = append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1")
+	env = append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1")
 	return func(args ...string) string {
 		t.Helper()
 		cmd := site.Command("landfall", args...)

@@ -29,7 +29,8 @@ type Detected struct {
 
 	// Build builds the tests without running them, and Setup prepares a working copy.
 	Build, Setup string
-	// Keep lists the ignored folders that Setup and the gate are slow to make again.
+	// Keep lists the ignored folders that the gate itself brings up to date. It never names what Setup
+	// installs: an install also copies and builds from source files, and a later one may remove nothing.
 	Keep []string
 }
 
@@ -113,10 +114,12 @@ func (t tree) node() Detected {
 	// A manifest that cannot be read names no tests, and the user is asked for them.
 	_ = json.Unmarshal([]byte(strings.TrimPrefix(t.text("package.json"), "\uFEFF")), &manifest)
 	tool, install := t.nodeTool(manifest.PackageManager)
-	d := Detected{Project: "Node (" + tool + ")", Setup: install, Keep: []string{"node_modules"}}
+	d := Detected{Project: "Node (" + tool + ")", Setup: install}
+	// Without CI, common test runners wait for changes and write missing snapshots.
 	if test := manifest.Scripts["test"]; test != "" && !strings.Contains(test, "no test specified") {
-		// Without CI, common test runners wait for changes and write missing snapshots.
 		d.Gate = "CI=true " + tool + " test"
+	} else if regexp.MustCompile(`(?m)^packages:`).MatchString(t.text("pnpm-workspace.yaml")) {
+		d.Gate = "CI=true pnpm --recursive test"
 	}
 	return d
 }
@@ -129,7 +132,8 @@ func (t tree) nodeTool(declared string) (tool, install string) {
 	case t.has("yarn.lock") && strings.Contains(t.text("yarn.lock"), "__metadata:"):
 		return "yarn", "yarn install --immutable"
 	case t.has("yarn.lock"):
-		return "yarn", "yarn install --frozen-lockfile"
+		// Installs of Yarn 1 that run side by side corrupt the cache that they share.
+		return "yarn", `yarn install --frozen-lockfile --mutex "file:$XDG_RUNTIME_DIR/yarn.mutex"`
 	case t.has("package-lock.json", "npm-shrinkwrap.json"):
 		return "npm", "npm ci"
 	case strings.HasPrefix(declared, "pnpm@"):
@@ -146,25 +150,45 @@ func (t tree) python() Detected {
 	if !t.has("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini") {
 		return Detected{}
 	}
-	const venv = "python3 -m venv .venv && echo '*' > .venv/.gitignore"
-	d := Detected{Keep: []string{".venv"}}
-	pytest := ".venv/bin/python -m pytest -q"
+	const (
+		// Activated, the environment also gives the tests the copy's own commands, and not installed ones of the same name.
+		activate = ". .venv/bin/activate && "
+		venv     = "python3 -m venv .venv && echo '*' > .venv/.gitignore && " + activate
+		pytest   = activate + "python -m pytest -q"
+	)
+	d := Detected{Gate: pytest, Build: pytest + " --collect-only"}
 	switch {
 	case t.has("uv.lock"):
-		d.Project, d.Setup = "Python (uv)", "uv sync --locked --all-extras"
-		if !strings.Contains(t.text("uv.lock"), `name = "pytest"`) {
-			d.Setup += " && uv pip install -q pytest"
-		}
+		d.Project, d.Setup = "Python (uv)", t.uvSync()+" && uv pip install -q --python .venv pytest"
 	case t.has("poetry.lock") || strings.Contains(t.text("pyproject.toml"), "[tool.poetry]"):
-		d.Project, d.Setup = "Python (Poetry)", venv+" && . .venv/bin/activate && poetry install --all-extras"
-		if !strings.Contains(t.text("poetry.lock"), `name = "pytest"`) {
-			d.Setup += " && pip install -q pytest"
-		}
+		d.Project, d.Setup = "Python (Poetry)", venv+"poetry install --all-extras && pip install -q pytest"
 	default:
-		d.Project, d.Setup = "Python", venv+" && .venv/bin/pip install -q pytest"+t.pipArguments()
+		d.Project, d.Setup = "Python", venv+"pip install -q pytest"+t.pipArguments()
 	}
-	d.Gate, d.Build = pytest, pytest+" --collect-only"
+	if t.usesSetuptools() {
+		// The install leaves these beside the code. Unless git ignores them, a worker commits them.
+		d.Setup += " && find . -type d -name '*.egg-info' -exec cp .venv/.gitignore {} ';'"
+	}
 	return d
+}
+
+func (t tree) uvSync() string {
+	// uv takes its build of a local package from its cache, whatever the code is now, until one of these files is touched.
+	const sync = "git ls-files -z '*pyproject.toml' '*setup.py' | xargs -0 touch && uv sync --locked --all-packages"
+	if strings.Contains(t.text("uv.lock"), "\nconflicts = ") {
+		return sync
+	}
+	return sync + " --all-extras --all-groups"
+}
+
+func (t tree) isPackage() bool {
+	project := t.text("pyproject.toml")
+	return t.has("setup.py") || strings.Contains(project, "[project]") || strings.Contains(project, "[build-system]")
+}
+
+func (t tree) usesSetuptools() bool {
+	project := t.text("pyproject.toml")
+	return t.isPackage() && (!strings.Contains(project, "build-backend") || strings.Contains(project, "setuptools.build_meta"))
 }
 
 func (t tree) pipArguments() string {
@@ -174,11 +198,10 @@ func (t tree) pipArguments() string {
 			arguments.WriteString(" -r " + name)
 		}
 	}
-	project := t.text("pyproject.toml")
-	if !t.has("setup.py") && !strings.Contains(project, "[project]") && !strings.Contains(project, "[build-system]") {
+	if !t.isPackage() {
 		return arguments.String()
 	}
-	target := "."
+	project, target := t.text("pyproject.toml"), "."
 	if extra := regexp.MustCompile(`(?m)^\[project\.optional-dependencies\]\s*\n(?:[^\[\n].*\n|\n)*?(tests?|testing|dev)\s*=`).FindStringSubmatch(project); extra != nil {
 		target = "'.[" + extra[1] + "]'"
 	}

@@ -34,7 +34,7 @@ func installed(programs ...string) func(string) (string, error) {
 }
 
 func TestDetect(t *testing.T) {
-	const manifest = `{"scripts": {"test": "vitest"}}`
+	const manifest, pytest = `{"scripts": {"test": "vitest"}}`, ". .venv/bin/activate && python -m pytest -q"
 	for _, c := range []struct {
 		files                files
 		project, gate, setup string
@@ -45,9 +45,12 @@ func TestDetect(t *testing.T) {
 		{files{"package.json": manifest}, "Node (npm)", "CI=true npm test", "--no-package-lock"},
 		{files{"package.json": manifest, "pnpm-lock.yaml": ""}, "Node (pnpm)", "CI=true pnpm test", "--frozen-lockfile"},
 		{files{"package.json": manifest, "yarn.lock": "__metadata:"}, "Node (yarn)", "CI=true yarn test", "--immutable"},
-		{files{"package.json": "{}", "pyproject.toml": "", "uv.lock": ""}, "Python (uv)", ".venv/bin/python -m pytest -q", "uv sync"},
-		{files{"pyproject.toml": "[tool.poetry]"}, "Python (Poetry)", ".venv/bin/python -m pytest -q", "poetry install"},
-		{files{"pyproject.toml": "[project]\n[project.optional-dependencies]\ndocs = []\ntest = []"}, "Python", ".venv/bin/python -m pytest -q", "-e '.[test]'"},
+		{files{"package.json": manifest, "yarn.lock": ""}, "Node (yarn)", "CI=true yarn test", "--frozen-lockfile --mutex"},
+		{files{"package.json": "{}", "pyproject.toml": "", "uv.lock": ""}, "Python (uv)", pytest, "uv sync"},
+		{files{"pyproject.toml": "", "uv.lock": "version = 1\nconflicts = [[]]"}, "Python (uv)", pytest, "--all-packages &&"},
+		{files{"setup.py": ""}, "Python", pytest, "-e . && find . -type d -name '*.egg-info'"},
+		{files{"pyproject.toml": "[tool.poetry]"}, "Python (Poetry)", pytest, "poetry install"},
+		{files{"pyproject.toml": "[project]\n[project.optional-dependencies]\ndocs = []\ntest = []"}, "Python", pytest, "-e '.[test]'"},
 		{files{"Makefile": "test := 1\nall check: lib\n"}, "Make", "make check", ""},
 	} {
 		d := Detect(c.files.fs(), installed("gemini", "codex"), "trunk")
@@ -56,6 +59,7 @@ func TestDetect(t *testing.T) {
 		f := mustParse(t, string(d.Render()))
 		assert.Equal(t, []string{"trunk", c.gate, "codex"}, []string{f.Base, f.Gate.Command, string(f.Worker.Bridge)})
 		assert.Contains(t, f.Gate.Setup, c.setup)
+		assert.True(t, f.Gate.Setup == "" || len(f.Gate.Keep) == 0, "an install that is kept goes stale")
 	}
 }
 

@@ -49,7 +49,7 @@ func (d Detected) Render() []byte {
 		set("Builds the tests without running them, to tell a broken build from a failing test.", "build", quote(d.Build))
 	}
 	if d.Setup != "" {
-		set("Prepares a new copy, and runs again when a dependency file changes.", "setup", quote(d.Setup))
+		set("Installs the dependencies in a clean copy.", "setup", quote(d.Setup))
 	}
 	if len(d.Keep) > 0 {
 		set("Ignored folders that stay in a copy from one story to the next.", "keep", "["+quoted(d.Keep)+"]")
