@@ -2,6 +2,8 @@ package bridge
 
 import (
 	"cmp"
+	_ "embed"
+	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"path/filepath"
@@ -17,6 +19,9 @@ import (
 	"landfall/events"
 	"landfall/internal/proc"
 )
+
+//go:embed gemini.js
+var geminiPreload []byte
 
 func gemini() program {
 	return program{
@@ -78,6 +83,7 @@ priority = 999
 
 func launchGemini(v *visit) (invocation, error) {
 	env := environOf(v.settings["env"]).with(v.user.only(geminiVariables()...)...).with("GEMINI_CLI_HOME="+v.home, "GEMINI_CLI_NO_RELAUNCH=1", "NO_BROWSER=true")
+	env = env.with("NODE_OPTIONS=" + v.base.get("NODE_OPTIONS") + " --import=data:text/javascript;base64," + base64.StdEncoding.EncodeToString(geminiPreload))
 	delete(v.settings, "env")
 	if lookup(v.settings, "security.auth.selectedType") == nil && env.anySet("GEMINI_API_KEY") && !env.anySet("GOOGLE_GENAI_USE_*") {
 		set(v.settings, "security.auth.selectedType", "gemini-api-key")

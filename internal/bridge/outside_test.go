@@ -5,6 +5,7 @@ package bridge
 import (
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -91,7 +92,7 @@ func TestOutsideWorkerCommits(t *testing.T) {
 			put(t, filepath.Join(l.dir, name), "HOUSE RULES")
 		}
 		l.script = mockmodel.Steps(
-			mockmodel.Step{Say: "I will add it.", Shell: `echo "$LANDFALL_ROLE" >role; echo "$XDG_CACHE_HOME" >cache; git add role; git commit -qm "Add the role"; echo x >"$HOME/.codex/AGENTS.md"; echo "401 usage limit"`},
+			mockmodel.Step{Say: "I will add it.", Shell: `echo "$LANDFALL_ROLE" >role; echo "$XDG_CACHE_HOME" >cache; printf %s "$NODE_OPTIONS" >options; git add role; git commit -qm "Add the role"; echo x >"$HOME/.codex/AGENTS.md"; echo "401 usage limit"`},
 			mockmodel.Step{Say: "Done with " + mockmodel.Key + ".\n" + `{"note": "added"}`},
 		)
 		turn := l.turn(events.RoleWorker)
@@ -106,6 +107,7 @@ func TestOutsideWorkerCommits(t *testing.T) {
 		assert.Equal(t, "added", res.Worker().Note)
 		assertUsage(t, l.bridge, events.RoleWorker, 2, res.Usage)
 		assert.Contains(t, content(t, l.dir+"/cache"), filepath.Join(l.root, "state"), "commands keep the agents' shared caches")
+		assert.Empty(t, content(t, l.dir+"/options"))
 		assert.NoFileExists(t, environ(l.Environ).get("HOME")+"/.codex/AGENTS.md")
 		assert.True(t, strings.Contains(l.sent(), "THE END"), "the prompt arrives whole")
 		assert.True(t, strings.Contains(l.sent(), "HOUSE RULES"), "a worker follows the project's instructions")
@@ -159,6 +161,23 @@ func TestOutsideJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
 		assert.NoFileExists(t, marker)
 		assert.NoFileExists(t, l.dir+"/written")
 	})
+}
+
+// A plan's document can be several times what a pipe holds, and Gemini exits right after it has written that.
+func TestOutsideGeminisLongAnswerArrivesWhole(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i := range 40_000 {
+		fmt.Fprint(&text, "é ", i, ".")
+	}
+	answer := `{"design":"` + text.String() + `"}`
+	l := newLive(t, events.BridgeGemini)
+	l.script = mockmodel.Steps(mockmodel.Step{Answer: answer})
+	turn := l.turn(events.RoleJudge)
+	turn.Transcript = io.Discard
+	res := l.run(turn)
+	l.requireEnding(res, events.EndFinished, "")
+	assert.Len(t, res.Answer, len(answer))
 }
 
 func TestOutsideRefusedLogin(t *testing.T) {
