@@ -98,17 +98,21 @@ func (sh shell) setUp(ctx context.Context, tree gitexec.SHA) (exit, error) {
 		return exit{result: events.Green}, nil
 	}
 	_ = os.Remove(sh.stampPath())
+	// A set-up counts for a later run only if the reset between them leaves all that it made.
+	survives := func() bool { return false }
+	if len(sh.policy.Gate.Keep) > 0 {
+		survives = sh.copy.Watch()
+	}
 	x, err := sh.run(ctx, sh.policy.Gate.Setup, time.Duration(sh.policy.Gate.Timeout))
-	if err != nil || !x.green() {
+	if err != nil || !x.green() || !survives() {
 		return x, err
 	}
 	return x, wholefile.WriteJSON(sh.stampPath(), setupStamp{Settings: sh.policy.GateKey(""), Tree: tree, Kept: sh.kept()})
 }
 
 func (sh shell) stillSetUp(ctx context.Context, tree gitexec.SHA) bool {
-	// With nothing to keep, the reset has removed whatever the set-up made in the copy.
 	stamp, stamped := wholefile.ReadJSON[setupStamp](sh.stampPath())
-	if !stamped || len(sh.policy.Gate.Keep) == 0 || stamp.Settings != sh.policy.GateKey("") {
+	if !stamped || stamp.Settings != sh.policy.GateKey("") {
 		return false
 	}
 	if kept := sh.kept(); slices.ContainsFunc(stamp.Kept, func(name string) bool { return !slices.Contains(kept, name) }) {

@@ -1,0 +1,30 @@
+package gitexec
+
+import (
+	"maps"
+	"path"
+)
+
+// Watch returns a function that reports whether all that has since been written in the copy
+// would survive a Reset. Its .git does not count, and a copy that cannot be read gives false.
+func (c *Copy) Watch() (survives func() bool) {
+	before, unread := c.footprint()
+	return func() bool {
+		after, err := c.footprint()
+		return unread == nil && err == nil && maps.Equal(before, after)
+	}
+}
+
+// footprint returns the stamp of each file that a Reset does not keep.
+func (c *Copy) footprint() (map[string]stamp, error) {
+	stamps := map[string]stamp{}
+	return stamps, walk(c.Dir, "", func(name string, s stamp) (enter bool, _ error) {
+		switch {
+		case name == ".git", c.kept(name), s.Mode.IsDir() && matchesAny(c.options.Keep, path.Base(name)):
+			return false, nil
+		case !s.Mode.IsDir():
+			stamps[name] = s
+		}
+		return s.Mode.IsDir(), nil
+	})
+}
