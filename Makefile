@@ -17,13 +17,13 @@ build:
 demo: build
 	bin/landfall demo
 
-# The end-to-end tests often wait, so more of them run at once than there are cores.
+# The end-to-end tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
 test:
-	go test -parallel 6 ./...
+	go test -vet=off -parallel 6 ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools
-	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -parallel 4 -tags outside -run Outside -timeout 15m ./...
+	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 15m ./...
 
 # Under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 test-race: CGO_ENABLED = 1
