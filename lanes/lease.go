@@ -28,10 +28,7 @@ func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
 	for {
 		lease, err := f.awaitLease(ctx, d)
 		if err != nil {
-			if ctx.Err() != nil {
-				return nil //nolint:nilerr // Being stopped is not a failure.
-			}
-			return err
+			return UnlessStopped(ctx, err)
 		}
 		held, endHold := lease.Hold(ctx)
 		if err = errors.CombineErrors(d.queues.AnswerCalls(held), f.CatchUp(held)); err == nil {
