@@ -88,15 +88,7 @@ func TestOutsideRealAgentsPlan(t *testing.T) {
 				fmt.Sprintf("planner = {%s, quorum = 2, voters = [{%s}, {%s}]}", agent(bridge, events.RolePlanner), agent(bridge, events.RoleVoter), agent(other, events.RoleVoter)),
 				"resilience.max_consecutive_failures = 1"))
 			require.NoError(t, site.Commit("Add a story"))
-			environ := mock.Environ(t)
-			landfall := func(args ...string) string {
-				t.Helper()
-				cmd := site.Command("landfall", args...)
-				cmd.Env = append(cmd.Env, environ...)
-				output, err := cmd.CombinedOutput()
-				require.NoError(t, err, "%s", output)
-				return string(output)
-			}
+			landfall := landfallWith(t, site, mock.Environ(t))
 
 			require.Contains(t, landfall("plan", "start", "--wait", "Accept refunds"), "Which currency?")
 			landfall("plan", "answer", "--wait", "P-1", "Only euros")

@@ -93,7 +93,11 @@ func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) stri
 	require.NoError(t, err, "%s", about)
 	_, module, _ := strings.Cut(string(about), "imported from ")
 	packages, _, _ := strings.Cut(module, "/pytest/__init__.py")
-	env = append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1")
+	return landfallWith(t, site, append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1"))
+}
+
+// landfallWith returns a function that runs the binary at a site with further variables, and returns all that it says.
+func landfallWith(t *testing.T, site fleettest.Site, env []string) func(args ...string) string {
 	return func(args ...string) string {
 		t.Helper()
 		cmd := site.Command("landfall", args...)
