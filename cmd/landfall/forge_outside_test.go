@@ -75,6 +75,13 @@ func TestOutsideGitea(t *testing.T) {
 	var forge hub
 	all := hubCommands(func(*testscript.TestScript) hub { return forge })
 	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startGitea(ts) }
+	// merge N STYLE: alice merges a pull request. Gitea refuses while it is checking one, which it may begin at any moment.
+	all["merge"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		eventually(ts, func() error {
+			_, err := forge.call("alice", http.MethodPost, "/pulls/"+args[0]+"/merge", fmt.Sprintf(`{"Do": %q}`, args[1]))
+			return err
+		})
+	}
 	runScripts(t, "testdata/gitea", all)
 }
 
