@@ -85,6 +85,10 @@ func (c *Copy) enter(ctx context.Context) (call, error) {
 	if err != nil {
 		return call{}, err
 	}
+	lfs, err := c.repo.lfsStore(ctx)
+	if err != nil {
+		return call{}, err
+	}
 	if err := c.makeFolders(); err != nil {
 		return call{}, err
 	}
@@ -101,8 +105,7 @@ func (c *Copy) enter(ctx context.Context) (call, error) {
 		return call{}, err
 	}
 	where := c.repo.isolated(c.hostDir, c.Dir, slices.Concat(config.conversion(), config.remoteAccess(),
-		config.only("core.excludesfile", "lfs."),
-		settings{{"lfs.storage", absolute(c.repo.CommonDir, cmp.Or(config.get("lfs.storage"), "lfs"))}}))
+		config.only("core.excludesfile", "lfs."), settings{{"lfs.storage", string(lfs)}}))
 	where.held = lock
 	return where, nil
 }

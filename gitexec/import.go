@@ -59,6 +59,9 @@ func (c *Copy) agentHead() SHA {
 func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, error) {
 	head := c.agentHead()
 	if head != "" && head != start {
+		if err := c.importLFS(ctx); err != nil {
+			return Commit{}, err
+		}
 		pack, err := c.repo.namelessFile()
 		if err != nil {
 			return Commit{}, err

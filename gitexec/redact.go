@@ -31,7 +31,11 @@ func (r *Repo) Redact(ctx context.Context, base, head SHA, censor Censor) (SHA, 
 	if err != nil {
 		return "", err
 	}
-	work := redaction{Repo: r, base: base, censor: censor, became: map[SHA]SHA{}}
+	lfs, err := r.lfsStore(ctx)
+	if err != nil {
+		return "", err
+	}
+	work := redaction{Repo: r, lfs: lfs, base: base, censor: censor, became: map[SHA]SHA{}}
 	for _, sha := range commits {
 		if work.became[sha], err = work.commit(ctx, sha); err != nil {
 			return "", err
@@ -42,6 +46,7 @@ func (r *Repo) Redact(ctx context.Context, base, head SHA, censor Censor) (SHA, 
 
 type redaction struct {
 	*Repo
+	lfs    lfsStore
 	base   SHA
 	censor Censor
 	// became holds what each commit and blob that has been read is kept as.
@@ -106,16 +111,32 @@ func (w redaction) blob(ctx context.Context, path string, sha SHA) (SHA, error) 
 	if err != nil {
 		return "", err
 	}
-	w.became[sha] = sha
-	if censored := w.censor(PartContent, path, content); !bytes.Equal(censored, content) {
-		w.became[sha], err = w.WriteBlob(ctx, censored)
+	// What is larger than a turn's work can be was in the store before it.
+	content, inLFS, err := w.lfs.resolve(content, maxWork)
+	if err != nil {
+		return "", err
 	}
+	w.became[sha] = sha
+	censored := w.censor(PartContent, path, content)
+	if bytes.Equal(censored, content) {
+		return sha, nil
+	}
+	if inLFS {
+		if censored, err = w.lfs.put(bytes.NewReader(censored)); err != nil {
+			return "", err
+		}
+	}
+	w.became[sha], err = w.WriteBlob(ctx, censored)
 	return w.became[sha], err
 }
 
 // Holds reports whether a commit's own text, the name of one of its files, or a file of up to 4 MiB matches.
 func (r *Repo) Holds(ctx context.Context, commit SHA, matches func([]byte) bool) (found bool, err error) {
 	text, err := r.read(ctx, commitType, commit, maxMetadata)
+	if err != nil {
+		return false, err
+	}
+	lfs, err := r.lfsStore(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -132,7 +153,10 @@ func (r *Repo) Holds(ctx context.Context, commit SHA, matches func([]byte) bool)
 		if found || err != nil {
 			break
 		}
-		err = r.ReadBlobs(ctx, some, maxSearched, func(_ int, content []byte, _ bool) { found = found || matches(content) })
+		err = r.ReadBlobs(ctx, some, maxSearched, func(_ int, blob []byte, _ bool) {
+			content, _, _ := lfs.resolve(blob, maxSearched) // what cannot be read matches nothing
+			found = found || matches(content)
+		})
 	}
 	return found, err
 }

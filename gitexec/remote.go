@@ -3,7 +3,6 @@ package gitexec
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -163,9 +162,16 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 			commits = append(commits, string(commit))
 		}
 	}
+	lfs, err := r.repo.lfsStore(ctx)
+	if err != nil {
+		return err
+	}
 	// LFS uploads from a hook, and no hook runs for us.
-	if exists(filepath.Join(r.repo.CommonDir, "lfs", "objects")) && len(commits) > 0 {
-		if _, err := r.talk(ctx, transferTimeout, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
+	if exists(lfs.objects()) && len(commits) > 0 {
+		if out, err := r.talk(ctx, transferTimeout, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
+			if _, rest, missing := strings.Cut(out, "(missing) "); missing {
+				return errors.Wrapf(err, "LFS lacks the content of %s", lines(rest)[0])
+			}
 			return err
 		}
 	}

@@ -64,30 +64,3 @@ func (r *Repo) Version(ctx context.Context) (string, error) {
 	out, err := r.git(ctx, "version")
 	return strings.TrimPrefix(strings.TrimSpace(out), "git version "), err
 }
-
-// maxAttributes bounds an attributes file that is searched.
-const maxAttributes = 16 << 20
-
-// CheckLFS reports whether the entries of a tree use LFS, and why copies would then lack the files' contents.
-func (r *Repo) CheckLFS(ctx context.Context, entries []Change) (used bool, err error) {
-	if !slices.ContainsFunc(entries, func(entry Change) bool {
-		if filepath.Base(entry.Path) != attributesFile {
-			return false
-		}
-		text, _ := r.ReadBlob(ctx, entry.New.SHA, maxAttributes) // what cannot be read names no filter
-		return slices.ContainsFunc(lines(string(text)), func(line string) bool {
-			return !strings.HasPrefix(line, "#") && slices.Contains(strings.Fields(line), "filter=lfs")
-		})
-	}) {
-		return false, nil
-	}
-	if _, err := r.git(ctx, "lfs", "version"); err != nil {
-		return true, errors.WithHint(errors.New("the repository keeps files in LFS, and git-lfs is not installed"),
-			"install git-lfs, then run `git lfs install && git lfs pull`")
-	}
-	config, err := r.settings(ctx)
-	if err == nil && len(config.only("filter.lfs.")) == 0 {
-		err = errors.WithHint(errors.New("git is not set up to use git-lfs, so copies would hold pointers"), "run `git lfs install && git lfs pull`")
-	}
-	return true, err
-}
