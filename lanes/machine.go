@@ -94,9 +94,7 @@ func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*
 	m := &Machine{Fleet: f, policy: p, workRoot: copies, stateDir: state, tidied: time.Now(), parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
 	m.name, _ = os.Hostname()
 	m.turnstile = &turnstile{free: m.parallel}
-	if m.slots, err = newSlots(filepath.Join(filepath.Dir(state), "slots")); err != nil {
-		return nil, err
-	}
+	m.slots = &slots{dir: filepath.Join(filepath.Dir(state), "slots"), taken: map[int]bool{}}
 	if m.procs, err = ownProcesses(f.shopLock(shop)); err != nil {
 		return nil, err
 	}

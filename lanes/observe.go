@@ -168,7 +168,7 @@ func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []even
 				id, landing = st.ID, st.Delivery.Commit
 			}
 		})
-		if !f.Follows(ctx, landing, seen.Base.Commit) {
+		if id == "" || !f.Follows(ctx, landing, seen.Base.Commit) {
 			continue
 		}
 		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(landing), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})

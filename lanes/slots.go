@@ -18,15 +18,11 @@ type slots struct {
 	taken map[int]bool
 }
 
-func newSlots(dir string) (*slots, error) {
-	return &slots{dir: dir, taken: map[int]bool{}}, errors.WithStack(os.MkdirAll(dir, 0o700))
-}
-
 // take returns the variable that names a free slot, and the function that frees it again.
 func (s *slots) take() (variable string, free func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The folder may have been deleted, with the working copies beside it.
+	// The folder may be deleted at any time, with the working copies beside it.
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return "", nil, errors.Wrap(err, "take a slot")
 	}
