@@ -99,6 +99,8 @@ func (j *job) checkBreakdown(ctx context.Context, t planTask, breakdown events.B
 		return err
 	}
 	t.file.Planned = breakdown.Stories
+	ctx, cancel := withGrace(ctx) // A stop must not throw the answer away.
+	defer cancel()
 	b, err := j.Board(ctx, &j.policy, t.Base)
 	if err != nil {
 		return err

@@ -126,6 +126,9 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 		return result, errors.Newf("cannot run %s: %s", spec.Args[0], last.Failure)
 	}
 	r.pool.put(s)
+	if last.Sent == 0 {
+		result.End = "" // It had ended before it could be stopped.
+	}
 	if last.Errno != 0 {
 		return result, startError(spec.Args[0], last.Errno)
 	}

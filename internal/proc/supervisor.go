@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
@@ -130,15 +131,16 @@ func serve(w *wire, family *family, d delivery, orders <-chan delivery) report {
 	if err != nil {
 		return report{Failure: err.Error()}
 	}
-	last, ownEnd := execute(w, family, delivery{d.order, fds}, orders)
-	if witness.finish() == nil && ownEnd {
+	last, ran := execute(w, family, delivery{d.order, fds}, orders)
+	// An exit status may be the command's answer to a signal, unless that is SIGKILL.
+	if witness.finish() == nil && ran && (last.Sent == 0 || last.Sent == syscall.SIGKILL) {
 		witness.write(d.Start.Will, last.Status)
 	}
 	return last
 }
 
-// execute also reports whether the command ran, and was not told to stop.
-func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last report, ownEnd bool) {
+// execute also reports whether the command could be started.
+func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last report, ran bool) {
 	pid, err := spawn(d.Start, d.fds)
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
 		return report{Errno: errno}, false
@@ -148,16 +150,15 @@ func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last 
 	family.adopt(pid, d.Start.Owner)
 	_ = w.enc.Encode(report{Pid: pid})
 
-	last.Status, ownEnd = await(pid, orders)
+	last.Status, last.Sent = await(pid, orders)
 	if !killUntil(family.kill) {
 		last.Failure = "one of its processes cannot be killed"
 	}
-	return last, ownEnd
+	return last, true
 }
 
-// await passes signals on until the process ends, and kills it if the daemon goes.
-// It reports whether an exit status is the process's own, and not its answer to a signal.
-func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, ownEnd bool) {
+// await passes signals on until the process ends, and returns the first of them. It kills the process if the daemon goes.
+func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, sent syscall.Signal) {
 	ended := make(chan syscall.WaitStatus)
 	go func() {
 		for {
@@ -169,15 +170,15 @@ func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, ownEnd bool) 
 			}
 		}
 	}()
-	for ownEnd = true; ; {
+	for {
 		select {
 		case status := <-ended:
-			return status, ownEnd
+			return status, sent
 		case d, open := <-orders:
 			if !open {
 				orders, d.Signal = nil, syscall.SIGKILL
 			}
-			ownEnd = ownEnd && d.Signal == syscall.SIGKILL
+			sent = cmp.Or(sent, d.Signal)
 			// A session leader cannot leave its group, so this always reaches it.
 			_ = syscall.Kill(-pid, d.Signal)
 		}

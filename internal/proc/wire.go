@@ -36,6 +36,8 @@ type report struct {
 	Errno   syscall.Errno
 	Failure string
 	Status  syscall.WaitStatus
+	// Sent is the first signal that was passed on to the command, if any came before its end.
+	Sent syscall.Signal
 }
 
 // A wire carries values and descriptors between the daemon and one supervisor.
