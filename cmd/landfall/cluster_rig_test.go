@@ -81,7 +81,8 @@ func urlFor(user string, addresses ...string) string {
 }
 
 func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
-	nc, err := nats.Connect(urlFor(user, c.addresses...), nats.RootCAs(c.ca), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	nc, err := nats.Connect(urlFor(user, c.addresses...), nats.RootCAs(c.ca), nats.Timeout(patience),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	require.NoError(t, err)
 	t.Cleanup(nc.Close)
 	js, err := jetstream.New(nc)

@@ -53,6 +53,7 @@ func serve(t *testing.T, config string) string {
 	var opts server.Options
 	require.NoError(t, opts.ProcessConfigString(fmt.Sprintf("jetstream {store_dir: %q}\n%s", t.TempDir(), config)))
 	opts.Host, opts.Port, opts.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
+	opts.TLSTimeout, opts.AuthTimeout = patience.Seconds(), patience.Seconds()
 	srv, err := server.NewServer(&opts)
 	require.NoError(t, err)
 	srv.Start()

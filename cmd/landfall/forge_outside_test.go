@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"landfall/internal/fleettest"
 	"landfall/internal/forge/forgetest"
 )
 
@@ -57,6 +57,7 @@ OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
@@ -87,10 +88,9 @@ func TestOutsideGitea(t *testing.T) {
 
 func startGitea(ts *testscript.TestScript) hub {
 	site := siteOf(ts)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := fleettest.Reserve(ts.Defer)
 	ts.Check(err)
-	ts.Check(listener.Close())
-	address, dir := listener.Addr().(*net.TCPAddr), filepath.Join(site.Dir, "gitea")
+	dir := filepath.Join(site.Dir, "gitea")
 	ts.Check(site.Write("gitea/app.ini", fmt.Sprintf(giteaSettings, dir, address.Port)))
 	gitea := func(args ...string) *exec.Cmd {
 		cmd := exec.Command("gitea", append([]string{"--config", dir + "/app.ini"}, args...)...)

@@ -3,10 +3,9 @@ package main
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +27,8 @@ const (
 // A hookRig is a site whose webhook is a loopback server. The test answers each request in turn.
 type hookRig struct {
 	rig
+	address  string
+	server   *httptest.Server
 	requests chan hookRequest
 }
 
@@ -39,10 +40,19 @@ type hookRequest struct {
 
 func newHookRig(t *testing.T) *hookRig {
 	t.Parallel()
-	r := &hookRig{rig: newRig(t), requests: make(chan hookRequest, 64)}
+	r := &hookRig{rig: newRig(t), address: freeAddress(t), requests: make(chan hookRequest, 64)}
+	require.NoError(t, r.Configure(fmt.Sprintf("notifications = {webhook = 'http://%s', webhook_secret = %q}", r.address+hookPath, hookSecret)))
+	r.listen()
+	return r
+}
+
+func (r *hookRig) listen() {
+	t := r.t
+	listener, err := net.Listen("tcp", r.address)
+	require.NoError(t, err)
 	verifier, err := webhooks.NewWebhook(hookSecret)
 	require.NoError(t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		e, err := events.Decode(body)
 		assert.NoError(t, err)
@@ -58,10 +68,21 @@ func newHookRig(t *testing.T) *hookRig {
 			w.WriteHeader(code)
 		case <-request.Context().Done():
 		}
-	}))
-	t.Cleanup(server.Close)
-	require.NoError(t, r.Configure(fmt.Sprintf("notifications.webhook = %q\nnotifications.webhook_secret = %q", server.URL+hookPath, hookSecret)))
-	return r
+	})
+	r.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	r.server.Start()
+	t.Cleanup(r.server.Close)
+}
+
+// kill ends a daemon, and returns the further tries that a slow machine has given it time for.
+func (r *hookRig) kill(daemon *process, stage events.Stage) (tries []hookRequest) {
+	daemon.kill()
+	r.server.Close() // This waits for any request that is still being read.
+	for len(r.requests) > 0 {
+		tries = append(tries, r.next(stage, 0))
+	}
+	r.listen()
+	return tries
 }
 
 func (r *hookRig) drive(args ...string) *process {
@@ -105,10 +126,7 @@ func TestASlowWebhookHoldsNothingAndIsSentAgainAfterAKill(t *testing.T) {
 	first := r.next(events.StagePlan, 0)
 	r.queue("S-1")
 	r.awaitEvent("applied")
-	daemon.kill()
-	for len(r.requests) > 0 { // On a slow machine the first try has timed out by now.
-		r.next(events.StagePlan, 0)
-	}
+	r.kill(daemon, events.StagePlan)
 
 	drive := r.drive()
 	assert.Equal(t, first.ID, r.next(events.StagePlan, http.StatusOK).ID)
@@ -124,10 +142,11 @@ func TestARetryAfterOutlastsARestart(t *testing.T) {
 	first := r.next(events.StagePlan, http.StatusTooManyRequests)
 	r.awaitEvent("channel_failed")
 	assert.Contains(t, r.landfall("status"), "429")
-	daemon.kill()
+	tries := r.kill(daemon, events.StagePlan)
 
 	drive := r.drive()
-	assert.GreaterOrEqual(t, r.next(events.StagePlan, http.StatusOK).at.Sub(first.at), 3*time.Second)
+	tries = append(tries, r.next(events.StagePlan, http.StatusOK))
+	assert.GreaterOrEqual(t, tries[0].at.Sub(first.at), 3*time.Second)
 	<-drive.ended
 	r.end()
 }
@@ -157,16 +176,12 @@ func TestARefusedEventDoesNotBlockTheNextEscalation(t *testing.T) {
 
 func TestWhatADeadWebhookIsOwedOutlastsItsConsumer(t *testing.T) {
 	r := newHookRig(t)
-	working, err := os.ReadFile(filepath.Join(r.Repo(), "landfall.toml"))
-	require.NoError(t, err)
-	down := httptest.NewServer(nil)
-	down.Close()
-	require.NoError(t, r.Configure(fmt.Sprintf("notifications.webhook = %q", down.URL+hookPath)))
+	r.server.Close()
 	r.landfall("pause", "--stage", "plan")
 	<-r.drive().ended
 	assert.Contains(t, r.landfall("status"), "connection refused")
 
-	require.NoError(t, r.Write("repo/landfall.toml", string(working)))
+	r.listen()
 	r.deleteConsumer()
 	daemon := r.drive("--loop")
 	r.next(events.StagePlan, http.StatusOK)

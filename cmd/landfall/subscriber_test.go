@@ -2,48 +2,37 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
-	"net"
-	"os"
 	"os/exec"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"landfall/internal/fleettest"
 	"landfall/lanes"
 )
 
-var portsTaken atomic.Int64
-
-// freeAddress gives no port twice, and none of those that the kernel hands out: it could do so before this one is used.
 func freeAddress(t testing.TB) string {
-	const first, count = 20000, 12000
-	for range count {
-		address := fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*100+portsTaken.Add(1))%count)
-		if listener, err := net.Listen("tcp", address); err == nil {
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
+	address, err := fleettest.Reserve(t.Cleanup)
+	require.NoError(t, err)
+	return address.String()
 }
 
-// asking returns a running fleet whose workers ask a question, and its subscription.
-func asking(t *testing.T, settings ...string) (rig, *process, lanes.Subscription) {
-	r := newRig(t)
+// asking returns a running fleet that rests on a worker's question, and its subscription.
+func asking(t *testing.T) (rig, *process, lanes.Subscription) {
+	r, address := newRig(t), freeAddress(t)
 	r.checkAtEnd()
-	require.NoError(t, r.Configure(settings...))
+	require.NoError(t, r.Configure("nats.listen = '"+address+"'"))
 	require.NoError(t, r.Write("worker.sh", `echo '{"question": "Which file for '$LANDFALL_STORY'?"}'`))
 	r.queue("S-1")
+	r.must("sh", "-c", "landfall drive; test $? = 3")
 	daemon := r.spawn(r.Command("landfall", "drive", "--loop"))
-	daemon.says("Which file for S-1?")
-	return r, daemon, r.subscription()
+	daemon.says("lanes:")
+	sub := r.subscription()
+	assert.Equal(t, "nats://"+address, sub.URL)
+	return r, daemon, sub
 }
 
 func (r rig) subscription() (sub lanes.Subscription) {
@@ -53,9 +42,7 @@ func (r rig) subscription() (sub lanes.Subscription) {
 
 func TestTheExampleFollowsEscalationsAcrossARestart(t *testing.T) {
 	t.Parallel()
-	address := freeAddress(t)
-	r, daemon, sub := asking(t, "nats.listen = '"+address+"'")
-	assert.Equal(t, "nats://"+address, sub.URL)
+	r, daemon, _ := asking(t)
 	example := r.Out("example")
 	built, err := exec.Command("go", "build", "-o", example, "landfall/docs/subscriber").CombinedOutput()
 	require.NoError(t, err, "%s", built)
@@ -75,9 +62,9 @@ func TestTheExampleFollowsEscalationsAcrossARestart(t *testing.T) {
 func TestASubscriberCannotAddToTheLog(t *testing.T) {
 	t.Parallel()
 	r, daemon, sub := asking(t)
-	_, err := nats.Connect(sub.URL)
+	_, err := nats.Connect(sub.URL, nats.Timeout(patience))
 	require.ErrorIs(t, err, nats.ErrAuthorization)
-	_, err = nats.Connect(sub.URL, nats.UserInfo("landfall", sub.Password))
+	_, err = nats.Connect(sub.URL, nats.Timeout(patience), nats.UserInfo("landfall", sub.Password))
 	require.ErrorIs(t, err, nats.ErrAuthorization)
 	r.requireReadOnly(sub)
 	daemon.stop()
@@ -87,7 +74,7 @@ func TestASubscriberCannotAddToTheLog(t *testing.T) {
 func (r rig) requireReadOnly(sub lanes.Subscription, options ...nats.Option) {
 	t, before := r.t, r.must("landfall", "events", "--json")
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	nc, err := nats.Connect(sub.URL, append(options, quiet, nats.UserInfo(sub.User, sub.Password))...)
+	nc, err := nats.Connect(sub.URL, append(options, quiet, nats.Timeout(patience), nats.UserInfo(sub.User, sub.Password))...)
 	require.NoError(t, err)
 	defer nc.Close()
 	js, err := jetstream.New(nc)
@@ -107,7 +94,7 @@ func (r rig) requireReadOnly(sub lanes.Subscription, options ...nats.Option) {
 	}
 	// The server may refuse this one, or deliver within the subscribers' account.
 	_, _ = js.CreatePushConsumer(t.Context(), sub.Stream, jetstream.ConsumerConfig{Durable: "pusher", DeliverSubject: subject})
-	_, err = reader.Next(jetstream.FetchMaxWait(5 * time.Second))
+	_, err = reader.Next(jetstream.FetchMaxWait(patience))
 	require.NoError(t, err)
 	assert.ErrorIs(t, nc.LastError(), nats.ErrPermissionViolation)
 	assert.Equal(t, before, r.must("landfall", "events", "--json"))

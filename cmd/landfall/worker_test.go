@@ -38,7 +38,7 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 	refused(`must be one of "turns","reviews"`, "--lanes", "applies")
 
 	url := "nats://" + serve(t, "")
-	nc, err := nats.Connect(url)
+	nc, err := nats.Connect(url, nats.Timeout(patience))
 	require.NoError(t, err)
 	defer nc.Close()
 	for format, why := range map[int]string{

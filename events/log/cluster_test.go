@@ -3,7 +3,6 @@ package log_test
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -16,29 +15,16 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/internal/broker"
+	"landfall/internal/fleettest"
 )
-
-// reserve returns an address that a server can listen on. A connection to it is
-// left open, which keeps the kernel from handing its port to anyone else.
-func reserve(t *testing.T) *net.TCPAddr {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	near, err := net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	far, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
-	require.NoError(t, listener.Close())
-	return listener.Addr().(*net.TCPAddr)
-}
 
 func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 	t.Helper()
 	var ports []int
 	var routes, clients []string
 	for range 3 {
-		address := reserve(t)
+		address, err := fleettest.Reserve(t.Cleanup)
+		require.NoError(t, err)
 		ports, routes = append(ports, address.Port), append(routes, "nats://"+address.String())
 	}
 	nodes = map[string]*server.Server{}
@@ -52,7 +38,7 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 		node.Start()
 		t.Cleanup(node.WaitForShutdown) // Shutdown returns at once if another is under way.
 		t.Cleanup(node.Shutdown)
-		require.True(t, node.ReadyForConnections(10*time.Second))
+		require.True(t, node.ReadyForConnections(time.Minute))
 		nodes[node.Name()], clients = node, append(clients, node.ClientURL())
 	}
 	require.Eventually(t, func() bool {
@@ -62,7 +48,7 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 			}
 		}
 		return false
-	}, 30*time.Second, 10*time.Millisecond)
+	}, time.Minute, 10*time.Millisecond)
 	return nodes, strings.Join(clients, ",")
 }
 

@@ -84,7 +84,7 @@ func TestTheServerAsksForAPrivateSecret(t *testing.T) {
 		assert.Equal(t, want, info.Mode().Perm())
 	}
 	for _, login := range []nats.Option{nil, nats.UserInfo(user, ""), nats.UserInfo(user, "guess")} {
-		_, err := nats.Connect("nats://embedded", nats.SetCustomDialer(socketDialer(dir)), nats.SkipHostLookup(), login)
+		_, err := nats.Connect("nats://embedded", nats.SetCustomDialer(socketDialer(dir)), nats.SkipHostLookup(), nats.Timeout(time.Minute), login)
 		assert.ErrorIs(t, err, nats.ErrAuthorization)
 	}
 }
@@ -157,12 +157,12 @@ func TestWhatThereIsNoTimeToCopyIsLinked(t *testing.T) {
 
 func TestAnOutsideServer(t *testing.T) {
 	srv, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, Username: "u", Password: "hunter2",
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, Username: "u", Password: "hunter2", AuthTimeout: 60,
 	})
 	require.NoError(t, err)
 	srv.Start()
 	defer srv.Shutdown()
-	require.True(t, srv.ReadyForConnections(10*time.Second))
+	require.True(t, srv.ReadyForConnections(time.Minute))
 	address, dir := srv.Addr().String(), t.TempDir()
 
 	conn, err := Connect(t.Context(), Options{Dir: dir, URL: "nats://u:hunter2@" + address})

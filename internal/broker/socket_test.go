@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/internal/fleettest"
 )
 
 func TestALongSocketPathGoesThroughTMPDIRIfThatFits(t *testing.T) {
@@ -28,9 +30,23 @@ func TestALongSocketPathGoesThroughTMPDIRIfThatFits(t *testing.T) {
 	}
 }
 
+func TestAPickedDoorIsOnLoopbackAndStays(t *testing.T) {
+	dir := t.TempDir()
+	address, err := pickDoor(dir)
+	require.NoError(t, err)
+	assert.Regexp(t, `^127\.0\.0\.1:[1-9]\d*$`, address)
+	assert.Equal(t, address, doorAddress(dir))
+	again, err := pickDoor(dir)
+	require.NoError(t, err)
+	assert.Equal(t, address, again)
+}
+
 // A NATS client greets with two writes, and reads the answer only if both succeed.
 func TestARefusedGuestCanFinishItsGreetingAndReadWhy(t *testing.T) {
 	dir := t.TempDir()
+	door, err := fleettest.Reserve(t.Cleanup)
+	require.NoError(t, err)
+	write(t, filepath.Join(dir, pickedDoorName), door.String())
 	access, err := connect(t, dir).Subscriber(t.Context())
 	require.NoError(t, err)
 	local, err := dialSocket(dir)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/internal/fleettest"
 )
 
 const secretPath = "/hooks/t0ken"
@@ -73,9 +74,9 @@ func TestAnswersAreToldApart(t *testing.T) {
 }
 
 func TestAReceiverThatIsDownOrSlowIsNamedWithoutItsAddress(t *testing.T) {
-	down := httptest.NewServer(nil)
-	down.Close()
-	assert.EqualError(t, Slack(down.URL+secretPath)(t.Context(), escalation("")), "the receiver cannot be reached: connection refused")
+	down, err := fleettest.Reserve(t.Cleanup)
+	require.NoError(t, err)
+	assert.EqualError(t, Slack("http://"+down.String()+secretPath)(t.Context(), escalation("")), "the receiver cannot be reached: connection refused")
 
 	slow := receiver(t, func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
