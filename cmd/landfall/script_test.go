@@ -70,7 +70,7 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 		},
 		Cmds: commands{
 			"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
-			"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture,
+			"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "sameday": cmdSameDay,
 		},
 	}
 	for _, added := range more {
@@ -135,6 +135,14 @@ func cmdTouch(ts *testscript.TestScript, _ bool, args []string) {
 func cmdCapture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(ts.Exec(args[1], args[2:]...))
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+// sameday: wait out the last minutes of a day in UTC, so that the rest of the script meets one day's budget.
+func cmdSameDay(*testscript.TestScript, bool, []string) {
+	const day = 24 * time.Hour
+	for midnight := time.Now().Add(2 * patience).Truncate(day); time.Now().Before(midnight); {
+		time.Sleep(time.Second)
+	}
 }
 
 // state ID STATE [attempts=N] [reason=CODE] [wave=STATE]: check a story in status --json.

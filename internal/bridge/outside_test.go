@@ -39,7 +39,7 @@ func newLive(t *testing.T, bridge events.Bridge) *live {
 	l := &live{bridge: bridge}
 	script := func(r mockmodel.Request) mockmodel.Step { return l.script(r) }
 	l.mock = mockmodel.Start(t, map[events.Role]mockmodel.Script{events.RoleWorker: script, events.RoleJudge: script})
-	l.rig = newRig(t, l.mock.Environ(t))
+	l.rig = newRig(t, append(l.mock.Environ(t), "TZ=UTC"))
 	return l
 }
 

@@ -133,6 +133,8 @@ func TestRecordedRefusals(t *testing.T) {
 	eachBridge(t, func(t *testing.T, bridge events.Bridge) {
 		for name, kind := range map[string]events.FaultKind{"login": events.FaultLogin, "outage": events.FaultProvider, "limit": events.FaultUsageLimit} {
 			stream, exit := recording(t, bridge, name)
+			// The outage's retries are due at once, whatever this machine's date.
+			stream = regexp.MustCompile(`"next":\d+`).ReplaceAllString(stream, `"next":1`)
 			for old, fresh := range afresh {
 				if name == "limit" {
 					stream = regexp.MustCompile(old).ReplaceAllString(stream, fresh)

@@ -17,6 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	proc.Main()
+	time.Local = time.UTC // Codex names local times, and another zone may have the same hour twice.
 	os.Exit(m.Run())
 }
 
