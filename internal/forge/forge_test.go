@@ -75,15 +75,20 @@ func TestARateLimitIsSatOutInSilence(t *testing.T) {
 	for _, fault := range []forgetest.Fault{forgetest.Spent, forgetest.Throttled} {
 		server, b := start(t, nil)
 		server.Fail(fault)
-		for range 3 {
-			_, err := b.Access(t.Context())
+		asked := time.Now()
+		_, err := b.Access(t.Context())
+		assert.Equal(t, events.FaultRateLimit, kindOf(err))
+		assert.WithinRange(t, b.line.heldUntil.Add(-time.Second), asked, time.Now())
+
+		server.Fail(forgetest.None)
+		b.line.heldUntil = asked.Add(time.Hour) // The second that was named could end at any time.
+		for range 2 {
+			_, err = b.Access(t.Context())
 			assert.Equal(t, events.FaultRateLimit, kindOf(err))
-			server.Fail(forgetest.None)
 		}
 		assert.Len(t, server.Statuses(), 1)
-		assert.WithinDuration(t, time.Now(), b.line.heldUntil, 2*time.Second)
 		b.line.heldUntil = time.Time{}
-		_, err := b.Access(t.Context())
+		_, err = b.Access(t.Context())
 		assert.NoError(t, err)
 	}
 }

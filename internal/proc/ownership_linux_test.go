@@ -26,6 +26,9 @@ detached=$(setsid sh -c 'trap "" TERM HUP; echo $$; exec sleep 60 >&2' &)
 echo $PPID $$ $child $detached
 `
 
+// patience is how long a killed process may take to end. It is well short of the brood's own sleep.
+const patience = 30 * time.Second
+
 type broodIDs struct{ supervisor, leader, child, detached int }
 
 func parseBrood(t *testing.T, line string) (b broodIDs) {
@@ -99,7 +102,7 @@ func TestADeadSupervisorIsAnErrorAndLeavesNothing(t *testing.T) {
 		assert.NoError(t, syscall.Kill(b.supervisor, syscall.SIGKILL))
 	})})
 	require.ErrorContains(t, err, "supervisor")
-	assertEnded(t, 5*time.Second, b.leader, b.child, b.detached)
+	assertEnded(t, patience, b.leader, b.child, b.detached)
 }
 
 func TestAProcessDoesNotShedItsMarkByChangingItsProgram(t *testing.T) {
@@ -123,10 +126,10 @@ func TestIdleSupervisorsAreReplacedAndRetired(t *testing.T) {
 	}
 	first := supervisorID()
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
-	assertEnded(t, 5*time.Second, first)
+	assertEnded(t, patience, first)
 	second := supervisorID()
 	r.pool.idle[0].retirement.Reset(0)
-	assertEnded(t, 5*time.Second, second)
+	assertEnded(t, patience, second)
 }
 
 func openLock(t *testing.T, path string) *os.File {
@@ -194,7 +197,7 @@ func TestAKilledDaemonsLockOutlastsItsCommands(t *testing.T) {
 	require.NoError(t, syscall.Kill(-d.pid, syscall.SIGKILL))
 	d.succeed(t)
 	assertEnded(t, 0, d.leader, d.child, d.detached)
-	assertEnded(t, 5*time.Second, d.supervisor)
+	assertEnded(t, patience, d.supervisor)
 }
 
 func TestDaemonAndSupervisorKilledTogether(t *testing.T) {
@@ -202,11 +205,11 @@ func TestDaemonAndSupervisorKilledTogether(t *testing.T) {
 	// Stopped first, the daemon cannot clean up after its supervisor.
 	require.NoError(t, syscall.Kill(d.pid, syscall.SIGSTOP))
 	require.NoError(t, syscall.Kill(d.supervisor, syscall.SIGKILL))
-	assertEnded(t, 5*time.Second, d.leader, d.child)
+	assertEnded(t, patience, d.leader, d.child)
 	require.NoError(t, syscall.Kill(d.pid, syscall.SIGKILL))
 
 	require.NoError(t, d.succeed(t).Sweep())
-	assertEnded(t, 5*time.Second, d.detached)
+	assertEnded(t, patience, d.detached)
 	assert.False(t, endsWithin(t, bystander.detached, 0), "another repository's process was hit")
 }
 

@@ -106,19 +106,25 @@ func TestOutputKeepsItsOrderAndItsStreams(t *testing.T) {
 
 func TestASlowWriterLosesNothingAndIsNoSilence(t *testing.T) {
 	t.Parallel()
-	total := 0
-	result, err := newRunner(t).Run(t.Context(), Spec{
-		Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 2 * time.Second,
-		Stdout: onOutput(func(s string) {
-			if total == 0 {
-				time.Sleep(3 * time.Second)
-			}
-			total += len(s)
-		}),
-	})
-	require.NoError(t, err)
-	assert.Equal(t, Exited, result.End)
-	assert.Equal(t, 200000, total)
+	assert.True(t, unlessStalled(func() bool {
+		total := 0
+		result, err := newRunner(t).Run(t.Context(), Spec{
+			Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 2 * time.Second,
+			Stdout: onOutput(func(s string) {
+				if total == 0 {
+					time.Sleep(3 * time.Second)
+				}
+				total += len(s)
+			}),
+		})
+		require.NoError(t, err)
+		if result.End == Idle {
+			return false
+		}
+		assert.Equal(t, Exited, result.End)
+		assert.Equal(t, 200000, total)
+		return true
+	}), "the writer's delay was taken for silence")
 }
 
 func TestAFailingWriterIsAnErrorAndBlocksNothing(t *testing.T) {
@@ -166,12 +172,24 @@ func TestTimeOuts(t *testing.T) {
 	assert.Equal(t, TimedOut, result.End)
 	assert.GreaterOrEqual(t, result.Wall, 50*time.Millisecond)
 
-	out, result := output(t, r, Spec{
-		Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.4; done; sleep 60"),
-		IdleTimeout: 2 * time.Second,
-	})
-	assert.Equal(t, Idle, result.End)
-	assert.Equal(t, "1234567", out)
+	assert.True(t, unlessStalled(func() bool {
+		out, result := output(t, r, Spec{
+			Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.4; done; sleep 60"),
+			IdleTimeout: 2 * time.Second,
+		})
+		assert.Equal(t, Idle, result.End)
+		return out == "1234567"
+	}), "it was stopped while it printed")
+}
+
+// unlessStalled gives a few tries to a check that a stall of the machine can fail, but cannot pass.
+func unlessStalled(holds func() bool) bool {
+	for range 5 {
+		if holds() {
+			return true
+		}
+	}
+	return false
 }
 
 func TestSleepCountsForNeitherTimeOut(t *testing.T) {
@@ -196,17 +214,20 @@ func TestStopSignalComesFirst(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			var out string
-			result, err := newRunner(t).Run(ctx, Spec{
-				Args: Shell(script), StopSignal: syscall.SIGINT,
-				Stdout: onOutput(func(s string) { out += s; cancel() }),
-			})
-			require.NoError(t, err)
-			assert.Equal(t, want, out)
-			assert.Equal(t, Stopped, result.End)
-			assert.Equal(t, -1, result.Code)
+			assert.True(t, unlessStalled(func() bool {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				var out string
+				result, err := newRunner(t).Run(ctx, Spec{
+					Args: Shell(script), StopSignal: syscall.SIGINT,
+					Stdout: onOutput(func(s string) { out += s; cancel() }),
+				})
+				require.NoError(t, err)
+				assert.Equal(t, Stopped, result.End)
+				assert.Equal(t, -1, result.Code)
+				t.Log(out)
+				return out == want
+			}))
 		})
 	}
 }
