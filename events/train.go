@@ -67,12 +67,14 @@ type Swapped struct {
 	Train TrainID `json:"train"`
 }
 
-// SwapLost says that the intended swap did not take place. The train is applied again.
+// SwapLost says that the intended swap did not take place. The train is applied again, unless its story is blamed.
 type SwapLost struct {
 	Train  TrainID `json:"train"`
 	Reason string  `json:"reason"`
 	// Fault is set if the machinery failed, as against someone else having committed first.
 	Fault *Fault `json:"fault,omitempty"`
+	// Blamed says that the remote takes other landings, and turns down this train's one story. That ends the train, and costs an attempt.
+	Blamed bool `json:"blamed,omitempty"`
 }
 
 // Applied is the delivery record of one story.

@@ -108,8 +108,12 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	} else if err != nil {
 		return nil, err
 	}
-	err := j.moveBase(ctx, &j.policy, intent.From, intent.To.Commit)
-	switch {
+	suspect := ledger.Read(j.Ledger, (*projections.State).Suspect)
+	err := j.swapBase(ctx, &j.policy, intent.From, intent.To.Commit)
+	if suspect != "" && faultKind(err) == events.FaultForbidden {
+		return []events.Event{events.About(suspect, events.SwapLost{Train: intent.Train, Reason: j.faultOf(err).Message, Blamed: true})}, nil
+	}
+	switch j.noteSwap(ctx, err); {
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})
 	case errors.IsAny(err, gitexec.ErrLostSwap, gitexec.ErrRebasing):
@@ -145,13 +149,24 @@ func (j *job) learnSwap(ctx context.Context, intent events.SwapIntent, otherwise
 	return outcome(events.SwapLost{Train: intent.Train, Reason: otherwise})
 }
 
-// moveBase compares and swaps the base, and is not cut short by the end of ctx. It records whether a remote allows that.
+// moveBase compares and swaps the base, and records whether a remote allows that.
 func (f *Fleet) moveBase(ctx context.Context, p *events.Policy, from, to events.SHA) error {
+	err := f.swapBase(ctx, p, from, to)
+	f.noteSwap(ctx, err)
+	return err
+}
+
+// swapBase is not cut short by the end of ctx.
+func (f *Fleet) swapBase(ctx context.Context, p *events.Policy, from, to events.SHA) error {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	err := f.Home(p).Move(ctx, p.Base, from, to)
-	if kind := faultKind(err); kind != events.FaultUnreachable {
-		_ = f.noteOutage(ctx, events.ServiceBase, err)
+	return f.Home(p).Move(ctx, p.Base, from, to)
+}
+
+func (f *Fleet) noteSwap(ctx context.Context, result error) {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	if faultKind(result) != events.FaultUnreachable {
+		_ = f.noteOutage(ctx, events.ServiceBase, result)
 	}
-	return err
 }

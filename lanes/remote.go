@@ -2,12 +2,15 @@ package lanes
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
+	"landfall/projections"
 )
 
 const (
@@ -109,8 +112,48 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	return nil
 }
 
-// send pushes the refs that the marks stand for, and takes the marks away.
+// send pushes the refs that the marks stand for. One whose content the remote turns down
+// holds no other, and is given up once no story stands on it: it stays in this clone.
 func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) error {
+	refusal := h.put(ctx, marks)
+	if faultKind(refusal) != events.FaultForbidden || !h.takesKept(ctx) {
+		return refusal
+	}
+	var held error
+	for mark, commit := range marks {
+		err := refusal
+		if len(marks) > 1 {
+			err = h.put(ctx, map[gitexec.Ref]gitexec.SHA{mark: commit})
+		}
+		if faultKind(err) == events.FaultForbidden {
+			branch := strings.TrimPrefix(string(mark), unsentPrefix+string(gitexec.Branch("")))
+			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.WorkAt(branch, events.SHA(commit)) })
+			if story != "" {
+				held = &events.Fault{Kind: events.FaultForbidden, Message: fmt.Sprintf("the work on %s is only in this clone, as %s: %v", story, branch, err)}
+				continue
+			}
+			err = h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{mark: ""})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return held
+}
+
+// takesKept reports whether the remote takes a ref of Landfall's that brings it no new commit.
+func (h remoteHome) takesKept(ctx context.Context) bool {
+	const probe = sentPrefix + "probe"
+	base := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
+	if base == "" || h.remote.Put(ctx, map[gitexec.Ref]gitexec.SHA{probe: gitexec.SHA(base)}) != nil {
+		return false
+	}
+	_ = h.remote.Put(ctx, map[gitexec.Ref]gitexec.SHA{probe: ""})
+	return true
+}
+
+// put pushes the refs that the marks stand for, and takes the marks away.
+func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) error {
 	if len(marks) == 0 {
 		return nil
 	}

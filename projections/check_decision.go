@@ -63,6 +63,9 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		if blank(d.Reason) {
 			return errors.WithHint(refusef("a rejection needs a reason"), "say in --reason what the worker should change")
 		}
+		if s.mayReject(st, d.Target) {
+			return checkGuidance("the reason", d.Reason)
+		}
 		return cmp.Or(checkGuidance("the reason", d.Reason), s.checkGate(e, st, d.Gate, d.Target))
 	case events.Answer:
 		if blank(d.Text) {

@@ -144,6 +144,9 @@ func describeTrain(e events.Event) string {
 	case events.Swapped:
 		return fmt.Sprintf("train %s moved the base", d.Train)
 	case events.SwapLost:
+		if d.Blamed {
+			return fmt.Sprintf("train %s is turned down because of this story: %s", d.Train, d.Reason)
+		}
 		return fmt.Sprintf("train %s lost its swap: %s", d.Train, d.Reason)
 	case events.Applied:
 		return "landed as " + d.Commit.Short()

@@ -81,7 +81,7 @@ func (s *State) decideCandidate(e events.Event, st *Story) {
 		}
 	case events.Rejection:
 		st.lift(events.ReasonUnverifiable)
-		st.Saved.Rejected = true
+		st.Saved.Rejected = !st.Work.wasForbidden() // The remote may take the same files in other commits.
 		s.charge(e, st, "rejected by "+string(e.Actor)+": "+d.Reason)
 	}
 }

@@ -139,6 +139,7 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 	}
 	turn, fault := events.TurnOf(e.Data), faultOf(e.Data)
 	_, interrupted := e.Data.(events.Interrupted)
+	_, returned := e.Data.(events.TrainReturned)
 	cutShort := interrupted || fault != nil || turn != nil && turn.Ending.CutShort()
 	if cutShort && st != nil && run.Kind == events.JobTurn {
 		st.Attempts--
@@ -171,6 +172,8 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 		s.touch(flaky)
 	case fault != nil && (current || run.Story == ""):
 		s.fault(e, run, st, *fault)
+	case run.Kind == events.JobApply && returned && s.Train != nil && s.Train.Forbidden:
+		// The back-off stands, or trains that the remote turns down would take turns without a rest.
 	case !cutShort:
 		k := s.kind(run.Kind)
 		k.Retry, k.Streak, k.Took = Retry{}, Streak{}, e.Time.Sub(run.Since)

@@ -32,12 +32,13 @@ func (s *State) applyToTrain(e events.Event) {
 		t.Intent = &d
 	case events.SwapLost:
 		s.fileUnderCars(e)
-		t.Intent = nil
+		s.loseSwap(e, d)
 	case events.Swapped:
 		if t.Intent != nil {
 			s.fileUnderCars(e)
 			s.moveBase(e, t.Intent.To)
 			s.Base.Proven, s.Base.Red = true, nil
+			s.overtake()
 			t.Cars, t.Intent, t.Swapped = slices.Clone(t.Intent.Cars), nil, true
 		}
 	case events.Applied, events.Reverted:

@@ -53,14 +53,24 @@ func (s *State) claimWait(st *Story) *Wait {
 	return nil
 }
 
-// boarding returns the stories that the next train takes, the longest waiting first.
-func (s *State) boarding() (stories []*Story) {
+// cleared returns the stories that may land, the longest waiting first.
+func (s *State) cleared() (stories []*Story) {
 	for _, st := range s.live() {
 		if st.Work != nil && st.Work.Phase == PhaseAccepted && s.landingWait(st) == nil {
 			stories = append(stories, st)
 		}
 	}
-	slices.SortFunc(stories, func(a, b *Story) int { return cmp.Compare(a.Work.Step, b.Work.Step) })
+	slices.SortFunc(stories, func(a, b *Story) int { return cmp.Compare(a.Work.queuedAt(), b.Work.queuedAt()) })
+	return stories
+}
+
+// boarding returns the stories that the next train takes. One that the remote has turned down goes alone.
+func (s *State) boarding() []*Story {
+	stories := s.cleared()
+	if len(stories) > 0 && stories[0].Work.wasForbidden() {
+		return stories[:1]
+	}
+	stories = slices.DeleteFunc(stories, func(st *Story) bool { return st.Work.wasForbidden() })
 	if most := s.Policy.Fleet.MaxTrainSize; most > 0 && len(stories) > most {
 		stories = stories[:most]
 	}
@@ -75,7 +85,11 @@ func (s *State) serialOffer(kind events.JobKind, now time.Time, wait *Wait) offe
 			return offer{job, waitf(WaitCeiling, run.Since, "the %s lane is taken", job.Lane)}
 		}
 	}
-	return offer{job, cmp.Or(s.stageWait(job.stage()), s.stageWait(events.Stage(job.Lane)), wait, s.peek(kind).Retry.wait(now))}
+	retry := s.peek(kind).Retry
+	if kind == events.JobApply && retry.Fault.Kind == events.FaultForbidden && s.hasUntried() {
+		retry = Retry{}
+	}
+	return offer{job, cmp.Or(s.stageWait(job.stage()), s.stageWait(events.Stage(job.Lane)), wait, retry.wait(now))}
 }
 
 func (s *State) integrationOffers(now time.Time) (offers []offer) {
@@ -130,7 +144,7 @@ func (s *State) applyOffers(now time.Time) (offers []offer) {
 // lingerWait holds the next train for a moment while a story is about to be accepted.
 func (s *State) lingerWait(now time.Time) *Wait {
 	boarding := s.boarding()
-	if len(boarding) == 0 || len(boarding) == s.Policy.Fleet.MaxTrainSize {
+	if len(boarding) == 0 || len(boarding) == s.Policy.Fleet.MaxTrainSize || boarding[0].Work.wasForbidden() {
 		return nil
 	}
 	since := latest(boarding[0].Since, s.TrainEnded)

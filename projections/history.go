@@ -110,6 +110,10 @@ func remarks(e events.Event) (all []Remark) {
 		if d.Blame != nil {
 			add("blamed in a train", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
 		}
+	case events.SwapLost:
+		if d.Blamed {
+			add("turned down by the remote", d.Reason+"\nIt looks at every commit, so rewrite those that it objects to.")
+		}
 	case events.Reverted:
 		add("reverted", "it landed as "+d.Landing.Short()+", and a person had that undone")
 	}

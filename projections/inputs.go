@@ -106,6 +106,9 @@ func (s *State) GatedTrain() (Departure, error) {
 	if err := s.checkCars(); err != nil {
 		return d, err
 	}
+	if s.givesWay() {
+		return d, refusef("the remote turned it down, and may take other stories")
+	}
 	for _, car := range s.Train.Cars {
 		d.Passengers = append(d.Passengers, passenger(s.carried(car)))
 	}

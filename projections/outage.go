@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -75,6 +76,9 @@ func (s *State) outageAttention() (all []Attention) {
 		}
 		o := s.Forge.Outages[service]
 		item := Attention{Subject: string(service), Wait: *o.wait("landfall doctor")}
+		if service == events.ServiceBase && o.Reason == events.ReasonForbidden {
+			item.Message = cmp.Or(s.forbiddenAdvice(), item.Message)
+		}
 		if o.Reason == events.ReasonDenied || o.Reason == events.ReasonForbidden {
 			item.stop = &o.Stop
 		}

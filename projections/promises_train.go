@@ -58,7 +58,11 @@ func (p *Promises) seeTrain(e events.Event) *Breach {
 	case events.FollowIntent:
 		return p.checkMove(d.From, d.To)
 	case events.SwapLost:
-		p.intent = nil
+		if p.intent = nil; d.Blamed {
+			a := p.account(e.Story)
+			a.sendBack()
+			a.letStand()
+		}
 	case events.Swapped:
 		return p.seeSwap(d)
 	case events.Applied:

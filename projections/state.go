@@ -146,6 +146,8 @@ type Train struct {
 	// Intent is set from just before the swap until its outcome is known.
 	Intent  *events.SwapIntent
 	Swapped bool
+	// Forbidden is set once the remote has turned its push down.
+	Forbidden bool
 }
 
 func (t *Train) carries(id events.StoryID) bool {

@@ -96,6 +96,7 @@ type Candidate struct {
 	Stale, Passed bool
 	Requested     bool
 	Approved      bool
+	Forbidden     Forbidden
 }
 
 // Saved is the work of a story's last turn.

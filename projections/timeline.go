@@ -87,6 +87,8 @@ func isSetback(id events.StoryID, e events.Event) bool {
 		return d.Verdict == events.Reject
 	case events.TrainGated:
 		return d.Blame != nil && d.Blame.Story == id
+	case events.SwapLost:
+		return d.Blamed
 	case events.Refusal, events.Failure, events.Rejection:
 		return true
 	default:

@@ -29,8 +29,7 @@ type rejectCmd struct {
 
 func (c rejectCmd) Run(ctx context.Context, a *app) error {
 	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
-		waiting := s.Approval(st, c.SHA)
-		return events.Rejection{Gate: waiting.Gate, Target: waiting.Target, Reason: c.Reason}
+		return s.Rejection(st, c.SHA, c.Reason)
 	}), a.showCandidate(ctx))
 }
 

@@ -1,0 +1,122 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"landfall/events"
+)
+
+// A remote that forbids a push does not say whether it objects to the push or to one story's
+// commits, such as for a file that is too large. So the stories of such a train take turns to go
+// alone, and one is blamed if the remote turns it down again after it has taken another landing.
+
+// Forbidden is set on a candidate once the remote has turned down a train that held it.
+type Forbidden struct {
+	// Seq is the last such refusal, and Words what the remote said.
+	Seq   events.Seq
+	Words string
+	// Alone is set if it has been turned down by itself since the last landing.
+	Alone bool
+	// Overtaken is set once the remote has taken a landing without it.
+	Overtaken bool
+}
+
+func (w *Work) wasForbidden() bool { return w != nil && w.Candidate.Forbidden.Seq != 0 }
+
+// queuedAt orders the stories that wait for a train. One that was turned down goes to the back.
+func (w *Work) queuedAt() events.Seq { return max(w.Step, w.Candidate.Forbidden.Seq) }
+
+// loseSwap folds a swap that did not take place.
+func (s *State) loseSwap(e events.Event, d events.SwapLost) {
+	t := s.Train
+	t.Intent = nil
+	if !d.Blamed && (d.Fault == nil || d.Fault.Kind != events.FaultForbidden) {
+		return
+	}
+	t.Forbidden = true
+	for _, car := range t.Cars {
+		st := s.carried(car)
+		if st == nil {
+			continue
+		}
+		w, f := st.Work, &st.Work.Candidate.Forbidden
+		f.Seq, f.Words, f.Alone = e.Seq, d.Reason, len(t.Cars) == 1
+		w.Split = w.Split || f.Alone
+		if d.Blamed && w.Revert {
+			s.failRevert(e, st, d.Reason)
+		} else if d.Blamed {
+			s.charge(e, st, d.Reason)
+		}
+	}
+	if d.Blamed {
+		s.endTrain(e)
+	}
+}
+
+// overtake notes that the remote has taken a landing.
+func (s *State) overtake() {
+	for _, st := range s.live() {
+		if st.Work.wasForbidden() {
+			st.Work.Candidate.Forbidden.Alone, st.Work.Candidate.Forbidden.Overtaken = false, true
+		}
+	}
+}
+
+// loneCar returns the story of a train that has no other.
+func (s *State) loneCar() *Story {
+	if s.Train == nil || len(s.Train.Cars) != 1 {
+		return nil
+	}
+	return s.carried(s.Train.Cars[0])
+}
+
+// Suspect returns the story that is to blame if the remote forbids the swap of the train, if there is one.
+func (s *State) Suspect() events.StoryID {
+	if st := s.loneCar(); st != nil && st.Work.Candidate.Forbidden.Overtaken {
+		return st.ID
+	}
+	return ""
+}
+
+// givesWay reports whether a train that was turned down is to make room for one of other stories.
+func (s *State) givesWay() bool {
+	return s.Train.Forbidden && slices.ContainsFunc(s.cleared(), func(st *Story) bool { return st != s.loneCar() })
+}
+
+// hasUntried reports whether a story waits that the remote has yet to turn down by itself. It sits out no back-off of the others.
+func (s *State) hasUntried() bool {
+	return slices.ContainsFunc(s.cleared(), func(st *Story) bool { return !st.Work.Candidate.Forbidden.Alone })
+}
+
+// mayReject reports whether a person may send back a candidate that waits at no gate, because the remote has turned it down.
+func (s *State) mayReject(st *Story, target events.Target) bool {
+	return st.Work.wasForbidden() && !st.Work.Revert && !s.Train.landing(st.ID) && target == events.Target(st.Work.Candidate.Commit)
+}
+
+// Rejection returns the rejection of the story's waiting candidate. If sha is given, it must name that candidate.
+func (s *State) Rejection(st *Story, sha, reason string) events.Rejection {
+	waiting := s.Approval(st, sha)
+	return events.Rejection{Gate: cmp.Or(waiting.Gate, events.GateMerge), Target: waiting.Target, Reason: reason}
+}
+
+// forbiddenAdvice names the story that the remote last turned down by itself, and the way out if that is the cause.
+func (s *State) forbiddenAdvice() string {
+	st := s.loneCar()
+	if st == nil || !st.Work.wasForbidden() || st.Work.Revert {
+		return ""
+	}
+	return fmt.Sprintf("%s\nThe push was to land %s. If the remote objects to its commits, send it back with `landfall reject --reason \"…\" %s`",
+		st.Work.Candidate.Forbidden.Words, st.ID, Quote(st.ID))
+}
+
+// WorkAt returns the live story whose turn is to fill that branch, or whose last turn ended at that commit.
+func (s *State) WorkAt(branch string, commit events.SHA) events.StoryID {
+	for _, st := range s.live() {
+		if run := s.runOf(st); st.Work != nil && st.Saved.Head == commit || run != nil && run.Branch == branch {
+			return st.ID
+		}
+	}
+	return ""
+}
