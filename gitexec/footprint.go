@@ -6,7 +6,7 @@ import (
 )
 
 // Watch returns a function that reports whether all that has since been written in the copy
-// would survive a Reset. Its .git does not count, and a copy that cannot be read gives false.
+// would survive a Reset. A refreshed index does not count, and a copy that cannot be read gives false.
 func (c *Copy) Watch() (survives func() bool) {
 	before, unread := c.footprint()
 	return func() bool {
@@ -15,14 +15,17 @@ func (c *Copy) Watch() (survives func() bool) {
 	}
 }
 
-// footprint returns the stamp of each file that a Reset does not keep.
+// footprint returns the stamp of each file that a Reset does not keep, and the name of each empty folder.
 func (c *Copy) footprint() (map[string]stamp, error) {
 	stamps := map[string]stamp{}
 	return stamps, walk(c.Dir, "", func(name string, s stamp) (enter bool, _ error) {
+		delete(stamps, path.Dir(name))
 		switch {
-		case name == ".git", c.kept(name), s.Mode.IsDir() && matchesAny(c.options.Keep, path.Base(name)):
+		case name == ".git/index", c.kept(name), s.Mode.IsDir() && matchesAny(c.options.Keep, path.Base(name)):
 			return false, nil
-		case !s.Mode.IsDir():
+		case s.Mode.IsDir():
+			stamps[name] = stamp{}
+		default:
 			stamps[name] = s
 		}
 		return s.Mode.IsDir(), nil
