@@ -260,6 +260,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	files := c.repo.gitFolder(head, slices.Concat(config.conversion(), config.identity().settings(), settings{
 		{"core.hooksPath", os.DevNull}, {"core.fsmonitor", "false"}, {"core.logAllRefUpdates", "true"},
 		{"commit.gpgSign", "false"}, {"tag.gpgSign", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"},
+		{"lfs.storage", "lfs"}, // not a store that the user's own config names, which cannot be written
 	}))
 	if record.BaseBranch != "" && record.Base != "" {
 		files[string(Branch(record.BaseBranch))] = string(record.Base) + "\n"
