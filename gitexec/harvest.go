@@ -85,7 +85,12 @@ func (r *Repo) amend(ctx context.Context, tree SHA, edits map[string]Entry, base
 			return "", err
 		}
 	}
-	dropped, err := r.ChangesIn(ctx, tree, base, drop)
+	return r.Restore(ctx, tree, base, drop)
+}
+
+// Restore returns a tree with the files of a scope put back as they are in base.
+func (r *Repo) Restore(ctx context.Context, tree, base SHA, scope Scope) (SHA, error) {
+	dropped, err := r.ChangesIn(ctx, tree, base, scope)
 	if err != nil || len(dropped) == 0 {
 		return tree, err
 	}

@@ -45,6 +45,10 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	if err != nil || len(merged.Conflicts) > 0 {
 		return car, merged.Conflicts, err
 	}
+	// If the board has moved since the story's base, the merge has carried a worker's edits there after it.
+	if merged.Tree, err = j.Repo.Restore(ctx, merged.Tree, ours, BoardScope(&j.policy)); err != nil {
+		return car, nil, err
+	}
 	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage(subject, d, trailer.KeyStory+": "+string(p.Story)), parents...)
 	if err != nil {
 		return car, nil, err
