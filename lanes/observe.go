@@ -162,16 +162,23 @@ func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) erro
 func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []events.StoryID, err error) {
 	for _, card := range seen.Cards {
 		var id events.StoryID
-		var landing events.SHA
+		var since events.SHA
+		var excused bool
 		f.View(func(s *projections.State) {
 			if st := s.Reopens(card); st != nil {
-				id, landing = st.ID, st.Delivery.Commit
+				id, since, excused = st.ID, st.Delivery.Commit, st.Delivery.Excused
 			}
 		})
-		if id == "" || !f.Follows(ctx, landing, seen.Base.Commit) {
+		if excused {
+			// The landing is gone, so the commits that are new to the base must tell.
+			since = f.BaseCommit()
+			if _, err := f.Repo.Commit(ctx, gitexec.SHA(since)); err != nil { // Another clone may have seen it.
+				continue
+			}
+		} else if id == "" || !f.Follows(ctx, since, seen.Base.Commit) {
 			continue
 		}
-		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(landing), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})
+		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
