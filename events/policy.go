@@ -186,6 +186,16 @@ func (p *Policy) GateKey(tree SHA) Digest {
 	})
 }
 
+// Commands returns the project's own commands, of which any may be empty. The scripts that they run are protected.
+func (p *Policy) Commands() []string {
+	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Setup, p.Gate.Preflight,
+		p.Release.Deploy, p.Release.Smoke, p.Release.Rollback}
+	for _, check := range p.Done {
+		commands = append(commands, check.Command)
+	}
+	return commands
+}
+
 // orNone makes an empty list and an absent one encode alike.
 func orNone(list []string) []string {
 	if len(list) == 0 {

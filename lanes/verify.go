@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/config"
 	"landfall/internal/proc"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -80,6 +81,9 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 // vouches only for the gate, so any other command may be failing for want of a
 // program on this machine, which no worker can mend.
 func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]events.Event, error) {
+	if !check.isGate() && v.predatesConfig(ctx) {
+		return v.replay(ctx)
+	}
 	failure := check.lastFailure()
 	defect, missing := failureDefect(failure), false
 	switch {
@@ -89,7 +93,7 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 			return nil, err
 		}
 		if onBase.Result == events.Red && v.Tip.Tree != v.Base.Tree {
-			// The check may be newer than the pinned base, as may the script that it runs.
+			// What it fails for may have been mended since.
 			onTip, err := v.try(ctx, trial{purpose: events.ForDone, commit: v.Tip.Commit, command: check.command})
 			if err != nil {
 				return nil, err
@@ -113,6 +117,13 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 			"`" + failure.Command + "` needs a program that cannot be run here\n" + failure.Excerpt)}
 	}
 	return v.refuse(defect)
+}
+
+// predatesConfig reports whether the tip has another config than the pinned base.
+// A command may then fail for want of the script or the target that came with it.
+func (v *verification) predatesConfig(ctx context.Context) bool {
+	changes, _ := v.Repo.Changes(ctx, gitexec.SHA(v.Base.Commit), gitexec.SHA(v.Tip.Commit)) // without them the failure stands
+	return slices.Contains(pathsOf(changes, anyChange), config.Name)
 }
 
 func lacksProgram(run events.Run) bool {
@@ -220,6 +231,8 @@ func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
 	for {
 		var err error
 		switch ruling := projections.Rule(v.evidence); {
+		case ruling.Need == events.ForRedCommit && v.predatesConfig(ctx):
+			return v.replay(ctx)
 		case ruling.Defect != "":
 			return v.refuse(ruling.Defect)
 		case ruling.Ground != "":

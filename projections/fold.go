@@ -92,10 +92,11 @@ func (s *State) configure(e events.Event, p events.Policy) {
 	}
 }
 
-// sameHandoffRules compares what only a handoff checks. The gate is not among it, since each train runs that.
+// sameHandoffRules compares what only a handoff checks. Any command is among it, since its scripts are protected.
 func sameHandoffRules(a, b events.Policy) bool {
 	globs := func(g events.Gate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
-	return slices.Equal(a.Done, b.Done) && slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
+	return slices.Equal(a.Done, b.Done) && slices.Equal(a.Commands(), b.Commands()) &&
+		slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }
 
 func (s *State) baseChecked(e events.Event, d events.BaseChecked) {

@@ -30,13 +30,8 @@ func Protected(p *events.Policy) []string {
 
 		".gitmodules", "**/.gitattributes",
 	}
-	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Setup, p.Gate.Preflight,
-		p.Release.Deploy, p.Release.Smoke, p.Release.Rollback}
-	for _, check := range p.Done {
-		commands = append(commands, check.Command)
-	}
 	var s scripts
-	for _, command := range commands {
+	for _, command := range p.Commands() {
 		s.scan(command, ".")
 	}
 	slices.Sort(s.globs)
