@@ -69,11 +69,7 @@ func main() {
 }
 
 func run(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	// The first signal asks for a clean stop. A second one ends the process at once, which is safe too.
-	context.AfterFunc(ctx, stop)
-
+	ctx := untilSignalled()
 	var flags cli
 	parser := kong.Must(&flags, kong.Name("landfall"), kong.Vars{"version": "landfall " + buildVersion()},
 		kong.Description("Run coding agents side by side, and land only what the host has proved."),
@@ -90,6 +86,19 @@ func run(args []string) int {
 	err = command.Run(a)
 	a.close()
 	return a.exit(errors.CombineErrors(err, a.out.Flush()))
+}
+
+// untilSignalled returns a context that the first signal ends, for a clean stop. A second one ends the process at once, which is safe too.
+func untilSignalled() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signalled, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(signalled, func() {
+		// Ctrl-C also ends the rest of a pipeline, and a write to it must not cut the stop short.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		release()
+		cancel(context.Cause(signalled))
+	})
+	return ctx
 }
 
 func buildVersion() string {
