@@ -2,12 +2,16 @@ package lanes
 
 import (
 	"context"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/gitexec"
 	"landfall/projections"
 )
+
+// caseTimeout is how long a person waits for commits that only the remote has.
+const caseTimeout = 10 * time.Second
 
 // Case gathers a story's case from the log and from git.
 func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Case, error) {
@@ -19,9 +23,14 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Ca
 	if c.Commit == "" {
 		return c, nil
 	}
+	if d.Remote != "" {
+		brief, cancel := context.WithTimeout(ctx, caseTimeout)
+		defer cancel()
+		_ = f.Repo.Remote(d.Remote).Obtain(brief, gitexec.SHA(c.Base), gitexec.SHA(c.Commit))
+	}
 	patch, err := f.Repo.Diff(ctx, gitexec.SHA(c.Base), gitexec.SHA(c.Commit), 0)
 	if errors.Is(err, gitexec.ErrNotFound) {
-		return c, nil // Another clone made the commit, or its branch was deleted. The log still tells the rest.
+		return c, nil // The commit is only in another clone, or its branch was deleted. The log still tells the rest.
 	}
 	for _, file := range patch.Files {
 		c.Files = append(c.Files, projections.FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted, Mark: c.Mark(file.Path)})

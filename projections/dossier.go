@@ -15,6 +15,8 @@ type Dossier struct {
 	Base, Candidate events.SHA
 	Landed          bool
 	History         []events.Seq
+	// Remote has the commits that other clones made. It is empty if there is none, or it is out of reach.
+	Remote string
 }
 
 // Dossier returns where to find what is known of a story.
@@ -22,6 +24,9 @@ func (s *State) Dossier(st *Story) Dossier {
 	d := Dossier{Story: st.ID, Contract: st.Card().Contract, Landed: st.Delivery != nil, History: slices.Clone(st.Events)}
 	if w := st.Work; w != nil && !w.Revert {
 		d.Contract, d.Base, d.Candidate = w.Contract, w.Base.Commit, w.Candidate.Commit
+	}
+	if !s.IsOut(events.ServiceRemote) {
+		d.Remote = s.Policy.Remote
 	}
 	return d
 }
