@@ -120,6 +120,8 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
 		Resumed: a.Saved.Head != "", Conflicts: start.Conflicts,
 	}
+	_, absent := j.Repo.ReadFile(ctx, start.Tree, ".gitmodules", 0)
+	told.Submodules = !errors.Is(absent, gitexec.ErrNotFound)
 	setup, err := sh.setUp(ctx, start.Tree)
 	if err != nil {
 		return call, note, err

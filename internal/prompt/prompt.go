@@ -54,6 +54,8 @@ type Worker struct {
 	// NeedsTest is false for a story whose labels exempt it.
 	NeedsTest bool
 	BoardDir  string
+	// Submodules is set if the repository has any.
+	Submodules bool
 	// Resumed is set if the copy holds earlier work on this story.
 	Resumed   bool
 	Conflicts []string
