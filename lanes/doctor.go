@@ -57,6 +57,7 @@ var checkups = []checkup{
 	{"protection", []string{"forge"}, (*doctor).checkProtection},
 	{"log", []string{"base"}, (*doctor).checkLog},
 	{"nats", []string{"log"}, (*doctor).checkServer},
+	{"pushes", []string{"log"}, (*doctor).checkPushes},
 	{"board", []string{"forge"}, (*doctor).checkBoard},
 	{"lfs", []string{"base"}, (*doctor).checkLFS},
 	{"submodules", []string{"base"}, (*doctor).checkSubmodules},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -12,6 +13,8 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/internal/forge"
+	"landfall/lanes/ledger"
+	"landfall/projections"
 )
 
 func (d *doctor) checkRemote(ctx context.Context) (string, error) {
@@ -25,6 +28,16 @@ func (d *doctor) checkRemote(ctx context.Context) (string, error) {
 	}
 	return p.Remote + " can be read and pushed to without a prompt",
 		errors.WithHintf(err, "make `git push %s` work in this shell without asking for anything, as with an ssh agent or a credential helper", p.Remote)
+}
+
+// checkPushes reports what the log knows, since a dry run meets none of the remote's rules.
+func (d *doctor) checkPushes(context.Context) (string, error) {
+	for _, item := range ledger.Read(d.stored.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }).Attention {
+		if item.Code == projections.WaitCode(events.ReasonForbidden) {
+			return "", warning(errors.Newf("%s", item.Message), "have the remote's rules allow the push, then run `landfall drive`")
+		}
+	}
+	return "", nil
 }
 
 func (d *doctor) checkForge(ctx context.Context) (string, error) {

@@ -73,7 +73,7 @@ func describeFleet(e events.Event) string {
 		}
 		return "preflight passes again"
 	case events.Gap:
-		return fmt.Sprintf("events up to %d were lost: %s", d.Lost.Seq, d.Reason)
+		return d.Reason
 	case events.Started:
 		return fmt.Sprintf("%s started on %s", d.Kind, d.Machine)
 	case events.Spawned:

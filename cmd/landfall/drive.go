@@ -97,7 +97,7 @@ func untilClock(ctx context.Context, end time.Time) (context.Context, context.Ca
 // printSummary says how a run left the fleet.
 func (a *app) printSummary(status projections.Status) {
 	a.printAttention(status.Attention, time.Now())
-	a.out.Linef("%s", tally(status.Stories))
+	a.out.Linef("%s", tally(status))
 	if i := slices.IndexFunc(status.Stories, func(st projections.StoryView) bool {
 		return st.Reason != nil && !st.Reason.Until.IsZero()
 	}); i >= 0 {

@@ -128,7 +128,11 @@ func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Ce
 }
 
 // tally counts the stories in each state.
-func tally(stories []projections.StoryView) string {
+func tally(status projections.Status) string {
+	if status.Base.Commit == "" {
+		return "The board has not been read yet."
+	}
+	stories := status.Stories
 	if len(stories) == 0 {
 		return "The board has no story: write one with `landfall story new`."
 	}

@@ -153,9 +153,13 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		}
 		a.out.Table(rows)
 	}
+	if status.Base.Commit == "" {
+		a.out.Linef("\n%s", tally(status))
+		return
+	}
 	base := status.Base.Branch + " is at " + status.Base.Commit.Short()
 	if status.Base.Result != "" {
 		base += " and " + string(status.Base.Result)
 	}
-	a.out.Linef("\n%s %s.", tally(status.Stories), base)
+	a.out.Linef("\n%s %s.", tally(status), base)
 }
