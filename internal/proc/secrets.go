@@ -31,14 +31,21 @@ var assignment = regexp.MustCompile(`([\w.-]+)["']?(?:[ \t]*=|:[ \t]|":)[ \t]*(?
 // envValue matches the values of env files that assignment misreads: one in backticks, and one that starts as a list or a table does.
 var envValue = regexp.MustCompile("(\\w+)=(?:`([^`]*)`|([{[]\\S*))")
 
-// blockHeader matches the line that opens a YAML block, whose value is on the further indented lines below it.
-var blockHeader = regexp.MustCompile(`^([ -]*)["']?([\w.-]+)["']?: +[|>][-+\d]*\s*(?:#.*\s*)?$`)
+// blockHeader matches a YAML key whose value is on the further indented lines below it, with the mark of a block if it has one.
+var blockHeader = regexp.MustCompile(`^([ -]*)["']?([\w.-]+)["']?:(?: +([|>])[-+\d]*)?\s*(?:\s#.*\s*)?$`)
+
+// structure matches a line of YAML that is a comment, an item or a key, and so no value of the key above it.
+var structure = regexp.MustCompile(`^[#{\[]|^-( |$)|:( |$)`)
+
+// properties matches the anchors and tags between a YAML key and its value.
+var properties = regexp.MustCompile(`(?m)^([ -]*["']?[\w.-]+["']?: +)(?:[&!]\S* +)+([^\s#])`)
 
 // Settings returns the settings in a file as NAME=value pairs, those that are commented out too.
 //
 // It is no parser of any one format: those give up at a stray line and expand $names, while what
 // must be masked is whatever could be printed. So a value that can be read in several ways is given in each.
 func Settings(text string) (pairs []string) {
+	text = properties.ReplaceAllString(text, "$1$2")
 	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
 		name, escaped, bare := match[1], match[2], strings.TrimSpace(match[4])
 		unescaped, _ := strconv.Unquote(`"` + escaped + `"`)
@@ -57,17 +64,26 @@ func Settings(text string) (pairs []string) {
 
 // blockSettings gives each line of a YAML block as a value of its own, since it may be printed with or without its indent.
 func blockSettings(text string) (pairs []string) {
-	var indent, name string
+	type block struct {
+		indent, name string
+		marked       bool
+	}
+	var open []block // A block may hold a file with blocks of its own.
 	for line := range strings.Lines(text) {
-		switch value := strings.TrimSpace(line); {
-		case value == "" || strings.HasPrefix(value, "-----"): // the first and last line of every key in PEM form
-		case name != "" && strings.HasPrefix(line, indent):
-			pairs = append(pairs, name+"="+value)
-		default:
-			name = ""
-			if match := blockHeader.FindStringSubmatch(line); match != nil {
-				indent, name = strings.Repeat(" ", len(match[1])+1), match[2]
+		value := strings.TrimSpace(line)
+		if value == "" || strings.HasPrefix(value, "-----") { // the first and last line of every key in PEM form
+			continue
+		}
+		open = slices.DeleteFunc(open, func(b block) bool { return !strings.HasPrefix(line, b.indent) })
+		for i, b := range open {
+			if b.marked {
+				pairs = append(pairs, b.name+"="+value)
+			} else if i == len(open)-1 && !structure.MatchString(value) {
+				pairs = append(pairs, b.name+"="+strings.Trim(value, `"'`))
 			}
+		}
+		if match := blockHeader.FindStringSubmatch(line); match != nil {
+			open = append(open, block{strings.Repeat(" ", len(match[1])+1), match[2], match[3] != ""})
 		}
 	}
 	return pairs
