@@ -51,20 +51,23 @@ func (v *visit) sync(ctx context.Context, done *Synced) error {
 		done.Head = v.tip
 		return err
 	}
-	replayed, err := v.carryOver(ctx)
+	replayed, how, err := v.carryOver(ctx)
 	if err != nil {
 		return err
 	}
 	if len(replayed.Conflicts) > 0 {
 		return errors.WithHintf(errors.Newf("your commits on %s conflict with %s in %s",
 			v.side.short(), v.branch, strings.Join(replayed.Conflicts, ", ")),
-			"run `git rebase --autostash %s`, resolve the conflicts, then run `landfall sync` again", v.branch)
+			"run `git %s --autostash %s`, resolve the conflicts, then run `landfall sync` again", how, v.branch)
 	}
 	own, err := v.Commits(ctx, v.tip, replayed.Head)
 	if err != nil {
 		return err
 	}
 	done.Head, done.Replayed = replayed.Head, len(own)
+	if how == "merge" {
+		done.Replayed-- // The merge is not the operator's.
+	}
 	u, err := v.mergeEdits(ctx, done)
 	if err != nil {
 		return err
@@ -84,24 +87,26 @@ func (v *visit) sync(ctx context.Context, done *Synced) error {
 
 // carryOver puts the side branch's commits on top of the branch. It replays them, unless one merges
 // another branch: a replay would keep that one's files and drop its history, so then it merges.
-func (v *visit) carryOver(ctx context.Context) (Replayed, error) {
+// How is the git command that does the same.
+func (v *visit) carryOver(ctx context.Context) (_ Replayed, how string, _ error) {
 	all, err := v.Commits(ctx, v.tip, v.at)
 	if err != nil {
-		return Replayed{}, err
+		return Replayed{}, "", err
 	}
 	line, err := v.Log(ctx, LogOptions{From: v.tip, To: v.at, FirstParent: true})
 	if err != nil {
-		return Replayed{}, err
+		return Replayed{}, "", err
 	}
 	if len(line) == len(all) {
-		return v.Replay(ctx, v.tip, v.at, v.tip, nil)
+		replayed, err := v.Replay(ctx, v.tip, v.at, v.tip, nil)
+		return replayed, "rebase", err
 	}
 	merged, err := v.Merge(ctx, v.tip, v.at, nil)
 	if err != nil || len(merged.Conflicts) > 0 {
-		return Replayed{Conflicts: merged.Conflicts}, err
+		return Replayed{Conflicts: merged.Conflicts}, "merge", err
 	}
 	head, err := v.CommitTree(ctx, merged.Tree, "Merge the commits of "+v.side.short(), v.tip, v.at)
-	return Replayed{Head: head, Tree: merged.Tree}, err
+	return Replayed{Head: head, Tree: merged.Tree}, "merge", err
 }
 
 // mergeEdits works out the files and the index that the checkout will have at done.Head. It leaves
