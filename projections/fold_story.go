@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ func (s *State) advance(e events.Event, st *Story) {
 		s.receive(e, st, d)
 	case events.Handoff:
 		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = e.Seq, d.Writes, d.Protected
-		w.Candidate.Stale = false
+		w.Candidate.FirstHandoff, w.Candidate.Stale = cmp.Or(w.Candidate.FirstHandoff, e.Seq), false
 		if w.enter(PhaseJudge, e); w.Candidate.Passed {
 			s.accept(e, w)
 		}

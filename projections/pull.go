@@ -26,12 +26,12 @@ type Pull struct {
 }
 
 // reviewBranch names the branch of an accepted candidate's pull request, or nothing if the work needs none.
-// It is new for each handoff, so no review or check can carry over to another commit.
+// It is new for each candidate, so no review or check can carry over to another commit.
 func (s *State) reviewBranch(w *Work) string {
 	if !s.Policy.Forge.PullRequests || w == nil || w.Revert || w.Phase != PhaseAccepted {
 		return ""
 	}
-	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.Handoff)
+	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.FirstHandoff)
 }
 
 // mayPropose reports whether a candidate may be pushed as a branch. CI runs that with the team's

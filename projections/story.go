@@ -92,6 +92,8 @@ type Candidate struct {
 	Handoff   events.Seq
 	Writes    []string
 	Protected []string
+	// FirstHandoff stays as it is when the commit is verified again.
+	FirstHandoff events.Seq
 	// Stale is set if the rules of a handoff have changed since this one. Passed keeps the verdict while it is verified again.
 	Stale, Passed bool
 	Requested     bool
