@@ -49,7 +49,7 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 		if _, err := f.configure(ctx); err != nil {
 			return err
 		}
-	} else if _, moved := f.relocated(policy); moved {
+	} else if _, moved := f.Relocated(policy); moved {
 		return nil // In the old place every story would seem withdrawn. The next drive looks in the new one.
 	}
 	_, err := f.observe(ctx)

@@ -138,13 +138,13 @@ func (f *Fleet) Unadopted() []string {
 	return config.Diff(inForce, f.config.Policy)
 }
 
-// relocated returns the policy in force with the base and the board where the file has them,
+// Relocated returns the policy in force with the base and the board where the file has them,
 // and reports whether that is elsewhere. Under a driver it is not, since the file changes nothing.
-func (f *Fleet) relocated(p events.Policy) (events.Policy, bool) {
-	if f.config == nil || f.config.Base == p.Base && f.config.Board.Path == p.Board.Path || f.Driven() {
+func (f *Fleet) Relocated(p events.Policy) (events.Policy, bool) {
+	if f.config == nil || f.config.Base == p.Base && f.config.Board == p.Board || f.Driven() {
 		return p, false
 	}
-	p.Base, p.Board.Path = f.config.Base, f.config.Board.Path
+	p.Base, p.Board, p.Remote, p.Forge = f.config.Base, f.config.Board, f.config.Remote, f.config.Forge
 	return p, true
 }
 

@@ -26,7 +26,7 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	imagine := func(data events.Data) {
 		state.Apply(events.Event{Seq: state.Head.Seq, Hash: state.Head.Hash, Time: time.Now().UTC(), Data: data})
 	}
-	policy, moved := f.relocated(policy)
+	policy, moved := f.Relocated(policy)
 	if state.Policy.Base == "" || moved {
 		imagine(events.Configured{Policy: policy})
 	}

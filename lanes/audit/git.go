@@ -21,8 +21,9 @@ func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error
 	if in.policy == nil {
 		return nil, nil
 	}
-	in.Base = in.policy.Base
-	tip, err := in.DrivenBase(ctx, in.policy)
+	policy, _ := in.Relocated(*in.policy)
+	in.Base = policy.Base
+	tip, err := in.DrivenBase(ctx, &policy)
 	if errors.Is(err, config.ErrInvalid) {
 		return nil, nil
 	} else if err != nil {

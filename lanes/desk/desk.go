@@ -28,7 +28,7 @@ func Open(ctx context.Context, f *lanes.Fleet) (Desk, error) {
 	if err != nil {
 		return nil, err
 	}
-	if policy.Board.OnForge() {
+	if policy, _ = f.Relocated(policy); policy.Board.OnForge() {
 		return issueDesk{f, &policy}, nil
 	}
 	return openFileDesk(ctx, f)
