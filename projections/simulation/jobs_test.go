@@ -123,7 +123,7 @@ func (j *worker) turn(role events.Role, bridge events.Bridge) events.Turn {
 }
 
 func (j *worker) work(a projections.Assignment) events.Event {
-	made := candidate{story: a.Story, mends: a.MendsBase, writes: []string{pick(j.world, folders) + "/file"}}
+	made := candidate{story: a.Story, mends: a.MendsBase, offends: j.chance(j.trouble), writes: []string{pick(j.world, folders) + "/file"}}
 	if other := pick(j.world, j.stories); other != a.Story && j.chance(j.trouble) {
 		made.clashes = other
 	} else if other != a.Story && j.chance(j.trouble) && !j.holdsStory(j.commits[a.Base.Commit], other) {
@@ -345,10 +345,36 @@ func (j *worker) apply() events.Event {
 	if j.base != intent.From || !j.holdsToken() {
 		return events.New(events.SwapLost{Train: train.ID})
 	}
-	if j.base = intent.To.Commit; !j.sound(j.base) {
-		failf("%s turned the base red", train.ID)
+	return j.push(intent)
+}
+
+func (j *worker) push(intent events.SwapIntent) events.Event {
+	offends := func(car events.Car) bool { return j.candidates[car.Candidate].offends }
+	var refusal *events.Fault
+	if j.protected || j.picky && slices.ContainsFunc(intent.Cars, offends) {
+		refusal = &events.Fault{Kind: events.FaultForbidden, Message: "simulated"}
 	}
-	return events.New(events.Swapped{Train: train.ID})
+	for _, car := range intent.Cars {
+		if made := j.candidates[car.Candidate]; refusal != nil && !j.protected && !car.Revert && !made.offends {
+			if made.heldBack++; made.heldBack > 3 {
+				failf("%s is held by what the remote thinks of another story", car.Story)
+			}
+			j.candidates[car.Candidate] = made
+		}
+	}
+	if suspect := j.state.Suspect(); suspect != "" && refusal != nil {
+		return events.About(suspect, events.SwapLost{Train: intent.Train, Blamed: true})
+	}
+	if outage := (events.Outage{Service: events.ServiceBase, Fault: refusal}); j.state.IsNews(outage) {
+		j.append(events.New(outage))
+	}
+	if refusal != nil {
+		return events.New(events.SwapLost{Train: intent.Train, Fault: refusal})
+	}
+	if j.base = intent.To.Commit; !j.sound(j.base) {
+		failf("%s turned the base red", intent.Train)
+	}
+	return events.New(events.Swapped{Train: intent.Train})
 }
 
 func (j *worker) settle() events.Event {

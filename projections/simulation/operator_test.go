@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 
 	"landfall/events"
 	"landfall/projections"
@@ -52,6 +53,7 @@ func (w *world) meddle() {
 		func() { w.commit(func(c *commit) { c.edits++ }) },
 		func() { w.commit(func(c *commit) { c.edits, c.broken = c.edits+1, !c.broken }) },
 		func() { w.outage = !w.outage },
+		func() { w.protected = w.picky && !w.protected },
 		func() { w.editCard(id, func(c *events.Card) { c.Goal = fmt.Sprint("goal ", w.acts) }) },
 		func() {
 			status := pick(w, []events.Status{events.StatusDraft, events.StatusReady, events.StatusReady, events.StatusDone})
@@ -75,10 +77,7 @@ func (w *world) meddle() {
 				failf("a stale approval was accepted")
 			}
 		},
-		func() {
-			waiting := w.state.Approval(st, "")
-			w.decide(id, events.Rejection{Gate: waiting.Gate, Target: waiting.Target, Reason: "no"})
-		},
+		func() { w.decide(id, w.state.Rejection(st, "", "no")) },
 		func() {
 			if st.Delivery != nil {
 				w.decide(id, events.RevertRequested{Landing: st.Delivery.Commit})
@@ -103,6 +102,10 @@ func (w *world) help() bool {
 		w.configure(func(p *events.Policy) { p.Budget = events.Budget{} })
 	}
 	status := w.state.Status(w.now)
+	// The remote is open again, which shows only at the next push.
+	status.Attention = slices.DeleteFunc(status.Attention, func(item projections.Attention) bool {
+		return item.Code == projections.WaitCode(events.FaultForbidden)
+	})
 	if len(status.Attention) > 0 {
 		item := pick(w, status.Attention)
 		st := w.state.Story(item.Story)

@@ -65,7 +65,7 @@ func simulate(t *testing.T, seed uint64) (passed bool) {
 	w.checkRest()
 
 	// With a person who does what status says, and agents who then do well, every story lands.
-	w.trouble, w.flaky, w.outage = 0, false, false
+	w.trouble, w.flaky, w.outage, w.protected, w.picky = 0, false, false, false, false
 	for head, made := range w.candidates {
 		made.clashes = ""
 		w.candidates[head] = made
@@ -105,8 +105,10 @@ func (w *world) step() {
 	}
 }
 
-// rest runs the fleet until all that is left waits for a person, or for a base that stays red.
+// rest runs the fleet until all that is left waits for a person, for a base that stays red, or for a remote that stays shut.
 func (w *world) rest() {
+	const patience = 20 // back-offs in a row that bring no landing
+	waited, base := 0, w.base
 	for range 50_000 {
 		if len(w.workers) > 0 || len(w.queue) > 0 {
 			w.step()
@@ -117,7 +119,10 @@ func (w *world) rest() {
 			continue
 		}
 		stillRed := w.state.Base.Red != nil && (w.outage || !w.sound(w.base)) && !plan.Wake.Before(w.state.Base.Recheck.Until)
-		if plan.Wake.IsZero() || stillRed {
+		if waited++; w.base != base {
+			waited, base = 0, w.base
+		}
+		if plan.Wake.IsZero() || stillRed || w.picky && w.state.IsOut(events.ServiceBase) && waited > patience {
 			return
 		}
 		w.now = plan.Wake

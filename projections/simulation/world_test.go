@@ -27,7 +27,11 @@ type candidate struct {
 	// clashes makes the gate red beside a candidate of that story, and conflicts makes the merge fail.
 	clashes, conflicts events.StoryID
 	mends              bool
-	writes             []string
+	// offends makes a picky remote turn down any push that brings it.
+	offends bool
+	// heldBack counts the pushes of it that failed because another candidate offends.
+	heldBack int
+	writes   []string
 }
 
 // A world is everything outside the pure core.
@@ -46,6 +50,8 @@ type world struct {
 	base       events.SHA
 	outage     bool
 	flaky      bool
+	// A protected remote takes no push, and a picky one none that offends it.
+	protected, picky bool
 
 	queue   []projections.Job
 	workers []*worker
@@ -72,7 +78,7 @@ func newWorld(seed uint64) *world {
 		state: projections.New(), promises: projections.NewPromises(),
 		commits: map[events.SHA]commit{}, candidates: map[events.SHA]candidate{}, paid: map[events.StoryID]int{},
 	}
-	w.trouble, w.flaky = w.IntN(30), w.chance(25)
+	w.trouble, w.flaky, w.picky = w.IntN(30), w.chance(25), w.chance(25)
 	w.policy = events.Policy{
 		Base: "main", Gate: events.Gate{Command: "test", Parallel: 1 + w.IntN(12), AlwaysRerun: w.chance(15)},
 		Fleet: events.Limits{
