@@ -170,7 +170,10 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 	if exists(lfs.objects()) && len(commits) > 0 {
 		if out, err := r.talk(ctx, transferTimeout, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
 			if _, rest, missing := strings.Cut(out, "(missing) "); missing {
-				return errors.Wrapf(err, "LFS lacks the content of %s", lines(rest)[0])
+				return mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", lines(rest)[0]), ErrForbidden)
+			}
+			if says(err, "[413] ", "[422] ", "HTTP 413") {
+				return r.forbids(out, err)
 			}
 			return err
 		}
@@ -181,10 +184,16 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 		return nil
 	case strings.Contains(out, "[rejected] (stale info)"):
 		return mark(errors.Newf("the branch has moved on %s", r.name), ErrLostSwap)
-	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "Permission to ", "not allowed to push", "marked as read only"):
-		return mark(errors.Newf("%s forbids the push: %s", r.name, refusal(out, err)), ErrForbidden)
+	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
+		return r.forbids(out, err)
 	}
 	return err
+}
+
+// forbids takes back what talk made of a push that was turned down.
+func (r Remote) forbids(out string, err error) error {
+	words := strings.TrimPrefix(refusal(out, err), r.name+" cannot be reached: ")
+	return mark(errors.Newf("%s forbids the push: %s", r.name, words), ErrForbidden)
 }
 
 // refusal returns the remote's own words for turning a push down.

@@ -1,0 +1,29 @@
+//go:build outside
+
+package gitexec
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestOutsideAnLFSFileThatTheServerTurnsDownForbidsThePush(t *testing.T) {
+	f := newFixture(t, files{"a": "a"})
+	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one")
+	answer := fmt.Sprintf(`{"objects": [{"oid": "%x", "size": 3, "error": {"code": 422, "message": "too large"}}]}`, sha256.Sum256([]byte("one")))
+	remote := refusingRemote(t, f, http.StatusOK, answer)
+	assert.ErrorIs(t, remote.Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+}
+
+func TestOutsideAnLFSPointerWithoutContentForbidsThePush(t *testing.T) {
+	f := newFixture(t, files{"a": "a"})
+	origin := t.TempDir()
+	f.sh("git init -q --bare " + origin + "; git remote add origin file://" + origin)
+	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one; rm one.bin .git/lfs/objects/*/*/*")
+	f = openFixture(t, f.Root) // The config is read once.
+	assert.ErrorIs(t, f.Remote("origin").Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+}
