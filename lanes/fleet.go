@@ -38,6 +38,8 @@ type Fleet struct {
 	observing sync.Mutex
 	// keeping is shared by the jobs that push what they keep, so that pushKept does not race them for the same refs.
 	keeping sync.RWMutex
+	// pushing makes one pushKept wait for another, so that drive does not end on an outage that is about to be over.
+	pushing sync.Mutex
 }
 
 // Dir returns the private folder, inside the repository's git folder, that holds Landfall's store and locks.

@@ -169,6 +169,8 @@ func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) 
 
 // pushKept sends the remote whatever this machine has kept and could not push at the time.
 func (m *Machine) pushKept(ctx context.Context) error {
+	m.pushing.Lock()
+	defer m.pushing.Unlock()
 	if !m.keeping.TryLock() {
 		return nil
 	}
