@@ -56,8 +56,19 @@ func Releasable(view projections.ReleaseView, batch projections.Batch) error {
 		return nil
 	}
 	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
-	return errors.WithHintf(errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base),
-		"on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(theirs))
+	err := errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base)
+	if p := view.Last; p == nil || p.Promoted || p.Commit != batch.Tip || batch.Previous == batch.Tip {
+		return errors.WithHintf(err, "on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(theirs))
+	}
+	// A merge would bring back what has failed.
+	branch, back := view.Settings.Branch, batch.Previous.Short()
+	command := "git branch -f " + projections.Quote(branch) + " " + back
+	if view.Remote != "" {
+		command = "git push --force-with-lease " + projections.Quote(view.Remote) + " " + projections.Quote(back+":refs/heads/"+branch)
+	} else if back == "" {
+		command = "git branch -D " + projections.Quote(branch)
+	}
+	return errors.WithHintf(err, "it is at %s, whose promotion failed: to give that up, run `%s`; then approve again", batch.Tip.Short(), command)
 }
 
 // UnrecordedRelease reports whether the config file says otherwise about releases than the policy in force.
