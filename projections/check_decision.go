@@ -74,7 +74,7 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		return cmp.Or(checkGuidance("the answer", d.Text),
 			s.require(e, st, st.question(d.Stop) != nil || st.openTask() && st.Task.Seq == d.Stop, "has no such open question"))
 	case events.Cancelled:
-		return s.requireStill(e, st, !st.Cancelled && (st.Work != nil || st.Delivery == nil && !st.closed()), "cannot be cancelled")
+		return s.requireStill(e, st, !st.Cancelled && (st.Work != nil || st.Delivery == nil && !st.done()), "cannot be cancelled")
 	case events.Paused:
 		return s.requireStill(e, st, st.stop(events.ReasonPaused) == nil && !st.Cancelled && !st.done(), "cannot be paused")
 	case events.Resumed:

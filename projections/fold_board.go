@@ -27,12 +27,13 @@ func (s *State) observe(e events.Event, d events.Observed) {
 			s.touch(st)
 		}
 	}
-	for _, st := range s.changeCards(d.Cards, d.Removed) {
+	changed, before := s.changeCards(d.Cards, d.Removed)
+	for _, st := range changed {
 		st.Events = append(st.Events, e.Seq)
 		if st.Delivery != nil && slices.Contains(d.Unclosed, st.ID) {
 			st.oweDone(e)
 		}
-		s.followCard(e, st)
+		s.followCard(e, st, before[st].Status != st.Card().Status)
 		s.touch(st)
 	}
 	for _, mention := range d.Mentions {
@@ -55,9 +56,9 @@ func (s *State) observeCheckouts(e events.Event, d events.Observed) {
 	s.Base.Behind = d.Behind
 }
 
-// changeCards puts cards on the board and takes others off, and returns the stories affected.
-func (s *State) changeCards(cards []events.Card, removed []string) (changed []*Story) {
-	before := map[*Story]events.Card{}
+// changeCards puts cards on the board and takes others off, and returns the stories affected, with the cards that they had.
+func (s *State) changeCards(cards []events.Card, removed []string) (changed []*Story, before map[*Story]events.Card) {
+	before = map[*Story]events.Card{}
 	note := func(st *Story) {
 		if _, seen := before[st]; !seen {
 			before[st] = *st.Card()
@@ -91,19 +92,22 @@ func (s *State) changeCards(cards []events.Card, removed []string) (changed []*S
 			s.index.graph = nil
 		}
 	}
-	return changed
+	return changed, before
 }
 
-// followCard draws the consequences of a person's edit to the board.
-func (s *State) followCard(e events.Event, st *Story) {
+// followCard draws the consequences of a person's edit to the board. Moved is set if it changed the story's status.
+func (s *State) followCard(e events.Event, st *Story, moved bool) {
 	card := st.Card()
+	open := card.Status == events.StatusReady || card.Status == events.StatusDraft
 	if st.Work == nil {
 		st.Since = e.Time
 	}
 	if st.Owed != nil {
 		s.kind(events.JobSettle).Retry = Retry{}
+		// A person who reopens the story first has chosen between ready and draft.
+		overruled := moved && open && card.Status != st.Owed.Status && st.Owed.Status != events.StatusDone
 		// An issue that was closed otherwise, as by a commit's message, is still owed its evidence.
-		if len(st.Cards) == 0 || card.Status == st.Owed.Status && !s.Policy.Board.OnForge() {
+		if len(st.Cards) == 0 || overruled || card.Status == st.Owed.Status && !s.Policy.Board.OnForge() {
 			st.Owed = nil
 		}
 		if st.Owed != nil || st.Delivery != nil {
@@ -111,7 +115,7 @@ func (s *State) followCard(e events.Event, st *Story) {
 		}
 	}
 	if st.Delivery != nil {
-		reopened := len(st.Cards) == 1 && (card.Status == events.StatusReady || card.Status == events.StatusDraft)
+		reopened := len(st.Cards) == 1 && open
 		// A revert that is under way goes first: the story is to be delivered without its old change.
 		if !reopened || len(card.Defects) > 0 || st.stop(events.ReasonLostLanding) != nil || st.Work != nil {
 			return
@@ -126,8 +130,8 @@ func (s *State) followCard(e events.Event, st *Story) {
 		st.Work, st.Since = nil, e.Time
 		st.lift(events.ReasonUnverifiable)
 	}
-	// A file that is only broken has not been withdrawn: what it waited for still stands.
-	if !ready && len(card.Defects) == 0 {
+	// A file that is only broken has not been withdrawn: what it waited for still stands. Nor has a draft that stays one.
+	if !ready && len(card.Defects) == 0 && (moved || card.Status != events.StatusDraft) {
 		st.Stops = nil
 	}
 	s.reviewQuestions(e, st)

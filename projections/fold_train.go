@@ -98,15 +98,15 @@ func (s *State) deliver(e events.Event) {
 	if i < 0 || st == nil || st.Work == nil {
 		return
 	}
-	car := t.Cars[i]
+	car, requeued := t.Cars[i], st.requeued()
 	st.Delivery = nil
 	if !car.Revert {
 		st.Delivery = &Delivery{Commit: car.Commit, Seq: e.Seq, Wave: st.Work.Wave}
 		s.Waves[st.Work.Wave].Landed = true
 	}
 	st.Work, st.Saved, st.Stops, st.Owed, st.Since = nil, Saved{}, nil, nil, e.Time
-	if car.BoardError != "" {
-		st.Owed = &Owed{Status: StatusAfter(car.Revert), Notice: Notice{Message: car.BoardError, Since: e.Time}}
+	if car.BoardError != "" && !requeued {
+		st.Owed = &Owed{Status: StatusAfter(car.Revert), Unwritable: !s.Policy.Board.OnForge(), Notice: Notice{Message: car.BoardError, Since: e.Time}}
 	} else if car.Card != nil {
 		s.changeCards([]events.Card{*car.Card}, []string{st.Card().Path})
 		s.reviewQuestions(e, st)

@@ -67,8 +67,8 @@ func passenger(st *Story) Passenger {
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
 		Revert: w.Revert, Path: st.Card().Path, Status: StatusAfter(w.Revert),
 	}
-	if w.Revert && st.Owed == nil && st.Card().Status == events.StatusReady {
-		p.Status = events.StatusReady // A person has queued it again already.
+	if st.requeued() {
+		p.Status = events.StatusReady
 	}
 	return p
 }

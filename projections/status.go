@@ -184,7 +184,10 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	var owed *Wait
 	if st.Owed != nil {
-		owed = waitf(WaitBoard, st.Owed.Since, "the board has yet to say %s: %s", st.Owed.Status, st.Owed.Message).do(s.editCommand(st.Card()))
+		owed = waitf(WaitBoard, st.Owed.Since, "the board has yet to say %s: %s", st.Owed.Status, st.Owed.Message).do("landfall drive")
+		if st.Owed.Unwritable || s.peek(events.JobSettle).Retry.Total > 0 {
+			owed.do(s.editCommand(st.Card()))
+		}
 	}
 	switch {
 	case len(st.Stops) > 0:

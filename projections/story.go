@@ -126,6 +126,8 @@ type Delivery struct {
 // Owed is a status that the board has yet to be given.
 type Owed struct {
 	Status events.Status
+	// Unwritable is set if the landing's own edit of the file failed.
+	Unwritable bool
 	Notice
 }
 
@@ -161,6 +163,11 @@ func (st *Story) done() bool {
 	default:
 		return st.closed()
 	}
+}
+
+// requeued reports whether a person has queued the story again while its revert is under way.
+func (st *Story) requeued() bool {
+	return st.Work.Revert && st.Owed == nil && st.Card().Status == events.StatusReady
 }
 
 // oweDone has the board put right if it calls a story open whose landing stands.
