@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"fmt"
 
 	"landfall/events"
 	"landfall/lanes/ledger"
@@ -60,11 +61,15 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 // makeUp couples the passengers in order. One that conflicts with the tip is a
 // contest. One that conflicts with a car ahead of it waits for the next train
 // instead: that car may yet be blamed, and if it lands the worker needs to see it.
+// So does one whose commits another machine has yet to push.
 func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []events.Car, err error) {
 	onto := d.Tip.Commit
+	var unfetched error
 	for _, p := range d.Passengers {
 		car, conflicts, err := j.couple(ctx, d, p, onto)
-		switch {
+		switch kind := faultKind(err); {
+		case kind.Outside():
+			unfetched = &events.Fault{Kind: kind, Message: fmt.Sprintf("the work on %s cannot be fetched: %v", p.Story, err)}
 		case err != nil:
 			return nil, err
 		case len(conflicts) == 0:
@@ -75,6 +80,9 @@ func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []event
 				return nil, err
 			}
 		}
+	}
+	if len(cars) == 0 {
+		return nil, unfetched
 	}
 	return cars, nil
 }

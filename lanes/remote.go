@@ -19,6 +19,8 @@ const (
 	sentPrefix = "refs/landfall/"
 	// unsentPrefix marks each kept ref until the remote has it too.
 	unsentPrefix = "refs/landfall/unsent/"
+	// declinedPrefix keeps, in the clone that made it, a turn's work that no other machine can get.
+	declinedPrefix = "refs/landfall/declined/"
 )
 
 // sentAs returns the name that a kept ref has on the remote.
@@ -95,6 +97,7 @@ func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SH
 }
 
 // keep does not fail with the push: work that has been paid for is recorded, and follows when the remote takes it.
+// But other machines could never go on with a turn whose content the remote turns down, so among several that is ErrBadWork.
 func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
 	h.fleet.keeping.RLock()
 	defer h.fleet.keeping.RUnlock()
@@ -106,10 +109,34 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	if h.fleet.remoteIsOut() {
 		return nil
 	}
-	if err := h.send(ctx, map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}); err != nil {
+	err := h.send(ctx, map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit})
+	var refused *turnedDown
+	if errors.As(err, &refused) && !h.fleet.embedded() {
+		aside := declinedPrefix + gitexec.Ref(strings.TrimPrefix(string(sentAs(ref)), sentPrefix))
+		if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
+			return err
+		}
+		return errors.Mark(errors.Newf("%v; the turn's commits are set aside as %s, on the machine that ran it", refused.why, aside), gitexec.ErrBadWork)
+	}
+	if err != nil {
 		_ = h.fleet.noteOutage(ctx, events.ServiceAttempts, err)
 	}
 	return nil
+}
+
+// turnedDown is the fault of a live story's work whose content the remote does not take.
+type turnedDown struct {
+	story  events.StoryID
+	branch string
+	why    error
+}
+
+func (t *turnedDown) Error() string {
+	return fmt.Sprintf("the work on %s is only in this clone, as %s: %v", t.story, t.branch, t.why)
+}
+
+func (t *turnedDown) Unwrap() error {
+	return &events.Fault{Kind: events.FaultForbidden, Message: t.Error()}
 }
 
 // send pushes the refs that the marks stand for. One whose content the remote turns down
@@ -129,7 +156,7 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 			branch := strings.TrimPrefix(string(mark), unsentPrefix+string(gitexec.Branch("")))
 			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.WorkAt(branch, events.SHA(commit)) })
 			if story != "" {
-				held = &events.Fault{Kind: events.FaultForbidden, Message: fmt.Sprintf("the work on %s is only in this clone, as %s: %v", story, branch, err)}
+				held = &turnedDown{story, branch, err}
 				continue
 			}
 			err = h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{mark: ""})

@@ -179,10 +179,16 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 	if err == nil {
 		harvest, receipt.Leaks, err = m.screen(ctx, gitexec.SHA(receipt.Base), harvest)
 	}
+	home, branch := m.Home(&m.policy), gitexec.Branch(receipt.Branch)
+	if err == nil {
+		err = home.keep(ctx, branch, harvest.Head)
+	}
 	if errors.Is(err, gitexec.ErrBadWork) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
 		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: note.Start}
-	} else if err != nil {
+		err = home.keep(ctx, branch, harvest.Head)
+	}
+	if err != nil && !errors.Is(err, gitexec.ErrBadWork) {
 		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
 	}
 	receipt.Head, receipt.Changed = events.SHA(harvest.Head), harvest.Tree != note.Start
@@ -192,7 +198,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 	if said := &receipt.Answer; said.Untestable != "" && m.asksNoTest(ctx, receipt) {
 		said.Note, said.Untestable = strings.TrimSpace(said.Note+"\n"+said.Untestable), ""
 	}
-	return receipt, m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), harvest.Head)
+	return receipt, nil
 }
 
 // asksNoTest reports whether a turn's writes are all of kinds that land without a
