@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/config"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -40,6 +41,14 @@ func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error
 	}
 	e.Actor = events.Actor(f.Repo.User(ctx))
 	return f.AppendReturning(ctx, e)
+}
+
+// RequireInPlace refuses what depends on the tip while Refresh cannot see it, because the base or the board has moved.
+func (f *Fleet) RequireInPlace(p events.Policy) error {
+	if _, moved := f.Relocated(p); moved {
+		return errors.WithHint(errors.Newf("%s has moved the base or the board since the last drive", config.Name), "run `landfall drive` first")
+	}
+	return nil
 }
 
 // Refresh brings the log up to date with the base and the board, so that a

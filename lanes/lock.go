@@ -23,6 +23,8 @@ type Driver struct {
 	Since   time.Time `json:"since"`
 	// Ready is set once it has recovered from the last run and its lanes are open.
 	Ready bool `json:"ready"`
+	// Planning is set if it is a command that runs only the turns of one plan or retro.
+	Planning bool `json:"planning,omitempty"`
 }
 
 func driverPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "driver.json") }
@@ -66,6 +68,10 @@ func TakeDriveLock(ctx context.Context, repo *gitexec.Repo) (*DriveLock, error) 
 	_, err := l.file.TryLockContext(patience, 10*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		other, _ := wholefile.ReadJSON[Driver](driverPath(repo))
+		if other.Planning {
+			return nil, errors.WithHint(errors.Newf("process %d on %s is waiting for the planner, and delivers no story", other.PID, other.Machine),
+				"run this again once that command has ended, or has asked you something")
+		}
 		return nil, errors.WithHint(
 			errors.Newf("process %d on %s is already driving this repository, since %s", other.PID, other.Machine, other.Since.Local().Format(time.DateTime)),
 			"watch it with `landfall status`, or end it with `landfall daemon stop`")

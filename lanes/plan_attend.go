@@ -54,5 +54,6 @@ func (f *Fleet) driveOnly(ctx context.Context, only func(projections.Job) bool, 
 		return err
 	}
 	defer lock.Release()
+	lock.driver.Planning = true
 	return f.Drive(ctx, lock, DriveOptions{Only: only, Report: report})
 }

@@ -38,9 +38,12 @@ func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, 
 		state.Running, state.Driver = true, &driver
 	}
 	return state.Running, report(a, state, func() {
-		if state.Running {
+		switch {
+		case state.Running && state.Planning:
+			a.out.Linef("Process %d is waiting for the planner, and delivers no story. It is not a daemon.", state.PID)
+		case state.Running:
 			a.out.Linef("The daemon is running as process %d, since %s. Its output is in %s.", state.PID, state.Since.Local().Format(time.DateTime), state.Log)
-		} else {
+		default:
 			a.out.Linef("%s", otherwise)
 		}
 	})

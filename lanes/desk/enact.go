@@ -37,6 +37,9 @@ func enact(ctx context.Context, f *lanes.Fleet, try func(enactment) error) error
 	for tries := 1; ; tries++ {
 		policy, err := f.Policy()
 		if err == nil {
+			err = f.RequireInPlace(policy)
+		}
+		if err == nil {
 			// A base on a remote is observed as it was last fetched.
 			_, err = f.Home(&policy).Tip(ctx, policy.Base)
 		}
