@@ -71,6 +71,14 @@ func Releasable(view projections.ReleaseView, batch projections.Batch) error {
 	return errors.WithHintf(err, "it is at %s, whose promotion failed: to give that up, run `%s`; then approve again", batch.Tip.Short(), command)
 }
 
+// RequireReleaseInPlace refuses an approval that the next drive would void as it reads the config file.
+func (f *Fleet) RequireReleaseInPlace(p events.Policy) error {
+	if f.config != nil && f.config.Release.Branch != p.Release.Branch && !f.Driven() {
+		return errors.WithHint(errors.New("release.branch has changed since the last drive"), "run `landfall drive` first")
+	}
+	return f.RequireInPlace(p)
+}
+
 // UnrecordedRelease reports whether the config file says otherwise about releases than the policy in force.
 func (f *Fleet) UnrecordedRelease(inForce events.Release) bool {
 	return f.config != nil && f.config.Release != inForce

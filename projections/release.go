@@ -33,9 +33,10 @@ type BaseHead struct {
 	Landed []events.StoryID
 }
 
-// A ReleaseApproval is a person's consent to promote one commit, once.
+// A ReleaseApproval is a person's consent to promote one commit to one branch, once.
 type ReleaseApproval struct {
 	Commit events.SHA   `json:"commit"`
+	Branch string       `json:"branch"`
 	By     events.Actor `json:"by"`
 	At     time.Time    `json:"at"`
 }
@@ -66,7 +67,8 @@ func (r *Release) apply(s *State, e events.Event, ended *Run) {
 	switch d := e.Data.(type) {
 	case events.Approval:
 		if d.Gate == events.GateRelease {
-			r.Approval, r.Voided, r.Stop = &ReleaseApproval{Commit: events.SHA(d.Target), By: e.Actor, At: e.Time}, nil, nil
+			r.Approval = &ReleaseApproval{Commit: events.SHA(d.Target), Branch: s.Policy.Release.Branch, By: e.Actor, At: e.Time}
+			r.Voided, r.Stop = nil, nil
 		}
 	case events.ReleaseCancelled:
 		r.Approval, r.Stop = nil, nil
@@ -142,6 +144,8 @@ func (r *Release) reviewApproval(s *State, e events.Event) {
 		reason = "events were lost, and they may have spent or withdrawn it"
 	case r.Approval.Commit != s.Base.Commit:
 		reason = s.Policy.Base + " has moved on to " + s.Base.Commit.Short()
+	case r.Approval.Branch != s.Policy.Release.Branch:
+		reason = "it was for " + r.Approval.Branch + ", and release.branch is now " + s.Policy.Release.Branch
 	case s.headIsRed():
 		reason = "it failed the gate"
 	default:

@@ -104,7 +104,7 @@ func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 	var r releaseResult
 	return a.decide(ctx, func(s *projections.State) (e events.Event, err error) {
 		e = events.New(s.ReleaseApproval(c.SHA))
-		if err = a.openFleet.RequireInPlace(s.Policy); err != nil {
+		if err = a.openFleet.RequireReleaseInPlace(s.Policy); err != nil {
 			return e, err
 		}
 		if r, err = a.readRelease(ctx, s.ReleaseView(time.Now())); err == nil {
