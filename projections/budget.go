@@ -61,10 +61,11 @@ func (s *State) spend(e events.Event, st *Story, turn *events.Turn) {
 func (s *State) stopDay(e events.Event) {
 	if s.Day.Stop == nil {
 		s.Day.Limit, s.Day.StopDate = s.Policy.Budget.PerDayTokens, dateOf(e.Time)
-		s.Day.Stop = newStop(e, events.ReasonBudget, fmt.Sprintf(
-			"the fleet has passed its budget of %d tokens for %s: raise budget.per_day_tokens and start drive again, or resume the turns stage on a later day",
-			s.Day.Limit, s.Day.StopDate))
+		s.Day.Stop = newStop(e, events.ReasonBudget, "")
 	}
+	s.Day.Stop.Message = fmt.Sprintf(
+		"the fleet has passed its budget of %d tokens for %s: raise budget.per_day_tokens and start drive again, or resume the turns stage on a later day",
+		s.Policy.Budget.PerDayTokens, s.Day.StopDate)
 }
 
 // reviewDayBudget follows a change of policy.
@@ -86,7 +87,9 @@ func (s *State) reviewBudget(e events.Event, st *Story) {
 	if !exceeds(st.Tokens, limit) {
 		st.lift(events.ReasonBudget)
 	} else if st.Work != nil && !st.Work.Revert {
-		st.raise(e, events.ReasonBudget, fmt.Sprintf(
-			"it has used %d tokens of a budget of %d: raise budget.per_story_tokens and start drive again", st.Tokens, limit))
+		st.raise(e, events.ReasonBudget, "")
+	}
+	if stop := st.stop(events.ReasonBudget); stop != nil {
+		stop.Message = fmt.Sprintf("it has used %d tokens of a budget of %d: raise budget.per_story_tokens and start drive again", st.Tokens, limit)
 	}
 }

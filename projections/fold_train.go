@@ -71,7 +71,11 @@ func (s *State) trainGated(e events.Event, d events.TrainGated) {
 }
 
 func (s *State) blame(e events.Event, st *Story, d events.TrainGated) {
-	why := withExcerpt("it turns the gate red on top of "+s.Policy.Base, d.Blame.Excerpt)
+	why := "it turns the gate red on top of " + s.Policy.Base
+	if s.Base.Red != nil && d.Green == 0 {
+		why = s.Policy.Base + " is red by itself, and stays red with it"
+	}
+	why = withExcerpt(why, d.Blame.Excerpt)
 	w := st.Work
 	if w.Revert {
 		s.failRevert(e, st, why)

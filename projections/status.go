@@ -135,6 +135,10 @@ func (s *State) View(st *Story, now time.Time) StoryView { return s.view(st, s.s
 
 func (s *State) fleetAttention(around surroundings) []Attention {
 	all := append([]Attention{}, slices.Concat(s.orphanAttention(), s.stops(), s.trackAttention(false))...)
+	if s.dayIsOver(events.Event{Time: around.now}) {
+		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Day.Stop })
+		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
+	}
 	if s.Unfit != nil {
 		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
 	}

@@ -81,10 +81,10 @@ func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.S
 		err := errors.WithHint(
 			errors.Newf("proposal %s changes version %s of %s, which is now %s", p.Digest.Short(), p.Replaces, entry.Path, entry.Version),
 			"ask for a new one with `landfall retro`")
-		if p.Approval != 0 {
-			err = errors.CombineErrors(err, n.conclude(ctx, events.ProposalLapsed{Role: p.Role, Proposal: p.Digest}))
+		if p.Approval == 0 {
+			return "", errors.WithHintf(err, "or turn this one down with `landfall agent reject %s --reason \"…\"`", p.Role)
 		}
-		return "", err
+		return "", errors.CombineErrors(err, n.conclude(ctx, events.ProposalLapsed{Role: p.Role, Proposal: p.Digest}))
 	}
 	if p.Approval == 0 {
 		approval, err := n.Decide(ctx, events.New(events.Approval{Gate: events.GatePublish, Subject: string(p.Role), Target: events.Target(p.Digest)}))
