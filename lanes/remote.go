@@ -109,10 +109,15 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	if h.fleet.remoteIsOut() {
 		return nil
 	}
-	err := h.send(ctx, map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit})
+	marks := map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}
+	err := h.send(ctx, marks)
 	var refused *turnedDown
 	if errors.As(err, &refused) && !h.fleet.embedded() {
-		aside := declinedPrefix + gitexec.Ref(strings.TrimPrefix(string(sentAs(ref)), sentPrefix))
+		err = h.send(ctx, marks) // A passing failure of the remote's own looks like a refusal.
+	}
+	if errors.As(err, &refused) && !h.fleet.embedded() {
+		// The commit is in the name, since the remote may go on to turn down what the turn started from.
+		aside := gitexec.Ref(fmt.Sprintf("%s%s-%.12s", declinedPrefix, strings.TrimPrefix(string(sentAs(ref)), sentPrefix), commit))
 		if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
 			return err
 		}

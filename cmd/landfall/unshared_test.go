@@ -53,3 +53,32 @@ func TestACandidateThatOnlyAnotherMachineHasHoldsNoOther(t *testing.T) {
 	r.await("S-1", func() bool { return r.states()["S-1"] == projections.Landed })
 	daemon.stop()
 }
+
+func TestAmongSeveralMachinesOneRefusedPushCostsNoTurn(t *testing.T) {
+	t.Parallel()
+	r := joinable(t)
+	r.queue("S-1")
+	r.must("git", "push", "--quiet", "origin", "main")
+	r.hook(`if grep -q refs/landfall/impl/ && mkdir failed 2>/dev/null; then echo internal error >&2; exit 1; fi`)
+	r.landfall("drive")
+	r.landsOnce("S-1")
+	assert.NoFileExists(t, r.Out("worker-S-1-2.prompt"))
+}
+
+func TestATurnIsSetAsideEvenIfTheRemoteTurnsDownItsStartToo(t *testing.T) {
+	t.Parallel()
+	r := joinable(t)
+	require.NoError(t, r.Configure("merge.auto = false"))
+	r.queue("S-1")
+	r.must("git", "push", "--quiet", "origin", "main")
+	r.write("worker-S-1-1.sh", "echo rows >dump.sql; deliver")
+	r.write("worker-S-1-2.sh", "echo more >dump.sql; commit 'The second turn'")
+	r.write("worker-S-1-3.sh", "rm dump.sql; deliver")
+	_, err := r.Run("landfall", "drive")
+	require.ErrorContains(t, err, "exit status 3")
+	r.hook(`while read -r _ new _; do if git cat-file -e "$new:dump.sql" 2>/dev/null; then echo no dumps >&2; exit 1; fi; done`)
+	r.landfall("reject", "S-1", "--reason", "Again.")
+	_, err = r.Run("landfall", "drive")
+	require.ErrorContains(t, err, "exit status 3")
+	assert.Contains(t, r.must("git", "log", "--all", "--format=%s"), "The second turn")
+}
