@@ -64,7 +64,7 @@ type Refusal struct {
 	Runs    []Run    `json:"runs,omitempty"`
 }
 
-// Replayed moves a candidate to the tip, at no cost, because its pinned base is red or was rewritten away.
+// Replayed moves a candidate to the tip, at no cost, because its pinned base is red, outdated or rewritten away.
 type Replayed struct {
 	Base   Tip    `json:"base"`
 	Commit SHA    `json:"commit"`

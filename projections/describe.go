@@ -109,7 +109,7 @@ func describeStory(e events.Event) string {
 	case events.Refusal:
 		return "refused: " + strings.Join(d.Defects, "; ")
 	case events.Replayed:
-		return fmt.Sprintf("replayed on %s as %s, because its own base is red or was rewritten", d.Base.Commit.Short(), d.Commit.Short())
+		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten", d.Base.Commit.Short(), d.Commit.Short())
 	case events.Verdict:
 		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
 	case events.StandingTask:
