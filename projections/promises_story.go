@@ -40,8 +40,8 @@ type boardFile struct {
 
 // A proof is what has been bought and shown since a story last went to its worker.
 type proof struct {
-	// worked and judged are the events that ended those turns.
-	worked, judged                       events.Seq
+	// worked and judged are the events that ended those turns, and replayed the one that last moved the work.
+	worked, judged, replayed             events.Seq
 	candidate, handoff, passed, approved events.SHA
 	protected                            bool
 }
@@ -151,7 +151,7 @@ func (a *account) seeOutcome(e events.Event) {
 			a.stop(halt{reason: events.ReasonQuestion, seq: e.Seq})
 		}
 	case events.Replayed:
-		a.proof = proof{worked: a.proof.worked, candidate: d.Commit}
+		a.proof = proof{worked: a.proof.worked, replayed: e.Seq, candidate: d.Commit}
 	case events.Handoff:
 		a.proof.handoff, a.proof.protected = d.Commit, len(d.Protected) > 0
 	case events.Refusal:
@@ -202,7 +202,7 @@ func (a *account) seeDecision(e events.Event) *Breach {
 
 func (a *account) seeAnswer(d events.Answer) {
 	a.stops = slices.DeleteFunc(a.stops, func(h halt) bool { return h.seq == d.Stop && h.reason != events.ReasonBudget })
-	if d.Stop == a.proof.worked {
+	if d.Stop != 0 && (d.Stop == a.proof.worked || d.Stop == a.proof.replayed) {
 		a.proof.worked = 0
 	}
 	if a.lost != 0 && d.Stop == a.lost {

@@ -403,6 +403,11 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 			again(d)
 		},
 		"answered": func(d *diary) { d.person(events.Answer{Stop: d.ask()}); d.work("b") },
+		"answered after a replay": func(d *diary) {
+			d.work("a")
+			d.person(events.Answer{Stop: d.start("S-1", events.JobVerify)(events.Replayed{Base: d.tip, Commit: "b"})})
+			d.work("c")
+		},
 		"a higher limit": func(d *diary) {
 			d.overBudget()
 			d.configure(func(p *events.Policy) { p.Budget.PerStoryTokens = 200 })
