@@ -113,20 +113,25 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	err := h.send(ctx, marks)
 	var refused *turnedDown
 	if errors.As(err, &refused) && !h.fleet.embedded() {
-		err = h.send(ctx, marks) // A passing failure of the remote's own looks like a refusal.
-	}
-	if errors.As(err, &refused) && !h.fleet.embedded() {
-		// The commit is in the name, since the remote may go on to turn down what the turn started from.
-		aside := gitexec.Ref(fmt.Sprintf("%s%s-%.12s", declinedPrefix, strings.TrimPrefix(string(sentAs(ref)), sentPrefix), commit))
-		if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
-			return err
+		// A passing failure of the remote's own looks like a refusal.
+		if err = h.send(ctx, marks); errors.As(err, &refused) {
+			return h.setAside(ctx, ref, commit, refused.why)
 		}
-		return errors.Mark(errors.Newf("%v; the turn's commits are set aside as %s, on the machine that ran it", refused.why, aside), gitexec.ErrBadWork)
 	}
 	if err != nil {
 		_ = h.fleet.noteOutage(ctx, events.ServiceAttempts, err)
 	}
 	return nil
+}
+
+// setAside gives up pushing a turn's work, keeps it in this clone, and returns the ErrBadWork that says so.
+func (h remoteHome) setAside(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA, why error) error {
+	// The commit is in the name, since the remote may go on to turn down what the turn started from.
+	aside := gitexec.Ref(fmt.Sprintf("%s%s-%.12s", declinedPrefix, strings.TrimPrefix(string(sentAs(ref)), sentPrefix), commit))
+	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
+		return err
+	}
+	return errors.Mark(errors.Newf("%v; the turn's commits are set aside as %s, on the machine that ran it", why, aside), gitexec.ErrBadWork)
 }
 
 // turnedDown is the fault of a live story's work whose content the remote does not take.

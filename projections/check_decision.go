@@ -29,7 +29,7 @@ func (s *State) checkDecision(e events.Event, st *Story) error {
 		}
 	case events.Resumed:
 		if st == nil {
-			held := d.Stage == events.Stage(events.Turns) && s.dayIsOver(e) || s.limited(e.Time)
+			held := d.Stage == events.Stage(events.Turns) && s.dayIsOver(e.Time) || s.limited(e.Time)
 			return s.checkStage(d.Stage, s.Paused[d.Stage] != nil || held, "is not paused")
 		}
 	}
@@ -63,10 +63,10 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		if blank(d.Reason) {
 			return errors.WithHint(refusef("a rejection needs a reason"), "say in --reason what the worker should change")
 		}
-		if s.mayReject(st, d.Target) {
-			return checkGuidance("the reason", d.Reason)
+		if err := checkGuidance("the reason", d.Reason); err != nil || s.mayReject(st, d.Target) {
+			return err
 		}
-		return cmp.Or(checkGuidance("the reason", d.Reason), s.checkGate(e, st, d.Gate, d.Target))
+		return s.checkGate(e, st, d.Gate, d.Target)
 	case events.Answer:
 		if blank(d.Text) {
 			return errors.WithHint(refusef("the answer is empty"), "put it after the story's id, in quotes")

@@ -2,6 +2,7 @@ package projections
 
 import (
 	"slices"
+	"time"
 
 	"landfall/events"
 )
@@ -137,7 +138,7 @@ func (s *State) resume(e events.Event, st *Story) {
 func (s *State) resumeStage(e events.Event, stage events.Stage) {
 	delete(s.Paused, stage)
 	clear(s.Limited) // The person may have raised the limit. If not, one refused turn says so.
-	if stage == events.Stage(events.Turns) && s.dayIsOver(e) {
+	if stage == events.Stage(events.Turns) && s.dayIsOver(e.Time) {
 		s.Day.Stop = nil
 	}
 	for kind, k := range s.Kinds {
@@ -152,7 +153,7 @@ func (s *State) resumeStage(e events.Event, stage events.Stage) {
 	}
 }
 
-// dayIsOver reports whether the day's budget stopped the fleet on an earlier day than e's.
-func (s *State) dayIsOver(e events.Event) bool {
-	return s.Day.Stop != nil && s.Day.StopDate < dateOf(e.Time)
+// dayIsOver reports whether the day's budget stopped the fleet on an earlier day.
+func (s *State) dayIsOver(now time.Time) bool {
+	return s.Day.Stop != nil && s.Day.StopDate < dateOf(now)
 }

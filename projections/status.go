@@ -135,7 +135,7 @@ func (s *State) View(st *Story, now time.Time) StoryView { return s.view(st, s.s
 
 func (s *State) fleetAttention(around surroundings) []Attention {
 	all := append([]Attention{}, slices.Concat(s.orphanAttention(), s.stops(), s.trackAttention(false))...)
-	if s.dayIsOver(events.Event{Time: around.now}) {
+	if s.dayIsOver(around.now) {
 		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Day.Stop })
 		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
 	}
