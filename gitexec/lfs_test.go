@@ -23,13 +23,3 @@ func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
 	assert.NoError(t, f.Swap(t.Context(), trunk, f.trunkTip(), work.Head))
 	assert.Equal(t, "two", f.sh("git status --porcelain; cat two.bin"))
 }
-
-func TestOutsideAPushNamesWhatTheLFSStoreLacksWhereverThatIs(t *testing.T) {
-	f := newFixture(t, files{"a": "a"})
-	origin, store := t.TempDir(), t.TempDir()
-	f.sh("git init -q --bare " + origin + "; git remote add origin file://" + origin + "; git config lfs.storage " + store)
-	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one; rm one.bin " + store + "/objects/*/*/*")
-	f = openFixture(t, f.Root) // The config is read once.
-	err := f.Remote("origin").Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()})
-	assert.ErrorContains(t, err, "LFS lacks the content of one.bin")
-}

@@ -19,11 +19,15 @@ func TestOutsideAnLFSFileThatTheServerTurnsDownForbidsThePush(t *testing.T) {
 	assert.ErrorIs(t, remote.Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
 }
 
-func TestOutsideAnLFSPointerWithoutContentForbidsThePush(t *testing.T) {
-	f := newFixture(t, files{"a": "a"})
-	origin := t.TempDir()
-	f.sh("git init -q --bare " + origin + "; git remote add origin file://" + origin)
-	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one; rm one.bin .git/lfs/objects/*/*/*")
-	f = openFixture(t, f.Root) // The config is read once.
-	assert.ErrorIs(t, f.Remote("origin").Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+func TestOutsideAnLFSPointerWithoutContentForbidsThePushWhereverTheStoreIs(t *testing.T) {
+	for _, setUp := range []string{"store=.git/lfs", "store=" + t.TempDir() + "; git config lfs.storage $store"} {
+		f := newFixture(t, files{"a": "a"})
+		origin := t.TempDir()
+		f.sh("git init -q --bare " + origin + "; git remote add origin file://" + origin)
+		f.sh(setUp + "; git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one; rm one.bin $store/objects/*/*/*")
+		f = openFixture(t, f.Root) // The config is read once.
+		err := f.Remote("origin").Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()})
+		assert.ErrorIs(t, err, ErrForbidden, setUp)
+		assert.ErrorContains(t, err, "LFS lacks the content of one.bin", setUp)
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"landfall/projections"
 )
 
+const refuseDumps = `while read -r _ new _; do if git cat-file -e "$new:dump.sql" 2>/dev/null; then echo no dumps >&2; exit 1; fi; done`
+
 // hook has the remote run a script before it takes a push.
 func (r rig) hook(script string) {
 	r.write("origin.git/hooks/pre-receive", "#!/bin/sh\n"+script+"\n")
@@ -22,7 +24,7 @@ func TestAmongSeveralMachinesATurnThatTheRemoteTurnsDownFails(t *testing.T) {
 	r := joinable(t)
 	r.queue("S-1")
 	r.must("git", "push", "--quiet", "origin", "main")
-	r.hook(`while read -r _ new _; do if git cat-file -e "$new:dump.sql" 2>/dev/null; then echo no dumps >&2; exit 1; fi; done`)
+	r.hook(refuseDumps)
 	r.write("worker-S-1-1.sh", "echo rows >dump.sql; deliver")
 	r.landfall("drive")
 	r.landsOnce("S-1")
@@ -76,7 +78,7 @@ func TestATurnIsSetAsideEvenIfTheRemoteTurnsDownItsStartToo(t *testing.T) {
 	r.write("worker-S-1-3.sh", "rm dump.sql; deliver")
 	_, err := r.Run("landfall", "drive")
 	require.ErrorContains(t, err, "exit status 3")
-	r.hook(`while read -r _ new _; do if git cat-file -e "$new:dump.sql" 2>/dev/null; then echo no dumps >&2; exit 1; fi; done`)
+	r.hook(refuseDumps)
 	r.landfall("reject", "S-1", "--reason", "Again.")
 	_, err = r.Run("landfall", "drive")
 	require.ErrorContains(t, err, "exit status 3")

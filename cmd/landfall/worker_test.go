@@ -103,7 +103,7 @@ func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
 	t.Log("An attempt that a hook refuses stays on the worker, and follows once the remote takes it.")
 	const attempt, hook = "refs/heads/impl/w1-worker-1", "../origin.git/hooks/pre-receive"
 	r.must("git", "update-ref", "refs/landfall/unsent/"+attempt, "HEAD")
-	r.must("sh", "-ec", `mkdir -p "${0%/*}"; printf '#!/bin/sh\nexit 1\n' >"$0"; chmod +x "$0"`, hook)
+	r.hook("exit 1")
 	refused("origin forbids the push")
 	r.must("rm", hook)
 	worker := r.spawn(r.Command("landfall", "worker"))
