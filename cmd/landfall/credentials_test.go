@@ -196,22 +196,44 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(info.State.Subjects)))
 }
 
-func TestADenialFailsOnlyARequestThatGoesUnanswered(t *testing.T) {
+func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 	t.Parallel()
 	_, worker := serveAccounts(t)
 	l, err := link.New(worker)
 	require.NoError(t, err)
-	// The object store asks for this by itself, when two jobs store the same blob.
 	const denied = "$JS.API.STREAM.PURGE.OBJ_landfall-blobs-p"
+	// An election leaves a request unanswered, while another on its connection is denied.
 	tries := 0
 	require.NoError(t, l.Do(t.Context(), patience, func(context.Context) error {
-		if tries++; tries > 1 {
-			return nil
+		switch tries++; tries {
+		case 1, 3:
+			return errors.Join(context.DeadlineExceeded, worker.Publish(denied, nil), worker.Flush())
+		case 2:
+			return context.DeadlineExceeded
 		}
-		return errors.Join(worker.Publish(denied, nil), worker.Flush(), link.ErrAgain)
+		return nil
 	}))
 	require.ErrorContains(t, l.Do(t.Context(), 100*time.Millisecond, func(ctx context.Context) error {
 		_, err := worker.RequestWithContext(ctx, denied, nil)
 		return errors.Join(err, worker.Flush())
 	}), "does not allow this with these credentials")
+}
+
+func TestAWorkerStoresABlobAgainWithinItsPermissions(t *testing.T) {
+	t.Parallel()
+	daemon, worker := serveAccounts(t)
+	l, err := log.Open(t.Context(), worker, log.Options{Project: "p"})
+	require.NoError(t, err)
+	digest, err := l.PutBlob(t.Context(), []byte("ok"))
+	require.NoError(t, err)
+	js, err := daemon.JetStream()
+	require.NoError(t, err)
+	require.NoError(t, js.PurgeStream("OBJ_landfall-blobs-p", &nats.StreamPurgeRequest{Subject: "$O.*.C.>"}))
+
+	_, err = l.PutBlob(t.Context(), []byte("ok"))
+	require.NoError(t, err)
+	content, err := l.Blob(t.Context(), digest)
+	require.NoError(t, err)
+	assert.Equal(t, "ok", string(content))
+	assert.NoError(t, worker.LastError())
 }

@@ -1,8 +1,9 @@
 package log
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
@@ -30,19 +32,19 @@ var ErrNoBlob = errors.New("the store has no intact copy")
 
 // A blobStore is an ordinary JetStream object store whose objects are named by digest.
 //
-// It is written through the client library, but read from its stream: the
-// library's reader costs a consumer, and waits for ever for a chunk that is lost.
+// It is used through its stream. The client library's reader costs a consumer, and waits for
+// ever for a chunk that is lost. Its writer purges, which a worker's credentials must not allow.
 type blobStore struct {
-	link    *link.Link
-	objects jetstream.ObjectStore
-	stream  jetstream.Stream
+	link   *link.Link
+	bucket string
+	stream jetstream.Stream
 	// chunks and metas are the prefixes of the stream's two kinds of subject.
 	chunks, metas string
 }
 
 func openBlobs(ctx context.Context, l *link.Link, opts Options) (s blobStore, err error) {
 	bucket := "landfall-blobs-" + opts.Project
-	s = blobStore{link: l, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
+	s = blobStore{link: l, bucket: bucket, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
 	// CreateObjectStore would allow direct gets, by which a replica that lags denies a new blob.
 	s.stream, err = l.Ensure(ctx, jetstream.StreamConfig{
 		Name:        "OBJ_" + bucket,
@@ -52,14 +54,7 @@ func openBlobs(ctx context.Context, l *link.Link, opts Options) (s blobStore, er
 		Discard:     jetstream.DiscardNew,
 		AllowRollup: true,
 	})
-	if err != nil {
-		return s, err
-	}
-	err = l.Do(ctx, link.Prompt, func(ctx context.Context) error {
-		s.objects, err = l.ObjectStore(ctx, bucket)
-		return err
-	})
-	return s, errors.Wrap(err, "open the object store")
+	return s, err
 }
 
 // PutBlob stores content under its digest, unless it is there. Empty content has the digest "".
@@ -76,11 +71,7 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error
 		return digest, err
 	}
 	limit := link.Prompt + time.Duration(len(content)/blobChunk)*chunkTime
-	err := l.link.Do(ctx, limit, func(ctx context.Context) error {
-		options := jetstream.ObjectMetaOptions{ChunkSize: uint32(min(len(content), blobChunk))}
-		_, err := l.blobs.objects.Put(ctx, jetstream.ObjectMeta{Name: string(digest), Opts: &options}, bytes.NewReader(content))
-		return err
-	})
+	err := l.link.Do(ctx, limit, func(ctx context.Context) error { return l.blobs.store(ctx, digest, content) })
 	return digest, errors.Wrapf(err, "store a blob of %d bytes", len(content))
 }
 
@@ -100,32 +91,52 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 	return content, err
 }
 
-func (s *blobStore) fetch(ctx context.Context, digest events.Digest) ([]byte, error) {
-	// Two writers may race to store one blob, and the second then drops the chunks
-	// of the first. So a bad copy is given up on only while it is still the current one.
-	for tried := ""; ; {
-		info, err := s.describe(ctx, digest)
-		if err == nil && info.NUID == tried {
-			err = ErrNoBlob
-		}
-		var content []byte
-		if err == nil {
-			content, err = s.assemble(ctx, info)
-		}
-		if err != nil {
-			return nil, errors.Wrapf(err, "blob %s", digest.Short())
-		}
-		if events.DigestOf(content) == digest {
-			return content, nil
-		}
-		tried = info.NUID
+// store writes a new copy, and names it only once it is whole. Any other copy is left as it is,
+// so writers of one blob may race.
+func (s *blobStore) store(ctx context.Context, digest events.Digest, content []byte) error {
+	info := jetstream.ObjectInfo{
+		ObjectMeta: jetstream.ObjectMeta{Name: string(digest)},
+		Bucket:     s.bucket, NUID: rand.Text(), Size: uint64(len(content)),
 	}
+	sum := sha256.New()
+	for chunk := range slices.Chunk(content, blobChunk) {
+		if _, err := s.link.Publish(ctx, s.chunks+info.NUID, chunk, jetstream.WithRetryAttempts(0)); err != nil {
+			return err
+		}
+		sum.Write(chunk)
+		info.Chunks++
+	}
+	info.Digest = jetstream.GetObjectDigestValue(sum)
+	meta, err := json.Marshal(info)
+	if err == nil {
+		replace := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
+		_, err = s.link.PublishMsg(ctx, &nats.Msg{Subject: s.meta(digest), Header: replace, Data: meta}, jetstream.WithRetryAttempts(0))
+	}
+	return err
+}
+
+func (s *blobStore) meta(digest events.Digest) string {
+	return s.metas + base64.URLEncoding.EncodeToString([]byte(digest))
+}
+
+func (s *blobStore) fetch(ctx context.Context, digest events.Digest) (content []byte, err error) {
+	info, err := s.describe(ctx, digest)
+	if err == nil {
+		content, err = s.assemble(ctx, info)
+	}
+	if err == nil && (len(content) == 0 || events.DigestOf(content) != digest) {
+		err = ErrNoBlob
+	}
+	if err != nil {
+		return nil, errors.Wrapf(err, "blob %s", digest.Short())
+	}
+	return content, nil
 }
 
 // describe returns the zero ObjectInfo if there is no such blob.
 func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, err error) {
 	err = s.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
-		msg, err := s.stream.GetLastMsgForSubject(ctx, s.metas+base64.URLEncoding.EncodeToString([]byte(digest)))
+		msg, err := s.stream.GetLastMsgForSubject(ctx, s.meta(digest))
 		if absent(err) {
 			return nil
 		} else if err == nil && json.Unmarshal(msg.Data, &info) != nil {

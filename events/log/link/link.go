@@ -91,20 +91,26 @@ func (l *Link) renew() (end context.CancelFunc) {
 // Do calls try, for at most limit each time, until it succeeds or fails for a
 // reason that waiting will not cure. A try that failed may have taken effect.
 func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	began := time.Now()
+	began, suspect := time.Now(), false
 	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
+		before := l.Conn().LastError()
 		err := l.once(ctx, limit, try)
+		denial := l.denial(err, before)
 		switch {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case denial != nil && suspect:
+			return denial
 		case !transient(err):
 			return err
 		case time.Since(began) > patience:
 			return errors.WithHint(errors.WithSecondaryError(errors.Wrapf(ErrUnreachable, "gave up after %v", patience), err),
 				"check that the disk is not full and, with nats.url, that the server is up")
 		}
+		// One denial may be another request's, while this one merely waits for an election.
+		suspect = denial != nil
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -127,15 +133,19 @@ func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.C
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	defer context.AfterFunc(session, cancel)()
-	before := l.Conn().LastError()
-	err := try(ctx)
-	// The server does not answer a request that it denies. It tells the connection instead.
-	unanswered := errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout, jetstream.ErrAsyncPublishTimeout)
-	if denial := l.Conn().LastError(); unanswered && errors.Is(denial, nats.ErrPermissionViolation) && denial != before { //nolint:errorlint // Each denial is a value of its own.
-		return errors.WithHint(errors.Newf("the server does not allow this with these credentials: %v", denial),
-			"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
+	return try(ctx)
+}
+
+// denial returns what may explain a try's time-out: the server does not answer a request that it
+// denies, and tells the connection instead. before was the connection's last error when the try began.
+func (l *Link) denial(err, before error) error {
+	last := l.Conn().LastError()
+	if last == before || !errors.Is(last, nats.ErrPermissionViolation) || //nolint:errorlint // Each denial is a value of its own.
+		!errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
+		return nil
 	}
-	return err
+	return errors.WithHint(errors.Newf("the server does not allow this with these credentials: %v", last),
+		"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
 }
 
 // Has reports whether err is the server's answer, with one of the codes.
@@ -154,7 +164,7 @@ func transient(err error) bool {
 	}
 	return errors.IsAny(err, ErrAgain, context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrClosedPipe,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrConnectionReconnecting,
-		nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout,
+		nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
 		jetstream.ErrNoHeartbeat, jetstream.ErrServerShutdown, jetstream.ErrConsumerLeadershipChanged)
 }
 
