@@ -106,14 +106,14 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 			return err
 		}
 		// A refusal may be of a repeat whose first try went through, so look.
-		end, lookErr := l.last(try)
+		end, lookErr := l.last(ctx)
 		switch {
 		case lookErr != nil:
 			return lookErr
 		case end.seq < after.Seq:
 			return damaged(events.Head{}, after, endsEarly, end.seq, after.Seq)
 		case end.seq > after.Seq:
-			return l.compare(try, first)
+			return l.compare(ctx, first)
 		case link.Has(err, jetstream.JSErrCodeStreamWrongLastSequence, link.CodeInFlight):
 			return link.ErrAgain
 		}

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,4 +86,43 @@ func TestARestoredLogOutlivesItsLeader(t *testing.T) {
 		}
 	}
 	assert.Equal(t, texts, got)
+}
+
+// Another process on the machine may have read an event from a replica that stored it before the leader did.
+func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	_, urls := startCluster(t)
+	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	dir := t.TempDir()
+	ahead, source := open(t, dir)
+	behind, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, Witness: broker.Witness(dir)})
+	require.NoError(t, err)
+	from, err := ahead.NATS().JetStream()
+	require.NoError(t, err)
+	var lookUps atomic.Int64
+	_, err = conn.NATS().Subscribe("$JS.API.STREAM.MSG.GET."+eventStream, func(*nats.Msg) { lookUps.Add(1) })
+	require.NoError(t, err)
+
+	var head events.Head
+	for _, ask := range []func() error{
+		func() error { return behind.Vouch(t.Context(), head) },
+		func() error { _, err := readAll(t, behind, events.Head{}); return err },
+		func() error { _, err := readAll(t, behind, head); return err },
+		func() error { _, err := behind.Get(t.Context(), head.Seq); return err },
+		func() error { _, err := behind.Append(t.Context(), head, answer("last")); return err },
+	} {
+		head, err = insist(source, head, "early")
+		require.NoError(t, err)
+		early, err := from.GetMsg(eventStream, uint64(head.Seq))
+		require.NoError(t, err)
+		lookUps.Store(0)
+		answered := make(chan error, 1)
+		go func() { answered <- ask() }()
+		require.Eventually(t, func() bool { return lookUps.Load() > 8 || len(answered) > 0 }, time.Minute, time.Millisecond)
+		_, err = conn.NATS().Request(early.Subject, early.Data, time.Minute)
+		require.NoError(t, err)
+		require.NoError(t, <-answered)
+	}
 }

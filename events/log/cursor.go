@@ -22,7 +22,8 @@ const (
 )
 
 // A cursor pulls records in order, through a consumer of its own that it replaces
-// whenever anything goes wrong. It passes over what the store cannot produce.
+// whenever anything goes wrong. The consumer may be on any replica, and what it sends may be
+// lost on the way, so only the leader is believed that an event is missing.
 type cursor struct {
 	log      *Log
 	next     events.Seq
@@ -35,17 +36,45 @@ func (c *cursor) pull(ctx context.Context, wait time.Duration) (batch []record, 
 		if err := c.open(ctx); err != nil {
 			return err
 		}
-		if batch, err = c.request(ctx, wait); err != nil {
+		batch, err = c.request(ctx, wait)
+		if err != nil || len(batch) == 0 && c.behind(ctx) {
 			// The consumer may have sent more than arrived.
 			c.close()
 		}
 		if len(batch) == 0 {
 			return err
 		}
-		c.next = batch[len(batch)-1].seq + 1
 		return nil
 	})
+	if err == nil {
+		batch, err = c.advance(ctx, batch)
+	}
 	return batch, errors.Wrapf(err, "read the log from event %d", c.next)
+}
+
+// behind reports whether the leader has an event that the consumer did not bring.
+func (c *cursor) behind(ctx context.Context) bool {
+	end, err := c.log.end(ctx)
+	return err == nil && end >= c.next
+}
+
+// advance moves past a batch. It cuts one that skips an event, and ends it with the leader's record of that event.
+func (c *cursor) advance(ctx context.Context, batch []record) (_ []record, err error) {
+	if len(batch) > 0 {
+		c.log.mark.raise(batch[len(batch)-1].seq)
+	}
+	for i := range batch {
+		if due := c.next + events.Seq(i); batch[i].seq != due {
+			c.close()
+			if batch[i], err = c.log.record(ctx, due); err != nil {
+				return nil, err
+			}
+			batch = batch[:i+1]
+			break
+		}
+	}
+	c.next += events.Seq(len(batch))
+	return batch, nil
 }
 
 func (c *cursor) open(ctx context.Context) error {

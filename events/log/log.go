@@ -10,7 +10,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cockroachdb/errors"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -39,6 +38,7 @@ type Log struct {
 	witness witness
 	// seen is a head that was lately found in the log, so Append need not look for it.
 	seen atomic.Pointer[events.Head]
+	mark mark
 }
 
 // Open opens a project's log, and creates it if it is missing. A damaged log
@@ -83,65 +83,7 @@ func (l *Log) Witnessed() (events.Head, error) { return l.witness.read() }
 // note remembers a head that is in the log.
 func (l *Log) note(head events.Head) {
 	l.seen.Store(&head)
+	l.mark.raise(head.Seq)
 	// The event is safe whether or not this works: a witness that lags only vouches for less.
 	_ = l.witness.advance(head)
-}
-
-// A record is an event as it is stored. Its bytes are nil if the store cannot produce them.
-type record struct {
-	seq   events.Seq
-	bytes []byte
-	// subject is where it was published. It is known only of what the store produced.
-	subject string
-}
-
-func (r record) head() events.Head { return events.Head{Seq: r.seq, Hash: events.DigestOf(r.bytes)} }
-
-// record fetches the event at seq.
-func (l *Log) record(ctx context.Context, seq events.Seq) (record, error) {
-	msg, _, err := l.lookUp(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return l.stream.GetMsg(ctx, uint64(seq))
-	})
-	if msg == nil {
-		return record{seq: seq}, errors.Wrapf(err, "fetch event %d", seq)
-	}
-	return record{seq, msg.Data, msg.Subject}, nil
-}
-
-// last fetches the last event. Its seq is zero if the log is empty.
-func (l *Log) last(ctx context.Context) (record, error) {
-	msg, end, err := l.lookUp(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return l.stream.GetLastMsgForSubject(ctx, ">")
-	})
-	if msg == nil {
-		return record{seq: end}, errors.Wrap(err, "find the end of the log")
-	}
-	return record{events.Seq(msg.Sequence), msg.Data, msg.Subject}, nil
-}
-
-// lookUp returns the message that get finds or, if there is none, the stream's last sequence.
-func (l *Log) lookUp(
-	ctx context.Context, get func(context.Context) (*jetstream.RawStreamMsg, error),
-) (msg *jetstream.RawStreamMsg, end events.Seq, err error) {
-	err = l.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
-		if msg, err = get(ctx); !absent(err) {
-			return err
-		}
-		// A server that is shutting down finds nothing either. Believe only one
-		// that goes on to describe the stream, and then says so again.
-		stream, err := l.link.Stream(ctx, l.streamName())
-		if err == nil {
-			end = events.Seq(stream.CachedInfo().State.LastSeq)
-			msg, err = get(ctx)
-		}
-		if absent(err) {
-			return nil
-		}
-		return err
-	})
-	return msg, end, err
-}
-
-func absent(err error) bool {
-	return errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
 }

@@ -2,6 +2,7 @@ package log_test
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -80,6 +81,46 @@ func TestOpenRefusesAProjectThatIsNoToken(t *testing.T) {
 		_, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: name})
 		assert.ErrorContains(t, err, "cannot name a project")
 	}
+}
+
+func TestAFollowerGetsAnEventThatWasLostOnTheWay(t *testing.T) {
+	t.Parallel()
+	conn, l := open(t, t.TempDir())
+	js, err := jetstream.New(conn.NATS())
+	require.NoError(t, err)
+	stream, err := js.Stream(t.Context(), eventStream)
+	require.NoError(t, err)
+	add := func(text string) {
+		_, err := insist(l, events.Head{}, text)
+		require.NoError(t, err)
+	}
+	lose := func(text string) {
+		add(text)
+		follower, err := stream.Consumer(t.Context(), <-stream.ConsumerNames(t.Context()).Name())
+		require.NoError(t, err)
+		_, err = follower.Next()
+		require.NoError(t, err)
+	}
+	add("read")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var got []string
+	err = l.Follow(ctx, events.Head{}, func(e events.Event) error {
+		switch got = append(got, e.Data.(events.Answer).Text); e.Seq {
+		case 1:
+			add("followed")
+		case 2:
+			lose("lost")
+			add("next")
+		case 4:
+			lose("lost with none behind it")
+		case 5:
+			cancel()
+		}
+		return nil
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, []string{"read", "followed", "lost", "next", "lost with none behind it"}, got)
 }
 
 func TestBlobsAreStoredOnceInAnOrdinaryObjectStore(t *testing.T) {
