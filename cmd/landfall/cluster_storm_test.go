@@ -1,0 +1,85 @@
+//go:build outside
+
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// BenchmarkOutsideStorm delivers a board while leaders step down, and nodes die and freeze, at random.
+// It looks for rare faults, so it is for running many times, and not for CI.
+func BenchmarkOutsideStorm(b *testing.B) {
+	for b.Loop() {
+		weatherStorm(b, startCluster(b))
+	}
+}
+
+func weatherStorm(b *testing.B, c *cluster) {
+	const rounds, perRound = 12, 4
+	f := c.newCrowd(b, "storm")
+	shared := f.clone("worker", c.addresses...)
+	for _, machine := range []rig{f.clone("worker", c.addresses...), shared, shared} {
+		f.hire(machine)
+	}
+	ids, nc := storyIDs(rounds*perRound), c.connect(b, "daemon").Conn()
+	author := f.clone("daemon", c.addresses...)
+	for batch := range slices.Chunk(ids, perRound) {
+		author.queue(batch...)
+		author.await("the stories to be pushed", func() bool {
+			_, err := author.Run("sh", "-c", "git pull --quiet --rebase && git push --quiet")
+			return err == nil
+		})
+		time.Sleep(rand.N(2 * time.Second))
+		name := pick(slices.Collect(maps.Keys(c.nodes))...)
+		node, away, began := c.nodes[name], rand.N(8*time.Second), time.Now()
+		blow := pick("kill", "freeze", "step down", "step down")
+		switch blow {
+		case "kill":
+			node.kill()
+			time.Sleep(away)
+			again := exec.Command(node.cmd.Path, node.cmd.Args[1:]...)
+			again.Env = node.cmd.Env
+			c.nodes[name] = node.rig.spawn(again)
+			c.nodes[name].says("Server is ready")
+		case "freeze":
+			require.NoError(b, node.cmd.Process.Signal(syscall.SIGSTOP))
+			time.Sleep(away)
+			require.NoError(b, node.cmd.Process.Signal(syscall.SIGCONT))
+		default:
+			for range 8 {
+				// One that has no leader just now cannot step down.
+				_, _ = nc.Request("$JS.API."+pick(
+					"STREAM.LEADER.STEPDOWN.landfall-events-storm", "STREAM.LEADER.STEPDOWN.landfall-jobs-storm",
+					"STREAM.LEADER.STEPDOWN.OBJ_landfall-blobs-storm", "CONSUMER.LEADER.STEPDOWN.landfall-jobs-storm."+pick("turns", "reviews", "lease"),
+				), nil, time.Second)
+				time.Sleep(away / 32)
+			}
+		}
+		fmt.Printf("%s: %s, %s, for %v\n", began.Format(time.TimeOnly), blow, name, time.Since(began))
+	}
+	for landed := 0; landed < len(ids); {
+		landed = strings.Count(f.landfall("events", "--json", "--type", "applied"), "\n")
+		f.awaitLandings(min(landed+1, len(ids)))
+	}
+	for _, p := range append(slices.Collect(maps.Values(f.workers)), f.daemon) {
+		p.stop()
+	}
+	for _, st := range f.status().Stories {
+		assert.Equal(b, 1, st.Attempts, "a failure of the machinery costs %s no attempt", st.ID)
+	}
+	f.must("git", "pull", "--quiet", "--ff-only", "origin", "main")
+	f.landsOnce(ids...)
+}
+
+func pick(choices ...string) string { return choices[rand.N(len(choices))] }
