@@ -168,32 +168,36 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 	}
 	// LFS uploads from a hook, and no hook runs for us.
 	if exists(lfs.objects()) && len(commits) > 0 {
-		if out, err := r.talk(ctx, transferTimeout, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
-			if _, rest, missing := strings.Cut(out, "(missing) "); missing {
-				return mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", lines(rest)[0]), ErrForbidden)
-			}
-			if says(err, "[413] ", "[422] ", "HTTP 413") {
-				return r.forbids(out, err)
-			}
+		if _, err := r.talkOr(ctx, transferTimeout, r.lfsRefusal, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
 			return err
 		}
 	}
-	out, err := r.talk(ctx, transferTimeout, args...)
+	_, err = r.talkOr(ctx, transferTimeout, r.pushRefusal, args...)
+	return err
+}
+
+func (r Remote) lfsRefusal(out string, err error) error {
+	if _, rest, missing := strings.Cut(out, "(missing) "); missing {
+		return mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", lines(rest)[0]), ErrForbidden)
+	}
+	if says(err, "[413] ", "[422] ", "HTTP 413") {
+		return r.forbids(out, err)
+	}
+	return nil
+}
+
+func (r Remote) pushRefusal(out string, err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case strings.Contains(out, "[rejected] (stale info)"):
 		return mark(errors.Newf("the branch has moved on %s", r.name), ErrLostSwap)
 	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
 		return r.forbids(out, err)
 	}
-	return err
+	return nil
 }
 
-// forbids takes back what talk made of a push that was turned down.
 func (r Remote) forbids(out string, err error) error {
-	words := strings.TrimPrefix(refusal(out, err), r.name+" cannot be reached: ")
-	return mark(errors.Newf("%s forbids the push: %s", r.name, words), ErrForbidden)
+	return mark(errors.Newf("%s forbids the push: %s", r.name, refusal(out, err)), ErrForbidden)
 }
 
 // refusal returns the remote's own words for turning a push down.
@@ -224,6 +228,11 @@ func appendOnce(list []string, item string) []string {
 
 // talk runs a git command that reaches the remote, and says whose failure it was.
 func (r Remote) talk(ctx context.Context, timeout time.Duration, args ...string) (string, error) {
+	return r.talkOr(ctx, timeout, func(string, error) error { return nil }, args...)
+}
+
+// talkOr is talk for a command that has failures of its own. explain names those, and returns nil for any other.
+func (r Remote) talkOr(ctx context.Context, timeout time.Duration, explain func(out string, err error) error, args ...string) (string, error) {
 	if _, err := r.URL(ctx); err != nil {
 		return "", err
 	}
@@ -231,9 +240,12 @@ func (r Remote) talk(ctx context.Context, timeout time.Duration, args ...string)
 	defer cancel()
 	// A connection that has died in silence ends long before the time-out.
 	out, err := r.repo.run(limited, r.repo.own().with("GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=60"), args...)
-	switch {
-	case err == nil || errors.Is(ctx.Err(), context.Canceled):
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return out, err
+	}
+	switch own := explain(out, err); {
+	case own != nil:
+		return out, own
 	case says(err, "Authentication failed", "terminal prompts disabled", "Permission denied (", "Host key verification failed",
 		"returned error: 401", "returned error: 403", "Repository not found"):
 		return out, mark(errors.Wrapf(err, "%s refuses git's credentials", r.name), ErrDenied)
