@@ -65,18 +65,23 @@ type patchParser struct {
 	files   []FileDiff
 	header  string
 	inHunk  bool
-	line    prefixWriter
-	room    int64
+	// pieces are the start of the line that is being read, and size is their length.
+	pieces []string
+	size   int64
+	room   int64
 }
 
 func (p *patchParser) Write(data []byte) (int, error) {
 	const longestHeader = 64 << 10
 	for piece := range bytes.Lines(data) {
-		p.line.limit = max(p.room, longestHeader)
-		_, _ = p.line.Write(piece)
-		if piece[len(piece)-1] == '\n' {
-			p.take(strings.TrimSuffix(string(p.line.kept), "\n"))
-			p.line = prefixWriter{kept: p.line.kept[:0]}
+		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
+		if p.size <= max(p.room, longestHeader) {
+			p.pieces, p.size = append(p.pieces, string(piece)), p.size+int64(len(piece))
+		}
+		if ended {
+			p.take(strings.Join(p.pieces, ""))
+			clear(p.pieces)
+			p.pieces, p.size = p.pieces[:0], 0
 		}
 	}
 	return len(data), nil

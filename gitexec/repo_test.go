@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -204,4 +205,17 @@ func TestAStoryLandsInUnusualRepositories(t *testing.T) {
 		assert.NotEmpty(t, must(f.Log(ctx, LogOptions{To: merge, FirstParent: true})), name)
 		assert.Equal(t, name == "shared", len(f.Readable()) == 2)
 	}
+}
+
+// It is not parallel, since it counts what the whole process allocates.
+func TestALongLineCostsADiffLittleMemory(t *testing.T) {
+	const size = 8 << 20
+	f := newFixture(t, files{"a": "a"})
+	long := f.commit(f.first, files{"long": strings.Repeat("x", size)})
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	patch := must(f.Diff(t.Context(), f.first, long, size))
+	runtime.ReadMemStats(&after)
+	assert.Len(t, patch.Files[0].Added[0], size)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(6*size))
 }

@@ -147,6 +147,10 @@ type prefixWriter struct {
 
 func (w *prefixWriter) Write(p []byte) (int, error) {
 	room := max(0, min(int64(len(p)), w.limit-int64(len(w.kept))))
+	if size := int64(len(w.kept)) + room; size > int64(cap(w.kept)) {
+		// append would grow by a quarter at a time, and so allocate five times as much as is kept.
+		w.kept = append(make([]byte, 0, min(2*size, w.limit)), w.kept...)
+	}
 	w.kept = append(w.kept, p[:room]...)
 	w.cut = w.cut || room < int64(len(p))
 	return len(p), nil
