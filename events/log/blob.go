@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -89,6 +90,17 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 		return l.blobs.fetch(ctx, digest)
 	}
 	return content, err
+}
+
+// dataOf returns the blob that holds the data of the event at seq. The blobs' leader can lag as the log's can.
+func (l *Log) dataOf(ctx context.Context, seq events.Seq, digest events.Digest) (content []byte, err error) {
+	stopped := l.mark.await(ctx, l.expects(seq), func() (time.Duration, error) {
+		if content, err = l.Blob(ctx, digest); errors.Is(err, ErrNoBlob) {
+			return lagTime, nil
+		}
+		return 0, nil
+	})
+	return content, cmp.Or(stopped, err)
 }
 
 // store writes a new copy, and names it only once it is whole. Any other copy is left as it is,

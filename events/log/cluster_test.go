@@ -126,3 +126,30 @@ func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 		require.NoError(t, <-answered)
 	}
 }
+
+func TestTheBlobOfAnEventIsWaitedForOnACluster(t *testing.T) {
+	t.Parallel()
+	_, urls := startCluster(t)
+	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3})
+	require.NoError(t, err)
+	large := answer(strings.Repeat("large", 60_000))
+	appended, err := l.Append(t.Context(), events.Head{}, large)
+	require.NoError(t, err)
+	js, err := conn.NATS().JetStream()
+	require.NoError(t, err)
+	require.NoError(t, js.PurgeStream("OBJ_landfall-blobs-p", nats.Context(t.Context())))
+	asked := 0
+	_, err = conn.NATS().Subscribe("$JS.API.STREAM.MSG.GET.OBJ_landfall-blobs-p", func(*nats.Msg) {
+		if asked++; asked == 5 {
+			// The same data makes the same blob.
+			_, _ = l.Append(t.Context(), appended.Head(), large)
+		}
+	})
+	require.NoError(t, err)
+	got, err := l.Get(t.Context(), 1)
+	require.NoError(t, err)
+	assert.Equal(t, appended, got)
+}

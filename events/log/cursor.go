@@ -19,6 +19,8 @@ const (
 	batchBytes  = 2 << 20
 	// abandonedAfter is when the server drops the consumer of a reader that died.
 	abandonedAfter = time.Minute
+
+	codeStreamInvalid jetstream.ErrorCode = 10096
 )
 
 // A cursor pulls records in order, through a consumer of its own that it replaces
@@ -93,6 +95,12 @@ func (c *cursor) open(ctx context.Context) error {
 	})
 	if err == nil {
 		c.consumer = consumer.CachedInfo().Name
+	} else if link.Has(err, jetstream.JSErrCodeConsumerCreate, jetstream.JSErrCodeMaximumConsumersLimit, codeStreamInvalid) || absent(err) {
+		// The one replica that was asked may be starting or stopping, and dead readers' consumers expire.
+		if _, gone := c.log.end(ctx); gone != nil {
+			return gone
+		}
+		return errors.Wrapf(link.ErrAgain, "%v", err)
 	}
 	return err
 }

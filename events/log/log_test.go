@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -121,6 +122,31 @@ func TestAFollowerGetsAnEventThatWasLostOnTheWay(t *testing.T) {
 	})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, []string{"read", "followed", "lost", "next", "lost with none behind it"}, got)
+}
+
+func TestAReaderWaitsForRoomForItsConsumer(t *testing.T) {
+	conn, l := open(t, t.TempDir())
+	appended := appendAll(t, l, numbered("a", 10)...)
+	js, err := jetstream.New(conn.NATS())
+	require.NoError(t, err)
+	stream, err := js.Stream(t.Context(), eventStream)
+	require.NoError(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxConsumers = 1
+	_, err = js.UpdateStream(t.Context(), config)
+	require.NoError(t, err)
+	_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "other"})
+	require.NoError(t, err)
+	asked := 0
+	_, err = conn.NATS().Subscribe("$JS.API.CONSUMER.CREATE.>", func(*nats.Msg) {
+		if asked++; asked == 2 {
+			_ = stream.DeleteConsumer(t.Context(), "other")
+		}
+	})
+	require.NoError(t, err)
+	read, err := readAll(t, l, events.Head{})
+	require.NoError(t, err)
+	assert.Equal(t, appended, read)
 }
 
 func TestBlobsAreStoredOnceInAnOrdinaryObjectStore(t *testing.T) {

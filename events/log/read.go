@@ -224,7 +224,7 @@ func (l *Log) decode(ctx context.Context, r record) (events.Event, error) {
 		return unreadable(errors.Newf("its type is %q, but it was published as %s", envelope.Type, r.subject))
 	}
 	if blob := envelope.Referent(); blob != "" {
-		if envelope.Data, err = l.Blob(ctx, blob); errors.Is(err, ErrNoBlob) {
+		if envelope.Data, err = l.dataOf(ctx, r.seq, blob); errors.Is(err, ErrNoBlob) {
 			return unreadable(err)
 		} else if err != nil {
 			return events.Event{}, err

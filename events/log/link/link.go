@@ -106,8 +106,7 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 		case !transient(err):
 			return err
 		case time.Since(began) > patience:
-			return errors.WithHint(errors.WithSecondaryError(errors.Wrapf(ErrUnreachable, "gave up after %v", patience), err),
-				"check that the disk is not full and, with nats.url, that the server is up")
+			return Unreachable(patience, err)
 		}
 		// One denial may be another request's, while this one merely waits for an election.
 		suspect = denial != nil
@@ -116,6 +115,12 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 		case <-ctx.Done():
 		}
 	}
+}
+
+// Unreachable returns the ErrUnreachable of a request that was tried for so long, and last failed with err.
+func Unreachable(tried time.Duration, err error) error {
+	return errors.WithHint(errors.WithSecondaryError(errors.Wrapf(ErrUnreachable, "gave up after %v", tried), err),
+		"check that the disk is not full and, with nats.url, that the server is up")
 }
 
 func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
