@@ -115,7 +115,7 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	turn.Transcript, err = j.Log.PutBlob(ctx, transcript.Bytes())
-	return result, err
+	return result, overdue(err)
 }
 
 func endedAs(turn events.Turn, result bridge.Result) events.Turn {

@@ -6,6 +6,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/events/log/link"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -78,7 +79,7 @@ func (j *job) record(ctx context.Context, e events.Event) error {
 	if e.Story == "" {
 		e.Story, e.Wave = j.Story, j.Wave
 	}
-	return j.Append(ctx, e)
+	return overdue(j.Append(ctx, e))
 }
 
 // conclude records what a job returned. An error becomes the outcome that says so.
@@ -86,6 +87,8 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 	var fault *events.Fault
 	switch {
 	case failure == nil:
+	case errors.Is(failure, link.ErrUnreachable):
+		return failure // The run stays open, and is recovered as after a crash.
 	case ctx.Err() != nil:
 		results = []events.Event{events.New(events.Interrupted{Reason: context.Cause(ctx).Error(), Turn: j.turn})}
 	case errors.IsAny(failure, errUnwanted, errOverBudget):

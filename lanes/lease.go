@@ -26,22 +26,30 @@ func (f *Fleet) Driven() bool {
 // record their own checkout and preflight over the other's, and send every notice twice.
 func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
 	for {
-		lease, err := f.awaitLease(ctx, d)
-		if err != nil {
-			return UnlessStopped(ctx, err)
-		}
-		held, endHold := lease.Hold(ctx)
-		if err = errors.CombineErrors(d.queues.AnswerCalls(held), f.CatchUp(held)); err == nil {
-			err = f.driveAlone(held, d)
-		}
-		lost := errors.Is(context.Cause(held), queue.ErrLost)
-		endHold()
-		lease.Release()
-		if !lost || ctx.Err() != nil {
+		lost, err := f.driveOneLease(ctx, d)
+		switch {
+		case ctx.Err() != nil:
+			return err
+		case lost:
+			d.reporter.note("lost touch with the cluster, and stopped driving")
+		case !d.opts.Loop || !d.reporter.outlasts(err):
 			return err
 		}
-		d.reporter.note("lost touch with the cluster, and stopped driving")
 	}
+}
+
+func (f *Fleet) driveOneLease(ctx context.Context, d *drive) (lost bool, err error) {
+	lease, err := f.awaitLease(ctx, d)
+	if err != nil {
+		return false, UnlessStopped(ctx, err)
+	}
+	defer lease.Release()
+	held, endHold := lease.Hold(ctx)
+	defer endHold()
+	if err = errors.CombineErrors(d.queues.AnswerCalls(held), f.CatchUp(held)); err == nil {
+		err = f.driveAlone(held, d)
+	}
+	return errors.Is(context.Cause(held), queue.ErrLost), err
 }
 
 // awaitLease stands by until no other daemon drives. Without Loop it waits only as long as a dead one's lease could last.

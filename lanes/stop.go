@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events/log/link"
 )
 
 // grace is how long a job that is being stopped has to save its work and record its outcome.
@@ -26,9 +28,27 @@ func UnlessStopped(ctx context.Context, err error) error {
 	return nil
 }
 
+// outlasts reports whether err says only that an outside server has been out of reach for minutes,
+// and if so tells the operator. A process that is meant to stay then starts its work again.
+func (r *reporter) outlasts(err error) bool {
+	away := errors.Is(err, link.ErrUnreachable)
+	if away {
+		r.note("the cluster has been out of reach for minutes, and Landfall keeps trying")
+	}
+	return away
+}
+
 // withGrace returns the context for a step that must be finished even if ctx ends.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), grace)
+}
+
+// overdue returns the error of a write to the log, and names the cause of one that used up its grace.
+func overdue(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return link.Unreachable(grace, err)
+	}
+	return err
 }
 
 // outlive returns the context for jobs. It outlives ctx only so that they can be told why they are stopped.

@@ -81,7 +81,7 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 	group.Go(func() error { return f.Follow(working) })
 	group.Go(func() error {
 		for working.Err() == nil {
-			if err := w.shift(working); err != nil {
+			if err := w.shift(working); err != nil && (working.Err() != nil || !w.reporter.outlasts(err)) {
 				return err
 			}
 		}

@@ -75,6 +75,15 @@ func startCluster(t testing.TB) *cluster {
 	return c
 }
 
+// restart starts again a node that has been killed.
+func (c *cluster) restart(name string) {
+	dead := c.nodes[name]
+	cmd := exec.Command(dead.cmd.Path, dead.cmd.Args[1:]...)
+	cmd.Env = dead.cmd.Env
+	c.nodes[name] = dead.rig.spawn(cmd)
+	c.nodes[name].says("Server is ready")
+}
+
 func urlFor(user string, addresses ...string) string {
 	prefix := "tls://" + user + ":" + password(user) + "@"
 	return prefix + strings.Join(addresses, ","+prefix)

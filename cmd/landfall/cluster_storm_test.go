@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -48,10 +47,7 @@ func weatherStorm(b *testing.B, c *cluster) {
 		case "kill":
 			node.kill()
 			time.Sleep(away)
-			again := exec.Command(node.cmd.Path, node.cmd.Args[1:]...)
-			again.Env = node.cmd.Env
-			c.nodes[name] = node.rig.spawn(again)
-			c.nodes[name].says("Server is ready")
+			c.restart(name)
 		case "freeze":
 			require.NoError(b, node.cmd.Process.Signal(syscall.SIGSTOP))
 			time.Sleep(away)

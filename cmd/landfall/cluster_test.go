@@ -135,6 +135,25 @@ func TestOutsideAClusterKeepsThePromises(t *testing.T) {
 	})
 }
 
+// The outage must last longer than any one request is tried, which is two minutes.
+func TestOutsideAFleetOutlastsALongOutage(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	f := c.startTrial(t, "outage")
+	standby := f.standBy()
+	for _, node := range c.nodes {
+		node.kill()
+	}
+	for _, p := range []*process{f.workers[f.victim], standby} {
+		require.Eventually(t, func() bool { return strings.Contains(p.said(), "out of reach for minutes") }, 5*time.Minute, time.Second)
+	}
+	standby.stop()
+	for name := range c.nodes {
+		c.restart(name)
+	}
+	f.finish(f.daemon)
+}
+
 func killWorker(f *trial) *process {
 	ended := f.agentOfVictim()
 	f.workers[f.victim].kill()

@@ -126,16 +126,18 @@ func (d *Delivery) settle() (left time.Duration, again bool) {
 
 // Ack removes the job and frees its slot. When it returns, the job can be enqueued
 // again. If the job was lost it returns ErrLost, and the job will be delivered anew.
+// It tries a little longer than ctx lasts, so that a worker that stops leaves no slot taken.
 func (d *Delivery) Ack(ctx context.Context) error {
 	defer crashpoint.Around("ack", string(d.Job))()
 	left, again := d.settle()
 	if again {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, left, ErrLost)
+	acking, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), left, ErrLost)
 	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTime, cancel) })()
 	repeat := false
-	err := d.queues.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+	err := d.queues.link.Do(acking, link.Prompt, func(ctx context.Context) error {
 		// The server does not answer for a job that it no longer has.
 		if repeat && d.gone(ctx) {
 			return nil
@@ -143,8 +145,8 @@ func (d *Delivery) Ack(ctx context.Context) error {
 		repeat = true
 		return d.msg.DoubleAck(ctx)
 	})
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+	if err != nil && acking.Err() != nil {
+		err = context.Cause(acking)
 	}
 	return errors.Wrapf(err, "acknowledge job %s", d.Job)
 }

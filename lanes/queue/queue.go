@@ -215,21 +215,18 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) 
 		return nil, err
 	}
 	for {
-		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil {
+		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil && !errors.Is(err, link.ErrUnreachable) {
 			return delivery, err
 		}
 	}
 }
 
-// try makes one request for a job. It returns nil if none came, or the server is away.
+// try makes one request for a job. It returns nil if none came.
 func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Delivery, err error) {
 	err = q.do(ctx, longestPull+link.Prompt, func(ctx context.Context) (err error) {
 		delivery, err = q.pull(ctx, lane)
 		return err
 	})
-	if errors.Is(err, link.ErrUnreachable) {
-		return nil, nil
-	}
 	return delivery, errors.Wrapf(err, "wait for a job in the %s lane", lane)
 }
 

@@ -73,6 +73,16 @@ func TestEnqueueIsIdempotentUntilAck(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatIsStoppingStillFreesItsSlot(t *testing.T) {
+	_, q := open(t, t.TempDir(), 1, time.Hour)
+	enqueue(t, q, "first")
+	enqueue(t, q, "second")
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	_ = next(t, q, "first").Ack(stopped) // It may give up on the answer, but not on asking.
+	next(t, q, "second")
+}
+
 func TestBadInputIsRefused(t *testing.T) {
 	_, q := open(t, t.TempDir(), 0, 0)
 	require.ErrorContains(t, q.Ensure(t.Context(), map[events.Lane]int{lane: 0}), "at least 1")
