@@ -88,7 +88,7 @@ func (c *crew) take(ctx context.Context, delivery *queue.Delivery) error {
 	mine := c.occupy(delivery.Job, stop)
 	defer c.vacate(delivery.Job, mine)
 
-	j, err := c.start(held, delivery.Job)
+	j, err := c.start(held, delivery)
 	if err != nil && held.Err() != nil {
 		return nil // The job goes back to its queue, if it has not already.
 	} else if err != nil {
@@ -137,7 +137,8 @@ func (c *crew) vacate(id events.JobID, mine *post) {
 }
 
 // start opens a run of a job. It returns nil if the job has ended, is held, or is no longer called for.
-func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
+func (c *crew) start(ctx context.Context, delivery *queue.Delivery) (*job, error) {
+	id := delivery.Job
 	var next projections.Job
 	var startable, outdated bool
 	var abandoned *projections.Run
@@ -158,8 +159,7 @@ func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 		return nil, errNewPolicy
 	}
 	if abandoned != nil {
-		// The queue gives a job out again only when its crew has gone silent. Ending the run fences that crew off.
-		return nil, c.abandon(ctx, *abandoned, "its worker on "+abandoned.Machine+" went silent")
+		return nil, c.takeOver(ctx, *abandoned, delivery.Excuse(c.Log.LastFailure()))
 	}
 	if !startable {
 		return nil, nil
@@ -176,6 +176,18 @@ func (c *crew) start(ctx context.Context, id events.JobID) (*job, error) {
 		}
 		return nil
 	}), nil
+}
+
+// takeOver ends a run whose job the queue has given out again, which fences off its silent crew.
+// After an outage every crew has been silent, so it first waits for a turn that may have finished meanwhile.
+func (c *crew) takeOver(ctx context.Context, run projections.Run, wait time.Duration) error {
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	_ = c.Await(waiting, func(s *projections.State) bool { return s.Runs[run.ID] == nil })
+	if ctx.Err() != nil {
+		return errStopping
+	}
+	return c.abandon(ctx, run, "its worker on "+run.Machine+" went silent")
 }
 
 // stopUnwanted stops each job as soon as its outcome no longer matters.

@@ -148,6 +148,14 @@ func (w *workerProcess) ownEvents() func(Report) {
 
 // shift serves the lanes under one policy. A new one stops the running jobs, as a restart of the daemon does.
 func (w *workerProcess) shift(ctx context.Context) error {
+	// An append that the last shift gave up on may be in the log. Vouch waits for the
+	// cluster without locking the ledger, which the reporter needs.
+	if err := w.Log.Vouch(ctx, w.Head()); err != nil {
+		return err
+	}
+	if err := w.CatchUp(ctx); err != nil {
+		return err
+	}
 	var policy events.Policy
 	var since events.Seq
 	w.View(func(s *projections.State) { policy, since = s.Policy, s.PolicySeq() })

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -156,6 +158,9 @@ func (f *crowd) hire(on rig, env ...string) string {
 type proxy struct {
 	addresses []string
 	cut       sync.RWMutex
+	// lastWords, if set, cut the proxy the first time that they pass.
+	lastWords string
+	heard     atomic.Bool
 }
 
 func (c *cluster) startProxy(t testing.TB) *proxy {
@@ -172,7 +177,7 @@ func (p *proxy) forward(t testing.TB, target string) {
 	t.Cleanup(func() { _ = listener.Close() })
 	p.addresses = append(p.addresses, listener.Addr().String())
 	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(gated{to, &p.cut}, from)
+		_, _ = io.Copy(gated{to, p}, from)
 		_, _ = to.Close(), from.Close()
 	}
 	go func() {
@@ -193,10 +198,14 @@ func (p *proxy) forward(t testing.TB, target string) {
 
 type gated struct {
 	io.Writer
-	cut *sync.RWMutex
+	*proxy
 }
 
 func (g gated) Write(b []byte) (int, error) {
+	if g.lastWords != "" && bytes.Contains(b, []byte(g.lastWords)) && !g.heard.Swap(true) {
+		g.cut.Lock()
+		return g.Writer.Write(b)
+	}
 	g.cut.RLock()
 	defer g.cut.RUnlock()
 	return g.Writer.Write(b)

@@ -40,8 +40,8 @@ type trial struct {
 
 const trialTurns, trialStories = 4, 5
 
-func (c *cluster) startTrial(t *testing.T, project string) *trial {
-	f := &trial{crowd: c.newCrowd(t, project, fmt.Sprint("fleet.turns = ", trialTurns))}
+func (c *cluster) startTrial(t *testing.T, project string, settings ...string) *trial {
+	f := &trial{crowd: c.newCrowd(t, project, append(settings, fmt.Sprint("fleet.turns = ", trialTurns))...)}
 	require.NoError(t, f.Write("worker.sh", heldWorker))
 	proxies, shared := map[string]*proxy{}, f.clone("worker", c.addresses...)
 	for _, machine := range []rig{f.clone("worker", c.addresses...), shared, shared} {
@@ -133,25 +133,6 @@ func TestOutsideAClusterKeepsThePromises(t *testing.T) {
 		c.nodes[stream.CachedInfo().Cluster.Leader].kill()
 		f.finish(f.daemon)
 	})
-}
-
-// The outage must last longer than any one request is tried, which is two minutes.
-func TestOutsideAFleetOutlastsALongOutage(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t)
-	f := c.startTrial(t, "outage")
-	standby := f.standBy()
-	for _, node := range c.nodes {
-		node.kill()
-	}
-	for _, p := range []*process{f.workers[f.victim], standby} {
-		require.Eventually(t, func() bool { return strings.Contains(p.said(), "out of reach for minutes") }, 5*time.Minute, time.Second)
-	}
-	standby.stop()
-	for name := range c.nodes {
-		c.restart(name)
-	}
-	f.finish(f.daemon)
 }
 
 func killWorker(f *trial) *process {

@@ -95,8 +95,8 @@ func (c *cursor) open(ctx context.Context) error {
 	})
 	if err == nil {
 		c.consumer = consumer.CachedInfo().Name
-	} else if link.Has(err, jetstream.JSErrCodeConsumerCreate, jetstream.JSErrCodeMaximumConsumersLimit, codeStreamInvalid) || absent(err) {
-		// The one replica that was asked may be starting or stopping, and dead readers' consumers expire.
+	} else if link.Has(err, jetstream.JSErrCodeConsumerCreate, codeStreamInvalid) || absent(err) {
+		// The one replica that was asked may be starting or stopping.
 		if _, gone := c.log.end(ctx); gone != nil {
 			return gone
 		}

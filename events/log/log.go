@@ -9,6 +9,7 @@ package log
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -79,6 +80,9 @@ func (l *Log) subject(t events.Type) string { return "landfall." + l.project + "
 
 // Witnessed returns the last head that this machine saw acknowledged.
 func (l *Log) Witnessed() (events.Head, error) { return l.witness.read() }
+
+// LastFailure returns when a request to the log last had to be repeated.
+func (l *Log) LastFailure() time.Time { return l.link.LastFailure() }
 
 // note remembers a head that is in the log.
 func (l *Log) note(head events.Head) {

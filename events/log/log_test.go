@@ -3,6 +3,7 @@ package log_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -124,23 +125,15 @@ func TestAFollowerGetsAnEventThatWasLostOnTheWay(t *testing.T) {
 	assert.Equal(t, []string{"read", "followed", "lost", "next", "lost with none behind it"}, got)
 }
 
-func TestAReaderWaitsForRoomForItsConsumer(t *testing.T) {
+func TestAReaderAsksAgainIfAReplicaCannotMakeItsConsumer(t *testing.T) {
 	conn, l := open(t, t.TempDir())
 	appended := appendAll(t, l, numbered("a", 10)...)
-	js, err := jetstream.New(conn.NATS())
-	require.NoError(t, err)
-	stream, err := js.Stream(t.Context(), eventStream)
-	require.NoError(t, err)
-	config := stream.CachedInfo().Config
-	config.MaxConsumers = 1
-	_, err = js.UpdateStream(t.Context(), config)
-	require.NoError(t, err)
-	_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "other"})
-	require.NoError(t, err)
-	asked := 0
-	_, err = conn.NATS().Subscribe("$JS.API.CONSUMER.CREATE.>", func(*nats.Msg) {
-		if asked++; asked == 2 {
-			_ = stream.DeleteConsumer(t.Context(), "other")
+	// As a replica that is starting or stopping would, this answers before the server has made the consumer.
+	codes := []int{10012, 10059, 10096}
+	_, err := conn.NATS().Subscribe("$JS.API.CONSUMER.CREATE.>", func(m *nats.Msg) {
+		if len(codes) > 0 {
+			_ = m.Respond(fmt.Appendf(nil, `{"error": {"code": 500, "err_code": %d}}`, codes[0]))
+			codes = codes[1:]
 		}
 	})
 	require.NoError(t, err)

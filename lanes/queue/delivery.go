@@ -91,6 +91,12 @@ func (d *Delivery) heartbeat(ctx context.Context) error {
 	}
 }
 
+// Excuse returns for how much longer the job's last holder may be silent only because the server was away:
+// one AckWait from the last failure that this process met, on the queues or at the time given.
+func (d *Delivery) Excuse(failed time.Time) time.Duration {
+	return d.ackWait - min(time.Since(failed), time.Since(d.queues.link.LastFailure()))
+}
+
 // silence is the time since the last confirmed heartbeat.
 func (d *Delivery) silence() time.Duration {
 	d.mu.Lock()

@@ -56,6 +56,7 @@ type Link struct {
 	mu sync.Mutex
 	// session ends when the connection drops, since no reply will come then.
 	session context.Context
+	failed  time.Time
 }
 
 // New watches nc until it is closed.
@@ -108,6 +109,9 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 		case time.Since(began) > patience:
 			return Unreachable(patience, err)
 		}
+		l.mu.Lock()
+		l.failed = time.Now()
+		l.mu.Unlock()
 		// One denial may be another request's, while this one merely waits for an election.
 		suspect = denial != nil
 		select {
@@ -115,6 +119,13 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 		case <-ctx.Done():
 		}
 	}
+}
+
+// LastFailure returns when a try last had to be repeated, or the zero time.
+func (l *Link) LastFailure() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failed
 }
 
 // Unreachable returns the ErrUnreachable of a request that was tried for so long, and last failed with err.
