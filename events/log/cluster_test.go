@@ -54,14 +54,20 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 	return nodes, strings.Join(clients, ",")
 }
 
-func TestARestoredLogOutlivesItsLeader(t *testing.T) {
-	t.Parallel()
+func openOnCluster(t *testing.T, witness string) (map[string]*server.Server, *broker.Conn, *log.Log) {
+	t.Helper()
 	nodes, urls := startCluster(t)
 	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3})
+	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, Witness: witness})
 	require.NoError(t, err)
+	return nodes, conn, l
+}
+
+func TestARestoredLogOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
+	nodes, conn, l := openOnCluster(t, "")
 	head, err := l.Restore(t.Context(), bytes.NewReader(pack(t, history(t, 1500))))
 	require.NoError(t, err)
 	restored, followed := head, follow(t, l)
@@ -91,14 +97,9 @@ func TestARestoredLogOutlivesItsLeader(t *testing.T) {
 // Another process on the machine may have read an event from a replica that stored it before the leader did.
 func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	_, urls := startCluster(t)
-	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
 	dir := t.TempDir()
 	ahead, source := open(t, dir)
-	behind, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, Witness: broker.Witness(dir)})
-	require.NoError(t, err)
+	_, conn, behind := openOnCluster(t, broker.Witness(dir))
 	from, err := ahead.NATS().JetStream()
 	require.NoError(t, err)
 	var lookUps atomic.Int64
@@ -129,12 +130,7 @@ func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 
 func TestTheBlobOfAnEventIsWaitedForOnACluster(t *testing.T) {
 	t.Parallel()
-	_, urls := startCluster(t)
-	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3})
-	require.NoError(t, err)
+	_, conn, l := openOnCluster(t, "")
 	large := answer(strings.Repeat("large", 60_000))
 	appended, err := l.Append(t.Context(), events.Head{}, large)
 	require.NoError(t, err)
