@@ -168,7 +168,8 @@ func (r *Repo) IsAncestor(ctx context.Context, a, b SHA) (bool, error) {
 		return false, nil
 	}
 	_, err := r.git(ctx, "merge-base", "--is-ancestor", string(a), string(b))
-	if exitCode(err) == 1 {
+	// Older versions of git also exit with 1 when they cannot read a commit on the way, and say so.
+	if exitCode(err) == 1 && !says(err, "error: ") {
 		return false, nil
 	}
 	return err == nil, err

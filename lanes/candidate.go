@@ -11,15 +11,12 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/config"
 	"landfall/projections"
 )
 
 const (
 	// maxDiff bounds the diff of one candidate.
 	maxDiff = 32 << 20
-	// maxManifest bounds a package.json that is read for its scripts.
-	maxManifest = 4 << 20
 	// maxTestList keeps $LANDFALL_TESTS within what a process can be given. Past it, the whole gate validates.
 	maxTestList = 100 << 10
 	// garble is no valid program, fixture or snapshot in any language, and fails if a shell runs it.
@@ -67,25 +64,6 @@ func pathsOf(changes []gitexec.Change, wanted func(gitexec.Change) bool) (paths 
 func (c *candidate) needsNoTest() bool {
 	return !slices.ContainsFunc(c.changes, func(change gitexec.Change) bool {
 		return !c.isTest(change) && !projections.Matches(c.policy.Gate.Untested, change.Path)
-	})
-}
-
-// protected returns the writes that make the landing wait for a person.
-func (c *candidate) protected(ctx context.Context) []string {
-	globs := config.Protected(&c.policy)
-	read := func(entry gitexec.Entry) []byte {
-		if entry.SHA == "" {
-			return nil
-		}
-		content, err := c.Repo.ReadBlob(ctx, entry.SHA, maxManifest)
-		if err != nil {
-			return []byte(err.Error()) // What cannot be read counts as changed.
-		}
-		return content
-	}
-	return pathsOf(c.changes, func(change gitexec.Change) bool {
-		return projections.Matches(globs, change.Path) ||
-			strings.HasSuffix(change.Path, "package.json") && config.ScriptsChanged(change.Path, read(change.Old), read(change.New))
 	})
 }
 

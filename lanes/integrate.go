@@ -75,7 +75,11 @@ func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []event
 		case len(conflicts) == 0:
 			cars, onto = append(cars, car), car.Commit
 		case len(cars) == 0:
-			contest := events.Contest{Commit: p.Candidate, Base: onto, Paths: conflicts, Rewritten: !p.Revert && !j.Follows(ctx, p.Base, onto)}
+			follows, err := j.Follows(ctx, p.Base, onto)
+			if err != nil {
+				return nil, err
+			}
+			contest := events.Contest{Commit: p.Candidate, Base: onto, Paths: conflicts, Rewritten: !p.Revert && !follows}
 			if err := j.record(ctx, events.About(p.Story, contest)); err != nil {
 				return nil, err
 			}

@@ -125,7 +125,11 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 	if seen.Base, err = f.tipOf(ctx, p, gitexec.SHA(commit)); err != nil {
 		return "", err
 	}
-	rewritten := !f.Follows(ctx, last.Tip.Commit, commit)
+	follows, err := f.Follows(ctx, last.Tip.Commit, commit)
+	if err != nil {
+		return "", err
+	}
+	rewritten := !follows
 	if last.Missing || rewritten && last.Tip.Commit != "" {
 		err = f.compareLandings(ctx, seen)
 	}
@@ -136,12 +140,20 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 }
 
 // Follows reports whether commit descends from old, which may be gone from the repository.
-func (f *Fleet) Follows(ctx context.Context, old, commit events.SHA) bool {
-	if old == "" {
-		return false
+func (f *Fleet) Follows(ctx context.Context, old, commit events.SHA) (bool, error) {
+	if _, err := f.Repo.Commit(ctx, gitexec.SHA(old)); errors.Is(err, gitexec.ErrNotFound) {
+		return false, nil
 	}
-	descends, err := f.Repo.IsAncestor(ctx, gitexec.SHA(old), gitexec.SHA(commit))
-	return descends && err == nil
+	return f.Repo.IsAncestor(ctx, gitexec.SHA(old), gitexec.SHA(commit))
+}
+
+// commitsSince returns the range of tip's commits that are newer than old. If tip does not descend from old, that is all of them.
+func (f *Fleet) commitsSince(ctx context.Context, old, tip events.SHA) (gitexec.LogOptions, error) {
+	follows, err := f.Follows(ctx, old, tip)
+	if !follows {
+		old = ""
+	}
+	return gitexec.LogOptions{From: gitexec.SHA(old), To: gitexec.SHA(tip)}, err
 }
 
 func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) error {
@@ -175,7 +187,9 @@ func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []even
 			if _, err := f.Repo.Commit(ctx, gitexec.SHA(since)); err != nil { // Another clone may have seen it.
 				continue
 			}
-		} else if id == "" || !f.Follows(ctx, since, seen.Base.Commit) {
+		} else if holds, err := f.Follows(ctx, since, seen.Base.Commit); err != nil {
+			return nil, err
+		} else if !holds {
 			continue
 		}
 		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})
@@ -196,10 +210,12 @@ func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events
 	if since == tip {
 		return nil, nil
 	}
-	if !f.Follows(ctx, since, tip) {
-		since = ""
+	newer, err := f.commitsSince(ctx, since, tip)
+	if err != nil {
+		return nil, err
 	}
-	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), Grep: key + ":", Limit: maxMentions})
+	newer.Grep, newer.Limit = key+":", maxMentions
+	commits, err := f.Repo.Log(ctx, newer)
 	for _, commit := range commits {
 		for _, value := range commit.Trailers(key) {
 			for _, id := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,;#", r) }) {

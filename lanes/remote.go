@@ -91,7 +91,11 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 // bringAlong leaves alone a branch that has commits of its own, or is being rebased.
 func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SHA) {
 	local := localHome{h.fleet.Repo}
-	if at, err := local.Tip(ctx, branch); err == nil && at != tip && h.fleet.Follows(ctx, at, tip) {
+	at, err := local.Tip(ctx, branch)
+	if err != nil || at == tip {
+		return
+	}
+	if behind, _ := h.fleet.Follows(ctx, at, tip); behind { // after an error, the next observation tries again
 		_ = local.Move(ctx, branch, at, tip)
 	}
 }

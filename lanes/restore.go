@@ -224,11 +224,12 @@ func (f *Fleet) pauseLanded(ctx context.Context) (paused []events.StoryID, err e
 	if err := f.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	tip := f.BaseCommit()
-	if !f.Follows(ctx, since, tip) {
-		since = ""
+	newer, err := f.commitsSince(ctx, since, f.BaseCommit())
+	if err != nil {
+		return nil, err
 	}
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeyStory + ": "})
+	newer.FirstParent, newer.Grep = true, trailer.KeyStory+": "
+	landings, err := f.Repo.Log(ctx, newer)
 	if err != nil {
 		return nil, err
 	}

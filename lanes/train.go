@@ -28,12 +28,16 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	ours, theirs, union := gitexec.SHA(onto), gitexec.SHA(p.Candidate), j.policy.Merge.Union
 	car = events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert}
 	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []gitexec.SHA{ours, theirs}
+	follows, err := j.Follows(ctx, p.Base, onto)
+	if err != nil {
+		return car, nil, err
+	}
 	var merged gitexec.Merged
 	switch {
 	case p.Revert:
 		subject, parents = fmt.Sprintf("Revert %s: %s", p.Story, p.Title), parents[:1]
 		merged, err = j.Repo.Revert(ctx, theirs, ours, union)
-	case !j.Follows(ctx, p.Base, onto):
+	case !follows:
 		// The base was rewritten. A merge would bring back the commits that were dropped from it.
 		return car, []string{"the history of " + j.policy.Base}, nil
 	default:

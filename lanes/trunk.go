@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,7 +35,9 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 	if err := j.Home(&j.policy).obtain(ctx, trunk.Commit); err != nil {
 		return nil, err
 	}
-	if j.Follows(ctx, trunk.Commit, d.Tip.Commit) {
+	if holds, err := j.Follows(ctx, trunk.Commit, d.Tip.Commit); err != nil {
+		return nil, err
+	} else if holds {
 		return outcome(result)
 	}
 	cannot := func(why string) ([]events.Event, error) {
@@ -80,7 +83,9 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk projections.Trunk) (events.Tip, []string, error) {
 	base, theirs := gitexec.SHA(d.Tip.Commit), gitexec.SHA(trunk.Commit)
 	standIn, err := j.Repo.Commit(ctx, theirs)
-	if err == nil && j.Follows(ctx, trunk.Merged, d.Tip.Commit) && !j.Follows(ctx, trunk.Merged, trunk.Commit) {
+	onBase, baseErr := j.Follows(ctx, trunk.Merged, d.Tip.Commit)
+	onTrunk, trunkErr := j.Follows(ctx, trunk.Merged, trunk.Commit)
+	if err = cmp.Or(err, baseErr, trunkErr); err == nil && onBase && !onTrunk {
 		standIn.SHA, err = j.Repo.CommitTree(ctx, standIn.Tree, "The trunk, with what it has taken in", theirs, gitexec.SHA(trunk.Merged))
 	}
 	if err != nil {

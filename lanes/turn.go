@@ -151,8 +151,12 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 // startingPoint returns the last attempt's work, replayed on the pinned base if it does not stand on it.
 func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
 	head, err := j.Repo.Commit(ctx, gitexec.SHA(cmp.Or(a.Saved.Head, a.Base.Commit)))
+	if err != nil {
+		return gitexec.Replayed{}, err
+	}
 	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
-	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && j.Follows(ctx, a.Base.Commit, a.Saved.Head) {
+	follows, err := j.Follows(ctx, a.Base.Commit, events.SHA(head.SHA))
+	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && follows {
 		return gitexec.Replayed{Head: head.SHA, Tree: head.Tree}, err
 	}
 	from, onto := gitexec.SHA(a.Saved.Base), gitexec.SHA(a.Base.Commit)

@@ -42,7 +42,9 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if len(defects) > 0 {
 		return v.refuse(defects...)
 	}
-	if !j.Follows(ctx, a.Base.Commit, a.Tip.Commit) {
+	if follows, err := j.Follows(ctx, a.Base.Commit, a.Tip.Commit); err != nil {
+		return nil, err
+	} else if !follows {
 		return v.replay(ctx)
 	}
 	v.evidence = projections.Evidence{
@@ -132,10 +134,12 @@ func lacksProgram(run events.Run) bool {
 
 // plainDefects returns what can be seen to be wrong without running anything.
 func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
-	switch {
+	switch descends, err := v.Follows(ctx, v.Base.Commit, v.Candidate.Commit); {
+	case err != nil:
+		return nil, err
 	case len(v.Saved.Leaks) > 0:
 		return []string{projections.LeakDefect(v.Saved.Leaks)}, nil
-	case !v.Follows(ctx, v.Base.Commit, v.Candidate.Commit):
+	case !descends:
 		return []string{"the work does not descend from its base " + v.Base.Commit.Short() + ": do not rewrite or leave the commits that you were given"}, nil
 	case len(v.candidate.changes) == 0:
 		return []string{"no commit changes anything: the story needs a change to the repository, other than to the board"}, nil
@@ -236,7 +240,7 @@ func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
 		case ruling.Defect != "":
 			return v.refuse(ruling.Defect)
 		case ruling.Ground != "":
-			return outcome(v.handoff(ctx, ruling.Ground))
+			return v.handOff(ctx, ruling.Ground)
 		case ruling.Need == events.ForRedCommit:
 			err = v.findRedCommit(ctx)
 		default:
@@ -248,10 +252,14 @@ func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
 	}
 }
 
-func (v *verification) handoff(ctx context.Context, ground events.Ground) events.Handoff {
+func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]events.Event, error) {
+	protected, err := v.candidate.protected(ctx, v.Tip.Commit)
+	if err != nil {
+		return nil, err
+	}
 	h := events.Handoff{
 		Commit: v.Candidate.Commit, Base: v.Base.Commit, Writes: pathsOf(v.candidate.changes, anyChange), Ground: ground,
-		Tests: v.evidence.Tests, Protected: v.candidate.protected(ctx),
+		Tests: v.evidence.Tests, Protected: protected,
 		ChangedTests: pathsOf(v.candidate.tests, preexisting), Runs: v.allRuns(),
 	}
 	if red := v.evidence.Trials[events.ForRedCommit]; red.ProvesFailure() {
@@ -266,7 +274,7 @@ func (v *verification) handoff(ctx context.Context, ground events.Ground) events
 	if old, tried := v.evidence.Trials[events.ForOldTests]; tried && old.Result != events.Green {
 		h.Caveats = append(h.Caveats, "existing tests that it changes or deletes fail against it as they were")
 	}
-	return h
+	return outcome(h)
 }
 
 func (v *verification) allRuns() (runs []events.Run) {

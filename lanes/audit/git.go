@@ -103,15 +103,24 @@ func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, set
 	for _, commit := range line {
 		onLine[events.SHA(commit.SHA)] = true
 	}
+	var tip gitexec.SHA
+	if len(line) > 0 {
+		tip = line[0].SHA
+	}
 	for _, swap := range in.swaps {
 		if swap.done == 0 || swap.done > settled || swap.policy == nil {
 			continue
 		}
 		for _, car := range swap.Cars {
 			in.Landings++
+			if onLine[car.Commit] {
+				continue
+			}
+			held, err := in.holds(ctx, tip, car.Commit)
 			switch what := fmt.Sprintf("%s, the landing of %s at event %d", car.Commit.Short(), car.Story, swap.done); {
-			case onLine[car.Commit]:
-			case len(line) > 0 && in.Follows(ctx, car.Commit, events.SHA(line[0].SHA)):
+			case err != nil:
+				return err
+			case held:
 				in.found(true, FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", in.Base, what)
 			case in.promises.Stands(car.Story, car.Commit):
 				in.found(false, FindingLanding, swap.done, "%s no longer holds %s", in.Base, what)
@@ -125,6 +134,18 @@ func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, set
 		}
 	}
 	return nil
+}
+
+// holds reports whether a commit is tip or one of its ancestors. A tip that this clone lacks, or none, holds no other commit.
+func (in *inspection) holds(ctx context.Context, tip gitexec.SHA, commit events.SHA) (bool, error) {
+	if events.SHA(tip) == commit {
+		return true, nil
+	}
+	follows, err := in.Follows(ctx, commit, events.SHA(tip))
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return false, nil
+	}
+	return follows, err
 }
 
 // checkTrain compares the commits of a swap with what the log says of them.
@@ -181,12 +202,15 @@ func (in *inspection) checkBranches(ctx context.Context) error {
 	var tidied []branchClaim
 	for _, claim := range in.branches {
 		ref := gitexec.Branch(claim.branch)
-		switch tip, exists := refs[ref]; {
+		tip, exists := refs[ref]
+		switch held, err := in.holds(ctx, tip, claim.commit); {
+		case err != nil:
+			return err
 		case !exists && events.SHA(twins[ref]) == claim.commit:
 			tidied = append(tidied, claim)
 		case !exists:
 			in.found(false, FindingBranch, claim.seq, "branch %s, which held the attempt of event %d at %s, is gone", claim.branch, claim.seq, claim.commit.Short())
-		case events.SHA(tip) != claim.commit && !in.Follows(ctx, claim.commit, events.SHA(tip)):
+		case !held:
 			in.found(false, FindingBranch, claim.seq, "branch %s no longer holds %s, the attempt of event %d", claim.branch, claim.commit.Short(), claim.seq)
 		}
 	}
