@@ -14,6 +14,8 @@ const (
 	ReasonBlocked       Reason = "blocked"
 	ReasonPaused        Reason = "paused"
 	ReasonBaseRed       Reason = "base-red"
+	ReasonSetupFailed   Reason = "setup-failed"
+	ReasonBaseBusy      Reason = "base-busy"
 	ReasonLostLanding   Reason = "lost-landing"
 	ReasonRevertFailed  Reason = "revert-failed"
 )
@@ -114,6 +116,8 @@ type Recheck struct{}
 // RevertRequested asks for a landing to be undone, through the gate.
 type RevertRequested struct {
 	Landing SHA `json:"landing"`
+	// Resolve lets a worker finish a revert that cannot land as git makes it. Without it, such a revert ends there.
+	Resolve bool `json:"resolve,omitempty"`
 }
 
 func (Escalate) Type() Type          { return "escalate" }

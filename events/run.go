@@ -47,6 +47,8 @@ const (
 	ForOldTests Purpose = "old-tests"
 	// ForDone runs a command of the project's definition of done.
 	ForDone Purpose = "done"
+	// ForBuild runs gate.build on a candidate that is green, to see whether that command works at all.
+	ForBuild Purpose = "build"
 )
 
 // A Run is one command that the host ran on one tree, and what it saw.
@@ -56,6 +58,8 @@ type Run struct {
 	// Commit is what the copy was reset to, and Tree the files in it without the board's.
 	Commit SHA `json:"commit"`
 	Tree   SHA `json:"tree"`
+	// Base is the commit that the base branch named in the copy, if that is not Commit.
+	Base SHA `json:"base,omitempty"`
 	// Key is set if this was the gate itself, so that its result holds for that tree.
 	Key    Digest `json:"key,omitempty"`
 	Result Result `json:"result"`
@@ -95,8 +99,10 @@ type Flake struct {
 
 // BaseChecked ends a check of the base. Its result has been reproduced where that was needed.
 type BaseChecked struct {
-	Base    Tip    `json:"base"`
-	Green   bool   `json:"green"`
+	Base  Tip  `json:"base"`
+	Green bool `json:"green"`
+	// Cause is set if the gate gave no answer at all, as when the set-up fails.
+	Cause   Cause  `json:"cause,omitempty"`
 	Excerpt string `json:"excerpt,omitempty"`
 }
 

@@ -24,9 +24,27 @@ type Receipt struct {
 	// Conflicts are the files that the turn was handed with conflict markers in them.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// Leaks say which secrets the turn committed, and where. The commits named here have them masked.
-	Leaks  []string     `json:"leaks,omitempty"`
-	Answer WorkerAnswer `json:"answer,omitzero"`
+	Leaks []string `json:"leaks,omitempty"`
+	// Kept are the turn's commits that are not on Branch.
+	Kept []KeptWork `json:"kept,omitempty"`
+	// Defects say why the state in which the turn left its copy is no candidate, such as an unfinished rebase.
+	Defects []string     `json:"defects,omitempty"`
+	Answer  WorkerAnswer `json:"answer,omitzero"`
 }
+
+// KeptWork is a commit that a turn left outside its branch, as in a stash or on another branch.
+type KeptWork struct {
+	Commit SHA `json:"commit"`
+	// Ref holds it in the repository.
+	Ref string `json:"ref"`
+	// What says where the turn left it.
+	What string `json:"what"`
+	// Local is set if only the clone that ran the turn has it.
+	Local bool `json:"local,omitempty"`
+}
+
+// Branch returns the name that the commit has in the copies of the story's later turns.
+func (k KeptWork) Branch() string { return "kept/" + k.Commit.Short() }
 
 // Ground is the reason for which a handoff was accepted.
 type Ground string

@@ -6,6 +6,8 @@ type Car struct {
 	// Candidate is the commit that was handed off, or the landing that a revert undoes.
 	Candidate SHA  `json:"candidate"`
 	Revert    bool `json:"revert,omitempty"`
+	// Resolution is the commit that was handed off for a revert that needed a worker.
+	Resolution SHA `json:"resolution,omitempty"`
 	// Commit is the car's first-parent commit, and Tree its tree without board files.
 	Commit SHA `json:"commit"`
 	Tree   SHA `json:"tree"`
@@ -15,6 +17,14 @@ type Car struct {
 	// advanced, BoardError says why. Both are set in a swap's intent only.
 	Card       *Card  `json:"card,omitempty"`
 	BoardError string `json:"board_error,omitempty"`
+}
+
+// Merged returns the commit that the car has for its second parent. A revert that needed no worker has none.
+func (c Car) Merged() SHA {
+	if c.Revert {
+		return c.Resolution
+	}
+	return c.Candidate
 }
 
 // TrainBuilt records the stories that were merged onto the tip, in order.
@@ -29,7 +39,7 @@ type Contest struct {
 	Commit SHA      `json:"commit"`
 	Base   SHA      `json:"base"`
 	Paths  []string `json:"paths"`
-	// Rewritten says that the conflict is only that the base has lost the story's pinned commit. A replay can mend that.
+	// Rewritten says that the conflict is only that the base has lost the story's pinned commit, or has given one of its files a filter. A replay can mend that.
 	Rewritten bool `json:"rewritten,omitempty"`
 }
 
@@ -38,6 +48,8 @@ type Blame struct {
 	Story   StoryID `json:"story"`
 	Output  Digest  `json:"output,omitempty"`
 	Excerpt string  `json:"excerpt,omitempty"`
+	// Race says that the story passes the gate on its own base, and fails only beside newer work. That costs no attempt.
+	Race bool `json:"race,omitempty"`
 }
 
 // TrainGated ends an integration. The first Green cars go on to apply, and the
@@ -71,7 +83,8 @@ type Swapped struct {
 type SwapLost struct {
 	Train  TrainID `json:"train"`
 	Reason string  `json:"reason"`
-	// Fault is set if the machinery failed, as against someone else having committed first.
+	// Moved is set if someone else committed first, and Fault if the machinery failed.
+	Moved bool   `json:"moved,omitempty"`
 	Fault *Fault `json:"fault,omitempty"`
 	// Blamed says that the remote takes other landings, and turns down this train's one story. That ends the train, and costs an attempt.
 	Blamed bool `json:"blamed,omitempty"`

@@ -129,6 +129,8 @@ const (
 	// FaultNoVerdict: a judge, or another agent that owes an answer, gave none that can be read.
 	FaultNoVerdict FaultKind = "no-verdict"
 	FaultBoard     FaultKind = "board"
+	// FaultFilter: a git filter that a file needs could not run.
+	FaultFilter FaultKind = "filter"
 	// FaultHost is any other failure of git, the disk or Landfall itself.
 	FaultHost FaultKind = "host"
 )

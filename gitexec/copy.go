@@ -28,6 +28,7 @@ type Copy struct {
 
 	repo    *Repo
 	options PoolOptions
+	shared  *sharedRefsCache
 	home    string
 	hostDir string
 
@@ -45,6 +46,21 @@ type Checkout struct {
 	Branch     string // the branch at Head; if empty, HEAD is detached
 	BaseBranch string // a private branch at Base, if both are set
 	Base       SHA
+	// Refs are further refs. They come before the repository's tags and remote-tracking branches, which every copy has.
+	Refs map[Ref]SHA
+}
+
+// refs returns all the refs that are the checkout's own.
+func (c Checkout) refs() map[Ref]SHA {
+	refs := map[Ref]SHA{}
+	maps.Copy(refs, c.Refs)
+	if c.BaseBranch != "" && c.Base != "" {
+		refs[Branch(c.BaseBranch)] = c.Base
+	}
+	if c.Branch != "" {
+		refs[Branch(c.Branch)] = c.Head
+	}
+	return refs
 }
 
 // A resetRecord can be read only while the last Reset is complete.
@@ -52,6 +68,7 @@ type resetRecord struct {
 	Checkout
 	CopiedIn   []string
 	Attributes string
+	Setup      setupChanges
 }
 
 func (c *Copy) recordPath() string { return filepath.Join(c.hostDir, "reset.json") }
@@ -60,6 +77,27 @@ func (c *Copy) record() (resetRecord, bool) {
 	var record resetRecord
 	err := json.Unmarshal([]byte(readOptional(c.recordPath())), &record)
 	return record, err == nil
+}
+
+func (c *Copy) writeRecord(record resetRecord) error {
+	data, _ := json.Marshal(record) // it is all strings
+	return overwrite(c.recordPath(), string(data))
+}
+
+// withRecord calls use while the copy is locked. It returns ErrNotFound if the last Reset is not complete.
+func (c *Copy) withRecord(ctx context.Context, use func(call, resetRecord) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	where, err := c.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer release(where.held)
+	record, ok := c.record()
+	if !ok {
+		return mark(errors.Newf("%s holds no work", c.Dir), ErrNotFound)
+	}
+	return use(where, record)
 }
 
 func (c *Copy) path(name string) string { return c.Dir + "/" + name }
@@ -116,9 +154,9 @@ func (r *Repo) excludes() string {
 
 // Reset makes the copy hold exactly a checkout, with a new .git of its own, whatever was done to it.
 func (c *Copy) Reset(ctx context.Context, to Checkout) error {
-	for _, branch := range []string{to.Branch, to.BaseBranch} {
-		if branch != "" && !Branch(branch).valid() {
-			return errors.Newf("%q cannot be the name of a branch", branch)
+	for ref := range to.refs() {
+		if !ref.valid() {
+			return errors.Newf("%q cannot be the name of a branch", ref.short())
 		}
 	}
 	head, err := c.repo.Commit(ctx, to.Head)
@@ -159,8 +197,8 @@ func (c *Copy) reset(ctx context.Context, where call, to Checkout, want *folder)
 	if err == nil {
 		err = c.writeAgentGit(ctx, record)
 	}
-	if data, _ := json.Marshal(record); err == nil { // it is all strings
-		err = overwrite(c.recordPath(), string(data))
+	if err == nil {
+		err = c.writeRecord(record)
 	}
 	if err != nil {
 		c.known = nil
@@ -238,18 +276,18 @@ func (c *Copy) copyFile(name string) error {
 	return createFile(c.path(name), info.Mode().Perm(), file)
 }
 
-// writeAgentGit writes the .git that the copy's user sees. It borrows the repository's objects and
-// shares nothing else.
+// writeAgentGit writes the .git that the copy's user sees. It borrows the repository's objects, and
+// starts with its tags and remote-tracking branches. It names no remote, whose address may hold a password.
 func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	config, err := c.repo.settings(ctx)
 	if err != nil {
 		return err
 	}
-	tree, err := c.repo.treeOf(ctx, record.Head)
+	index, err := c.agentIndex(ctx, record)
 	if err != nil {
 		return err
 	}
-	tracked, err := c.repo.folder(ctx, tree)
+	shared, err := c.shared.get(ctx, c.repo)
 	if err != nil {
 		return err
 	}
@@ -262,18 +300,19 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 		{"commit.gpgSign", "false"}, {"tag.gpgSign", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"},
 		{"lfs.storage", "lfs"}, // not a store that the user's own config names, which cannot be written
 	}))
-	if record.BaseBranch != "" && record.Base != "" {
-		files[string(Branch(record.BaseBranch))] = string(record.Base) + "\n"
+	files["packed-refs"] = shared.packed
+	for ref, target := range shared.symbolic {
+		files[string(ref)] = "ref: " + string(target) + "\n"
 	}
-	if record.Branch != "" {
-		files[string(Branch(record.Branch))] = string(record.Head) + "\n"
+	for ref, commit := range record.refs() {
+		files[string(ref)] = string(commit) + "\n"
 	}
 	if record.Branch != "" && record.Branch != record.BaseBranch {
 		// Git would make these at the first commit. Laid empty, they keep their folders from turn to turn.
 		files["logs/HEAD"], files["logs/"+string(Branch(record.Branch))] = "", ""
 	}
 	files["objects/info/alternates"] = c.repo.objectDir() + "\n"
-	files["index"] = c.repo.indexOf(tracked, c.known)
+	files["index"] = index
 	files["info/exclude"] = c.repo.excludes()
 	for _, glob := range c.options.Keep {
 		files["info/exclude"] += "/" + glob + "\n"
@@ -282,4 +321,17 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 		files["info/exclude"] += literalPattern(name) + "\n"
 	}
 	return lay(c.path(".git"), files)
+}
+
+// agentIndex returns the index of the commit that the copy was reset to.
+func (c *Copy) agentIndex(ctx context.Context, record resetRecord) (string, error) {
+	tree, err := c.repo.treeOf(ctx, record.Head)
+	if err != nil {
+		return "", err
+	}
+	tracked, err := c.repo.folder(ctx, tree)
+	if err != nil {
+		return "", err
+	}
+	return c.repo.indexOf(tracked, c.known), nil
 }

@@ -3,10 +3,6 @@ package gitexec
 import (
 	"cmp"
 	"context"
-	"os"
-	"path"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/errors"
@@ -22,11 +18,16 @@ type HarvestOptions struct {
 	Message string // for the host's commit, if one is needed
 }
 
-// A Harvest is an agent's work, now in the repository. No ref holds it yet.
+// A Harvest is an agent's work, now in the repository. No ref holds any of it yet.
 type Harvest struct {
 	Head    SHA
 	Commits []SHA // those that Base lacks, oldest first
 	Tree    SHA
+	// Side holds the agent's other commits, and the host's commits of files that do not belong on Head.
+	Side []SideWork
+	// Unfinished names what the agent was in the middle of, such as "a `git rebase`". Head is then from before that.
+	Unfinished string
+	Bulk       []Bulk
 }
 
 func badWork(err error) error { return mark(err, ErrBadWork) }
@@ -36,46 +37,143 @@ func tooMuchWork() error {
 		"add build output and downloads to .gitignore, and do not commit them"))
 }
 
+// harvesting is what the steps of one Harvest share.
+type harvesting struct {
+	HarvestOptions
+	where  call
+	record resetRecord
+	git    agentGit
+}
+
 // Harvest takes the commits at the copy's HEAD, and adds one for whatever was left uncommitted or
 // must be dropped. If the copy's .git is gone or broken, the files are committed on the commit of the
 // last Reset. No process may be at work in the copy. It returns ErrNotFound if the copy was deleted
-// or its last Reset did not finish, and ErrBadWork if the work is at fault.
-func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (Harvest, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	where, err := c.enter(ctx)
+// or its last Reset did not finish. With ErrBadWork, it still returns what could be taken, if anything could.
+func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (work Harvest, err error) {
+	err = c.withRecord(ctx, func(where call, record resetRecord) (err error) {
+		options.Base = cmp.Or(options.Base, record.Base, record.Head)
+		options.Message = cmp.Or(options.Message, "Commit what the turn left")
+		work, err = c.harvest(ctx, harvesting{HarvestOptions: options, where: where, record: record, git: c.agentGit()})
+		return err
+	})
+	return work, err
+}
+
+func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err error) {
+	if err := c.importLFS(ctx); err != nil {
+		return work, err
+	}
+	head, err := c.importRef(ctx, h, "HEAD")
 	if err != nil {
-		return Harvest{}, err
+		return work, err
 	}
-	defer release(where.held)
-	record, ok := c.record()
-	if !ok {
-		return Harvest{}, mark(errors.Newf("%s holds no work", c.Dir), ErrNotFound)
+	if operation := h.git.operation(); operation != "" {
+		work.Unfinished = "a `git " + operation + "`"
 	}
-	base := cmp.Or(options.Base, record.Base, record.Head)
-	head, err := c.importHead(ctx, where, record.Head)
+	line, err := c.lineOfWork(ctx, h, head, work.Unfinished != "")
 	if err != nil {
-		return Harvest{}, err
+		return work, err
 	}
-	edits, err := c.leftovers(ctx, where, record, head.Tree)
-	if errors.IsAny(err, ErrTooLarge, syscall.ENAMETOOLONG) {
-		err = badWork(err)
+	edits, badFiles := c.leftovers(ctx, h, head, &work)
+	if errors.IsAny(badFiles, ErrTooLarge, syscall.ENAMETOOLONG) {
+		badFiles = badWork(badFiles)
 	}
-	if err != nil {
-		return Harvest{}, err
+	if badFiles != nil && !errors.Is(badFiles, ErrBadWork) {
+		return Harvest{}, badFiles
 	}
-	work := Harvest{Head: head.SHA}
-	if work.Tree, err = c.repo.amend(ctx, head.Tree, edits, base, options.Drop); err != nil {
-		return Harvest{}, err
-	}
-	if work.Tree != head.Tree {
-		message := cmp.Or(options.Message, "Commit what the turn left")
-		if work.Head, err = c.repo.CommitTree(ctx, work.Tree, message, head.SHA); err != nil {
+	taken := []SHA{h.record.Head, line.SHA}
+	if len(edits) > 0 && (work.Unfinished != "" || line.SHA != head.SHA) {
+		files, err := c.repo.commitEdits(ctx, h, head, edits)
+		if err != nil {
 			return Harvest{}, err
 		}
+		if files.SHA != head.SHA {
+			work.Side = append(work.Side, SideWork{Commit: files.SHA, What: "the files as the turn left them"})
+			taken = append(taken, files.SHA)
+		}
+		edits = nil
 	}
-	work.Commits, err = c.repo.Commits(ctx, base, work.Head)
-	return work, err
+	if line, err = c.repo.commitEdits(ctx, h, line, edits); err != nil {
+		return Harvest{}, err
+	}
+	side, err := c.importSideWork(ctx, h, taken)
+	if err != nil {
+		return Harvest{}, err
+	}
+	work.Head, work.Tree, work.Side = line.SHA, line.Tree, append(side, work.Side...)
+	if work.Commits, err = c.repo.Commits(ctx, h.Base, work.Head); err != nil {
+		return Harvest{}, err
+	}
+	return work, badFiles
+}
+
+// lineOfWork returns the commit to go on from. That is head, unless the agent has left its branch
+// for an operation that it has not finished, or for a commit that the branch holds.
+func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfinished bool) (Commit, error) {
+	name := string(Branch(h.record.Branch))
+	if tip := h.git.resolve(name); h.record.Branch == "" || tip == "" || tip == head.SHA {
+		return head, nil
+	}
+	branch, err := c.importRef(ctx, h, name)
+	if errors.Is(err, ErrBadWork) {
+		return head, nil
+	} else if err != nil || unfinished {
+		return branch, err
+	}
+	if behind, err := c.repo.IsAncestor(ctx, head.SHA, branch.SHA); behind || err != nil {
+		return branch, err
+	}
+	return head, nil
+}
+
+// leftovers returns the edits that turn head's tree into the copy's files, without the set-up's changes.
+// It adds any bulk to work instead, and notes there a conflict that is still open.
+func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *Harvest) (map[string]Entry, error) {
+	s, top, err := c.survey(ctx, h.where, h.record, head.Tree)
+	if err != nil {
+		return nil, err
+	}
+	if work.Bulk, err = s.separateBulk(ctx, h.where, top); err != nil {
+		return nil, err
+	}
+	var bulk []string
+	for _, item := range work.Bulk {
+		bulk = append(bulk, item.files...)
+	}
+	if len(bulk) > 0 && s.size(bulk) <= maxWork {
+		commit, err := s.commitBulk(ctx, h.where, head.SHA, bulk)
+		if err != nil {
+			return nil, err
+		}
+		work.Side = append(work.Side, SideWork{Commit: commit, What: "the bulk that was left uncommitted", Bulky: true})
+	}
+	edits, err := s.edits(ctx, h.where)
+	if err != nil {
+		return nil, err
+	}
+	// A `git stash pop` or a `git apply --3way` that conflicts leaves no sign but its markers.
+	for _, name := range s.changed {
+		if work.Unfinished == "" && !s.given[name] && c.repo.hasMarkers(ctx, edits[name]) && !c.repo.HasMarkers(ctx, head.Tree, name) {
+			work.Unfinished = "a conflict in " + name
+		}
+	}
+	if err := c.repo.withoutSetup(ctx, h.record, head.Tree, edits); err != nil {
+		return nil, err
+	}
+	if s.size(bulk) > maxWork {
+		return edits, tooMuchWork()
+	}
+	return edits, nil
+}
+
+// commitEdits returns a child of parent with the edits and without what is to be dropped, or parent if that changes nothing.
+func (r *Repo) commitEdits(ctx context.Context, h harvesting, parent Commit, edits map[string]Entry) (Commit, error) {
+	tree, err := r.amend(ctx, parent.Tree, edits, h.Base, h.Drop)
+	if err != nil || tree == parent.Tree {
+		return parent, err
+	}
+	commit, err := r.CommitTree(ctx, tree, h.Message, parent.SHA)
+	return Commit{SHA: commit, Tree: tree}, err
 }
 
 // amend applies edits to a tree, and then puts the files of drop back as they are in base.
@@ -99,174 +197,4 @@ func (r *Repo) Restore(ctx context.Context, tree, base SHA, scope Scope) (SHA, e
 		restore[change.Path] = change.New
 	}
 	return r.EditTree(ctx, tree, restore)
-}
-
-// A survey compares the files of a copy with a commit.
-type survey struct {
-	*Copy
-	unseen    map[string]Entry // tracked, not known to be untouched, and not met yet
-	given     map[string]bool  // uncommitted files that the Reset wrote; no ignore rule hides these
-	copiedIn  []string
-	modules   string // the text of .gitmodules
-	stamps    map[string]stamp
-	changed   []string
-	untracked []string
-}
-
-// leftovers returns the edits that turn tree into the copy's files.
-func (c *Copy) leftovers(ctx context.Context, where call, record resetRecord, tree SHA) (map[string]Entry, error) {
-	top, err := c.repo.folder(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	given, err := c.repo.Changes(ctx, record.Head, record.Tree)
-	if err != nil {
-		return nil, err
-	}
-	s := survey{Copy: c, unseen: map[string]Entry{},
-		given: map[string]bool{}, copiedIn: record.CopiedIn, stamps: map[string]stamp{}}
-	if modules, err := c.repo.ReadFile(ctx, tree, ".gitmodules", maxMetadata); err == nil {
-		s.modules = string(modules)
-	}
-	edits := map[string]Entry{}
-	for _, file := range given {
-		s.given[file.Path] = file.New.Mode != ""
-		if file.New.Mode != ModeSubmodule {
-			continue
-		}
-		if now, err := c.repo.entryAt(ctx, tree, file.Path); err == nil && now == file.Old {
-			s.unseen[file.Path], edits[file.Path] = file.New, file.New
-		}
-	}
-	c.loadStamps(record.Attributes)
-	if err := s.folder(ctx, "", top, c.known); err != nil {
-		return nil, err
-	}
-	for name := range s.unseen {
-		edits[name] = Entry{}
-	}
-	added, err := c.notIgnored(ctx, where, s.untracked)
-	if err != nil {
-		return nil, err
-	}
-	return edits, s.store(ctx, where, append(added, s.changed...), edits)
-}
-
-// folder visits whatever in a tracked folder is not known to be untouched.
-func (s *survey) folder(ctx context.Context, prefix string, want *folder, known *stamped) error {
-	known = known.recall(ctx, s.repo)
-	l, err := s.list(prefix, want, known)
-	for i := 0; err == nil && i < len(want.entries); i++ {
-		entry, st := want.entries[i], l.stamps[i]
-		if known.stampOf(want, i).is(st) {
-			continue
-		}
-		name := prefix + entry.name
-		if want.subs[i] != nil && st.Mode.IsDir() {
-			err = s.folder(ctx, name+"/", want.subs[i], known.sub(entry.name))
-			continue
-		}
-		if s.expect(name, entry.Entry, want.subs[i]); st != (stamp{}) {
-			err = descend(s.Dir, name, st, s.visit)
-		}
-	}
-	for name, st := range l.strays {
-		if err == nil {
-			err = descend(s.Dir, name, st, s.visit)
-		}
-	}
-	return err
-}
-
-// expect notes a tracked file, or all those of a folder, as not met yet.
-func (s *survey) expect(name string, entry Entry, sub *folder) {
-	if _, noted := s.unseen[name]; sub == nil && !noted {
-		s.unseen[name] = entry
-	} else if sub != nil {
-		for i, child := range sub.entries {
-			s.expect(name+"/"+child.name, child.Entry, sub.subs[i])
-		}
-	}
-}
-
-func (s *survey) visit(name string, st stamp) (bool, error) {
-	entry, tracked := s.unseen[name]
-	switch {
-	case !validName(path.Base(name)):
-		return false, nil
-	case st.Mode.IsDir() && entry.Mode == ModeSubmodule && !s.nestedRepository(name):
-		delete(s.unseen, name)
-		return false, nil
-	case st.Mode.IsDir() && strings.Count(name, "/") >= maxDepth:
-		return false, badWork(errors.Newf("folders are nested more than %d deep", maxDepth))
-	case st.Mode.IsDir():
-		return !s.kept(name), nil
-	case modeOf(st) == "":
-		// Git would wait for ever on a FIFO named .gitignore.
-		return false, errors.WithStack(os.Remove(s.path(name)))
-	}
-	delete(s.unseen, name)
-	switch _, copied := slices.BinarySearch(s.copiedIn, name); {
-	case tracked && s.holds(name, st, entry):
-		return false, nil
-	case tracked || s.given[name]:
-		s.changed = append(s.changed, name)
-	case copied || s.kept(name):
-		return false, nil
-	default:
-		s.untracked = append(s.untracked, name)
-	}
-	s.stamps[name] = st
-	if st.Mode.IsRegular() && st.Mode&0o400 == 0 {
-		return false, errors.WithStack(os.Chmod(s.path(name), st.Mode.Perm()|0o400))
-	}
-	return false, nil
-}
-
-// nestedRepository reports whether a folder that was committed as a submodule is only a repository
-// that the agent made. Nobody else has its commits, so its files are taken instead.
-func (s *survey) nestedRepository(name string) bool {
-	return exists(s.path(name+"/.git")) && !strings.Contains(s.modules, name)
-}
-
-// store writes files to the repository, and adds their entries to edits.
-func (s *survey) store(ctx context.Context, where call, names []string, edits map[string]Entry) error {
-	var size int64
-	var regular []string
-	var input strings.Builder
-	for _, name := range names {
-		if size += s.stamps[name].Size; size > maxWork {
-			return tooMuchWork()
-		}
-		if modeOf(s.stamps[name]) != ModeSymlink {
-			regular = append(regular, name)
-			input.WriteString(quote(name) + "\n")
-		} else if err := s.storeLink(ctx, name, edits); err != nil {
-			return err
-		}
-	}
-	if len(regular) == 0 {
-		return nil
-	}
-	out, err := s.repo.run(ctx, where.feed(input.String()), "hash-object", "-w", "--stdin-paths")
-	if refused(err) {
-		return badWork(err)
-	}
-	for i, sha := range lines(out) {
-		edits[regular[i]] = Entry{modeOf(s.stamps[regular[i]]), SHA(sha)}
-	}
-	return err
-}
-
-func (s *survey) storeLink(ctx context.Context, name string, edits map[string]Entry) error {
-	if strings.EqualFold(path.Base(name), ".gitmodules") {
-		return badWork(errors.Newf("%s is a symlink, which git forbids", name))
-	}
-	target, err := os.Readlink(s.path(name))
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	sha, err := s.repo.WriteBlob(ctx, []byte(target))
-	edits[name] = Entry{ModeSymlink, sha}
-	return err
 }

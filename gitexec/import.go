@@ -11,78 +11,44 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// maxRefFile bounds what is read of an agent's HEAD, ref or packed-refs.
-const maxRefFile = 16 << 20
+// errUnreadable means that the agent's .git lacks a commit that it names, or part of one.
+var errUnreadable = errors.New("the commit cannot be read")
 
-// readAgentFile returns "" unless name is a regular file in the copy's .git, reached by no symlink.
-func (c *Copy) readAgentFile(name string) string {
-	path := c.path(".git/" + name)
-	for dir := filepath.Dir(path); dir != c.Dir; dir = filepath.Dir(dir) {
-		if !isDir(dir) {
-			return ""
+// importRef brings the commit of one of the agent's refs into the repository. If it cannot be read, that of the last Reset stands in.
+func (c *Copy) importRef(ctx context.Context, h harvesting, name string) (Commit, error) {
+	if tip := h.git.resolve(name); tip != "" && tip != h.record.Head {
+		if commit, err := c.importCommit(ctx, h, tip); !errors.Is(err, errUnreadable) {
+			return commit, err
 		}
 	}
-	file, err := openRegular(path)
+	return c.repo.Commit(ctx, h.record.Head)
+}
+
+// importCommit brings a commit of the agent's into the repository, with all that it needs.
+func (c *Copy) importCommit(ctx context.Context, h harvesting, tip SHA) (Commit, error) {
+	pack, err := c.repo.namelessFile()
 	if err != nil {
-		return ""
+		return Commit{}, err
 	}
-	defer func() { _ = file.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(file, maxRefFile))
-	return strings.TrimSpace(string(data))
-}
-
-// agentHead reads the copy's HEAD as data. It returns "" if that leads to no object id.
-func (c *Copy) agentHead() SHA {
-	const maxSymbolicRefs = 5
-	value := c.readAgentFile("HEAD")
-	for range maxSymbolicRefs {
-		name, symbolic := strings.CutPrefix(value, "ref: ")
-		if !symbolic || !Ref(name).valid() {
-			break
-		}
-		if value = c.readAgentFile(name); value != "" {
-			continue
-		}
-		for _, line := range lines(c.readAgentFile("packed-refs")) {
-			if sha, ok := strings.CutSuffix(line, " "+name); ok {
-				value = sha
-			}
-		}
+	defer func() { _ = pack.Close() }()
+	// Git would look for attributes among the agent's files, and wait for ever on a FIFO of that name.
+	where := h.where.with("GIT_WORK_TREE=" + c.hostDir)
+	where.dir = c.hostDir
+	switch err := despiteKills(ctx, func() error { return c.pack(ctx, h.git, where, tip, h.record.Head, pack) }); {
+	case refused(err):
+		return Commit{}, mark(err, errUnreadable)
+	case err != nil:
+		return Commit{}, err
 	}
-	if !SHA(value).valid() {
-		return ""
-	}
-	return SHA(value)
-}
-
-// importHead brings the copy's HEAD into the repository. If it cannot be read, start stands in.
-func (c *Copy) importHead(ctx context.Context, where call, start SHA) (Commit, error) {
-	head := c.agentHead()
-	if head != "" && head != start {
-		if err := c.importLFS(ctx); err != nil {
-			return Commit{}, err
-		}
-		pack, err := c.repo.namelessFile()
-		if err != nil {
-			return Commit{}, err
-		}
-		defer func() { _ = pack.Close() }()
-		switch err := despiteKills(ctx, func() error { return c.pack(ctx, where, head, start, pack) }); {
-		case err == nil:
-			return c.unpack(ctx, where, head, pack)
-		case !refused(err):
-			return Commit{}, err
-		}
-	}
-	return c.repo.Commit(ctx, start)
+	return c.unpack(ctx, where, tip, pack)
 }
 
 // pack writes the objects that head needs and the repository lacks. Git sees only the agent's plain
 // object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
 // true size of the work.
-func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to *os.File) error {
+func (c *Copy) pack(ctx context.Context, git agentGit, where call, head, start SHA, to *os.File) error {
 	_, err := to.Seek(0, io.SeekStart) // an earlier try may have been killed
-	if err := errors.Join(err, to.Truncate(0), c.keepOnlyObjects()); err != nil {
+	if err := errors.Join(err, to.Truncate(0), c.keepOnlyObjects(git)); err != nil {
 		return errors.Wrap(err, "collect the agent's objects")
 	}
 	limited := &limitWriter{to: to, room: maxWork}
@@ -100,7 +66,7 @@ func (c *Copy) pack(ctx context.Context, where call, head, start SHA, to *os.Fil
 const agentObjects = ".git/objects"
 
 // keepOnlyObjects removes from the agent's object folder all that is not a plain object file.
-func (c *Copy) keepOnlyObjects() error {
+func (c *Copy) keepOnlyObjects(git agentGit) error {
 	return walk(c.path(agentObjects), "", func(name string, s stamp) (bool, error) {
 		folder, file, nested := strings.Cut(name, "/")
 		switch ext := filepath.Ext(file); {
@@ -108,7 +74,7 @@ func (c *Copy) keepOnlyObjects() error {
 			return true, nil
 		case s.Mode.IsRegular() && nested && (SHA(folder+file).valid() || ext == ".pack" || ext == ".idx"):
 			return false, nil
-		case name == "info/alternates" && c.readAgentFile("objects/"+name) == c.repo.objectDir():
+		case name == "info/alternates" && git.read("objects/"+name) == c.repo.objectDir():
 			return false, nil // as the Reset wrote it
 		}
 		return false, removeAll(c.path(agentObjects + "/" + name))
@@ -124,6 +90,9 @@ func (c *Copy) unpack(ctx context.Context, where call, head SHA, pack *os.File) 
 	where.stdin = pack
 	_, err := c.repo.run(ctx, where, "unpack-objects", "-q", "--strict")
 	var commit Commit
+	if err == nil {
+		head, err = c.repo.Resolve(ctx, string(head)) // it may be a tag
+	}
 	if err == nil {
 		commit, err = c.repo.Commit(ctx, head)
 	}

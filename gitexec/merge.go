@@ -1,9 +1,9 @@
 package gitexec
 
 import (
+	"cmp"
 	"context"
-	"path"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,35 +11,32 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-const attributesFile = ".gitattributes"
-
-// Merged is the result of a merge. If there are conflicts, Tree has markers in those files.
+// Merged is the result of a merge. Tree has markers in those of the conflicts that can take them.
 type Merged struct {
 	Tree      SHA
 	Conflicts []string
 }
 
-// Replayed is the result of a replay. Without conflicts, Tree is Head's. With them, Head is the last
-// commit that replayed cleanly, and Tree has all the remaining work, with markers.
-type Replayed struct {
-	Head      SHA
-	Tree      SHA
-	Conflicts []string
+// MergeOptions say how a file that both sides have changed is merged. The attributes are those committed in our side.
+type MergeOptions struct {
+	// Union holds the globs of the files that keep both sides where both merely add lines.
+	Union []string
+	// RunDriver runs one of the user's merge drivers. Without it, a file that names one is merged as text.
+	RunDriver func(context.Context, DriverCall) (DriverResult, error)
 }
 
 // mergeRules say how one merge is made.
 type mergeRules struct {
-	union        []string // globs of the files that keep both sides
-	ours, theirs string   // the names on conflict markers
+	MergeOptions
+	ours, theirs string // the names on conflict markers
 	config       settings
 }
 
-func landingRules(union []string) mergeRules {
-	return mergeRules{union: union, ours: "base", theirs: "story"}
+func landingRules(options *MergeOptions) mergeRules {
+	return mergeRules{MergeOptions: *cmp.Or(options, &MergeOptions{}), ours: "base", theirs: "story"}
 }
 
-// Merge merges two commits without a checkout. Files that match a glob of union keep both sides.
-// The attributes are those committed in ours, and no merge driver runs a program.
+// Merge merges two commits without a checkout.
 func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, union []string) (Merged, error) {
 	if err := r.mustExist(ctx, ours, theirs); err != nil {
 		return Merged{}, err
@@ -48,73 +45,159 @@ func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, union []string) (Mer
 		tree, err := r.treeOf(ctx, theirs)
 		return Merged{Tree: tree}, err
 	}
-	return r.merge(ctx, ours, theirs, landingRules(union))
+	return r.merge(ctx, ours, theirs, landingRules(&MergeOptions{Union: union}))
 }
 
+// merge has git merge all but the files that a driver's program is to, and then settles what it can of the conflicts.
 func (r *Repo) merge(ctx context.Context, ours, theirs SHA, rules mergeRules) (Merged, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return Merged{}, err
 	}
-	files, err := r.mergeAttributes(ctx, ours, theirs, rules.union)
-	if err != nil {
-		return Merged{}, err
-	}
-	files[".git/refs/"+rules.ours], files[".git/refs/"+rules.theirs] = string(ours), string(theirs)
-	// The customary driver for "keep ours" is the shell's own `true`, which is no program.
-	drivers := slices.DeleteFunc(config.only("merge."), func(s setting) bool {
-		return !strings.HasSuffix(s.key, ".driver") || s.value != "true"
-	})
-	var out string
-	err = r.inScratch(ctx, slices.Concat(drivers, rules.config), files, func(where call) (err error) {
-		out, err = r.run(ctx, where, "merge-tree", "--write-tree", "-z", "--name-only", rules.ours, rules.theirs)
-		return err
-	})
-	fields := strings.Split(out, "\x00")
-	merged := Merged{Tree: SHA(fields[0])}
-	if err == nil {
-		return merged, nil
-	}
-	if exitCode(err) != 1 || !merged.Tree.valid() {
-		return Merged{}, err
-	}
-	merged.Conflicts = conflictedPaths(fields[1:])
-	return merged, nil
-}
-
-// conflictedPaths is never empty: some conflicts, as over a renamed folder, belong to no file.
-func conflictedPaths(fields []string) []string {
-	if end := slices.Index(fields, ""); end > 0 {
-		return fields[:end]
-	}
-	return []string{"."}
-}
-
-// mergeAttributes returns the attribute files that bear on a merge, by their paths in a checkout.
-func (r *Repo) mergeAttributes(ctx context.Context, ours, theirs SHA, union []string) (map[string]string, error) {
 	changes, err := r.Changes(ctx, ours, theirs)
 	if err != nil {
-		return nil, err
+		return Merged{}, err
 	}
-	overrides := readOptional(filepath.Join(r.CommonDir, "info", "attributes")) + "\n"
-	folders := map[string]bool{".": true}
+	files, err := r.attributesFor(ctx, ours, pathsOf(changes))
+	if err != nil {
+		return Merged{}, err
+	}
+	drivers, err := r.attribute(ctx, files, "merge", pathsOf(changes))
+	if err != nil {
+		return Merged{}, err
+	}
+	m := fileMerges{Repo: r, rules: rules, onto: ours, commands: map[string]string{}, unions: map[string]bool{}}
 	for _, change := range changes {
-		if matchesAny(union, change.Path) {
-			overrides += quote(literalPattern(change.Path)) + " merge=union\n"
-		}
-		addParents(folders, change.Path)
-	}
-	files := map[string]string{".git/info/attributes": overrides}
-	for folder := range folders {
-		name := path.Join(folder, attributesFile)
-		data, err := r.ReadFile(ctx, ours, name, maxMetadata)
-		if err == nil {
-			files[name] = string(data)
-		} else if !errors.Is(err, ErrNotFound) {
-			return nil, err
+		driver := cmp.Or(drivers[change.Path], config.get("merge.default"), "text")
+		switch command := config.get("merge." + driver + ".driver"); {
+		case command == "true": // The customary driver for "keep ours" is the shell's own, and no program.
+			files[localAttributes] += attributeLine(change.Path, "merge=keep-ours")
+		case command != "" && rules.RunDriver != nil:
+			m.commands[change.Path] = command
+			files[localAttributes] += attributeLine(change.Path, "merge=binary")
+		case driver != "unset" && driver != "binary" && matchesAny(rules.Union, change.Path):
+			m.unions[change.Path] = true
+			files[localAttributes] += attributeLine(change.Path, "merge=text")
 		}
 	}
-	return files, nil
+	files[".git/refs/"+rules.ours], files[".git/refs/"+rules.theirs] = string(ours), string(theirs)
+	var out string
+	err = r.underAttributes(ctx, files, append(settings{{"merge.keep-ours.driver", "true"}}, rules.config...), func(where call) (err error) {
+		out, err = r.run(ctx, where, "merge-tree", "--write-tree", "-z", rules.ours, rules.theirs)
+		return err
+	})
+	tree, rest, _ := strings.Cut(out, "\x00")
+	switch {
+	case err == nil:
+		return Merged{Tree: SHA(tree)}, nil
+	case exitCode(err) != 1 || !SHA(tree).valid():
+		return Merged{}, err
+	}
+	return m.settle(ctx, SHA(tree), parseConflicts(rest))
+}
+
+// conflicts are what git merge-tree reports.
+type conflicts struct {
+	// stages holds each file's entries in the ancestor, in ours and in theirs.
+	stages map[string][3]Entry
+	// structural is set if any is about more than a file's content.
+	structural bool
+}
+
+func parseConflicts(out string) conflicts {
+	c := conflicts{stages: map[string][3]Entry{}}
+	files, messages, _ := strings.Cut("\x00"+out, "\x00\x00")
+	for _, record := range records(files) {
+		header, name, _ := strings.Cut(record, "\t")
+		if fields := strings.Fields(header); len(fields) == 3 {
+			stages := c.stages[name]
+			stages[strings.Index("123", fields[2])] = Entry{Mode(fields[0]), SHA(fields[1])}
+			c.stages[name] = stages
+		}
+	}
+	c.structural = len(c.stages) == 0 || slices.ContainsFunc(records(messages), func(field string) bool {
+		return strings.HasPrefix(field, "CONFLICT") && !hasAnyPrefix(field, "CONFLICT (content", "CONFLICT (add/add)", "CONFLICT (binary)")
+	})
+	return c
+}
+
+// fileMerges are the files of one merge that git does not have the last word on.
+type fileMerges struct {
+	*Repo
+	rules mergeRules
+	onto  SHA
+	// commands holds the driver of each file that has one.
+	commands map[string]string
+	unions   map[string]bool
+}
+
+func (m fileMerges) settle(ctx context.Context, tree SHA, c conflicts) (merged Merged, err error) {
+	edits := map[string]Entry{}
+	for _, name := range slices.Sorted(maps.Keys(c.stages)) {
+		result, err := m.file(ctx, name, c.stages[name])
+		if err != nil {
+			return Merged{}, err
+		}
+		if !result.Clean {
+			merged.Conflicts = append(merged.Conflicts, name)
+		}
+		if result.Clean || result.Content != nil {
+			if edits[name], err = m.Rewrite(ctx, tree, name, result.Content); err != nil {
+				return Merged{}, err
+			}
+		}
+	}
+	if len(merged.Conflicts) == 0 && c.structural {
+		merged.Conflicts = []string{"."} // Some conflicts, as over a renamed folder, belong to no file.
+	}
+	if merged.Tree = tree; len(edits) > 0 {
+		merged.Tree, err = m.EditTree(ctx, tree, edits)
+	}
+	return merged, err
+}
+
+// file returns the zero result for a conflict that stays as git left it.
+func (m fileMerges) file(ctx context.Context, name string, stages [3]Entry) (result DriverResult, _ error) {
+	ancestor, ours, theirs := stages[0], stages[1], stages[2]
+	if m.commands[name] == "" && !m.unions[name] || !ours.isFile() || !theirs.isFile() {
+		return result, nil
+	}
+	versions, err := m.readVersions(ctx, ancestor.SHA, ours.SHA, theirs.SHA)
+	switch {
+	case err != nil:
+		return result, ignoreTooLarge(err)
+	case m.unions[name]:
+		result.Content, result.Clean, err = m.keepBothAdditions(ctx, versions)
+		return result, err
+	}
+	return m.rules.RunDriver(ctx, DriverCall{
+		Onto: m.onto, command: m.commands[name], path: name, versions: versions, labels: [2]string{m.rules.ours, m.rules.theirs},
+	})
+}
+
+func ignoreTooLarge(err error) error {
+	if errors.Is(err, ErrTooLarge) {
+		return nil
+	}
+	return err
+}
+
+// TakeSide returns a merge's tree with each file that conflicts as it is in one commit or tree.
+func (r *Repo) TakeSide(ctx context.Context, merged Merged, side SHA) (_ SHA, err error) {
+	edits := map[string]Entry{}
+	for _, name := range merged.Conflicts {
+		entry, err := r.entryAt(ctx, side, name)
+		if err != nil {
+			return "", err
+		}
+		if name != "." && entry.Mode != modeTree {
+			edits[name] = entry
+		}
+	}
+	if len(edits) == 0 {
+		return merged.Tree, nil
+	}
+	return r.EditTree(ctx, merged.Tree, edits)
 }
 
 func matchesAny(globs []string, name string) bool {
@@ -124,22 +207,10 @@ func matchesAny(globs []string, name string) bool {
 	})
 }
 
-// literalPattern matches just this path, in an attribute or ignore file.
-func literalPattern(name string) string {
-	return "/" + strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(name)
-}
-
-// addParents adds the folders above a path, without the top.
-func addParents(folders map[string]bool, name string) {
-	for end := strings.LastIndexByte(name, '/'); end > 0 && !folders[name[:end]]; end = strings.LastIndexByte(name[:end], '/') {
-		folders[name[:end]] = true
-	}
-}
-
 // MergeSince is Merge over a given ancestor, even if the two commits share a later one: theirs
 // brings just what it has changed since then. It starts no process if they have changed different files.
-func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs SHA, union []string) (Merged, error) {
-	return r.mergeFrom(ctx, ancestor, ours, theirs, landingRules(union))
+func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs SHA, options *MergeOptions) (Merged, error) {
+	return r.mergeFrom(ctx, ancestor, ours, theirs, landingRules(options))
 }
 
 // mergeApart merges commits or trees without git, or gives errOverlap.
@@ -178,7 +249,7 @@ func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs SHA, rules 
 }
 
 // Revert undoes, on top of onto, what a commit changed from its first parent.
-func (r *Repo) Revert(ctx context.Context, landing, onto SHA, union []string) (Merged, error) {
+func (r *Repo) Revert(ctx context.Context, landing, onto SHA, options *MergeOptions) (Merged, error) {
 	commit, err := r.Commit(ctx, landing)
 	if err != nil {
 		return Merged{}, err
@@ -186,58 +257,7 @@ func (r *Repo) Revert(ctx context.Context, landing, onto SHA, union []string) (M
 	if len(commit.Parents) == 0 {
 		return Merged{}, errors.Newf("%.12s is a first commit, which cannot be reverted", landing)
 	}
-	return r.mergeFrom(ctx, landing, onto, commit.firstParent(), mergeRules{union: union, ours: "base", theirs: "revert"})
-}
-
-// Replay applies the commits from base to head, one by one, on top of onto, with their messages and
-// authors. A merge counts as its change from its first parent, and a commit whose change is there
-// already is dropped.
-func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, union []string) (Replayed, error) {
-	commits, err := r.Log(ctx, LogOptions{From: base, To: head, FirstParent: true})
-	if err != nil {
-		return Replayed{}, err
-	}
-	slices.Reverse(commits)
-	tip, err := r.Commit(ctx, onto)
-	if err != nil {
-		return Replayed{}, err
-	}
-	done := Replayed{Head: onto, Tree: tip.Tree}
-	for i, commit := range commits {
-		next, err := r.pick(ctx, commit, done, union)
-		if err != nil {
-			return Replayed{}, err
-		}
-		if len(next.Conflicts) > 0 && i < len(commits)-1 {
-			// The rest goes in as one change, which is clean if a later commit took the conflict back.
-			return r.pick(ctx, squash(commits[i:]), done, union)
-		}
-		done = next
-	}
-	return done, nil
-}
-
-func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, union []string) (Replayed, error) {
-	parent := commit.firstParent()
-	if parent == "" {
-		return Replayed{}, mark(errors.New("the commits share no history with their base"), ErrBadWork)
-	}
-	if parent == onto.Head && commit.SHA != "" {
-		return Replayed{Head: commit.SHA, Tree: commit.Tree}, nil
-	}
-	merged, err := r.mergeFrom(ctx, parent, onto.Head, commit.Tree, landingRules(union))
-	if err != nil || len(merged.Conflicts) > 0 || merged.Tree == onto.Tree {
-		return Replayed{onto.Head, merged.Tree, merged.Conflicts}, err
-	}
-	commit.Tree, commit.Parents = merged.Tree, []SHA{onto.Head}
-	head, err := r.writeCommit(ctx, commit)
-	return Replayed{Head: head, Tree: merged.Tree}, err
-}
-
-func squash(commits []Commit) Commit {
-	all := commits[0]
-	for _, commit := range commits[1:] {
-		all.SHA, all.Tree, all.Message = "", commit.Tree, all.Message+"\n"+commit.Message
-	}
-	return all
+	rules := landingRules(options)
+	rules.theirs = "revert"
+	return r.mergeFrom(ctx, landing, onto, commit.firstParent(), rules)
 }

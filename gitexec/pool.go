@@ -31,6 +31,7 @@ type Pool struct {
 	repo    *Repo
 	root    string
 	options PoolOptions
+	shared  sharedRefsCache
 
 	mu   sync.Mutex
 	all  []*Copy
@@ -88,7 +89,7 @@ func (p *Pool) add(name string) *Copy {
 	home := filepath.Join(p.root, name)
 	c := &Copy{
 		Dir: filepath.Join(home, "work"), Temp: filepath.Join(home, "tmp"), Private: filepath.Join(home, "private"),
-		repo: p.repo, options: p.options, home: home, hostDir: filepath.Join(home, "host"),
+		repo: p.repo, options: p.options, shared: &p.shared, home: home, hostDir: filepath.Join(home, "host"),
 	}
 	if p.options.Temp != "" {
 		c.Temp = filepath.Join(p.options.Temp, name)

@@ -2,7 +2,6 @@ package gitexec
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 )
@@ -27,80 +26,27 @@ type Censor func(part Part, path string, text []byte) []byte
 // one takes out again. It returns head itself if that changes nothing, and otherwise the head
 // of like commits. No ref moves, and a short straight line of commits takes no process.
 func (r *Repo) Redact(ctx context.Context, base, head SHA, censor Censor) (SHA, error) {
-	commits, err := r.Commits(ctx, base, head)
-	if err != nil {
-		return "", err
-	}
 	lfs, err := r.lfsStore(ctx)
 	if err != nil {
 		return "", err
 	}
-	work := redaction{Repo: r, lfs: lfs, base: base, censor: censor, became: map[SHA]SHA{}}
-	for _, sha := range commits {
-		if work.became[sha], err = work.commit(ctx, sha); err != nil {
-			return "", err
-		}
-	}
-	return cmp.Or(work.became[head], head), nil
+	w := redaction{Repo: r, lfs: lfs, censor: censor, became: map[SHA]SHA{}}
+	return r.rewrite(ctx, base, head, rewriter{file: w.file, text: func(text []byte) []byte { return censor(PartMessage, "", text) }})
 }
 
 type redaction struct {
 	*Repo
 	lfs    lfsStore
-	base   SHA
 	censor Censor
-	// became holds what each commit and blob that has been read is kept as.
+	// became holds what each blob that has been read is kept as.
 	became map[SHA]SHA
 }
 
-func (w redaction) commit(ctx context.Context, sha SHA) (SHA, error) {
-	text, err := w.read(ctx, commitType, sha, maxMetadata)
-	if err != nil {
-		return "", err
+func (w redaction) file(ctx context.Context, change Change) (path string, entry Entry, err error) {
+	if entry = change.New; entry.Mode != ModeSubmodule {
+		entry.SHA, err = w.blob(ctx, change.Path, entry.SHA)
 	}
-	was, now := parseCommit(sha, string(text)), parseCommit(sha, string(text))
-	if now.Tree, err = w.files(ctx, was.Tree); err != nil {
-		return "", err
-	}
-	for i, parent := range was.Parents {
-		now.Parents[i] = cmp.Or(w.became[parent], parent)
-	}
-	if censored := w.censor(PartMessage, "", text); !bytes.Equal(censored, text) {
-		now.Message = parseCommit(sha, string(censored)).Message
-		if author := []byte(now.author); !bytes.Contains(censored, author) {
-			now.author = ""
-		}
-	} else if now.Tree == was.Tree && slices.Equal(now.Parents, was.Parents) {
-		return sha, nil
-	}
-	return w.writeCommit(ctx, now)
-}
-
-func (w redaction) files(ctx context.Context, tree SHA) (SHA, error) {
-	changes, err := w.Changes(ctx, w.base, tree)
-	if err != nil {
-		return "", err
-	}
-	edits := map[string]Entry{}
-	for _, change := range changes {
-		entry := change.New
-		if entry.SHA == "" {
-			continue
-		}
-		if entry.Mode != ModeSubmodule {
-			if entry.SHA, err = w.blob(ctx, change.Path, entry.SHA); err != nil {
-				return "", err
-			}
-		}
-		if path := string(w.censor(PartName, change.Path, []byte(change.Path))); path != change.Path || entry != change.New {
-			edits[change.Path] = Entry{}
-			edits[path] = entry
-		}
-	}
-	if len(edits) == 0 {
-		return tree, nil
-	}
-	return w.EditTree(ctx, tree, edits)
+	return string(w.censor(PartName, change.Path, []byte(change.Path))), entry, err
 }
 
 func (w redaction) blob(ctx context.Context, path string, sha SHA) (SHA, error) {

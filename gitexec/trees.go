@@ -55,6 +55,8 @@ type Entry struct {
 	SHA  SHA
 }
 
+func (e Entry) isFile() bool { return e.Mode == ModeFile || e.Mode == ModeExecutable }
+
 // subtree returns the entry's tree, or the empty tree "" if it is no folder.
 func (e Entry) subtree() SHA {
 	if e.Mode == modeTree {

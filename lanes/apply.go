@@ -44,11 +44,11 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 	if d.Tip.Commit != train.Base.Commit {
 		onto := d.Tip.Commit
 		for i, p := range d.Passengers {
-			car, conflicts, err := j.couple(ctx, d, p, onto)
+			car, contest, err := j.couple(ctx, d, p, onto)
 			if err != nil {
 				return nil, err
 			}
-			if len(conflicts) > 0 {
+			if contest != nil {
 				return j.giveBack(string(p.Story) + " conflicts with what was committed to the base meanwhile")
 			}
 			cars[i], onto = car, car.Commit
@@ -77,7 +77,7 @@ func (j *job) giveBack(reason string) ([]events.Event, error) {
 
 // gateRemaining gates a tree that the base is to be moved to, unless it is known to be green.
 func (j *job) gateRemaining(ctx context.Context, tip events.Tip) (*subject, error) {
-	remaining := j.subject(events.ForApply, tip)
+	remaining := j.subject(events.ForApply, tip).on(j.BaseCommit())
 	reused, err := j.reuse(ctx, remaining, tip.Tree)
 	if err == nil && !reused {
 		err = j.prove(ctx, remaining.anew())
@@ -117,7 +117,7 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})
 	case errors.IsAny(err, gitexec.ErrLostSwap, gitexec.ErrRebasing):
-		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error()})
+		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Moved: errors.Is(err, gitexec.ErrLostSwap)})
 	case faultKind(err) == events.FaultForbidden:
 		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Fault: new(j.faultOf(err))})
 	default:

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -69,11 +70,16 @@ func (c *candidate) needsNoTest() bool {
 
 // validation returns the trial that validates a commit, or a tree that stands in for its own.
 func (c *candidate) validation(purpose events.Purpose, commit events.SHA, tree gitexec.SHA, tests []string) trial {
-	t := trial{purpose: purpose, commit: commit, tree: tree}
+	t := trial{purpose: purpose, commit: commit, base: c.base, tree: tree, like: c.commit}
 	if c.policy.Gate.Validate != "" && len(tests) > 0 && len(strings.Join(tests, "\n")) < maxTestList {
 		t.command, t.tests = c.policy.Gate.Validate, tests
 	}
 	return t
+}
+
+// command returns the trial of a command at the candidate.
+func (c *candidate) command(purpose events.Purpose, command string) trial {
+	return trial{purpose: purpose, commit: c.commit, base: c.base, command: command}
 }
 
 // trial returns the run that answers one question about the candidate's tests.
@@ -81,6 +87,9 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 	tests := pathsOf(c.tests, present)
 	if purpose == events.ForCandidate {
 		return c.validation(purpose, c.commit, "", tests), nil
+	}
+	if purpose == events.ForBuild {
+		return c.command(purpose, c.policy.Gate.Build), nil
 	}
 	var garbled gitexec.SHA
 	if purpose == events.ForGarbledOnBase || purpose == events.ForGarbledCandidate {
@@ -114,10 +123,23 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 }
 
 // redCommit returns the trial that asks whether the candidate's tests build and fail at an earlier commit.
-func (c *candidate) redCommit(commit events.SHA) trial {
-	t := c.validation(events.ForRedCommit, commit, "", pathsOf(c.tests, present))
+// A commit from before the base was merged into the work is tried as it would be on that base.
+func (c *candidate) redCommit(ctx context.Context, commit events.SHA) (t trial, _ error) {
+	t = c.validation(events.ForRedCommit, commit, "", pathsOf(c.tests, present))
 	t.askBuild = true
-	return t
+	if onBase, err := c.Follows(ctx, c.base, commit); onBase || err != nil {
+		return t, err
+	}
+	merged, err := c.Repo.Merge(ctx, gitexec.SHA(c.base), gitexec.SHA(commit), c.policy.Merge.Union)
+	if err != nil {
+		return t, err
+	}
+	// A test that conflicts is taken as the worker resolved it, and any other file as the commit has it.
+	tests := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(path string) bool { return !c.isTest(gitexec.Change{Path: path}) })
+	if t.tree, err = c.Repo.TakeSide(ctx, merged, gitexec.SHA(commit)); err == nil {
+		t.tree, err = c.Repo.TakeSide(ctx, gitexec.Merged{Tree: t.tree, Conflicts: tests}, gitexec.SHA(c.commit))
+	}
+	return t, err
 }
 
 // redCommits returns the trials of the candidate's earlier commits that have the same tests, oldest first.
@@ -128,12 +150,19 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 		return nil, err
 	}
 	for _, commit := range commits {
-		since, err := c.Repo.Changes(ctx, commit, gitexec.SHA(c.commit))
+		t, err := c.redCommit(ctx, events.SHA(commit))
 		if err != nil {
 			return nil, err
 		}
-		if len(since) > 0 && len(trials) < most && !slices.ContainsFunc(since, c.isTest) {
-			trials = append(trials, c.redCommit(events.SHA(commit)))
+		since, err := c.Repo.Changes(ctx, cmp.Or(t.tree, commit), gitexec.SHA(c.commit))
+		if err != nil {
+			return nil, err
+		}
+		if len(since) > 0 && !slices.ContainsFunc(since, c.isTest) {
+			trials = append(trials, t)
+		}
+		if len(trials) == most {
+			break
 		}
 	}
 	return trials, nil
@@ -158,11 +187,8 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 	if patch.Truncated {
 		return append(defects, fmt.Sprintf("the diff is larger than %d MiB, which is more than can be checked: leave generated files out", maxDiff>>20)), nil
 	}
-	isMarker := func(line string) bool {
-		return strings.HasPrefix(line, "<<<<<<< ") || strings.HasPrefix(line, ">>>>>>> ")
-	}
 	for _, file := range patch.Files {
-		if slices.Contains(conflicts, file.Path) && slices.ContainsFunc(file.Added, isMarker) {
+		if slices.Contains(conflicts, file.Path) && slices.ContainsFunc(file.Added, gitexec.IsMarker) {
 			defects = append(defects, file.Path+" still has conflict markers: resolve them")
 		}
 	}

@@ -19,7 +19,8 @@ func (j *job) checkBase(ctx context.Context) ([]events.Event, error) {
 	case base.Green():
 		return outcome(events.BaseChecked{Base: tip, Green: true})
 	case base.Red():
-		return outcome(events.BaseChecked{Base: tip, Excerpt: base.lastFailure().Excerpt})
+		failure := base.lastFailure()
+		return outcome(events.BaseChecked{Base: tip, Cause: failure.Cause, Excerpt: failure.Excerpt})
 	default:
 		return nil, flakeFault(base)
 	}

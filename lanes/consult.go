@@ -17,6 +17,8 @@ type consultation struct {
 	agentCall
 	// base has the role's profile. It is also what the agent reads, unless candidate is set.
 	base, candidate events.SHA
+	// pinned is the base that the candidate stands on.
+	pinned events.SHA
 	// prompt is given the turn, once that has its folders, and the role's profile.
 	prompt func(turn *bridge.Turn, profile string) (string, error)
 }
@@ -26,7 +28,7 @@ func (j *job) consult(ctx context.Context, c consultation) (result bridge.Result
 	if c.profile, err = j.Profile(ctx, c.base, c.Role); err != nil {
 		return result, err
 	}
-	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(cmp.Or(c.candidate, c.base))}, func(sh shell) (err error) {
+	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(cmp.Or(c.candidate, c.base)), Base: gitexec.SHA(c.pinned)}, func(sh shell) (err error) {
 		c.Dir, c.Temp, c.ReadOnly, c.Env = sh.copy.Dir, sh.copy.Temp, true, append(sh.env, c.Env...)
 		if c.Prompt, err = c.prompt(&c.Turn, c.profile.Text); err == nil {
 			result, err = j.runAgent(ctx, c.agentCall)

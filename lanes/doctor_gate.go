@@ -19,13 +19,25 @@ const maxLitterShown = 5
 
 // runOn runs a command on a tree as a drive would, and records nothing. If it is green, each of afterwards sees the copy.
 func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string, afterwards ...func(*gitexec.Copy)) (x exit, err error) {
-	where := "a fresh copy"
+	where, t := "a fresh copy", trial{commit: events.SHA(d.tip)}
 	if tree != d.tip {
-		where = "a copy that is broken on purpose"
+		where, t.tree = "a copy that is broken on purpose", tree
 	}
 	defer d.begin("running `" + command + "` in " + where)()
-	err = d.machine.inGateCopy(ctx, gitexec.Checkout{Head: d.tip, Tree: tree}, func(sh shell) (err error) {
-		x, _, err = sh.setUpAndRun(ctx, tree, command, false)
+	checkout, err := d.machine.checkoutOf(ctx, t)
+	if err != nil {
+		return x, err
+	}
+	err = d.machine.inGateCopy(ctx, checkout, func(sh shell) (err error) {
+		if x, err = sh.prepare(ctx, tree); err != nil || !x.green() {
+			return err
+		}
+		if len(afterwards) > 0 {
+			if _, err := sh.excludeSetup(ctx); err != nil {
+				return err
+			}
+		}
+		x, err = sh.run(ctx, command, time.Duration(d.policy.Gate.Timeout))
 		for _, look := range afterwards {
 			if err == nil && x.green() {
 				look(sh.copy)
@@ -52,7 +64,7 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, x.excerpt()), d.gateFix(x))
 }
 
-// checkLitter looks for files that the set-up and the gate leave behind. A worker runs both, so those would be part of its work.
+// checkLitter looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.
 func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
 	const fix = "add them to .gitignore, or commit them"
 	left, err := c.Harvest(ctx, gitexec.HarvestOptions{})
@@ -60,12 +72,29 @@ func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
 		return warning(errors.Wrap(err, "the gate is green, but the files that it leaves cannot be read"), fix)
 	}
 	changes, err := d.Repo.Changes(ctx, d.tip, left.Tree)
-	if err != nil || len(changes) == 0 {
+	paths := pathsOf(changes, anyChange)
+	for _, bulk := range left.Bulk {
+		paths = append(paths, bulk.Path)
+	}
+	if err != nil || len(paths) == 0 {
 		return err
 	}
-	paths := pathsOf(changes, anyChange)
-	return warning(errors.Newf("the gate is green, but it or gate.setup changes files that git does not ignore, and they would land with a story (%d in all)\n%s",
+	return warning(errors.Newf("the gate is green, but it changes files that git does not ignore, and they would pass for a story's work (%d in all)\n%s",
 		len(paths), strings.Join(paths[:min(len(paths), maxLitterShown)], "\n")), fix)
+}
+
+// checkBuild runs gate.build where the tests pass. If it fails there, it tells nothing, and a handoff does without it.
+func (d *doctor) checkBuild(ctx context.Context) (string, error) {
+	command := d.policy.Gate.Build
+	if command == "" {
+		return "", nil
+	}
+	x, err := d.runOn(ctx, d.tip, command)
+	if err != nil || x.green() {
+		return "`" + command + "` passes", err
+	}
+	return "", warning(errors.Newf("`%s` fails in a fresh copy of %s, so tests that do not build cannot be told from tests that fail\n%s",
+		command, d.policy.Base, x.excerpt()), d.gateFix(x))
 }
 
 // checkDone runs the commands of the definition of done. A red is only a warning, since one may ask for what each story must add.

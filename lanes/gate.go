@@ -17,8 +17,12 @@ import (
 type trial struct {
 	purpose events.Purpose
 	commit  events.SHA
-	// tree, if set, stands in for the commit's own.
+	// base is what the base branch names in the copy. By default that is the commit itself.
+	base events.SHA
+	// tree, if set, is committed on top of the commit, with the message and the author of like.
+	// Left uncommitted, it would fail a gate that wants a clean checkout, and that red would prove nothing.
 	tree gitexec.SHA
+	like events.SHA
 	// command defaults to the gate. Tests, if any, go to it in $LANDFALL_TESTS.
 	command string
 	tests   []string
@@ -42,11 +46,18 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	if t.isGate() {
 		run.Key = m.policy.GateKey(run.Tree)
 	}
+	if t.base != t.commit {
+		run.Base = t.base
+	}
+	checkout, err := m.checkoutOf(ctx, t)
+	if err != nil {
+		return run, err
+	}
 	if err := m.turnstile.enter(ctx, t.serial); err != nil {
 		return run, err
 	}
 	var x exit
-	err = m.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(t.commit), Tree: t.tree}, func(sh shell) (err error) {
+	err = m.inGateCopy(ctx, checkout, func(sh shell) (err error) {
 		if len(t.tests) > 0 {
 			sh.env = append(sh.env, "LANDFALL_TESTS="+strings.Join(t.tests, "\n"))
 		}
@@ -69,19 +80,33 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	return run, err
 }
 
+func (m *Machine) checkoutOf(ctx context.Context, t trial) (checkout gitexec.Checkout, err error) {
+	checkout = gitexec.Checkout{Head: gitexec.SHA(t.commit), Base: gitexec.SHA(cmp.Or(t.base, t.commit))}
+	if t.tree != "" {
+		checkout.Head, err = m.Repo.CommitLike(ctx, gitexec.SHA(cmp.Or(t.like, t.commit)), t.tree, checkout.Head)
+	}
+	return checkout, err
+}
+
+// prepare runs the set-up. If that fails, the exit says that the gate could not run.
+func (sh shell) prepare(ctx context.Context, tree gitexec.SHA) (exit, error) {
+	x, err := sh.setUp(ctx, tree)
+	if !x.green() && x.cause != events.CauseKilled {
+		x.result, x.cause = events.CouldNotRun, events.CauseSetup
+	}
+	return x, err
+}
+
 func (sh shell) setUpAndRun(ctx context.Context, tree gitexec.SHA, command string, askBuild bool) (x exit, unbuilt bool, err error) {
 	gate := sh.policy.Gate
-	if x, err = sh.setUp(ctx, tree); err != nil || !x.green() {
-		if x.cause != events.CauseKilled {
-			x.result, x.cause = events.CouldNotRun, events.CauseSetup
-		}
+	if x, err = sh.prepare(ctx, tree); err != nil || !x.green() {
 		return x, false, err
 	}
 	if x, err = sh.run(ctx, command, time.Duration(gate.Timeout)); err != nil || x.result != events.Red || !askBuild || gate.Build == "" {
 		return x, false, err
 	}
 	build, err := sh.run(ctx, gate.Build, time.Duration(gate.Timeout))
-	if build.result == events.CouldNotRun {
+	if build.cause == events.CauseKilled {
 		return build, false, err
 	}
 	return x, !build.green(), err

@@ -3,8 +3,10 @@ package lanes
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -38,7 +40,7 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 
 	prefixes := []*subject{j.subject(events.ForBase, d.Tip).anew()}
 	for _, car := range cars {
-		prefixes = append(prefixes, j.subject(events.ForTrain, tipOfCar(car)).anew())
+		prefixes = append(prefixes, j.subject(events.ForTrain, tipOfCar(car)).on(d.Tip.Commit).anew())
 	}
 	found, err := j.attribute(ctx, prefixes, d.BaseRed)
 	gated := events.TrainGated{Train: d.Train, Green: found.Green}
@@ -52,10 +54,29 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 	case found.Blame:
 		red := prefixes[found.Green+1].lastFailure()
 		gated.Blame = &events.Blame{Story: cars[found.Green].Story, Output: red.Output, Excerpt: red.Excerpt}
-		return []events.Event{events.About(gated.Blame.Story, gated)}, nil
+		if !d.BaseRed || found.Green > 0 {
+			gated.Blame.Race, err = j.passesAlone(ctx, d, cars[found.Green])
+		}
+		return []events.Event{events.About(gated.Blame.Story, gated)}, err
 	default:
 		return outcome(gated)
 	}
+}
+
+// passesAlone reports whether the story of a red car passes the gate on its own base. The
+// handoff has usually shown that, but not if gate.validate stood in for the gate.
+func (j *job) passesAlone(ctx context.Context, d projections.Departure, car events.Car) (bool, error) {
+	if car.Merged() == "" {
+		return false, nil
+	}
+	own, err := j.tipOf(ctx, &j.policy, gitexec.SHA(car.Merged()))
+	if err != nil || own.Tree == car.Tree {
+		return false, err
+	}
+	i := slices.IndexFunc(d.Passengers, func(p projections.Passenger) bool { return p.Story == car.Story })
+	alone := j.subject(events.ForCandidate, own).on(d.Passengers[i].Base)
+	err = j.prove(ctx, alone)
+	return alone.Green(), err
 }
 
 // makeUp couples the passengers in order. One that conflicts with the tip is a
@@ -66,21 +87,19 @@ func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []event
 	onto := d.Tip.Commit
 	var unfetched error
 	for _, p := range d.Passengers {
-		car, conflicts, err := j.couple(ctx, d, p, onto)
+		if !d.Admits(p, cars) {
+			continue
+		}
+		car, contest, err := j.couple(ctx, d, p, onto)
 		switch kind := faultKind(err); {
 		case kind.Outside():
 			unfetched = &events.Fault{Kind: kind, Message: fmt.Sprintf("the work on %s cannot be fetched: %v", p.Story, err)}
 		case err != nil:
 			return nil, err
-		case len(conflicts) == 0:
+		case contest == nil:
 			cars, onto = append(cars, car), car.Commit
 		case len(cars) == 0:
-			follows, err := j.Follows(ctx, p.Base, onto)
-			if err != nil {
-				return nil, err
-			}
-			contest := events.Contest{Commit: p.Candidate, Base: onto, Paths: conflicts, Rewritten: !p.Revert && !follows}
-			if err := j.record(ctx, events.About(p.Story, contest)); err != nil {
+			if err := j.record(ctx, events.About(p.Story, *contest)); err != nil {
 				return nil, err
 			}
 		}

@@ -41,7 +41,7 @@ func (j *job) judge(ctx context.Context) ([]events.Event, error) {
 	}
 	result, err := j.consult(ctx, consultation{
 		agentCall: agentCall{Turn: bridge.Turn{Role: events.RoleJudge, Agent: j.policy.Judge, Schema: bridge.JudgeSchema()}, attempt: a.Attempt},
-		base:      a.Tip.Commit, candidate: a.Candidate.Commit,
+		base:      a.Tip.Commit, candidate: a.Candidate.Commit, pinned: a.Base.Commit,
 		prompt: func(turn *bridge.Turn, profile string) (string, error) {
 			told.Profile, told.Dir, told.DiffFile = profile, turn.Dir, filepath.Join(turn.Temp, "change.diff")
 			turn.Read, turn.Env = []string{turn.Temp}, append(turn.Env, "LANDFALL_DIFF="+told.DiffFile)

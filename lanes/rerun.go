@@ -47,7 +47,7 @@ func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projecti
 	}
 	if gate != nil && err == nil {
 		err = f.underPolicy(ctx, q.PolicyAt(gate.Seq), func(m *Machine) error {
-			return repeat(m, gate.Data.Run, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit})
+			return repeat(m, gate.Data.Run, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit, base: gate.Ran().Base})
 		})
 	}
 	return reruns, err
@@ -94,7 +94,7 @@ func (m *Machine) repeatHandoff(ctx context.Context, h events.Handoff, repeat fu
 			continue
 		}
 		t, err := c.trialOf(ctx, run)
-		if err == nil {
+		if t.base = run.Base; err == nil {
 			err = repeat(m, run, t)
 		}
 		if err != nil {
@@ -107,10 +107,10 @@ func (m *Machine) repeatHandoff(ctx context.Context, h events.Handoff, repeat fu
 // trialOf returns the trial that a recorded run was made for.
 func (c *candidate) trialOf(ctx context.Context, run events.Run) (trial, error) {
 	switch run.Purpose {
-	case events.ForDone:
+	case events.ForDone, events.ForBuild:
 		return trial{purpose: run.Purpose, commit: run.Commit, command: run.Command}, nil
 	case events.ForRedCommit:
-		return c.redCommit(run.Commit), nil
+		return c.redCommit(ctx, run.Commit)
 	default:
 		return c.trial(ctx, run.Purpose)
 	}

@@ -30,24 +30,15 @@ type screening struct {
 
 // screen masks the secrets in a turn's commits, and says where they were. It comes before any ref
 // or event names those, so the work can go to the remote and to the next turn, and the secrets cannot.
-func (m *Machine) screen(ctx context.Context, base gitexec.SHA, work gitexec.Harvest) (_ gitexec.Harvest, leaks []string, err error) {
+func (m *Machine) screen(ctx context.Context, base, head gitexec.SHA) (_ gitexec.SHA, leaks []string, err error) {
 	m.secrets.addLogins(m.agents.Environ) // One may have been renewed since the start.
 	known := m.secrets.byValue()
 	if len(known) == 0 {
-		return work, nil, nil
+		return head, nil, nil
 	}
 	s := &screening{repo: m.Repo, base: base, known: known, all: m.masker, public: map[string]bool{}}
-	head, err := m.Repo.Redact(ctx, base, work.Head, func(part gitexec.Part, path string, text []byte) []byte { return s.censor(ctx, part, path, text) })
-	if err = errors.CombineErrors(err, s.err); err != nil || head == work.Head {
-		return work, nil, err
-	}
-	commit, err := m.Repo.Commit(ctx, head)
-	if err != nil {
-		return work, nil, err
-	}
-	work.Head, work.Tree = head, commit.Tree
-	work.Commits, err = m.Repo.Commits(ctx, base, head)
-	return work, s.leaks, err
+	head, err = m.Repo.Redact(ctx, base, head, func(part gitexec.Part, path string, text []byte) []byte { return s.censor(ctx, part, path, text) })
+	return head, s.leaks, errors.CombineErrors(err, s.err)
 }
 
 func (s *screening) censor(ctx context.Context, part gitexec.Part, path string, text []byte) []byte {

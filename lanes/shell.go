@@ -1,8 +1,10 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -110,6 +112,14 @@ func (sh shell) setUp(ctx context.Context, tree gitexec.SHA) (exit, error) {
 	return x, wholefile.WriteJSON(sh.stampPath(), setupStamp{Settings: sh.policy.GateKey(""), Tree: tree, Kept: sh.kept()})
 }
 
+// excludeSetup keeps what the set-up has changed from passing for the work of whoever uses the copy next. It returns the paths.
+func (sh shell) excludeSetup(ctx context.Context) ([]string, error) {
+	if sh.policy.Gate.Setup == "" {
+		return nil, nil
+	}
+	return sh.copy.ExcludeSetup(ctx)
+}
+
 func (sh shell) stillSetUp(ctx context.Context, tree gitexec.SHA) bool {
 	stamp, stamped := wholefile.ReadJSON[setupStamp](sh.stampPath())
 	if !stamped || stamp.Settings != sh.policy.GateKey("") {
@@ -130,6 +140,31 @@ func (sh shell) kept() []string {
 	})
 }
 
+// candidateBranch is the branch of a gate's copy that is not at the base.
+const candidateBranch = "impl/candidate"
+
+// withBase gives a checkout the branches that a person's clone would have. The base branch names its Base, which is by default its Head.
+func (m *Machine) withBase(ctx context.Context, c gitexec.Checkout) gitexec.Checkout {
+	p := &m.policy
+	c.BaseBranch, c.Base = p.Base, cmp.Or(c.Base, c.Head)
+	if c.Head == c.Base {
+		c.Branch = cmp.Or(c.Branch, p.Base)
+	}
+	c.Branch = cmp.Or(c.Branch, candidateBranch)
+	if p.Remote == "" {
+		return c
+	}
+	refs := map[gitexec.Ref]gitexec.SHA{gitexec.RemoteBranch(p.Remote, p.Base): c.Base}
+	if p.Forge.Trunk != "" {
+		if trunk, err := m.Repo.Remote(p.Remote).Last(ctx, p.Forge.Trunk); err == nil { // else the remote-tracking branch must do
+			refs[gitexec.Branch(p.Forge.Trunk)], refs[gitexec.RemoteBranch(p.Remote, p.Forge.Trunk)] = trunk, trunk
+		}
+	}
+	maps.Copy(refs, c.Refs)
+	c.Refs = refs
+	return c
+}
+
 // inGateCopy calls use with a shell in a clean copy of the gates' pool.
 func (m *Machine) inGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(shell) error) error {
 	c, err := m.gateCopies.Get(ctx, checkout.Head)
@@ -137,9 +172,7 @@ func (m *Machine) inGateCopy(ctx context.Context, checkout gitexec.Checkout, use
 		return err
 	}
 	defer m.gateCopies.Put(c)
-	// Tests that look for the base branch find it at the commit under test, whichever story that belongs to.
-	checkout.Branch, checkout.BaseBranch, checkout.Base = m.policy.Base, m.policy.Base, checkout.Head
-	if err := c.Reset(ctx, checkout); err != nil {
+	if err := c.Reset(ctx, m.withBase(ctx, checkout)); err != nil {
 		return err
 	}
 	slot, free, err := m.slots.take()

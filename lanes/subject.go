@@ -25,6 +25,12 @@ func (j *job) subject(purpose events.Purpose, tip events.Tip) *subject {
 	}
 }
 
+// on has the base branch name a commit in the subject's runs.
+func (s *subject) on(base events.SHA) *subject {
+	s.base = base
+	return s
+}
+
 // anew makes the subject really run, whatever it said before.
 func (s *subject) anew() *subject {
 	s.Tally = s.Anew()

@@ -18,36 +18,33 @@ func commitMessage(subject string, d projections.Departure, trailers ...string) 
 	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(trailers, "\n") + "\n"
 }
 
-// couple puts one story on top of a commit, as one first-parent commit. It
-// merges; on a conflict it replays the story's commits; if that conflicts too,
-// it returns the paths.
-func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, conflicts []string, err error) {
+// couple puts one story on top of a commit, as one first-parent commit. It merges; on
+// a conflict it replays the story's commits; if that conflicts too, it returns the contest.
+func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, _ *events.Contest, err error) {
 	if err := j.Home(&j.policy).obtain(ctx, onto, p.Candidate); err != nil {
 		return car, nil, err
 	}
-	ours, theirs, union := gitexec.SHA(onto), gitexec.SHA(p.Candidate), j.policy.Merge.Union
-	car = events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert}
+	car = p.Car()
+	ours, theirs := gitexec.SHA(onto), gitexec.SHA(p.Candidate)
 	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []gitexec.SHA{ours, theirs}
-	follows, err := j.Follows(ctx, p.Base, onto)
-	if err != nil {
-		return car, nil, err
+	if car.Revert {
+		subject = fmt.Sprintf("Revert %s: %s", p.Story, p.Title)
 	}
+	contest := &events.Contest{Commit: p.Candidate, Base: onto}
 	var merged gitexec.Merged
-	switch {
-	case p.Revert:
-		subject, parents = fmt.Sprintf("Revert %s: %s", p.Story, p.Title), parents[:1]
-		merged, err = j.Repo.Revert(ctx, theirs, ours, union)
-	case !follows:
-		// The base was rewritten. A merge would bring back the commits that were dropped from it.
-		return car, []string{"the history of " + j.policy.Base}, nil
-	default:
-		if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, union); err == nil && len(merged.Conflicts) > 0 {
-			merged, err = j.settleByReplay(ctx, p, ours, merged)
-			car.Replayed = true
-		}
+	if car.Merged() == "" {
+		parents = parents[:1]
+		merged, err = j.Repo.Revert(ctx, theirs, ours, j.mergeOptions())
+	} else if mergeable, unknown := j.canMerge(ctx, p.Base, p.Candidate, onto); !mergeable {
+		contest.Paths, contest.Rewritten = []string{"the history of " + j.policy.Base}, true
+		return car, contest, unknown
+	} else if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, j.mergeOptions()); err == nil && len(merged.Conflicts) > 0 {
+		merged, err = j.settleByReplay(ctx, p, ours, merged)
+		car.Replayed = true
 	}
 	if err != nil || len(merged.Conflicts) > 0 {
-		return car, merged.Conflicts, err
+		contest.Paths = merged.Conflicts
+		return car, contest, err
 	}
 	// If the board has moved since the story's base, the merge has carried a worker's edits there after it.
 	if merged.Tree, err = j.Repo.Restore(ctx, merged.Tree, ours, BoardScope(&j.policy)); err != nil {
@@ -65,7 +62,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 // settleByReplay replays a story whose merge conflicts. That may decide only the files in conflict: a
 // commit that takes back an earlier one can undo the base's own change, in a file that no write set names.
 func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto gitexec.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
-	replayed, err := j.Repo.Replay(ctx, gitexec.SHA(p.Base), gitexec.SHA(p.Candidate), onto, j.policy.Merge.Union)
+	replayed, err := j.Repo.Replay(ctx, gitexec.SHA(p.Base), gitexec.SHA(p.Candidate), onto, j.mergeOptions())
 	if err != nil || len(replayed.Conflicts) > 0 {
 		return gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, err
 	}

@@ -3,9 +3,10 @@ package lanes
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/cockroachdb/errors"
 
@@ -25,6 +26,8 @@ type turnNote struct {
 	Run projections.Run
 	// Start is the tree that the worker was handed.
 	Start gitexec.SHA
+	// Kept are the commits that it was handed beside its branch.
+	Kept []gitexec.SHA
 	// Secrets are those of the files copied in beside it, which the checkout may no longer hold at the next start.
 	Secrets map[string]string
 	// Receipt is what is known so far. It says interrupted until the turn has ended.
@@ -109,19 +112,26 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	if err != nil {
 		return call, note, err
 	}
-	base := gitexec.SHA(a.Base.Commit)
-	err = sh.copy.Reset(ctx, gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, BaseBranch: j.policy.Base, Base: base})
+	history, err := j.Log.GetAll(ctx, a.History)
 	if err != nil {
+		return call, note, err
+	}
+	kept := j.keptBranches(ctx, a.Story, history)
+	checkout := gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, Base: gitexec.SHA(a.Base.Commit), Refs: kept}
+	if err := sh.copy.Reset(ctx, j.withBase(ctx, checkout)); err != nil {
 		return call, note, err
 	}
 	gate := j.policy.Gate
 	told := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(gate.Validate, gate.Command), Done: j.policy.Done,
 		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
-		Resumed: a.Saved.Head != "", Conflicts: start.Conflicts,
+		Base: j.policy.Base, Resumed: a.Saved.Head != "", Conflicts: j.conflictsAt(ctx, a, start),
 	}
 	_, absent := j.Repo.ReadFile(ctx, start.Tree, ".gitmodules", 0)
 	told.Submodules = !errors.Is(absent, gitexec.ErrNotFound)
+	if told.Encrypted, err = j.requiresFilter(ctx, checkout.Base); err != nil {
+		return call, note, err
+	}
 	setup, err := sh.setUp(ctx, start.Tree)
 	if err != nil {
 		return call, note, err
@@ -132,8 +142,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 			return call, note, &events.Fault{Kind: events.FaultSetup, Message: "gate.setup fails in a worker's copy\n" + told.SetupFailure}
 		}
 	}
-	history, err := j.Log.GetAll(ctx, a.History)
-	if err != nil {
+	if told.SetupChanges, err = sh.excludeSetup(ctx); err != nil {
 		return call, note, err
 	}
 	told.Brief = projections.Brief(projections.Attempts(a.Story, history), projections.MaxBrief)
@@ -143,71 +152,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	told.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
-	return call, turnNote{Run: j.Run, Start: start.Tree, Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
+	return call, turnNote{Run: j.Run, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
 		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
 	}}, err
-}
-
-// startingPoint returns the last attempt's work, replayed on the pinned base if it does not stand on it.
-func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
-	head, err := j.Repo.Commit(ctx, gitexec.SHA(cmp.Or(a.Saved.Head, a.Base.Commit)))
-	if err != nil {
-		return gitexec.Replayed{}, err
-	}
-	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
-	follows, err := j.Follows(ctx, a.Base.Commit, events.SHA(head.SHA))
-	if err != nil || a.Saved.Head == "" || a.Saved.Base == a.Base.Commit && follows {
-		return gitexec.Replayed{Head: head.SHA, Tree: head.Tree}, err
-	}
-	from, onto := gitexec.SHA(a.Saved.Base), gitexec.SHA(a.Base.Commit)
-	replayed, err := j.Repo.Replay(ctx, from, head.SHA, onto, j.policy.Merge.Union)
-	if !errors.Is(err, gitexec.ErrBadWork) {
-		return replayed, err
-	}
-	// Commits that share no history with their base cannot be replayed, but their files can.
-	files, err := j.Repo.CommitTree(ctx, head.Tree, "Keep the earlier work on "+string(a.Story), from)
-	if err != nil {
-		return replayed, err
-	}
-	return j.Repo.Replay(ctx, from, files, onto, j.policy.Merge.Union)
-}
-
-// save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
-func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (events.Receipt, error) {
-	receipt := note.Receipt
-	receipt.Commits = []events.SHA{}
-	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
-		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
-		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
-	})
-	if err == nil {
-		harvest, receipt.Leaks, err = m.screen(ctx, gitexec.SHA(receipt.Base), harvest)
-	}
-	home, branch := m.Home(&m.policy), gitexec.Branch(receipt.Branch)
-	if err == nil {
-		err = home.keep(ctx, branch, harvest.Head)
-	}
-	if errors.Is(err, gitexec.ErrBadWork) {
-		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
-		harvest = gitexec.Harvest{Head: gitexec.SHA(receipt.Head), Tree: note.Start}
-		err = home.keep(ctx, branch, harvest.Head)
-	}
-	if err != nil && !errors.Is(err, gitexec.ErrBadWork) {
-		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
-	}
-	receipt.Head, receipt.Changed = events.SHA(harvest.Head), harvest.Tree != note.Start
-	for _, commit := range harvest.Commits {
-		receipt.Commits = append(receipt.Commits, events.SHA(commit))
-	}
-	if said := &receipt.Answer; said.Untestable != "" && m.asksNoTest(ctx, receipt) {
-		said.Note, said.Untestable = strings.TrimSpace(said.Note+"\n"+said.Untestable), ""
-	}
-	return receipt, nil
-}
-
-// asksNoTest reports whether a turn's writes are all of kinds that land without a
-// test. That none could fail is then only a note, and no reason to stop for a person.
-func (m *Machine) asksNoTest(ctx context.Context, receipt events.Receipt) bool {
-	c, err := m.candidate(ctx, receipt.Base, receipt.Head)
-	return err == nil && len(c.changes) > 0 && c.needsNoTest()
 }

@@ -25,6 +25,9 @@ type verification struct {
 	checks []*subject
 	// runs are the trials of the tests, as against the checks.
 	runs []events.Run
+	// predatesConfig is set if the tip has another config than the pinned base.
+	// A command may then fail for want of the script or the target that came with it.
+	predatesConfig bool
 }
 
 // verify proves a candidate, and returns its handoff or its refusal.
@@ -42,11 +45,16 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if len(defects) > 0 {
 		return v.refuse(defects...)
 	}
-	if follows, err := j.Follows(ctx, a.Base.Commit, a.Tip.Commit); err != nil {
+	if mergeable, err := j.canMerge(ctx, a.Base.Commit, a.Candidate.Commit, a.Tip.Commit); err != nil {
 		return nil, err
-	} else if !follows {
+	} else if !mergeable {
 		return v.replay(ctx)
 	}
+	newer, err := j.Repo.Changes(ctx, gitexec.SHA(a.Base.Commit), gitexec.SHA(a.Tip.Commit))
+	if err != nil {
+		return nil, err
+	}
+	v.predatesConfig = slices.Contains(pathsOf(newer, anyChange), config.Name)
 	v.evidence = projections.Evidence{
 		Exempt: a.MendsBase || a.Candidate.Waived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
 		Tests:  pathsOf(v.candidate.tests, present),
@@ -83,7 +91,7 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 // vouches only for the gate, so any other command may be failing for want of a
 // program on this machine, which no worker can mend.
 func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]events.Event, error) {
-	if !check.isGate() && v.predatesConfig(ctx) {
+	if !check.isGate() && v.predatesConfig {
 		return v.replay(ctx)
 	}
 	failure := check.lastFailure()
@@ -108,7 +116,7 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 			defect += "\nIt fails on the base too."
 		}
 	case !check.isGate() && lacksProgram(failure):
-		whole, err := v.try(ctx, trial{purpose: events.ForCandidate, commit: v.Candidate.Commit})
+		whole, err := v.try(ctx, v.candidate.command(events.ForCandidate, ""))
 		if err != nil {
 			return nil, err
 		}
@@ -121,13 +129,6 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 	return v.refuse(defect)
 }
 
-// predatesConfig reports whether the tip has another config than the pinned base.
-// A command may then fail for want of the script or the target that came with it.
-func (v *verification) predatesConfig(ctx context.Context) bool {
-	changes, _ := v.Repo.Changes(ctx, gitexec.SHA(v.Base.Commit), gitexec.SHA(v.Tip.Commit)) // without them the failure stands
-	return slices.Contains(pathsOf(changes, anyChange), config.Name)
-}
-
 func lacksProgram(run events.Run) bool {
 	return run.Result == events.Red && proc.Result{End: proc.Exited, Code: run.Exit}.LacksProgram()
 }
@@ -138,7 +139,9 @@ func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
 	case err != nil:
 		return nil, err
 	case len(v.Saved.Leaks) > 0:
-		return []string{projections.LeakDefect(v.Saved.Leaks)}, nil
+		return append([]string{projections.LeakDefect(v.Saved.Leaks)}, v.Saved.Defects...), nil
+	case len(v.Saved.Defects) > 0:
+		return v.Saved.Defects, nil
 	case !descends:
 		return []string{"the work does not descend from its base " + v.Base.Commit.Short() + ": do not rewrite or leave the commits that you were given"}, nil
 	case len(v.candidate.changes) == 0:
@@ -171,7 +174,7 @@ func (v *verification) firstRound(ctx context.Context, base *subject) error {
 	add(validation)
 	for _, done := range v.policy.Done {
 		if done.Command != "" {
-			add(trial{purpose: events.ForDone, commit: v.Candidate.Commit, command: done.Command})
+			add(v.candidate.command(events.ForDone, done.Command))
 		}
 	}
 	var purposes []events.Purpose
@@ -235,7 +238,7 @@ func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
 	for {
 		var err error
 		switch ruling := projections.Rule(v.evidence); {
-		case ruling.Need == events.ForRedCommit && v.predatesConfig(ctx):
+		case ruling.Need == events.ForRedCommit && v.predatesConfig:
 			return v.replay(ctx)
 		case ruling.Defect != "":
 			return v.refuse(ruling.Defect)
@@ -267,6 +270,12 @@ func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]eve
 	}
 	if ground == events.FailingFirst && v.policy.Gate.Build == "" {
 		h.Caveats = append(h.Caveats, "gate.build is not set, so the red on the base may only mean that the tests do not build there")
+	}
+	if v.evidence.BuildIsBroken() {
+		h.Caveats = append(h.Caveats, "gate.build fails even where the tests pass, so the red on the base may only mean that the tests do not build there")
+	}
+	if lost := slices.DeleteFunc(slices.Clone(v.Saved.Conflicts), func(path string) bool { return path == "." || slices.Contains(h.Writes, path) }); len(lost) > 0 {
+		h.Caveats = append(h.Caveats, "its change to "+projections.ListOf(lost)+" conflicted with the base, and only the base's version remains")
 	}
 	if v.Candidate.Waived {
 		h.Caveats = append(h.Caveats, "the worker found that no test could fail, and a person let the commit go on")
@@ -318,7 +327,11 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 
 // replay moves the work from a pinned base that it cannot stay on to the tip.
 func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
-	replayed, err := v.Repo.Replay(ctx, gitexec.SHA(v.Base.Commit), gitexec.SHA(v.Candidate.Commit), gitexec.SHA(v.Tip.Commit), v.policy.Merge.Union)
+	head, err := v.filterFor(ctx, v.Base.Commit, v.Candidate.Commit, v.Tip.Commit)
+	if err != nil {
+		return nil, err
+	}
+	replayed, err := v.Repo.Replay(ctx, gitexec.SHA(v.Base.Commit), head, gitexec.SHA(v.Tip.Commit), v.mergeOptions())
 	if err != nil {
 		return nil, err
 	}

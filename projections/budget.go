@@ -86,7 +86,7 @@ func (s *State) reviewBudget(e events.Event, st *Story) {
 	}
 	if !exceeds(st.Tokens, limit) {
 		st.lift(events.ReasonBudget)
-	} else if st.Work != nil && !st.Work.Revert {
+	} else if st.Work != nil && !st.Work.byGit() {
 		st.raise(e, events.ReasonBudget, "")
 	}
 	if stop := st.stop(events.ReasonBudget); stop != nil {

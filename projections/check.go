@@ -87,7 +87,10 @@ func (s *State) checkDispatch(e events.Event, st *Story, d events.Dispatch) erro
 
 // checkCandidate binds a handoff or a verdict to the commit that its job was for.
 func (s *State) checkCandidate(e events.Event, st *Story, commit events.SHA) error {
-	if st != nil && s.Wanted(e.Job, e.Run) && st.Work.Candidate.Commit != commit {
+	if run := s.Runs[e.Job]; st == nil || s.Story(run.Story) != st {
+		return refusef("job %s is not for the story %q", e.Job, e.Story)
+	}
+	if s.Wanted(e.Job, e.Run) && st.Work.Candidate.Commit != commit {
 		return refusef("%s is not the candidate of %s", commit.Short(), st.ID)
 	}
 	return nil
@@ -125,7 +128,9 @@ func (s *State) checkSwap(d events.SwapIntent) error {
 	if t == nil || t.ID != d.Train || !t.Gated || t.swapping() {
 		return refusef("train %s is not waiting to be applied", d.Train)
 	}
-	if !slices.EqualFunc(d.Cars, t.Cars, func(a, b events.Car) bool { return a.Story == b.Story && a.Candidate == b.Candidate }) {
+	if !slices.EqualFunc(d.Cars, t.Cars, func(a, b events.Car) bool {
+		return a.Story == b.Story && a.Candidate == b.Candidate && a.Resolution == b.Resolution
+	}) {
 		return refusef("these are not the cars of train %s", d.Train)
 	}
 	if d.From != s.Base.Commit {

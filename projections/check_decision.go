@@ -71,15 +71,15 @@ func (s *State) checkStoryDecision(e events.Event, st *Story) error {
 		if blank(d.Text) {
 			return errors.WithHint(refusef("the answer is empty"), "put it after the story's id, in quotes")
 		}
-		return cmp.Or(checkGuidance("the answer", d.Text),
+		return cmp.Or(checkGuidance("the answer", d.Text), st.checkRevertNotDropped(),
 			s.require(e, st, st.question(d.Stop) != nil || st.openTask() && st.Task.Seq == d.Stop, "has no such open question"))
 	case events.Cancelled:
-		return s.requireStill(e, st, !st.Cancelled && (st.Work != nil || st.Delivery == nil && !st.done()), "cannot be cancelled")
+		return s.requireStill(e, st, !st.Cancelled && (st.Work != nil || st.revertEnded() || st.Delivery == nil && !st.done()), "cannot be cancelled")
 	case events.Paused:
 		return s.requireStill(e, st, st.stop(events.ReasonPaused) == nil && !st.Cancelled && !st.done(), "cannot be paused")
 	case events.Resumed:
 		stopped := slices.ContainsFunc(st.Stops, func(stop *Stop) bool { return slices.Contains(resumable, stop.Reason) })
-		return s.require(e, st, stopped || st.Cancelled, "has nothing that resume would end")
+		return cmp.Or(st.checkRevertNotDropped(), s.require(e, st, stopped || st.Cancelled, "has nothing that resume would end"))
 	case events.RevertRequested:
 		if st.Delivery != nil && st.Delivery.Excused {
 			return errors.WithHint(refusef("%s no longer holds %s, the landing of %s", s.Policy.Base, st.Delivery.Commit.Short(), st.ID),

@@ -86,6 +86,9 @@ func describeFleet(e events.Event) string {
 		if d.Green {
 			return "the base is green at " + d.Base.Commit.Short()
 		}
+		if d.Cause == events.CauseSetup {
+			return "gate.setup fails on the base at " + d.Base.Commit.Short()
+		}
 		return "the base is red at " + d.Base.Commit.Short()
 	case events.Recheck:
 		return "what failed is to be tried again now"
@@ -133,6 +136,9 @@ func describeTrain(e events.Event) string {
 	case events.Contest:
 		return "contest: it conflicts with the base in " + ListOf(d.Paths)
 	case events.TrainGated:
+		if d.Blame != nil && d.Blame.Race {
+			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land", d.Train, d.Blame.Story, Count(d.Green, "story"))
+		}
 		if d.Blame != nil {
 			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, Count(d.Green, "story"))
 		}

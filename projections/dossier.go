@@ -22,8 +22,8 @@ type Dossier struct {
 // Dossier returns where to find what is known of a story.
 func (s *State) Dossier(st *Story) Dossier {
 	d := Dossier{Story: st.ID, Contract: st.Card().Contract, Landed: st.Delivery != nil, History: slices.Clone(st.Events)}
-	if w := st.Work; w != nil && !w.Revert {
-		d.Contract, d.Base, d.Candidate = w.Contract, w.Base.Commit, w.Candidate.Commit
+	if w := st.Work; w != nil && !w.byGit() {
+		d.Contract, d.Base, d.Candidate, d.Landed = w.contract(), w.Base.Commit, w.Candidate.Commit, false
 	}
 	if !s.IsOut(events.ServiceRemote) {
 		d.Remote = s.Policy.Remote

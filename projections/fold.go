@@ -108,10 +108,14 @@ func (s *State) baseChecked(e events.Event, d events.BaseChecked) {
 		s.Base.Red, s.Base.Recheck = nil, Retry{}
 		return
 	}
-	if s.Base.Red == nil {
-		s.Base.Red = newStop(e, events.ReasonBaseRed, withExcerpt(
-			s.Policy.Base+" is red by itself at "+d.Base.Commit.Short()+
-				"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt))
+	reason := events.ReasonBaseRed
+	if d.Cause == events.CauseSetup {
+		reason = events.ReasonSetupFailed
+	}
+	if s.Base.Red == nil || s.Base.Red.Reason != reason {
+		s.Base.Red = newStop(e, reason, "")
+		s.Base.Red.Message = withExcerpt(s.baseTrouble()+" at "+d.Base.Commit.Short()+
+			"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt)
 	}
 	s.Base.Recheck.fail(e.Time, events.Fault{Kind: events.FaultGate})
 }

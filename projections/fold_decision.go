@@ -56,10 +56,7 @@ func (s *State) decideStory(e events.Event, st *Story) {
 		}
 		st.Stops = slices.DeleteFunc(st.Stops, func(stop *Stop) bool { return stop.Reason != events.ReasonLostLanding })
 	case events.RevertRequested:
-		st.lift(events.ReasonRevertFailed)
-		st.Since = e.Time
-		st.Work = &Work{Revert: true, Began: e.Seq, Contract: st.Card().Contract, Candidate: Candidate{Commit: d.Landing}}
-		st.Work.enter(PhaseAccepted, e)
+		s.requestRevert(e, st, d)
 	default:
 		if st.Work != nil {
 			s.decideCandidate(e, st)

@@ -110,23 +110,27 @@ func (s *State) startRun(e events.Event, d events.Started) {
 	s.Runs[e.Job] = run
 	s.Peaks[d.Lane] = max(s.Peaks[d.Lane], s.running(d.Lane))
 	st := s.Story(e.Story)
-	if st == nil || st.Work == nil || st.Work.Revert {
+	if st == nil || st.Work == nil || st.Work.byGit() {
 		return
 	}
 	st.Since = e.Time
 	if w := st.Work; d.Kind == events.JobTurn {
-		run.Branch = s.nextBranch(w)
-		s.Waves[w.Wave].Branches++
+		run.Branch = s.takeBranch(e, w)
 		st.Attempts++
 		if w.MoveToTip {
-			w.Base, w.MoveToTip = s.Base.Tip, false
+			w.Base, w.Pinned, w.MoveToTip = s.Base.Tip, e.Seq, false
 		}
 	}
 }
 
-func (s *State) nextBranch(w *Work) string {
+// takeBranch names the branch of the turn that e starts.
+func (s *State) takeBranch(e events.Event, w *Work) string {
+	if w.Revert != nil {
+		return s.branchName(revertWave, "worker", int(e.Seq))
+	}
 	wave := s.Waves[w.Wave]
-	return s.branchName(wave.ID, "worker", wave.Branches+1)
+	wave.Branches++
+	return s.branchName(wave.ID, "worker", wave.Branches)
 }
 
 // endRun folds a job's outcome. What it spent always counts; what it found
@@ -170,7 +174,7 @@ func (s *State) endRun(e events.Event, run *Run, st *Story) {
 		s.kind(run.Kind).Retry.fail(e.Time, *fault)
 		s.fault(e, run, flaky, *fault)
 		s.touch(flaky)
-	case fault != nil && (current || run.Story == ""):
+	case fault != nil && (current && st.Work != nil || run.Story == ""):
 		s.fault(e, run, st, *fault)
 	case run.Kind == events.JobApply && returned && s.Train != nil && s.Train.Forbidden:
 		// The back-off stands, or trains that the remote turns down would take turns without a rest.
@@ -214,6 +218,10 @@ func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 	retry.fail(e.Time, fault)
 	if run.Kind == events.JobSettle || fault.Kind.Outside() {
 		return // A board that cannot be written must not hold the landings that share its lane, and an outage ends by itself.
+	}
+	if fault.Kind == events.FaultFilter && st != nil {
+		st.raise(e, events.ReasonPaused, "paused: "+fault.Message) // Each further try would cost a whole turn.
+		return
 	}
 	if k.Streak.Kind != fault.Kind {
 		k.Streak = Streak{Kind: fault.Kind}

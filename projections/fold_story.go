@@ -33,7 +33,7 @@ func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
 	st.Since, st.LastWave = e.Time, e.Wave
 	st.Work = &Work{
 		Wave: wave, Began: e.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
-		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, Left: d.Attempts,
+		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, Pinned: e.Seq, Left: d.Attempts,
 	}
 	st.Work.enter(PhaseTurn, e)
 	s.reviewBudget(e, st)
@@ -63,7 +63,7 @@ func (s *State) advance(e events.Event, st *Story) {
 				"%s was approved without a test, and had to be replayed on the tip as %s, which needs its own approval",
 				w.Candidate.Commit.Short(), d.Commit.Short()))
 		}
-		w.Base, w.Candidate = d.Base, Candidate{Commit: d.Commit}
+		w.Base, w.Pinned, w.Candidate = d.Base, e.Seq, Candidate{Commit: d.Commit}
 		st.Saved.Base, st.Saved.Head = d.Base.Commit, d.Commit
 	case events.Verdict:
 		if d.Verdict != events.Pass {
@@ -88,10 +88,10 @@ func (s *State) accept(e events.Event, w *Work) {
 
 // save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.
 func (st *Story) save(d events.Receipt) {
-	if len(d.Commits) == 0 {
+	saved := &st.Saved
+	if saved.Defects = d.Defects; len(d.Commits) == 0 {
 		return
 	}
-	saved := &st.Saved
 	saved.Base, saved.Head, saved.Rejected = d.Base, d.Head, saved.Rejected && !d.Changed
 	saved.Leaks = d.Leaks
 	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
@@ -106,7 +106,9 @@ func (s *State) receive(e events.Event, st *Story, d events.Receipt) {
 	case events.EndFinished:
 		s.finishTurn(e, st, d)
 	default:
-		s.charge(e, st, "the turn "+string(d.Ending)+": "+d.Detail)
+		if d.Fault == nil {
+			s.charge(e, st, "the turn "+string(d.Ending)+": "+d.Detail)
+		}
 	}
 }
 
@@ -135,7 +137,11 @@ func (s *State) charge(e events.Event, st *Story, why string) {
 	}
 	st.Since = e.Time
 	st.Work.enter(PhaseTurn, e)
-	if st.Work.Left <= 0 {
+	switch {
+	case st.Work.Left > 0:
+	case st.Work.Revert != nil:
+		s.failRevert(e, st, "no attempt is left: "+why)
+	default:
 		st.Work = nil
 		st.raise(e, events.ReasonBlocked, fmt.Sprintf("no attempt is left after attempt %d: %s", st.Attempts, why))
 	}
@@ -145,12 +151,15 @@ func (s *State) charge(e events.Event, st *Story, why string) {
 func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 	w := st.Work
 	conflict := "it conflicts with " + s.Policy.Base + " in " + ListOf(d.Paths)
-	if w.Revert {
+	st.Since = e.Time
+	switch {
+	case w.byGit() && w.Revert.Resolve:
+		s.handToWorker(e, st)
+		return
+	case w.byGit():
 		s.failRevert(e, st, conflict)
 		return
-	}
-	st.Since = e.Time
-	if d.Rewritten {
+	case d.Rewritten:
 		// Its verification replays it on the tip, which needs no worker.
 		w.enter(PhaseVerify, e)
 		w.Split, w.Candidate = true, Candidate{Commit: d.Commit, Waived: w.Candidate.Waived}
@@ -162,23 +171,28 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 			w.Contested = append(w.Contested, path)
 		}
 	}
-	w.enter(PhaseTurn, e)
-	w.Split, w.MoveToTip = true, true
-	w.Contests++
-	if w.Contests >= s.Policy.Resilience.MaxConsecutiveFailures {
-		st.raise(e, events.ReasonPaused, fmt.Sprintf("paused after %d contests in a row: %s", w.Contests, conflict))
-	}
+	w.goRound(e)
+	s.countContest(e, st, conflict)
 }
 
-func (s *State) failRevert(e events.Event, st *Story, why string) {
-	st.Work = nil
-	st.oweDone(e)
-	st.raise(e, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
+// goRound sends the work back to its worker, on the tip.
+func (w *Work) goRound(e events.Event) {
+	w.enter(PhaseTurn, e)
+	w.Split, w.MoveToTip = true, true
+}
+
+// countContest pauses a story that has had too many contests in a row.
+func (s *State) countContest(e events.Event, st *Story, why string) {
+	w := st.Work
+	w.Contests++
+	if w.Contests >= s.Policy.Resilience.MaxConsecutiveFailures {
+		st.raise(e, events.ReasonPaused, fmt.Sprintf("paused after %d contests in a row: %s", w.Contests, why))
+	}
 }
 
 // needsApproval reports whether an accepted candidate waits at the merge gate.
 func (s *State) needsApproval(w *Work) bool {
-	return w.Phase == PhaseAccepted && !w.Revert && !w.Candidate.Approved && s.approvalCause(w) != ""
+	return w.Phase == PhaseAccepted && !w.byGit() && !w.Candidate.Approved && s.approvalCause(w) != ""
 }
 
 // approvalCause says why a candidate needs a person, or nothing if it does not.

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"slices"
 
 	"landfall/events"
@@ -37,7 +38,7 @@ func (s *State) applyToTrain(e events.Event) {
 		if t.Intent != nil {
 			s.fileUnderCars(e)
 			s.moveBase(e, t.Intent.To)
-			s.Base.Proven, s.Base.Red = true, nil
+			s.Base.Proven, s.Base.Red, s.Base.Swapped = true, nil, e.Seq
 			s.overtake()
 			t.Cars, t.Intent, t.Swapped = slices.Clone(t.Intent.Cars), nil, true
 		}
@@ -73,22 +74,29 @@ func (s *State) trainGated(e events.Event, d events.TrainGated) {
 func (s *State) blame(e events.Event, st *Story, d events.TrainGated) {
 	why := "it turns the gate red on top of " + s.Policy.Base
 	if s.Base.Red != nil && d.Green == 0 {
-		why = s.Policy.Base + " is red by itself, and stays red with it"
+		why = s.baseTrouble() + ", and stays red with it"
 	}
 	why = withExcerpt(why, d.Blame.Excerpt)
-	w := st.Work
-	if w.Revert {
+	switch w := st.Work; {
+	case w.byGit():
 		s.failRevert(e, st, why)
-		return
+	case d.Blame.Race:
+		w.goRound(e)
+		st.Since, w.Raced, w.Behind = e.Time, true, d.Train
+		// The fleet's own landings cannot go on for ever, and losers go round one at a time, so each landing wastes at most one turn.
+		if lostToStory := d.Green > 0 || s.Base.Swapped > w.Pinned; !lostToStory {
+			s.countContest(e, st, why)
+		}
+	default:
+		w.Split, w.MoveToTip, w.Behind, w.Contests = true, true, d.Train, 0
+		s.charge(e, st, why)
 	}
-	w.Split, w.MoveToTip, w.Behind, w.Contests = true, true, d.Train, 0
-	s.charge(e, st, why)
 }
 
 // carried returns the story of a car, unless it has since left the candidate that the car holds.
 func (s *State) carried(car events.Car) *Story {
 	st := s.Story(car.Story)
-	if st == nil || st.Work == nil || st.Work.Phase != PhaseAccepted || st.Work.Candidate.Commit != car.Candidate {
+	if st == nil || st.Work == nil || st.Work.Phase != PhaseAccepted || st.Work.Candidate.Commit != cmp.Or(car.Resolution, car.Candidate) {
 		return nil
 	}
 	return st

@@ -44,7 +44,7 @@ func (s *State) loseSwap(e events.Event, d events.SwapLost) {
 		w, f := st.Work, &st.Work.Candidate.Forbidden
 		f.Seq, f.Words, f.Alone = e.Seq, d.Reason, len(t.Cars) == 1
 		w.Split = w.Split || f.Alone
-		if d.Blamed && w.Revert {
+		if d.Blamed && w.byGit() {
 			s.failRevert(e, st, d.Reason)
 		} else if d.Blamed {
 			s.charge(e, st, d.Reason)
@@ -92,7 +92,7 @@ func (s *State) hasUntried() bool {
 
 // mayReject reports whether a person may send back a candidate that waits at no gate, because the remote has turned it down.
 func (s *State) mayReject(st *Story, target events.Target) bool {
-	return st.Work.wasForbidden() && !st.Work.Revert && !s.Train.landing(st.ID) && target == events.Target(st.Work.Candidate.Commit)
+	return st.Work.wasForbidden() && !st.Work.byGit() && !s.Train.landing(st.ID) && target == events.Target(st.Work.Candidate.Commit)
 }
 
 // Rejection returns the rejection of the story's waiting candidate. If sha is given, it must name that candidate.
@@ -104,7 +104,7 @@ func (s *State) Rejection(st *Story, sha, reason string) events.Rejection {
 // forbiddenAdvice names the story that the remote last turned down by itself, and the way out if that is the cause.
 func (s *State) forbiddenAdvice() string {
 	st := s.loneCar()
-	if st == nil || !st.Work.wasForbidden() || st.Work.Revert {
+	if st == nil || !st.Work.wasForbidden() || st.Work.byGit() {
 		return ""
 	}
 	return fmt.Sprintf("%s\nThe push was to land %s. If the remote objects to its commits, send it back with `landfall reject --reason \"…\" %s`",

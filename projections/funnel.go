@@ -22,7 +22,7 @@ func (s *State) landingWait(st *Story) *Wait {
 	switch {
 	case len(st.Stops) > 0:
 		return st.stopWait(st.Stops[0])
-	case w.Revert:
+	case w.Revert != nil && !s.needsApproval(w):
 		return nil
 	case s.pullWait(st) != nil:
 		return s.pullWait(st)

@@ -42,6 +42,7 @@ func Rule(e Evidence) Ruling {
 		return e.ruleOnGreenBase()
 	}
 	redCommit, tried := e.Trials[events.ForRedCommit]
+	_, askedBuild := e.Trials[events.ForBuild]
 	switch {
 	case !tried:
 		return Ruling{Need: events.ForRedCommit}
@@ -50,12 +51,22 @@ func Rule(e Evidence) Ruling {
 	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
 		return Ruling{Defect: "without the change, the tests (" + ListOf(e.Tests) + ") end in a " + string(onBase.Cause) +
 			", which proves nothing: make them fail by an assertion"}
+	case !e.AllNew && onBase.Unbuilt && !askedBuild:
+		return Ruling{Need: events.ForBuild}
+	case e.BuildIsBroken():
+		return Ruling{Ground: events.FailingFirst}
 	case !e.AllNew:
 		return Ruling{Defect: withExcerpt("the tests ("+ListOf(e.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
 			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
 	default:
 		return e.ruleWithoutBase()
 	}
+}
+
+// BuildIsBroken reports whether gate.build has failed at the candidate, whose tests pass. It then says nothing, as if it were not set.
+func (e Evidence) BuildIsBroken() bool {
+	build, tried := e.Trials[events.ForBuild]
+	return tried && build.Result != events.Green && build.Cause != events.CauseSetup
 }
 
 // ruleOnGreenBase tells tests that pass without the change from tests that the base does not run.
@@ -79,7 +90,7 @@ func (e Evidence) ruleWithoutBase() Ruling {
 	switch garbled, tried := e.Trials[events.ForGarbledCandidate]; {
 	case !tried:
 		return Ruling{Need: events.ForGarbledCandidate}
-	case garbled.Result == events.Red:
+	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup: // The set-up may be what compiles them.
 		return Ruling{Ground: events.NoBaseOpinion}
 	default:
 		return Ruling{Defect: "the tests (" + ListOf(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +

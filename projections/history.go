@@ -80,9 +80,16 @@ func remarks(e events.Event) (all []Remark) {
 		if d.Ending != events.EndFinished && d.Ending != events.EndFault {
 			add("turn "+string(d.Ending), d.Detail)
 		}
-		// A turn that simply finished hears of its leaks in a refusal.
-		if len(d.Leaks) > 0 && (d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "") {
-			add("masked by the host", LeakDefect(d.Leaks))
+		// A turn that simply finished hears of its leaks and defects in a refusal.
+		if d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "" {
+			if len(d.Leaks) > 0 {
+				add("masked by the host", LeakDefect(d.Leaks))
+			}
+			add("found by the host", strings.Join(d.Defects, "\n"))
+		}
+		for _, kept := range d.Kept {
+			add("kept by the host", fmt.Sprintf("commit %s, %s, is not on the story's branch; a worker has it as %s, and the repository as %s",
+				kept.Commit.Short(), kept.What, kept.Branch(), kept.Ref))
 		}
 		add("worker's note", d.Answer.Note)
 		add("worker found it untestable", d.Answer.Untestable)
@@ -105,10 +112,12 @@ func remarks(e events.Event) (all []Remark) {
 		add("question", d.Question)
 		add("answered by a person", d.Text)
 	case events.Contest:
-		add("contest", "the base has moved on, and the work conflicts with it in "+ListOf(d.Paths))
+		add("contest", "the base has moved on, and the work (commit "+d.Commit.Short()+") conflicts with it in "+ListOf(d.Paths))
 	case events.TrainGated:
-		if d.Blame != nil {
-			add("blamed in a train", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
+		if d.Blame != nil && d.Blame.Race {
+			add("lost a race", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
+		} else if d.Blame != nil {
+			add("blamed in a train", withExcerpt("the work turns the gate red on top of the base", d.Blame.Excerpt))
 		}
 	case events.SwapLost:
 		if d.Blamed {

@@ -20,6 +20,8 @@ type Assignment struct {
 	Contract events.Contract
 	// Base is the pinned base, and Tip the base as it is now.
 	Base, Tip events.Tip
+	// Undoes is the landing that the work is to revert, if it is to revert one.
+	Undoes events.SHA
 	// MendsBase is set if the work needs only a green candidate.
 	MendsBase bool
 	Saved     Saved
@@ -38,13 +40,16 @@ func (s *State) Assignment(run Run) (Assignment, bool) {
 	}
 	w := st.Work
 	a := Assignment{
-		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.Contract,
+		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.contract(),
 		Base: w.Base, Tip: s.Base.Tip, MendsBase: w.mendsBase(),
 		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events),
 	}
+	if w.Revert != nil {
+		a.Undoes = w.Revert.Landing
+	}
 	if a.Branch == "" {
 		// The fencing token keeps this apart from the branches of turns, and of other replays.
-		a.Branch = s.branchName(run.Wave, "replay", int(run.Token))
+		a.Branch = s.branchName(cmp.Or(run.Wave, revertWave), "replay", int(run.Token))
 	}
 	return a, true
 }
@@ -53,9 +58,12 @@ func (s *State) Assignment(run Run) (Assignment, bool) {
 type Passenger struct {
 	Story events.StoryID
 	Title string
-	// Base and Candidate bound the story's commits. For a revert, Candidate is the landing.
+	// Base and Candidate bound the story's commits. For a revert that needed no worker, Candidate is the landing.
 	Base, Candidate events.SHA
-	Revert          bool
+	// Undoes is the landing that a revert undoes.
+	Undoes events.SHA
+	// Alone is set if the story may share no train, because the remote has turned it down.
+	Alone bool
 	// Path is the story's file on the board, if it has one, and Status what that is to say afterwards.
 	Path   string
 	Status events.Status
@@ -65,12 +73,24 @@ func passenger(st *Story) Passenger {
 	w := st.Work
 	p := Passenger{
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
-		Revert: w.Revert, Path: st.Card().Path, Status: StatusAfter(w.Revert),
+		Alone: w.wasForbidden(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
+	}
+	if w.Revert != nil {
+		p.Undoes = w.Revert.Landing
 	}
 	if st.requeued() {
 		p.Status = events.StatusReady
 	}
 	return p
+}
+
+// Car returns the passenger's car, without the commit that is yet to be made for it.
+func (p Passenger) Car() events.Car {
+	car := events.Car{Story: p.Story, Candidate: cmp.Or(p.Undoes, p.Candidate), Revert: p.Undoes != ""}
+	if car.Candidate != p.Candidate {
+		car.Resolution = p.Candidate
+	}
+	return car
 }
 
 // A Departure is the input of an integration or an apply.
@@ -79,19 +99,31 @@ type Departure struct {
 	Tip        events.Tip
 	BaseRed    bool
 	Passengers []Passenger
+	// MaxCars, if not zero, bounds the size of the train.
+	MaxCars int
 	// Log and Head go into the trailers of the landing commits.
 	Log  string
 	Head events.Head
 }
 
 func (s *State) departure(train events.TrainID) Departure {
-	return Departure{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, Log: s.Log, Head: s.Head}
+	return Departure{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head}
 }
 
-// NextTrain returns the train that the integration with that fencing token is to build.
+// Admits reports whether a passenger may join the cars that the train has so far.
+func (d Departure) Admits(p Passenger, cars []events.Car) bool {
+	if len(cars) == 0 {
+		return true
+	}
+	firstIsAlone := slices.ContainsFunc(d.Passengers, func(first Passenger) bool { return first.Story == cars[0].Story && first.Alone })
+	return !p.Alone && !firstIsAlone && len(cars) != d.MaxCars
+}
+
+// NextTrain returns the input of the integration with that fencing token. It lists every story that
+// may land, and not only those that fit, so that one which cannot be merged just now holds no other.
 func (s *State) NextTrain(token events.Seq) Departure {
 	d := s.departure(events.TrainID(fmt.Sprintf("t%d", token)))
-	for _, st := range s.boarding() {
+	for _, st := range s.cleared() {
 		d.Passengers = append(d.Passengers, passenger(st))
 	}
 	return d
@@ -179,7 +211,7 @@ func (s *State) BasesInUse() (bases []events.SHA) {
 		bases = append(bases, s.Base.Commit)
 	}
 	for _, st := range s.live() {
-		if st.Work != nil && !st.Work.Revert {
+		if st.Work != nil && st.Work.Base.Commit != "" {
 			bases = append(bases, st.Work.Base.Commit)
 		}
 	}

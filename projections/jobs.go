@@ -174,12 +174,12 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 	return cmp.Or(wait, w.Retry.wait(now))
 }
 
-// contestWait sends the stories that conflict in one file round one at a time.
+// contestWait sends the stories that conflict in one file round one at a time, and so too those that have lost a race.
 // Side by side only one of them could land, and the others' turns would be wasted.
 // Only a story that is itself moving holds another, so that no two wait for each other.
 func (s *State) contestWait(st *Story) *Wait {
 	w := st.Work
-	if !w.MoveToTip || len(w.Contested) == 0 || s.Base.Red != nil {
+	if !w.MoveToTip || len(w.Contested) == 0 && !w.Raced || s.Base.Red != nil {
 		return nil
 	}
 	for _, other := range s.live() {
@@ -187,9 +187,14 @@ func (s *State) contestWait(st *Story) *Wait {
 		if o == nil || len(other.Stops) > 0 || o.MoveToTip && o.Step >= w.Step {
 			continue
 		}
-		i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) })
-		if i >= 0 && (o.Phase != PhaseAccepted || s.landingWait(other) == nil) {
-			return waitf(WaitClaim, st.Since, "goes round again after %s, which also conflicts in %s", other.ID, o.Contested[i])
+		var why string
+		if i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) }); i >= 0 {
+			why = "also conflicts in " + o.Contested[i]
+		} else if o.Raced && w.Raced {
+			why = "has also lost a race with newer work"
+		}
+		if why != "" && (o.Phase != PhaseAccepted || s.landingWait(other) == nil) {
+			return waitf(WaitClaim, st.Since, "goes round again after %s, which %s", other.ID, why)
 		}
 	}
 	return nil

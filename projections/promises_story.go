@@ -21,6 +21,8 @@ type account struct {
 	landing events.SHA
 	// revert is the landing that a person has asked to have undone.
 	revert events.SHA
+	// resolve is set if a worker may finish that revert.
+	resolve bool
 	// owed is set while the board's status is not a person's word, because the board has yet to be advanced.
 	owed bool
 	// lost is the event that found the landing missing, and excused is set once a person has let it stand.
@@ -67,8 +69,17 @@ func (a *account) sendBack() { a.proof = proof{} }
 
 // letStand ends any revert.
 func (a *account) letStand() {
-	a.revert = ""
+	if a.revert != "" {
+		a.revert, a.dispatch = "", 0
+	}
 	a.oweDone()
+}
+
+// cannotLand sends the story back to a worker. It ends a revert that no worker may finish.
+func (a *account) cannotLand() {
+	if a.sendBack(); a.revert == "" || !a.resolve {
+		a.letStand()
+	}
 }
 
 // oweDone notes that the board is to be put right, if it calls a story open whose landing stands.
@@ -118,7 +129,7 @@ func (p *Promises) seeStory(e events.Event, run openRun) *Breach {
 		case a.proof.candidate:
 			a.sendBack()
 		case a.revert:
-			a.letStand()
+			a.cannotLand()
 		}
 	case events.Outcome:
 		if run.dispatch == a.dispatch && a.dispatch != 0 {
@@ -194,7 +205,7 @@ func (a *account) seeDecision(e events.Event) *Breach {
 		a.cancelled, a.dispatch, a.stops = a.landing == "", 0, nil
 		a.letStand()
 	case events.RevertRequested:
-		a.revert = d.Landing
+		a.revert, a.resolve, a.dispatch, a.proof = d.Landing, d.Resolve, e.Seq, proof{}
 		a.lift(events.ReasonRevertFailed)
 	}
 	return nil
@@ -280,12 +291,12 @@ func (a *account) seeEdit() {
 	} else if a.landing != "" && open && a.lost == 0 && a.revert == "" && len(a.files) == 1 && !a.files[0].broken {
 		a.landing, a.stops = "", nil
 	}
-	if !a.onBoard() {
+	if !a.onBoard() && a.revert == "" {
 		a.dispatch = 0
 		a.lift(events.ReasonUnverifiable)
 	}
 	a.lift(events.ReasonClarification)
-	if !a.has(events.StatusReady) {
+	if !a.has(events.StatusReady) && a.revert == "" {
 		a.stops = nil
 	}
 }

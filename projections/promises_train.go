@@ -48,9 +48,7 @@ func (p *Promises) seeTrain(e events.Event) *Breach {
 		}
 	case events.TrainGated:
 		if d.Blame != nil {
-			a := p.account(d.Blame.Story)
-			a.sendBack()
-			a.letStand()
+			p.account(d.Blame.Story).cannotLand()
 		}
 	case events.SwapIntent:
 		p.intent = &d
@@ -59,9 +57,7 @@ func (p *Promises) seeTrain(e events.Event) *Breach {
 		return p.checkMove(d.From, d.To)
 	case events.SwapLost:
 		if p.intent = nil; d.Blamed {
-			a := p.account(e.Story)
-			a.sendBack()
-			a.letStand()
+			p.account(e.Story).cannotLand()
 		}
 	case events.Swapped:
 		return p.seeSwap(d)
@@ -108,12 +104,13 @@ func (p *Promises) checkCars(cars []events.Car) *Breach {
 			return breach(PromiseOnce, "%s is in the train twice", a.id)
 		}
 		seen[a] = true
-		if car.Revert {
-			if a.landing != car.Candidate || a.revert != car.Candidate {
-				return breach(PromiseOnce, "nobody asked for %s of %s to be reverted", car.Candidate.Short(), a.id)
-			}
-		} else if b := a.checkLanding(car.Candidate, p.policy.Merge); b != nil {
+		if b := a.checkAsked(car); b != nil {
 			return b
+		}
+		if commit := car.Merged(); commit != "" {
+			if b := a.checkProof(commit, p.policy.Merge); b != nil {
+				return b
+			}
 		}
 		if b := a.checkMoving("lands"); b != nil {
 			return b
@@ -122,14 +119,29 @@ func (p *Promises) checkCars(cars []events.Car) *Breach {
 	return nil
 }
 
-func (a *account) checkLanding(commit events.SHA, merge events.Merge) *Breach {
+// checkAsked holds a car to what the board, or a person, has asked for.
+func (a *account) checkAsked(car events.Car) *Breach {
 	switch {
+	case car.Revert && (a.landing != car.Candidate || a.revert != car.Candidate):
+		return breach(PromiseOnce, "nobody asked for %s of %s to be reverted", car.Candidate.Short(), a.id)
+	case car.Revert:
+		return nil
+	case car.Candidate == "":
+		return breach(PromiseOnce, "%s lands with no commit", a.id)
 	case a.landing != "":
 		return breach(PromiseOnce, "%s has already landed as %s", a.id, a.landing.Short())
 	case a.cancelled:
 		return breach(PromiseOnce, "%s lands although it was cancelled", a.id)
 	case a.dispatch == 0:
 		return breach(PromiseOnce, "%s lands although no version of it that is on the board was dispatched", a.id)
+	default:
+		return nil
+	}
+}
+
+// checkProof holds a worker's commit to its handoff, its verdict and its approval.
+func (a *account) checkProof(commit events.SHA, merge events.Merge) *Breach {
+	switch {
 	case a.proof.handoff != commit:
 		return breach(PromiseOnce, "%s lands %s, which has no handoff", a.id, commit.Short())
 	case a.proof.passed != commit:

@@ -28,10 +28,15 @@ type Pull struct {
 // reviewBranch names the branch of an accepted candidate's pull request, or nothing if the work needs none.
 // It is new for each candidate, so no review or check can carry over to another commit.
 func (s *State) reviewBranch(w *Work) string {
-	if !s.Policy.Forge.PullRequests || w == nil || w.Revert || w.Phase != PhaseAccepted {
+	if !s.Policy.Forge.PullRequests || w == nil || w.Revert != nil || w.Phase != PhaseAccepted {
 		return ""
 	}
 	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.FirstHandoff)
+}
+
+// isCurrent reports whether a branch is that of the pull request for the story's candidate.
+func (s *State) isCurrent(st *Story, branch string) bool {
+	return branch != "" && s.reviewBranch(st.Work) == branch
 }
 
 // mayPropose reports whether a candidate may be pushed as a branch. CI runs that with the team's
@@ -71,7 +76,7 @@ func (s *State) foldPull(e events.Event, d events.PullSeen) {
 	// has since been objected to or has failed a check, so that it can be rejected.
 	lapsed := len(was.Approvers) > 0 && len(d.Approvers) == 0 || len(d.Objectors) > 0 ||
 		len(was.Failed) == 0 && len(d.Failed) > 0 || was.Head != d.Head && d.Head != d.Commit
-	if lapsed && s.reviewBranch(st.Work) == d.Branch {
+	if lapsed && s.isCurrent(st, d.Branch) {
 		st.Work.Candidate.Approved = false
 	}
 }
@@ -112,7 +117,7 @@ func (s *State) pullWait(st *Story) *Wait {
 
 func (s *State) pullAttention() (all []Attention) {
 	for _, pull := range s.Forge.Pulls {
-		if st := s.Story(pull.Story); s.reviewBranch(st.Work) == pull.Branch {
+		if st := s.Story(pull.Story); s.isCurrent(st, pull.Branch) {
 			if wait := s.pullWait(st); wait != nil && (wait.Code == WaitPushedTo || wait.Code == WaitChecksFailed) {
 				all = append(all, Attention{Story: st.ID, Wait: *wait})
 			}

@@ -99,7 +99,7 @@ func (st *Story) areas() []string {
 // has been reopened does not, for it could keep out the very story that it waits for.
 func (s *State) claimants() (claimants []*Story) {
 	for _, st := range s.live() {
-		if st.Work != nil && !st.Work.Revert && len(st.Work.Contract.Areas) > 0 && !slices.ContainsFunc(st.Card().DependsOn, s.unmet) {
+		if st.Work != nil && st.Work.Revert == nil && len(st.Work.Contract.Areas) > 0 && !slices.ContainsFunc(st.Card().DependsOn, s.unmet) {
 			claimants = append(claimants, st)
 		}
 	}
@@ -155,7 +155,15 @@ func (s *State) stageWait(stage events.Stage) *Wait {
 }
 
 func (s *State) baseRedWait() *Wait {
-	return waitf(WaitCode(events.ReasonBaseRed), s.Base.Red.Since, "%s is red by itself", s.Policy.Base)
+	return waitf(WaitCode(s.Base.Red.Reason), s.Base.Red.Since, "%s", s.baseTrouble())
+}
+
+// baseTrouble says why the base holds the fleet.
+func (s *State) baseTrouble() string {
+	if s.Base.Red.Reason == events.ReasonSetupFailed {
+		return "gate.setup fails, so the tests cannot run on " + s.Policy.Base
+	}
+	return s.Policy.Base + " is red by itself"
 }
 
 // room returns how many more stories may start, or the ceiling that is reached.

@@ -16,6 +16,8 @@ type Report struct {
 	Attention []Attention `json:"attention"`
 	// Landed has the landings that deserve a closer look first, and the reverts last.
 	Landed []Reported `json:"landed"`
+	// GivenUpReverts are the landings that still stand because a person gave up their reverts.
+	GivenUpReverts []GivenUpRevert `json:"given_up_reverts"`
 	// FirstAttempt counts the landings, out of Landings, that took one turn. Reverts are in neither.
 	Landings     int `json:"landings"`
 	FirstAttempt int `json:"first_attempt"`
@@ -73,6 +75,10 @@ func (s *State) Report(since, now time.Time) Report {
 	}
 	slices.SortStableFunc(r.Landed, func(a, b Reported) int { return cmp.Compare(b.doubt(), a.doubt()) })
 
+	r.GivenUpReverts = slices.DeleteFunc(append([]GivenUpRevert{}, b.GivenUp...), func(g GivenUpRevert) bool {
+		d := s.Story(g.Story).Delivery
+		return g.Time.Before(since) || d == nil || d.Commit != g.Landing
+	})
 	first, _ := b.find(since)
 	total := newPeriod(since)
 	stories, roles, models := shares{}, shares{}, shares{}

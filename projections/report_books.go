@@ -23,6 +23,9 @@ type Books struct {
 	Periods []Period
 	// Landings holds every landing and every revert, in order.
 	Landings []Landing
+	// Reverting holds the landing of each story whose revert is under way, and GivenUp those that a person let stand after all.
+	Reverting map[events.StoryKey]events.SHA
+	GivenUp   []GivenUpRevert
 	// Policies are the events that recorded one.
 	Policies []events.Seq
 	// Drafts holds what is known so far of each story's next landing.
@@ -85,6 +88,14 @@ type Landing struct {
 	ApprovedBy   events.Actor `json:"approved_by,omitempty"`
 }
 
+// A GivenUpRevert is a landing that is still on the base although its revert was asked for.
+type GivenUpRevert struct {
+	Story   events.StoryID `json:"story"`
+	Landing events.SHA     `json:"landing"`
+	By      events.Actor   `json:"by"`
+	Time    time.Time      `json:"time"`
+}
+
 func (*Books) check(*State, events.Event) error { return nil }
 func (*Books) offers(*State, time.Time) []offer { return nil }
 func (*Books) records(*State) []events.Event    { return nil }
@@ -100,9 +111,29 @@ func (b *Books) apply(s *State, e events.Event, _ *Run) {
 	if _, configures := e.Data.(events.Configured); configures {
 		b.Policies = append(b.Policies, e.Seq)
 	}
-	if e.Story != "" {
+	if st := s.Story(e.Story); st != nil {
 		b.noteEvidence(e)
+		b.noteRevert(e, st)
 	}
+}
+
+func (b *Books) noteRevert(e events.Event, st *Story) {
+	key := st.ID.Key()
+	if d, requested := e.Data.(events.RevertRequested); requested {
+		if b.Reverting == nil {
+			b.Reverting = map[events.StoryKey]events.SHA{}
+		}
+		b.Reverting[key] = d.Landing
+	}
+	landing, asked := b.Reverting[key]
+	if !asked || st.reverting() {
+		return
+	}
+	if st.Delivery != nil {
+		b.GivenUp = append(b.GivenUp, GivenUpRevert{Story: st.ID, Landing: landing, By: e.Actor, Time: e.Time})
+	}
+	delete(b.Reverting, key)
+	delete(b.Drafts, key)
 }
 
 func (b *Books) noteEvidence(e events.Event) {

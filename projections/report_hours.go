@@ -134,7 +134,7 @@ func (t *Timesheet) concerned(s *State, e events.Event) (keys []events.StoryKey)
 	if e.Story == "" {
 		return keys
 	}
-	if st := s.Story(e.Story); st != nil && st.Work != nil && !st.Work.Revert {
+	if st := s.Story(e.Story); st != nil && st.Work != nil && st.Work.Revert == nil {
 		return append(keys, s.Waves[st.Work.Wave].Stories...)
 	}
 	return append(keys, e.Story.Key())

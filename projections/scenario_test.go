@@ -28,7 +28,7 @@ var rewrite = flag.Bool("rewrite", false, "rewrite the scenarios' expected outpu
 //	stale TYPE [STORY] {DATA} the same, under the token of the last run that ended
 //	start                     append what Decide plans, and start its jobs
 //	after DURATION            let time pass
-//	stories, lanes            print them, with their reasons
+//	stories, lanes, attention print them, with their reasons
 func TestScenarios(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.scenario")
 	require.NoError(t, err)
@@ -100,6 +100,10 @@ func (sc *scenario) do(line string) {
 			} else {
 				sc.printf("%s %s, %s: %s", view.ID, view.State, view.Reason.Code, view.Reason.Message)
 			}
+		}
+	case "attention":
+		for _, item := range sc.state.Status(sc.now).Attention {
+			sc.printf("%s: %s", item.Code, item.Command)
 		}
 	case "lanes":
 		for _, lane := range sc.state.Lanes(sc.now) {

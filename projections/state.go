@@ -55,6 +55,7 @@ type State struct {
 	Release  Release
 	Channels Channels
 	Forge    Forge
+	Busy     BusyBase
 	Books    Books
 
 	index index
@@ -82,11 +83,13 @@ type Base struct {
 	// Seen is the last event that told of the base, and Since when its tip last moved.
 	Seen  events.Seq
 	Since time.Time
+	// Swapped is the last event at which a train moved it.
+	Swapped events.Seq
 	// Rescan is set while the board has not been read under the present policy.
 	Rescan bool
 	// Proven is set once the gate has passed in this repository.
 	Proven bool
-	// Red is the one stop that lasts from a red base to the next green one.
+	// Red is the one stop that lasts from a red base, or one whose set-up fails, to the next green one.
 	Red *Stop
 	// LastRun is the last run of the gate on a base.
 	LastRun events.Seq

@@ -56,8 +56,9 @@ const (
 // Work is a story's passage through one wave.
 type Work struct {
 	// Wave is an index into State.Waves. A revert has none.
-	Wave   int
-	Revert bool
+	Wave int
+	// Revert is set if the work is to undo the story's landing.
+	Revert *Revert
 	// Began is the event that made the story live.
 	Began events.Seq
 	// Split is set once the story no longer shares its wave's barrier and budget.
@@ -65,7 +66,9 @@ type Work struct {
 
 	Contract events.Contract
 	Version  events.Digest
-	Base     events.Tip
+	// Base is the commit that the work stands on, and Pinned the event that made it so.
+	Base   events.Tip
+	Pinned events.Seq
 	// Left is what remains of the attempt budget.
 	Left int
 
@@ -76,6 +79,8 @@ type Work struct {
 	// Contests counts the conflicts in a row, and Contested holds the story's own writes that the last one was in.
 	Contests  int
 	Contested []string
+	// Raced is set once it has failed the gate only beside newer work.
+	Raced bool
 	// MoveToTip makes the next turn pin the tip, once the train Behind has ended.
 	MoveToTip bool
 	Behind    events.TrainID
@@ -112,6 +117,8 @@ type Saved struct {
 	Conflicts []string
 	// Leaks are the secrets that the last turn committed, and that were masked.
 	Leaks []string
+	// Defects say why the state in which the last turn left its copy is no candidate.
+	Defects []string
 }
 
 // A Delivery is the record of a landing.
@@ -167,7 +174,7 @@ func (st *Story) done() bool {
 
 // requeued reports whether a person has queued the story again while its revert is under way.
 func (st *Story) requeued() bool {
-	return st.Work.Revert && st.Owed == nil && st.Card().Status == events.StatusReady
+	return st.Work.Revert != nil && st.Owed == nil && st.Card().Status == events.StatusReady
 }
 
 // oweDone has the board put right if it calls a story open whose landing stands.
@@ -214,11 +221,11 @@ func (w *Work) enter(phase Phase, e events.Event) {
 }
 
 // mendsBase reports whether the work may go on while the base is red.
-func (w *Work) mendsBase() bool { return w.Revert || w.Contract.HasLabel(LabelFixesBase) }
+func (w *Work) mendsBase() bool { return w.Revert != nil || w.Contract.HasLabel(LabelFixesBase) }
 
 // waveID returns the id of the wave that the work belongs to.
 func (s *State) waveID(w *Work) events.WaveID {
-	if w == nil || w.Revert {
+	if w == nil || w.Revert != nil {
 		return ""
 	}
 	return s.Waves[w.Wave].ID
@@ -235,12 +242,12 @@ func (s *State) WaveOf(id events.StoryID) events.WaveID {
 // mates returns the stories that share st's barrier and budget, st among them.
 func (s *State) mates(st *Story) []*Story {
 	w := st.Work
-	if w.Split || w.Revert {
+	if w.Split || w.Revert != nil {
 		return []*Story{st}
 	}
 	var mates []*Story
 	for _, key := range s.Waves[w.Wave].Stories {
-		if mate := s.Stories[key]; mate.Work != nil && !mate.Work.Revert && mate.Work.Wave == w.Wave && !mate.Work.Split {
+		if mate := s.Stories[key]; mate.Work != nil && mate.Work.Revert == nil && mate.Work.Wave == w.Wave && !mate.Work.Split {
 			mates = append(mates, mate)
 		}
 	}

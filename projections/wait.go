@@ -71,6 +71,9 @@ func (stop *Stop) wait(command string) *Wait {
 
 func (st *Story) stopWait(stop *Stop) *Wait {
 	id := Quote(st.ID)
+	if stop.Reason == events.ReasonRevertFailed && st.revertEnded() {
+		return stop.wait("landfall revert " + id)
+	}
 	switch stop.Reason {
 	case events.ReasonUnverifiable:
 		return stop.wait(st.approveCommand())

@@ -55,9 +55,9 @@ func (s *State) stateInWave(st *Story, wave int) WaveState {
 	switch {
 	case st.Delivery != nil && st.Delivery.Wave == wave && st.Owed != nil:
 		return WavePlanningPending
-	case s.Waves[wave].Landed && (w == nil || w.Revert || w.Wave != wave):
+	case s.Waves[wave].Landed && (w == nil || w.Revert != nil || w.Wave != wave):
 		return WaveApplied
-	case w == nil || w.Revert || w.Wave != wave:
+	case w == nil || w.Revert != nil || w.Wave != wave:
 		return WaveRetired
 	case s.Waves[wave].Branches == 0:
 		return WaveDispatched

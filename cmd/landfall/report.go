@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +41,9 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 		sections := []section{
 			landedSection(digest), spendSection(digest, c.All),
 			hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", digest.Hours),
+		}
+		if len(digest.GivenUpReverts) > 0 {
+			sections = slices.Insert(sections, 1, givenUpSection(digest))
 		}
 		if len(digest.Held) > 0 {
 			sections = append(sections, hoursSection("What held the fleet", "By the clock.", digest.Held))
@@ -94,6 +98,16 @@ func landedSection(r projections.Report) section {
 			row[2].Text, row[3].Text = "reverts "+l.Candidate.Short(), ""
 		}
 		rows = append(rows, append(row, term.Cell{Text: worthALook(l.Landing), Tone: term.Warn}))
+	}
+	s.add(rows)
+	return s
+}
+
+func givenUpSection(r projections.Report) section {
+	s := section{title: "Reverts that were given up", lead: "These changes are still on the base, and a release ships them."}
+	rows := [][]term.Cell{headings("story", "landing", "given up by", "at")}
+	for _, g := range r.GivenUpReverts {
+		rows = append(rows, cells(string(g.Story), g.Landing.Short(), string(g.By), localTime(g.Time)))
 	}
 	s.add(rows)
 	return s

@@ -4,6 +4,7 @@ package prompt
 
 import (
 	"embed"
+	"fmt"
 	"strings"
 	"sync"
 	"text/template"
@@ -21,6 +22,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"join":   strings.Join,
 		"number": func(i int) int { return i + 1 },
 		"fence":  fence,
+		"some":   some,
 	}).ParseFS(files, "*.tmpl"))
 })
 
@@ -35,6 +37,15 @@ func fence(text string) string {
 	}
 	line := strings.Repeat("`", longest+1)
 	return line + "\n" + strings.TrimRight(text, "\n") + "\n" + line
+}
+
+// some names the first of many paths, and counts the rest.
+func some(paths []string) string {
+	const most = 30
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
+	}
+	return strings.Join(paths, ", ")
 }
 
 func render[T any](file string, data T) (string, error) {
@@ -56,12 +67,26 @@ type Worker struct {
 	BoardDir  string
 	// Submodules is set if the repository has any.
 	Submodules bool
+	// Encrypted is set if it has files that a required git filter covers.
+	Encrypted bool
+	// Base is the base branch.
+	Base string
 	// Resumed is set if the copy holds earlier work on this story.
 	Resumed   bool
-	Conflicts []string
+	Conflicts Conflicts
+	// SetupChanges are the files that the set-up has changed or made, and that git in the copy overlooks.
+	SetupChanges []string
 	// SetupFailure is the output of a set-up that the earlier work breaks.
 	SetupFailure string
 	Brief        string
+}
+
+// Conflicts are the files in which the work conflicts with the base.
+type Conflicts struct {
+	// Marked have conflict markers. Unmarked could not take any.
+	Marked, Unmarked []string
+	// Own is a commit that has the work's side of them.
+	Own events.SHA
 }
 
 // Text returns the prompt.

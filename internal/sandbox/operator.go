@@ -25,6 +25,7 @@ func ForRelease(o Options, a Access) (confine *proc.Confinement, env []string) {
 	vars := parseVariables(o.Environ)
 	maps.DeleteFunc(vars, func(name, _ string) bool { return checkNames([]string{name}) != nil })
 	vars.dropPathsIn(o.Checkouts, o.StateDir)
+	vars.trustCopies(o.WorkRoot)
 	vars["TMPDIR"], vars["TMP"], vars["TEMP"] = a.Temp, a.Temp, a.Temp
 	maps.Copy(vars, parseVariables(a.Env))
 	if o.Policy.Mode == events.SandboxOff {

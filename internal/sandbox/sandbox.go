@@ -111,6 +111,7 @@ func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
 		}
 	}
 	p.env.dropPathsIn(o.Checkouts, o.StateDir)
+	p.env.trustCopies(o.WorkRoot)
 	p.env["HOME"] = u.home
 	return p
 }

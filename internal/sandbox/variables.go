@@ -97,6 +97,14 @@ func (v variables) dropPathsIn(checkouts []string, stateDir string) {
 	}
 }
 
+// trustCopies has mise read the config files of the working copies. It trusts a file by its path, and so only the checkout's.
+func (v variables) trustCopies(workRoot string) {
+	const name = "MISE_TRUSTED_CONFIG_PATHS"
+	if workRoot != "" {
+		v[name] = strings.Join(append(filepath.SplitList(v[name]), workRoot), string(filepath.ListSeparator))
+	}
+}
+
 // checkNames refuses entries of sandbox.env that are no names, or would undo a promise.
 func checkNames(names []string) error {
 	for _, name := range names {

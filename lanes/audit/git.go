@@ -160,8 +160,8 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 			return err
 		}
 		parents := []gitexec.SHA{onto}
-		if !car.Revert {
-			parents = append(parents, gitexec.SHA(car.Candidate))
+		if car.Merged() != "" {
+			parents = append(parents, gitexec.SHA(car.Merged()))
 		}
 		if !slices.Equal(commit.Parents, parents) {
 			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, events.SHA(onto).Short())

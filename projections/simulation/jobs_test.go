@@ -253,8 +253,9 @@ func (j *worker) checkBase() events.Event {
 func (j *worker) couple(p projections.Passenger, onto events.SHA) (events.Car, bool) {
 	var sha events.SHA
 	var conflict bool
-	if p.Revert {
-		landing := j.commits[p.Candidate]
+	car := p.Car()
+	if car.Revert {
+		landing := j.commits[p.Undoes]
 		sha = j.child(onto, func(c *commit) {
 			for head := range landing.holds {
 				if !j.commits[landing.parent].holds[head] {
@@ -262,10 +263,12 @@ func (j *worker) couple(p projections.Passenger, onto events.SHA) (events.Car, b
 				}
 			}
 		})
+		conflict = j.chance(2 * j.trouble)
 	} else {
 		sha, conflict = j.merge(onto, p.Candidate)
 	}
-	return events.Car{Story: p.Story, Candidate: p.Candidate, Revert: p.Revert, Commit: sha, Tree: j.tip(sha).Tree}, conflict
+	car.Commit, car.Tree = sha, j.tip(sha).Tree
+	return car, conflict
 }
 
 func (j *worker) integrate() events.Event {
@@ -274,6 +277,9 @@ func (j *worker) integrate() events.Event {
 	prefixes := []events.SHA{d.Tip.Commit}
 	var cars []events.Car
 	for _, p := range d.Passengers {
+		if !d.Admits(p, cars) {
+			continue
+		}
 		if car, conflict := j.couple(p, prefixes[len(cars)]); !conflict {
 			cars, prefixes = append(cars, car), append(prefixes, car.Commit)
 		} else if len(cars) == 0 {
@@ -291,7 +297,7 @@ func (j *worker) integrate() events.Event {
 	case found.Flaky && found.Green == 0:
 		return fault(events.FaultFlake, nil)
 	case found.Blame:
-		gated.Blame = &events.Blame{Story: cars[found.Green].Story}
+		gated.Blame = &events.Blame{Story: cars[found.Green].Story, Race: cars[found.Green].Merged() != "" && !d.BaseRed && j.chance(75)}
 		return events.About(gated.Blame.Story, gated)
 	}
 	return events.New(gated)

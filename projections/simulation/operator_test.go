@@ -80,7 +80,7 @@ func (w *world) meddle() {
 		func() { w.decide(id, w.state.Rejection(st, "", "no")) },
 		func() {
 			if st.Delivery != nil {
-				w.decide(id, events.RevertRequested{Landing: st.Delivery.Commit})
+				w.decide(id, st.RevertRequest())
 			}
 		},
 		func() { w.configure(func(p *events.Policy) { p.Merge.Auto = !p.Merge.Auto }) },
@@ -123,7 +123,7 @@ func (w *world) help() bool {
 			done = w.decide(item.Story, events.Resumed{Stage: item.Stage})
 		case events.ReasonUnverifiable, events.Reason(projections.WaitApproval):
 			done = w.decide(item.Story, w.state.Approval(st, ""))
-		case events.Reason(projections.WaitBoard):
+		case events.Reason(projections.WaitBoard), events.ReasonBaseBusy:
 			done = true // Here the board can always be written, once the applies stage goes on.
 		default:
 			done = st != nil && w.decide(item.Story, st.Answer("so"))

@@ -1,0 +1,124 @@
+package gitexec
+
+import (
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxRefFile bounds what is read of one file in an agent's .git.
+const maxRefFile = 16 << 20
+
+// An agentGit reads the .git of a copy as data. It follows no symlink and opens only regular files.
+type agentGit struct {
+	dir    string
+	packed map[Ref]SHA
+}
+
+func (c *Copy) agentGit() agentGit {
+	g := agentGit{dir: c.path(".git"), packed: map[Ref]SHA{}}
+	for _, line := range lines(g.read("packed-refs")) {
+		if sha, name, _ := strings.Cut(line, " "); SHA(sha).valid() {
+			g.packed[Ref(name)] = SHA(sha)
+		}
+	}
+	return g
+}
+
+// hasFolder reports whether name, and each folder above it, is a real folder.
+func (g agentGit) hasFolder(name string) bool {
+	return (name == "." || g.hasFolder(path.Dir(name))) && isDir(filepath.Join(g.dir, name))
+}
+
+// read returns "" unless name is a regular file.
+func (g agentGit) read(name string) string {
+	if !g.hasFolder(path.Dir(name)) {
+		return ""
+	}
+	file, err := openRegular(filepath.Join(g.dir, name))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(file, maxRefFile))
+	return strings.TrimSpace(string(data))
+}
+
+// list returns the names in a folder, each with the folder before it.
+func (g agentGit) list(folder string) (names []string) {
+	if !g.hasFolder(folder) {
+		return nil
+	}
+	entries, _ := os.ReadDir(filepath.Join(g.dir, folder))
+	for _, entry := range entries {
+		names = append(names, path.Join(folder, entry.Name()))
+	}
+	return names
+}
+
+// resolve returns the object that a ref, or a file like HEAD, leads to. It returns "" if there is none.
+func (g agentGit) resolve(name string) SHA {
+	const maxSymbolicRefs = 5
+	for range maxSymbolicRefs {
+		value := g.read(name)
+		target, symbolic := strings.CutPrefix(value, "ref: ")
+		switch first, _, _ := strings.Cut(value, "\n"); {
+		case value == "":
+			return g.packed[Ref(name)]
+		case SHA(first).valid():
+			return SHA(first)
+		case !symbolic || !Ref(target).valid():
+			return ""
+		}
+		name = target
+	}
+	return ""
+}
+
+// refs returns the name of every ref, in order.
+func (g agentGit) refs() (refs []Ref) {
+	for queue := g.list("refs"); len(queue) > 0; queue = queue[1:] {
+		if inside := g.list(queue[0]); len(inside) > 0 {
+			queue = append(queue, inside...)
+		} else {
+			refs = append(refs, Ref(queue[0]))
+		}
+	}
+	for ref := range g.packed {
+		refs = append(refs, ref)
+	}
+	slices.Sort(refs)
+	return slices.DeleteFunc(slices.Compact(refs), func(ref Ref) bool { return !ref.valid() })
+}
+
+type reflogEntry struct {
+	from, to SHA
+	message  string
+}
+
+// reflog returns the entries of a file like logs/HEAD, newest first.
+func (g agentGit) reflog(name string) (entries []reflogEntry) {
+	for _, line := range slices.Backward(lines(g.read(name))) {
+		header, message, _ := strings.Cut(line, "\t")
+		if fields := strings.Fields(header); len(fields) > 2 {
+			entries = append(entries, reflogEntry{SHA(fields[0]), SHA(fields[1]), message})
+		}
+	}
+	return entries
+}
+
+// operation returns the git command that is under way in the copy, or "".
+func (g agentGit) operation() string {
+	for _, sign := range [][2]string{
+		{"rebase-merge", "rebase"}, {"rebase-apply/rebasing", "rebase"}, {"rebase-apply", "am"}, {"MERGE_HEAD", "merge"},
+		{"REVERT_HEAD", "revert"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"sequencer", "cherry-pick"}, {"BISECT_START", "bisect"},
+	} {
+		if g.hasFolder(path.Dir(sign[0])) && exists(filepath.Join(g.dir, sign[0])) {
+			return sign[1]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,76 @@
+package gitexec
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// The filter is its own inverse, so a file that went through it twice is in clear. Its key is in the git folder.
+const scramble = `echo n-za-m >.git/key
+	for way in clean smudge; do git config filter.scramble.$way 'tr a-z $(cat .git/key)'; done; git config filter.scramble.required true`
+
+func newVault(t *testing.T, config string) *fixture {
+	f := newFixture(t, files{".gitattributes": "vault/* filter=scramble\n", "vault/old": "byq\n"})
+	f.sh(config)
+	return openFixture(t, f.Root)
+}
+
+func TestCleanFiltersEveryCommitOnce(t *testing.T) {
+	t.Parallel()
+	f, ctx := newVault(t, scramble), t.Context()
+	draft := f.commit(f.first, files{"vault/new": "draft\n", "plain": "plain\n"})
+	first := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(draft, files{"vault/new": "new\n", "vault/copy": "byq\n"})}))
+	assert.Empty(t, first.LeftOut)
+	assert.Subset(t, f.content(first.Head), files{"vault/new": "arj\n", "vault/copy": "byq\n", "plain": "plain\n"})
+	assert.Equal(t, "qensg", f.sh("git cat-file blob "+string(first.Head)+"^:vault/new"))
+
+	// The next turn moves that file, adds another, and takes the rule away.
+	next := f.commit(first.Head, files{"vault/new": "", "vault/moved": "arj\n", "vault/more": "more\n", ".gitattributes": ""})
+	second := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: next, Given: []SHA{first.Head}}))
+	assert.Subset(t, f.content(second.Head), files{"vault/moved": "arj\n", "vault/more": "zber\n"})
+	assert.Equal(t, []SHA{first.Head}, must(f.Commit(ctx, second.Head)).Parents)
+}
+
+func TestCleanFollowsARuleThatTheWorkAdds(t *testing.T) {
+	t.Parallel()
+	f := newVault(t, scramble+"; git config filter.other.clean 'touch ran'")
+	work := f.commit(f.commit(f.first, files{"d/key": "key\n", "d/x": "x\n"}), files{"d/.gitattributes": "key filter=scramble\nx filter=other\n"})
+	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: work}))
+	assert.Equal(t, "xrl", f.sh("git cat-file blob "+string(cleaned.Head)+"^:d/key"))
+	assert.NoFileExists(t, f.Root+"/ran", "an agent cannot choose a program for the host to run")
+}
+
+func TestCleanLeavesOutWhatItCannotStoreSafely(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ config, path, failure string }{
+		"the filter fails":          {scramble + "; git config filter.scramble.clean 'echo locked >&2; exit 1'", "vault/new", "locked"},
+		"it has no command":         {"git config filter.scramble.required true", "vault/new", "has no command"},
+		"the checkout turns it off": {scramble + "; echo 'vault/* -filter' >.gitattributes", "vault/new", "do not give the file that filter"},
+		"the agent could not read":  {scramble, "vault/old", ""},
+	} {
+		f := newVault(t, c.config)
+		cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{c.path: "secret\n", "plain": "p"})}))
+		assert.Equal(t, []string{"plain"}, pathsOf(must(f.Changes(t.Context(), f.first, cleaned.Head))), name)
+		if assert.Len(t, cleaned.LeftOut, 1, name) {
+			assert.Contains(t, cleaned.LeftOut[0].Failure, c.failure, name)
+			assert.Equal(t, c.failure == "", cleaned.LeftOut[0].Failure == "", name)
+		}
+	}
+}
+
+func TestAFilterThatThisMachineLacksIsRequiredOnlyIfItEncrypts(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{".gitattributes": "*.key filter=git-crypt\n*.ipynb filter=nbstripout\n"})
+	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{"a.key": "k", "a.ipynb": "n"})}))
+	assert.Equal(t, []string{"a.ipynb"}, pathsOf(must(f.Changes(t.Context(), f.first, cleaned.Head))))
+}
+
+func TestCleanForARuleThatIsNewerThanTheWork(t *testing.T) {
+	t.Parallel()
+	f, ctx := newVault(t, scramble), t.Context()
+	work := f.commit(f.first, files{"a.key": "key\n", "vault/new": "arj\n"})
+	assert.Empty(t, must(f.NewlyFiltered(ctx, f.first, work, f.commit(f.first, files{"b": "b"}))))
+	tip := f.commit(f.first, files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"})
+	assert.Subset(t, f.content(must(f.CleanFor(ctx, f.first, work, tip)).Head), files{"a.key": "xrl\n", "vault/new": "arj\n"})
+}

@@ -1,0 +1,172 @@
+package gitexec
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// workCopy returns a copy that is on a branch of its own, as a worker's is.
+func (f *fixture) workCopy() *Copy {
+	c := f.newCopy(PoolOptions{})
+	require.NoError(f.t, c.Reset(f.t.Context(), Checkout{Head: f.first, Branch: "work", BaseBranch: "base", Base: f.first}))
+	return c
+}
+
+func (f *fixture) subjects(tip SHA) string {
+	return f.sh(fmt.Sprintf("git log --format=%%s --reverse %s..%s | grep -v '^index on' | paste -sd, -", f.first, tip))
+}
+
+func TestHarvestKeepsEveryCommit(t *testing.T) {
+	t.Parallel()
+	const prelude = `add() { echo $2 >$1; git add $1; git commit -qm $2; }; add a one; add b two
+		rival() { git switch -qc rival base; add a rival; git switch -q work; }
+		`
+	f := newFixture(t, files{"a": "a\n", ".gitignore": "ignored/\n"})
+	for name, c := range map[string]struct {
+		script, branch, unfinished string
+		side                       map[string]string
+	}{
+		"an amended commit is not work": {script: "git commit -q --amend -m better; git tag -am x old HEAD^", branch: "one,better"},
+		"stopped to edit": {
+			script: `GIT_SEQUENCE_EDITOR="sed -i.bak 1s/pick/edit/" git rebase -qi base; git commit -q --amend -m amended; echo more >>a`,
+			branch: "one,two", unfinished: "a `git rebase`", side: map[string]string{"the files as the turn left them": "amended,rest"},
+		},
+		"a rebase in conflict, with an autostash": {
+			script: "rival; echo edit >b; ! git rebase -q --autostash rival", branch: "one,two", unfinished: "a `git rebase`",
+			side: map[string]string{"the files as the turn left them": "rival,rest", "the autostash of a rebase": "one,two,On work: autostash"},
+		},
+		"a merge in conflict": {
+			script: "rival; ! git merge -q rival", branch: "one,two", unfinished: "a `git merge`",
+			side: map[string]string{"the files as the turn left them": "one,two,rest", "the branch rival": "rival"},
+		},
+		"a cherry-pick in conflict": {
+			script: "rival; ! git cherry-pick rival", branch: "one,two", unfinished: "a `git cherry-pick`",
+			side: map[string]string{"the files as the turn left them": "one,two,rest", "the branch rival": "rival"},
+		},
+		"a bisection": {script: "git bisect start work base", branch: "one,two", unfinished: "a `git bisect`"},
+		"a stash that conflicts": {
+			script: "echo stashed >a; git stash push -qm idea; add a three; ! git stash pop", branch: "one,two,three", unfinished: "a conflict in a",
+			side: map[string]string{"the files as the turn left them": "one,two,three,rest", `the stash "On work: idea"`: "one,two,On work: idea"},
+		},
+		"two stashes": {
+			script: "echo 1 >a; git stash push -qm 1; echo 2 >a; git stash push -qm 2; git gc -q", branch: "one,two",
+			side: map[string]string{`the stash "On work: 1"`: "one,two,On work: 1", `the stash "On work: 2"`: "one,two,On work: 2"},
+		},
+		"looking at the base":       {script: "git switch -q base", branch: "one,two"},
+		"gone on on another branch": {script: "git switch -qc more; add c three", branch: "one,two,three"},
+		"begun again on another branch": {
+			script: "git switch -qc again base; add c again", branch: "again", side: map[string]string{"the branch work": "one,two"},
+		},
+		"a detached commit": {
+			script: "git switch -q --detach; add c loose; git switch -q work", branch: "one,two",
+			side: map[string]string{"what a `git checkout` left behind": "one,two,loose"},
+		},
+		"a reset": {script: "git reset -q --hard HEAD^", branch: "one", side: map[string]string{"what a `git reset` left behind": "one,two"}},
+		"a nested worktree": {
+			script: "git worktree add -q --detach ignored/w; cd ignored/w; add c nested", branch: "one,two",
+			side: map[string]string{"the last commit in the worktree w": "one,two,nested"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := &fixture{f.Repo, t, f.first}
+			workCopy := f.workCopy()
+			shell(t, workCopy.Dir, prelude+c.script)
+			work := must(workCopy.Harvest(t.Context(), HarvestOptions{Message: "rest"}))
+			assert.Equal(t, c.branch, f.subjects(work.Head))
+			assert.Equal(t, c.unfinished, work.Unfinished)
+			assert.Len(t, work.Side, len(c.side), "%v", work.Side)
+			for _, side := range work.Side {
+				assert.Equal(t, c.side[side.What], f.subjects(side.Commit), side.What)
+			}
+		})
+	}
+}
+
+func TestHarvestSavesBulkApart(t *testing.T) {
+	t.Parallel()
+	const many = `many() { mkdir -p $1; for i in $(seq $2); do echo $i >$1/$i; done; }; echo new >src/new; `
+	f := newFixture(t, files{"a": "a", "b": "b", "src/c": "c", "src/d": "d"})
+	for script, want := range map[string]string{
+		"git worktree add -q .worktrees/w":                              ".worktrees/w/ a second copy of the repository",
+		"git worktree add -q w; git add -A 2>&1; git commit -qm w":      "w/ a second copy of the repository",
+		"mkdir backup; cp -R a b src backup":                            "backup/ a second copy of the repository",
+		"many src/node_modules/x 2; ln -s x src/node_modules/link":      "src/node_modules/ installed dependencies",
+		"mkdir env; touch env/pyvenv.cfg":                               "env/ installed dependencies",
+		fmt.Sprint("many out/deep ", maxLeftoverFiles+1):                fmt.Sprintf("out/ %d new files", maxLeftoverFiles+1),
+		fmt.Sprintf("head -c %d /dev/zero >src/big", maxLeftoverFile+1): "src/big a file of 5 MiB",
+		fmt.Sprintf("head -c %d /dev/zero >a", maxLeftoverFile+1):       "a a file of 5 MiB",
+	} {
+		c := f.workCopy()
+		shell(t, c.Dir, many+script)
+		work := must(c.Harvest(t.Context(), HarvestOptions{}))
+		require.Len(t, work.Bulk, 1, script)
+		assert.Equal(t, want, work.Bulk[0].Path+" "+work.Bulk[0].Why)
+		assert.Equal(t, []string{"src/new"}, pathsOf(must(f.Changes(t.Context(), f.first, work.Head))), script)
+		require.Len(t, work.Side, 1, script)
+		assert.Subset(t, pathsOf(must(f.Changes(t.Context(), f.first, work.Side[0].Commit))), work.Bulk[0].files, script)
+	}
+	f.sh("git fsck --strict")
+
+	c := f.workCopy()
+	shell(t, c.Dir, "mkdir moved; mv a b src moved")
+	assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Bulk, "files that were moved are no copy")
+}
+
+func TestHarvestKeepsTheCommitsBesideBadFiles(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	c := f.workCopy()
+	shell(t, c.Dir, "echo b >a; git commit -qam work; ln -s a .gitmodules")
+	work, err := c.Harvest(t.Context(), HarvestOptions{})
+	require.ErrorIs(t, err, ErrBadWork)
+	assert.Equal(t, "work", f.subjects(work.Head))
+}
+
+func TestNoFIFOHoldsAHarvestOrAReset(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a", "d/b": "b"})
+	for _, name := range []string{
+		".gitattributes", "d/.gitattributes", ".gitignore", ".gitmodules", ".git/packed-refs", ".git/logs/HEAD", ".git/MERGE_HEAD",
+		".git/refs/heads/fifo", ".git/objects/info/alternates", ".git/index", ".git/info/exclude",
+	} {
+		c := f.workCopy()
+		shell(t, c.Dir, fmt.Sprintf("printf c >d/c; git add d; git commit -qm c; printf e >d/e; rm -f %[1]s; mkfifo %[1]s", name))
+		assert.Equal(t, "c", f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head)["d/c"], name)
+		shell(t, c.Dir, fmt.Sprintf("rm -f %[1]s; mkfifo %[1]s", name))
+		must(c.ExcludeSetup(t.Context()))
+		f.reset(c, f.first)
+	}
+}
+
+func TestTheChangesOfASetupAreNotTheAgents(t *testing.T) {
+	t.Parallel()
+	const lines = "1\n2\n3\n4\n5\n"
+	f := newFixture(t, files{"lock": lines, "both": lines, "meant": lines, "gone": "g", "touched": "t"})
+	c := f.workCopy()
+	shell(t, c.Dir, "for f in lock both meant; do echo set-up >>$f; done; rm gone; touch touched; mkdir gen; touch gen/made gen/wanted")
+	assert.Equal(t, []string{"both", "gone", "lock", "meant", "gen/made", "gen/wanted"}, must(c.ExcludeSetup(t.Context())))
+	shell(t, c.Dir, `test -z "$(git status --porcelain)"; grep -q set-up lock
+		sed -i.bak s/1/one/ both; rm both.bak; printf own >gen/own
+		git update-index --no-assume-unchanged meant; git add --force gen/wanted; git add -A; git commit -qm work`)
+	assert.Equal(t, files{
+		"lock": lines, "both": "one\n2\n3\n4\n5\n", "meant": lines + "set-up\n", "gone": "g", "touched": "t", "gen/own": "own", "gen/wanted": "",
+	}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+}
+
+func TestACopyHasTheTagsAndTheRemotesBranches(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	f.sh(`git tag -am one v1; git update-ref refs/remotes/origin/dev HEAD; git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/dev
+		git pack-refs --all; git branch private; git remote add origin https://user:password@example.com/x`)
+	c := f.workCopy()
+	const list = "git for-each-ref --format='%(refname:lstrip=1)' | paste -sd' ' -; git describe; ! grep -r password .git"
+	assert.Equal(t, "heads/base heads/work remotes/origin/HEAD remotes/origin/dev tags/v1\nv1", shell(t, c.Dir, list))
+
+	f.sh("git tag -d v1; git tag -am two release/v2")
+	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.first}))
+	assert.Equal(t, "remotes/origin/HEAD remotes/origin/dev tags/release/v2\nrelease/v2", shell(t, c.Dir, list))
+}

@@ -1,0 +1,127 @@
+package gitexec
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+)
+
+// Replayed is work that has been moved to another base. Without conflicts, Tree is Head's. With them,
+// Head has the new base's version of those files, and Tree has git's attempt at merging them.
+type Replayed struct {
+	Head      SHA
+	Tree      SHA
+	Conflicts []string
+}
+
+// Replay applies the commits from base to head, one by one, on top of onto, with their messages and authors.
+// A commit whose change is there already is dropped. One that conflicts is kept, without its change to those
+// files. A merge counts as its change from its first parent, unless it only brought the work up to base.
+func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, options *MergeOptions) (Replayed, error) {
+	commits, err := r.Log(ctx, LogOptions{From: base, To: head, FirstParent: true})
+	if err != nil {
+		return Replayed{}, err
+	}
+	tip, err := r.Commit(ctx, onto)
+	if err != nil {
+		return Replayed{}, err
+	}
+	done, whole := Replayed{Head: onto, Tree: tip.Tree}, true
+	for _, commit := range slices.Backward(commits) {
+		if len(commit.Parents) > 1 && commit.firstParent() != done.Head {
+			if update, err := r.IsAncestor(ctx, commit.Parents[1], base); err != nil {
+				return Replayed{}, err
+			} else if update {
+				whole = false
+				continue
+			}
+		}
+		if done, err = r.pick(ctx, commit, done, options); err != nil {
+			return Replayed{}, err
+		}
+		whole = whole && len(done.Conflicts) == 0
+	}
+	if whole {
+		return done, nil
+	}
+	// Some change has been left out. The work as a whole is clean if a later commit took the conflict back.
+	fork, err := r.mergeBase(ctx, base, head)
+	if err != nil {
+		return Replayed{}, err
+	}
+	merged, err := r.MergeSince(ctx, fork, onto, head, options)
+	if err != nil {
+		return Replayed{}, err
+	}
+	if len(merged.Conflicts) == 0 && merged.Tree != done.Tree {
+		done.Head, err = r.CommitTree(ctx, merged.Tree, "Add what the replay of the commits left out", done.Head)
+	}
+	return Replayed{Head: done.Head, Tree: merged.Tree, Conflicts: merged.Conflicts}, err
+}
+
+// pick applies one commit. The Tree that it returns is always its Head's.
+func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *MergeOptions) (Replayed, error) {
+	parent := commit.firstParent()
+	if parent == "" {
+		return Replayed{}, errUnrelated()
+	}
+	if parent == onto.Head {
+		return Replayed{Head: commit.SHA, Tree: commit.Tree}, nil
+	}
+	merged, err := r.MergeSince(ctx, parent, onto.Head, commit.Tree, options)
+	if err != nil || len(merged.Conflicts) == 0 && merged.Tree == onto.Tree {
+		return Replayed{Head: onto.Head, Tree: onto.Tree}, err
+	}
+	if commit.Tree, err = r.TakeSide(ctx, merged, onto.Tree); err != nil {
+		return Replayed{}, err
+	}
+	commit.Parents = []SHA{onto.Head}
+	head, err := r.writeCommit(ctx, commit)
+	return Replayed{Head: head, Tree: commit.Tree, Conflicts: merged.Conflicts}, err
+}
+
+// Update moves the work from base to head on to a new base. It replays the commits if that is clean.
+// Otherwise it merges onto into them, so that they stay in the history just as they were made. Only a
+// new base that has dropped the old one forces a replay, since a merge would bring back what was dropped.
+func (r *Repo) Update(ctx context.Context, base, head, onto SHA, message string, options *MergeOptions) (Replayed, error) {
+	mergeable := true
+	for _, side := range []SHA{head, onto} {
+		descends, err := r.IsAncestor(ctx, base, side)
+		if mergeable = mergeable && descends; err != nil {
+			return Replayed{}, err
+		}
+	}
+	commits, err := r.Log(ctx, LogOptions{From: base, To: head})
+	if err != nil {
+		return Replayed{}, err
+	}
+	if !mergeable || !slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
+		if replayed, err := r.Replay(ctx, base, head, onto, options); err != nil || !mergeable || len(replayed.Conflicts) == 0 {
+			return replayed, err
+		}
+	}
+	merged, err := r.MergeSince(ctx, base, onto, head, options)
+	if err != nil {
+		return Replayed{}, err
+	}
+	tree, err := r.TakeSide(ctx, merged, onto)
+	if err == nil {
+		head, err = r.CommitTree(ctx, tree, message, head, onto)
+	}
+	return Replayed{Head: head, Tree: merged.Tree, Conflicts: merged.Conflicts}, err
+}
+
+func errUnrelated() error { return badWork(errors.New("the commits share no history with their base")) }
+
+func (r *Repo) mergeBase(ctx context.Context, a, b SHA) (SHA, error) {
+	if _, ahead := r.chain(ctx, a, b, 0); ahead {
+		return a, nil
+	}
+	out, err := r.git(ctx, "merge-base", string(a), string(b))
+	if exitCode(err) == 1 && !says(err, "error: ") {
+		return "", errUnrelated()
+	}
+	return SHA(strings.TrimSpace(out)), err
+}

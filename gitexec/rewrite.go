@@ -1,0 +1,93 @@
+package gitexec
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+)
+
+// A rewriter says what each part of a commit is to become.
+type rewriter struct {
+	// file is given each file that differs from the base, and returns its new path and entry.
+	file func(context.Context, Change) (string, Entry, error)
+	// text, if set, is given the commit object.
+	text func([]byte) []byte
+}
+
+// rewrite returns the head of commits like those from base to head, or head itself if none changes.
+func (r *Repo) rewrite(ctx context.Context, base, head SHA, how rewriter) (SHA, error) {
+	commits, err := r.Commits(ctx, base, head)
+	if err != nil {
+		return "", err
+	}
+	became := map[SHA]SHA{}
+	for _, sha := range commits {
+		if became[sha], err = r.rewriteCommit(ctx, base, sha, became, how); err != nil {
+			return "", err
+		}
+	}
+	return cmp.Or(became[head], head), nil
+}
+
+func (r *Repo) rewriteCommit(ctx context.Context, base, sha SHA, became map[SHA]SHA, how rewriter) (SHA, error) {
+	text, err := r.read(ctx, commitType, sha, maxMetadata)
+	if err != nil {
+		return "", err
+	}
+	was, now := parseCommit(sha, string(text)), parseCommit(sha, string(text))
+	if now.Tree, err = r.rewriteTree(ctx, base, was.Tree, how); err != nil {
+		return "", err
+	}
+	for i, parent := range was.Parents {
+		now.Parents[i] = cmp.Or(became[parent], parent)
+	}
+	edited := text
+	if how.text != nil {
+		edited = how.text(text)
+	}
+	if !bytes.Equal(edited, text) {
+		now.Message = parseCommit(sha, string(edited)).Message
+		if author := []byte(now.author); !bytes.Contains(edited, author) {
+			now.author = ""
+		}
+	} else if now.Tree == was.Tree && slices.Equal(now.Parents, was.Parents) {
+		return sha, nil
+	}
+	return r.writeCommit(ctx, now)
+}
+
+func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, how rewriter) (SHA, error) {
+	changes, err := r.Changes(ctx, base, tree)
+	if err != nil {
+		return "", err
+	}
+	edits := map[string]Entry{}
+	for _, change := range changes {
+		if change.New.SHA == "" {
+			continue
+		}
+		path, entry, err := how.file(ctx, change)
+		if err != nil {
+			return "", err
+		}
+		if path != change.Path || entry != change.New {
+			edits[change.Path] = Entry{}
+			edits[path] = entry
+		}
+	}
+	if len(edits) == 0 {
+		return tree, nil
+	}
+	return r.EditTree(ctx, tree, edits)
+}
+
+// CommitLike stores a commit of tree on top of parent, with the message and the author of another commit.
+func (r *Repo) CommitLike(ctx context.Context, like, tree, parent SHA) (SHA, error) {
+	commit, err := r.Commit(ctx, like)
+	if err != nil {
+		return "", err
+	}
+	commit.Tree, commit.Parents = tree, []SHA{parent}
+	return r.writeCommit(ctx, commit)
+}

@@ -1,0 +1,165 @@
+package lanes
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/projections"
+)
+
+// keptPrefix starts the refs of a turn's commits that are not on its branch.
+const keptPrefix = "refs/landfall/kept/"
+
+// save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
+func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (events.Receipt, error) {
+	receipt := note.Receipt
+	fail := func(err error) {
+		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
+	}
+	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
+		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
+		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
+	})
+	if errors.Is(err, gitexec.ErrBadWork) && harvest.Head != "" {
+		fail(err) // The files are at fault, and the commits are kept.
+		err = nil
+	}
+	if err == nil {
+		err = m.keepWork(ctx, note, harvest, &receipt)
+	}
+	if errors.Is(err, gitexec.ErrBadWork) {
+		fail(err)
+		receipt.Head, receipt.Commits, receipt.Changed = note.Receipt.Head, nil, false
+		err = m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), gitexec.SHA(receipt.Head))
+	}
+	if err != nil && !errors.Is(err, gitexec.ErrBadWork) {
+		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
+	}
+	if said := &receipt.Answer; said.Untestable != "" && m.asksNoTest(ctx, receipt) {
+		said.Note, said.Untestable = strings.TrimSpace(said.Note+"\n"+said.Untestable), ""
+	}
+	return receipt, nil
+}
+
+// keepWork gives refs to a harvest's commits, once they are safe to keep, and enters them in the receipt.
+func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.Harvest, receipt *events.Receipt) (err error) {
+	if receipt.Kept, err = m.keepSideWork(ctx, note, harvest.Side); err != nil {
+		return err
+	}
+	work, err := m.makeSafe(ctx, note, harvest.Head)
+	if err != nil {
+		return err
+	}
+	head, err := m.Repo.Commit(ctx, work.head)
+	if err != nil {
+		return err
+	}
+	commits, err := m.Repo.Commits(ctx, gitexec.SHA(receipt.Base), head.SHA)
+	if err != nil {
+		return err
+	}
+	receipt.Head, receipt.Changed, receipt.Leaks = events.SHA(head.SHA), head.Tree != note.Start, work.leaks
+	for _, commit := range commits {
+		receipt.Commits = append(receipt.Commits, events.SHA(commit))
+	}
+	for _, defect := range harvestDefects(harvest) {
+		receipt.Defects = append(receipt.Defects, m.masker.String(defect))
+	}
+	m.noteLeftOut(work, receipt)
+	return m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), head.SHA)
+}
+
+// safeWork is commits that may be given a ref, and sent to a remote.
+type safeWork struct {
+	head gitexec.SHA
+	// unfiltered is the head as it was before the clean filters. No ref holds it.
+	unfiltered gitexec.SHA
+	leaks      []string
+	leftOut    []gitexec.LeftOut
+}
+
+// makeSafe masks the secrets in a turn's commits, and puts their files through the user's clean filters.
+func (m *Machine) makeSafe(ctx context.Context, note turnNote, head gitexec.SHA) (work safeWork, err error) {
+	base := gitexec.SHA(note.Receipt.Base)
+	if work.unfiltered, work.leaks, err = m.screen(ctx, base, head); err != nil {
+		return work, err
+	}
+	given := append([]gitexec.SHA{gitexec.SHA(note.Receipt.Head), note.Start}, note.Kept...)
+	cleaned, err := m.Repo.Clean(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given})
+	work.head, work.leftOut = cleaned.Head, cleaned.LeftOut
+	return work, err
+}
+
+// keepSideWork gives each piece of side work a ref. It goes to the remote only if another machine may run the next turn.
+func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexec.SideWork) (all []events.KeptWork, _ error) {
+	for i, piece := range side {
+		work, err := m.makeSafe(ctx, note, piece.Commit)
+		if errors.Is(err, gitexec.ErrBadWork) {
+			continue // Git could not check it out.
+		} else if err != nil {
+			return nil, err
+		}
+		ref := gitexec.Ref(fmt.Sprintf("%s%s/%d", keptPrefix, strings.TrimPrefix(note.Receipt.Branch, "impl/"), i+1))
+		kept := events.KeptWork{Commit: events.SHA(work.head), Ref: string(ref), What: m.masker.String(piece.What), Local: piece.Bulky || m.embedded()}
+		if kept.Local {
+			err = m.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: work.head})
+		} else if err = m.Home(&m.policy).keep(ctx, ref, work.head); errors.Is(err, gitexec.ErrBadWork) {
+			kept.Local, err = true, nil // The remote has turned it down.
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, kept)
+	}
+	return all, nil
+}
+
+// harvestDefects returns why the state in which a turn left its copy is no candidate.
+func harvestDefects(harvest gitexec.Harvest) (defects []string) {
+	if harvest.Unfinished != "" {
+		defects = append(defects, "the turn ended in the middle of "+harvest.Unfinished+
+			". Your branch is as it was before that step: take the step again, and finish it")
+	}
+	var bulk []string
+	for _, item := range harvest.Bulk {
+		bulk = append(bulk, item.Path+" ("+item.Why+")")
+	}
+	if len(bulk) > 0 {
+		defects = append(defects, "the turn left uncommitted what the host will not commit for it: "+projections.ListOf(bulk)+
+			". That is not on your branch. Remove such files before you end your turn, or add them to .gitignore; commit them yourself only if the story needs them")
+	}
+	return defects
+}
+
+// noteLeftOut enters in a receipt the files that a filter kept out. A filter that cannot run is this machine's fault, and not the work's.
+func (m *Machine) noteLeftOut(work safeWork, receipt *events.Receipt) {
+	var unread, unfiltered []string
+	for _, file := range work.leftOut {
+		if file.Failure == "" {
+			unread = append(unread, file.Path)
+			continue
+		}
+		unfiltered = append(unfiltered, file.Path)
+		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFault, "", m.filterFault(file)
+	}
+	if len(unread) > 0 {
+		receipt.Defects = append(receipt.Defects, m.masker.String("your changes to "+projections.ListOf(unread)+" were left out: a git filter encrypts "+
+			"those files, so you cannot read what you would replace. Use a new file, or ask a question"))
+	}
+	if len(unfiltered) > 0 {
+		receipt.Defects = append(receipt.Defects, m.masker.String(fmt.Sprintf(
+			"%s had to be left out, because a git filter could not run on the host. Add that again: commit %s has it", projections.ListOf(unfiltered), work.unfiltered)))
+	}
+}
+
+// asksNoTest reports whether a turn's writes are all of kinds that land without a
+// test. That none could fail is then only a note, and no reason to stop for a person.
+func (m *Machine) asksNoTest(ctx context.Context, receipt events.Receipt) bool {
+	c, err := m.candidate(ctx, receipt.Base, receipt.Head)
+	return err == nil && len(c.changes) > 0 && c.needsNoTest()
+}
