@@ -5,13 +5,13 @@ import "time"
 const (
 	// clockTick is the longest that a clock goes unread while the machine is awake.
 	clockTick = time.Second
-	// sleepGap is the gap between readings that is taken for sleep. The monotonic
-	// clock stands still in a suspend, but not in a paused virtual machine or a
-	// frozen container.
-	sleepGap = 5 * time.Second
+	// maxLateness is how late a reading may come before the time since the last one is
+	// taken for a stall. The monotonic clock stands still in a suspend, but not in a
+	// paused virtual machine, a frozen container or a stopped process.
+	maxLateness = 500 * time.Millisecond
 )
 
-// A clock measures a command's time-outs in time that the machine was awake.
+// A clock measures a command's time-outs in time that the daemon was running.
 type clock struct {
 	timeout, idleTimeout time.Duration
 	awake, silent        time.Duration
@@ -25,7 +25,7 @@ func newClock(spec *Spec, now time.Time) *clock {
 // advance moves to now, given when the command last printed, and names the limit reached, if any.
 func (c *clock) advance(now, heard time.Time) End {
 	step := now.Sub(c.read)
-	if step > sleepGap {
+	if step > c.next()+maxLateness {
 		step = 0
 	}
 	c.awake += step
@@ -52,5 +52,5 @@ func (c *clock) next() time.Duration {
 	if c.idleTimeout > 0 {
 		wait = min(wait, c.idleTimeout-c.silent)
 	}
-	return wait
+	return max(wait, 0)
 }

@@ -25,7 +25,7 @@ type Result struct {
 	Code int
 	// Signal is the signal that ended the process, if one did.
 	Signal syscall.Signal
-	// Wall leaves out time that the machine slept.
+	// Wall leaves out time that the machine slept or the daemon stalled.
 	Wall time.Duration
 }
 

@@ -156,10 +156,13 @@ func (r *Runner) watch(ctx context.Context, s *supervisor, first syscall.Signal,
 	// A supervisor that cannot be sent to has died, which closes its reports.
 	if first != 0 {
 		_ = s.send(order{Signal: first})
-		select {
-		case last, alive = <-s.reports:
-			return last, alive, why
-		case <-time.After(stopGrace):
+		grace := newClock(&Spec{Timeout: stopGrace}, time.Now())
+		for over := End(""); over == ""; over = grace.advance(time.Now(), time.Time{}) {
+			select {
+			case last, alive = <-s.reports:
+				return last, alive, why
+			case <-time.After(grace.next()):
+			}
 		}
 	}
 	_ = s.send(order{Signal: syscall.SIGKILL})

@@ -106,25 +106,41 @@ func TestOutputKeepsItsOrderAndItsStreams(t *testing.T) {
 
 func TestASlowWriterLosesNothingAndIsNoSilence(t *testing.T) {
 	t.Parallel()
-	assert.True(t, unlessStalled(func() bool {
-		total := 0
-		result, err := newRunner(t).Run(t.Context(), Spec{
-			Args: Shell("head -c 200000 /dev/zero"), IdleTimeout: 2 * time.Second,
-			Stdout: onOutput(func(s string) {
-				if total == 0 {
-					time.Sleep(3 * time.Second)
-				}
-				total += len(s)
-			}),
+	total := 0
+	result, err := newRunner(t).Run(t.Context(), Spec{
+		// It prints more than its supervisor holds for it.
+		Args: Shell(fmt.Sprintf("head -c %d /dev/zero", 2*maxSpool)), IdleTimeout: 2 * time.Second,
+		Stdout: onOutput(func(s string) {
+			if total == 0 {
+				time.Sleep(3 * time.Second)
+			}
+			total += len(s)
+		}),
+	})
+	require.NoError(t, err)
+	assert.Equal(t, Exited, result.End)
+	assert.Equal(t, 2*maxSpool, total)
+}
+
+func TestACommandNeverWaitsForADaemonThatIsNotReading(t *testing.T) {
+	done := filepath.Join(t.TempDir(), "done")
+	// Each writer takes nothing until the command has printed everything.
+	counter := func(total *int) io.Writer {
+		return onOutput(func(s string) {
+			if *total == 0 {
+				assert.EventuallyWithT(t, func(t *assert.CollectT) { assert.FileExists(t, done) }, time.Minute, time.Millisecond)
+			}
+			*total += len(s)
 		})
-		require.NoError(t, err)
-		if result.End == Idle {
-			return false
-		}
-		assert.Equal(t, Exited, result.End)
-		assert.Equal(t, 200000, total)
-		return true
-	}), "the writer's delay was taken for silence")
+	}
+	var stdout, stderr int
+	result, err := newRunner(t).Run(t.Context(), Spec{
+		Args:   Shell("head -c 3000000 /dev/zero; head -c 2000000 /dev/zero >&2; touch " + done),
+		Stdout: counter(&stdout), Stderr: counter(&stderr),
+	})
+	require.NoError(t, err)
+	assert.True(t, result.Succeeded())
+	assert.Equal(t, []int{3000000, 2000000}, []int{stdout, stderr})
 }
 
 func TestAFailingWriterIsAnErrorAndBlocksNothing(t *testing.T) {
@@ -172,27 +188,15 @@ func TestTimeOuts(t *testing.T) {
 	assert.Equal(t, TimedOut, result.End)
 	assert.GreaterOrEqual(t, result.Wall, 50*time.Millisecond)
 
-	assert.True(t, unlessStalled(func() bool {
-		out, result := output(t, r, Spec{
-			Args:        Shell("for i in 1 2 3 4 5 6 7; do printf $i; sleep 0.4; done; sleep 60"),
-			IdleTimeout: 2 * time.Second,
-		})
-		assert.Equal(t, Idle, result.End)
-		return out == "1234567"
-	}), "it was stopped while it printed")
+	out, result := output(t, r, Spec{
+		Args:        Shell("for i in 1 2 3 4 5 6 7 8; do printf $i; sleep 0.3; done; sleep 60"),
+		IdleTimeout: 2 * time.Second,
+	})
+	assert.Equal(t, Idle, result.End)
+	assert.Equal(t, "12345678", out, "it was stopped while it printed")
 }
 
-// unlessStalled gives a few tries to a check that a stall of the machine can fail, but cannot pass.
-func unlessStalled(holds func() bool) bool {
-	for range 5 {
-		if holds() {
-			return true
-		}
-	}
-	return false
-}
-
-func TestSleepCountsForNeitherTimeOut(t *testing.T) {
+func TestAStallCountsForNeitherTimeOut(t *testing.T) {
 	now := time.Now()
 	c := newClock(&Spec{Timeout: 4 * time.Second, IdleTimeout: 2 * time.Second}, now)
 	after := func(d time.Duration, heard time.Time) End {
@@ -201,6 +205,7 @@ func TestSleepCountsForNeitherTimeOut(t *testing.T) {
 	}
 	assert.Empty(t, after(time.Second, time.Time{}))
 	assert.Empty(t, after(8*time.Hour, time.Time{}))
+	assert.Empty(t, after(2*time.Second, time.Time{}))
 	assert.Equal(t, time.Second, c.awake)
 	assert.Empty(t, after(time.Second, now.Add(time.Second)))
 	assert.Empty(t, after(time.Second, time.Time{}))
@@ -214,20 +219,17 @@ func TestStopSignalComesFirst(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			assert.True(t, unlessStalled(func() bool {
-				ctx, cancel := context.WithCancel(t.Context())
-				defer cancel()
-				var out string
-				result, err := newRunner(t).Run(ctx, Spec{
-					Args: Shell(script), StopSignal: syscall.SIGINT,
-					Stdout: onOutput(func(s string) { out += s; cancel() }),
-				})
-				require.NoError(t, err)
-				assert.Equal(t, Stopped, result.End)
-				assert.Equal(t, -1, result.Code)
-				t.Log(out)
-				return out == want
-			}))
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var out string
+			result, err := newRunner(t).Run(ctx, Spec{
+				Args: Shell(script), StopSignal: syscall.SIGINT,
+				Stdout: onOutput(func(s string) { out += s; cancel() }),
+			})
+			require.NoError(t, err)
+			assert.Equal(t, Stopped, result.End)
+			assert.Equal(t, -1, result.Code)
+			assert.Equal(t, want, out)
 		})
 	}
 }

@@ -34,7 +34,7 @@ type Spec struct {
 	// Stdout and Stderr share one pipe, and so keep their order, if they are the same writer.
 	Stdout, Stderr io.Writer
 	// Timeout bounds the run and IdleTimeout a silence. Zero means no bound.
-	// Neither counts time that the machine slept.
+	// Neither counts time that the machine slept or the daemon stalled.
 	Timeout, IdleTimeout time.Duration
 	// Confine is nil for a command that may do whatever the daemon may.
 	Confine *Confinement
@@ -68,7 +68,7 @@ func (s *Spec) command(owner string) (*command, error) {
 	cmd.Env = append(cmd.Environ(), ownerVariable+"="+owner)
 	env := cmd.Environ()
 	path, err := lookPath(s.Args[0], dir, env)
-	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, Will: s.Will}, err
+	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, Will: s.Will, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
 }
 
 // lookPath skips relative PATH entries, which would let a working copy supply the program.

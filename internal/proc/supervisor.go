@@ -26,6 +26,9 @@ const (
 	killInterval = time.Millisecond
 )
 
+// errTooManyFiles is why a command arrives without all its descriptors.
+var errTooManyFiles = errors.New("too many open files")
+
 // mainCalled guards against starting, as a supervisor, a program that would run as itself.
 var mainCalled atomic.Bool
 
@@ -120,21 +123,24 @@ func receiveOrders(w *wire, orders chan<- delivery) {
 	}
 }
 
-// serve runs one command and returns its last report, once all its descendants are dead.
+// serve runs one command and returns its last report, once all its descendants are dead and its output is passed on.
 func serve(w *wire, family *family, d delivery, orders <-chan delivery) report {
 	defer closeDescriptors(d.fds...)
-	if d.Start.Will == "" || len(d.fds) < standardFiles {
-		last, _ := execute(w, family, d, orders)
-		return last
+	if len(d.fds) < standardFiles {
+		return report{Failure: errTooManyFiles.Error()}
 	}
-	witness, fds, err := newWitness(d.fds)
+	kept := NewCapture(0, nil, nil)
+	if d.Start.Will != "" {
+		kept = NewCapture(maxWill, nil, nil)
+	}
+	relay, err := newRelay(d.fds, d.Start.OneOutput, kept)
 	if err != nil {
 		return report{Failure: err.Error()}
 	}
-	last, ran := execute(w, family, delivery{d.order, fds}, orders)
-	// An exit status may be the command's answer to a signal, unless that is SIGKILL.
-	if witness.finish() == nil && ran && (last.Sent == 0 || last.Sent == syscall.SIGKILL) {
-		witness.write(d.Start.Will, last.Status)
+	defer relay.flush()
+	last, ran := execute(w, family, delivery{d.order, relay.inPlaceOf(d.fds)}, orders)
+	if relay.finish() == nil && ran && d.Start.Will != "" && last.Sent == 0 {
+		writeWill(d.Start.Will, last.Status, time.Since(relay.opened), kept.Bytes())
 	}
 	return last
 }
@@ -151,6 +157,10 @@ func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last 
 	_ = w.enc.Encode(report{Pid: pid})
 
 	last.Status, last.Sent = await(pid, orders)
+	// An exit status may be the command's answer to a signal, unless that is SIGKILL.
+	if last.Sent == syscall.SIGKILL && last.Status.Exited() {
+		last.Sent = 0
+	}
 	if !killUntil(family.kill) {
 		last.Failure = "one of its processes cannot be killed"
 	}
@@ -196,8 +206,8 @@ func killUntil(kill func() (noneLeft bool)) bool {
 }
 
 func spawn(c *command, fds []int) (int, error) {
-	if len(fds) < standardFiles || c.Ruleset && len(fds) == standardFiles {
-		return 0, errors.New("too many open files")
+	if c.Ruleset && len(fds) == standardFiles {
+		return 0, errTooManyFiles
 	}
 	fork := func() (int, error) {
 		return syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{

@@ -23,6 +23,8 @@ type command struct {
 	Owner     string
 	Will      string
 	Ruleset   bool
+	// OneOutput is set if standard output and error are the same pipe.
+	OneOutput bool
 }
 
 const (

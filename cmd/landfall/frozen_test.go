@@ -1,0 +1,49 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestATurnThatEndsWhileTheDaemonIsFrozenLosesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	require.NoError(t, r.Configure(`worker.idle_timeout = "3s"`))
+	// It never waits in silence, prints more than the pipes hold, and goes on for longer than it may be silent.
+	r.write("worker.sh", `: >"$OUT/begun"
+until [ -e "$OUT/frozen" ]; do echo waiting; sleep 0.05; done
+deliver
+seq 100000 >&2
+seq 100000
+for n in 1 2 3 4 5 6 7; do echo busy; sleep 0.5; done
+: >"$OUT/printed"
+until [ -e "$OUT/thawed" ]; do echo waiting; sleep 0.05; done
+echo the last words`)
+	r.queue("S-1")
+	reach := func(name string) {
+		r.await(name, func() bool {
+			_, err := os.Stat(r.Out(name))
+			return err == nil
+		})
+	}
+
+	drive := r.spawn(r.Command("landfall", "drive"))
+	reach("begun")
+	require.NoError(t, drive.cmd.Process.Signal(syscall.SIGSTOP))
+	r.write("out/frozen", "")
+	reach("printed")
+	require.NoError(t, drive.cmd.Process.Signal(syscall.SIGCONT))
+	r.write("out/thawed", "")
+	<-drive.ended
+
+	r.landsOnce("S-1")
+	transcript := r.landfall("logs", "S-1")
+	assert.Equal(t, 2, strings.Count(transcript, "\n100000\n"))
+	assert.Contains(t, transcript[max(0, len(transcript)-5000):], "the last words")
+	assert.Equal(t, 1, strings.Count(r.landfall("events", "--type", "receipt"), "\n"))
+}
