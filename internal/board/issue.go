@@ -135,10 +135,8 @@ func (b *Board) WriteIssue(card events.Card) (Issue, error) {
 	for _, area := range want.Areas {
 		fields += "Areas: `" + area + "`\n"
 	}
-	goalHeading, _, _ := b.headings()
 	for _, guarded := range []bool{false, true} {
-		_, body, _ := strings.Cut(b.render(want, guarded), "\n"+goalHeading+"\n")
-		issue.Body = strings.TrimSpace(fields + "\n" + goalHeading + "\n" + body)
+		issue.Body = strings.TrimSpace(fields + "\n" + b.renderBody(want, guarded))
 		got := b.ReadIssue(issue)
 		if got.Digest() == want.Digest() && got.Notes == want.Notes && slices.Equal(got.DependsOn, want.DependsOn) && slices.Equal(got.Areas, want.Areas) {
 			return issue, nil

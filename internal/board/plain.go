@@ -3,6 +3,8 @@ package board
 import (
 	"slices"
 	"strings"
+
+	"landfall/internal/verbatim"
 )
 
 // plainEntries reads the YAML that nearly all front matter is, several times
@@ -14,7 +16,7 @@ func plainEntries(source string, first int) (entries []entry, ok bool) {
 	const closed, unset = -2, -1
 	listIndent := closed
 	for i, line := range strings.Split(source, "\n") {
-		if line == "" {
+		if line == "" || line == verbatim.NextKey {
 			continue
 		}
 		if item, isItem := strings.CutPrefix(strings.TrimLeft(line, " "), "- "); isItem {
@@ -66,7 +68,7 @@ func plainEntry(line string) (e entry, ok bool) {
 // addPlain adds a value in which no character has a meaning of its own.
 func (e *entry) addPlain(value string) (ok bool) {
 	alphanumeric := func(c rune) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' }
-	punctuation := " ._/-"
+	punctuation := " ._/-*"
 	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
 		value, punctuation = value[1:last], " ._/-*:()"
 	} else if value == "" || !alphanumeric(rune(value[0])) || strings.EqualFold(value, "null") || strings.Contains(value, " -") {

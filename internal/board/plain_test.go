@@ -20,9 +20,9 @@ func TestPlainEntriesAgreeWithTheParser(t *testing.T) {
 	_, ok := plainEntries(strings.Split(story, "---\n")[1], 2)
 	require.True(t, ok, "an ordinary story takes the quick way")
 
-	value := rapid.SampledFrom([]string{"a", "S-1", "To Do", "1.10", "007", "null", "true", "a - b", "'a: b'", `"a/**"`, "[]", "[a, 1]", "['a', b c]", "a...", ""})
+	value := rapid.SampledFrom([]string{"a", "S-1", "To Do", "1.10", "007", "null", "true", "a - b", "'a: b'", `"a/**"`, "[]", "[a, 1]", "['a', b c]", "a...", "a/**", "[a/*.go, b *]", ""})
 	line := rapid.Custom(func(t *rapid.T) string {
-		start := rapid.SampledFrom([]string{"a: ", "b: ", "c_d: ", "- ", "  - ", "e:\n- ", "f:\n  - ", "g:"}).Draw(t, "start")
+		start := rapid.SampledFrom([]string{"a: ", "b: ", "c_d: ", "- ", "  - ", "e:\n- ", "f:\n  - ", "g:", "# prettier-ignore\nh: ", "# prettier-ignore\n- "}).Draw(t, "start")
 		return start + value.Draw(t, "value") + "\n"
 	})
 	rapid.Check(t, func(t *rapid.T) {

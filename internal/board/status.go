@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/errors"
+	"github.com/goccy/go-yaml/token"
 
 	"landfall/events"
 )
@@ -93,20 +94,30 @@ var (
 func setKey(text string, r *reading, key field, value string) string {
 	lines := lineWithEnding().FindAllString(text, -1)
 	ending := cmp.Or(lines[0][len(strings.TrimRight(lines[0], "\r\n")):], "\n")
-	value = scalar(value)
+	// Prettier accepts a value without quotes under any setting.
+	if token.IsNeedQuoted(value) {
+		value = scalar(value)
+	}
 	added := string(key) + ": " + value + ending
 	if r.opening < 0 {
-		return fence + ending + added + fence + ending + text
+		return fence + ending + added + fence + ending + ending + text
 	}
 	if r.seen[key] == 0 {
 		return strings.Join(slices.Insert(lines, r.closing, added), "")
 	}
 	i := r.seen[key] - 1
 	if parts := keyLine().FindStringSubmatch(lines[i]); parts != nil {
-		if old := parts[3]; old != "" && (old[0] == '"' || old[0] == '\'') && value[0] != '"' {
-			value = old[:1] + value + old[:1]
-		}
-		lines[i] = parts[1] + cmp.Or(parts[2], " ") + value + parts[4]
+		lines[i] = parts[1] + cmp.Or(parts[2], " ") + quotedLike(parts[3], value) + parts[4]
 	}
 	return strings.Join(lines, "")
+}
+
+// quotedLike gives a value the quotes of the one that it replaces. Quotes that either text forces say nothing of the file's style.
+func quotedLike(old, value string) string {
+	const quotes = `"'`
+	text := strings.Trim(value, `"`)
+	if old == "" || !strings.Contains(quotes, old[:1]) || strings.ContainsAny(strings.Trim(old, old[:1])+text, quotes+`\`) {
+		return value
+	}
+	return old[:1] + text + old[:1]
 }

@@ -30,7 +30,7 @@ func TestSetStatusChangesOneWord(t *testing.T) {
 
 func TestSetStatusAddsWhatIsMissing(t *testing.T) {
 	for before, after := range map[string]string{
-		"## Goal\r\nA\r\n":                                      "---\r\nstatus: ready\r\n---\r\n## Goal\r\nA\r\n",
+		"## Goal\r\nA\r\n":                                      "---\r\nstatus: ready\r\n---\r\n\r\n## Goal\r\nA\r\n",
 		"---\nid: a\n---\n":                                     "---\nid: a\nstatus: ready\n---\n",
 		"---\nstatus:\nid: a\n---\n":                            "---\nstatus: ready\nid: a\n---\n",
 		"---\nstatus:  # later\n---\n":                          "---\nstatus: ready  # later\n---\n",

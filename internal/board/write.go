@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/verbatim"
 )
 
 const (
@@ -20,6 +21,9 @@ const (
 	maxDigits = 15
 	// maxSlugLength keeps a file's name, in characters of up to four bytes, within what file systems take.
 	maxSlugLength = 40
+
+	titleMark     = "# "
+	criterionMark = "- [ ] "
 )
 
 // NextID returns the id after the highest of the board's own series. On a
@@ -166,38 +170,69 @@ func (b *Board) headings() (goal, criteria, notes string) {
 	return "## Goal", "## Acceptance criteria", "## Notes"
 }
 
+// render returns a file that Prettier and markdownlint accept, whatever its text and their settings.
 func (b *Board) render(card events.Card, guarded bool) string {
-	goalHeading, criteriaHeading, notesHeading := b.headings()
-	lines := b.renderFrontMatter(card, guarded)
+	body := b.renderBody(card, guarded)
 	if !guarded {
-		lines = append(lines, "# "+card.Title)
+		body = titleMark + card.Title + "\n\n" + body
 	}
+	// The markers of guarded text stand where Prettier wants blank lines.
+	// Text that is too nested to parse is refused when it is read back.
+	if (guarded || !isProse(card.Contract)) && tooNested(splitLines(body)) < 0 {
+		body = verbatim.Wrap(body)
+	}
+	return b.renderFrontMatter(card, guarded) + "\n" + body
+}
+
+// isProse reports whether a story's text needs no guarding against formatters and linters.
+func isProse(c events.Contract) bool {
+	fits := func(mark, text string) bool { return len(mark+text) <= verbatim.Width && verbatim.IsProse(text) }
+	paragraphs := func(text string) bool {
+		return text == "" || !slices.ContainsFunc(strings.Split(text, "\n\n"), func(line string) bool { return !fits("", line) })
+	}
+	// A heading may not end in punctuation, nor be the same as another.
+	return fits(titleMark, c.Title) && strings.TrimRight(c.Title, ".,;:!") == c.Title &&
+		!slices.Contains([]string{"goal", "acceptancecriteria", "notes"}, fold(c.Title)) &&
+		paragraphs(c.Goal) && paragraphs(c.Notes) &&
+		!slices.ContainsFunc(c.Criteria, func(text string) bool { return !fits(criterionMark, text) })
+}
+
+// renderBody returns what follows the title.
+func (b *Board) renderBody(card events.Card, guarded bool) string {
+	goalHeading, criteriaHeading, notesHeading := b.headings()
 	goal, notes := cmp.Or(card.Goal, "<!-- What is true once this story has landed, and why does it matter? -->"), card.Notes
 	if guarded {
 		goal, notes = guard(goalMarker, card.Goal), guard(notesMarker, card.Notes)
 	}
-	lines = append(lines, "", goalHeading, "", goal, "", criteriaHeading)
-	lines = append(lines, b.renderCriteria(card.Criteria)...)
+	lines := append([]string{goalHeading, "", goal, "", criteriaHeading}, b.renderCriteria(card.Criteria)...)
 	if card.Notes != "" {
 		lines = append(lines, "", notesHeading, "", notes)
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
 
-func (b *Board) renderFrontMatter(card events.Card, withTitle bool) []string {
-	lines := []string{fence, "id: " + scalar(string(card.ID))}
+func (b *Board) renderFrontMatter(card events.Card, withTitle bool) string {
+	entries := []string{"id: " + scalar(string(card.ID))}
 	if withTitle {
-		lines = append(lines, "title: "+scalar(card.Title))
+		entries = append(entries, "title: "+scalar(card.Title))
 	}
-	lines = append(lines, "status: "+scalar(card.StatusName))
+	entries = append(entries, "status: "+scalar(card.StatusName))
 	if card.Priority != 0 {
-		lines = append(lines, "priority: "+scalar(nameOf(b.priorities, card.Priority)))
+		entries = append(entries, "priority: "+scalar(nameOf(b.priorities, card.Priority)))
 	}
 	dependsOn, areas := fieldDependsOn, fieldAreas
 	if b.isBacklog() {
 		dependsOn, areas = "dependencies", fieldFiles
 	}
-	return append(lines, list(dependsOn, card.DependsOn), list(areas, card.Areas), list(fieldLabels, card.Labels), fence)
+	lines := []string{fence}
+	for _, entry := range append(entries, list(dependsOn, card.DependsOn), list(areas, card.Areas), list(fieldLabels, card.Labels)) {
+		// Which quotes Prettier wants, and where it breaks a line, depends on the project.
+		if len(entry) > verbatim.Width || strings.Contains(entry, `"`) {
+			lines = append(lines, verbatim.NextKey)
+		}
+		lines = append(lines, entry)
+	}
+	return strings.Join(append(lines, fence), "\n") + "\n"
 }
 
 func list[S ~string](key field, items []S) string {
@@ -214,13 +249,13 @@ func (b *Board) renderCriteria(criteria []string) []string {
 		if b.isBacklog() {
 			criterion = fmt.Sprintf("#%d %s", i+1, criterion)
 		}
-		lines = append(lines, tidy(splitLines("- [ ] "+strings.ReplaceAll(criterion, "\n", "\n  "))))
+		lines = append(lines, tidy(splitLines(criterionMark+strings.ReplaceAll(criterion, "\n", "\n  "))))
 	}
 	if b.isBacklog() {
 		return slices.Concat([]string{"<!-- AC:BEGIN -->"}, lines, []string{"<!-- AC:END -->"})
 	}
 	if len(lines) == 0 {
-		lines = []string{"<!-- One line for each thing that a test or a reviewer can check. -->", "- [ ]"}
+		lines = []string{"<!-- One line for each thing that a test or a reviewer can check. -->", "", "- [ ]"}
 	}
 	return append([]string{""}, lines...)
 }

@@ -31,10 +31,39 @@ func TestNextID(t *testing.T) {
 }
 
 func TestWriteIsPlain(t *testing.T) {
-	edit, err := markdown(t).Write(storyCard())
+	card := storyCard()
+	card.Criteria = card.Criteria[:1]
+	edit, err := markdown(t).Write(card)
 	require.NoError(t, err)
 	assert.Equal(t, "stories/S-12-accept-negative-amounts.md", edit.Path)
-	assert.Equal(t, edited("## Goal\n", "## Goal\n\n", "criteria\n", "criteria\n\n"), string(edit.Content))
+	assert.Equal(t, `---
+id: S-12
+status: ready
+priority: high
+depends_on: [S-1, S-2]
+areas: [parser/**]
+labels: [money]
+---
+
+# Accept negative amounts
+
+## Goal
+
+A refund such as -4.50 is read as an amount.
+
+## Acceptance criteria
+
+- [ ] Parse("-4.50") gives -450 cents
+`, string(edit.Content))
+}
+
+func TestWriteKeepsFormattersFromOtherText(t *testing.T) {
+	card := storyCard()
+	card.Goal, card.Areas = "See https://example.com for *all* of it.", []string{"**/*.go"}
+	edit, err := markdown(t).Write(card)
+	require.NoError(t, err)
+	assert.Contains(t, string(edit.Content), "# prettier-ignore\nareas: [\"**/*.go\"]\n")
+	assert.Regexp(t, `(?s)markdownlint-disable.*prettier-ignore-start.*\*all\*.*prettier-ignore-end`, string(edit.Content))
 }
 
 func TestSkeletonIsHeld(t *testing.T) {
@@ -63,6 +92,7 @@ func TestWriteRefusesBadCards(t *testing.T) {
 		"cannot have the status": {ID: "S-1", Status: events.StatusOther},
 		"is not a glob":          {ID: "S-1", Contract: events.Contract{Areas: []string{"{"}}},
 		"larger than 256 KiB":    {ID: "S-1", Contract: events.Contract{Goal: strings.Repeat("a", MaxStorySize)}},
+		"columns deep":           {ID: "S-1", Contract: events.Contract{Goal: strings.Repeat("> ", 100_000) + "a"}},
 		"would not be a story":   {ID: "README", Contract: events.Contract{Title: "?"}},
 	} {
 		_, err := markdown(t).Write(card)

@@ -192,7 +192,7 @@ func (r resolver) resolve(node ast.Node) ast.Node {
 	return node
 }
 
-var plainText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\pL[\pL\d ._/-]*$`) })
+var plainText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\pL[\pL\d ._/*-]*$`) })
 
 // scalar writes one line of text so that every YAML reader takes it as that text, also inside a list.
 func scalar(text string) string {
