@@ -30,7 +30,7 @@ func (d Document) Gate() GateName {
 func planningEvents() []Data {
 	return []Data{
 		PlanStarted{}, PlanAsked{}, PlanAnswered{}, PlanDrafted{}, PlanEdited{}, Vote{},
-		PlanDecomposed{}, StoriesIntent{}, StoriesCreated{}, PlanCancelled{},
+		PlanDecomposed{}, StoriesIntent{}, StoriesCreated{}, StoriesFound{}, PlanCancelled{},
 	}
 }
 
@@ -157,6 +157,13 @@ type StoriesCreated struct {
 	Commit  SHA       `json:"commit,omitempty"`
 }
 
+// StoriesFound ends a plan whose stories were created within a gap in the log.
+type StoriesFound struct {
+	Plan    PlanID    `json:"plan"`
+	Stories []StoryID `json:"stories"`
+	Commit  SHA       `json:"commit,omitempty"`
+}
+
 // PlanCancelled gives a plan up.
 type PlanCancelled struct {
 	Plan PlanID `json:"plan"`
@@ -171,6 +178,7 @@ func (Vote) Type() Type           { return "vote" }
 func (PlanDecomposed) Type() Type { return "plan_decomposed" }
 func (StoriesIntent) Type() Type  { return "stories_intent" }
 func (StoriesCreated) Type() Type { return "stories_created" }
+func (StoriesFound) Type() Type   { return "stories_found" }
 func (PlanCancelled) Type() Type  { return "plan_cancelled" }
 
 func (PlanAsked) endsRun()      {}

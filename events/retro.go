@@ -44,7 +44,7 @@ type AgentPublished struct {
 	Commit  SHA    `json:"commit"`
 }
 
-// ProposalLapsed says that the profile changed between a proposal's approval and its commit, which voids the approval.
+// ProposalLapsed says that the profile changed before a proposal was committed, which voids the proposal and any approval of it.
 type ProposalLapsed struct {
 	Role     Role   `json:"role"`
 	Proposal Digest `json:"proposal"`

@@ -7,8 +7,10 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/ledger"
+	"landfall/lanes/trailer"
 	"landfall/projections"
 )
 
@@ -61,6 +63,17 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 	} else if _, moved := f.Relocated(policy); moved {
 		return nil // In the old place every story would seem withdrawn. The next drive looks in the new one.
 	}
-	_, err := f.observe(ctx)
-	return err
+	if _, err := f.observe(ctx); err != nil {
+		return err
+	}
+	return f.lapseProposals(ctx)
+}
+
+// CommitOf returns the commit at or below tip that has carried out a decision, or "".
+func (f *Fleet) CommitOf(ctx context.Context, tip events.SHA, decision trailer.Decision) (events.SHA, error) {
+	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), Grep: decision.String(), Limit: 1})
+	if len(commits) == 0 || err != nil {
+		return "", err
+	}
+	return events.SHA(commits[0].SHA), nil
 }

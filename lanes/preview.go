@@ -50,7 +50,22 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 		return state, nil
 	}
 	if seen != nil && err == nil {
+		// What is only imagined is no part of any story's history, since it cannot be read from the log.
+		recorded := make(map[*projections.Story]int, len(state.Stories))
+		for _, st := range state.Stories {
+			recorded[st] = len(st.Events)
+		}
 		imagine(*seen)
+		for _, st := range state.Stories {
+			st.Events = st.Events[:recorded[st]]
+		}
+	}
+	if err != nil {
+		return state, err
+	}
+	lapsed, err := f.lapses(ctx)
+	for _, lapse := range lapsed {
+		imagine(lapse)
 	}
 	return state, err
 }

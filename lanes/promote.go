@@ -38,6 +38,9 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	if err = Releasable(view, batch); err == nil {
+		err = j.markBegun(ctx, intent)
+	}
+	if err == nil {
 		err = home.Move(ctx, intent.Branch, intent.From, intent.Commit)
 	}
 	if err != nil {
@@ -52,6 +55,7 @@ func (j *job) promote(ctx context.Context) ([]events.Event, error) {
 			return j.rollBack(ctx, intent, result)
 		}
 	}
+	j.markDeployed(ctx, intent)
 	return outcome(events.Promoted{Commit: intent.Commit, Branch: intent.Branch, Previous: intent.Previous, Notes: batch.Notes()})
 }
 

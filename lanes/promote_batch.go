@@ -29,7 +29,10 @@ func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projec
 	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
 		return batch, err
 	}
-	batch.Previous = view.Previous(batch.Tip)
+	if batch.Previous, err = f.releaseInForce(ctx, view, batch.Tip); err != nil {
+		return batch, err
+	}
+	batch.Unfinished = batch.Tip != "" && batch.Previous != batch.Tip && (view.Gap != nil || view.Last.Commit == batch.Tip)
 	var since gitexec.SHA
 	if batch.Previous != "" {
 		// It may have been rewritten away, and collected. The batch is then everything.
@@ -57,7 +60,7 @@ func Releasable(view projections.ReleaseView, batch projections.Batch) error {
 	}
 	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
 	err := errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base)
-	if p := view.Last; p == nil || p.Promoted || p.Commit != batch.Tip || batch.Previous == batch.Tip {
+	if !batch.Unfinished {
 		return errors.WithHintf(err, "on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(theirs))
 	}
 	// A merge would bring back what has failed.

@@ -34,6 +34,8 @@ type Restored struct {
 	LostBlobs []events.Digest `json:"lost_blobs,omitempty"`
 	// Paused are the stories that landed within the gap and that the board still calls ready.
 	Paused []events.StoryID `json:"paused,omitempty"`
+	// Created are the plans whose stories were created within the gap.
+	Created []events.PlanID `json:"created,omitempty"`
 }
 
 // A mending is the intent of a restore. While its file exists the log does not
@@ -196,7 +198,10 @@ func (f *Fleet) load(ctx context.Context, m mending, done *Restored) error {
 	if _, err := f.Decide(ctx, events.New(*done.Gap)); err != nil {
 		return err
 	}
-	done.Paused, err = f.pauseLanded(ctx)
+	if done.Paused, err = f.pauseLanded(ctx); err != nil {
+		return err
+	}
+	done.Created, err = f.FindCreatedStories(ctx)
 	return err
 }
 

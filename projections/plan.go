@@ -65,6 +65,8 @@ type PlanState struct {
 	Size    int
 	Intent  events.Seq
 	Stories []events.StoryID
+	// Gapped is set if events were lost while the plan was unfinished. They may have created its stories.
+	Gapped bool
 }
 
 // A Version is the present version of a document. The zero Version is none.
@@ -112,8 +114,10 @@ func (p *PlanState) version(document events.Document) *Version {
 
 // open reports whether the plan can still be changed.
 func (p *PlanState) open() bool {
-	return p.Phase != PlanCreating && p.Phase != PlanCreated && p.Phase != PlanCancelled
+	return p.Phase != PlanCreating && !p.finished()
 }
+
+func (p *PlanState) finished() bool { return p.Phase == PlanCreated || p.Phase == PlanCancelled }
 
 // objections returns those that stand against the present design.
 func (p *PlanState) objections() (all []string) {
@@ -283,6 +287,8 @@ func (*Planning) describe(e events.Event) string {
 		return fmt.Sprintf("%s: %s is to create %s", d.Plan, e.Actor, ListOf(d.Stories))
 	case events.StoriesCreated:
 		return fmt.Sprintf("%s: created %s in the entry state", d.Plan, ListOf(d.Stories))
+	case events.StoriesFound:
+		return fmt.Sprintf("%s: found %s, created within the gap", d.Plan, ListOf(d.Stories))
 	case events.PlanCancelled:
 		return fmt.Sprintf("%s cancelled by %s", d.Plan, e.Actor)
 	default:

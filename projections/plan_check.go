@@ -90,6 +90,8 @@ func (p *PlanState) checkDecision(s *State, e events.Event) error {
 		return p.checkIntent(s, e, d)
 	case events.StoriesCreated:
 		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
+	case events.StoriesFound:
+		return p.require(s, e, p.Gapped && !p.finished() && len(d.Stories) > 0, "has no stories that a gap may hide")
 	default:
 		return p.require(s, e, p.open() || p.awaitsQueue(s), "cannot be cancelled")
 	}

@@ -23,6 +23,10 @@ func (t *Planning) apply(s *State, e events.Event, ended *Run) {
 		p := &PlanState{ID: d.Plan, Title: FirstLine(d.Objective), Events: []events.Seq{e.Seq}}
 		p.begin(e, events.DocumentPRD)
 		t.Plans = append(t.Plans, p)
+	case events.Gap:
+		for _, p := range t.Plans {
+			p.Gapped = !p.finished()
+		}
 	case events.Configured:
 		for _, p := range t.Plans {
 			if p.Phase == PlanVoting && len(p.Ballots) != len(d.Policy.Planner.Voters) {
@@ -57,6 +61,8 @@ func planNamedBy(e events.Event) (id events.PlanID, named bool) {
 	case events.StoriesIntent:
 		return d.Plan, true
 	case events.StoriesCreated:
+		return d.Plan, true
+	case events.StoriesFound:
 		return d.Plan, true
 	case events.PlanCancelled:
 		return d.Plan, true
@@ -190,6 +196,10 @@ func (p *PlanState) decide(s *State, e events.Event) {
 		p.enter(e, PlanCreating)
 	case events.StoriesCreated:
 		p.Stories = d.Stories
+		p.enter(e, PlanCreated)
+	case events.StoriesFound:
+		// The log's breakdown, if it has one, need not be the one that was written.
+		p.At, p.Stories, p.Breakdown, p.Size, p.Intent = events.DocumentStories, d.Stories, Version{}, 0, 0
 		p.enter(e, PlanCreated)
 	case events.PlanCancelled:
 		p.enter(e, PlanCancelled)

@@ -47,6 +47,19 @@ func (s *State) Plans(now time.Time) []PlanView {
 	return views
 }
 
+// GappedPlans returns the unfinished plans whose stories may have been created within a gap.
+func (s *State) GappedPlans() (views []PlanView) {
+	for _, p := range s.Planning.Plans {
+		if p.Gapped && !p.finished() {
+			views = append(views, p.view(s, s.Time))
+		}
+	}
+	return views
+}
+
+// Origin starts the last line of the notes of each of the plan's stories.
+func (v PlanView) Origin() string { return fmt.Sprintf("From plan %s, design ", v.ID) }
+
 // FindPlan returns the plan with that id or, given none, the only one that is not finished.
 func (s *State) FindPlan(id events.PlanID, now time.Time) (PlanView, error) {
 	if id != "" {
@@ -198,7 +211,7 @@ func (f PlanFile) Cards(ids []events.StoryID) []events.Card {
 		for _, n := range story.Objections {
 			notes = append(notes, "An objection to the design still stands: "+f.Objections[n-1])
 		}
-		notes = append(notes, fmt.Sprintf("From plan %s, design %s.", f.ID, f.Design.Digest.Short()))
+		notes = append(notes, f.Origin()+f.Design.Digest.Short()+".")
 		cards[i] = events.Card{ID: ids[i], Status: events.StatusDraft, Contract: events.Contract{
 			Title: story.Title, Goal: story.Goal, Criteria: story.Criteria, Areas: story.Areas,
 			Notes: strings.TrimSpace(strings.Join(notes, "\n\n")),

@@ -25,6 +25,14 @@ type Release struct {
 	Released events.SHA
 	// Stop lasts from a promotion that did not come through to a person's next decision.
 	Stop *Stop
+	// Gap is set from a loss of events until the next promotion.
+	Gap *ReleaseGap
+}
+
+// A ReleaseGap says that the log may have forgotten promotions.
+type ReleaseGap struct {
+	// Head is where the base was before the lost events, so a forgotten promotion was of that commit or a later one.
+	Head events.SHA
 }
 
 // A BaseHead is a commit that the base was at, and the stories that landed with it.
@@ -74,6 +82,8 @@ func (r *Release) apply(s *State, e events.Event, ended *Run) {
 		r.Approval, r.Stop = nil, nil
 	case events.ReleaseVoided:
 		r.VoidTold = true
+	case events.Gap:
+		r.Gap = cmp.Or(r.Gap, &ReleaseGap{Head: s.Base.Commit})
 	case events.PromotionIntent:
 		r.begin(e, d)
 	case events.StepIntent:
@@ -110,7 +120,7 @@ func (r *Release) begin(e events.Event, d events.PromotionIntent) {
 	if r.Approval != nil {
 		r.Last.ApprovedBy = r.Approval.By
 	}
-	r.Approval = nil
+	r.Approval, r.Gap = nil, nil
 }
 
 func (r *Release) end(e events.Event) {

@@ -35,6 +35,8 @@ type ReleaseView struct {
 	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
 	Last     *Promotion `json:"last_promotion"`
 	Released events.SHA `json:"released,omitempty"`
+	// Gap is set if the log may have forgotten a later promotion than Last.
+	Gap *ReleaseGap `json:"-"`
 }
 
 // ReleaseView returns the release gate.
@@ -44,6 +46,9 @@ func (s *State) ReleaseView(now time.Time) ReleaseView {
 	view.State, view.Reason = r.standing(s, now)
 	if r.Approval != nil {
 		view.Approval = new(*r.Approval)
+	}
+	if r.Gap != nil {
+		view.Gap = new(*r.Gap)
 	}
 	if r.Last != nil {
 		view.Last = new(*r.Last)
@@ -88,6 +93,8 @@ type Batch struct {
 	// Tip is where the release branch is, and Previous the release in force. Either is empty if there is none.
 	Tip      events.SHA `json:"tip,omitempty"`
 	Previous events.SHA `json:"previous,omitempty"`
+	// Unfinished is set if a promotion left the branch at Tip, and is not known to have come through.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Diverged is set if the release branch has commits that the head lacks.
 	Diverged bool `json:"diverged"`
 	// Stories are landings and reverts, and Commits the others, without Landfall's updates of the board.

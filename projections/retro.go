@@ -55,6 +55,8 @@ type ProposalView struct {
 	Approval events.Seq `json:"approval,omitempty"`
 	// Requested is set once its wait has been announced.
 	Requested bool `json:"-"`
+	// Lapsed is set if it was superseded by a change to the profile, and not by another proposal.
+	Lapsed bool `json:"lapsed,omitempty"`
 }
 
 // In returns the whole proposal, given the event that v.Event names.
@@ -83,6 +85,14 @@ func (s *State) Proposals() (all []ProposalView) {
 	return all
 }
 
+// OpenProposals returns, for each role that has one, the proposal that is to be dealt with next.
+func (s *State) OpenProposals() (all []ProposalView) {
+	for _, v := range s.Retro.next() {
+		all = append(all, *v)
+	}
+	return all
+}
+
 // OpenProposal returns the proposal for a role that is to be dealt with next, or an error for the person who asked.
 func (s *State) OpenProposal(role events.Role) (ProposalView, error) {
 	if v := s.Retro.open(role); v != nil {
@@ -90,7 +100,9 @@ func (s *State) OpenProposal(role events.Role) (ProposalView, error) {
 	}
 	last := ""
 	for _, v := range s.Retro.Proposals {
-		if v.Role == role {
+		if v.Role == role && v.Lapsed {
+			last = fmt.Sprintf(": the last one, %s, changes version %s of the profile, which has changed since", v.Digest.Short(), v.Replaces)
+		} else if v.Role == role {
 			last = fmt.Sprintf(": the last one, %s, is %s", v.Digest.Short(), v.State)
 		}
 	}

@@ -69,6 +69,9 @@ func (*Retro) checkDecision(s *State, e events.Event) error {
 	if err := v.CheckTarget(target); err != nil {
 		return err
 	}
+	if _, lapses := e.Data.(events.ProposalLapsed); lapses {
+		return nil // whether it is approved or still waits
+	}
 	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.Requested {
 		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "`%s` sees it through", v.Command())
 	}

@@ -78,7 +78,7 @@ func (t *Retro) decide(e events.Event, v *ProposalView) {
 	case events.Rejection:
 		v.State = ProposalRejected
 	case events.ProposalLapsed:
-		v.State = ProposalSuperseded
+		v.State, v.Lapsed = ProposalSuperseded, true
 	case events.AgentPublished:
 		v.State = ProposalPublished
 		t.Troubles = slices.DeleteFunc(t.Troubles, func(trouble Trouble) bool { return slices.Contains(v.Cites, trouble.Event) })

@@ -108,10 +108,6 @@ func (a *app) printProposal(ctx context.Context, entry desk.Registered) {
 			a.out.Line(term.Good, "+ "+line)
 		}
 	}
-	if entry.Stale() && p.State == projections.ProposalWaiting {
-		a.out.Line(term.Warn, "\nThe profile has changed since, so this cannot be published. Run `landfall retro` again.")
-		return
-	}
 	a.out.Linef("\nIt has no effect until it is published:")
 	a.out.Indented(2, term.Strong, "$ "+p.Command())
 }

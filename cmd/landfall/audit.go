@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/lanes/audit"
@@ -35,7 +37,7 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	inquiry, err := audit.Inquire(ctx, fleet, c.Subject)
+	inquiry, err := c.inquire(ctx, fleet)
 	if err != nil {
 		return err
 	}
@@ -47,6 +49,21 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 		return a.rerun(ctx, inquiry, chain)
 	}
 	return report(a, chain, func() { auditPrinter{a.out, chain, c.All}.print() })
+}
+
+// inquire also finds a story that has been committed, or changed, since the log last saw the board.
+func (c auditCmd) inquire(ctx context.Context, fleet *lanes.Fleet) (projections.Inquiry, error) {
+	inquiry, err := audit.Inquire(ctx, fleet, c.Subject)
+	if err == nil && (inquiry.Landing != nil || c.Rerun) {
+		return inquiry, nil
+	}
+	// The log alone must do where the base cannot be read.
+	if state, unseen := fleet.Present(ctx); unseen == nil {
+		if st := state.Story(events.StoryID(c.Subject)); st != nil {
+			return state.Inquire(st, "", time.Now()), nil
+		}
+	}
+	return inquiry, err
 }
 
 func (c auditCmd) verify(ctx context.Context, a *app) error {

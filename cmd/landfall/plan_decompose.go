@@ -60,6 +60,10 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 }
 
 func hasStories(plan projections.PlanFile) error {
+	if plan.Phase == projections.PlanCreated && len(plan.Planned) == 0 {
+		return errors.WithHintf(errors.Newf("%s has already created %s, within a gap in the log", plan.ID, projections.ListOf(plan.Stories)),
+			"read them with `landfall story show %s`", projections.Quote(plan.Stories[0]))
+	}
 	ready := []projections.PlanPhase{projections.PlanAtGate, projections.PlanCreating, projections.PlanCreated}
 	if plan.At == events.DocumentStories && slices.Contains(ready, plan.Phase) {
 		return nil

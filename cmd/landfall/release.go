@@ -51,6 +51,10 @@ func (releaseStatusCmd) Run(ctx context.Context, a *app) error {
 	return report(a, r, func() {
 		a.printBatch(r)
 		a.printPromotion(r.Last)
+		if r.Gap != nil && r.Batch.Unfinished {
+			a.out.Line(term.Warn, fmt.Sprintf("Events were lost, and nothing shows that the promotion of %s to %s came through: "+
+				"find out what is deployed before you approve again.", r.Batch.Tip.Short(), r.Settings.Branch))
+		}
 		a.printReleaseStanding(r)
 	})
 }

@@ -46,6 +46,9 @@ func (a *app) printRestored(done lanes.Restored) {
 	if done.Gap != nil {
 		a.out.Line(term.Warn, "Recorded a gap: "+done.Gap.Reason+". Approvals that were not yet used must be given again.")
 	}
+	if len(done.Created) > 0 {
+		a.out.Linef("The stories of %s were created within the gap, and are not written again.", projections.ListOf(done.Created))
+	}
 	if len(done.Paused) > 0 {
 		a.out.Line(term.Warn, "Paused "+projections.ListOf(done.Paused)+": landed within the gap, but still ready on the board.")
 	}

@@ -63,13 +63,13 @@ func enact(ctx context.Context, f *lanes.Fleet, try func(enactment) error) error
 
 // find returns the commit that has carried out a decision, or "".
 func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, error) {
-	commits, err := n.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(n.tip), Grep: trailer.Decision{Log: n.log, Seq: decision}.String(), Limit: 1})
-	if len(commits) == 0 || err != nil {
+	commit, err := n.CommitOf(ctx, n.tip, trailer.Decision{Log: n.log, Seq: decision})
+	if commit == "" {
 		return "", err
 	}
 	// The process that made it may have been killed with a checkout set aside. A swap to the same commit only brings that back.
 	_ = n.Home(&n.policy).Move(ctx, n.policy.Base, n.tip, n.tip)
-	return events.SHA(commits[0].SHA), nil
+	return commit, nil
 }
 
 // commit puts files on the base, in one commit that names the decision.

@@ -89,12 +89,13 @@ func (d issueDesk) open(ctx context.Context, since time.Time, cards []events.Car
 }
 
 // draft opens the issues of a plan's stories, and returns the ids that they got.
-func (d issueDesk) draft(ctx context.Context, logID string, plan projections.PlanFile) (ids []events.StoryID, err error) {
-	intent, err := d.fleet.Log.GetAll(ctx, []events.Seq{plan.Intent})
+// Their keys derive from the plan's first event, so they are also found after a restore has lost the decision to create them.
+func (d issueDesk) draft(ctx context.Context, plan projections.PlanFile) (ids []events.StoryID, err error) {
+	started, err := d.fleet.Log.Get(ctx, plan.Events[0])
 	if err != nil {
 		return nil, err
 	}
-	cards, err := d.open(ctx, intent[0].Time, plan.Cards(plan.Stories), func(i int) forge.Key { return forge.KeyOf(logID, plan.Intent, i) })
+	cards, err := d.open(ctx, started.Time, plan.Cards(plan.Stories), func(i int) forge.Key { return forge.KeyOf(started.Hash, i) })
 	for _, card := range cards {
 		ids = append(ids, card.ID)
 	}

@@ -2,7 +2,6 @@ package desk
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -71,6 +70,10 @@ func PreviewStories(ctx context.Context, f *lanes.Fleet, plan projections.PlanFi
 // CreateStories writes the breakdown that target names to the board, once. It also finishes a creation that was cut short.
 func CreateStories(ctx context.Context, f *lanes.Fleet, id events.PlanID, target events.Target) error {
 	return enact(ctx, f, func(n enactment) error {
+		// The restore has looked too, but the base or the board may have been out of its reach.
+		if _, err := f.FindCreatedStories(ctx); err != nil {
+			return err
+		}
 		var view projections.PlanView
 		var clash bool
 		var err error
@@ -120,7 +123,7 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 // draft puts a plan's stories on the board, and returns the ids that they got, with the commit if that took one.
 func (n enactment) draft(ctx context.Context, plan projections.PlanFile) ([]events.StoryID, events.SHA, error) {
 	if n.policy.Board.OnForge() {
-		ids, err := issueDesk{n.Fleet, &n.policy}.draft(ctx, n.log, plan)
+		ids, err := issueDesk{n.Fleet, &n.policy}.draft(ctx, plan)
 		return ids, "", err
 	}
 	commit, err := n.writeStories(ctx, plan)
@@ -142,5 +145,5 @@ func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) 
 			return "", errors.CombineErrors(err, errors.WithHint(errors.Newf("%s already exists", path), "rename that file, commit, and run this again"))
 		}
 	}
-	return n.commit(ctx, plan.Intent, fmt.Sprintf("Draft %s from plan %s\n\n%s", projections.ListOf(plan.Stories), plan.ID, plan.Title), files)
+	return n.commit(ctx, plan.Intent, "Draft "+projections.ListOf(plan.Stories)+lanes.FromPlan(plan.PlanView), files)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/verbatim"
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -28,9 +30,6 @@ type Proposed struct {
 	Reason  string `json:"reason"`
 	Profile string `json:"profile"`
 }
-
-// Stale reports whether the profile has changed since the proposal was made.
-func (r Registered) Stale() bool { return r.Proposal != nil && r.Proposal.Replaces != r.Version }
 
 // LookUp returns a role's profile as it is at a commit, with the proposal that waits for it, if one does.
 func LookUp(ctx context.Context, f *lanes.Fleet, at events.SHA, role events.Role, waiting projections.ProposalView) (Registered, error) {
@@ -77,14 +76,9 @@ func Publish(ctx context.Context, f *lanes.Fleet, role events.Role, target event
 
 func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.SHA, error) {
 	p := entry.Proposal
-	if entry.Stale() {
-		err := errors.WithHint(
-			errors.Newf("proposal %s changes version %s of %s, which is now %s", p.Digest.Short(), p.Replaces, entry.Path, entry.Version),
-			"ask for a new one with `landfall retro`")
-		if p.Approval == 0 {
-			return "", errors.WithHintf(err, "or turn this one down with `landfall agent reject %s --reason \"…\"`", p.Role)
-		}
-		return "", errors.CombineErrors(err, n.conclude(ctx, events.ProposalLapsed{Role: p.Role, Proposal: p.Digest}))
+	if p.Replaces != entry.Version {
+		// The base has moved since this try observed it. The next one finds that the proposal has lapsed.
+		return "", errors.Wrapf(gitexec.ErrLostSwap, "%s has changed", entry.Path)
 	}
 	if p.Approval == 0 {
 		approval, err := n.Decide(ctx, events.New(events.Approval{Gate: events.GatePublish, Subject: string(p.Role), Target: events.Target(p.Digest)}))
@@ -94,5 +88,5 @@ func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.S
 		p.Approval = approval.Seq
 	}
 	message := fmt.Sprintf("Publish a new profile for the %s\n\nProposal %s: %s", p.Role, p.Digest.Short(), p.Summary)
-	return n.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(p.Profile)})
+	return n.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(verbatim.Wrap(p.Profile))})
 }
