@@ -44,6 +44,6 @@ echo the last words`)
 	r.landsOnce("S-1")
 	transcript := r.landfall("logs", "S-1")
 	assert.Equal(t, 2, strings.Count(transcript, "\n100000\n"))
-	assert.Contains(t, transcript[max(0, len(transcript)-5000):], "the last words")
+	assert.Equal(t, 1, strings.Count(transcript, "\nthe last words\n"))
 	assert.Equal(t, 1, strings.Count(r.landfall("events", "--type", "receipt"), "\n"))
 }
