@@ -48,8 +48,12 @@ func newHookRig(t *testing.T) *hookRig {
 
 func (r *hookRig) listen() {
 	t := r.t
-	listener, err := net.Listen("tcp", r.address)
-	require.NoError(t, err)
+	// A process that another test is starting holds a copy of the last listener until it execs.
+	var listener net.Listener
+	r.await("the webhook's port", func() bool {
+		listener, _ = net.Listen("tcp", r.address)
+		return listener != nil
+	})
 	verifier, err := webhooks.NewWebhook(hookSecret)
 	require.NoError(t, err)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
