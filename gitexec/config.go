@@ -12,6 +12,21 @@ import (
 
 type setting struct{ key, value string }
 
+// parseSetting reads a record of `git config --list -z`.
+func parseSetting(record string) setting {
+	key, value, ok := strings.Cut(record, "\n")
+	if !ok {
+		value = "true"
+	}
+	return setting{key, value}
+}
+
+// is reports whether the key is section.ANYTHING.name.
+func (s setting) is(section, name string) bool {
+	rest, ok := strings.CutPrefix(s.key, section+".")
+	return ok && strings.HasSuffix(rest, "."+name)
+}
+
 // settings is git config in the order that git reads it: the last value wins.
 type settings []setting
 
@@ -27,13 +42,21 @@ func (r *Repo) settings(ctx context.Context) (settings, error) {
 		return nil, err
 	}
 	for _, record := range records(out) {
-		key, value, ok := strings.Cut(record, "\n")
-		if !ok {
-			value = "true"
-		}
-		r.config = append(r.config, setting{key, value})
+		r.config = append(r.config, parseSetting(record))
 	}
 	return r.config, nil
+}
+
+// configFile returns the settings of one file, and none if it is missing or broken.
+func (r *Repo) configFile(ctx context.Context, path string) (found settings) {
+	if !exists(path) {
+		return nil
+	}
+	out, _ := r.git(ctx, "config", "--list", "-z", "--file", path)
+	for _, record := range records(out) {
+		found = append(found, parseSetting(record))
+	}
+	return found
 }
 
 func (s settings) get(key string) string {

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,7 +42,7 @@ func TestRecoverFinishesAKilledSwap(t *testing.T) {
 	}{
 		"before stepping aside": {"update-ref -z", ":", false},
 		"before the swap":       {"update-ref -m", ":", false},
-		"holding the ref":       {"update-ref -m", `for a; do to=$from; from=$a; done; echo $to >.git/refs/heads/` + trunk + ".lock", false},
+		"holding the ref":       {"update-ref -m", `for a; do to=$from; from=$a; done; echo $to >$lock`, false},
 		"after the swap":        {"update-ref -m", finish, true},
 		"before the files":      {"read-tree", ":", true},
 		"amid the files":        {"read-tree", `touch "$GIT_INDEX_FILE.lock"; rm gone dir/x; rmdir dir; printf land >a; printf d >dir; mkdir new; : >new/n`, true},
@@ -52,7 +53,7 @@ func TestRecoverFinishesAKilledSwap(t *testing.T) {
 			f := newFixture(t, files{"a": "a", "gone": "g", "dir/x": "x", "mine": "m"})
 			f.sh("echo edit >mine")
 			to := f.commit(f.first, files{"a": "landed", "gone": "", "dir": "d", "new/n": "n"})
-			f.crashSwap(to, c.verb, c.script)
+			f.crashSwap(to, c.verb, "lock="+f.refLock(Branch(trunk))+"; "+c.script)
 			if f.sh("git branch --show-current") == trunk {
 				assert.Empty(t, f.sh("git diff --cached"), "on the branch with an index behind it")
 			}
@@ -77,8 +78,21 @@ func TestRecoverKeepsWhatTheOperatorDidAfterACrash(t *testing.T) {
 func TestRecoverLeavesTheOperatorsRefLock(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	f.crashSwap(f.commit(f.first, files{"a": "b"}), "update-ref -m", ":")
-	lock := filepath.Join(f.CommonDir, string(Branch(trunk))+".lock")
+	lock := filepath.Join(f.Root, f.refLock(Branch(trunk)))
 	require.NoError(t, os.WriteFile(lock, []byte(f.commit(f.first, files{"a": "theirs"})), 0o600))
+	if _, ok := f.worktrees()[0].reftable(); ok { // its lock does not say what it is for
+		later := time.Now().Add(reftableUpdateTime)
+		require.NoError(t, os.Chtimes(lock, later, later))
+	}
 	require.NoError(t, f.Recover(t.Context(), trunk))
 	assert.FileExists(t, lock)
+}
+
+func TestARefUpdateOutlivesUs(t *testing.T) {
+	f := newFixture(t, files{"a": "a"})
+	to := f.commit(f.first, files{"a": "b"})
+	// The pause gives a wrong signal the time to arrive. Recover waits for this git, which has the landing's lock.
+	f.crashSwap(to, "update-ref -m", `kill -9 $PPID; sleep 0.3; exec "$real" "$@"`)
+	require.NoError(t, f.Recover(t.Context(), trunk))
+	assert.Equal(t, to, f.trunkTip())
 }

@@ -28,6 +28,11 @@ func TestMain(m *testing.M) {
 	for name, value := range (files{"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}) {
 		_ = os.Setenv(name, value)
 	}
+	if path := os.Getenv("LANDFALL_TEST_GITCONFIG"); path != "" {
+		if err := writeFiles(home, files{".gitconfig": string(must(os.ReadFile(path)))}); err != nil {
+			panic(err)
+		}
+	}
 	code := m.Run()
 	_ = os.RemoveAll(home)
 	os.Exit(code)
@@ -132,4 +137,12 @@ func (f *fixture) cost(do func()) int64 {
 	before := f.Processes()
 	do()
 	return f.Processes() - before
+}
+
+// refLock returns the file that git takes to update a ref, relative to the top of the checkout.
+func (f *fixture) refLock(ref Ref) string {
+	if _, ok := f.worktrees()[0].reftable(); ok {
+		return ".git/reftable/tables.list.lock"
+	}
+	return ".git/" + string(ref) + ".lock"
 }

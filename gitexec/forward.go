@@ -24,12 +24,14 @@ const (
 // errStays means that the operator's work keeps a checkout on its side branch.
 var errStays = errors.New("the checkout cannot follow its branch yet")
 
-// A visit is work on a checkout that is on a side branch, under git's locks on its index and HEAD.
+// A visit is work on a checkout that is on a side branch, under git's lock on its index.
 type visit struct {
 	landing
 	worktree
 	side    Ref
 	at, tip SHA // of the side branch, and of the branch
+	// pending is an update that the files have had, and whose index is still the draft.
+	pending *update
 }
 
 // visit calls catchUp if the checkout is on a side branch, and then turns HEAD back to the branch.
@@ -42,17 +44,13 @@ func (l landing) visit(ctx context.Context, w worktree, catchUp func(*visit, con
 		}
 		return nil
 	}
-	index, head := w.gitLock("index"), w.gitLock("HEAD")
+	index := w.gitLock("index")
 	defer index.drop()
-	defer head.drop()
 	defer v.discardDraft()
 	if err := index.take("held by landfall\n", indexPatience); err != nil {
 		return err
 	}
 	if err := v.repair(ctx); err != nil {
-		return err
-	}
-	if err := head.take("ref: "+string(Branch(l.branch))+"\n", indexPatience); err != nil {
 		return err
 	}
 	if err := v.look(ctx); err != nil {
@@ -61,16 +59,48 @@ func (l landing) visit(ctx context.Context, w worktree, catchUp func(*visit, con
 	if err := catchUp(v, ctx); err != nil {
 		return err
 	}
-	if tip, err := l.tip(ctx); err != nil || tip != v.tip {
-		head.drop()
-		return errors.CombineErrors(err, v.repair(ctx))
-	}
-	if err := head.commit(); err != nil {
+	if turned, err := v.turnBack(ctx); !turned {
 		return err
 	}
 	_ = os.Remove(w.file(journalFile))
 	index.drop()
 	return l.updateRefs(ctx, refUpdate{ref: v.side, from: v.at})
+}
+
+// turnBack installs the draft index and turns HEAD to the branch. If the operator has committed or switched
+// since the visit began, it puts the files back instead. If the branch has moved on, the checkout stays aside.
+func (v *visit) turnBack(ctx context.Context) (turned bool, _ error) {
+	err := v.turnHead(ctx, v.worktree, v.side, Branch(v.branch), func() error {
+		if at, err := v.Resolve(ctx, string(v.side)); err != nil || at != v.at {
+			return errors.CombineErrors(err, errors.New("a commit was made in it meanwhile"))
+		}
+		if err := v.installDraft(); err != nil {
+			return err
+		}
+		if tip, err := v.landing.tip(ctx); err != nil || tip != v.tip {
+			return errors.CombineErrors(err, ErrLostSwap)
+		}
+		return nil
+	})
+	switch {
+	case err == nil:
+		return true, nil
+	case errors.Is(err, ErrLostSwap):
+		return false, v.repair(ctx)
+	case v.pending == nil:
+		return false, errors.CombineErrors(err, v.repair(ctx))
+	}
+	return false, errors.WithHint(errors.CombineErrors(err, v.revert(ctx, *v.pending)), "run `landfall sync`")
+}
+
+// revert takes back an update whose index was never installed.
+func (v *visit) revert(ctx context.Context, u update) error {
+	if err := v.undo(ctx, u); err != nil {
+		return err
+	}
+	_ = os.Remove(v.file(journalFile))
+	back, err := v.Changes(ctx, u.To, u.From)
+	return errors.CombineErrors(err, v.moveSubmodules(ctx, back))
 }
 
 // look reads both branches, and says why the checkout must be left alone, if it must.
@@ -80,7 +110,7 @@ func (v *visit) look(ctx context.Context) (err error) {
 			"finish or abort it, then run `landfall sync`")
 	}
 	if v.head() != v.side {
-		return errors.Wrap(errStays, "its branch was switched")
+		return mark(errSwitched, errStays)
 	}
 	if other := v.checkouts(v.branch).Rebasing; other != "" {
 		return errors.Wrapf(errStays, "%s is being rebased in %s", v.branch, other)
@@ -93,7 +123,7 @@ func (v *visit) look(ctx context.Context) (err error) {
 
 // draft runs git in the checkout, on the draft index.
 func (v *visit) draft(ctx context.Context, input string, args ...string) (string, error) {
-	where := call{dir: v.root, held: v.lock}.feed(input).
+	where := call{dir: v.root, held: v.lock, finishes: true}.feed(input).
 		with("GIT_DIR="+v.gitDir, "GIT_WORK_TREE="+v.root, "GIT_INDEX_FILE="+v.file(draftIndex))
 	return v.run(ctx, where, args...)
 }
@@ -114,8 +144,15 @@ func (v *visit) discardDraft() {
 }
 
 func (v *visit) installDraft() error {
+	if v.pending == nil {
+		return nil
+	}
 	defer crashpoint.AroundCall("install index")()
-	return errors.WithStack(os.Rename(v.file(draftIndex), v.file("index")))
+	err := os.Rename(v.file(draftIndex), v.file("index"))
+	if err == nil {
+		v.pending = nil
+	}
+	return errors.WithStack(err)
 }
 
 func (v *visit) path(name string) string { return filepath.Join(v.root, name) }
@@ -140,10 +177,7 @@ func (v *visit) fastForward(ctx context.Context) error {
 	if err := v.newDraft(); err != nil {
 		return err
 	}
-	if err := v.updateFiles(ctx, update{From: v.at, To: v.tip, Index: v.tip}); err != nil {
-		return err
-	}
-	return v.installDraft()
+	return v.updateFiles(ctx, update{From: v.at, To: v.tip, Index: v.tip})
 }
 
 // obstacles returns the files that are where the changes add one, and that the changes do not remove.
@@ -215,6 +249,7 @@ func (v *visit) updateFiles(ctx context.Context, u update) error {
 	}
 	if err == nil {
 		if err = v.moveSubmodules(ctx, changes); err == nil {
+			v.pending = &u
 			return nil
 		}
 		return errors.CombineErrors(err, v.repair(ctx))

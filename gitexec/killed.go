@@ -26,11 +26,21 @@ func despiteKills(ctx context.Context, try func() error) error {
 	}
 }
 
-// run returns git's output, also when it fails. A command that takes no lock and
-// whose output nobody has seen is run again if it is killed.
-func (r *Repo) run(ctx context.Context, c call, args ...string) (out string, err error) {
+// run returns git's output, also when it fails.
+func (r *Repo) run(ctx context.Context, c call, args ...string) (string, error) {
 	defer crashpoint.AroundCall("git", args[0])()
-	lockless := []string{"check-ignore", "diff-index", "for-each-ref", "hash-object", "merge-base", "merge-tree", "rev-list", "rev-parse", "unpack-objects"}
+	hooks, err := r.configHooks(ctx)
+	if err != nil {
+		return "", err
+	}
+	c.hooks = append(hooks, c.hooks...)
+	return r.runOnly(ctx, c, args)
+}
+
+// runOnly is run without a look at the config, for a command that has no hooks. One that
+// takes no lock and whose output nobody has seen is run again if it is killed.
+func (r *Repo) runOnly(ctx context.Context, c call, args []string) (out string, err error) {
+	lockless := []string{"check-ignore", "diff-index", "for-each-ref", "hash-object", "merge-base", "merge-tree", "rev-list", "rev-parse", "unpack-objects", "var"}
 	input, rewinds := c.stdin.(io.Seeker)
 	if c.stdout != nil || c.stdin != nil && !rewinds || !slices.Contains(lockless, args[0]) && !slices.Contains(args, "--list") {
 		return r.runOnce(ctx, c, args)

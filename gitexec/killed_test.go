@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,10 +26,11 @@ func TestAKilledGitLosesNoWorkAndLeavesNoLock(t *testing.T) {
 	for verb, script := range map[string]string{
 		"cat-file": ":", "pack-objects": "echo PACK", "unpack-objects": "cat >/dev/null", "check-ignore": "cat >/dev/null",
 		"hash-object -w --stdin-paths": "cat >/dev/null", "hash-object -w -t tree": ":", "read-tree": ":",
-		"update-ref -z": "head -c 1 >/dev/null; : >.git/refs/heads/kept.lock",
+		"update-ref -z": "head -c 1 >/dev/null; : >LOCK",
 	} {
 		t.Run(verb, func(t *testing.T) {
-			f := newFixture(t, files{"a": "a"}).killOnce(verb, script)
+			f := newFixture(t, files{"a": "a"})
+			f = f.killOnce(verb, strings.ReplaceAll(script, "LOCK", f.refLock(Branch("kept"))))
 			c := f.newCopy(PoolOptions{})
 			shell(t, c.Dir, "printf b >b; git add b; git commit -qm b; printf c >c")
 			work, err := c.Harvest(t.Context(), HarvestOptions{})

@@ -89,9 +89,9 @@ func (l landing) catchLatecomers(ctx context.Context) error {
 // cameLate reports whether the checkout's index lacks all that has landed since the bypass. An operator who
 // has staged just that, to undo the landing, has touched those files after HEAD was turned.
 func (l landing) cameLate(ctx context.Context, w worktree, b bypass, tip SHA) bool {
-	turned := stampAt(w.file("HEAD")).Modified
+	turned := l.headWritten(ctx, w)
 	landed, err := l.Changes(ctx, b.From, tip)
-	if err != nil || len(landed) == 0 || w.operation() != "" || time.Unix(0, turned).Sub(b.At) > switchTime {
+	if err != nil || len(landed) == 0 || w.operation() != "" || turned.Sub(b.At) > switchTime {
 		return false
 	}
 	out, err := l.run(ctx, call{dir: w.root}.with("GIT_DIR="+w.gitDir),
@@ -99,7 +99,7 @@ func (l landing) cameLate(ctx context.Context, w worktree, b bypass, tip SHA) bo
 	differing := records(out)
 	return err == nil && !slices.ContainsFunc(landed, func(c Change) bool {
 		_, differs := slices.BinarySearch(differing, c.Path)
-		return differs || w.lastTouched(c.Path) > turned
+		return differs || w.lastTouched(c.Path) > turned.UnixNano()
 	})
 }
 

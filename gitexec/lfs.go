@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -58,6 +59,32 @@ type lfsStore string
 func (r *Repo) lfsStore(ctx context.Context) (lfsStore, error) {
 	config, err := r.settings(ctx)
 	return lfsStore(absolute(r.CommonDir, cmp.Or(config.get("lfs.storage"), "lfs"))), err
+}
+
+// readableLFS returns the folders through which git-lfs in a copy reads the store.
+func (r *Repo) readableLFS() (folders []string) {
+	// A config that cannot be read, or a link that cannot be made, fails the first Reset.
+	store, _ := r.lfsStore(context.Background())
+	_, _ = r.lfsAlternates(context.Background())
+	return slices.DeleteFunc([]string{store.objects(), r.state(lfsLender)}, func(dir string) bool { return !exists(dir) })
+}
+
+// lfsLender is a folder of ours that looks like a repository with no objects but those in LFS.
+const lfsLender = "lfs-lender"
+
+// lfsAlternates returns the lines that a copy's alternates need for git-lfs to find the store. It
+// looks for lfs/objects beside each alternate, and does not ask where lfs.storage has put that.
+func (r *Repo) lfsAlternates(ctx context.Context) (string, error) {
+	store, err := r.lfsStore(ctx)
+	if err != nil || string(store) == filepath.Join(r.CommonDir, "lfs") {
+		return "", err
+	}
+	objects, link := r.state(lfsLender+"/objects"), r.state(lfsLender+"/lfs")
+	if target, _ := os.Readlink(link); target != string(store) {
+		temp := link + rand.Text()
+		err = errors.Join(os.MkdirAll(objects, 0o777), os.Symlink(string(store), temp), os.Rename(temp, link))
+	}
+	return objects + "\n", err
 }
 
 func (s lfsStore) objects() string { return filepath.Join(string(s), "objects") }
@@ -121,4 +148,71 @@ func (c *Copy) importLFS(ctx context.Context) error {
 		_, err = ours.put(file)
 		return false, err
 	})
+}
+
+// copyLFS gives a remote whose LFS store is a folder the contents that some commits point to, and reports whether it is one.
+// git-lfs would take the user's own lfs.storage for the remote's, and so copy nothing. It also fails under safe.bareRepository.
+func (r Remote) copyLFS(ctx context.Context, commits []string) (isFolder bool, _ error) {
+	ours, err := r.repo.lfsStore(ctx)
+	if err != nil {
+		return false, err
+	}
+	theirs, err := r.lfsFolder(ctx)
+	if err != nil || theirs == "" {
+		return false, err
+	}
+	out, err := r.repo.git(ctx, slices.Concat([]string{"lfs", "push", "--dry-run", r.name}, commits)...)
+	if err != nil {
+		return true, err
+	}
+	for _, found := range uploadPattern.FindAllStringSubmatch(out, -1) {
+		id, name := found[1], found[2]
+		if exists(theirs.path(id)) {
+			continue
+		}
+		content, err := os.Open(ours.path(id))
+		if err == nil {
+			_, err = theirs.put(content)
+			_ = content.Close()
+			if err != nil {
+				return true, mark(errors.Wrapf(err, "%s cannot store the LFS content of %s", r.name, name), ErrUnreachable)
+			}
+		}
+		if !exists(theirs.path(id)) { // a damaged file has gone in under another id
+			return true, mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", name), ErrForbidden)
+		}
+	}
+	return true, nil
+}
+
+var uploadPattern = regexp.MustCompile(`(?m)^push ([0-9a-f]{64}) => (.*)$`)
+
+// lfsFolder returns the store that LFS uploads to, or "" if that is not a repository on this machine.
+func (r Remote) lfsFolder(ctx context.Context) (lfsStore, error) {
+	config, err := r.repo.settings(ctx)
+	if err != nil {
+		return "", err
+	}
+	config = slices.Concat(r.repo.configFile(ctx, filepath.Join(r.repo.Root, ".lfsconfig")), config)
+	remote := "remote." + r.name
+	address := cmp.Or(config.get("lfs.pushurl"), config.get("lfs.url"), config.get(remote+".lfspushurl"), config.get(remote+".lfsurl"))
+	if address == "" {
+		out, _ := r.repo.git(ctx, "remote", "get-url", "--push", "--", r.name) // the push names a remote that is missing
+		address = strings.TrimSuffix(out, "\n")
+	}
+	if parsed, err := url.Parse(address); err == nil && parsed.Scheme == "file" {
+		address = parsed.Path
+	}
+	top := absolute(r.repo.Root, expandPath(address))
+	for _, dir := range []string{top + "/.git", top, top + ".git"} {
+		if address == "" || !exists(dir) {
+			continue
+		}
+		out, err := r.repo.run(ctx, call{dir: r.repo.Root}.with("GIT_DIR="+dir), "rev-parse", "--path-format=absolute", "--git-common-dir")
+		if err == nil {
+			dir = strings.TrimSuffix(out, "\n")
+			return lfsStore(absolute(dir, cmp.Or(r.repo.configFile(ctx, filepath.Join(dir, "config")).get("lfs.storage"), "lfs"))), nil
+		}
+	}
+	return "", nil
 }

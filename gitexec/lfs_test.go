@@ -3,9 +3,11 @@
 package gitexec
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
@@ -22,4 +24,37 @@ func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
 	assert.Equal(t, "onetwothree", shell(t, other.Dir, "cat one.bin two.bin three.bin"))
 	assert.NoError(t, f.Swap(t.Context(), trunk, f.trunkTip(), work.Head))
 	assert.Equal(t, "two", f.sh("git status --porcelain; cat two.bin"))
+}
+
+// withLFSStorage returns a repository whose user keeps one LFS store for all repositories, and has committed two versions of a.bin.
+func withLFSStorage(t *testing.T) (f *fixture, store string) {
+	home := t.TempDir()
+	require.NoError(t, writeFiles(home, files{".gitconfig": readOptional(expandPath("~/.gitconfig"))}))
+	t.Setenv("HOME", home)
+	f, store = newFixture(t, files{"a": "a"}), filepath.Join(home, "store")
+	f.sh("git config --global lfs.storage " + store + `; git lfs install --local; git lfs track '*.bin'
+		for text in one two; do printf $text >a.bin; git add -A; git commit -qm $text; done`)
+	return f, store
+}
+
+func TestOutsideACopyReadsEarlierVersionsFromTheUsersLFSStore(t *testing.T) {
+	f, store := withLFSStorage(t)
+	assert.Subset(t, f.Readable(), []string{store + "/objects", f.state(lfsLender)})
+	c := f.newCopy(PoolOptions{})
+	f.reset(c, f.trunkTip())
+	assert.Equal(t, "one", shell(t, c.Dir, "git checkout -q HEAD~ -- a.bin; cat a.bin"))
+}
+
+func TestOutsideAPushToAFolderBringsTheLFSContents(t *testing.T) {
+	for setUp, store := range (files{
+		"git remote add origin file://$origin":                                               "lfs",
+		"git remote add origin ${origin%.git}; git --git-dir=$origin config lfs.storage own": "own",
+		"git remote add origin $origin.absent; git remote set-url --push origin $origin":     "lfs",
+	}) {
+		f, _ := withLFSStorage(t)
+		origin := filepath.Join(t.TempDir(), "origin.git")
+		f.sh("origin=" + origin + "; git init -q --bare $origin; " + setUp)
+		require.NoError(t, f.Remote("origin").Put(t.Context(), map[Ref]SHA{Branch(trunk): f.trunkTip()}), setUp)
+		assert.Equal(t, "one\ntwo", shell(t, origin, "grep -rh . "+store+"/objects | sort"), setUp)
+	}
 }

@@ -22,6 +22,7 @@ func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string)
 		return "", err
 	}
 	commit := literal.feed(message).with(configEnv(config.identity().settings())...)
+	commit.finishes = true
 	if _, err := r.run(ctx, commit, append([]string{"commit", "--quiet", "--only", "--file=-", "--"}, paths...)...); err != nil {
 		return "", err
 	}

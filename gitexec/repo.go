@@ -8,7 +8,6 @@ package gitexec
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,9 +26,6 @@ const branchPrefix = "refs/heads/"
 // Branch returns the ref of a local branch.
 func Branch(name string) Ref { return Ref(branchPrefix + name) }
 
-// The oldest git that will do.
-const minMajor, minMinor = 2, 39
-
 // A Repo is an open repository.
 type Repo struct {
 	Root      string // the top of the checkout that it was opened from
@@ -37,9 +33,11 @@ type Repo struct {
 
 	gitDir    string
 	program   string
+	version   version
 	format    objectFormat
 	env       []string
 	processes *atomic.Int64
+	scan      atomic.Pointer[configScan]
 
 	reader  *server
 	updater *server
@@ -75,17 +73,22 @@ func Init(ctx context.Context, dir, branch string) (*Repo, error) {
 	if err := os.MkdirAll(r.Root, 0o777); err != nil {
 		return nil, errors.WithStack(err)
 	}
-	create := call{dir: r.Root, env: []string{"GIT_DEFAULT_REF_FORMAT=files"}}
-	if _, err := r.run(ctx, create, "init", "--quiet", "--template=", "--initial-branch="+branch); err != nil {
+	installed, err := r.Version(ctx)
+	if err != nil {
 		return nil, err
 	}
+	r.version = parseVersion("version " + installed) // `git init` runs a hook too
+	if _, err := r.git(ctx, "init", "--quiet", "--template=", "--initial-branch="+branch); err != nil {
+		return nil, err
+	}
+	r.scan.Store(nil) // it lacks the new repository's config
 	return r, r.discover(ctx)
 }
 
 func newRepo(dir string) (*Repo, error) {
 	program, err := exec.LookPath("git")
 	if err != nil {
-		return nil, errors.WithHintf(errors.New("git is not on PATH"), "install git %d.%d or newer", minMajor, minMinor)
+		return nil, errors.WithHintf(errors.New("git is not on PATH"), "install git %s or newer", oldestGit)
 	}
 	root, err := filepath.Abs(dir)
 	if err != nil {
@@ -100,18 +103,20 @@ func (r *Repo) discover(ctx context.Context) error {
 	}
 	// The trace begins with git's version, which saves a process.
 	var trace strings.Builder
-	out, err := r.run(ctx, call{dir: r.Root, env: []string{"GIT_TRACE2=2", "GIT_TRACE2_BRIEF=1"}, stderr: &trace},
+	out, err := r.runOnly(ctx, call{dir: r.Root, env: []string{"GIT_TRACE2=2", "GIT_TRACE2_BRIEF=1"}, stderr: &trace}, []string{
 		"rev-parse", "--is-bare-repository", "--show-object-format", "--path-format=absolute",
-		"--git-common-dir", "--git-dir", "--show-toplevel")
+		"--git-common-dir", "--git-dir", "--show-toplevel",
+	})
 	if err != nil && exitCode(err) < 0 {
 		return err
 	}
-	if err := checkVersion(trace.String()); err != nil {
+	r.version = parseVersion(trace.String()) // a git that cannot trace is too old
+	if err := r.version.check(); err != nil {
 		return err
 	}
 	fields := lines(out)
 	switch {
-	case len(fields) > 0 && fields[0] == "true":
+	case len(fields) > 0 && fields[0] == "true", strings.Contains(trace.String(), "cannot use bare repository"):
 		return errors.WithHint(errors.Newf("%s is a bare repository", r.Root), "clone it, and run landfall in the clone")
 	case strings.Contains(trace.String(), "not a git repository"):
 		return errors.WithHint(errors.Newf("%s is not in a git repository", r.Root),
@@ -123,12 +128,11 @@ func (r *Repo) discover(ctx context.Context) error {
 			"run `git status` there, and follow what it says")
 	}
 	r.format, r.CommonDir, r.gitDir, r.Root = objectFormat(fields[1]), fields[2], fields[3], fields[4]
-	if exists(filepath.Join(r.CommonDir, "reftable")) {
-		return errors.WithHint(errors.Newf("%s keeps its refs in the reftable format, which is not supported", r.Root),
-			"run `git refs migrate --ref-format=files`")
+	if err := r.checkRefFormat(); err != nil {
+		return err
 	}
 	r.reader = &server{repo: r, args: []string{"cat-file", "--batch-command"}}
-	r.updater = &server{repo: r, args: []string{"update-ref", "-z", "--stdin"}}
+	r.updater = &server{repo: r, args: []string{"update-ref", "-z", "--stdin"}, finishes: true}
 	r.writers = map[objectType]*server{}
 	for _, kind := range []objectType{blobType, treeType, commitType} {
 		r.writers[kind] = &server{repo: r, spooled: true,
@@ -137,18 +141,14 @@ func (r *Repo) discover(ctx context.Context) error {
 	return nil
 }
 
-func checkVersion(trace string) error {
-	_, version, _ := strings.Cut(trace, "version ")
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // a git that cannot trace is too old
-	if major > minMajor || major == minMajor && minor >= minMinor {
-		return nil
+func (r *Repo) checkRefFormat() error {
+	own := worktree{r.Root, r.gitDir}
+	if _, ok := own.reftable(); ok && !r.version.atLeast(sharesReftable) {
+		return errors.WithHintf(errors.Newf("%s keeps its refs in the reftable format, for which git %s is too old", r.Root, r.version),
+			"install git %s or newer", sharesReftable)
 	}
-	found := "this git"
-	if major > 0 {
-		found = fmt.Sprintf("git %d.%d", major, minor)
-	}
-	return errors.WithHintf(errors.Newf("%s is too old", found), "install git %d.%d or newer", minMajor, minMinor)
+	_, err := own.readHead()
+	return err
 }
 
 // Close ends the long-lived git processes.
@@ -172,7 +172,10 @@ func (r *Repo) Processes() int64 { return r.processes.Load() }
 // CurrentBranch returns the branch of the checkout at Root, or ErrNotFound if HEAD is detached.
 // A checkout that a landing left on a side branch counts as being on the branch that it left.
 func (r *Repo) CurrentBranch(context.Context) (string, error) {
-	head := worktree{gitDir: r.gitDir}.head()
+	head, err := worktree{gitDir: r.gitDir}.readHead()
+	if err != nil {
+		return "", err
+	}
 	if base, ok := baseOfSide(head); ok {
 		return base, nil
 	}
@@ -193,6 +196,7 @@ func (r *Repo) CommitAll(ctx context.Context, message string) (SHA, error) {
 		return "", err
 	}
 	commit := r.own().feed(message).with(configEnv(config.identity().settings())...)
+	commit.finishes = true
 	if _, err := r.run(ctx, commit, "commit", "--quiet", "--allow-empty", "--file=-"); err != nil {
 		return "", err
 	}
@@ -231,10 +235,7 @@ func (r *Repo) Readable() []string {
 			}
 		}
 	}
-	if lfs := filepath.Join(r.CommonDir, "lfs", "objects"); exists(lfs) {
-		folders = append(folders, lfs)
-	}
-	return folders
+	return append(folders, r.readableLFS()...)
 }
 
 func (r *Repo) objectDir() string { return filepath.Join(r.CommonDir, "objects") }

@@ -9,18 +9,12 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/cockroachdb/errors"
 )
 
-const (
-	// maxComplaint bounds what is kept of a git process's standard error.
-	maxComplaint = 4 << 10
-	// stopGrace is how long a cancelled git has to remove its lock files.
-	stopGrace = 3 * time.Second
-)
+// maxComplaint bounds what is kept of a git process's standard error.
+const maxComplaint = 4 << 10
 
 // hostFlags override the user's config in every git process that the host starts.
 var hostFlags = []string{
@@ -29,12 +23,14 @@ var hostFlags = []string{
 	"-c", "core.fsync=committed,reference,index",
 	"-c", "core.filesRefLockTimeout=2000",
 	"-c", "core.packedRefsTimeout=5000",
+	"-c", "reftable.lockTimeout=2000",
 	"-c", "core.warnAmbiguousRefs=false",
 	"-c", "core.safecrlf=false",
 	"-c", "commit.gpgSign=false",
 	"-c", "gc.auto=0",
 	"-c", "maintenance.auto=false",
 	"-c", "submodule.recurse=false",
+	"-c", "lfs.allowIncompletePush=false",
 }
 
 // hostEnv is our environment without the variables that would aim git at another repository.
@@ -45,7 +41,7 @@ func hostEnv() []string {
 			"CONFIG_KEY_", "CONFIG_VALUE_", "EXEC_PATH=", "CEILING_DIRECTORIES=", "SSH", "SSL_")
 	})
 	return append(env, "LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never",
-		"GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1")
+		"GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", falseVariable+"=false")
 }
 
 // A call says where and how git runs.
@@ -56,6 +52,9 @@ type call struct {
 	stdout io.Writer // if set, run returns no output
 	stderr io.Writer
 	held   *os.File // a lock that git inherits, so that it stays held while git outlives us
+	// finishes lets git go on for a while if we are killed, because it changes the operator's refs or files.
+	finishes bool
+	hooks    hookNames // to turn off, beside the repository's own
 }
 
 func (c call) with(env ...string) call {
@@ -69,30 +68,21 @@ func (c call) feed(input string) call {
 }
 
 // own aims git at the checkout that the repository was opened from.
-func (r *Repo) own() call { return call{dir: r.Root, env: []string{"GIT_DIR=" + r.gitDir}} }
+func (r *Repo) own() call {
+	if r.gitDir == "" { // Init has yet to make it
+		return call{dir: r.Root}
+	}
+	return call{dir: r.Root, env: []string{"GIT_DIR=" + r.gitDir}}
+}
 
 func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
 	return r.run(ctx, r.own(), args...)
 }
 
-// command prepares git in a session of its own: no Ctrl-C reaches it, and it has no terminal to ask on.
-func (r *Repo) command(ctx context.Context, c call, args []string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, r.program, slices.Concat(hostFlags, args)...)
-	cmd.Dir, cmd.Env = c.dir, slices.Concat(r.env, c.env)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = stopGrace
-	if c.held != nil {
-		cmd.ExtraFiles = []*os.File{c.held}
-	}
-	r.processes.Add(1)
-	return cmd
-}
-
 func (r *Repo) runOnce(ctx context.Context, c call, args []string) (string, error) {
 	var out strings.Builder
 	said := &prefixWriter{limit: maxComplaint}
-	cmd := r.command(ctx, c, args)
+	cmd := r.process(ctx, c, args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.stdin, &out, said
 	if c.stdout != nil {
 		cmd.Stdout = c.stdout
@@ -100,7 +90,10 @@ func (r *Repo) runOnce(ctx context.Context, c call, args []string) (string, erro
 	if c.stderr != nil {
 		cmd.Stderr = c.stderr
 	}
-	err := cmd.Run()
+	err := cmd.start()
+	if err == nil {
+		err = cmd.wait()
+	}
 	switch {
 	case err == nil:
 		return out.String(), nil

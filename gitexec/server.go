@@ -2,11 +2,12 @@ package gitexec
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,18 +22,22 @@ const maxRequests = 100_000
 // A server is a long-lived git process that answers one request at a time. It starts on first use
 // and ends by itself when we die, since its input closes.
 type server struct {
-	repo    *Repo
-	args    []string
-	spooled bool // whether it reads its data from the spool
+	repo     *Repo
+	args     []string
+	spooled  bool   // whether it reads its data from the spool
+	finishes bool   // as for a call
+	gitDir   string // of its checkout, if that is not the repository's own
 
 	mu       sync.Mutex
-	cmd      *exec.Cmd
+	cmd      *process
 	kill     context.CancelFunc
 	in       io.WriteCloser
 	out      *bufio.Reader
 	said     *prefixWriter
 	spool    *os.File // nameless, so that a crash leaves nothing behind
 	packs    time.Time
+	reftable bool
+	hooks    hookNames
 	requests int
 }
 
@@ -51,7 +56,7 @@ func (s *server) doOnce(ctx context.Context, talk func() error) error {
 	if err := ctx.Err(); err != nil {
 		return errors.WithStack(err)
 	}
-	if err := s.ready(); err != nil {
+	if err := s.ready(ctx); err != nil {
 		return err
 	}
 	s.requests++
@@ -72,16 +77,22 @@ func (s *server) doOnce(ctx context.Context, talk func() error) error {
 }
 
 // ready replaces the process after a repack, when it would still believe in objects that were pruned.
-func (s *server) ready() error {
+// It also does so when the refs have changed format, or config has gained a hook.
+func (s *server) ready(ctx context.Context) error {
+	hooks, err := s.repo.configHooks(ctx)
+	if err != nil {
+		return err
+	}
+	_, reftable := worktree{gitDir: s.repo.gitDir}.reftable()
 	var packs time.Time
 	if info, err := os.Stat(filepath.Join(s.repo.objectDir(), "pack")); err == nil {
 		packs = info.ModTime()
 	}
-	if s.cmd != nil && packs.Equal(s.packs) && s.requests < maxRequests {
+	if s.cmd != nil && packs.Equal(s.packs) && reftable == s.reftable && slices.Equal(hooks, s.hooks) && s.requests < maxRequests {
 		return nil
 	}
 	_ = s.stop()
-	s.packs, s.requests = packs, 0
+	s.packs, s.reftable, s.hooks, s.requests = packs, reftable, hooks, 0
 	return errors.Wrapf(s.start(), "start git %s", s.args[0])
 }
 
@@ -91,11 +102,11 @@ func (s *server) start() (err error) {
 			return err
 		}
 	}
-	where := s.repo.own()
-	where.held = s.spool
+	where := s.repo.own().with("GIT_DIR=" + cmp.Or(s.gitDir, s.repo.gitDir))
+	where.held, where.finishes, where.hooks = s.spool, s.finishes, s.hooks
 	var life context.Context
 	life, s.kill = context.WithCancel(context.Background())
-	cmd := s.repo.command(life, where, s.args)
+	cmd := s.repo.process(life, where, s.args)
 	s.said = &prefixWriter{limit: maxComplaint}
 	cmd.Stderr = s.said
 	if s.in, err = cmd.StdinPipe(); err != nil {
@@ -105,7 +116,7 @@ func (s *server) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
+	if err := cmd.start(); err != nil {
 		return err
 	}
 	s.cmd, s.out = cmd, bufio.NewReaderSize(out, 64<<10)
@@ -117,7 +128,7 @@ func (s *server) stop() error {
 		return nil
 	}
 	_ = s.in.Close()
-	err := s.cmd.Wait()
+	err := s.cmd.wait()
 	s.kill()
 	s.cmd = nil
 	return err

@@ -23,7 +23,11 @@ func (v *visit) moveSubmodules(ctx context.Context, changes []Change) error {
 }
 
 func (v *visit) moveSubmodule(ctx context.Context, link Change) error {
-	where := call{dir: v.path(link.Path), held: v.lock}
+	hooks, err := v.submoduleHooks(ctx, v.path(link.Path))
+	if err != nil {
+		return err
+	}
+	where := call{dir: v.path(link.Path), held: v.lock, hooks: hooks}
 	head, err := v.run(ctx, where, "rev-parse", "HEAD")
 	switch at := SHA(strings.TrimSpace(head)); {
 	case err != nil || at == link.New.SHA:
@@ -32,10 +36,11 @@ func (v *visit) moveSubmodule(ctx context.Context, link Change) error {
 		return errors.Newf("it is at %.12s, a commit of your choosing", at)
 	}
 	if _, err := v.run(ctx, where, "cat-file", "-e", string(link.New.SHA)); err != nil {
-		if _, err := v.run(ctx, where, "fetch", "--quiet", "--no-write-fetch-head"); err != nil {
+		if _, err := v.run(v.stopping, where, "fetch", "--quiet", "--no-write-fetch-head"); err != nil {
 			return err
 		}
 	}
+	where.finishes = true
 	_, err = v.run(ctx, where, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", "--recurse-submodules", string(link.New.SHA))
 	return err
 }

@@ -25,6 +25,8 @@ type landing struct {
 	*Repo
 	branch string
 	lock   *os.File
+	// stopping ends with the caller's context. It cancels only waits for a network.
+	stopping context.Context
 }
 
 // land calls do after finishing what a killed process left. Once begun, it is not cancelled.
@@ -44,7 +46,7 @@ func (r *Repo) land(ctx context.Context, branch string, do func(context.Context,
 		w.gitLock("HEAD").drop()
 		w.gitLock("index").drop()
 	}
-	ctx, l := context.WithoutCancel(ctx), landing{r, branch, lock}
+	ctx, l := context.WithoutCancel(ctx), landing{r, branch, lock, ctx}
 	_ = l.catchLatecomers(ctx) // one that cannot be caught now stays noted
 	return do(ctx, l)
 }
@@ -68,7 +70,7 @@ func (r *Repo) Recover(ctx context.Context, branch string) error {
 	r.sweepScratch()
 	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
 		defer l.bringAllBack(ctx)
-		return r.withIntent(ctx, nil, func() error { return nil })
+		return r.withIntent(ctx, r.refLocks(), func() error { return nil })
 	})
 }
 
@@ -94,7 +96,11 @@ func (l landing) move(ctx context.Context, from, to SHA) error {
 		return err
 	}
 	for _, w := range l.worktrees() {
-		if w.head() == Branch(l.branch) {
+		head, err := w.readHead()
+		if err != nil && w.present() {
+			return err
+		}
+		if head == Branch(l.branch) {
 			if err := l.stepAside(ctx, w, from, from); err != nil {
 				return err
 			}
@@ -104,13 +110,13 @@ func (l landing) move(ctx context.Context, from, to SHA) error {
 		return err
 	}
 	update := refUpdate{Branch(l.branch), from, to}
-	err := l.withIntent(ctx, []refUpdate{update}, func() error {
+	err := l.withIntent(ctx, l.refLocks(update), func() error {
 		// A rebase that began while we stepped aside has read the old tip.
 		if err := l.mayMove(ctx, from); err != nil {
 			return err
 		}
 		where := l.own()
-		where.held = l.lock
+		where.held, where.finishes = l.lock, true
 		_, err := l.run(ctx, where, "update-ref", "-m", "landfall: land", string(update.ref), string(to), string(from))
 		return err
 	})
@@ -133,13 +139,12 @@ func (l landing) stepAside(ctx context.Context, w worktree, at, tip SHA) error {
 	if err := l.updateRefs(ctx, refUpdate{ref: side, to: at}); err != nil {
 		return err
 	}
-	head := w.gitLock("HEAD")
-	defer head.drop()
-	if err = head.take("ref: "+string(side)+"\n", headPatience); err == nil {
-		err = l.mayMove(ctx, tip)
+	err = l.turnHead(ctx, w, Branch(l.branch), side, func() error { return l.mayMove(ctx, tip) })
+	if err == nil {
+		return nil
 	}
-	if err == nil && w.head() == Branch(l.branch) {
-		return head.commit()
+	if errors.Is(err, errSwitched) {
+		err = l.mayMove(ctx, tip)
 	}
 	return errors.CombineErrors(err, l.updateRefs(ctx, refUpdate{ref: side, from: at}))
 }

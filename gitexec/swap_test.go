@@ -51,6 +51,7 @@ func TestACheckoutStaysAsideUntilItIsSafe(t *testing.T) {
 		"ignored children": {"mkdir -p out/new; echo mine >out/new/x", "grep mine out/new/x", "rm -r out"},
 		"index.lock":       {"touch .git/index.lock", "test -e .git/index.lock", "rm .git/index.lock"},
 		"merge":            {"git merge -q --no-ff --no-commit topic", "test -e t", "git merge --abort"},
+		"revert":           {"git revert -n HEAD; git read-tree -u --reset HEAD", "git rev-parse REVERT_HEAD", "git revert --abort"},
 		"bisect":           {"git bisect start", "git bisect log", "git bisect reset HEAD"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -176,5 +177,19 @@ func TestCheckoutsDoesNotShowASwapInPassing(t *testing.T) {
 		default:
 			assert.Empty(t, f.behind())
 		}
+	}
+}
+
+func TestWhatTheOperatorDoesWhileTheFilesChangeGoesFirst(t *testing.T) {
+	for name, c := range map[string]struct{ do, want string }{
+		"commit": {`git update-ref HEAD $(git -c user.name=A -c user.email=a@b commit-tree -p HEAD -m mine HEAD:)`, "## " + side + "\namine"},
+		"switch": {"git branch topic; git symbolic-ref HEAD refs/heads/topic", "## topic\nafirst"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, files{"a": "a"})
+			f = f.killOnce("read-tree", c.do+`; exec git "$@"`)
+			f.deliver(files{"a": "landed", "new/n": "n"})
+			assert.Equal(t, c.want, f.sh(status+"; cat a; git log -1 --format=%s"))
+		})
 	}
 }

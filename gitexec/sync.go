@@ -80,9 +80,9 @@ func (v *visit) sync(ctx context.Context, done *Synced) error {
 		return err
 	}
 	if err := v.restage(ctx, u); err != nil {
-		return errors.CombineErrors(err, v.undo(ctx, u))
+		return errors.CombineErrors(err, v.revert(ctx, *v.pending))
 	}
-	return v.installDraft()
+	return nil
 }
 
 // carryOver puts the side branch's commits on top of the branch. It replays them, unless one merges

@@ -58,14 +58,6 @@ func (w worktree) file(name string) string { return filepath.Join(w.gitDir, name
 // present is false for a checkout that was deleted or moved, or whose disk is not mounted.
 func (w worktree) present() bool { return exists(filepath.Join(w.root, ".git")) }
 
-// head returns the branch that is checked out, or "" if HEAD is detached.
-func (w worktree) head() Ref {
-	if name, ok := strings.CutPrefix(readOptional(w.file("HEAD")), "ref: "); ok {
-		return Ref(strings.TrimSpace(name))
-	}
-	return ""
-}
-
 // asideFrom returns the side branch that the checkout is on in place of branch.
 func (w worktree) asideFrom(branch string) (Ref, bool) {
 	head := w.head()
@@ -86,7 +78,7 @@ func (w worktree) operation() string {
 		{"MERGE_HEAD", "merge"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"sequencer", "cherry-pick"},
 		{"rebase-merge", "rebase"}, {"rebase-apply", "am"}, {"BISECT_START", "bisect"},
 	} {
-		if exists(w.file(sign[0])) {
+		if w.has(sign[0]) {
 			return sign[1]
 		}
 	}

@@ -1,0 +1,144 @@
+package gitexec
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/cockroachdb/errors"
+)
+
+// maxConfigFiles bounds the files that includes lead to.
+const maxConfigFiles = 1000
+
+// A configScan is all the config that git may read in any checkout of a repository: every level, and
+// every include whatever its condition. So a key may have values that are not in force.
+type configScan struct {
+	settings
+	// files are the paths that config is read from, or would be if they existed, as they were just before.
+	files map[string]fileVersion
+}
+
+// A fileVersion changes with what a path leads to. It is zero if nothing is there.
+type fileVersion struct {
+	inode          uint64
+	size, modified int64
+}
+
+func versionAt(path string) fileVersion {
+	info, err := os.Stat(path)
+	if err != nil {
+		return fileVersion{}
+	}
+	return fileVersion{info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano()}
+}
+
+func (s *configScan) current() bool {
+	for path, version := range s.files {
+		if versionAt(path) != version {
+			return false
+		}
+	}
+	return true
+}
+
+// scanConfig returns the config as it is now. It starts no process while no file has changed.
+func (r *Repo) scanConfig(ctx context.Context) (*configScan, error) {
+	if scan := r.scan.Load(); scan != nil && scan.current() {
+		return scan, nil
+	}
+	scan := &configScan{files: map[string]fileVersion{}}
+	var unread []string
+	note := func(path string) {
+		if _, noted := scan.files[path]; !noted && path != "" {
+			scan.files[path], unread = versionAt(path), append(unread, path)
+		}
+	}
+	if r.CommonDir != "" {
+		list := filepath.Join(r.CommonDir, "worktrees")
+		scan.files[list] = versionAt(list)
+	}
+	files, err := r.configFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range files {
+		note(path)
+	}
+	// The first listing has what the environment sets, and most files. Each other file needs one of its own.
+	for from := []string(nil); ; from, unread = []string{"--file", unread[0]}, unread[1:] {
+		out, err := r.runOnly(ctx, r.own(), slices.Concat([]string{"config", "--list", "-z", "--show-origin", "--no-includes"}, from))
+		// Git ignores a broken file whose condition does not hold.
+		if err != nil && (from == nil || !refused(err)) {
+			return nil, err
+		}
+		listed := map[string]bool{}
+		for pair := range slices.Chunk(records(out), 2) {
+			origin, isFile := strings.CutPrefix(pair[0], "file:")
+			if origin = absolute(r.Root, origin); isFile {
+				note(origin)
+				listed[origin] = true
+			}
+			entry := parseSetting(pair[len(pair)-1])
+			scan.settings = append(scan.settings, entry)
+			if entry.key == "include.path" || entry.is("includeif", "path") {
+				note(absolute(filepath.Dir(origin), expandPath(entry.value)))
+			}
+		}
+		unread = slices.DeleteFunc(unread, func(path string) bool {
+			info, err := os.Stat(path)
+			return listed[path] || err != nil || !info.Mode().IsRegular()
+		})
+		if len(scan.files) > maxConfigFiles {
+			return nil, errors.WithHint(errors.Newf("git's config includes more than %d files", maxConfigFiles),
+				"look for a loop in `git config --list --show-origin`")
+		}
+		if len(unread) == 0 {
+			r.scan.Store(scan)
+			return scan, nil
+		}
+	}
+}
+
+// configFiles returns the places where git looks for config by itself.
+func (r *Repo) configFiles(ctx context.Context) (files []string, _ error) {
+	if global, set := os.LookupEnv("GIT_CONFIG_GLOBAL"); set {
+		files = append(files, global)
+	} else {
+		files = append(files, expandPath("~/.gitconfig"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandPath("~/.config")), "git", "config"))
+	}
+	if r.CommonDir != "" {
+		files = append(files, filepath.Join(r.CommonDir, "config"), filepath.Join(r.gitDir, "config.worktree"))
+		for _, w := range r.worktrees() {
+			files = append(files, w.file("config.worktree"))
+		}
+	}
+	if !r.version.atLeast(namesConfigFiles) {
+		return files, nil
+	}
+	system, err := r.runOnly(ctx, r.own(), []string{"var", "GIT_CONFIG_SYSTEM"})
+	if err != nil && exitCode(err) != 1 { // 1 says that the system's config is turned off
+		return nil, err
+	}
+	return append(files, lines(system)...), nil
+}
+
+// expandPath reads a path as git's config means it.
+func expandPath(value string) string {
+	value = strings.TrimPrefix(value, ":(optional)")
+	first, rest, _ := strings.Cut(value, "/")
+	if first == "~" {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	if name, ok := strings.CutPrefix(first, "~"); ok {
+		if account, err := user.Lookup(name); err == nil {
+			return filepath.Join(account.HomeDir, rest)
+		}
+	}
+	return value
+}

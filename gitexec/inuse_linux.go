@@ -1,0 +1,14 @@
+package gitexec
+
+import "golang.org/x/sys/unix"
+
+// inUse reports whether a process is known to have the file open. Only then does Linux deny a lease with EAGAIN.
+func inUse(path string) bool {
+	file, err := openRegular(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	return err == unix.EAGAIN //nolint:errorlint // a bare errno
+}
