@@ -18,7 +18,11 @@ func Protected(p *events.Policy) []string {
 
 		".github/{workflows,actions}/**", ".{ci,circleci,buildkite,woodpecker,gitlab}/**", ".{gitea,forgejo}/workflows/**",
 		".{gitlab-ci,travis,drone,woodpecker,cirrus}.{yml,yaml}", "{azure,bitbucket}-pipelines.{yml,yaml}", "**/Jenkinsfile",
-		".{husky,githooks}/**", ".pre-commit-config.yaml", "{,.}lefthook.{yml,yaml}",
+
+		"**/.husky/**", ".{githooks,git-hooks,git_hooks,hooks,cargo-husky,vite-hooks,lefthook,lefthook-local}/**",
+		".pre-commit-config.{yml,yaml}", "{,.}prek.toml", "{,.,.config/}lefthook{,-local}.{yml,yaml,toml,json,jsonc}", "{,.config/}hk.pkl",
+		".overcommit.yml", "{,.}rusty-hook.toml", "captainhook.json", "grumphp.{yml,yaml}{,.dist}", "{,.}simple-git-hooks.{json,js,cjs,mjs}",
+		"**/.{husky,lintstaged,commitlint}rc{,.*}", "**/{husky,lint-staged,commitlint}.config.*", "**/{,.}nano-staged.{json,js,cjs,mjs}",
 
 		"**/{AGENTS,AGENTS.override,AGENT,CLAUDE,CLAUDE.local,GEMINI}.md", "**/.{claude,codex,gemini,opencode,agents,cursor,windsurf}/**",
 		"**/{.mcp.json,opencode.json,opencode.jsonc,.cursorrules,.windsurfrules,.clinerules}",
@@ -38,10 +42,16 @@ func Protected(p *events.Policy) []string {
 	return slices.Concat(globs, slices.Compact(s.globs), p.Gate.Protected)
 }
 
-// ScriptsChanged reports whether the file is a package.json whose scripts differ.
+// Manifest is the file that holds npm's scripts.
+const Manifest = "package.json"
+
+// scriptKeys are the keys of a Manifest that name commands: npm's own, and those of the hook managers.
+var scriptKeys = []string{"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks"}
+
+// ScriptsChanged reports whether the file is a package.json whose scripts or hooks differ.
 // Content is nil where the file does not exist. What cannot be read counts as changed.
 func ScriptsChanged(name string, before, after []byte) bool {
-	if path.Base(name) != "package.json" || string(before) == string(after) {
+	if path.Base(name) != Manifest || string(before) == string(after) {
 		return false
 	}
 	a, okA := packageScripts(before)
@@ -58,9 +68,13 @@ func packageScripts(content []byte) (scripts map[string]any, ok bool) {
 	if json.Unmarshal([]byte(strings.TrimPrefix(string(content), "\uFEFF")), &manifest) != nil {
 		return nil, false
 	}
-	if manifest["scripts"] == nil {
-		return nil, true
+	scripts = map[string]any{}
+	for _, key := range scriptKeys {
+		var value any
+		_ = json.Unmarshal(manifest[key], &value) // The whole has been parsed, so this fails only for a key that is absent.
+		if table, isTable := value.(map[string]any); value != nil && (!isTable || len(table) > 0) {
+			scripts[key] = value
+		}
 	}
-	err := json.Unmarshal(manifest["scripts"], &scripts)
-	return scripts, err == nil
+	return scripts, true
 }

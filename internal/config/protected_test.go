@@ -16,6 +16,7 @@ func TestProtected(t *testing.T) {
 	})
 	for _, name := range strings.Fields(`landfall.toml .landfall/agents/x.md .github/workflows/ci.yml .gitlab-ci.yml .ci/run CLAUDE.md a/AGENTS.md
 		.claude/settings.json Makefile lib/rules.mk justfile Taskfile.yml .gitmodules a/.gitattributes
+		web/.husky/pre-push lefthook-local.toml .lefthook/pre-commit/a.sh .lintstagedrc.json .overcommit.yml
 		pnpm-workspace.yaml .pnpmfile.cjs .yarn/releases/yarn.cjs a b c d e db/schema.sql`) {
 		assert.True(t, matches(globs, name), name)
 	}

@@ -10,7 +10,15 @@ import (
 )
 
 // scripts collects the repository's files that shell commands run.
-type scripts struct{ globs []string }
+type scripts struct {
+	globs []string
+	// guesses are the folders that a variable at the start of a path may hold. If there are
+	// any, the command runs in the operator's checkout, so paths from outside it count too.
+	guesses []string
+}
+
+// GoFiles ends the glob of a package that `go run` names.
+const GoFiles = "/*.go"
 
 // scan reads a command that starts in dir. Which cd is in force at a given word
 // can depend on the run, so a script is protected in every folder that is entered before it.
@@ -33,6 +41,10 @@ func (s *scripts) scan(command, dir string) {
 		if len(words) == 2 && words[0] == "cd" && !strings.Contains(words[1], unknown) {
 			dirs = append(dirs, path.Join(dirs[len(dirs)-1], words[1]), path.Join(dir, words[1]))
 			dirs = slices.Compact(dirs)
+		} else if len(words) == 2 && words[0] == "cd" && strings.HasPrefix(words[1], unknown) {
+			for _, guess := range s.guesses {
+				dirs = append(dirs, path.Join(guess, strings.TrimPrefix(words[1], unknown)))
+			}
 		}
 		for _, dir := range dirs {
 			s.call(words, dir)
@@ -57,6 +69,8 @@ func literal(parts []syntax.WordPart) string {
 		case *syntax.ParamExp:
 			if p.Param != nil && p.Param.Value == "PWD" {
 				text.WriteString(".")
+			} else if p.Param != nil && p.Param.Value == "HOME" {
+				text.WriteString("~")
 			} else {
 				text.WriteString(unknown)
 			}
@@ -168,14 +182,23 @@ func (s *scripts) goRun(args []string, dir string) {
 	if strings.HasSuffix(args[i], ".go") {
 		s.add(args[i], dir)
 	} else if s.add(args[i], dir) {
-		s.globs[len(s.globs)-1] += "/*.go"
+		s.globs[len(s.globs)-1] += GoFiles
 	}
 }
 
 // add protects one file. A glob names tests, which stories must be free to add to.
 func (s *scripts) add(name, dir string) (added bool) {
-	file := path.Join(dir, name)
-	if path.IsAbs(name) || !filepath.IsLocal(file) || file == "." || strings.ContainsAny(name, `*?[]{}\$~`) {
+	if rest, ok := strings.CutPrefix(name, unknown+"/"); ok {
+		for _, guess := range s.guesses {
+			added = s.add(guess+"/"+rest, ".")
+		}
+		return added
+	}
+	file, rooted := path.Join(dir, name), path.IsAbs(name) || strings.HasPrefix(name, "~")
+	if rooted {
+		file = path.Clean(name)
+	}
+	if file == "." || strings.ContainsAny(name, `*?[]{}\$`) || s.guesses == nil && (rooted || !filepath.IsLocal(file)) {
 		return false
 	}
 	s.globs = append(s.globs, file)

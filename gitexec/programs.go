@@ -1,0 +1,128 @@
+package gitexec
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+)
+
+// maxHook bounds what is read of a hook.
+const maxHook = 256 << 10
+
+// Programs is what the operator's own git runs, or takes its orders from. Its paths are for CheckoutView.Follow.
+type Programs struct {
+	// Files are config files and hooks, and Folders the folders of hooks. They need not exist.
+	Files, Folders []string
+	Scripts        []Script
+}
+
+// A Script is a hook, or a command in git's config. Git starts it at the top of a checkout.
+type Script struct {
+	Text string
+	Dirs []string // the folders that it may find by its own name
+}
+
+// commandKeys are the config keys whose values git runs unasked. A star stands for any name.
+var commandKeys = []string{
+	"hook.*.command", "filter.*.clean", "filter.*.smudge", "filter.*.process", "merge.*.driver", "diff.*.command", "diff.*.textconv",
+	"diff.external", "core.fsmonitor", "core.sshcommand", "core.askpass", "core.editor", "core.pager", "sequence.editor",
+	"credential.helper", "credential.*.helper", "gpg.program", "gpg.*.program", "trailer.*.cmd", "trailer.*.command", "interactive.difffilter",
+}
+
+func (s setting) isCommand() bool {
+	return slices.ContainsFunc(commandKeys, func(key string) bool {
+		section, name, named := strings.Cut(key, ".*.")
+		return key == s.key || named && s.is(section, name)
+	})
+}
+
+// Programs returns what git runs in any of the checkouts, now or once they are at a commit.
+func (r *Repo) Programs(ctx context.Context, commit SHA) (Programs, error) {
+	scan, err := r.scanConfig(ctx)
+	if err != nil {
+		return Programs{}, err
+	}
+	found := Programs{Files: slices.Sorted(maps.Keys(scan.files))}
+	folders := []string{filepath.Join(r.CommonDir, "hooks")}
+	for _, entry := range scan.settings {
+		switch {
+		case entry.isCommand():
+			found.Scripts = append(found.Scripts, Script{Text: strings.TrimPrefix(entry.value, "!")})
+		case entry.key == "core.hookspath" && entry.value != "" && entry.value != os.DevNull:
+			folders = appendOnce(folders, entry.value)
+			if dir, last := path.Split(path.Clean(entry.value)); last == "_" && dir != "" { // husky's, whose hooks run those above
+				folders = appendOnce(folders, dir)
+			}
+		}
+	}
+	view := r.CheckoutView()
+	for _, folder := range folders {
+		for _, dir := range view.spellings(folder) {
+			if err := r.addHooks(ctx, &found, view, dir, commit); err != nil {
+				return Programs{}, err
+			}
+		}
+	}
+	return found, nil
+}
+
+// addHooks notes a folder of hooks. What else is in it counts too, since a hook may run all of pre-commit.d.
+func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView, dir string, commit SHA) error {
+	var hooks []string
+	for _, event := range hookEvents {
+		hooks = append(hooks, dir+"/"+event)
+	}
+	if real, way := view.follow(dir); real != "" && way.Target != "." {
+		found.Folders = append(found.Folders, dir)
+		const mostLevels = 2
+		_ = fs.WalkDir(os.DirFS(real), ".", func(name string, entry fs.DirEntry, _ error) error {
+			switch {
+			case entry == nil: // there is no such folder
+			case entry.IsDir() && strings.Count(name, "/")+1 >= mostLevels:
+				return fs.SkipDir
+			case entry.Type() == fs.ModeSymlink:
+				found.Folders = append(found.Folders, dir+"/"+name)
+				fallthrough
+			case !entry.IsDir() && !strings.HasSuffix(name, ".sample"):
+				hooks = appendOnce(hooks, dir+"/"+name)
+			}
+			return nil
+		})
+	}
+	found.Files = append(found.Files, hooks...)
+	for _, hook := range hooks {
+		real, way := view.follow(hook)
+		texts := []string{readHook(real)}
+		if way.Target != "" {
+			committed, err := r.ReadFile(ctx, commit, way.Target, maxHook)
+			if err != nil && !errors.IsAny(err, ErrNotFound, ErrTooLarge) {
+				return err
+			}
+			texts = appendOnce(texts, string(committed))
+		}
+		for _, text := range texts {
+			if text != "" {
+				found.Scripts = append(found.Scripts, Script{text, appendOnce([]string{path.Dir(hook)}, path.Dir(real))})
+			}
+		}
+	}
+	return nil
+}
+
+func readHook(path string) string {
+	file, err := openRegular(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, maxHook))
+	return string(text)
+}
