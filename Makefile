@@ -9,7 +9,7 @@ export CGO_ENABLED = 0
 # The property tests draw the same cases on every run. `make test RAPID_SEED=0` draws new ones.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-all test-race tools lint bench generate dist
+.PHONY: build demo test test-all test-new-git test-race tools lint bench generate dist
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
@@ -22,8 +22,15 @@ test:
 	go test -vet=off -parallel 6 ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
-test-all: tools
+test-all: tools test-new-git
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 15m ./...
+
+# The scripts and the tests of gitexec with the newest git, set to the defaults of git 3.0.
+test-new-git: export PATH := $(TOOLS)/new-git:$(PATH)
+test-new-git: export LANDFALL_TEST_GITCONFIG = $(CURDIR)/.ci/git3.config
+test-new-git: tools
+	go test -vet=off -tags outside ./gitexec
+	go test -vet=off -parallel 6 -run '^TestScripts$$' ./cmd/landfall
 
 # Under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 test-race: CGO_ENABLED = 1

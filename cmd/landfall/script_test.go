@@ -57,6 +57,8 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 		Setup: func(env *testscript.Env) error {
 			site := fleettest.Site{Dir: env.WorkDir, Binary: binary}
 			env.Vars = append(env.Vars, append(site.Env(), "OUT="+site.Out(""))...)
+			// A script may look into a bare repository. Landfall keeps this variable from its own git.
+			env.Setenv("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=all'")
 			env.Cd = site.Repo()
 			env.Defer(func() {
 				_, _ = site.Run("landfall", "daemon", "stop")

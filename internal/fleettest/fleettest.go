@@ -96,10 +96,18 @@ func (s Site) Write(path, content string) error {
 }
 
 // Lay makes the site's folders and files, but for those that are already there, and the first commit.
+// LANDFALL_TEST_GITCONFIG may name a file with more config for git.
 func (s Site) Lay() error {
+	var gitConfig []byte
+	if path := os.Getenv("LANDFALL_TEST_GITCONFIG"); path != "" {
+		var err error
+		if gitConfig, err = os.ReadFile(path); err != nil {
+			return errors.WithStack(err)
+		}
+	}
 	files := map[string]string{
 		"out/.keep": "", "repo/src/.keep": "", "repo/tests/base_test.sh": "true\n",
-		"home/.gitconfig": "[user]\nname = Operator\nemail = operator@example.com\n[init]\ndefaultBranch = main\n",
+		"home/.gitconfig": "[user]\nname = Operator\nemail = operator@example.com\n[init]\ndefaultBranch = main\n" + string(gitConfig),
 		"repo/landfall.toml": fmt.Sprintf(
 			"[gate]\ncommand = 'sh %[1]s/gate.sh'\nparallel = 8\n[worker]\nbridge = 'command'\ncommand = 'sh %[1]s/agent.sh'\n"+
 				"[fleet]\nmin_free_mb = 1\n[sandbox]\nwritable = ['%[1]s/out']\n", s.Dir),
