@@ -311,7 +311,11 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 		// Git would make these at the first commit. Laid empty, they keep their folders from turn to turn.
 		files["logs/HEAD"], files["logs/"+string(Branch(record.Branch))] = "", ""
 	}
-	files["objects/info/alternates"] = c.repo.objectDir() + "\n"
+	lfs, err := c.repo.lfsAlternates(ctx)
+	if err != nil {
+		return err
+	}
+	files["objects/info/alternates"] = c.repo.objectDir() + "\n" + lfs
 	files["index"] = index
 	files["info/exclude"] = c.repo.excludes()
 	for _, glob := range c.options.Keep {

@@ -17,6 +17,8 @@ import (
 const (
 	// stopGrace is how long git has between SIGTERM and SIGKILL, to remove its lock files.
 	stopGrace = 3 * time.Second
+	// outputGrace is how long the output of a git that has ended is waited for. It outlasts a stall of this process.
+	outputGrace = 15 * time.Second
 	// finishGrace is how long a git that changes the operator's refs or files may outlive us.
 	finishGrace = time.Minute
 )
@@ -37,7 +39,7 @@ func (r *Repo) process(ctx context.Context, c call, args []string) *process {
 		p.kill = time.AfterFunc(stopGrace, func() { _ = p.signal(syscall.SIGKILL) })
 		return p.signal(syscall.SIGTERM)
 	}
-	p.WaitDelay = stopGrace
+	p.WaitDelay = outputGrace
 	if c.held != nil {
 		p.ExtraFiles = append(p.ExtraFiles, c.held)
 	}

@@ -164,7 +164,7 @@ func (r *Release) reviewApproval(s *State, e events.Event) {
 	r.Voided, r.VoidTold, r.Approval = &events.ReleaseVoided{Commit: r.Approval.Commit, Reason: reason}, false, nil
 }
 
-// unprovenWait holds a promotion until the log knows the head, and knows it to be green.
+// unprovenWait holds a promotion until the log knows the head, and knows it to be green and free of changes that are to be undone.
 func (s *State) unprovenWait() *Wait {
 	switch {
 	case s.Train.swapping():
@@ -172,7 +172,7 @@ func (s *State) unprovenWait() *Wait {
 	case s.Base.Rescan || s.Base.Red != nil || !s.Tally(s.Base.Tree).Green():
 		return s.baseUnknownWait()
 	default:
-		return nil
+		return s.revertWait()
 	}
 }
 

@@ -64,6 +64,9 @@ func (r *Release) checkApproval(s *State, target events.Target) error {
 			"`landfall drive` promotes it; withdraw the approval with `landfall release cancel`")
 	case r.isReleased(s):
 		return errors.WithHint(refusef("%s is already released", head.Short()), "there is more to release after the next commit to "+base)
+	case s.pendingRevert() != nil:
+		return errors.WithHintf(refusef("%s", s.revertWait().Message),
+			"let `landfall drive` land the revert, or give it up with `landfall cancel %s`", Quote(s.pendingRevert().ID))
 	case s.headIsRed():
 		return errors.WithHint(refusef("%s fails the gate, so it cannot be released", head.Short()), "see why with `landfall logs --base`")
 	default:

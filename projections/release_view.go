@@ -72,6 +72,8 @@ func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
 		return Released, nil
 	case s.headIsRed():
 		return Unreleased, s.baseRedWait()
+	case s.pendingRevert() != nil:
+		return Unreleased, s.revertWait()
 	case r.Voided != nil:
 		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", r.describe(events.New(*r.Voided))).do(approve)
 	default:

@@ -12,6 +12,9 @@ import (
 // revertWave stands in the names of a revert's branches, where those of a story have its wave.
 const revertWave events.WaveID = "revert"
 
+// WaitRevert is the wait of a release for a revert.
+const WaitRevert WaitCode = "revert-pending"
+
 // A Revert is the undoing of a landing. It starts as git's own revert, which needs no proof but the gate.
 // If that cannot land, a worker finishes it, and that work needs what any work needs.
 type Revert struct {
@@ -102,4 +105,13 @@ func (s *State) pendingRevert() *Story {
 		return s.live()[i]
 	}
 	return nil
+}
+
+// revertWait holds a release that would ship such a change.
+func (s *State) revertWait() *Wait {
+	st := s.pendingRevert()
+	if st == nil {
+		return nil
+	}
+	return waitf(WaitRevert, st.Since, "a release would ship %s, whose revert has not landed", st.ID)
 }

@@ -87,7 +87,7 @@ func TestOversizeWorkAndAnswersStopOnlyTheirStories(t *testing.T) {
 	const letters = "dd if=/dev/zero bs=1048576 count=%d 2>/dev/null | tr '\\0' x"
 	for name, script := range map[string]string{
 		"worker-work.sh":   "implement; dd if=/dev/zero of=src/dump bs=1048576 seek=1024 count=0",
-		"worker-diff.sh":   "implement; " + fmt.Sprintf(letters, 33) + " >src/generated",
+		"worker-diff.sh":   "implement; " + fmt.Sprintf(letters, 33) + " >src/generated; commit",
 		"judge-verdict.sh": `printf '{"verdict": "pass", "criteria": [{"n": 1, "met": true, "evidence": "x"}], "reason": "'; ` + fmt.Sprintf(letters, 2) + `; echo '"}'`,
 		"worker-asks.sh":   `echo '{"question": "Which?"}'`,
 	} {

@@ -35,10 +35,7 @@ type revertCmd struct {
 
 func (c revertCmd) Run(ctx context.Context, a *app) error {
 	return a.decide(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
-		if st.Delivery == nil {
-			return events.RevertRequested{}
-		}
-		return events.RevertRequested{Landing: st.Delivery.Commit}
+		return st.RevertRequest()
 	}), nil)
 }
 

@@ -29,7 +29,8 @@ func Protected(p *events.Policy) []string {
 		".github/copilot-instructions.md", ".github/{instructions,agents,prompts}/**",
 
 		"**/{Makefile,makefile,GNUmakefile,*.mk}", "**/{justfile,Justfile,.justfile,Rakefile,magefile.go,Makefile.toml}",
-		"**/{Taskfile,taskfile}{,.dist}.{yml,yaml}", "**/{tox.ini,noxfile.py,mise.toml,.mise.toml}",
+		"**/{Taskfile,taskfile}{,.dist}.{yml,yaml}", "**/{tox.ini,noxfile.py}",
+		"**/{mise,.mise}{,.*}.toml", "**/{.mise,.config/mise,mise-tasks,.mise-tasks,mise/tasks}/**", "**/mise/config{,.*}.toml",
 		"**/.cargo/config{,.toml}", "**/{.npmrc,.yarnrc,.yarnrc.yml}", "**/.yarn/{releases,plugins}/**", "**/{pnpm-workspace.yaml,.pnpmfile.*}",
 
 		".gitmodules", "**/.gitattributes",
