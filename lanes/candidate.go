@@ -123,21 +123,23 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 }
 
 // redCommit returns the trial that asks whether the candidate's tests build and fail at an earlier commit.
-// A commit from before the base was merged into the work is tried as it would be on that base.
+// One from before the base was merged into the work lacks the base's code and tests, so the
+// candidate stands in for it, with the commits between that one and the merge undone.
 func (c *candidate) redCommit(ctx context.Context, commit events.SHA) (t trial, _ error) {
 	t = c.validation(events.ForRedCommit, commit, "", pathsOf(c.tests, present))
 	t.askBuild = true
 	if onBase, err := c.Follows(ctx, c.base, commit); onBase || err != nil {
 		return t, err
 	}
-	merged, err := c.Repo.Merge(ctx, gitexec.SHA(c.base), gitexec.SHA(commit), c.policy.Merge.Union)
-	if err != nil {
+	later, err := c.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(commit), To: gitexec.SHA(c.commit), FirstParent: true})
+	slices.Reverse(later)
+	merge := slices.IndexFunc(later, func(c gitexec.Commit) bool { return len(c.Parents) > 1 })
+	if merge < 0 {
 		return t, err
 	}
-	// A test that conflicts is taken as the worker resolved it, and any other file as the commit has it.
-	tests := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(path string) bool { return !c.isTest(gitexec.Change{Path: path}) })
-	if t.tree, err = c.Repo.TakeSide(ctx, merged, gitexec.SHA(commit)); err == nil {
-		t.tree, err = c.Repo.TakeSide(ctx, gitexec.Merged{Tree: t.tree, Conflicts: tests}, gitexec.SHA(c.commit))
+	undone, err := c.Repo.MergeSince(ctx, later[merge].Parents[0], gitexec.SHA(c.commit), gitexec.SHA(commit), nil)
+	if err == nil {
+		t.tree, err = c.Repo.TakeSide(ctx, undone, gitexec.SHA(commit))
 	}
 	return t, err
 }
