@@ -98,6 +98,9 @@ type Checkout struct {
 	Branch string `json:"branch"`
 }
 
+// FaultCachesFull holds new turns until the running jobs have ended, and the build caches can be emptied.
+const FaultCachesFull FaultKind = "caches-full"
+
 // Preflight records that the machine became fit, or unfit, to start work.
 type Preflight struct {
 	Fault *Fault `json:"fault,omitempty"`

@@ -50,6 +50,26 @@ type Outage struct {
 	Fault   *Fault  `json:"fault,omitempty"`
 }
 
+// Awaited names what a running job can have to wait for.
+type Awaited string
+
+// What a job can wait for.
+const (
+	AwaitsRemote   Awaited = "remote"
+	AwaitsForge    Awaited = "forge"
+	AwaitsGateSlot Awaited = "gate-slot"
+	// AwaitsSetup: the working copy is being prepared, and the agent has not started.
+	AwaitsSetup Awaited = "setup"
+	// AwaitsSave: the agent has ended, and its work is being saved.
+	AwaitsSave Awaited = "saving"
+)
+
+// Waiting records what a running job has been waiting for some seconds or, without For, that it goes on.
+type Waiting struct {
+	For     Awaited `json:"for,omitempty"`
+	Message string  `json:"message,omitempty"`
+}
+
 // PullState is where a pull request stands.
 type PullState string
 
@@ -102,6 +122,7 @@ type Followed struct {
 }
 
 func (Outage) Type() Type       { return "outage" }
+func (Waiting) Type() Type      { return "waiting" }
 func (PullSeen) Type() Type     { return "pull_seen" }
 func (TrunkSeen) Type() Type    { return "trunk_seen" }
 func (FollowIntent) Type() Type { return "follow_intent" }
@@ -110,5 +131,5 @@ func (Followed) Type() Type     { return "followed" }
 func (Followed) endsRun() {}
 
 func forgeEvents() []Data {
-	return []Data{Outage{}, PullSeen{}, TrunkSeen{}, FollowIntent{}, Followed{}}
+	return []Data{Outage{}, Waiting{}, PullSeen{}, TrunkSeen{}, FollowIntent{}, Followed{}}
 }

@@ -1,8 +1,10 @@
 package gitexec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,16 +12,20 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// A remote that says nothing for this long is taken to be down.
 const (
-	askTimeout      = 30 * time.Second
-	transferTimeout = 15 * time.Minute
+	// A remote that says nothing for this long is taken to be down. A transfer may have to wait for the remote's hooks.
+	askSilence      = 30 * time.Second
+	transferSilence = 2 * time.Minute
+	// maxTransfer also bounds a remote that keeps talking.
+	maxTransfer = 15 * time.Minute
 )
 
 // What a remote can say, beside ErrLostSwap and ErrNotFound.
 var (
 	// ErrUnreachable means that no answer came. A push that ends so may have taken place.
 	ErrUnreachable = errors.New("the remote cannot be reached")
+	// ErrSilent is the ErrUnreachable of a remote that was waited for in vain.
+	ErrSilent = errors.New("the remote is silent")
 	// ErrDenied means that the remote does not accept the operator's credentials.
 	ErrDenied = errors.New("the remote refuses the credentials")
 	// ErrForbidden means that the remote turned a push down, as for a protected branch.
@@ -31,10 +37,25 @@ var (
 type Remote struct {
 	repo *Repo
 	name string
+	// patience, if not zero, shortens the silence that a command sits out.
+	patience time.Duration
+	shutdown *Shutdown
 }
 
 // Remote returns the remote of that name.
-func (r *Repo) Remote(name string) Remote { return Remote{r, name} }
+func (r *Repo) Remote(name string) Remote { return Remote{repo: r, name: name} }
+
+// WithPatience returns the remote for a caller that gives up after a shorter silence than is usual.
+func (r Remote) WithPatience(silence time.Duration) Remote {
+	r.patience = silence
+	return r
+}
+
+// WithShutdown returns the remote for a process that may be told to stop.
+func (r Remote) WithShutdown(s *Shutdown) Remote {
+	r.shutdown = s
+	return r
+}
 
 // URL returns the remote's address as it is written in git's config, or ErrNotFound.
 func (r Remote) URL(ctx context.Context) (string, error) {
@@ -73,7 +94,11 @@ func (r Remote) Fetch(ctx context.Context, branch string) (SHA, error) {
 }
 
 func (r Remote) ask(ctx context.Context, ref Ref) (SHA, error) {
-	refs, err := r.list(ctx, "--heads", string(ref))
+	which := "--refs"
+	if strings.HasPrefix(string(ref), branchPrefix) {
+		which = "--heads" // Only this spares the remote from listing every ref that it has.
+	}
+	refs, err := r.list(ctx, which, string(ref))
 	if err == nil && refs[ref] == "" {
 		err = mark(errors.Newf("%s has no branch %s", r.name, ref.short()), ErrNotFound)
 	}
@@ -86,7 +111,7 @@ func (r Remote) Refs(ctx context.Context, prefix Ref) (map[Ref]SHA, error) {
 }
 
 func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]SHA, error) {
-	out, err := r.talk(ctx, askTimeout, "ls-remote", which, "--", r.name, pattern)
+	out, err := r.talk(ctx, askSilence, "ls-remote", which, "--", r.name, pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +136,7 @@ func (r Remote) saw(ctx context.Context, branch string, tip SHA) error {
 // Obtain fetches those of the commits that are not here. It moves no ref, so a
 // kill leaves no lock, and what it fetches appears as one pack, whole or not at all.
 func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
-	args := []string{"fetch", "--quiet", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
+	args := []string{"fetch", "--progress", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
 	fixed := len(args)
 	for _, commit := range commits {
 		if _, err := r.repo.Commit(ctx, commit); errors.Is(err, ErrNotFound) && commit.valid() {
@@ -121,7 +146,7 @@ func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
 	if len(args) == fixed {
 		return nil
 	}
-	_, err := r.talk(ctx, transferTimeout, args...)
+	_, err := r.talk(ctx, transferSilence, args...)
 	return err
 }
 
@@ -129,15 +154,9 @@ func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
 // no from it makes the branch. A branch that is at to already is no error, so a
 // push whose outcome is in doubt can be made again.
 func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
-	ref := Branch(branch)
-	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]SHA{ref: to})
-	if errors.Is(err, ErrForbidden) {
-		// A rival that gets in after the lease was checked is reported like a refusal.
-		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
-			err = nil
-		} else if unknown == nil && tip != from {
-			err = mark(errors.Newf("%s has moved on %s to %.12s", branch, r.name, tip), ErrLostSwap)
-		}
+	err := r.pushLFS(ctx, to)
+	if err == nil {
+		err = r.swap(ctx, Branch(branch), from, to)
 	}
 	if err != nil {
 		return err
@@ -145,34 +164,57 @@ func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
 	return r.saw(ctx, branch, to)
 }
 
+// swap compares and swaps any ref. With no to it deletes the ref.
+func (r Remote) swap(ctx context.Context, ref Ref, from, to SHA) error {
+	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]SHA{ref: to})
+	if errors.Is(err, ErrForbidden) {
+		// A rival that gets in after the lease was checked is reported like a refusal.
+		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
+			err = nil
+		} else if unknown == nil && tip != from {
+			err = mark(errors.Newf("%s has moved on %s to %.12s", ref.short(), r.name, tip), ErrLostSwap)
+		}
+	}
+	return err
+}
+
 // Put sets refs that are Landfall's alone, whatever they held; "" deletes.
-func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error { return r.push(ctx, "--force", refs) }
+func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error {
+	if err := r.pushLFS(ctx, slices.Collect(maps.Values(refs))...); err != nil {
+		return err
+	}
+	return r.push(ctx, "--force", refs)
+}
 
 // TryPush finds out whether the credentials may push at all. It changes nothing.
 func (r Remote) TryPush(ctx context.Context, commit SHA) error {
-	_, err := r.talk(ctx, askTimeout, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
+	_, err := r.talk(ctx, askSilence, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
 	return err
 }
 
 func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
-	args := []string{"push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", how, "--", r.name}
-	var commits []string
+	args := []string{"push", "--porcelain", "--progress", "--no-follow-tags", "--recurse-submodules=no", how, "--", r.name}
 	for ref, commit := range refs {
-		if args = append(args, fmt.Sprintf("%s:%s", commit, ref)); commit != "" {
-			commits = append(commits, string(commit))
+		args = append(args, fmt.Sprintf("%s:%s", commit, ref))
+	}
+	_, err := r.talkOr(ctx, transferSilence, r.pushRefusal, args...)
+	return err
+}
+
+// pushLFS uploads what LFS would from a hook, since no hook runs for us. Empty commits are skipped.
+func (r Remote) pushLFS(ctx context.Context, commits ...SHA) error {
+	args := []string{"lfs", "push", r.name}
+	fixed := len(args)
+	for _, commit := range commits {
+		if commit != "" {
+			args = append(args, string(commit))
 		}
 	}
 	lfs, err := r.repo.lfsStore(ctx)
-	if err != nil {
+	if err != nil || !exists(lfs.objects()) || len(args) == fixed {
 		return err
 	}
-	// LFS uploads from a hook, and no hook runs for us.
-	if exists(lfs.objects()) && len(commits) > 0 {
-		if _, err := r.talkOr(ctx, transferTimeout, r.lfsRefusal, slices.Concat([]string{"lfs", "push", r.name}, commits)...); err != nil {
-			return err
-		}
-	}
-	_, err = r.talkOr(ctx, transferTimeout, r.pushRefusal, args...)
+	_, err = r.talkOr(ctx, transferSilence, r.lfsRefusal, args...)
 	return err
 }
 
@@ -227,19 +269,16 @@ func appendOnce(list []string, item string) []string {
 }
 
 // talk runs a git command that reaches the remote, and says whose failure it was.
-func (r Remote) talk(ctx context.Context, timeout time.Duration, args ...string) (string, error) {
-	return r.talkOr(ctx, timeout, func(string, error) error { return nil }, args...)
+func (r Remote) talk(ctx context.Context, silence time.Duration, args ...string) (string, error) {
+	return r.talkOr(ctx, silence, func(string, error) error { return nil }, args...)
 }
 
 // talkOr is talk for a command that has failures of its own. explain names those, and returns nil for any other.
-func (r Remote) talkOr(ctx context.Context, timeout time.Duration, explain func(out string, err error) error, args ...string) (string, error) {
+func (r Remote) talkOr(ctx context.Context, silence time.Duration, explain func(out string, err error) error, args ...string) (string, error) {
 	if _, err := r.URL(ctx); err != nil {
 		return "", err
 	}
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	// A connection that has died in silence ends long before the time-out.
-	out, err := r.repo.run(limited, r.repo.own().with("GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=60"), args...)
+	out, err := r.runUnlessSilent(ctx, min(silence, cmp.Or(r.patience, silence)), args)
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return out, err
 	}

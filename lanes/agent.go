@@ -74,7 +74,7 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 	if turn.Brief, err = j.Log.PutBlob(ctx, j.masker.Mask([]byte(call.Prompt))); err != nil {
 		return bridge.Result{}, err
 	}
-	if j.inherited {
+	if j.endSetup(); j.inherited {
 		return j.recall(ctx, call.Turn, turn)
 	}
 	if call.begun != nil {
@@ -104,6 +104,9 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 	}
 	result := j.agents.Run(ctx, call.Turn)
 	j.meter.set(j.ID, 0)
+	if j.Kind == events.JobTurn {
+		beginWait(ctx, events.AwaitsSave, "the agent has ended, and its work is being saved") // until the job ends
+	}
 	if result.Ending == events.EndInterrupted && ctx.Err() != nil {
 		result.Detail = context.Cause(ctx).Error()
 	}

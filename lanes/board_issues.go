@@ -32,6 +32,7 @@ func (f *Fleet) Issues(ctx context.Context, p *events.Policy) (forge.Board, erro
 }
 
 func (b issueBoard) changes(ctx context.Context, _, _ events.SHA) (changed []events.Card, removed []string, err error) {
+	defer beginForgeWait(ctx)()
 	issues, err := b.Issues(ctx, b.policy)
 	if err != nil {
 		return nil, nil, err
@@ -68,6 +69,7 @@ func (issueBoard) ride(_ context.Context, _ projections.Departure, cars []events
 }
 
 func (b issueBoard) pay(ctx context.Context, _ projections.Departure, debts []projections.Debt) (advanced events.BoardAdvanced, err error) {
+	defer beginForgeWait(ctx)()
 	l, err := b.liaison(ctx, b.policy)
 	if err != nil {
 		return advanced, err

@@ -51,7 +51,7 @@ func (c *crew) serve(ctx, intake context.Context, lanes []events.Lane) error {
 	intake, closeIntake := context.WithCancel(intake)
 	defer closeIntake()
 	defer context.AfterFunc(ctx, closeIntake)()
-	go c.stopUnwanted(ctx)
+	defer background(ctx, c.stopUnwanted)()
 	for _, lane := range lanes {
 		// There are as many goroutines as could be needed. It is the queue that keeps the ceiling.
 		// They ask one at a time, so that the queue deals its jobs to the machines in turn.

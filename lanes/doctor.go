@@ -53,6 +53,7 @@ var checkups = []checkup{
 	{"config", nil, (*doctor).checkConfig},
 	{"remote", []string{"config"}, (*doctor).checkRemote},
 	{"base", []string{"remote"}, (*doctor).checkBase},
+	{"upstream", []string{"base"}, (*doctor).checkUpstream},
 	{"forge", []string{"base"}, (*doctor).checkForge},
 	{"protection", []string{"forge"}, (*doctor).checkProtection},
 	{"log", []string{"base"}, (*doctor).checkLog},
@@ -164,6 +165,13 @@ func (d *doctor) checkBase(ctx context.Context) (string, error) {
 		err = warning(errors.Newf("%s is behind %s", checkouts.Behind[0].Path, d.policy.Base), "run `landfall sync`")
 	}
 	return d.policy.Base + " is at " + tip.Short(), err
+}
+
+func (d *doctor) checkUpstream(ctx context.Context) (string, error) {
+	if stale := d.StaleBase(ctx, d.policy); stale != nil {
+		return "", warning(errors.Newf("%s", stale.Message), stale.Fix())
+	}
+	return "", nil
 }
 
 func (d *doctor) checkLog(ctx context.Context) (_ string, err error) {

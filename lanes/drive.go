@@ -51,10 +51,13 @@ func (f *Fleet) Drive(ctx context.Context, lock *DriveLock, opts DriveOptions) (
 	if d.queues, err = f.openQueues(ctx); err != nil {
 		return UnlessStopped(ctx, err)
 	}
-	if !f.embedded() {
-		return f.driveShared(ctx, d)
-	}
-	if err = f.driveAlone(ctx, d); err == nil {
+	err = f.stoppable(ctx, d.reporter, func() error {
+		if l := f.leaseFor(d); l != nil {
+			return f.driveLeased(ctx, d, l)
+		}
+		return f.driveAlone(ctx, d)
+	})
+	if err == nil && f.embedded() {
 		d.queues.Dismantle(context.WithoutCancel(ctx))
 	}
 	return err
@@ -68,6 +71,7 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		return UnlessStopped(ctx, err)
 	}
 	defer m.Close()
+	m.plansOnly = d.opts.Only != nil
 	finishNotifying := m.startCouriers(ctx, d.reporter)
 	defer finishNotifying()
 	if err := d.lock.ready(); err != nil {
@@ -99,13 +103,13 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 		defer stop(errStopping)
 		return unlessStopped(c.serve(running, intake, events.Lanes()))
 	})
-	if err := group.Wait(); err != nil || errors.Is(context.Cause(ctx), queue.ErrLost) {
+	if err := group.Wait(); err != nil || errors.Is(context.Cause(ctx), errLeaseLost) {
 		return err
 	}
 	// What the last jobs brought about is written down, and announced, before the drive ends.
 	parting, cancel := withGrace(ctx)
 	defer cancel()
-	return r.writeRecords(parting)
+	return overdue(r.writeRecords(parting))
 }
 
 // startUp records the policy, and mends whatever the last run left half done.

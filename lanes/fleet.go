@@ -5,6 +5,7 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,6 +41,9 @@ type Fleet struct {
 	keeping sync.RWMutex
 	// pushing makes one pushKept wait for another, so that drive does not end on an outage that is about to be over.
 	pushing sync.Mutex
+	// pushesStall is set while the last push of kept work met silence. Jobs then leave theirs to pushKept.
+	pushesStall atomic.Bool
+	shutdown    gitexec.Shutdown
 }
 
 // Dir returns the private folder, inside the repository's git folder, that holds Landfall's store and locks.

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
@@ -14,13 +13,6 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/broker"
 	"landfall/internal/sandbox"
-)
-
-const (
-	// tidyEvery is how often a running machine frees what it no longer needs.
-	tidyEvery = 6 * time.Hour
-	// maxCaches is the size at which it also empties the build caches.
-	maxCaches = 10 << 30
 )
 
 // Freed is what a collection removed, and what it left.
@@ -96,9 +88,13 @@ func (f *Fleet) freeShops(p *events.Policy, freed *Freed) error {
 	if len(freed.InUse) > 0 {
 		return nil
 	}
-	if freed.CacheBytes, err = gitexec.Free(sandbox.Caches(state)); err != nil {
-		return err
+	for _, caches := range []string{sandbox.Caches(state), discardedCaches(state)} {
+		size, err := gitexec.Free(caches)
+		if freed.CacheBytes += size; err != nil {
+			return err
+		}
 	}
+	_ = os.Remove(cachesFullMark(state))
 	return f.freePool(filepath.Join(copies, "release"), freed)
 }
 
@@ -156,33 +152,4 @@ func (f *Fleet) dropTrainRefs(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	return len(spare), f.Repo.SetRefs(ctx, spare)
-}
-
-// tidy keeps the disk use of a running machine bounded, and reports whether it did anything.
-// When space is short it gives up all that it can. What it fails to free, gc names.
-func (m *Machine) tidy(ctx context.Context, short bool) bool {
-	if !short && time.Since(m.tidied) < tidyEvery {
-		return false
-	}
-	m.tidied = time.Now()
-	if short || gitexec.DiskUse(sandbox.Caches(m.stateDir)) > maxCaches {
-		_, _, _ = m.turnCopies.Drain(holdsWork)
-		_, _, _ = m.gateCopies.Drain(holdsWork)
-		m.emptyCaches()
-	}
-	if !short { // a pack needs room before it saves any
-		_, _ = m.dropTrainRefs(ctx)
-		_, _ = m.Repo.Pack(ctx)
-	}
-	return true
-}
-
-// emptyCaches empties the build caches, unless something is running. Every agent and gate holds a slot.
-func (m *Machine) emptyCaches() {
-	m.slots.mu.Lock()
-	defer m.slots.mu.Unlock()
-	if len(m.slots.taken) == 0 {
-		_, _ = gitexec.Free(sandbox.Caches(m.stateDir))
-		_ = m.sandbox.Prepare()
-	}
 }

@@ -23,6 +23,8 @@ type job struct {
 	turn *events.Turn
 	// inherited is set for a dead process's run whose agent left a will, which then stands in for the agent.
 	inherited bool
+	// endSetup ends the wait that lasts until the agent starts.
+	endSetup func()
 	// afterwards run once the outcome is in the log.
 	afterwards []func()
 }
@@ -48,20 +50,30 @@ func jobFuncOf(kind events.JobKind) jobFunc {
 	}[kind]
 }
 
-// do runs the job, once this clone has the commits that it starts from. The
-// serial lanes fetch for themselves, since they must first look at the base.
+// do runs the job, once this clone has the commits that it starts from.
 func (j *job) do(ctx context.Context) ([]events.Event, error) {
+	ctx, stopRecording := j.recordWaits(ctx)
+	defer stopRecording()
+	if err := j.fetchInput(ctx); err != nil {
+		return nil, err
+	}
+	j.endSetup = j.beginSetup(ctx)
+	return jobFuncOf(j.Kind)(j, ctx)
+}
+
+// fetchInput reads the job's assignment, and fetches its commits. The serial
+// lanes fetch for themselves, since they must first look at the base.
+func (j *job) fetchInput(ctx context.Context) error {
 	var tip events.SHA
 	j.View(func(s *projections.State) {
 		j.assigned, _ = s.Assignment(j.Run)
 		tip = s.Base.Commit
 	})
-	if a := j.assigned; j.Lane == events.Turns || j.Lane == events.Reviews || j.Kind == events.JobCheckBase {
-		if err := j.Home(&j.policy).obtain(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit); err != nil {
-			return nil, err
-		}
+	if j.policy.Remote == "" || j.Lane != events.Turns && j.Lane != events.Reviews && j.Kind != events.JobCheckBase {
+		return nil
 	}
-	return jobFuncOf(j.Kind)(j, ctx)
+	a := j.assigned
+	return j.remoteHome(&j.policy).impatient().obtain(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit)
 }
 
 // outcome is the events of a job that has one thing to say.
@@ -89,6 +101,8 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 	case failure == nil:
 	case errors.Is(failure, link.ErrUnreachable):
 		return failure // The run stays open, and is recovered as after a crash.
+	case errors.Is(context.Cause(ctx), errStopping) && j.turn != nil && !j.turn.Ending.CutShort():
+		return nil // So does this one: an interruption would have the finished turn bought again.
 	case ctx.Err() != nil:
 		results = []events.Event{events.New(events.Interrupted{Reason: context.Cause(ctx).Error(), Turn: j.turn})}
 	case errors.IsAny(failure, errUnwanted, errOverBudget):

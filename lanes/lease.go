@@ -2,82 +2,81 @@ package lanes
 
 import (
 	"context"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/lanes/queue"
 )
 
-// leasePatience is how long the wait for the lease may last before the operator is told of it.
-const leasePatience = 500 * time.Millisecond
+// errLeaseLost is the cause with which the context of a lease's holder ends, if it is no longer the holder.
+var errLeaseLost = errors.New("the lease on the fleet was lost")
 
-var errLeaseHeld = errors.WithHint(errors.New("a daemon on another clone is driving this fleet"),
-	"watch it with `landfall status`, or stand by for it with `landfall drive --loop`")
+// A lease lets one daemon drive a fleet that several clones could.
+type lease interface {
+	// acquire stands by until no other daemon drives. Without Loop it gives errLeaseHeld once the holder has shown that it is alive.
+	acquire(ctx context.Context) error
+	// hold keeps the lease until release is called. Held ends with ctx, or with a cause that is marked errLeaseLost.
+	hold(ctx context.Context) (held context.Context, release func(), err error)
+}
 
-// Driven reports whether a process drives the fleet, from this clone or any other.
+// errLeaseHeld returns the error of a drive that does not stand by.
+func errLeaseHeld(holder string) error {
+	return errors.WithHint(errors.Newf("%s is driving this fleet", holder),
+		"watch it with `landfall status`, or stand by for it with `landfall drive --loop`")
+}
+
+// Driven reports whether a process serves this log, from this clone or any other.
 func (f *Fleet) Driven() bool {
 	_, here := RunningDriver(f.Repo)
 	return here || !f.embedded() && queue.CallDriver(f.conn.NATS(), f.nats.Project)
 }
 
-// driveShared drives a fleet on an outside server, for as long as it holds the lease.
-// The log's fences would keep the promises without one, but two daemons would each
-// record their own checkout and preflight over the other's, and send every notice twice.
-func (f *Fleet) driveShared(ctx context.Context, d *drive) error {
+// leaseFor returns the lease that a drive needs, or nil if the lock on the repository is enough.
+func (f *Fleet) leaseFor(d *drive) lease {
+	switch {
+	case !f.embedded():
+		return &clusterLease{Fleet: f, drive: d}
+	case f.config != nil && f.config.Remote != "" && d.opts.Only == nil:
+		return newRemoteLease(f, d)
+	}
+	return nil
+}
+
+// driveLeased drives for as long as it holds the lease, and stands by whenever it does not.
+func (f *Fleet) driveLeased(ctx context.Context, d *drive, l lease) error {
 	for {
-		lost, err := f.driveOneLease(ctx, d)
+		lost, err := f.driveOneLease(ctx, d, l)
 		switch {
 		case ctx.Err() != nil:
 			return err
-		case lost:
-			d.reporter.note("lost touch with the cluster, and stopped driving")
-		case !d.opts.Loop || !d.reporter.outlasts(err):
+		case lost != nil:
+			d.reporter.note(lost.Error())
+		case !d.opts.Loop || f.embedded() || !d.reporter.outlasts(err):
 			return err
 		}
 	}
 }
 
-func (f *Fleet) driveOneLease(ctx context.Context, d *drive) (lost bool, err error) {
-	lease, err := f.awaitLease(ctx, d)
-	if err != nil {
-		return false, UnlessStopped(ctx, err)
+func (f *Fleet) driveOneLease(ctx context.Context, d *drive, l lease) (lost, err error) {
+	if err := l.acquire(ctx); errors.Is(err, errStandbyEnded) {
+		return nil, nil
+	} else if err != nil {
+		return nil, UnlessStopped(ctx, err)
 	}
-	defer lease.Release()
-	held, endHold := lease.Hold(ctx)
-	defer endHold()
-	if err = errors.CombineErrors(d.queues.AnswerCalls(held), f.CatchUp(held)); err == nil {
+	held, release, err := l.hold(ctx)
+	defer release()
+	if err = UnlessStopped(held, errors.CombineErrors(err, d.lock.standBy(""))); err == nil {
 		err = f.driveAlone(held, d)
 	}
-	return errors.Is(context.Cause(held), queue.ErrLost), err
+	if cause := context.Cause(held); errors.Is(cause, errLeaseLost) {
+		return cause, err
+	}
+	return nil, err
 }
 
-// awaitLease stands by until no other daemon drives. Without Loop it waits only as long as a dead one's lease could last.
-func (f *Fleet) awaitLease(ctx context.Context, d *drive) (*queue.Delivery, error) {
-	if !d.opts.Loop {
-		if queue.CallDriver(f.conn.NATS(), f.nats.Project) {
-			return nil, errLeaseHeld
-		}
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, 2*d.queues.AckWait()+leasePatience, errLeaseHeld)
-		defer cancel()
-	}
-	if err := d.queues.OfferLease(ctx); err != nil {
-		return nil, err
-	}
-	told := make(chan struct{})
-	tell := time.AfterFunc(leasePatience, func() {
-		defer close(told)
-		d.reporter.note("standing by until no other daemon drives this fleet")
-		// It only lets `daemon start` return, and driveAlone reports its failure.
-		_ = d.lock.ready()
-	})
-	lease, err := d.queues.Lease(ctx)
-	if !tell.Stop() {
-		<-told
-	}
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	return lease, err
+// standBy tells the operator, and the commands that ask, for whom this drive waits.
+func (d *drive) standBy(holder, note string) {
+	d.reporter.note(note)
+	// This only informs other commands, and driveAlone reports a file that cannot be written.
+	_ = d.lock.standBy(holder)
 }

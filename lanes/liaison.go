@@ -79,7 +79,7 @@ func (f *Fleet) liaison(ctx context.Context, p *events.Policy) (liaison, error) 
 
 // liaise makes one round of the errands. One that the forge turns down holds up no other.
 func (m *Machine) liaise(ctx context.Context) error {
-	if !m.policy.UsesForge() {
+	if !m.policy.UsesForge() || m.plansOnly {
 		return nil
 	}
 	m.link.round.Lock()
@@ -179,5 +179,5 @@ func (l liaison) evidence(ctx context.Context, id events.StoryID) (forge.Evidenc
 
 // put sets a branch of Landfall's own on the remote, or with no commit deletes it.
 func (l liaison) put(ctx context.Context, branch string, commit events.SHA) error {
-	return remoteFault(l.Repo.Remote(l.policy.Remote).Put(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(branch): gitexec.SHA(commit)}))
+	return remoteFault(l.remote(l.policy).Put(ctx, map[gitexec.Ref]gitexec.SHA{gitexec.Branch(branch): gitexec.SHA(commit)}))
 }

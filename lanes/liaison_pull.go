@@ -135,6 +135,7 @@ func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen e
 // hearOnceMore reads the pull requests of a train just before its swap. What
 // is merged by hand after this moves the base, and the swap is then lost.
 func (j *job) hearOnceMore(ctx context.Context, cars []events.Car) error {
+	defer beginForgeWait(ctx)()
 	for _, errand := range ledger.Read(j.Ledger, (*projections.State).Errands).Pulls {
 		if !errand.Current || !slices.ContainsFunc(cars, func(car events.Car) bool { return car.Story == errand.Story }) {
 			continue

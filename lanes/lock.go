@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -25,6 +26,8 @@ type Driver struct {
 	Ready bool `json:"ready"`
 	// Planning is set if it is a command that runs only the turns of one plan or retro.
 	Planning bool `json:"planning,omitempty"`
+	// StandsByFor names the daemon on another clone that this one waits for, if there is one.
+	StandsByFor string `json:"stands_by_for,omitempty"`
 }
 
 func driverPath(repo *gitexec.Repo) string { return filepath.Join(Dir(repo), "driver.json") }
@@ -54,8 +57,10 @@ func AwaitNoDriver(ctx context.Context, repo *gitexec.Repo) error {
 
 // A DriveLock is the right to move a repository's base and its checkouts. One process holds it at a time.
 type DriveLock struct {
-	repo   *gitexec.Repo
-	file   *flock.Flock
+	repo *gitexec.Repo
+	file *flock.Flock
+
+	mu     sync.Mutex
 	driver Driver
 }
 
@@ -86,8 +91,16 @@ func TakeDriveLock(ctx context.Context, repo *gitexec.Repo) (*DriveLock, error) 
 	return l, nil
 }
 
-func (l *DriveLock) ready() error {
-	l.driver.Ready = true
+func (l *DriveLock) ready() error { return l.update(func(d *Driver) { d.Ready = true }) }
+
+func (l *DriveLock) standBy(holder string) error {
+	return l.update(func(d *Driver) { d.StandsByFor = holder })
+}
+
+func (l *DriveLock) update(change func(*Driver)) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.driver)
 	return wholefile.WriteJSON(driverPath(l.repo), l.driver)
 }
 

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
@@ -38,8 +38,12 @@ type Machine struct {
 	stateDir               string
 	// temp holds the copies' temporary folders, unless they are beside the copies.
 	temp string
-	// tidied is when the machine last freed what it no longer needs.
-	tidied time.Time
+	// freedForLowDisk is set from when the machine has freed all that it can until there is enough room again.
+	freedForLowDisk bool
+	// plansOnly is set if it delivers no story. It then leaves the forge alone, which another clone may be tending.
+	plansOnly bool
+	// waitsDenied is set once the cluster has refused a waiting event, as it does under an older accounts.conf.
+	waitsDenied atomic.Bool
 
 	slots     *slots
 	turnstile *turnstile
@@ -91,10 +95,10 @@ func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{Fleet: f, policy: p, workRoot: copies, stateDir: state, tidied: time.Now(), parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
+	m := &Machine{Fleet: f, policy: p, workRoot: copies, stateDir: state, parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU()))}
 	m.name, _ = os.Hostname()
 	m.turnstile = &turnstile{free: m.parallel}
-	m.slots = &slots{dir: filepath.Join(filepath.Dir(state), "slots"), taken: map[int]bool{}}
+	m.slots = &slots{dir: filepath.Join(filepath.Dir(state), "slots"), cachesLock: f.cachesLock(), taken: map[int]bool{}}
 	if m.procs, err = ownProcesses(f.shopLock(shop)); err != nil {
 		return nil, err
 	}
@@ -187,10 +191,15 @@ func (f *Fleet) machineName(shop string) string {
 	if f.embedded() {
 		return host
 	}
-	// Machines of one image share their host name and paths, and each would end the others' runs as its own
-	// dead ones. So a clone draws a lot. A link is made whole or not at all, and only the first one counts.
+	return host + "/" + f.cloneID()[:6] + "/" + shop
+}
+
+// cloneID tells this clone from every other. Machines of one image share their host name and paths, and
+// each would end the others' runs as its own dead ones, so the id is random.
+func (f *Fleet) cloneID() string {
+	// A link is made whole or not at all, and only the first one counts.
 	path := filepath.Join(Dir(f.Repo), "clone.id")
 	_ = os.Symlink(uuid.NewString(), path)
-	lot, _ := os.Readlink(path)
-	return host + "/" + string(events.DigestOf([]byte(f.Repo.CommonDir + lot)))[:6] + "/" + shop
+	random, _ := os.Readlink(path)
+	return string(events.DigestOf([]byte(f.Repo.CommonDir + random)))
 }

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -28,7 +29,7 @@ func (f *Fleet) observe(ctx context.Context) (changed bool, err error) {
 }
 
 func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err error) {
-	f.observing.Lock()
+	f.lockObserving(ctx)
 	defer f.observing.Unlock()
 	defer f.followBase(ctx)
 	for {
@@ -47,6 +48,20 @@ func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err
 			return err == nil, err
 		}
 	}
+}
+
+// lockObserving waits for any other observer, which may itself be waiting for a network.
+func (f *Fleet) lockObserving(ctx context.Context) {
+	if f.observing.TryLock() {
+		return
+	}
+	switch p := ledger.Read(f.Ledger, func(s *projections.State) events.Policy { return s.Policy }); {
+	case p.Board.OnForge():
+		defer beginWait(ctx, events.AwaitsRemote, "waits for "+p.Remote+" and the forge to answer")()
+	case p.Remote != "":
+		defer f.remoteHome(&p).beginWait(ctx, "answer a fetch")()
+	}
+	f.observing.Lock()
 }
 
 // followBase brings the operator's branch along to the base that the log knows.

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -20,7 +21,6 @@ const preflightTimeout = time.Minute
 // preflight records whether this machine is fit to start work, if that has changed.
 func (m *Machine) preflight(ctx context.Context) error {
 	wasUnfit := ledger.Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.Unfit })
-	m.tidy(ctx, wasUnfit == nil && m.checkDisk() != nil)
 	fault := m.fitness(ctx)
 	// Output and free space differ from one check to the next, and an idle fleet must append nothing.
 	same := fault == nil && wasUnfit == nil ||
@@ -31,9 +31,10 @@ func (m *Machine) preflight(ctx context.Context) error {
 	return nil
 }
 
-// fitness returns why this machine should start no work, if there is a reason.
+// fitness frees what is due, and returns why this machine should start no work, if there is a reason.
 func (m *Machine) fitness(ctx context.Context) *events.Fault {
-	fault := m.checkDisk()
+	cachesInUse := m.tidy(ctx)
+	fault := cmp.Or(m.checkDisk(), cachesInUse)
 	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
 		if fault == nil {
 			fault = bridge.Check(agent, os.Environ())

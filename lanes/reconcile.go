@@ -41,13 +41,16 @@ type reconciler struct {
 	// checking is not nil while a preflight runs, and checked is when the last one ended.
 	checking chan error
 	checked  time.Time
+	// joinPreflight ends the last preflight, and waits for it.
+	joinPreflight func()
+	upstream      upstreamWatch
 	// blindness tells of a base that cannot be observed.
 	blindness complaint
 }
 
 func newReconciler(m *Machine, d *drive) *reconciler {
 	return &reconciler{
-		Machine: m, drive: d, poke: make(chan struct{}, 1),
+		Machine: m, drive: d, poke: make(chan struct{}, 1), joinPreflight: func() {},
 		blindness: complaint{reporter: d.reporter, about: "cannot read the base or the board"},
 	}
 }
@@ -66,6 +69,8 @@ func (r *reconciler) forget(id events.JobID) {
 func (r *reconciler) run(ctx context.Context) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
+	defer func() { r.joinPreflight() }()
+	r.watchUpstream(ctx)
 	for ticks := 0; ; {
 		changed := r.Changed()
 		plan, err := r.step(ctx)
@@ -88,6 +93,7 @@ func (r *reconciler) run(ctx context.Context) error {
 		case <-r.poke:
 		case <-wake:
 		case err = <-r.checking:
+			r.joinPreflight()
 			r.checking, r.checked = nil, time.Now()
 		case <-ticker.C:
 			if ticks++; ticks == r.opts.Ticks {
@@ -104,6 +110,8 @@ func (r *reconciler) run(ctx context.Context) error {
 func (r *reconciler) decide() (plan projections.Plan, unfit bool) {
 	r.View(func(s *projections.State) {
 		plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil
+		// The next preflight empties the caches, and lets the turns go on.
+		plan.Quiet = plan.Quiet && !s.Forge.EmptyingCaches
 		if only := r.opts.Only; only != nil {
 			plan.Events = slices.DeleteFunc(plan.Events, isDispatch)
 			plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job projections.Job) bool { return !only(job) })
@@ -130,7 +138,7 @@ func (r *reconciler) step(ctx context.Context) (projections.Plan, error) {
 		if r.checking == nil {
 			result := make(chan error, 1)
 			r.checking = result
-			go func() { result <- r.preflight(ctx) }()
+			r.joinPreflight = background(ctx, func(ctx context.Context) { result <- r.preflight(ctx) })
 		}
 	}
 	if err := r.enqueue(ctx, plan.Jobs); err != nil {
@@ -184,6 +192,7 @@ func (r *reconciler) tick(ctx context.Context, ticks int) error {
 	}
 	r.blindness.update(ctx, err)
 	r.watchClock(r.Ledger)
+	r.watchUpstream(ctx)
 	if ticks%requeueTicks != 0 {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/events/log/link"
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
@@ -24,7 +25,9 @@ import (
 func (m *Machine) recoverRuns(ctx context.Context) error {
 	for _, c := range m.turnCopies.All() {
 		if note, noted := wholefile.ReadJSON[turnNote](notePath(c)); noted {
-			if err := m.recoverTurn(ctx, c, note); err != nil {
+			if err := m.recoverTurn(ctx, c, note); errors.Is(err, link.ErrUnreachable) {
+				return err
+			} else if err != nil {
 				return errors.WithHintf(err, "keep what you need of %s, delete %s, and start again", c.Dir, filepath.Dir(c.Dir))
 			}
 		}
@@ -51,11 +54,12 @@ func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
 	if _, answered := proc.ReadWill(willPath(m.Repo, run.ID)); !answered || run.Kind == events.JobTurn {
 		return m.abandon(ctx, run, "the daemon died")
 	}
-	// A stop must not throw the answer away.
-	ctx, cancel := withGrace(ctx)
-	defer cancel()
+	// Neither an outage nor a stop may throw the answer away. The run then stays open, for the next recovery.
 	j := &job{Machine: m, Run: run, inherited: true}
 	results, failure := j.do(ctx)
+	if failure != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	return j.conclude(ctx, results, failure)
 }
 

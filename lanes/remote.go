@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -23,6 +24,9 @@ const (
 	declinedPrefix = "refs/landfall/declined/"
 )
 
+// slotPatience is how long a remote may be silent while a job holds a slot for it and could do without.
+const slotPatience = 20 * time.Second
+
 // sentAs returns the name that a kept ref has on the remote.
 func sentAs(ref gitexec.Ref) gitexec.Ref {
 	if name, isBranch := strings.CutPrefix(string(ref), string(gitexec.Branch(""))); isBranch {
@@ -34,14 +38,31 @@ func sentAs(ref gitexec.Ref) gitexec.Ref {
 // remoteHome keeps the branches on a git remote. Its failures are faults of the kinds that are Outside.
 type remoteHome struct {
 	fleet  *Fleet
+	name   string
 	remote gitexec.Remote
 }
 
 func (f *Fleet) remoteHome(p *events.Policy) remoteHome {
-	return remoteHome{f, f.Repo.Remote(p.Remote)}
+	return remoteHome{f, p.Remote, f.remote(p)}
+}
+
+// remote returns the policy's remote, which cannot hold up a stop.
+func (f *Fleet) remote(p *events.Policy) gitexec.Remote {
+	return f.Repo.Remote(p.Remote).WithShutdown(&f.shutdown)
+}
+
+// impatient returns the home with no more than slotPatience.
+func (h remoteHome) impatient() remoteHome {
+	h.remote = h.remote.WithPatience(slotPatience)
+	return h
+}
+
+func (h remoteHome) beginWait(ctx context.Context, to string) (end func()) {
+	return beginWait(ctx, events.AwaitsRemote, "waits for "+h.name+" to "+to)
 }
 
 func (h remoteHome) Tip(ctx context.Context, branch string) (events.SHA, error) {
+	defer h.beginWait(ctx, "answer a fetch")()
 	commit, err := h.remote.Fetch(ctx, branch)
 	return events.SHA(commit), remoteFault(err)
 }
@@ -54,6 +75,7 @@ func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error)
 }
 
 func (h remoteHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
+	defer h.beginWait(ctx, "take the push to "+branch)()
 	if err := h.remote.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to)); err != nil {
 		return remoteFault(err)
 	}
@@ -110,9 +132,11 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	if err := h.fleet.Repo.SetRefs(ctx, refs); err != nil {
 		return err
 	}
-	if h.fleet.remoteIsOut() {
+	if h.fleet.remoteIsOut() || h.fleet.pushesStall.Load() {
 		return nil
 	}
+	defer h.beginWait(ctx, "take the push of its work")()
+	h = h.impatient()
 	marks := map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}
 	err := h.send(ctx, marks)
 	var refused *turnedDown
@@ -202,7 +226,8 @@ func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) 
 	for mark, commit := range marks {
 		refs[sentAs(mark[len(unsentPrefix):])], none[mark] = commit, ""
 	}
-	if err := h.remote.Put(ctx, refs); err != nil {
+	err := h.remote.Put(ctx, refs)
+	if h.fleet.pushesStall.Store(errors.Is(err, gitexec.ErrSilent)); err != nil {
 		return remoteFault(err)
 	}
 	return h.fleet.Repo.SetRefs(ctx, none)
@@ -210,20 +235,31 @@ func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) 
 
 // pushKept sends the remote whatever this machine has kept and could not push at the time.
 func (m *Machine) pushKept(ctx context.Context) error {
-	m.pushing.Lock()
-	defer m.pushing.Unlock()
-	if !m.keeping.TryLock() {
+	if m.remoteIsOut() {
 		return nil
 	}
-	defer m.keeping.Unlock()
-	marks, err := m.Repo.Refs(ctx, unsentPrefix)
-	if err != nil || m.remoteIsOut() {
-		return err
+	m.pushing.Lock()
+	defer m.pushing.Unlock()
+	if tried, err := m.sendUnsent(ctx); tried {
+		return m.noteOutage(ctx, events.ServiceAttempts, err)
 	}
-	return m.noteOutage(ctx, events.ServiceAttempts, m.remoteHome(&m.policy).send(ctx, marks))
+	return nil
+}
+
+// sendUnsent pushes the refs that are marked as unsent, unless a job is pushing its own. It holds up no job. The caller holds pushing.
+func (m *Machine) sendUnsent(ctx context.Context) (tried bool, err error) {
+	if !m.keeping.TryLock() {
+		return false, nil
+	}
+	marks, err := m.Repo.Refs(ctx, unsentPrefix)
+	if m.keeping.Unlock(); err != nil {
+		return true, err
+	}
+	return true, m.remoteHome(&m.policy).send(ctx, marks)
 }
 
 func (h remoteHome) obtain(ctx context.Context, commits ...events.SHA) error {
+	defer h.beginWait(ctx, "answer a fetch")()
 	wanted := make([]gitexec.SHA, len(commits))
 	for i, commit := range commits {
 		wanted[i] = gitexec.SHA(commit)

@@ -13,13 +13,32 @@ import (
 // slots hands out LANDFALL_SLOT: the lowest number that nothing else of this
 // user's has, in any repository. A lock file holds each number.
 type slots struct {
-	dir   string
+	dir string
+	// cachesLock is shared with every other holder of a slot in this clone, so that nobody empties the caches under it.
+	cachesLock string
+
 	mu    sync.Mutex
 	taken map[int]bool
 }
 
 // take returns the variable that names a free slot, and the function that frees it again.
 func (s *slots) take() (variable string, free func(), err error) {
+	caches := flock.New(s.cachesLock)
+	if err := caches.RLock(); err != nil {
+		return "", nil, errors.Wrap(err, "take a slot")
+	}
+	variable, freeNumber, err := s.takeNumber()
+	if err != nil {
+		_ = caches.Close()
+		return "", nil, err
+	}
+	return variable, func() {
+		freeNumber()
+		_ = caches.Close()
+	}, nil
+}
+
+func (s *slots) takeNumber() (variable string, free func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The folder may be deleted at any time, with the working copies beside it.

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -9,7 +10,8 @@ import (
 	"landfall/events/log/link"
 )
 
-// grace is how long a job that is being stopped has to save its work and record its outcome.
+// grace is how long a job has to save its work and record its outcome. In a process that is
+// stopping, a remote or a log that does not answer gets only a few seconds of it.
 const grace = 2 * time.Minute
 
 // The causes for which a job is stopped.
@@ -26,6 +28,21 @@ func UnlessStopped(ctx context.Context, err error) error {
 		return err
 	}
 	return nil
+}
+
+// stoppable runs the main loop of a process. Once ctx has ended, that gives up within seconds on a remote or a log that
+// does not answer. What it then leaves open is recovered at the next start, as after a crash, and is no failure.
+func (f *Fleet) stoppable(ctx context.Context, r *reporter, run func() error) error {
+	defer context.AfterFunc(ctx, func() {
+		f.shutdown.Begin()
+		f.Log.Shutdown()
+	})()
+	err := run()
+	if ctx.Err() != nil && errors.Is(err, link.ErrUnreachable) {
+		r.note("stopped while the log is out of reach: the next start records what was under way")
+		return nil
+	}
+	return err
 }
 
 // outlasts reports whether err says only that an outside server has been out of reach for minutes,
@@ -68,4 +85,15 @@ func rest(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 	}
 	return ctx.Err() == nil
+}
+
+// background runs work in a goroutine. The function that it returns ends the work's context, and waits for it.
+func background(ctx context.Context, work func(context.Context)) (join func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	done.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		done.Wait()
+	}
 }

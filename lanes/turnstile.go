@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"landfall/events"
 )
 
 // A turnstile bounds the gate commands that run at once on this machine. The
@@ -30,17 +32,30 @@ func (t *turnstile) enter(ctx context.Context, serial bool) error {
 	}
 	t.waiting = slices.Insert(t.waiting, place, admitted)
 	t.mu.Unlock()
+	defer beginWait(ctx, events.AwaitsGateSlot, "waits for a gate slot: gate.parallel commands are running on its machine")()
 	select {
 	case <-admitted:
 		return nil
 	case <-ctx.Done():
-		// Its turn will come all the same. Pass that on.
-		go func() {
-			<-admitted
+		if !t.withdraw(admitted) {
 			t.leave()
-		}()
+		}
 		return context.Cause(ctx)
 	}
+}
+
+// withdraw takes a waiter out of the line. It reports false if the waiter has just been admitted.
+func (t *turnstile) withdraw(admitted chan struct{}) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	place := slices.Index(t.waiting, admitted)
+	if place < 0 {
+		return false
+	}
+	if t.waiting = slices.Delete(t.waiting, place, place+1); place < t.serial {
+		t.serial--
+	}
+	return true
 }
 
 func (t *turnstile) leave() {

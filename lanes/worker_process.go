@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
+	"landfall/events/log/link"
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/queue"
@@ -34,7 +34,7 @@ type WorkOptions struct {
 // A worker appends no others, and the cluster's configuration grants it no others.
 func WorkerEvents() (types []events.Type) {
 	for _, data := range []events.Data{
-		events.Started{}, events.Spawned{}, events.Failure{}, events.Interrupted{},
+		events.Started{}, events.Spawned{}, events.Waiting{}, events.Failure{}, events.Interrupted{},
 		events.Receipt{}, events.Handoff{}, events.Refusal{}, events.Replayed{}, events.Contest{},
 		events.Verdict{}, events.GateResult{}, events.Flake{},
 		events.PlanAsked{}, events.PlanDrafted{}, events.PlanDecomposed{}, events.Vote{}, events.RetroProposed{},
@@ -58,11 +58,11 @@ type workerProcess struct {
 func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 	f, err := Open(ctx, repo)
 	if err != nil {
-		return err
+		return UnlessStopped(ctx, err)
 	}
 	defer f.Close()
 	if err := f.checkJoinable(ctx); err != nil {
-		return err
+		return UnlessStopped(ctx, err)
 	}
 	f.Restrict(WorkerEvents())
 	w := &workerProcess{Fleet: f, opts: opts}
@@ -72,13 +72,16 @@ func Work(ctx context.Context, repo *gitexec.Repo, opts WorkOptions) error {
 	}
 	defer func() { _ = lock.Close() }()
 	if w.queues, err = f.openQueues(ctx); err != nil {
-		return err
+		return UnlessStopped(ctx, err)
 	}
 	w.reporter = f.startReporter(w.ownEvents())
 	defer w.reporter.stop()
+	return f.stoppable(ctx, w.reporter, func() error { return w.run(ctx) })
+}
 
+func (w *workerProcess) run(ctx context.Context) error {
 	group, working := errgroup.WithContext(ctx)
-	group.Go(func() error { return f.Follow(working) })
+	group.Go(func() error { return w.Follow(working) })
 	group.Go(func() error {
 		for working.Err() == nil {
 			if err := w.shift(working); err != nil && (working.Err() != nil || !w.reporter.outlasts(err)) {
@@ -172,30 +175,28 @@ func (w *workerProcess) shift(ctx context.Context) error {
 		return err
 	}
 	running, stop := outlive(ctx)
+	defer stop(nil)
 	c := newCrew(m, w.queues, func(events.JobID) {})
 	c.most, c.policySeq = w.opts.Jobs, since
-	go func() {
-		if w.Await(running, func(s *projections.State) bool { return s.PolicySeq() != since }) == nil {
+	defer background(running, func(ctx context.Context) {
+		if w.Await(ctx, func(s *projections.State) bool { return s.PolicySeq() != since }) == nil {
 			w.reporter.note("the policy has changed")
 			stop(errNewPolicy)
 		}
-	}()
-	var pushing sync.WaitGroup
-	defer pushing.Wait()
-	defer stop(nil)
-	pushing.Go(func() {
-		for rest(running, time.Duration(policy.Poll)) {
+	})()
+	defer background(running, func(ctx context.Context) {
+		for rest(ctx, time.Duration(policy.Poll)) {
 			// What cannot be pushed now is tried again, and the next preflight says why.
-			_ = m.pushKept(running)
+			_ = m.pushKept(ctx)
 		}
-	})
+	})()
 	for running.Err() == nil {
 		w.awaitFitness(running, m, true, preflightLife)
 		if running.Err() != nil {
 			break
 		}
 		w.reporter.note(fmt.Sprintf("%s serves %s", m.name, projections.ListOf(w.opts.Lanes)))
-		if err := w.serveWhileFit(running, c); err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
+		if err := w.serveWhileFit(running, c); errors.Is(err, link.ErrUnreachable) || err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
 			return err
 		}
 	}
@@ -205,18 +206,13 @@ func (w *workerProcess) shift(ctx context.Context) error {
 // serveWhileFit takes jobs until this machine's preflight fails, and lets those that it has finish.
 func (w *workerProcess) serveWhileFit(ctx context.Context, c *crew) error {
 	intake, closeIntake := context.WithCancel(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
+	defer background(intake, func(intake context.Context) {
 		defer closeIntake()
 		if rest(intake, fitnessLife) {
 			w.awaitFitness(intake, c.Machine, false, fitnessLife)
 		}
-	}()
-	err := c.serve(ctx, intake, w.opts.Lanes)
-	closeIntake()
-	<-watched
-	return err
+	})()
+	return c.serve(ctx, intake, w.opts.Lanes)
 }
 
 // awaitFitness repeats this machine's preflight until it gives the wanted answer. It
@@ -240,16 +236,12 @@ func (w *workerProcess) awaitFitness(ctx context.Context, m *Machine, fit bool, 
 // checkHandOver returns why this machine's work would not reach the others, if there is a reason.
 // A worker cannot record an outage, and would otherwise go on buying turns that nobody can review.
 func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
-	home := m.remoteHome(&m.policy)
-	err := home.remote.TryPush(ctx, gitexec.SHA(m.BaseCommit()))
+	err := m.remote(&m.policy).TryPush(ctx, gitexec.SHA(m.BaseCommit()))
 	if err == nil {
 		// Only a real push meets the remote's hooks.
-		m.keeping.Lock()
-		defer m.keeping.Unlock()
-		var marks map[gitexec.Ref]gitexec.SHA
-		if marks, err = m.Repo.Refs(ctx, unsentPrefix); err == nil {
-			err = home.send(ctx, marks)
-		}
+		m.pushing.Lock()
+		defer m.pushing.Unlock()
+		_, err = m.sendUnsent(ctx)
 	}
 	if err == nil {
 		return nil

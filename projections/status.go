@@ -42,7 +42,12 @@ type RunView struct {
 	Job
 	Machine string    `json:"machine"`
 	Since   time.Time `json:"since"`
+	// Waiting is set while the job has been waiting for something for some seconds.
+	Waiting *Wait `json:"waiting,omitempty"`
 }
+
+// Plans reports whether a job is a turn of a plan or of a retro, which delivers no story.
+func (j Job) Plans() bool { return j.stage() == events.StagePlan }
 
 // StoryState is a story's state as users see it.
 type StoryState string
@@ -139,7 +144,7 @@ func (s *State) fleetAttention(around surroundings) []Attention {
 		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Day.Stop })
 		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
 	}
-	if s.Unfit != nil {
+	if s.Unfit != nil && !s.Forge.EmptyingCaches {
 		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
 	}
 	if i := slices.IndexFunc(around.offers, func(o offer) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {
@@ -201,7 +206,7 @@ func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	case st.Work != nil && s.needsApproval(st.Work):
 		return AwaitingApproval, s.landingWait(st)
 	case st.Work != nil:
-		return Active, cmp.Or(s.orphanWait(func(run *Run) bool { return s.serves(run, st) }), s.progress(st, around))
+		return Active, cmp.Or(s.orphanWait(func(run *Run) bool { return s.serves(run, st) }), s.jobWait(st), s.progress(st, around))
 	case st.Delivery != nil && owed == nil && !st.closed() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
 		return Landed, s.defectWait(st) // A new story may have been given its id, or a reopening has gone wrong.
 	case st.Delivery != nil:
@@ -263,7 +268,7 @@ func (s *State) lanes(around surroundings) (lanes []LaneStatus) {
 		lane := LaneStatus{Name: name, Peak: s.Peaks[name], Ceiling: s.Policy.Ceiling(name)}
 		for _, run := range s.Runs {
 			if run.Lane == name {
-				lane.Jobs = append(lane.Jobs, RunView{Job: run.Job, Machine: run.Machine, Since: run.Since})
+				lane.Jobs = append(lane.Jobs, RunView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: s.runWait(run.ID)})
 			}
 		}
 		slices.SortFunc(lane.Jobs, func(a, b RunView) int { return cmp.Compare(s.Runs[a.ID].Token, s.Runs[b.ID].Token) })

@@ -41,6 +41,8 @@ func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, 
 		switch {
 		case state.Running && state.Planning:
 			a.out.Linef("Process %d is waiting for the planner, and delivers no story. It is not a daemon.", state.PID)
+		case state.Running && state.StandsByFor != "":
+			a.out.Linef("The daemon is running as process %d, and stands by: %s drives. Its output is in %s.", state.PID, state.StandsByFor, state.Log)
 		case state.Running:
 			a.out.Linef("The daemon is running as process %d, since %s. Its output is in %s.", state.PID, state.Since.Local().Format(time.DateTime), state.Log)
 		default:

@@ -30,6 +30,10 @@ type statusResult struct {
 	projections.Status
 	// Driving says whether a daemon, or any drive, is running.
 	Driving bool `json:"driving"`
+	// DrivenBy names the other clone that has the lease, if one does.
+	DrivenBy string `json:"driven_by,omitempty"`
+	// StaleBase is set if a local base is behind its upstream.
+	StaleBase *lanes.StaleBase `json:"stale_base,omitempty"`
 	// Uncommitted are the board's files that are not yet as the fleet sees them.
 	Uncommitted []string `json:"uncommitted,omitempty"`
 	// Unadopted are the settings of landfall.toml that differ from those in force.
@@ -64,7 +68,8 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	now := time.Now()
 	result := statusResult{Status: state.Status(now), Unadopted: unadopted}
-	result.Driving = a.openFleet.Driven()
+	result.Driving, result.StaleBase = fleet.Driven(), fleet.StaleBase(ctx, &state.Policy)
+	result.DrivenBy = fleet.OtherDriver(ctx, &state.Policy, state.IsOut(events.ServiceRemote))
 	if err := git.Wait(); err != nil {
 		return err
 	}
@@ -82,7 +87,15 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			}
 			a.out.Line(term.Warn, "Changed in "+config.Name+", and not in force until "+until+": "+projections.ListOf(result.Unadopted))
 		}
-		if !result.Driving {
+		if result.StaleBase != nil {
+			a.out.Line(term.Warn, result.StaleBase.String())
+		}
+		switch {
+		case result.DrivenBy != "" && result.Driving:
+			a.out.Line(term.Warn, "This clone stands by: "+result.DrivenBy+" drives "+state.Policy.Base+".")
+		case result.DrivenBy != "":
+			a.out.Line(term.Warn, "Nothing is driving here, but "+result.DrivenBy+" has the lease on "+state.Policy.Base+".")
+		case !result.Driving:
 			a.out.Line(term.Faint, "Nothing is driving: start with `landfall drive` or `landfall daemon start`.")
 		}
 	})
@@ -131,6 +144,13 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 	a.printAttention(status.Attention, now)
 	a.out.Line(term.Strong, "Lanes")
 	a.out.Table(laneRows(status.Lanes))
+	for _, lane := range status.Lanes {
+		for _, job := range lane.Jobs {
+			if job.Waiting != nil && job.Story == "" { // A story's own line says what its job waits for.
+				a.out.Line(term.Warn, fmt.Sprintf("  %s %s (%s)", job.Kind, job.Waiting.Message, term.Age(now.Sub(job.Waiting.Since))))
+			}
+		}
+	}
 
 	stories, waves := status.Stories, status.Waves
 	if !all {

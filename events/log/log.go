@@ -84,6 +84,9 @@ func (l *Log) Witnessed() (events.Head, error) { return l.witness.read() }
 // LastFailure returns when a request to the log last had to be repeated.
 func (l *Log) LastFailure() time.Time { return l.link.LastFailure() }
 
+// Shutdown says that the process is stopping, so that a server that does not answer is given up within seconds, and for good.
+func (l *Log) Shutdown() { l.link.Shutdown() }
+
 // note remembers a head that is in the log.
 func (l *Log) note(head events.Head) {
 	l.seen.Store(&head)

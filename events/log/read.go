@@ -2,6 +2,7 @@ package log
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -143,11 +144,13 @@ func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry)
 // It stops short, with no error, where a consumer finds nothing more.
 func (l *Log) replay(ctx context.Context, c *chain, end events.Seq, visit func(*entry) error) error {
 	ctx, cancel := context.WithCancel(ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
 	defer cancel()
 	var pullErr error
 	decoding := make(chan chan []entry, batchesAhead)
 	cur := cursor{log: l, next: c.head.Seq + 1}
-	go func() {
+	readers.Go(func() {
 		defer close(decoding)
 		defer cur.close()
 		for cur.next <= end {
@@ -159,7 +162,7 @@ func (l *Log) replay(ctx context.Context, c *chain, end events.Seq, visit func(*
 				batch = batch[:len(batch)-1]
 			}
 			decoded := make(chan []entry, 1)
-			go func() { decoded <- l.decodeAll(ctx, batch) }()
+			readers.Go(func() { decoded <- l.decodeAll(ctx, batch) })
 			select {
 			case decoding <- decoded:
 			case <-ctx.Done():
@@ -167,7 +170,7 @@ func (l *Log) replay(ctx context.Context, c *chain, end events.Seq, visit func(*
 				return
 			}
 		}
-	}()
+	})
 	for decoded := range decoding {
 		if err := l.consume(ctx, c, <-decoded, visit); err != nil {
 			return err

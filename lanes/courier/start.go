@@ -49,6 +49,8 @@ func Start(ctx context.Context, opts Options) (finish func()) {
 		closing.deadline = time.Now().Add(patience)
 		close(closing.called)
 		defer time.AfterFunc(patience, stop).Stop()
+		// The stop may also come during the wait.
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedPost, stop) })()
 		couriers.Wait()
 	}
 }

@@ -48,13 +48,15 @@ func (q *Queues) deliver(msg jetstream.Msg, ackWait time.Duration) *Delivery {
 func (d *Delivery) Hold(ctx context.Context) (held context.Context, cancel context.CancelFunc) {
 	held, end := context.WithCancelCause(ctx)
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
+	var beats sync.WaitGroup
+	beats.Go(func() {
 		if d.heartbeat(beating) != nil {
 			end(ErrLost)
 		}
-	}()
+	})
 	return held, func() {
 		stop()
+		beats.Wait()
 		end(nil)
 	}
 }

@@ -21,9 +21,11 @@ const (
 	// Prompt is how long one try of an ordinary request may take.
 	Prompt = 3 * time.Second
 	// patience is how long Do keeps trying. An election takes about 5 s.
-	patience   = 2 * time.Minute
-	firstPause = time.Millisecond
-	lastPause  = 250 * time.Millisecond
+	patience = 2 * time.Minute
+	// stopPatience replaces it in a process that is stopping.
+	stopPatience = 5 * time.Second
+	firstPause   = time.Millisecond
+	lastPause    = 250 * time.Millisecond
 
 	// noDuplicateWindow is the least that the server allows. Nothing here uses message
 	// ids, and the server reads every message in the window each time it starts.
@@ -45,6 +47,8 @@ const (
 var (
 	// ErrUnreachable marks a request that was given up after failing for minutes.
 	ErrUnreachable = errors.New("JetStream does not answer")
+	// ErrDenied marks a request that the credentials do not allow.
+	ErrDenied = errors.New("the server does not allow this with these credentials")
 	// ErrAgain asks Do for another try.
 	ErrAgain = errors.New("JetStream is not ready")
 )
@@ -57,6 +61,10 @@ type Link struct {
 	// session ends when the connection drops, since no reply will come then.
 	session context.Context
 	failed  time.Time
+
+	// stopping is done once Shutdown has been called, and abandoned once a request has then waited too long.
+	stopping, abandoned context.Context
+	shutdown, abandon   context.CancelFunc
 }
 
 // New watches nc until it is closed.
@@ -66,6 +74,8 @@ func New(nc *nats.Conn) (*Link, error) {
 		return nil, errors.Wrap(err, "use JetStream")
 	}
 	l := &Link{JetStream: js}
+	l.stopping, l.shutdown = context.WithCancel(context.Background())
+	l.abandoned, l.abandon = context.WithCancel(context.Background())
 	drops := nc.StatusChanged(nats.RECONNECTING, nats.CLOSED)
 	end := l.renew()
 	go func() {
@@ -89,9 +99,37 @@ func (l *Link) renew() (end context.CancelFunc) {
 	return end
 }
 
+// Shutdown says that the process is stopping. The first request that then has waited for a few seconds ends every
+// request, now and later, with ErrUnreachable. To the log that is a crash: nothing follows a write that is in doubt.
+func (l *Link) Shutdown() { l.shutdown() }
+
 // Do calls try, for at most limit each time, until it succeeds or fails for a
 // reason that waiting will not cure. A try that failed may have taken effect.
 func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	began := time.Now()
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.abandoned, cancel)()
+	defer context.AfterFunc(l.stopping, func() {
+		select {
+		case <-waiting.Done():
+		case <-time.After(max(time.Second, max(limit, stopPatience)-time.Since(began))):
+			if waiting.Err() == nil {
+				l.abandon()
+			}
+		}
+	})()
+	err := l.abandoned.Err()
+	if err == nil {
+		err = l.repeat(waiting, limit, try)
+	}
+	if err != nil && ctx.Err() == nil && l.abandoned.Err() != nil {
+		return Unreachable(stopPatience, err)
+	}
+	return err
+}
+
+func (l *Link) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	began, suspect := time.Now(), false
 	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
 		before := l.Conn().LastError()
@@ -160,7 +198,7 @@ func (l *Link) denial(err, before error) error {
 		!errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
 		return nil
 	}
-	return errors.WithHint(errors.Newf("the server does not allow this with these credentials: %v", last),
+	return errors.WithHint(errors.Mark(errors.Newf("%v: %v", ErrDenied, last), ErrDenied),
 		"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
 }
 
