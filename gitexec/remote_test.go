@@ -1,9 +1,12 @@
 package gitexec
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,4 +39,49 @@ func TestARemoteSaysWhoseFailureItIs(t *testing.T) {
 		assert.ErrorIs(t, err, want.fetch, status)
 		assert.ErrorIs(t, repo.Remote("origin").Swap(ctx, "main", "", commit), want.push, status)
 	}
+}
+
+// slowRemote returns a remote whose pushes first run a script, and a commit to push to it.
+func slowRemote(t *testing.T, script string) (Remote, SHA) {
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	ctx, origin := t.Context(), t.TempDir()
+	repo, err := Init(ctx, t.TempDir(), "main")
+	require.NoError(t, err)
+	t.Cleanup(repo.Close)
+	for _, args := range [][]string{
+		{"clone", "--quiet", "--bare", ".", origin},
+		{"remote", "add", "origin", origin},
+		{"config", "remote.origin.receivepack", script + "; git-receive-pack"},
+		{"config", "remote.origin.uploadpack", script + "; git-upload-pack"},
+	} {
+		_, err = repo.git(ctx, args...)
+		require.NoError(t, err)
+	}
+	commit, err := repo.CommitAll(ctx, "Begin")
+	require.NoError(t, err)
+	return repo.Remote("origin"), commit
+}
+
+func TestASilentRemoteIsGivenUp(t *testing.T) {
+	remote, commit := slowRemote(t, "sleep 600")
+	remote = remote.WithPatience(silenceChecks)
+	_, listErr := remote.Fetch(t.Context(), "main")
+	for _, err := range []error{listErr, remote.Obtain(t.Context(), SHA(strings.Repeat("1", len(commit)))), remote.Swap(t.Context(), "main", "", commit)} {
+		assert.ErrorIs(t, err, ErrSilent)
+		assert.ErrorIs(t, err, ErrUnreachable)
+		assert.ErrorContains(t, err, "no answer for 100ms")
+	}
+}
+
+func TestARemoteThatShowsProgressIsWaitedFor(t *testing.T) {
+	remote, commit := slowRemote(t, "for i in $(seq 30); do echo busy >&2; sleep 0.1; done")
+	assert.NoError(t, remote.WithPatience(2*time.Second).Swap(t.Context(), "main", "", commit))
+}
+
+func TestProgressMetersStayOutOfAFailure(t *testing.T) {
+	said := &progressFilter{rest: prefixWriter{limit: maxComplaint}}
+	_, _ = io.WriteString(said, "Enumerating objects: 5, done.\n"+strings.Repeat("Writing objects:  50% (1/2)\r", maxComplaint)+
+		"Total 3 (delta 0), reused 0\nremote: Resolving deltas: 100% (1/1), done.\nremote: too large\n")
+	assert.Equal(t, "remote: too large\n", string(said.rest.kept))
 }

@@ -20,6 +20,9 @@ import (
 	"landfall/projections"
 )
 
+// closePatience is how long the connection to an outside server may take to close.
+const closePatience = time.Second
+
 // A Fleet is one repository with its log. Every command works through one,
 // whether or not another process is driving.
 type Fleet struct {
@@ -100,7 +103,20 @@ func (f *Fleet) Close() {
 	if f.Ledger != nil {
 		f.SaveSnapshot()
 	}
-	f.conn.Close()
+	if f.embedded() {
+		f.conn.Close()
+		return
+	}
+	// The client cannot close while it waits for a frozen server's greeting. It does so when that wait ends.
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		f.conn.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closePatience):
+	}
 }
 
 // A Subscription is what an outside consumer needs to read the events.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/projections"
 )
 
 // Each outage lasts longer than any one request is tried, which is two minutes. They wait side by side, in one slot of -parallel.
@@ -74,4 +76,66 @@ func outlastALostAnswer(t *testing.T) {
 	f.daemon.stop()
 	f.must("git", "pull", "--quiet", "--ff-only", "origin", "main")
 	f.landsOnce(ids...)
+}
+
+// A stop does not wait for a server that is frozen. The turn and the verdict that were finished are recorded at the next start.
+func TestOutsideAStopInAnOutageEndsInSecondsAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"worker", "judge"} {
+		t.Run("after a turn of the "+role, func(t *testing.T) {
+			t.Parallel()
+			r, address := newRig(t), serve(t, "")
+			require.NoError(t, r.UseNATS("nats://"+address))
+			require.NoError(t, r.Configure("remote = 'origin'", "poll = '500ms'", fmt.Sprintf("nats.ack_wait = %q", ackWait)))
+			r.write("worker.sh", "echo transcript of worker; deliver")
+			r.write("judge.sh", "echo transcript of judge; pass")
+			r.queue("S-1")
+			r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
+			// The second outage meets the recovery from the first.
+			outcome := map[string]string{"worker": ".events.receipt", "judge": ".events.verdict"}[role]
+			for _, lastWords := range []string{"transcript of " + role, outcome} {
+				p := &proxy{lastWords: lastWords, swallows: true}
+				p.forward(t, address)
+				cmd := r.Command("landfall", "drive", "--loop")
+				cmd.Env = append(cmd.Env, "LANDFALL_NATS_URL=nats://"+p.addresses[0])
+				daemon := r.spawn(cmd)
+				r.await("the outage", p.heard.Load)
+				daemon.stopsInSeconds()
+			}
+			r.landfall("drive")
+			assert.Equal(t, projections.Landed, r.states()["S-1"])
+			assert.Equal(t, "worker S-1 1\njudge S-1 1\n", r.must("cat", r.Out("turns")))
+		})
+	}
+}
+
+// Once its pings have gone unanswered, the client connects again and again to a server that never greets it.
+func TestOutsideAStopDoesNotWaitForAServerThatHasLongBeenFrozen(t *testing.T) {
+	t.Parallel()
+	r, address, p := newRig(t), serve(t, ""), &proxy{}
+	p.forward(t, address)
+	require.NoError(t, r.UseNATS("nats://"+p.addresses[0]))
+	require.NoError(t, r.Configure("remote = 'origin'", "poll = '500ms'", "fleet.turns = 4", "fleet.max_wave_size = 1"))
+	r.write("worker.sh", "hold turn")
+	r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
+	f := &crowd{rig: r, daemon: r.spawn(r.Command("landfall", "drive", "--loop"))}
+	f.daemon.says("is green")
+	worker := r.spawn(r.Command("landfall", "worker", "--jobs", "2"))
+	worker.says(" serves ")
+	f.push(storyIDs(4)...)
+	r.await("the turns", func() bool { return strings.Count(r.landfall("events", "--json", "--type", "spawned"), "\n") == 4 })
+	p.cut.Lock()
+	connections := p.accepted.Load()
+	r.await("both to connect again", func() bool { return p.accepted.Load() >= connections+2 })
+	_, err := r.Run("landfall", "status")
+	require.ErrorContains(t, err, "the server of nats.url")
+	worker.stopsInSeconds()
+	f.daemon.stopsInSeconds()
+}
+
+func (p *process) stopsInSeconds() {
+	began := time.Now()
+	p.stop()
+	p.rig.t.Log("the stop took", time.Since(began))
+	assert.Less(p.rig.t, time.Since(began), 20*time.Second)
 }

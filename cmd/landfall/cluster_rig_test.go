@@ -161,6 +161,9 @@ type proxy struct {
 	// lastWords, if set, cut the proxy the first time that they pass.
 	lastWords string
 	heard     atomic.Bool
+	// swallows keeps the last words themselves from the server.
+	swallows bool
+	accepted atomic.Int32
 }
 
 func (c *cluster) startProxy(t testing.TB) *proxy {
@@ -186,6 +189,7 @@ func (p *proxy) forward(t testing.TB, target string) {
 			if err != nil {
 				return
 			}
+			p.accepted.Add(1)
 			if far, err := net.Dial("tcp", target); err == nil {
 				go relay(near, far)
 				go relay(far, near)
@@ -203,8 +207,9 @@ type gated struct {
 
 func (g gated) Write(b []byte) (int, error) {
 	if g.lastWords != "" && bytes.Contains(b, []byte(g.lastWords)) && !g.heard.Swap(true) {
-		g.cut.Lock()
-		return g.Writer.Write(b)
+		if g.cut.Lock(); !g.swallows {
+			return g.Writer.Write(b)
+		}
 	}
 	g.cut.RLock()
 	defer g.cut.RUnlock()

@@ -111,3 +111,13 @@ func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
 	worker.stop()
 	assert.NotEmpty(t, r.must("git", "ls-remote", "origin", "refs/landfall/impl/w1-worker-1"))
 }
+
+func TestAWorkerEmptiesItsCaches(t *testing.T) {
+	t.Parallel()
+	r := joinable(t)
+	r.must("sh", "-ec", "cd $HOME/.local/state/landfall/repo-*/; touch cache/built cache.full")
+	worker := r.spawn(r.Command("landfall", "worker"))
+	worker.says(" serves ")
+	worker.stop()
+	assert.Empty(t, r.must("find", "../home", "-name", "built", "-o", "-name", "cache.full"))
+}

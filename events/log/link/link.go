@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -61,6 +62,8 @@ type Link struct {
 	// session ends when the connection drops, since no reply will come then.
 	session context.Context
 	failed  time.Time
+	// dropped is set once the connection has been lost for the first time.
+	dropped atomic.Bool
 
 	// stopping is done once Shutdown has been called, and abandoned once a request has then waited too long.
 	stopping, abandoned context.Context
@@ -80,6 +83,7 @@ func New(nc *nats.Conn) (*Link, error) {
 	end := l.renew()
 	go func() {
 		for status := range drops {
+			l.dropped.Store(true)
 			previous := end
 			end = l.renew()
 			previous()
@@ -132,9 +136,9 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 func (l *Link) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	began, suspect := time.Now(), false
 	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
-		before := l.Conn().LastError()
-		err := l.once(ctx, limit, try)
-		denial := l.denial(err, before)
+		before := l.state(ctx)
+		err := l.once(ctx, before.status, limit, try)
+		denial := l.denial(ctx, err, before.lastErr)
 		switch {
 		case err == nil:
 			return nil
@@ -172,14 +176,37 @@ func Unreachable(tried time.Duration, err error) error {
 		"check that the disk is not full and, with nats.url, that the server is up")
 }
 
-func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+// A connState is what the connection says of itself.
+type connState struct {
+	status  nats.Status
+	lastErr error
+}
+
+// state asks the connection, unless ctx ends first. While the client waits for a
+// frozen server's greeting, it holds for many seconds the lock that any question needs.
+func (l *Link) state(ctx context.Context) connState {
+	ask := func() connState { return connState{l.Conn().Status(), l.Conn().LastError()} }
+	if !l.dropped.Load() {
+		return ask()
+	}
+	answer := make(chan connState, 1)
+	go func() { answer <- ask() }()
+	select {
+	case state := <-answer:
+		return state
+	case <-ctx.Done():
+		return connState{status: nats.RECONNECTING}
+	}
+}
+
+func (l *Link) once(ctx context.Context, status nats.Status, limit time.Duration, try func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	session := l.session
 	l.mu.Unlock()
-	if status := l.Conn().Status(); status == nats.CLOSED {
+	if status == nats.CLOSED {
 		return nats.ErrConnectionClosed
 	} else if status != nats.CONNECTED {
 		return nats.ErrConnectionReconnecting
@@ -192,10 +219,12 @@ func (l *Link) once(ctx context.Context, limit time.Duration, try func(context.C
 
 // denial returns what may explain a try's time-out: the server does not answer a request that it
 // denies, and tells the connection instead. before was the connection's last error when the try began.
-func (l *Link) denial(err, before error) error {
-	last := l.Conn().LastError()
-	if last == before || !errors.Is(last, nats.ErrPermissionViolation) || //nolint:errorlint // Each denial is a value of its own.
-		!errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
+func (l *Link) denial(ctx context.Context, err, before error) error {
+	if !errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
+		return nil
+	}
+	last := l.state(ctx).lastErr
+	if last == before || !errors.Is(last, nats.ErrPermissionViolation) { //nolint:errorlint // Each denial is a value of its own.
 		return nil
 	}
 	return errors.WithHint(errors.Mark(errors.Newf("%v: %v", ErrDenied, last), ErrDenied),
