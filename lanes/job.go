@@ -101,8 +101,10 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 	case failure == nil:
 	case errors.Is(failure, link.ErrUnreachable):
 		return failure // The run stays open, and is recovered as after a crash.
+	case isGone(j.Repo.CommonDir):
+		return j.checkInPlace() // So does this one, in the repository's new place.
 	case errors.Is(context.Cause(ctx), errStopping) && j.turn != nil && !j.turn.Ending.CutShort():
-		return nil // So does this one: an interruption would have the finished turn bought again.
+		return nil // It stays open, since an interruption would have the finished turn bought again.
 	case ctx.Err() != nil:
 		results = []events.Event{events.New(events.Interrupted{Reason: context.Cause(ctx).Error(), Turn: j.turn})}
 	case errors.IsAny(failure, errUnwanted, errOverBudget):

@@ -102,9 +102,14 @@ func (f *Fleet) newMachine(ctx context.Context, p events.Policy, shop string) (*
 	if m.procs, err = ownProcesses(f.shopLock(shop)); err != nil {
 		return nil, err
 	}
-	if err := m.equip(ctx, state, filepath.Join(copies, shop)); err != nil {
+	place := shopPlace{GitDir: f.Repo.CommonDir, State: state, Copies: filepath.Join(copies, shop)}
+	moved := f.followMove(shop, place)
+	if err := m.equip(ctx, state, place.Copies); err != nil {
 		m.Close()
 		return nil, err
+	}
+	if moved {
+		m.drainCopies() // What gate.setup left in them names the old place.
 	}
 	return m, nil
 }

@@ -2,13 +2,9 @@ package lanes
 
 import (
 	"context"
-	"io/fs"
-	"os"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/events/log"
@@ -187,8 +183,8 @@ func (r *reconciler) tick(ctx context.Context, ticks int) error {
 	if log.AsDamage(err) != nil {
 		return err
 	}
-	if _, gone := os.Stat(r.Repo.CommonDir); errors.Is(gone, fs.ErrNotExist) {
-		return errors.WithHint(errors.Newf("the repository is no longer at %s", r.Repo.Root), "start Landfall again where it is now")
+	if err := r.checkInPlace(); err != nil {
+		return err
 	}
 	r.blindness.update(ctx, err)
 	r.watchClock(r.Ledger)
