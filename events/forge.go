@@ -64,7 +64,7 @@ const (
 	AwaitsSave Awaited = "saving"
 )
 
-// Waiting records what a running job has been waiting for some seconds or, without For, that it goes on.
+// Waiting records what a running job has been waiting for some seconds or, if it is empty, that the job goes on.
 type Waiting struct {
 	For     Awaited `json:"for,omitempty"`
 	Message string  `json:"message,omitempty"`

@@ -114,6 +114,8 @@ func (f *Fleet) driveAlone(ctx context.Context, d *drive) error {
 
 // startUp records the policy, and mends whatever the last run left half done.
 func (f *Fleet) startUp(ctx context.Context, d *drive) (*Machine, error) {
+	ctx, stopNoting := d.reporter.noteWaits(ctx)
+	defer stopNoting()
 	changes, err := f.configure(ctx)
 	if err != nil {
 		return nil, err

@@ -102,6 +102,7 @@ func readLease(ctx context.Context, remote gitexec.Remote, commit gitexec.SHA) g
 	if err != nil {
 		return gitexec.Lease{Holder: unnamedHolder, Term: maxTerm}
 	}
+	lease.Holder = cmp.Or(projections.FirstLine(lease.Holder), unnamedHolder)
 	return lease
 }
 
@@ -151,8 +152,7 @@ func (l *remoteLease) claim(ctx context.Context) bool {
 }
 
 func (l *remoteLease) acquire(ctx context.Context) error {
-	// A config that cannot work must not leave a lease behind.
-	if _, err := l.fleet.resolveBase(ctx, &l.fleet.config.Policy); err != nil || l.claim(ctx) {
+	if won, err := l.firstClaim(ctx); won || err != nil {
 		return err
 	}
 	if !l.opts.Loop {
@@ -180,6 +180,18 @@ func (l *remoteLease) acquire(ctx context.Context) error {
 	}
 	l.release(ctx)
 	return cmp.Or(err, errStandbyEnded)
+}
+
+func (l *remoteLease) firstClaim(ctx context.Context) (won bool, err error) {
+	ctx, stopNoting := l.reporter.noteWaits(ctx)
+	defer stopNoting()
+	// A config that cannot work must not leave a lease behind.
+	p := &l.fleet.config.Policy
+	if _, err := l.fleet.resolveBase(ctx, p); err != nil {
+		return false, err
+	}
+	defer l.fleet.remoteHome(p).beginWait(ctx, "give it the lease on "+l.base)()
+	return l.claim(ctx), nil
 }
 
 func (l *remoteLease) announceRival() {

@@ -82,6 +82,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 	if !m.policy.UsesForge() || m.plansOnly {
 		return nil
 	}
+	defer beginForgeWait(ctx)()
 	m.link.round.Lock()
 	defer m.link.round.Unlock()
 	errands := ledger.Read(m.Ledger, (*projections.State).Errands)

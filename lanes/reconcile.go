@@ -78,7 +78,9 @@ func (r *reconciler) run(ctx context.Context) error {
 			wake = time.After(time.Until(plan.Wake))
 		}
 		if !r.opts.Loop && plan.Quiet && r.checking == nil && (wake == nil || time.Until(plan.Wake) > shortWait) {
-			if news, err := r.survey(ctx); !news || err != nil {
+			surveying, stopNoting := r.reporter.noteWaits(ctx)
+			news, err := r.survey(surveying)
+			if stopNoting(); !news || err != nil {
 				return err
 			}
 		}

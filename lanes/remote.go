@@ -238,24 +238,28 @@ func (m *Machine) pushKept(ctx context.Context) error {
 	if m.remoteIsOut() {
 		return nil
 	}
+	defer m.remoteHome(&m.policy).beginWait(ctx, "take the work that it lacks")()
 	m.pushing.Lock()
 	defer m.pushing.Unlock()
-	if tried, err := m.sendUnsent(ctx); tried {
+	if done, err := m.sendUnsent(ctx); done {
 		return m.noteOutage(ctx, events.ServiceAttempts, err)
 	}
 	return nil
 }
 
 // sendUnsent pushes the refs that are marked as unsent, unless a job is pushing its own. It holds up no job. The caller holds pushing.
-func (m *Machine) sendUnsent(ctx context.Context) (tried bool, err error) {
-	if !m.keeping.TryLock() {
-		return false, nil
+func (m *Machine) sendUnsent(ctx context.Context) (done bool, err error) {
+	// Jobs may leave more while a push is under way.
+	for m.keeping.TryLock() {
+		marks, err := m.Repo.Refs(ctx, unsentPrefix)
+		if m.keeping.Unlock(); err != nil || len(marks) == 0 {
+			return true, err
+		}
+		if err := m.remoteHome(&m.policy).send(ctx, marks); err != nil {
+			return true, err
+		}
 	}
-	marks, err := m.Repo.Refs(ctx, unsentPrefix)
-	if m.keeping.Unlock(); err != nil {
-		return true, err
-	}
-	return true, m.remoteHome(&m.policy).send(ctx, marks)
+	return false, nil
 }
 
 func (h remoteHome) obtain(ctx context.Context, commits ...events.SHA) error {

@@ -15,7 +15,7 @@ import (
 // longWait is how long a job waits for one thing before the log is told. Shorter waits cost no event.
 const longWait = 3 * time.Second
 
-// waits holds what one job is waiting for, the oldest first.
+// waits holds what one job, or one step of a drive, is waiting for, the oldest first.
 type waits struct {
 	mu   sync.Mutex
 	open []*wait
@@ -28,10 +28,10 @@ type wait struct {
 
 type waitsKey struct{}
 
-// beginWait says that the job of ctx, if there is one, waits until end is called.
+// beginWait says that the caller waits until end is called. Without a context from watchWaits, nobody is told.
 func beginWait(ctx context.Context, what events.Awaited, message string) (end func()) {
-	w, inJob := ctx.Value(waitsKey{}).(*waits)
-	if !inJob {
+	w, watched := ctx.Value(waitsKey{}).(*waits)
+	if !watched {
 		return func() {}
 	}
 	mine := &wait{events.Waiting{For: what, Message: message}, time.Now()}
@@ -57,20 +57,37 @@ func (w *waits) current() events.Waiting {
 	return events.Waiting{}
 }
 
-// recordWaits returns a context for beginWait, and records the job's long waits until stop is called.
-func (j *job) recordWaits(ctx context.Context) (_ context.Context, stop func()) {
+// watchWaits returns a context for beginWait. Until stop is called, tell is given each change of the long wait, again if it fails.
+func watchWaits(ctx context.Context, tell func(events.Waiting) error) (_ context.Context, stop func()) {
 	w := new(waits)
-	return context.WithValue(ctx, waitsKey{}, w), background(context.WithoutCancel(ctx), func(recording context.Context) {
-		for told := (events.Waiting{}); rest(recording, tick) && !j.waitsDenied.Load(); {
-			if now := w.current(); now != told {
-				// The job goes on whether or not this works.
-				if err := j.record(ctx, events.New(now)); err == nil {
-					told = now
-				} else if errors.Is(err, link.ErrDenied) {
-					j.waitsDenied.Store(true)
-				}
+	return context.WithValue(ctx, waitsKey{}, w), background(context.WithoutCancel(ctx), func(watching context.Context) {
+		for told := (events.Waiting{}); rest(watching, tick); {
+			if now := w.current(); now != told && tell(now) == nil {
+				told = now
 			}
 		}
+	})
+}
+
+// recordWaits is watchWaits for a job, whose waits go into the log. The job goes on whether or not that works.
+func (j *job) recordWaits(ctx context.Context) (_ context.Context, stop func()) {
+	return watchWaits(ctx, func(now events.Waiting) (err error) {
+		if !j.waitsDenied.Load() {
+			if err = j.record(ctx, events.New(now)); errors.Is(err, link.ErrDenied) {
+				j.waitsDenied.Store(true)
+			}
+		}
+		return err
+	})
+}
+
+// noteWaits is watchWaits for the start and the end of a drive, when no job runs that could tell of them.
+func (r *reporter) noteWaits(ctx context.Context) (_ context.Context, stop func()) {
+	return watchWaits(ctx, func(now events.Waiting) error {
+		if now.For != "" {
+			r.note("drive " + now.Message)
+		}
+		return nil
 	})
 }
 

@@ -40,7 +40,10 @@ func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
 func (a *app) fleet(ctx context.Context) (*lanes.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil && a.openFleet == nil {
+		// A cluster without a leader, for one, keeps every request waiting for minutes.
+		end := a.remind("waiting for the log")
 		a.openFleet, err = lanes.Open(ctx, repo)
+		end()
 	}
 	return a.openFleet, err
 }
@@ -107,6 +110,11 @@ const signOfLife = 10 * time.Second
 // meanwhile implements lanes.Meanwhile. Nothing else may print until end has returned.
 func (a *app) meanwhile(doing string) (end func()) {
 	a.notef("%s…", doing)
+	return a.remind(doing)
+}
+
+// remind is meanwhile for something that is usually quick, and so says nothing at first.
+func (a *app) remind(doing string) (end func()) {
 	began, ended := time.Now(), make(chan struct{})
 	var teller sync.WaitGroup
 	teller.Go(func() {

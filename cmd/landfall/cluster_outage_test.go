@@ -91,9 +91,9 @@ func TestOutsideAStopInAnOutageEndsInSecondsAndLosesNothing(t *testing.T) {
 			r.write("judge.sh", "echo transcript of judge; pass")
 			r.queue("S-1")
 			r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
-			// The second outage meets the recovery from the first.
+			// Each later outage meets the recovery from the first.
 			outcome := map[string]string{"worker": ".events.receipt", "judge": ".events.verdict"}[role]
-			for _, lastWords := range []string{"transcript of " + role, outcome} {
+			for _, lastWords := range []string{"transcript of " + role, "MSG.GET.OBJ_", outcome} {
 				p := &proxy{lastWords: lastWords, swallows: true}
 				p.forward(t, address)
 				cmd := r.Command("landfall", "drive", "--loop")
@@ -133,9 +133,18 @@ func TestOutsideAStopDoesNotWaitForAServerThatHasLongBeenFrozen(t *testing.T) {
 	f.daemon.stopsInSeconds()
 }
 
-func (p *process) stopsInSeconds() {
-	began := time.Now()
-	p.stop()
-	p.rig.t.Log("the stop took", time.Since(began))
-	assert.Less(p.rig.t, time.Since(began), 20*time.Second)
+// The first turn gives its slot up after a while, and no later job waits for the remote again.
+func TestOutsideARemoteThatTakesNoAttemptHoldsNoSlotForLong(t *testing.T) {
+	t.Parallel()
+	r := withRemote(t, "fleet.turns = 1", "fleet.max_wave_size = 1")
+	r.hook("! grep -q refs/landfall/impl/ || while [ -e ../out/silent ]; do sleep 0.1; done")
+	r.write("out/silent", "")
+	daemon := r.spawn(r.Command("landfall", "drive", "--loop"))
+	daemon.says("S-2: landed")
+	assert.Equal(t, 1, strings.Count(daemon.said(), "waits for origin to take the push of its work"))
+	assert.Contains(t, r.landfall("status"), "origin cannot be reached: git push: no answer for 20s")
+	r.must("rm", r.Out("silent"))
+	daemon.says("the outage (attempts) is over")
+	daemon.stop()
+	assert.Equal(t, 2, strings.Count(r.must("git", "ls-remote", "origin", "refs/landfall/impl/*"), "\n"))
 }

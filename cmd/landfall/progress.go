@@ -41,7 +41,7 @@ func (p *driveProgress) show(r lanes.Report) {
 		p.Line(term.Warn, now+" "+note)
 	}
 	for _, e := range r.Events {
-		if gate, ok := e.Data.(events.GateResult); !slices.Contains(routine, e.Type()) && (!ok || !gate.Reused) {
+		if worthALine(e) {
 			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+projections.Headline(e))
 		}
 	}
@@ -50,6 +50,17 @@ func (p *driveProgress) show(r lanes.Report) {
 	} else if line := laneLine(r.Lanes); line != p.lanes {
 		p.lanes = line
 		p.Linef("%s lanes: %s", now, line)
+	}
+}
+
+func worthALine(e events.Event) bool {
+	switch d := e.Data.(type) {
+	case events.GateResult:
+		return !d.Reused
+	case events.Waiting:
+		return d.For != ""
+	default:
+		return !slices.Contains(routine, e.Type())
 	}
 }
 
