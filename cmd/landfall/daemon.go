@@ -79,12 +79,20 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	end := a.remind("waiting for the daemon's lanes to open (see " + daemonLog(repo) + ")")
+	err = awaitDaemon(ctx, repo, daemon)
+	if end(); err == nil {
+		_, err = a.reportDaemon(repo, "")
+	}
+	return err
+}
+
+func awaitDaemon(ctx context.Context, repo *gitexec.Repo, daemon *exec.Cmd) error {
 	exited := make(chan error, 1)
 	go func() { exited <- daemon.Wait() }()
 	for {
 		if driver, running := lanes.RunningDriver(repo); running && driver.Ready && driver.PID == daemon.Process.Pid {
-			_, err := a.reportDaemon(repo, "")
-			return err
+			return nil
 		}
 		select {
 		case how := <-exited:
