@@ -78,13 +78,15 @@ type cleaning struct {
 	// stored holds the blobs that are a filter's output already.
 	stored  map[SHA]bool
 	cleaned map[Change]Entry
+	// hung holds the filters that have timed out, which are not waited for again.
+	hung map[string]bool
 	leftOut []LeftOut
 }
 
 // newCleaning returns one that may run the filters which a commit's attributes name.
 func (r *Repo) newCleaning(ctx context.Context, rules SHA) (*cleaning, error) {
 	known, err := r.Filters(ctx, rules)
-	return &cleaning{repo: r, known: known, cleaned: map[Change]Entry{}}, err
+	return &cleaning{repo: r, known: known, cleaned: map[Change]Entry{}, hung: map[string]bool{}}, err
 }
 
 func (w *cleaning) run(ctx context.Context, base, head SHA) (_ Cleaned, err error) {
@@ -160,7 +162,7 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		inCheckout, err := w.repo.runFilter(ctx, filter.Name, change.Path, nil, "cat-file", "--filters", "--path="+change.Path, string(change.Old.SHA))
+		inCheckout, err := w.runFilter(ctx, filter.Name, change.Path, nil, "cat-file", "--filters", "--path="+change.Path, string(change.Old.SHA))
 		if err != nil {
 			return cannot(err.Error())
 		}
@@ -172,7 +174,7 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	sha, err := w.repo.runFilter(ctx, filter.Name, change.Path, content, "hash-object", "-w", "--stdin", "--path="+change.Path)
+	sha, err := w.runFilter(ctx, filter.Name, change.Path, content, "hash-object", "-w", "--stdin", "--path="+change.Path)
 	if err != nil {
 		return cannot(err.Error())
 	}
@@ -181,11 +183,22 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 
 func withoutCR(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
+func (w *cleaning) runFilter(ctx context.Context, filter, name string, input []byte, args ...string) (out string, err error) {
+	if !w.hung[filter] {
+		limited, cancel := context.WithTimeout(ctx, filterTimeout)
+		defer cancel()
+		out, err = w.repo.runFilter(limited, filter, name, input, args...)
+		w.hung[filter] = errors.Is(err, context.DeadlineExceeded)
+	}
+	if w.hung[filter] {
+		return "", errors.Newf("it did not end within %s", filterTimeout)
+	}
+	return out, err
+}
+
 // runFilter runs a git command in the checkout, where a filter finds its keys and scripts, with that filter on one path.
 // The checkout may be on a branch with other attributes, so the rule is added, and is then checked to be the one in force.
 func (r *Repo) runFilter(ctx context.Context, filter, name string, input []byte, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
-	defer cancel()
 	dir, err := r.takeScratch()
 	if err != nil {
 		return "", err

@@ -37,7 +37,7 @@ func landingRules(options *MergeOptions) mergeRules {
 }
 
 // Merge merges two commits without a checkout.
-func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, union []string) (Merged, error) {
+func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, options *MergeOptions) (Merged, error) {
 	if err := r.mustExist(ctx, ours, theirs); err != nil {
 		return Merged{}, err
 	}
@@ -45,7 +45,7 @@ func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, union []string) (Mer
 		tree, err := r.treeOf(ctx, theirs)
 		return Merged{Tree: tree}, err
 	}
-	return r.merge(ctx, ours, theirs, landingRules(&MergeOptions{Union: union}))
+	return r.merge(ctx, ours, theirs, landingRules(options))
 }
 
 // merge has git merge all but the files that a driver's program is to, and then settles what it can of the conflicts.

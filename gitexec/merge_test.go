@@ -17,7 +17,7 @@ func TestMergeConflictsAndUnion(t *testing.T) {
 	theirs := f.commit(f.first, files{log: "theirs\nold\n", "a": "theirs\n"})
 	assert.Equal(t, []string{"a", log}, must(f.Merge(ctx, ours, theirs, nil)).Conflicts)
 	assert.EqualValues(t, 2, f.cost(func() {
-		merged := must(f.Merge(ctx, ours, theirs, []string{"**/*.{md,txt}"}))
+		merged := must(f.Merge(ctx, ours, theirs, &MergeOptions{Union: []string{"**/*.{md,txt}"}}))
 		assert.Equal(t, []string{"a"}, merged.Conflicts)
 		assert.Equal(t, files{log: "ours\ntheirs\nold\n", "a": "<<<<<<< base\nours\n=======\ntheirs\n>>>>>>> story\n"}, f.content(merged.Tree))
 	}))

@@ -214,6 +214,9 @@ func (r Remote) pushLFS(ctx context.Context, commits ...SHA) error {
 	if err != nil || !exists(lfs.objects()) || len(args) == fixed {
 		return err
 	}
+	if copied, err := r.copyLFS(ctx, args[fixed:]); copied || err != nil {
+		return err
+	}
 	_, err = r.talkOr(ctx, transferSilence, r.lfsRefusal, args...)
 	return err
 }

@@ -63,10 +63,8 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 	} else if _, moved := f.Relocated(policy); moved {
 		return nil // In the old place every story would seem withdrawn. The next drive looks in the new one.
 	}
-	if _, err := f.observe(ctx); err != nil {
-		return err
-	}
-	return f.lapseProposals(ctx)
+	_, err := f.observe(ctx)
+	return err
 }
 
 // CommitOf returns the commit at or below tip that has carried out a decision, or "".

@@ -34,8 +34,10 @@ func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err
 	defer f.followBase(ctx)
 	for {
 		seen, err := f.look(ctx, v)
-		if seen == nil || err != nil {
+		if err != nil {
 			return false, err
+		} else if seen == nil {
+			return false, f.lapseProposals(ctx)
 		}
 		if seen.Mentions, err = f.mentions(ctx, seen.Base.Commit); err != nil {
 			return false, err
@@ -44,8 +46,10 @@ func (f *Fleet) observeWith(ctx context.Context, v viewpoint) (changed bool, err
 			return false, err
 		}
 		// A refusal means that a swap or another observer came first. Look again.
-		if err := f.Append(ctx, events.New(*seen)); !errors.Is(err, projections.ErrRefused) {
-			return err == nil, err
+		if err := f.Append(ctx, events.New(*seen)); err == nil {
+			return true, f.lapseProposals(ctx)
+		} else if !errors.Is(err, projections.ErrRefused) {
+			return false, err
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk pro
 	if err != nil {
 		return events.Tip{}, nil, err
 	}
-	merged, err := j.Repo.Merge(ctx, base, standIn.SHA, j.policy.Merge.Union)
+	merged, err := j.Repo.Merge(ctx, base, standIn.SHA, j.mergeOptions())
 	if err != nil || len(merged.Conflicts) > 0 {
 		return events.Tip{}, merged.Conflicts, err
 	}

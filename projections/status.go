@@ -102,7 +102,9 @@ func (s *State) Status(now time.Time) Status {
 		Seq: s.Head.Seq, Base: BaseStatus{Branch: s.Policy.Base, Commit: s.Base.Commit},
 		Lanes: s.lanes(around), Stories: make([]StoryView, 0, len(s.Stories)), Waves: s.waves(),
 	}
-	if s.Base.Red != nil {
+	if s.Base.Red != nil && s.Base.Red.Reason == events.ReasonSetupFailed {
+		status.Base.Result = events.CouldNotRun
+	} else if s.Base.Red != nil {
 		status.Base.Result = events.Red
 	} else if s.Tally(s.Base.Tree).Green() {
 		status.Base.Result = events.Green

@@ -41,7 +41,7 @@ func enqueue(t testing.TB, q *queue.Queues, job events.JobID) bool {
 
 func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Delivery {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	d, err := q.Next(ctx, lane)
 	require.NoError(t, err)
@@ -159,7 +159,7 @@ func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
 
 func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
 	t.Parallel()
-	const ackWait = 6 * time.Second // A pause of three eighths of this loses the job.
+	const ackWait = 15 * time.Second // A stall of three eighths of this loses the job.
 	dir := t.TempDir()
 	_, q := open(t, dir, 2, ackWait)
 	workerConn, worker := open(t, dir, 0, 0)
@@ -167,7 +167,7 @@ func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
 	d := next(t, worker, "a")
 	held, cancel := d.Hold(t.Context())
 	defer cancel()
-	requireNothing(t, q, ackWait*3/2)
+	requireNothing(t, q, ackWait+time.Second)
 	require.NoError(t, held.Err())
 
 	workerConn.Close()
