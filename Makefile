@@ -17,9 +17,9 @@ build:
 demo: build
 	bin/landfall demo
 
-# The end-to-end tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
+# The tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
 test:
-	go test -vet=off -parallel 6 ./...
+	go test -vet=off -p 4 -parallel 6 ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools test-new-git

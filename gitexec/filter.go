@@ -79,7 +79,7 @@ type cleaning struct {
 	stored  map[SHA]bool
 	cleaned map[Change]Entry
 	// hung holds the filters that have timed out, which are not waited for again.
-	hung map[string]bool
+	hung    map[string]bool
 	leftOut []LeftOut
 }
 

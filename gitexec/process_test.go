@@ -18,7 +18,10 @@ import (
 // The test binary is also the process that gets killed while its git waits.
 func init() {
 	if verb := os.Getenv("GITEXEC_TEST_RUN"); verb != "" {
-		fmt.Println(must(Open(context.Background(), ".")).git(context.Background(), verb))
+		repo := must(Open(context.Background(), "."))
+		git := repo.process(context.Background(), repo.own(), []string{verb})
+		fmt.Println(git.start()) // Only now does the watchdog know of it.
+		fmt.Println(git.wait())
 		os.Exit(0)
 	}
 }
@@ -67,7 +70,9 @@ func TestAStuckGitEndsWhenWeAreKilled(t *testing.T) {
 	started, gone := f.stuckChild("")
 	host := exec.Command(must(os.Executable()))
 	host.Dir, host.Env = f.Root, append(os.Environ(), "GITEXEC_TEST_RUN=stuck")
+	said := bufio.NewReader(must(host.StdoutPipe()))
 	require.NoError(t, host.Start())
+	require.Equal(t, "<nil>\n", must(said.ReadString('\n')))
 	started()
 	require.NoError(t, host.Process.Kill())
 	require.Error(t, host.Wait())
