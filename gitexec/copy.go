@@ -283,6 +283,10 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	if err != nil {
 		return err
 	}
+	hooks, err := c.repo.configHooks(ctx)
+	if err != nil {
+		return err
+	}
 	index, err := c.agentIndex(ctx, record)
 	if err != nil {
 		return err
@@ -295,7 +299,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	if record.Branch != "" {
 		head = "ref: " + string(Branch(record.Branch))
 	}
-	files := c.repo.gitFolder(head, slices.Concat(config.conversion(), config.identity().settings(), settings{
+	files := c.repo.gitFolder(head, slices.Concat(config.conversion(), config.filtersOff(), hooks.off(), config.only("merge."), config.identity().settings(), settings{
 		{"core.hooksPath", os.DevNull}, {"core.fsmonitor", "false"}, {"core.logAllRefUpdates", "true"},
 		{"commit.gpgSign", "false"}, {"tag.gpgSign", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"},
 		{"lfs.storage", "lfs"}, // not a store that the user's own config names, which cannot be written

@@ -43,7 +43,7 @@ func (d DriverCall) Run(c *Copy, shell func(command string) (succeeded bool, err
 	}
 	file, err := openRegular(c.path(ours))
 	if err != nil {
-		return DriverResult{Content: d.versions.ours}, nil //nolint:nilerr // a driver that leaves no result has merged nothing
+		return DriverResult{Content: d.versions.ours}, nil // a driver that leaves no result has merged nothing
 	}
 	defer func() { _ = file.Close() }()
 	content, err := io.ReadAll(io.LimitReader(file, maxWork+1))

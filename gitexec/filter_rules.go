@@ -31,6 +31,17 @@ func (s settings) filter(name string) Filter {
 	}
 }
 
+// filtersOff keeps git in a copy from running the filters of the user's global config, other
+// than that of LFS. It would show the agent files in clear, and the host would filter its files a second time.
+func (s settings) filtersOff() (off settings) {
+	for _, entry := range s.only("filter.") {
+		if !strings.HasPrefix(entry.key, "filter."+lfsFilter+".") {
+			off = append(off, setting{entry.key, ""}) // an empty value is no command, and is false
+		}
+	}
+	return off
+}
+
 var filterAttribute = regexp.MustCompile(`(?m)^[ \t]*[^#\s].*[ \t]filter=(\S+)`)
 
 // Filters returns the filters, other than that of LFS, that the attributes of a commit name.

@@ -32,6 +32,13 @@ func TestCleanFiltersEveryCommitOnce(t *testing.T) {
 	assert.Equal(t, []SHA{first.Head}, must(f.Commit(ctx, second.Head)).Parents)
 }
 
+func TestGitInACopyRunsNoFilterOfTheGlobalConfig(t *testing.T) {
+	t.Parallel()
+	f := newVault(t, "for way in clean smudge; do git config filter.scramble.$way 'tr a-z n-za-m'; done; git config filter.scramble.required true")
+	assert.Equal(t, "byq\nnew", shell(t, f.workCopy().Dir, "export GIT_CONFIG_GLOBAL="+shellQuote(f.CommonDir+"/config")+`
+		rm vault/old; git checkout -q vault/old; cat vault/old; echo new >vault/new; git add vault; git cat-file blob :vault/new`))
+}
+
 func TestCleanFollowsARuleThatTheWorkAdds(t *testing.T) {
 	t.Parallel()
 	f := newVault(t, scramble+"; git config filter.other.clean 'touch ran'")
