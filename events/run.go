@@ -47,7 +47,7 @@ const (
 	ForOldTests Purpose = "old-tests"
 	// ForDone runs a command of the project's definition of done.
 	ForDone Purpose = "done"
-	// ForBuild runs gate.build on a candidate that is green, to see whether that command works at all.
+	// ForBuild runs gate.build on the base, which is green, to see whether that command works at all.
 	ForBuild Purpose = "build"
 )
 

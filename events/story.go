@@ -21,10 +21,12 @@ type Receipt struct {
 	// Changed reports whether the turn left the files otherwise than it found them.
 	Changed bool   `json:"changed"`
 	Branch  string `json:"branch"`
-	// Conflicts are the files that the turn was handed with conflict markers in them.
+	// Conflicts are the files that the turn was handed in conflict with the base.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// Leaks say which secrets the turn committed, and where. The commits named here have them masked.
 	Leaks []string `json:"leaks,omitempty"`
+	// Filtered is set if the commits have been through the repository's clean filters.
+	Filtered bool `json:"filtered,omitempty"`
 	// Kept are the turn's commits that are not on Branch.
 	Kept []KeptWork `json:"kept,omitempty"`
 	// Defects say why the state in which the turn left its copy is no candidate, such as an unfinished rebase.
@@ -87,6 +89,8 @@ type Replayed struct {
 	Base   Tip    `json:"base"`
 	Commit SHA    `json:"commit"`
 	Branch string `json:"branch"`
+	// Filtered is set if the commits have been through the repository's clean filters.
+	Filtered bool `json:"filtered,omitempty"`
 }
 
 // Verdict is a judge's decision on one handoff.

@@ -18,8 +18,9 @@ type agentGit struct {
 	packed map[Ref]SHA
 }
 
-func (c *Copy) agentGit() agentGit {
-	g := agentGit{dir: c.path(".git"), packed: map[Ref]SHA{}}
+// agentGit returns the .git in a folder of the copy ("" or "name/"), which no symlink leads to.
+func (c *Copy) agentGit(folder string) agentGit {
+	g := agentGit{dir: c.path(folder + ".git"), packed: map[Ref]SHA{}}
 	for _, line := range lines(g.read("packed-refs")) {
 		if sha, name, _ := strings.Cut(line, " "); SHA(sha).valid() {
 			g.packed[Ref(name)] = SHA(sha)
@@ -27,6 +28,8 @@ func (c *Copy) agentGit() agentGit {
 	}
 	return g
 }
+
+func (g agentGit) objects() string { return filepath.Join(g.dir, "objects") }
 
 // hasFolder reports whether name, and each folder above it, is a real folder.
 func (g agentGit) hasFolder(name string) bool {

@@ -69,7 +69,7 @@ func (r *Repo) underAttributes(ctx context.Context, files attributeFiles, config
 
 // attribute returns the value that the files give an attribute, for each path that has one.
 func (r *Repo) attribute(ctx context.Context, files attributeFiles, attribute string, names []string) (values map[string]string, err error) {
-	if !files.mention(attribute) {
+	if len(names) == 0 || !files.mention(attribute) {
 		return nil, nil
 	}
 	err = r.underAttributes(ctx, files, nil, func(where call) (err error) {
@@ -104,10 +104,21 @@ func attributeLine(name, attribute string) string {
 	return quote(literalPattern(name)) + " " + attribute + "\n"
 }
 
+// parents yields the folders above a path, from the top down.
+func parents(name string) func(yield func(string) bool) {
+	return func(yield func(string) bool) {
+		for i := range len(name) {
+			if name[i] == '/' && !yield(name[:i]) {
+				return
+			}
+		}
+	}
+}
+
 // addParents adds the folders above a path, without the top.
 func addParents(folders map[string]bool, name string) {
-	for end := strings.LastIndexByte(name, '/'); end > 0 && !folders[name[:end]]; end = strings.LastIndexByte(name[:end], '/') {
-		folders[name[:end]] = true
+	for dir := range parents(name) {
+		folders[dir] = true
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 	maxLeftoverBytes = 20 << 20
 )
 
+const secondCopy = "a second copy of the repository"
+
 // Bulk is a file or folder that an agent left uncommitted, and that is unlikely to be part of its work.
 type Bulk struct {
 	Path string
@@ -109,7 +111,7 @@ func (s *survey) bulkFolders(ctx context.Context, top *folder) (map[string]strin
 		switch gitLink := stampAt(s.path(dir + "/.git")); {
 		case !top.hasRoomFor(dir) && !s.nested[dir]:
 		case copies[dir] >= enough || gitLink != (stamp{}) && gitLink.Mode.IsRegular():
-			reasons[dir] = "a second copy of the repository"
+			reasons[dir] = secondCopy
 		case path.Base(dir) == "node_modules" || exists(s.path(dir+"/pyvenv.cfg")):
 			reasons[dir] = "installed dependencies"
 		case count > maxLeftoverFiles:
@@ -117,17 +119,6 @@ func (s *survey) bulkFolders(ctx context.Context, top *folder) (map[string]strin
 		}
 	}
 	return reasons, nil
-}
-
-// parents yields the folders above a path, from the top down.
-func parents(name string) func(yield func(string) bool) {
-	return func(yield func(string) bool) {
-		for i := range len(name) {
-			if name[i] == '/' && !yield(name[:i]) {
-				return
-			}
-		}
-	}
 }
 
 // firstMissing returns the topmost folder of a path that f lacks, with a slash, or else the path.
@@ -166,16 +157,16 @@ func (s *survey) largeFiles(ctx context.Context, where call, top *folder) (map[s
 	return large, err
 }
 
-// commitBulk commits files on top of parent, as they are. They go into one pack, since they may be very many.
-func (s *survey) commitBulk(ctx context.Context, where call, parent SHA, names []string) (SHA, error) {
+// keepApart adds to a harvest's side work a commit of some files, as they are. They go into one pack, since they may be very many.
+func (s *survey) keepApart(ctx context.Context, where call, parent SHA, names []string, what string, work *Harvest) error {
 	config, err := s.repo.settings(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
 	input, output := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		const message = "Keep the bulk that the turn left uncommitted\n"
+		message := "Keep " + what + "\n"
 		to := bufio.NewWriter(output)
 		_, err := fmt.Fprintf(to, "commit refs/bulk\nmark :1\ncommitter %s now\ndata %d\n%sfrom %s\n", config.identity(), len(message), message, parent)
 		for i := 0; err == nil && i < len(names); i++ {
@@ -188,7 +179,8 @@ func (s *survey) commitBulk(ctx context.Context, where call, parent SHA, names [
 	where.stdin = input
 	out, err := s.repo.run(ctx, where, "fast-import", "--quiet", "--done", "--date-format=now", "--big-file-threshold=1m")
 	_ = input.Close()
-	return SHA(strings.TrimSpace(out)), errors.CombineErrors(err, <-written)
+	work.Side = append(work.Side, SideWork{Commit: SHA(strings.TrimSpace(out)), What: what, Bulky: true})
+	return errors.CombineErrors(err, <-written)
 }
 
 func (s *survey) streamFile(to io.Writer, name string) error {

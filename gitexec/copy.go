@@ -43,6 +43,7 @@ type Copy struct {
 type Checkout struct {
 	Head       SHA
 	Tree       SHA    // the files; by default Head's
+	Staged     bool   // whether the index has Tree too
 	Branch     string // the branch at Head; if empty, HEAD is detached
 	BaseBranch string // a private branch at Base, if both are set
 	Base       SHA
@@ -331,9 +332,13 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	return lay(c.path(".git"), files)
 }
 
-// agentIndex returns the index of the commit that the copy was reset to.
+// agentIndex returns the index that the copy starts with.
 func (c *Copy) agentIndex(ctx context.Context, record resetRecord) (string, error) {
-	tree, err := c.repo.treeOf(ctx, record.Head)
+	indexed := record.Head
+	if record.Staged {
+		indexed = record.Tree
+	}
+	tree, err := c.repo.treeOf(ctx, indexed)
 	if err != nil {
 		return "", err
 	}

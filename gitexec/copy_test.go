@@ -33,7 +33,7 @@ func TestATurnCostsFewProcesses(t *testing.T) {
 	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits) }))
 	assert.Zero(t, f.cost(func() { f.reset(c, next) }))
 	shell(t, c.Dir, "echo c >a; git commit -qam c; echo d >d")
-	assert.EqualValues(t, 4, f.cost(func() { must(c.Harvest(t.Context(), HarvestOptions{})) }))
+	assert.EqualValues(t, 5, f.cost(func() { must(c.Harvest(t.Context(), HarvestOptions{})) }))
 }
 
 func TestCopiesShareNothing(t *testing.T) {

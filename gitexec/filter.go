@@ -18,8 +18,10 @@ const filterTimeout = 30 * time.Second
 // CleanOptions say which commits are to go through the user's clean filters.
 type CleanOptions struct {
 	Base, Head SHA
-	// Given are the commits and trees that the agent was handed. What they hold has been through its filter.
+	// Given are the commits that the agent was handed, which have been through Clean. The first is the one that it started from.
 	Given []SHA
+	// OnlyRequired skips the filters that git could do without.
+	OnlyRequired bool
 }
 
 // Cleaned is the result of Clean.
@@ -41,29 +43,34 @@ type LeftOut struct {
 // Only a filter that the base's attributes name is run, since the commits' own attributes are an agent's.
 func (r *Repo) Clean(ctx context.Context, options CleanOptions) (Cleaned, error) {
 	w, err := r.newCleaning(ctx, options.Base)
-	if err == nil {
-		w.filters, err = r.filtersOfWork(ctx, options.Base, options.Head, len(w.known) > 0)
-	}
-	if err == nil {
-		w.stored, err = r.storedBlobs(ctx, append([]SHA{options.Base}, options.Given...), slices.Sorted(maps.Keys(w.filters)))
-	}
 	if err != nil {
 		return Cleaned{}, err
 	}
-	return w.run(ctx, options.Base, options.Head)
+	written, ownRules, err := r.writtenBy(ctx, options.Base, options.Head)
+	if err != nil || len(w.known)+len(ownRules) == 0 {
+		return Cleaned{Head: options.Head}, err
+	}
+	if w.filters, err = r.filtersOfWork(ctx, options.Base, ownRules, pathsOf(written)); err != nil {
+		return Cleaned{}, err
+	}
+	if options.OnlyRequired {
+		if w.filters, err = r.newlyRequired(ctx, nil, w.filters); err != nil {
+			return Cleaned{}, err
+		}
+	}
+	return w.run(ctx, options)
 }
 
 // CleanFor is Clean for the files that NewlyFiltered returns.
-func (r *Repo) CleanFor(ctx context.Context, base, head, tip SHA) (Cleaned, error) {
-	w, err := r.newCleaning(ctx, tip)
+func (r *Repo) CleanFor(ctx context.Context, m Move) (Cleaned, error) {
+	w, err := r.newCleaning(ctx, m.Onto)
 	if err == nil {
-		w.filters, err = r.NewlyFiltered(ctx, base, head, tip)
+		w.filters, err = r.NewlyFiltered(ctx, m)
 	}
 	if err != nil {
 		return Cleaned{}, err
 	}
-	w.baseInClear = true
-	return w.run(ctx, base, head)
+	return w.run(ctx, CleanOptions{Base: m.Base, Head: m.Head})
 }
 
 // A cleaning is one pass of commits through the filters.
@@ -73,8 +80,8 @@ type cleaning struct {
 	known []Filter
 	// filters holds the filter of each changed path that has one.
 	filters map[string]string
-	// baseInClear is set if the base's own files have not been through those filters.
-	baseInClear bool
+	// base is what the work stands on, and start the commit that the agent started from, if there is one.
+	base, start SHA
 	// stored holds the blobs that are a filter's output already.
 	stored  map[SHA]bool
 	cleaned map[Change]Entry
@@ -89,38 +96,18 @@ func (r *Repo) newCleaning(ctx context.Context, rules SHA) (*cleaning, error) {
 	return &cleaning{repo: r, known: known, cleaned: map[Change]Entry{}, hung: map[string]bool{}}, err
 }
 
-func (w *cleaning) run(ctx context.Context, base, head SHA) (_ Cleaned, err error) {
-	if len(w.filters) > 0 {
-		head, err = w.repo.rewrite(ctx, base, head, rewriter{file: w.file})
+func (w *cleaning) run(ctx context.Context, options CleanOptions) (_ Cleaned, err error) {
+	if len(w.filters) == 0 {
+		return Cleaned{Head: options.Head}, nil
 	}
+	if w.base = options.Base; len(options.Given) > 0 {
+		w.start = options.Given[0]
+	}
+	if w.stored, err = w.repo.storedBlobs(ctx, options, slices.Sorted(maps.Keys(w.filters))); err != nil {
+		return Cleaned{}, err
+	}
+	head, err := w.repo.rewrite(ctx, options.Base, options.Head, rewriter{file: w.file})
 	return Cleaned{Head: head, LeftOut: w.leftOut}, err
-}
-
-// storedBlobs returns every version of some files in some commits or trees, and in their history.
-func (r *Repo) storedBlobs(ctx context.Context, in []SHA, names []string) (map[SHA]bool, error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	var input strings.Builder
-	stored := map[SHA]bool{}
-	for _, treeish := range in {
-		input.WriteString(string(treeish) + "\n")
-		for _, name := range names {
-			entry, err := r.entryAt(ctx, treeish, name)
-			if stored[entry.SHA] = true; err != nil {
-				return nil, err
-			}
-		}
-	}
-	input.WriteString("--\n")
-	for _, name := range names {
-		input.WriteString(":(top,literal)" + strings.ReplaceAll(name, "\n", "") + "\n")
-	}
-	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--objects", "--no-object-names", "--full-history", "--missing=allow-any", "--stdin")
-	for _, sha := range lines(out) {
-		stored[SHA(sha)] = true
-	}
-	return stored, err
 }
 
 func (w *cleaning) file(ctx context.Context, change Change) (_ string, _ Entry, err error) {
@@ -141,6 +128,7 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 		return Entry{}, err
 	}
 	filter := config.filter(w.filters[change.Path])
+	fallback := change.Old
 	cannot := func(failure string) (Entry, error) {
 		if !filter.Required {
 			return change.New, ctx.Err() // Git too stores such a file as it is.
@@ -148,37 +136,68 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 		if left := (LeftOut{change.Path, filter.Name, failure}); !slices.Contains(w.leftOut, left) {
 			w.leftOut = append(w.leftOut, left)
 		}
-		return change.Old, ctx.Err()
+		return fallback, ctx.Err()
 	}
 	switch {
 	case !slices.Contains(w.known, filter):
-		return cannot("the base does not use it yet")
+		return cannot("the base does not use it yet, so commit a rule for it there")
 	case !filter.Configured:
-		return cannot("git's config on this machine has no command for it")
-	}
-	key := "filter." + filter.Name + "."
-	if filter.Required && !w.baseInClear && change.Old.isFile() && config.get(key+"smudge")+config.get(key+"process") != "" {
-		stored, err := w.repo.ReadBlob(ctx, change.Old.SHA, maxWork)
-		if err != nil {
-			return Entry{}, err
-		}
-		inCheckout, err := w.runFilter(ctx, filter.Name, change.Path, nil, "cat-file", "--filters", "--path="+change.Path, string(change.Old.SHA))
-		if err != nil {
-			return cannot(err.Error())
-		}
-		if withoutCR(inCheckout) != withoutCR(string(stored)) {
-			return cannot("")
-		}
+		return cannot("git's config has no command for it, so set it up in this clone, as by unlocking it")
 	}
 	content, err := w.repo.ReadBlob(ctx, change.New.SHA, maxWork)
 	if err != nil {
 		return Entry{}, err
+	}
+	key := "filter." + filter.Name + "."
+	if filter.Required && config.get(key+"smudge")+config.get(key+"process") != "" {
+		edited, err := w.editedVersion(ctx, change, content)
+		if err != nil {
+			return Entry{}, err
+		}
+		if hidden, err := w.isHidden(ctx, filter, change.Path, edited); err != nil {
+			return cannot(err.Error())
+		} else if hidden {
+			fallback = edited
+			return cannot("")
+		}
 	}
 	sha, err := w.runFilter(ctx, filter.Name, change.Path, content, "hash-object", "-w", "--stdin", "--path="+change.Path)
 	if err != nil {
 		return cannot(err.Error())
 	}
 	return Entry{change.New.Mode, SHA(strings.TrimSpace(sha))}, nil
+}
+
+// editedVersion returns the stored version of a file that new content was made from, or replaces: the base's,
+// or one from an earlier turn that the agent has added to. It may write a file of its own anew.
+func (w *cleaning) editedVersion(ctx context.Context, change Change, content []byte) (Entry, error) {
+	if change.Old.isFile() {
+		if filters, err := w.repo.filtersAt(ctx, w.base, []string{change.Path}); err != nil || filters[change.Path] != "" {
+			return change.Old, err
+		}
+	}
+	earlier, err := w.repo.entryAt(ctx, w.start, change.Path)
+	if err != nil || !earlier.isFile() || !w.stored[earlier.SHA] {
+		return Entry{}, err
+	}
+	stored, err := w.repo.ReadBlob(ctx, earlier.SHA, maxWork)
+	if err != nil || len(stored) == 0 || !bytes.Contains(content, stored) {
+		return Entry{}, err
+	}
+	return earlier, nil
+}
+
+// isHidden reports whether the checkout shows a stored file otherwise than a copy does.
+func (w *cleaning) isHidden(ctx context.Context, filter Filter, name string, entry Entry) (bool, error) {
+	if !entry.isFile() {
+		return false, nil
+	}
+	stored, err := w.repo.ReadBlob(ctx, entry.SHA, maxWork)
+	if err != nil {
+		return false, err
+	}
+	shown, err := w.runFilter(ctx, filter.Name, name, nil, "cat-file", "--filters", "--path="+name, string(entry.SHA))
+	return withoutCR(shown) != withoutCR(string(stored)), err
 }
 
 func withoutCR(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }

@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -85,12 +86,16 @@ func (f *folder) attributePaths(prefix string) (names []string) {
 
 func changesAttributes(c Change) bool { return path.Base(c.Path) == attributesFile }
 
-// writtenBy returns how each commit from base to head differs from base, and those commits whose attributes do.
+// writtenBy returns all that the commits from base to head write, and those commits that bring attributes of their own.
 func (r *Repo) writtenBy(ctx context.Context, base, head SHA) (written []Change, ownRules []SHA, _ error) {
 	commits, err := r.Commits(ctx, base, head)
 	seen := map[Change]bool{}
 	for _, commit := range commits {
-		changes, err := r.Changes(ctx, base, commit)
+		fork, err := r.forkOf(ctx, base, commit)
+		if err != nil {
+			return nil, nil, err
+		}
+		changes, err := r.Changes(ctx, fork, commit)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -105,24 +110,11 @@ func (r *Repo) writtenBy(ctx context.Context, base, head SHA) (written []Change,
 	return written, ownRules, err
 }
 
-// filtersOfWork returns the filter of each path that the commits write or copy from.
+// filtersOfWork returns the filter of each of the paths under the rules of a base and of some commits on it.
 // A rule of the base holds even if a commit takes it away, and one of any commit holds for all.
-func (r *Repo) filtersOfWork(ctx context.Context, base, head SHA, baseHasFilters bool) (map[string]string, error) {
-	written, ownRules, err := r.writtenBy(ctx, base, head)
-	if err != nil || !baseHasFilters && len(ownRules) == 0 {
-		return nil, err
-	}
-	blobs := map[SHA]bool{}
-	for _, change := range written {
-		blobs[change.New.SHA] = true
-	}
-	sources, err := r.Changes(ctx, "", base)
-	if err != nil {
-		return nil, err
-	}
-	names := pathsOf(append(written, slices.DeleteFunc(sources, func(c Change) bool { return !blobs[c.New.SHA] })...))
+func (r *Repo) filtersOfWork(ctx context.Context, base SHA, ownRules []SHA, names []string) (map[string]string, error) {
 	all := map[string]string{}
-	for _, commit := range append(ownRules, base) {
+	for _, commit := range append(slices.Clip(ownRules), base) {
 		filters, err := r.filtersAt(ctx, commit, names)
 		if err != nil {
 			return nil, err
@@ -143,24 +135,53 @@ func (r *Repo) filtersAt(ctx context.Context, commit SHA, names []string) (map[s
 	return filters, err
 }
 
-// NewlyFiltered returns the required filter of each file that some commits write, and that tip's attributes cover but base's do not.
-func (r *Repo) NewlyFiltered(ctx context.Context, base, head, tip SHA) (map[string]string, error) {
+// A Move is work that is to go from one base to another.
+type Move struct {
+	Base, Head, Onto SHA
+	// Unfiltered is set if the commits have not been through Clean at all.
+	Unfiltered bool
+}
+
+// NewlyFiltered returns the required filter of each file that the work writes, that has not been through it, and that would be under it.
+func (r *Repo) NewlyFiltered(ctx context.Context, m Move) (map[string]string, error) {
+	if moved, err := r.Changes(ctx, m.Base, m.Onto); err != nil || !m.Unfiltered && !slices.ContainsFunc(moved, changesAttributes) {
+		return nil, err
+	}
+	written, ownRules, err := r.writtenBy(ctx, m.Base, m.Head)
+	if err != nil {
+		return nil, err
+	}
+	names := pathsOf(written)
+	now, err := r.filtersOfWork(ctx, m.Onto, ownRules, names)
+	var before map[string]string
+	if err == nil && !m.Unfiltered {
+		before, err = r.filtersOfWork(ctx, m.Base, ownRules, names)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.newlyRequired(ctx, before, now)
+}
+
+// RevertExposes returns the files that a landing's revert would bring back from before a required filter covered them.
+func (r *Repo) RevertExposes(ctx context.Context, landing, onto SHA) ([]string, error) {
+	commit, err := r.Commit(ctx, landing)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := r.Changes(ctx, landing, commit.firstParent())
+	names := pathsOf(slices.DeleteFunc(changes, func(c Change) bool { return !c.New.isFile() }))
+	before, beforeErr := r.filtersAt(ctx, commit.firstParent(), names)
+	now, nowErr := r.filtersAt(ctx, onto, names)
+	if err := cmp.Or(err, beforeErr, nowErr); err != nil {
+		return nil, err
+	}
+	exposed, err := r.newlyRequired(ctx, before, now)
+	return slices.Sorted(maps.Keys(exposed)), err
+}
+
+func (r *Repo) newlyRequired(ctx context.Context, before, now map[string]string) (map[string]string, error) {
 	config, err := r.settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if moved, err := r.Changes(ctx, base, tip); err != nil || !slices.ContainsFunc(moved, changesAttributes) {
-		return nil, err
-	}
-	written, _, err := r.writtenBy(ctx, base, head)
-	if err != nil {
-		return nil, err
-	}
-	before, err := r.filtersOfWork(ctx, base, head, true)
-	if err != nil {
-		return nil, err
-	}
-	filters, err := r.filtersAt(ctx, tip, pathsOf(written))
-	maps.DeleteFunc(filters, func(path, name string) bool { return before[path] != "" || !config.filter(name).Required })
-	return filters, err
+	maps.DeleteFunc(now, func(path, name string) bool { return before[path] != "" || !config.filter(name).Required })
+	return now, err
 }

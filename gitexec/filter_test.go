@@ -77,7 +77,35 @@ func TestCleanForARuleThatIsNewerThanTheWork(t *testing.T) {
 	t.Parallel()
 	f, ctx := newVault(t, scramble), t.Context()
 	work := f.commit(f.first, files{"a.key": "key\n", "vault/new": "arj\n"})
-	assert.Empty(t, must(f.NewlyFiltered(ctx, f.first, work, f.commit(f.first, files{"b": "b"}))))
-	tip := f.commit(f.first, files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"})
-	assert.Subset(t, f.content(must(f.CleanFor(ctx, f.first, work, tip)).Head), files{"a.key": "xrl\n", "vault/new": "arj\n"})
+	assert.Empty(t, must(f.NewlyFiltered(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, files{"b": "b"})})))
+	rules := files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"}
+	want := files{"a.key": "xrl\n", "vault/new": "arj\n"}
+	assert.Subset(t, f.content(must(f.CleanFor(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, rules)})).Head), want)
+
+	// The same holds if the story's next turn adds the rule.
+	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(work, rules), Given: []SHA{work}})).Head), want)
+
+	// And for work that was saved when no filter was run.
+	unfiltered := Move{Base: f.first, Head: f.commit(f.first, files{"vault/new": "new\n", "vault/copy": "byq\n"}), Onto: f.first, Unfiltered: true}
+	assert.Subset(t, f.content(must(f.CleanFor(ctx, unfiltered)).Head), files{"vault/new": "arj\n", "vault/copy": "byq\n"})
+}
+
+func TestAFileThatComesBackIsFilteredIfItPredatesTheRule(t *testing.T) {
+	t.Parallel()
+	f, ctx := newVault(t, scramble), t.Context()
+	removal := f.commit(f.commit(f.first, files{"a.key": "key\n"}), files{"a.key": "", "vault/old": ""})
+	tip := f.commit(removal, files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"})
+	assert.Equal(t, []string{"a.key"}, must(f.RevertExposes(ctx, removal, tip)))
+	back := files{"a.key": "key\n", "vault/old": "byq\n"}
+	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: tip, Head: f.commit(tip, back)})).Head), files{"a.key": "xrl\n", "vault/old": "byq\n"})
+}
+
+func TestAnAgentMayRewriteItsOwnEncryptedFileButNotAddToIt(t *testing.T) {
+	t.Parallel()
+	f := newVault(t, scramble)
+	start := f.commit(f.first, files{"vault/a": "bar\n", "vault/b": "gjb\n"})
+	next := f.commit(start, files{"vault/a": "anew\n", "vault/b": "gjb\nmore\n"})
+	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: next, Given: []SHA{start}}))
+	assert.Subset(t, f.content(cleaned.Head), files{"vault/a": "narj\n", "vault/b": "gjb\n"})
+	assert.Equal(t, []LeftOut{{Path: "vault/b", Filter: "scramble"}}, cleaned.LeftOut)
 }

@@ -53,14 +53,14 @@ func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (work Harves
 	err = c.withRecord(ctx, func(where call, record resetRecord) (err error) {
 		options.Base = cmp.Or(options.Base, record.Base, record.Head)
 		options.Message = cmp.Or(options.Message, "Commit what the turn left")
-		work, err = c.harvest(ctx, harvesting{HarvestOptions: options, where: where, record: record, git: c.agentGit()})
+		work, err = c.harvest(ctx, harvesting{HarvestOptions: options, where: where, record: record, git: c.agentGit("")})
 		return err
 	})
 	return work, err
 }
 
 func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err error) {
-	if err := c.importLFS(ctx); err != nil {
+	if err := errors.CombineErrors(h.git.keepOnlyObjects(), c.importLFS(ctx)); err != nil {
 		return work, err
 	}
 	head, err := c.importRef(ctx, h, "HEAD")
@@ -96,7 +96,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	if line, err = c.repo.commitEdits(ctx, h, line, edits); err != nil {
 		return Harvest{}, err
 	}
-	side, err := c.importSideWork(ctx, h, taken)
+	side, err := c.importSideWork(ctx, h, taken, work.Bulk)
 	if err != nil {
 		return Harvest{}, err
 	}
@@ -141,11 +141,13 @@ func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *H
 		bulk = append(bulk, item.files...)
 	}
 	if len(bulk) > 0 && s.size(bulk) <= maxWork {
-		commit, err := s.commitBulk(ctx, h.where, head.SHA, bulk)
-		if err != nil {
-			return nil, err
-		}
-		work.Side = append(work.Side, SideWork{Commit: commit, What: "the bulk that was left uncommitted", Bulky: true})
+		err = s.keepApart(ctx, h.where, head.SHA, bulk, "the bulk that was left uncommitted", work)
+	}
+	if err == nil && len(s.editedSetup) > 0 && s.size(s.editedSetup) <= maxLeftoverBytes {
+		err = s.keepApart(ctx, h.where, head.SHA, s.editedSetup, "uncommitted edits to files that the set-up made", work)
+	}
+	if err != nil {
+		return nil, err
 	}
 	edits, err := s.edits(ctx, h.where)
 	if err != nil {

@@ -65,6 +65,15 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			side: map[string]string{"what a `git checkout` left behind": "one,two,loose"},
 		},
 		"a reset": {script: "git reset -q --hard HEAD^", branch: "one", side: map[string]string{"what a `git reset` left behind": "one,two"}},
+		"a worktree that was removed": {
+			script: "git worktree add -q -b w ignored/w; (cd ignored/w; add c nested; add c more); git worktree remove ignored/w; git branch -qD w",
+			branch: "one,two", side: map[string]string{"a commit on no branch": "one,two,nested,more"},
+		},
+		"a stash that was popped": {script: "echo 1 >a; git stash -q; git stash pop -q; git commit -qam three", branch: "one,two,three"},
+		"a nested clone": {
+			script: "git clone -q . clone; cd clone; add c cloned", branch: "one,two",
+			side: map[string]string{"the branch work of the clone in clone/": "one,two,cloned", "the bulk that was left uncommitted": "one,two,Keep the bulk that was left uncommitted"},
+		},
 		"a nested worktree": {
 			script: "git worktree add -q --detach ignored/w; cd ignored/w; add c nested", branch: "one,two",
 			side: map[string]string{"the last commit in the worktree w": "one,two,nested"},
@@ -155,6 +164,13 @@ func TestTheChangesOfASetupAreNotTheAgents(t *testing.T) {
 	assert.Equal(t, files{
 		"lock": lines, "both": "one\n2\n3\n4\n5\n", "meant": lines + "set-up\n", "gone": "g", "touched": "t", "gen/own": "own", "gen/wanted": "",
 	}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+
+	// An edit to a file that the set-up made does not land unasked, and is not lost. The loop outlasts a tick of the file system's clock.
+	shell(t, c.Dir, "until test -n \"$(find gen/made -newer gen/own)\"; do printf edited >gen/made; done")
+	work := must(c.Harvest(t.Context(), HarvestOptions{}))
+	assert.NotContains(t, f.content(work.Head), "gen/made")
+	require.Len(t, work.Side, 1)
+	assert.Equal(t, "edited", f.content(work.Side[0].Commit)["gen/made"])
 }
 
 func TestACopyHasTheTagsAndTheRemotesBranches(t *testing.T) {

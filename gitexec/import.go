@@ -31,9 +31,7 @@ func (c *Copy) importCommit(ctx context.Context, h harvesting, tip SHA) (Commit,
 		return Commit{}, err
 	}
 	defer func() { _ = pack.Close() }()
-	// Git would look for attributes among the agent's files, and wait for ever on a FIFO of that name.
-	where := h.where.with("GIT_WORK_TREE=" + c.hostDir)
-	where.dir = c.hostDir
+	where := c.awayFromFiles(h.where)
 	switch err := despiteKills(ctx, func() error { return c.pack(ctx, h.git, where, tip, h.record.Head, pack) }); {
 	case refused(err):
 		return Commit{}, mark(err, errUnreadable)
@@ -43,17 +41,27 @@ func (c *Copy) importCommit(ctx context.Context, h harvesting, tip SHA) (Commit,
 	return c.unpack(ctx, where, tip, pack)
 }
 
+// awayFromFiles is for a git that reads only objects. It would look for attributes among the agent's files, and wait for ever on a FIFO of that name.
+func (c *Copy) awayFromFiles(where call) call {
+	where.dir = c.hostDir
+	return where.with("GIT_WORK_TREE=" + c.hostDir)
+}
+
+// amongObjects has git read an agent's objects beside the repository's.
+func (c *Copy) amongObjects(where call, git agentGit) call {
+	return where.with("GIT_OBJECT_DIRECTORY="+git.objects(), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir()))
+}
+
 // pack writes the objects that head needs and the repository lacks. Git sees only the agent's plain
 // object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
 // true size of the work.
 func (c *Copy) pack(ctx context.Context, git agentGit, where call, head, start SHA, to *os.File) error {
 	_, err := to.Seek(0, io.SeekStart) // an earlier try may have been killed
-	if err := errors.Join(err, to.Truncate(0), c.keepOnlyObjects(git)); err != nil {
+	if err := errors.Join(err, to.Truncate(0)); err != nil {
 		return errors.Wrap(err, "collect the agent's objects")
 	}
 	limited := &limitWriter{to: to, room: maxWork}
-	where = where.with("GIT_OBJECT_DIRECTORY="+c.path(agentObjects), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quote(c.repo.objectDir())).
-		feed(string(head) + "\n^" + string(start) + "\n")
+	where = c.amongObjects(where, git).feed(string(head) + "\n^" + string(start) + "\n")
 	where.stdout = limited
 	_, err = c.repo.run(ctx, where, "pack-objects", "--revs", "--local", "--stdout", "--quiet",
 		"--window=0", "--threads=1", "--no-reuse-object", "--compression=0", "--no-use-bitmap-index")
@@ -63,21 +71,20 @@ func (c *Copy) pack(ctx context.Context, git agentGit, where call, head, start S
 	return err
 }
 
-const agentObjects = ".git/objects"
-
 // keepOnlyObjects removes from the agent's object folder all that is not a plain object file.
-func (c *Copy) keepOnlyObjects(git agentGit) error {
-	return walk(c.path(agentObjects), "", func(name string, s stamp) (bool, error) {
+func (g agentGit) keepOnlyObjects() error {
+	if !g.hasFolder(".") {
+		return nil // Nothing is read from it.
+	}
+	return walk(g.objects(), "", func(name string, s stamp) (bool, error) {
 		folder, file, nested := strings.Cut(name, "/")
 		switch ext := filepath.Ext(file); {
 		case !nested && s.Mode.IsDir() && (folder == "pack" || folder == "info" || len(folder) == 2):
 			return true, nil
 		case s.Mode.IsRegular() && nested && (SHA(folder+file).valid() || ext == ".pack" || ext == ".idx"):
 			return false, nil
-		case name == "info/alternates" && git.read("objects/"+name) == c.repo.objectDir():
-			return false, nil // as the Reset wrote it
 		}
-		return false, removeAll(c.path(agentObjects + "/" + name))
+		return false, removeAll(filepath.Join(g.objects(), name))
 	})
 }
 

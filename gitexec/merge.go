@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -185,7 +186,11 @@ func ignoreTooLarge(err error) error {
 // TakeSide returns a merge's tree with each file that conflicts as it is in one commit or tree.
 func (r *Repo) TakeSide(ctx context.Context, merged Merged, side SHA) (_ SHA, err error) {
 	edits := map[string]Entry{}
-	for _, name := range merged.Conflicts {
+	for _, reported := range merged.Conflicts {
+		name := intendedPath(reported)
+		if name != reported {
+			edits[reported] = Entry{}
+		}
 		entry, err := r.entryAt(ctx, side, name)
 		if err != nil {
 			return "", err
@@ -199,6 +204,11 @@ func (r *Repo) TakeSide(ctx context.Context, merged Merged, side SHA) (_ SHA, er
 	}
 	return r.EditTree(ctx, merged.Tree, edits)
 }
+
+// intendedPath undoes the renaming by which git gets a file out of the way of a folder.
+func intendedPath(conflict string) string { return sideSuffix.ReplaceAllString(conflict, "") }
+
+var sideSuffix = regexp.MustCompile(`~(base|story|revert)$`)
 
 func matchesAny(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {

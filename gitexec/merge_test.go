@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"bytes"
 	"context"
 	"path/filepath"
 	"strings"
@@ -72,9 +73,9 @@ func TestAMergeDriverDecidesItsFiles(t *testing.T) {
 
 func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	t.Parallel()
-	f, ctx := newFixture(t, files{"a": "a\n", "bin": "\x000"}), t.Context()
+	f, ctx := newFixture(t, files{"a": "a\n", "bin": "\x000", "conf": "old secret"}), t.Context()
 	own := f.commit(f.first, files{"a": "mine\n", "bin": "\x001", "new": "new"})
-	tip := f.commit(f.first, files{"a": "landed\n", "bin": "\x002", "dropped": "d"})
+	tip := f.commit(f.first, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "conf": ""})
 	moved := must(f.Update(ctx, f.first, own, tip, "merge", nil))
 	assert.Equal(t, []string{"a", "bin"}, moved.Conflicts)
 	assert.Equal(t, []SHA{own, tip}, must(f.Commit(ctx, moved.Head)).Parents)
@@ -87,11 +88,41 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	assert.True(t, must(f.IsAncestor(ctx, resolved, again.Head)))
 
 	// A base that has dropped a commit does not get it back through the merge.
-	rewritten := f.commit(f.first, files{"a": "landed\n"})
+	rewritten := f.commit(f.first, files{"a": "landed\n", "conf": ""})
 	replayed := must(f.Update(ctx, tip, resolved, rewritten, "merge", nil))
 	assert.Empty(t, replayed.Conflicts)
 	assert.Equal(t, files{"a": "both\n", "bin": "\x000", "new": "new"}, f.content(replayed.Head))
 	assert.False(t, must(f.IsAncestor(ctx, tip, replayed.Head)))
+	reset := must(f.Replay(ctx, tip, resolved, f.first, nil))
+	assert.NotContains(t, f.content(reset.Tree), "dropped")
+	assert.False(t, must(f.IsAncestor(ctx, tip, reset.Head)))
+
+	// What only the old base had is nothing that the work wrote.
+	assert.Equal(t, resolved, must(f.Redact(ctx, tip, resolved, func(_ Part, _ string, text []byte) []byte {
+		return bytes.ReplaceAll(text, []byte("old secret"), nil)
+	})))
+}
+
+func TestAConflictWithoutMarkersLeavesTheBasesSide(t *testing.T) {
+	t.Parallel()
+	const text = "enough text\nto be known\nafter a move\n"
+	f := newFixture(t, files{"a": text, "keep": "k"})
+	for name, c := range map[string]struct {
+		base, story files
+		conflicts   []string
+	}{
+		"the base deletes":        {files{"a": ""}, files{"a": "edited\n"}, []string{"a"}},
+		"the story deletes":       {files{"a": "edited\n"}, files{"a": ""}, []string{"a"}},
+		"both move":               {files{"a": "", "b": text}, files{"a": "", "c": text}, []string{"a", "b", "c"}},
+		"a file meets a folder":   {files{"x/y": "y"}, files{"x": "x"}, []string{"x"}},
+		"a folder meets the file": {files{"x": "x"}, files{"x/y": "y"}, []string{"x"}},
+	} {
+		tip := f.commit(f.first, c.base)
+		moved := must(f.Update(t.Context(), f.first, f.commit(f.first, c.story), tip, "merge", nil))
+		assert.Equal(t, c.conflicts, moved.Conflicts, name)
+		assert.Equal(t, f.content(tip), f.content(moved.Head), name)
+		assert.Equal(t, f.content(tip), f.content(moved.Tree), name)
+	}
 }
 
 func TestMergeUsesCommittedAttributesButRunsNoProgram(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 )
 
 // Replayed is work that has been moved to another base. Without conflicts, Tree is Head's. With them,
-// Head has the new base's version of those files, and Tree has git's attempt at merging them.
+// Head has the new base's version of those files, and Tree has markers in those that can take them.
 type Replayed struct {
 	Head      SHA
 	Tree      SHA
@@ -30,11 +30,11 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, options *MergeO
 	}
 	done, whole := Replayed{Head: onto, Tree: tip.Tree}, true
 	for _, commit := range slices.Backward(commits) {
-		if len(commit.Parents) > 1 && commit.firstParent() != done.Head {
+		if len(commit.Parents) > 1 {
+			whole = false
 			if update, err := r.IsAncestor(ctx, commit.Parents[1], base); err != nil {
 				return Replayed{}, err
 			} else if update {
-				whole = false
 				continue
 			}
 		}
@@ -58,7 +58,10 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, options *MergeO
 	if len(merged.Conflicts) == 0 && merged.Tree != done.Tree {
 		done.Head, err = r.CommitTree(ctx, merged.Tree, "Add what the replay of the commits left out", done.Head)
 	}
-	return Replayed{Head: done.Head, Tree: merged.Tree, Conflicts: merged.Conflicts}, err
+	if err != nil {
+		return Replayed{}, err
+	}
+	return r.ToResolve(ctx, done.Head, merged)
 }
 
 // pick applies one commit. The Tree that it returns is always its Head's.
@@ -67,7 +70,7 @@ func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *
 	if parent == "" {
 		return Replayed{}, errUnrelated()
 	}
-	if parent == onto.Head {
+	if parent == onto.Head && len(commit.Parents) == 1 { // A merge could bring back commits that onto has dropped.
 		return Replayed{Head: commit.SHA, Tree: commit.Tree}, nil
 	}
 	merged, err := r.MergeSince(ctx, parent, onto.Head, commit.Tree, options)
@@ -110,7 +113,22 @@ func (r *Repo) Update(ctx context.Context, base, head, onto SHA, message string,
 	if err == nil {
 		head, err = r.CommitTree(ctx, tree, message, head, onto)
 	}
-	return Replayed{Head: head, Tree: merged.Tree, Conflicts: merged.Conflicts}, err
+	if err != nil {
+		return Replayed{}, err
+	}
+	return r.ToResolve(ctx, head, merged)
+}
+
+// ToResolve returns a merge as it is handed to someone who has head checked out. A file that conflicts and
+// has no markers is as in head, since whatever git left there would otherwise be committed unnoticed.
+func (r *Repo) ToResolve(ctx context.Context, head SHA, merged Merged) (work Replayed, err error) {
+	unmarked := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(name string) bool { return r.HasMarkers(ctx, merged.Tree, name) })
+	for _, name := range merged.Conflicts {
+		work.Conflicts = append(work.Conflicts, intendedPath(name))
+	}
+	work.Head = head
+	work.Tree, err = r.TakeSide(ctx, Merged{Tree: merged.Tree, Conflicts: unmarked}, head)
+	return work, err
 }
 
 func errUnrelated() error { return badWork(errors.New("the commits share no history with their base")) }
@@ -124,4 +142,14 @@ func (r *Repo) mergeBase(ctx context.Context, a, b SHA) (SHA, error) {
 		return "", errUnrelated()
 	}
 	return SHA(strings.TrimSpace(out)), err
+}
+
+// forkOf returns the commit of base's history that another commit stands on. Work from
+// before base was merged into it differs from base in files that it never touched.
+func (r *Repo) forkOf(ctx context.Context, base, commit SHA) (SHA, error) {
+	fork, err := r.mergeBase(ctx, base, commit)
+	if errors.Is(err, ErrBadWork) {
+		return base, nil
+	}
+	return fork, err
 }

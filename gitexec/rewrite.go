@@ -9,7 +9,7 @@ import (
 
 // A rewriter says what each part of a commit is to become.
 type rewriter struct {
-	// file is given each file that differs from the base, and returns its new path and entry.
+	// file is given each file that the work has written, and returns its new path and entry.
 	file func(context.Context, Change) (string, Entry, error)
 	// text, if set, is given the commit object.
 	text func([]byte) []byte
@@ -36,7 +36,11 @@ func (r *Repo) rewriteCommit(ctx context.Context, base, sha SHA, became map[SHA]
 		return "", err
 	}
 	was, now := parseCommit(sha, string(text)), parseCommit(sha, string(text))
-	if now.Tree, err = r.rewriteTree(ctx, base, was.Tree, how); err != nil {
+	fork, err := r.forkOf(ctx, base, sha)
+	if err != nil {
+		return "", err
+	}
+	if now.Tree, err = r.rewriteTree(ctx, fork, was.Tree, how); err != nil {
 		return "", err
 	}
 	for i, parent := range was.Parents {
@@ -80,14 +84,4 @@ func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, how rewriter) (S
 		return tree, nil
 	}
 	return r.EditTree(ctx, tree, edits)
-}
-
-// CommitLike stores a commit of tree on top of parent, with the message and the author of another commit.
-func (r *Repo) CommitLike(ctx context.Context, like, tree, parent SHA) (SHA, error) {
-	commit, err := r.Commit(ctx, like)
-	if err != nil {
-		return "", err
-	}
-	commit.Tree, commit.Parents = tree, []SHA{parent}
-	return r.writeCommit(ctx, commit)
 }

@@ -15,6 +15,8 @@ import (
 type setupChanges struct {
 	// Added are the new files, in order.
 	Added []string
+	// Ended is when the last of them was changed, by the file system's clock.
+	Ended int64
 	// Edited holds each tracked file as the command left it.
 	Edited map[string]Entry
 }
@@ -29,6 +31,9 @@ func (c *Copy) ExcludeSetup(ctx context.Context) (paths []string, err error) {
 		}
 		record.Setup = setupChanges{Added: s.untracked, Edited: map[string]Entry{}}
 		slices.Sort(record.Setup.Added)
+		for _, name := range record.Setup.Added {
+			record.Setup.Ended = max(record.Setup.Ended, s.stamps[name].Changed)
+		}
 		for name := range s.unseen {
 			record.Setup.Edited[name] = Entry{}
 		}
@@ -83,7 +88,7 @@ func (c *Copy) hideFromAgentGit(ctx context.Context, where call, record resetRec
 		}
 	}
 	var exclude strings.Builder
-	exclude.WriteString(c.agentGit().read("info/exclude") + "\n")
+	exclude.WriteString(c.agentGit("").read("info/exclude") + "\n")
 	for _, name := range added {
 		exclude.WriteString(literalPattern(name) + "\n")
 	}

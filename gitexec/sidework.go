@@ -3,6 +3,7 @@ package gitexec
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func (g agentGit) tips(given func(Ref, SHA) bool) (tips []SideWork) {
 		add(entry.to, fmt.Sprintf("the stash %q", entry.message))
 	}
 	add(g.resolve("refs/stash"), "the stash")
-	for _, dir := range append([]string{"."}, g.list("worktrees")...) {
+	for _, dir := range g.worktrees() {
 		where := ""
 		if dir != "." {
 			where = " in the worktree " + path.Base(dir)
@@ -65,9 +66,64 @@ func (g agentGit) tips(given func(Ref, SHA) bool) (tips []SideWork) {
 	return tips
 }
 
-// importSideWork brings into the repository the agent's commits that are not ancestors of any of taken.
-// One that is damaged or too large is left out, since it must not cost the rest of the work.
-func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA) (found []SideWork, err error) {
+// worktrees returns the folder of each worktree's own files. That of the copy itself is ".".
+func (g agentGit) worktrees() []string { return append([]string{"."}, g.list("worktrees")...) }
+
+// mentioned returns the commits that a reflog of the agent's names.
+func (g agentGit) mentioned() map[SHA]bool {
+	commits := map[SHA]bool{}
+	for _, dir := range g.worktrees() {
+		for _, entry := range g.reflog(path.Join(dir, "logs/HEAD")) {
+			commits[entry.to] = true
+		}
+	}
+	return commits
+}
+
+// unnamedCommits returns the agent's commits that no reflog accounts for, children first.
+// Removing a worktree deletes the only reflog of what was committed there.
+func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tips []SideWork, _ error) {
+	if !h.git.hasFolder("objects") || len(h.git.list("objects")) <= 1 { // the Reset made only info/
+		return nil, nil
+	}
+	where := c.awayFromFiles(h.where)
+	out, err := c.repo.run(ctx, where.with("GIT_OBJECT_DIRECTORY="+h.git.objects()),
+		"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)")
+	var input strings.Builder
+	mentioned := h.git.mentioned()
+	for _, line := range lines(out) {
+		if commit, isCommit := strings.CutPrefix(line, "commit "); isCommit && !mentioned[SHA(commit)] {
+			input.WriteString(commit + "\n")
+		}
+	}
+	if err == nil && input.Len() > 0 {
+		for _, commit := range slices.AppendSeq(slices.Clip(not), maps.Keys(mentioned)) {
+			input.WriteString("^" + string(commit) + "\n")
+		}
+		// What `git stash` commits, and is not in the stash, has been popped or dropped.
+		out, err = c.repo.run(ctx, c.amongObjects(where, h.git).feed(input.String()), "rev-list", "--topo-order", "--ignore-missing",
+			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
+		for _, commit := range lines(out) {
+			tips = append(tips, SideWork{Commit: SHA(commit), What: "a commit on no branch"})
+		}
+	}
+	if refused(err) {
+		return nil, nil // The agent's objects are damaged.
+	}
+	return tips, err
+}
+
+// A sideImport collects side work. A piece that is damaged or too large is left out, since it must not cost the rest.
+type sideImport struct {
+	*Copy
+	// taken are the commits that need no keeping, with their ancestors, and seen those that have been dealt with.
+	taken []SHA
+	seen  map[SHA]bool
+	found []SideWork
+}
+
+// importSideWork brings into the repository the agent's commits that are not ancestors of any of taken. It also looks in the clones among the bulk.
+func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA, bulk []Bulk) ([]SideWork, error) {
 	shared, err := c.shared.get(ctx, c.repo)
 	if err != nil {
 		return nil, err
@@ -76,35 +132,53 @@ func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA) (f
 	given := func(ref Ref, commit SHA) bool {
 		return strings.HasPrefix(string(ref), remotesPrefix) || laid[ref] == commit || shared.values[ref] == commit
 	}
-	seen := map[SHA]bool{h.record.Head: true, h.record.Base: true}
+	w := &sideImport{Copy: c, taken: taken, seen: map[SHA]bool{}}
 	for _, commit := range laid {
-		seen[commit] = true
+		w.seen[commit] = true
 	}
-	for _, tip := range h.git.tips(given) {
-		if seen[tip.Commit] || slices.Contains(taken, tip.Commit) || len(found) == maxSideWork {
+	if err := w.take(ctx, h, h.git.tips(given), ""); err != nil {
+		return nil, err
+	}
+	unnamed, err := c.unnamedCommits(ctx, h, slices.Concat(w.taken, slices.Collect(maps.Values(laid))))
+	if err == nil {
+		err = w.take(ctx, h, unnamed, "")
+	}
+	for _, item := range bulk {
+		if err == nil && item.Why == secondCopy {
+			h.git = c.agentGit(item.Path)
+			if err = h.git.keepOnlyObjects(); err == nil {
+				err = w.take(ctx, h, h.git.tips(given), " of the clone in "+item.Path)
+			}
+		}
+	}
+	return w.found, err
+}
+
+func (w *sideImport) take(ctx context.Context, h harvesting, tips []SideWork, where string) error {
+	for _, tip := range tips {
+		if w.seen[tip.Commit] || slices.Contains(w.taken, tip.Commit) || len(w.found) == maxSideWork {
 			continue
 		}
-		seen[tip.Commit] = true
-		if held, err := c.repo.anyHolds(ctx, taken, tip.Commit); err != nil {
-			return nil, err
+		w.seen[tip.Commit] = true
+		if held, err := w.repo.anyHolds(ctx, w.taken, tip.Commit); err != nil {
+			return err
 		} else if held {
 			continue
 		}
-		commit, err := c.importCommit(ctx, h, tip.Commit)
+		commit, err := w.importCommit(ctx, h, tip.Commit)
 		if errors.IsAny(err, ErrBadWork, errUnreadable) {
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
-		// An annotated tag is known to be a commit of the others only now.
-		if held, err := c.repo.anyHolds(ctx, taken, commit.SHA); err != nil {
-			return nil, err
+		// Only now is it known which commit an annotated tag names.
+		if held, err := w.repo.anyHolds(ctx, w.taken, commit.SHA); err != nil {
+			return err
 		} else if !held {
-			tip.Commit = commit.SHA
-			found, taken = append(found, tip), append(taken, commit.SHA)
+			w.found, w.taken = append(w.found, SideWork{Commit: commit.SHA, What: tip.What + where}), append(w.taken, commit.SHA)
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // anyHolds reports whether a commit is one of the tips or their ancestors. One that the repository lacks is not.

@@ -13,15 +13,16 @@ import (
 // A survey compares the files of a copy with a commit.
 type survey struct {
 	*Copy
-	unseen    map[string]Entry // tracked, not known to be untouched, and not met yet; in the end, deleted
-	given     map[string]bool  // uncommitted files that the Reset wrote; no ignore rule hides these
-	excluded  [][]string       // ordered lists of the files that were copied in, or that the set-up made
-	modules   string           // the text of .gitmodules
-	moved     map[string]Entry // submodules that the Reset moved without committing that
-	nested    map[string]bool  // repositories of the agent's that it committed as submodules
-	stamps    map[string]stamp
-	changed   []string
-	untracked []string // in the end, only those that git does not ignore
+	unseen      map[string]Entry // tracked, not known to be untouched, and not met yet; in the end, deleted
+	given       map[string]bool  // uncommitted files that the Reset wrote; no ignore rule hides these
+	record      resetRecord
+	modules     string           // the text of .gitmodules
+	moved       map[string]Entry // submodules that the Reset moved without committing that
+	nested      map[string]bool  // repositories of the agent's that it committed as submodules
+	stamps      map[string]stamp
+	changed     []string
+	editedSetup []string // files that the set-up made, and that have changed since
+	untracked   []string // in the end, only those that git does not ignore
 }
 
 // survey compares the copy's files with a tree, which it returns as a folder. It removes FIFOs and their like.
@@ -35,7 +36,7 @@ func (c *Copy) survey(ctx context.Context, where call, record resetRecord, tree 
 		return nil, nil, err
 	}
 	s := &survey{
-		Copy: c, excluded: [][]string{record.CopiedIn, record.Setup.Added}, unseen: map[string]Entry{}, given: map[string]bool{},
+		Copy: c, record: record, unseen: map[string]Entry{}, given: map[string]bool{},
 		moved: map[string]Entry{}, nested: map[string]bool{}, stamps: map[string]stamp{},
 	}
 	if modules, err := c.repo.ReadFile(ctx, tree, ".gitmodules", maxMetadata); err == nil {
@@ -67,11 +68,9 @@ func (s *survey) edits(ctx context.Context, where call) (map[string]Entry, error
 	return edits, s.store(ctx, where, slices.Concat(s.untracked, s.changed), edits)
 }
 
-func (s *survey) isExcluded(name string) bool {
-	return s.kept(name) || slices.ContainsFunc(s.excluded, func(names []string) bool {
-		_, listed := slices.BinarySearch(names, name)
-		return listed
-	})
+func inSorted(names []string, name string) bool {
+	_, found := slices.BinarySearch(names, name)
+	return found
 }
 
 // folder visits whatever in a tracked folder is not known to be untouched.
@@ -136,8 +135,13 @@ func (s *survey) visit(name string, st stamp) (bool, error) {
 		return false, nil
 	case tracked || s.given[name]:
 		s.changed = append(s.changed, name)
-	case s.isExcluded(name):
+	case s.kept(name) || inSorted(s.record.CopiedIn, name):
 		return false, nil
+	case inSorted(s.record.Setup.Added, name):
+		if st.Changed <= s.record.Setup.Ended {
+			return false, nil
+		}
+		s.editedSetup = append(s.editedSetup, name)
 	default:
 		s.untracked = append(s.untracked, name)
 	}

@@ -70,7 +70,7 @@ func (c *candidate) needsNoTest() bool {
 
 // validation returns the trial that validates a commit, or a tree that stands in for its own.
 func (c *candidate) validation(purpose events.Purpose, commit events.SHA, tree gitexec.SHA, tests []string) trial {
-	t := trial{purpose: purpose, commit: commit, base: c.base, tree: tree, like: c.commit}
+	t := trial{purpose: purpose, commit: commit, base: c.base, tree: tree}
 	if c.policy.Gate.Validate != "" && len(tests) > 0 && len(strings.Join(tests, "\n")) < maxTestList {
 		t.command, t.tests = c.policy.Gate.Validate, tests
 	}
@@ -89,7 +89,7 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 		return c.validation(purpose, c.commit, "", tests), nil
 	}
 	if purpose == events.ForBuild {
-		return c.command(purpose, c.policy.Gate.Build), nil
+		return trial{purpose: purpose, commit: c.base, command: c.policy.Gate.Build}, nil
 	}
 	var garbled gitexec.SHA
 	if purpose == events.ForGarbledOnBase || purpose == events.ForGarbledCandidate {

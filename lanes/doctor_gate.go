@@ -19,16 +19,12 @@ const maxLitterShown = 5
 
 // runOn runs a command on a tree as a drive would, and records nothing. If it is green, each of afterwards sees the copy.
 func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string, afterwards ...func(*gitexec.Copy)) (x exit, err error) {
-	where, t := "a fresh copy", trial{commit: events.SHA(d.tip)}
+	where := "a fresh copy"
 	if tree != d.tip {
-		where, t.tree = "a copy that is broken on purpose", tree
+		where = "a copy that is broken on purpose"
 	}
 	defer d.begin("running `" + command + "` in " + where)()
-	checkout, err := d.machine.checkoutOf(ctx, t)
-	if err != nil {
-		return x, err
-	}
-	err = d.machine.inGateCopy(ctx, checkout, func(sh shell) (err error) {
+	err = d.machine.inGateCopy(ctx, trial{commit: events.SHA(d.tip), tree: tree}.checkout(), func(sh shell) (err error) {
 		if x, err = sh.prepare(ctx, tree); err != nil || !x.green() {
 			return err
 		}

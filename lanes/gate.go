@@ -19,10 +19,8 @@ type trial struct {
 	commit  events.SHA
 	// base is what the base branch names in the copy. By default that is the commit itself.
 	base events.SHA
-	// tree, if set, is committed on top of the commit, with the message and the author of like.
-	// Left uncommitted, it would fail a gate that wants a clean checkout, and that red would prove nothing.
+	// tree, if set, stands in for the commit's own.
 	tree gitexec.SHA
-	like events.SHA
 	// command defaults to the gate. Tests, if any, go to it in $LANDFALL_TESTS.
 	command string
 	tests   []string
@@ -49,15 +47,11 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	if t.base != t.commit {
 		run.Base = t.base
 	}
-	checkout, err := m.checkoutOf(ctx, t)
-	if err != nil {
-		return run, err
-	}
 	if err := m.turnstile.enter(ctx, t.serial); err != nil {
 		return run, err
 	}
 	var x exit
-	err = m.inGateCopy(ctx, checkout, func(sh shell) (err error) {
+	err = m.inGateCopy(ctx, t.checkout(), func(sh shell) (err error) {
 		if len(t.tests) > 0 {
 			sh.env = append(sh.env, "LANDFALL_TESTS="+strings.Join(t.tests, "\n"))
 		}
@@ -80,12 +74,14 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	return run, err
 }
 
-func (m *Machine) checkoutOf(ctx context.Context, t trial) (checkout gitexec.Checkout, err error) {
-	checkout = gitexec.Checkout{Head: gitexec.SHA(t.commit), Base: gitexec.SHA(cmp.Or(t.base, t.commit))}
-	if t.tree != "" {
-		checkout.Head, err = m.Repo.CommitLike(ctx, gitexec.SHA(cmp.Or(t.like, t.commit)), t.tree, checkout.Head)
+// checkout returns what the trial's copy holds. Where a red is taken for proof, the work is only staged on the base: as a
+// commit it would fail a check of the branch's whole diff, as for a changelog entry, and unstaged it would fail `git diff --exit-code`.
+func (t trial) checkout() gitexec.Checkout {
+	c := gitexec.Checkout{Head: gitexec.SHA(t.commit), Tree: t.tree, Staged: true, Base: gitexec.SHA(t.base)}
+	if t.purpose == events.ForRedCommit && t.base != "" {
+		c.Head, c.Tree = c.Base, cmp.Or(t.tree, c.Head)
 	}
-	return checkout, err
+	return c
 }
 
 // prepare runs the set-up. If that fails, the exit says that the gate could not run.

@@ -32,29 +32,35 @@ func (m *Machine) mergeOptions() *gitexec.MergeOptions {
 	}
 }
 
-// canMerge reports whether a candidate may be merged into the tip as it is. If not, it must be replayed there: the
-// merge would bring back commits that the base has dropped, or files in clear that a filter has since come to cover.
-func (m *Machine) canMerge(ctx context.Context, base, candidate, tip events.SHA) (bool, error) {
-	if follows, err := m.Follows(ctx, base, tip); !follows || err != nil {
+// move describes work that is to go from one base to another.
+func move(base, head, onto events.SHA, filtered bool) gitexec.Move {
+	return gitexec.Move{Base: gitexec.SHA(base), Head: gitexec.SHA(head), Onto: gitexec.SHA(onto), Unfiltered: !filtered}
+}
+
+// canMerge reports whether a candidate may be merged into the tip as it is. If not, it must be replayed there:
+// the merge would bring back commits that the base has dropped, or files in clear that a filter covers.
+func (m *Machine) canMerge(ctx context.Context, work gitexec.Move) (bool, error) {
+	if follows, err := m.Follows(ctx, events.SHA(work.Base), events.SHA(work.Onto)); !follows || err != nil {
 		return false, err
 	}
-	exposed, err := m.Repo.NewlyFiltered(ctx, gitexec.SHA(base), gitexec.SHA(candidate), gitexec.SHA(tip))
+	exposed, err := m.Repo.NewlyFiltered(ctx, work)
 	return len(exposed) == 0, err
 }
 
-// filterFor prepares work for a move to another base, whose attributes may give more of its files a filter.
-func (m *Machine) filterFor(ctx context.Context, base, head, onto events.SHA) (gitexec.SHA, error) {
-	cleaned, err := m.Repo.CleanFor(ctx, gitexec.SHA(base), gitexec.SHA(head), gitexec.SHA(onto))
-	if err == nil && len(cleaned.LeftOut) > 0 {
-		return "", m.filterFault(cleaned.LeftOut[0])
+// filterFor prepares work for a base whose attributes may give it filters that it has not been through.
+func (m *Machine) filterFor(ctx context.Context, work gitexec.Move) (gitexec.SHA, error) {
+	cleaned, err := m.Repo.CleanFor(ctx, work)
+	// An edit to a file that its agent could not read is simply left out.
+	if i := slices.IndexFunc(cleaned.LeftOut, func(file gitexec.LeftOut) bool { return file.Failure != "" }); i >= 0 && err == nil {
+		return "", m.filterFault(cleaned.LeftOut[i])
 	}
 	return cleaned.Head, err
 }
 
 func (m *Machine) filterFault(file gitexec.LeftOut) *events.Fault {
 	return &events.Fault{Kind: events.FaultFilter, Message: m.masker.String(fmt.Sprintf(
-		"%s may be stored only through the git filter %s, which cannot run: %s; make `git add` of such a file work in %s, as by unlocking it, and start drive again",
-		file.Path, file.Filter, file.Failure, m.Repo.Root))}
+		"%s may be stored only through the git filter %s, which cannot run in %s: %s. Once it can, start drive again and resume the story",
+		file.Path, file.Filter, m.Repo.Root, file.Failure))}
 }
 
 // requiresFilter reports whether a commit has files that may be stored only through a filter.

@@ -35,8 +35,8 @@ func discardedCaches(state string) string { return filepath.Join(state, "cache.o
 // fails to free, gc names. It returns a fault while the caches wait to be emptied: a busy machine never leaves them unused.
 func (m *Machine) tidy(ctx context.Context) *events.Fault {
 	mark := cachesFullMark(m.stateDir)
-	_, unmarked := os.Stat(mark)
-	full := unmarked == nil
+	_, statErr := os.Stat(mark)
+	full := statErr == nil
 	if m.checkDisk() == nil {
 		m.freedForLowDisk = false
 		full = m.tidyIfDue(ctx) || full

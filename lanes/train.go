@@ -34,10 +34,10 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	var merged gitexec.Merged
 	if car.Merged() == "" {
 		parents = parents[:1]
-		merged, err = j.Repo.Revert(ctx, theirs, ours, j.mergeOptions())
-	} else if mergeable, unknown := j.canMerge(ctx, p.Base, p.Candidate, onto); !mergeable {
-		contest.Paths, contest.Rewritten = []string{"the history of " + j.policy.Base}, true
-		return car, contest, unknown
+		merged, err = j.revertByGit(ctx, theirs, ours)
+	} else if mergeable, gitErr := j.canMerge(ctx, move(p.Base, p.Candidate, onto, p.Filtered)); !mergeable {
+		contest.Rewritten = true
+		return car, contest, gitErr
 	} else if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, j.mergeOptions()); err == nil && len(merged.Conflicts) > 0 {
 		merged, err = j.settleByReplay(ctx, p, ours, merged)
 		car.Replayed = true
@@ -57,6 +57,15 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	tip, err := j.tipOf(ctx, &j.policy, commit)
 	car.Commit, car.Tree = tip.Commit, tip.Tree
 	return car, nil, err
+}
+
+// revertByGit is git's own revert. A file that it would bring back in clear counts as a conflict, since only a turn's work is filtered.
+func (j *job) revertByGit(ctx context.Context, landing, onto gitexec.SHA) (gitexec.Merged, error) {
+	merged, err := j.Repo.Revert(ctx, landing, onto, j.mergeOptions())
+	if err == nil && len(merged.Conflicts) == 0 {
+		merged.Conflicts, err = j.Repo.RevertExposes(ctx, landing, onto)
+	}
+	return merged, err
 }
 
 // settleByReplay replays a story whose merge conflicts. That may decide only the files in conflict: a

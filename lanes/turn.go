@@ -125,10 +125,13 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	told := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(gate.Validate, gate.Command), Done: j.policy.Done,
 		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
-		Base: j.policy.Base, Resumed: a.Saved.Head != "", Conflicts: j.conflictsAt(ctx, a, start),
+		Base: j.policy.Base, Resumed: a.Saved.Head != "",
 	}
 	_, absent := j.Repo.ReadFile(ctx, start.Tree, ".gitmodules", 0)
 	told.Submodules = !errors.Is(absent, gitexec.ErrNotFound)
+	if told.Conflicts, err = j.conflictsAt(ctx, a, start); err != nil {
+		return call, note, err
+	}
 	if told.Encrypted, err = j.requiresFilter(ctx, checkout.Base); err != nil {
 		return call, note, err
 	}
@@ -153,6 +156,6 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
 	return call, turnNote{Run: j.Run, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
-		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts,
+		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts, Filtered: true,
 	}}, err
 }

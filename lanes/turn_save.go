@@ -12,8 +12,12 @@ import (
 	"landfall/projections"
 )
 
-// keptPrefix starts the refs of a turn's commits that are not on its branch.
-const keptPrefix = "refs/landfall/kept/"
+const (
+	// keptPrefix starts the refs of a turn's commits that are not on its branch.
+	keptPrefix = "refs/landfall/kept/"
+	// sideWorkTime bounds the masking and filtering of those, so that they cannot use up the time for saving the turn.
+	sideWorkTime = grace / 2
+)
 
 // save takes the work in a copy into the repository, on the attempt's branch, and completes its receipt.
 func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (events.Receipt, error) {
@@ -47,11 +51,8 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 }
 
 // keepWork gives refs to a harvest's commits, once they are safe to keep, and enters them in the receipt.
-func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.Harvest, receipt *events.Receipt) (err error) {
-	if receipt.Kept, err = m.keepSideWork(ctx, note, harvest.Side); err != nil {
-		return err
-	}
-	work, err := m.makeSafe(ctx, note, harvest.Head)
+func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.Harvest, receipt *events.Receipt) error {
+	work, err := m.makeSafe(ctx, note, harvest.Head, false)
 	if err != nil {
 		return err
 	}
@@ -64,6 +65,7 @@ func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.H
 		return err
 	}
 	receipt.Head, receipt.Changed, receipt.Leaks = events.SHA(head.SHA), head.Tree != note.Start, work.leaks
+	receipt.Filtered = true
 	for _, commit := range commits {
 		receipt.Commits = append(receipt.Commits, events.SHA(commit))
 	}
@@ -71,6 +73,9 @@ func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.H
 		receipt.Defects = append(receipt.Defects, m.masker.String(defect))
 	}
 	m.noteLeftOut(work, receipt)
+	if err := m.keepSideWork(ctx, note, harvest.Side, receipt); err != nil {
+		return err
+	}
 	return m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), head.SHA)
 }
 
@@ -84,25 +89,31 @@ type safeWork struct {
 }
 
 // makeSafe masks the secrets in a turn's commits, and puts their files through the user's clean filters.
-func (m *Machine) makeSafe(ctx context.Context, note turnNote, head gitexec.SHA) (work safeWork, err error) {
+func (m *Machine) makeSafe(ctx context.Context, note turnNote, head gitexec.SHA, bulky bool) (work safeWork, err error) {
 	base := gitexec.SHA(note.Receipt.Base)
 	if work.unfiltered, work.leaks, err = m.screen(ctx, base, head); err != nil {
 		return work, err
 	}
-	given := append([]gitexec.SHA{gitexec.SHA(note.Receipt.Head), note.Start}, note.Kept...)
-	cleaned, err := m.Repo.Clean(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given})
+	given := note.Kept
+	if note.Receipt.Filtered { // It is not in the note of a turn that an older version began.
+		given = append([]gitexec.SHA{gitexec.SHA(note.Receipt.Head)}, given...)
+	}
+	cleaned, err := m.Repo.Clean(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given, OnlyRequired: bulky})
 	work.head, work.leftOut = cleaned.Head, cleaned.LeftOut
 	return work, err
 }
 
 // keepSideWork gives each piece of side work a ref. It goes to the remote only if another machine may run the next turn.
-func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexec.SideWork) (all []events.KeptWork, _ error) {
+func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexec.SideWork, receipt *events.Receipt) error {
+	limited, cancel := context.WithTimeout(ctx, sideWorkTime)
+	defer cancel()
 	for i, piece := range side {
-		work, err := m.makeSafe(ctx, note, piece.Commit)
-		if errors.Is(err, gitexec.ErrBadWork) {
-			continue // Git could not check it out.
+		work, err := m.makeSafe(limited, note, piece.Commit, piece.Bulky)
+		if errors.Is(err, gitexec.ErrBadWork) || err != nil && limited.Err() != nil {
+			receipt.Defects = append(receipt.Defects, m.masker.String(fmt.Sprintf("the host could not keep commit %s, %s: %v", piece.Commit, piece.What, err)))
+			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		ref := gitexec.Ref(fmt.Sprintf("%s%s/%d", keptPrefix, strings.TrimPrefix(note.Receipt.Branch, "impl/"), i+1))
 		kept := events.KeptWork{Commit: events.SHA(work.head), Ref: string(ref), What: m.masker.String(piece.What), Local: piece.Bulky || m.embedded()}
@@ -112,11 +123,11 @@ func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexe
 			kept.Local, err = true, nil // The remote has turned it down.
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		all = append(all, kept)
+		receipt.Kept = append(receipt.Kept, kept)
 	}
-	return all, nil
+	return nil
 }
 
 // harvestDefects returns why the state in which a turn left its copy is no candidate.

@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,23 +18,26 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	onto := gitexec.SHA(a.Base.Commit)
 	if a.Saved.Head == "" && a.Undoes != "" {
 		undone, err := j.Repo.Revert(ctx, gitexec.SHA(a.Undoes), onto, j.mergeOptions())
-		return gitexec.Replayed{Head: onto, Tree: undone.Tree, Conflicts: undone.Conflicts}, err
+		if err != nil {
+			return gitexec.Replayed{}, err
+		}
+		return j.Repo.ToResolve(ctx, onto, undone)
 	}
 	if a.Saved.Head == "" {
 		base, err := j.Repo.Commit(ctx, onto)
 		return gitexec.Replayed{Head: onto, Tree: base.Tree}, err
 	}
-	last, err := j.Repo.Commit(ctx, gitexec.SHA(a.Saved.Head))
+	head, err := j.filterFor(ctx, move(a.Saved.Base, a.Saved.Head, a.Base.Commit, a.Saved.Filtered))
+	if err != nil {
+		return gitexec.Replayed{}, err
+	}
+	last, err := j.Repo.Commit(ctx, head)
 	if err != nil {
 		return gitexec.Replayed{}, err
 	}
 	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
-	if follows, err := j.Follows(ctx, a.Base.Commit, a.Saved.Head); err != nil || follows && a.Saved.Base == a.Base.Commit {
-		return gitexec.Replayed{Head: last.SHA, Tree: last.Tree}, err
-	}
-	head, err := j.filterFor(ctx, a.Saved.Base, a.Saved.Head, a.Base.Commit)
-	if err != nil {
-		return gitexec.Replayed{}, err
+	if follows, err := j.Follows(ctx, a.Base.Commit, events.SHA(head)); err != nil || follows && a.Saved.Base == a.Base.Commit {
+		return gitexec.Replayed{Head: head, Tree: last.Tree}, err
 	}
 	from, message := gitexec.SHA(a.Saved.Base), "Merge branch '"+j.policy.Base+"' into the work on "+string(a.Story)
 	moved, err := j.Repo.Update(ctx, from, head, onto, message, j.mergeOptions())
@@ -41,29 +45,28 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 		return moved, err
 	}
 	// Commits that share no history with their base cannot be moved, but their files can.
-	if last, err = j.Repo.Commit(ctx, head); err == nil {
-		head, err = j.Repo.CommitTree(ctx, last.Tree, "Keep the earlier work on "+string(a.Story), from)
-	}
-	if err != nil {
+	if head, err = j.Repo.CommitTree(ctx, last.Tree, "Keep the earlier work on "+string(a.Story), from); err != nil {
 		return moved, err
 	}
 	return j.Repo.Update(ctx, from, head, onto, message, j.mergeOptions())
 }
 
-// conflictsAt tells the files that have conflict markers at the start of a turn from those that git could not merge at all.
-func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start gitexec.Replayed) prompt.Conflicts {
-	told := prompt.Conflicts{Own: a.Saved.Head}
-	if told.Own == "" {
-		told.Own = a.Undoes + "^"
+// conflictsAt returns the conflicts that are open at the start of a turn, also those that an earlier turn was handed.
+func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start gitexec.Replayed) (told prompt.Conflicts, _ error) {
+	if told.Own = a.Saved.BeforeConflicts; len(start.Conflicts) > 0 {
+		told.Own = a.Saved.Head
 	}
+	told.Own = cmp.Or(told.Own, a.Undoes+"^")
+	changes, err := j.Repo.Changes(ctx, gitexec.SHA(a.Base.Commit), start.Tree)
+	written := pathsOf(changes, anyChange)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(start.Conflicts, a.Saved.Conflicts)))) {
-		if j.Repo.HasMarkers(ctx, start.Tree, path) {
-			told.Marked = append(told.Marked, path)
-		} else if slices.Contains(start.Conflicts, path) {
+		if !slices.Contains(written, path) {
 			told.Unmarked = append(told.Unmarked, path)
+		} else if j.Repo.HasMarkers(ctx, start.Tree, path) {
+			told.Marked = append(told.Marked, path)
 		}
 	}
-	return told
+	return told, err
 }
 
 // keptBranches returns a branch for each commit that the host has kept beside the story's earlier turns, and that this machine can get.

@@ -45,7 +45,7 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if len(defects) > 0 {
 		return v.refuse(defects...)
 	}
-	if mergeable, err := j.canMerge(ctx, a.Base.Commit, a.Candidate.Commit, a.Tip.Commit); err != nil {
+	if mergeable, err := j.canMerge(ctx, v.toTip()); err != nil {
 		return nil, err
 	} else if !mergeable {
 		return v.replay(ctx)
@@ -272,7 +272,7 @@ func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]eve
 		h.Caveats = append(h.Caveats, "gate.build is not set, so the red on the base may only mean that the tests do not build there")
 	}
 	if v.evidence.BuildIsBroken() {
-		h.Caveats = append(h.Caveats, "gate.build fails even where the tests pass, so the red on the base may only mean that the tests do not build there")
+		h.Caveats = append(h.Caveats, "gate.build fails even on the base itself, so the red on the base may only mean that the tests do not build there")
 	}
 	if lost := slices.DeleteFunc(slices.Clone(v.Saved.Conflicts), func(path string) bool { return path == "." || slices.Contains(h.Writes, path) }); len(lost) > 0 {
 		h.Caveats = append(h.Caveats, "its change to "+projections.ListOf(lost)+" conflicted with the base, and only the base's version remains")
@@ -325,9 +325,13 @@ func (v *verification) leaveBase(ctx context.Context) ([]events.Event, error) {
 	return v.replay(ctx)
 }
 
+func (v *verification) toTip() gitexec.Move {
+	return move(v.Base.Commit, v.Candidate.Commit, v.Tip.Commit, v.Saved.Filtered)
+}
+
 // replay moves the work from a pinned base that it cannot stay on to the tip.
 func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
-	head, err := v.filterFor(ctx, v.Base.Commit, v.Candidate.Commit, v.Tip.Commit)
+	head, err := v.filterFor(ctx, v.toTip())
 	if err != nil {
 		return nil, err
 	}
@@ -344,5 +348,5 @@ func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
 	if err := v.Home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {
 		return nil, err
 	}
-	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Branch})
+	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Branch, Filtered: true})
 }

@@ -112,7 +112,7 @@ func describeStory(e events.Event) string {
 	case events.Refusal:
 		return "refused: " + strings.Join(d.Defects, "; ")
 	case events.Replayed:
-		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten", d.Base.Commit.Short(), d.Commit.Short())
+		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten, or a git filter now covers its files", d.Base.Commit.Short(), d.Commit.Short())
 	case events.Verdict:
 		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
 	case events.StandingTask:
@@ -134,6 +134,9 @@ func describeTrain(e events.Event) string {
 	case events.TrainBuilt:
 		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), ListOf(storiesOf(d.Cars)))
 	case events.Contest:
+		if d.Rewritten {
+			return "contest: it must be replayed, because the base was rewritten or a git filter now covers its files"
+		}
 		return "contest: it conflicts with the base in " + ListOf(d.Paths)
 	case events.TrainGated:
 		if d.Blame != nil && d.Blame.Race {

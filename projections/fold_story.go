@@ -64,7 +64,7 @@ func (s *State) advance(e events.Event, st *Story) {
 				w.Candidate.Commit.Short(), d.Commit.Short()))
 		}
 		w.Base, w.Pinned, w.Candidate = d.Base, e.Seq, Candidate{Commit: d.Commit}
-		st.Saved.Base, st.Saved.Head = d.Base.Commit, d.Commit
+		st.Saved.Base, st.Saved.Head, st.Saved.Filtered = d.Base.Commit, d.Commit, d.Filtered
 	case events.Verdict:
 		if d.Verdict != events.Pass {
 			st.Saved.Rejected = true
@@ -92,8 +92,11 @@ func (st *Story) save(d events.Receipt) {
 	if saved.Defects = d.Defects; len(d.Commits) == 0 {
 		return
 	}
+	if len(d.Conflicts) > 0 {
+		saved.BeforeConflicts = saved.Head
+	}
 	saved.Base, saved.Head, saved.Rejected = d.Base, d.Head, saved.Rejected && !d.Changed
-	saved.Leaks = d.Leaks
+	saved.Leaks, saved.Filtered = d.Leaks, d.Filtered
 	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
 }
 

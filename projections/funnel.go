@@ -65,17 +65,18 @@ func (s *State) cleared() (stories []*Story) {
 }
 
 // boarding returns the stories that the next train takes. One that the remote has turned down goes alone.
-func (s *State) boarding() []*Story {
-	stories := s.cleared()
-	if len(stories) > 0 && stories[0].Work.wasForbidden() {
-		return stories[:1]
-	}
-	stories = slices.DeleteFunc(stories, func(st *Story) bool { return st.Work.wasForbidden() })
-	if most := s.Policy.Fleet.MaxTrainSize; most > 0 && len(stories) > most {
-		stories = stories[:most]
+func (s *State) boarding() (stories []*Story) {
+	for _, st := range s.cleared() {
+		alone := st.Work.wasForbidden() || len(stories) > 0 && stories[0].Work.wasForbidden()
+		if fitsTrain(len(stories), s.Policy.Fleet.MaxTrainSize, alone) {
+			stories = append(stories, st)
+		}
 	}
 	return stories
 }
+
+// fitsTrain reports whether a train has room for another car. Alone is set if that one, or the first, may share no train.
+func fitsTrain(cars, most int, alone bool) bool { return cars == 0 || !alone && cars != most }
 
 // serialOffer offers a job of a lane that runs one at a time.
 func (s *State) serialOffer(kind events.JobKind, now time.Time, wait *Wait) offer {

@@ -51,7 +51,7 @@ func Rule(e Evidence) Ruling {
 	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
 		return Ruling{Defect: "without the change, the tests (" + ListOf(e.Tests) + ") end in a " + string(onBase.Cause) +
 			", which proves nothing: make them fail by an assertion"}
-	case !e.AllNew && onBase.Unbuilt && !askedBuild:
+	case onBase.Unbuilt && !askedBuild:
 		return Ruling{Need: events.ForBuild}
 	case e.BuildIsBroken():
 		return Ruling{Ground: events.FailingFirst}
@@ -63,7 +63,7 @@ func Rule(e Evidence) Ruling {
 	}
 }
 
-// BuildIsBroken reports whether gate.build has failed at the candidate, whose tests pass. It then says nothing, as if it were not set.
+// BuildIsBroken reports whether gate.build has failed on the base itself, whose tests pass. It then says nothing, as if it were not set.
 func (e Evidence) BuildIsBroken() bool {
 	build, tried := e.Trials[events.ForBuild]
 	return tried && build.Result != events.Green && build.Cause != events.CauseSetup

@@ -39,10 +39,10 @@ func TestHandoffTable(t *testing.T) {
 		"new, and the set-up compiles it": {allNew: true, world: trials{onBase: noSetup, earlier: none, garbledThere: noSetup}, ground: events.NoBaseOpinion},
 		"passes on the base":              {world: trials{onBase: green}, defect: "pass without the change"},
 		"new, and passes on the base":     {allNew: true, world: trials{onBase: green, garbledBase: red}, defect: "pass without the change"},
-		"new, and does not build":         {allNew: true, world: trials{onBase: unbuilt, earlier: none, garbledThere: red}, ground: events.NoBaseOpinion},
+		"new, and does not build":         {allNew: true, world: trials{onBase: unbuilt, earlier: none, build: green, garbledThere: red}, ground: events.NoBaseOpinion},
 		"new, and only it collects them":  {allNew: true, world: trials{onBase: green, garbledBase: green, garbledThere: red}, ground: events.NoBaseOpinion},
 		"never collected":                 {allNew: true, world: trials{onBase: green, garbledBase: green, garbledThere: green}, defect: "never run"},
-		"hangs when garbled":              {allNew: true, world: trials{onBase: unbuilt, earlier: none, garbledThere: hang}, defect: "never run"},
+		"hangs when garbled":              {allNew: true, world: trials{onBase: unbuilt, earlier: none, build: green, garbledThere: hang}, defect: "never run"},
 		"hangs on the base":               {allNew: true, world: trials{onBase: hang, earlier: none}, defect: "timeout, which proves nothing"},
 		"crashes on the base":             {world: trials{onBase: crash, earlier: crash}, defect: "crash, which proves nothing"},
 	} {

@@ -112,7 +112,11 @@ func remarks(e events.Event) (all []Remark) {
 		add("question", d.Question)
 		add("answered by a person", d.Text)
 	case events.Contest:
-		add("contest", "the base has moved on, and the work (commit "+d.Commit.Short()+") conflicts with it in "+ListOf(d.Paths))
+		if !d.Rewritten {
+			add("contest", "the base has moved on, and the work (commit "+d.Commit.Short()+") conflicts with it in "+ListOf(d.Paths))
+		}
+	case events.RevertRequested:
+		add("revert", "it landed as "+d.Landing.Short()+", and a person asked for that to be undone; what follows concerns the revert")
 	case events.TrainGated:
 		if d.Blame != nil && d.Blame.Race {
 			add("lost a race", withExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))

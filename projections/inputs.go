@@ -62,6 +62,8 @@ type Passenger struct {
 	Base, Candidate events.SHA
 	// Undoes is the landing that a revert undoes.
 	Undoes events.SHA
+	// Filtered is set if the work has been through the repository's clean filters.
+	Filtered bool
 	// Alone is set if the story may share no train, because the remote has turned it down.
 	Alone bool
 	// Path is the story's file on the board, if it has one, and Status what that is to say afterwards.
@@ -73,7 +75,7 @@ func passenger(st *Story) Passenger {
 	w := st.Work
 	p := Passenger{
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
-		Alone: w.wasForbidden(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
+		Filtered: st.Saved.Filtered, Alone: w.wasForbidden(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
 	}
 	if w.Revert != nil {
 		p.Undoes = w.Revert.Landing
@@ -112,11 +114,8 @@ func (s *State) departure(train events.TrainID) Departure {
 
 // Admits reports whether a passenger may join the cars that the train has so far.
 func (d Departure) Admits(p Passenger, cars []events.Car) bool {
-	if len(cars) == 0 {
-		return true
-	}
-	firstIsAlone := slices.ContainsFunc(d.Passengers, func(first Passenger) bool { return first.Story == cars[0].Story && first.Alone })
-	return !p.Alone && !firstIsAlone && len(cars) != d.MaxCars
+	firstIsAlone := len(cars) > 0 && slices.ContainsFunc(d.Passengers, func(first Passenger) bool { return first.Story == cars[0].Story && first.Alone })
+	return fitsTrain(len(cars), d.MaxCars, p.Alone || firstIsAlone)
 }
 
 // NextTrain returns the input of the integration with that fencing token. It lists every story that

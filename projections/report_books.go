@@ -158,7 +158,7 @@ func (b *Books) noteEvidence(e events.Event) {
 	case events.Applied:
 		b.land(e, *b.draft(e.Story), d.Commit, d.Candidate)
 	case events.Reverted:
-		b.land(e, Landing{Revert: true}, d.Commit, d.Landing)
+		b.land(e, Landing{Revert: true, Caveats: b.draft(e.Story).Caveats, ApprovedBy: b.draft(e.Story).ApprovedBy}, d.Commit, d.Landing)
 	}
 }
 

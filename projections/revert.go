@@ -34,10 +34,9 @@ func (w *Work) contract() events.Contract {
 	landing := w.Revert.Landing
 	return events.Contract{
 		Title: "Revert: " + w.Contract.Title,
-		Goal: fmt.Sprintf("A person has asked for commit %s to be undone. Git's own revert conflicts with later commits, or fails the tests. "+
+		Goal: fmt.Sprintf("A person has asked for commit %s, which landed this story, to be undone. Git's own revert cannot land as it is. "+
 			"Finish that revert. If later work cannot do without the change, ask a question.", landing),
 		Criteria: []string{fmt.Sprintf("All that `git diff %[1]s^ %[1]s` changed is undone, its tests too, and what later commits changed is kept.", landing.Short())},
-		Notes:    "The goal of the change that is to be undone was:\n" + w.Contract.Goal,
 	}
 }
 

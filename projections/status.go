@@ -180,6 +180,9 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 	if st.Work != nil {
 		view.Commit = st.Work.Candidate.Commit
 	}
+	if st.Work != nil && st.Work.Revert != nil {
+		view.Title = st.Work.contract().Title
+	}
 	if d := st.Delivery; d != nil {
 		view.Commit = d.Commit
 	}

@@ -113,8 +113,12 @@ type Saved struct {
 	// Rejected is set while this work is what a judge or a person rejected. It gets
 	// no second opinion until a person has said something that the judge did not know.
 	Rejected bool
-	// Conflicts are the files that were handed to a worker with conflict markers.
+	// Conflicts are the files that were handed to a worker in conflict with the base.
 	Conflicts []string
+	// BeforeConflicts is the work as it was before the last of them.
+	BeforeConflicts events.SHA
+	// Filtered is set if the work has been through the repository's clean filters.
+	Filtered bool
 	// Leaks are the secrets that the last turn committed, and that were masked.
 	Leaks []string
 	// Defects say why the state in which the last turn left its copy is no candidate.

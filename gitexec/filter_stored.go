@@ -1,0 +1,76 @@
+package gitexec
+
+import (
+	"context"
+	"slices"
+	"strings"
+)
+
+// storedBlobs returns those of the work's blobs that are a filter's output already, and must not go through it
+// again. A blob is that only if a rule covered its file where it was stored: one from before the rule is in clear.
+func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered []string) (map[SHA]bool, error) {
+	written, _, err := r.writtenBy(ctx, options.Base, options.Head)
+	if err != nil {
+		return nil, err
+	}
+	wanted, stored := map[SHA]bool{}, map[SHA]bool{}
+	for _, change := range written {
+		wanted[change.New.SHA] = change.New.isFile()
+	}
+	note := func(files []Change, base SHA, ownRules []SHA) error {
+		files = slices.DeleteFunc(files, func(c Change) bool { return !wanted[c.New.SHA] || stored[c.New.SHA] })
+		filters, err := r.filtersOfWork(ctx, base, ownRules, pathsOf(files))
+		for _, file := range files {
+			stored[file.New.SHA] = stored[file.New.SHA] || filters[file.Path] != ""
+		}
+		return err
+	}
+	// A file may have been copied or moved from any of the base's, or from one of the story's earlier commits.
+	files, err := r.Changes(ctx, "", options.Base)
+	if err == nil {
+		err = note(files, options.Base, nil)
+	}
+	for i := 0; err == nil && i < len(options.Given); i++ {
+		var fork SHA
+		var ownRules []SHA
+		if fork, err = r.forkOf(ctx, options.Base, options.Given[i]); err == nil {
+			files, ownRules, err = r.writtenBy(ctx, fork, options.Given[i])
+		}
+		if err == nil {
+			err = note(files, fork, ownRules)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	// It may also have been put back as it once was.
+	commits, err := r.commitsChanging(ctx, options.Base, filtered)
+	for _, commit := range commits {
+		files = nil
+		for _, name := range filtered {
+			entry, err := r.entryAt(ctx, commit, name)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, Change{Path: name, New: entry})
+		}
+		if err := note(files, commit, nil); err != nil {
+			return nil, err
+		}
+	}
+	return stored, err
+}
+
+// commitsChanging returns the commits in tip's history that change any of some files.
+func (r *Repo) commitsChanging(ctx context.Context, tip SHA, names []string) (commits []SHA, _ error) {
+	var input strings.Builder
+	input.WriteString(string(tip) + "\n--\n")
+	for _, name := range names {
+		input.WriteString(":(top,literal)" + strings.ReplaceAll(name, "\n", "") + "\n")
+	}
+	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--stdin")
+	for _, sha := range lines(out) {
+		commits = append(commits, SHA(sha))
+	}
+	return commits, err
+}
