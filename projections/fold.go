@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"slices"
 
 	"landfall/events"
@@ -13,7 +14,7 @@ func (s *State) Apply(e events.Event) {
 	s.Head, s.Time = e.Head(), e.Time
 	st := s.Story(e.Story)
 	if st != nil {
-		st.Events = append(st.Events, e.Seq)
+		st.Events, st.FirstOwn = append(st.Events, e.Seq), cmp.Or(st.FirstOwn, e.Seq)
 		defer s.touch(st)
 	}
 	var ended *Run

@@ -28,7 +28,7 @@ type Assignment struct {
 	Candidate Candidate
 	// Branch is where this job keeps any commit that it makes.
 	Branch string
-	// History holds the story's events so far.
+	// History holds the story's events so far, from the first of its own.
 	History []events.Seq
 }
 
@@ -39,10 +39,11 @@ func (s *State) Assignment(run Run) (Assignment, bool) {
 		return Assignment{}, false
 	}
 	w := st.Work
+	first, _ := slices.BinarySearch(st.Events, st.FirstOwn)
 	a := Assignment{
 		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.contract(),
 		Base: w.Base, Tip: s.Base.Tip, MendsBase: w.mendsBase(),
-		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events),
+		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events[first:]),
 	}
 	if w.Revert != nil {
 		a.Undoes = w.Revert.Landing

@@ -19,6 +19,8 @@ type Story struct {
 	Since time.Time
 	// Events are the sequences of the events that concern it, oldest first.
 	Events Trail
+	// FirstOwn is the first of them that is about this story alone. Those before it are observations, each perhaps of the whole board.
+	FirstOwn events.Seq
 
 	// Work is set from dispatch until the story lands, is blocked or is withdrawn.
 	Work *Work
