@@ -67,12 +67,19 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 		"a reset": {script: "git reset -q --hard HEAD^", branch: "one", side: map[string]string{"what a `git reset` left behind": "one,two"}},
 		"a worktree that was removed": {
 			script: "git worktree add -q -b w ignored/w; (cd ignored/w; add c nested; add c more); git worktree remove ignored/w; git branch -qD w",
-			branch: "one,two", side: map[string]string{"a commit on no branch": "one,two,nested,more"},
+			branch: "one,two", side: map[string]string{"a commit found among the objects": "one,two,nested,more"},
 		},
 		"a stash that was popped": {script: "echo 1 >a; git stash -q; git stash pop -q; git commit -qam three", branch: "one,two,three"},
 		"a nested clone": {
-			script: "git clone -q . clone; cd clone; add c cloned", branch: "one,two",
+			script: "git -c init.defaultRefFormat=files clone -q . clone; cd clone; add c cloned", branch: "one,two",
 			side: map[string]string{"the branch work of the clone in clone/": "one,two,cloned", "the bulk that was left uncommitted": "one,two,Keep the bulk that was left uncommitted"},
+		},
+		"a nested clone with a reftable, or with no refs": {
+			script: "git clone -q . clone; cd clone; add c cloned; add c more; test -d .git/reftable || rm -r .git/logs .git/refs/heads/work",
+			branch: "one,two", side: map[string]string{
+				"a commit found among the objects of the clone in clone/": "one,two,cloned,more",
+				"the bulk that was left uncommitted":                      "one,two,Keep the bulk that was left uncommitted",
+			},
 		},
 		"a nested worktree": {
 			script: "git worktree add -q --detach ignored/w; cd ignored/w; add c nested", branch: "one,two",

@@ -81,7 +81,7 @@ func (g agentGit) mentioned() map[SHA]bool {
 }
 
 // unnamedCommits returns the agent's commits that no reflog accounts for, children first.
-// Removing a worktree deletes the only reflog of what was committed there.
+// Removing a worktree deletes the only reflog of what was committed there, and an agent's reftable is not read.
 func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tips []SideWork, _ error) {
 	if !h.git.hasFolder("objects") || len(h.git.list("objects")) <= 1 { // the Reset made only info/
 		return nil, nil
@@ -104,7 +104,7 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tip
 		out, err = c.repo.run(ctx, c.amongObjects(where, h.git).feed(input.String()), "rev-list", "--topo-order", "--ignore-missing",
 			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
 		for _, commit := range lines(out) {
-			tips = append(tips, SideWork{Commit: SHA(commit), What: "a commit on no branch"})
+			tips = append(tips, SideWork{Commit: SHA(commit), What: "a commit found among the objects"})
 		}
 	}
 	if refused(err) {
@@ -136,18 +136,23 @@ func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA, bu
 	for _, commit := range laid {
 		w.seen[commit] = true
 	}
-	if err := w.take(ctx, h, h.git.tips(given), ""); err != nil {
-		return nil, err
+	known := slices.AppendSeq(slices.Collect(maps.Values(laid)), maps.Values(shared.values))
+	takeAll := func(h harvesting, where string) error {
+		if err := w.take(ctx, h, h.git.tips(given), where); err != nil {
+			return err
+		}
+		unnamed, err := c.unnamedCommits(ctx, h, slices.Concat(w.taken, known))
+		if err != nil {
+			return err
+		}
+		return w.take(ctx, h, unnamed, where)
 	}
-	unnamed, err := c.unnamedCommits(ctx, h, slices.Concat(w.taken, slices.Collect(maps.Values(laid))))
-	if err == nil {
-		err = w.take(ctx, h, unnamed, "")
-	}
+	err = takeAll(h, "")
 	for _, item := range bulk {
 		if err == nil && item.Why == secondCopy {
 			h.git = c.agentGit(item.Path)
 			if err = h.git.keepOnlyObjects(); err == nil {
-				err = w.take(ctx, h, h.git.tips(given), " of the clone in "+item.Path)
+				err = takeAll(h, " of the clone in "+item.Path)
 			}
 		}
 	}
