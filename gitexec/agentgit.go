@@ -1,7 +1,6 @@
 package gitexec
 
 import (
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -41,13 +40,7 @@ func (g agentGit) read(name string) string {
 	if !g.hasFolder(path.Dir(name)) {
 		return ""
 	}
-	file, err := openRegular(filepath.Join(g.dir, name))
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = file.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(file, maxRefFile))
-	return strings.TrimSpace(string(data))
+	return strings.TrimSpace(readRegular(filepath.Join(g.dir, name), maxRefFile))
 }
 
 // list returns the names in a folder, each with the folder before it.

@@ -3,7 +3,7 @@ package gitexec
 import (
 	"cmp"
 	"context"
-	"os"
+	"iter"
 	"path"
 	"path/filepath"
 	"strings"
@@ -27,11 +27,7 @@ func (r *Repo) attributesFor(ctx context.Context, treeish SHA, names []string) (
 	if err != nil {
 		return nil, err
 	}
-	home := os.Getenv("HOME")
-	global := cmp.Or(config.get("core.attributesfile"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git", "attributes"))
-	if rest, underHome := strings.CutPrefix(global, "~/"); underHome {
-		global = filepath.Join(home, rest)
-	}
+	global := cmp.Or(expandPath(config.get("core.attributesfile")), userGitFile("attributes"))
 	files := attributeFiles{
 		localAttributes:  readOptional(filepath.Join(r.CommonDir, "info", "attributes")) + "\n",
 		globalAttributes: readOptional(absolute(r.Root, global)) + "\n",
@@ -105,7 +101,7 @@ func attributeLine(name, attribute string) string {
 }
 
 // parents yields the folders above a path, from the top down.
-func parents(name string) func(yield func(string) bool) {
+func parents(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range len(name) {
 			if name[i] == '/' && !yield(name[:i]) {

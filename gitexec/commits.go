@@ -168,8 +168,7 @@ func (r *Repo) IsAncestor(ctx context.Context, a, b SHA) (bool, error) {
 		return false, nil
 	}
 	_, err := r.git(ctx, "merge-base", "--is-ancestor", string(a), string(b))
-	// Older versions of git also exit with 1 when they cannot read a commit on the way, and say so.
-	if exitCode(err) == 1 && !says(err, "error: ") {
+	if answersNo(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -250,3 +249,7 @@ func (r *Repo) shortLog(ctx context.Context, options LogOptions) ([]Commit, bool
 	}
 	return commits, true
 }
+
+// answersNo reports whether git merge-base has found nothing. Older versions
+// also exit with 1 when they cannot read a commit on the way, and say so.
+func answersNo(err error) bool { return exitCode(err) == 1 && !says(err, "error: ") }

@@ -110,7 +110,7 @@ func (r *Repo) configFiles(ctx context.Context) (files []string, _ error) {
 	if global, set := os.LookupEnv("GIT_CONFIG_GLOBAL"); set {
 		files = append(files, global)
 	} else {
-		files = append(files, expandPath("~/.gitconfig"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandPath("~/.config")), "git", "config"))
+		files = append(files, expandPath("~/.gitconfig"), userGitFile("config"))
 	}
 	if r.CommonDir != "" {
 		files = append(files, filepath.Join(r.CommonDir, "config"), filepath.Join(r.gitDir, "config.worktree"))
@@ -126,6 +126,11 @@ func (r *Repo) configFiles(ctx context.Context) (files []string, _ error) {
 		return nil, err
 	}
 	return append(files, lines(system)...), nil
+}
+
+// userGitFile returns the path of a file in the user's config folder for git.
+func userGitFile(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandPath("~/.config")), "git", name)
 }
 
 // expandPath reads a path as git's config means it.

@@ -164,13 +164,11 @@ func (c *Copy) Reset(ctx context.Context, to Checkout) error {
 	if err != nil {
 		return err
 	}
-	if to.Tree, err = c.repo.treeOf(ctx, cmp.Or(to.Tree, head.Tree)); err != nil {
-		return err
-	}
-	want, err := c.repo.folder(ctx, to.Tree)
+	want, err := c.repo.topFolder(ctx, cmp.Or(to.Tree, head.Tree))
 	if err != nil {
 		return err
 	}
+	to.Tree = want.sha
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	where, err := c.enter(ctx)
@@ -338,11 +336,7 @@ func (c *Copy) agentIndex(ctx context.Context, record resetRecord) (string, erro
 	if record.Staged {
 		indexed = record.Tree
 	}
-	tree, err := c.repo.treeOf(ctx, indexed)
-	if err != nil {
-		return "", err
-	}
-	tracked, err := c.repo.folder(ctx, tree)
+	tracked, err := c.repo.topFolder(ctx, indexed)
 	if err != nil {
 		return "", err
 	}

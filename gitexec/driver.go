@@ -28,7 +28,7 @@ type DriverResult struct {
 func (d DriverCall) Run(c *Copy, shell func(command string) (succeeded bool, err error)) (DriverResult, error) {
 	const ancestor, ours, theirs = ".merge_file_ancestor", ".merge_file_ours", ".merge_file_theirs"
 	for name, content := range map[string][]byte{ancestor: d.versions.ancestor, ours: d.versions.ours, theirs: d.versions.theirs} {
-		if err := errors.Join(removeAll(c.path(name)), createFile(c.path(name), 0o666, bytes.NewReader(content))); err != nil {
+		if err := replaceFile(c.path(name), bytes.NewReader(content)); err != nil {
 			return DriverResult{}, err
 		}
 	}

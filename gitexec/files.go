@@ -53,6 +53,22 @@ func openRegular(path string) (*os.File, error) {
 	return file, nil
 }
 
+// readRegular returns at most limit bytes of a regular file, and "" for anything else.
+func readRegular(path string, limit int64) string {
+	file, err := openRegular(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(file, limit))
+	return string(data)
+}
+
+// replaceFile writes a file in place of whatever is at path, without following a link or opening a FIFO there.
+func replaceFile(path string, content io.Reader) error {
+	return errors.Join(removeAll(path), createFile(path, 0o666, content))
+}
+
 // writeFiles writes files, by relative path, under dir.
 func writeFiles(dir string, files map[string]string) error {
 	for name, content := range files {

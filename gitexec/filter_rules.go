@@ -51,15 +51,11 @@ func (r *Repo) Filters(ctx context.Context, commit SHA) (filters []Filter, _ err
 	if err != nil {
 		return nil, err
 	}
-	tree, err := r.treeOf(ctx, commit)
+	top, err := r.topFolder(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
-	top, err := r.folder(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	files, err := r.attributesFor(ctx, tree, top.attributePaths(""))
+	files, err := r.attributesFor(ctx, top.sha, top.attributePaths(""))
 	names := map[string]bool{}
 	for _, content := range files {
 		for _, match := range filterAttribute.FindAllStringSubmatch(content, -1) {

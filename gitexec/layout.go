@@ -25,6 +25,15 @@ func (r *Repo) folder(ctx context.Context, tree SHA) (*folder, error) {
 	return r.folderAt(ctx, tree, 0)
 }
 
+// topFolder is folder for a commit or a tree.
+func (r *Repo) topFolder(ctx context.Context, treeish SHA) (*folder, error) {
+	tree, err := r.treeOf(ctx, treeish)
+	if err != nil {
+		return nil, err
+	}
+	return r.folder(ctx, tree)
+}
+
 func (r *Repo) folderAt(ctx context.Context, tree SHA, level int) (*folder, error) {
 	if f, ok := r.folders.get(tree); ok {
 		return f, nil

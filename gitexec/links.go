@@ -27,11 +27,7 @@ const (
 
 // Links returns the symbolic links of a commit, and those that lie untracked at the top of a checkout.
 func (r *Repo) Links(ctx context.Context, commit SHA) ([]Link, error) {
-	tree, err := r.treeOf(ctx, commit)
-	if err != nil {
-		return nil, err
-	}
-	top, err := r.folder(ctx, tree)
+	top, err := r.topFolder(ctx, commit)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package gitexec
 
 import (
 	"context"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -100,7 +99,7 @@ func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView,
 	found.Files = append(found.Files, hooks...)
 	for _, hook := range hooks {
 		real, way := view.follow(hook)
-		texts := []string{readHook(real)}
+		texts := []string{readRegular(real, maxHook)}
 		if way.Target != "" {
 			committed, err := r.ReadFile(ctx, commit, way.Target, maxHook)
 			if err != nil && !errors.IsAny(err, ErrNotFound, ErrTooLarge) {
@@ -115,14 +114,4 @@ func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView,
 		}
 	}
 	return nil
-}
-
-func readHook(path string) string {
-	file, err := openRegular(path)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = file.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(file, maxHook))
-	return string(text)
 }

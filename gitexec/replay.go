@@ -138,7 +138,7 @@ func (r *Repo) mergeBase(ctx context.Context, a, b SHA) (SHA, error) {
 		return a, nil
 	}
 	out, err := r.git(ctx, "merge-base", string(a), string(b))
-	if exitCode(err) == 1 && !says(err, "error: ") {
+	if answersNo(err) {
 		return "", errUnrelated()
 	}
 	return SHA(strings.TrimSpace(out)), err

@@ -96,7 +96,7 @@ func (c *Copy) hideFromAgentGit(ctx context.Context, where call, record resetRec
 	err = errors.Join(ensureDir(c.path(".git")), ensureDir(c.path(".git/info")))
 	for name, content := range map[string]string{".git/index": index, ".git/info/exclude": exclude.String()} {
 		if err == nil {
-			err = errors.Join(removeAll(c.path(name)), createFile(c.path(name), 0o666, strings.NewReader(content)))
+			err = replaceFile(c.path(name), strings.NewReader(content))
 		}
 	}
 	return err
