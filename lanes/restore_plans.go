@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,7 +57,8 @@ func (f *Fleet) committedStories(ctx context.Context, p *events.Policy, plan pro
 	for i, card := range cards {
 		ids[i] = card.ID
 	}
-	return commit, inOrder(ids), err
+	slices.SortFunc(ids, projections.CompareIDs)
+	return commit, ids, err
 }
 
 // issuesOf returns the issues that name a plan as their origin, and that the log first saw after the plan began.
@@ -72,11 +72,6 @@ func issuesOf(s *projections.State, plan projections.PlanView) (ids []events.Sto
 			ids = append(ids, st.ID)
 		}
 	}
-	return inOrder(ids)
-}
-
-// inOrder sorts the ids of one series by their numbers.
-func inOrder(ids []events.StoryID) []events.StoryID {
-	slices.SortFunc(ids, func(a, b events.StoryID) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	slices.SortFunc(ids, projections.CompareIDs)
 	return ids
 }

@@ -146,9 +146,11 @@ func (g *graph) byUrgency(a, b *Story) int {
 	return byID(a, b)
 }
 
-// byID orders stories as people count: S-2 comes before S-10.
-func byID(a, b *Story) int {
-	x, y := string(a.ID), string(b.ID)
+func byID(a, b *Story) int { return CompareIDs(a.ID, b.ID) }
+
+// CompareIDs orders ids as people count: S-2 comes before S-10.
+func CompareIDs(a, b events.StoryID) int {
+	x, y := string(a), string(b)
 	// What they share can be passed over, but for the start of a number.
 	shared := 0
 	for i := 0; i < min(len(x), len(y)) && x[i] == y[i]; i++ {
