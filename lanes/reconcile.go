@@ -109,7 +109,7 @@ func (r *reconciler) decide() (plan projections.Plan, unfit bool) {
 	r.View(func(s *projections.State) {
 		plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil
 		// The next preflight empties the caches, and lets the turns go on.
-		plan.Quiet = plan.Quiet && !s.Forge.EmptyingCaches
+		plan.Quiet = plan.Quiet && !s.Waits.EmptyingCaches
 		if only := r.opts.Only; only != nil {
 			plan.Events = slices.DeleteFunc(plan.Events, isDispatch)
 			plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job projections.Job) bool { return !only(job) })

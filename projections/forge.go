@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -14,10 +13,6 @@ type Forge struct {
 	// Pulls are the candidates' pull requests that have yet to be closed.
 	Pulls []*Pull
 	Trunk Trunk
-	// Waits holds what each running job waits for, if it has said so.
-	Waits map[events.JobID]*Wait
-	// EmptyingCaches is set while the machine is unfit only until it has emptied its caches, which needs no person.
-	EmptyingCaches bool
 }
 
 func (*Forge) check(s *State, e events.Event) error {
@@ -25,10 +20,6 @@ func (*Forge) check(s *State, e events.Event) error {
 	case events.Outage:
 		if !s.IsNews(d) {
 			return refusef("that is known of the %s already", d.Service)
-		}
-	case events.Waiting:
-		if e.Job == "" {
-			return refusef("only a running job can wait")
 		}
 	case events.PullSeen:
 		if e.Story == "" || d.State == events.PullMerged && s.Train.swapping() {
@@ -43,10 +34,7 @@ func (*Forge) check(s *State, e events.Event) error {
 }
 
 func (f *Forge) apply(s *State, e events.Event, ended *Run) {
-	f.foldWaits(s, e)
 	switch d := e.Data.(type) {
-	case events.Preflight:
-		f.EmptyingCaches = d.Fault != nil && d.Fault.Kind == events.FaultCachesFull
 	case events.Failure:
 		if ended != nil && ended.Kind == events.JobSettle && d.Kind.Outside() {
 			s.explainDebts(d.Message)
@@ -105,8 +93,6 @@ func (*Forge) describe(e events.Event) string {
 	switch d := e.Data.(type) {
 	case events.Outage:
 		return describeOutage(d)
-	case events.Waiting:
-		return cmp.Or(d.Message, "the wait is over")
 	case events.PullSeen:
 		return describePull(d)
 	default:

@@ -55,6 +55,7 @@ type State struct {
 	Release  Release
 	Channels Channels
 	Forge    Forge
+	Waits    Waits
 	Busy     BusyBase
 	Books    Books
 

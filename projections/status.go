@@ -146,7 +146,7 @@ func (s *State) fleetAttention(around surroundings) []Attention {
 		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Day.Stop })
 		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
 	}
-	if s.Unfit != nil && !s.Forge.EmptyingCaches {
+	if s.Unfit != nil && !s.Waits.EmptyingCaches {
 		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
 	}
 	if i := slices.IndexFunc(around.offers, func(o offer) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {

@@ -24,8 +24,8 @@ type track interface {
 	describe(e events.Event) string
 }
 
-func (s *State) tracks() [7]track {
-	return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.Busy, &s.Books}
+func (s *State) tracks() [8]track {
+	return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.Waits, &s.Busy, &s.Books}
 }
 
 func (s *State) trackOffers(now time.Time) (offers []offer) {

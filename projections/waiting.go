@@ -3,24 +3,53 @@ package projections
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	"landfall/events"
 )
 
-// foldWaits keeps what the running jobs wait for. Each events.Awaited is a WaitCode too.
-func (f *Forge) foldWaits(s *State, e events.Event) {
-	if d, ok := e.Data.(events.Waiting); ok {
-		if f.Waits == nil {
-			f.Waits = map[events.JobID]*Wait{}
+// Waits is the track of the delays that end without a person.
+type Waits struct {
+	// Jobs holds what each running job waits for, if it has said so. Each events.Awaited is a WaitCode too.
+	Jobs map[events.JobID]*Wait
+	// EmptyingCaches is set while the machine is unfit only until it has emptied its caches.
+	EmptyingCaches bool
+}
+
+func (*Waits) offers(*State, time.Time) []offer { return nil }
+func (*Waits) records(*State) []events.Event    { return nil }
+func (*Waits) attention(*State) []Attention     { return nil }
+
+func (*Waits) check(_ *State, e events.Event) error {
+	if _, waits := e.Data.(events.Waiting); waits && e.Job == "" {
+		return refusef("only a running job can wait")
+	}
+	return nil
+}
+
+func (w *Waits) apply(s *State, e events.Event, _ *Run) {
+	switch d := e.Data.(type) {
+	case events.Preflight:
+		w.EmptyingCaches = d.Fault != nil && d.Fault.Kind == events.FaultCachesFull
+	case events.Waiting:
+		if w.Jobs == nil {
+			w.Jobs = map[events.JobID]*Wait{}
 		}
-		if delete(f.Waits, e.Job); d.For != "" {
-			f.Waits[e.Job] = waitf(WaitCode(d.For), e.Time, "%s", d.Message)
+		if delete(w.Jobs, e.Job); d.For != "" {
+			w.Jobs[e.Job] = waitf(WaitCode(d.For), e.Time, "%s", d.Message)
 		}
 	}
-	maps.DeleteFunc(f.Waits, func(id events.JobID, _ *Wait) bool { return s.Runs[id] == nil })
-	if len(f.Waits) == 0 {
-		f.Waits = nil
+	maps.DeleteFunc(w.Jobs, func(id events.JobID, _ *Wait) bool { return s.Runs[id] == nil })
+	if len(w.Jobs) == 0 {
+		w.Jobs = nil
 	}
+}
+
+func (*Waits) describe(e events.Event) string {
+	if d, waits := e.Data.(events.Waiting); waits {
+		return cmp.Or(d.Message, "the wait is over")
+	}
+	return ""
 }
 
 // jobWait returns what a job that runs for a story is waiting for: its own, or else its train's.
@@ -43,5 +72,5 @@ func (s *State) runWait(id events.JobID) *Wait {
 	if s.Runs[id] == nil {
 		return nil
 	}
-	return s.Forge.Waits[id]
+	return s.Waits.Jobs[id]
 }
