@@ -106,15 +106,7 @@ func (g agentGit) reflog(name string) (entries []reflogEntry) {
 	return entries
 }
 
-// operation returns the git command that is under way in the copy, or "".
-func (g agentGit) operation() string {
-	for _, sign := range [][2]string{
-		{"rebase-merge", "rebase"}, {"rebase-apply/rebasing", "rebase"}, {"rebase-apply", "am"}, {"MERGE_HEAD", "merge"},
-		{"REVERT_HEAD", "revert"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"sequencer", "cherry-pick"}, {"BISECT_START", "bisect"},
-	} {
-		if g.hasFolder(path.Dir(sign[0])) && exists(filepath.Join(g.dir, sign[0])) {
-			return sign[1]
-		}
-	}
-	return ""
+// has reports whether there is a file or a folder of that name.
+func (g agentGit) has(name string) bool {
+	return g.hasFolder(path.Dir(name)) && exists(filepath.Join(g.dir, name))
 }

@@ -105,7 +105,7 @@ func (v *visit) revert(ctx context.Context, u update) error {
 
 // look reads both branches, and says why the checkout must be left alone, if it must.
 func (v *visit) look(ctx context.Context) (err error) {
-	if verb := v.operation(); verb != "" {
+	if verb := unfinishedOperation(v.has); verb != "" {
 		return errors.WithHint(errors.Wrapf(errStays, "a `git %s` is in progress", verb),
 			"finish or abort it, then run `landfall sync`")
 	}

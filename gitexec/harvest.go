@@ -67,7 +67,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	if err != nil {
 		return work, err
 	}
-	if operation := h.git.operation(); operation != "" {
+	if operation := unfinishedOperation(h.git.has); operation != "" {
 		work.Unfinished = "a `git " + operation + "`"
 	}
 	line, err := c.lineOfWork(ctx, h, head, work.Unfinished != "")

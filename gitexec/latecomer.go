@@ -91,7 +91,7 @@ func (l landing) catchLatecomers(ctx context.Context) error {
 func (l landing) cameLate(ctx context.Context, w worktree, b bypass, tip SHA) bool {
 	turned := l.headWritten(ctx, w)
 	landed, err := l.Changes(ctx, b.From, tip)
-	if err != nil || len(landed) == 0 || w.operation() != "" || turned.Sub(b.At) > switchTime {
+	if err != nil || len(landed) == 0 || unfinishedOperation(w.has) != "" || turned.Sub(b.At) > switchTime {
 		return false
 	}
 	out, err := l.run(ctx, call{dir: w.root}.with("GIT_DIR="+w.gitDir),

@@ -72,19 +72,6 @@ func (w worktree) rebasing(branch string) bool {
 		})
 }
 
-// operation returns the git command that the operator is in the middle of, or "".
-func (w worktree) operation() string {
-	for _, sign := range [][2]string{
-		{"MERGE_HEAD", "merge"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"sequencer", "cherry-pick"},
-		{"rebase-merge", "rebase"}, {"rebase-apply", "am"}, {"BISECT_START", "bisect"},
-	} {
-		if w.has(sign[0]) {
-			return sign[1]
-		}
-	}
-	return ""
-}
-
 // Checkouts is how the operator's checkouts stand towards a branch.
 type Checkouts struct {
 	Rebasing string  // the path of one that is rebasing the branch, which holds every Swap
