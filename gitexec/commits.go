@@ -184,6 +184,20 @@ func (r *Repo) Commits(ctx context.Context, base, head SHA) ([]SHA, error) {
 	return shas, err
 }
 
+// countCommits returns how many commits of head's history none of the others holds. Those may be very many, or gone.
+func (r *Repo) countCommits(ctx context.Context, head SHA, others []SHA) (int, error) {
+	var input strings.Builder
+	for _, other := range others {
+		input.WriteString("^" + string(other) + "\n")
+	}
+	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
+	if err != nil {
+		return 0, err
+	}
+	count, err := strconv.Atoi(strings.TrimSpace(out))
+	return count, errors.WithStack(err)
+}
+
 // LogOptions choose the commits that Log returns.
 type LogOptions struct {
 	From, To    SHA // From is optional, and is left out with its ancestors

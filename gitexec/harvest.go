@@ -3,6 +3,8 @@ package gitexec
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"syscall"
 
 	"github.com/cockroachdb/errors"
@@ -43,6 +45,7 @@ type harvesting struct {
 	where  call
 	record resetRecord
 	git    agentGit
+	shared *sharedRefs
 }
 
 // Harvest takes the commits at the copy's HEAD, and adds one for whatever was left uncommitted or
@@ -61,6 +64,9 @@ func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (work Harves
 
 func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err error) {
 	if err := errors.CombineErrors(h.git.keepOnlyObjects(), c.importLFS(ctx)); err != nil {
+		return work, err
+	}
+	if h.shared, err = c.shared.get(ctx, c.repo); err != nil {
 		return work, err
 	}
 	head, err := c.importRef(ctx, h, "HEAD")
@@ -107,11 +113,11 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	return work, badFiles
 }
 
-// lineOfWork returns the commit to go on from. That is head, unless the agent has left its branch
-// for an operation that it has not finished, or for a commit that the branch holds.
+// lineOfWork returns the commit to go on from. That is head, unless the agent has left its branch for an
+// operation that it has not finished, for a commit that the branch holds, or for somebody else's commits.
 func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfinished bool) (Commit, error) {
 	name := string(Branch(h.record.Branch))
-	if tip := h.git.resolve(name); h.record.Branch == "" || tip == "" || tip == head.SHA {
+	if h.record.Branch == "" || h.git.resolve(name) == head.SHA {
 		return head, nil
 	}
 	branch, err := c.importRef(ctx, h, name)
@@ -121,6 +127,15 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfini
 		return branch, err
 	}
 	if behind, err := c.repo.IsAncestor(ctx, head.SHA, branch.SHA); behind || err != nil {
+		return branch, err
+	}
+	given := []SHA{branch.SHA, h.record.Head, h.Base}
+	added, err := c.repo.countCommits(ctx, head.SHA, given)
+	if err != nil {
+		return branch, err
+	}
+	own, err := c.repo.countCommits(ctx, head.SHA, slices.AppendSeq(given, maps.Values(h.shared.values)))
+	if err != nil || own == 0 || own < added {
 		return branch, err
 	}
 	return head, nil

@@ -25,6 +25,9 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 		rival() { git switch -qc rival base; add a rival; git switch -q work; }
 		`
 	f := newFixture(t, files{"a": "a\n", ".gitignore": "ignored/\n"})
+	theirs := f.commit(f.first, files{"theirs": "1"})
+	f.sh(fmt.Sprintf("git update-ref refs/remotes/origin/theirs %s; git tag -am v1 v1 %s; git tag tree HEAD^{tree}",
+		f.commit(theirs, files{"theirs": "2"}), f.commit(f.first, files{"version": "1"})))
 	for name, c := range map[string]struct {
 		script, branch, unfinished string
 		side                       map[string]string
@@ -55,8 +58,18 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			script: "echo 1 >a; git stash push -qm 1; echo 2 >a; git stash push -qm 2; git gc -q", branch: "one,two",
 			side: map[string]string{`the stash "On work: 1"`: "one,two,On work: 1", `the stash "On work: 2"`: "one,two,On work: 2"},
 		},
-		"looking at the base":       {script: "git switch -q base", branch: "one,two"},
-		"gone on on another branch": {script: "git switch -qc more; add c three", branch: "one,two,three"},
+		"looking at the base":         {script: "git switch -q base", branch: "one,two"},
+		"looking at a remote branch":  {script: "git switch -q --detach origin/theirs^", branch: "one,two"},
+		"looking at a tag, and back":  {script: "git switch -q --detach v1; git switch -q work; git switch -q --detach v1", branch: "one,two"},
+		"looking, with no commit yet": {script: "git reset -q --hard base; rm -rf .git/logs .git/objects/??; git switch -q --detach v1"},
+		"looking, with the branch renamed": {
+			script: "git branch -m mine; git switch -q --detach v1", side: map[string]string{"the branch mine": "one,two"},
+		},
+		"gone on from a remote branch": {
+			script: "git switch -qc theirs origin/theirs; add c three", branch: "one,two", side: map[string]string{"the branch theirs": "change,change,three"},
+		},
+		"its own branch, put on a tag": {script: "git rebase -q v1", branch: "change,one,two"},
+		"gone on on another branch":    {script: "git switch -qc more; add c three", branch: "one,two,three"},
 		"begun again on another branch": {
 			script: "git switch -qc again base; add c again", branch: "again", side: map[string]string{"the branch work": "one,two"},
 		},
@@ -167,7 +180,8 @@ func TestTheChangesOfASetupAreNotTheAgents(t *testing.T) {
 	assert.Equal(t, []string{"both", "gone", "lock", "meant", "gen/made", "gen/wanted"}, must(c.ExcludeSetup(t.Context())))
 	shell(t, c.Dir, `test -z "$(git status --porcelain)"; grep -q set-up lock
 		sed -i.bak s/1/one/ both; rm both.bak; printf own >gen/own
-		git update-index --no-assume-unchanged meant; git add --force gen/wanted; git add -A; git commit -qm work`)
+		echo more >touched; git stash -q; git stash pop -q; git checkout -q touched; grep -q set-up lock
+		git update-index --no-skip-worktree meant; git add --force gen/wanted; git add -A; git commit -qm work`)
 	assert.Equal(t, files{
 		"lock": lines, "both": "one\n2\n3\n4\n5\n", "meant": lines + "set-up\n", "gone": "g", "touched": "t", "gen/own": "own", "gen/wanted": "",
 	}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))

@@ -71,7 +71,8 @@ func summarise(top *folder, names []string) (listed []string) {
 	return slices.Compact(listed)
 }
 
-// hideFromAgentGit has git in the copy take the edited files for unchanged, and ignore the added ones.
+// hideFromAgentGit has git in the copy leave the edited files alone, and ignore the added ones.
+// If they were only assumed to be unchanged, `git stash` would overwrite an edit of the agent's without saving it.
 func (c *Copy) hideFromAgentGit(ctx context.Context, where call, record resetRecord, edited, added []string) error {
 	index, err := c.agentIndex(ctx, record)
 	if err != nil {
@@ -80,7 +81,7 @@ func (c *Copy) hideFromAgentGit(ctx context.Context, where call, record resetRec
 	if len(edited) > 0 {
 		draft := filepath.Join(c.hostDir, "index")
 		if err = writeFiles(c.hostDir, map[string]string{"index": index}); err == nil {
-			_, err = c.repo.run(ctx, where.feed(terminated(edited)), "update-index", "--assume-unchanged", "-z", "--stdin")
+			_, err = c.repo.run(ctx, where.feed(terminated(edited)), "update-index", "--skip-worktree", "-z", "--stdin")
 		}
 		index = readOptional(draft)
 		if err := errors.CombineErrors(err, os.Remove(draft)); err != nil {

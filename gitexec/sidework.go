@@ -122,32 +122,25 @@ type sideImport struct {
 	found []SideWork
 }
 
-// importSideWork brings into the repository the agent's commits that are not ancestors of any of taken. It also looks in the clones among the bulk.
+// importSideWork brings into the repository the agent's commits that neither taken nor a ref that it was given holds. It also looks in the clones among the bulk.
 func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA, bulk []Bulk) ([]SideWork, error) {
-	shared, err := c.shared.get(ctx, c.repo)
-	if err != nil {
-		return nil, err
-	}
 	laid := h.record.refs()
 	given := func(ref Ref, commit SHA) bool {
-		return strings.HasPrefix(string(ref), remotesPrefix) || laid[ref] == commit || shared.values[ref] == commit
+		return strings.HasPrefix(string(ref), remotesPrefix) || laid[ref] == commit || h.shared.values[ref] == commit
 	}
+	taken = slices.AppendSeq(slices.AppendSeq(taken, maps.Values(laid)), maps.Values(h.shared.values))
 	w := &sideImport{Copy: c, taken: taken, seen: map[SHA]bool{}}
-	for _, commit := range laid {
-		w.seen[commit] = true
-	}
-	known := slices.AppendSeq(slices.Collect(maps.Values(laid)), maps.Values(shared.values))
 	takeAll := func(h harvesting, where string) error {
 		if err := w.take(ctx, h, h.git.tips(given), where); err != nil {
 			return err
 		}
-		unnamed, err := c.unnamedCommits(ctx, h, slices.Concat(w.taken, known))
+		unnamed, err := c.unnamedCommits(ctx, h, w.taken)
 		if err != nil {
 			return err
 		}
 		return w.take(ctx, h, unnamed, where)
 	}
-	err = takeAll(h, "")
+	err := takeAll(h, "")
 	for _, item := range bulk {
 		if err == nil && item.Why == secondCopy {
 			h.git = c.agentGit(item.Path)
@@ -191,10 +184,6 @@ func (r *Repo) anyHolds(ctx context.Context, tips []SHA, commit SHA) (bool, erro
 	if _, err := r.Commit(ctx, commit); errors.IsAny(err, ErrNotFound, ErrTooLarge) {
 		return false, nil
 	}
-	for _, tip := range tips {
-		if held, err := r.IsAncestor(ctx, commit, tip); held || err != nil {
-			return held, err
-		}
-	}
-	return false, nil
+	lacking, err := r.countCommits(ctx, commit, tips)
+	return lacking == 0, err
 }
