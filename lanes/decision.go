@@ -24,6 +24,9 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 		return events.Event{}, err
 	}
 	e, err := ledger.Find(f.Ledger, decision)
+	if err == nil && steersDelivery(e) {
+		err = f.requireNoOtherDriver(ctx)
+	}
 	if err == nil && show != nil {
 		if err = f.Check(e); err == nil {
 			err = show(e)
@@ -33,6 +36,35 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 		return e, err
 	}
 	return f.Decide(ctx, e)
+}
+
+// steersDelivery reports whether a decision is for whoever drives the base, as against one about a plan or a retro.
+func steersDelivery(e events.Event) bool {
+	switch d := e.Data.(type) {
+	case events.Paused:
+		return d.Stage != events.StagePlan
+	case events.Resumed:
+		return d.Stage != events.StagePlan
+	case events.Approval:
+		return e.Story != "" || d.Gate == events.GateRelease
+	case events.ReleaseCancelled:
+		return true
+	default:
+		return e.Story != ""
+	}
+}
+
+// requireNoOtherDriver refuses a decision that would go into this clone's log while another clone, which never reads that, drives.
+func (f *Fleet) requireNoOtherDriver(ctx context.Context) error {
+	policy, err := f.Policy()
+	if err != nil || !f.embedded() {
+		return err
+	}
+	if holder := f.OtherDriver(ctx, &policy, f.remoteIsOut()); holder != "" {
+		return errors.WithHint(errors.Newf("%s drives %s, and does not see what is decided in this clone", holder, policy.Base),
+			"run the command there. If that clone is gone, `landfall daemon start` here takes over within three minutes")
+	}
+	return nil
 }
 
 // Decide appends a person's decision, in their name.
