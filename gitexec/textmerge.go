@@ -61,7 +61,7 @@ const markerSize = 151
 func (r *Repo) mergeText(ctx context.Context, v fileVersions) (merged string, clean bool, err error) {
 	files := map[string]string{"ancestor": string(v.ancestor), "ours": string(v.ours), "theirs": string(v.theirs)}
 	err = r.inScratch(ctx, nil, files, func(where call) (err error) {
-		merged, err = r.run(ctx, where, "merge-file", "--stdout", "--zdiff3", "--marker-size="+strconv.Itoa(markerSize), "ours", "ancestor", "theirs")
+		merged, err = r.run(ctx, where, "merge-file", "--stdout", "--diff3", "--marker-size="+strconv.Itoa(markerSize), "ours", "ancestor", "theirs")
 		return err
 	})
 	const mostConflicts = 127 // its exit status counts them
@@ -94,8 +94,8 @@ func (r *Repo) keepBothAdditions(ctx context.Context, v fileVersions) (merged []
 	if err != nil {
 		return nil, false, err
 	}
-	var ours, ancestor, theirs []byte
-	to := &merged
+	var done, ours, ancestor, theirs []string
+	to := &done
 	for line := range strings.Lines(text) {
 		switch isMarker := func(sign string) bool { return strings.HasPrefix(line, strings.Repeat(sign, markerSize)) }; {
 		case isMarker("<"):
@@ -105,17 +105,46 @@ func (r *Repo) keepBothAdditions(ctx context.Context, v fileVersions) (merged []
 		case isMarker("="):
 			to = &theirs
 		case !isMarker(">"):
-			*to = append(*to, line...)
+			*to = append(*to, line)
 		case len(ancestor) > 0:
 			return nil, false, nil
 		default:
-			if heading.Match(ours) {
-				ours, theirs = theirs, ours // Their lines were not written to stand under it, as under a new release.
-			}
-			merged, ours, theirs, to = append(append(merged, ours...), theirs...), nil, nil, &merged
+			done, ours, theirs, to = append(done, joinAdditions(ours, theirs)...), nil, nil, &done
 		}
 	}
-	return merged, true, nil
+	return []byte(strings.Join(done, "")), true, nil
+}
+
+// joinAdditions returns the lines that two sides have added at one place. What both begin with, such as a
+// heading, stands once. No entry loses a line because the other side's entry has that line too.
+func joinAdditions(ours, theirs []string) []string {
+	shorter := min(len(ours), len(theirs))
+	head, tail := 0, 0
+	for head < shorter && ours[head] == theirs[head] {
+		head++
+	}
+	for head > 0 && (continuesEntry(ours[head:]) || continuesEntry(theirs[head:])) {
+		head--
+	}
+	for head+tail < shorter && ours[len(ours)-1-tail] == theirs[len(theirs)-1-tail] {
+		tail++
+	}
+	for tail > 0 && head+tail < shorter && slices.ContainsFunc(ours[len(ours)-tail:], hasText) {
+		tail--
+	}
+	first, second := ours[head:len(ours)-tail], theirs[head:len(theirs)-tail]
+	if slices.ContainsFunc(first, heading.MatchString) {
+		first, second = second, first // Their lines were not written to stand under it, as under a new release.
+	}
+	return slices.Concat(ours[:head], first, second, ours[len(ours)-tail:])
+}
+
+func hasText(line string) bool { return strings.TrimSpace(line) != "" }
+
+// continuesEntry reports whether the first line with text is indented, and so belongs to a line before it.
+func continuesEntry(lines []string) bool {
+	i := slices.IndexFunc(lines, hasText)
+	return i >= 0 && strings.TrimLeft(lines[i], " \t") != lines[i]
 }
 
 // endLastLine adds the line end that a file may lack, so that adding a line after it changes none.
