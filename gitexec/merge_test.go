@@ -29,15 +29,22 @@ func TestUnionKeepsBothSidesOnlyWhereBothMerelyAdd(t *testing.T) {
 	const log = "## Unreleased\n- old\n"
 	f := newFixture(t, files{".gitattributes": "log merge=union\n"})
 	for name, c := range map[string]struct{ was, ours, theirs, want string }{
-		"both add":               {log, "## Unreleased\n- a\n- old\n", "## Unreleased\n- b\n- old\n", "## Unreleased\n- a\n- b\n- old\n"},
-		"both add one heading":   {log, log + "### Fixed\n- a\n", log + "### Fixed\n- b\n", log + "### Fixed\n- a\n- b\n"},
-		"both make the file":     {"", "- a\n", "- b\n", "- a\n- b\n"},
-		"no last line end, CRLF": {"- 1\r\n- 2", "- 1\r\n- 2\r\n- a", "- 1\r\n- 2\r\n- b", "- 1\r\n- 2\r\n- a\r\n- b\r\n"},
-		"an underline":           {"Log\n=======\n", "Log\n=======\n- a\n", "Log\n=======\n- b\n", "Log\n=======\n- a\n- b\n"},
-		"a release is inserted":  {log, "## Unreleased\n## 2.1\n- old\n", "## Unreleased\n- b\n- old\n", "## Unreleased\n- b\n## 2.1\n- old\n"},
-		"a release by renaming":  {log, "## 2.1\n- old\n", "## Unreleased\n- b\n- old\n", ""},
-		"one deletes":            {log, "## Unreleased\n", log + "- b\n", ""},
-		"both edit":              {log, "## Unreleased\n- a\n", "## Unreleased\n- b\n", ""},
+		"both add":                        {log, "## Unreleased\n- a\n- old\n", "## Unreleased\n- b\n- old\n", "## Unreleased\n- a\n- b\n- old\n"},
+		"both add one heading":            {log, log + "### Fixed\n- a\n", log + "### Fixed\n- b\n", log + "### Fixed\n- a\n- b\n"},
+		"both end alike":                  {log, log + "- a\n  breaks\n", log + "- b\n  breaks\n", log + "- a\n  breaks\n- b\n  breaks\n"},
+		"both end alike, unindented":      {log, log + "- a\nbreaks\n", log + "- b\nbreaks\n", log + "- a\nbreaks\n- b\nbreaks\n"},
+		"both begin alike":                {log, log + "- fix:\n  a\n", log + "- fix:\n  b\n", log + "- fix:\n  a\n- fix:\n  b\n"},
+		"both begin as the next one does": {"- fix:\n  c\n", "- fix:\n  a\n- fix:\n  c\n", "- fix:\n  b\n- fix:\n  c\n", "- fix:\n  a\n- fix:\n  b\n- fix:\n  c\n"},
+		"both add a section":              {"## 3\n\n## 2\n", "## 3\n\n### Fixed\n\n- a\n\n## 2\n", "## 3\n\n### Fixed\n\n- b\n\n## 2\n", "## 3\n\n### Fixed\n\n- a\n- b\n\n## 2\n"},
+		"one adds more after":             {log, log + "- a\n", log + "- a\n- b\n", log + "- a\n- b\n"},
+		"one adds more before":            {log, log + "- a\n", log + "- b\n- a\n", log + "- b\n- a\n"},
+		"both make the file":              {"", "- a\n", "- b\n", "- a\n- b\n"},
+		"no last line end, CRLF":          {"- 1\r\n- 2", "- 1\r\n- 2\r\n- a", "- 1\r\n- 2\r\n- b", "- 1\r\n- 2\r\n- a\r\n- b\r\n"},
+		"an underline":                    {"Log\n=======\n", "Log\n=======\n- a\n", "Log\n=======\n- b\n", "Log\n=======\n- a\n- b\n"},
+		"a release is inserted":           {log, "## Unreleased\n## 2.1\n- old\n", "## Unreleased\n- b\n- old\n", "## Unreleased\n- b\n## 2.1\n- old\n"},
+		"a release by renaming":           {log, "## 2.1\n- old\n", "## Unreleased\n- b\n- old\n", ""},
+		"one deletes":                     {log, "## Unreleased\n", log + "- b\n", ""},
+		"both edit":                       {log, "## Unreleased\n- a\n", "## Unreleased\n- b\n", ""},
 	} {
 		was := f.commit(f.first, files{"log": c.was})
 		ours, theirs := f.commit(was, files{"log": c.ours}), f.commit(was, files{"log": c.theirs})
@@ -76,7 +83,7 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	f, ctx := newFixture(t, files{"a": "a\n", "bin": "\x000", "conf": "old secret"}), t.Context()
 	own := f.commit(f.first, files{"a": "mine\n", "bin": "\x001", "new": "new"})
 	tip := f.commit(f.first, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "conf": ""})
-	moved := must(f.Update(ctx, f.first, own, tip, "merge", nil))
+	moved := must(f.Update(ctx, f.first, own, tip, UpdateOptions{Message: "merge"}))
 	assert.Equal(t, []string{"a", "bin"}, moved.Conflicts)
 	assert.Equal(t, []SHA{own, tip}, must(f.Commit(ctx, moved.Head)).Parents)
 	assert.Equal(t, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "new": "new"}, f.content(moved.Head))
@@ -84,12 +91,12 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	assert.False(t, f.HasMarkers(ctx, moved.Tree, "bin"))
 
 	resolved := f.commit(moved.Head, files{"a": "both\n"})
-	again := must(f.Update(ctx, tip, resolved, f.commit(tip, files{"later": "l"}), "merge", nil))
+	again := must(f.Update(ctx, tip, resolved, f.commit(tip, files{"later": "l"}), UpdateOptions{Message: "merge"}))
 	assert.True(t, must(f.IsAncestor(ctx, resolved, again.Head)))
 
 	// A base that has dropped a commit does not get it back through the merge.
 	rewritten := f.commit(f.first, files{"a": "landed\n", "conf": ""})
-	replayed := must(f.Update(ctx, tip, resolved, rewritten, "merge", nil))
+	replayed := must(f.Update(ctx, tip, resolved, rewritten, UpdateOptions{Message: "merge"}))
 	assert.Empty(t, replayed.Conflicts)
 	assert.Equal(t, files{"a": "both\n", "bin": "\x000", "new": "new"}, f.content(replayed.Head))
 	assert.False(t, must(f.IsAncestor(ctx, tip, replayed.Head)))
@@ -118,7 +125,7 @@ func TestAConflictWithoutMarkersLeavesTheBasesSide(t *testing.T) {
 		"a folder meets the file": {files{"x": "x"}, files{"x/y": "y"}, []string{"x"}},
 	} {
 		tip := f.commit(f.first, c.base)
-		moved := must(f.Update(t.Context(), f.first, f.commit(f.first, c.story), tip, "merge", nil))
+		moved := must(f.Update(t.Context(), f.first, f.commit(f.first, c.story), tip, UpdateOptions{Message: "merge"}))
 		assert.Equal(t, c.conflicts, moved.Conflicts, name)
 		assert.Equal(t, f.content(tip), f.content(moved.Head), name)
 		assert.Equal(t, f.content(tip), f.content(moved.Tree), name)

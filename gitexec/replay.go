@@ -85,10 +85,18 @@ func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *
 	return Replayed{Head: head, Tree: commit.Tree, Conflicts: merged.Conflicts}, err
 }
 
+// UpdateOptions say how Update moves work.
+type UpdateOptions struct {
+	Message string // for the merge commit, if one is needed
+	// AlwaysMerge keeps the commits as they were made even where they would replay cleanly.
+	AlwaysMerge bool
+	Merge       *MergeOptions
+}
+
 // Update moves the work from base to head on to a new base. It replays the commits if that is clean.
 // Otherwise it merges onto into them, so that they stay in the history just as they were made. Only a
 // new base that has dropped the old one forces a replay, since a merge would bring back what was dropped.
-func (r *Repo) Update(ctx context.Context, base, head, onto SHA, message string, options *MergeOptions) (Replayed, error) {
+func (r *Repo) Update(ctx context.Context, base, head, onto SHA, options UpdateOptions) (Replayed, error) {
 	mergeable := true
 	for _, side := range []SHA{head, onto} {
 		descends, err := r.IsAncestor(ctx, base, side)
@@ -100,18 +108,18 @@ func (r *Repo) Update(ctx context.Context, base, head, onto SHA, message string,
 	if err != nil {
 		return Replayed{}, err
 	}
-	if !mergeable || !slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
-		if replayed, err := r.Replay(ctx, base, head, onto, options); err != nil || !mergeable || len(replayed.Conflicts) == 0 {
+	if !mergeable || !options.AlwaysMerge && !slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
+		if replayed, err := r.Replay(ctx, base, head, onto, options.Merge); err != nil || !mergeable || len(replayed.Conflicts) == 0 {
 			return replayed, err
 		}
 	}
-	merged, err := r.MergeSince(ctx, base, onto, head, options)
+	merged, err := r.MergeSince(ctx, base, onto, head, options.Merge)
 	if err != nil {
 		return Replayed{}, err
 	}
 	tree, err := r.TakeSide(ctx, merged, onto)
 	if err == nil {
-		head, err = r.CommitTree(ctx, tree, message, head, onto)
+		head, err = r.CommitTree(ctx, tree, options.Message, head, onto)
 	}
 	if err != nil {
 		return Replayed{}, err

@@ -145,18 +145,22 @@ func (c *candidate) redCommit(ctx context.Context, commit events.SHA) (t trial, 
 }
 
 // redCommits returns the trials of the candidate's earlier commits that have the same tests, oldest first.
+// A merge is not among them: it is red for what it brought in, as after a lost race.
 func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) {
 	const most = 3
-	commits, err := c.Repo.Commits(ctx, gitexec.SHA(c.base), gitexec.SHA(c.commit))
+	commits, err := c.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(c.base), To: gitexec.SHA(c.commit)})
 	if err != nil {
 		return nil, err
 	}
-	for _, commit := range commits {
-		t, err := c.redCommit(ctx, events.SHA(commit))
+	for _, commit := range slices.Backward(commits) {
+		if len(commit.Parents) > 1 {
+			continue
+		}
+		t, err := c.redCommit(ctx, events.SHA(commit.SHA))
 		if err != nil {
 			return nil, err
 		}
-		since, err := c.Repo.Changes(ctx, cmp.Or(t.tree, commit), gitexec.SHA(c.commit))
+		since, err := c.Repo.Changes(ctx, cmp.Or(t.tree, commit.SHA), gitexec.SHA(c.commit))
 		if err != nil {
 			return nil, err
 		}
@@ -170,6 +174,22 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 	return trials, nil
 }
 
+// gainedMarkers reports whether a file has conflict markers that its first version lacked. One that began with them is a fixture or an example.
+func (c *candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (bool, error) {
+	first := gitexec.SHA(c.base)
+	if !c.Repo.HasMarkers(ctx, gitexec.SHA(c.commit), change.Path) {
+		return false, nil
+	}
+	if !preexisting(change) {
+		writes, err := c.Repo.Log(ctx, gitexec.LogOptions{From: first, To: gitexec.SHA(c.commit), Path: change.Path})
+		if len(writes) == 0 || err != nil {
+			return false, err
+		}
+		first = writes[len(writes)-1].SHA
+	}
+	return !c.Repo.HasMarkers(ctx, first, change.Path), nil
+}
+
 // textDefects returns what is wrong with the write set and its added lines:
 // conflict markers that were left in, and the definition of done.
 func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defects []string, err error) {
@@ -177,6 +197,16 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 	for _, check := range c.policy.Done {
 		if check.Changed != "" && !slices.ContainsFunc(writes, func(path string) bool { return projections.Matches([]string{check.Changed}, path) }) {
 			defects = append(defects, "the definition of done needs a change to a file that matches "+check.Changed)
+		}
+	}
+	for _, change := range c.changes {
+		if slices.Contains(conflicts, change.Path) {
+			continue
+		}
+		if marked, err := c.gainedMarkers(ctx, change); err != nil {
+			return nil, err
+		} else if marked {
+			defects = append(defects, change.Path+" has conflict markers: resolve them. If they are meant, indent them, or commit them in a new file")
 		}
 	}
 	if len(conflicts) == 0 && !slices.ContainsFunc(c.policy.Done, func(check events.DoneCheck) bool { return check.Absent != "" }) {

@@ -39,8 +39,11 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	if follows, err := j.Follows(ctx, a.Base.Commit, events.SHA(head)); err != nil || follows && a.Saved.Base == a.Base.Commit {
 		return gitexec.Replayed{Head: head, Tree: last.Tree}, err
 	}
-	from, message := gitexec.SHA(a.Saved.Base), "Merge branch '"+j.policy.Base+"' into the work on "+string(a.Story)
-	moved, err := j.Repo.Update(ctx, from, head, onto, message, j.mergeOptions())
+	// Replayed after a lost race, every commit would be red, and pass for the proof of its tests.
+	from, how := gitexec.SHA(a.Saved.Base), gitexec.UpdateOptions{
+		Message: "Merge branch '" + j.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.Raced, Merge: j.mergeOptions(),
+	}
+	moved, err := j.Repo.Update(ctx, from, head, onto, how)
 	if !errors.Is(err, gitexec.ErrBadWork) {
 		return moved, err
 	}
@@ -48,7 +51,7 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	if head, err = j.Repo.CommitTree(ctx, last.Tree, "Keep the earlier work on "+string(a.Story), from); err != nil {
 		return moved, err
 	}
-	return j.Repo.Update(ctx, from, head, onto, message, j.mergeOptions())
+	return j.Repo.Update(ctx, from, head, onto, how)
 }
 
 // conflictsAt returns the conflicts that are open at the start of a turn, also those that an earlier turn was handed.

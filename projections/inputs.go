@@ -24,6 +24,8 @@ type Assignment struct {
 	Undoes events.SHA
 	// MendsBase is set if the work needs only a green candidate.
 	MendsBase bool
+	// Raced is set once the work has failed the gate only beside newer work.
+	Raced     bool
 	Saved     Saved
 	Candidate Candidate
 	// Branch is where this job keeps any commit that it makes.
@@ -42,7 +44,7 @@ func (s *State) Assignment(run Run) (Assignment, bool) {
 	first, _ := slices.BinarySearch(st.Events, st.FirstOwn)
 	a := Assignment{
 		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.contract(),
-		Base: w.Base, Tip: s.Base.Tip, MendsBase: w.mendsBase(),
+		Base: w.Base, Tip: s.Base.Tip, MendsBase: w.mendsBase(), Raced: w.Raced,
 		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events[first:]),
 	}
 	if w.Revert != nil {
