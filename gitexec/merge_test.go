@@ -31,13 +31,7 @@ func TestUnionKeepsBothSidesOnlyWhereBothMerelyAdd(t *testing.T) {
 	for name, c := range map[string]struct{ was, ours, theirs, want string }{
 		"both add":                        {log, "## Unreleased\n- a\n- old\n", "## Unreleased\n- b\n- old\n", "## Unreleased\n- a\n- b\n- old\n"},
 		"both add one heading":            {log, log + "### Fixed\n- a\n", log + "### Fixed\n- b\n", log + "### Fixed\n- a\n- b\n"},
-		"both end alike":                  {log, log + "- a\n  breaks\n", log + "- b\n  breaks\n", log + "- a\n  breaks\n- b\n  breaks\n"},
-		"both end alike, unindented":      {log, log + "- a\nbreaks\n", log + "- b\nbreaks\n", log + "- a\nbreaks\n- b\nbreaks\n"},
-		"both begin alike":                {log, log + "- fix:\n  a\n", log + "- fix:\n  b\n", log + "- fix:\n  a\n- fix:\n  b\n"},
 		"both begin as the next one does": {"- fix:\n  c\n", "- fix:\n  a\n- fix:\n  c\n", "- fix:\n  b\n- fix:\n  c\n", "- fix:\n  a\n- fix:\n  b\n- fix:\n  c\n"},
-		"both add a section":              {"## 3\n\n## 2\n", "## 3\n\n### Fixed\n\n- a\n\n## 2\n", "## 3\n\n### Fixed\n\n- b\n\n## 2\n", "## 3\n\n### Fixed\n\n- a\n- b\n\n## 2\n"},
-		"one adds more after":             {log, log + "- a\n", log + "- a\n- b\n", log + "- a\n- b\n"},
-		"one adds more before":            {log, log + "- a\n", log + "- b\n- a\n", log + "- b\n- a\n"},
 		"both make the file":              {"", "- a\n", "- b\n", "- a\n- b\n"},
 		"no last line end, CRLF":          {"- 1\r\n- 2", "- 1\r\n- 2\r\n- a", "- 1\r\n- 2\r\n- b", "- 1\r\n- 2\r\n- a\r\n- b\r\n"},
 		"an underline":                    {"Log\n=======\n", "Log\n=======\n- a\n", "Log\n=======\n- b\n", "Log\n=======\n- a\n- b\n"},

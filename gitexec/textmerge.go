@@ -15,8 +15,6 @@ const maxTextMerge = 32 << 20
 var (
 	openingMarker = regexp.MustCompile(`(?m)^<{7,} `)
 	closingMarker = regexp.MustCompile(`(?m)^>{7,} `)
-	// heading matches one of Markdown or AsciiDoc, or the underline of one.
-	heading = regexp.MustCompile(`(?m)^(#{1,6} |={1,6} |={3,}\s*$|-{3,}\s*$)`)
 )
 
 // IsMarker reports whether a line opens or closes a conflict.
@@ -113,38 +111,6 @@ func (r *Repo) keepBothAdditions(ctx context.Context, v fileVersions) (merged []
 		}
 	}
 	return []byte(strings.Join(done, "")), true, nil
-}
-
-// joinAdditions returns the lines that two sides have added at one place. What both begin with, such as a
-// heading, stands once. No entry loses a line because the other side's entry has that line too.
-func joinAdditions(ours, theirs []string) []string {
-	shorter := min(len(ours), len(theirs))
-	head, tail := 0, 0
-	for head < shorter && ours[head] == theirs[head] {
-		head++
-	}
-	for head > 0 && (continuesEntry(ours[head:]) || continuesEntry(theirs[head:])) {
-		head--
-	}
-	for head+tail < shorter && ours[len(ours)-1-tail] == theirs[len(theirs)-1-tail] {
-		tail++
-	}
-	for tail > 0 && head+tail < shorter && slices.ContainsFunc(ours[len(ours)-tail:], hasText) {
-		tail--
-	}
-	first, second := ours[head:len(ours)-tail], theirs[head:len(theirs)-tail]
-	if slices.ContainsFunc(first, heading.MatchString) {
-		first, second = second, first // Their lines were not written to stand under it, as under a new release.
-	}
-	return slices.Concat(ours[:head], first, second, ours[len(ours)-tail:])
-}
-
-func hasText(line string) bool { return strings.TrimSpace(line) != "" }
-
-// continuesEntry reports whether the first line with text is indented, and so belongs to a line before it.
-func continuesEntry(lines []string) bool {
-	i := slices.IndexFunc(lines, hasText)
-	return i >= 0 && strings.TrimLeft(lines[i], " \t") != lines[i]
 }
 
 // endLastLine adds the line end that a file may lack, so that adding a line after it changes none.
