@@ -24,8 +24,8 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 		return events.Event{}, err
 	}
 	e, err := ledger.Find(f.Ledger, decision)
-	if err == nil && steersDelivery(e) {
-		err = f.requireNoOtherDriver(ctx)
+	if err == nil && SteersDelivery(e) {
+		err = f.refuseInStandby()
 	}
 	if err == nil && show != nil {
 		if err = f.Check(e); err == nil {
@@ -38,8 +38,8 @@ func (f *Fleet) Choose(ctx context.Context, decision Decision, show func(events.
 	return f.Decide(ctx, e)
 }
 
-// steersDelivery reports whether a decision is for whoever drives the base, as against one about a plan or a retro.
-func steersDelivery(e events.Event) bool {
+// SteersDelivery reports whether a decision is for whoever drives the base, as against one about a plan or a retro.
+func SteersDelivery(e events.Event) bool {
 	switch d := e.Data.(type) {
 	case events.Paused:
 		return d.Stage != events.StagePlan
@@ -54,15 +54,12 @@ func steersDelivery(e events.Event) bool {
 	}
 }
 
-// requireNoOtherDriver refuses a decision that would go into this clone's log while another clone, which never reads that, drives.
-func (f *Fleet) requireNoOtherDriver(ctx context.Context) error {
-	policy, err := f.Policy()
-	if err != nil || !f.embedded() {
-		return err
-	}
-	if holder := f.OtherDriver(ctx, &policy, f.remoteIsOut()); holder != "" {
-		return errors.WithHint(errors.Newf("%s drives %s, and does not see what is decided in this clone", holder, policy.Base),
-			"run the command there. If that clone is gone, `landfall daemon start` here takes over within three minutes")
+// refuseInStandby refuses a decision while this clone stands by for another, which never reads its log.
+// A lease alone refuses nothing: its holder may be dead, and the decision meant for the next drive here.
+func (f *Fleet) refuseInStandby() error {
+	if driver, here := RunningDriver(f.Repo); here && driver.StandsByFor != "" && f.embedded() {
+		return errors.WithHint(errors.Newf("this clone stands by for %s, which does not see what is decided here", driver.StandsByFor),
+			"run the command there. If that clone is gone, run `landfall daemon stop` here first")
 	}
 	return nil
 }

@@ -218,9 +218,9 @@ func (l *remoteLease) hold(ctx context.Context) (context.Context, func(), error)
 	// Renewals go on while a stop saves the work.
 	join := background(context.WithoutCancel(ctx), func(ctx context.Context) {
 		// After a sleep of the machine, or an outage, another clone may be driving. That is found out at once.
-		for last, out := time.Now(), l.fleet.remoteIsOut(); rest(ctx, tick); {
+		for last, out := time.Now(), l.fleet.RemoteIsOut(); rest(ctx, tick); {
 			wasOut := out
-			if out = l.fleet.remoteIsOut(); elapsed(last, time.Now()) < l.renewal && (out || !wasOut) {
+			if out = l.fleet.RemoteIsOut(); elapsed(last, time.Now()) < l.renewal && (out || !wasOut) {
 				continue
 			}
 			if last = time.Now(); !l.claim(ctx) {

@@ -29,6 +29,7 @@ func outageOf(service events.Service, result error) (events.Outage, error) {
 	return outage, result
 }
 
-func (f *Fleet) remoteIsOut() bool {
+// RemoteIsOut reports whether the log has the remote as out of reach.
+func (f *Fleet) RemoteIsOut() bool {
 	return ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
 }

@@ -41,9 +41,19 @@ func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(eve
 	return report(a, e, func() {
 		a.out.Line(term.Good, projections.Headline(e))
 		if !a.openFleet.Driven() {
-			a.notef("No daemon is running: the next `landfall drive` acts on it.")
+			a.noteWhoActs(ctx, e)
 		}
 	})
+}
+
+// noteWhoActs says when a decision takes effect that no drive in this clone has seen.
+func (a *app) noteWhoActs(ctx context.Context, e events.Event) {
+	a.notef("No daemon is running: the next `landfall drive` acts on it.")
+	if policy, err := a.openFleet.Policy(); err == nil && lanes.SteersDelivery(e) {
+		if holder := a.openFleet.OtherDriver(ctx, &policy, a.openFleet.RemoteIsOut()); holder != "" {
+			a.out.Line(term.Warn, "But "+holder+" has the lease on "+policy.Base+", and does not see it. If that still drives, run the command there.")
+		}
+	}
 }
 
 // decideAndStay is choose for a decision that is only the start of its command's work.
