@@ -106,7 +106,7 @@ func (w *cleaning) run(ctx context.Context, options CleanOptions) (_ Cleaned, er
 	if w.stored, err = w.repo.storedBlobs(ctx, options, slices.Sorted(maps.Keys(w.filters))); err != nil {
 		return Cleaned{}, err
 	}
-	head, err := w.repo.rewrite(ctx, options.Base, options.Head, rewriter{file: w.file})
+	head, err := w.repo.rewrite(ctx, options.Base, options.Head, rewriter{tree: w.repo.eachWritten(options.Base, w.file)})
 	return Cleaned{Head: head, LeftOut: w.leftOut}, err
 }
 

@@ -29,7 +29,9 @@ type Harvest struct {
 	Side []SideWork
 	// Unfinished names what the agent was in the middle of, such as "a `git rebase`". Head is then from before that.
 	Unfinished string
-	Bulk       []Bulk
+	// Astray is set if the turn ended with work of its own, now in Side, on a commit that is not the branch's to go on from.
+	Astray bool
+	Bulk   []Bulk
 }
 
 func badWork(err error) error { return mark(err, ErrBadWork) }
@@ -76,7 +78,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	if operation := unfinishedOperation(h.git.has); operation != "" {
 		work.Unfinished = "a `git " + operation + "`"
 	}
-	line, err := c.lineOfWork(ctx, h, head, work.Unfinished != "")
+	line, err := c.lineOfWork(ctx, h, head, &work)
 	if err != nil {
 		return work, err
 	}
@@ -95,9 +97,12 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 		}
 		if files.SHA != head.SHA {
 			work.Side = append(work.Side, SideWork{Commit: files.SHA, What: "the files as the turn left them"})
-			taken = append(taken, files.SHA)
+			taken, work.Astray = append(taken, files.SHA), work.Unfinished == ""
 		}
 		edits = nil
+	}
+	if line, err = c.repo.commitsWithoutSetup(ctx, h, line); err != nil {
+		return Harvest{}, err
 	}
 	if line, err = c.repo.commitEdits(ctx, h, line, edits); err != nil {
 		return Harvest{}, err
@@ -115,7 +120,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 
 // lineOfWork returns the commit to go on from. That is head, unless the agent has left its branch for an
 // operation that it has not finished, for a commit that the branch holds, or for somebody else's commits.
-func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfinished bool) (Commit, error) {
+func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *Harvest) (Commit, error) {
 	name := string(Branch(h.record.Branch))
 	if h.record.Branch == "" || h.git.resolve(name) == head.SHA {
 		return head, nil
@@ -123,7 +128,7 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfini
 	branch, err := c.importRef(ctx, h, name)
 	if errors.Is(err, ErrBadWork) {
 		return head, nil
-	} else if err != nil || unfinished {
+	} else if err != nil || work.Unfinished != "" {
 		return branch, err
 	}
 	if behind, err := c.repo.IsAncestor(ctx, head.SHA, branch.SHA); behind || err != nil {
@@ -136,6 +141,7 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, unfini
 	}
 	own, err := c.repo.countCommits(ctx, head.SHA, slices.AppendSeq(given, maps.Values(h.shared.values)))
 	if err != nil || own == 0 || own < added {
+		work.Astray = own > 0
 		return branch, err
 	}
 	return head, nil
@@ -174,7 +180,7 @@ func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *H
 			work.Unfinished = "a conflict in " + name
 		}
 	}
-	if err := c.repo.withoutSetup(ctx, h.record, head.Tree, edits); err != nil {
+	if err := c.repo.editsWithoutSetup(ctx, h, edits); err != nil {
 		return nil, err
 	}
 	if s.size(bulk) > maxWork {

@@ -31,6 +31,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 	for name, c := range map[string]struct {
 		script, branch, unfinished string
 		side                       map[string]string
+		astray                     bool
 	}{
 		"an amended commit is not work": {script: "git commit -q --amend -m better; git tag -am x old HEAD^", branch: "one,better"},
 		"stopped to edit": {
@@ -58,7 +59,10 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			script: "echo 1 >a; git stash push -qm 1; echo 2 >a; git stash push -qm 2; git gc -q", branch: "one,two",
 			side: map[string]string{`the stash "On work: 1"`: "one,two,On work: 1", `the stash "On work: 2"`: "one,two,On work: 2"},
 		},
-		"looking at the base":         {script: "git switch -q base", branch: "one,two"},
+		"looking at the base": {script: "git switch -q base", branch: "one,two"},
+		"editing at the base": {
+			script: "git switch -q base; echo c >c", branch: "one,two", side: map[string]string{"the files as the turn left them": "rest"}, astray: true,
+		},
 		"looking at a remote branch":  {script: "git switch -q --detach origin/theirs^", branch: "one,two"},
 		"looking at a tag, and back":  {script: "git switch -q --detach v1; git switch -q work; git switch -q --detach v1", branch: "one,two"},
 		"looking, with no commit yet": {script: "git reset -q --hard base; rm -rf .git/logs .git/objects/??; git switch -q --detach v1"},
@@ -66,7 +70,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			script: "git branch -m mine; git switch -q --detach v1", side: map[string]string{"the branch mine": "one,two"},
 		},
 		"gone on from a remote branch": {
-			script: "git switch -qc theirs origin/theirs; add c three", branch: "one,two", side: map[string]string{"the branch theirs": "change,change,three"},
+			script: "git switch -qc theirs origin/theirs; add c three", branch: "one,two", side: map[string]string{"the branch theirs": "change,change,three"}, astray: true,
 		},
 		"its own branch, put on a tag": {script: "git rebase -q v1", branch: "change,one,two"},
 		"gone on on another branch":    {script: "git switch -qc more; add c three", branch: "one,two,three"},
@@ -107,6 +111,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			work := must(workCopy.Harvest(t.Context(), HarvestOptions{Message: "rest"}))
 			assert.Equal(t, c.branch, f.subjects(work.Head))
 			assert.Equal(t, c.unfinished, work.Unfinished)
+			assert.Equal(t, c.astray, work.Astray)
 			assert.Len(t, work.Side, len(c.side), "%v", work.Side)
 			for _, side := range work.Side {
 				assert.Equal(t, c.side[side.What], f.subjects(side.Commit), side.What)
@@ -171,20 +176,44 @@ func TestNoFIFOHoldsAHarvestOrAReset(t *testing.T) {
 	}
 }
 
-func TestTheChangesOfASetupAreNotTheAgents(t *testing.T) {
+func TestASetupsChangeToATrackedFileIsLeftOutWhateverGitDoes(t *testing.T) {
 	t.Parallel()
-	const lines = "1\n2\n3\n4\n5\n"
-	f := newFixture(t, files{"lock": lines, "both": lines, "meant": lines, "gone": "g", "touched": "t"})
+	const was, edited, edit = "1\n2\n3\n4\n5\n", "one\n2\n3\n4\n5\n", "sed s/1/one/ lock >new; mv new lock; "
+	f := newFixture(t, files{"lock": was, "gone": "g"})
+	for script, want := range map[string]string{
+		":":                 was,
+		"git commit -qam a": was,
+		"rm .git/index; git add -A; git commit -qm a":   was,
+		edit + "git reset -q --hard":                    was,
+		edit + "git restore lock":                       was,
+		edit:                                            edited,
+		edit + "git stash -q; git stash pop -q":         edited,
+		edit + "git add lock; git commit -qm a":         edited,
+		"git commit -qam a; " + edit:                    edited,
+		"echo 6 >>lock; git commit -qam a":              was + "set-up\n6\n",
+		"echo lock >.git/keep-setup; git commit -qam a": was + "set-up\n",
+	} {
+		c := f.workCopy()
+		shell(t, c.Dir, "echo set-up >>lock; rm gone")
+		must(c.ExcludeSetup(t.Context()))
+		shell(t, c.Dir, script)
+		work := must(c.Harvest(t.Context(), HarvestOptions{}))
+		assert.Equal(t, files{"lock": want, "gone": "g"}, f.content(work.Head), script)
+		assert.Empty(t, work.Side, script)
+		for _, commit := range work.Commits {
+			assert.Contains(t, []string{was, want}, f.content(commit)["lock"], script)
+		}
+	}
+}
+
+func TestTheFilesThatASetupMakesAreNotTheAgents(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"lock": "l", "touched": "t"})
 	c := f.workCopy()
-	shell(t, c.Dir, "for f in lock both meant; do echo set-up >>$f; done; rm gone; touch touched; mkdir gen; touch gen/made gen/wanted")
-	assert.Equal(t, []string{"both", "gone", "lock", "meant", "gen/made", "gen/wanted"}, must(c.ExcludeSetup(t.Context())))
-	shell(t, c.Dir, `test -z "$(git status --porcelain)"; grep -q set-up lock
-		sed -i.bak s/1/one/ both; rm both.bak; printf own >gen/own
-		echo more >touched; git stash -q; git stash pop -q; git checkout -q touched; grep -q set-up lock
-		git update-index --no-skip-worktree meant; git add --force gen/wanted; git add -A; git commit -qm work`)
-	assert.Equal(t, files{
-		"lock": lines, "both": "one\n2\n3\n4\n5\n", "meant": lines + "set-up\n", "gone": "g", "touched": "t", "gen/own": "own", "gen/wanted": "",
-	}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+	shell(t, c.Dir, "echo set-up >>lock; touch touched; mkdir gen; touch gen/made gen/wanted")
+	assert.Equal(t, []string{"lock", "gen/made", "gen/wanted"}, must(c.ExcludeSetup(t.Context())))
+	shell(t, c.Dir, "printf own >gen/own; git add --force gen/wanted; git add -A; git commit -qm work")
+	assert.Equal(t, files{"lock": "l", "touched": "t", "gen/own": "own", "gen/wanted": ""}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
 
 	// An edit to a file that the set-up made does not land unasked, and is not lost. The loop outlasts a tick of the file system's clock.
 	shell(t, c.Dir, "until test -n \"$(find gen/made -newer gen/own)\"; do printf edited >gen/made; done")

@@ -31,7 +31,7 @@ func (r *Repo) Redact(ctx context.Context, base, head SHA, censor Censor) (SHA, 
 		return "", err
 	}
 	w := redaction{Repo: r, lfs: lfs, censor: censor, became: map[SHA]SHA{}}
-	return r.rewrite(ctx, base, head, rewriter{file: w.file, text: func(text []byte) []byte { return censor(PartMessage, "", text) }})
+	return r.rewrite(ctx, base, head, rewriter{tree: r.eachWritten(base, w.file), text: func(text []byte) []byte { return censor(PartMessage, "", text) }})
 }
 
 type redaction struct {

@@ -9,8 +9,8 @@ import (
 
 // A rewriter says what each part of a commit is to become.
 type rewriter struct {
-	// file is given each file that the work has written, and returns its new path and entry.
-	file func(context.Context, Change) (string, Entry, error)
+	// tree returns a commit's new tree.
+	tree func(context.Context, Commit) (SHA, error)
 	// text, if set, is given the commit object.
 	text func([]byte) []byte
 }
@@ -23,24 +23,20 @@ func (r *Repo) rewrite(ctx context.Context, base, head SHA, how rewriter) (SHA, 
 	}
 	became := map[SHA]SHA{}
 	for _, sha := range commits {
-		if became[sha], err = r.rewriteCommit(ctx, base, sha, became, how); err != nil {
+		if became[sha], err = r.rewriteCommit(ctx, sha, became, how); err != nil {
 			return "", err
 		}
 	}
 	return cmp.Or(became[head], head), nil
 }
 
-func (r *Repo) rewriteCommit(ctx context.Context, base, sha SHA, became map[SHA]SHA, how rewriter) (SHA, error) {
+func (r *Repo) rewriteCommit(ctx context.Context, sha SHA, became map[SHA]SHA, how rewriter) (SHA, error) {
 	text, err := r.read(ctx, commitType, sha, maxMetadata)
 	if err != nil {
 		return "", err
 	}
 	was, now := parseCommit(sha, string(text)), parseCommit(sha, string(text))
-	fork, err := r.forkOf(ctx, base, sha)
-	if err != nil {
-		return "", err
-	}
-	if now.Tree, err = r.rewriteTree(ctx, fork, was.Tree, how); err != nil {
+	if now.Tree, err = how.tree(ctx, was); err != nil {
 		return "", err
 	}
 	for i, parent := range was.Parents {
@@ -61,7 +57,21 @@ func (r *Repo) rewriteCommit(ctx context.Context, base, sha SHA, became map[SHA]
 	return r.writeCommit(ctx, now)
 }
 
-func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, how rewriter) (SHA, error) {
+// A fileRewriter returns the new path and entry of a file.
+type fileRewriter func(context.Context, Change) (string, Entry, error)
+
+// eachWritten returns a rewriter's tree that rewrites each file which the work on base has written.
+func (r *Repo) eachWritten(base SHA, file fileRewriter) func(context.Context, Commit) (SHA, error) {
+	return func(ctx context.Context, commit Commit) (SHA, error) {
+		fork, err := r.forkOf(ctx, base, commit.SHA)
+		if err != nil {
+			return "", err
+		}
+		return r.rewriteTree(ctx, fork, commit.Tree, file)
+	}
+}
+
+func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, file fileRewriter) (SHA, error) {
 	changes, err := r.Changes(ctx, base, tree)
 	if err != nil {
 		return "", err
@@ -71,7 +81,7 @@ func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, how rewriter) (S
 		if change.New.SHA == "" {
 			continue
 		}
-		path, entry, err := how.file(ctx, change)
+		path, entry, err := file(ctx, change)
 		if err != nil {
 			return "", err
 		}

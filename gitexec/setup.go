@@ -1,10 +1,9 @@
 package gitexec
 
 import (
+	"cmp"
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ type setupChanges struct {
 }
 
 // ExcludeSetup sets apart all that has changed in the copy since its Reset, so that it does not pass for an agent's work.
-// The files stay as they are, but git in the copy overlooks them, and so does Harvest. It returns their paths.
+// The files stay as they are. Git in the copy ignores the new ones, and Harvest leaves all of it out. It returns their paths.
 func (c *Copy) ExcludeSetup(ctx context.Context) (paths []string, err error) {
 	err = c.withRecord(ctx, func(where call, record resetRecord) error {
 		s, top, err := c.survey(ctx, where, record, record.Tree)
@@ -50,7 +49,7 @@ func (c *Copy) ExcludeSetup(ctx context.Context) (paths []string, err error) {
 		if paths = slices.Concat(edited, added); len(paths) == 0 {
 			return nil
 		}
-		return errors.CombineErrors(c.writeRecord(record), c.hideFromAgentGit(ctx, where, record, edited, added))
+		return errors.CombineErrors(c.writeRecord(record), c.ignoreInAgentGit(added))
 	})
 	return paths, err
 }
@@ -71,65 +70,78 @@ func summarise(top *folder, names []string) (listed []string) {
 	return slices.Compact(listed)
 }
 
-// hideFromAgentGit has git in the copy leave the edited files alone, and ignore the added ones.
-// If they were only assumed to be unchanged, `git stash` would overwrite an edit of the agent's without saving it.
-func (c *Copy) hideFromAgentGit(ctx context.Context, where call, record resetRecord, edited, added []string) error {
-	index, err := c.agentIndex(ctx, record)
-	if err != nil {
-		return err
-	}
-	if len(edited) > 0 {
-		draft := filepath.Join(c.hostDir, "index")
-		if err = writeFiles(c.hostDir, map[string]string{"index": index}); err == nil {
-			_, err = c.repo.run(ctx, where.feed(terminated(edited)), "update-index", "--skip-worktree", "-z", "--stdin")
-		}
-		index = readOptional(draft)
-		if err := errors.CombineErrors(err, os.Remove(draft)); err != nil {
-			return err
-		}
-	}
+// ignoreInAgentGit has git in the copy ignore some paths.
+func (c *Copy) ignoreInAgentGit(paths []string) error {
 	var exclude strings.Builder
 	exclude.WriteString(c.agentGit("").read("info/exclude") + "\n")
-	for _, name := range added {
+	for _, name := range paths {
 		exclude.WriteString(literalPattern(name) + "\n")
 	}
 	// The command may have left a link, or a FIFO, at any of these paths.
-	err = errors.Join(ensureDir(c.path(".git")), ensureDir(c.path(".git/info")))
-	for name, content := range map[string]string{".git/index": index, ".git/info/exclude": exclude.String()} {
-		if err == nil {
-			err = replaceFile(c.path(name), strings.NewReader(content))
+	if err := errors.Join(ensureDir(c.path(".git")), ensureDir(c.path(".git/info"))); err != nil {
+		return err
+	}
+	return replaceFile(c.path(".git/info/exclude"), strings.NewReader(exclude.String()))
+}
+
+// unwantedSetup returns the tracked files that the set-up has changed, but for those whose change the agent asks to keep.
+// Hiding them in the agent's index would not do: with either of git's flags for that, a stash loses an edit or a reset keeps one.
+func (h harvesting) unwantedSetup() []string {
+	wanted := lines(h.git.read("keep-setup"))
+	return slices.DeleteFunc(slices.Collect(maps.Keys(h.record.Setup.Edited)), func(name string) bool { return slices.Contains(wanted, name) })
+}
+
+// withoutSetup returns a version of a file without the set-up's change to it. If the agent's edits overlap that, it is all the agent's.
+func (r *Repo) withoutSetup(ctx context.Context, record resetRecord, name string, now Entry) (Entry, error) {
+	setUp := record.Setup.Edited[name]
+	handed, err := r.entryAt(ctx, record.Tree, name)
+	if now == setUp || now == handed || err != nil {
+		return handed, err
+	}
+	if !now.isFile() || !setUp.isFile() || !handed.isFile() {
+		return now, nil
+	}
+	if now.Mode == setUp.Mode {
+		now.Mode = handed.Mode
+	}
+	merged, err := r.mergeBlobs(ctx, setUp.SHA, handed.SHA, now.SHA)
+	return Entry{now.Mode, cmp.Or(merged, now.SHA)}, err
+}
+
+// editsWithoutSetup takes the set-up's changes out of the edits that lead to the copy's files.
+func (r *Repo) editsWithoutSetup(ctx context.Context, h harvesting, edits map[string]Entry) (err error) {
+	for _, name := range h.unwantedSetup() {
+		if now, edited := edits[name]; edited && err == nil {
+			edits[name], err = r.withoutSetup(ctx, h.record, name, now)
 		}
 	}
 	return err
 }
 
-// withoutSetup takes the set-up's changes to tracked files out of the edits that turn tree into the copy's files.
-// A file that the agent has committed is its own. So is one in which its edits overlap the set-up's.
-func (r *Repo) withoutSetup(ctx context.Context, record resetRecord, tree SHA, edits map[string]Entry) error {
-	for name, setUp := range record.Setup.Edited {
-		now, edited := edits[name]
-		if !edited {
-			continue
-		}
-		committed, err := r.entryAt(ctx, tree, name)
-		if err != nil {
-			return err
-		}
-		switch handed, err := r.entryAt(ctx, record.Tree, name); {
-		case err != nil:
-			return err
-		case committed != handed:
-		case now == setUp:
-			delete(edits, name)
-		case now.isFile() && setUp.isFile() && committed.isFile():
-			merged, err := r.mergeBlobs(ctx, setUp.SHA, committed.SHA, now.SHA)
-			if err != nil {
-				return err
-			}
-			if merged != "" {
-				edits[name] = Entry{now.Mode, merged}
-			}
-		}
+// commitsWithoutSetup takes the set-up's changes out of the commits that the turn has made up to head.
+func (r *Repo) commitsWithoutSetup(ctx context.Context, h harvesting, head Commit) (Commit, error) {
+	names := h.unwantedSetup()
+	if len(names) == 0 {
+		return head, nil
 	}
-	return nil
+	rewritten, err := r.rewrite(ctx, h.record.Head, head.SHA, rewriter{tree: func(ctx context.Context, commit Commit) (SHA, error) {
+		edits := map[string]Entry{}
+		for _, name := range names {
+			now, err := r.entryAt(ctx, commit.Tree, name)
+			if err == nil {
+				edits[name], err = r.withoutSetup(ctx, h.record, name, now)
+			}
+			if err != nil {
+				return "", err
+			}
+			if edits[name] == now {
+				delete(edits, name)
+			}
+		}
+		return r.EditTree(ctx, commit.Tree, edits)
+	}})
+	if err != nil {
+		return Commit{}, err
+	}
+	return r.Commit(ctx, rewritten)
 }

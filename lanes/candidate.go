@@ -206,7 +206,7 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 		if marked, err := c.gainedMarkers(ctx, change); err != nil {
 			return nil, err
 		} else if marked {
-			defects = append(defects, change.Path+" has conflict markers: resolve them. If they are meant, indent them, or commit them in a new file")
+			defects = append(defects, change.Path+" has conflict markers: resolve them. If they are meant, indent them, or put them in a new file whose first commit has them")
 		}
 	}
 	if len(conflicts) == 0 && !slices.ContainsFunc(c.policy.Done, func(check events.DoneCheck) bool { return check.Absent != "" }) {

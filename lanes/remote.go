@@ -132,7 +132,7 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	if err := h.fleet.Repo.SetRefs(ctx, refs); err != nil {
 		return err
 	}
-	if h.fleet.remoteIsOut() || h.fleet.pushesStall.Load() {
+	if h.fleet.RemoteIsOut() || h.fleet.pushesStall.Load() {
 		return nil
 	}
 	defer h.beginWait(ctx, "take the push of its work")()
@@ -235,7 +235,7 @@ func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) 
 
 // pushKept sends the remote whatever this machine has kept and could not push at the time.
 func (m *Machine) pushKept(ctx context.Context) error {
-	if m.remoteIsOut() {
+	if m.RemoteIsOut() {
 		return nil
 	}
 	defer m.remoteHome(&m.policy).beginWait(ctx, "take the work that it lacks")()

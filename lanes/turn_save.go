@@ -136,6 +136,10 @@ func harvestDefects(harvest gitexec.Harvest) (defects []string) {
 		defects = append(defects, "the turn ended in the middle of "+harvest.Unfinished+
 			". Your branch is as it was before that step: take the step again, and finish it")
 	}
+	if harvest.Astray {
+		defects = append(defects, "the turn ended away from its branch, with work on top of an older commit, or of a tag or a remote's branch that the base lacks. "+
+			"That work is kept, but is not on your branch: cherry-pick what the story needs, and end your turn on your branch")
+	}
 	var bulk []string
 	for _, item := range harvest.Bulk {
 		bulk = append(bulk, item.Path+" ("+item.Why+")")

@@ -74,7 +74,7 @@ type Worker struct {
 	// Resumed is set if the copy holds earlier work on this story.
 	Resumed   bool
 	Conflicts Conflicts
-	// SetupChanges are the files that the set-up has changed or made, and that git in the copy overlooks.
+	// SetupChanges are the files that the set-up has changed or made.
 	SetupChanges []string
 	// SetupFailure is the output of a set-up that the earlier work breaks.
 	SetupFailure string
