@@ -13,7 +13,7 @@ var (
 	bullet    = regexp.MustCompile(`^\s*[-*+] `)
 )
 
-// A section is a heading with the blank lines before it and the lines under it. The first of some lines has no heading.
+// A section is a heading with the blank lines before it and the lines under it. The lines before any heading are a section too.
 type section struct {
 	gap, heading, body []string
 	level              int

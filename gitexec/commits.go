@@ -186,16 +186,21 @@ func (r *Repo) Commits(ctx context.Context, base, head SHA) ([]SHA, error) {
 
 // countCommits returns how many commits of head's history none of the others holds. Those may be very many, or gone.
 func (r *Repo) countCommits(ctx context.Context, head SHA, others []SHA) (int, error) {
-	var input strings.Builder
-	for _, other := range others {
-		input.WriteString("^" + string(other) + "\n")
-	}
-	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
+	out, err := r.run(ctx, r.own().feed(excluding(others)), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
 	if err != nil {
 		return 0, err
 	}
 	count, err := strconv.Atoi(strings.TrimSpace(out))
 	return count, errors.WithStack(err)
+}
+
+// excluding returns the input that has `git rev-list --stdin` leave out some commits and their ancestors.
+func excluding(commits []SHA) string {
+	var input strings.Builder
+	for _, commit := range commits {
+		input.WriteString("^" + string(commit) + "\n")
+	}
+	return input.String()
 }
 
 // LogOptions choose the commits that Log returns.

@@ -29,9 +29,9 @@ type Harvest struct {
 	Side []SideWork
 	// Unfinished names what the agent was in the middle of, such as "a `git rebase`". Head is then from before that.
 	Unfinished string
-	// Astray is set if the turn ended with work of its own, now in Side, on a commit that is not the branch's to go on from.
-	Astray bool
-	Bulk   []Bulk
+	// OffBranch is set if the turn ended away from its branch, with work there that is in Side and not in Head.
+	OffBranch bool
+	Bulk      []Bulk
 }
 
 func badWork(err error) error { return mark(err, ErrBadWork) }
@@ -48,6 +48,8 @@ type harvesting struct {
 	record resetRecord
 	git    agentGit
 	shared *sharedRefs
+	// unwantedSetup are the tracked files from which the set-up's changes are to be taken out.
+	unwantedSetup []string
 }
 
 // Harvest takes the commits at the copy's HEAD, and adds one for whatever was left uncommitted or
@@ -71,6 +73,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	if h.shared, err = c.shared.get(ctx, c.repo); err != nil {
 		return work, err
 	}
+	h.unwantedSetup = h.record.Setup.unwanted(h.git)
 	head, err := c.importRef(ctx, h, "HEAD")
 	if err != nil {
 		return work, err
@@ -97,7 +100,8 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 		}
 		if files.SHA != head.SHA {
 			work.Side = append(work.Side, SideWork{Commit: files.SHA, What: "the files as the turn left them"})
-			taken, work.Astray = append(taken, files.SHA), work.Unfinished == ""
+			taken = append(taken, files.SHA)
+			work.OffBranch = work.Unfinished == ""
 		}
 		edits = nil
 	}
@@ -141,7 +145,7 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *
 	}
 	own, err := c.repo.countCommits(ctx, head.SHA, slices.AppendSeq(given, maps.Values(h.shared.values)))
 	if err != nil || own == 0 || own < added {
-		work.Astray = own > 0
+		work.OffBranch = own > 0
 		return branch, err
 	}
 	return head, nil

@@ -31,7 +31,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 	for name, c := range map[string]struct {
 		script, branch, unfinished string
 		side                       map[string]string
-		astray                     bool
+		offBranch                  bool
 	}{
 		"an amended commit is not work": {script: "git commit -q --amend -m better; git tag -am x old HEAD^", branch: "one,better"},
 		"stopped to edit": {
@@ -61,7 +61,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 		},
 		"looking at the base": {script: "git switch -q base", branch: "one,two"},
 		"editing at the base": {
-			script: "git switch -q base; echo c >c", branch: "one,two", side: map[string]string{"the files as the turn left them": "rest"}, astray: true,
+			script: "git switch -q base; echo c >c", branch: "one,two", side: map[string]string{"the files as the turn left them": "rest"}, offBranch: true,
 		},
 		"looking at a remote branch":  {script: "git switch -q --detach origin/theirs^", branch: "one,two"},
 		"looking at a tag, and back":  {script: "git switch -q --detach v1; git switch -q work; git switch -q --detach v1", branch: "one,two"},
@@ -70,7 +70,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			script: "git branch -m mine; git switch -q --detach v1", side: map[string]string{"the branch mine": "one,two"},
 		},
 		"gone on from a remote branch": {
-			script: "git switch -qc theirs origin/theirs; add c three", branch: "one,two", side: map[string]string{"the branch theirs": "change,change,three"}, astray: true,
+			script: "git switch -qc theirs origin/theirs; add c three", branch: "one,two", side: map[string]string{"the branch theirs": "change,change,three"}, offBranch: true,
 		},
 		"its own branch, put on a tag": {script: "git rebase -q v1", branch: "change,one,two"},
 		"gone on on another branch":    {script: "git switch -qc more; add c three", branch: "one,two,three"},
@@ -111,7 +111,7 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			work := must(workCopy.Harvest(t.Context(), HarvestOptions{Message: "rest"}))
 			assert.Equal(t, c.branch, f.subjects(work.Head))
 			assert.Equal(t, c.unfinished, work.Unfinished)
-			assert.Equal(t, c.astray, work.Astray)
+			assert.Equal(t, c.offBranch, work.OffBranch)
 			assert.Len(t, work.Side, len(c.side), "%v", work.Side)
 			for _, side := range work.Side {
 				assert.Equal(t, c.side[side.What], f.subjects(side.Commit), side.What)
@@ -165,7 +165,7 @@ func TestNoFIFOHoldsAHarvestOrAReset(t *testing.T) {
 	f := newFixture(t, files{"a": "a", "d/b": "b"})
 	for _, name := range []string{
 		".gitattributes", "d/.gitattributes", ".gitignore", ".gitmodules", ".git/packed-refs", ".git/logs/HEAD", ".git/MERGE_HEAD",
-		".git/refs/heads/fifo", ".git/objects/info/alternates", ".git/index", ".git/info/exclude",
+		".git/refs/heads/fifo", ".git/objects/info/alternates", ".git/index", ".git/info/exclude", ".git/keep-setup",
 	} {
 		c := f.workCopy()
 		shell(t, c.Dir, fmt.Sprintf("printf c >d/c; git add d; git commit -qm c; printf e >d/e; rm -f %[1]s; mkfifo %[1]s", name))

@@ -60,7 +60,7 @@ func (r *Repo) rewriteCommit(ctx context.Context, sha SHA, became map[SHA]SHA, h
 // A fileRewriter returns the new path and entry of a file.
 type fileRewriter func(context.Context, Change) (string, Entry, error)
 
-// eachWritten returns a rewriter's tree that rewrites each file which the work on base has written.
+// eachWritten returns a function for rewriter.tree. It passes to file each file that a commit's work on base has written.
 func (r *Repo) eachWritten(base SHA, file fileRewriter) func(context.Context, Commit) (SHA, error) {
 	return func(ctx context.Context, commit Commit) (SHA, error) {
 		fork, err := r.forkOf(ctx, base, commit.SHA)

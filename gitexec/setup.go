@@ -84,11 +84,11 @@ func (c *Copy) ignoreInAgentGit(paths []string) error {
 	return replaceFile(c.path(".git/info/exclude"), strings.NewReader(exclude.String()))
 }
 
-// unwantedSetup returns the tracked files that the set-up has changed, but for those whose change the agent asks to keep.
+// unwanted returns the tracked files that the set-up has changed, but for those that the agent lists in .git/keep-setup.
 // Hiding them in the agent's index would not do: with either of git's flags for that, a stash loses an edit or a reset keeps one.
-func (h harvesting) unwantedSetup() []string {
-	wanted := lines(h.git.read("keep-setup"))
-	return slices.DeleteFunc(slices.Collect(maps.Keys(h.record.Setup.Edited)), func(name string) bool { return slices.Contains(wanted, name) })
+func (s setupChanges) unwanted(git agentGit) []string {
+	wanted := lines(git.read("keep-setup"))
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.Edited)), func(name string) bool { return slices.Contains(wanted, name) })
 }
 
 // withoutSetup returns a version of a file without the set-up's change to it. If the agent's edits overlap that, it is all the agent's.
@@ -110,7 +110,7 @@ func (r *Repo) withoutSetup(ctx context.Context, record resetRecord, name string
 
 // editsWithoutSetup takes the set-up's changes out of the edits that lead to the copy's files.
 func (r *Repo) editsWithoutSetup(ctx context.Context, h harvesting, edits map[string]Entry) (err error) {
-	for _, name := range h.unwantedSetup() {
+	for _, name := range h.unwantedSetup {
 		if now, edited := edits[name]; edited && err == nil {
 			edits[name], err = r.withoutSetup(ctx, h.record, name, now)
 		}
@@ -120,28 +120,32 @@ func (r *Repo) editsWithoutSetup(ctx context.Context, h harvesting, edits map[st
 
 // commitsWithoutSetup takes the set-up's changes out of the commits that the turn has made up to head.
 func (r *Repo) commitsWithoutSetup(ctx context.Context, h harvesting, head Commit) (Commit, error) {
-	names := h.unwantedSetup()
-	if len(names) == 0 {
+	if len(h.unwantedSetup) == 0 {
 		return head, nil
 	}
 	rewritten, err := r.rewrite(ctx, h.record.Head, head.SHA, rewriter{tree: func(ctx context.Context, commit Commit) (SHA, error) {
-		edits := map[string]Entry{}
-		for _, name := range names {
-			now, err := r.entryAt(ctx, commit.Tree, name)
-			if err == nil {
-				edits[name], err = r.withoutSetup(ctx, h.record, name, now)
-			}
-			if err != nil {
-				return "", err
-			}
-			if edits[name] == now {
-				delete(edits, name)
-			}
-		}
-		return r.EditTree(ctx, commit.Tree, edits)
+		return r.treeWithoutSetup(ctx, h, commit.Tree)
 	}})
 	if err != nil {
 		return Commit{}, err
 	}
 	return r.Commit(ctx, rewritten)
+}
+
+func (r *Repo) treeWithoutSetup(ctx context.Context, h harvesting, tree SHA) (SHA, error) {
+	edits := map[string]Entry{}
+	for _, name := range h.unwantedSetup {
+		committed, err := r.entryAt(ctx, tree, name)
+		if err != nil {
+			return "", err
+		}
+		own, err := r.withoutSetup(ctx, h.record, name, committed)
+		if err != nil {
+			return "", err
+		}
+		if own != committed {
+			edits[name] = own
+		}
+	}
+	return r.EditTree(ctx, tree, edits)
 }

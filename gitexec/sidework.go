@@ -97,9 +97,7 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tip
 		}
 	}
 	if err == nil && input.Len() > 0 {
-		for _, commit := range slices.AppendSeq(slices.Clip(not), maps.Keys(mentioned)) {
-			input.WriteString("^" + string(commit) + "\n")
-		}
+		input.WriteString(excluding(slices.AppendSeq(slices.Clip(not), maps.Keys(mentioned))))
 		// What `git stash` commits, and is not in the stash, has been popped or dropped.
 		out, err = c.repo.run(ctx, c.amongObjects(where, h.git).feed(input.String()), "rev-list", "--topo-order", "--ignore-missing",
 			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
@@ -170,11 +168,14 @@ func (w *sideImport) take(ctx context.Context, h harvesting, tips []SideWork, wh
 			return err
 		}
 		// Only now is it known which commit an annotated tag names.
-		if held, err := w.repo.anyHolds(ctx, w.taken, commit.SHA); err != nil {
-			return err
-		} else if !held {
-			w.found, w.taken = append(w.found, SideWork{Commit: commit.SHA, What: tip.What + where}), append(w.taken, commit.SHA)
+		if commit.SHA != tip.Commit {
+			if held, err := w.repo.anyHolds(ctx, w.taken, commit.SHA); err != nil {
+				return err
+			} else if held {
+				continue
+			}
 		}
+		w.found, w.taken = append(w.found, SideWork{Commit: commit.SHA, What: tip.What + where}), append(w.taken, commit.SHA)
 	}
 	return nil
 }

@@ -33,7 +33,8 @@ func (r *Repo) hasMarkers(ctx context.Context, entry Entry) bool {
 		return false
 	}
 	text, _ := r.ReadBlob(ctx, entry.SHA, maxTextMerge)
-	return openingMarker.Match(text) && closingMarker.Match(text)
+	// The plain search is much the faster, and settles it for nearly every file.
+	return bytes.Contains(text, []byte("<<<<<<< ")) && openingMarker.Match(text) && closingMarker.Match(text)
 }
 
 // The versions of a file in a merge. The ancestor's is empty if both sides added the file.

@@ -136,7 +136,7 @@ func harvestDefects(harvest gitexec.Harvest) (defects []string) {
 		defects = append(defects, "the turn ended in the middle of "+harvest.Unfinished+
 			". Your branch is as it was before that step: take the step again, and finish it")
 	}
-	if harvest.Astray {
+	if harvest.OffBranch {
 		defects = append(defects, "the turn ended away from its branch, with work on top of an older commit, or of a tag or a remote's branch that the base lacks. "+
 			"That work is kept, but is not on your branch: cherry-pick what the story needs, and end your turn on your branch")
 	}

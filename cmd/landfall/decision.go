@@ -41,13 +41,13 @@ func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(eve
 	return report(a, e, func() {
 		a.out.Line(term.Good, projections.Headline(e))
 		if !a.openFleet.Driven() {
-			a.noteWhoActs(ctx, e)
+			a.noteNoDaemon(ctx, e)
 		}
 	})
 }
 
-// noteWhoActs says when a decision takes effect that no drive in this clone has seen.
-func (a *app) noteWhoActs(ctx context.Context, e events.Event) {
+// noteNoDaemon says that a decision waits for the next drive, and warns if another clone holds the lease.
+func (a *app) noteNoDaemon(ctx context.Context, e events.Event) {
 	a.notef("No daemon is running: the next `landfall drive` acts on it.")
 	if policy, err := a.openFleet.Policy(); err == nil && lanes.SteersDelivery(e) {
 		if holder := a.openFleet.OtherDriver(ctx, &policy, a.openFleet.RemoteIsOut()); holder != "" {
