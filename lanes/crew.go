@@ -58,29 +58,34 @@ func (c *crew) serve(ctx, intake context.Context, lanes []events.Lane) error {
 		var asking sync.Mutex
 		for range min(c.policy.Ceiling(lane), cmp.Or(c.most, math.MaxInt)) {
 			group.Go(func() error {
-				for {
+				for intake.Err() == nil {
 					asking.Lock()
 					delivery, err := c.queues.Next(intake, lane)
 					asking.Unlock()
-					if err == nil {
+					if err == nil && intake.Err() == nil {
 						err = c.take(ctx, delivery)
 					}
-					if intake.Err() != nil && errors.Is(err, context.Canceled) {
-						return nil
+					failed := err != nil && (intake.Err() == nil || !errors.Is(err, context.Canceled))
+					// A failure may leave the run open for recovery. Once the job is released, no other goroutine may take it over.
+					if failed {
+						closeIntake()
 					}
-					if err != nil || intake.Err() != nil {
+					if delivery != nil {
+						delivery.Release()
+					}
+					if failed {
 						return err
 					}
 				}
+				return nil
 			})
 		}
 	}
 	return group.Wait()
 }
 
-// take does one delivered job: started, heartbeats, the outcome, and only then the ack.
+// take does one delivered job: started, heartbeats, the outcome, and only then the ack. The caller releases the delivery.
 func (c *crew) take(ctx context.Context, delivery *queue.Delivery) error {
-	defer delivery.Release()
 	held, endHold := delivery.Hold(ctx)
 	defer endHold()
 	jobCtx, stop := context.WithCancelCause(held)
