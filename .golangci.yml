@@ -50,9 +50,9 @@ linters:
         gitexec:
           files: ["**/gitexec/**", "!$test"]
           list-mode: lax
-          allow: [landfall/internal/proc, landfall/internal/crashpoint]
+          allow: [landfall/events$, landfall/internal/proc, landfall/internal/crashpoint]
           deny:
-            - {pkg: landfall, desc: gitexec imports only the handling of processes}
+            - {pkg: landfall, desc: gitexec imports only the ids in events and the handling of processes}
         below-lanes:
           files: ["**/lanes/ledger/**", "**/lanes/queue/**", "**/lanes/courier/**", "**/lanes/trailer/**", "**/lanes/wholefile/**", "!$test"]
           list-mode: lax

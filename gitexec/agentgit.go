@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"landfall/events"
 )
 
 // maxRefFile bounds what is read of one file in an agent's .git.
@@ -14,15 +16,15 @@ const maxRefFile = 16 << 20
 // An agentGit reads the .git of a copy as data. It follows no symlink and opens only regular files.
 type agentGit struct {
 	dir    string
-	packed map[Ref]SHA
+	packed map[Ref]events.SHA
 }
 
 // agentGit returns the .git in a folder of the copy ("" or "name/"), which no symlink leads to.
 func (c *Copy) agentGit(folder string) agentGit {
-	g := agentGit{dir: c.path(folder + ".git"), packed: map[Ref]SHA{}}
+	g := agentGit{dir: c.path(folder + ".git"), packed: map[Ref]events.SHA{}}
 	for _, line := range lines(g.read("packed-refs")) {
-		if sha, name, _ := strings.Cut(line, " "); SHA(sha).valid() {
-			g.packed[Ref(name)] = SHA(sha)
+		if sha, name, _ := strings.Cut(line, " "); validSHA(events.SHA(sha)) {
+			g.packed[Ref(name)] = events.SHA(sha)
 		}
 	}
 	return g
@@ -56,7 +58,7 @@ func (g agentGit) list(folder string) (names []string) {
 }
 
 // resolve returns the object that a ref, or a file like HEAD, leads to. It returns "" if there is none.
-func (g agentGit) resolve(name string) SHA {
+func (g agentGit) resolve(name string) events.SHA {
 	const maxSymbolicRefs = 5
 	for range maxSymbolicRefs {
 		value := g.read(name)
@@ -64,8 +66,8 @@ func (g agentGit) resolve(name string) SHA {
 		switch first, _, _ := strings.Cut(value, "\n"); {
 		case value == "":
 			return g.packed[Ref(name)]
-		case SHA(first).valid():
-			return SHA(first)
+		case validSHA(events.SHA(first)):
+			return events.SHA(first)
 		case !symbolic || !Ref(target).valid():
 			return ""
 		}
@@ -91,7 +93,7 @@ func (g agentGit) refs() (refs []Ref) {
 }
 
 type reflogEntry struct {
-	from, to SHA
+	from, to events.SHA
 	message  string
 }
 
@@ -100,7 +102,7 @@ func (g agentGit) reflog(name string) (entries []reflogEntry) {
 	for _, line := range slices.Backward(lines(g.read(name))) {
 		header, message, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(header); len(fields) > 2 {
-			entries = append(entries, reflogEntry{SHA(fields[0]), SHA(fields[1]), message})
+			entries = append(entries, reflogEntry{events.SHA(fields[0]), events.SHA(fields[1]), message})
 		}
 	}
 	return entries

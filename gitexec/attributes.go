@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 type attributeFiles map[string]string
 
 // attributesFor returns the attribute files that bear on some paths: a tree's, the repository's and the user's.
-func (r *Repo) attributesFor(ctx context.Context, treeish SHA, names []string) (attributeFiles, error) {
+func (r *Repo) attributesFor(ctx context.Context, treeish events.SHA, names []string) (attributeFiles, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return nil, err

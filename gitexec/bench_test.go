@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 // Benchmark measures each step of a story in a small repository, and in one of 15,000 source files
@@ -32,7 +34,10 @@ func Benchmark(b *testing.B) {
 			})
 		}
 		step("commit", func() { f.commit(f.first, edit("board/1.md")) })
-		step("ref", func() { n++; require.NoError(b, f.SetRefs(ctx, map[Ref]SHA{Branch(fmt.Sprint("impl/", n)): f.first})) })
+		step("ref", func() {
+			n++
+			require.NoError(b, f.SetRefs(ctx, map[Ref]events.SHA{Branch(fmt.Sprint("impl/", n)): f.first}))
+		})
 		step("reset", func() { f.reset(c, f.commit(f.first, edit("a"))) })
 		step("harvest", func() {
 			require.NoError(b, os.WriteFile(c.path("a"), []byte(edit("a")["a"]), 0o600))

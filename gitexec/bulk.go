@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Uncommitted files past these limits are taken for build output or downloads, and the host does not commit them for an agent.
@@ -158,7 +160,7 @@ func (s *survey) largeFiles(ctx context.Context, where call, top *folder) (map[s
 }
 
 // keepApart adds to a harvest's side work a commit of some files, as they are. They go into one pack, since they may be very many.
-func (s *survey) keepApart(ctx context.Context, where call, parent SHA, names []string, what string, work *Harvest) error {
+func (s *survey) keepApart(ctx context.Context, where call, parent events.SHA, names []string, what string, work *Harvest) error {
 	config, err := s.repo.settings(ctx)
 	if err != nil {
 		return err
@@ -179,7 +181,7 @@ func (s *survey) keepApart(ctx context.Context, where call, parent SHA, names []
 	where.stdin = input
 	out, err := s.repo.run(ctx, where, "fast-import", "--quiet", "--done", "--date-format=now", "--big-file-threshold=1m")
 	_ = input.Close()
-	work.Side = append(work.Side, SideWork{Commit: SHA(strings.TrimSpace(out)), What: what, Bulky: true})
+	work.Side = append(work.Side, SideWork{Commit: events.SHA(strings.TrimSpace(out)), What: what, Bulky: true})
 	return errors.CombineErrors(err, <-written)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Limits on a walk of trees. A few small objects can describe billions of paths.
@@ -53,12 +55,12 @@ func (s Scope) hasSuffix(name string) bool {
 
 // Changes returns the files that differ between two commits or trees, in path order. A rename is a
 // deletion and an addition. With from "", every file is an addition.
-func (r *Repo) Changes(ctx context.Context, from, to SHA) ([]Change, error) {
+func (r *Repo) Changes(ctx context.Context, from, to events.SHA) ([]Change, error) {
 	return r.changesUnder(ctx, from, to, "")
 }
 
 // ChangesIn is Changes for the files of a scope.
-func (r *Repo) ChangesIn(ctx context.Context, from, to SHA, scope Scope) ([]Change, error) {
+func (r *Repo) ChangesIn(ctx context.Context, from, to events.SHA, scope Scope) ([]Change, error) {
 	if len(scope.Suffixes) == 0 {
 		return nil, nil
 	}
@@ -66,7 +68,7 @@ func (r *Repo) ChangesIn(ctx context.Context, from, to SHA, scope Scope) ([]Chan
 	return slices.DeleteFunc(changes, func(c Change) bool { return !scope.hasSuffix(c.Path) }), err
 }
 
-func (r *Repo) changesUnder(ctx context.Context, from, to SHA, dir string) ([]Change, error) {
+func (r *Repo) changesUnder(ctx context.Context, from, to events.SHA, dir string) ([]Change, error) {
 	before, err := r.entryAt(ctx, from, dir)
 	if err != nil {
 		return nil, err
@@ -91,7 +93,7 @@ type comparison struct {
 	visited int
 }
 
-func (c *comparison) trees(ctx context.Context, prefix string, from, to SHA) error {
+func (c *comparison) trees(ctx context.Context, prefix string, from, to events.SHA) error {
 	if from == to {
 		return nil
 	}
@@ -133,13 +135,13 @@ func (c *comparison) entries(ctx context.Context, prefix, name string, old, next
 }
 
 type strippedKey struct {
-	tree          SHA
+	tree          events.SHA
 	dir, suffixes string
 }
 
 // TreeWithout returns the id that a commit's tree would have without the files of a scope. That
 // tree is not stored.
-func (r *Repo) TreeWithout(ctx context.Context, commit SHA, scope Scope) (SHA, error) {
+func (r *Repo) TreeWithout(ctx context.Context, commit events.SHA, scope Scope) (events.SHA, error) {
 	tree, err := r.treeOf(ctx, commit)
 	if err != nil || len(scope.Suffixes) == 0 {
 		return tree, err
@@ -151,7 +153,7 @@ func (r *Repo) TreeWithout(ctx context.Context, commit SHA, scope Scope) (SHA, e
 }
 
 // strip removes the scope's files from the folder dir of tree. It returns "" if nothing is left.
-func (r *Repo) strip(ctx context.Context, tree SHA, dir string, scope Scope) (SHA, error) {
+func (r *Repo) strip(ctx context.Context, tree events.SHA, dir string, scope Scope) (events.SHA, error) {
 	key := strippedKey{tree, dir, strings.Join(scope.Suffixes, "/")}
 	if id, ok := r.stripped.get(key); ok {
 		return id, nil
@@ -174,7 +176,7 @@ func (r *Repo) strip(ctx context.Context, tree SHA, dir string, scope Scope) (SH
 			kept = append(kept, entry)
 		}
 	}
-	var id SHA
+	var id events.SHA
 	if len(kept) > 0 {
 		if id, err = r.treeID(kept); err != nil {
 			return "", err

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // modeOf returns "" for what git cannot hold.
@@ -192,7 +194,7 @@ func (c *Copy) checkOut(ctx context.Context, where call, want *folder, reuse boo
 
 // removeDeleted removes by name the files that one tree has and the next lacks, since the sweep
 // does not look into kept folders.
-func (c *Copy) removeDeleted(ctx context.Context, from, to SHA) error {
+func (c *Copy) removeDeleted(ctx context.Context, from, to events.SHA) error {
 	if len(c.options.Keep) == 0 || from == "" {
 		return nil
 	}

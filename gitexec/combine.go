@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // errOverlap says that a merge needs git: both sides changed one file, or one of them
@@ -13,7 +15,7 @@ var errOverlap = errors.New("the changes overlap")
 
 // combine merges two trees whose changes from an ancestor do not meet. Most merges are of that
 // kind, and no attribute, driver or rename bears on them. It returns "" for the empty tree.
-func (r *Repo) combine(ctx context.Context, ancestor, ours, theirs SHA) (_ SHA, err error) {
+func (r *Repo) combine(ctx context.Context, ancestor, ours, theirs events.SHA) (_ events.SHA, err error) {
 	switch ancestor {
 	case ours:
 		return theirs, nil
@@ -21,7 +23,7 @@ func (r *Repo) combine(ctx context.Context, ancestor, ours, theirs SHA) (_ SHA, 
 		return ours, nil
 	}
 	var sides [3][]treeEntry
-	for i, tree := range []SHA{ancestor, ours, theirs} {
+	for i, tree := range []events.SHA{ancestor, ours, theirs} {
 		if sides[i], err = r.tree(ctx, tree); err != nil {
 			return "", err
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/cockroachdb/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 func TestAMergeOfDifferentFilesStartsNoProcess(t *testing.T) {
@@ -34,7 +36,7 @@ func TestAMergeWithoutGitIsTheOneThatGitMakes(t *testing.T) {
 		}
 		return strings.Join(parts, "/")
 	}
-	change := func(parent SHA, steps int) SHA {
+	change := func(parent events.SHA, steps int) events.SHA {
 		has, edits := f.content(parent), files{}
 		for range steps {
 			from, to, kind := path(), path(), dice.IntN(3)

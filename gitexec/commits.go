@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // maxWalk is how many commits are walked through the reader before the question goes to git.
@@ -17,9 +19,9 @@ const maxWalk = 256
 
 // A Commit is a parsed commit object.
 type Commit struct {
-	SHA     SHA
-	Tree    SHA
-	Parents []SHA
+	SHA     events.SHA
+	Tree    events.SHA
+	Parents []events.SHA
 	Message string
 
 	author   string // name, address and time, as stored
@@ -43,7 +45,7 @@ func (c Commit) Trailers(key string) []string {
 	return values
 }
 
-func (c Commit) firstParent() SHA {
+func (c Commit) firstParent() events.SHA {
 	if len(c.Parents) == 0 {
 		return ""
 	}
@@ -51,7 +53,7 @@ func (c Commit) firstParent() SHA {
 }
 
 // Resolve returns the commit that rev names, or ErrNotFound.
-func (r *Repo) Resolve(ctx context.Context, rev string) (SHA, error) {
+func (r *Repo) Resolve(ctx context.Context, rev string) (events.SHA, error) {
 	found, err := r.lookUp(ctx, "info", rev)
 	if err == nil && found.kind != commitType {
 		found, err = r.lookUp(ctx, "info", string(found.sha)+"^{commit}")
@@ -64,7 +66,7 @@ func (r *Repo) Resolve(ctx context.Context, rev string) (SHA, error) {
 }
 
 // Commit reads a commit.
-func (r *Repo) Commit(ctx context.Context, sha SHA) (Commit, error) {
+func (r *Repo) Commit(ctx context.Context, sha events.SHA) (Commit, error) {
 	commit, ok := r.commits.get(sha)
 	if !ok {
 		data, err := r.read(ctx, commitType, sha, maxMetadata)
@@ -78,17 +80,17 @@ func (r *Repo) Commit(ctx context.Context, sha SHA) (Commit, error) {
 	return commit, nil
 }
 
-func parseCommit(sha SHA, text string) Commit {
+func parseCommit(sha events.SHA, text string) Commit {
 	headers, message, _ := strings.Cut(text, "\n\n")
 	commit := Commit{SHA: sha, Message: message}
 	for _, header := range lines(headers) {
 		switch name, value, _ := strings.Cut(header, " "); name {
 		case "tree":
-			commit.Tree = cmp.Or(commit.Tree, SHA(value))
+			commit.Tree = cmp.Or(commit.Tree, events.SHA(value))
 		case "parent":
 			// Git takes for parents only the lines that follow the tree.
 			if commit.author == "" {
-				commit.Parents = append(commit.Parents, SHA(value))
+				commit.Parents = append(commit.Parents, events.SHA(value))
 			}
 		case "author":
 			commit.author = cmp.Or(commit.author, value)
@@ -100,11 +102,11 @@ func parseCommit(sha SHA, text string) Commit {
 }
 
 // CommitTree stores a commit. No ref moves.
-func (r *Repo) CommitTree(ctx context.Context, tree SHA, message string, parents ...SHA) (SHA, error) {
+func (r *Repo) CommitTree(ctx context.Context, tree events.SHA, message string, parents ...events.SHA) (events.SHA, error) {
 	return r.writeCommit(ctx, Commit{Tree: tree, Message: message, Parents: parents})
 }
 
-func (r *Repo) writeCommit(ctx context.Context, c Commit) (SHA, error) {
+func (r *Repo) writeCommit(ctx context.Context, c Commit) (events.SHA, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return "", err
@@ -135,7 +137,7 @@ func (r *Repo) writeCommit(ctx context.Context, c Commit) (SHA, error) {
 
 // chain follows first parents from head down to, but without, stop ("" is below the root), or until
 // it has limit commits. It returns false if the walk is long or breaks off, as in a shallow clone.
-func (r *Repo) chain(ctx context.Context, stop, head SHA, limit int) ([]Commit, bool) {
+func (r *Repo) chain(ctx context.Context, stop, head events.SHA, limit int) ([]Commit, bool) {
 	var commits []Commit
 	for head != stop && (limit <= 0 || len(commits) < limit) {
 		commit, err := r.Commit(ctx, head)
@@ -147,7 +149,7 @@ func (r *Repo) chain(ctx context.Context, stop, head SHA, limit int) ([]Commit, 
 	return commits, true
 }
 
-func (r *Repo) mustExist(ctx context.Context, commits ...SHA) error {
+func (r *Repo) mustExist(ctx context.Context, commits ...events.SHA) error {
 	for _, sha := range commits {
 		if _, err := r.Commit(ctx, sha); err != nil {
 			return err
@@ -157,7 +159,7 @@ func (r *Repo) mustExist(ctx context.Context, commits ...SHA) error {
 }
 
 // IsAncestor reports whether a is b or one of its ancestors.
-func (r *Repo) IsAncestor(ctx context.Context, a, b SHA) (bool, error) {
+func (r *Repo) IsAncestor(ctx context.Context, a, b events.SHA) (bool, error) {
 	if err := r.mustExist(ctx, a, b); err != nil {
 		return false, err
 	}
@@ -175,9 +177,9 @@ func (r *Repo) IsAncestor(ctx context.Context, a, b SHA) (bool, error) {
 }
 
 // Commits returns the commits that head has and base lacks, oldest first.
-func (r *Repo) Commits(ctx context.Context, base, head SHA) ([]SHA, error) {
+func (r *Repo) Commits(ctx context.Context, base, head events.SHA) ([]events.SHA, error) {
 	commits, err := r.Log(ctx, LogOptions{From: base, To: head})
-	var shas []SHA
+	var shas []events.SHA
 	for _, commit := range slices.Backward(commits) {
 		shas = append(shas, commit.SHA)
 	}
@@ -185,7 +187,7 @@ func (r *Repo) Commits(ctx context.Context, base, head SHA) ([]SHA, error) {
 }
 
 // countCommits returns how many commits of head's history none of the others holds. Those may be very many, or gone.
-func (r *Repo) countCommits(ctx context.Context, head SHA, others []SHA) (int, error) {
+func (r *Repo) countCommits(ctx context.Context, head events.SHA, others []events.SHA) (int, error) {
 	out, err := r.run(ctx, r.own().feed(excluding(others)), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
 	if err != nil {
 		return 0, err
@@ -195,7 +197,7 @@ func (r *Repo) countCommits(ctx context.Context, head SHA, others []SHA) (int, e
 }
 
 // excluding returns the input that has `git rev-list --stdin` leave out some commits and their ancestors.
-func excluding(commits []SHA) string {
+func excluding(commits []events.SHA) string {
 	var input strings.Builder
 	for _, commit := range commits {
 		input.WriteString("^" + string(commit) + "\n")
@@ -205,7 +207,7 @@ func excluding(commits []SHA) string {
 
 // LogOptions choose the commits that Log returns.
 type LogOptions struct {
-	From, To    SHA // From is optional, and is left out with its ancestors
+	From, To    events.SHA // From is optional, and is left out with its ancestors
 	FirstParent bool
 	Grep        string // text that the message must contain
 	Path        string // a file that the commit must change
@@ -243,7 +245,7 @@ func (r *Repo) Log(ctx context.Context, options LogOptions) ([]Commit, error) {
 	}
 	var commits []Commit
 	for _, sha := range lines(out) {
-		commit, err := r.Commit(ctx, SHA(sha))
+		commit, err := r.Commit(ctx, events.SHA(sha))
 		if err != nil {
 			return nil, err
 		}

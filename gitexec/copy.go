@@ -15,6 +15,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A Copy is a working copy for one agent or gate at a time.
@@ -36,24 +38,24 @@ type Copy struct {
 	known   *stamped
 	unsaved int // stamps taken since they last went to disk
 	// head and parent say where the last Reset went. The pool's lock guards them while the copy is idle.
-	head, parent SHA
+	head, parent events.SHA
 }
 
 // A Checkout says what a copy shall hold.
 type Checkout struct {
-	Head       SHA
-	Tree       SHA    // the files; by default Head's
-	Staged     bool   // whether the index has Tree too
-	Branch     string // the branch at Head; if empty, HEAD is detached
-	BaseBranch string // a private branch at Base, if both are set
-	Base       SHA
+	Head       events.SHA
+	Tree       events.SHA // the files; by default Head's
+	Staged     bool       // whether the index has Tree too
+	Branch     string     // the branch at Head; if empty, HEAD is detached
+	BaseBranch string     // a private branch at Base, if both are set
+	Base       events.SHA
 	// Refs are further refs. They come before the repository's tags and remote-tracking branches, which every copy has.
-	Refs map[Ref]SHA
+	Refs map[Ref]events.SHA
 }
 
 // refs returns all the refs that are the checkout's own.
-func (c Checkout) refs() map[Ref]SHA {
-	refs := map[Ref]SHA{}
+func (c Checkout) refs() map[Ref]events.SHA {
+	refs := map[Ref]events.SHA{}
 	maps.Copy(refs, c.Refs)
 	if c.BaseBranch != "" && c.Base != "" {
 		refs[Branch(c.BaseBranch)] = c.Base

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"landfall/events"
 )
 
 const listing = "find . -name .git -prune -o ! -name . -print | LC_ALL=C sort | tr '\\n' ' '"
@@ -87,7 +89,7 @@ func TestHarvestSurvivesABrokenGitFolder(t *testing.T) {
 		shell(t, c.Dir, fmt.Sprintf("printf b >b; git add b; git commit -qm %q; %s", damage, damage))
 		work := must(c.Harvest(t.Context(), HarvestOptions{Message: "saved"}))
 		assert.Equal(t, files{"a": "a", "b": "b"}, f.content(work.Head), damage)
-		assert.Equal(t, []SHA{f.first}, must(f.Commit(t.Context(), work.Head)).Parents, damage)
+		assert.Equal(t, []events.SHA{f.first}, must(f.Commit(t.Context(), work.Head)).Parents, damage)
 	}
 }
 

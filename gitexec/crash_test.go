@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 // The test binary is also the process that gets killed in the middle of a swap.
@@ -18,13 +20,13 @@ func init() {
 	if to := os.Getenv("GITEXEC_TEST_SWAP_TO"); to != "" {
 		ctx := context.Background()
 		repo := must(Open(ctx, "."))
-		fmt.Println(repo.Swap(ctx, trunk, must(repo.Resolve(ctx, trunk)), SHA(to)))
+		fmt.Println(repo.Swap(ctx, trunk, must(repo.Resolve(ctx, trunk)), events.SHA(to)))
 		os.Exit(0)
 	}
 }
 
 // crashSwap swaps in a process whose git, when first asked for verb, runs script and kills that process.
-func (f *fixture) crashSwap(to SHA, verb, script string) {
+func (f *fixture) crashSwap(to events.SHA, verb, script string) {
 	bin := f.t.TempDir()
 	wrapper := fmt.Sprintf("#!/bin/sh\nreal=%q\ncase \"$*\" in *%q*) %s\nkill -9 $PPID; exit 1;; esac\nexec \"$real\" \"$@\"\n", f.program, verb, script)
 	require.NoError(f.t, os.WriteFile(filepath.Join(bin, "git"), []byte(wrapper), 0o700))

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // maxAdded bounds the memory, in bytes, that the added lines of one Patch take.
@@ -30,7 +32,7 @@ type FileDiff struct {
 
 // Diff compares two commits or trees, and keeps up to limit bytes of text. No attribute or config
 // applies: only its content makes a file binary.
-func (r *Repo) Diff(ctx context.Context, from, to SHA, limit int64) (Patch, error) {
+func (r *Repo) Diff(ctx context.Context, from, to events.SHA, limit int64) (Patch, error) {
 	changes, err := r.Changes(ctx, from, to)
 	if err != nil || len(changes) == 0 {
 		return Patch{}, err

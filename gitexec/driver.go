@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A DriverCall asks one of the user's merge drivers to merge one file.
 type DriverCall struct {
 	// Onto is our side of the merge. The driver is to run among its files.
-	Onto SHA
+	Onto events.SHA
 
 	command, path string
 	versions      fileVersions

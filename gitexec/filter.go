@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // filterTimeout ends a filter that waits, as for a passphrase.
@@ -17,16 +19,16 @@ const filterTimeout = 30 * time.Second
 
 // CleanOptions say which commits are to go through the user's clean filters.
 type CleanOptions struct {
-	Base, Head SHA
+	Base, Head events.SHA
 	// Given are the commits that the agent was handed, which have been through Clean. The first is the one that it started from.
-	Given []SHA
+	Given []events.SHA
 	// OnlyRequired skips the filters that git could do without.
 	OnlyRequired bool
 }
 
 // Cleaned is the result of Clean.
 type Cleaned struct {
-	Head SHA
+	Head events.SHA
 	// LeftOut are the files that are as in the base again, because they could not be stored safely.
 	LeftOut []LeftOut
 }
@@ -81,9 +83,9 @@ type cleaning struct {
 	// filters holds the filter of each changed path that has one.
 	filters map[string]string
 	// base is what the work stands on, and start the commit that the agent started from, if there is one.
-	base, start SHA
+	base, start events.SHA
 	// stored holds the blobs that are a filter's output already.
-	stored  map[SHA]bool
+	stored  map[events.SHA]bool
 	cleaned map[Change]Entry
 	// hung holds the filters that have timed out, which are not waited for again.
 	hung    map[string]bool
@@ -91,7 +93,7 @@ type cleaning struct {
 }
 
 // newCleaning returns one that may run the filters which a commit's attributes name.
-func (r *Repo) newCleaning(ctx context.Context, rules SHA) (*cleaning, error) {
+func (r *Repo) newCleaning(ctx context.Context, rules events.SHA) (*cleaning, error) {
 	known, err := r.Filters(ctx, rules)
 	return &cleaning{repo: r, known: known, cleaned: map[Change]Entry{}, hung: map[string]bool{}}, err
 }
@@ -165,7 +167,7 @@ func (w *cleaning) clean(ctx context.Context, change Change) (Entry, error) {
 	if err != nil {
 		return cannot(err.Error())
 	}
-	return Entry{change.New.Mode, SHA(strings.TrimSpace(sha))}, nil
+	return Entry{change.New.Mode, events.SHA(strings.TrimSpace(sha))}, nil
 }
 
 // editedVersion returns the stored version of a file that new content was made from, or replaces: the base's,

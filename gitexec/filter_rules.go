@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"landfall/events"
 )
 
 // lfsFilter is the one filter that git runs in the copies.
@@ -46,7 +48,7 @@ func (s settings) filtersOff() (off settings) {
 var filterAttribute = regexp.MustCompile(`(?m)^[ \t]*[^#\s].*[ \t]filter=(\S+)`)
 
 // Filters returns the filters, other than that of LFS, that the attributes of a commit name.
-func (r *Repo) Filters(ctx context.Context, commit SHA) (filters []Filter, _ error) {
+func (r *Repo) Filters(ctx context.Context, commit events.SHA) (filters []Filter, _ error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return nil, err
@@ -83,7 +85,7 @@ func (f *folder) attributePaths(prefix string) (names []string) {
 func changesAttributes(c Change) bool { return path.Base(c.Path) == attributesFile }
 
 // writtenBy returns all that the commits from base to head write, and those commits that bring attributes of their own.
-func (r *Repo) writtenBy(ctx context.Context, base, head SHA) (written []Change, ownRules []SHA, _ error) {
+func (r *Repo) writtenBy(ctx context.Context, base, head events.SHA) (written []Change, ownRules []events.SHA, _ error) {
 	commits, err := r.Commits(ctx, base, head)
 	seen := map[Change]bool{}
 	for _, commit := range commits {
@@ -108,7 +110,7 @@ func (r *Repo) writtenBy(ctx context.Context, base, head SHA) (written []Change,
 
 // filtersOfWork returns the filter of each of the paths under the rules of a base and of some commits on it.
 // A rule of the base holds even if a commit takes it away, and one of any commit holds for all.
-func (r *Repo) filtersOfWork(ctx context.Context, base SHA, ownRules []SHA, names []string) (map[string]string, error) {
+func (r *Repo) filtersOfWork(ctx context.Context, base events.SHA, ownRules []events.SHA, names []string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, commit := range append(slices.Clip(ownRules), base) {
 		filters, err := r.filtersAt(ctx, commit, names)
@@ -121,7 +123,7 @@ func (r *Repo) filtersOfWork(ctx context.Context, base SHA, ownRules []SHA, name
 }
 
 // filtersAt returns the filter that a commit's attributes give each of the paths, other than that of LFS.
-func (r *Repo) filtersAt(ctx context.Context, commit SHA, names []string) (map[string]string, error) {
+func (r *Repo) filtersAt(ctx context.Context, commit events.SHA, names []string) (map[string]string, error) {
 	rules, err := r.attributesFor(ctx, commit, names)
 	if err != nil {
 		return nil, err
@@ -133,7 +135,7 @@ func (r *Repo) filtersAt(ctx context.Context, commit SHA, names []string) (map[s
 
 // A Move is work that is to go from one base to another.
 type Move struct {
-	Base, Head, Onto SHA
+	Base, Head, Onto events.SHA
 	// Unfiltered is set if the commits have not been through Clean at all.
 	Unfiltered bool
 }
@@ -160,7 +162,7 @@ func (r *Repo) NewlyFiltered(ctx context.Context, m Move) (map[string]string, er
 }
 
 // RevertExposes returns the files that a landing's revert would bring back from before a required filter covered them.
-func (r *Repo) RevertExposes(ctx context.Context, landing, onto SHA) ([]string, error) {
+func (r *Repo) RevertExposes(ctx context.Context, landing, onto events.SHA) ([]string, error) {
 	commit, err := r.Commit(ctx, landing)
 	if err != nil {
 		return nil, err

@@ -4,20 +4,22 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"landfall/events"
 )
 
 // storedBlobs returns those of the work's blobs that are a filter's output already, and must not go through it
 // again. A blob is that only if a rule covered its file where it was stored: one from before the rule is in clear.
-func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered []string) (map[SHA]bool, error) {
+func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered []string) (map[events.SHA]bool, error) {
 	written, _, err := r.writtenBy(ctx, options.Base, options.Head)
 	if err != nil {
 		return nil, err
 	}
-	wanted, stored := map[SHA]bool{}, map[SHA]bool{}
+	wanted, stored := map[events.SHA]bool{}, map[events.SHA]bool{}
 	for _, change := range written {
 		wanted[change.New.SHA] = change.New.isFile()
 	}
-	note := func(files []Change, base SHA, ownRules []SHA) error {
+	note := func(files []Change, base events.SHA, ownRules []events.SHA) error {
 		files = slices.DeleteFunc(files, func(c Change) bool { return !wanted[c.New.SHA] || stored[c.New.SHA] })
 		filters, err := r.filtersOfWork(ctx, base, ownRules, pathsOf(files))
 		for _, file := range files {
@@ -31,8 +33,8 @@ func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered [
 		err = note(files, options.Base, nil)
 	}
 	for i := 0; err == nil && i < len(options.Given); i++ {
-		var fork SHA
-		var ownRules []SHA
+		var fork events.SHA
+		var ownRules []events.SHA
 		if fork, err = r.forkOf(ctx, options.Base, options.Given[i]); err == nil {
 			files, ownRules, err = r.writtenBy(ctx, fork, options.Given[i])
 		}
@@ -62,7 +64,7 @@ func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered [
 }
 
 // commitsChanging returns the commits in tip's history that change any of some files.
-func (r *Repo) commitsChanging(ctx context.Context, tip SHA, names []string) (commits []SHA, _ error) {
+func (r *Repo) commitsChanging(ctx context.Context, tip events.SHA, names []string) (commits []events.SHA, _ error) {
 	var input strings.Builder
 	input.WriteString(string(tip) + "\n--\n")
 	for _, name := range names {
@@ -70,7 +72,7 @@ func (r *Repo) commitsChanging(ctx context.Context, tip SHA, names []string) (co
 	}
 	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--stdin")
 	for _, sha := range lines(out) {
-		commits = append(commits, SHA(sha))
+		commits = append(commits, events.SHA(sha))
 	}
 	return commits, err
 }

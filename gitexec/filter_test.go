@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"landfall/events"
 )
 
 // The filter is its own inverse, so a file that went through it twice is in clear. Its key is in the git folder.
@@ -27,9 +29,9 @@ func TestCleanFiltersEveryCommitOnce(t *testing.T) {
 
 	// The next turn moves that file, adds another, and takes the rule away.
 	next := f.commit(first.Head, files{"vault/new": "", "vault/moved": "arj\n", "vault/more": "more\n", ".gitattributes": ""})
-	second := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: next, Given: []SHA{first.Head}}))
+	second := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: next, Given: []events.SHA{first.Head}}))
 	assert.Subset(t, f.content(second.Head), files{"vault/moved": "arj\n", "vault/more": "zber\n"})
-	assert.Equal(t, []SHA{first.Head}, must(f.Commit(ctx, second.Head)).Parents)
+	assert.Equal(t, []events.SHA{first.Head}, must(f.Commit(ctx, second.Head)).Parents)
 }
 
 func TestGitInACopyRunsNoFilterOfTheGlobalConfig(t *testing.T) {
@@ -83,7 +85,7 @@ func TestCleanForARuleThatIsNewerThanTheWork(t *testing.T) {
 	assert.Subset(t, f.content(must(f.CleanFor(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, rules)})).Head), want)
 
 	// The same holds if the story's next turn adds the rule.
-	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(work, rules), Given: []SHA{work}})).Head), want)
+	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(work, rules), Given: []events.SHA{work}})).Head), want)
 
 	// And for work that was saved when no filter was run.
 	unfiltered := Move{Base: f.first, Head: f.commit(f.first, files{"vault/new": "new\n", "vault/copy": "byq\n"}), Onto: f.first, Unfiltered: true}
@@ -105,7 +107,7 @@ func TestAnAgentMayRewriteItsOwnEncryptedFileButNotAddToIt(t *testing.T) {
 	f := newVault(t, scramble)
 	start := f.commit(f.first, files{"vault/a": "bar\n", "vault/b": "gjb\n"})
 	next := f.commit(start, files{"vault/a": "anew\n", "vault/b": "gjb\nmore\n"})
-	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: next, Given: []SHA{start}}))
+	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: next, Given: []events.SHA{start}}))
 	assert.Subset(t, f.content(cleaned.Head), files{"vault/a": "narj\n", "vault/b": "gjb\n"})
 	assert.Equal(t, []LeftOut{{Path: "vault/b", Filter: "scramble"}}, cleaned.LeftOut)
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 // The base branch of every test repository.
@@ -42,7 +44,7 @@ func TestMain(m *testing.M) {
 type fixture struct {
 	*Repo
 	t     testing.TB
-	first SHA
+	first events.SHA
 }
 
 func newFixture(t testing.TB, content files, initFlags ...string) *fixture {
@@ -92,7 +94,7 @@ func (f *fixture) sh(script string) string {
 }
 
 // commit makes a child of parent; an empty content deletes the file.
-func (f *fixture) commit(parent SHA, content files) SHA {
+func (f *fixture) commit(parent events.SHA, content files) events.SHA {
 	ctx, edits := f.t.Context(), map[string]Entry{}
 	for name, text := range content {
 		if edits[name] = (Entry{}); text != "" {
@@ -102,7 +104,7 @@ func (f *fixture) commit(parent SHA, content files) SHA {
 	return must(f.CommitTree(ctx, must(f.EditTree(ctx, parent, edits)), "change", parent))
 }
 
-func (f *fixture) content(treeish SHA) files {
+func (f *fixture) content(treeish events.SHA) files {
 	found := files{}
 	for _, change := range must(f.Changes(f.t.Context(), "", treeish)) {
 		found[change.Path] = string(must(f.ReadBlob(f.t.Context(), change.New.SHA, 1<<20)))
@@ -110,9 +112,9 @@ func (f *fixture) content(treeish SHA) files {
 	return found
 }
 
-func (f *fixture) trunkTip() SHA { return must(f.Resolve(f.t.Context(), trunk)) }
+func (f *fixture) trunkTip() events.SHA { return must(f.Resolve(f.t.Context(), trunk)) }
 
-func (f *fixture) deliver(content files) SHA {
+func (f *fixture) deliver(content files) events.SHA {
 	f.t.Helper()
 	from := f.trunkTip()
 	to := f.commit(from, content)
@@ -127,7 +129,7 @@ func (f *fixture) newCopy(options PoolOptions) *Copy {
 	return c
 }
 
-func (f *fixture) reset(c *Copy, at SHA) {
+func (f *fixture) reset(c *Copy, at events.SHA) {
 	f.t.Helper()
 	require.NoError(f.t, c.Reset(f.t.Context(), Checkout{Head: at, Branch: "impl/w-1", BaseBranch: trunk, Base: at}))
 }

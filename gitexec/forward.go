@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/events"
 	"landfall/internal/crashpoint"
 )
 
@@ -29,7 +30,7 @@ type visit struct {
 	landing
 	worktree
 	side    Ref
-	at, tip SHA // of the side branch, and of the branch
+	at, tip events.SHA // of the side branch, and of the branch
 	// pending is an update that the files have had, and whose index is still the draft.
 	pending *update
 }
@@ -216,10 +217,10 @@ func (v *visit) obstacles(changes []Change) []string {
 
 // An update is the journal of a change to a checkout's files.
 type update struct {
-	At, Tip  SHA     // the side branch, and the commit that it is catching up with
-	From, To SHA     // the files before and after
-	Index    SHA     // the index after
-	Before   []stamp // of each path that differs between From and To
+	At, Tip  events.SHA // the side branch, and the commit that it is catching up with
+	From, To events.SHA // the files before and after
+	Index    events.SHA // the index after
+	Before   []stamp    // of each path that differs between From and To
 }
 
 // updateFiles turns the files and the draft index from one tree to another, or changes nothing.

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // maxWork bounds, in bytes before compression, what one turn commits, and what it leaves uncommitted.
@@ -15,16 +17,16 @@ const maxWork = 512 << 20
 
 // HarvestOptions say how an agent's work is taken.
 type HarvestOptions struct {
-	Base    SHA    // what the work is measured from; by default the last Reset's Base, or its Head
-	Drop    Scope  // files that are put back as they are in Base
-	Message string // for the host's commit, if one is needed
+	Base    events.SHA // what the work is measured from; by default the last Reset's Base, or its Head
+	Drop    Scope      // files that are put back as they are in Base
+	Message string     // for the host's commit, if one is needed
 }
 
 // A Harvest is an agent's work, now in the repository. No ref holds any of it yet.
 type Harvest struct {
-	Head    SHA
-	Commits []SHA // those that Base lacks, oldest first
-	Tree    SHA
+	Head    events.SHA
+	Commits []events.SHA // those that Base lacks, oldest first
+	Tree    events.SHA
 	// Side holds the agent's other commits, and the host's commits of files that do not belong on Head.
 	Side []SideWork
 	// Unfinished names what the agent was in the middle of, such as "a `git rebase`". Head is then from before that.
@@ -92,7 +94,7 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 	if badFiles != nil && !errors.Is(badFiles, ErrBadWork) {
 		return Harvest{}, badFiles
 	}
-	taken := []SHA{h.record.Head, line.SHA}
+	taken := []events.SHA{h.record.Head, line.SHA}
 	if len(edits) > 0 && (work.Unfinished != "" || line.SHA != head.SHA) {
 		files, err := c.repo.commitEdits(ctx, h, head, edits)
 		if err != nil {
@@ -138,7 +140,7 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *
 	if behind, err := c.repo.IsAncestor(ctx, head.SHA, branch.SHA); behind || err != nil {
 		return branch, err
 	}
-	given := []SHA{branch.SHA, h.record.Head, h.Base}
+	given := []events.SHA{branch.SHA, h.record.Head, h.Base}
 	added, err := c.repo.countCommits(ctx, head.SHA, given)
 	if err != nil {
 		return branch, err
@@ -204,7 +206,7 @@ func (r *Repo) commitEdits(ctx context.Context, h harvesting, parent Commit, edi
 }
 
 // amend applies edits to a tree, and then puts the files of drop back as they are in base.
-func (r *Repo) amend(ctx context.Context, tree SHA, edits map[string]Entry, base SHA, drop Scope) (_ SHA, err error) {
+func (r *Repo) amend(ctx context.Context, tree events.SHA, edits map[string]Entry, base events.SHA, drop Scope) (_ events.SHA, err error) {
 	if len(edits) > 0 {
 		if tree, err = r.EditTree(ctx, tree, edits); err != nil {
 			return "", err
@@ -214,7 +216,7 @@ func (r *Repo) amend(ctx context.Context, tree SHA, edits map[string]Entry, base
 }
 
 // Restore returns a tree with the files of a scope put back as they are in base.
-func (r *Repo) Restore(ctx context.Context, tree, base SHA, scope Scope) (SHA, error) {
+func (r *Repo) Restore(ctx context.Context, tree, base events.SHA, scope Scope) (events.SHA, error) {
 	dropped, err := r.ChangesIn(ctx, tree, base, scope)
 	if err != nil || len(dropped) == 0 {
 		return tree, err

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 // workCopy returns a copy that is on a branch of its own, as a worker's is.
@@ -15,7 +17,7 @@ func (f *fixture) workCopy() *Copy {
 	return c
 }
 
-func (f *fixture) subjects(tip SHA) string {
+func (f *fixture) subjects(tip events.SHA) string {
 	return f.sh(fmt.Sprintf("git log --format=%%s --reverse %s..%s | grep -v '^index on' | paste -sd, -", f.first, tip))
 }
 

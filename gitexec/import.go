@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // errUnreadable means that the agent's .git lacks a commit that it names, or part of one.
@@ -25,7 +27,7 @@ func (c *Copy) importRef(ctx context.Context, h harvesting, name string) (Commit
 }
 
 // importCommit brings a commit of the agent's into the repository, with all that it needs.
-func (c *Copy) importCommit(ctx context.Context, h harvesting, tip SHA) (Commit, error) {
+func (c *Copy) importCommit(ctx context.Context, h harvesting, tip events.SHA) (Commit, error) {
 	pack, err := c.repo.namelessFile()
 	if err != nil {
 		return Commit{}, err
@@ -55,7 +57,7 @@ func (c *Copy) amongObjects(where call, git agentGit) call {
 // pack writes the objects that head needs and the repository lacks. Git sees only the agent's plain
 // object files, not its alternates or commit graphs. The pack is not compressed, so its size is the
 // true size of the work.
-func (c *Copy) pack(ctx context.Context, git agentGit, where call, head, start SHA, to *os.File) error {
+func (c *Copy) pack(ctx context.Context, git agentGit, where call, head, start events.SHA, to *os.File) error {
 	_, err := to.Seek(0, io.SeekStart) // an earlier try may have been killed
 	if err := errors.Join(err, to.Truncate(0)); err != nil {
 		return errors.Wrap(err, "collect the agent's objects")
@@ -81,7 +83,7 @@ func (g agentGit) keepOnlyObjects() error {
 		switch ext := filepath.Ext(file); {
 		case !nested && s.Mode.IsDir() && (folder == "pack" || folder == "info" || len(folder) == 2):
 			return true, nil
-		case s.Mode.IsRegular() && nested && (SHA(folder+file).valid() || ext == ".pack" || ext == ".idx"):
+		case s.Mode.IsRegular() && nested && (validSHA(events.SHA(folder+file)) || ext == ".pack" || ext == ".idx"):
 			return false, nil
 		}
 		return false, removeAll(filepath.Join(g.objects(), name))
@@ -90,7 +92,7 @@ func (g agentGit) keepOnlyObjects() error {
 
 // unpack stores a pack's objects under the ids that their contents give them, if they are well
 // formed and nothing that they point to is missing.
-func (c *Copy) unpack(ctx context.Context, where call, head SHA, pack *os.File) (Commit, error) {
+func (c *Copy) unpack(ctx context.Context, where call, head events.SHA, pack *os.File) (Commit, error) {
 	if _, err := pack.Seek(0, io.SeekStart); err != nil {
 		return Commit{}, errors.WithStack(err)
 	}

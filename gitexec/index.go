@@ -27,7 +27,7 @@ func (x index) entry(prefix, name string, entry Entry, s stamp) index {
 	start := len(x)
 	x = x.words(s.Changed/second, s.Changed%second, s.Modified/second, s.Modified%second, 0, int64(s.Inode), //nolint:gosec // likewise
 		int64(entry.Mode.bits()), int64(s.Owner), int64(s.Group), s.Size)
-	x = binary.BigEndian.AppendUint16(entry.SHA.appendRaw(x), uint16(min(len(prefix)+len(name), maxNameLength))) //nolint:gosec // bounded
+	x = binary.BigEndian.AppendUint16(appendRawSHA(x, entry.SHA), uint16(min(len(prefix)+len(name), maxNameLength))) //nolint:gosec // bounded
 	x = append(append(x, prefix...), name...)
 	return append(x, make([]byte, alignment-(len(x)-start)%alignment)...)
 }
@@ -51,7 +51,7 @@ func cacheTree(to []byte, name string, f *folder) []byte {
 			subs = append(subs, i)
 		}
 	}
-	to = f.sha.appendRaw(fmt.Appendf(to, "%s\x00%d %d\n", name, f.files, len(subs)))
+	to = appendRawSHA(fmt.Appendf(to, "%s\x00%d %d\n", name, f.files, len(subs)), f.sha)
 	for _, i := range subs {
 		to = cacheTree(to, f.entries[i].name, f.subs[i])
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 // killOnce returns the repository opened anew, with a git that, when first asked for verb, runs script and is killed.
@@ -35,7 +37,7 @@ func TestAKilledGitLosesNoWorkAndLeavesNoLock(t *testing.T) {
 			shell(t, c.Dir, "printf b >b; git add b; git commit -qm b; printf c >c")
 			work, err := c.Harvest(t.Context(), HarvestOptions{})
 			require.NoError(t, err)
-			require.NoError(t, f.SetRefs(t.Context(), map[Ref]SHA{Branch("kept"): work.Head}))
+			require.NoError(t, f.SetRefs(t.Context(), map[Ref]events.SHA{Branch("kept"): work.Head}))
 			require.NoError(t, f.Swap(t.Context(), trunk, f.first, work.Head))
 			assert.Equal(t, files{"a": "a", "b": "b", "c": "c"}, f.content(f.trunkTip()))
 			assert.Equal(t, onTrunk, f.sh(status+"; find .git -name '*.lock'"))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // switchTime is the longest that a `git switch` is taken to last.
@@ -21,7 +23,7 @@ const switchTime = time.Minute
 // before. That cannot be prevented, so each such swap is noted, and the checkout is looked at when it arrives.
 type bypass struct {
 	GitDir string
-	From   SHA
+	From   events.SHA
 	At     time.Time
 }
 
@@ -39,7 +41,7 @@ func (l landing) writeBypasses(noted []bypass) error {
 }
 
 // noteBypasses is called just before the branch leaves a commit.
-func (l landing) noteBypasses(from SHA) error {
+func (l landing) noteBypasses(from events.SHA) error {
 	earlier := l.bypasses()
 	noted := earlier
 	for _, w := range l.worktrees() {
@@ -88,7 +90,7 @@ func (l landing) catchLatecomers(ctx context.Context) error {
 
 // cameLate reports whether the checkout's index lacks all that has landed since the bypass. An operator who
 // has staged just that, to undo the landing, has touched those files after HEAD was turned.
-func (l landing) cameLate(ctx context.Context, w worktree, b bypass, tip SHA) bool {
+func (l landing) cameLate(ctx context.Context, w worktree, b bypass, tip events.SHA) bool {
 	turned := l.headWritten(ctx, w)
 	landed, err := l.Changes(ctx, b.From, tip)
 	if err != nil || len(landed) == 0 || unfinishedOperation(w.has) != "" || turned.Sub(b.At) > switchTime {

@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A folder is a tree with all the trees below it. It never changes, so the
 // folders that two commits have in common are read and checked once.
 type folder struct {
-	sha     SHA
+	sha     events.SHA
 	entries []treeEntry
 	subs    []*folder // at the index of each entry that is a tree
 	// files counts the entries of an index, and paths and depth are what the limits bound.
@@ -21,12 +23,12 @@ type folder struct {
 }
 
 // folder returns a tree as a folder. It refuses one that git could not safely check out.
-func (r *Repo) folder(ctx context.Context, tree SHA) (*folder, error) {
+func (r *Repo) folder(ctx context.Context, tree events.SHA) (*folder, error) {
 	return r.folderAt(ctx, tree, 0)
 }
 
 // topFolder is folder for a commit or a tree.
-func (r *Repo) topFolder(ctx context.Context, treeish SHA) (*folder, error) {
+func (r *Repo) topFolder(ctx context.Context, treeish events.SHA) (*folder, error) {
 	tree, err := r.treeOf(ctx, treeish)
 	if err != nil {
 		return nil, err
@@ -34,7 +36,7 @@ func (r *Repo) topFolder(ctx context.Context, treeish SHA) (*folder, error) {
 	return r.folder(ctx, tree)
 }
 
-func (r *Repo) folderAt(ctx context.Context, tree SHA, level int) (*folder, error) {
+func (r *Repo) folderAt(ctx context.Context, tree events.SHA, level int) (*folder, error) {
 	if f, ok := r.folders.get(tree); ok {
 		return f, nil
 	}
@@ -96,13 +98,13 @@ func (f *folder) hasRoomFor(name string) bool {
 
 // submoduleFolder returns the files of a submodule, from the operator's clone of it. One that the
 // operator has not initialised stays empty, as in their own checkout: no URL in a tree is ever contacted.
-func (r *Repo) submoduleFolder(ctx context.Context, name string, commit SHA) (*Repo, *folder, error) {
+func (r *Repo) submoduleFolder(ctx context.Context, name string, commit events.SHA) (*Repo, *folder, error) {
 	sub, err := r.submodule(ctx, name)
 	if err != nil || sub == nil {
 		return r, &folder{}, err
 	}
 	tree, err := sub.treeOf(ctx, commit)
-	if errors.Is(err, ErrNotFound) && commit.valid() {
+	if errors.Is(err, ErrNotFound) && validSHA(commit) {
 		if _, err = sub.git(ctx, "fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"); err == nil {
 			tree, err = sub.treeOf(ctx, commit)
 		}

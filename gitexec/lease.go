@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A Lease says who drives a branch of a remote. It is the message of a commit that has no
@@ -28,13 +30,13 @@ type Lease struct {
 func LeaseRef(branch string) Ref { return Ref("refs/landfall/leases/" + branch) }
 
 // FindLease returns the commit of a branch's lease, or "" if nobody holds it.
-func (r Remote) FindLease(ctx context.Context, branch string) (SHA, error) {
+func (r Remote) FindLease(ctx context.Context, branch string) (events.SHA, error) {
 	refs, err := r.list(ctx, "--refs", string(LeaseRef(branch)))
 	return refs[LeaseRef(branch)], err
 }
 
 // ReadLease returns the lease in a commit. Fetching that can fail because the lease has just been renewed.
-func (r Remote) ReadLease(ctx context.Context, commit SHA) (lease Lease, err error) {
+func (r Remote) ReadLease(ctx context.Context, commit events.SHA) (lease Lease, err error) {
 	if err := r.Obtain(ctx, commit); err != nil {
 		return lease, err
 	}
@@ -47,7 +49,7 @@ func (r Remote) ReadLease(ctx context.Context, commit SHA) (lease Lease, err err
 }
 
 // SwapLease replaces the lease in the commit from, or none, and returns the new one's commit. It gives ErrLostSwap if another came first.
-func (r Remote) SwapLease(ctx context.Context, branch string, from SHA, lease Lease) (SHA, error) {
+func (r Remote) SwapLease(ctx context.Context, branch string, from events.SHA, lease Lease) (events.SHA, error) {
 	config, err := r.repo.settings(ctx)
 	if err != nil {
 		return "", err
@@ -66,6 +68,6 @@ func (r Remote) SwapLease(ctx context.Context, branch string, from SHA, lease Le
 }
 
 // DropLease deletes the lease if it is still in that commit, or gives ErrLostSwap.
-func (r Remote) DropLease(ctx context.Context, branch string, commit SHA) error {
+func (r Remote) DropLease(ctx context.Context, branch string, commit events.SHA) error {
 	return r.swap(ctx, LeaseRef(branch), commit, "")
 }

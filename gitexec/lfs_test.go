@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
@@ -54,7 +56,7 @@ func TestOutsideAPushToAFolderBringsTheLFSContents(t *testing.T) {
 		f, _ := withLFSStorage(t)
 		origin := filepath.Join(t.TempDir(), "origin.git")
 		f.sh("origin=" + origin + "; git init -q --bare $origin; " + setUp)
-		require.NoError(t, f.Remote("origin").Put(t.Context(), map[Ref]SHA{Branch(trunk): f.trunkTip()}), setUp)
+		require.NoError(t, f.Remote("origin").Put(t.Context(), map[Ref]events.SHA{Branch(trunk): f.trunkTip()}), setUp)
 		assert.Equal(t, "one\ntwo", shell(t, origin, "grep -rh . "+store+"/objects | sort"), setUp)
 	}
 }

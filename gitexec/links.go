@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"landfall/events"
 )
 
 // A Link is a symbolic link in a checkout, followed to its end. All its paths are relative to the top.
@@ -26,14 +28,14 @@ const (
 )
 
 // Links returns the symbolic links of a commit, and those that lie untracked at the top of a checkout.
-func (r *Repo) Links(ctx context.Context, commit SHA) ([]Link, error) {
+func (r *Repo) Links(ctx context.Context, commit events.SHA) ([]Link, error) {
 	top, err := r.topFolder(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	var blobs []SHA
-	top.eachLink("", func(name string, blob SHA) { names, blobs = append(names, name), append(blobs, blob) })
+	var blobs []events.SHA
+	top.eachLink("", func(name string, blob events.SHA) { names, blobs = append(names, name), append(blobs, blob) })
 	view := r.CheckoutView()
 	view.links = map[string]string{}
 	if err := r.ReadBlobs(ctx, blobs, maxLinkTarget, func(i int, data []byte, _ bool) { view.links[names[i]] = string(data) }); err != nil {
@@ -56,7 +58,7 @@ func (r *Repo) Links(ctx context.Context, commit SHA) ([]Link, error) {
 	return links, nil
 }
 
-func (f *folder) eachLink(prefix string, see func(name string, blob SHA)) {
+func (f *folder) eachLink(prefix string, see func(name string, blob events.SHA)) {
 	for i, entry := range f.entries {
 		if entry.Mode == ModeSymlink {
 			see(prefix+entry.name, entry.SHA)

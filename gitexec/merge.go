@@ -10,11 +10,13 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Merged is the result of a merge. Tree has markers in those of the conflicts that can take them.
 type Merged struct {
-	Tree      SHA
+	Tree      events.SHA
 	Conflicts []string
 }
 
@@ -38,7 +40,7 @@ func landingRules(options *MergeOptions) mergeRules {
 }
 
 // Merge merges two commits without a checkout.
-func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, options *MergeOptions) (Merged, error) {
+func (r *Repo) Merge(ctx context.Context, ours, theirs events.SHA, options *MergeOptions) (Merged, error) {
 	if err := r.mustExist(ctx, ours, theirs); err != nil {
 		return Merged{}, err
 	}
@@ -50,7 +52,7 @@ func (r *Repo) Merge(ctx context.Context, ours, theirs SHA, options *MergeOption
 }
 
 // merge has git merge all but the files that a driver's program is to, and then settles what it can of the conflicts.
-func (r *Repo) merge(ctx context.Context, ours, theirs SHA, rules mergeRules) (Merged, error) {
+func (r *Repo) merge(ctx context.Context, ours, theirs events.SHA, rules mergeRules) (Merged, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return Merged{}, err
@@ -90,11 +92,11 @@ func (r *Repo) merge(ctx context.Context, ours, theirs SHA, rules mergeRules) (M
 	tree, rest, _ := strings.Cut(out, "\x00")
 	switch {
 	case err == nil:
-		return Merged{Tree: SHA(tree)}, nil
-	case exitCode(err) != 1 || !SHA(tree).valid():
+		return Merged{Tree: events.SHA(tree)}, nil
+	case exitCode(err) != 1 || !validSHA(events.SHA(tree)):
 		return Merged{}, err
 	}
-	return m.settle(ctx, SHA(tree), parseConflicts(rest))
+	return m.settle(ctx, events.SHA(tree), parseConflicts(rest))
 }
 
 // conflicts are what git merge-tree reports.
@@ -112,7 +114,7 @@ func parseConflicts(out string) conflicts {
 		header, name, _ := strings.Cut(record, "\t")
 		if fields := strings.Fields(header); len(fields) == 3 {
 			stages := c.stages[name]
-			stages[strings.Index("123", fields[2])] = Entry{Mode(fields[0]), SHA(fields[1])}
+			stages[strings.Index("123", fields[2])] = Entry{Mode(fields[0]), events.SHA(fields[1])}
 			c.stages[name] = stages
 		}
 	}
@@ -126,13 +128,13 @@ func parseConflicts(out string) conflicts {
 type fileMerges struct {
 	*Repo
 	rules mergeRules
-	onto  SHA
+	onto  events.SHA
 	// commands holds the driver of each file that has one.
 	commands map[string]string
 	unions   map[string]bool
 }
 
-func (m fileMerges) settle(ctx context.Context, tree SHA, c conflicts) (merged Merged, err error) {
+func (m fileMerges) settle(ctx context.Context, tree events.SHA, c conflicts) (merged Merged, err error) {
 	edits := map[string]Entry{}
 	for _, name := range slices.Sorted(maps.Keys(c.stages)) {
 		result, err := m.file(ctx, name, c.stages[name])
@@ -184,7 +186,7 @@ func ignoreTooLarge(err error) error {
 }
 
 // TakeSide returns a merge's tree with each file that conflicts as it is in one commit or tree.
-func (r *Repo) TakeSide(ctx context.Context, merged Merged, side SHA) (_ SHA, err error) {
+func (r *Repo) TakeSide(ctx context.Context, merged Merged, side events.SHA) (_ events.SHA, err error) {
 	edits := map[string]Entry{}
 	for _, reported := range merged.Conflicts {
 		name := intendedPath(reported)
@@ -219,13 +221,13 @@ func matchesAny(globs []string, name string) bool {
 
 // MergeSince is Merge over a given ancestor, even if the two commits share a later one: theirs
 // brings just what it has changed since then. It starts no process if they have changed different files.
-func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs SHA, options *MergeOptions) (Merged, error) {
+func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs events.SHA, options *MergeOptions) (Merged, error) {
 	return r.mergeFrom(ctx, ancestor, ours, theirs, landingRules(options))
 }
 
 // mergeApart merges commits or trees without git, or gives errOverlap.
-func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs SHA) (_ Merged, err error) {
-	for _, side := range []*SHA{&ancestor, &ours, &theirs} {
+func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs events.SHA) (_ Merged, err error) {
+	for _, side := range []*events.SHA{&ancestor, &ours, &theirs} {
 		if *side, err = r.treeOf(ctx, *side); err != nil {
 			return Merged{}, err
 		}
@@ -242,11 +244,11 @@ func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs SHA) (_ Me
 
 // mergeFrom merges two commits or trees over a chosen ancestor. Git 2.39 cannot be told the
 // ancestor, so each side becomes a child of it.
-func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs SHA, rules mergeRules) (Merged, error) {
+func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs events.SHA, rules mergeRules) (Merged, error) {
 	if merged, err := r.mergeApart(ctx, ancestor, ours, theirs); !errors.Is(err, errOverlap) {
 		return merged, err
 	}
-	for _, side := range []*SHA{&ours, &theirs} {
+	for _, side := range []*events.SHA{&ours, &theirs} {
 		tree, err := r.treeOf(ctx, *side)
 		if err == nil {
 			*side, err = r.CommitTree(ctx, tree, "One side of a merge", ancestor)
@@ -259,7 +261,7 @@ func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs SHA, rules 
 }
 
 // Revert undoes, on top of onto, what a commit changed from its first parent.
-func (r *Repo) Revert(ctx context.Context, landing, onto SHA, options *MergeOptions) (Merged, error) {
+func (r *Repo) Revert(ctx context.Context, landing, onto events.SHA, options *MergeOptions) (Merged, error) {
 	commit, err := r.Commit(ctx, landing)
 	if err != nil {
 		return Merged{}, err

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"landfall/events"
 )
 
 func TestMergeConflictsAndUnion(t *testing.T) {
@@ -79,7 +81,7 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	tip := f.commit(f.first, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "conf": ""})
 	moved := must(f.Update(ctx, f.first, own, tip, UpdateOptions{Message: "merge"}))
 	assert.Equal(t, []string{"a", "bin"}, moved.Conflicts)
-	assert.Equal(t, []SHA{own, tip}, must(f.Commit(ctx, moved.Head)).Parents)
+	assert.Equal(t, []events.SHA{own, tip}, must(f.Commit(ctx, moved.Head)).Parents)
 	assert.Equal(t, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "new": "new"}, f.content(moved.Head))
 	assert.True(t, f.HasMarkers(ctx, moved.Tree, "a"))
 	assert.False(t, f.HasMarkers(ctx, moved.Tree, "bin"))

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 func TestNewGitRunsNoHookThatConfigDefines(t *testing.T) {
@@ -127,7 +129,7 @@ func TestNewGitRecoverLeavesTheLockOfALiveGit(t *testing.T) {
 	must(out.ReadString('\n'))
 	must(out.ReadString('\n'))
 	require.NoError(t, f.Recover(t.Context(), trunk))
-	require.ErrorContains(t, f.SetRefs(t.Context(), map[Ref]SHA{Branch("ours"): f.first}), "holds "+f.Root+"/"+f.refLock(""))
+	require.ErrorContains(t, f.SetRefs(t.Context(), map[Ref]events.SHA{Branch("ours"): f.first}), "holds "+f.Root+"/"+f.refLock(""))
 	must(fmt.Fprintln(in, "commit"))
 	require.NoError(t, in.Close())
 	require.NoError(t, operator.Wait())

@@ -14,17 +14,16 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
-// A SHA is the full id of a git object.
-type SHA string
-
-// valid also makes a SHA safe to use as an argument.
-func (s SHA) valid() bool {
+// validSHA reports whether s is the full id of an object, which also makes it safe to use as an argument.
+func validSHA(s events.SHA) bool {
 	return (len(s) == 2*sha1.Size || len(s) == 2*sha256.Size) && strings.Trim(string(s), "0123456789abcdef") == ""
 }
 
-func (s SHA) appendRaw(to []byte) []byte {
+func appendRawSHA(to []byte, s events.SHA) []byte {
 	to, _ = hex.AppendDecode(to, []byte(s))
 	return to
 }
@@ -51,15 +50,15 @@ func (f objectFormat) hash() hash.Hash {
 }
 
 // id computes an object's id without storing it.
-func (f objectFormat) id(kind objectType, size int64, content io.Reader) (SHA, error) {
+func (f objectFormat) id(kind objectType, size int64, content io.Reader) (events.SHA, error) {
 	sum := f.hash()
 	_, _ = fmt.Fprintf(sum, "%s %d\x00", kind, size)
 	_, err := io.Copy(sum, content)
-	return SHA(hex.EncodeToString(sum.Sum(nil))), errors.WithStack(err)
+	return events.SHA(hex.EncodeToString(sum.Sum(nil))), errors.WithStack(err)
 }
 
 type object struct {
-	sha  SHA
+	sha  events.SHA
 	kind objectType
 	size int64
 	data []byte
@@ -106,7 +105,7 @@ func readObject(out *bufio.Reader, withData bool) (found object, err error) {
 	if len(fields) != 3 {
 		return found, errors.Newf("unexpected answer %q", header)
 	}
-	found = object{sha: SHA(fields[0]), kind: objectType(fields[1])}
+	found = object{sha: events.SHA(fields[0]), kind: objectType(fields[1])}
 	if found.size, err = strconv.ParseInt(fields[2], 10, 64); err != nil || !withData {
 		return found, err
 	}
@@ -117,7 +116,7 @@ func readObject(out *bufio.Reader, withData bool) (found object, err error) {
 }
 
 // ReadBlobs gives see each of many blobs, by its index, or tells it that the blob has more than limit bytes.
-func (r *Repo) ReadBlobs(ctx context.Context, shas []SHA, limit int64, see func(i int, data []byte, tooLarge bool)) error {
+func (r *Repo) ReadBlobs(ctx context.Context, shas []events.SHA, limit int64, see func(i int, data []byte, tooLarge bool)) error {
 	const atOnce = 100
 	for first := 0; first < len(shas); first += atOnce {
 		var names, small []string
@@ -152,8 +151,8 @@ func (r *Repo) ReadBlobs(ctx context.Context, shas []SHA, limit int64, see func(
 	return nil
 }
 
-func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) ([]byte, error) {
-	if !sha.valid() {
+func (r *Repo) read(ctx context.Context, kind objectType, sha events.SHA, limit int64) ([]byte, error) {
+	if !validSHA(sha) {
 		return nil, notFound(string(sha))
 	}
 	found, err := r.lookUp(ctx, "info", string(sha))
@@ -170,7 +169,7 @@ func (r *Repo) read(ctx context.Context, kind objectType, sha SHA, limit int64) 
 }
 
 // ReadBlob returns a blob, or ErrTooLarge if it has more than limit bytes.
-func (r *Repo) ReadBlob(ctx context.Context, sha SHA, limit int64) ([]byte, error) {
+func (r *Repo) ReadBlob(ctx context.Context, sha events.SHA, limit int64) ([]byte, error) {
 	const smallBlob = 16 << 10
 	if data, ok := r.blobs.get(sha); ok && int64(len(data)) <= limit {
 		return slices.Clone(data), nil
@@ -182,7 +181,7 @@ func (r *Repo) ReadBlob(ctx context.Context, sha SHA, limit int64) ([]byte, erro
 	return data, err
 }
 
-func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (SHA, error) {
+func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (events.SHA, error) {
 	writer := r.writers[kind]
 	var answer string
 	err := writer.do(ctx, func() (err error) {
@@ -191,10 +190,10 @@ func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (SHA, er
 		}
 		return err
 	})
-	return SHA(answer), err
+	return events.SHA(answer), err
 }
 
 // WriteBlob stores data as it is.
-func (r *Repo) WriteBlob(ctx context.Context, data []byte) (SHA, error) {
+func (r *Repo) WriteBlob(ctx context.Context, data []byte) (events.SHA, error) {
 	return r.write(ctx, blobType, data)
 }

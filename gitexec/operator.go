@@ -1,6 +1,10 @@
 package gitexec
 
-import "context"
+import (
+	"context"
+
+	"landfall/events"
+)
 
 // Worktrees returns the top folder of each of the operator's checkouts.
 func (r *Repo) Worktrees() (roots []string) {
@@ -12,7 +16,7 @@ func (r *Repo) Worktrees() (roots []string) {
 
 // CommitPaths commits some files of the checkout at Root as they are now, and
 // leaves whatever else is staged or edited as it is.
-func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string) (SHA, error) {
+func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string) (events.SHA, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return "", err

@@ -11,6 +11,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // PoolOptions say what a copy holds besides its tree. Globs start at the top of the checkout.
@@ -100,7 +102,7 @@ func (p *Pool) add(name string) *Copy {
 
 // Get lends a copy, which must be Reset before use. It is the idle one whose files are likely the
 // closest to the commit near, if that is given, or else the one that was returned last, or a new one.
-func (p *Pool) Get(ctx context.Context, near ...SHA) (*Copy, error) {
+func (p *Pool) Get(ctx context.Context, near ...events.SHA) (*Copy, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, errors.WithStack(err)
 	}

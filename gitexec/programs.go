@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // maxHook bounds what is read of a hook.
@@ -44,7 +46,7 @@ func (s setting) isCommand() bool {
 }
 
 // Programs returns what git runs in any of the checkouts, now or once they are at a commit.
-func (r *Repo) Programs(ctx context.Context, commit SHA) (Programs, error) {
+func (r *Repo) Programs(ctx context.Context, commit events.SHA) (Programs, error) {
 	scan, err := r.scanConfig(ctx)
 	if err != nil {
 		return Programs{}, err
@@ -74,7 +76,7 @@ func (r *Repo) Programs(ctx context.Context, commit SHA) (Programs, error) {
 }
 
 // addHooks notes a folder of hooks. What else is in it counts too, since a hook may run all of pre-commit.d.
-func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView, dir string, commit SHA) error {
+func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView, dir string, commit events.SHA) error {
 	var hooks []string
 	for _, event := range hookEvents {
 		hooks = append(hooks, dir+"/"+event)

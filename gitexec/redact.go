@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"slices"
+
+	"landfall/events"
 )
 
 // maxSearched bounds a file that Holds reads.
@@ -25,12 +27,12 @@ type Censor func(part Part, path string, text []byte) []byte
 // Redact puts all that the commits from base to head add through a censor, also what a later
 // one takes out again. It returns head itself if that changes nothing, and otherwise the head
 // of like commits. No ref moves, and a short straight line of commits takes no process.
-func (r *Repo) Redact(ctx context.Context, base, head SHA, censor Censor) (SHA, error) {
+func (r *Repo) Redact(ctx context.Context, base, head events.SHA, censor Censor) (events.SHA, error) {
 	lfs, err := r.lfsStore(ctx)
 	if err != nil {
 		return "", err
 	}
-	w := redaction{Repo: r, lfs: lfs, censor: censor, became: map[SHA]SHA{}}
+	w := redaction{Repo: r, lfs: lfs, censor: censor, became: map[events.SHA]events.SHA{}}
 	return r.rewrite(ctx, base, head, rewriter{tree: r.eachWritten(base, w.file), text: func(text []byte) []byte { return censor(PartMessage, "", text) }})
 }
 
@@ -39,7 +41,7 @@ type redaction struct {
 	lfs    lfsStore
 	censor Censor
 	// became holds what each blob that has been read is kept as.
-	became map[SHA]SHA
+	became map[events.SHA]events.SHA
 }
 
 func (w redaction) file(ctx context.Context, change Change) (path string, entry Entry, err error) {
@@ -49,7 +51,7 @@ func (w redaction) file(ctx context.Context, change Change) (path string, entry 
 	return string(w.censor(PartName, change.Path, []byte(change.Path))), entry, err
 }
 
-func (w redaction) blob(ctx context.Context, path string, sha SHA) (SHA, error) {
+func (w redaction) blob(ctx context.Context, path string, sha events.SHA) (events.SHA, error) {
 	if kept, read := w.became[sha]; read {
 		return kept, nil
 	}
@@ -77,7 +79,7 @@ func (w redaction) blob(ctx context.Context, path string, sha SHA) (SHA, error) 
 }
 
 // Holds reports whether a commit's own text, the name of one of its files, or a file of up to 4 MiB matches.
-func (r *Repo) Holds(ctx context.Context, commit SHA, matches func([]byte) bool) (found bool, err error) {
+func (r *Repo) Holds(ctx context.Context, commit events.SHA, matches func([]byte) bool) (found bool, err error) {
 	text, err := r.read(ctx, commitType, commit, maxMetadata)
 	if err != nil {
 		return false, err
@@ -88,7 +90,7 @@ func (r *Repo) Holds(ctx context.Context, commit SHA, matches func([]byte) bool)
 	}
 	files, err := r.Changes(ctx, "", commit)
 	found = matches(text) || slices.ContainsFunc(files, func(file Change) bool { return matches([]byte(file.Path)) })
-	var blobs []SHA
+	var blobs []events.SHA
 	for _, file := range files {
 		if file.New.Mode != ModeSubmodule {
 			blobs = append(blobs, file.New.SHA)

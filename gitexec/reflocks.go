@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 
 // An intent has the lock files that git is about to take, with what it will write in them. A reftable's
 // folder stands for all the locks in it. This is the proof by which the locks of a killed git are told from the operator's.
-type intent map[string]SHA
+type intent map[string]events.SHA
 
 // withIntent records an intent for as long as an update runs.
 func (r *Repo) withIntent(ctx context.Context, locks func() intent, update func() error) error {
@@ -62,7 +64,7 @@ func (r *Repo) refLocks(updates ...refUpdate) func() intent {
 	}
 	return func() intent {
 		locks := intent{}
-		add := func(dir, name string, content SHA) {
+		add := func(dir, name string, content events.SHA) {
 			if path := filepath.Join(dir, name); !exists(path) {
 				locks[path] = content
 			}
@@ -102,7 +104,7 @@ func clearRefLocks(journal *os.File) error {
 	age := func(s stamp) time.Duration { return time.Unix(0, s.Modified).Sub(info.ModTime()) }
 	for path, content := range locks {
 		if before := stampAt(path); !before.Mode.IsDir() {
-			written := SHA(strings.TrimSpace(readOptional(path)))
+			written := events.SHA(strings.TrimSpace(readOptional(path)))
 			if written != "" && written == content || written == "" && age(before).Abs() < lockGrace {
 				removeAbandoned(path, before)
 			}

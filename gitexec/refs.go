@@ -8,26 +8,27 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/events"
 	"landfall/internal/crashpoint"
 )
 
 // A refUpdate sets a ref, or deletes it if to is "". If from is set, the ref must be there.
 type refUpdate struct {
 	ref      Ref
-	from, to SHA
+	from, to events.SHA
 }
 
 // Refs returns the refs whose names start with prefix.
-func (r *Repo) Refs(ctx context.Context, prefix string) (map[Ref]SHA, error) {
+func (r *Repo) Refs(ctx context.Context, prefix string) (map[Ref]events.SHA, error) {
 	return r.listRefs(ctx, prefix)
 }
 
 // RefsWithin is Refs for those that are at a commit or at one of its ancestors.
-func (r *Repo) RefsWithin(ctx context.Context, prefix string, commit SHA) (map[Ref]SHA, error) {
+func (r *Repo) RefsWithin(ctx context.Context, prefix string, commit events.SHA) (map[Ref]events.SHA, error) {
 	return r.listRefs(ctx, prefix, "--merged="+string(commit))
 }
 
-func (r *Repo) listRefs(ctx context.Context, prefix string, filters ...string) (map[Ref]SHA, error) {
+func (r *Repo) listRefs(ctx context.Context, prefix string, filters ...string) (map[Ref]events.SHA, error) {
 	folder := prefix[:strings.LastIndex(prefix, "/")+1]
 	if folder == "" {
 		folder = "refs/"
@@ -36,17 +37,17 @@ func (r *Repo) listRefs(ctx context.Context, prefix string, filters ...string) (
 	if err != nil {
 		return nil, err
 	}
-	refs := map[Ref]SHA{}
+	refs := map[Ref]events.SHA{}
 	for _, line := range lines(out) {
 		if sha, name, _ := strings.Cut(line, " "); strings.HasPrefix(name, prefix) {
-			refs[Ref(name)] = SHA(sha)
+			refs[Ref(name)] = events.SHA(sha)
 		}
 	}
 	return refs, nil
 }
 
 // SetRefs sets refs in one transaction; "" deletes. The base branch moves only by Swap.
-func (r *Repo) SetRefs(ctx context.Context, refs map[Ref]SHA) error {
+func (r *Repo) SetRefs(ctx context.Context, refs map[Ref]events.SHA) error {
 	var updates []refUpdate
 	for ref, sha := range refs {
 		updates = append(updates, refUpdate{ref: ref, to: sha})
@@ -63,7 +64,7 @@ func (r *Repo) updateRefs(ctx context.Context, updates ...refUpdate) error {
 			return errors.Newf("%q cannot be the name of a ref", update.ref)
 		case update.to == "":
 			request += fmt.Sprintf("delete %s\x00%s\x00", update.ref, update.from)
-		case update.to.valid():
+		case validSHA(update.to):
 			request += fmt.Sprintf("update %s\x00%s\x00%s\x00", update.ref, update.to, update.from)
 		default:
 			return notFound(string(update.to))

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"landfall/events"
 )
 
 // refusingRemote gives the fixture a remote that answers every request with that status and body.
@@ -23,5 +25,5 @@ func refusingRemote(t *testing.T, f *fixture, status int, body string) Remote {
 func TestAPushThatIsTooLargeIsForbidden(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	remote := refusingRemote(t, f, http.StatusRequestEntityTooLarge, "")
-	assert.ErrorIs(t, remote.Put(t.Context(), map[Ref]SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+	assert.ErrorIs(t, remote.Put(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
 }

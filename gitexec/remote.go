@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 const (
@@ -74,12 +76,12 @@ func (r Remote) mirror(branch string) Ref {
 }
 
 // Last returns where a branch was when it was last fetched or swapped, or ErrNotFound. It asks nobody.
-func (r Remote) Last(ctx context.Context, branch string) (SHA, error) {
+func (r Remote) Last(ctx context.Context, branch string) (events.SHA, error) {
 	return r.repo.Resolve(ctx, string(r.mirror(branch)))
 }
 
 // Fetch returns the commit that a branch is at now, and brings it here. It gives ErrNotFound if there is no such branch.
-func (r Remote) Fetch(ctx context.Context, branch string) (SHA, error) {
+func (r Remote) Fetch(ctx context.Context, branch string) (events.SHA, error) {
 	tip, err := r.ask(ctx, Branch(branch))
 	if err != nil {
 		return "", err
@@ -93,7 +95,7 @@ func (r Remote) Fetch(ctx context.Context, branch string) (SHA, error) {
 	return tip, r.saw(ctx, branch, tip)
 }
 
-func (r Remote) ask(ctx context.Context, ref Ref) (SHA, error) {
+func (r Remote) ask(ctx context.Context, ref Ref) (events.SHA, error) {
 	which := "--refs"
 	if strings.HasPrefix(string(ref), branchPrefix) {
 		which = "--heads" // Only this spares the remote from listing every ref that it has.
@@ -106,26 +108,26 @@ func (r Remote) ask(ctx context.Context, ref Ref) (SHA, error) {
 }
 
 // Refs returns the remote's refs whose names start with prefix. It fetches nothing.
-func (r Remote) Refs(ctx context.Context, prefix Ref) (map[Ref]SHA, error) {
+func (r Remote) Refs(ctx context.Context, prefix Ref) (map[Ref]events.SHA, error) {
 	return r.list(ctx, "--refs", string(prefix)+"*")
 }
 
-func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]SHA, error) {
+func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]events.SHA, error) {
 	out, err := r.talk(ctx, askSilence, "ls-remote", which, "--", r.name, pattern)
 	if err != nil {
 		return nil, err
 	}
-	refs := map[Ref]SHA{}
+	refs := map[Ref]events.SHA{}
 	for _, line := range lines(out) {
 		sha, name, _ := strings.Cut(line, "\t")
-		refs[Ref(name)] = SHA(sha)
+		refs[Ref(name)] = events.SHA(sha)
 	}
 	return refs, nil
 }
 
 // saw notes a branch's tip, also in its remote-tracking branch, so that `git status` stays true.
-func (r Remote) saw(ctx context.Context, branch string, tip SHA) error {
-	refs := map[Ref]SHA{r.mirror(branch): tip}
+func (r Remote) saw(ctx context.Context, branch string, tip events.SHA) error {
+	refs := map[Ref]events.SHA{r.mirror(branch): tip}
 	tracking := "refs/remotes/" + r.name + "/" + branch
 	if _, err := r.repo.Resolve(ctx, tracking); err == nil {
 		refs[Ref(tracking)] = tip
@@ -135,11 +137,11 @@ func (r Remote) saw(ctx context.Context, branch string, tip SHA) error {
 
 // Obtain fetches those of the commits that are not here. It moves no ref, so a
 // kill leaves no lock, and what it fetches appears as one pack, whole or not at all.
-func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
+func (r Remote) Obtain(ctx context.Context, commits ...events.SHA) error {
 	args := []string{"fetch", "--progress", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
 	fixed := len(args)
 	for _, commit := range commits {
-		if _, err := r.repo.Commit(ctx, commit); errors.Is(err, ErrNotFound) && commit.valid() {
+		if _, err := r.repo.Commit(ctx, commit); errors.Is(err, ErrNotFound) && validSHA(commit) {
 			args = append(args, string(commit))
 		}
 	}
@@ -153,7 +155,7 @@ func (r Remote) Obtain(ctx context.Context, commits ...SHA) error {
 // Swap moves a branch from one commit to another, by a push with a lease. With
 // no from it makes the branch. A branch that is at to already is no error, so a
 // push whose outcome is in doubt can be made again.
-func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
+func (r Remote) Swap(ctx context.Context, branch string, from, to events.SHA) error {
 	err := r.pushLFS(ctx, to)
 	if err == nil {
 		err = r.swap(ctx, Branch(branch), from, to)
@@ -165,8 +167,8 @@ func (r Remote) Swap(ctx context.Context, branch string, from, to SHA) error {
 }
 
 // swap compares and swaps any ref. With no to it deletes the ref.
-func (r Remote) swap(ctx context.Context, ref Ref, from, to SHA) error {
-	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]SHA{ref: to})
+func (r Remote) swap(ctx context.Context, ref Ref, from, to events.SHA) error {
+	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]events.SHA{ref: to})
 	if errors.Is(err, ErrForbidden) {
 		// A rival that gets in after the lease was checked is reported like a refusal.
 		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
@@ -179,7 +181,7 @@ func (r Remote) swap(ctx context.Context, ref Ref, from, to SHA) error {
 }
 
 // Put sets refs that are Landfall's alone, whatever they held; "" deletes.
-func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error {
+func (r Remote) Put(ctx context.Context, refs map[Ref]events.SHA) error {
 	if err := r.pushLFS(ctx, slices.Collect(maps.Values(refs))...); err != nil {
 		return err
 	}
@@ -187,12 +189,12 @@ func (r Remote) Put(ctx context.Context, refs map[Ref]SHA) error {
 }
 
 // TryPush finds out whether the credentials may push at all. It changes nothing.
-func (r Remote) TryPush(ctx context.Context, commit SHA) error {
+func (r Remote) TryPush(ctx context.Context, commit events.SHA) error {
 	_, err := r.talk(ctx, askSilence, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
 	return err
 }
 
-func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
+func (r Remote) push(ctx context.Context, how string, refs map[Ref]events.SHA) error {
 	args := []string{"push", "--porcelain", "--progress", "--no-follow-tags", "--recurse-submodules=no", how, "--", r.name}
 	for ref, commit := range refs {
 		args = append(args, fmt.Sprintf("%s:%s", commit, ref))
@@ -202,7 +204,7 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]SHA) error {
 }
 
 // pushLFS uploads what LFS would from a hook, since no hook runs for us. Empty commits are skipped.
-func (r Remote) pushLFS(ctx context.Context, commits ...SHA) error {
+func (r Remote) pushLFS(ctx context.Context, commits ...events.SHA) error {
 	args := []string{"lfs", "push", r.name}
 	fixed := len(args)
 	for _, commit := range commits {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 func TestARemoteSaysWhoseFailureItIs(t *testing.T) {
@@ -42,7 +44,7 @@ func TestARemoteSaysWhoseFailureItIs(t *testing.T) {
 }
 
 // slowRemote returns a remote whose pushes first run a script, and a commit to push to it.
-func slowRemote(t *testing.T, script string) (Remote, SHA) {
+func slowRemote(t *testing.T, script string) (Remote, events.SHA) {
 	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	ctx, origin := t.Context(), t.TempDir()
@@ -67,7 +69,7 @@ func TestASilentRemoteIsGivenUp(t *testing.T) {
 	remote, commit := slowRemote(t, "sleep 600")
 	remote = remote.WithPatience(silenceChecks)
 	_, listErr := remote.Fetch(t.Context(), "main")
-	for _, err := range []error{listErr, remote.Obtain(t.Context(), SHA(strings.Repeat("1", len(commit)))), remote.Swap(t.Context(), "main", "", commit)} {
+	for _, err := range []error{listErr, remote.Obtain(t.Context(), events.SHA(strings.Repeat("1", len(commit)))), remote.Swap(t.Context(), "main", "", commit)} {
 		assert.ErrorIs(t, err, ErrSilent)
 		assert.ErrorIs(t, err, ErrUnreachable)
 		assert.ErrorContains(t, err, "no answer for 100ms")

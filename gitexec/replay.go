@@ -6,20 +6,22 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Replayed is work that has been moved to another base. Without conflicts, Tree is Head's. With them,
 // Head has the new base's version of those files, and Tree has markers in those that can take them.
 type Replayed struct {
-	Head      SHA
-	Tree      SHA
+	Head      events.SHA
+	Tree      events.SHA
 	Conflicts []string
 }
 
 // Replay applies the commits from base to head, one by one, on top of onto, with their messages and authors.
 // A commit whose change is there already is dropped. One that conflicts is kept, without its change to those
 // files. A merge counts as its change from its first parent, unless it only brought the work up to base.
-func (r *Repo) Replay(ctx context.Context, base, head, onto SHA, options *MergeOptions) (Replayed, error) {
+func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options *MergeOptions) (Replayed, error) {
 	commits, err := r.Log(ctx, LogOptions{From: base, To: head, FirstParent: true})
 	if err != nil {
 		return Replayed{}, err
@@ -80,7 +82,7 @@ func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *
 	if commit.Tree, err = r.TakeSide(ctx, merged, onto.Tree); err != nil {
 		return Replayed{}, err
 	}
-	commit.Parents = []SHA{onto.Head}
+	commit.Parents = []events.SHA{onto.Head}
 	head, err := r.writeCommit(ctx, commit)
 	return Replayed{Head: head, Tree: commit.Tree, Conflicts: merged.Conflicts}, err
 }
@@ -96,9 +98,9 @@ type UpdateOptions struct {
 // Update moves the work from base to head on to a new base. It replays the commits if that is clean.
 // Otherwise it merges onto into them, so that they stay in the history just as they were made. Only a
 // new base that has dropped the old one forces a replay, since a merge would bring back what was dropped.
-func (r *Repo) Update(ctx context.Context, base, head, onto SHA, options UpdateOptions) (Replayed, error) {
+func (r *Repo) Update(ctx context.Context, base, head, onto events.SHA, options UpdateOptions) (Replayed, error) {
 	mergeable := true
-	for _, side := range []SHA{head, onto} {
+	for _, side := range []events.SHA{head, onto} {
 		descends, err := r.IsAncestor(ctx, base, side)
 		if mergeable = mergeable && descends; err != nil {
 			return Replayed{}, err
@@ -129,7 +131,7 @@ func (r *Repo) Update(ctx context.Context, base, head, onto SHA, options UpdateO
 
 // ToResolve returns a merge as it is handed to someone who has head checked out. A file that conflicts and
 // has no markers is as in head, since whatever git left there would otherwise be committed unnoticed.
-func (r *Repo) ToResolve(ctx context.Context, head SHA, merged Merged) (work Replayed, err error) {
+func (r *Repo) ToResolve(ctx context.Context, head events.SHA, merged Merged) (work Replayed, err error) {
 	unmarked := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(name string) bool { return r.HasMarkers(ctx, merged.Tree, name) })
 	for _, name := range merged.Conflicts {
 		work.Conflicts = append(work.Conflicts, intendedPath(name))
@@ -141,7 +143,7 @@ func (r *Repo) ToResolve(ctx context.Context, head SHA, merged Merged) (work Rep
 
 func errUnrelated() error { return badWork(errors.New("the commits share no history with their base")) }
 
-func (r *Repo) mergeBase(ctx context.Context, a, b SHA) (SHA, error) {
+func (r *Repo) mergeBase(ctx context.Context, a, b events.SHA) (events.SHA, error) {
 	if _, ahead := r.chain(ctx, a, b, 0); ahead {
 		return a, nil
 	}
@@ -149,12 +151,12 @@ func (r *Repo) mergeBase(ctx context.Context, a, b SHA) (SHA, error) {
 	if answersNo(err) {
 		return "", errUnrelated()
 	}
-	return SHA(strings.TrimSpace(out)), err
+	return events.SHA(strings.TrimSpace(out)), err
 }
 
 // forkOf returns the commit of base's history that another commit stands on. Work from
 // before base was merged into it differs from base in files that it never touched.
-func (r *Repo) forkOf(ctx context.Context, base, commit SHA) (SHA, error) {
+func (r *Repo) forkOf(ctx context.Context, base, commit events.SHA) (events.SHA, error) {
 	fork, err := r.mergeBase(ctx, base, commit)
 	if errors.Is(err, ErrBadWork) {
 		return base, nil

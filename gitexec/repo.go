@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A Ref is a full ref name, such as refs/heads/main.
@@ -43,11 +45,11 @@ type Repo struct {
 	updater *server
 	writers map[objectType]*server
 
-	commits  cache[SHA, Commit]
-	trees    cache[SHA, []treeEntry]
-	folders  cache[SHA, *folder]
-	blobs    cache[SHA, []byte]
-	stripped cache[strippedKey, SHA]
+	commits  cache[events.SHA, Commit]
+	trees    cache[events.SHA, []treeEntry]
+	folders  cache[events.SHA, *folder]
+	blobs    cache[events.SHA, []byte]
+	stripped cache[strippedKey, events.SHA]
 
 	mu         sync.Mutex
 	config     settings
@@ -187,7 +189,7 @@ func (r *Repo) CurrentBranch(context.Context) (string, error) {
 }
 
 // CommitAll commits everything in the checkout at Root.
-func (r *Repo) CommitAll(ctx context.Context, message string) (SHA, error) {
+func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
 		return "", err

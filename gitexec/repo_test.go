@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
+
+	"landfall/events"
 )
 
 func TestOpenNamesWhatIsWrong(t *testing.T) {
@@ -67,7 +69,7 @@ func TestReadsFollowRefsAndSurviveGCAndKills(t *testing.T) {
 	t.Parallel()
 	f, ctx := newFixture(t, files{"d/é f": "one"}), t.Context()
 	f.sh("git commit --allow-empty -qm second; git tag -am tag v1; git gc -q --prune=now")
-	assert.Equal(t, SHA(f.sh("git rev-parse HEAD")), must(f.Resolve(ctx, "v1")))
+	assert.Equal(t, events.SHA(f.sh("git rev-parse HEAD")), must(f.Resolve(ctx, "v1")))
 	require.NoError(t, f.reader.cmd.Process.Kill())
 	assert.Equal(t, "one", string(must(f.ReadFile(ctx, f.trunkTip(), "d/é f", 3))))
 	_, err := f.ReadFile(ctx, f.first, "d/é f", 2)
@@ -96,7 +98,7 @@ func TestHistory(t *testing.T) {
 	assert.True(t, must(f.IsAncestor(ctx, right, merge)))
 	assert.False(t, must(f.IsAncestor(ctx, right, left)))
 	assert.False(t, must(f.IsAncestor(ctx, merge, left)))
-	assert.Equal(t, []SHA{right, merge}, must(f.Commits(ctx, left, merge)))
+	assert.Equal(t, []events.SHA{right, merge}, must(f.Commits(ctx, left, merge)))
 	assert.Len(t, must(f.Log(ctx, LogOptions{To: merge})), 4)
 	assert.Len(t, must(f.Log(ctx, LogOptions{To: merge, Grep: "[x]"})), 1)
 	assert.Zero(t, f.cost(func() {
@@ -112,15 +114,15 @@ func TestRefs(t *testing.T) {
 	var group errgroup.Group
 	for i := range 7 {
 		group.Go(func() error {
-			return f.SetRefs(ctx, map[Ref]SHA{Branch(fmt.Sprint("impl/w-", i)): f.commit(f.first, files{"a": fmt.Sprint(i)})})
+			return f.SetRefs(ctx, map[Ref]events.SHA{Branch(fmt.Sprint("impl/w-", i)): f.commit(f.first, files{"a": fmt.Sprint(i)})})
 		})
 	}
 	require.NoError(t, group.Wait())
 	f.sh("git pack-refs --all")
 	for _, bad := range []Ref{"HEAD", "refs/../config", "refs/heads/a b", "refs/heads/impl"} {
-		require.Error(t, f.SetRefs(ctx, map[Ref]SHA{bad: f.first, Branch("impl/w-9"): f.first}), bad)
+		require.Error(t, f.SetRefs(ctx, map[Ref]events.SHA{bad: f.first, Branch("impl/w-9"): f.first}), bad)
 	}
-	require.NoError(t, f.SetRefs(ctx, map[Ref]SHA{Branch("impl/w-0"): "", Branch("never"): ""}))
+	require.NoError(t, f.SetRefs(ctx, map[Ref]events.SHA{Branch("impl/w-0"): "", Branch("never"): ""}))
 	assert.Len(t, must(f.Refs(ctx, "refs/heads/impl/w")), 6)
 	f.sh("git fsck --strict")
 }

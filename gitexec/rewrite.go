@@ -5,23 +5,25 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"landfall/events"
 )
 
 // A rewriter says what each part of a commit is to become.
 type rewriter struct {
 	// tree returns a commit's new tree.
-	tree func(context.Context, Commit) (SHA, error)
+	tree func(context.Context, Commit) (events.SHA, error)
 	// text, if set, is given the commit object.
 	text func([]byte) []byte
 }
 
 // rewrite returns the head of commits like those from base to head, or head itself if none changes.
-func (r *Repo) rewrite(ctx context.Context, base, head SHA, how rewriter) (SHA, error) {
+func (r *Repo) rewrite(ctx context.Context, base, head events.SHA, how rewriter) (events.SHA, error) {
 	commits, err := r.Commits(ctx, base, head)
 	if err != nil {
 		return "", err
 	}
-	became := map[SHA]SHA{}
+	became := map[events.SHA]events.SHA{}
 	for _, sha := range commits {
 		if became[sha], err = r.rewriteCommit(ctx, sha, became, how); err != nil {
 			return "", err
@@ -30,7 +32,7 @@ func (r *Repo) rewrite(ctx context.Context, base, head SHA, how rewriter) (SHA, 
 	return cmp.Or(became[head], head), nil
 }
 
-func (r *Repo) rewriteCommit(ctx context.Context, sha SHA, became map[SHA]SHA, how rewriter) (SHA, error) {
+func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, became map[events.SHA]events.SHA, how rewriter) (events.SHA, error) {
 	text, err := r.read(ctx, commitType, sha, maxMetadata)
 	if err != nil {
 		return "", err
@@ -61,8 +63,8 @@ func (r *Repo) rewriteCommit(ctx context.Context, sha SHA, became map[SHA]SHA, h
 type fileRewriter func(context.Context, Change) (string, Entry, error)
 
 // eachWritten returns a function for rewriter.tree. It passes to file each file that a commit's work on base has written.
-func (r *Repo) eachWritten(base SHA, file fileRewriter) func(context.Context, Commit) (SHA, error) {
-	return func(ctx context.Context, commit Commit) (SHA, error) {
+func (r *Repo) eachWritten(base events.SHA, file fileRewriter) func(context.Context, Commit) (events.SHA, error) {
+	return func(ctx context.Context, commit Commit) (events.SHA, error) {
 		fork, err := r.forkOf(ctx, base, commit.SHA)
 		if err != nil {
 			return "", err
@@ -71,7 +73,7 @@ func (r *Repo) eachWritten(base SHA, file fileRewriter) func(context.Context, Co
 	}
 }
 
-func (r *Repo) rewriteTree(ctx context.Context, base, tree SHA, file fileRewriter) (SHA, error) {
+func (r *Repo) rewriteTree(ctx context.Context, base, tree events.SHA, file fileRewriter) (events.SHA, error) {
 	changes, err := r.Changes(ctx, base, tree)
 	if err != nil {
 		return "", err

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // setupChanges are what a set-up command did to a copy's files that git does not ignore.
@@ -123,7 +125,7 @@ func (r *Repo) commitsWithoutSetup(ctx context.Context, h harvesting, head Commi
 	if len(h.unwantedSetup) == 0 {
 		return head, nil
 	}
-	rewritten, err := r.rewrite(ctx, h.record.Head, head.SHA, rewriter{tree: func(ctx context.Context, commit Commit) (SHA, error) {
+	rewritten, err := r.rewrite(ctx, h.record.Head, head.SHA, rewriter{tree: func(ctx context.Context, commit Commit) (events.SHA, error) {
 		return r.treeWithoutSetup(ctx, h, commit.Tree)
 	}})
 	if err != nil {
@@ -132,7 +134,7 @@ func (r *Repo) commitsWithoutSetup(ctx context.Context, h harvesting, head Commi
 	return r.Commit(ctx, rewritten)
 }
 
-func (r *Repo) treeWithoutSetup(ctx context.Context, h harvesting, tree SHA) (SHA, error) {
+func (r *Repo) treeWithoutSetup(ctx context.Context, h harvesting, tree events.SHA) (events.SHA, error) {
 	edits := map[string]Entry{}
 	for _, name := range h.unwantedSetup {
 		committed, err := r.entryAt(ctx, tree, name)

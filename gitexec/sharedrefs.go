@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"landfall/events"
 )
 
 const remotesPrefix = "refs/remotes/"
@@ -15,7 +17,7 @@ const remotesPrefix = "refs/remotes/"
 type sharedRefs struct {
 	// packed holds the plain ones in the format of packed-refs, and values holds them by name.
 	packed string
-	values map[Ref]SHA
+	values map[Ref]events.SHA
 	// symbolic holds the target of each one like refs/remotes/origin/HEAD.
 	symbolic map[Ref]Ref
 }
@@ -44,7 +46,7 @@ func (c *sharedRefsCache) get(ctx context.Context, r *Repo) (*sharedRefs, error)
 	if err != nil {
 		return nil, err
 	}
-	refs := &sharedRefs{values: map[Ref]SHA{}, symbolic: map[Ref]Ref{}}
+	refs := &sharedRefs{values: map[Ref]events.SHA{}, symbolic: map[Ref]Ref{}}
 	var packed strings.Builder
 	for _, line := range lines(out) {
 		switch fields := strings.Split(line, " "); {
@@ -52,7 +54,7 @@ func (c *sharedRefsCache) get(ctx context.Context, r *Repo) (*sharedRefs, error)
 		case fields[2] != "":
 			refs.symbolic[Ref(fields[1])] = Ref(fields[2])
 		default:
-			refs.values[Ref(fields[1])] = SHA(fields[0])
+			refs.values[Ref(fields[1])] = events.SHA(fields[0])
 			packed.WriteString(fields[0] + " " + fields[1] + "\n")
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // maxSideWork bounds the side work that one Harvest takes.
@@ -16,7 +18,7 @@ const maxSideWork = 100
 
 // SideWork is a commit of an agent's that is not among the commits of its Harvest.
 type SideWork struct {
-	Commit SHA
+	Commit events.SHA
 	// What says where the agent had it, such as "the branch spike".
 	What string
 	// Bulky is set if it holds what is too large to send to another machine.
@@ -25,9 +27,9 @@ type SideWork struct {
 
 // tips returns each place in the agent's .git that may hold a commit of its own, the best named first.
 // A commit that an amend or a finished rebase has replaced is not among them.
-func (g agentGit) tips(given func(Ref, SHA) bool) (tips []SideWork) {
-	add := func(commit SHA, what string) {
-		if commit.valid() && strings.Trim(string(commit), "0") != "" {
+func (g agentGit) tips(given func(Ref, events.SHA) bool) (tips []SideWork) {
+	add := func(commit events.SHA, what string) {
+		if validSHA(commit) && strings.Trim(string(commit), "0") != "" {
 			tips = append(tips, SideWork{Commit: commit, What: what})
 		}
 	}
@@ -70,8 +72,8 @@ func (g agentGit) tips(given func(Ref, SHA) bool) (tips []SideWork) {
 func (g agentGit) worktrees() []string { return append([]string{"."}, g.list("worktrees")...) }
 
 // mentioned returns the commits that a reflog of the agent's names.
-func (g agentGit) mentioned() map[SHA]bool {
-	commits := map[SHA]bool{}
+func (g agentGit) mentioned() map[events.SHA]bool {
+	commits := map[events.SHA]bool{}
 	for _, dir := range g.worktrees() {
 		for _, entry := range g.reflog(path.Join(dir, "logs/HEAD")) {
 			commits[entry.to] = true
@@ -82,7 +84,7 @@ func (g agentGit) mentioned() map[SHA]bool {
 
 // unnamedCommits returns the agent's commits that no reflog accounts for, children first.
 // Removing a worktree deletes the only reflog of what was committed there, and an agent's reftable is not read.
-func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tips []SideWork, _ error) {
+func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []events.SHA) (tips []SideWork, _ error) {
 	if !h.git.hasFolder("objects") || len(h.git.list("objects")) <= 1 { // the Reset made only info/
 		return nil, nil
 	}
@@ -92,7 +94,7 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tip
 	var input strings.Builder
 	mentioned := h.git.mentioned()
 	for _, line := range lines(out) {
-		if commit, isCommit := strings.CutPrefix(line, "commit "); isCommit && !mentioned[SHA(commit)] {
+		if commit, isCommit := strings.CutPrefix(line, "commit "); isCommit && !mentioned[events.SHA(commit)] {
 			input.WriteString(commit + "\n")
 		}
 	}
@@ -102,7 +104,7 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tip
 		out, err = c.repo.run(ctx, c.amongObjects(where, h.git).feed(input.String()), "rev-list", "--topo-order", "--ignore-missing",
 			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
 		for _, commit := range lines(out) {
-			tips = append(tips, SideWork{Commit: SHA(commit), What: "a commit found among the objects"})
+			tips = append(tips, SideWork{Commit: events.SHA(commit), What: "a commit found among the objects"})
 		}
 	}
 	if refused(err) {
@@ -115,19 +117,19 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []SHA) (tip
 type sideImport struct {
 	*Copy
 	// taken are the commits that need no keeping, with their ancestors, and seen those that have been dealt with.
-	taken []SHA
-	seen  map[SHA]bool
+	taken []events.SHA
+	seen  map[events.SHA]bool
 	found []SideWork
 }
 
 // importSideWork brings into the repository the agent's commits that neither taken nor a ref that it was given holds. It also looks in the clones among the bulk.
-func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []SHA, bulk []Bulk) ([]SideWork, error) {
+func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []events.SHA, bulk []Bulk) ([]SideWork, error) {
 	laid := h.record.refs()
-	given := func(ref Ref, commit SHA) bool {
+	given := func(ref Ref, commit events.SHA) bool {
 		return strings.HasPrefix(string(ref), remotesPrefix) || laid[ref] == commit || h.shared.values[ref] == commit
 	}
 	taken = slices.AppendSeq(slices.AppendSeq(taken, maps.Values(laid)), maps.Values(h.shared.values))
-	w := &sideImport{Copy: c, taken: taken, seen: map[SHA]bool{}}
+	w := &sideImport{Copy: c, taken: taken, seen: map[events.SHA]bool{}}
 	takeAll := func(h harvesting, where string) error {
 		if err := w.take(ctx, h, h.git.tips(given), where); err != nil {
 			return err
@@ -181,7 +183,7 @@ func (w *sideImport) take(ctx context.Context, h harvesting, tips []SideWork, wh
 }
 
 // anyHolds reports whether a commit is one of the tips or their ancestors. One that the repository lacks is not.
-func (r *Repo) anyHolds(ctx context.Context, tips []SHA, commit SHA) (bool, error) {
+func (r *Repo) anyHolds(ctx context.Context, tips []events.SHA, commit events.SHA) (bool, error) {
 	if _, err := r.Commit(ctx, commit); errors.IsAny(err, ErrNotFound, ErrTooLarge) {
 		return false, nil
 	}

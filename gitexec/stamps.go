@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sys/unix"
+
+	"landfall/events"
 )
 
 // worthSaving is how many stamps must have been taken for them all to go to disk.
@@ -18,7 +20,7 @@ const worthSaving = 500
 // its stamp holds its entry of Tree; a folder that still has Self has no name
 // but those. Each stamp is proof by itself, so an old stamped is never wrong.
 type stamped struct {
-	Tree   SHA
+	Tree   events.SHA
 	Self   stamp
 	Stamps []stamp // at the index of each entry
 	Subs   map[string]*stamped

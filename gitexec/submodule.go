@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // moveSubmodules checks out, in each submodule that the operator has initialised, the commit that the
@@ -29,7 +31,7 @@ func (v *visit) moveSubmodule(ctx context.Context, link Change) error {
 	}
 	where := call{dir: v.path(link.Path), held: v.lock, hooks: hooks}
 	head, err := v.run(ctx, where, "rev-parse", "HEAD")
-	switch at := SHA(strings.TrimSpace(head)); {
+	switch at := events.SHA(strings.TrimSpace(head)); {
 	case err != nil || at == link.New.SHA:
 		return err
 	case at != link.Old.SHA:

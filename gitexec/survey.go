@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A survey compares the files of a copy with a commit.
@@ -26,7 +28,7 @@ type survey struct {
 }
 
 // survey compares the copy's files with a tree, which it returns as a folder. It removes FIFOs and their like.
-func (c *Copy) survey(ctx context.Context, where call, record resetRecord, tree SHA) (*survey, *folder, error) {
+func (c *Copy) survey(ctx context.Context, where call, record resetRecord, tree events.SHA) (*survey, *folder, error) {
 	top, err := c.repo.folder(ctx, tree)
 	if err != nil {
 		return nil, nil, err
@@ -182,7 +184,7 @@ func (s *survey) store(ctx context.Context, where call, names []string, edits ma
 		return badWork(err)
 	}
 	for i, sha := range lines(out) {
-		edits[regular[i]] = Entry{modeOf(s.stamps[regular[i]]), SHA(sha)}
+		edits[regular[i]] = Entry{modeOf(s.stamps[regular[i]]), events.SHA(sha)}
 	}
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 const (
@@ -54,7 +56,7 @@ func (r *Repo) land(ctx context.Context, branch string, do func(context.Context,
 // Swap moves a branch from one commit to another, or returns ErrLostSwap or ErrRebasing. A checkout
 // of the branch follows if that overwrites nothing of the operator's. Otherwise it stays on a side
 // branch, which Checkouts reports, until a later Swap or Sync brings it back.
-func (r *Repo) Swap(ctx context.Context, branch string, from, to SHA) error {
+func (r *Repo) Swap(ctx context.Context, branch string, from, to events.SHA) error {
 	if err := r.mustExist(ctx, from, to); err != nil {
 		return err
 	}
@@ -74,12 +76,12 @@ func (r *Repo) Recover(ctx context.Context, branch string) error {
 	})
 }
 
-func (l landing) tip(ctx context.Context) (SHA, error) {
+func (l landing) tip(ctx context.Context) (events.SHA, error) {
 	return l.Resolve(ctx, string(Branch(l.branch)))
 }
 
 // mayMove says why the branch cannot be moved from a commit.
-func (l landing) mayMove(ctx context.Context, from SHA) error {
+func (l landing) mayMove(ctx context.Context, from events.SHA) error {
 	if state := l.checkouts(l.branch); state.Rebasing != "" {
 		return errors.WithHint(mark(errors.Newf("%s is being rebased in %s", l.branch, state.Rebasing), ErrRebasing),
 			"finish with `git rebase --continue` or `git rebase --abort`")
@@ -91,7 +93,7 @@ func (l landing) mayMove(ctx context.Context, from SHA) error {
 	return err
 }
 
-func (l landing) move(ctx context.Context, from, to SHA) error {
+func (l landing) move(ctx context.Context, from, to events.SHA) error {
 	if err := l.mayMove(ctx, from); err != nil || from == to {
 		return err
 	}
@@ -131,7 +133,7 @@ func (l landing) move(ctx context.Context, from, to SHA) error {
 
 // stepAside turns HEAD to a side branch at the commit that the checkout holds, if the branch is still at
 // tip. A commit that is under way either got in first, and the swap is lost, or goes to the side branch.
-func (l landing) stepAside(ctx context.Context, w worktree, at, tip SHA) error {
+func (l landing) stepAside(ctx context.Context, w worktree, at, tip events.SHA) error {
 	side, err := l.freeSide(ctx, tip)
 	if err != nil {
 		return err
@@ -150,7 +152,7 @@ func (l landing) stepAside(ctx context.Context, w worktree, at, tip SHA) error {
 }
 
 // freeSide names a side branch that nobody is on and that holds no commit of its own.
-func (l landing) freeSide(ctx context.Context, tip SHA) (Ref, error) {
+func (l landing) freeSide(ctx context.Context, tip events.SHA) (Ref, error) {
 	for number := 1; ; number++ {
 		side := sideBranch(number, l.branch)
 		if slices.ContainsFunc(l.worktrees(), func(w worktree) bool { return w.head() == side || w.rebasing(side.short()) }) {

@@ -9,6 +9,8 @@ import (
 	"github.com/cockroachdb/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"landfall/events"
 )
 
 const (
@@ -57,7 +59,7 @@ func TestACheckoutStaysAsideUntilItIsSafe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, files{"a": "a", ".gitignore": "out\n"})
-			require.NoError(t, f.SetRefs(t.Context(), map[Ref]SHA{Branch("topic"): f.commit(f.first, files{"t": "t"})}))
+			require.NoError(t, f.SetRefs(t.Context(), map[Ref]events.SHA{Branch("topic"): f.commit(f.first, files{"t": "t"})}))
 			f.sh(c.do)
 			landed := f.deliver(files{"a": "landed", "out/new": "new"})
 			require.NoError(t, f.Recover(t.Context(), trunk))

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // savedPrefix starts the refs that hold what a checkout had before a Sync merged its edits.
@@ -18,7 +20,7 @@ type SyncReport struct{ Checkouts []Synced }
 // Synced is what Sync did to one checkout.
 type Synced struct {
 	Path      string
-	Head      SHA
+	Head      events.SHA
 	Replayed  int      // commits of the operator's that were put on the branch
 	Conflicts []string // files in which the operator's edits conflict with what landed
 	Saved     Ref      // a commit of the files as they were, if edits were merged; its parent is the index
@@ -139,7 +141,7 @@ func (v *visit) mergeEdits(ctx context.Context, done *Synced) (update, error) {
 
 // snapshot returns the trees of the index and of the files, with any untracked file that is in the
 // way of target.
-func (v *visit) snapshot(ctx context.Context, target SHA) (staged, files SHA, err error) {
+func (v *visit) snapshot(ctx context.Context, target events.SHA) (staged, files events.SHA, err error) {
 	changes, err := v.Changes(ctx, v.at, target)
 	if err := errors.CombineErrors(err, v.newDraft()); err != nil {
 		return "", "", err
@@ -148,7 +150,7 @@ func (v *visit) snapshot(ctx context.Context, target SHA) (staged, files SHA, er
 	if err != nil {
 		return "", "", errors.WithHint(err, "resolve the conflicts that `git status` shows, then run `landfall sync` again")
 	}
-	staged = SHA(strings.TrimSpace(out))
+	staged = events.SHA(strings.TrimSpace(out))
 	if _, err := v.draft(ctx, "", "add", "--update"); err != nil {
 		return "", "", err
 	}
@@ -163,10 +165,10 @@ func (v *visit) snapshot(ctx context.Context, target SHA) (staged, files SHA, er
 		return "", "", err
 	}
 	out, err = v.draft(ctx, "", "write-tree")
-	return staged, SHA(strings.TrimSpace(out)), err
+	return staged, events.SHA(strings.TrimSpace(out)), err
 }
 
-func (v *visit) save(ctx context.Context, staged, files SHA) (Ref, error) {
+func (v *visit) save(ctx context.Context, staged, files events.SHA) (Ref, error) {
 	index, err := v.CommitTree(ctx, staged, "The index before landfall sync", v.at)
 	if err != nil {
 		return "", err

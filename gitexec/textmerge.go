@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"landfall/events"
 )
 
 // maxTextMerge bounds a file that is merged line by line, or searched for conflict markers.
@@ -23,7 +25,7 @@ func IsMarker(line string) bool {
 }
 
 // HasMarkers reports whether a file of a commit or tree has conflict markers. One that cannot be read has none.
-func (r *Repo) HasMarkers(ctx context.Context, treeish SHA, name string) bool {
+func (r *Repo) HasMarkers(ctx context.Context, treeish events.SHA, name string) bool {
 	entry, _ := r.entryAt(ctx, treeish, name)
 	return r.hasMarkers(ctx, entry)
 }
@@ -40,8 +42,8 @@ func (r *Repo) hasMarkers(ctx context.Context, entry Entry) bool {
 // The versions of a file in a merge. The ancestor's is empty if both sides added the file.
 type fileVersions struct{ ancestor, ours, theirs []byte }
 
-func (r *Repo) readVersions(ctx context.Context, ancestor, ours, theirs SHA) (v fileVersions, err error) {
-	for to, sha := range map[*[]byte]SHA{&v.ancestor: ancestor, &v.ours: ours, &v.theirs: theirs} {
+func (r *Repo) readVersions(ctx context.Context, ancestor, ours, theirs events.SHA) (v fileVersions, err error) {
+	for to, sha := range map[*[]byte]events.SHA{&v.ancestor: ancestor, &v.ours: ours, &v.theirs: theirs} {
 		if sha != "" && err == nil {
 			*to, err = r.ReadBlob(ctx, sha, maxTextMerge)
 		}
@@ -71,7 +73,7 @@ func (r *Repo) mergeText(ctx context.Context, v fileVersions) (merged string, cl
 }
 
 // mergeBlobs merges three versions of a text file. It returns "" if they conflict, or are no text.
-func (r *Repo) mergeBlobs(ctx context.Context, ancestor, ours, theirs SHA) (SHA, error) {
+func (r *Repo) mergeBlobs(ctx context.Context, ancestor, ours, theirs events.SHA) (events.SHA, error) {
 	v, err := r.readVersions(ctx, ancestor, ours, theirs)
 	if err != nil || v.binary() {
 		return "", ignoreTooLarge(err)

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // A Mode is the kind of a tree entry, in octal as git writes it.
@@ -52,13 +54,13 @@ func canonicalMode(text string) Mode {
 // An Entry is what a tree holds at a path. The zero Entry is nothing.
 type Entry struct {
 	Mode Mode
-	SHA  SHA
+	SHA  events.SHA
 }
 
 func (e Entry) isFile() bool { return e.Mode == ModeFile || e.Mode == ModeExecutable }
 
 // subtree returns the entry's tree, or the empty tree "" if it is no folder.
-func (e Entry) subtree() SHA {
+func (e Entry) subtree() events.SHA {
 	if e.Mode == modeTree {
 		return e.SHA
 	}
@@ -93,7 +95,7 @@ func validName(name string) bool {
 }
 
 // tree returns a tree's entries, which the caller must not change. "" is the empty tree.
-func (r *Repo) tree(ctx context.Context, sha SHA) ([]treeEntry, error) {
+func (r *Repo) tree(ctx context.Context, sha events.SHA) ([]treeEntry, error) {
 	if entries, ok := r.trees.get(sha); ok || sha == "" {
 		return entries, nil
 	}
@@ -109,7 +111,7 @@ func (r *Repo) tree(ctx context.Context, sha SHA) ([]treeEntry, error) {
 		if len(rest) < size {
 			return nil, errors.Newf("tree %s is damaged", sha)
 		}
-		entries = append(entries, treeEntry{name, Entry{canonicalMode(mode), SHA(hex.EncodeToString([]byte(rest[:size])))}})
+		entries = append(entries, treeEntry{name, Entry{canonicalMode(mode), events.SHA(hex.EncodeToString([]byte(rest[:size])))}})
 		text = rest[size:]
 	}
 	r.trees.put(sha, entries, 4*len(data))
@@ -121,18 +123,18 @@ func encodeTree(entries []treeEntry) []byte {
 	for _, entry := range entries {
 		data = append(append(data, entry.Mode...), ' ')
 		data = append(append(data, entry.name...), 0)
-		data = entry.SHA.appendRaw(data)
+		data = appendRawSHA(data, entry.SHA)
 	}
 	return data
 }
 
-func (r *Repo) treeID(entries []treeEntry) (SHA, error) {
+func (r *Repo) treeID(entries []treeEntry) (events.SHA, error) {
 	data := encodeTree(entries)
 	return r.format.id(treeType, int64(len(data)), bytes.NewReader(data))
 }
 
 // treeOf returns the tree of a commit, or a tree itself.
-func (r *Repo) treeOf(ctx context.Context, treeish SHA) (SHA, error) {
+func (r *Repo) treeOf(ctx context.Context, treeish events.SHA) (events.SHA, error) {
 	if _, ok := r.trees.get(treeish); ok || treeish == "" {
 		return treeish, nil
 	}
@@ -161,7 +163,7 @@ func named(entries []treeEntry, name string) Entry {
 }
 
 // entryAt returns the zero Entry if nothing is at path. The path "" is the tree itself.
-func (r *Repo) entryAt(ctx context.Context, treeish SHA, path string) (Entry, error) {
+func (r *Repo) entryAt(ctx context.Context, treeish events.SHA, path string) (Entry, error) {
 	root, err := r.treeOf(ctx, treeish)
 	entry := Entry{modeTree, root}
 	if err != nil || path == "" {
@@ -177,7 +179,7 @@ func (r *Repo) entryAt(ctx context.Context, treeish SHA, path string) (Entry, er
 }
 
 // ReadFile returns a file of a commit or tree, or ErrNotFound, or ErrTooLarge.
-func (r *Repo) ReadFile(ctx context.Context, treeish SHA, path string, limit int64) ([]byte, error) {
+func (r *Repo) ReadFile(ctx context.Context, treeish events.SHA, path string, limit int64) ([]byte, error) {
 	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
 	if err != nil {
 		return nil, err
@@ -190,7 +192,7 @@ func (r *Repo) ReadFile(ctx context.Context, treeish SHA, path string, limit int
 }
 
 // Rewrite returns an entry with new content for the file at path. It is executable only if that file is.
-func (r *Repo) Rewrite(ctx context.Context, treeish SHA, path string, content []byte) (Entry, error) {
+func (r *Repo) Rewrite(ctx context.Context, treeish events.SHA, path string, content []byte) (Entry, error) {
 	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
 	if err != nil {
 		return Entry{}, err
@@ -204,7 +206,7 @@ func (r *Repo) Rewrite(ctx context.Context, treeish SHA, path string, content []
 
 // EditTree returns the tree of treeish ("" is empty) with entries set or, for the zero Entry,
 // deleted. An entry replaces any file or folder that is in its way.
-func (r *Repo) EditTree(ctx context.Context, treeish SHA, edits map[string]Entry) (SHA, error) {
+func (r *Repo) EditTree(ctx context.Context, treeish events.SHA, edits map[string]Entry) (events.SHA, error) {
 	root, err := r.treeOf(ctx, treeish)
 	if err != nil {
 		return "", err
@@ -226,7 +228,7 @@ func (r *Repo) checkEdit(ctx context.Context, path string, entry Entry) error {
 			return errors.Newf("%q cannot be a path in a git tree", path)
 		}
 	}
-	if entry == (Entry{}) || entry.Mode == ModeSubmodule && entry.SHA.valid() {
+	if entry == (Entry{}) || entry.Mode == ModeSubmodule && validSHA(entry.SHA) {
 		return nil
 	}
 	found, err := r.lookUp(ctx, "info", string(entry.SHA))
@@ -238,7 +240,7 @@ func (r *Repo) checkEdit(ctx context.Context, path string, entry Entry) error {
 }
 
 // edit returns "" for a tree that ends up empty.
-func (r *Repo) edit(ctx context.Context, tree SHA, edits map[string]Entry) (SHA, error) {
+func (r *Repo) edit(ctx context.Context, tree events.SHA, edits map[string]Entry) (events.SHA, error) {
 	entries, err := r.tree(ctx, tree)
 	if err != nil {
 		return "", err
@@ -283,7 +285,7 @@ func replaceEntries(entries []treeEntry, changes map[string]Entry) []treeEntry {
 	return edited
 }
 
-func (r *Repo) writeTree(ctx context.Context, entries []treeEntry) (SHA, error) {
+func (r *Repo) writeTree(ctx context.Context, entries []treeEntry) (events.SHA, error) {
 	if len(entries) == 0 {
 		return "", nil
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/events"
 )
 
 // Upstream returns the ref that a branch pulls from, such as refs/remotes/origin/main, or ErrNotFound.
@@ -22,7 +24,7 @@ func (r *Repo) Upstream(ctx context.Context, branch string) (Ref, error) {
 }
 
 // Divergence counts the commits that only ours has, and those that only theirs has.
-func (r *Repo) Divergence(ctx context.Context, ours, theirs SHA) (ahead, behind int, err error) {
+func (r *Repo) Divergence(ctx context.Context, ours, theirs events.SHA) (ahead, behind int, err error) {
 	out, err := r.git(ctx, "rev-list", "--count", "--left-right", string(ours)+"..."+string(theirs), "--")
 	if err == nil {
 		_, err = fmt.Sscan(out, &ahead, &behind)

@@ -91,7 +91,7 @@ func (j *job) intend(ctx context.Context, d projections.Departure, cars []events
 	if err != nil {
 		return events.SwapIntent{}, err
 	}
-	to, err := j.tipOf(ctx, &j.policy, gitexec.SHA(commit))
+	to, err := j.tipOf(ctx, &j.policy, commit)
 	if err != nil {
 		return events.SwapIntent{}, err
 	}

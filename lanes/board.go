@@ -57,7 +57,7 @@ func (f *Fleet) Board(ctx context.Context, p *events.Policy, commit events.SHA) 
 	var settings []byte
 	if path := board.SettingsPath(p.Board); path != "" {
 		var err error
-		if settings, err = f.Repo.ReadFile(ctx, gitexec.SHA(commit), path, board.MaxStorySize); err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+		if settings, err = f.Repo.ReadFile(ctx, commit, path, board.MaxStorySize); err != nil && !errors.Is(err, gitexec.ErrNotFound) {
 			return nil, err
 		}
 	}
@@ -70,7 +70,7 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 		return nil, nil, nil
 	}
 	p := f.policy
-	changes, err := f.Repo.ChangesIn(ctx, gitexec.SHA(since), gitexec.SHA(commit), BoardScope(p))
+	changes, err := f.Repo.ChangesIn(ctx, since, commit, BoardScope(p))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +87,7 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 	}
 	read := make(map[string]bool, len(changes))
 	var paths []string
-	var blobs []gitexec.SHA
+	var blobs []events.SHA
 	for _, change := range changes {
 		if read[change.Path] = false; change.New.SHA != "" && change.New.Mode != gitexec.ModeSubmodule && b.Holds(change.Path) {
 			paths, blobs = append(paths, change.Path), append(blobs, change.New.SHA)
@@ -124,12 +124,12 @@ func (f fileBoard) ride(ctx context.Context, d projections.Departure, cars []eve
 			cars[i].BoardError = explain(advance.err)
 		}
 	}
-	return events.SHA(commit), err
+	return commit, err
 }
 
 func (f fileBoard) pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (advanced events.BoardAdvanced, failure error) {
 	commit, advances, err := f.advance(ctx, d, d.Tip.Commit, debts)
-	if advanced.Commit = events.SHA(commit); err == nil && advanced.Commit != d.Tip.Commit {
+	if advanced.Commit = commit; err == nil && advanced.Commit != d.Tip.Commit {
 		err = f.moveBase(ctx, f.policy, d.Tip.Commit, advanced.Commit)
 	}
 	if err != nil {
@@ -160,7 +160,7 @@ type advance struct {
 // advance makes one commit, on top of onto, that gives stories the statuses
 // that they are owed. A file that cannot be edited fails alone. If none is
 // edited, the commit returned is onto.
-func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto events.SHA, debts []projections.Debt) (gitexec.SHA, []advance, error) {
+func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto events.SHA, debts []projections.Debt) (events.SHA, []advance, error) {
 	defer crashpoint.AroundCall("board")()
 	b, err := f.Board(ctx, f.policy, onto)
 	if err != nil {
@@ -170,21 +170,21 @@ func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto ev
 	edits := map[string]gitexec.Entry{}
 	for i, debt := range debts {
 		if debt.Path != "" {
-			advances[i].card, advances[i].err = f.editCard(ctx, b, gitexec.SHA(onto), debt, edits)
+			advances[i].card, advances[i].err = f.editCard(ctx, b, onto, debt, edits)
 		}
 	}
 	if len(edits) == 0 {
-		return gitexec.SHA(onto), advances, nil
+		return onto, advances, nil
 	}
-	tree, err := f.Repo.EditTree(ctx, gitexec.SHA(onto), edits)
+	tree, err := f.Repo.EditTree(ctx, onto, edits)
 	if err != nil {
 		return "", nil, err
 	}
-	commit, err := f.Repo.CommitTree(ctx, tree, boardMessage(d, debts), gitexec.SHA(onto))
+	commit, err := f.Repo.CommitTree(ctx, tree, boardMessage(d, debts), onto)
 	return commit, advances, err
 }
 
-func (f fileBoard) editCard(ctx context.Context, b *board.Board, at gitexec.SHA, debt projections.Debt, edits map[string]gitexec.Entry) (*events.Card, error) {
+func (f fileBoard) editCard(ctx context.Context, b *board.Board, at events.SHA, debt projections.Debt, edits map[string]gitexec.Entry) (*events.Card, error) {
 	content, err := f.Repo.ReadFile(ctx, at, debt.Path, board.MaxStorySize)
 	if err != nil {
 		return nil, err

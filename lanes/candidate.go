@@ -34,7 +34,7 @@ type candidate struct {
 }
 
 func (m *Machine) candidate(ctx context.Context, base, commit events.SHA) (*candidate, error) {
-	changes, err := m.Repo.Changes(ctx, gitexec.SHA(base), gitexec.SHA(commit))
+	changes, err := m.Repo.Changes(ctx, base, commit)
 	c := &candidate{Machine: m, base: base, commit: commit, changes: changes}
 	for _, change := range changes {
 		if c.isTest(change) {
@@ -69,7 +69,7 @@ func (c *candidate) needsNoTest() bool {
 }
 
 // validation returns the trial that validates a commit, or a tree that stands in for its own.
-func (c *candidate) validation(purpose events.Purpose, commit events.SHA, tree gitexec.SHA, tests []string) trial {
+func (c *candidate) validation(purpose events.Purpose, commit events.SHA, tree events.SHA, tests []string) trial {
 	t := trial{purpose: purpose, commit: commit, base: c.base, tree: tree}
 	if c.policy.Gate.Validate != "" && len(tests) > 0 && len(strings.Join(tests, "\n")) < maxTestList {
 		t.command, t.tests = c.policy.Gate.Validate, tests
@@ -91,7 +91,7 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 	if purpose == events.ForBuild {
 		return trial{purpose: purpose, commit: c.base, command: c.policy.Gate.Build}, nil
 	}
-	var garbled gitexec.SHA
+	var garbled events.SHA
 	if purpose == events.ForGarbledOnBase || purpose == events.ForGarbledCandidate {
 		var err error
 		if garbled, err = c.Repo.WriteBlob(ctx, []byte(garble)); err != nil {
@@ -116,7 +116,7 @@ func (c *candidate) trial(ctx context.Context, purpose events.Purpose) (trial, e
 	if purpose == events.ForOldTests {
 		tests = pathsOf(c.tests, preexisting)
 	}
-	tree, err := c.Repo.EditTree(ctx, gitexec.SHA(under), edits)
+	tree, err := c.Repo.EditTree(ctx, under, edits)
 	t := c.validation(purpose, under, tree, tests)
 	t.askBuild = purpose == events.ForTestsOnBase || purpose == events.ForOldTests
 	return t, err
@@ -131,15 +131,15 @@ func (c *candidate) redCommit(ctx context.Context, commit events.SHA) (t trial, 
 	if onBase, err := c.Follows(ctx, c.base, commit); onBase || err != nil {
 		return t, err
 	}
-	later, err := c.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(commit), To: gitexec.SHA(c.commit), FirstParent: true})
+	later, err := c.Repo.Log(ctx, gitexec.LogOptions{From: commit, To: c.commit, FirstParent: true})
 	slices.Reverse(later)
 	merge := slices.IndexFunc(later, func(c gitexec.Commit) bool { return len(c.Parents) > 1 })
 	if merge < 0 {
 		return t, err
 	}
-	undone, err := c.Repo.MergeSince(ctx, later[merge].Parents[0], gitexec.SHA(c.commit), gitexec.SHA(commit), nil)
+	undone, err := c.Repo.MergeSince(ctx, later[merge].Parents[0], c.commit, commit, nil)
 	if err == nil {
-		t.tree, err = c.Repo.TakeSide(ctx, undone, gitexec.SHA(commit))
+		t.tree, err = c.Repo.TakeSide(ctx, undone, commit)
 	}
 	return t, err
 }
@@ -148,7 +148,7 @@ func (c *candidate) redCommit(ctx context.Context, commit events.SHA) (t trial, 
 // A merge is not among them: it is red for what it brought in, as after a lost race.
 func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) {
 	const most = 3
-	commits, err := c.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(c.base), To: gitexec.SHA(c.commit)})
+	commits, err := c.Repo.Log(ctx, gitexec.LogOptions{From: c.base, To: c.commit})
 	if err != nil {
 		return nil, err
 	}
@@ -156,11 +156,11 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 		if len(commit.Parents) > 1 {
 			continue
 		}
-		t, err := c.redCommit(ctx, events.SHA(commit.SHA))
+		t, err := c.redCommit(ctx, commit.SHA)
 		if err != nil {
 			return nil, err
 		}
-		since, err := c.Repo.Changes(ctx, cmp.Or(t.tree, commit.SHA), gitexec.SHA(c.commit))
+		since, err := c.Repo.Changes(ctx, cmp.Or(t.tree, commit.SHA), c.commit)
 		if err != nil {
 			return nil, err
 		}
@@ -176,12 +176,12 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 
 // gainedMarkers reports whether a file has conflict markers that its first version lacked. One that began with them is a fixture or an example.
 func (c *candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (bool, error) {
-	first := gitexec.SHA(c.base)
-	if !c.Repo.HasMarkers(ctx, gitexec.SHA(c.commit), change.Path) {
+	first := c.base
+	if !c.Repo.HasMarkers(ctx, c.commit, change.Path) {
 		return false, nil
 	}
 	if !preexisting(change) {
-		writes, err := c.Repo.Log(ctx, gitexec.LogOptions{From: first, To: gitexec.SHA(c.commit), Path: change.Path})
+		writes, err := c.Repo.Log(ctx, gitexec.LogOptions{From: first, To: c.commit, Path: change.Path})
 		if len(writes) == 0 || err != nil {
 			return false, err
 		}
@@ -212,7 +212,7 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 	if len(conflicts) == 0 && !slices.ContainsFunc(c.policy.Done, func(check events.DoneCheck) bool { return check.Absent != "" }) {
 		return defects, nil
 	}
-	patch, err := c.Repo.Diff(ctx, gitexec.SHA(c.base), gitexec.SHA(c.commit), maxDiff)
+	patch, err := c.Repo.Diff(ctx, c.base, c.commit, maxDiff)
 	if err != nil {
 		return nil, err
 	}

@@ -26,9 +26,9 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Ca
 	if d.Remote != "" {
 		brief, cancel := context.WithTimeout(ctx, caseTimeout)
 		defer cancel()
-		_ = f.Repo.Remote(d.Remote).Obtain(brief, gitexec.SHA(c.Base), gitexec.SHA(c.Commit))
+		_ = f.Repo.Remote(d.Remote).Obtain(brief, c.Base, c.Commit)
 	}
-	patch, err := f.Repo.Diff(ctx, gitexec.SHA(c.Base), gitexec.SHA(c.Commit), 0)
+	patch, err := f.Repo.Diff(ctx, c.Base, c.Commit, 0)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return c, nil // The commit is only in another clone, or its branch was deleted. The log still tells the rest.
 	}

@@ -23,7 +23,7 @@ func (f *Fleet) DrivenBase(ctx context.Context, p *events.Policy) (events.SHA, e
 }
 
 // AttemptBranches returns the branches of the attempts, whichever machine made them. With no policy, it returns this clone's.
-func (f *Fleet) AttemptBranches(ctx context.Context, p *events.Policy) (map[gitexec.Ref]gitexec.SHA, error) {
+func (f *Fleet) AttemptBranches(ctx context.Context, p *events.Policy) (map[gitexec.Ref]events.SHA, error) {
 	prefix := gitexec.Branch("impl/")
 	branches, err := f.Repo.Refs(ctx, string(prefix))
 	if err != nil || !f.manyClones(p) {

@@ -78,7 +78,7 @@ func (f *Fleet) checkOurs(ctx context.Context) error {
 	if f.embedded() || f.config.NATS.Project != "" || tip == "" {
 		return nil
 	}
-	if _, err := f.Repo.Commit(ctx, gitexec.SHA(tip)); !errors.Is(err, gitexec.ErrNotFound) {
+	if _, err := f.Repo.Commit(ctx, tip); !errors.Is(err, gitexec.ErrNotFound) {
 		return err
 	}
 	return errors.WithHintf(errors.Mark(errors.Newf(

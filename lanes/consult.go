@@ -28,7 +28,7 @@ func (j *job) consult(ctx context.Context, c consultation) (result bridge.Result
 	if c.profile, err = j.Profile(ctx, c.base, c.Role); err != nil {
 		return result, err
 	}
-	err = j.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(cmp.Or(c.candidate, c.base)), Base: gitexec.SHA(c.pinned)}, func(sh shell) (err error) {
+	err = j.inGateCopy(ctx, gitexec.Checkout{Head: cmp.Or(c.candidate, c.base), Base: c.pinned}, func(sh shell) (err error) {
 		c.Dir, c.Temp, c.ReadOnly, c.Env = sh.copy.Dir, sh.copy.Temp, true, append(sh.env, c.Env...)
 		if c.Prompt, err = c.prompt(&c.Turn, c.profile.Text); err == nil {
 			result, err = j.runAgent(ctx, c.agentCall)

@@ -98,9 +98,9 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 
 // CommitOf returns the commit at or below tip that has carried out a decision, or "".
 func (f *Fleet) CommitOf(ctx context.Context, tip events.SHA, decision trailer.Decision) (events.SHA, error) {
-	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), Grep: decision.String(), Limit: 1})
+	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{To: tip, Grep: decision.String(), Limit: 1})
 	if len(commits) == 0 || err != nil {
 		return "", err
 	}
-	return events.SHA(commits[0].SHA), nil
+	return commits[0].SHA, nil
 }

@@ -84,7 +84,7 @@ type doctor struct {
 	// state is what that Fleet takes for its log's.
 	state  *projections.State
 	policy *events.Policy
-	tip    gitexec.SHA
+	tip    events.SHA
 	// files are the entries of the tip's tree.
 	files []gitexec.Change
 	// stored is the fleet with its log.
@@ -155,7 +155,7 @@ func (d *doctor) checkBase(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	d.tip = gitexec.SHA(tip)
+	d.tip = tip
 	if d.files, err = d.Repo.Changes(ctx, "", d.tip); err != nil {
 		return "", err
 	}
@@ -316,7 +316,7 @@ func (d *doctor) checkPreflight(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	defer d.begin("running `" + d.policy.Gate.Preflight + "`")()
-	if fault := d.machine.checkCommand(ctx, events.SHA(d.tip)); fault != nil {
+	if fault := d.machine.checkCommand(ctx, d.tip); fault != nil {
 		return "", errors.WithHint(errors.Newf("%s", fault.Message), "start what it looks for; if it needs a variable, add that to sandbox.env")
 	}
 	return "`" + d.policy.Gate.Preflight + "` passes", nil

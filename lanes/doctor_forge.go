@@ -24,7 +24,7 @@ func (d *doctor) checkRemote(ctx context.Context) (string, error) {
 	}
 	tip, err := d.Home(p).Tip(ctx, cmp.Or(p.Forge.Trunk, p.Base))
 	if err == nil {
-		err = remoteFault(d.Repo.Remote(p.Remote).TryPush(ctx, gitexec.SHA(tip)))
+		err = remoteFault(d.Repo.Remote(p.Remote).TryPush(ctx, tip))
 	}
 	return p.Remote + " can be read and pushed to without a prompt",
 		errors.WithHintf(err, "make `git push %s` work in this shell without asking for anything, as with an ssh agent or a credential helper", p.Remote)
@@ -58,7 +58,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 		return "", errors.WithHint(errors.Newf("%s may not ask who has write access to %s", access.Login, client), "make that account an administrator of the repository")
 	}
 	if d.policy.Forge.PullRequests {
-		if _, _, err := client.Checks(ctx, events.SHA(d.tip), nil); err != nil {
+		if _, _, err := client.Checks(ctx, d.tip, nil); err != nil {
 			return "", errors.WithHint(err, "give the token the right to read checks and commit statuses")
 		}
 		if slices.Equal(d.policy.Forge.Approvers, []string{access.Login}) {

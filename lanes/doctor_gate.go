@@ -18,13 +18,13 @@ import (
 const maxLitterShown = 5
 
 // runOn runs a command on a tree as a drive would, and records nothing. If it is green, each of afterwards sees the copy.
-func (d *doctor) runOn(ctx context.Context, tree gitexec.SHA, command string, afterwards ...func(*gitexec.Copy)) (x exit, err error) {
+func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, afterwards ...func(*gitexec.Copy)) (x exit, err error) {
 	where := "a fresh copy"
 	if tree != d.tip {
 		where = "a copy that is broken on purpose"
 	}
 	defer d.begin("running `" + command + "` in " + where)()
-	err = d.machine.inGateCopy(ctx, trial{commit: events.SHA(d.tip), tree: tree}.checkout(), func(sh shell) (err error) {
+	err = d.machine.inGateCopy(ctx, trial{commit: d.tip, tree: tree}.checkout(), func(sh shell) (err error) {
 		if x, err = sh.prepare(ctx, tree); err != nil || !x.green() {
 			return err
 		}

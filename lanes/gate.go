@@ -20,7 +20,7 @@ type trial struct {
 	// base is what the base branch names in the copy. By default that is the commit itself.
 	base events.SHA
 	// tree, if set, stands in for the commit's own.
-	tree gitexec.SHA
+	tree events.SHA
 	// command defaults to the gate. Tests, if any, go to it in $LANDFALL_TESTS.
 	command string
 	tests   []string
@@ -35,7 +35,7 @@ func (t trial) isGate() bool { return t.command == "" && t.tree == "" }
 
 // try runs a trial in a clean copy, and stores its output.
 func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
-	tree := cmp.Or(t.tree, gitexec.SHA(t.commit))
+	tree := cmp.Or(t.tree, t.commit)
 	tip, err := m.tipOf(ctx, &m.policy, tree)
 	if err != nil {
 		return events.Run{}, err
@@ -77,7 +77,7 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 // checkout returns what the trial's copy holds. Where a red is taken for proof, the work is only staged on the base: as a
 // commit it would fail a check of the branch's whole diff, as for a changelog entry, and unstaged it would fail `git diff --exit-code`.
 func (t trial) checkout() gitexec.Checkout {
-	c := gitexec.Checkout{Head: gitexec.SHA(t.commit), Tree: t.tree, Staged: true, Base: gitexec.SHA(t.base)}
+	c := gitexec.Checkout{Head: t.commit, Tree: t.tree, Staged: true, Base: t.base}
 	if t.purpose == events.ForRedCommit && t.base != "" {
 		c.Head, c.Tree = c.Base, cmp.Or(t.tree, c.Head)
 	}
@@ -85,7 +85,7 @@ func (t trial) checkout() gitexec.Checkout {
 }
 
 // prepare runs the set-up. If that fails, the exit says that the gate could not run.
-func (sh shell) prepare(ctx context.Context, tree gitexec.SHA) (exit, error) {
+func (sh shell) prepare(ctx context.Context, tree events.SHA) (exit, error) {
 	x, err := sh.setUp(ctx, tree)
 	if !x.green() && x.cause != events.CauseKilled {
 		x.result, x.cause = events.CouldNotRun, events.CauseSetup
@@ -93,7 +93,7 @@ func (sh shell) prepare(ctx context.Context, tree gitexec.SHA) (exit, error) {
 	return x, err
 }
 
-func (sh shell) setUpAndRun(ctx context.Context, tree gitexec.SHA, command string, askBuild bool) (x exit, unbuilt bool, err error) {
+func (sh shell) setUpAndRun(ctx context.Context, tree events.SHA, command string, askBuild bool) (x exit, unbuilt bool, err error) {
 	gate := sh.policy.Gate
 	if x, err = sh.prepare(ctx, tree); err != nil || !x.green() {
 		return x, false, err

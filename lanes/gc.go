@@ -141,10 +141,10 @@ func (f *Fleet) dropTrainRefs(ctx context.Context) (int, error) {
 	if err != nil || landed == "" {
 		return 0, err
 	}
-	held, err := f.Repo.RefsWithin(ctx, "refs/landfall/trains/", gitexec.SHA(landed))
-	spare := map[gitexec.Ref]gitexec.SHA{}
+	held, err := f.Repo.RefsWithin(ctx, "refs/landfall/trains/", landed)
+	spare := map[gitexec.Ref]events.SHA{}
 	for ref, commit := range held {
-		if commit != gitexec.SHA(landed) {
+		if commit != landed {
 			spare[ref] = ""
 		}
 	}

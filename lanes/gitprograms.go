@@ -34,13 +34,13 @@ func (m *Machine) mergeOptions() *gitexec.MergeOptions {
 
 // move describes work that is to go from one base to another.
 func move(base, head, onto events.SHA, filtered bool) gitexec.Move {
-	return gitexec.Move{Base: gitexec.SHA(base), Head: gitexec.SHA(head), Onto: gitexec.SHA(onto), Unfiltered: !filtered}
+	return gitexec.Move{Base: base, Head: head, Onto: onto, Unfiltered: !filtered}
 }
 
 // canMerge reports whether a candidate may be merged into the tip as it is. If not, it must be replayed there:
 // the merge would bring back commits that the base has dropped, or files in clear that a filter covers.
 func (m *Machine) canMerge(ctx context.Context, work gitexec.Move) (bool, error) {
-	if follows, err := m.Follows(ctx, events.SHA(work.Base), events.SHA(work.Onto)); !follows || err != nil {
+	if follows, err := m.Follows(ctx, work.Base, work.Onto); !follows || err != nil {
 		return false, err
 	}
 	exposed, err := m.Repo.NewlyFiltered(ctx, work)
@@ -48,7 +48,7 @@ func (m *Machine) canMerge(ctx context.Context, work gitexec.Move) (bool, error)
 }
 
 // filterFor prepares work for a base whose attributes may give it filters that it has not been through.
-func (m *Machine) filterFor(ctx context.Context, work gitexec.Move) (gitexec.SHA, error) {
+func (m *Machine) filterFor(ctx context.Context, work gitexec.Move) (events.SHA, error) {
 	cleaned, err := m.Repo.CleanFor(ctx, work)
 	// An edit to a file that its agent could not read is simply left out.
 	if i := slices.IndexFunc(cleaned.LeftOut, func(file gitexec.LeftOut) bool { return file.Failure != "" }); i >= 0 && err == nil {
@@ -64,7 +64,7 @@ func (m *Machine) filterFault(file gitexec.LeftOut) *events.Fault {
 }
 
 // requiresFilter reports whether a commit has files that may be stored only through a filter.
-func (m *Machine) requiresFilter(ctx context.Context, commit gitexec.SHA) (bool, error) {
+func (m *Machine) requiresFilter(ctx context.Context, commit events.SHA) (bool, error) {
 	filters, err := m.Repo.Filters(ctx, commit)
 	return slices.ContainsFunc(filters, func(f gitexec.Filter) bool { return f.Required }), err
 }

@@ -17,16 +17,16 @@ const basesPrefix = "refs/landfall/bases/"
 
 // holders returns the refs that are to keep a commit. People tidy branches away,
 // so a branch has a twin, under the name that it would have on a remote.
-func holders(ref gitexec.Ref, commit gitexec.SHA) map[gitexec.Ref]gitexec.SHA {
-	refs := map[gitexec.Ref]gitexec.SHA{ref: commit}
+func holders(ref gitexec.Ref, commit events.SHA) map[gitexec.Ref]events.SHA {
+	refs := map[gitexec.Ref]events.SHA{ref: commit}
 	refs[sentAs(ref)] = commit
 	return refs
 }
 
 // AttemptTwins returns what the twin of each attempt's branch holds, by the branch's name.
-func (f *Fleet) AttemptTwins(ctx context.Context) (map[gitexec.Ref]gitexec.SHA, error) {
+func (f *Fleet) AttemptTwins(ctx context.Context) (map[gitexec.Ref]events.SHA, error) {
 	twins, err := f.Repo.Refs(ctx, string(sentAs(gitexec.Branch("impl/"))))
-	held := make(map[gitexec.Ref]gitexec.SHA, len(twins))
+	held := make(map[gitexec.Ref]events.SHA, len(twins))
 	for ref, commit := range twins {
 		held[gitexec.Branch(string(ref[len(sentPrefix):]))] = commit
 	}
@@ -43,12 +43,12 @@ func (f *Fleet) holdBases(ctx context.Context, tip events.SHA) error {
 	if err != nil {
 		return err
 	}
-	needed, spare := map[gitexec.Ref]gitexec.SHA{}, map[gitexec.Ref]gitexec.SHA{}
+	needed, spare := map[gitexec.Ref]events.SHA{}, map[gitexec.Ref]events.SHA{}
 	for ref := range held {
 		spare[ref] = ""
 	}
 	for _, base := range append(ledger.Read(f.Ledger, (*projections.State).BasesInUse), tip) {
-		ref, commit := gitexec.Ref(basesPrefix+base), gitexec.SHA(base)
+		ref, commit := gitexec.Ref(basesPrefix+base), base
 		if held[ref] != "" {
 			delete(spare, ref)
 		} else if _, err := f.Repo.Commit(ctx, commit); err == nil {

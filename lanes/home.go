@@ -24,7 +24,7 @@ type Home interface {
 	// bringAlong fast-forwards the operator's own branch of that name, where that is another one and it is safe.
 	bringAlong(ctx context.Context, branch string, tip events.SHA)
 	// keep makes a ref hold a commit that an event is about to name.
-	keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error
+	keep(ctx context.Context, ref gitexec.Ref, commit events.SHA) error
 	// obtain brings here the commits that another machine has kept. Empty ones are skipped.
 	obtain(ctx context.Context, commits ...events.SHA) error
 }
@@ -63,7 +63,7 @@ type localHome struct{ repo *gitexec.Repo }
 
 func (h localHome) Tip(ctx context.Context, branch string) (events.SHA, error) {
 	commit, err := h.repo.Resolve(ctx, string(gitexec.Branch(branch)))
-	return events.SHA(commit), err
+	return commit, err
 }
 
 func (h localHome) last(ctx context.Context, branch string) (events.SHA, error) {
@@ -72,9 +72,9 @@ func (h localHome) last(ctx context.Context, branch string) (events.SHA, error) 
 
 func (h localHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
 	if from == "" {
-		return h.repo.CreateBranch(ctx, branch, gitexec.SHA(to))
+		return h.repo.CreateBranch(ctx, branch, to)
 	}
-	return h.repo.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to))
+	return h.repo.Swap(ctx, branch, from, to)
 }
 
 func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (bool, error) {
@@ -85,10 +85,10 @@ func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (
 	if err != nil {
 		return false, err
 	}
-	return h.repo.IsAncestor(ctx, gitexec.SHA(to), gitexec.SHA(tip))
+	return h.repo.IsAncestor(ctx, to, tip)
 }
 
-func (h localHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
+func (h localHome) keep(ctx context.Context, ref gitexec.Ref, commit events.SHA) error {
 	return h.repo.SetRefs(ctx, holders(ref, commit))
 }
 

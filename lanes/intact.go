@@ -45,12 +45,12 @@ func (f *Fleet) checkSeal(ctx context.Context, p *events.Policy) error {
 	if fresh || err != nil {
 		return err
 	}
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true, Grep: trailer.KeySeal + ": " + id, Limit: 1})
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true, Grep: trailer.KeySeal + ": " + id, Limit: 1})
 	if len(landings) == 0 || err != nil {
 		return err
 	}
 	if seal := trailer.SealOf(landings[0]); seal.Log == id {
-		return errors.Wrapf(f.Log.Vouch(ctx, seal.Head), "commit %s was landed from this log", events.SHA(landings[0].SHA).Short())
+		return errors.Wrapf(f.Log.Vouch(ctx, seal.Head), "commit %s was landed from this log", landings[0].SHA.Short())
 	}
 	return nil
 }

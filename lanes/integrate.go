@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"landfall/events"
-	"landfall/gitexec"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -69,7 +68,7 @@ func (j *job) passesAlone(ctx context.Context, d projections.Departure, car even
 	if car.Merged() == "" {
 		return false, nil
 	}
-	own, err := j.tipOf(ctx, &j.policy, gitexec.SHA(car.Merged()))
+	own, err := j.tipOf(ctx, &j.policy, car.Merged())
 	if err != nil || own.Tree == car.Tree {
 		return false, err
 	}

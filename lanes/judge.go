@@ -9,7 +9,6 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
 	"landfall/projections"
@@ -28,7 +27,7 @@ func (j *job) judge(ctx context.Context) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	patch, err := j.Repo.Diff(ctx, gitexec.SHA(a.Base.Commit), gitexec.SHA(a.Candidate.Commit), maxDiff)
+	patch, err := j.Repo.Diff(ctx, a.Base.Commit, a.Candidate.Commit, maxDiff)
 	if err != nil {
 		return nil, errors.Wrap(err, "read the diff for the judge")
 	}

@@ -44,7 +44,7 @@ type remoteLease struct {
 
 	mine gitexec.Lease
 	// commit is where this process last put the lease, as far as it knows. pushed is set once it has tried.
-	commit gitexec.SHA
+	commit events.SHA
 	pushed bool
 	// led is set once it has held the lease.
 	led bool
@@ -58,13 +58,13 @@ type remoteLease struct {
 // Only this machine's clock counts, so the clocks of two machines need not agree.
 type sighting struct {
 	gitexec.Lease
-	commit      gitexec.SHA
+	commit      events.SHA
 	first, last time.Time
 	expired     bool
 }
 
 // see notes a look that found a lease.
-func (s *sighting) see(commit gitexec.SHA, lease gitexec.Lease, now time.Time) {
+func (s *sighting) see(commit events.SHA, lease gitexec.Lease, now time.Time) {
 	term := min(lease.Term, maxTerm)
 	// After a gap, the holder may have been as cut off as this process was. It then gets a whole term again.
 	if commit != s.commit || !s.expired && elapsed(s.last, now) > term {
@@ -97,7 +97,7 @@ func newRemoteLease(f *Fleet, d *drive) *remoteLease {
 }
 
 // readLease returns the lease in a commit. One that cannot be read is held all the same.
-func readLease(ctx context.Context, remote gitexec.Remote, commit gitexec.SHA) gitexec.Lease {
+func readLease(ctx context.Context, remote gitexec.Remote, commit events.SHA) gitexec.Lease {
 	lease, err := remote.ReadLease(ctx, commit)
 	if err != nil {
 		return gitexec.Lease{Holder: unnamedHolder, Term: maxTerm}
@@ -107,7 +107,7 @@ func readLease(ctx context.Context, remote gitexec.Remote, commit gitexec.SHA) g
 }
 
 // look finds out who has the lease, and returns its commit.
-func (l *remoteLease) look(ctx context.Context) (gitexec.SHA, error) {
+func (l *remoteLease) look(ctx context.Context) (events.SHA, error) {
 	commit, err := l.remote.FindLease(ctx, l.base)
 	if err != nil {
 		l.rival.last = time.Time{}

@@ -6,13 +6,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"landfall/events"
 	"landfall/gitexec"
 )
 
 func TestALeaseRunsOutOnlyIfItIsSeenUnchangedForATerm(t *testing.T) {
 	type look struct {
 		second int
-		commit gitexec.SHA
+		commit events.SHA
 	}
 	for name, c := range map[string]struct {
 		looks []look

@@ -18,9 +18,9 @@ import (
 const maxMentions = 1000
 
 // tipOf pairs a commit with its tree without board files.
-func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit gitexec.SHA) (events.Tip, error) {
+func (f *Fleet) tipOf(ctx context.Context, p *events.Policy, commit events.SHA) (events.Tip, error) {
 	tree, err := f.Repo.TreeWithout(ctx, commit, BoardScope(p))
-	return events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)}, err
+	return events.Tip{Commit: commit, Tree: tree}, err
 }
 
 // observe records what has changed in the world, and reports whether anything had.
@@ -141,7 +141,7 @@ func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections
 // compareBase puts a base that has moved into seen. It returns the commit that
 // the board's files can be compared with, or none if they must all be read.
 func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projections.Lookout, commit events.SHA, seen *events.Observed) (since events.SHA, err error) {
-	if seen.Base, err = f.tipOf(ctx, p, gitexec.SHA(commit)); err != nil {
+	if seen.Base, err = f.tipOf(ctx, p, commit); err != nil {
 		return "", err
 	}
 	follows, err := f.Follows(ctx, last.Tip.Commit, commit)
@@ -160,10 +160,10 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 
 // Follows reports whether commit descends from old, which may be gone from the repository.
 func (f *Fleet) Follows(ctx context.Context, old, commit events.SHA) (bool, error) {
-	if _, err := f.Repo.Commit(ctx, gitexec.SHA(old)); errors.Is(err, gitexec.ErrNotFound) {
+	if _, err := f.Repo.Commit(ctx, old); errors.Is(err, gitexec.ErrNotFound) {
 		return false, nil
 	}
-	return f.Repo.IsAncestor(ctx, gitexec.SHA(old), gitexec.SHA(commit))
+	return f.Repo.IsAncestor(ctx, old, commit)
 }
 
 // commitsSince returns the range of tip's commits that are newer than old. If tip does not descend from old, that is all of them.
@@ -172,17 +172,17 @@ func (f *Fleet) commitsSince(ctx context.Context, old, tip events.SHA) (gitexec.
 	if !follows {
 		old = ""
 	}
-	return gitexec.LogOptions{From: gitexec.SHA(old), To: gitexec.SHA(tip)}, err
+	return gitexec.LogOptions{From: old, To: tip}, err
 }
 
 func (f *Fleet) compareLandings(ctx context.Context, seen *events.Observed) error {
-	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(seen.Base.Commit), Grep: trailer.KeySeal + ": "})
+	landings, err := f.Repo.Log(ctx, gitexec.LogOptions{To: seen.Base.Commit, Grep: trailer.KeySeal + ": "})
 	if err != nil {
 		return err
 	}
 	onBase := make(map[events.SHA]bool, len(landings))
 	for _, landing := range landings {
-		onBase[events.SHA(landing.SHA)] = true
+		onBase[landing.SHA] = true
 	}
 	f.View(func(s *projections.State) { seen.Lost, seen.Found = s.CompareLandings(onBase) })
 	return nil
@@ -203,7 +203,7 @@ func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []even
 		if excused {
 			// The landing is gone, so the commits that are new to the base must tell.
 			since = f.BaseCommit()
-			if _, err := f.Repo.Commit(ctx, gitexec.SHA(since)); err != nil { // Another clone may have seen it.
+			if _, err := f.Repo.Commit(ctx, since); err != nil { // Another clone may have seen it.
 				continue
 			}
 		} else if holds, err := f.Follows(ctx, since, seen.Base.Commit); err != nil {
@@ -211,7 +211,7 @@ func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []even
 		} else if !holds {
 			continue
 		}
-		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(since), To: gitexec.SHA(seen.Base.Commit), Path: card.Path, Limit: 1})
+		edits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: since, To: seen.Base.Commit, Path: card.Path, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
@@ -238,7 +238,7 @@ func (f *Fleet) mentions(ctx context.Context, tip events.SHA) (mentions []events
 	for _, commit := range commits {
 		for _, value := range commit.Trailers(key) {
 			for _, id := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,;#", r) }) {
-				mentions = append(mentions, events.Mention{Story: events.StoryID(id), Commit: events.SHA(commit.SHA)})
+				mentions = append(mentions, events.Mention{Story: events.StoryID(id), Commit: commit.SHA})
 			}
 		}
 	}

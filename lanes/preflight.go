@@ -66,7 +66,7 @@ func (m *Machine) checkCommand(ctx context.Context, tip events.SHA) *events.Faul
 		return nil
 	}
 	var x exit
-	err := m.inGateCopy(ctx, gitexec.Checkout{Head: gitexec.SHA(tip)}, func(sh shell) (err error) {
+	err := m.inGateCopy(ctx, gitexec.Checkout{Head: tip}, func(sh shell) (err error) {
 		x, err = sh.run(ctx, command, preflightTimeout)
 		return err
 	})

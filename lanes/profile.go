@@ -24,7 +24,7 @@ type Profile struct{ Text, Version string }
 
 // Profile reads a role's profile from the base, never from a candidate.
 func (f *Fleet) Profile(ctx context.Context, base events.SHA, role events.Role) (Profile, error) {
-	file, err := f.Repo.ReadFile(ctx, gitexec.SHA(base), ProfilePath(role), projections.MaxProfile+verbatim.MaxOverhead)
+	file, err := f.Repo.ReadFile(ctx, base, ProfilePath(role), projections.MaxProfile+verbatim.MaxOverhead)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return Profile{Version: builtIn}, nil
 	}

@@ -19,11 +19,11 @@ const maxBatch = 500
 // Batch reads from git what a release of the head would add.
 func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
 	batch := projections.Batch{Stories: []projections.BatchEntry{}, Commits: []projections.BatchEntry{}}
-	head := gitexec.SHA(view.Head)
+	head := view.Head
 	tip, err := f.Home(&events.Policy{Remote: view.Remote}).Tip(ctx, view.Settings.Branch)
 	if err == nil {
 		var contained bool
-		contained, err = f.Repo.IsAncestor(ctx, gitexec.SHA(tip), head)
+		contained, err = f.Repo.IsAncestor(ctx, tip, head)
 		batch.Tip, batch.Diverged = tip, !contained
 	}
 	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
@@ -33,7 +33,7 @@ func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projec
 		return batch, err
 	}
 	batch.Unfinished = batch.Tip != "" && batch.Previous != batch.Tip && (view.Gap != nil || view.Last.Commit == batch.Tip)
-	var since gitexec.SHA
+	var since events.SHA
 	if batch.Previous != "" {
 		// It may have been rewritten away, and collected. The batch is then everything.
 		since, _ = f.Repo.Resolve(ctx, string(batch.Previous))
@@ -41,7 +41,7 @@ func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projec
 	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: since, To: head, FirstParent: true, Limit: maxBatch + 1})
 	batch.Truncated = len(commits) > maxBatch
 	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
-		entry := projections.BatchEntry{Commit: events.SHA(commit.SHA), Subject: projections.FirstLine(commit.Message)}
+		entry := projections.BatchEntry{Commit: commit.SHA, Subject: projections.FirstLine(commit.Message)}
 		switch stories, ours := commit.Trailers(trailer.KeyStory), len(commit.Trailers(trailer.KeySeal)) > 0; {
 		case !ours:
 			batch.Commits = append(batch.Commits, entry)

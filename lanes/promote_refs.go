@@ -23,12 +23,12 @@ func (j *job) markBegun(ctx context.Context, intent events.PromotionIntent) erro
 	begun, deployed := releaseRefs(intent.Branch)
 	home := j.Home(&j.policy)
 	// There is no previous release before the first, or if it was rewritten away and collected.
-	if previous, err := j.Repo.Commit(ctx, gitexec.SHA(intent.Previous)); err == nil {
+	if previous, err := j.Repo.Commit(ctx, intent.Previous); err == nil {
 		if err := home.keep(ctx, deployed, previous.SHA); err != nil {
 			return err
 		}
 	}
-	return home.keep(ctx, begun, gitexec.SHA(intent.Commit))
+	return home.keep(ctx, begun, intent.Commit)
 }
 
 // markDeployed cannot fail a promotion that has come through. Without it, one that a gap hides counts as unfinished.
@@ -36,7 +36,7 @@ func (j *job) markDeployed(ctx context.Context, intent events.PromotionIntent) {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	_, deployed := releaseRefs(intent.Branch)
-	_ = j.Home(&j.policy).keep(ctx, deployed, gitexec.SHA(intent.Commit))
+	_ = j.Home(&j.policy).keep(ctx, deployed, intent.Commit)
 }
 
 // releaseInForce returns the commit that a rollback returns to, given where the release branch is.
@@ -50,8 +50,8 @@ func (f *Fleet) releaseInForce(ctx context.Context, view projections.ReleaseView
 	}
 	begun, deployed := releaseRefs(view.Settings.Branch)
 	switch {
-	case refs[begun] != "" && (tip == "" || tip == events.SHA(refs[begun])):
-		return events.SHA(refs[deployed]), nil
+	case refs[begun] != "" && (tip == "" || tip == refs[begun]):
+		return refs[deployed], nil
 	case refs[begun] != "":
 		return tip, nil // A person has moved the branch.
 	case tip == "" || view.Last != nil && tip == view.Last.Commit:
@@ -75,7 +75,7 @@ func (f *Fleet) releaseInForce(ctx context.Context, view projections.ReleaseView
 }
 
 // releaseMarks reads the refs where the release branch is kept. Those that this clone has yet to push are the newer.
-func (f *Fleet) releaseMarks(ctx context.Context, remote string) (map[gitexec.Ref]gitexec.SHA, error) {
+func (f *Fleet) releaseMarks(ctx context.Context, remote string) (map[gitexec.Ref]events.SHA, error) {
 	if remote == "" {
 		return f.Repo.Refs(ctx, releasesPrefix)
 	}

@@ -77,7 +77,7 @@ func (m *Machine) runAsOperator(ctx context.Context, intent events.PromotionInte
 		return none, err
 	}
 	defer pool.Put(c)
-	if err := c.Reset(ctx, m.withBase(ctx, gitexec.Checkout{Head: gitexec.SHA(intent.Commit), Branch: intent.Branch})); err != nil {
+	if err := c.Reset(ctx, m.withBase(ctx, gitexec.Checkout{Head: intent.Commit, Branch: intent.Branch})); err != nil {
 		return none, err
 	}
 	slot, free, err := m.slots.take()

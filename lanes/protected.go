@@ -18,7 +18,7 @@ const maxManifest = 4 << 20
 // protected returns the writes that make the landing wait for a person.
 func (c *candidate) protected(ctx context.Context, tip events.SHA) ([]string, error) {
 	paths := config.NewPathSet(config.Protected(&c.policy))
-	if err := c.addGitPrograms(ctx, paths, gitexec.SHA(tip)); err != nil {
+	if err := c.addGitPrograms(ctx, paths, tip); err != nil {
 		return nil, err
 	}
 	links, err := c.links(ctx, c.base, tip)
@@ -51,7 +51,7 @@ func (c *candidate) protected(ctx context.Context, tip events.SHA) ([]string, er
 // links returns the symbolic links of some commits.
 func (c *candidate) links(ctx context.Context, commits ...events.SHA) (all []config.Link, _ error) {
 	for _, commit := range slices.Compact(commits) {
-		links, err := c.Repo.Links(ctx, gitexec.SHA(commit))
+		links, err := c.Repo.Links(ctx, commit)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (c *candidate) links(ctx context.Context, commits ...events.SHA) (all []con
 }
 
 // addGitPrograms adds the files that the operator's git runs, unconfined, or takes its config from.
-func (c *candidate) addGitPrograms(ctx context.Context, paths *config.PathSet, tip gitexec.SHA) error {
+func (c *candidate) addGitPrograms(ctx context.Context, paths *config.PathSet, tip events.SHA) error {
 	programs, err := c.Repo.Programs(ctx, tip)
 	if err != nil {
 		return err

@@ -64,19 +64,19 @@ func (h remoteHome) beginWait(ctx context.Context, to string) (end func()) {
 func (h remoteHome) Tip(ctx context.Context, branch string) (events.SHA, error) {
 	defer h.beginWait(ctx, "answer a fetch")()
 	commit, err := h.remote.Fetch(ctx, branch)
-	return events.SHA(commit), remoteFault(err)
+	return commit, remoteFault(err)
 }
 
 func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error) {
 	if commit, err := h.remote.Last(ctx, branch); err == nil {
-		return events.SHA(commit), nil
+		return commit, nil
 	}
 	return h.Tip(ctx, branch)
 }
 
 func (h remoteHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
 	defer h.beginWait(ctx, "take the push to "+branch)()
-	if err := h.remote.Swap(ctx, branch, gitexec.SHA(from), gitexec.SHA(to)); err != nil {
+	if err := h.remote.Swap(ctx, branch, from, to); err != nil {
 		return remoteFault(err)
 	}
 	h.bringAlong(ctx, branch, to)
@@ -92,7 +92,7 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 	}
 	if tip != from {
 		// The tip came with all its ancestors, so a commit that is not here is none of them.
-		landed, err := h.fleet.Repo.IsAncestor(ctx, gitexec.SHA(to), gitexec.SHA(tip))
+		landed, err := h.fleet.Repo.IsAncestor(ctx, to, tip)
 		if errors.Is(err, gitexec.ErrNotFound) {
 			return false, nil
 		}
@@ -124,7 +124,7 @@ func (h remoteHome) bringAlong(ctx context.Context, branch string, tip events.SH
 
 // keep does not fail with the push: work that has been paid for is recorded, and follows when the remote takes it.
 // But other machines could never go on with a turn whose content the remote turns down, so among several that is ErrBadWork.
-func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA) error {
+func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit events.SHA) error {
 	h.fleet.keeping.RLock()
 	defer h.fleet.keeping.RUnlock()
 	refs := holders(ref, commit)
@@ -137,7 +137,7 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 	}
 	defer h.beginWait(ctx, "take the push of its work")()
 	h = h.impatient()
-	marks := map[gitexec.Ref]gitexec.SHA{unsentPrefix + ref: commit}
+	marks := map[gitexec.Ref]events.SHA{unsentPrefix + ref: commit}
 	err := h.send(ctx, marks)
 	var refused *turnedDown
 	if errors.As(err, &refused) && !h.fleet.embedded() {
@@ -153,10 +153,10 @@ func (h remoteHome) keep(ctx context.Context, ref gitexec.Ref, commit gitexec.SH
 }
 
 // setAside gives up pushing a turn's work, keeps it in this clone, and returns the ErrBadWork that says so.
-func (h remoteHome) setAside(ctx context.Context, ref gitexec.Ref, commit gitexec.SHA, why error) error {
+func (h remoteHome) setAside(ctx context.Context, ref gitexec.Ref, commit events.SHA, why error) error {
 	// The commit is in the name, since the remote may go on to turn down what the turn started from.
 	aside := gitexec.Ref(fmt.Sprintf("%s%s-%.12s", declinedPrefix, strings.TrimPrefix(string(sentAs(ref)), sentPrefix), commit))
-	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
+	if err := h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]events.SHA{aside: commit, unsentPrefix + ref: ""}); err != nil {
 		return err
 	}
 	return errors.Mark(errors.Newf("%v; the turn's commits are set aside as %s, on the machine that ran it", why, aside), gitexec.ErrBadWork)
@@ -179,7 +179,7 @@ func (t *turnedDown) Unwrap() error {
 
 // send pushes the refs that the marks stand for. One whose content the remote turns down
 // holds no other, and is given up once no story stands on it: it stays in this clone.
-func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) error {
+func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]events.SHA) error {
 	refusal := h.put(ctx, marks)
 	if faultKind(refusal) != events.FaultForbidden || !h.takesKept(ctx) {
 		return refusal
@@ -188,16 +188,16 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 	for mark, commit := range marks {
 		err := refusal
 		if len(marks) > 1 {
-			err = h.put(ctx, map[gitexec.Ref]gitexec.SHA{mark: commit})
+			err = h.put(ctx, map[gitexec.Ref]events.SHA{mark: commit})
 		}
 		if faultKind(err) == events.FaultForbidden {
 			branch := strings.TrimPrefix(string(mark), unsentPrefix+string(gitexec.Branch("")))
-			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.WorkAt(branch, events.SHA(commit)) })
+			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.WorkAt(branch, commit) })
 			if story != "" {
 				held = &turnedDown{story, branch, err}
 				continue
 			}
-			err = h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{mark: ""})
+			err = h.fleet.Repo.SetRefs(ctx, map[gitexec.Ref]events.SHA{mark: ""})
 		}
 		if err != nil {
 			return err
@@ -210,19 +210,19 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA)
 func (h remoteHome) takesKept(ctx context.Context) bool {
 	const probe = sentPrefix + "probe"
 	base := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
-	if base == "" || h.remote.Put(ctx, map[gitexec.Ref]gitexec.SHA{probe: gitexec.SHA(base)}) != nil {
+	if base == "" || h.remote.Put(ctx, map[gitexec.Ref]events.SHA{probe: base}) != nil {
 		return false
 	}
-	_ = h.remote.Put(ctx, map[gitexec.Ref]gitexec.SHA{probe: ""})
+	_ = h.remote.Put(ctx, map[gitexec.Ref]events.SHA{probe: ""})
 	return true
 }
 
 // put pushes the refs that the marks stand for, and takes the marks away.
-func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]gitexec.SHA) error {
+func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]events.SHA) error {
 	if len(marks) == 0 {
 		return nil
 	}
-	refs, none := map[gitexec.Ref]gitexec.SHA{}, map[gitexec.Ref]gitexec.SHA{}
+	refs, none := map[gitexec.Ref]events.SHA{}, map[gitexec.Ref]events.SHA{}
 	for mark, commit := range marks {
 		refs[sentAs(mark[len(unsentPrefix):])], none[mark] = commit, ""
 	}
@@ -264,9 +264,9 @@ func (m *Machine) sendUnsent(ctx context.Context) (done bool, err error) {
 
 func (h remoteHome) obtain(ctx context.Context, commits ...events.SHA) error {
 	defer h.beginWait(ctx, "answer a fetch")()
-	wanted := make([]gitexec.SHA, len(commits))
+	wanted := make([]events.SHA, len(commits))
 	for i, commit := range commits {
-		wanted[i] = gitexec.SHA(commit)
+		wanted[i] = commit
 	}
 	return remoteFault(h.remote.Obtain(ctx, wanted...))
 }

@@ -61,7 +61,7 @@ func Restore(ctx context.Context, repo *gitexec.Repo, path string) (Restored, er
 		return Restored{}, err
 	}
 	if len(found.Bases) > 0 && !slices.ContainsFunc(found.Bases, func(base events.SHA) bool {
-		_, err := repo.Commit(ctx, gitexec.SHA(base))
+		_, err := repo.Commit(ctx, base)
 		return err == nil
 	}) {
 		return Restored{}, errors.WithHint(errors.Newf("%s is a backup of another repository: this one has none of its commits", path),

@@ -43,7 +43,7 @@ func (f *Fleet) FindCreatedStories(ctx context.Context) (created []events.PlanID
 
 // committedStories returns the commit, if any, by which an earlier log created a plan's stories, and their ids.
 func (f *Fleet) committedStories(ctx context.Context, p *events.Policy, plan projections.PlanView) (events.SHA, []events.StoryID, error) {
-	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(f.BaseCommit()), Grep: trailer.KeyDecision + ": "})
+	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{To: f.BaseCommit(), Grep: trailer.KeyDecision + ": "})
 	i := slices.IndexFunc(commits, func(c gitexec.Commit) bool {
 		decision := trailer.DecisionOf(c)
 		return decision.Log != f.LogID() && decision.Seq > plan.Events[0] && len(c.Parents) == 1 && strings.Contains(c.Message, FromPlan(plan))
@@ -51,8 +51,8 @@ func (f *Fleet) committedStories(ctx context.Context, p *events.Policy, plan pro
 	if i < 0 || err != nil {
 		return "", nil, err
 	}
-	commit := events.SHA(commits[i].SHA)
-	cards, _, err := fileBoard{f, p}.changes(ctx, events.SHA(commits[i].Parents[0]), commit)
+	commit := commits[i].SHA
+	cards, _, err := fileBoard{f, p}.changes(ctx, commits[i].Parents[0], commit)
 	ids := make([]events.StoryID, len(cards))
 	for i, card := range cards {
 		ids[i] = card.ID

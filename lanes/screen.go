@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/proc"
 )
@@ -19,7 +20,7 @@ const maxLeaks = 20
 // A screening looks for secrets in one turn's commits.
 type screening struct {
 	repo  *gitexec.Repo
-	base  gitexec.SHA
+	base  events.SHA
 	known map[string]string
 	all   *proc.Masker
 	// public says of each value that was met whether the base holds it already.
@@ -30,7 +31,7 @@ type screening struct {
 
 // screen masks the secrets in a turn's commits, and says where they were. It comes before any ref
 // or event names those, so the work can go to the remote and to the next turn, and the secrets cannot.
-func (m *Machine) screen(ctx context.Context, base, head gitexec.SHA) (_ gitexec.SHA, leaks []string, err error) {
+func (m *Machine) screen(ctx context.Context, base, head events.SHA) (_ events.SHA, leaks []string, err error) {
 	m.secrets.addLogins(m.agents.Environ) // One may have been renewed since the start.
 	known := m.secrets.byValue()
 	if len(known) == 0 {

@@ -87,7 +87,7 @@ func classify(ran proc.Result) (events.Result, events.Cause) {
 // A setupStamp says what gate.setup last prepared a copy for.
 type setupStamp struct {
 	Settings events.Digest
-	Tree     gitexec.SHA
+	Tree     events.SHA
 	// Kept are the folders of gate.keep that the set-up left.
 	Kept []string
 }
@@ -95,7 +95,7 @@ type setupStamp struct {
 func (sh shell) stampPath() string { return filepath.Join(sh.copy.Private, "setup.json") }
 
 // setUp runs gate.setup, unless what it made for the same dependency files is still there.
-func (sh shell) setUp(ctx context.Context, tree gitexec.SHA) (exit, error) {
+func (sh shell) setUp(ctx context.Context, tree events.SHA) (exit, error) {
 	if sh.policy.Gate.Setup == "" || sh.stillSetUp(ctx, tree) {
 		return exit{result: events.Green}, nil
 	}
@@ -120,7 +120,7 @@ func (sh shell) excludeSetup(ctx context.Context) ([]string, error) {
 	return sh.copy.ExcludeSetup(ctx)
 }
 
-func (sh shell) stillSetUp(ctx context.Context, tree gitexec.SHA) bool {
+func (sh shell) stillSetUp(ctx context.Context, tree events.SHA) bool {
 	stamp, stamped := wholefile.ReadJSON[setupStamp](sh.stampPath())
 	if !stamped || stamp.Settings != sh.policy.GateKey("") {
 		return false
@@ -154,7 +154,7 @@ func (m *Machine) withBase(ctx context.Context, c gitexec.Checkout) gitexec.Chec
 	if p.Remote == "" {
 		return c
 	}
-	refs := map[gitexec.Ref]gitexec.SHA{gitexec.RemoteBranch(p.Remote, p.Base): c.Base}
+	refs := map[gitexec.Ref]events.SHA{gitexec.RemoteBranch(p.Remote, p.Base): c.Base}
 	if p.Forge.Trunk != "" {
 		if trunk, err := m.Repo.Remote(p.Remote).Last(ctx, p.Forge.Trunk); err == nil { // else the remote-tracking branch must do
 			refs[gitexec.Branch(p.Forge.Trunk)], refs[gitexec.RemoteBranch(p.Remote, p.Forge.Trunk)] = trunk, trunk

@@ -25,8 +25,8 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 		return car, nil, err
 	}
 	car = p.Car()
-	ours, theirs := gitexec.SHA(onto), gitexec.SHA(p.Candidate)
-	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []gitexec.SHA{ours, theirs}
+	ours, theirs := onto, p.Candidate
+	subject, parents := fmt.Sprintf("Land %s: %s", p.Story, p.Title), []events.SHA{ours, theirs}
 	if car.Revert {
 		subject = fmt.Sprintf("Revert %s: %s", p.Story, p.Title)
 	}
@@ -38,7 +38,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 	} else if mergeable, gitErr := j.canMerge(ctx, move(p.Base, p.Candidate, onto, p.Filtered)); !mergeable {
 		contest.Rewritten = true
 		return car, contest, gitErr
-	} else if merged, err = j.Repo.MergeSince(ctx, gitexec.SHA(p.Base), ours, theirs, j.mergeOptions()); err == nil && len(merged.Conflicts) > 0 {
+	} else if merged, err = j.Repo.MergeSince(ctx, p.Base, ours, theirs, j.mergeOptions()); err == nil && len(merged.Conflicts) > 0 {
 		merged, err = j.settleByReplay(ctx, p, ours, merged)
 		car.Replayed = true
 	}
@@ -60,7 +60,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 }
 
 // revertByGit is git's own revert. A file that it would bring back in clear counts as a conflict, since only a turn's work is filtered.
-func (j *job) revertByGit(ctx context.Context, landing, onto gitexec.SHA) (gitexec.Merged, error) {
+func (j *job) revertByGit(ctx context.Context, landing, onto events.SHA) (gitexec.Merged, error) {
 	merged, err := j.Repo.Revert(ctx, landing, onto, j.mergeOptions())
 	if err == nil && len(merged.Conflicts) == 0 {
 		merged.Conflicts, err = j.Repo.RevertExposes(ctx, landing, onto)
@@ -70,8 +70,8 @@ func (j *job) revertByGit(ctx context.Context, landing, onto gitexec.SHA) (gitex
 
 // settleByReplay replays a story whose merge conflicts. That may decide only the files in conflict: a
 // commit that takes back an earlier one can undo the base's own change, in a file that no write set names.
-func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto gitexec.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
-	replayed, err := j.Repo.Replay(ctx, gitexec.SHA(p.Base), gitexec.SHA(p.Candidate), onto, j.mergeOptions())
+func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto events.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
+	replayed, err := j.Repo.Replay(ctx, p.Base, p.Candidate, onto, j.mergeOptions())
 	if err != nil || len(replayed.Conflicts) > 0 {
 		return gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, err
 	}
@@ -85,7 +85,7 @@ func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto 
 // keepTrain keeps a commit that an event is about to name.
 func (j *job) keepTrain(ctx context.Context, d projections.Departure, commit events.SHA) error {
 	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
-	return j.Home(&j.policy).keep(ctx, ref, gitexec.SHA(commit))
+	return j.Home(&j.policy).keep(ctx, ref, commit)
 }
 
 func tipOfCar(car events.Car) events.Tip { return events.Tip{Commit: car.Commit, Tree: car.Tree} }

@@ -81,12 +81,12 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 // a rebase, git cannot see that the trunk holds the base's commits, and would find
 // them in conflict with later ones. So it merges a stand-in that has them for ancestors.
 func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk projections.Trunk) (events.Tip, []string, error) {
-	base, theirs := gitexec.SHA(d.Tip.Commit), gitexec.SHA(trunk.Commit)
+	base, theirs := d.Tip.Commit, trunk.Commit
 	standIn, err := j.Repo.Commit(ctx, theirs)
 	onBase, baseErr := j.Follows(ctx, trunk.Merged, d.Tip.Commit)
 	onTrunk, trunkErr := j.Follows(ctx, trunk.Merged, trunk.Commit)
 	if err = cmp.Or(err, baseErr, trunkErr); err == nil && onBase && !onTrunk {
-		standIn.SHA, err = j.Repo.CommitTree(ctx, standIn.Tree, "The trunk, with what it has taken in", theirs, gitexec.SHA(trunk.Merged))
+		standIn.SHA, err = j.Repo.CommitTree(ctx, standIn.Tree, "The trunk, with what it has taken in", theirs, trunk.Merged)
 	}
 	if err != nil {
 		return events.Tip{}, nil, err
@@ -110,7 +110,7 @@ func (f *Fleet) standIn(ctx context.Context, p *events.Policy, last projections.
 		return last.Tip.Commit, nil
 	}
 	if commit, err := f.Repo.Remote(p.Remote).Last(ctx, p.Base); err == nil {
-		return events.SHA(commit), nil
+		return commit, nil
 	}
 	return f.Home(p).Tip(ctx, p.Forge.Trunk)
 }
@@ -185,9 +185,9 @@ func firstLanding(body string) string {
 
 // landings returns the base's own commits that the trunk has not taken in, the newest first.
 func (l liaison) landings(ctx context.Context, base events.SHA, trunk events.TrunkSeen) (landings []forge.Landing, err error) {
-	commits, err := l.Repo.Log(ctx, gitexec.LogOptions{From: gitexec.SHA(trunk.Commit), To: gitexec.SHA(base), FirstParent: true, Limit: maxSummary})
+	commits, err := l.Repo.Log(ctx, gitexec.LogOptions{From: trunk.Commit, To: base, FirstParent: true, Limit: maxSummary})
 	for _, commit := range commits {
-		landing := forge.Landing{Commit: events.SHA(commit.SHA), Subject: projections.FirstLine(commit.Message)}
+		landing := forge.Landing{Commit: commit.SHA, Subject: projections.FirstLine(commit.Message)}
 		if landing.Commit == trunk.Merged || err != nil {
 			break
 		}

@@ -25,9 +25,9 @@ import (
 type turnNote struct {
 	Run projections.Run
 	// Start is the tree that the worker was handed.
-	Start gitexec.SHA
+	Start events.SHA
 	// Kept are the commits that it was handed beside its branch.
-	Kept []gitexec.SHA
+	Kept []events.SHA
 	// Secrets are those of the files copied in beside it, which the checkout may no longer hold at the next start.
 	Secrets map[string]string
 	// Receipt is what is known so far. It says interrupted until the turn has ended.
@@ -100,7 +100,7 @@ func (j *job) takeTurn(ctx context.Context) ([]events.Event, error) {
 	}
 	unsaved = false
 	// The worker may have installed other dependencies than those that the copy was set up for.
-	if j.policy.Gate.Setup != "" && !sh.stillSetUp(ctx, gitexec.SHA(receipt.Head)) {
+	if j.policy.Gate.Setup != "" && !sh.stillSetUp(ctx, receipt.Head) {
 		_ = os.Remove(sh.stampPath())
 	}
 	return outcome(receipt)
@@ -117,7 +117,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 		return call, note, err
 	}
 	kept := j.keptBranches(ctx, a.Story, history)
-	checkout := gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, Base: gitexec.SHA(a.Base.Commit), Refs: kept}
+	checkout := gitexec.Checkout{Head: start.Head, Tree: start.Tree, Branch: a.Branch, Base: a.Base.Commit, Refs: kept}
 	if err := sh.copy.Reset(ctx, j.withBase(ctx, checkout)); err != nil {
 		return call, note, err
 	}
@@ -156,6 +156,6 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
 	return call, turnNote{Run: j.Run, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
-		Base: a.Base.Commit, Head: events.SHA(start.Head), Branch: a.Branch, Conflicts: start.Conflicts, Filtered: true,
+		Base: a.Base.Commit, Head: start.Head, Branch: a.Branch, Conflicts: start.Conflicts, Filtered: true,
 	}}, err
 }

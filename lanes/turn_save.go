@@ -26,7 +26,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
 	}
 	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
-		Base: gitexec.SHA(receipt.Base), Drop: BoardScope(&m.policy),
+		Base: receipt.Base, Drop: BoardScope(&m.policy),
 		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
 	})
 	if errors.Is(err, gitexec.ErrBadWork) && harvest.Head != "" {
@@ -39,7 +39,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 	if errors.Is(err, gitexec.ErrBadWork) {
 		fail(err)
 		receipt.Head, receipt.Commits, receipt.Changed = note.Receipt.Head, nil, false
-		err = m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), gitexec.SHA(receipt.Head))
+		err = m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), receipt.Head)
 	}
 	if err != nil && !errors.Is(err, gitexec.ErrBadWork) {
 		return receipt, errors.Wrapf(err, "save the work in %s", c.Dir)
@@ -60,14 +60,14 @@ func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.H
 	if err != nil {
 		return err
 	}
-	commits, err := m.Repo.Commits(ctx, gitexec.SHA(receipt.Base), head.SHA)
+	commits, err := m.Repo.Commits(ctx, receipt.Base, head.SHA)
 	if err != nil {
 		return err
 	}
-	receipt.Head, receipt.Changed, receipt.Leaks = events.SHA(head.SHA), head.Tree != note.Start, work.leaks
+	receipt.Head, receipt.Changed, receipt.Leaks = head.SHA, head.Tree != note.Start, work.leaks
 	receipt.Filtered = true
 	for _, commit := range commits {
-		receipt.Commits = append(receipt.Commits, events.SHA(commit))
+		receipt.Commits = append(receipt.Commits, commit)
 	}
 	for _, defect := range harvestDefects(harvest) {
 		receipt.Defects = append(receipt.Defects, m.masker.String(defect))
@@ -81,22 +81,22 @@ func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.H
 
 // safeWork is commits that may be given a ref, and sent to a remote.
 type safeWork struct {
-	head gitexec.SHA
+	head events.SHA
 	// unfiltered is the head as it was before the clean filters. No ref holds it.
-	unfiltered gitexec.SHA
+	unfiltered events.SHA
 	leaks      []string
 	leftOut    []gitexec.LeftOut
 }
 
 // makeSafe masks the secrets in a turn's commits, and puts their files through the user's clean filters.
-func (m *Machine) makeSafe(ctx context.Context, note turnNote, head gitexec.SHA, bulky bool) (work safeWork, err error) {
-	base := gitexec.SHA(note.Receipt.Base)
+func (m *Machine) makeSafe(ctx context.Context, note turnNote, head events.SHA, bulky bool) (work safeWork, err error) {
+	base := note.Receipt.Base
 	if work.unfiltered, work.leaks, err = m.screen(ctx, base, head); err != nil {
 		return work, err
 	}
 	given := note.Kept
 	if note.Receipt.Filtered { // It is not in the note of a turn that an older version began.
-		given = append([]gitexec.SHA{gitexec.SHA(note.Receipt.Head)}, given...)
+		given = append([]events.SHA{note.Receipt.Head}, given...)
 	}
 	cleaned, err := m.Repo.Clean(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given, OnlyRequired: bulky})
 	work.head, work.leftOut = cleaned.Head, cleaned.LeftOut
@@ -116,9 +116,9 @@ func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexe
 			return err
 		}
 		ref := gitexec.Ref(fmt.Sprintf("%s%s/%d", keptPrefix, strings.TrimPrefix(note.Receipt.Branch, "impl/"), i+1))
-		kept := events.KeptWork{Commit: events.SHA(work.head), Ref: string(ref), What: m.masker.String(piece.What), Local: piece.Bulky || m.embedded()}
+		kept := events.KeptWork{Commit: work.head, Ref: string(ref), What: m.masker.String(piece.What), Local: piece.Bulky || m.embedded()}
 		if kept.Local {
-			err = m.Repo.SetRefs(ctx, map[gitexec.Ref]gitexec.SHA{ref: work.head})
+			err = m.Repo.SetRefs(ctx, map[gitexec.Ref]events.SHA{ref: work.head})
 		} else if err = m.Home(&m.policy).keep(ctx, ref, work.head); errors.Is(err, gitexec.ErrBadWork) {
 			kept.Local, err = true, nil // The remote has turned it down.
 		}

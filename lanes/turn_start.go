@@ -15,9 +15,9 @@ import (
 
 // startingPoint returns what a turn starts from: the last attempt's work, moved to the pinned base if it does not stand on it.
 func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
-	onto := gitexec.SHA(a.Base.Commit)
+	onto := a.Base.Commit
 	if a.Saved.Head == "" && a.Undoes != "" {
-		undone, err := j.Repo.Revert(ctx, gitexec.SHA(a.Undoes), onto, j.mergeOptions())
+		undone, err := j.Repo.Revert(ctx, a.Undoes, onto, j.mergeOptions())
 		if err != nil {
 			return gitexec.Replayed{}, err
 		}
@@ -36,11 +36,11 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 		return gitexec.Replayed{}, err
 	}
 	// Descending from the base is not enough: after a reset of the base, so do the commits that were dropped from it.
-	if follows, err := j.Follows(ctx, a.Base.Commit, events.SHA(head)); err != nil || follows && a.Saved.Base == a.Base.Commit {
+	if follows, err := j.Follows(ctx, a.Base.Commit, head); err != nil || follows && a.Saved.Base == a.Base.Commit {
 		return gitexec.Replayed{Head: head, Tree: last.Tree}, err
 	}
 	// Replayed after a lost race, every commit would be red, and pass for the proof of its tests.
-	from, how := gitexec.SHA(a.Saved.Base), gitexec.UpdateOptions{
+	from, how := a.Saved.Base, gitexec.UpdateOptions{
 		Message: "Merge branch '" + j.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.Raced, Merge: j.mergeOptions(),
 	}
 	moved, err := j.Repo.Update(ctx, from, head, onto, how)
@@ -60,7 +60,7 @@ func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start g
 		told.Own = a.Saved.Head
 	}
 	told.Own = cmp.Or(told.Own, a.Undoes+"^")
-	changes, err := j.Repo.Changes(ctx, gitexec.SHA(a.Base.Commit), start.Tree)
+	changes, err := j.Repo.Changes(ctx, a.Base.Commit, start.Tree)
 	written := pathsOf(changes, anyChange)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(start.Conflicts, a.Saved.Conflicts)))) {
 		if !slices.Contains(written, path) {
@@ -73,15 +73,15 @@ func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start g
 }
 
 // keptBranches returns a branch for each commit that the host has kept beside the story's earlier turns, and that this machine can get.
-func (j *job) keptBranches(ctx context.Context, story events.StoryID, history []events.Event) map[gitexec.Ref]gitexec.SHA {
-	branches := map[gitexec.Ref]gitexec.SHA{}
+func (j *job) keptBranches(ctx context.Context, story events.StoryID, history []events.Event) map[gitexec.Ref]events.SHA {
+	branches := map[gitexec.Ref]events.SHA{}
 	for _, e := range history {
 		receipt, _ := e.Data.(events.Receipt)
 		for _, kept := range receipt.Kept {
 			if !kept.Local {
 				_ = j.Home(&j.policy).obtain(ctx, kept.Commit) // The turn can do without it.
 			}
-			if commit, err := j.Repo.Commit(ctx, gitexec.SHA(kept.Commit)); err == nil && e.Story == story {
+			if commit, err := j.Repo.Commit(ctx, kept.Commit); err == nil && e.Story == story {
 				branches[gitexec.Branch(kept.Branch())] = commit.SHA
 			}
 		}

@@ -70,7 +70,7 @@ func (f *Fleet) compareUpstream(ctx context.Context, base string, upstream gitex
 type upstreamWatch struct {
 	begun bool
 	ref   gitexec.Ref
-	tip   gitexec.SHA
+	tip   events.SHA
 }
 
 // watchUpstream tells the operator of a stale base: at the start, and whenever the upstream

@@ -50,7 +50,7 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	} else if !mergeable {
 		return v.replay(ctx)
 	}
-	newer, err := j.Repo.Changes(ctx, gitexec.SHA(a.Base.Commit), gitexec.SHA(a.Tip.Commit))
+	newer, err := j.Repo.Changes(ctx, a.Base.Commit, a.Tip.Commit)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (v *verification) firstRound(ctx context.Context, base *subject) error {
 	if err != nil {
 		return err
 	}
-	tip, err := v.tipOf(ctx, &v.policy, gitexec.SHA(v.Candidate.Commit))
+	tip, err := v.tipOf(ctx, &v.policy, v.Candidate.Commit)
 	if err != nil {
 		return err
 	}
@@ -335,7 +335,7 @@ func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	replayed, err := v.Repo.Replay(ctx, gitexec.SHA(v.Base.Commit), head, gitexec.SHA(v.Tip.Commit), v.mergeOptions())
+	replayed, err := v.Repo.Replay(ctx, v.Base.Commit, head, v.Tip.Commit, v.mergeOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -348,5 +348,5 @@ func (v *verification) replay(ctx context.Context) ([]events.Event, error) {
 	if err := v.Home(&v.policy).keep(ctx, gitexec.Branch(v.Branch), replayed.Head); err != nil {
 		return nil, err
 	}
-	return outcome(events.Replayed{Base: v.Tip, Commit: events.SHA(replayed.Head), Branch: v.Branch, Filtered: true})
+	return outcome(events.Replayed{Base: v.Tip, Commit: replayed.Head, Branch: v.Branch, Filtered: true})
 }

@@ -236,7 +236,7 @@ func (w *workerProcess) awaitFitness(ctx context.Context, m *Machine, fit bool, 
 // checkHandOver returns why this machine's work would not reach the others, if there is a reason.
 // A worker cannot record an outage, and would otherwise go on buying turns that nobody can review.
 func (m *Machine) checkHandOver(ctx context.Context) *events.Fault {
-	err := m.remote(&m.policy).TryPush(ctx, gitexec.SHA(m.BaseCommit()))
+	err := m.remote(&m.policy).TryPush(ctx, m.BaseCommit())
 	if err == nil {
 		// Only a real push meets the remote's hooks.
 		m.pushing.Lock()

@@ -52,7 +52,7 @@ func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
 	require.NoError(t, err)
 	_, err = longlog.Load(t.Context(), fleet.Log, longlog.Generate(longlog.Options{
 		Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
-		Base: events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)},
+		Base: events.Tip{Commit: commit, Tree: tree},
 	}))
 	require.NoError(t, err)
 	return site

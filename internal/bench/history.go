@@ -42,7 +42,7 @@ func (b *bench) layHistory(stories, length int) fleettest.Site {
 	must(longlog.Load(ctx, must(log.Open(ctx, conn.NATS(), log.Options{Project: "history", Witness: broker.Witness(store)})),
 		longlog.Generate(longlog.Options{
 			Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
-			Base: events.Tip{Commit: events.SHA(commit), Tree: events.SHA(tree)},
+			Base: events.Tip{Commit: commit, Tree: tree},
 		})))
 	return site
 }

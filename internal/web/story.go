@@ -66,7 +66,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 	}
 	if content.Commit != "" {
 		var patch gitexec.Patch
-		patch, content.DiffError = s.fleet.Diff(r.Context(), gitexec.SHA(content.Base), gitexec.SHA(content.Commit), maxDiffBytes)
+		patch, content.DiffError = s.fleet.Diff(r.Context(), content.Base, content.Commit, maxDiffBytes)
 		content.Diff = layOutDiff(patch, content.Mark)
 	}
 	content.Criteria, content.Outputs = criteriaOf(content.Case), projections.Outputs(dossier.Story, content.History)

@@ -32,7 +32,7 @@ type Fleet struct {
 	Events func(context.Context, []events.Seq) ([]events.Event, error)
 	Blob   func(context.Context, events.Digest) ([]byte, error)
 	Case   func(context.Context, projections.Dossier) (projections.Case, error)
-	Diff   func(ctx context.Context, from, to gitexec.SHA, limit int64) (gitexec.Patch, error)
+	Diff   func(ctx context.Context, from, to events.SHA, limit int64) (gitexec.Patch, error)
 	Batch  func(context.Context, projections.ReleaseView) (projections.Batch, error)
 	// Releasable returns what in git stands in the way of a release.
 	Releasable func(projections.ReleaseView, projections.Batch) error

@@ -67,7 +67,7 @@ func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projec
 		return found, nil
 	}
 	for _, l := range unsure {
-		landed, err := f.Repo.Commit(ctx, gitexec.SHA(l.Commit))
+		landed, err := f.Repo.Commit(ctx, l.Commit)
 		if err != nil || len(landed.Parents) == 0 {
 			continue // A landing that the repository has lost holds nothing.
 		}
@@ -80,7 +80,7 @@ func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projec
 
 // notLanded says what the log knows of a commit that came with no landing.
 func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error {
-	sha := events.SHA(commit.SHA).Short()
+	sha := commit.SHA.Short()
 	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
 			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, projections.Headline(e)),

@@ -29,7 +29,7 @@ func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error
 	} else if err != nil {
 		return nil, err
 	}
-	return in.Repo.Log(ctx, gitexec.LogOptions{To: gitexec.SHA(tip), FirstParent: true})
+	return in.Repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true})
 }
 
 // checkLine holds the log to the seals on the base, and lists the commits that the log did not land.
@@ -44,7 +44,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 	var vouched events.Seq
 	broken := false
 	for _, commit := range slices.Backward(line) {
-		s, sha := trailer.SealOf(commit), events.SHA(commit.SHA)
+		s, sha := trailer.SealOf(commit), commit.SHA
 		gap, ours := in.logIDs[s.Log]
 		// A seal from past a gap names events that are known to be lost.
 		sealed := ours && (gap == 0 || s.Head.Seq < gap)
@@ -101,9 +101,9 @@ func (in *inspection) onlyBoard(ctx context.Context, commit gitexec.Commit) bool
 func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, settled events.Seq) error {
 	onLine := make(map[events.SHA]bool, len(line))
 	for _, commit := range line {
-		onLine[events.SHA(commit.SHA)] = true
+		onLine[commit.SHA] = true
 	}
-	var tip gitexec.SHA
+	var tip events.SHA
 	if len(line) > 0 {
 		tip = line[0].SHA
 	}
@@ -137,11 +137,11 @@ func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, set
 }
 
 // holds reports whether a commit is tip or one of its ancestors. A tip that this clone lacks, or none, holds no other commit.
-func (in *inspection) holds(ctx context.Context, tip gitexec.SHA, commit events.SHA) (bool, error) {
-	if events.SHA(tip) == commit {
+func (in *inspection) holds(ctx context.Context, tip events.SHA, commit events.SHA) (bool, error) {
+	if tip == commit {
 		return true, nil
 	}
-	follows, err := in.Follows(ctx, commit, events.SHA(tip))
+	follows, err := in.Follows(ctx, commit, tip)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return false, nil
 	}
@@ -153,38 +153,38 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 	fault := func(format string, args ...any) {
 		in.found(false, FindingLanding, swap.seq, "event %d does not match git: %s", swap.seq, fmt.Sprintf(format, args...))
 	}
-	onto := gitexec.SHA(swap.From)
+	onto := swap.From
 	for _, car := range swap.Cars {
-		commit, err := in.Repo.Commit(ctx, gitexec.SHA(car.Commit))
+		commit, err := in.Repo.Commit(ctx, car.Commit)
 		if err != nil {
 			return err
 		}
-		parents := []gitexec.SHA{onto}
+		parents := []events.SHA{onto}
 		if car.Merged() != "" {
-			parents = append(parents, gitexec.SHA(car.Merged()))
+			parents = append(parents, car.Merged())
 		}
 		if !slices.Equal(commit.Parents, parents) {
-			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, events.SHA(onto).Short())
+			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, onto.Short())
 		}
 		if _, ours := in.logIDs[trailer.SealOf(commit).Log]; !ours {
 			fault("%s was not landed from this log", car.Commit.Short())
 		}
 		onto = commit.SHA
 	}
-	top, err := in.Repo.Commit(ctx, gitexec.SHA(swap.To.Commit))
+	top, err := in.Repo.Commit(ctx, swap.To.Commit)
 	if err != nil {
 		return err
 	}
-	if top.SHA != onto && !slices.Equal(top.Parents, []gitexec.SHA{onto}) {
+	if top.SHA != onto && !slices.Equal(top.Parents, []events.SHA{onto}) {
 		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
 	}
-	for _, commit := range slices.Compact([]gitexec.SHA{onto, top.SHA}) {
+	for _, commit := range slices.Compact([]events.SHA{onto, top.SHA}) {
 		tree, err := in.Repo.TreeWithout(ctx, commit, lanes.BoardScope(swap.policy))
 		if err != nil {
 			return err
 		}
-		if events.SHA(tree) != swap.To.Tree {
-			fault("the files of %s are not those that passed the gate", events.SHA(commit).Short())
+		if tree != swap.To.Tree {
+			fault("the files of %s are not those that passed the gate", commit.Short())
 		}
 	}
 	return nil
@@ -206,7 +206,7 @@ func (in *inspection) checkBranches(ctx context.Context) error {
 		switch held, err := in.holds(ctx, tip, claim.commit); {
 		case err != nil:
 			return err
-		case !exists && events.SHA(twins[ref]) == claim.commit:
+		case !exists && twins[ref] == claim.commit:
 			tidied = append(tidied, claim)
 		case !exists:
 			in.found(false, FindingBranch, claim.seq, "branch %s, which held the attempt of event %d at %s, is gone", claim.branch, claim.seq, claim.commit.Short())

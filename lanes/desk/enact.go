@@ -74,7 +74,7 @@ func (n enactment) find(ctx context.Context, decision events.Seq) (events.SHA, e
 
 // commit puts files on the base, in one commit that names the decision.
 func (n enactment) commit(ctx context.Context, decision events.Seq, message string, files map[string][]byte) (events.SHA, error) {
-	tip := gitexec.SHA(n.tip)
+	tip := n.tip
 	edits := make(map[string]gitexec.Entry, len(files))
 	for path, content := range files {
 		entry, err := n.Repo.Rewrite(ctx, tip, path, content)
@@ -91,7 +91,7 @@ func (n enactment) commit(ctx context.Context, decision events.Seq, message stri
 	if err != nil {
 		return "", err
 	}
-	return events.SHA(commit), n.Home(&n.policy).Move(ctx, n.policy.Base, n.tip, events.SHA(commit))
+	return commit, n.Home(&n.policy).Move(ctx, n.policy.Base, n.tip, commit)
 }
 
 // conclude records that a decision is carried out, unless another process just has.

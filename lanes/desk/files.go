@@ -69,7 +69,7 @@ func unmergedCards(ctx context.Context, f *lanes.Fleet, b *board.Board, p *event
 	} else if err != nil {
 		return nil, err
 	}
-	changes, err := f.Repo.ChangesIn(ctx, gitexec.SHA(base), head, lanes.BoardScope(p))
+	changes, err := f.Repo.ChangesIn(ctx, base, head, lanes.BoardScope(p))
 	for _, change := range changes {
 		if change.Old.SHA != "" {
 			continue

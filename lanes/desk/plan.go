@@ -141,7 +141,7 @@ func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) 
 		return "", err
 	}
 	for path := range files {
-		if _, err := n.Repo.ReadFile(ctx, gitexec.SHA(n.tip), path, board.MaxStorySize); !errors.Is(err, gitexec.ErrNotFound) {
+		if _, err := n.Repo.ReadFile(ctx, n.tip, path, board.MaxStorySize); !errors.Is(err, gitexec.ErrNotFound) {
 			return "", errors.CombineErrors(err, errors.WithHint(errors.Newf("%s already exists", path), "rename that file, commit, and run this again"))
 		}
 	}
