@@ -26,11 +26,11 @@ func Benchmark(b *testing.B) {
 		edit := func(name string) files { n++; return files{name: fmt.Sprintln("edit", n)} }
 		step := func(name string, do func()) {
 			b.Run(fmt.Sprintf("%s/%d", name, len(content)), func(b *testing.B) {
-				before := f.Processes()
+				before := f.ProcessCount()
 				for b.Loop() {
 					do()
 				}
-				b.ReportMetric(float64(f.Processes()-before)/float64(b.N), "gits/op")
+				b.ReportMetric(float64(f.ProcessCount()-before)/float64(b.N), "gits/op")
 			})
 		}
 		step("commit", func() { f.commit(f.first, edit("board/1.md")) })
@@ -41,7 +41,7 @@ func Benchmark(b *testing.B) {
 		step("reset", func() { f.reset(c, f.commit(f.first, edit("a"))) })
 		step("harvest", func() {
 			require.NoError(b, os.WriteFile(c.path("a"), []byte(edit("a")["a"]), 0o600))
-			must(c.Harvest(ctx, HarvestOptions{}))
+			must(c.CollectWork(ctx, CollectOptions{}))
 		})
 		ours := f.commit(f.first, edit("b"))
 		step("merge", func() { must(f.Merge(ctx, ours, f.commit(f.first, edit("a")), nil)) })

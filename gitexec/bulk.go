@@ -25,16 +25,16 @@ const (
 
 const secondCopy = "a second copy of the repository"
 
-// Bulk is a file or folder that an agent left uncommitted, and that is unlikely to be part of its work.
-type Bulk struct {
+// Stray is a file or folder that an agent left uncommitted, and that is unlikely to be part of its work.
+type Stray struct {
 	Path string
-	// Why says what it seems to be, such as "a second copy of the repository".
-	Why   string
-	files []string
+	// Description says what it seems to be, such as "a second copy of the repository".
+	Description string
+	files       []string
 }
 
 // separateBulk takes the bulk out of the survey's changed and untracked files, and returns it.
-func (s *survey) separateBulk(ctx context.Context, where call, top *folder) ([]Bulk, error) {
+func (s *survey) separateBulk(ctx context.Context, where call, top *folder) ([]Stray, error) {
 	reasons, err := s.bulkFolders(ctx, top)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (s *survey) separateBulk(ctx context.Context, where call, top *folder) ([]B
 	if err != nil {
 		return nil, err
 	}
-	found := map[string]*Bulk{}
+	found := map[string]*Stray{}
 	separate := func(names []string, classify func(name string) (root, why string)) []string {
 		return slices.DeleteFunc(names, func(name string) bool {
 			root, why := classify(name)
@@ -51,7 +51,7 @@ func (s *survey) separateBulk(ctx context.Context, where call, top *folder) ([]B
 				return false
 			}
 			if found[root] == nil {
-				found[root] = &Bulk{Path: root, Why: why}
+				found[root] = &Stray{Path: root, Description: why}
 			}
 			found[root].files = append(found[root].files, name)
 			return true
@@ -77,7 +77,7 @@ func (s *survey) separateBulk(ctx context.Context, where call, top *folder) ([]B
 		why := fmt.Sprintf("part of %d new files of %d MiB in all", count, size>>20)
 		s.untracked = separate(s.untracked, func(name string) (string, string) { return top.firstMissing(name), why })
 	}
-	var bulk []Bulk
+	var bulk []Stray
 	for _, root := range slices.Sorted(maps.Keys(found)) {
 		bulk = append(bulk, *found[root])
 	}
@@ -160,7 +160,7 @@ func (s *survey) largeFiles(ctx context.Context, where call, top *folder) (map[s
 }
 
 // keepApart adds to a harvest's side work a commit of some files, as they are. They go into one pack, since they may be very many.
-func (s *survey) keepApart(ctx context.Context, where call, parent events.SHA, names []string, what string, work *Harvest) error {
+func (s *survey) keepApart(ctx context.Context, where call, parent events.SHA, names []string, what string, work *Work) error {
 	config, err := s.repo.settings(ctx)
 	if err != nil {
 		return err
@@ -181,7 +181,7 @@ func (s *survey) keepApart(ctx context.Context, where call, parent events.SHA, n
 	where.stdin = input
 	out, err := s.repo.run(ctx, where, "fast-import", "--quiet", "--done", "--date-format=now", "--big-file-threshold=1m")
 	_ = input.Close()
-	work.Side = append(work.Side, SideWork{Commit: events.SHA(strings.TrimSpace(out)), What: what, Bulky: true})
+	work.OtherCommits = append(work.OtherCommits, OtherCommit{Commit: events.SHA(strings.TrimSpace(out)), Description: what, TooLarge: true})
 	return errors.CombineErrors(err, <-written)
 }
 

@@ -24,9 +24,9 @@ import (
 // Nothing in Dir is trusted. The host lists and compares the files itself, and runs git there only
 // with a git folder of its own and on paths that it names, so git never looks into a .git in Dir.
 type Copy struct {
-	Dir     string // the working tree
-	Temp    string // its temporary folder, emptied by Reset
-	Private string // for the host's notes; survives Reset, unless Dir had to be made anew
+	Dir      string // the working tree
+	Temp     string // its temporary folder, emptied by Reset
+	NotesDir string // for the host's notes; survives Reset, unless Dir had to be made anew
 
 	repo    *Repo
 	options PoolOptions
@@ -112,11 +112,11 @@ func (c *Copy) makeFolders() error {
 	if !isDir(c.Dir) {
 		c.known = nil
 		// Notes about what was installed in the working tree went with it.
-		if err := errors.Join(removeAll(c.Private), removeAll(c.hostDir)); err != nil {
+		if err := errors.Join(removeAll(c.NotesDir), removeAll(c.hostDir)); err != nil {
 			return err
 		}
 	}
-	return errors.Join(ensureDir(c.Dir), ensureDir(c.Temp), ensureDir(c.Private))
+	return errors.Join(ensureDir(c.Dir), ensureDir(c.Temp), ensureDir(c.NotesDir))
 }
 
 // enter locks the copy, which waits for any git that a killed process left at work in it, and
@@ -226,7 +226,7 @@ func (c *Copy) copyIn(want *folder) ([]string, error) {
 		return nil, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !want.hasRoomFor(name) })
-	c.options.Copying(names)
+	c.options.OnCopyIn(names)
 	for _, name := range names {
 		if err := c.copyFile(name); err != nil {
 			return nil, errors.Wrapf(err, "copy in %s", name)

@@ -22,7 +22,7 @@ func TestHarvestTakesCommitsAndLeftoversAndDropsTheBoard(t *testing.T) {
 	c := f.newCopy(PoolOptions{Keep: []string{"deps"}, CopyIn: []string{".env", "absent"}})
 	shell(t, c.Dir, `grep -q secret .env; echo done >board/s.md; mkdir deps; touch deps/d; printf b >b; git add -A; git commit -qm work; git gc -q
 		rm -r gone swap; printf s >swap; printf c >':c "é'; ln -s a link; chmod +x a; touch x.log board/new.md`)
-	work := must(c.Harvest(t.Context(), HarvestOptions{Base: f.first, Drop: Scope{"board", []string{".md"}}, Message: "rest"}))
+	work := must(c.CollectWork(t.Context(), CollectOptions{Base: f.first, Drop: Scope{"board", []string{".md"}}, Message: "rest"}))
 	assert.Equal(t, files{"a": "a", "b": "b", `:c "é`: "c", "link": "a", "swap": "s", "board/s.md": "open", ".gitignore": "*.log\n"}, f.content(work.Head))
 	assert.Len(t, work.Commits, 2)
 	assert.Contains(t, f.sh("git fsck --strict; git ls-tree "+string(work.Head)+" a"), "100755")
@@ -32,16 +32,16 @@ func TestATurnCostsFewProcesses(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	c, next := f.newCopy(PoolOptions{}), f.commit(f.first, files{"a": "b"})
-	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits) }))
+	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Commits) }))
 	assert.Zero(t, f.cost(func() { f.reset(c, next) }))
 	shell(t, c.Dir, "echo c >a; git commit -qam c; echo d >d")
-	assert.EqualValues(t, 5, f.cost(func() { must(c.Harvest(t.Context(), HarvestOptions{})) }))
+	assert.EqualValues(t, 5, f.cost(func() { must(c.CollectWork(t.Context(), CollectOptions{})) }))
 }
 
 func TestCopiesShareNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
-	pool := must(f.Pool(t.TempDir(), PoolOptions{}))
+	pool := must(f.OpenPool(t.TempDir(), PoolOptions{}))
 	var group errgroup.Group
 	for i := range 7 {
 		group.Go(func() error {
@@ -69,7 +69,7 @@ func TestNothingThatAnAgentLeavesIsRunFollowedOrInherited(t *testing.T) {
 		git init -q nested; printf n >nested/n; mkfifo nested/.gitignore; rm nested/.git/HEAD; mkfifo nested/.git/HEAD
 		printf '* filter=f' >.gitattributes; git config filter.f.clean 'touch %[1]s/ran'; git config core.fsmonitor 'touch %[1]s/ran'
 		printf z >ro/z; chmod 0 ro/z ro; chmod 500 nested; rm -r ../tmp; ln -s %[1]s ../tmp`, outside))
-	work := must(c.Harvest(t.Context(), HarvestOptions{}))
+	work := must(c.CollectWork(t.Context(), CollectOptions{}))
 	assert.Equal(t, files{"a": "bbb", "hidden": "edit", "d": outside, "nested/n": "n", "ro/y": "y", "ro/z": "z", ".gitattributes": "* filter=f"}, f.content(work.Head))
 	f.reset(c, f.first)
 	assert.Equal(t, "./a ./d ./d/x ./hidden ./ro ./ro/y aaahx", shell(t, c.Dir, listing+"; cat a hidden d/x; git status --porcelain; ls ../tmp"))
@@ -87,7 +87,7 @@ func TestHarvestSurvivesABrokenGitFolder(t *testing.T) {
 	} {
 		f.reset(c, f.first)
 		shell(t, c.Dir, fmt.Sprintf("printf b >b; git add b; git commit -qm %q; %s", damage, damage))
-		work := must(c.Harvest(t.Context(), HarvestOptions{Message: "saved"}))
+		work := must(c.CollectWork(t.Context(), CollectOptions{Message: "saved"}))
 		assert.Equal(t, files{"a": "a", "b": "b"}, f.content(work.Head), damage)
 		assert.Equal(t, []events.SHA{f.first}, must(f.Commit(t.Context(), work.Head)).Parents, damage)
 	}
@@ -104,7 +104,7 @@ func TestHarvestRefusesBadWork(t *testing.T) {
 	} {
 		f.reset(c, f.first)
 		shell(t, c.Dir, script)
-		_, err := c.Harvest(t.Context(), HarvestOptions{})
+		_, err := c.CollectWork(t.Context(), CollectOptions{})
 		require.ErrorIs(t, err, ErrBadWork, script)
 	}
 	f.sh("git fsck --strict")
@@ -116,18 +116,18 @@ func TestANewProcessAdoptsCopies(t *testing.T) {
 	c := f.newCopy(PoolOptions{})
 	shell(t, c.Dir, `test "$(cat a)" = "$(printf 'a\r')"; printf b >b; touch ../private/note ../host/index.lock`)
 	again := openFixture(t, f.Root)
-	adopted := must(again.Pool(filepath.Dir(c.home), PoolOptions{})).All()[0]
-	assert.Equal(t, files{"a": "a\n", "b": "b", ".gitattributes": "a eol=crlf\n"}, f.content(must(adopted.Harvest(ctx, HarvestOptions{})).Head))
+	adopted := must(again.OpenPool(filepath.Dir(c.home), PoolOptions{})).All()[0]
+	assert.Equal(t, files{"a": "a\n", "b": "b", ".gitattributes": "a eol=crlf\n"}, f.content(must(adopted.CollectWork(ctx, CollectOptions{})).Head))
 	again.reset(adopted, f.commit(f.first, files{".gitattributes": ""}))
 	assert.Equal(t, "a\n", readOptional(adopted.path("a")))
-	assert.FileExists(t, filepath.Join(c.Private, "note"))
+	assert.FileExists(t, filepath.Join(c.NotesDir, "note"))
 
 	require.NoError(t, os.RemoveAll(c.Dir))
-	_, err := adopted.Harvest(ctx, HarvestOptions{})
+	_, err := adopted.CollectWork(ctx, CollectOptions{})
 	require.ErrorIs(t, err, ErrNotFound)
 	again.reset(adopted, f.first)
 	assert.FileExists(t, adopted.path("a"))
-	assert.NoFileExists(t, filepath.Join(c.Private, "note"))
+	assert.NoFileExists(t, filepath.Join(c.NotesDir, "note"))
 }
 
 func TestResetKeepsOnlyWhatKeepNames(t *testing.T) {
@@ -138,11 +138,11 @@ func TestResetKeepsOnlyWhatKeepNames(t *testing.T) {
 	c := f.newCopy(options)
 	f.reset(c, f.commit(f.first, files{"deps/tracked": "t"}))
 	shell(t, c.Dir, "mkdir -p web/deps src/deps junk/x; touch deps/1 web/deps/2 src/deps/3 cache/4")
-	c = must(f.Pool(filepath.Dir(c.home), options)).All()[0]
+	c = must(f.OpenPool(filepath.Dir(c.home), options)).All()[0]
 	f.reset(c, f.first)
 	assert.Equal(t, "./.gitignore ./cache ./cache/.keep ./cache/4 ./conf ./conf/d ./conf/d/x ./deps ./deps/1 ./web ./web/a ./web/deps ./web/deps/2 ",
 		shell(t, c.Dir, listing+"; git status --porcelain"))
-	_, err := f.Pool(t.TempDir(), PoolOptions{CopyIn: []string{"../secret"}})
+	_, err := f.OpenPool(t.TempDir(), PoolOptions{CopyIn: []string{"../secret"}})
 	require.ErrorContains(t, err, "inside the checkout")
 }
 
@@ -153,7 +153,7 @@ func TestResetShowsAnotherTreeAsEdits(t *testing.T) {
 	tree := must(f.Commit(t.Context(), f.commit(f.first, files{"a": "x", "b": "", "c": "c", "golden.log": "g"}))).Tree
 	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.first, Tree: tree}))
 	assert.Equal(t, " M a\n D b\n?? c", shell(t, c.Dir, "git status --porcelain"))
-	assert.Equal(t, tree, must(c.Harvest(t.Context(), HarvestOptions{})).Tree)
+	assert.Equal(t, tree, must(c.CollectWork(t.Context(), CollectOptions{})).Tree)
 }
 
 func TestCopiesHaveSubmodules(t *testing.T) {
@@ -163,13 +163,13 @@ func TestCopiesHaveSubmodules(t *testing.T) {
 	c := f.newCopy(PoolOptions{})
 	f.reset(c, f.trunkTip())
 	assert.Equal(t, "one", shell(t, c.Dir, "git status --porcelain; cat third/lib/lib.c; echo edit >third/lib/lib.c"))
-	assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Commits)
+	assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Commits)
 
 	newer := Entry{ModeSubmodule, library.deliver(files{"lib.c": "two"})}
 	tree := must(f.EditTree(t.Context(), f.trunkTip(), map[string]Entry{"third/lib": newer}))
 	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.trunkTip(), Tree: tree}))
 	assert.Equal(t, "two", readOptional(c.path("third/lib/lib.c")))
-	assert.Equal(t, tree, must(c.Harvest(t.Context(), HarvestOptions{})).Tree)
+	assert.Equal(t, tree, must(c.CollectWork(t.Context(), CollectOptions{})).Tree)
 }
 
 func TestANestedRepositoryIsHarvestedAsFiles(t *testing.T) {
@@ -177,7 +177,7 @@ func TestANestedRepositoryIsHarvestedAsFiles(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	c := f.newCopy(PoolOptions{})
 	shell(t, c.Dir, "git init -q tool; cd tool; printf t >t; git add t; git commit -qm t; cd ..; git add -A; git commit -qm tool")
-	assert.Equal(t, files{"a": "a", "tool/t": "t"}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+	assert.Equal(t, files{"a": "a", "tool/t": "t"}, f.content(must(c.CollectWork(t.Context(), CollectOptions{})).Head))
 }
 
 func TestACopyOfASparsePartialCloneIsWhole(t *testing.T) {
@@ -187,7 +187,7 @@ func TestACopyOfASparsePartialCloneIsWhole(t *testing.T) {
 	f := openFixture(t, filepath.Join(origin.Root, "../partial"))
 	c := f.newCopy(PoolOptions{})
 	assert.Equal(t, "b", shell(t, c.Dir, "cat far/b; printf c >far/b; git commit -qam c"))
-	require.NoError(t, f.Swap(t.Context(), trunk, f.first, must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+	require.NoError(t, f.SwapBranch(t.Context(), trunk, f.first, must(c.CollectWork(t.Context(), CollectOptions{})).Head))
 	assert.Empty(t, f.behind())
 	assert.Equal(t, "a", f.sh("git status --porcelain; ls"))
 }
@@ -200,7 +200,7 @@ func TestStampsHideNoEdit(t *testing.T) {
 		tree[fmt.Sprintf("d%d/e/f%d", i%5, i)] = "same"
 	}
 	f, root := newFixture(t, tree), t.TempDir()
-	open := func() *Copy { return must(must(f.Pool(root, PoolOptions{})).Get(t.Context())) }
+	open := func() *Copy { return must(must(f.OpenPool(root, PoolOptions{})).Get(t.Context())) }
 	c := open()
 	for _, next := range []func() *Copy{func() *Copy { return c }, open} {
 		// The second Reset settles the stamps of the folders, and of the files that the first wrote last.
@@ -210,7 +210,7 @@ func TestStampsHideNoEdit(t *testing.T) {
 		shell(t, c.Dir, `cp -p d0/e/f0 ../was; printf SAME >d0/e/f0; touch -r ../was d0/e/f0
 			rm d1/e/f1; echo new >d2/e/new; chmod +x d3/e/f3; rm -r d4/e; ln -s ../d0/e d4/e`)
 		c = next()
-		work := must(c.Harvest(t.Context(), HarvestOptions{}))
+		work := must(c.CollectWork(t.Context(), CollectOptions{}))
 		assert.Len(t, must(f.Changes(t.Context(), f.first, work.Head)), 5+worthSaving/5)
 		f.reset(c, f.first)
 		shell(t, c.Dir, `rm .git/index; git reset -q; test -z "$(git status --porcelain)"`)

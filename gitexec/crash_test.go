@@ -20,7 +20,7 @@ func init() {
 	if to := os.Getenv("GITEXEC_TEST_SWAP_TO"); to != "" {
 		ctx := context.Background()
 		repo := must(Open(ctx, "."))
-		fmt.Println(repo.Swap(ctx, trunk, must(repo.Resolve(ctx, trunk)), events.SHA(to)))
+		fmt.Println(repo.SwapBranch(ctx, trunk, must(repo.Resolve(ctx, trunk)), events.SHA(to)))
 		os.Exit(0)
 	}
 }

@@ -8,8 +8,8 @@ var (
 	ErrTooLarge = errors.New("too large")
 	// ErrBadWork means that an agent's work is at fault, not the machinery.
 	ErrBadWork = errors.New("the work cannot be accepted")
-	// ErrLostSwap means that the branch was no longer at the expected commit.
-	ErrLostSwap = errors.New("the branch has moved")
+	// ErrRefMoved means that the branch was no longer at the expected commit.
+	ErrRefMoved = errors.New("the branch has moved")
 	// ErrRebasing means that a checkout is rebasing the branch; an abort would drop the landing.
 	ErrRebasing = errors.New("the branch is being rebased")
 )

@@ -40,10 +40,10 @@ type LeftOut struct {
 	Failure string
 }
 
-// Clean puts the files that commits add or change through the user's clean filters, as `git add` in the checkout
+// ApplyCleanFilters puts the files that commits add or change through the user's clean filters, as `git add` in the checkout
 // would have. The filters run on the host, so a copy needs neither their keys nor any file that they have decrypted.
 // Only a filter that the base's attributes name is run, since the commits' own attributes are an agent's.
-func (r *Repo) Clean(ctx context.Context, options CleanOptions) (Cleaned, error) {
+func (r *Repo) ApplyCleanFilters(ctx context.Context, options CleanOptions) (Cleaned, error) {
 	w, err := r.newCleaning(ctx, options.Base)
 	if err != nil {
 		return Cleaned{}, err
@@ -63,8 +63,8 @@ func (r *Repo) Clean(ctx context.Context, options CleanOptions) (Cleaned, error)
 	return w.run(ctx, options)
 }
 
-// CleanFor is Clean for the files that NewlyFiltered returns.
-func (r *Repo) CleanFor(ctx context.Context, m Move) (Cleaned, error) {
+// ApplyNewFilters is Clean for the files that NewlyFiltered returns.
+func (r *Repo) ApplyNewFilters(ctx context.Context, m Move) (Cleaned, error) {
 	w, err := r.newCleaning(ctx, m.Onto)
 	if err == nil {
 		w.filters, err = r.NewlyFiltered(ctx, m)

@@ -161,8 +161,8 @@ func (r *Repo) NewlyFiltered(ctx context.Context, m Move) (map[string]string, er
 	return r.newlyRequired(ctx, before, now)
 }
 
-// RevertExposes returns the files that a landing's revert would bring back from before a required filter covered them.
-func (r *Repo) RevertExposes(ctx context.Context, landing, onto events.SHA) ([]string, error) {
+// UnfilteredByRevert returns the files that a landing's revert would bring back from before a required filter covered them.
+func (r *Repo) UnfilteredByRevert(ctx context.Context, landing, onto events.SHA) ([]string, error) {
 	commit, err := r.Commit(ctx, landing)
 	if err != nil {
 		return nil, err

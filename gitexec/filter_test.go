@@ -22,14 +22,14 @@ func TestCleanFiltersEveryCommitOnce(t *testing.T) {
 	t.Parallel()
 	f, ctx := newVault(t, scramble), t.Context()
 	draft := f.commit(f.first, files{"vault/new": "draft\n", "plain": "plain\n"})
-	first := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(draft, files{"vault/new": "new\n", "vault/copy": "byq\n"})}))
+	first := must(f.ApplyCleanFilters(ctx, CleanOptions{Base: f.first, Head: f.commit(draft, files{"vault/new": "new\n", "vault/copy": "byq\n"})}))
 	assert.Empty(t, first.LeftOut)
 	assert.Subset(t, f.content(first.Head), files{"vault/new": "arj\n", "vault/copy": "byq\n", "plain": "plain\n"})
 	assert.Equal(t, "qensg", f.sh("git cat-file blob "+string(first.Head)+"^:vault/new"))
 
 	// The next turn moves that file, adds another, and takes the rule away.
 	next := f.commit(first.Head, files{"vault/new": "", "vault/moved": "arj\n", "vault/more": "more\n", ".gitattributes": ""})
-	second := must(f.Clean(ctx, CleanOptions{Base: f.first, Head: next, Given: []events.SHA{first.Head}}))
+	second := must(f.ApplyCleanFilters(ctx, CleanOptions{Base: f.first, Head: next, Given: []events.SHA{first.Head}}))
 	assert.Subset(t, f.content(second.Head), files{"vault/moved": "arj\n", "vault/more": "zber\n"})
 	assert.Equal(t, []events.SHA{first.Head}, must(f.Commit(ctx, second.Head)).Parents)
 }
@@ -45,7 +45,7 @@ func TestCleanFollowsARuleThatTheWorkAdds(t *testing.T) {
 	t.Parallel()
 	f := newVault(t, scramble+"; git config filter.other.clean 'touch ran'")
 	work := f.commit(f.commit(f.first, files{"d/key": "key\n", "d/x": "x\n"}), files{"d/.gitattributes": "key filter=scramble\nx filter=other\n"})
-	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: work}))
+	cleaned := must(f.ApplyCleanFilters(t.Context(), CleanOptions{Base: f.first, Head: work}))
 	assert.Equal(t, "xrl", f.sh("git cat-file blob "+string(cleaned.Head)+"^:d/key"))
 	assert.NoFileExists(t, f.Root+"/ran", "an agent cannot choose a program for the host to run")
 }
@@ -59,7 +59,7 @@ func TestCleanLeavesOutWhatItCannotStoreSafely(t *testing.T) {
 		"the agent could not read":  {scramble, "vault/old", ""},
 	} {
 		f := newVault(t, c.config)
-		cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{c.path: "secret\n", "plain": "p"})}))
+		cleaned := must(f.ApplyCleanFilters(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{c.path: "secret\n", "plain": "p"})}))
 		assert.Equal(t, []string{"plain"}, pathsOf(must(f.Changes(t.Context(), f.first, cleaned.Head))), name)
 		if assert.Len(t, cleaned.LeftOut, 1, name) {
 			assert.Contains(t, cleaned.LeftOut[0].Failure, c.failure, name)
@@ -71,7 +71,7 @@ func TestCleanLeavesOutWhatItCannotStoreSafely(t *testing.T) {
 func TestAFilterThatThisMachineLacksIsRequiredOnlyIfItEncrypts(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{".gitattributes": "*.key filter=git-crypt\n*.ipynb filter=nbstripout\n"})
-	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{"a.key": "k", "a.ipynb": "n"})}))
+	cleaned := must(f.ApplyCleanFilters(t.Context(), CleanOptions{Base: f.first, Head: f.commit(f.first, files{"a.key": "k", "a.ipynb": "n"})}))
 	assert.Equal(t, []string{"a.ipynb"}, pathsOf(must(f.Changes(t.Context(), f.first, cleaned.Head))))
 }
 
@@ -82,14 +82,14 @@ func TestCleanForARuleThatIsNewerThanTheWork(t *testing.T) {
 	assert.Empty(t, must(f.NewlyFiltered(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, files{"b": "b"})})))
 	rules := files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"}
 	want := files{"a.key": "xrl\n", "vault/new": "arj\n"}
-	assert.Subset(t, f.content(must(f.CleanFor(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, rules)})).Head), want)
+	assert.Subset(t, f.content(must(f.ApplyNewFilters(ctx, Move{Base: f.first, Head: work, Onto: f.commit(f.first, rules)})).Head), want)
 
 	// The same holds if the story's next turn adds the rule.
-	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: f.first, Head: f.commit(work, rules), Given: []events.SHA{work}})).Head), want)
+	assert.Subset(t, f.content(must(f.ApplyCleanFilters(ctx, CleanOptions{Base: f.first, Head: f.commit(work, rules), Given: []events.SHA{work}})).Head), want)
 
 	// And for work that was saved when no filter was run.
 	unfiltered := Move{Base: f.first, Head: f.commit(f.first, files{"vault/new": "new\n", "vault/copy": "byq\n"}), Onto: f.first, Unfiltered: true}
-	assert.Subset(t, f.content(must(f.CleanFor(ctx, unfiltered)).Head), files{"vault/new": "arj\n", "vault/copy": "byq\n"})
+	assert.Subset(t, f.content(must(f.ApplyNewFilters(ctx, unfiltered)).Head), files{"vault/new": "arj\n", "vault/copy": "byq\n"})
 }
 
 func TestAFileThatComesBackIsFilteredIfItPredatesTheRule(t *testing.T) {
@@ -97,9 +97,9 @@ func TestAFileThatComesBackIsFilteredIfItPredatesTheRule(t *testing.T) {
 	f, ctx := newVault(t, scramble), t.Context()
 	removal := f.commit(f.commit(f.first, files{"a.key": "key\n"}), files{"a.key": "", "vault/old": ""})
 	tip := f.commit(removal, files{".gitattributes": "vault/* filter=scramble\n*.key filter=scramble\n"})
-	assert.Equal(t, []string{"a.key"}, must(f.RevertExposes(ctx, removal, tip)))
+	assert.Equal(t, []string{"a.key"}, must(f.UnfilteredByRevert(ctx, removal, tip)))
 	back := files{"a.key": "key\n", "vault/old": "byq\n"}
-	assert.Subset(t, f.content(must(f.Clean(ctx, CleanOptions{Base: tip, Head: f.commit(tip, back)})).Head), files{"a.key": "xrl\n", "vault/old": "byq\n"})
+	assert.Subset(t, f.content(must(f.ApplyCleanFilters(ctx, CleanOptions{Base: tip, Head: f.commit(tip, back)})).Head), files{"a.key": "xrl\n", "vault/old": "byq\n"})
 }
 
 func TestAnAgentMayRewriteItsOwnEncryptedFileButNotAddToIt(t *testing.T) {
@@ -107,7 +107,7 @@ func TestAnAgentMayRewriteItsOwnEncryptedFileButNotAddToIt(t *testing.T) {
 	f := newVault(t, scramble)
 	start := f.commit(f.first, files{"vault/a": "bar\n", "vault/b": "gjb\n"})
 	next := f.commit(start, files{"vault/a": "anew\n", "vault/b": "gjb\nmore\n"})
-	cleaned := must(f.Clean(t.Context(), CleanOptions{Base: f.first, Head: next, Given: []events.SHA{start}}))
+	cleaned := must(f.ApplyCleanFilters(t.Context(), CleanOptions{Base: f.first, Head: next, Given: []events.SHA{start}}))
 	assert.Subset(t, f.content(cleaned.Head), files{"vault/a": "narj\n", "vault/b": "gjb\n"})
 	assert.Equal(t, []LeftOut{{Path: "vault/b", Filter: "scramble"}}, cleaned.LeftOut)
 }

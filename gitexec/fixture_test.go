@@ -118,13 +118,13 @@ func (f *fixture) deliver(content files) events.SHA {
 	f.t.Helper()
 	from := f.trunkTip()
 	to := f.commit(from, content)
-	require.NoError(f.t, f.Swap(f.t.Context(), trunk, from, to))
+	require.NoError(f.t, f.SwapBranch(f.t.Context(), trunk, from, to))
 	return to
 }
 
 func (f *fixture) newCopy(options PoolOptions) *Copy {
 	f.t.Helper()
-	c := must(must(f.Pool(filepath.Join(f.t.TempDir(), "pool: é"), options)).Get(f.t.Context()))
+	c := must(must(f.OpenPool(filepath.Join(f.t.TempDir(), "pool: é"), options)).Get(f.t.Context()))
 	f.reset(c, f.first)
 	return c
 }
@@ -136,9 +136,9 @@ func (f *fixture) reset(c *Copy, at events.SHA) {
 
 // cost counts the git processes that do starts.
 func (f *fixture) cost(do func()) int64 {
-	before := f.Processes()
+	before := f.ProcessCount()
 	do()
-	return f.Processes() - before
+	return f.ProcessCount() - before
 }
 
 // refLock returns the file that git takes to update a ref, relative to the top of the checkout.

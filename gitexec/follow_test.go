@@ -20,7 +20,7 @@ func withBump(t *testing.T) (*fixture, func()) {
 	return f, func() {
 		from := f.trunkTip()
 		tree := must(f.EditTree(t.Context(), f.commit(from, files{"a": "b"}), map[string]Entry{"lib": newer}))
-		require.NoError(t, f.Swap(t.Context(), trunk, from, must(f.CommitTree(t.Context(), tree, "bump", from))))
+		require.NoError(t, f.SwapBranch(t.Context(), trunk, from, must(f.CommitTree(t.Context(), tree, "bump", from))))
 	}
 }
 
@@ -58,7 +58,7 @@ const turnHead = "git symbolic-ref HEAD refs/heads/" + trunk
 func TestASwitchThatASwapOvertakesCatchesUp(t *testing.T) {
 	t.Parallel()
 	for name, next := range map[string]func(*fixture){
-		"poll":    func(f *fixture) { assert.Empty(f.t, must(f.Checkouts(f.t.Context(), trunk)).Behind) },
+		"poll":    func(f *fixture) { assert.Empty(f.t, must(f.CheckoutStatus(f.t.Context(), trunk)).Behind) },
 		"landing": func(f *fixture) { f.deliver(files{"c": "c"}) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"path"
 )
 
-// Watch returns a function that reports whether all that has since been written in the copy
+// WatchWrites returns a function that reports whether all that has since been written in the copy
 // would survive a Reset. A refreshed index does not count, and a copy that cannot be read gives false.
-func (c *Copy) Watch() (survives func() bool) {
+func (c *Copy) WatchWrites() (survives func() bool) {
 	before, unread := c.footprint()
 	return func() bool {
 		after, err := c.footprint()

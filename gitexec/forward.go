@@ -79,14 +79,14 @@ func (v *visit) turnBack(ctx context.Context) (turned bool, _ error) {
 			return err
 		}
 		if tip, err := v.landing.tip(ctx); err != nil || tip != v.tip {
-			return errors.CombineErrors(err, ErrLostSwap)
+			return errors.CombineErrors(err, ErrRefMoved)
 		}
 		return nil
 	})
 	switch {
 	case err == nil:
 		return true, nil
-	case errors.Is(err, ErrLostSwap):
+	case errors.Is(err, ErrRefMoved):
 		return false, v.repair(ctx)
 	case v.pending == nil:
 		return false, errors.CombineErrors(err, v.repair(ctx))

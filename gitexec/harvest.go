@@ -15,25 +15,25 @@ import (
 // maxWork bounds, in bytes before compression, what one turn commits, and what it leaves uncommitted.
 const maxWork = 512 << 20
 
-// HarvestOptions say how an agent's work is taken.
-type HarvestOptions struct {
+// CollectOptions say how an agent's work is taken.
+type CollectOptions struct {
 	Base    events.SHA // what the work is measured from; by default the last Reset's Base, or its Head
 	Drop    Scope      // files that are put back as they are in Base
 	Message string     // for the host's commit, if one is needed
 }
 
-// A Harvest is an agent's work, now in the repository. No ref holds any of it yet.
-type Harvest struct {
+// A Work is an agent's work, now in the repository. No ref holds any of it yet.
+type Work struct {
 	Head    events.SHA
 	Commits []events.SHA // those that Base lacks, oldest first
 	Tree    events.SHA
-	// Side holds the agent's other commits, and the host's commits of files that do not belong on Head.
-	Side []SideWork
+	// OtherCommits holds the agent's other commits, and the host's commits of files that do not belong on Head.
+	OtherCommits []OtherCommit
 	// Unfinished names what the agent was in the middle of, such as "a `git rebase`". Head is then from before that.
 	Unfinished string
 	// OffBranch is set if the turn ended away from its branch, with work there that is in Side and not in Head.
 	OffBranch bool
-	Bulk      []Bulk
+	Strays    []Stray
 }
 
 func badWork(err error) error { return mark(err, ErrBadWork) }
@@ -45,7 +45,7 @@ func tooMuchWork() error {
 
 // harvesting is what the steps of one Harvest share.
 type harvesting struct {
-	HarvestOptions
+	CollectOptions
 	where  call
 	record resetRecord
 	git    agentGit
@@ -54,21 +54,21 @@ type harvesting struct {
 	unwantedSetup []string
 }
 
-// Harvest takes the commits at the copy's HEAD, and adds one for whatever was left uncommitted or
+// CollectWork takes the commits at the copy's HEAD, and adds one for whatever was left uncommitted or
 // must be dropped. If the copy's .git is gone or broken, the files are committed on the commit of the
 // last Reset. No process may be at work in the copy. It returns ErrNotFound if the copy was deleted
 // or its last Reset did not finish. With ErrBadWork, it still returns what could be taken, if anything could.
-func (c *Copy) Harvest(ctx context.Context, options HarvestOptions) (work Harvest, err error) {
+func (c *Copy) CollectWork(ctx context.Context, options CollectOptions) (work Work, err error) {
 	err = c.withRecord(ctx, func(where call, record resetRecord) (err error) {
 		options.Base = cmp.Or(options.Base, record.Base, record.Head)
 		options.Message = cmp.Or(options.Message, "Commit what the turn left")
-		work, err = c.harvest(ctx, harvesting{HarvestOptions: options, where: where, record: record, git: c.agentGit("")})
+		work, err = c.harvest(ctx, harvesting{CollectOptions: options, where: where, record: record, git: c.agentGit("")})
 		return err
 	})
 	return work, err
 }
 
-func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err error) {
+func (c *Copy) harvest(ctx context.Context, h harvesting) (work Work, err error) {
 	if err := errors.CombineErrors(h.git.keepOnlyObjects(), c.importLFS(ctx)); err != nil {
 		return work, err
 	}
@@ -92,41 +92,41 @@ func (c *Copy) harvest(ctx context.Context, h harvesting) (work Harvest, err err
 		badFiles = badWork(badFiles)
 	}
 	if badFiles != nil && !errors.Is(badFiles, ErrBadWork) {
-		return Harvest{}, badFiles
+		return Work{}, badFiles
 	}
 	taken := []events.SHA{h.record.Head, line.SHA}
 	if len(edits) > 0 && (work.Unfinished != "" || line.SHA != head.SHA) {
 		files, err := c.repo.commitEdits(ctx, h, head, edits)
 		if err != nil {
-			return Harvest{}, err
+			return Work{}, err
 		}
 		if files.SHA != head.SHA {
-			work.Side = append(work.Side, SideWork{Commit: files.SHA, What: "the files as the turn left them"})
+			work.OtherCommits = append(work.OtherCommits, OtherCommit{Commit: files.SHA, Description: "the files as the turn left them"})
 			taken = append(taken, files.SHA)
 			work.OffBranch = work.Unfinished == ""
 		}
 		edits = nil
 	}
 	if line, err = c.repo.commitsWithoutSetup(ctx, h, line); err != nil {
-		return Harvest{}, err
+		return Work{}, err
 	}
 	if line, err = c.repo.commitEdits(ctx, h, line, edits); err != nil {
-		return Harvest{}, err
+		return Work{}, err
 	}
-	side, err := c.importSideWork(ctx, h, taken, work.Bulk)
+	side, err := c.importSideWork(ctx, h, taken, work.Strays)
 	if err != nil {
-		return Harvest{}, err
+		return Work{}, err
 	}
-	work.Head, work.Tree, work.Side = line.SHA, line.Tree, append(side, work.Side...)
+	work.Head, work.Tree, work.OtherCommits = line.SHA, line.Tree, append(side, work.OtherCommits...)
 	if work.Commits, err = c.repo.Commits(ctx, h.Base, work.Head); err != nil {
-		return Harvest{}, err
+		return Work{}, err
 	}
 	return work, badFiles
 }
 
 // lineOfWork returns the commit to go on from. That is head, unless the agent has left its branch for an
 // operation that it has not finished, for a commit that the branch holds, or for somebody else's commits.
-func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *Harvest) (Commit, error) {
+func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *Work) (Commit, error) {
 	name := string(Branch(h.record.Branch))
 	if h.record.Branch == "" || h.git.resolve(name) == head.SHA {
 		return head, nil
@@ -155,16 +155,16 @@ func (c *Copy) lineOfWork(ctx context.Context, h harvesting, head Commit, work *
 
 // leftovers returns the edits that turn head's tree into the copy's files, without the set-up's changes.
 // It adds any bulk to work instead, and notes there a conflict that is still open.
-func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *Harvest) (map[string]Entry, error) {
+func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *Work) (map[string]Entry, error) {
 	s, top, err := c.survey(ctx, h.where, h.record, head.Tree)
 	if err != nil {
 		return nil, err
 	}
-	if work.Bulk, err = s.separateBulk(ctx, h.where, top); err != nil {
+	if work.Strays, err = s.separateBulk(ctx, h.where, top); err != nil {
 		return nil, err
 	}
 	var bulk []string
-	for _, item := range work.Bulk {
+	for _, item := range work.Strays {
 		bulk = append(bulk, item.files...)
 	}
 	if len(bulk) > 0 && s.size(bulk) <= maxWork {
@@ -182,7 +182,7 @@ func (c *Copy) leftovers(ctx context.Context, h harvesting, head Commit, work *H
 	}
 	// A `git stash pop` or a `git apply --3way` that conflicts leaves no sign but its markers.
 	for _, name := range s.changed {
-		if work.Unfinished == "" && !s.given[name] && c.repo.hasMarkers(ctx, edits[name]) && !c.repo.HasMarkers(ctx, head.Tree, name) {
+		if work.Unfinished == "" && !s.given[name] && c.repo.hasMarkers(ctx, edits[name]) && !c.repo.HasConflictMarkers(ctx, head.Tree, name) {
 			work.Unfinished = "a conflict in " + name
 		}
 	}
@@ -212,11 +212,11 @@ func (r *Repo) amend(ctx context.Context, tree events.SHA, edits map[string]Entr
 			return "", err
 		}
 	}
-	return r.Restore(ctx, tree, base, drop)
+	return r.RestoreScope(ctx, tree, base, drop)
 }
 
-// Restore returns a tree with the files of a scope put back as they are in base.
-func (r *Repo) Restore(ctx context.Context, tree, base events.SHA, scope Scope) (events.SHA, error) {
+// RestoreScope returns a tree with the files of a scope put back as they are in base.
+func (r *Repo) RestoreScope(ctx context.Context, tree, base events.SHA, scope Scope) (events.SHA, error) {
 	dropped, err := r.ChangesIn(ctx, tree, base, scope)
 	if err != nil || len(dropped) == 0 {
 		return tree, err

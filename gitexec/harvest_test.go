@@ -110,13 +110,13 @@ func TestHarvestKeepsEveryCommit(t *testing.T) {
 			f := &fixture{f.Repo, t, f.first}
 			workCopy := f.workCopy()
 			shell(t, workCopy.Dir, prelude+c.script)
-			work := must(workCopy.Harvest(t.Context(), HarvestOptions{Message: "rest"}))
+			work := must(workCopy.CollectWork(t.Context(), CollectOptions{Message: "rest"}))
 			assert.Equal(t, c.branch, f.subjects(work.Head))
 			assert.Equal(t, c.unfinished, work.Unfinished)
 			assert.Equal(t, c.offBranch, work.OffBranch)
-			assert.Len(t, work.Side, len(c.side), "%v", work.Side)
-			for _, side := range work.Side {
-				assert.Equal(t, c.side[side.What], f.subjects(side.Commit), side.What)
+			assert.Len(t, work.OtherCommits, len(c.side), "%v", work.OtherCommits)
+			for _, side := range work.OtherCommits {
+				assert.Equal(t, c.side[side.Description], f.subjects(side.Commit), side.Description)
 			}
 		})
 	}
@@ -138,18 +138,18 @@ func TestHarvestSavesBulkApart(t *testing.T) {
 	} {
 		c := f.workCopy()
 		shell(t, c.Dir, many+script)
-		work := must(c.Harvest(t.Context(), HarvestOptions{}))
-		require.Len(t, work.Bulk, 1, script)
-		assert.Equal(t, want, work.Bulk[0].Path+" "+work.Bulk[0].Why)
+		work := must(c.CollectWork(t.Context(), CollectOptions{}))
+		require.Len(t, work.Strays, 1, script)
+		assert.Equal(t, want, work.Strays[0].Path+" "+work.Strays[0].Description)
 		assert.Equal(t, []string{"src/new"}, pathsOf(must(f.Changes(t.Context(), f.first, work.Head))), script)
-		require.Len(t, work.Side, 1, script)
-		assert.Subset(t, pathsOf(must(f.Changes(t.Context(), f.first, work.Side[0].Commit))), work.Bulk[0].files, script)
+		require.Len(t, work.OtherCommits, 1, script)
+		assert.Subset(t, pathsOf(must(f.Changes(t.Context(), f.first, work.OtherCommits[0].Commit))), work.Strays[0].files, script)
 	}
 	f.sh("git fsck --strict")
 
 	c := f.workCopy()
 	shell(t, c.Dir, "mkdir moved; mv a b src moved")
-	assert.Empty(t, must(c.Harvest(t.Context(), HarvestOptions{})).Bulk, "files that were moved are no copy")
+	assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Strays, "files that were moved are no copy")
 }
 
 func TestHarvestKeepsTheCommitsBesideBadFiles(t *testing.T) {
@@ -157,7 +157,7 @@ func TestHarvestKeepsTheCommitsBesideBadFiles(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	c := f.workCopy()
 	shell(t, c.Dir, "echo b >a; git commit -qam work; ln -s a .gitmodules")
-	work, err := c.Harvest(t.Context(), HarvestOptions{})
+	work, err := c.CollectWork(t.Context(), CollectOptions{})
 	require.ErrorIs(t, err, ErrBadWork)
 	assert.Equal(t, "work", f.subjects(work.Head))
 }
@@ -171,7 +171,7 @@ func TestNoFIFOHoldsAHarvestOrAReset(t *testing.T) {
 	} {
 		c := f.workCopy()
 		shell(t, c.Dir, fmt.Sprintf("printf c >d/c; git add d; git commit -qm c; printf e >d/e; rm -f %[1]s; mkfifo %[1]s", name))
-		assert.Equal(t, "c", f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head)["d/c"], name)
+		assert.Equal(t, "c", f.content(must(c.CollectWork(t.Context(), CollectOptions{})).Head)["d/c"], name)
 		shell(t, c.Dir, fmt.Sprintf("rm -f %[1]s; mkfifo %[1]s", name))
 		must(c.ExcludeSetup(t.Context()))
 		f.reset(c, f.first)
@@ -199,9 +199,9 @@ func TestASetupsChangeToATrackedFileIsLeftOutWhateverGitDoes(t *testing.T) {
 		shell(t, c.Dir, "echo set-up >>lock; rm gone")
 		must(c.ExcludeSetup(t.Context()))
 		shell(t, c.Dir, script)
-		work := must(c.Harvest(t.Context(), HarvestOptions{}))
+		work := must(c.CollectWork(t.Context(), CollectOptions{}))
 		assert.Equal(t, files{"lock": want, "gone": "g"}, f.content(work.Head), script)
-		assert.Empty(t, work.Side, script)
+		assert.Empty(t, work.OtherCommits, script)
 		for _, commit := range work.Commits {
 			assert.Contains(t, []string{was, want}, f.content(commit)["lock"], script)
 		}
@@ -215,14 +215,14 @@ func TestTheFilesThatASetupMakesAreNotTheAgents(t *testing.T) {
 	shell(t, c.Dir, "echo set-up >>lock; touch touched; mkdir gen; touch gen/made gen/wanted")
 	assert.Equal(t, []string{"lock", "gen/made", "gen/wanted"}, must(c.ExcludeSetup(t.Context())))
 	shell(t, c.Dir, "printf own >gen/own; git add --force gen/wanted; git add -A; git commit -qm work")
-	assert.Equal(t, files{"lock": "l", "touched": "t", "gen/own": "own", "gen/wanted": ""}, f.content(must(c.Harvest(t.Context(), HarvestOptions{})).Head))
+	assert.Equal(t, files{"lock": "l", "touched": "t", "gen/own": "own", "gen/wanted": ""}, f.content(must(c.CollectWork(t.Context(), CollectOptions{})).Head))
 
 	// An edit to a file that the set-up made does not land unasked, and is not lost. The loop outlasts a tick of the file system's clock.
 	shell(t, c.Dir, "until test -n \"$(find gen/made -newer gen/own)\"; do printf edited >gen/made; done")
-	work := must(c.Harvest(t.Context(), HarvestOptions{}))
+	work := must(c.CollectWork(t.Context(), CollectOptions{}))
 	assert.NotContains(t, f.content(work.Head), "gen/made")
-	require.Len(t, work.Side, 1)
-	assert.Equal(t, "edited", f.content(work.Side[0].Commit)["gen/made"])
+	require.Len(t, work.OtherCommits, 1)
+	assert.Equal(t, "edited", f.content(work.OtherCommits[0].Commit)["gen/made"])
 }
 
 func TestACopyHasTheTagsAndTheRemotesBranches(t *testing.T) {

@@ -37,7 +37,7 @@ func (r Remote) FindLease(ctx context.Context, branch string) (events.SHA, error
 
 // ReadLease returns the lease in a commit. Fetching that can fail because the lease has just been renewed.
 func (r Remote) ReadLease(ctx context.Context, commit events.SHA) (lease Lease, err error) {
-	if err := r.Obtain(ctx, commit); err != nil {
+	if err := r.FetchCommits(ctx, commit); err != nil {
 		return lease, err
 	}
 	found, err := r.repo.Commit(ctx, commit)
@@ -48,7 +48,7 @@ func (r Remote) ReadLease(ctx context.Context, commit events.SHA) (lease Lease, 
 	return lease, errors.Wrapf(json.Unmarshal([]byte(body), &lease), "read the lease in %.12s", commit)
 }
 
-// SwapLease replaces the lease in the commit from, or none, and returns the new one's commit. It gives ErrLostSwap if another came first.
+// SwapLease replaces the lease in the commit from, or none, and returns the new one's commit. It gives ErrRefMoved if another came first.
 func (r Remote) SwapLease(ctx context.Context, branch string, from events.SHA, lease Lease) (events.SHA, error) {
 	config, err := r.repo.settings(ctx)
 	if err != nil {
@@ -67,7 +67,7 @@ func (r Remote) SwapLease(ctx context.Context, branch string, from events.SHA, l
 	return commit, r.swap(ctx, LeaseRef(branch), from, commit)
 }
 
-// DropLease deletes the lease if it is still in that commit, or gives ErrLostSwap.
+// DropLease deletes the lease if it is still in that commit, or gives ErrRefMoved.
 func (r Remote) DropLease(ctx context.Context, branch string, commit events.SHA) error {
 	return r.swap(ctx, LeaseRef(branch), commit, "")
 }

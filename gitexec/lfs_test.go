@@ -19,12 +19,12 @@ func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
 	f.reset(c, f.trunkTip())
 	assert.Equal(t, "one", shell(t, c.Dir, "git status --porcelain; cat one.bin"))
 	shell(t, c.Dir, "printf two >two.bin; git add -A; git commit -qm two; printf three >three.bin")
-	work := must(c.Harvest(t.Context(), HarvestOptions{}))
+	work := must(c.CollectWork(t.Context(), CollectOptions{}))
 	assert.Contains(t, f.content(work.Head)["three.bin"], "oid sha256:")
 	other := f.newCopy(PoolOptions{})
 	f.reset(other, work.Head)
 	assert.Equal(t, "onetwothree", shell(t, other.Dir, "cat one.bin two.bin three.bin"))
-	assert.NoError(t, f.Swap(t.Context(), trunk, f.trunkTip(), work.Head))
+	assert.NoError(t, f.SwapBranch(t.Context(), trunk, f.trunkTip(), work.Head))
 	assert.Equal(t, "two", f.sh("git status --porcelain; cat two.bin"))
 }
 
@@ -41,7 +41,7 @@ func withLFSStorage(t *testing.T) (f *fixture, store string) {
 
 func TestOutsideACopyReadsEarlierVersionsFromTheUsersLFSStore(t *testing.T) {
 	f, store := withLFSStorage(t)
-	assert.Subset(t, f.Readable(), []string{store + "/objects", f.state(lfsLender)})
+	assert.Subset(t, f.ReadableDirs(), []string{store + "/objects", f.state(lfsLender)})
 	c := f.newCopy(PoolOptions{})
 	f.reset(c, f.trunkTip())
 	assert.Equal(t, "one", shell(t, c.Dir, "git checkout -q HEAD~ -- a.bin; cat a.bin"))
@@ -56,7 +56,7 @@ func TestOutsideAPushToAFolderBringsTheLFSContents(t *testing.T) {
 		f, _ := withLFSStorage(t)
 		origin := filepath.Join(t.TempDir(), "origin.git")
 		f.sh("origin=" + origin + "; git init -q --bare $origin; " + setUp)
-		require.NoError(t, f.Remote("origin").Put(t.Context(), map[Ref]events.SHA{Branch(trunk): f.trunkTip()}), setUp)
+		require.NoError(t, f.Remote("origin").SetRefs(t.Context(), map[Ref]events.SHA{Branch(trunk): f.trunkTip()}), setUp)
 		assert.Equal(t, "one\ntwo", shell(t, origin, "grep -rh . "+store+"/objects | sort"), setUp)
 	}
 }

@@ -145,7 +145,7 @@ func (m fileMerges) settle(ctx context.Context, tree events.SHA, c conflicts) (m
 			merged.Conflicts = append(merged.Conflicts, name)
 		}
 		if result.Clean || result.Content != nil {
-			if edits[name], err = m.Rewrite(ctx, tree, name, result.Content); err != nil {
+			if edits[name], err = m.WriteEntry(ctx, tree, name, result.Content); err != nil {
 				return Merged{}, err
 			}
 		}

@@ -47,7 +47,7 @@ func TestUnionKeepsBothSidesOnlyWhereBothMerelyAdd(t *testing.T) {
 		merged := must(f.MergeSince(t.Context(), was, ours, theirs, &MergeOptions{Union: []string{"log"}}))
 		if c.want == "" {
 			assert.Equal(t, []string{"log"}, merged.Conflicts, name)
-			assert.True(t, f.HasMarkers(t.Context(), merged.Tree, "log"), name)
+			assert.True(t, f.HasConflictMarkers(t.Context(), merged.Tree, "log"), name)
 		} else {
 			assert.Empty(t, merged.Conflicts, name)
 			assert.Equal(t, c.want, f.content(merged.Tree)["log"], name)
@@ -79,20 +79,20 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	f, ctx := newFixture(t, files{"a": "a\n", "bin": "\x000", "conf": "old secret"}), t.Context()
 	own := f.commit(f.first, files{"a": "mine\n", "bin": "\x001", "new": "new"})
 	tip := f.commit(f.first, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "conf": ""})
-	moved := must(f.Update(ctx, f.first, own, tip, UpdateOptions{Message: "merge"}))
+	moved := must(f.UpdateWork(ctx, f.first, own, tip, UpdateOptions{Message: "merge"}))
 	assert.Equal(t, []string{"a", "bin"}, moved.Conflicts)
 	assert.Equal(t, []events.SHA{own, tip}, must(f.Commit(ctx, moved.Head)).Parents)
 	assert.Equal(t, files{"a": "landed\n", "bin": "\x002", "dropped": "d", "new": "new"}, f.content(moved.Head))
-	assert.True(t, f.HasMarkers(ctx, moved.Tree, "a"))
-	assert.False(t, f.HasMarkers(ctx, moved.Tree, "bin"))
+	assert.True(t, f.HasConflictMarkers(ctx, moved.Tree, "a"))
+	assert.False(t, f.HasConflictMarkers(ctx, moved.Tree, "bin"))
 
 	resolved := f.commit(moved.Head, files{"a": "both\n"})
-	again := must(f.Update(ctx, tip, resolved, f.commit(tip, files{"later": "l"}), UpdateOptions{Message: "merge"}))
+	again := must(f.UpdateWork(ctx, tip, resolved, f.commit(tip, files{"later": "l"}), UpdateOptions{Message: "merge"}))
 	assert.True(t, must(f.IsAncestor(ctx, resolved, again.Head)))
 
 	// A base that has dropped a commit does not get it back through the merge.
 	rewritten := f.commit(f.first, files{"a": "landed\n", "conf": ""})
-	replayed := must(f.Update(ctx, tip, resolved, rewritten, UpdateOptions{Message: "merge"}))
+	replayed := must(f.UpdateWork(ctx, tip, resolved, rewritten, UpdateOptions{Message: "merge"}))
 	assert.Empty(t, replayed.Conflicts)
 	assert.Equal(t, files{"a": "both\n", "bin": "\x000", "new": "new"}, f.content(replayed.Head))
 	assert.False(t, must(f.IsAncestor(ctx, tip, replayed.Head)))
@@ -101,7 +101,7 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	assert.False(t, must(f.IsAncestor(ctx, tip, reset.Head)))
 
 	// What only the old base had is nothing that the work wrote.
-	assert.Equal(t, resolved, must(f.Redact(ctx, tip, resolved, func(_ Part, _ string, text []byte) []byte {
+	assert.Equal(t, resolved, must(f.Redact(ctx, tip, resolved, func(_ TextKind, _ string, text []byte) []byte {
 		return bytes.ReplaceAll(text, []byte("old secret"), nil)
 	})))
 }
@@ -121,7 +121,7 @@ func TestAConflictWithoutMarkersLeavesTheBasesSide(t *testing.T) {
 		"a folder meets the file": {files{"x": "x"}, files{"x/y": "y"}, []string{"x"}},
 	} {
 		tip := f.commit(f.first, c.base)
-		moved := must(f.Update(t.Context(), f.first, f.commit(f.first, c.story), tip, UpdateOptions{Message: "merge"}))
+		moved := must(f.UpdateWork(t.Context(), f.first, f.commit(f.first, c.story), tip, UpdateOptions{Message: "merge"}))
 		assert.Equal(t, c.conflicts, moved.Conflicts, name)
 		assert.Equal(t, f.content(tip), f.content(moved.Head), name)
 		assert.Equal(t, f.content(tip), f.content(moved.Tree), name)

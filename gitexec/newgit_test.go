@@ -55,7 +55,7 @@ func TestNewGitRunsNoHookThatConfigDefines(t *testing.T) {
 			}
 			from := f.trunkTip()
 			bump := must(f.EditTree(ctx, from, map[string]Entry{"lib": {ModeSubmodule, library.trunkTip()}}))
-			require.NoError(t, f.Swap(ctx, trunk, from, must(f.CommitTree(ctx, bump, "bump", from))))
+			require.NoError(t, f.SwapBranch(ctx, trunk, from, must(f.CommitTree(ctx, bump, "bump", from))))
 			assert.Empty(t, f.behind())
 			must(f.CommitAll(ctx, "all"))
 			must(Init(ctx, filepath.Join(dir, "new"), trunk)).Close()

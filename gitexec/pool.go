@@ -22,8 +22,8 @@ type PoolOptions struct {
 	Keep []string
 	// CopyIn names files and folders that each Reset takes from the operator's checkout.
 	CopyIn []string
-	// Copying, if set, is shown those files when the pool opens, and again before each Reset takes them.
-	Copying func(paths []string)
+	// OnCopyIn, if set, is shown those files when the pool opens, and again before each Reset takes them.
+	OnCopyIn func(paths []string)
 	// Temp is the folder for the copies' temporary folders. By default each is beside its working tree.
 	Temp string
 }
@@ -41,8 +41,8 @@ type Pool struct {
 	last int
 }
 
-// Pool opens the pool in the folder root, and adopts the copies that are there.
-func (r *Repo) Pool(root string, options PoolOptions) (*Pool, error) {
+// OpenPool opens the pool in the folder root, and adopts the copies that are there.
+func (r *Repo) OpenPool(root string, options PoolOptions) (*Pool, error) {
 	keep, keepErr := cleanGlobs(options.Keep)
 	copyIn, copyErr := cleanGlobs(options.CopyIn)
 	root, err := filepath.Abs(root)
@@ -56,14 +56,14 @@ func (r *Repo) Pool(root string, options PoolOptions) (*Pool, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	if options.Keep, options.CopyIn = keep, copyIn; options.Copying == nil {
-		options.Copying = func([]string) {}
+	if options.Keep, options.CopyIn = keep, copyIn; options.OnCopyIn == nil {
+		options.OnCopyIn = func([]string) {}
 	}
 	copied, err := r.findFiles(copyIn)
 	if err != nil {
 		return nil, err
 	}
-	options.Copying(copied)
+	options.OnCopyIn(copied)
 	pool := &Pool{repo: r, root: root, options: options}
 	for _, entry := range entries {
 		if number, err := strconv.Atoi(entry.Name()); err == nil && number > 0 {
@@ -90,7 +90,7 @@ func cleanGlobs(globs []string) ([]string, error) {
 func (p *Pool) add(name string) *Copy {
 	home := filepath.Join(p.root, name)
 	c := &Copy{
-		Dir: filepath.Join(home, "work"), Temp: filepath.Join(home, "tmp"), Private: filepath.Join(home, "private"),
+		Dir: filepath.Join(home, "work"), Temp: filepath.Join(home, "tmp"), NotesDir: filepath.Join(home, "private"),
 		repo: p.repo, options: p.options, shared: &p.shared, home: home, hostDir: filepath.Join(home, "host"),
 	}
 	if p.options.Temp != "" {

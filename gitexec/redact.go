@@ -11,35 +11,35 @@ import (
 // maxSearched bounds a file that Holds reads.
 const maxSearched = 4 << 20
 
-// A Part is a kind of text that a commit holds.
-type Part uint8
+// A TextKind is a kind of text that a commit holds.
+type TextKind uint8
 
 // The parts. A commit's message stands for all its own text, the author's name too.
 const (
-	PartMessage Part = iota
-	PartName
-	PartContent
+	TextMessage TextKind = iota
+	TextFileName
+	TextFileContent
 )
 
-// A Censor returns a text as it may be kept. Path is that of its file, if it has one.
-type Censor func(part Part, path string, text []byte) []byte
+// A Redactor returns a text as it may be kept. Path is that of its file, if it has one.
+type Redactor func(part TextKind, path string, text []byte) []byte
 
 // Redact puts all that the commits from base to head add through a censor, also what a later
 // one takes out again. It returns head itself if that changes nothing, and otherwise the head
 // of like commits. No ref moves, and a short straight line of commits takes no process.
-func (r *Repo) Redact(ctx context.Context, base, head events.SHA, censor Censor) (events.SHA, error) {
+func (r *Repo) Redact(ctx context.Context, base, head events.SHA, censor Redactor) (events.SHA, error) {
 	lfs, err := r.lfsStore(ctx)
 	if err != nil {
 		return "", err
 	}
 	w := redaction{Repo: r, lfs: lfs, censor: censor, became: map[events.SHA]events.SHA{}}
-	return r.rewrite(ctx, base, head, rewriter{tree: r.eachWritten(base, w.file), text: func(text []byte) []byte { return censor(PartMessage, "", text) }})
+	return r.rewrite(ctx, base, head, rewriter{tree: r.eachWritten(base, w.file), text: func(text []byte) []byte { return censor(TextMessage, "", text) }})
 }
 
 type redaction struct {
 	*Repo
 	lfs    lfsStore
-	censor Censor
+	censor Redactor
 	// became holds what each blob that has been read is kept as.
 	became map[events.SHA]events.SHA
 }
@@ -48,7 +48,7 @@ func (w redaction) file(ctx context.Context, change Change) (path string, entry 
 	if entry = change.New; entry.Mode != ModeSubmodule {
 		entry.SHA, err = w.blob(ctx, change.Path, entry.SHA)
 	}
-	return string(w.censor(PartName, change.Path, []byte(change.Path))), entry, err
+	return string(w.censor(TextFileName, change.Path, []byte(change.Path))), entry, err
 }
 
 func (w redaction) blob(ctx context.Context, path string, sha events.SHA) (events.SHA, error) {
@@ -65,7 +65,7 @@ func (w redaction) blob(ctx context.Context, path string, sha events.SHA) (event
 		return "", err
 	}
 	w.became[sha] = sha
-	censored := w.censor(PartContent, path, content)
+	censored := w.censor(TextFileContent, path, content)
 	if bytes.Equal(censored, content) {
 		return sha, nil
 	}
@@ -78,8 +78,8 @@ func (w redaction) blob(ctx context.Context, path string, sha events.SHA) (event
 	return w.became[sha], err
 }
 
-// Holds reports whether a commit's own text, the name of one of its files, or a file of up to 4 MiB matches.
-func (r *Repo) Holds(ctx context.Context, commit events.SHA, matches func([]byte) bool) (found bool, err error) {
+// CommitContains reports whether a commit's own text, the name of one of its files, or a file of up to 4 MiB matches.
+func (r *Repo) CommitContains(ctx context.Context, commit events.SHA, matches func([]byte) bool) (found bool, err error) {
 	text, err := r.read(ctx, commitType, commit, maxMetadata)
 	if err != nil {
 		return false, err

@@ -25,5 +25,5 @@ func refusingRemote(t *testing.T, f *fixture, status int, body string) Remote {
 func TestAPushThatIsTooLargeIsForbidden(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	remote := refusingRemote(t, f, http.StatusRequestEntityTooLarge, "")
-	assert.ErrorIs(t, remote.Put(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+	assert.ErrorIs(t, remote.SetRefs(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
 }

@@ -22,12 +22,12 @@ const (
 	maxTransfer = 15 * time.Minute
 )
 
-// What a remote can say, beside ErrLostSwap and ErrNotFound.
+// What a remote can say, beside ErrRefMoved and ErrNotFound.
 var (
 	// ErrUnreachable means that no answer came. A push that ends so may have taken place.
 	ErrUnreachable = errors.New("the remote cannot be reached")
-	// ErrSilent is the ErrUnreachable of a remote that was waited for in vain.
-	ErrSilent = errors.New("the remote is silent")
+	// ErrIdleTimeout is the ErrUnreachable of a remote that was waited for in vain.
+	ErrIdleTimeout = errors.New("the remote is silent")
 	// ErrDenied means that the remote does not accept the operator's credentials.
 	ErrDenied = errors.New("the remote refuses the credentials")
 	// ErrForbidden means that the remote turned a push down, as for a protected branch.
@@ -47,8 +47,8 @@ type Remote struct {
 // Remote returns the remote of that name.
 func (r *Repo) Remote(name string) Remote { return Remote{repo: r, name: name} }
 
-// WithPatience returns the remote for a caller that gives up after a shorter silence than is usual.
-func (r Remote) WithPatience(silence time.Duration) Remote {
+// WithIdleTimeout returns the remote for a caller that gives up after a shorter silence than is usual.
+func (r Remote) WithIdleTimeout(silence time.Duration) Remote {
 	r.patience = silence
 	return r
 }
@@ -75,8 +75,8 @@ func (r Remote) mirror(branch string) Ref {
 	return Ref("refs/landfall/remotes/" + r.name + "/" + branch)
 }
 
-// Last returns where a branch was when it was last fetched or swapped, or ErrNotFound. It asks nobody.
-func (r Remote) Last(ctx context.Context, branch string) (events.SHA, error) {
+// LastKnown returns where a branch was when it was last fetched or swapped, or ErrNotFound. It asks nobody.
+func (r Remote) LastKnown(ctx context.Context, branch string) (events.SHA, error) {
 	return r.repo.Resolve(ctx, string(r.mirror(branch)))
 }
 
@@ -86,10 +86,10 @@ func (r Remote) Fetch(ctx context.Context, branch string) (events.SHA, error) {
 	if err != nil {
 		return "", err
 	}
-	if last, _ := r.Last(ctx, branch); last == tip {
+	if last, _ := r.LastKnown(ctx, branch); last == tip {
 		return tip, nil
 	}
-	if err := r.Obtain(ctx, tip); err != nil {
+	if err := r.FetchCommits(ctx, tip); err != nil {
 		return "", err
 	}
 	return tip, r.saw(ctx, branch, tip)
@@ -135,9 +135,9 @@ func (r Remote) saw(ctx context.Context, branch string, tip events.SHA) error {
 	return r.repo.SetRefs(ctx, refs)
 }
 
-// Obtain fetches those of the commits that are not here. It moves no ref, so a
+// FetchCommits fetches those of the commits that are not here. It moves no ref, so a
 // kill leaves no lock, and what it fetches appears as one pack, whole or not at all.
-func (r Remote) Obtain(ctx context.Context, commits ...events.SHA) error {
+func (r Remote) FetchCommits(ctx context.Context, commits ...events.SHA) error {
 	args := []string{"fetch", "--progress", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
 	fixed := len(args)
 	for _, commit := range commits {
@@ -152,10 +152,10 @@ func (r Remote) Obtain(ctx context.Context, commits ...events.SHA) error {
 	return err
 }
 
-// Swap moves a branch from one commit to another, by a push with a lease. With
+// SwapBranch moves a branch from one commit to another, by a push with a lease. With
 // no from it makes the branch. A branch that is at to already is no error, so a
 // push whose outcome is in doubt can be made again.
-func (r Remote) Swap(ctx context.Context, branch string, from, to events.SHA) error {
+func (r Remote) SwapBranch(ctx context.Context, branch string, from, to events.SHA) error {
 	err := r.pushLFS(ctx, to)
 	if err == nil {
 		err = r.swap(ctx, Branch(branch), from, to)
@@ -174,14 +174,14 @@ func (r Remote) swap(ctx context.Context, ref Ref, from, to events.SHA) error {
 		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
 			err = nil
 		} else if unknown == nil && tip != from {
-			err = mark(errors.Newf("%s has moved on %s to %.12s", ref.short(), r.name, tip), ErrLostSwap)
+			err = mark(errors.Newf("%s has moved on %s to %.12s", ref.short(), r.name, tip), ErrRefMoved)
 		}
 	}
 	return err
 }
 
-// Put sets refs that are Landfall's alone, whatever they held; "" deletes.
-func (r Remote) Put(ctx context.Context, refs map[Ref]events.SHA) error {
+// SetRefs sets refs that are Landfall's alone, whatever they held; "" deletes.
+func (r Remote) SetRefs(ctx context.Context, refs map[Ref]events.SHA) error {
 	if err := r.pushLFS(ctx, slices.Collect(maps.Values(refs))...); err != nil {
 		return err
 	}
@@ -236,7 +236,7 @@ func (r Remote) lfsRefusal(out string, err error) error {
 func (r Remote) pushRefusal(out string, err error) error {
 	switch {
 	case strings.Contains(out, "[rejected] (stale info)"):
-		return mark(errors.Newf("the branch has moved on %s", r.name), ErrLostSwap)
+		return mark(errors.Newf("the branch has moved on %s", r.name), ErrRefMoved)
 	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
 		return r.forbids(out, err)
 	}

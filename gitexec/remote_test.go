@@ -39,7 +39,7 @@ func TestARemoteSaysWhoseFailureItIs(t *testing.T) {
 
 		_, err = repo.Remote("origin").Fetch(ctx, "main")
 		assert.ErrorIs(t, err, want.fetch, status)
-		assert.ErrorIs(t, repo.Remote("origin").Swap(ctx, "main", "", commit), want.push, status)
+		assert.ErrorIs(t, repo.Remote("origin").SwapBranch(ctx, "main", "", commit), want.push, status)
 	}
 }
 
@@ -67,10 +67,10 @@ func slowRemote(t *testing.T, script string) (Remote, events.SHA) {
 
 func TestASilentRemoteIsGivenUp(t *testing.T) {
 	remote, commit := slowRemote(t, "sleep 600")
-	remote = remote.WithPatience(silenceChecks)
+	remote = remote.WithIdleTimeout(silenceChecks)
 	_, listErr := remote.Fetch(t.Context(), "main")
-	for _, err := range []error{listErr, remote.Obtain(t.Context(), events.SHA(strings.Repeat("1", len(commit)))), remote.Swap(t.Context(), "main", "", commit)} {
-		assert.ErrorIs(t, err, ErrSilent)
+	for _, err := range []error{listErr, remote.FetchCommits(t.Context(), events.SHA(strings.Repeat("1", len(commit)))), remote.SwapBranch(t.Context(), "main", "", commit)} {
+		assert.ErrorIs(t, err, ErrIdleTimeout)
 		assert.ErrorIs(t, err, ErrUnreachable)
 		assert.ErrorContains(t, err, "no answer for 100ms")
 	}
@@ -78,7 +78,7 @@ func TestASilentRemoteIsGivenUp(t *testing.T) {
 
 func TestARemoteThatShowsProgressIsWaitedFor(t *testing.T) {
 	remote, commit := slowRemote(t, "for i in $(seq 30); do echo busy >&2; sleep 0.1; done")
-	assert.NoError(t, remote.WithPatience(2*time.Second).Swap(t.Context(), "main", "", commit))
+	assert.NoError(t, remote.WithIdleTimeout(2*time.Second).SwapBranch(t.Context(), "main", "", commit))
 }
 
 func TestProgressMetersStayOutOfAFailure(t *testing.T) {

@@ -63,7 +63,7 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options 
 	if err != nil {
 		return Replayed{}, err
 	}
-	return r.ToResolve(ctx, done.Head, merged)
+	return r.PrepareResolution(ctx, done.Head, merged)
 }
 
 // pick applies one commit. The Tree that it returns is always its Head's.
@@ -95,10 +95,10 @@ type UpdateOptions struct {
 	Merge       *MergeOptions
 }
 
-// Update moves the work from base to head on to a new base. It replays the commits if that is clean.
+// UpdateWork moves the work from base to head on to a new base. It replays the commits if that is clean.
 // Otherwise it merges onto into them, so that they stay in the history just as they were made. Only a
 // new base that has dropped the old one forces a replay, since a merge would bring back what was dropped.
-func (r *Repo) Update(ctx context.Context, base, head, onto events.SHA, options UpdateOptions) (Replayed, error) {
+func (r *Repo) UpdateWork(ctx context.Context, base, head, onto events.SHA, options UpdateOptions) (Replayed, error) {
 	mergeable := true
 	for _, side := range []events.SHA{head, onto} {
 		descends, err := r.IsAncestor(ctx, base, side)
@@ -126,13 +126,13 @@ func (r *Repo) Update(ctx context.Context, base, head, onto events.SHA, options 
 	if err != nil {
 		return Replayed{}, err
 	}
-	return r.ToResolve(ctx, head, merged)
+	return r.PrepareResolution(ctx, head, merged)
 }
 
-// ToResolve returns a merge as it is handed to someone who has head checked out. A file that conflicts and
+// PrepareResolution returns a merge as it is handed to someone who has head checked out. A file that conflicts and
 // has no markers is as in head, since whatever git left there would otherwise be committed unnoticed.
-func (r *Repo) ToResolve(ctx context.Context, head events.SHA, merged Merged) (work Replayed, err error) {
-	unmarked := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(name string) bool { return r.HasMarkers(ctx, merged.Tree, name) })
+func (r *Repo) PrepareResolution(ctx context.Context, head events.SHA, merged Merged) (work Replayed, err error) {
+	unmarked := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(name string) bool { return r.HasConflictMarkers(ctx, merged.Tree, name) })
 	for _, name := range merged.Conflicts {
 		work.Conflicts = append(work.Conflicts, intendedPath(name))
 	}

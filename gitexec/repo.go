@@ -168,8 +168,8 @@ func (r *Repo) Close() {
 	}
 }
 
-// Processes returns how many git processes have been started.
-func (r *Repo) Processes() int64 { return r.processes.Load() }
+// ProcessCount returns how many git processes have been started.
+func (r *Repo) ProcessCount() int64 { return r.processes.Load() }
 
 // CurrentBranch returns the branch of the checkout at Root, or ErrNotFound if HEAD is detached.
 // A checkout that a landing left on a side branch counts as being on the branch that it left.
@@ -224,9 +224,9 @@ func (r *Repo) Uncommitted(ctx context.Context, dir string) ([]string, error) {
 	return paths, err
 }
 
-// Readable returns the folders of the repository that a process confined to a copy must be able to
+// ReadableDirs returns the folders of the repository that a process confined to a copy must be able to
 // read. Submodules are plain files in a copy, and need none.
-func (r *Repo) Readable() []string {
+func (r *Repo) ReadableDirs() []string {
 	folders := []string{r.objectDir()}
 	seen := map[string]bool{r.objectDir(): true}
 	for i := 0; i < len(folders); i++ {

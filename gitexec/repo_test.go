@@ -42,7 +42,7 @@ func TestOpenFromASubfolderOfALinkedWorktree(t *testing.T) {
 	t.Setenv("GIT_INDEX_FILE", filepath.Join(t.TempDir(), "index"))
 	linked := must(Open(t.Context(), filepath.Join(f.Root, "../linked/sub")))
 	defer linked.Close()
-	assert.EqualValues(t, 1, linked.Processes())
+	assert.EqualValues(t, 1, linked.ProcessCount())
 	assert.Equal(t, filepath.Join(f.Root, "../linked"), linked.Root)
 	assert.Equal(t, f.CommonDir, linked.CommonDir)
 	assert.Equal(t, "topic", must(linked.CurrentBranch(t.Context())))
@@ -199,13 +199,13 @@ func TestAStoryLandsInUnusualRepositories(t *testing.T) {
 		ctx, c := t.Context(), f.newCopy(PoolOptions{})
 		shell(t, c.Dir, "git log >/dev/null; echo b >b; git add b; git commit -qm b")
 		f.sh("git gc -q --prune=now")
-		work := must(c.Harvest(ctx, HarvestOptions{}))
+		work := must(c.CollectWork(ctx, CollectOptions{}))
 		tip := f.deliver(files{"c": "c"})
 		merge := must(f.CommitTree(ctx, must(f.Merge(ctx, tip, work.Head, nil)).Tree, "merge", tip, work.Head))
-		require.NoError(t, f.Swap(ctx, trunk, tip, merge), name)
+		require.NoError(t, f.SwapBranch(ctx, trunk, tip, merge), name)
 		assert.Equal(t, "## "+trunk, strings.Split(f.sh("git fsck --strict; cat b c >/dev/null; git status -sb"), "...")[0], name)
 		assert.NotEmpty(t, must(f.Log(ctx, LogOptions{To: merge, FirstParent: true})), name)
-		assert.Equal(t, name == "shared", len(f.Readable()) == 2)
+		assert.Equal(t, name == "shared", len(f.ReadableDirs()) == 2)
 	}
 }
 

@@ -16,21 +16,21 @@ import (
 // maxSideWork bounds the side work that one Harvest takes.
 const maxSideWork = 100
 
-// SideWork is a commit of an agent's that is not among the commits of its Harvest.
-type SideWork struct {
+// OtherCommit is a commit of an agent's that is not among the commits of its Harvest.
+type OtherCommit struct {
 	Commit events.SHA
-	// What says where the agent had it, such as "the branch spike".
-	What string
-	// Bulky is set if it holds what is too large to send to another machine.
-	Bulky bool
+	// Description says where the agent had it, such as "the branch spike".
+	Description string
+	// TooLarge is set if it holds what is too large to send to another machine.
+	TooLarge bool
 }
 
 // tips returns each place in the agent's .git that may hold a commit of its own, the best named first.
 // A commit that an amend or a finished rebase has replaced is not among them.
-func (g agentGit) tips(given func(Ref, events.SHA) bool) (tips []SideWork) {
+func (g agentGit) tips(given func(Ref, events.SHA) bool) (tips []OtherCommit) {
 	add := func(commit events.SHA, what string) {
 		if validSHA(commit) && strings.Trim(string(commit), "0") != "" {
-			tips = append(tips, SideWork{Commit: commit, What: what})
+			tips = append(tips, OtherCommit{Commit: commit, Description: what})
 		}
 	}
 	for _, ref := range g.refs() {
@@ -84,7 +84,7 @@ func (g agentGit) mentioned() map[events.SHA]bool {
 
 // unnamedCommits returns the agent's commits that no reflog accounts for, children first.
 // Removing a worktree deletes the only reflog of what was committed there, and an agent's reftable is not read.
-func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []events.SHA) (tips []SideWork, _ error) {
+func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []events.SHA) (tips []OtherCommit, _ error) {
 	if !h.git.hasFolder("objects") || len(h.git.list("objects")) <= 1 { // the Reset made only info/
 		return nil, nil
 	}
@@ -104,7 +104,7 @@ func (c *Copy) unnamedCommits(ctx context.Context, h harvesting, not []events.SH
 		out, err = c.repo.run(ctx, c.amongObjects(where, h.git).feed(input.String()), "rev-list", "--topo-order", "--ignore-missing",
 			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
 		for _, commit := range lines(out) {
-			tips = append(tips, SideWork{Commit: events.SHA(commit), What: "a commit found among the objects"})
+			tips = append(tips, OtherCommit{Commit: events.SHA(commit), Description: "a commit found among the objects"})
 		}
 	}
 	if refused(err) {
@@ -119,11 +119,11 @@ type sideImport struct {
 	// taken are the commits that need no keeping, with their ancestors, and seen those that have been dealt with.
 	taken []events.SHA
 	seen  map[events.SHA]bool
-	found []SideWork
+	found []OtherCommit
 }
 
 // importSideWork brings into the repository the agent's commits that neither taken nor a ref that it was given holds. It also looks in the clones among the bulk.
-func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []events.SHA, bulk []Bulk) ([]SideWork, error) {
+func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []events.SHA, bulk []Stray) ([]OtherCommit, error) {
 	laid := h.record.refs()
 	given := func(ref Ref, commit events.SHA) bool {
 		return strings.HasPrefix(string(ref), remotesPrefix) || laid[ref] == commit || h.shared.values[ref] == commit
@@ -142,7 +142,7 @@ func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []events.
 	}
 	err := takeAll(h, "")
 	for _, item := range bulk {
-		if err == nil && item.Why == secondCopy {
+		if err == nil && item.Description == secondCopy {
 			h.git = c.agentGit(item.Path)
 			if err = h.git.keepOnlyObjects(); err == nil {
 				err = takeAll(h, " of the clone in "+item.Path)
@@ -152,7 +152,7 @@ func (c *Copy) importSideWork(ctx context.Context, h harvesting, taken []events.
 	return w.found, err
 }
 
-func (w *sideImport) take(ctx context.Context, h harvesting, tips []SideWork, where string) error {
+func (w *sideImport) take(ctx context.Context, h harvesting, tips []OtherCommit, where string) error {
 	for _, tip := range tips {
 		if w.seen[tip.Commit] || slices.Contains(w.taken, tip.Commit) || len(w.found) == maxSideWork {
 			continue
@@ -177,7 +177,7 @@ func (w *sideImport) take(ctx context.Context, h harvesting, tips []SideWork, wh
 				continue
 			}
 		}
-		w.found, w.taken = append(w.found, SideWork{Commit: commit.SHA, What: tip.What + where}), append(w.taken, commit.SHA)
+		w.found, w.taken = append(w.found, OtherCommit{Commit: commit.SHA, Description: tip.Description + where}), append(w.taken, commit.SHA)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (s *Shutdown) Begin() { s.begun.Store(true) }
 // runUnlessSilent runs a command that reaches the remote, and ends it with ErrSilent if it shows no progress for too long.
 func (r Remote) runUnlessSilent(ctx context.Context, silence time.Duration, args []string) (string, error) {
 	if r.shutdown != nil && r.shutdown.gaveUp.Load() {
-		return "", mark(errors.New("it is silent, and Landfall is stopping"), ErrSilent)
+		return "", mark(errors.New("it is silent, and Landfall is stopping"), ErrIdleTimeout)
 	}
 	limited, cancel := context.WithTimeout(ctx, maxTransfer)
 	defer cancel()
@@ -49,7 +49,7 @@ func (r Remote) runUnlessSilent(ctx context.Context, silence time.Duration, args
 
 	var exit *exec.ExitError
 	switch cause := context.Cause(running); {
-	case err != nil && errors.Is(cause, ErrSilent):
+	case err != nil && errors.Is(cause, ErrIdleTimeout):
 		return "", errors.Wrapf(cause, "git %s", args[0])
 	case errors.As(err, &exit):
 		said.endLine()
@@ -77,7 +77,7 @@ func (r Remote) awaitSilence(ctx context.Context, limit time.Duration, active *a
 			if stopping {
 				r.shutdown.gaveUp.Store(true)
 			}
-			return mark(errors.Newf("no answer for %s", silent), ErrSilent)
+			return mark(errors.Newf("no answer for %s", silent), ErrIdleTimeout)
 		}
 	}
 }

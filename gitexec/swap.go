@@ -53,10 +53,10 @@ func (r *Repo) land(ctx context.Context, branch string, do func(context.Context,
 	return do(ctx, l)
 }
 
-// Swap moves a branch from one commit to another, or returns ErrLostSwap or ErrRebasing. A checkout
+// SwapBranch moves a branch from one commit to another, or returns ErrRefMoved or ErrRebasing. A checkout
 // of the branch follows if that overwrites nothing of the operator's. Otherwise it stays on a side
 // branch, which Checkouts reports, until a later Swap or Sync brings it back.
-func (r *Repo) Swap(ctx context.Context, branch string, from, to events.SHA) error {
+func (r *Repo) SwapBranch(ctx context.Context, branch string, from, to events.SHA) error {
 	if err := r.mustExist(ctx, from, to); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (l landing) mayMove(ctx context.Context, from events.SHA) error {
 	}
 	tip, err := l.tip(ctx)
 	if err == nil && tip != from {
-		return mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrLostSwap)
+		return mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrRefMoved)
 	}
 	return err
 }
@@ -122,7 +122,7 @@ func (l landing) move(ctx context.Context, from, to events.SHA) error {
 		_, err := l.run(ctx, where, "update-ref", "-m", "landfall: land", string(update.ref), string(to), string(from))
 		return err
 	})
-	if err == nil || errors.IsAny(err, ErrLostSwap, ErrRebasing) {
+	if err == nil || errors.IsAny(err, ErrRefMoved, ErrRebasing) {
 		return err
 	}
 	if tip, _ := l.tip(ctx); tip == to {

@@ -19,7 +19,7 @@ const (
 	status  = "git status --porcelain --branch"
 )
 
-func (f *fixture) behind() []Aside { return must(f.Checkouts(f.t.Context(), trunk)).Behind }
+func (f *fixture) behind() []SideCheckout { return must(f.CheckoutStatus(f.t.Context(), trunk)).Behind }
 
 func TestSwapLeavesUnrelatedWorkAlone(t *testing.T) {
 	t.Parallel()
@@ -37,7 +37,7 @@ func TestSwapIsLostToAnOperatorsCommit(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	f.sh("git commit -q --allow-empty -m mine")
-	require.ErrorIs(t, f.Swap(t.Context(), trunk, f.first, f.commit(f.first, files{"a": "b"})), ErrLostSwap)
+	require.ErrorIs(t, f.SwapBranch(t.Context(), trunk, f.first, f.commit(f.first, files{"a": "b"})), ErrRefMoved)
 	assert.Equal(t, onTrunk+"\nmine", f.sh(status+"; git log -1 --format=%s"))
 }
 
@@ -64,7 +64,7 @@ func TestACheckoutStaysAsideUntilItIsSafe(t *testing.T) {
 			landed := f.deliver(files{"a": "landed", "out/new": "new"})
 			require.NoError(t, f.Recover(t.Context(), trunk))
 			assert.Equal(t, landed, f.trunkTip())
-			assert.Equal(t, []Aside{{f.Root, side}}, f.behind())
+			assert.Equal(t, []SideCheckout{{f.Root, side}}, f.behind())
 			assert.Equal(t, trunk, must(f.CurrentBranch(t.Context())))
 			assert.Equal(t, string(f.first), f.sh(c.check+" >/dev/null; git rev-parse HEAD"))
 			f.sh(c.undo)
@@ -80,8 +80,8 @@ func TestARebaseOfTheBranchHoldsTheSwap(t *testing.T) {
 	f.sh("git switch -q --detach; git worktree add -q ../linked " + trunk)
 	linked := filepath.Join(f.Root, "../linked")
 	shell(t, linked, "GIT_SEQUENCE_EDITOR='echo break >' git rebase -i HEAD")
-	assert.Equal(t, linked, must(f.Checkouts(t.Context(), trunk)).Rebasing)
-	require.ErrorIs(t, f.Swap(t.Context(), trunk, f.first, f.commit(f.first, files{"a": "b"})), ErrRebasing)
+	assert.Equal(t, linked, must(f.CheckoutStatus(t.Context(), trunk)).Rebasing)
+	require.ErrorIs(t, f.SwapBranch(t.Context(), trunk, f.first, f.commit(f.first, files{"a": "b"})), ErrRebasing)
 	shell(t, linked, "git rebase --abort")
 	f.deliver(files{"a": "b"})
 	assert.Equal(t, onTrunk+"\nb", shell(t, linked, status+"; cat a"))
@@ -154,8 +154,8 @@ func TestAnOperatorWhoCommitsAllTheTimeLosesAndUndoesNothing(t *testing.T) {
 	want := files{}
 	for len(want) < 15 {
 		name, from := strings.Repeat("n", len(want)+1), f.trunkTip()
-		if err := f.Swap(ctx, trunk, from, f.commit(from, files{name: "landed"})); err != nil {
-			require.ErrorIs(t, err, ErrLostSwap)
+		if err := f.SwapBranch(ctx, trunk, from, f.commit(from, files{name: "landed"})); err != nil {
+			require.ErrorIs(t, err, ErrRefMoved)
 			continue
 		}
 		want[name] = "landed"
@@ -170,7 +170,7 @@ func TestCheckoutsDoesNotShowASwapInPassing(t *testing.T) {
 	t.Parallel()
 	f, done := newFixture(t, files{"a": "a"}), make(chan error)
 	to := f.commit(f.first, files{"a": "b"})
-	go func() { done <- f.Swap(t.Context(), trunk, f.first, to) }()
+	go func() { done <- f.SwapBranch(t.Context(), trunk, f.first, to) }()
 	for {
 		select {
 		case err := <-done:

@@ -19,13 +19,13 @@ var (
 	closingMarker = regexp.MustCompile(`(?m)^>{7,} `)
 )
 
-// IsMarker reports whether a line opens or closes a conflict.
-func IsMarker(line string) bool {
+// IsConflictMarker reports whether a line opens or closes a conflict.
+func IsConflictMarker(line string) bool {
 	return openingMarker.MatchString(line) || closingMarker.MatchString(line)
 }
 
-// HasMarkers reports whether a file of a commit or tree has conflict markers. One that cannot be read has none.
-func (r *Repo) HasMarkers(ctx context.Context, treeish events.SHA, name string) bool {
+// HasConflictMarkers reports whether a file of a commit or tree has conflict markers. One that cannot be read has none.
+func (r *Repo) HasConflictMarkers(ctx context.Context, treeish events.SHA, name string) bool {
 	entry, _ := r.entryAt(ctx, treeish, name)
 	return r.hasMarkers(ctx, entry)
 }

@@ -191,8 +191,8 @@ func (r *Repo) ReadFile(ctx context.Context, treeish events.SHA, path string, li
 	return data, errors.Wrapf(err, "read %s", path)
 }
 
-// Rewrite returns an entry with new content for the file at path. It is executable only if that file is.
-func (r *Repo) Rewrite(ctx context.Context, treeish events.SHA, path string, content []byte) (Entry, error) {
+// WriteEntry returns an entry with new content for the file at path. It is executable only if that file is.
+func (r *Repo) WriteEntry(ctx context.Context, treeish events.SHA, path string, content []byte) (Entry, error) {
 	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
 	if err != nil {
 		return Entry{}, err

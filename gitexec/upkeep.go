@@ -27,14 +27,14 @@ func DiskUse(path string) (bytes int64) {
 	return bytes
 }
 
-// Free removes a folder, whatever permissions a confined process left on it, and returns the space that it took.
-func Free(path string) (int64, error) {
+// RemoveAll removes a folder, whatever permissions a confined process left on it, and returns the space that it took.
+func RemoveAll(path string) (int64, error) {
 	size := DiskUse(path)
 	return size, removeAll(path)
 }
 
-// Drain deletes the copies that are not lent, but for those to spare. It returns how many went, and their size.
-func (p *Pool) Drain(spare func(*Copy) bool) (count int, bytes int64, err error) {
+// DeleteIdle deletes the copies that are not lent, but for those to spare. It returns how many went, and their size.
+func (p *Pool) DeleteIdle(spare func(*Copy) bool) (count int, bytes int64, err error) {
 	p.mu.Lock()
 	drained := slices.DeleteFunc(slices.Clone(p.idle), spare)
 	gone := func(c *Copy) bool { return slices.Contains(drained, c) }
@@ -42,8 +42,8 @@ func (p *Pool) Drain(spare func(*Copy) bool) (count int, bytes int64, err error)
 	p.mu.Unlock()
 	for _, c := range drained {
 		// The notes go first, so that a kill leaves none that vouches for half a copy.
-		for _, folder := range []string{c.Private, c.hostDir, c.home} {
-			size, freeErr := Free(folder)
+		for _, folder := range []string{c.NotesDir, c.hostDir, c.home} {
+			size, freeErr := RemoveAll(folder)
 			bytes, err = bytes+size, errors.CombineErrors(err, freeErr)
 		}
 	}

@@ -72,21 +72,21 @@ func (w worktree) rebasing(branch string) bool {
 		})
 }
 
-// Checkouts is how the operator's checkouts stand towards a branch.
-type Checkouts struct {
-	Rebasing string  // the path of one that is rebasing the branch, which holds every Swap
-	Behind   []Aside // those that a landing left on a side branch
+// CheckoutStatus is how the operator's checkouts stand towards a branch.
+type CheckoutStatus struct {
+	Rebasing string         // the path of one that is rebasing the branch, which holds every Swap
+	Behind   []SideCheckout // those that a landing left on a side branch
 }
 
-// An Aside is a checkout on a side branch.
-type Aside struct{ Path, Branch string }
+// An SideCheckout is a checkout on a side branch.
+type SideCheckout struct{ Path, Branch string }
 
-// Checkouts can be polled: it reads a few small files, and does more only for a checkout that has
+// CheckoutStatus can be polled: it reads a few small files, and does more only for a checkout that has
 // switched to the branch just as it moved.
-func (r *Repo) Checkouts(ctx context.Context, branch string) (Checkouts, error) {
+func (r *Repo) CheckoutStatus(ctx context.Context, branch string) (CheckoutStatus, error) {
 	if r.anyArrived(branch) {
 		if err := r.Recover(ctx, branch); err != nil {
-			return Checkouts{}, err
+			return CheckoutStatus{}, err
 		}
 	}
 	if state := r.checkouts(branch); len(state.Behind) == 0 {
@@ -101,14 +101,14 @@ func (r *Repo) Checkouts(ctx context.Context, branch string) (Checkouts, error) 
 	return r.checkouts(branch), errors.WithStack(ctx.Err())
 }
 
-func (r *Repo) checkouts(branch string) Checkouts {
-	var state Checkouts
+func (r *Repo) checkouts(branch string) CheckoutStatus {
+	var state CheckoutStatus
 	for _, w := range r.worktrees() {
 		if w.rebasing(branch) {
 			state.Rebasing = w.root
 		}
 		if side, ok := w.asideFrom(branch); ok && w.present() {
-			state.Behind = append(state.Behind, Aside{w.root, side.short()})
+			state.Behind = append(state.Behind, SideCheckout{w.root, side.short()})
 		}
 	}
 	return state

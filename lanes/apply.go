@@ -116,8 +116,8 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	switch j.noteSwap(ctx, err); {
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})
-	case errors.IsAny(err, gitexec.ErrLostSwap, gitexec.ErrRebasing):
-		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Moved: errors.Is(err, gitexec.ErrLostSwap)})
+	case errors.IsAny(err, gitexec.ErrRefMoved, gitexec.ErrRebasing):
+		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Moved: errors.Is(err, gitexec.ErrRefMoved)})
 	case faultKind(err) == events.FaultForbidden:
 		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Fault: new(j.faultOf(err))})
 	default:

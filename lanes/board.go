@@ -193,7 +193,7 @@ func (f fileBoard) editCard(ctx context.Context, b *board.Board, at events.SHA, 
 	if err != nil {
 		return nil, err
 	}
-	entry, err := f.Repo.Rewrite(ctx, at, debt.Path, edit.Content)
+	entry, err := f.Repo.WriteEntry(ctx, at, debt.Path, edit.Content)
 	if err != nil {
 		return nil, err
 	}

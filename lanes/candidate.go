@@ -177,7 +177,7 @@ func (c *candidate) redCommits(ctx context.Context) (trials []trial, err error) 
 // gainedMarkers reports whether a file has conflict markers that its first version lacked. One that began with them is a fixture or an example.
 func (c *candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (bool, error) {
 	first := c.base
-	if !c.Repo.HasMarkers(ctx, c.commit, change.Path) {
+	if !c.Repo.HasConflictMarkers(ctx, c.commit, change.Path) {
 		return false, nil
 	}
 	if !preexisting(change) {
@@ -187,7 +187,7 @@ func (c *candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (b
 		}
 		first = writes[len(writes)-1].SHA
 	}
-	return !c.Repo.HasMarkers(ctx, first, change.Path), nil
+	return !c.Repo.HasConflictMarkers(ctx, first, change.Path), nil
 }
 
 // textDefects returns what is wrong with the write set and its added lines:
@@ -220,7 +220,7 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 		return append(defects, fmt.Sprintf("the diff is larger than %d MiB, which is more than can be checked: leave generated files out", maxDiff>>20)), nil
 	}
 	for _, file := range patch.Files {
-		if slices.Contains(conflicts, file.Path) && slices.ContainsFunc(file.Added, gitexec.IsMarker) {
+		if slices.Contains(conflicts, file.Path) && slices.ContainsFunc(file.Added, gitexec.IsConflictMarker) {
 			defects = append(defects, file.Path+" still has conflict markers: resolve them")
 		}
 	}

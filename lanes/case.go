@@ -26,7 +26,7 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Ca
 	if d.Remote != "" {
 		brief, cancel := context.WithTimeout(ctx, caseTimeout)
 		defer cancel()
-		_ = f.Repo.Remote(d.Remote).Obtain(brief, c.Base, c.Commit)
+		_ = f.Repo.Remote(d.Remote).FetchCommits(brief, c.Base, c.Commit)
 	}
 	patch, err := f.Repo.Diff(ctx, c.Base, c.Commit, 0)
 	if errors.Is(err, gitexec.ErrNotFound) {

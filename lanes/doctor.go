@@ -129,7 +129,7 @@ func Doctor(ctx context.Context, repo *gitexec.Repo, begin Meanwhile, tell func(
 
 func (d *doctor) leave() {
 	if d.machine != nil {
-		_, _, _ = d.machine.gateCopies.Drain(holdsWork) // what stays, gc frees
+		_, _, _ = d.machine.gateCopies.DeleteIdle(holdsWork) // what stays, gc frees
 		d.machine.Close()
 	}
 	if d.stored != nil {
@@ -159,7 +159,7 @@ func (d *doctor) checkBase(ctx context.Context) (string, error) {
 	if d.files, err = d.Repo.Changes(ctx, "", d.tip); err != nil {
 		return "", err
 	}
-	checkouts, err := d.Repo.Checkouts(ctx, d.policy.Base)
+	checkouts, err := d.Repo.CheckoutStatus(ctx, d.policy.Base)
 	switch {
 	case checkouts.Rebasing != "":
 		err = warning(errors.Newf("%s is being rebased in %s, which holds every landing", d.policy.Base, checkouts.Rebasing), "finish or abort the rebase")
@@ -271,7 +271,7 @@ func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
 		return "", err
 	}
 	// A doctor that was killed has left its copy, and the gate is to be tried in a fresh one.
-	if _, _, err = d.machine.gateCopies.Drain(holdsWork); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
+	if _, _, err = d.machine.gateCopies.DeleteIdle(holdsWork); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
 		err = warning(errors.New("it is off: an agent can change any file of yours, move the base and give approvals"),
 			"remove sandbox.mode from "+config.Name)
 	}

@@ -63,13 +63,13 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 // checkLitter looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.
 func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
 	const fix = "add them to .gitignore, or commit them"
-	left, err := c.Harvest(ctx, gitexec.HarvestOptions{})
+	left, err := c.CollectWork(ctx, gitexec.CollectOptions{})
 	if err != nil {
 		return warning(errors.Wrap(err, "the gate is green, but the files that it leaves cannot be read"), fix)
 	}
 	changes, err := d.Repo.Changes(ctx, d.tip, left.Tree)
 	paths := pathsOf(changes, anyChange)
-	for _, bulk := range left.Bulk {
+	for _, bulk := range left.Strays {
 		paths = append(paths, bulk.Path)
 	}
 	if err != nil || len(paths) == 0 {

@@ -47,7 +47,7 @@ func (f *Fleet) Collect(ctx context.Context) (Freed, error) {
 		return freed, err
 	}
 	for _, spare := range broker.SpareCopies(Dir(f.Repo)) {
-		size, err := gitexec.Free(spare)
+		size, err := gitexec.RemoveAll(spare)
 		if freed.StoreBytes += size; err != nil {
 			return freed, err
 		}
@@ -89,7 +89,7 @@ func (f *Fleet) freeShops(p *events.Policy, freed *Freed) error {
 		return nil
 	}
 	for _, caches := range []string{sandbox.Caches(state), discardedCaches(state)} {
-		size, err := gitexec.Free(caches)
+		size, err := gitexec.RemoveAll(caches)
 		if freed.CacheBytes += size; err != nil {
 			return err
 		}
@@ -112,11 +112,11 @@ func (f *Fleet) freePool(dir string, freed *Freed) error {
 	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	pool, err := f.Repo.Pool(dir, gitexec.PoolOptions{})
+	pool, err := f.Repo.OpenPool(dir, gitexec.PoolOptions{})
 	if err != nil {
 		return err
 	}
-	count, size, err := pool.Drain(holdsWork)
+	count, size, err := pool.DeleteIdle(holdsWork)
 	freed.Copies, freed.CopyBytes = freed.Copies+count, freed.CopyBytes+size
 	for _, c := range pool.All() {
 		freed.Unsaved = append(freed.Unsaved, c.Dir)

@@ -49,7 +49,7 @@ func (m *Machine) canMerge(ctx context.Context, work gitexec.Move) (bool, error)
 
 // filterFor prepares work for a base whose attributes may give it filters that it has not been through.
 func (m *Machine) filterFor(ctx context.Context, work gitexec.Move) (events.SHA, error) {
-	cleaned, err := m.Repo.CleanFor(ctx, work)
+	cleaned, err := m.Repo.ApplyNewFilters(ctx, work)
 	// An edit to a file that its agent could not read is simply left out.
 	if i := slices.IndexFunc(cleaned.LeftOut, func(file gitexec.LeftOut) bool { return file.Failure != "" }); i >= 0 && err == nil {
 		return "", m.filterFault(cleaned.LeftOut[i])

@@ -14,7 +14,7 @@ import (
 type Home interface {
 	// Tip returns the commit that a branch is at now, or gitexec.ErrNotFound.
 	Tip(ctx context.Context, branch string) (events.SHA, error)
-	// Move compares and swaps a branch, or gives gitexec.ErrLostSwap. With no from it makes the branch.
+	// Move compares and swaps a branch, or gives gitexec.ErrRefMoved. With no from it makes the branch.
 	Move(ctx context.Context, branch string, from, to events.SHA) error
 
 	// last is like Tip, but may answer with what was seen before.
@@ -74,7 +74,7 @@ func (h localHome) Move(ctx context.Context, branch string, from, to events.SHA)
 	if from == "" {
 		return h.repo.CreateBranch(ctx, branch, to)
 	}
-	return h.repo.Swap(ctx, branch, from, to)
+	return h.repo.SwapBranch(ctx, branch, from, to)
 }
 
 func (h localHome) moved(ctx context.Context, branch string, _, to events.SHA) (bool, error) {

@@ -86,7 +86,7 @@ func newRemoteLease(f *Fleet, d *drive) *remoteLease {
 	renewal := min(max(pollsPerRenewal*time.Duration(p.Poll), minRenewal), maxRenewal)
 	host, _ := os.Hostname()
 	return &remoteLease{
-		fleet: f, drive: d, base: p.Base, remote: f.remote(p).WithPatience(slotPatience),
+		fleet: f, drive: d, base: p.Base, remote: f.remote(p).WithIdleTimeout(slotPatience),
 		poll: min(time.Duration(p.Poll), renewal), renewal: renewal,
 		mine: gitexec.Lease{
 			Clone: f.cloneID(), Since: time.Now().UTC(), Holder: fmt.Sprintf("the clone at %s:%s", host, f.Repo.Root),
@@ -129,8 +129,8 @@ func (l *remoteLease) look(ctx context.Context) (events.SHA, error) {
 // claim takes or renews the lease unless a rival holds it, and reports whether this process may drive.
 func (l *remoteLease) claim(ctx context.Context) bool {
 	const tries = 3
-	err := gitexec.ErrLostSwap
-	for try := 0; try < tries && errors.Is(err, gitexec.ErrLostSwap); try++ {
+	err := gitexec.ErrRefMoved
+	for try := 0; try < tries && errors.Is(err, gitexec.ErrRefMoved); try++ {
 		from := l.commit
 		if from == "" || try > 0 {
 			if from, err = l.look(ctx); err != nil || l.rival.holds() {
@@ -244,7 +244,7 @@ func (l *remoteLease) release(ctx context.Context) {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	usual := l.remote
-	l.remote = usual.WithPatience(releasePatience)
+	l.remote = usual.WithIdleTimeout(releasePatience)
 	defer func() { l.remote, l.commit, l.pushed = usual, "", false }()
 	if l.commit == "" { // The last push may have arrived without an answer.
 		if _, err := l.look(ctx); err != nil || l.commit == "" {
@@ -267,7 +267,7 @@ func (f *Fleet) OtherDriver(ctx context.Context, p *events.Policy, remoteIsOut b
 	if !f.embedded() || p.Remote == "" || remoteIsOut {
 		return ""
 	}
-	remote := f.remote(p).WithPatience(releasePatience)
+	remote := f.remote(p).WithIdleTimeout(releasePatience)
 	commit, err := remote.FindLease(ctx, p.Base)
 	if err != nil || commit == "" {
 		return ""

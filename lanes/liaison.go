@@ -180,5 +180,5 @@ func (l liaison) evidence(ctx context.Context, id events.StoryID) (forge.Evidenc
 
 // put sets a branch of Landfall's own on the remote, or with no commit deletes it.
 func (l liaison) put(ctx context.Context, branch string, commit events.SHA) error {
-	return remoteFault(l.remote(l.policy).Put(ctx, map[gitexec.Ref]events.SHA{gitexec.Branch(branch): commit}))
+	return remoteFault(l.remote(l.policy).SetRefs(ctx, map[gitexec.Ref]events.SHA{gitexec.Branch(branch): commit}))
 }

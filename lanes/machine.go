@@ -155,11 +155,11 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		m.temp = filepath.Join(temps, events.DigestOf([]byte(shop)).Short()[:8])
 	}
 	pool := func(name string) (*gitexec.Pool, error) {
-		options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy, Copying: m.learnCopiedSecrets}
+		options := gitexec.PoolOptions{Keep: m.policy.Gate.Keep, CopyIn: m.policy.Gate.Copy, OnCopyIn: m.learnCopiedSecrets}
 		if m.temp != "" {
 			options.Temp = filepath.Join(m.temp, name[:1])
 		}
-		return m.Repo.Pool(filepath.Join(shop, name), options)
+		return m.Repo.OpenPool(filepath.Join(shop, name), options)
 	}
 	if m.turnCopies, err = pool("workers"); err != nil {
 		return err
@@ -173,7 +173,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		}
 	}
 	m.sandbox, err = sandbox.New(sandbox.Options{
-		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),
+		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.ReadableDirs(),
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
 		Hide: slices.DeleteFunc([]string{temps, m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
 	})
@@ -185,7 +185,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 func (m *Machine) Close() {
 	m.procs.Close()
 	if m.temp != "" {
-		_, _ = gitexec.Free(m.temp)
+		_, _ = gitexec.RemoveAll(m.temp)
 	}
 	_ = m.procs.Inherit.Close()
 }

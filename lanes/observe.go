@@ -95,7 +95,7 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 	if err := v.note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Blind {
 		return nil, explainNoBase(&policy, err)
 	}
-	checkouts, err := f.Repo.Checkouts(ctx, policy.Base)
+	checkouts, err := f.Repo.CheckoutStatus(ctx, policy.Base)
 	if err != nil {
 		return nil, err
 	}

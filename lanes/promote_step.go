@@ -68,7 +68,7 @@ func (j *job) recordStep(ctx context.Context, result events.StepResult, output *
 // runAsOperator runs a command with the operator's credentials, in a clean copy of the commit.
 // No gate or agent ever uses that copy, so nothing that they left behind is deployed.
 func (m *Machine) runAsOperator(ctx context.Context, intent events.PromotionIntent, command string, output *proc.Capture) (none proc.Result, err error) {
-	pool, err := m.Repo.Pool(filepath.Join(m.workRoot, "release"), gitexec.PoolOptions{})
+	pool, err := m.Repo.OpenPool(filepath.Join(m.workRoot, "release"), gitexec.PoolOptions{})
 	if err != nil {
 		return none, err
 	}
@@ -109,7 +109,7 @@ func (m *Machine) releaseSandbox() (sandbox.Options, error) {
 		return !m.embedded() && strings.Contains(pair, m.nats.URL)
 	})
 	return sandbox.Options{
-		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.Readable(),
+		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.ReadableDirs(),
 		StateDir: state, WorkRoot: m.workRoot, Hide: hide, Environ: environ,
 	}, err
 }

@@ -53,7 +53,7 @@ func (f *Fleet) remote(p *events.Policy) gitexec.Remote {
 
 // impatient returns the home with no more than slotPatience.
 func (h remoteHome) impatient() remoteHome {
-	h.remote = h.remote.WithPatience(slotPatience)
+	h.remote = h.remote.WithIdleTimeout(slotPatience)
 	return h
 }
 
@@ -68,7 +68,7 @@ func (h remoteHome) Tip(ctx context.Context, branch string) (events.SHA, error) 
 }
 
 func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error) {
-	if commit, err := h.remote.Last(ctx, branch); err == nil {
+	if commit, err := h.remote.LastKnown(ctx, branch); err == nil {
 		return commit, nil
 	}
 	return h.Tip(ctx, branch)
@@ -76,7 +76,7 @@ func (h remoteHome) last(ctx context.Context, branch string) (events.SHA, error)
 
 func (h remoteHome) Move(ctx context.Context, branch string, from, to events.SHA) error {
 	defer h.beginWait(ctx, "take the push to "+branch)()
-	if err := h.remote.Swap(ctx, branch, from, to); err != nil {
+	if err := h.remote.SwapBranch(ctx, branch, from, to); err != nil {
 		return remoteFault(err)
 	}
 	h.bringAlong(ctx, branch, to)
@@ -102,7 +102,7 @@ func (h remoteHome) moved(ctx context.Context, branch string, from, to events.SH
 		err = h.Move(ctx, branch, from, to)
 	}
 	switch {
-	case errors.Is(err, gitexec.ErrLostSwap):
+	case errors.Is(err, gitexec.ErrRefMoved):
 		return h.moved(ctx, branch, from, to)
 	case faultKind(err) == events.FaultForbidden:
 		return false, nil
@@ -210,10 +210,10 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]events.SHA) 
 func (h remoteHome) takesKept(ctx context.Context) bool {
 	const probe = sentPrefix + "probe"
 	base := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.SHA { return s.Base.Commit })
-	if base == "" || h.remote.Put(ctx, map[gitexec.Ref]events.SHA{probe: base}) != nil {
+	if base == "" || h.remote.SetRefs(ctx, map[gitexec.Ref]events.SHA{probe: base}) != nil {
 		return false
 	}
-	_ = h.remote.Put(ctx, map[gitexec.Ref]events.SHA{probe: ""})
+	_ = h.remote.SetRefs(ctx, map[gitexec.Ref]events.SHA{probe: ""})
 	return true
 }
 
@@ -226,8 +226,8 @@ func (h remoteHome) put(ctx context.Context, marks map[gitexec.Ref]events.SHA) e
 	for mark, commit := range marks {
 		refs[sentAs(mark[len(unsentPrefix):])], none[mark] = commit, ""
 	}
-	err := h.remote.Put(ctx, refs)
-	if h.fleet.pushesStall.Store(errors.Is(err, gitexec.ErrSilent)); err != nil {
+	err := h.remote.SetRefs(ctx, refs)
+	if h.fleet.pushesStall.Store(errors.Is(err, gitexec.ErrIdleTimeout)); err != nil {
 		return remoteFault(err)
 	}
 	return h.fleet.Repo.SetRefs(ctx, none)
@@ -268,7 +268,7 @@ func (h remoteHome) obtain(ctx context.Context, commits ...events.SHA) error {
 	for i, commit := range commits {
 		wanted[i] = commit
 	}
-	return remoteFault(h.remote.Obtain(ctx, wanted...))
+	return remoteFault(h.remote.FetchCommits(ctx, wanted...))
 }
 
 // remoteFault makes a fault of an error for which the remote is to blame.

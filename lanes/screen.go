@@ -38,15 +38,15 @@ func (m *Machine) screen(ctx context.Context, base, head events.SHA) (_ events.S
 		return head, nil, nil
 	}
 	s := &screening{repo: m.Repo, base: base, known: known, all: m.masker, public: map[string]bool{}}
-	head, err = m.Repo.Redact(ctx, base, head, func(part gitexec.Part, path string, text []byte) []byte { return s.censor(ctx, part, path, text) })
+	head, err = m.Repo.Redact(ctx, base, head, func(part gitexec.TextKind, path string, text []byte) []byte { return s.censor(ctx, part, path, text) })
 	return head, s.leaks, errors.CombineErrors(err, s.err)
 }
 
-func (s *screening) censor(ctx context.Context, part gitexec.Part, path string, text []byte) []byte {
+func (s *screening) censor(ctx context.Context, part gitexec.TextKind, path string, text []byte) []byte {
 	if !masks(s.all, text) {
 		return text
 	}
-	place := map[gitexec.Part]string{gitexec.PartMessage: "a commit message", gitexec.PartName: "the name of "}[part] + s.all.String(path)
+	place := map[gitexec.TextKind]string{gitexec.TextMessage: "a commit message", gitexec.TextFileName: "the name of "}[part] + s.all.String(path)
 	var found []string
 	for _, value := range slices.Sorted(maps.Keys(s.known)) {
 		if one := proc.NewMasker([]string{value}); masks(one, text) && !s.isPublic(ctx, value, one) {
@@ -61,7 +61,7 @@ func (s *screening) censor(ctx context.Context, part gitexec.Part, path string, 
 
 func (s *screening) isPublic(ctx context.Context, value string, one *proc.Masker) bool {
 	if _, asked := s.public[value]; !asked && s.err == nil {
-		s.public[value], s.err = s.repo.Holds(ctx, s.base, func(text []byte) bool { return masks(one, text) })
+		s.public[value], s.err = s.repo.CommitContains(ctx, s.base, func(text []byte) bool { return masks(one, text) })
 	}
 	return s.public[value]
 }

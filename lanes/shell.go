@@ -92,7 +92,7 @@ type setupStamp struct {
 	Kept []string
 }
 
-func (sh shell) stampPath() string { return filepath.Join(sh.copy.Private, "setup.json") }
+func (sh shell) stampPath() string { return filepath.Join(sh.copy.NotesDir, "setup.json") }
 
 // setUp runs gate.setup, unless what it made for the same dependency files is still there.
 func (sh shell) setUp(ctx context.Context, tree events.SHA) (exit, error) {
@@ -103,7 +103,7 @@ func (sh shell) setUp(ctx context.Context, tree events.SHA) (exit, error) {
 	// A set-up counts for a later run only if the reset between them leaves all that it made.
 	survives := func() bool { return false }
 	if len(sh.policy.Gate.Keep) > 0 {
-		survives = sh.copy.Watch()
+		survives = sh.copy.WatchWrites()
 	}
 	x, err := sh.run(ctx, sh.policy.Gate.Setup, time.Duration(sh.policy.Gate.Timeout))
 	if err != nil || !x.green() || !survives() {
@@ -156,7 +156,7 @@ func (m *Machine) withBase(ctx context.Context, c gitexec.Checkout) gitexec.Chec
 	}
 	refs := map[gitexec.Ref]events.SHA{gitexec.RemoteBranch(p.Remote, p.Base): c.Base}
 	if p.Forge.Trunk != "" {
-		if trunk, err := m.Repo.Remote(p.Remote).Last(ctx, p.Forge.Trunk); err == nil { // else the remote-tracking branch must do
+		if trunk, err := m.Repo.Remote(p.Remote).LastKnown(ctx, p.Forge.Trunk); err == nil { // else the remote-tracking branch must do
 			refs[gitexec.Branch(p.Forge.Trunk)], refs[gitexec.RemoteBranch(p.Remote, p.Forge.Trunk)] = trunk, trunk
 		}
 	}

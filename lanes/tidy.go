@@ -52,9 +52,9 @@ func (m *Machine) tidy(ctx context.Context) *events.Fault {
 		m.freedForLowDisk = m.checkDisk() != nil
 		_ = os.Remove(mark)
 	}
-	eachPart(ctx, discardedCaches(m.stateDir), cachePartDepth, func(part string) { _, _ = gitexec.Free(part) })
+	eachPart(ctx, discardedCaches(m.stateDir), cachePartDepth, func(part string) { _, _ = gitexec.RemoveAll(part) })
 	if ctx.Err() == nil {
-		_, _ = gitexec.Free(discardedCaches(m.stateDir))
+		_, _ = gitexec.RemoveAll(discardedCaches(m.stateDir))
 	}
 	return nil
 }
@@ -79,8 +79,8 @@ func (m *Machine) tidyIfDue(ctx context.Context) (cachesFull bool) {
 
 // drainCopies removes the idle working copies.
 func (m *Machine) drainCopies() {
-	_, _, _ = m.turnCopies.Drain(holdsWork)
-	_, _, _ = m.gateCopies.Drain(holdsWork)
+	_, _, _ = m.turnCopies.DeleteIdle(holdsWork)
+	_, _, _ = m.gateCopies.DeleteIdle(holdsWork)
 }
 
 // discardCaches replaces the build caches with empty ones. It reports false if any process of this clone is using them.
@@ -93,7 +93,7 @@ func (m *Machine) discardCaches() bool {
 	m.drainCopies() // What gate.setup left in them may point into the caches.
 	caches := sandbox.Caches(m.stateDir)
 	if os.Rename(caches, discardedCaches(m.stateDir)) != nil {
-		_, _ = gitexec.Free(caches)
+		_, _ = gitexec.RemoveAll(caches)
 	}
 	_ = m.sandbox.Prepare()
 	return true

@@ -47,7 +47,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 		return car, contest, err
 	}
 	// If the board has moved since the story's base, the merge has carried a worker's edits there after it.
-	if merged.Tree, err = j.Repo.Restore(ctx, merged.Tree, ours, BoardScope(&j.policy)); err != nil {
+	if merged.Tree, err = j.Repo.RestoreScope(ctx, merged.Tree, ours, BoardScope(&j.policy)); err != nil {
 		return car, nil, err
 	}
 	commit, err := j.Repo.CommitTree(ctx, merged.Tree, commitMessage(subject, d, trailer.KeyStory+": "+string(p.Story)), parents...)
@@ -63,7 +63,7 @@ func (j *job) couple(ctx context.Context, d projections.Departure, p projections
 func (j *job) revertByGit(ctx context.Context, landing, onto events.SHA) (gitexec.Merged, error) {
 	merged, err := j.Repo.Revert(ctx, landing, onto, j.mergeOptions())
 	if err == nil && len(merged.Conflicts) == 0 {
-		merged.Conflicts, err = j.Repo.RevertExposes(ctx, landing, onto)
+		merged.Conflicts, err = j.Repo.UnfilteredByRevert(ctx, landing, onto)
 	}
 	return merged, err
 }

@@ -65,7 +65,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 	if err = j.record(ctx, events.New(events.FollowIntent{From: d.Tip.Commit, To: to, Trunk: trunk.Commit})); err == nil {
 		err = j.moveBase(ctx, &j.policy, d.Tip.Commit, to.Commit)
 	}
-	if errors.IsAny(err, projections.ErrRefused, gitexec.ErrLostSwap) {
+	if errors.IsAny(err, projections.ErrRefused, gitexec.ErrRefMoved) {
 		return later(err.Error())
 	}
 	if err == nil {
@@ -109,7 +109,7 @@ func (f *Fleet) standIn(ctx context.Context, p *events.Policy, last projections.
 	if last.Tip.Commit != "" && !last.Rescan {
 		return last.Tip.Commit, nil
 	}
-	if commit, err := f.Repo.Remote(p.Remote).Last(ctx, p.Base); err == nil {
+	if commit, err := f.Repo.Remote(p.Remote).LastKnown(ctx, p.Base); err == nil {
 		return commit, nil
 	}
 	return f.Home(p).Tip(ctx, p.Forge.Trunk)

@@ -34,7 +34,7 @@ type turnNote struct {
 	Receipt events.Receipt
 }
 
-func notePath(c *gitexec.Copy) string { return filepath.Join(c.Private, "turn.json") }
+func notePath(c *gitexec.Copy) string { return filepath.Join(c.NotesDir, "turn.json") }
 
 // holdsWork reports whether a copy has a turn in it that is not yet saved.
 func holdsWork(c *gitexec.Copy) bool {

@@ -25,7 +25,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 	fail := func(err error) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
 	}
-	harvest, err := c.Harvest(ctx, gitexec.HarvestOptions{
+	harvest, err := c.CollectWork(ctx, gitexec.CollectOptions{
 		Base: receipt.Base, Drop: BoardScope(&m.policy),
 		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
 	})
@@ -51,7 +51,7 @@ func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (eve
 }
 
 // keepWork gives refs to a harvest's commits, once they are safe to keep, and enters them in the receipt.
-func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.Harvest, receipt *events.Receipt) error {
+func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.Work, receipt *events.Receipt) error {
 	work, err := m.makeSafe(ctx, note, harvest.Head, false)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (m *Machine) keepWork(ctx context.Context, note turnNote, harvest gitexec.H
 		receipt.Defects = append(receipt.Defects, m.masker.String(defect))
 	}
 	m.noteLeftOut(work, receipt)
-	if err := m.keepSideWork(ctx, note, harvest.Side, receipt); err != nil {
+	if err := m.keepSideWork(ctx, note, harvest.OtherCommits, receipt); err != nil {
 		return err
 	}
 	return m.Home(&m.policy).keep(ctx, gitexec.Branch(receipt.Branch), head.SHA)
@@ -98,25 +98,25 @@ func (m *Machine) makeSafe(ctx context.Context, note turnNote, head events.SHA, 
 	if note.Receipt.Filtered { // It is not in the note of a turn that an older version began.
 		given = append([]events.SHA{note.Receipt.Head}, given...)
 	}
-	cleaned, err := m.Repo.Clean(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given, OnlyRequired: bulky})
+	cleaned, err := m.Repo.ApplyCleanFilters(ctx, gitexec.CleanOptions{Base: base, Head: work.unfiltered, Given: given, OnlyRequired: bulky})
 	work.head, work.leftOut = cleaned.Head, cleaned.LeftOut
 	return work, err
 }
 
 // keepSideWork gives each piece of side work a ref. It goes to the remote only if another machine may run the next turn.
-func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexec.SideWork, receipt *events.Receipt) error {
+func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexec.OtherCommit, receipt *events.Receipt) error {
 	limited, cancel := context.WithTimeout(ctx, sideWorkTime)
 	defer cancel()
 	for i, piece := range side {
-		work, err := m.makeSafe(limited, note, piece.Commit, piece.Bulky)
+		work, err := m.makeSafe(limited, note, piece.Commit, piece.TooLarge)
 		if errors.Is(err, gitexec.ErrBadWork) || err != nil && limited.Err() != nil {
-			receipt.Defects = append(receipt.Defects, m.masker.String(fmt.Sprintf("the host could not keep commit %s, %s: %v", piece.Commit, piece.What, err)))
+			receipt.Defects = append(receipt.Defects, m.masker.String(fmt.Sprintf("the host could not keep commit %s, %s: %v", piece.Commit, piece.Description, err)))
 			continue
 		} else if err != nil {
 			return err
 		}
 		ref := gitexec.Ref(fmt.Sprintf("%s%s/%d", keptPrefix, strings.TrimPrefix(note.Receipt.Branch, "impl/"), i+1))
-		kept := events.KeptWork{Commit: work.head, Ref: string(ref), What: m.masker.String(piece.What), Local: piece.Bulky || m.embedded()}
+		kept := events.KeptWork{Commit: work.head, Ref: string(ref), What: m.masker.String(piece.Description), Local: piece.TooLarge || m.embedded()}
 		if kept.Local {
 			err = m.Repo.SetRefs(ctx, map[gitexec.Ref]events.SHA{ref: work.head})
 		} else if err = m.Home(&m.policy).keep(ctx, ref, work.head); errors.Is(err, gitexec.ErrBadWork) {
@@ -131,7 +131,7 @@ func (m *Machine) keepSideWork(ctx context.Context, note turnNote, side []gitexe
 }
 
 // harvestDefects returns why the state in which a turn left its copy is no candidate.
-func harvestDefects(harvest gitexec.Harvest) (defects []string) {
+func harvestDefects(harvest gitexec.Work) (defects []string) {
 	if harvest.Unfinished != "" {
 		defects = append(defects, "the turn ended in the middle of "+harvest.Unfinished+
 			". Your branch is as it was before that step: take the step again, and finish it")
@@ -141,8 +141,8 @@ func harvestDefects(harvest gitexec.Harvest) (defects []string) {
 			"That work is kept, but is not on your branch: cherry-pick what the story needs, and end your turn on your branch")
 	}
 	var bulk []string
-	for _, item := range harvest.Bulk {
-		bulk = append(bulk, item.Path+" ("+item.Why+")")
+	for _, item := range harvest.Strays {
+		bulk = append(bulk, item.Path+" ("+item.Description+")")
 	}
 	if len(bulk) > 0 {
 		defects = append(defects, "the turn left uncommitted what the host will not commit for it: "+projections.ListOf(bulk)+

@@ -21,7 +21,7 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 		if err != nil {
 			return gitexec.Replayed{}, err
 		}
-		return j.Repo.ToResolve(ctx, onto, undone)
+		return j.Repo.PrepareResolution(ctx, onto, undone)
 	}
 	if a.Saved.Head == "" {
 		base, err := j.Repo.Commit(ctx, onto)
@@ -43,7 +43,7 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	from, how := a.Saved.Base, gitexec.UpdateOptions{
 		Message: "Merge branch '" + j.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.Raced, Merge: j.mergeOptions(),
 	}
-	moved, err := j.Repo.Update(ctx, from, head, onto, how)
+	moved, err := j.Repo.UpdateWork(ctx, from, head, onto, how)
 	if !errors.Is(err, gitexec.ErrBadWork) {
 		return moved, err
 	}
@@ -51,7 +51,7 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	if head, err = j.Repo.CommitTree(ctx, last.Tree, "Keep the earlier work on "+string(a.Story), from); err != nil {
 		return moved, err
 	}
-	return j.Repo.Update(ctx, from, head, onto, how)
+	return j.Repo.UpdateWork(ctx, from, head, onto, how)
 }
 
 // conflictsAt returns the conflicts that are open at the start of a turn, also those that an earlier turn was handed.
@@ -65,7 +65,7 @@ func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start g
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(start.Conflicts, a.Saved.Conflicts)))) {
 		if !slices.Contains(written, path) {
 			told.Unmarked = append(told.Unmarked, path)
-		} else if j.Repo.HasMarkers(ctx, start.Tree, path) {
+		} else if j.Repo.HasConflictMarkers(ctx, start.Tree, path) {
 			told.Marked = append(told.Marked, path)
 		}
 	}

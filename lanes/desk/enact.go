@@ -50,7 +50,7 @@ func enact(ctx context.Context, f *lanes.Fleet, try func(enactment) error) error
 			return err
 		}
 		err = try(ledger.Read(f.Ledger, func(s *projections.State) enactment { return enactment{f, s.Policy, s.Base.Commit, s.Log} }))
-		if !errors.Is(err, gitexec.ErrLostSwap) || tries == swapTries {
+		if !errors.Is(err, gitexec.ErrRefMoved) || tries == swapTries {
 			return err
 		}
 		select {
@@ -77,7 +77,7 @@ func (n enactment) commit(ctx context.Context, decision events.Seq, message stri
 	tip := n.tip
 	edits := make(map[string]gitexec.Entry, len(files))
 	for path, content := range files {
-		entry, err := n.Repo.Rewrite(ctx, tip, path, content)
+		entry, err := n.Repo.WriteEntry(ctx, tip, path, content)
 		if err != nil {
 			return "", err
 		}

@@ -78,7 +78,7 @@ func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.S
 	p := entry.Proposal
 	if p.Replaces != entry.Version {
 		// The base has moved since this try observed it. The next one finds that the proposal has lapsed.
-		return "", errors.Wrapf(gitexec.ErrLostSwap, "%s has changed", entry.Path)
+		return "", errors.Wrapf(gitexec.ErrRefMoved, "%s has changed", entry.Path)
 	}
 	if p.Approval == 0 {
 		approval, err := n.Decide(ctx, events.New(events.Approval{Gate: events.GatePublish, Subject: string(p.Role), Target: events.Target(p.Digest)}))
