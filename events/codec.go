@@ -117,11 +117,11 @@ func (v *Envelope) Bytes() ([]byte, error) {
 	return text, errors.Wrapf(err, "encode the %s event", v.Type)
 }
 
-// Refer replaces the payload with the digest of the blob that holds it.
-func (v *Envelope) Refer(blob Digest) { v.Data, v.DataRef = nil, refScheme+string(blob) }
+// SetDataRef replaces the payload with the digest of the blob that holds it.
+func (v *Envelope) SetDataRef(blob Digest) { v.Data, v.DataRef = nil, refScheme+string(blob) }
 
-// Referent returns the digest of the blob that holds the payload, or "".
-func (v *Envelope) Referent() Digest { return Digest(strings.TrimPrefix(v.DataRef, refScheme)) }
+// DataDigest returns the digest of the blob that holds the payload, or "".
+func (v *Envelope) DataDigest() Digest { return Digest(strings.TrimPrefix(v.DataRef, refScheme)) }
 
 // Event decodes the payload.
 func (v *Envelope) Event() (Event, error) {

@@ -20,7 +20,7 @@ const storedRefusal = `{"specversion":"1.0","id":"e1","source":"/landfall/p","ty
 
 func TestEncodeWritesCloudEvents(t *testing.T) {
 	e := events.Event{
-		Seq: 7, Hash: "cd", ID: "e1", Source: "/landfall/p", Story: "S-1", Wave: "w1", Actor: events.Fleet,
+		Seq: 7, Hash: "cd", ID: "e1", Source: "/landfall/p", Story: "S-1", Wave: "w1", Actor: events.ActorLandfall,
 		Time: time.Date(2026, 3, 1, 12, 0, 0, 5e8, time.FixedZone("", 3600)), Prev: "ab", Job: "j1", Run: 6,
 		Data: events.Refusal{Commit: "<c>"},
 	}

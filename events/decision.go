@@ -47,18 +47,18 @@ type Escalate struct {
 	Stage   Stage  `json:"stage,omitempty"`
 }
 
-// GateName names a place where a person approves something.
-type GateName string
+// ApprovalGate names a place where a person approves something.
+type ApprovalGate string
 
 // The gates that an approval passes.
 const (
-	GateMerge GateName = "merge"
+	GateMerge ApprovalGate = "merge"
 	// GateUnverifiable lets a commit that no test could prove go on as gate-only.
-	GateUnverifiable GateName = "unverifiable"
-	GatePRD          GateName = "prd"
-	GateDesign       GateName = "design"
-	GateRelease      GateName = "release"
-	GatePublish      GateName = "publish"
+	GateUnverifiable ApprovalGate = "unverifiable"
+	GatePRD          ApprovalGate = "prd"
+	GateDesign       ApprovalGate = "design"
+	GateRelease      ApprovalGate = "release"
+	GatePublish      ApprovalGate = "publish"
 )
 
 // Target is exactly what an approval is for: a commit's sha or a document's digest.
@@ -66,7 +66,7 @@ type Target string
 
 // ApprovalRequested says that something waits at a gate.
 type ApprovalRequested struct {
-	Gate GateName `json:"gate"`
+	Gate ApprovalGate `json:"gate"`
 	// Subject names the plan or the proposal, where the event is not about a story.
 	Subject string `json:"subject,omitempty"`
 	Target  Target `json:"target"`
@@ -76,17 +76,17 @@ type ApprovalRequested struct {
 
 // Approval passes a gate for one target, and for nothing else.
 type Approval struct {
-	Gate    GateName `json:"gate"`
-	Subject string   `json:"subject,omitempty"`
-	Target  Target   `json:"target"`
+	Gate    ApprovalGate `json:"gate"`
+	Subject string       `json:"subject,omitempty"`
+	Target  Target       `json:"target"`
 }
 
 // Rejection sends back what waits at a gate.
 type Rejection struct {
-	Gate    GateName `json:"gate"`
-	Subject string   `json:"subject,omitempty"`
-	Target  Target   `json:"target"`
-	Reason  string   `json:"reason"`
+	Gate    ApprovalGate `json:"gate"`
+	Subject string       `json:"subject,omitempty"`
+	Target  Target       `json:"target"`
+	Reason  string       `json:"reason"`
 }
 
 // Answer replies to a story's escalation, or corrects its standing task.

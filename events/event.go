@@ -34,8 +34,8 @@ type (
 	Digest string
 )
 
-// Fleet is the actor of every event that is not a person's decision.
-const Fleet Actor = "landfall"
+// ActorLandfall is the actor of every event that is not a person's decision.
+const ActorLandfall Actor = "landfall"
 
 // Data is the payload of an event.
 type Data interface {
@@ -48,16 +48,16 @@ type Outcome interface {
 	endsRun()
 }
 
-// A Spender is an outcome that can report an agent's turn.
-type Spender interface {
-	// Spent returns the turn, or nil if no agent was started.
-	Spent() *Turn
+// A TurnReporter is an outcome that can report an agent's turn.
+type TurnReporter interface {
+	// ReportedTurn returns the turn, or nil if no agent was started.
+	ReportedTurn() *Turn
 }
 
 // TurnOf returns the agent's turn that a payload reports, if it reports one.
 func TurnOf(data Data) *Turn {
-	if spender, ok := data.(Spender); ok {
-		return spender.Spent()
+	if spender, ok := data.(TurnReporter); ok {
+		return spender.ReportedTurn()
 	}
 	return nil
 }

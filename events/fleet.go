@@ -14,8 +14,8 @@ const (
 // Lanes lists the lanes in the order that work passes through them.
 func Lanes() []Lane { return []Lane{Turns, Reviews, Integrations, Applies} }
 
-// Ceiling is the most jobs that a lane may run at once.
-func (p *Policy) Ceiling(lane Lane) int {
+// MaxJobs is the most jobs that a lane may run at once.
+func (p *Policy) MaxJobs(lane Lane) int {
 	switch lane {
 	case Turns:
 		return p.Fleet.Turns
@@ -155,8 +155,8 @@ func (Gap) Type() Type         { return "gap" }
 func (Failure) endsRun()     {}
 func (Interrupted) endsRun() {}
 
-// Spent implements Spender.
-func (d Failure) Spent() *Turn { return d.Turn }
+// ReportedTurn implements Spender.
+func (d Failure) ReportedTurn() *Turn { return d.Turn }
 
-// Spent implements Spender.
-func (d Interrupted) Spent() *Turn { return d.Turn }
+// ReportedTurn implements Spender.
+func (d Interrupted) ReportedTurn() *Turn { return d.Turn }

@@ -12,9 +12,9 @@ const (
 	FaultDeclined FaultKind = "forge-declined"
 )
 
-// Outside reports whether the cause lies with a remote or a forge. Such a fault
+// External reports whether the cause lies with a remote or a forge. Such a fault
 // pauses nothing: the work goes on by itself once the cause is gone.
-func (k FaultKind) Outside() bool {
+func (k FaultKind) External() bool {
 	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined
 }
 

@@ -7,7 +7,7 @@ type PlanID string
 const ReasonNoConsensus Reason = "no-consensus"
 
 // GateQueue is where a plan's stories wait to be written to the board.
-const GateQueue GateName = "queue"
+const GateQueue ApprovalGate = "queue"
 
 // Document names something that the planner writes.
 type Document string
@@ -20,11 +20,11 @@ const (
 )
 
 // Gate returns the gate at which the document waits for a person.
-func (d Document) Gate() GateName {
+func (d Document) Gate() ApprovalGate {
 	if d == DocumentStories {
 		return GateQueue
 	}
-	return GateName(d)
+	return ApprovalGate(d)
 }
 
 func planningEvents() []Data {
@@ -186,14 +186,14 @@ func (PlanDrafted) endsRun()    {}
 func (Vote) endsRun()           {}
 func (PlanDecomposed) endsRun() {}
 
-// Spent implements Spender.
-func (d PlanAsked) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d PlanAsked) ReportedTurn() *Turn { return &d.Turn }
 
-// Spent implements Spender.
-func (d PlanDrafted) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d PlanDrafted) ReportedTurn() *Turn { return &d.Turn }
 
-// Spent implements Spender.
-func (d Vote) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d Vote) ReportedTurn() *Turn { return &d.Turn }
 
-// Spent implements Spender.
-func (d PlanDecomposed) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d PlanDecomposed) ReportedTurn() *Turn { return &d.Turn }

@@ -11,7 +11,7 @@ type Policy struct {
 	Poll       Duration    `json:"poll,omitzero" toml:"poll"`
 	Board      Board       `json:"board" toml:"board"`
 	Forge      Forge       `json:"forge,omitzero" toml:"forge"`
-	Gate       Gate        `json:"gate" toml:"gate"`
+	Gate       TestGate    `json:"gate" toml:"gate"`
 	Fleet      Limits      `json:"fleet" toml:"fleet"`
 	Worker     Agent       `json:"worker" toml:"worker"`
 	Judge      Agent       `json:"judge" toml:"judge"`
@@ -64,8 +64,8 @@ func (p *Policy) UsesForge() bool {
 	return p.Board.OnForge() || p.Forge.PullRequests || p.Forge.Trunk != ""
 }
 
-// Gate says how a tree is proved.
-type Gate struct {
+// TestGate says how a tree is proved.
+type TestGate struct {
 	Command     string   `json:"command" toml:"command"`
 	Validate    string   `json:"validate,omitempty" toml:"validate"`
 	Preflight   string   `json:"preflight,omitempty" toml:"preflight"`

@@ -58,5 +58,5 @@ func (ProposalLapsed) Type() Type { return "proposal_lapsed" }
 
 func (RetroProposed) endsRun() {}
 
-// Spent implements Spender.
-func (d RetroProposed) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d RetroProposed) ReportedTurn() *Turn { return &d.Turn }

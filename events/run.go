@@ -51,8 +51,8 @@ const (
 	ForBuild Purpose = "build"
 )
 
-// A Run is one command that the host ran on one tree, and what it saw.
-type Run struct {
+// A CommandRun is one command that the host ran on one tree, and what it saw.
+type CommandRun struct {
 	Purpose Purpose `json:"purpose"`
 	Command string  `json:"command"`
 	// Commit is what the copy was reset to, and Tree the files in it without the board's.
@@ -75,16 +75,16 @@ type Run struct {
 
 // Failed reports whether the tree itself may be at fault: a red, a hang, a
 // crash, or a set-up that fails. Only a red can prove a test.
-func (r Run) Failed() bool {
+func (r CommandRun) Failed() bool {
 	return r.Result == Red || r.Cause == CauseTimeout || r.Cause == CauseCrash || r.Cause == CauseSetup
 }
 
 // ProvesFailure reports whether tests ran and failed.
-func (r Run) ProvesFailure() bool { return r.Result == Red && !r.Unbuilt }
+func (r CommandRun) ProvesFailure() bool { return r.Result == Red && !r.Unbuilt }
 
 // GateResult records the gate's answer for a tree.
 type GateResult struct {
-	Run
+	CommandRun
 	Train TrainID `json:"train,omitempty"`
 	// Reused is set if nothing ran, and From is then the event that holds the run.
 	Reused bool `json:"reused"`

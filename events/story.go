@@ -73,15 +73,15 @@ type Handoff struct {
 	// ChangedTests are existing tests in which lines were changed or deleted.
 	ChangedTests []string `json:"changed_tests,omitempty"`
 	// Caveats say where the evidence is weaker than its ground suggests.
-	Caveats []string `json:"caveats,omitempty"`
-	Runs    []Run    `json:"runs"`
+	Caveats []string     `json:"caveats,omitempty"`
+	Runs    []CommandRun `json:"runs"`
 }
 
 // Refusal sends a candidate back to its worker.
 type Refusal struct {
-	Commit  SHA      `json:"commit"`
-	Defects []string `json:"defects"`
-	Runs    []Run    `json:"runs,omitempty"`
+	Commit  SHA          `json:"commit"`
+	Defects []string     `json:"defects"`
+	Runs    []CommandRun `json:"runs,omitempty"`
 }
 
 // Replayed moves a candidate to the tip, at no cost, because its pinned base is red, outdated or rewritten away.
@@ -119,8 +119,8 @@ func (Refusal) endsRun()  {}
 func (Replayed) endsRun() {}
 func (Verdict) endsRun()  {}
 
-// Spent implements Spender.
-func (d Receipt) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d Receipt) ReportedTurn() *Turn { return &d.Turn }
 
-// Spent implements Spender.
-func (d Verdict) Spent() *Turn { return &d.Turn }
+// ReportedTurn implements Spender.
+func (d Verdict) ReportedTurn() *Turn { return &d.Turn }

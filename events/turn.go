@@ -153,18 +153,18 @@ type WorkerAnswer struct {
 	Untestable string `json:"untestable,omitempty"`
 }
 
-// Decision is a judge's conclusion.
-type Decision string
+// Judgement is a judge's conclusion.
+type Judgement string
 
 // The decisions.
 const (
-	Pass   Decision = "pass"
-	Reject Decision = "reject"
+	Pass   Judgement = "pass"
+	Reject Judgement = "reject"
 )
 
 // A JudgeAnswer is what a judge says at the end of its turn.
 type JudgeAnswer struct {
-	Verdict  Decision  `json:"verdict"`
+	Verdict  Judgement `json:"verdict"`
 	Reason   string    `json:"reason"`
 	Criteria []Finding `json:"criteria,omitempty"`
 }

@@ -88,8 +88,8 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 		return bridge.Result{}, errors.WithStack(err)
 	}
 	defer func() { _ = live.Close() }()
-	call.Will = willPath(j.Repo, j.ID)
-	j.afterwards = append(j.afterwards, func() { _, _ = os.Remove(path), os.Remove(call.Will) })
+	call.ExitRecordPath = willPath(j.Repo, j.ID)
+	j.afterwards = append(j.afterwards, func() { _, _ = os.Remove(path), os.Remove(call.ExitRecordPath) })
 
 	transcript := proc.NewCapture(maxTranscript, j.masker, live)
 	call.Transcript = transcript
@@ -102,7 +102,7 @@ func (j *job) runAgent(ctx context.Context, call agentCall) (bridge.Result, erro
 		all := j.meter.set(j.ID, usage.Tokens())
 		return ledger.Read(j.Ledger, func(s *projections.State) bool { return s.OverBudget(j.Story, usage.Tokens(), all, time.Now()) })
 	}
-	result := j.agents.Run(ctx, call.Turn)
+	result := j.agents.RunTurn(ctx, call.Turn)
 	j.meter.set(j.ID, 0)
 	if j.Kind == events.JobTurn {
 		beginWait(ctx, events.AwaitsSave, "the agent has ended, and its work is being saved") // until the job ends

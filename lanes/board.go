@@ -89,7 +89,7 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 	var paths []string
 	var blobs []events.SHA
 	for _, change := range changes {
-		if read[change.Path] = false; change.New.SHA != "" && change.New.Mode != gitexec.ModeSubmodule && b.Holds(change.Path) {
+		if read[change.Path] = false; change.New.SHA != "" && change.New.Mode != gitexec.ModeSubmodule && b.MayBeStory(change.Path) {
 			paths, blobs = append(paths, change.Path), append(blobs, change.New.SHA)
 		}
 	}

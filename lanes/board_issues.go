@@ -76,7 +76,7 @@ func (b issueBoard) pay(ctx context.Context, _ projections.Departure, debts []pr
 	}
 	debts = debts[:min(len(debts), maxSettled)]
 	for _, debt := range debts {
-		_, failure := l.client.Say(ctx, forge.Number(debt.Story), forge.KeyOf(l.log, debt.Status, debt.Since.UnixNano()),
+		_, failure := l.client.CommentOnce(ctx, forge.IssueNumber(debt.Story), forge.KeyOf(l.log, debt.Status, debt.Since.UnixNano()),
 			func() (string, error) { return l.debtText(ctx, debt) })
 		if failure == nil {
 			failure = l.client.Board(b.policy.Board).SetStatus(ctx, debt.Story, debt.Status)

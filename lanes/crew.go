@@ -56,7 +56,7 @@ func (c *crew) serve(ctx, intake context.Context, lanes []events.Lane) error {
 		// There are as many goroutines as could be needed. It is the queue that keeps the ceiling.
 		// They ask one at a time, so that the queue deals its jobs to the machines in turn.
 		var asking sync.Mutex
-		for range min(c.policy.Ceiling(lane), cmp.Or(c.most, math.MaxInt)) {
+		for range min(c.policy.MaxJobs(lane), cmp.Or(c.most, math.MaxInt)) {
 			group.Go(func() error {
 				for intake.Err() == nil {
 					asking.Lock()

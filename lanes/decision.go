@@ -77,7 +77,7 @@ func (f *Fleet) Decide(ctx context.Context, e events.Event) (events.Event, error
 // RequireInPlace refuses what depends on the tip while Refresh cannot see it, because the base or the board has moved.
 func (f *Fleet) RequireInPlace(p events.Policy) error {
 	if _, moved := f.Relocated(p); moved {
-		return errors.WithHint(errors.Newf("%s has moved the base or the board since the last drive", config.Name), "run `landfall drive` first")
+		return errors.WithHint(errors.Newf("%s has moved the base or the board since the last drive", config.FileName), "run `landfall drive` first")
 	}
 	return nil
 }

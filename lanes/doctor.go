@@ -147,7 +147,7 @@ func (d *doctor) checkConfig(context.Context) (_ string, err error) {
 		return "", err
 	}
 	d.policy, d.nats = &d.config.Policy, d.config.NATS
-	return config.Name + " is valid", nil
+	return config.FileName + " is valid", nil
 }
 
 func (d *doctor) checkBase(ctx context.Context) (string, error) {
@@ -273,7 +273,7 @@ func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
 	// A doctor that was killed has left its copy, and the gate is to be tried in a fresh one.
 	if _, _, err = d.machine.gateCopies.DeleteIdle(holdsWork); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
 		err = warning(errors.New("it is off: an agent can change any file of yours, move the base and give approvals"),
-			"remove sandbox.mode from "+config.Name)
+			"remove sandbox.mode from "+config.FileName)
 	}
 	return "a forbidden write and a hidden read were both refused", err
 }
@@ -295,9 +295,9 @@ func (d *doctor) checkAgents(ctx context.Context) (string, error) {
 			continue
 		}
 		role := []string{"worker", "judge", "planner", "planner.voters"}[min(i, 3)]
-		err := d.machine.agents.Login(ctx, agent)
+		err := d.machine.agents.CheckLogin(ctx, agent)
 		if err != nil && len(Hints(err)) == 0 {
-			err = errors.WithHintf(err, "install the program, or name another under [%s] in %s", role, config.Name)
+			err = errors.WithHintf(err, "install the program, or name another under [%s] in %s", role, config.FileName)
 		}
 		if err != nil {
 			return "", errors.Wrap(err, role)

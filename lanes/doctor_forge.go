@@ -54,7 +54,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 		return "", errors.WithHint(err, "docs/github.md names the token's permissions")
 	case !access.Write:
 		return "", errors.WithHint(errors.Newf("%s has no write access to %s", access.Login, client), "use the token of an account that has")
-	case !access.Vet:
+	case !access.ReadPermissions:
 		return "", errors.WithHint(errors.Newf("%s may not ask who has write access to %s", access.Login, client), "make that account an administrator of the repository")
 	}
 	if d.policy.Forge.PullRequests {
@@ -72,10 +72,10 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 // checkProtection notices a base that the team cannot push to, also where Landfall lands only locally so far.
 func (d *doctor) checkProtection(ctx context.Context) (string, error) {
 	p := d.policy
-	remote := cmp.Or(p.Remote, config.UsualRemote)
+	remote := cmp.Or(p.Remote, config.DefaultRemote)
 	protected, err := IsProtected(ctx, d.Repo, remote, p.Forge, p.Base)
 	if !protected {
-		if errors.Is(err, forge.ErrUnknown) || p.Remote == "" {
+		if errors.Is(err, forge.ErrNoForge) || p.Remote == "" {
 			return "", nil
 		}
 		if err != nil {
@@ -84,7 +84,7 @@ func (d *doctor) checkProtection(ctx context.Context) (string, error) {
 		return p.Base + " is not protected", nil
 	}
 	err = errors.Newf("%s is protected on %s, so what lands on it cannot be pushed", p.Base, remote)
-	fix := fmt.Sprintf("in %s set base = %q and remote = %q, and under [forge] trunk = %q", config.Name, config.LandingBranch, remote, p.Base)
+	fix := fmt.Sprintf("in %s set base = %q and remote = %q, and under [forge] trunk = %q", config.FileName, config.LandingBranch, remote, p.Base)
 	if p.Forge.Trunk != "" {
 		fix = "lift the protection from " + p.Base + ": it is Landfall's own branch"
 	}
@@ -96,11 +96,11 @@ func (d *doctor) checkProtection(ctx context.Context) (string, error) {
 func IsProtected(ctx context.Context, repo *gitexec.Repo, remote string, settings events.Forge, branch string) (bool, error) {
 	address, err := repo.Remote(remote).URL(ctx)
 	if err != nil {
-		return false, errors.Mark(err, forge.ErrUnknown)
+		return false, errors.Mark(err, forge.ErrNoForge)
 	}
 	client, err := forge.New(settings, address)
 	if err != nil {
 		return false, err
 	}
-	return client.Protected(ctx, branch)
+	return client.IsProtected(ctx, branch)
 }

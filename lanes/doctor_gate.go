@@ -134,7 +134,7 @@ func (d *doctor) gateFix(x exit) string {
 func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
 	gate := d.policy.Gate
 	// What starts the gate stays whole: its failure would say nothing of the tree that it would have tested.
-	spared := slices.Concat(config.Protected(d.policy), config.DependencyFiles(), gate.Untested, []string{"**/.*", "**/*.{toml,ini,cfg}", "**/*.config.*"})
+	spared := slices.Concat(config.ProtectedGlobs(d.policy), config.DependencyFiles(), gate.Untested, []string{"**/.*", "**/*.{toml,ini,cfg}", "**/*.config.*"})
 	var code, tests []gitexec.Change
 	for _, file := range d.files {
 		switch {

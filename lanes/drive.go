@@ -164,7 +164,7 @@ func (m *Machine) resume(ctx context.Context, queues *queue.Queues) error {
 	}
 	ceilings := map[events.Lane]int{}
 	for _, lane := range events.Lanes() {
-		ceilings[lane] = m.policy.Ceiling(lane)
+		ceilings[lane] = m.policy.MaxJobs(lane)
 	}
 	return queues.Ensure(ctx, ceilings)
 }

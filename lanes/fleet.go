@@ -68,7 +68,7 @@ func Connect(ctx context.Context, repo *gitexec.Repo) (*Fleet, error) {
 	}
 	f.nats.Replicas = cmp.Or(f.nats.Replicas, f.conn.Replicas())
 	f.Log, err = log.Open(ctx, f.conn.NATS(), log.Options{
-		Project: f.nats.Project, Replicas: f.nats.Replicas, Witness: broker.Witness(Dir(repo)),
+		Project: f.nats.Project, Replicas: f.nats.Replicas, HeadFile: broker.HeadFile(Dir(repo)),
 	})
 	if err != nil {
 		f.conn.Close()
@@ -121,15 +121,15 @@ func (f *Fleet) Close() {
 
 // A Subscription is what an outside consumer needs to read the events.
 type Subscription struct {
-	broker.Access
+	broker.SubscriberAccess
 	Stream   string `json:"stream"`
 	Subjects string `json:"subjects"`
 }
 
 // Subscription shares the log with subscribers, and says how they reach it.
 func (f *Fleet) Subscription(ctx context.Context) (sub Subscription, err error) {
-	if sub.Access, err = f.conn.Subscriber(ctx); err == nil {
-		sub.Stream, sub.Subjects, err = f.Log.Share(ctx)
+	if sub.SubscriberAccess, err = f.conn.SubscriberAccess(ctx); err == nil {
+		sub.Stream, sub.Subjects, err = f.Log.MirrorForSubscribers(ctx)
 	}
 	return sub, err
 }

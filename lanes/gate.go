@@ -34,13 +34,13 @@ type trial struct {
 func (t trial) isGate() bool { return t.command == "" && t.tree == "" }
 
 // try runs a trial in a clean copy, and stores its output.
-func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
+func (m *Machine) try(ctx context.Context, t trial) (events.CommandRun, error) {
 	tree := cmp.Or(t.tree, t.commit)
 	tip, err := m.tipOf(ctx, &m.policy, tree)
 	if err != nil {
-		return events.Run{}, err
+		return events.CommandRun{}, err
 	}
-	run := events.Run{Purpose: t.purpose, Command: cmp.Or(t.command, m.policy.Gate.Command), Commit: t.commit, Tree: tip.Tree}
+	run := events.CommandRun{Purpose: t.purpose, Command: cmp.Or(t.command, m.policy.Gate.Command), Commit: t.commit, Tree: tip.Tree}
 	if t.isGate() {
 		run.Key = m.policy.GateKey(run.Tree)
 	}
@@ -64,7 +64,7 @@ func (m *Machine) try(ctx context.Context, t trial) (events.Run, error) {
 	}
 	run.Result, run.Cause, run.Exit, run.WallMS = x.result, x.cause, x.ran.Code, x.ran.Wall.Milliseconds()
 	// Elsewhere a missing command can be the very thing that a test shows, or that a change broke.
-	if t.purpose == events.ForBase && x.result == events.Red && x.ran.LacksProgram() {
+	if t.purpose == events.ForBase && x.result == events.Red && x.ran.CouldNotStart() {
 		run.Result, run.Cause = events.CouldNotRun, events.CauseMissing
 	}
 	if !x.green() {
@@ -111,7 +111,7 @@ func (sh shell) setUpAndRun(ctx context.Context, tree events.SHA, command string
 // try runs a trial for a job. A run of the base or of a train is an event of its
 // own; a candidate's goes into its handoff or refusal. One that says nothing of
 // the tree is always an event, and ends the job with a fault.
-func (j *job) try(ctx context.Context, t trial) (events.Run, error) {
+func (j *job) try(ctx context.Context, t trial) (events.CommandRun, error) {
 	t.serial = j.Lane == events.Integrations || j.Lane == events.Applies
 	run, err := j.Machine.try(ctx, t)
 	if err != nil {
@@ -119,7 +119,7 @@ func (j *job) try(ctx context.Context, t trial) (events.Run, error) {
 	}
 	saysNothing := run.Result == events.CouldNotRun && !run.Failed()
 	if saysNothing || slices.Contains([]events.Purpose{events.ForBase, events.ForTrain, events.ForApply}, t.purpose) {
-		if err := j.record(ctx, events.New(events.GateResult{Run: run, Train: j.train})); err != nil {
+		if err := j.record(ctx, events.New(events.GateResult{CommandRun: run, Train: j.train})); err != nil {
 			return run, err
 		}
 	}
@@ -131,8 +131,8 @@ func (j *job) try(ctx context.Context, t trial) (events.Run, error) {
 }
 
 // tryAll runs trials side by side.
-func (j *job) tryAll(ctx context.Context, trials []trial) ([]events.Run, error) {
-	runs := make([]events.Run, len(trials))
+func (j *job) tryAll(ctx context.Context, trials []trial) ([]events.CommandRun, error) {
+	runs := make([]events.CommandRun, len(trials))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, t := range trials {
 		group.Go(func() (err error) {

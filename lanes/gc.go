@@ -46,7 +46,7 @@ func (f *Fleet) Collect(ctx context.Context) (Freed, error) {
 	if freed.TrainRefs, err = f.dropTrainRefs(ctx); err != nil {
 		return freed, err
 	}
-	for _, spare := range broker.SpareCopies(Dir(f.Repo)) {
+	for _, spare := range broker.UnneededCopies(Dir(f.Repo)) {
 		size, err := gitexec.RemoveAll(spare)
 		if freed.StoreBytes += size; err != nil {
 			return freed, err
@@ -88,7 +88,7 @@ func (f *Fleet) freeShops(p *events.Policy, freed *Freed) error {
 	if len(freed.InUse) > 0 {
 		return nil
 	}
-	for _, caches := range []string{sandbox.Caches(state), discardedCaches(state)} {
+	for _, caches := range []string{sandbox.CacheDir(state), discardedCaches(state)} {
 		size, err := gitexec.RemoveAll(caches)
 		if freed.CacheBytes += size; err != nil {
 			return err

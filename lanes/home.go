@@ -51,10 +51,10 @@ func explainNoBase(p *events.Policy, err error) error {
 	case !errors.Is(err, gitexec.ErrNotFound):
 		return err
 	case p.Remote != "":
-		return errors.WithHintf(errors.Mark(err, config.ErrInvalid), "check base and remote in %s, or push the branch first", config.Name)
+		return errors.WithHintf(errors.Mark(err, config.ErrInvalid), "check base and remote in %s, or push the branch first", config.FileName)
 	default:
 		return errors.WithHintf(errors.Mark(errors.Newf("the base branch %q does not exist, or has no commit yet", p.Base), config.ErrInvalid),
-			"set base in %s to one of the branches that `git branch` lists, or make a first commit", config.Name)
+			"set base in %s to one of the branches that `git branch` lists, or make a first commit", config.FileName)
 	}
 }
 

@@ -50,7 +50,7 @@ func (f *Fleet) checkSeal(ctx context.Context, p *events.Policy) error {
 		return err
 	}
 	if seal := trailer.SealOf(landings[0]); seal.Log == id {
-		return errors.Wrapf(f.Log.Vouch(ctx, seal.Head), "commit %s was landed from this log", landings[0].SHA.Short())
+		return errors.Wrapf(f.Log.VerifyHead(ctx, seal.Head), "commit %s was landed from this log", landings[0].SHA.Short())
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []event
 		}
 		car, contest, err := j.couple(ctx, d, p, onto)
 		switch kind := faultKind(err); {
-		case kind.Outside():
+		case kind.External():
 			unfetched = &events.Fault{Kind: kind, Message: fmt.Sprintf("the work on %s cannot be fetched: %v", p.Story, err)}
 		case err != nil:
 			return nil, err

@@ -6,7 +6,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -99,7 +99,7 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 	var fault *events.Fault
 	switch {
 	case failure == nil:
-	case errors.Is(failure, link.ErrUnreachable):
+	case errors.Is(failure, natsretry.ErrUnreachable):
 		return failure // The run stays open, and is recovered as after a crash.
 	case isGone(j.Repo.CommonDir):
 		return j.checkInPlace() // So does this one, in the repository's new place.

@@ -116,13 +116,13 @@ func (m *Machine) liaise(ctx context.Context) error {
 func (l liaison) call(ctx context.Context, call projections.Call) error {
 	places := []int{call.Pull}
 	if l.policy.Board.OnForge() {
-		places = append(places, forge.Number(call.Story))
+		places = append(places, forge.IssueNumber(call.Story))
 	}
 	for _, number := range places {
 		if number == 0 {
 			continue
 		}
-		replies, err := l.client.Say(ctx, number, forge.KeyOf(l.log, call.Stop, call.Code), func() (string, error) { return l.callText(ctx, call) })
+		replies, err := l.client.CommentOnce(ctx, number, forge.KeyOf(l.log, call.Stop, call.Code), func() (string, error) { return l.callText(ctx, call) })
 		if err != nil {
 			return err
 		}

@@ -65,7 +65,7 @@ func (l liaison) pullOf(ctx context.Context, errand projections.PullErrand) (for
 	if err != nil {
 		return forge.Pull{}, err
 	}
-	return l.client.Open(ctx, errand.Branch, l.policy.Base, evidence.Proposal(l.policy.Forge.Approvers))
+	return l.client.OpenPull(ctx, errand.Branch, l.policy.Base, evidence.PullText(l.policy.Forge.Approvers))
 }
 
 // retire says why a pull request is no longer needed, and closes it.
@@ -77,15 +77,15 @@ func (l liaison) retire(ctx context.Context, errand projections.PullErrand) (eve
 		}
 		why = fmt.Sprintf("Landed as %s.", errand.Landing)
 	}
-	if _, err := l.client.Say(ctx, errand.Number, forge.KeyOf(l.log, errand.Branch), func() (string, error) { return why, nil }); err != nil {
+	if _, err := l.client.CommentOnce(ctx, errand.Number, forge.KeyOf(l.log, errand.Branch), func() (string, error) { return why, nil }); err != nil {
 		return "", err
 	}
-	return events.PullClosed, l.client.Close(ctx, errand.Number)
+	return events.PullClosed, l.client.ClosePull(ctx, errand.Number)
 }
 
 // cancel withdraws a story in the name of the person who closed its pull request.
 func (l liaison) cancel(ctx context.Context, story events.StoryID, pull forge.Pull) error {
-	person, err := l.client.Closer(ctx, pull.Number)
+	person, err := l.client.ClosedBy(ctx, pull.Number)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen e
 	}
 	target := events.Target(seen.Commit)
 	if i := slices.IndexFunc(reviews, func(r forge.Review) bool { return !r.Approves }); i >= 0 {
-		reason, err := l.client.Objection(ctx, seen.Number, reviews[i])
+		reason, err := l.client.RequestedChanges(ctx, seen.Number, reviews[i])
 		if err != nil {
 			return err
 		}

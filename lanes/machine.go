@@ -135,9 +135,9 @@ func ownProcesses(lockPath string) (*proc.Runner, error) {
 		return nil, errors.WithStack(err)
 	}
 	runner := proc.NewRunner()
-	runner.Inherit = lock
+	runner.LockFile = lock
 	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX); err == nil {
-		err = runner.Sweep()
+		err = runner.KillLeftovers()
 	}
 	if err != nil {
 		_ = lock.Close()
@@ -168,7 +168,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		return err
 	}
 	if m.policy.Sandbox.Mode != events.SandboxOff {
-		if err := m.procs.Probe(ctx); err != nil {
+		if err := m.procs.ProbeConfinement(ctx); err != nil {
 			return err
 		}
 	}
@@ -187,7 +187,7 @@ func (m *Machine) Close() {
 	if m.temp != "" {
 		_, _ = gitexec.RemoveAll(m.temp)
 	}
-	_ = m.procs.Inherit.Close()
+	_ = m.procs.LockFile.Close()
 }
 
 // machineName tells apart the processes that run jobs, and stays the same when one is started again.

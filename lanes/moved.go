@@ -42,7 +42,7 @@ func (f *Fleet) followMove(shop string, now shopPlace) (moved bool) {
 		_ = os.MkdirAll(filepath.Dir(now.Copies), 0o700)
 		moved = last.Copies != now.Copies && os.Rename(last.Copies, now.Copies) == nil
 		if last.GitDir != now.GitDir {
-			_, _ = gitexec.RemoveAll(sandbox.Caches(last.State))
+			_, _ = gitexec.RemoveAll(sandbox.CacheDir(last.State))
 		}
 	}
 	_ = wholefile.WriteJSON(path, now) // Without it, only the next move is not followed.

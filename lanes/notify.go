@@ -51,11 +51,11 @@ func (m *Machine) sender(channel events.Channel, setting string) notify.Sender {
 // branch in the checkout must not change them. If that fails, so does the channel.
 func (m *Machine) commandSender(command string) notify.Sender {
 	checkouts := m.Repo.Worktrees()
-	stage := notify.Stage{
+	stage := notify.Workdir{
 		Dir: filepath.Join(m.stateDir, "notify"),
 		Env: sandbox.ForNotifier(sandbox.Options{Environ: os.Environ(), Checkouts: checkouts, StateDir: m.stateDir}),
 	}
-	if err := errors.Join(stage.Confirm(command, checkouts), stage.Lay(m.Repo.Root, m.policy.Gate.Protected)); err != nil {
+	if err := errors.Join(stage.CheckCommand(command, checkouts), stage.Populate(m.Repo.Root, m.policy.Gate.Protected)); err != nil {
 		return func(context.Context, notify.Message) error { return err }
 	}
 	return notify.Command(m.procs, m.masker, command, stage)

@@ -23,7 +23,7 @@ func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result e
 // outageOf returns what the result of a call says of a service, or the result if the service is not to blame for it.
 func outageOf(service events.Service, result error) (events.Outage, error) {
 	outage := events.Outage{Service: service}
-	if result == nil || errors.As(result, &outage.Fault) && outage.Fault.Kind.Outside() {
+	if result == nil || errors.As(result, &outage.Fault) && outage.Fault.Kind.External() {
 		return outage, nil
 	}
 	return outage, result

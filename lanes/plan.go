@@ -25,7 +25,7 @@ type planTask struct {
 	projections.PlanTask
 	file projections.PlanFile
 	// told is what the planner and the voters alike are told.
-	told prompt.Plan
+	told prompt.Planning
 }
 
 func (j *job) planTask(ctx context.Context) (t planTask, err error) {
@@ -34,14 +34,14 @@ func (j *job) planTask(ctx context.Context) (t planTask, err error) {
 		return t, errUnwanted
 	}
 	t.file, err = j.PlanFile(ctx, t.PlanView)
-	t.told = prompt.Plan{Document: t.At, Objective: t.file.Objective, PRD: t.file.PRDText, Design: t.file.DesignText}
+	t.told = prompt.Planning{Document: t.At, Objective: t.file.Objective, PRD: t.file.PRDText, Design: t.file.DesignText}
 	for _, x := range t.file.Exchanges {
 		t.told.Exchanges = append(t.told.Exchanges, prompt.Exchange{Question: x.Question, Answer: x.Answer})
 	}
 	return t, err
 }
 
-func (t planTask) consultation(role events.Role, schema []byte, text func(prompt.Plan) (string, error)) consultation {
+func (t planTask) consultation(role events.Role, schema []byte, text func(prompt.Planning) (string, error)) consultation {
 	env := []string{"LANDFALL_PLAN=" + string(t.ID), "LANDFALL_DOCUMENT=" + string(t.At)}
 	return consultation{
 		agentCall: agentCall{Turn: bridge.Turn{Role: role, Agent: t.Agent, Schema: schema, Env: env}, attempt: t.Round},
@@ -68,7 +68,7 @@ func (j *job) plan(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	t.told.Objections, t.told.Stories, t.told.Fault = t.Objections, t.file.Planned, t.Fault
-	said, err := answerTo[plannerAnswer](ctx, j, t.consultation(events.RolePlanner, prompt.PlannerSchema(t.At), prompt.Plan.Planner))
+	said, err := answerTo[plannerAnswer](ctx, j, t.consultation(events.RolePlanner, prompt.PlannerSchema(t.At), prompt.Planning.Planner))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (j *job) vote(ctx context.Context) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := t.consultation(events.RoleVoter, prompt.VoterSchema(), prompt.Plan.Voter)
+	c := t.consultation(events.RoleVoter, prompt.VoterSchema(), prompt.Planning.Voter)
 	c.Env = append(c.Env, fmt.Sprint("LANDFALL_VOTER=", t.Voter))
 	said, err := answerTo[events.VoterAnswer](ctx, j, c)
 	if err == nil {

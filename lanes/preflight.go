@@ -37,7 +37,7 @@ func (m *Machine) fitness(ctx context.Context) *events.Fault {
 	fault := cmp.Or(m.checkDisk(), cachesInUse)
 	for _, agent := range []events.Agent{m.policy.Worker, m.policy.Judge} {
 		if fault == nil {
-			fault = bridge.Check(agent, os.Environ())
+			fault = bridge.CheckInstalled(agent, os.Environ())
 		}
 	}
 	if fault == nil {

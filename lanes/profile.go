@@ -7,7 +7,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/verbatim"
+	"landfall/internal/lintignore"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
@@ -24,11 +24,11 @@ type Profile struct{ Text, Version string }
 
 // Profile reads a role's profile from the base, never from a candidate.
 func (f *Fleet) Profile(ctx context.Context, base events.SHA, role events.Role) (Profile, error) {
-	file, err := f.Repo.ReadFile(ctx, base, ProfilePath(role), projections.MaxProfile+verbatim.MaxOverhead)
+	file, err := f.Repo.ReadFile(ctx, base, ProfilePath(role), projections.MaxProfile+lintignore.MaxOverhead)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return Profile{Version: builtIn}, nil
 	}
-	text := verbatim.Unwrap(string(file))
+	text := lintignore.Unwrap(string(file))
 	return Profile{Text: text, Version: events.DigestOf([]byte(text)).Short()}, err
 }
 

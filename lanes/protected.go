@@ -17,7 +17,7 @@ const maxManifest = 4 << 20
 
 // protected returns the writes that make the landing wait for a person.
 func (c *candidate) protected(ctx context.Context, tip events.SHA) ([]string, error) {
-	paths := config.NewPathSet(config.Protected(&c.policy))
+	paths := config.NewPathSet(config.ProtectedGlobs(&c.policy))
 	if err := c.addGitPrograms(ctx, paths, tip); err != nil {
 		return nil, err
 	}
@@ -25,9 +25,9 @@ func (c *candidate) protected(ctx context.Context, tip events.SHA) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	manifests := config.NewPathSet([]string{"**/" + config.Manifest})
-	paths.Follow(links)
-	manifests.Follow(links)
+	manifests := config.NewPathSet([]string{"**/" + config.NPMManifest})
+	paths.FollowSymlinks(links)
+	manifests.FollowSymlinks(links)
 	read := func(entry gitexec.Entry) []byte {
 		if entry.SHA == "" {
 			return nil
@@ -44,19 +44,19 @@ func (c *candidate) protected(ctx context.Context, tip events.SHA) ([]string, er
 	return pathsOf(c.changes, func(change gitexec.Change) bool {
 		redirected := redirects(change.Old) || redirects(change.New)
 		return paths.Has(change.Path, redirected) ||
-			manifests.Has(change.Path, redirected) && config.ScriptsChanged(config.Manifest, read(change.Old), read(change.New))
+			manifests.Has(change.Path, redirected) && config.ScriptsChanged(config.NPMManifest, read(change.Old), read(change.New))
 	}), nil
 }
 
 // links returns the symbolic links of some commits.
-func (c *candidate) links(ctx context.Context, commits ...events.SHA) (all []config.Link, _ error) {
+func (c *candidate) links(ctx context.Context, commits ...events.SHA) (all []config.Symlink, _ error) {
 	for _, commit := range slices.Compact(commits) {
 		links, err := c.Repo.Links(ctx, commit)
 		if err != nil {
 			return nil, err
 		}
 		for _, link := range links {
-			all = append(all, config.Link(link))
+			all = append(all, config.Symlink(link))
 		}
 	}
 	return all, nil
@@ -79,7 +79,7 @@ func (c *candidate) addGitPrograms(ctx context.Context, paths *config.PathSet, t
 	}
 	for _, script := range programs.Scripts {
 		for _, name := range config.HookScripts(script.Text, script.Dirs) {
-			if folder, isPackage := strings.CutSuffix(name, config.GoFiles); isPackage {
+			if folder, isPackage := strings.CutSuffix(name, config.GoPackageSuffix); isPackage {
 				programs.Folders = append(programs.Folders, folder)
 			} else {
 				programs.Files = append(programs.Files, name)
@@ -89,12 +89,12 @@ func (c *candidate) addGitPrograms(ctx context.Context, paths *config.PathSet, t
 	view := c.Repo.CheckoutView()
 	for _, name := range programs.Files {
 		for _, way := range view.Follow(name) {
-			paths.AddFile(config.Link(way))
+			paths.AddFile(config.Symlink(way))
 		}
 	}
 	for _, name := range programs.Folders {
 		for _, way := range view.Follow(name) {
-			paths.AddFolder(config.Link(way))
+			paths.AddFolder(config.Symlink(way))
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
@@ -25,7 +25,7 @@ import (
 func (m *Machine) recoverRuns(ctx context.Context) error {
 	for _, c := range m.turnCopies.All() {
 		if note, noted := wholefile.ReadJSON[turnNote](notePath(c)); noted {
-			if err := m.recoverTurn(ctx, c, note); errors.Is(err, link.ErrUnreachable) {
+			if err := m.recoverTurn(ctx, c, note); errors.Is(err, natsretry.ErrUnreachable) {
 				return err
 			} else if err != nil {
 				return errors.WithHintf(err, "keep what you need of %s, delete %s, and start again", c.Dir, filepath.Dir(c.Dir))
@@ -51,7 +51,7 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 
 // recoverRun ends a run that has no work to save. If its agent had answered, the job is done again with that answer.
 func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
-	if _, answered := proc.ReadWill(willPath(m.Repo, run.ID)); !answered || run.Kind == events.JobTurn {
+	if _, answered := proc.ReadExitRecord(willPath(m.Repo, run.ID)); !answered || run.Kind == events.JobTurn {
 		return m.abandon(ctx, run, "the daemon died")
 	}
 	// Neither an outage nor a stop may throw the answer away. The run then stays open, for the next recovery.
@@ -65,10 +65,10 @@ func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
 
 // recall is runAgent for an inherited job.
 func (j *job) recall(ctx context.Context, asked bridge.Turn, turn events.Turn) (result bridge.Result, err error) {
-	asked.Will = willPath(j.Repo, j.ID)
-	result, ok := j.agents.Recall(asked)
+	asked.ExitRecordPath = willPath(j.Repo, j.ID)
+	result, ok := j.agents.RecoverResult(asked)
 	if !ok {
-		return result, errors.Newf("cannot read %s", asked.Will)
+		return result, errors.Newf("cannot read %s", asked.ExitRecordPath)
 	}
 	turn = endedAs(turn, result)
 	j.turn = &turn
@@ -126,13 +126,13 @@ func (m *Machine) withWill(note turnNote) turnNote {
 		return note
 	}
 	agent := events.Agent{Bridge: note.Receipt.Bridge, Model: m.policy.Worker.Model}
-	result, ok := m.agents.Recall(bridge.Turn{Role: events.RoleWorker, Agent: agent, Will: willPath(m.Repo, note.Run.ID)})
+	result, ok := m.agents.RecoverResult(bridge.Turn{Role: events.RoleWorker, Agent: agent, ExitRecordPath: willPath(m.Repo, note.Run.ID)})
 	if !ok {
 		return note
 	}
 	if note.Receipt.Usage.Tokens() > result.Usage.Tokens() {
 		result.Usage = note.Receipt.Usage
 	}
-	note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = endedAs(note.Receipt.Turn, result), result.Fault, result.Worker()
+	note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = endedAs(note.Receipt.Turn, result), result.Fault, result.WorkerAnswer()
 	return note
 }

@@ -18,8 +18,8 @@ const rerunShop = "rerun"
 
 // A Rerun is a recorded run beside its repetition.
 type Rerun struct {
-	Recorded events.Run `json:"recorded"`
-	Repeated events.Run `json:"repeated"`
+	Recorded events.CommandRun `json:"recorded"`
+	Repeated events.CommandRun `json:"repeated"`
 	// Agrees is set if the same tree gave the same answer.
 	Agrees bool `json:"agrees"`
 }
@@ -32,7 +32,7 @@ func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projecti
 		return nil, errors.WithHintf(errors.Newf("%s has no handoff and no landing, so there is nothing to run again", q.Story.ID),
 			"see where it stands with `landfall story show %s`", projections.Quote(q.Story.ID))
 	}
-	repeat := func(m *Machine, recorded events.Run, t trial) error {
+	repeat := func(m *Machine, recorded events.CommandRun, t trial) error {
 		defer begin(fmt.Sprintf("repeating the %s run at %s", recorded.Purpose, recorded.Commit.Short()))()
 		run, err := m.try(ctx, t)
 		if err != nil {
@@ -47,7 +47,7 @@ func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projecti
 	}
 	if gate != nil && err == nil {
 		err = f.underPolicy(ctx, q.PolicyAt(gate.Seq), func(m *Machine) error {
-			return repeat(m, gate.Data.Run, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit, base: gate.Ran().Base})
+			return repeat(m, gate.Data.CommandRun, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit, base: gate.Ran().Base})
 		})
 	}
 	return reruns, err
@@ -82,13 +82,13 @@ func (f *Fleet) underPolicy(ctx context.Context, seq events.Seq, use func(*Machi
 }
 
 // repeatHandoff repeats each question of a handoff once. Where one was asked twice, the last answer counted.
-func (m *Machine) repeatHandoff(ctx context.Context, h events.Handoff, repeat func(*Machine, events.Run, trial) error) error {
+func (m *Machine) repeatHandoff(ctx context.Context, h events.Handoff, repeat func(*Machine, events.CommandRun, trial) error) error {
 	c, err := m.candidate(ctx, h.Base, h.Commit)
 	if err != nil {
 		return errors.Wrapf(err, "read the candidate %s", h.Commit.Short())
 	}
 	for i, run := range h.Runs {
-		if slices.ContainsFunc(h.Runs[i+1:], func(later events.Run) bool {
+		if slices.ContainsFunc(h.Runs[i+1:], func(later events.CommandRun) bool {
 			return later.Purpose == run.Purpose && later.Command == run.Command && later.Commit == run.Commit
 		}) {
 			continue
@@ -105,7 +105,7 @@ func (m *Machine) repeatHandoff(ctx context.Context, h events.Handoff, repeat fu
 }
 
 // trialOf returns the trial that a recorded run was made for.
-func (c *candidate) trialOf(ctx context.Context, run events.Run) (trial, error) {
+func (c *candidate) trialOf(ctx context.Context, run events.CommandRun) (trial, error) {
 	switch run.Purpose {
 	case events.ForDone, events.ForBuild:
 		return trial{purpose: run.Purpose, commit: run.Commit, command: run.Command}, nil

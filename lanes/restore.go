@@ -135,7 +135,7 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 		return done, err
 	}
 	// A witness that cannot be read is one more thing that was lost.
-	witnessed, _ := f.Log.Witnessed()
+	witnessed, _ := f.Log.RecordedHead()
 	earlier, again := wholefile.ReadJSON[mending](mendingPath(repo))
 	if again {
 		witnessed = earlier.Lost
@@ -154,7 +154,7 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 	}
 	if f.embedded() {
 		f.Close()
-		if done.Kept, err = broker.SetAside(Dir(repo)); err != nil {
+		if done.Kept, err = broker.MoveStoreAside(Dir(repo)); err != nil {
 			return untouched(err)
 		}
 		fresh, err := Connect(ctx, repo)

@@ -41,7 +41,7 @@ func (m *Machine) knownSecrets(ctx context.Context, environ []string) *secrets {
 	known.addLogins(environ)
 	known.add("the forge's token", m.forgeSecrets(ctx, &m.policy))
 	if m.config != nil {
-		known.add("a secret setting of "+config.Name, m.config.Secrets())
+		known.add("a secret setting of "+config.FileName, m.config.Secrets())
 	}
 	return known
 }
@@ -55,7 +55,7 @@ func (m *Machine) learnCopiedSecrets(names []string) {
 		file := filepath.Join(m.Repo.Root, name)
 		if info, err := os.Stat(file); err == nil && info.Size() <= maxSettingsFile {
 			text, _ := os.ReadFile(file) // one that cannot be read is not copied either
-			m.secrets.addCopied(secretsIn(proc.Settings(string(text)), " (from "+name+")"))
+			m.secrets.addCopied(secretsIn(proc.ParseSettings(string(text)), " (from "+name+")"))
 		}
 	}
 }
@@ -67,7 +67,7 @@ func (s *secrets) add(name string, values []string) {
 	for _, value := range values {
 		if s.names[value] == "" {
 			s.names[value] = name
-			s.masker.Learn(value)
+			s.masker.Add(value)
 		}
 	}
 }
@@ -104,7 +104,7 @@ func (s *secrets) ofCopiedFiles() map[string]string {
 }
 
 func (s *secrets) addLogins(environ []string) {
-	s.add("an agent program's login", bridge.Secrets(environ))
+	s.add("an agent program's login", bridge.LoginSecrets(environ))
 }
 
 func (s *secrets) byValue() map[string]string {

@@ -73,7 +73,7 @@ func classify(ran proc.Result) (events.Result, events.Cause) {
 	switch {
 	case ran.End == proc.TimedOut:
 		return events.CouldNotRun, events.CauseTimeout
-	case ran.Killer() != 0:
+	case ran.KillSignal() != 0:
 		return events.CouldNotRun, events.CauseKilled
 	case ran.Crashed():
 		return events.CouldNotRun, events.CauseCrash

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // grace is how long a job has to save its work and record its outcome. In a process that is
@@ -38,7 +38,7 @@ func (f *Fleet) stoppable(ctx context.Context, r *reporter, run func() error) er
 		f.Log.Shutdown()
 	})()
 	err := run()
-	if ctx.Err() != nil && errors.Is(err, link.ErrUnreachable) {
+	if ctx.Err() != nil && errors.Is(err, natsretry.ErrUnreachable) {
 		r.note("stopped while the log is out of reach: the next start records what was under way")
 		return nil
 	}
@@ -48,7 +48,7 @@ func (f *Fleet) stoppable(ctx context.Context, r *reporter, run func() error) er
 // outlasts reports whether err says only that an outside server has been out of reach for minutes,
 // and if so tells the operator. A process that is meant to stay then starts its work again.
 func (r *reporter) outlasts(err error) bool {
-	away := errors.Is(err, link.ErrUnreachable)
+	away := errors.Is(err, natsretry.ErrUnreachable)
 	if away {
 		r.note("the cluster has been out of reach for minutes, and Landfall keeps trying")
 	}
@@ -63,7 +63,7 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 // overdue returns the error of a write to the log, and names the cause of one that used up its grace.
 func overdue(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return link.Unreachable(grace, err)
+		return natsretry.Unreachable(grace, err)
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 type subject struct {
 	trial
 	projections.Tally
-	runs []events.Run
+	runs []events.CommandRun
 }
 
 // subject returns a tree that is to be gated, with what the log knows of it.
@@ -38,13 +38,13 @@ func (s *subject) anew() *subject {
 }
 
 // lastFailure returns the last run that was not green.
-func (s *subject) lastFailure() events.Run {
+func (s *subject) lastFailure() events.CommandRun {
 	for _, run := range slices.Backward(s.runs) {
 		if run.Result != events.Green {
 			return run
 		}
 	}
-	return events.Run{}
+	return events.CommandRun{}
 }
 
 // ask runs one round: each of the subjects, side by side. A tree that gives both answers is reported once.
@@ -59,7 +59,9 @@ func (j *job) ask(ctx context.Context, round int, subjects ...*subject) error {
 	}
 	for i, s := range subjects {
 		run := runs[i]
-		agrees := func(earlier events.Run) bool { return (earlier.Result == events.Green) == (run.Result == events.Green) }
+		agrees := func(earlier events.CommandRun) bool {
+			return (earlier.Result == events.Green) == (run.Result == events.Green)
+		}
 		firstDissent := len(s.runs) > 0 && !slices.ContainsFunc(s.runs, agrees)
 		s.Tally, s.runs = s.With(run, round), append(s.runs, run)
 		if firstDissent {
@@ -108,7 +110,7 @@ func (j *job) reuse(ctx context.Context, s *subject, tree events.SHA) (bool, err
 		return false, nil
 	}
 	return true, j.record(ctx, events.New(events.GateResult{
-		Run: events.Run{
+		CommandRun: events.CommandRun{
 			Purpose: s.purpose, Command: j.policy.Gate.Command, Commit: s.commit, Tree: tree,
 			Key: j.policy.GateKey(tree), Result: events.Green,
 		},

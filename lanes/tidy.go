@@ -73,7 +73,7 @@ func (m *Machine) tidyIfDue(ctx context.Context) (cachesFull bool) {
 	_, _ = m.dropTrainRefs(ctx)
 	_, _ = m.Repo.Pack(ctx)
 	var size int64
-	eachPart(ctx, sandbox.Caches(m.stateDir), cachePartDepth, func(part string) { size += gitexec.DiskUse(part) })
+	eachPart(ctx, sandbox.CacheDir(m.stateDir), cachePartDepth, func(part string) { size += gitexec.DiskUse(part) })
 	return size > maxCaches
 }
 
@@ -91,7 +91,7 @@ func (m *Machine) discardCaches() bool {
 		return err != nil // Waiting does not mend a lock that cannot be had.
 	}
 	m.drainCopies() // What gate.setup left in them may point into the caches.
-	caches := sandbox.Caches(m.stateDir)
+	caches := sandbox.CacheDir(m.stateDir)
 	if os.Rename(caches, discardedCaches(m.stateDir)) != nil {
 		_, _ = gitexec.RemoveAll(caches)
 	}

@@ -157,25 +157,25 @@ func (l liaison) propose(ctx context.Context, base events.SHA, trunk events.Trun
 			return open.URL, err
 		}
 		if *known = (summary{of: key}); len(landings) > 0 {
-			known.text = forge.Summary(l.policy.Base, landings)
+			known.text = forge.TrunkPullText(l.policy.Base, landings)
 		}
 	}
 	switch {
-	case known.text == forge.Text{}:
+	case known.text == forge.PullText{}:
 		return open.URL, nil
 	case open.Number != 0:
-		return open.URL, l.client.Describe(ctx, open, known.text)
+		return open.URL, l.client.SetPullText(ctx, open, known.text)
 	case len(pulls) > 0 && pulls[0].State == events.PullClosed && firstLanding(pulls[0].Body) == firstLanding(known.text.Body):
 		return "", nil // A person has closed it. Only another landing is a reason to ask again.
 	}
-	open, err := l.client.Open(ctx, l.policy.Base, l.policy.Forge.Trunk, known.text)
+	open, err := l.client.OpenPull(ctx, l.policy.Base, l.policy.Forge.Trunk, known.text)
 	return open.URL, err
 }
 
 // A summary is the text of the pull request to the trunk, kept until the base, the trunk or what that has merged changes.
 type summary struct {
 	of   [3]events.SHA
-	text forge.Text
+	text forge.PullText
 }
 
 func firstLanding(body string) string {

@@ -82,7 +82,7 @@ func (j *job) takeTurn(ctx context.Context) ([]events.Event, error) {
 		_ = wholefile.WriteJSON(notePath(c), note)
 	}
 	call.ended = func(result bridge.Result) {
-		note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = *j.turn, result.Fault, result.Worker()
+		note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = *j.turn, result.Fault, result.WorkerAnswer()
 		_ = wholefile.WriteJSON(notePath(c), note)
 	}
 	call.Started = func(pid int) { _ = j.record(ctx, events.New(events.Spawned{PID: pid})) }

@@ -24,7 +24,7 @@ type verification struct {
 	// checks are the commands that must be green at the candidate: validation, then the definition of done.
 	checks []*subject
 	// runs are the trials of the tests, as against the checks.
-	runs []events.Run
+	runs []events.CommandRun
 	// predatesConfig is set if the tip has another config than the pinned base.
 	// A command may then fail for want of the script or the target that came with it.
 	predatesConfig bool
@@ -54,12 +54,12 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.predatesConfig = slices.Contains(pathsOf(newer, anyChange), config.Name)
+	v.predatesConfig = slices.Contains(pathsOf(newer, anyChange), config.FileName)
 	v.evidence = projections.Evidence{
 		Exempt: a.MendsBase || a.Candidate.Waived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
 		Tests:  pathsOf(v.candidate.tests, present),
 		AllNew: !slices.ContainsFunc(v.candidate.tests, func(c gitexec.Change) bool { return present(c) && preexisting(c) }),
-		Trials: map[events.Purpose]events.Run{},
+		Trials: map[events.Purpose]events.CommandRun{},
 	}
 	if ruling := projections.Rule(v.evidence); ruling.Defect != "" {
 		return v.refuse(ruling.Defect)
@@ -129,8 +129,8 @@ func (v *verification) refuseFailure(ctx context.Context, check *subject) ([]eve
 	return v.refuse(defect)
 }
 
-func lacksProgram(run events.Run) bool {
-	return run.Result == events.Red && proc.Result{End: proc.Exited, Code: run.Exit}.LacksProgram()
+func lacksProgram(run events.CommandRun) bool {
+	return run.Result == events.Red && proc.Result{End: proc.Exited, Code: run.Exit}.CouldNotStart()
 }
 
 // plainDefects returns what can be seen to be wrong without running anything.
@@ -226,7 +226,7 @@ func (v *verification) weigh(ctx context.Context, trials ...trial) error {
 // findRedCommit looks for an earlier commit at which the same tests build and fail.
 func (v *verification) findRedCommit(ctx context.Context) error {
 	trials, err := v.candidate.redCommits(ctx)
-	v.evidence.Trials[events.ForRedCommit] = events.Run{}
+	v.evidence.Trials[events.ForRedCommit] = events.CommandRun{}
 	for i := 0; err == nil && i < len(trials) && !v.evidence.Trials[events.ForRedCommit].ProvesFailure(); i++ {
 		err = v.weigh(ctx, trials[i])
 	}
@@ -286,7 +286,7 @@ func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]eve
 	return outcome(h)
 }
 
-func (v *verification) allRuns() (runs []events.Run) {
+func (v *verification) allRuns() (runs []events.CommandRun) {
 	for _, check := range v.checks {
 		runs = append(runs, check.runs...)
 	}
@@ -297,7 +297,7 @@ func (v *verification) refuse(defects ...string) ([]events.Event, error) {
 	return outcome(events.Refusal{Commit: v.Candidate.Commit, Defects: defects, Runs: v.allRuns()})
 }
 
-func failureDefect(run events.Run) string {
+func failureDefect(run events.CommandRun) string {
 	what := "`" + run.Command + "` fails at your last commit"
 	switch {
 	case run.Cause == events.CauseSetup:

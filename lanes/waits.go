@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // longWait is how long a job waits for one thing before the log is told. Shorter waits cost no event.
@@ -73,7 +73,7 @@ func watchWaits(ctx context.Context, tell func(events.Waiting) error) (_ context
 func (j *job) recordWaits(ctx context.Context) (_ context.Context, stop func()) {
 	return watchWaits(ctx, func(now events.Waiting) (err error) {
 		if !j.waitsDenied.Load() {
-			if err = j.record(ctx, events.New(now)); errors.Is(err, link.ErrDenied) {
+			if err = j.record(ctx, events.New(now)); errors.Is(err, natsretry.ErrDenied) {
 				j.waitsDenied.Store(true)
 			}
 		}

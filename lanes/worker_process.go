@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/queue"
@@ -153,7 +153,7 @@ func (w *workerProcess) ownEvents() func(Report) {
 func (w *workerProcess) shift(ctx context.Context) error {
 	// An append that the last shift gave up on may be in the log. Vouch waits for the
 	// cluster without locking the ledger, which the reporter needs.
-	if err := w.Log.Vouch(ctx, w.Head()); err != nil {
+	if err := w.Log.VerifyHead(ctx, w.Head()); err != nil {
 		return err
 	}
 	if err := w.CatchUp(ctx); err != nil {
@@ -196,7 +196,7 @@ func (w *workerProcess) shift(ctx context.Context) error {
 			break
 		}
 		w.reporter.note(fmt.Sprintf("%s serves %s", m.name, projections.ListOf(w.opts.Lanes)))
-		if err := w.serveWhileFit(running, c); errors.Is(err, link.ErrUnreachable) || err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
+		if err := w.serveWhileFit(running, c); errors.Is(err, natsretry.ErrUnreachable) || err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ func gateTrain(t require.TestingT, cars, parallel int, green func(prefix, round 
 		require.Less(t, rounds, 20*(cars+1), "attribution does not end")
 		require.LessOrEqual(t, len(found.Probe), max(parallel, 2))
 		for _, i := range found.Probe {
-			run := events.Run{Result: events.Red}
+			run := events.CommandRun{Result: events.Red}
 			if green(i, rounds) {
 				run.Result = events.Green
 			}

@@ -148,11 +148,11 @@ type AuditTrain struct {
 // An AuditGate is one gate result. For a reused one, Original is the run that it stands on.
 type AuditGate struct {
 	Entry[events.GateResult]
-	Original *events.Run `json:"original,omitempty"`
+	Original *events.CommandRun `json:"original,omitempty"`
 }
 
 // Ran returns the run that gave the result.
-func (g AuditGate) Ran() events.Run { return *cmp.Or(g.Original, &g.Data.Run) }
+func (g AuditGate) Ran() events.CommandRun { return *cmp.Or(g.Original, &g.Data.CommandRun) }
 
 // ReusedIn returns the events that hold the runs whose results a history reuses.
 func ReusedIn(history []events.Event) (seqs []events.Seq) {
@@ -226,7 +226,7 @@ func (t *AuditTrain) add(e events.Event, intent *Entry[events.SwapIntent], sourc
 	}
 }
 
-func originalOf(d events.GateResult, sources []events.Event) *events.Run {
+func originalOf(d events.GateResult, sources []events.Event) *events.CommandRun {
 	i := slices.IndexFunc(sources, func(e events.Event) bool { return e.Seq == d.From })
 	if !d.Reused || i < 0 {
 		return nil

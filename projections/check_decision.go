@@ -117,7 +117,7 @@ func (s *State) requireStill(e events.Event, st *Story, fits bool, otherwise str
 }
 
 // gateOf returns the gate at which a story's candidate waits, if it waits at one.
-func (s *State) gateOf(st *Story) events.GateName {
+func (s *State) gateOf(st *Story) events.ApprovalGate {
 	switch {
 	case st.Work == nil:
 		return ""
@@ -131,7 +131,7 @@ func (s *State) gateOf(st *Story) events.GateName {
 }
 
 // checkGate keeps P8: a decision counts only for the very commit that waits at that very gate.
-func (s *State) checkGate(e events.Event, st *Story, gate events.GateName, target events.Target) error {
+func (s *State) checkGate(e events.Event, st *Story, gate events.ApprovalGate, target events.Target) error {
 	if st.Work != nil && st.Work.Candidate.Approved && target == events.Target(st.Work.Candidate.Commit) {
 		return errors.WithHint(refusef("%s of %s is already approved", st.Work.Candidate.Commit.Short(), st.ID),
 			"it lands with the next train of `landfall drive`; withdraw it with `landfall cancel "+Quote(st.ID)+"`")

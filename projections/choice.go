@@ -30,7 +30,7 @@ type Choice struct {
 	Stage   events.Stage
 	Subject string
 	// Gate and Target bind an approval or a rejection, and Stop an answer or a resumption.
-	Gate   events.GateName
+	Gate   events.ApprovalGate
 	Target events.Target
 	Stop   events.Seq
 }

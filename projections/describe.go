@@ -49,7 +49,7 @@ func Describe(e events.Event) string {
 }
 
 // DescribeRun says in a few words what came of a run.
-func DescribeRun(run events.Run) string {
+func DescribeRun(run events.CommandRun) string {
 	result := string(run.Result)
 	if run.Cause != "" {
 		result += " (" + string(run.Cause) + ")"
@@ -128,7 +128,7 @@ func describeTrain(e events.Event) string {
 		if d.Reused {
 			return fmt.Sprintf("gate for %s: green at %s, reused from event %d", d.Purpose, d.Commit.Short(), d.From)
 		}
-		return "gate for " + DescribeRun(d.Run)
+		return "gate for " + DescribeRun(d.CommandRun)
 	case events.Flake:
 		return "flaky: " + d.Commit.Short() + " gave both answers"
 	case events.TrainBuilt:

@@ -52,7 +52,7 @@ type Output struct {
 }
 
 // RunsOf returns the runs that an event reports.
-func RunsOf(data events.Data) []events.Run {
+func RunsOf(data events.Data) []events.CommandRun {
 	switch d := data.(type) {
 	case events.Handoff:
 		return d.Runs
@@ -60,7 +60,7 @@ func RunsOf(data events.Data) []events.Run {
 		return d.Runs
 	case events.GateResult:
 		if !d.Reused {
-			return []events.Run{d.Run}
+			return []events.CommandRun{d.CommandRun}
 		}
 	}
 	return nil

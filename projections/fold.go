@@ -52,7 +52,7 @@ func (s *State) applyToFleet(e events.Event) {
 		s.startRun(e, d)
 	case events.GateResult:
 		if !d.Reused {
-			s.Gates.record(e.Seq, d.Run)
+			s.Gates.record(e.Seq, d.CommandRun)
 		}
 		if d.Purpose == events.ForBase {
 			s.Base.LastRun = e.Seq
@@ -95,7 +95,7 @@ func (s *State) configure(e events.Event, p events.Policy) {
 
 // sameHandoffRules compares what only a handoff checks. Any command is among it, since its scripts are protected.
 func sameHandoffRules(a, b events.Policy) bool {
-	globs := func(g events.Gate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
+	globs := func(g events.TestGate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
 	return slices.Equal(a.Done, b.Done) && slices.Equal(a.Commands(), b.Commands()) &&
 		slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }

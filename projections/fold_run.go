@@ -216,7 +216,7 @@ func (s *State) fault(e events.Event, run *Run, st *Story, fault events.Fault) {
 		retry, story = &st.Work.Retry, st.ID
 	}
 	retry.fail(e.Time, fault)
-	if run.Kind == events.JobSettle || fault.Kind.Outside() {
+	if run.Kind == events.JobSettle || fault.Kind.External() {
 		return // A board that cannot be written must not hold the landings that share its lane, and an outage ends by itself.
 	}
 	if fault.Kind == events.FaultFilter && st != nil {

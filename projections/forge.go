@@ -36,7 +36,7 @@ func (*Forge) check(s *State, e events.Event) error {
 func (f *Forge) apply(s *State, e events.Event, ended *Run) {
 	switch d := e.Data.(type) {
 	case events.Failure:
-		if ended != nil && ended.Kind == events.JobSettle && d.Kind.Outside() {
+		if ended != nil && ended.Kind == events.JobSettle && d.Kind.External() {
 			s.explainDebts(d.Message)
 		}
 	case events.Outage:

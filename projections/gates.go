@@ -24,7 +24,7 @@ type Gates struct {
 	Flaked time.Time
 }
 
-func (g *Gates) record(seq events.Seq, runs ...events.Run) {
+func (g *Gates) record(seq events.Seq, runs ...events.CommandRun) {
 	for _, run := range runs {
 		if run.Key == "" {
 			continue
@@ -75,7 +75,7 @@ func (s *State) Tally(tree events.SHA) Tally {
 func (s *State) Flaky() bool { return s.Time.Sub(s.Gates.Flaked) < flakeMemory }
 
 // With returns the tally after one more run. A run that says nothing of the tree changes nothing.
-func (t Tally) With(run events.Run, round int) Tally {
+func (t Tally) With(run events.CommandRun, round int) Tally {
 	switch {
 	case run.Result == events.Green:
 		t.Passed, t.Streak = true, max(t.Streak, 0)+1

@@ -13,7 +13,7 @@ type Evidence struct {
 	// AllNew is set if the base lacks every one of them.
 	AllNew bool
 	// Trials holds the runs made so far. A trial for which there was nothing to run holds a zero Run.
-	Trials map[events.Purpose]events.Run
+	Trials map[events.Purpose]events.CommandRun
 }
 
 // A Ruling is one of three things: the trial to make next, the ground on

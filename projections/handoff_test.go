@@ -9,15 +9,15 @@ import (
 )
 
 func TestHandoffTable(t *testing.T) {
-	type trials = map[events.Purpose]events.Run
+	type trials = map[events.Purpose]events.CommandRun
 	var (
-		green   = events.Run{Result: events.Green}
-		red     = events.Run{Result: events.Red}
-		unbuilt = events.Run{Result: events.Red, Unbuilt: true}
-		hang    = events.Run{Result: events.CouldNotRun, Cause: events.CauseTimeout}
-		crash   = events.Run{Result: events.CouldNotRun, Cause: events.CauseCrash}
-		noSetup = events.Run{Result: events.CouldNotRun, Cause: events.CauseSetup}
-		none    = events.Run{}
+		green   = events.CommandRun{Result: events.Green}
+		red     = events.CommandRun{Result: events.Red}
+		unbuilt = events.CommandRun{Result: events.Red, Unbuilt: true}
+		hang    = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseTimeout}
+		crash   = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseCrash}
+		noSetup = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseSetup}
+		none    = events.CommandRun{}
 	)
 	const (
 		onBase, earlier, build    = events.ForTestsOnBase, events.ForRedCommit, events.ForBuild

@@ -49,7 +49,7 @@ func (s *State) foldOutage(e events.Event, d events.Outage) {
 // retryApplies ends the back-offs of the jobs that write to a remote or a forge.
 func (s *State) retryApplies() {
 	for kind, k := range s.Kinds {
-		if laneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.Outside()) {
+		if laneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.External()) {
 			k.Retry = Retry{}
 		}
 	}
@@ -64,7 +64,7 @@ func (s *State) pushOffers(now time.Time) []offer {
 func (s *State) pushBacksOff(now time.Time) bool {
 	return slices.ContainsFunc(s.pushOffers(now), func(o offer) bool {
 		retry := s.peek(o.Kind).Retry
-		return retry.Fault.Kind.Outside() && retry.wait(now) != nil
+		return retry.Fault.Kind.External() && retry.wait(now) != nil
 	})
 }
 

@@ -112,7 +112,7 @@ func (p *PlanState) require(s *State, e events.Event, fits bool, otherwise strin
 }
 
 // checkGate keeps P8: a decision counts only for the very version that waits at that very gate.
-func (p *PlanState) checkGate(s *State, e events.Event, gate events.GateName, target events.Target, phase PlanPhase) error {
+func (p *PlanState) checkGate(s *State, e events.Event, gate events.ApprovalGate, target events.Target, phase PlanPhase) error {
 	document := events.Document(gate)
 	if gate == events.GateQueue {
 		document = events.DocumentStories

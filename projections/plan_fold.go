@@ -44,7 +44,7 @@ func (t *Planning) apply(s *State, e events.Event, ended *Run) {
 
 // planNamedBy returns the plan that a decision, or the request for one, is about.
 func planNamedBy(e events.Event) (id events.PlanID, named bool) {
-	atGate := func(gate events.GateName, subject string) (events.PlanID, bool) {
+	atGate := func(gate events.ApprovalGate, subject string) (events.PlanID, bool) {
 		return events.PlanID(subject), e.Story == "" && (gate == events.GatePRD || gate == events.GateDesign || gate == events.GateQueue)
 	}
 	switch d := e.Data.(type) {
@@ -163,7 +163,7 @@ func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
 	}
 	p.Lost++
 	after := "after " + Count(p.Lost, "cycle")
-	if p.Design.Author != events.Fleet {
+	if p.Design.Author != events.ActorLandfall {
 		after = "as edited" // The planner does not rewrite a person's words unasked.
 	} else if p.Lost < rules.MaxCycles {
 		p.enter(e, PlanWriting)

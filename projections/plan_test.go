@@ -37,7 +37,7 @@ func (b *planBench) append(e events.Event) error {
 	b.now = b.now.Add(time.Hour)
 	e.Seq, e.Time, e.Actor = b.Head.Seq+1, b.now, "someone"
 	if e.Job != "" {
-		e.Actor = events.Fleet
+		e.Actor = events.ActorLandfall
 	}
 	err := b.Check(e)
 	if err == nil {

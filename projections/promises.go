@@ -144,7 +144,7 @@ func (p *Promises) seeStart(e events.Event, d events.Started) *Breach {
 			running++
 		}
 	}
-	if ceiling := p.policy.Ceiling(d.Lane); running > ceiling {
+	if ceiling := p.policy.MaxJobs(d.Lane); running > ceiling {
 		return breach(PromiseCeilings, "the %s lane runs %d jobs, and its ceiling is %d", d.Lane, running, ceiling)
 	}
 	return nil
@@ -175,4 +175,6 @@ func needsPerson(promise Promise, e events.Event) *Breach {
 	return breach(promise, "this %s comes from the fleet, not from a person", e.Type())
 }
 
-func byPerson(e events.Event) bool { return e.Actor != "" && e.Actor != events.Fleet && e.Job == "" }
+func byPerson(e events.Event) bool {
+	return e.Actor != "" && e.Actor != events.ActorLandfall && e.Job == ""
+}

@@ -8,11 +8,11 @@ import (
 
 // A paper is something other than a commit that waits for a decision: a plan's document, or a role's proposal.
 type paper struct {
-	gate    events.GateName
+	gate    events.ApprovalGate
 	subject string
 }
 
-func paperAt(gate events.GateName, subject string) paper {
+func paperAt(gate events.ApprovalGate, subject string) paper {
 	return paper{gate, strings.ToLower(subject)}
 }
 

@@ -16,7 +16,7 @@ var diaryStart = time.Date(2026, 3, 14, 0, 0, 0, 0, time.UTC)
 
 func diaryPolicy() events.Policy {
 	return events.Policy{
-		Base: "main", Board: events.Board{Path: "stories"}, Gate: events.Gate{Command: "make test"}, Merge: events.Merge{Auto: true},
+		Base: "main", Board: events.Board{Path: "stories"}, Gate: events.TestGate{Command: "make test"}, Merge: events.Merge{Auto: true},
 		Fleet:      events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 4, Reviews: 4},
 		Resilience: events.Resilience{MaxConsecutiveFailures: 3},
 	}
@@ -40,7 +40,7 @@ func newDiary() *diary {
 	d.add(events.New(events.Opened{Format: events.Format, Log: "diary"}))
 	d.configure(func(*events.Policy) {})
 	d.observe(events.Observed{Cards: []events.Card{d.card}})
-	d.start("", events.JobCheckBase)(events.GateResult{Run: d.gate("base-tree", events.Green)}, events.BaseChecked{Base: d.tip, Green: true})
+	d.start("", events.JobCheckBase)(events.GateResult{CommandRun: d.gate("base-tree", events.Green)}, events.BaseChecked{Base: d.tip, Green: true})
 	d.dispatch()
 	return d
 }
@@ -48,7 +48,7 @@ func newDiary() *diary {
 func (d *diary) add(e events.Event) events.Seq {
 	e.Seq, e.Time = events.Seq(len(d.log)+1), d.now
 	if e.Actor == "" {
-		e.Actor = events.Fleet
+		e.Actor = events.ActorLandfall
 	}
 	d.log = append(d.log, e)
 	d.state.Apply(e)
@@ -97,13 +97,13 @@ func (d *diary) start(story events.StoryID, kind events.JobKind) func(...events.
 	}
 }
 
-func (d *diary) gate(tree events.SHA, result events.Result) events.Run {
-	return events.Run{Purpose: events.ForTrain, Command: d.policy.Gate.Command, Tree: tree, Key: d.policy.GateKey(tree), Result: result}
+func (d *diary) gate(tree events.SHA, result events.Result) events.CommandRun {
+	return events.CommandRun{Purpose: events.ForTrain, Command: d.policy.Gate.Command, Tree: tree, Key: d.policy.GateKey(tree), Result: result}
 }
 
 func (d *diary) gated(tree events.SHA, results ...events.Result) (last events.Seq) {
 	for _, result := range results {
-		last = d.add(events.New(events.GateResult{Run: d.gate(tree, result)}))
+		last = d.add(events.New(events.GateResult{CommandRun: d.gate(tree, result)}))
 	}
 	return last
 }
@@ -116,7 +116,7 @@ func (d *diary) work(commit events.SHA) { d.start("S-1", events.JobTurn)(finishe
 
 func (d *diary) handOff(h events.Handoff) { d.start("S-1", events.JobVerify)(h) }
 
-func (d *diary) judge(commit events.SHA, verdict events.Decision) {
+func (d *diary) judge(commit events.SHA, verdict events.Judgement) {
 	d.start("S-1", events.JobJudge)(events.Verdict{Commit: commit, JudgeAnswer: events.JudgeAnswer{Verdict: verdict}, Turn: events.Turn{Role: events.RoleJudge}})
 }
 
@@ -227,14 +227,14 @@ var badLogs = map[string]func(d *diary){
 	},
 	"P1 reuse of another tree's run": func(d *diary) {
 		d.gated("tree", events.Green)
-		d.add(events.New(events.GateResult{Run: d.gate("tree", events.Green), Reused: true, From: d.gated("other", events.Green)}))
+		d.add(events.New(events.GateResult{CommandRun: d.gate("tree", events.Green), Reused: true, From: d.gated("other", events.Green)}))
 	},
 	"P1 reuse of a red run": func(d *diary) {
-		d.add(events.New(events.GateResult{Run: d.gate("tree", events.Green), Reused: true, From: d.gated("tree", events.Green, events.Red)}))
+		d.add(events.New(events.GateResult{CommandRun: d.gate("tree", events.Green), Reused: true, From: d.gated("tree", events.Green, events.Red)}))
 	},
 	"P1 reuse although always_rerun": func(d *diary) {
 		d.configure(func(p *events.Policy) { p.Gate.AlwaysRerun = true })
-		d.add(events.New(events.GateResult{Run: d.gate("tree", events.Green), Reused: true, From: d.gated("tree", events.Green)}))
+		d.add(events.New(events.GateResult{CommandRun: d.gate("tree", events.Green), Reused: true, From: d.gated("tree", events.Green)}))
 	},
 	"P1 following to a red tree":    func(d *diary) { d.gated("tree", events.Red); d.follow(d.tip.Commit) },
 	"P1 following from a stale tip": func(d *diary) { d.gated("tree", events.Green); d.follow("older") },

@@ -17,11 +17,11 @@ type answers struct {
 	older int
 }
 
-func (p *Promises) answersOf(run events.Run) *answers {
+func (p *Promises) answersOf(run events.CommandRun) *answers {
 	return p.trees[fingerprintOf(string(run.Key), string(run.Tree), run.Command)]
 }
 
-func (p *Promises) seeGateRun(seq events.Seq, run events.Run) {
+func (p *Promises) seeGateRun(seq events.Seq, run events.CommandRun) {
 	a := p.answersOf(run)
 	if a == nil {
 		a = &answers{older: len(p.trees)}
@@ -73,7 +73,7 @@ func (p *Promises) checkReuse(d events.GateResult) *Breach {
 	if p.policy.Gate.AlwaysRerun {
 		return breach(PromiseGated, "a result is reused although gate.always_rerun is on")
 	}
-	if a := p.answersOf(d.Run); a == nil || !slices.Contains(a.greens, d.From) {
+	if a := p.answersOf(d.CommandRun); a == nil || !slices.Contains(a.greens, d.From) {
 		return breach(PromiseGated, "the result for %s is reused from event %d, which holds no green run of that tree with those settings",
 			d.Commit.Short(), d.From)
 	}
@@ -82,7 +82,7 @@ func (p *Promises) checkReuse(d events.GateResult) *Breach {
 
 // checkMove keeps P1 for a move of the base, whether it lands a train or follows the trunk.
 func (p *Promises) checkMove(from events.SHA, to events.Tip) *Breach {
-	a := p.answersOf(events.Run{Key: p.policy.GateKey(to.Tree), Tree: to.Tree, Command: p.policy.Gate.Command})
+	a := p.answersOf(events.CommandRun{Key: p.policy.GateKey(to.Tree), Tree: to.Tree, Command: p.policy.Gate.Command})
 	switch {
 	case from != p.tip:
 		return breach(PromiseGated, "the swap is from %s, but the base was last seen at %s", from.Short(), p.tip.Short())

@@ -55,7 +55,7 @@ func (r *releaseRig) commit(sha events.SHA) {
 }
 
 func (r *releaseRig) start() {
-	r.add(events.GateResult{Run: events.Run{Key: r.Policy.GateKey("tree"), Result: events.Green}})
+	r.add(events.GateResult{CommandRun: events.CommandRun{Key: r.Policy.GateKey("tree"), Result: events.Green}})
 	r.run = events.Event{Job: r.fleetJob(events.JobPromote).ID, Run: r.Head.Seq + 1}
 	r.add(events.Started{Kind: events.JobPromote, Lane: events.Applies})
 }

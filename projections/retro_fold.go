@@ -34,7 +34,7 @@ func (t *Retro) apply(_ *State, e events.Event, ended *Run) {
 
 // proposalNamedBy returns the proposal that an event is about, and the state that it must be in.
 func proposalNamedBy(e events.Event) (role events.Role, target events.Target, needs ProposalState) {
-	atGate := func(gate events.GateName, subject string, target events.Target) (events.Role, events.Target, ProposalState) {
+	atGate := func(gate events.ApprovalGate, subject string, target events.Target) (events.Role, events.Target, ProposalState) {
 		if gate != events.GatePublish || e.Story != "" {
 			return "", "", ""
 		}

@@ -270,7 +270,7 @@ func (s *State) progress(st *Story, around surroundings) *Wait {
 
 func (s *State) lanes(around surroundings) (lanes []LaneStatus) {
 	for _, name := range events.Lanes() {
-		lane := LaneStatus{Name: name, Peak: s.Peaks[name], Ceiling: s.Policy.Ceiling(name)}
+		lane := LaneStatus{Name: name, Peak: s.Peaks[name], Ceiling: s.Policy.MaxJobs(name)}
 		for _, run := range s.Runs {
 			if run.Lane == name {
 				lane.Jobs = append(lane.Jobs, RunView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: s.runWait(run.ID)})

@@ -138,7 +138,7 @@ func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, chain proj
 		a.out.Table(rows)
 		for _, r := range differing {
 			a.out.Line(term.Strong, "\n"+projections.DescribeRun(r.Repeated))
-			a.out.Indented(2, term.Faint, term.Output([]byte(r.Repeated.Excerpt)))
+			a.out.Indented(2, term.Faint, term.SanitizeOutput([]byte(r.Repeated.Excerpt)))
 		}
 	})
 	if err != nil || len(differing) == 0 {

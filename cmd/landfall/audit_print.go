@@ -137,19 +137,19 @@ func describeTurn(turn events.Turn) string {
 	return fmt.Sprintf("%s on the %s bridge, %s", turn.Role, turn.Bridge, strings.Join(used, ", "))
 }
 
-func (p auditPrinter) runs(runs ...events.Run) {
+func (p auditPrinter) runs(runs ...events.CommandRun) {
 	for _, run := range runs {
 		p.out.Indented(detail, resultTone(run.Result), projections.DescribeRun(run))
 		p.output(run)
 	}
 }
 
-func (p auditPrinter) output(run events.Run) {
+func (p auditPrinter) output(run events.CommandRun) {
 	text, loaded := p.Outputs[run.Output]
 	if !loaded {
 		text = run.Excerpt
 	}
-	lines := strings.Split(strings.TrimSpace(term.Output([]byte(text))), "\n")
+	lines := strings.Split(strings.TrimSpace(term.SanitizeOutput([]byte(text))), "\n")
 	if !p.all && len(lines) > outputShown {
 		lines = append([]string{"[…]"}, lines[len(lines)-outputShown:]...)
 	}
@@ -175,7 +175,7 @@ func (p auditPrinter) train(t projections.AuditTrain) {
 		case decides && gate.Original != nil:
 			p.runs(*gate.Original)
 		case decides || gate.Data.Result != events.Green:
-			p.output(gate.Data.Run)
+			p.output(gate.Data.CommandRun)
 		}
 	}
 	p.lines(term.Normal, steps)

@@ -83,7 +83,7 @@ func (c tampering) forge(all []events.Event) {
 		prev = events.DigestOf(stored)
 	}
 	c.store(all)
-	require.NoError(c, os.Remove(broker.Witness(c.dir())))
+	require.NoError(c, os.Remove(broker.HeadFile(c.dir())))
 }
 
 func (c tampering) edited(seq events.Seq) []events.Event {

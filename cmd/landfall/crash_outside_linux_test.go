@@ -93,7 +93,7 @@ func newVoyage(t *testing.T, instrumented, point string) *voyage {
 	v := &voyage{rig: newRig(t), point: point}
 	v.Binary = instrumented
 	v.countTurns()
-	v.write(map[string]string{"points/" + crashpoint.Armed: point})
+	v.write(map[string]string{"points/" + crashpoint.ArmedFile: point})
 	require.NoError(t, v.Configure(
 		fmt.Sprintf(`notifications.command = 'echo "$LANDFALL_EVENT_ID" >>%s'`, v.Out("sent")), `notifications.events = ["applied", "promoted"]`,
 		fmt.Sprintf(`release.deploy = 'echo deploy >>%s'`, v.Out("deploys"))))
@@ -106,14 +106,14 @@ func (v *voyage) write(files map[string]string) {
 	}
 }
 
-func (v *voyage) passed() []string { return v.outLines("../points/" + crashpoint.Passed) }
+func (v *voyage) passed() []string { return v.outLines("../points/" + crashpoint.PassedFile) }
 
 // drive runs the fleet until it rests. If it is killed on the way, the next one starts at once.
 func (v *voyage) drive(afterCrash func()) (exitCode int) {
 	cmd := v.Command("landfall", "drive")
-	cmd.Env = append(cmd.Env, crashpoint.Variable+"="+filepath.Join(v.Dir, "points"))
+	cmd.Env = append(cmd.Env, crashpoint.EnvVar+"="+filepath.Join(v.Dir, "points"))
 	p := v.spawn(cmd)
-	stopped := func() bool { return !v.crashed && !exists(filepath.Join(v.Dir, "points", crashpoint.Armed)) }
+	stopped := func() bool { return !v.crashed && !exists(filepath.Join(v.Dir, "points", crashpoint.ArmedFile)) }
 	v.soon("drive to end", func() bool { return p.hasEnded() || stopped() })
 	if !stopped() {
 		return p.cmd.ProcessState.ExitCode()

@@ -26,7 +26,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 	"landfall/internal/broker"
 	"landfall/lanes"
 )
@@ -199,7 +199,7 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 	t.Parallel()
 	_, worker := serveAccounts(t)
-	l, err := link.New(worker)
+	l, err := natsretry.New(worker)
 	require.NoError(t, err)
 	const denied = "$JS.API.STREAM.PURGE.OBJ_landfall-blobs-p"
 	// An election leaves a request unanswered, while another on its connection is denied.

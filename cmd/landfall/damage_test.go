@@ -36,12 +36,12 @@ func (r rig) appendRaw(all ...events.Event) {
 	conn, err := broker.Connect(r.t.Context(), broker.Options{Dir: r.private("")})
 	require.NoError(r.t, err)
 	defer conn.Close()
-	l, err := log.Open(r.t.Context(), conn.NATS(), log.Options{Project: "repo", Witness: broker.Witness(r.private(""))})
+	l, err := log.Open(r.t.Context(), conn.NATS(), log.Options{Project: "repo", HeadFile: broker.HeadFile(r.private(""))})
 	require.NoError(r.t, err)
-	head, err := l.Witnessed()
+	head, err := l.RecordedHead()
 	require.NoError(r.t, err)
 	for _, e := range all {
-		e.Actor = events.Fleet
+		e.Actor = events.ActorLandfall
 		e, err = l.Append(r.t.Context(), head, e)
 		require.NoError(r.t, err)
 		head = e.Head()

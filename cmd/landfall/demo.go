@@ -33,7 +33,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	probe := proc.NewRunner()
-	unconfined := probe.Probe(ctx)
+	unconfined := probe.ProbeConfinement(ctx)
 	probe.Close()
 	if err := demo.Create(ctx, dir, unconfined == nil); err != nil {
 		return usage(err, "")

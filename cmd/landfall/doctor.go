@@ -45,7 +45,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		}
 	})
 	if errors.Is(err, config.ErrInvalid) {
-		return usage(errors.Newf("nothing can run until %s and its base branch are in order", config.Name), "")
+		return usage(errors.Newf("nothing can run until %s and its base branch are in order", config.FileName), "")
 	} else if err != nil {
 		return errReported
 	}
@@ -59,7 +59,7 @@ func (a *app) printDiagnosis(found lanes.Diagnosis) {
 	first, rest, more := strings.Cut(strings.TrimSpace(found.Message), "\n")
 	a.out.Line(tone, fmt.Sprintf("%-8s %-12s %s", found.Health, found.Check, first))
 	if more {
-		a.out.Indented(margin, term.Faint, term.Output([]byte(rest)))
+		a.out.Indented(margin, term.Faint, term.SanitizeOutput([]byte(rest)))
 	}
 	if found.Fix != "" {
 		a.out.Indented(margin, term.Strong, "fix: "+found.Fix)

@@ -64,7 +64,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	if _, err := config.Parse(whole.Render()); err != nil {
 		return err
 	}
-	path := filepath.Join(repo.Root, config.Name)
+	path := filepath.Join(repo.Root, config.FileName)
 	if err := desk.CreateFile(path, text); errors.Is(err, os.ErrExist) {
 		return usage(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
 	} else if err != nil {
@@ -76,7 +76,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		agent = "`" + c.Command + "`"
 	}
 	return report(a, result, func() {
-		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.Name, found.Board.Path, found.Base)
+		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.FileName, found.Board.Path, found.Base)
 		if found.Forge.Trunk != "" {
 			a.out.Linef("%s is protected, so Landfall follows it, and keeps one pull request to it.", base)
 		} else if found.Remote != "" {
@@ -92,7 +92,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		}
 		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n"+
 			"  landfall story new \"Title\" --goal \"What is to be true\" --criterion \"How to tell\"\n"+
-			"  landfall story ready ID\n  landfall drive", config.Name)
+			"  landfall story ready ID\n  landfall drive", config.FileName)
 	})
 }
 
@@ -125,12 +125,12 @@ func (u unignored) ignores(name string) bool {
 // of its own if the forge keeps it from pushing to the one that was found.
 func (c initCmd) heedForge(ctx context.Context, a *app, found *config.Detected) {
 	if c.ForgeURL != "" {
-		found.Remote, found.Forge.URL = config.UsualRemote, c.ForgeURL
+		found.Remote, found.Forge.URL = config.DefaultRemote, c.ForgeURL
 	}
-	protected, err := lanes.IsProtected(ctx, a.openRepo, config.UsualRemote, events.Forge{URL: c.ForgeURL, Trunk: found.Base}, found.Base)
+	protected, err := lanes.IsProtected(ctx, a.openRepo, config.DefaultRemote, events.Forge{URL: c.ForgeURL, Trunk: found.Base}, found.Base)
 	if protected {
-		found.Base, found.Remote, found.Forge.Trunk = config.LandingBranch, config.UsualRemote, found.Base
-	} else if err != nil && (c.ForgeURL != "" || !errors.Is(err, forge.ErrUnknown)) {
+		found.Base, found.Remote, found.Forge.Trunk = config.LandingBranch, config.DefaultRemote, found.Base
+	} else if err != nil && (c.ForgeURL != "" || !errors.Is(err, forge.ErrNoForge)) {
 		a.notef("Could not ask whether %s is protected: %v", found.Base, err)
 	}
 }

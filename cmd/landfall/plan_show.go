@@ -95,7 +95,7 @@ func (a *app) printPlan(plan projections.PlanFile, documents ...events.Document)
 func (a *app) printDocument(plan projections.PlanFile, document events.Document) {
 	v := plan.Version(document)
 	heading := fmt.Sprintf("\nThe %s, %s", projections.DocumentName(document), v.Digest.Short())
-	if v.Author != events.Fleet {
+	if v.Author != events.ActorLandfall {
 		heading += ", edited by " + string(v.Author)
 	}
 	if v.ApprovedBy != "" {

@@ -31,7 +31,7 @@ type releaseResult struct {
 
 func (a *app) readRelease(ctx context.Context, view projections.ReleaseView) (releaseResult, error) {
 	if a.openFleet.UnrecordedRelease(view.Settings) {
-		a.notef("[release] in %s has changed: the change counts from the next start of drive.", config.Name)
+		a.notef("[release] in %s has changed: the change counts from the next start of drive.", config.FileName)
 	}
 	batch, err := a.openFleet.Batch(ctx, view)
 	return releaseResult{view, batch, batch.Notes()}, err
@@ -154,7 +154,7 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 		}
 		if err := report(a, stepOutput{result, string(text)}, func() {
 			a.out.Line(term.Strong, fmt.Sprintf("== %s: %s", last.Commit.Short(), projections.DescribeStep(result)))
-			a.out.Indented(0, term.Normal, term.Output(text))
+			a.out.Indented(0, term.Normal, term.SanitizeOutput(text))
 		}); err != nil {
 			return err
 		}

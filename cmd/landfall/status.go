@@ -85,7 +85,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			if result.Driving {
 				until = "a restart (`landfall daemon stop`, then `landfall daemon start`)"
 			}
-			a.out.Line(term.Warn, "Changed in "+config.Name+", and not in force until "+until+": "+projections.ListOf(result.Unadopted))
+			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+projections.ListOf(result.Unadopted))
 		}
 		if result.StaleBase != nil {
 			a.out.Line(term.Warn, result.StaleBase.String())

@@ -45,7 +45,7 @@ func (d *dashboard) readable(ctx context.Context) error {
 	if lost := d.lost.Load(); lost != nil {
 		return *lost
 	}
-	return d.fleet.Log.Vouch(ctx, d.fleet.Head())
+	return d.fleet.Log.VerifyHead(ctx, d.fleet.Head())
 }
 
 // serve answers requests until ctx ends. A log that fails does not end it, so that the health check can say so.

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 const (
@@ -58,7 +58,7 @@ func (l *Log) admit(ctx context.Context, after events.Head) error {
 		return err
 	}
 	if witnessed.Seq >= after.Seq && witnessed != after {
-		if err := l.Vouch(ctx, witnessed); err != nil {
+		if err := l.VerifyHead(ctx, witnessed); err != nil {
 			return l.witness.alarm(err)
 		}
 		if witnessed.Seq > after.Seq {
@@ -68,7 +68,7 @@ func (l *Log) admit(ctx context.Context, after events.Head) error {
 	if after == *l.seen.Load() {
 		return nil
 	}
-	return l.Vouch(ctx, after)
+	return l.VerifyHead(ctx, after)
 }
 
 // encode returns the bytes to store for e, and the event that they decode to.
@@ -91,7 +91,7 @@ func (l *Log) encode(ctx context.Context, e events.Event) (events.Event, []byte,
 	if err != nil {
 		return e, nil, err
 	}
-	envelope.Refer(blob)
+	envelope.SetDataRef(blob)
 	stored, err = envelope.Bytes()
 	return e, stored, err
 }
@@ -99,10 +99,10 @@ func (l *Log) encode(ctx context.Context, e events.Event) (events.Event, []byte,
 // publish calls send until it is known whether first was stored right behind
 // after. send must name that sequence, which makes it safe to repeat.
 func (l *Log) publish(ctx context.Context, after events.Head, first record, send func(context.Context) error) error {
-	return l.link.Do(ctx, link.Prompt, func(try context.Context) error {
+	return l.link.Do(ctx, natsretry.RequestTimeout, func(try context.Context) error {
 		err := send(try)
 		// After a failed write the server may show, from memory, an event that is not on disk.
-		if err == nil || try.Err() != nil || link.Has(err, link.CodeStoreFailed) {
+		if err == nil || try.Err() != nil || natsretry.HasCode(err, natsretry.CodeStoreFailed) {
 			return err
 		}
 		// A refusal may be of a repeat whose first try went through, so look.
@@ -114,8 +114,8 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 			return damaged(events.Head{}, after, endsEarly, end.seq, after.Seq)
 		case end.seq > after.Seq:
 			return l.compare(ctx, first)
-		case link.Has(err, jetstream.JSErrCodeStreamWrongLastSequence, link.CodeInFlight):
-			return link.ErrAgain
+		case natsretry.HasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, natsretry.CodeInFlight):
+			return natsretry.ErrRetry
 		}
 		return err
 	})

@@ -44,20 +44,20 @@ func history(t testing.TB, n int) (files []file) {
 	t.Helper()
 	sha, digest := events.SHA(strings.Repeat("a", 40)), events.DigestOf(nil)
 	turn := events.Turn{Role: events.RoleWorker, Brief: digest, Transcript: digest, Usage: events.Usage{{Model: "m", InputTokens: 9}}}
-	run := events.Run{Purpose: events.ForTrain, Command: "go test ./...", Commit: sha, Tree: sha, Result: events.Green, Output: digest}
+	run := events.CommandRun{Purpose: events.ForTrain, Command: "go test ./...", Commit: sha, Tree: sha, Result: events.Green, Output: digest}
 	started := events.Started{Kind: events.JobTurn, Lane: events.Turns, Machine: "host"}
 	mix := []events.Data{
 		events.Dispatch{Base: sha, Tree: sha, Contract: events.Contract{Title: "Add a flag", Criteria: []string{"It is parsed"}}},
 		started, events.Receipt{Turn: turn, Base: sha, Head: sha, Commits: []events.SHA{sha}},
-		started, events.Handoff{Commit: sha, Base: sha, Writes: []string{"a.go", "a_test.go"}, Runs: []events.Run{run, run}},
+		started, events.Handoff{Commit: sha, Base: sha, Writes: []string{"a.go", "a_test.go"}, Runs: []events.CommandRun{run, run}},
 		started, events.Verdict{Commit: sha, Turn: turn},
-		started, events.GateResult{Run: run}, events.Applied{Commit: sha, Candidate: sha},
+		started, events.GateResult{CommandRun: run}, events.Applied{Commit: sha, Candidate: sha},
 	}
 	var head events.Head
 	var part bytes.Buffer
 	for i := range n {
 		stored, err := events.Encode(events.Event{
-			ID: uuid.NewString(), Source: "/landfall/p", Time: time.Now(), Actor: events.Fleet, Prev: head.Hash,
+			ID: uuid.NewString(), Source: "/landfall/p", Time: time.Now(), Actor: events.ActorLandfall, Prev: head.Hash,
 			Story: "S-1", Wave: "w-1", Job: "turn-12", Run: 12, Data: mix[i%len(mix)],
 		})
 		require.NoError(t, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 const (
@@ -36,18 +36,18 @@ var ErrNoBlob = errors.New("the store has no intact copy")
 // It is used through its stream. The client library's reader costs a consumer, and waits for
 // ever for a chunk that is lost. Its writer purges, which a worker's credentials must not allow.
 type blobStore struct {
-	link   *link.Link
+	link   *natsretry.Client
 	bucket string
 	stream jetstream.Stream
 	// chunks and metas are the prefixes of the stream's two kinds of subject.
 	chunks, metas string
 }
 
-func openBlobs(ctx context.Context, l *link.Link, opts Options) (s blobStore, err error) {
+func openBlobs(ctx context.Context, l *natsretry.Client, opts Options) (s blobStore, err error) {
 	bucket := "landfall-blobs-" + opts.Project
 	s = blobStore{link: l, bucket: bucket, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
 	// CreateObjectStore would allow direct gets, by which a replica that lags denies a new blob.
-	s.stream, err = l.Ensure(ctx, jetstream.StreamConfig{
+	s.stream, err = l.EnsureStream(ctx, jetstream.StreamConfig{
 		Name:        "OBJ_" + bucket,
 		Description: "Landfall's transcripts, briefs and gate output",
 		Subjects:    []string{s.chunks + ">", s.metas + ">"},
@@ -71,7 +71,7 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error
 	if _, err := l.blobs.fetch(ctx, digest); !errors.Is(err, ErrNoBlob) {
 		return digest, err
 	}
-	limit := link.Prompt + time.Duration(len(content)/blobChunk)*chunkTime
+	limit := natsretry.RequestTimeout + time.Duration(len(content)/blobChunk)*chunkTime
 	err := l.link.Do(ctx, limit, func(ctx context.Context) error { return l.blobs.store(ctx, digest, content) })
 	return digest, errors.Wrapf(err, "store a blob of %d bytes", len(content))
 }
@@ -147,7 +147,7 @@ func (s *blobStore) fetch(ctx context.Context, digest events.Digest) (content []
 
 // describe returns the zero ObjectInfo if there is no such blob.
 func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, err error) {
-	err = s.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+	err = s.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.meta(digest))
 		if absent(err) {
 			return nil
@@ -164,7 +164,7 @@ func (s *blobStore) assemble(ctx context.Context, info jetstream.ObjectInfo) ([]
 	content := make([]byte, 0, min(info.Size, MaxBlob))
 	next := uint64(1)
 	for range info.Chunks {
-		err := s.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+		err := s.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 			msg, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(s.chunks+info.NUID))
 			if err == nil {
 				content, next = append(content, msg.Data...), msg.Sequence+1
@@ -183,7 +183,7 @@ func (s *blobStore) assemble(ctx context.Context, info jetstream.ObjectInfo) ([]
 // list returns the digests of all blobs, in order.
 func (s *blobStore) list(ctx context.Context) (digests []events.Digest, err error) {
 	var info *jetstream.StreamInfo
-	err = s.link.Do(ctx, 10*link.Prompt, func(ctx context.Context) error {
+	err = s.link.Do(ctx, 10*natsretry.RequestTimeout, func(ctx context.Context) error {
 		info, err = s.stream.Info(ctx, jetstream.WithSubjectFilter(s.metas+">"))
 		return err
 	})

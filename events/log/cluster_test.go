@@ -60,7 +60,7 @@ func openOnCluster(t *testing.T, witness string) (map[string]*server.Server, *br
 	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, Witness: witness})
+	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, HeadFile: witness})
 	require.NoError(t, err)
 	return nodes, conn, l
 }
@@ -99,7 +99,7 @@ func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	ahead, source := open(t, dir)
-	_, conn, behind := openOnCluster(t, broker.Witness(dir))
+	_, conn, behind := openOnCluster(t, broker.HeadFile(dir))
 	from, err := ahead.NATS().JetStream()
 	require.NoError(t, err)
 	var lookUps atomic.Int64
@@ -108,7 +108,7 @@ func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 
 	var head events.Head
 	for _, ask := range []func() error{
-		func() error { return behind.Vouch(t.Context(), head) },
+		func() error { return behind.VerifyHead(t.Context(), head) },
 		func() error { _, err := readAll(t, behind, events.Head{}); return err },
 		func() error { _, err := readAll(t, behind, head); return err },
 		func() error { _, err := behind.Get(t.Context(), head.Seq); return err },

@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // The subjects by which the server's configuration joins the log's account and the subscribers'.
@@ -17,12 +17,12 @@ const (
 	copyDeliver    = "copy.deliver"
 )
 
-// Share has the server keep a copy of the events in the subscribers' account, under the
+// MirrorForSubscribers has the server keep a copy of the events in the subscribers' account, under the
 // same subjects and sequences. It returns the stream's name and the subject of every event.
 //
 // Permissions alone cannot keep a reader from a stream in its own account: the
 // server publishes its answers to whatever reply subject a request names.
-func (l *Log) Share(ctx context.Context) (stream, subjects string, err error) {
+func (l *Log) MirrorForSubscribers(ctx context.Context) (stream, subjects string, err error) {
 	js, err := jetstream.NewWithAPIPrefix(l.link.Conn(), subscribersAPI)
 	if err != nil {
 		return "", "", errors.WithStack(err)
@@ -37,7 +37,7 @@ func (l *Log) Share(ctx context.Context) (stream, subjects string, err error) {
 		// What a crash takes from the copy is copied again, so appends need not share the disk with its syncs.
 		config.PersistMode = jetstream.AsyncPersistMode
 	}
-	err = l.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+	err = l.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		_, err := js.CreateStream(ctx, config)
 		if errors.IsAny(err, nats.ErrNoResponders, jetstream.ErrJetStreamNotEnabled) {
 			return errors.WithHint(errors.New("the server has no account for subscribers"),

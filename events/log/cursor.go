@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 const (
@@ -34,7 +34,7 @@ type cursor struct {
 
 // pull returns the records that are ready, and waits up to wait if there are none.
 func (c *cursor) pull(ctx context.Context, wait time.Duration) (batch []record, err error) {
-	err = c.log.link.Do(ctx, wait+link.Prompt, func(ctx context.Context) error {
+	err = c.log.link.Do(ctx, wait+natsretry.RequestTimeout, func(ctx context.Context) error {
 		if err := c.open(ctx); err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (c *cursor) open(ctx context.Context) error {
 	if c.consumer != "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+	ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 	defer cancel()
 	consumer, err := c.log.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
@@ -95,12 +95,12 @@ func (c *cursor) open(ctx context.Context) error {
 	})
 	if err == nil {
 		c.consumer = consumer.CachedInfo().Name
-	} else if link.Has(err, jetstream.JSErrCodeConsumerCreate, codeStreamInvalid) || absent(err) {
+	} else if natsretry.HasCode(err, jetstream.JSErrCodeConsumerCreate, codeStreamInvalid) || absent(err) {
 		// The one replica that was asked may be starting or stopping.
 		if _, gone := c.log.end(ctx); gone != nil {
 			return gone
 		}
-		return errors.Wrapf(link.ErrAgain, "%v", err)
+		return errors.Wrapf(natsretry.ErrRetry, "%v", err)
 	}
 	return err
 }
@@ -159,5 +159,5 @@ func endOfPull(header nats.Header) error {
 	if status == "404" || status == "408" || strings.Contains(description, "Exceeds MaxBytes") {
 		return nil
 	}
-	return errors.Wrapf(link.ErrAgain, "status %s %s", status, description)
+	return errors.Wrapf(natsretry.ErrRetry, "status %s %s", status, description)
 }

@@ -39,8 +39,8 @@ func AsDamage(err error) *DamageError {
 	return damage
 }
 
-// Vouch returns a DamageError unless head is in the log. It reads that one event only.
-func (l *Log) Vouch(ctx context.Context, head events.Head) error {
+// VerifyHead returns a DamageError unless head is in the log. It reads that one event only.
+func (l *Log) VerifyHead(ctx context.Context, head events.Head) error {
 	if head == (events.Head{}) {
 		return nil
 	}

@@ -59,7 +59,7 @@ func TestDamageIsReportedAndCanBeSalvaged(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, damage.Good, salvaged.Head)
 			conn.Close()
-			_, err = broker.SetAside(dir)
+			_, err = broker.MoveStoreAside(dir)
 			require.NoError(t, err)
 			_, l = open(t, dir)
 			head, err := l.Restore(t.Context(), &backup)
@@ -91,7 +91,7 @@ func TestRecoveryAfterAKillCannotDestroyTheTail(t *testing.T) {
 	assert.EqualValues(t, 20, damage.Lost.Seq)
 	_, err = l.Append(t.Context(), damage.Good, answer("under a used sequence"))
 	require.Error(t, err)
-	assert.FileExists(t, broker.Witness(dir)+".damaged")
+	assert.FileExists(t, broker.HeadFile(dir)+".damaged")
 
 	copies, err := filepath.Glob(blockFile(filepath.Join(dir, "store.copies/*"), eventStream))
 	require.NoError(t, err)
@@ -123,7 +123,7 @@ func TestAnotherLogInTheStoreIsDamage(t *testing.T) {
 	appendAll(t, l, "a", "b")
 	conn, l := open(t, other)
 	appended := appendAll(t, l, "x", "y", "z")
-	swapped, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Witness: broker.Witness(dir)})
+	swapped, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", HeadFile: broker.HeadFile(dir)})
 	require.NoError(t, err)
 	for _, after := range []events.Head{{}, appended[1].Head(), appended[2].Head()} {
 		_, err = readAll(t, swapped, after)

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // holdFor is how long a reader may hold an event before the server hands it out again. The
@@ -31,8 +31,8 @@ type Durable struct {
 	delivered uint64
 }
 
-// A Delivery names one event that a Durable has handed out.
-type Delivery struct {
+// A PendingEvent names one event that a Durable has handed out.
+type PendingEvent struct {
 	Seq  events.Seq
 	Type events.Type
 	msg  jetstream.Msg
@@ -47,7 +47,7 @@ func (l *Log) OpenDurable(ctx context.Context, name string, floor events.Seq, ty
 	for _, t := range types {
 		d.config.FilterSubjects = append(d.config.FilterSubjects, l.subject(t))
 	}
-	return d, errors.Wrapf(l.link.Do(ctx, link.Prompt, d.open), "open the consumer %s", name)
+	return d, errors.Wrapf(l.link.Do(ctx, natsretry.RequestTimeout, d.open), "open the consumer %s", name)
 }
 
 func (d *Durable) open(ctx context.Context) (err error) {
@@ -72,11 +72,11 @@ func (d *Durable) open(ctx context.Context) (err error) {
 }
 
 // Next returns events that are ready, of which the caller knows there to be at least one.
-func (d *Durable) Next() ([]Delivery, error) {
+func (d *Durable) Next() ([]PendingEvent, error) {
 	deliveries, err := d.take(d.consumer.FetchNoWait(batchEvents))
 	if err == nil && len(deliveries) == 0 {
 		// The server acknowledges an append before it tells the consumers of it.
-		deliveries, err = d.take(d.consumer.Fetch(1, jetstream.FetchMaxWait(link.Prompt)))
+		deliveries, err = d.take(d.consumer.Fetch(1, jetstream.FetchMaxWait(natsretry.RequestTimeout)))
 	}
 	if err == nil && len(deliveries) == 0 {
 		return nil, errors.Newf("the consumer %s hands out nothing", d.config.Durable)
@@ -84,8 +84,8 @@ func (d *Durable) Next() ([]Delivery, error) {
 	return deliveries, err
 }
 
-func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]Delivery, error) {
-	var deliveries []Delivery
+func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]PendingEvent, error) {
+	var deliveries []PendingEvent
 	if err != nil {
 		return nil, errors.Wrapf(err, "read the consumer %s", d.config.Durable)
 	}
@@ -95,7 +95,7 @@ func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]Delivery, err
 			return nil, errors.Newf("the consumer %s has lost its place", d.config.Durable)
 		}
 		subject := msg.Subject()
-		deliveries = append(deliveries, Delivery{events.Seq(meta.Sequence.Stream), events.Type(subject[strings.LastIndexByte(subject, '.')+1:]), msg})
+		deliveries = append(deliveries, PendingEvent{events.Seq(meta.Sequence.Stream), events.Type(subject[strings.LastIndexByte(subject, '.')+1:]), msg})
 	}
 	if len(deliveries) == 0 {
 		return nil, errors.Wrapf(batch.Error(), "read the consumer %s", d.config.Durable)
@@ -104,8 +104,8 @@ func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]Delivery, err
 }
 
 // Ack marks an event, and all before it, as dealt with.
-func (d *Durable) Ack(ctx context.Context, through Delivery) error {
-	ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+func (d *Durable) Ack(ctx context.Context, through PendingEvent) error {
+	ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 	defer cancel()
 	return errors.Wrapf(through.msg.DoubleAck(ctx), "acknowledge event %d", through.Seq)
 }
@@ -124,7 +124,7 @@ func (d *Durable) SetNote(ctx context.Context, note string) error {
 	maps.Copy(metadata, d.config.Metadata)
 	metadata[noteKey] = note
 	d.config.Metadata = metadata
-	return errors.Wrapf(d.log.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+	return errors.Wrapf(d.log.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		_, err := d.log.stream.UpdateConsumer(ctx, d.config)
 		return err
 	}), "update the consumer %s", d.config.Durable)

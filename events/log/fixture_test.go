@@ -99,7 +99,7 @@ func connect(opts broker.Options) (*broker.Conn, *log.Log, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	l, err := log.Open(context.Background(), conn.NATS(), log.Options{Project: "p", Witness: broker.Witness(opts.Dir)})
+	l, err := log.Open(context.Background(), conn.NATS(), log.Options{Project: "p", HeadFile: broker.HeadFile(opts.Dir)})
 	return conn, l, err
 }
 
@@ -112,7 +112,7 @@ func open(t testing.TB, dir string) (*broker.Conn, *log.Log) {
 }
 
 func answer(text string) events.Event {
-	return events.Event{Time: time.Now(), Actor: events.Fleet, Story: "S-1", Data: events.Answer{Text: text}}
+	return events.Event{Time: time.Now(), Actor: events.ActorLandfall, Story: "S-1", Data: events.Answer{Text: text}}
 }
 
 func numbered(prefix string, n int) (texts []string) {

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // Options say which log to open.
@@ -24,15 +24,15 @@ type Options struct {
 	Project string
 	// Replicas applies when the log is created. Zero means one.
 	Replicas int
-	// Witness is a file, outside the store, for the last acknowledged head.
+	// HeadFile is a file, outside the store, for the last acknowledged head.
 	// Without one, a log that has lost its tail cannot be told from a short one.
-	Witness string
+	HeadFile string
 }
 
 // A Log is one project's events and blobs. It is safe for concurrent use, and
 // lasts as long as its connection.
 type Log struct {
-	link    *link.Link
+	link    *natsretry.Client
 	project string
 	stream  jetstream.Stream
 	blobs   blobStore
@@ -45,17 +45,17 @@ type Log struct {
 // Open opens a project's log, and creates it if it is missing. A damaged log
 // opens too, so that it can be salvaged; reading and appending report the damage.
 func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
-	if err := link.CheckProject(opts.Project); err != nil {
+	if err := natsretry.CheckProject(opts.Project); err != nil {
 		return nil, err
 	}
-	l := &Log{project: opts.Project, witness: witness(opts.Witness)}
+	l := &Log{project: opts.Project, witness: witness(opts.HeadFile)}
 	l.seen.Store(&events.Head{})
 	var err error
-	if l.link, err = link.New(nc); err != nil {
+	if l.link, err = natsretry.New(nc); err != nil {
 		return nil, err
 	}
 	// AllowDirect stays off: on a cluster, only the leader may say that an event is not there.
-	l.stream, err = l.link.Ensure(ctx, jetstream.StreamConfig{
+	l.stream, err = l.link.EnsureStream(ctx, jetstream.StreamConfig{
 		Name:               l.streamName(),
 		Description:        "Landfall's events",
 		Subjects:           []string{l.subject("*")},
@@ -78,8 +78,8 @@ func (l *Log) streamName() string { return "landfall-events-" + l.project }
 
 func (l *Log) subject(t events.Type) string { return "landfall." + l.project + ".events." + string(t) }
 
-// Witnessed returns the last head that this machine saw acknowledged.
-func (l *Log) Witnessed() (events.Head, error) { return l.witness.read() }
+// RecordedHead returns the last head that this machine saw acknowledged.
+func (l *Log) RecordedHead() (events.Head, error) { return l.witness.read() }
 
 // LastFailure returns when a request to the log last had to be repeated.
 func (l *Log) LastFailure() time.Time { return l.link.LastFailure() }

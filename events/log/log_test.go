@@ -59,11 +59,11 @@ func TestAppendBuildsOnlyOnTheHead(t *testing.T) {
 		for _, foreign := range []events.Head{{Seq: 2, Hash: "other"}, {Seq: 9, Hash: "other"}} {
 			_, err := l.Append(t.Context(), foreign, answer("c"))
 			requireDamage(t, err)
-			requireDamage(t, l.Vouch(t.Context(), foreign))
+			requireDamage(t, l.VerifyHead(t.Context(), foreign))
 			_, err = readAll(t, l, foreign)
 			requireDamage(t, err)
 		}
-		require.NoError(t, l.Vouch(t.Context(), appended[0].Head()))
+		require.NoError(t, l.VerifyHead(t.Context(), appended[0].Head()))
 	}
 	assert.Equal(t, []string{"a", "b"}, textsIn(t, blind))
 }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 const (
@@ -52,7 +52,7 @@ func (l *Log) Follow(ctx context.Context, after events.Head, fn func(events.Even
 		if err == nil {
 			err = l.tail(ctx, c, visit)
 		}
-		if refused != nil || err != nil && !errors.Is(err, link.ErrUnreachable) {
+		if refused != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
 			return err
 		}
 		after = c.head
@@ -112,7 +112,7 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 		err = end.match(c.head)
 	}
 	if err == nil && c.witnessed.Seq <= c.head.Seq && c.witnessed != c.head {
-		err = l.witness.alarm(l.Vouch(ctx, c.witnessed))
+		err = l.witness.alarm(l.VerifyHead(ctx, c.witnessed))
 	}
 	return end, err
 }
@@ -226,7 +226,7 @@ func (l *Log) decode(ctx context.Context, r record) (events.Event, error) {
 	if r.subject != l.subject(envelope.Type) {
 		return unreadable(errors.Newf("its type is %q, but it was published as %s", envelope.Type, r.subject))
 	}
-	if blob := envelope.Referent(); blob != "" {
+	if blob := envelope.DataDigest(); blob != "" {
 		if envelope.Data, err = l.dataOf(ctx, r.seq, blob); errors.Is(err, ErrNoBlob) {
 			return unreadable(err)
 		} else if err != nil {

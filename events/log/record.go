@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // A record is an event as it is stored. Its bytes are nil if the store cannot produce them.
@@ -63,12 +63,12 @@ func (l *Log) lookUp(
 		return err
 	}
 	err = l.mark.await(ctx, want, func() (time.Duration, error) {
-		switch err := l.link.Do(ctx, link.Prompt, ask); {
+		switch err := l.link.Do(ctx, natsretry.RequestTimeout, ask); {
 		case err != nil:
 			return 0, err
 		case msg == nil && end == 0:
 			// An empty log is more likely one that has yet to be restored.
-			return link.Prompt, nil
+			return natsretry.RequestTimeout, nil
 		case msg == nil || events.Seq(msg.Sequence) < want:
 			return lagTime, nil
 		}

@@ -5,12 +5,12 @@ import (
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 // Replication returns how many servers should hold the events, and the names of those that are down or behind.
 func (l *Log) Replication(ctx context.Context) (replicas int, lagging []string, err error) {
-	err = l.link.Do(ctx, link.Prompt, func(ctx context.Context) error {
+	err = l.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		stream, err := l.link.Stream(ctx, l.streamName())
 		if err != nil {
 			return err

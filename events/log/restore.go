@@ -60,15 +60,15 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 	return found.Head, nil
 }
 
-// Contents tell one backup from another.
-type Contents struct {
+// BackupSummary tell one backup from another.
+type BackupSummary struct {
 	Head events.Head
 	// Bases are the commits at which the log saw the base, oldest first.
 	Bases []events.SHA
 }
 
 // CheckBackup reads a whole backup, and says what it holds if it is sound.
-func CheckBackup(backup io.Reader) (Contents, error) {
+func CheckBackup(backup io.Reader) (BackupSummary, error) {
 	check := backupCheck{blobs: map[events.Digest]bool{}}
 	err := eachFile(backup, check.file)
 	if err == nil && check.manifest != (manifest{check.manifest.Format, check.chain.head, len(check.blobs)}) {
@@ -80,10 +80,10 @@ func CheckBackup(backup io.Reader) (Contents, error) {
 		err = errors.New(damage.Reason)
 	}
 	if err != nil {
-		return Contents{}, errors.WithHint(errors.Wrap(err, "the backup cannot be used"),
+		return BackupSummary{}, errors.WithHint(errors.Wrap(err, "the backup cannot be used"),
 			"give a complete file that `landfall backup` wrote")
 	}
-	return Contents{check.chain.head, check.bases}, nil
+	return BackupSummary{check.chain.head, check.bases}, nil
 }
 
 type backupCheck struct {
@@ -116,7 +116,7 @@ func (b *backupCheck) event(r record) error {
 	if err != nil {
 		return errors.Wrapf(err, "event %d", r.seq)
 	}
-	switch blob := envelope.Referent(); {
+	switch blob := envelope.DataDigest(); {
 	case len(r.bytes) > maxRecord:
 		err = errors.Newf("it takes %d bytes; the limit is %d", len(r.bytes), maxRecord)
 	case blob == "":

@@ -39,7 +39,7 @@ func (b *bench) layHistory(stories, length int) fleettest.Site {
 	store := filepath.Join(repo.CommonDir, "landfall")
 	conn := must(broker.Connect(ctx, broker.Options{Dir: store}))
 	defer conn.Close()
-	must(longlog.Load(ctx, must(log.Open(ctx, conn.NATS(), log.Options{Project: "history", Witness: broker.Witness(store)})),
+	must(longlog.Load(ctx, must(log.Open(ctx, conn.NATS(), log.Options{Project: "history", HeadFile: broker.HeadFile(store)})),
 		longlog.Generate(longlog.Options{
 			Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
 			Base: events.Tip{Commit: commit, Tree: tree},

@@ -83,7 +83,7 @@ func TestFolders(t *testing.T) {
 	assert.Equal(t, events.StatusDraft, mustRead(t, b, "backlog/drafts/draft-1 - A.md", task).Status)
 	assert.Equal(t, events.StatusDone, mustRead(t, b, "backlog/completed/led-7 - A.md", task).Status)
 	for _, path := range []string{"backlog/archive/tasks/led-7 - A.md", "backlog/docs/a.md", "backlog/tasks/readme.md", "backlog/config.yml"} {
-		assert.False(t, b.Holds(path), path)
+		assert.False(t, b.MayBeStory(path), path)
 	}
 	broken := mustRead(t, b, taskPath, "---\nid: [\n---\n")
 	assert.EqualValues(t, "led-7", broken.ID)

@@ -81,8 +81,8 @@ func Files(config events.Board) (dir string, suffixes []string) {
 	return path.Clean(config.Path), []string{".md", ".MD", ".markdown"}
 }
 
-// Holds reports whether the file at name could be a story.
-func (b *Board) Holds(name string) bool {
+// MayBeStory reports whether the file at name could be a story.
+func (b *Board) MayBeStory(name string) bool {
 	dir, suffixes := Files(b.config)
 	below, ok := strings.CutPrefix(name, dir+"/")
 	if !ok || !slices.Contains(suffixes, path.Ext(name)) {

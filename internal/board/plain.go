@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"landfall/internal/verbatim"
+	"landfall/internal/lintignore"
 )
 
 // plainEntries reads the YAML that nearly all front matter is, several times
@@ -16,7 +16,7 @@ func plainEntries(source string, first int) (entries []entry, ok bool) {
 	const closed, unset = -2, -1
 	listIndent := closed
 	for i, line := range strings.Split(source, "\n") {
-		if line == "" || line == verbatim.NextKey {
+		if line == "" || line == lintignore.YAMLNextKey {
 			continue
 		}
 		if item, isItem := strings.CutPrefix(strings.TrimLeft(line, " "), "- "); isItem {

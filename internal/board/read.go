@@ -29,7 +29,7 @@ func TooLarge(path string) events.Card {
 // that cannot be worked on has Defects. Only those that one file shows are found
 // here: duplicate ids and unknown or circular dependencies are not.
 func (b *Board) Read(path string, content []byte) (card events.Card, ok bool) {
-	if !b.Holds(path) {
+	if !b.MayBeStory(path) {
 		return events.Card{}, false
 	}
 	r := b.read(path, content)

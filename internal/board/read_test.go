@@ -162,7 +162,7 @@ func TestWhatIsAStory(t *testing.T) {
 	} {
 		_, ok := b.Read(path, []byte(story))
 		assert.Equal(t, want, ok, path)
-		assert.Equal(t, want, b.Holds(path), path)
+		assert.Equal(t, want, b.MayBeStory(path), path)
 	}
 	for _, prose := range []string{"", "# Plans\n\n## Summary\nSome.\n", "---\ntitle: Intro\n---\nHello\n"} {
 		_, ok := b.Read("stories/intro.md", []byte(prose))

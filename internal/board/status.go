@@ -26,7 +26,7 @@ func (b *Board) SetStatus(name string, content []byte, to events.Status, existin
 		return Edit{}, errors.Newf("a story cannot be given the status %q", to)
 	}
 	r := b.read(name, content)
-	if !b.Holds(name) || !r.isStory {
+	if !b.MayBeStory(name) || !r.isStory {
 		return Edit{}, errors.WithHint(errors.Newf("%s is not a story", name), "write one with `landfall story new`")
 	}
 	if r.card.Status == to && r.card.StatusName != "" {

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/internal/verbatim"
+	"landfall/internal/lintignore"
 )
 
 const (
@@ -119,7 +119,7 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 	}
 	out.Title = clip(cmp.Or(oneLine(card.Title), string(id)), maxTitleLength)
 	out.Path = b.pathFor(out.ID, out.Title)
-	if !b.Holds(out.Path) {
+	if !b.MayBeStory(out.Path) {
 		return card, errors.WithHint(errors.Newf("a file named %s would not be a story", out.Path), "choose another id")
 	}
 	canonicalText(out, card)
@@ -179,14 +179,16 @@ func (b *Board) render(card events.Card, guarded bool) string {
 	// The markers of guarded text stand where Prettier wants blank lines.
 	// Text that is too nested to parse is refused when it is read back.
 	if (guarded || !isProse(card.Contract)) && tooNested(splitLines(body)) < 0 {
-		body = verbatim.Wrap(body)
+		body = lintignore.Wrap(body)
 	}
 	return b.renderFrontMatter(card, guarded) + "\n" + body
 }
 
 // isProse reports whether a story's text needs no guarding against formatters and linters.
 func isProse(c events.Contract) bool {
-	fits := func(mark, text string) bool { return len(mark+text) <= verbatim.Width && verbatim.IsProse(text) }
+	fits := func(mark, text string) bool {
+		return len(mark+text) <= lintignore.MaxLineWidth && lintignore.IsProse(text)
+	}
 	paragraphs := func(text string) bool {
 		return text == "" || !slices.ContainsFunc(strings.Split(text, "\n\n"), func(line string) bool { return !fits("", line) })
 	}
@@ -227,8 +229,8 @@ func (b *Board) renderFrontMatter(card events.Card, withTitle bool) string {
 	lines := []string{fence}
 	for _, entry := range append(entries, list(dependsOn, card.DependsOn), list(areas, card.Areas), list(fieldLabels, card.Labels)) {
 		// Which quotes Prettier wants, and where it breaks a line, depends on the project.
-		if len(entry) > verbatim.Width || strings.Contains(entry, `"`) {
-			lines = append(lines, verbatim.NextKey)
+		if len(entry) > lintignore.MaxLineWidth || strings.Contains(entry, `"`) {
+			lines = append(lines, lintignore.YAMLNextKey)
 		}
 		lines = append(lines, entry)
 	}

@@ -36,8 +36,8 @@ func JudgeSchema() []byte {
 		`"verdict":{"type":"string","enum":["pass","reject"]}}}`)
 }
 
-// Worker reads the result as a worker's answer. A final message that holds none is the note.
-func (r Result) Worker() events.WorkerAnswer {
+// WorkerAnswer reads the result as a worker's answer. A final message that holds none is the note.
+func (r Result) WorkerAnswer() events.WorkerAnswer {
 	var said events.WorkerAnswer
 	// Decoding goes on past a field of the wrong type, so a question survives a malformed note.
 	_ = json.Unmarshal(r.Answer, &said)

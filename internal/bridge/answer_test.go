@@ -73,9 +73,9 @@ func TestWorkerAnswer(t *testing.T) {
 		`{"untestable":"a rename"}`:        {Untestable: "a rename"},
 		`I could ask {"question":"Why?"}`:  {Note: `I could ask {"question":"Why?"}`},
 	} {
-		assert.Equal(t, want, finished(message).Worker(), message)
+		assert.Equal(t, want, finished(message).WorkerAnswer(), message)
 	}
-	note := finished(strings.Repeat("語", maxNote)).Worker().Note
+	note := finished(strings.Repeat("語", maxNote)).WorkerAnswer().Note
 	assert.LessOrEqual(t, len(note), maxNote)
 	assert.True(t, utf8.ValidString(note))
 }

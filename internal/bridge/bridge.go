@@ -53,8 +53,8 @@ type Turn struct {
 	// Transcript receives readable text as the turn goes. Its errors are ignored.
 	Transcript io.Writer
 	Started    func(pid int)
-	// Will, if set, is a private file in which the agent's end is kept for Recall. The caller removes it.
-	Will string
+	// ExitRecordPath, if set, is a private file in which the agent's end is kept for Recall. The caller removes it.
+	ExitRecordPath string
 	// OverBudget is given the usage so far, whenever that grows. True stops the turn.
 	OverBudget func(events.Usage) bool
 }
@@ -77,8 +77,8 @@ type Result struct {
 // pollEvery is how often a running program's files are looked at, for usage and for a renewed login.
 const pollEvery = 200 * time.Millisecond
 
-// Run runs a turn to its end. If ctx ends first, the turn is stopped and EndInterrupted.
-func (r *Runner) Run(ctx context.Context, turn Turn) Result {
+// RunTurn runs a turn to its end. If ctx ends first, the turn is stopped and EndInterrupted.
+func (r *Runner) RunTurn(ctx context.Context, turn Turn) Result {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	rec := newRecord(turn, r.Masker, stop)
@@ -105,7 +105,7 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *record) (proc.Result, 
 	spec := r.spec(turn, v.start, v.env(call.env))
 	spec.Args, spec.Stdin, spec.StopSignal = slices.Concat([]string{v.binary}, call.args), strings.NewReader(call.prompt), syscall.SIGINT
 	stdout, stderr := rec.events(reader.event), rec.output(&rec.stderr)
-	spec.Stdout, spec.Stderr, spec.Will = stdout, stderr, turn.Will
+	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
 
 	journal := journal{home: v.files, pattern: v.program.journal, rec: rec, entry: reader.entry, offsets: map[string]int64{}}
 	stopPolling := poll(func() {

@@ -17,7 +17,7 @@ func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.R
 	stderr := rec.output(&rec.stderr)
 	spec := r.spec(turn, turn.Dir, nil)
 	spec.Args, spec.Stdin = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt)
-	spec.Stdout, spec.Stderr, spec.Will = stdout, stderr, turn.Will
+	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
 	ran, err := r.Proc.Run(ctx, spec)
 	stdout.flush()
 	stderr.flush()
@@ -31,7 +31,7 @@ func commandOutput(rec *record) (*splitter, func(proc.Result)) {
 	return rec.output(end), func(ran proc.Result) {
 		// A command has no events: its exit status closes the turn.
 		rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
-		if ran.LacksProgram() {
+		if ran.CouldNotStart() {
 			rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
 		}
 		readAccount(rec, closingObject(rec.message))

@@ -31,7 +31,7 @@ func TestCommandWorkerCommitsAndAnswers(t *testing.T) {
 	r.requireEnding(res, events.EndFinished, "")
 	assert.Equal(t, turn.Prompt, r.git("show", "HEAD:prompt"))
 	assert.Equal(t, "worker", r.git("log", "--format=%s"))
-	assert.Equal(t, r.Masker.String(knownSecret), res.Worker().Note, "an escape does not hide a secret")
+	assert.Equal(t, r.Masker.String(knownSecret), res.WorkerAnswer().Note, "an escape does not hide a secret")
 	assert.Equal(t, events.Usage{{Model: "m", InputTokens: 3, OutputTokens: 4}}, res.Usage)
 	assert.True(t, strings.HasPrefix(r.transcript.String(), "red\n"))
 	assert.Positive(t, pid)
@@ -101,8 +101,8 @@ func TestTheHostStopsATurn(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	turn.Started = func(int) { cancel() }
-	r.requireEnding(r.Run(ctx, turn), events.EndInterrupted, "")
-	r.requireEnding(r.Run(ctx, turn), events.EndInterrupted, "")
+	r.requireEnding(r.RunTurn(ctx, turn), events.EndInterrupted, "")
+	r.requireEnding(r.RunTurn(ctx, turn), events.EndInterrupted, "")
 }
 
 func TestALongAnswerArrivesWhole(t *testing.T) {
@@ -146,9 +146,9 @@ func TestCheck(t *testing.T) {
 		"agent -x": true, home + "/bin/agent": true, "./in-the-copy": true, "A=1 absent": true, "cd x && absent": true, `"$HOME/absent"`: true,
 		"absent -x": false, home + "/absent": false, home + "/bin": false,
 	} {
-		assert.Equal(t, there, Check(events.Agent{Bridge: events.BridgeCommand, Command: command}, env) == nil, command)
+		assert.Equal(t, there, CheckInstalled(events.Agent{Bridge: events.BridgeCommand, Command: command}, env) == nil, command)
 	}
-	assert.NotNil(t, Check(events.Agent{Bridge: events.BridgeCodex}, []string{"PATH=" + home + "/bin"}))
+	assert.NotNil(t, CheckInstalled(events.Agent{Bridge: events.BridgeCodex}, []string{"PATH=" + home + "/bin"}))
 	put(t, home+"/bin/codex", "#!/bin/sh\n")
-	assert.Nil(t, Check(events.Agent{Bridge: events.BridgeCodex}, env))
+	assert.Nil(t, CheckInstalled(events.Agent{Bridge: events.BridgeCodex}, env))
 }

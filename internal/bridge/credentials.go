@@ -19,8 +19,8 @@ const (
 	statusTimeout = 30 * time.Second
 )
 
-// Secrets returns the keys and tokens with which the agent programs log in, for masking.
-func Secrets(env []string) []string {
+// LoginSecrets returns the keys and tokens with which the agent programs log in, for masking.
+func LoginSecrets(env []string) []string {
 	var secrets []string
 	for _, p := range programs() {
 		secrets = append(secrets, p.secrets(env)...)
@@ -53,10 +53,10 @@ func secretsIn(doc document) (secrets []string) {
 	return secrets
 }
 
-// Login reports whether the agent has a key or a login, as a confined turn would
+// CheckLogin reports whether the agent has a key or a login, as a confined turn would
 // find it. It calls no model, so it cannot tell whether the provider accepts them.
-func (r *Runner) Login(ctx context.Context, agent events.Agent) error {
-	if missing := Check(agent, r.Environ); missing != nil {
+func (r *Runner) CheckLogin(ctx context.Context, agent events.Agent) error {
+	if missing := CheckInstalled(agent, r.Environ); missing != nil {
 		return missing
 	}
 	if agent.Bridge == events.BridgeCommand {

@@ -80,7 +80,7 @@ func (r *record) outOfTime(ran proc.Result) Result {
 }
 
 func (r *record) exited(ran proc.Result) Result {
-	if signal := ran.Killer(); signal != 0 {
+	if signal := ran.KillSignal(); signal != 0 {
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("the agent was ended from outside by signal %d (%s)", int(signal), signal)))
 	}
 	switch {

@@ -103,7 +103,7 @@ func TestSecrets(t *testing.T) {
 	assert.ElementsMatch(t, []string{
 		"access-token-c", "refresh-token-c", "claude-settings", "claude-console", "codex-id-token", "codex-bearer",
 		"gemini-refresh", "gemini-dotenv", "opencode-access", "opencode-config", "from-the-environment",
-	}, Secrets(append(env, "OPENAI_API_KEY=from-the-environment")))
+	}, LoginSecrets(append(env, "OPENAI_API_KEY=from-the-environment")))
 }
 
 func TestAProgramGetsItsOwnKeysAndHowToReachItsModelAndNothingElse(t *testing.T) {

@@ -104,7 +104,7 @@ func TestOutsideWorkerCommits(t *testing.T) {
 
 		l.requireEnding(res, events.EndFinished, "")
 		assert.Equal(t, "worker", l.git("show", "HEAD:role"))
-		assert.Equal(t, "added", res.Worker().Note)
+		assert.Equal(t, "added", res.WorkerAnswer().Note)
 		assertUsage(t, l.bridge, events.RoleWorker, 2, res.Usage)
 		assert.Contains(t, content(t, l.dir+"/cache"), filepath.Join(l.root, "state"), "commands keep the agents' shared caches")
 		assert.Empty(t, content(t, l.dir+"/options"))
@@ -252,13 +252,13 @@ func TestOutsideTurnStopsAtItsBudget(t *testing.T) {
 func TestOutsideLoginCheck(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		agent := events.Agent{Bridge: l.bridge}
-		require.NoError(t, l.Login(t.Context(), agent))
+		require.NoError(t, l.CheckLogin(t.Context(), agent))
 		if l.bridge == events.BridgeClaude || l.bridge == events.BridgeCodex {
 			l.Environ, _ = l.mock.Subscribe(t, l.bridge)
-			require.NoError(t, l.Login(t.Context(), agent))
+			require.NoError(t, l.CheckLogin(t.Context(), agent))
 		}
 		l.Environ = environ(l.Environ).only("PATH", "*_PROXY").with("HOME=" + t.TempDir())
-		err := l.Login(t.Context(), agent)
+		err := l.CheckLogin(t.Context(), agent)
 		require.ErrorContains(t, err, "neither a key nor a login")
 		assert.Contains(t, errors.FlattenHints(err), string(l.bridge))
 		assert.Empty(t, l.mock.Requests())

@@ -65,8 +65,8 @@ func programs() map[events.Bridge]program {
 	}
 }
 
-// Check reports an agent whose program is not there. It starts no process.
-func Check(agent events.Agent, env []string) *events.Fault {
+// CheckInstalled reports an agent whose program is not there. It starts no process.
+func CheckInstalled(agent events.Agent, env []string) *events.Fault {
 	if agent.Bridge != events.BridgeCommand {
 		_, _, missing := locate(agent.Bridge, env)
 		return missing

@@ -2,10 +2,10 @@ package bridge
 
 import "landfall/internal/proc"
 
-// Recall returns the result of a turn whose agent had exited by itself when, or
+// RecoverResult returns the result of a turn whose agent had exited by itself when, or
 // just after, the daemon died. It reads the turn's Will, and runs nothing.
-func (r *Runner) Recall(turn Turn) (Result, bool) {
-	will, ok := proc.ReadWill(turn.Will)
+func (r *Runner) RecoverResult(turn Turn) (Result, bool) {
+	will, ok := proc.ReadExitRecord(turn.ExitRecordPath)
 	if !ok {
 		return Result{}, false
 	}

@@ -18,11 +18,11 @@ func TestAWillGivesTheResultThatTheTurnHad(t *testing.T) {
 		for _, role := range []events.Role{events.RoleWorker, events.RoleJudge} {
 			stream, exit := recording(t, bridge, string(role))
 			r, turn := replay(t, bridge, role, strings.ReplaceAll(stream, mockmodel.Key, knownSecret), exit)
-			turn.Will = filepath.Join(t.TempDir(), "will")
+			turn.ExitRecordPath = filepath.Join(t.TempDir(), "will")
 			live := r.run(turn)
 			r.requireEnding(live, events.EndFinished, "")
 
-			recalled, ok := r.Recall(turn)
+			recalled, ok := r.RecoverResult(turn)
 			require.True(t, ok)
 			recalled.Wall = live.Wall
 			assert.Equal(t, live, recalled)
@@ -37,9 +37,9 @@ func TestAnAgentThatDidNotEndItsOwnTurnLeavesNoWill(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			stream, _ := recording(t, events.BridgeClaude, "worker")
 			r, turn := replay(t, events.BridgeClaude, events.RoleWorker, stream, then)
-			turn.Will, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300*time.Millisecond)
+			turn.ExitRecordPath, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300*time.Millisecond)
 			require.NotEqual(t, events.EndFinished, r.run(turn).Ending)
-			_, ok := r.Recall(turn)
+			_, ok := r.RecoverResult(turn)
 			assert.False(t, ok)
 		})
 	}

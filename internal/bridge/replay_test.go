@@ -67,7 +67,7 @@ func TestRecordedWorker(t *testing.T) {
 
 		// A tool printed "401 usage limit", which is no failure of the program's.
 		r.requireEnding(res, events.EndFinished, "")
-		assert.Equal(t, events.WorkerAnswer{Note: "added"}, res.Worker())
+		assert.Equal(t, events.WorkerAnswer{Note: "added"}, res.WorkerAnswer())
 		assertUsage(t, bridge, events.RoleWorker, 2, res.Usage)
 		assert.Regexp(t, `(?m)^I will add it\.\n> \w+ .*git commit.*\n(    .*\n)*    401 usage limit\n(    .*\n)*Done with \S+\n\{"note": "added"\}\n\z`, r.transcript.String())
 		assert.NotContains(t, res.Text+r.transcript.String(), knownSecret)

@@ -79,7 +79,7 @@ func (r *rig) turn(role events.Role, agent events.Agent) Turn {
 	}
 }
 
-func (r *rig) run(turn Turn) Result { return r.Run(r.t.Context(), turn) }
+func (r *rig) run(turn Turn) Result { return r.RunTurn(r.t.Context(), turn) }
 
 // requireEnding also checks what holds for every result.
 func (r *rig) requireEnding(res Result, ending events.Ending, kind events.FaultKind) {

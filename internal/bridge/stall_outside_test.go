@@ -46,6 +46,6 @@ func TestOutsideAProgramThatEndsWhileTheDaemonStallsLosesNoOutput(t *testing.T) 
 		turn.Transcript, turn.Started = transcript, func(pid int) { transcript.pid <- pid }
 		res := l.run(turn)
 		l.requireEnding(res, events.EndFinished, "")
-		assert.Equal(t, "the last words", res.Worker().Note)
+		assert.Equal(t, "the last words", res.WorkerAnswer().Note)
 	})
 }

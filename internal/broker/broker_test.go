@@ -114,15 +114,15 @@ func TestSetAsideWaitsForTheHolderAndKeepsEverything(t *testing.T) {
 	conn := connect(t, dir)
 	_, err := jetStream(t, conn).CreateStream(t.Context(), jetstream.StreamConfig{Name: "s"})
 	require.NoError(t, err)
-	write(t, Witness(dir), "head")
-	_, err = SetAside(dir)
+	write(t, HeadFile(dir), "head")
+	_, err = MoveStoreAside(dir)
 	require.ErrorContains(t, err, fmt.Sprint("in use by process ", os.Getpid()))
 
 	conn.Close()
-	kept, err := SetAside(dir)
+	kept, err := MoveStoreAside(dir)
 	require.NoError(t, err)
-	assert.NoFileExists(t, Witness(dir))
-	assert.FileExists(t, Witness(kept))
+	assert.NoFileExists(t, HeadFile(dir))
+	assert.FileExists(t, HeadFile(kept))
 	_, err = jetStream(t, connect(t, dir)).Stream(t.Context(), "s")
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 	_, err = jetStream(t, connect(t, kept)).Stream(t.Context(), "s")
@@ -134,7 +134,7 @@ func TestCopiesAreBoundedButKeepThoseFromBeforeDamage(t *testing.T) {
 	crash := func(heads ...string) {
 		for _, head := range heads {
 			write(t, filepath.Join(dir, storeName, "a/block"), "up to "+head)
-			write(t, Witness(dir), head)
+			write(t, HeadFile(dir), head)
 			require.NoError(t, preserve(dir))
 		}
 	}

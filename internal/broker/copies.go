@@ -39,9 +39,9 @@ func preserve(dir string) error {
 	}
 	// Where nothing was acknowledged since the last copy, that one is the better. So a
 	// log that has lost its tail, and takes no appends, never pushes out its own evidence.
-	witness, _ := os.ReadFile(Witness(dir))
+	witness, _ := os.ReadFile(HeadFile(dir))
 	if len(earlier) > 0 && len(witness) > 0 {
-		last, _ := os.ReadFile(Witness(filepath.Join(copies, earlier[len(earlier)-1].Name())))
+		last, _ := os.ReadFile(HeadFile(filepath.Join(copies, earlier[len(earlier)-1].Name())))
 		if bytes.Equal(last, witness) {
 			return nil
 		}
@@ -111,7 +111,7 @@ func copyStore(dir, target string, deadline time.Time) error {
 			return err
 		}
 	}
-	if err := copyFile(Witness(dir), Witness(target)); !errors.Is(err, fs.ErrNotExist) {
+	if err := copyFile(HeadFile(dir), HeadFile(target)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

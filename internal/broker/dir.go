@@ -31,12 +31,12 @@ const (
 	stampLayout = "20060102T150405.000000Z"
 )
 
-// Witness returns the file in which the log keeps its last head, outside the store.
-func Witness(dir string) string { return filepath.Join(dir, witnessName) }
+// HeadFile returns the file in which the log keeps its last head, outside the store.
+func HeadFile(dir string) string { return filepath.Join(dir, witnessName) }
 
-// SetAside moves the store, its copies and its witness to a new folder in dir, so
+// MoveStoreAside moves the store, its copies and its witness to a new folder in dir, so
 // that the next Connect starts with an empty one. It refuses a store that is in use.
-func SetAside(dir string) (keptAt string, err error) {
+func MoveStoreAside(dir string) (keptAt string, err error) {
 	lock := flock.New(filepath.Join(dir, lockName))
 	if locked, err := lock.TryLock(); err != nil {
 		return "", errors.Wrap(err, "lock the store")

@@ -47,7 +47,7 @@ func TestARefusedGuestCanFinishItsGreetingAndReadWhy(t *testing.T) {
 	door, err := fleettest.Reserve(t.Cleanup)
 	require.NoError(t, err)
 	write(t, filepath.Join(dir, pickedDoorName), door.String())
-	access, err := connect(t, dir).Subscriber(t.Context())
+	access, err := connect(t, dir).SubscriberAccess(t.Context())
 	require.NoError(t, err)
 	local, err := dialSocket(dir)
 	require.NoError(t, err)

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 )
 
-// SpareCopies returns the folders of the store's copies that nothing needs once the
+// UnneededCopies returns the folders of the store's copies that nothing needs once the
 // log has been read whole. Those from before any damage are never spare.
-func SpareCopies(dir string) (spare []string) {
+func UnneededCopies(dir string) (spare []string) {
 	if exists(filepath.Join(dir, alarmName)) {
 		return nil
 	}

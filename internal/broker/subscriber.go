@@ -16,8 +16,8 @@ import (
 // subscriberUser is alone in an account that has copies of the logs, and no way to the logs themselves.
 const subscriberUser = "subscriber"
 
-// Access is how a subscriber connects.
-type Access struct {
+// SubscriberAccess is how a subscriber connects.
+type SubscriberAccess struct {
 	URL  string `json:"url"`
 	User string `json:"user"`
 	// Password is empty with an outside server, whose operator chose it.
@@ -31,16 +31,16 @@ func subscriberPassword(secret string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// Subscriber returns the way in for subscribers. The embedded server is listening when it returns.
-func (c *Conn) Subscriber(ctx context.Context) (Access, error) {
+// SubscriberAccess returns the way in for subscribers. The embedded server is listening when it returns.
+func (c *Conn) SubscriberAccess(ctx context.Context) (SubscriberAccess, error) {
 	if c.store == nil {
-		return Access{URL: withoutCredentials(c.url), User: subscriberUser}, nil
+		return SubscriberAccess{URL: withoutCredentials(c.url), User: subscriberUser}, nil
 	}
 	address, err := pickDoor(c.store.dir)
 	if err != nil {
-		return Access{}, err
+		return SubscriberAccess{}, err
 	}
-	access := Access{URL: "nats://" + address, User: subscriberUser, Password: subscriberPassword(c.store.secret)}
+	access := SubscriberAccess{URL: "nats://" + address, User: subscriberUser, Password: subscriberPassword(c.store.secret)}
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(acceptPause) {
 		nc, err := nats.Connect(access.URL, nats.UserInfo(access.User, access.Password))
 		if err == nil {
@@ -48,11 +48,11 @@ func (c *Conn) Subscriber(ctx context.Context) (Access, error) {
 			return access, nil
 		}
 		if time.Since(began) > 6*doorPoll {
-			return Access{}, errors.WithHint(errors.Wrapf(err, "the embedded server cannot be reached at %s", address),
+			return SubscriberAccess{}, errors.WithHint(errors.Wrapf(err, "the embedded server cannot be reached at %s", address),
 				"set nats.listen to an address of this machine that no other program uses")
 		}
 	}
-	return Access{}, ctx.Err()
+	return SubscriberAccess{}, ctx.Err()
 }
 
 func withoutCredentials(urls string) string {

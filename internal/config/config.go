@@ -17,8 +17,8 @@ import (
 	"landfall/events"
 )
 
-// Name is the name of the file, at the repository's root.
-const Name = "landfall.toml"
+// FileName is the name of the file, at the repository's root.
+const FileName = "landfall.toml"
 
 // MaxSize is the size of the largest file that is read, in bytes.
 const MaxSize = 256 << 10
@@ -63,13 +63,13 @@ type NATS struct {
 
 // Load reads the configuration of the repository whose checkout is at root.
 func Load(root string) (*File, error) {
-	content, err := read(filepath.Join(root, Name))
+	content, err := read(filepath.Join(root, FileName))
 	if errors.Is(err, fs.ErrNotExist) {
-		err = errors.Mark(errors.Newf("there is no %s in %s", Name, root), ErrMissing)
+		err = errors.Mark(errors.Newf("there is no %s in %s", FileName, root), ErrMissing)
 		return nil, invalid(err, "run `landfall init` to write one")
 	}
 	if err != nil {
-		return nil, invalid(errors.Wrapf(err, "cannot read %s", Name), "make it a file that you can read")
+		return nil, invalid(errors.Wrapf(err, "cannot read %s", FileName), "make it a file that you can read")
 	}
 	return Parse(content)
 }
@@ -88,11 +88,11 @@ func read(path string) ([]byte, error) {
 // the environment. Its error lists everything that is wrong, each with its line.
 func Parse(content []byte) (*File, error) {
 	if len(content) > MaxSize {
-		return nil, invalid(errors.Newf("%s is larger than %d KiB", Name, MaxSize>>10), "move long commands into scripts")
+		return nil, invalid(errors.Newf("%s is larger than %d KiB", FileName, MaxSize>>10), "move long commands into scripts")
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
-		return nil, invalid(errors.Wrapf(err, "cannot read %s", Name), "save it as UTF-8")
+		return nil, invalid(errors.Wrapf(err, "cannot read %s", FileName), "save it as UTF-8")
 	}
 	// A command that spans lines would hand its carriage returns to the shell.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))

@@ -38,7 +38,7 @@ func TestDefaults(t *testing.T) {
 	agent := events.Agent{Bridge: "claude", Timeout: minutes(60), IdleTimeout: minutes(15)}
 	assert.Equal(t, events.Policy{
 		Base: "main", Poll: minutes(1) / 4, Board: events.Board{Kind: "markdown", Path: "stories"},
-		Gate: events.Gate{
+		Gate: events.TestGate{
 			Command: "make test", Tests: defaultTests(), Untested: defaultUntested(),
 			OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"}, Timeout: minutes(30),
 		},
@@ -146,7 +146,7 @@ func TestErrors(t *testing.T) {
 			continue
 		}
 		assert.True(t, errors.Is(err, ErrInvalid), c.cause)
-		assert.True(t, strings.HasPrefix(err.Error(), Name), c.cause)
+		assert.True(t, strings.HasPrefix(err.Error(), FileName), c.cause)
 		assert.NotContains(t, err.Error(), "\n", "one mistake is one problem")
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.Contains(t, errors.FlattenHints(err), c.fix, c.cause)
@@ -169,7 +169,7 @@ func TestLoad(t *testing.T) {
 	assert.True(t, errors.Is(err, ErrMissing) && errors.Is(err, ErrInvalid))
 	assert.Contains(t, errors.FlattenHints(err), "landfall init")
 
-	require.NoError(t, os.WriteFile(filepath.Join(root, Name), []byte(minimal), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(root, FileName), []byte(minimal), 0o600))
 	f, err := Load(root)
 	require.NoError(t, err)
 	assert.Equal(t, "make test", f.Gate.Command)
@@ -250,7 +250,7 @@ func FuzzParse(f *testing.F) {
 			require.NotEmpty(t, errors.FlattenHints(err))
 			return
 		}
-		for _, glob := range Protected(&file.Policy) {
+		for _, glob := range ProtectedGlobs(&file.Policy) {
 			require.True(t, doublestar.ValidatePattern(glob), glob)
 		}
 	})

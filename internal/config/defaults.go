@@ -23,7 +23,7 @@ func defaults() *File {
 			Base:  defaultBase,
 			Poll:  events.Duration(15 * time.Second),
 			Board: events.Board{Kind: events.BoardMarkdown},
-			Gate: events.Gate{
+			Gate: events.TestGate{
 				Tests:      defaultTests(),
 				Untested:   defaultUntested(),
 				OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"},

@@ -14,8 +14,8 @@ import (
 const (
 	// LandingBranch is the base that init chooses beside a protected branch.
 	LandingBranch = "landfall/next"
-	// UsualRemote is where a repository is taken to be shared if no remote is named.
-	UsualRemote = "origin"
+	// DefaultRemote is where a repository is taken to be shared if no remote is named.
+	DefaultRemote = "origin"
 	// maxLabel is GitHub's limit on a label, in characters.
 	maxLabel = 50
 )

@@ -14,8 +14,8 @@ type PathSet struct {
 	via   map[string]bool // the links and folders on the way to a file of the set
 }
 
-// A Link is a symbolic link, followed to its end. Target is "" if that is not in the repository.
-type Link struct {
+// A Symlink is a symbolic link, followed to its end. Target is "" if that is not in the repository.
+type Symlink struct {
 	Path, Target string
 	Via          []string // the links and folders on the way
 }
@@ -38,14 +38,14 @@ func (s *PathSet) addGlob(segments []string) {
 }
 
 // AddFile adds what a link leads to.
-func (s *PathSet) AddFile(link Link) { s.add(link, nil) }
+func (s *PathSet) AddFile(link Symlink) { s.add(link, nil) }
 
 // AddFolder adds what a link leads to, and everything below that.
-func (s *PathSet) AddFolder(link Link) { s.add(link, []string{"**"}) }
+func (s *PathSet) AddFolder(link Symlink) { s.add(link, []string{"**"}) }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
 
-func (s *PathSet) add(link Link, below []string) {
+func (s *PathSet) add(link Symlink, below []string) {
 	for _, name := range link.Via {
 		s.via[name] = true
 	}
@@ -58,9 +58,9 @@ func (s *PathSet) add(link Link, below []string) {
 	}
 }
 
-// Follow adds the files that the paths of the set lead to through links. It ends, because
+// FollowSymlinks adds the files that the paths of the set lead to through links. It ends, because
 // each glob that it adds is the target of a link followed by the end of an earlier glob.
-func (s *PathSet) Follow(links []Link) {
+func (s *PathSet) FollowSymlinks(links []Symlink) {
 	paths := make([][]string, len(links))
 	for i, link := range links {
 		paths[i] = strings.Split(link.Path, "/")

@@ -12,7 +12,7 @@ import (
 
 func TestAPathSetFollowsLinks(t *testing.T) {
 	set := NewPathSet([]string{"**/{CLAUDE,AGENTS}.md", "{.github/workflows,ops}/**", "**/.cargo/config", "src/**/*.sql", "ci/run.sh"})
-	set.Follow([]Link{
+	set.FollowSymlinks([]Symlink{
 		{Path: "meta/workflows", Target: "flows [v2]"},
 		{Path: ".github", Target: "meta"},
 		{Path: "pkg/CLAUDE.md", Target: "docs/v2/agents.md", Via: []string{"docs", "docs/current", "docs/v2"}},
@@ -65,5 +65,5 @@ func TestHookManagers(t *testing.T) {
 	for _, odd := range []string{"", "# comment", "run:", "---\n---\n", "? \n: a", "{", "- \n- &a\n- !!str"} {
 		assert.Empty(t, HookManagerCommands([]byte(odd)), odd)
 	}
-	assert.True(t, ScriptsChanged(Manifest, []byte(`{}`), []byte(`{"simple-git-hooks": {"pre-commit": "sh x"}}`)))
+	assert.True(t, ScriptsChanged(NPMManifest, []byte(`{}`), []byte(`{"simple-git-hooks": {"pre-commit": "sh x"}}`)))
 }

@@ -10,11 +10,11 @@ import (
 	"landfall/events"
 )
 
-// Protected returns globs of the paths that a story may change only with a
+// ProtectedGlobs returns globs of the paths that a story may change only with a
 // person's approval: those that tell the fleet, its agents, the gate or CI what to do.
-func Protected(p *events.Policy) []string {
+func ProtectedGlobs(p *events.Policy) []string {
 	globs := []string{
-		Name, ".landfall/**",
+		FileName, ".landfall/**",
 
 		".github/{workflows,actions}/**", ".{ci,circleci,buildkite,woodpecker,gitlab}/**", ".{gitea,forgejo}/workflows/**",
 		".{gitlab-ci,travis,drone,woodpecker,cirrus}.{yml,yaml}", "{azure,bitbucket}-pipelines.{yml,yaml}", "**/Jenkinsfile",
@@ -43,8 +43,8 @@ func Protected(p *events.Policy) []string {
 	return slices.Concat(globs, slices.Compact(s.globs), p.Gate.Protected)
 }
 
-// Manifest is the file that holds npm's scripts.
-const Manifest = "package.json"
+// NPMManifest is the file that holds npm's scripts.
+const NPMManifest = "package.json"
 
 // scriptKeys are the keys of a Manifest that name commands: npm's own, and those of the hook managers.
 var scriptKeys = []string{"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks"}
@@ -52,7 +52,7 @@ var scriptKeys = []string{"scripts", "husky", "simple-git-hooks", "lint-staged",
 // ScriptsChanged reports whether the file is a package.json whose scripts or hooks differ.
 // Content is nil where the file does not exist. What cannot be read counts as changed.
 func ScriptsChanged(name string, before, after []byte) bool {
-	if path.Base(name) != Manifest || string(before) == string(after) {
+	if path.Base(name) != NPMManifest || string(before) == string(after) {
 		return false
 	}
 	a, okA := packageScripts(before)

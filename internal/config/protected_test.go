@@ -10,8 +10,8 @@ import (
 )
 
 func TestProtected(t *testing.T) {
-	globs := Protected(&events.Policy{
-		Gate: events.Gate{Command: "./a", Validate: "./b", Build: "./c", Setup: "./d", Protected: []string{"db/**"}},
+	globs := ProtectedGlobs(&events.Policy{
+		Gate: events.TestGate{Command: "./a", Validate: "./b", Build: "./c", Setup: "./d", Protected: []string{"db/**"}},
 		Done: []events.DoneCheck{{Command: "./e"}},
 	})
 	for _, name := range strings.Fields(`landfall.toml .landfall/agents/x.md .github/workflows/ci.yml .gitlab-ci.yml .ci/run CLAUDE.md a/AGENTS.md
@@ -35,7 +35,7 @@ rollback = 'cd ops && sh rollback.sh "$LANDFALL_PREVIOUS_SHA"'
 [notifications]
 command = 'node ops/notify.js "$LANDFALL_SUMMARY"'
 `)
-	globs := Protected(&file.Policy)
+	globs := ProtectedGlobs(&file.Policy)
 	for _, name := range strings.Fields("ops/deploy.sh ops/smoke.py ops/rollback.sh ops/notify.js") {
 		assert.True(t, matches(globs, name), name)
 	}

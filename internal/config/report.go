@@ -38,9 +38,9 @@ func (r *report) err() error {
 	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	var causes, fixes []string
 	for _, p := range r.problems[:min(len(r.problems), maxProblems)] {
-		place := Name
+		place := FileName
 		if p.line > 0 {
-			place = fmt.Sprintf("%s:%d", Name, p.line)
+			place = fmt.Sprintf("%s:%d", FileName, p.line)
 		}
 		causes = append(causes, place+": "+p.cause)
 		if !slices.Contains(fixes, p.fix) {

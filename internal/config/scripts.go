@@ -17,8 +17,8 @@ type scripts struct {
 	guesses []string
 }
 
-// GoFiles ends the glob of a package that `go run` names.
-const GoFiles = "/*.go"
+// GoPackageSuffix ends the glob of a package that `go run` names.
+const GoPackageSuffix = "/*.go"
 
 // scan reads a command that starts in dir. Which cd is in force at a given word
 // can depend on the run, so a script is protected in every folder that is entered before it.
@@ -182,7 +182,7 @@ func (s *scripts) goRun(args []string, dir string) {
 	if strings.HasSuffix(args[i], ".go") {
 		s.add(args[i], dir)
 	} else if s.add(args[i], dir) {
-		s.globs[len(s.globs)-1] += GoFiles
+		s.globs[len(s.globs)-1] += GoPackageSuffix
 	}
 }
 

@@ -58,7 +58,7 @@ func (r *report) board(b events.Board) {
 	r.inside("board.path", b.Path)
 }
 
-func (r *report) gate(g events.Gate) {
+func (r *report) gate(g events.TestGate) {
 	if blank(g.Command) {
 		r.add("gate.command", "is not set", `under [gate], set the command that runs your tests, as in command = "make test"`)
 	}

@@ -9,9 +9,9 @@ package crashpoint
 
 // The test and the product meet in the folder that Variable names.
 const (
-	Variable = "LANDFALL_CRASHPOINTS"
-	// Passed is the file that lists each point as it is reached, one a line.
-	Passed = "passed"
-	// Armed is the file that names one point. The process that gets there removes it, and stops for good, to be killed.
-	Armed = "armed"
+	EnvVar = "LANDFALL_CRASHPOINTS"
+	// PassedFile is the file that lists each point as it is reached, one a line.
+	PassedFile = "passed"
+	// ArmedFile is the file that names one point. The process that gets there removes it, and stops for good, to be killed.
+	ArmedFile = "armed"
 )

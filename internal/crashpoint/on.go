@@ -44,7 +44,7 @@ func AroundCall(words ...string) (after func()) {
 }
 
 func reach(point string) {
-	dir := os.Getenv(Variable)
+	dir := os.Getenv(EnvVar)
 	if dir == "" {
 		return
 	}
@@ -52,14 +52,14 @@ func reach(point string) {
 	defer mu.Unlock()
 	visits[point]++
 	point = fmt.Sprintf("%s #%d", point, visits[point])
-	passed, err := os.OpenFile(filepath.Join(dir, Passed), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	passed, err := os.OpenFile(filepath.Join(dir, PassedFile), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		panic(err)
 	}
 	_, _ = fmt.Fprintln(passed, point)
 	_ = passed.Close()
-	if armed, _ := os.ReadFile(filepath.Join(dir, Armed)); string(armed) == point {
-		_ = os.Remove(filepath.Join(dir, Armed))
+	if armed, _ := os.ReadFile(filepath.Join(dir, ArmedFile)); string(armed) == point {
+		_ = os.Remove(filepath.Join(dir, ArmedFile))
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		select {}
 	}

@@ -32,7 +32,7 @@ func Create(ctx context.Context, dir string, confined bool) error {
 	}
 	defer repo.Close()
 	for _, file := range txtar.Parse(project).Files {
-		if file.Name == config.Name && !confined {
+		if file.Name == config.FileName && !confined {
 			file.Data = append(file.Data[:len(file.Data):len(file.Data)], "\n[sandbox]\nmode = \"off\"\n"...)
 		}
 		if err := write(filepath.Join(dir, file.Name), file.Data); err != nil {

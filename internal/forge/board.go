@@ -58,8 +58,8 @@ func (i issue) label(name string) *github.Label {
 	return nil
 }
 
-// Number returns the number of the issue that is a story, or 0 for the id of any other story.
-func Number(id events.StoryID) int {
+// IssueNumber returns the number of the issue that is a story, or 0 for the id of any other story.
+func IssueNumber(id events.StoryID) int {
 	number, _ := strconv.ParseUint(strings.TrimPrefix(string(id), "#"), 10, 31)
 	return int(number)
 }
@@ -85,7 +85,7 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 	last, now := map[int]events.Card{}, map[int]events.Card{}
 	for _, card := range known {
 		if strings.HasSuffix(card.Path, "/issues/"+string(card.ID)) {
-			last[Number(card.ID)] = card
+			last[IssueNumber(card.ID)] = card
 		}
 	}
 	for _, label := range []string{b.settings.ReadyLabel, b.settings.DraftLabel} {
@@ -111,14 +111,14 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 	}
 	for _, card := range slices.Collect(maps.Values(now)) {
 		for _, id := range card.DependsOn {
-			if _, listed := now[Number(id)]; !listed {
-				if err := b.lookUp(ctx, Number(id), last, now, true); err != nil {
+			if _, listed := now[IssueNumber(id)]; !listed {
+				if err := b.lookUp(ctx, IssueNumber(id), last, now, true); err != nil {
 					return nil, err
 				}
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(now), func(x, y events.Card) int { return Number(x.ID) - Number(y.ID) }), nil
+	return slices.SortedFunc(maps.Values(now), func(x, y events.Card) int { return IssueNumber(x.ID) - IssueNumber(y.ID) }), nil
 }
 
 // lookUp reads one issue into now. One that is no story is left out, unless a story needs it, or it was queued and is held.

@@ -58,9 +58,9 @@ type Reply struct {
 	Text  string
 }
 
-// Say comments on an issue or a pull request, once for each key, and returns the
+// CommentOnce comments on an issue or a pull request, once for each key, and returns the
 // replies that have followed. It asks for the text only if it has yet to be said.
-func (c *Client) Say(ctx context.Context, number int, key Key, text func() (string, error)) (replies []Reply, err error) {
+func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func() (string, error)) (replies []Reply, err error) {
 	comments, err := list[struct {
 		Body string
 		User *github.User

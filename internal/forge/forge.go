@@ -21,8 +21,8 @@ import (
 	"landfall/events"
 )
 
-// ErrUnknown means that neither the settings nor the remote say which forge to talk to.
-var ErrUnknown = errors.New("no forge is known")
+// ErrNoForge means that neither the settings nor the remote say which forge to talk to.
+var ErrNoForge = errors.New("no forge is known")
 
 // A Client is one repository on a forge. It is safe for concurrent use.
 type Client struct {
@@ -51,7 +51,7 @@ func New(settings events.Forge, remoteURL string) (*Client, error) {
 	// The token goes to no host but github.com unless the operator has named it.
 	api, err := url.Parse(strings.TrimSuffix(root, "/") + "/")
 	if root == "" || name == "" || err != nil {
-		return nil, errors.WithHint(errors.Mark(errors.New("the remote is not a repository on github.com"), ErrUnknown),
+		return nil, errors.WithHint(errors.Mark(errors.New("the remote is not a repository on github.com"), ErrNoForge),
 			`under [forge], set url to the root of the API, as in "https://HOST/api/v3", and repo to "owner/name"`)
 	}
 	if api.Scheme != "https" && !net.ParseIP(api.Hostname()).IsLoopback() && api.Hostname() != "localhost" {
@@ -98,7 +98,7 @@ func (c *Client) Token(ctx context.Context) (string, error) { return c.line.cred
 type Access struct {
 	Login string
 	// Write is write access to the repository, and Vet the right to ask who else has it.
-	Write, Vet bool
+	Write, ReadPermissions bool
 }
 
 // Access returns whose the token is, and what that account may do in the repository.
@@ -110,11 +110,11 @@ func (c *Client) Access(ctx context.Context) (Access, error) {
 	var repo struct{ Permissions struct{ Push, Admin bool } }
 	err = c.call(ctx, http.MethodGet, "", nil, &repo)
 	may := repo.Permissions
-	return Access{Login: user.GetLogin(), Write: may.Push, Vet: may.Admin || may.Push && c.dialect.writersMayVet()}, err
+	return Access{Login: user.GetLogin(), Write: may.Push, ReadPermissions: may.Admin || may.Push && c.dialect.writersMayVet()}, err
 }
 
-// Protected reports whether the forge keeps the token's account from pushing straight to a branch.
-func (c *Client) Protected(ctx context.Context, branch string) (bool, error) {
+// IsProtected reports whether the forge keeps the token's account from pushing straight to a branch.
+func (c *Client) IsProtected(ctx context.Context, branch string) (bool, error) {
 	protected, err := c.dialect.protected(ctx, branch)
 	if isGone(err) {
 		return false, nil

@@ -72,7 +72,7 @@ func TestWhereTheTokenMayGo(t *testing.T) {
 }
 
 func TestARateLimitIsSatOutInSilence(t *testing.T) {
-	for _, fault := range []forgetest.Fault{forgetest.Spent, forgetest.Throttled} {
+	for _, fault := range []forgetest.Fault{forgetest.RateLimited, forgetest.Throttled} {
 		server, b := start(t, nil)
 		server.Fail(fault)
 		asked := time.Now()
@@ -111,7 +111,7 @@ func TestAReplyAfterAFullCachedPageIsHeard(t *testing.T) {
 	}
 	ask := func() []Reply {
 		// The text is too long for the forge, and holds the marker of another.
-		replies, err := b.Say(t.Context(), 1, KeyOf("ask"), saying("\n"+KeyOf("later").marker()+strings.Repeat("é", 70_000)))
+		replies, err := b.CommentOnce(t.Context(), 1, KeyOf("ask"), saying("\n"+KeyOf("later").marker()+strings.Repeat("é", 70_000)))
 		require.NoError(t, err)
 		return replies
 	}
@@ -122,7 +122,7 @@ func TestAReplyAfterAFullCachedPageIsHeard(t *testing.T) {
 	assert.Empty(t, ask())
 	comment("bob", "Yes")
 	assert.Equal(t, []Reply{{b.Actor("bob"), "Yes"}}, ask())
-	replies, err := b.Say(t.Context(), 1, KeyOf("later"), saying("Later"))
+	replies, err := b.CommentOnce(t.Context(), 1, KeyOf("later"), saying("Later"))
 	require.NoError(t, err)
 	assert.Empty(t, replies)
 }
@@ -188,7 +188,7 @@ func TestTextStaysTextAndFits(t *testing.T) {
 	for range 500 {
 		landings = append(landings, Landing{Commit: "abcdef0123", Subject: "Land 1: `@everyone`", Evidence: long})
 	}
-	body := Summary("next", landings).Body
+	body := TrunkPullText("next", landings).Body
 	assert.LessOrEqual(t, len(body), maxBody)
 	assert.Equal(t, 500, strings.Count(body, "- abcdef0 `Land 1: '@everyone'`"))
 	assert.Contains(t, body, "does not fit here")

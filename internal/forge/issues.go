@@ -49,9 +49,9 @@ func (b Board) created(ctx context.Context, key Key, since time.Time) (issue, er
 	return issue{}, err
 }
 
-// Ready returns the story of an issue as it will be once it is queued, or why it cannot be.
-func (b Board) Ready(ctx context.Context, id events.StoryID) (events.Card, error) {
-	i, err := b.issue(ctx, Number(id))
+// PreviewReady returns the story of an issue as it will be once it is queued, or why it cannot be.
+func (b Board) PreviewReady(ctx context.Context, id events.StoryID) (events.Card, error) {
+	i, err := b.issue(ctx, IssueNumber(id))
 	if isGone(err) || err == nil && (i.PullRequest != nil || i.State == closed) {
 		return events.Card{}, errors.WithHint(errors.Newf("%s has no open issue %s", b.Client, id), "name a story by its issue's number")
 	}
@@ -72,7 +72,7 @@ func (b Board) Ready(ctx context.Context, id events.StoryID) (events.Card, error
 
 // SetStatus gives an issue a status. At no step between does it look ready unless it is to be, or leave the board.
 func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.Status) error {
-	i, err := b.issue(ctx, Number(id))
+	i, err := b.issue(ctx, IssueNumber(id))
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (b Board) MarkPaused(ctx context.Context, paused []events.StoryID) error {
 	}
 	for _, id := range paused {
 		if !slices.ContainsFunc(marked, func(i issue) bool { return i.id() == id }) {
-			err = errors.CombineErrors(err, b.addLabels(ctx, &issue{Number: Number(id)}, PausedLabel))
+			err = errors.CombineErrors(err, b.addLabels(ctx, &issue{Number: IssueNumber(id)}, PausedLabel))
 		}
 	}
 	return err

@@ -73,29 +73,29 @@ func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, er
 	return pulls, err
 }
 
-// Open opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
-func (c *Client) Open(ctx context.Context, head, base string, text Text) (Pull, error) {
+// OpenPull opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
+func (c *Client) OpenPull(ctx context.Context, head, base string, text PullText) (Pull, error) {
 	var reply pullReply
 	text = text.fitted()
 	err := c.call(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body}, &reply)
 	return reply.pull(), err
 }
 
-// Describe gives a pull request a title and a body, unless it has them.
-func (c *Client) Describe(ctx context.Context, pull Pull, text Text) error {
-	if text = text.fitted(); text == (Text{pull.Title, strings.TrimSpace(pull.Body)}) {
+// SetPullText gives a pull request a title and a body, unless it has them.
+func (c *Client) SetPullText(ctx context.Context, pull Pull, text PullText) error {
+	if text = text.fitted(); text == (PullText{pull.Title, strings.TrimSpace(pull.Body)}) {
 		return nil
 	}
 	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", pull.Number), github.PullRequest{Title: &text.Title, Body: &text.Body}, nil)
 }
 
-// Close closes a pull request without merging it.
-func (c *Client) Close(ctx context.Context, number int) error {
+// ClosePull closes a pull request without merging it.
+func (c *Client) ClosePull(ctx context.Context, number int) error {
 	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), github.PullRequest{State: new(closed)}, nil)
 }
 
-// Closer returns who closed a pull request.
-func (c *Client) Closer(ctx context.Context, number int) (events.Actor, error) {
+// ClosedBy returns who closed a pull request.
+func (c *Client) ClosedBy(ctx context.Context, number int) (events.Actor, error) {
 	history, err := c.dialect.history(ctx, number)
 	if _, others := lastActors(history); others[closed].GetLogin() != "" {
 		return c.Actor(others[closed].GetLogin()), err

@@ -63,8 +63,8 @@ func (c *Client) Reviews(ctx context.Context, number int, commit events.SHA, app
 	return reviews, nil
 }
 
-// Objection returns what a review asks for, with its remarks on single lines.
-func (c *Client) Objection(ctx context.Context, number int, review Review) (string, error) {
+// RequestedChanges returns what a review asks for, with its remarks on single lines.
+func (c *Client) RequestedChanges(ctx context.Context, number int, review Review) (string, error) {
 	remarks, err := list[struct {
 		Path, Body string
 		User       *github.User

@@ -15,11 +15,11 @@ const (
 	MaxQuote = 12_000
 )
 
-// Text is the title and the body of a pull request.
-type Text struct{ Title, Body string }
+// PullText is the title and the body of a pull request.
+type PullText struct{ Title, Body string }
 
-func (t Text) fitted() Text {
-	return Text{clip(t.Title, maxTitle), strings.TrimSpace(clip(t.Body, maxBody))}
+func (t PullText) fitted() PullText {
+	return PullText{clip(t.Title, maxTitle), strings.TrimSpace(clip(t.Body, maxBody))}
 }
 
 func clip(text string, limit int) string {
@@ -86,9 +86,9 @@ func (e Evidence) Markdown() string {
 	return b.String()
 }
 
-// Proposal returns the text of a candidate's pull request.
-func (e Evidence) Proposal(approvers []string) Text {
-	return Text{e.Contract.Title, fmt.Sprintf("This is the candidate for %s. Landfall lands it once its checks are green and one of %s has approved it, "+
+// PullText returns the text of a candidate's pull request.
+func (e Evidence) PullText(approvers []string) PullText {
+	return PullText{e.Contract.Title, fmt.Sprintf("This is the candidate for %s. Landfall lands it once its checks are green and one of %s has approved it, "+
 		"so there is no need to merge it. A request for changes goes back to the agent; closing it cancels the story.\n\n%s",
 		e.Name, code(strings.Join(approvers, ", ")), e.Markdown())}
 }
@@ -100,8 +100,8 @@ type Landing struct {
 	Evidence *Evidence
 }
 
-// Summary returns the text of the pull request to the trunk: every landing, and as much of their evidence as fits.
-func Summary(base string, landings []Landing) Text {
+// TrunkPullText returns the text of the pull request to the trunk: every landing, and as much of their evidence as fits.
+func TrunkPullText(base string, landings []Landing) PullText {
 	var list, details strings.Builder
 	fmt.Fprintf(&list, "Each of these has passed the gate on %s. Merge, squash or rebase as you like: Landfall carries on from there.\n\n", code(base))
 	for _, l := range landings {
@@ -127,12 +127,12 @@ func Summary(base string, landings []Landing) Text {
 	if len(landings) == 1 {
 		title = landings[0].Subject
 	}
-	return Text{title, list.String() + details.String()}
+	return PullText{title, list.String() + details.String()}
 }
 
 // StoryName returns how to name a story in Markdown.
 func StoryName(id events.StoryID, board events.Board) string {
-	if board.OnForge() && Number(id) != 0 {
+	if board.OnForge() && IssueNumber(id) != 0 {
 		return "#" + string(id)
 	}
 	return code(string(id))

@@ -20,7 +20,7 @@ const (
 )
 
 // Command returns a sender that runs a command line on a stage, with the event on its standard input.
-func Command(runner *proc.Runner, masker *proc.Masker, command string, stage Stage) Sender {
+func Command(runner *proc.Runner, masker *proc.Masker, command string, stage Workdir) Sender {
 	return func(ctx context.Context, m Message) error {
 		body, err := m.Event.MarshalJSON()
 		if err != nil {
@@ -40,7 +40,7 @@ func Command(runner *proc.Runner, masker *proc.Masker, command string, stage Sta
 		}
 		err = errors.New(strings.TrimSpace(fmt.Sprintf("the command exited with %d\n%s", result.Code, output.Tail(maxReply))))
 		if result.Code == exitRefused {
-			return Refusal{err}
+			return RejectedError{err}
 		}
 		return errors.WithHint(err, "of the repository, the command sees only the scripts that it names and the files in gate.protected")
 	}

@@ -25,11 +25,11 @@ type Message struct {
 // A Sender makes one try at delivering a message. Its errors never hold an address or a secret of its own.
 type Sender func(context.Context, Message) error
 
-// A Refusal is a channel's answer that the fault is in this very message.
-type Refusal struct{ error }
+// A RejectedError is a channel's answer that the fault is in this very message.
+type RejectedError struct{ error }
 
-// A Throttle is a channel's request to be left alone, for After if that is not zero.
-type Throttle struct {
+// A ThrottledError is a channel's request to be left alone, for After if that is not zero.
+type ThrottledError struct {
 	error
 	After time.Duration
 }

@@ -18,8 +18,8 @@ const (
 	maxStrikes = 8
 )
 
-// A Pace is the part of an outbox that outlasts a restart.
-type Pace struct {
+// A Backoff is the part of an outbox that outlasts a restart.
+type Backoff struct {
 	// Failures counts the rounds that have failed since the channel last took an event.
 	Failures int `json:"failures,omitempty"`
 	// NotBefore is the end of a Retry-After.
@@ -32,7 +32,7 @@ type Pace struct {
 // again, the round goes on with the others, until one more fails. So a dead channel costs two tries a
 // round, and an event that a live one will not take holds up no other. Only such an event is ever given up.
 type Outbox struct {
-	Pace
+	Backoff
 	owed []*letter
 	// due is when the next round begins, and stuck is the event that this round has failed at.
 	due   time.Time
@@ -55,8 +55,8 @@ func (o *Outbox) Add(seq events.Seq, urgent bool) {
 	}
 }
 
-// Hurry cuts a back-off short if an event has not been tried at all.
-func (o *Outbox) Hurry() {
+// SkipBackoff cuts a back-off short if an event has not been tried at all.
+func (o *Outbox) SkipBackoff() {
 	if slices.ContainsFunc(o.owed, func(l *letter) bool { return l.tries == 0 }) {
 		o.due = time.Time{}
 	}
@@ -83,14 +83,14 @@ func (o *Outbox) Next(now time.Time) (events.Seq, time.Duration) {
 	}).seq, wait
 }
 
-// Settle takes the result of trying the event that Next named, and reports whether that event is given up.
-func (o *Outbox) Settle(seq events.Seq, err error, now time.Time) (givenUp bool) {
+// RecordResult takes the result of trying the event that Next named, and reports whether that event is given up.
+func (o *Outbox) RecordResult(seq events.Seq, err error, now time.Time) (givenUp bool) {
 	i := slices.IndexFunc(o.owed, func(l *letter) bool { return l.seq == seq })
 	l := o.owed[i]
-	var throttle Throttle
+	var throttle ThrottledError
 	switch {
 	case err == nil:
-		o.Pace = Pace{}
+		o.Backoff = Backoff{}
 		for _, other := range o.owed[:i] {
 			other.overtaken = other.tries > 0
 		}
@@ -124,7 +124,7 @@ func (l *letter) fail(err error) bool {
 	}
 	l.overtaken = false
 	l.strikes++
-	return l.strikes >= maxStrikes || errors.HasType(err, Refusal{})
+	return l.strikes >= maxStrikes || errors.HasType(err, RejectedError{})
 }
 
 func (o *Outbox) backOff(now time.Time) {

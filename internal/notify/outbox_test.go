@@ -40,7 +40,7 @@ func (r *rig) try(n int, answer func(events.Seq) error) {
 		}
 		r.now, r.waits = r.now.Add(wait), append(r.waits, wait)
 		err := answer(seq)
-		if r.Settle(seq, err, r.now) {
+		if r.RecordResult(seq, err, r.now) {
 			r.givenUp = append(r.givenUp, seq)
 		} else if err == nil {
 			r.taken = append(r.taken, seq)
@@ -61,18 +61,18 @@ func TestADeadChannelBacksOffAndThenGetsAllInOrder(t *testing.T) {
 	assert.Equal(t, []time.Duration{0, s, 0, 4 * s, 0, 16 * s, 0, 64 * s, 0, 256 * s, 0}, r.waits)
 	r.try(9, always(nil))
 	assert.Equal(t, []events.Seq{1, 2, 3}, r.taken)
-	assert.Equal(t, Pace{}, r.Pace)
+	assert.Equal(t, Backoff{}, r.Backoff)
 }
 
 func TestAChannelThatRefusesEverythingLosesNothing(t *testing.T) {
 	r := newRig(1, 2, 3)
-	r.try(200, always(Refusal{errDown}))
+	r.try(200, always(RejectedError{errDown}))
 	assert.Empty(t, r.givenUp)
 }
 
 func TestARefusedEventIsGivenUpOnceAnotherIsTaken(t *testing.T) {
 	r := newRig(1, 2, 3)
-	r.try(9, onlyFirst(Refusal{errDown}))
+	r.try(9, onlyFirst(RejectedError{errDown}))
 	assert.Equal(t, []events.Seq{2, 3}, r.taken)
 	assert.Equal(t, []events.Seq{1}, r.givenUp)
 }
@@ -94,10 +94,10 @@ func TestAnEventThatAlwaysFailsHoldsUpNoEscalation(t *testing.T) {
 
 func TestNothingCutsARetryAfterShort(t *testing.T) {
 	r := newRig(1)
-	r.try(1, always(Throttle{errDown, 20 * time.Minute}))
+	r.try(1, always(ThrottledError{errDown, 20 * time.Minute}))
 	r.Add(2, true)
-	r.Hurry()
-	restarted := Outbox{Pace: r.Pace}
+	r.SkipBackoff()
+	restarted := Outbox{Backoff: r.Backoff}
 	restarted.Add(1, true)
 	for _, o := range []*Outbox{&r.Outbox, &restarted} {
 		seq, wait := o.Next(r.now)
@@ -109,12 +109,12 @@ func TestNothingCutsARetryAfterShort(t *testing.T) {
 func TestWhateverAChannelDidItGetsEveryEventThatItWillTake(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, n := newRig(), events.Seq(rapid.IntRange(1, 12).Draw(t, "events"))
-		answers := rapid.SampledFrom([]error{nil, errDown, Throttle{errDown, 0}, Throttle{errDown, time.Minute}})
+		answers := rapid.SampledFrom([]error{nil, errDown, ThrottledError{errDown, 0}, ThrottledError{errDown, time.Minute}})
 		bad := rapid.SliceOfN(rapid.Bool(), int(n)+1, int(n)+1).Draw(t, "refused")
 		channel := func(otherwise func() error) func(events.Seq) error {
 			return func(seq events.Seq) error {
 				if bad[seq] {
-					return Refusal{errDown}
+					return RejectedError{errDown}
 				}
 				return otherwise()
 			}

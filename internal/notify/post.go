@@ -41,9 +41,9 @@ func post(ctx context.Context, address string, header http.Header, body []byte) 
 	case code/100 == 3:
 		return errors.Wrap(err, "redirects are not followed, so configure the final address")
 	case code == http.StatusTooManyRequests || after > 0:
-		return Throttle{err, after}
+		return ThrottledError{err, after}
 	case code == http.StatusBadRequest, code == http.StatusRequestEntityTooLarge, code == http.StatusUnprocessableEntity:
-		return Refusal{err}
+		return RejectedError{err}
 	default:
 		return err
 	}

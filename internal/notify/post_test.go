@@ -60,14 +60,14 @@ func TestAnswersAreToldApart(t *testing.T) {
 		}), "")(t.Context(), escalation(""))
 	}
 	assert.NoError(t, answer(http.StatusAccepted, ""))
-	assert.ErrorAs(t, answer(http.StatusRequestEntityTooLarge, ""), new(Refusal))
+	assert.ErrorAs(t, answer(http.StatusRequestEntityTooLarge, ""), new(RejectedError))
 	assert.ErrorContains(t, answer(http.StatusTemporaryRedirect, ""), "redirects are not followed")
 	assert.EqualError(t, answer(http.StatusBadGateway, ""), "the receiver answered 502 Bad Gateway")
 	for after, want := range map[string]time.Duration{
 		"7": 7 * time.Second, "": 0, "-1": 0, "99999999999999": maxRetryAfter,
 		"Mon, 02 Jan 2006 15:04:05 GMT": 0, time.Now().AddDate(0, 0, 1).UTC().Format(http.TimeFormat): maxRetryAfter,
 	} {
-		var throttle Throttle
+		var throttle ThrottledError
 		require.True(t, errors.As(answer(http.StatusTooManyRequests, after), &throttle))
 		assert.Equal(t, want, throttle.After, after)
 	}

@@ -15,17 +15,17 @@ import (
 	"landfall/internal/proc"
 )
 
-// A Stage is where the command runs. The command has all the operator's authority, and a
+// A Workdir is where the command runs. The command has all the operator's authority, and a
 // checkout holds whatever agents have landed. So it runs in a folder that has, of the
 // repository, only the files that no agent can change without a person's approval (P8).
-type Stage struct {
+type Workdir struct {
 	Dir string
 	Env []string
 }
 
-// Lay copies a checkout's files that match the protected globs, in place of any earlier copies.
+// Populate copies a checkout's files that match the protected globs, in place of any earlier copies.
 // What the command itself has written there under other names stays.
-func (s Stage) Lay(checkout string, protected []string) error {
+func (s Workdir) Populate(checkout string, protected []string) error {
 	checkout = proc.RealPath(checkout)
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return errors.WithStack(err)
@@ -75,8 +75,8 @@ func copyFile(from, to string) error {
 	return err
 }
 
-// Confirm refuses a command that goes round the stage, by naming a checkout in full.
-func (s Stage) Confirm(command string, checkouts []string) error {
+// CheckCommand refuses a command that goes round the stage, by naming a checkout in full.
+func (s Workdir) CheckCommand(command string, checkouts []string) error {
 	for _, path := range s.pathsIn(command) {
 		if slices.ContainsFunc(checkouts, func(root string) bool { return proc.Within(proc.RealPath(path), proc.RealPath(root)) }) {
 			return errors.Newf("notifications.command names %s, where agents' work lands, and would run that as you: "+
@@ -87,7 +87,7 @@ func (s Stage) Confirm(command string, checkouts []string) error {
 }
 
 // pathsIn returns the absolute paths in a command, but for those that it only writes, or gives to programs that run nothing from them.
-func (s Stage) pathsIn(command string) (paths []string) {
+func (s Workdir) pathsIn(command string) (paths []string) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(command), "")
 	if err != nil {
 		return nil // The shell cannot run it either.

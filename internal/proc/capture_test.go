@@ -145,6 +145,6 @@ func TestSecretsInFilesAsPeopleWriteThem(t *testing.T) {
 		"db:\n  key: |-\n    -----BEGIN KEY-----\n    sesame-1\n\n    sesame-2\n  user: somebody-else\n": {"sesame-1", "sesame-2"},
 		`{"db": {"user":"somebody-else","token":"sesame-1"}}`:                                            {"sesame-1"},
 	} {
-		assert.Equal(t, want, Secrets(Settings(text)), "%q", text)
+		assert.Equal(t, want, Secrets(ParseSettings(text)), "%q", text)
 	}
 }

@@ -135,7 +135,7 @@ func TestRelativePathsAreRefused(t *testing.T) {
 
 func TestProbe(t *testing.T) {
 	s := newSite(t, "open/f", "plain", "secret")
-	require.NoError(t, s.runner.Probe(t.Context()))
+	require.NoError(t, s.runner.ProbeConfinement(t.Context()))
 	require.EqualError(t, s.runner.probe(t.Context(), s.root, nil), "a forbidden write succeeded; a hidden file could be read")
 	require.EqualError(t, s.runner.probe(t.Context(), s.root, &Confinement{Hide: []string{s.root}}),
 		"an allowed write failed; an allowed read failed")
@@ -144,6 +144,6 @@ func TestProbe(t *testing.T) {
 func BenchmarkProbe(b *testing.B) {
 	r := newRunner(b)
 	for b.Loop() {
-		require.NoError(b, r.Probe(b.Context()))
+		require.NoError(b, r.ProbeConfinement(b.Context()))
 	}
 }

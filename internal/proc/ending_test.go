@@ -15,9 +15,9 @@ func TestACommandThatHasEndedKeepsItsResultWhenItIsStopped(t *testing.T) {
 	for range 20 {
 		ctx, stop := context.WithCancel(t.Context())
 		will := filepath.Join(t.TempDir(), "will")
-		result, err := r.Run(ctx, Spec{Args: Shell("exit 7"), Will: will, Started: func(int) {
+		result, err := r.Run(ctx, Spec{Args: Shell("exit 7"), ExitRecordPath: will, Started: func(int) {
 			require.Eventually(t, func() bool {
-				_, ended := ReadWill(will)
+				_, ended := ReadExitRecord(will)
 				return ended
 			}, time.Minute, time.Millisecond)
 			stop()

@@ -26,12 +26,12 @@ type Masker struct {
 // NewMasker returns a Masker that knows these secrets.
 func NewMasker(secrets []string) *Masker {
 	m := new(Masker)
-	m.Learn(secrets...)
+	m.Add(secrets...)
 	return m
 }
 
-// Learn masks each secret from now on: as it is, and as it appears in JSON and in URLs.
-func (m *Masker) Learn(secrets ...string) {
+// Add masks each secret from now on: as it is, and as it appears in JSON and in URLs.
+func (m *Masker) Add(secrets ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	forms := slices.Clone(m.forms)

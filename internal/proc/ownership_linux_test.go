@@ -82,8 +82,8 @@ func TestNoDescendantOutlivesARun(t *testing.T) {
 
 func TestCommandsGetNoTerminalAndNoStrayFiles(t *testing.T) {
 	r := newRunner(t)
-	r.Inherit = openLock(t, filepath.Join(t.TempDir(), "lock"))
-	stray, err := unix.FcntlInt(r.Inherit.Fd(), unix.F_DUPFD, 100)
+	r.LockFile = openLock(t, filepath.Join(t.TempDir(), "lock"))
+	stray, err := unix.FcntlInt(r.LockFile.Fd(), unix.F_DUPFD, 100)
 	require.NoError(t, err)
 	defer closeDescriptors(stray)
 	out, _ := output(t, r, Spec{Args: []string{"ls", "/proc/self/fd"}, Confine: &Confinement{}})
@@ -144,8 +144,8 @@ func init() {
 		interrupts := make(chan os.Signal, 1)
 		signal.Notify(interrupts, os.Interrupt)
 		r := NewRunner()
-		r.Inherit, _ = os.Create(os.Args[1])
-		_ = syscall.Flock(int(r.Inherit.Fd()), syscall.LOCK_EX)
+		r.LockFile, _ = os.Create(os.Args[1])
+		_ = syscall.Flock(int(r.LockFile.Fd()), syscall.LOCK_EX)
 		result, _ := r.Run(context.Background(), Spec{
 			Args: Shell("read line\n" + brood + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
 			Started: func(int) { fmt.Println("started") },
@@ -187,8 +187,8 @@ func startDaemon(t *testing.T) *daemon {
 // succeed waits for the daemon's lock as the next daemon would.
 func (d *daemon) succeed(t *testing.T) *Runner {
 	r := newRunner(t)
-	r.Inherit = openLock(t, d.lock)
-	require.NoError(t, syscall.Flock(int(r.Inherit.Fd()), syscall.LOCK_EX))
+	r.LockFile = openLock(t, d.lock)
+	require.NoError(t, syscall.Flock(int(r.LockFile.Fd()), syscall.LOCK_EX))
 	return r
 }
 
@@ -208,7 +208,7 @@ func TestDaemonAndSupervisorKilledTogether(t *testing.T) {
 	assertEnded(t, patience, d.leader, d.child)
 	require.NoError(t, syscall.Kill(d.pid, syscall.SIGKILL))
 
-	require.NoError(t, d.succeed(t).Sweep())
+	require.NoError(t, d.succeed(t).KillLeftovers())
 	assertEnded(t, patience, d.detached)
 	assert.False(t, endsWithin(t, bystander.detached, 0), "another repository's process was hit")
 }

@@ -21,8 +21,8 @@ true 2>/dev/null >>plain && echo "a forbidden write succeeded"
 true 2>/dev/null <secret && echo "a hidden file could be read"
 exit 0`
 
-// Probe proves that confinement works on this machine, by trying what it forbids.
-func (r *Runner) Probe(ctx context.Context) error {
+// ProbeConfinement proves that confinement works on this machine, by trying what it forbids.
+func (r *Runner) ProbeConfinement(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "landfall-probe-")
 	if err == nil {
 		defer func(made string) { _ = os.RemoveAll(made) }(dir)

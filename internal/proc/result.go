@@ -43,11 +43,11 @@ func (r Result) Succeeded() bool { return r.End == Exited && r.Code == 0 }
 // NotFound reports whether a shell could not find a program.
 func (r Result) NotFound() bool { return r.Code == codeNotFound }
 
-// LacksProgram reports whether a shell could not find a program, or could not start it.
-func (r Result) LacksProgram() bool { return r.NotFound() || r.Code == codeCannotExecute }
+// CouldNotStart reports whether a shell could not find a program, or could not start it.
+func (r Result) CouldNotStart() bool { return r.NotFound() || r.Code == codeCannotExecute }
 
-// Killer returns the signal with which something outside ended the command, or 0.
-func (r Result) Killer() syscall.Signal {
+// KillSignal returns the signal with which something outside ended the command, or 0.
+func (r Result) KillSignal() syscall.Signal {
 	switch signal := r.fatalSignal(); signal {
 	case syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT:
 		return signal
@@ -62,7 +62,7 @@ func (r Result) Crashed() bool {
 	case syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGILL, syscall.SIGFPE:
 		return true
 	default:
-		return r.End == Signalled && r.Killer() == 0
+		return r.End == Signalled && r.KillSignal() == 0
 	}
 }
 

@@ -19,10 +19,10 @@ const stopGrace = 2 * time.Second
 
 // A Runner runs commands. It is safe for concurrent use.
 type Runner struct {
-	// Inherit, if set before the first Run, is kept open by each supervisor until
+	// LockFile, if set before the first Run, is kept open by each supervisor until
 	// its command's last descendant is dead. A flock on it therefore outlasts a
 	// killed daemon for exactly as long as its commands do.
-	Inherit *os.File
+	LockFile *os.File
 
 	id       string
 	runs     atomic.Uint64
@@ -98,8 +98,8 @@ func (r *Runner) launch(c *command, confine *Confinement, streams *streams) (*su
 		defer closeDescriptors(extra...)
 		fds = append(fds, extra...)
 	}
-	if r.Inherit != nil {
-		fds = append(fds, int(r.Inherit.Fd()))
+	if r.LockFile != nil {
+		fds = append(fds, int(r.LockFile.Fd()))
 	}
 	return r.pool.assign(c, fds)
 }

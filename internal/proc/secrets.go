@@ -16,7 +16,7 @@ func Secrets(environ []string) []string {
 	var secrets []string
 	for _, pair := range environ {
 		name, value, _ := strings.Cut(pair, "=")
-		if SecretName(name) && len(value) >= minSecret && !namesFile(value) {
+		if IsSecretName(name) && len(value) >= minSecret && !namesFile(value) {
 			secrets = append(secrets, value)
 		}
 		secrets = append(secrets, urlSecrets(value)...)
@@ -40,11 +40,11 @@ var structure = regexp.MustCompile(`^[#{\[]|^-( |$)|:( |$)`)
 // properties matches the anchors and tags between a YAML key and its value.
 var properties = regexp.MustCompile(`(?m)^([ -]*["']?[\w.-]+["']?: +)(?:[&!]\S* +)+([^\s#])`)
 
-// Settings returns the settings in a file as NAME=value pairs, those that are commented out too.
+// ParseSettings returns the settings in a file as NAME=value pairs, those that are commented out too.
 //
 // It is no parser of any one format: those give up at a stray line and expand $names, while what
 // must be masked is whatever could be printed. So a value that can be read in several ways is given in each.
-func Settings(text string) (pairs []string) {
+func ParseSettings(text string) (pairs []string) {
 	text = properties.ReplaceAllString(text, "$1$2")
 	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
 		name, escaped, bare := match[1], match[2], strings.TrimSpace(match[4])
@@ -89,8 +89,8 @@ func blockSettings(text string) (pairs []string) {
 	return pairs
 }
 
-// SecretName reports whether a variable's name says that it holds a credential.
-func SecretName(name string) bool {
+// IsSecretName reports whether a variable's name says that it holds a credential.
+func IsSecretName(name string) bool {
 	words := strings.FieldsFunc(strings.ToUpper(name), func(c rune) bool { return c < 'A' || c > 'Z' })
 	if len(words) == 0 {
 		return false

@@ -15,7 +15,7 @@ func TestSecretsInYAML(t *testing.T) {
 		"config: |\n  tls_key: |\n    open-sesame\n  name: public-name\n",
 		"secrets:\n  # a comment\n  database:\n    name: public-name\n    key: open-sesame\n  files:\n    - public-name\n",
 	} {
-		assert.Equal(t, []string{"open-sesame"}, Secrets(Settings(text)), "%q", text)
+		assert.Equal(t, []string{"open-sesame"}, Secrets(ParseSettings(text)), "%q", text)
 	}
-	assert.Equal(t, []string{"!open-sesame"}, Secrets(Settings("key: !open-sesame # no tag\n")))
+	assert.Equal(t, []string{"!open-sesame"}, Secrets(ParseSettings("key: !open-sesame # no tag\n")))
 }

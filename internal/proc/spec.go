@@ -40,8 +40,8 @@ type Spec struct {
 	Confine *Confinement
 	// StopSignal, if set, goes to the process group a short grace before the kill.
 	StopSignal syscall.Signal
-	// Will, if set, is the absolute path at which the command's Will is written.
-	Will string
+	// ExitRecordPath, if set, is the absolute path at which the command's Will is written.
+	ExitRecordPath string
 	// Started is called with the command's process id, on the goroutine that called Run.
 	Started func(pid int)
 }
@@ -68,7 +68,7 @@ func (s *Spec) command(owner string) (*command, error) {
 	cmd.Env = append(cmd.Environ(), ownerVariable+"="+owner)
 	env := cmd.Environ()
 	path, err := lookPath(s.Args[0], dir, env)
-	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, Will: s.Will, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
+	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, Will: s.ExitRecordPath, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
 }
 
 // lookPath skips relative PATH entries, which would let a working copy supply the program.

@@ -14,11 +14,11 @@ import (
 // can still be found when their supervisor has been killed.
 const ownerVariable = "LANDFALL_OWNER"
 
-// Sweep ends what is left of the commands of earlier Runners that had the same
+// KillLeftovers ends what is left of the commands of earlier Runners that had the same
 // Inherit file. Something is left only if a daemon and its supervisors were
 // killed together. The caller must hold the file's lock, for that is the proof
 // that those Runners are dead.
-func (r *Runner) Sweep() error {
+func (r *Runner) KillLeftovers() error {
 	lock := r.lockID()
 	if lock == "" {
 		return nil
@@ -39,7 +39,7 @@ func (r *Runner) newOwner() string {
 
 func (r *Runner) lockID() string {
 	var stat syscall.Stat_t
-	if r.Inherit == nil || syscall.Fstat(int(r.Inherit.Fd()), &stat) != nil {
+	if r.LockFile == nil || syscall.Fstat(int(r.LockFile.Fd()), &stat) != nil {
 		return ""
 	}
 	return fmt.Sprintf("%d.%d", stat.Dev, stat.Ino)

@@ -10,16 +10,16 @@ import (
 // maxWill bounds the output in a will. Half is from its start, and half from its end.
 const maxWill = 8 << 20
 
-// A Will is what a command that exited by itself leaves behind. Its supervisor
+// A ExitRecord is what a command that exited by itself leaves behind. Its supervisor
 // writes it before telling the daemon, so it is there however the daemon ends.
-type Will struct {
+type ExitRecord struct {
 	Result
 	// Stdout is not masked.
 	Stdout []byte
 }
 
-// ReadWill returns the will at a path, if there is a whole one.
-func ReadWill(path string) (will Will, ok bool) {
+// ReadExitRecord returns the will at a path, if there is a whole one.
+func ReadExitRecord(path string) (will ExitRecord, ok bool) {
 	file, err := os.Open(path)
 	if err != nil {
 		return will, false
@@ -39,5 +39,5 @@ func writeWill(path string, status syscall.WaitStatus, wall time.Duration, stdou
 		return
 	}
 	defer closeFiles(file)
-	_ = gob.NewEncoder(file).Encode(Will{Result{End: Exited, Code: status.ExitStatus(), Wall: wall}, stdout})
+	_ = gob.NewEncoder(file).Encode(ExitRecord{Result{End: Exited, Code: status.ExitStatus(), Wall: wall}, stdout})
 }

@@ -9,8 +9,8 @@ import (
 // An Exchange is something that a person has said, and what it was in reply to.
 type Exchange struct{ Question, Answer string }
 
-// Plan is what a planner or a voter is told.
-type Plan struct {
+// Planning is what a planner or a voter is told.
+type Planning struct {
 	// Document is the one that the planner is to write.
 	Document  events.Document
 	Objective string
@@ -27,13 +27,13 @@ type Plan struct {
 }
 
 // Planner returns the planner's prompt.
-func (p Plan) Planner() (string, error) { return render("planner.tmpl", p) }
+func (p Planning) Planner() (string, error) { return render("planner.tmpl", p) }
 
 // Voter returns a voter's prompt.
-func (p Plan) Voter() (string, error) { return render("voter.tmpl", p) }
+func (p Planning) Voter() (string, error) { return render("voter.tmpl", p) }
 
 // StoriesJSON returns the stories as the planner wrote them.
-func (p Plan) StoriesJSON() (string, error) {
+func (p Planning) StoriesJSON() (string, error) {
 	text, err := json.MarshalIndent(p.Stories, "", " ")
 	return string(text), err
 }

@@ -101,7 +101,7 @@ type Judge struct {
 	// Runs describes each of the host's runs in a line.
 	Runs []string
 	// OldTests is the run of the tests as they were before the candidate changed them, if it did.
-	OldTests *events.Run
+	OldTests *events.CommandRun
 	// Answers are what people have said about the story.
 	Answers []events.Answer
 	// Dir holds the candidate's files, and DiffFile its diff. Diff is that diff, if it goes in the prompt too.

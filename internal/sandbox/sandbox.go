@@ -103,7 +103,7 @@ func New(o Options) (*Sandbox, error) {
 func isEmpty(s string) bool { return s == "" }
 
 func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
-	p := profile{cache: filepath.Join(Caches(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
+	p := profile{cache: filepath.Join(CacheDir(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
 	u.redirectCaches(p.env, p.cache)
 	for _, name := range o.Policy.Env {
 		if value, set := u.env[name]; set {
@@ -116,8 +116,8 @@ func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
 	return p
 }
 
-// Caches returns the folder of all build caches.
-func Caches(stateDir string) string { return filepath.Join(stateDir, "cache") }
+// CacheDir returns the folder of all build caches.
+func CacheDir(stateDir string) string { return filepath.Join(stateDir, "cache") }
 
 // Prepare creates the caches and any writable folder that is missing. Call it again after deleting the caches.
 func (s *Sandbox) Prepare() error {

@@ -63,7 +63,7 @@ func (v variables) pairs() []string {
 func (v variables) needed() variables {
 	kept := maps.Clone(v)
 	maps.DeleteFunc(kept, func(name, _ string) bool {
-		return !listed(neededVariables, name) || listed(unwantedVariables, name) || proc.SecretName(name)
+		return !listed(neededVariables, name) || listed(unwantedVariables, name) || proc.IsSecretName(name)
 	})
 	return kept
 }
@@ -115,7 +115,7 @@ func checkNames(names []string) error {
 			problem, hint = "must be a plain name", "list each name in full, and set its value where you start landfall"
 		case listed(gitLocations, name):
 			problem, hint = "would point git away from the working copy", "take it off the list"
-		case listed("LANDFALL_NATS*", name), listed("LANDFALL_* NATS_*", name) && proc.SecretName(name):
+		case listed("LANDFALL_NATS*", name), listed("LANDFALL_* NATS_*", name) && proc.IsSecretName(name):
 			problem, hint = "could let an agent append to the log", "give your tests their credentials under another name"
 		default:
 			continue

@@ -36,8 +36,8 @@ func New(file *os.File) *Printer {
 // IsTerminal reports whether a person is watching.
 func (p *Printer) IsTerminal() bool { return p.terminal }
 
-// Plain replaces the characters with which text from a user or an agent could act on a terminal.
-func Plain(text string) string {
+// Sanitize replaces the characters with which text from a user or an agent could act on a terminal.
+func Sanitize(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\n' || r == '\t':
@@ -52,21 +52,21 @@ func Plain(text string) string {
 	}, text)
 }
 
-// Output is Plain for what a command printed, whose colour codes are dropped whole.
-func Output(text []byte) string { return Plain(ansi.Strip(string(text))) }
+// SanitizeOutput is Plain for what a command printed, whose colour codes are dropped whole.
+func SanitizeOutput(text []byte) string { return Sanitize(ansi.Strip(string(text))) }
 
 // Linef writes one line, or several if the text has line breaks.
 func (p *Printer) Linef(format string, args ...any) { p.Line(Normal, fmt.Sprintf(format, args...)) }
 
 // Line writes text in a tone, and ends the line.
 func (p *Printer) Line(tone Tone, text string) {
-	_, _ = p.WriteString(p.paint(tone, Plain(text)) + "\n")
+	_, _ = p.WriteString(p.paint(tone, Sanitize(text)) + "\n")
 }
 
 // Indented writes each line of text after a margin.
 func (p *Printer) Indented(margin int, tone Tone, text string) {
 	for line := range strings.Lines(strings.TrimRight(text, "\n")) {
-		p.Line(tone, strings.Repeat(" ", margin)+Output([]byte(strings.TrimRight(line, "\n"))))
+		p.Line(tone, strings.Repeat(" ", margin)+SanitizeOutput([]byte(strings.TrimRight(line, "\n"))))
 	}
 }
 
@@ -118,7 +118,7 @@ func (p *Printer) Rows(rows [][]Cell) []string {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			row[i].Text = oneLine.Replace(Plain(row[i].Text))
+			row[i].Text = oneLine.Replace(Sanitize(row[i].Text))
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
@@ -181,11 +181,11 @@ func Age(d time.Duration) string {
 }
 
 // Clip cuts text to a width.
-func Clip(text string, width int) string { return ansi.Truncate(Plain(text), width, "…") }
+func Clip(text string, width int) string { return ansi.Truncate(Sanitize(text), width, "…") }
 
 // WholeLines writes the complete lines of a command's output, and returns the rest.
 func (p *Printer) WholeLines(output []byte) (rest []byte) {
 	end := bytes.LastIndexByte(output, '\n') + 1
-	_, _ = p.WriteString(Output(output[:end]))
+	_, _ = p.WriteString(SanitizeOutput(output[:end]))
 	return output[end:]
 }

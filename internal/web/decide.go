@@ -24,7 +24,7 @@ func (s *Server) decide(r *http.Request) (page, error) {
 	}
 	choice := projections.Choice{
 		Verb: projections.Verb(form.Get("verb")), Story: events.StoryID(form.Get("story")), Stage: events.Stage(form.Get("stage")),
-		Subject: form.Get("subject"), Gate: events.GateName(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
+		Subject: form.Get("subject"), Gate: events.ApprovalGate(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
 	}
 	if choice.Gate == events.GateRelease && choice.Verb == projections.VerbApprove {
 		if gate, err := s.readRelease(r.Context()); err != nil || gate.Obstacle != nil {

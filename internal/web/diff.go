@@ -50,7 +50,7 @@ func layOutDiff(patch gitexec.Patch, mark func(path string) string) diff {
 	for i, file := range patch.Files {
 		d.Added, d.Deleted = d.Added+len(file.Added), d.Deleted+file.Deleted
 		if i < maxDiffFiles {
-			d.Files = append(d.Files, diffFile{Path: term.Plain(file.Path), Mark: mark(file.Path), Added: len(file.Added), Deleted: file.Deleted})
+			d.Files = append(d.Files, diffFile{Path: term.Sanitize(file.Path), Mark: mark(file.Path), Added: len(file.Added), Deleted: file.Deleted})
 		}
 	}
 	var reader hunkReader
@@ -84,7 +84,7 @@ type hunkReader struct {
 
 func (h *hunkReader) read(text string) (line diffLine, shown bool) {
 	// Unlike a command's output, code is shown with its escape sequences: they must not hide any of it.
-	line = diffLine{Kind: lineNote, Text: term.Plain(strings.ReplaceAll(strings.TrimSuffix(text, "\r"), "\r", "␍"))}
+	line = diffLine{Kind: lineNote, Text: term.Sanitize(strings.ReplaceAll(strings.TrimSuffix(text, "\r"), "\r", "␍"))}
 	switch {
 	case strings.HasPrefix(text, "@@ "):
 		from, to, _ := strings.Cut(text, " +")

@@ -135,7 +135,7 @@ func templateFuncs() template.FuncMap {
 		"line":      projections.FirstLine,
 		"rest": func(text string) string {
 			_, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
-			return term.Output([]byte(rest))
+			return term.SanitizeOutput([]byte(rest))
 		},
 		"headline": func(text string) string { first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); return first },
 		"short":    func(target events.Target) string { return events.SHA(target).Short() },
@@ -145,7 +145,7 @@ func templateFuncs() template.FuncMap {
 		"phrases": phrases,
 		"ordinal": func(index int) int { return index + 1 },
 		// plain shows the characters with which text could hide or reorder itself.
-		"plain": term.Plain,
+		"plain": term.Sanitize,
 	}
 }
 
@@ -156,7 +156,7 @@ type phrase struct {
 }
 
 func phrases(message string) (all []phrase) {
-	message = term.Plain(message)
+	message = term.Sanitize(message)
 	if strings.Count(message, "`")%2 != 0 {
 		return []phrase{{Text: message}}
 	}

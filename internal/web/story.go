@@ -148,7 +148,7 @@ func readTail(path string) ([]byte, error) {
 
 func tailOf(title string, text []byte) *transcript {
 	from := max(0, len(text)-transcriptTail)
-	return &transcript{Title: title, Text: term.Output(text[from:]), Cut: from > 0}
+	return &transcript{Title: title, Text: term.SanitizeOutput(text[from:]), Cut: from > 0}
 }
 
 type outputPage struct {
@@ -169,7 +169,7 @@ func (s *Server) output(r *http.Request) (page, error) {
 	for _, output := range slices.Backward(projections.Outputs(dossier.Story, history)) {
 		if output.Blob == events.Digest(r.FormValue("blob")) {
 			text, err := s.fleet.Blob(r.Context(), output.Blob)
-			content := outputPage{dossier.Story, transcript{Title: output.Title, Text: term.Output(text)}}
+			content := outputPage{dossier.Story, transcript{Title: output.Title, Text: term.SanitizeOutput(text)}}
 			return page{Title: string(dossier.Story) + " " + output.Title, Section: "stories", template: "output", content: content}, err
 		}
 	}

@@ -101,7 +101,7 @@ func Explain(ctx context.Context, f *lanes.Fleet, q projections.Inquiry) (projec
 		return projections.Audit{}, err
 	}
 	audit := projections.Explain(q, history, sources)
-	var runs []events.Run
+	var runs []events.CommandRun
 	handoff, gate := audit.Evidence()
 	if handoff != nil {
 		runs = slices.Clone(handoff.Data.Runs)
@@ -126,7 +126,7 @@ func Explain(ctx context.Context, f *lanes.Fleet, q projections.Inquiry) (projec
 	return audit, err
 }
 
-func outputOf(ctx context.Context, f *lanes.Fleet, run events.Run) (string, error) {
+func outputOf(ctx context.Context, f *lanes.Fleet, run events.CommandRun) (string, error) {
 	output, err := f.Log.Blob(ctx, run.Output)
 	if errors.Is(err, log.ErrNoBlob) {
 		return "[the store no longer has this output]\n" + run.Excerpt, nil

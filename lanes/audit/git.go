@@ -49,7 +49,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 		// A seal from past a gap names events that are known to be lost.
 		sealed := ours && (gap == 0 || s.Head.Seq < gap)
 		if sealed && !broken && (s.Head.Seq <= in.head.Seq || !in.damaged) {
-			if err := in.Log.Vouch(ctx, s.Head); log.AsDamage(err) != nil {
+			if err := in.Log.VerifyHead(ctx, s.Head); log.AsDamage(err) != nil {
 				broken = true
 				in.brokenSeal(sha, s.Head.Seq, vouched)
 			} else if err != nil {

@@ -33,7 +33,7 @@ type courier struct {
 	// The rest belongs to one opening of the consumer. Held are its deliveries that are not acknowledged.
 	durable *log.Durable
 	outbox  notify.Outbox
-	held    []log.Delivery
+	held    []log.PendingEvent
 	seen    events.Seq
 }
 
@@ -68,9 +68,9 @@ func (c *courier) open(ctx context.Context) (err error) {
 	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.Floor, c.acked), known.Types()); err != nil {
 		return err
 	}
-	c.outbox, c.held, c.seen = notify.Outbox{Pace: c.outbox.Pace}, nil, c.durable.Floor
+	c.outbox, c.held, c.seen = notify.Outbox{Backoff: c.outbox.Backoff}, nil, c.durable.Floor
 	if c.outbox.Failures == 0 {
-		_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Pace) // Without a note there is no back-off to go on with.
+		_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Backoff) // Without a note there is no back-off to go on with.
 	}
 	return nil
 }
@@ -119,7 +119,7 @@ func (c *courier) sleep(ctx context.Context, changed <-chan struct{}, due <-chan
 	case <-due:
 	case <-called:
 		c.ending = true
-		c.outbox.Hurry()
+		c.outbox.SkipBackoff()
 	}
 }
 
@@ -165,8 +165,8 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 		return err
 	}
 	failure := c.send(ctx, notify.Message{Event: e, Project: c.Project, Summary: projections.Headline(e)})
-	givenUp := c.outbox.Settle(seq, failure, time.Now())
-	pace, _ := json.Marshal(c.outbox.Pace) // A count and a time always encode.
+	givenUp := c.outbox.RecordResult(seq, failure, time.Now())
+	pace, _ := json.Marshal(c.outbox.Backoff) // A count and a time always encode.
 	unsaved := c.durable.SetNote(ctx, string(pace))
 	switch {
 	case givenUp:

@@ -43,7 +43,7 @@ func (d issueDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []eve
 		return nil, err
 	}
 	for _, id := range ids {
-		card, err := issues.Ready(ctx, id)
+		card, err := issues.PreviewReady(ctx, id)
 		if err != nil {
 			return nil, err
 		}

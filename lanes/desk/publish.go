@@ -8,7 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/verbatim"
+	"landfall/internal/lintignore"
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -88,5 +88,5 @@ func (n enactment) writeProfile(ctx context.Context, entry Registered) (events.S
 		p.Approval = approval.Seq
 	}
 	message := fmt.Sprintf("Publish a new profile for the %s\n\nProposal %s: %s", p.Role, p.Digest.Short(), p.Summary)
-	return n.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(verbatim.Wrap(p.Profile))})
+	return n.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(lintignore.Wrap(p.Profile))})
 }

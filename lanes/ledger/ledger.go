@@ -83,7 +83,7 @@ func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Ev
 		return e, errors.Mark(errors.Newf("a worker may not append the %s event", e.Type()), projections.ErrRefused)
 	}
 	if e.Actor == "" {
-		e.Actor = events.Fleet
+		e.Actor = events.ActorLandfall
 	}
 	for {
 		if st := l.state.Story(e.Story); st != nil {

@@ -51,7 +51,7 @@ func (f *snapshotFile) load(ctx context.Context, lg *log.Log) *projections.State
 		return projections.New()
 	}
 	state, err := projections.FromSnapshot(body)
-	if err != nil || lg.Vouch(ctx, state.Head) != nil {
+	if err != nil || lg.VerifyHead(ctx, state.Head) != nil {
 		return projections.New()
 	}
 	f.at, f.loaded = state.Head.Seq, state.Head.Seq

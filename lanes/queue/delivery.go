@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 	"landfall/internal/crashpoint"
 )
 
@@ -112,7 +112,7 @@ func since(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.R
 // signal sends a word about the job, and waits until the server has acted on it.
 func (d *Delivery) signal(ctx context.Context, word string) error {
 	l := d.queues.link
-	return l.Do(ctx, min(link.Prompt, d.ackWait/beatsPerAckWait), func(ctx context.Context) error {
+	return l.Do(ctx, min(natsretry.RequestTimeout, d.ackWait/beatsPerAckWait), func(ctx context.Context) error {
 		_, err := l.Conn().RequestWithContext(ctx, d.msg.Reply(), []byte(word))
 		return err
 	})
@@ -145,7 +145,7 @@ func (d *Delivery) Ack(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTime, cancel) })()
 	repeat := false
-	err := d.queues.link.Do(acking, link.Prompt, func(ctx context.Context) error {
+	err := d.queues.link.Do(acking, natsretry.RequestTimeout, func(ctx context.Context) error {
 		// The server does not answer for a job that it no longer has.
 		if repeat && d.gone(ctx) {
 			return nil

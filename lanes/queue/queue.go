@@ -19,7 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"landfall/events"
-	"landfall/events/log/link"
+	"landfall/events/log/natsretry"
 )
 
 const (
@@ -43,7 +43,7 @@ type Options struct {
 
 // Queues are one project's lanes. They are safe for concurrent use.
 type Queues struct {
-	link   *link.Link
+	link   *natsretry.Client
 	opts   Options
 	stream jetstream.Stream
 
@@ -55,7 +55,7 @@ type Queues struct {
 
 // Open opens a project's queues. No lane delivers before some process has called Ensure.
 func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Queues, error) {
-	if err := link.CheckProject(opts.Project); err != nil {
+	if err := natsretry.CheckProject(opts.Project); err != nil {
 		return nil, err
 	}
 	if opts.AckWait <= 0 {
@@ -63,10 +63,10 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Queues, error) {
 	}
 	q := &Queues{opts: opts, ceilings: map[events.Lane]int{}, consumers: map[events.Lane]jetstream.Consumer{}}
 	var err error
-	if q.link, err = link.New(nc); err != nil {
+	if q.link, err = natsretry.New(nc); err != nil {
 		return nil, err
 	}
-	if q.stream, err = q.link.Ensure(ctx, q.streamConfig()); err != nil {
+	if q.stream, err = q.link.EnsureStream(ctx, q.streamConfig()); err != nil {
 		return nil, err
 	}
 	return q, nil
@@ -118,7 +118,7 @@ func (q *Queues) ensure(ctx context.Context, ceilings map[events.Lane]int) error
 	q.mu.Lock()
 	maps.Copy(q.ceilings, ceilings)
 	q.mu.Unlock()
-	return errors.Wrap(q.link.Do(ctx, 4*link.Prompt, q.setUp), "set up the lanes")
+	return errors.Wrap(q.link.Do(ctx, 4*natsretry.RequestTimeout, q.setUp), "set up the lanes")
 }
 
 // setUp makes the stream and the lanes that this process knows the ceilings of.
@@ -126,7 +126,7 @@ func (q *Queues) setUp(ctx context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	clear(q.consumers)
-	if _, err := q.link.Ensure(ctx, q.streamConfig()); err != nil {
+	if _, err := q.link.EnsureStream(ctx, q.streamConfig()); err != nil {
 		return err
 	}
 	for lane, ceiling := range q.ceilings {
@@ -153,26 +153,26 @@ func (q *Queues) do(ctx context.Context, limit time.Duration, try func(context.C
 			jetstream.ErrStreamNotFound, jetstream.ErrConsumerNotFound, jetstream.ErrConsumerDeleted) {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+		ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 		defer cancel()
 		if err := q.setUp(ctx); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
-		return errors.Wrapf(link.ErrAgain, "%v", err)
+		return errors.Wrapf(natsretry.ErrRetry, "%v", err)
 	})
 }
 
 // Reset drops every job, queued or in flight. Call it only when every worker
 // that held one is known to be dead, or a lane could pass its ceiling.
 func (q *Queues) Reset(ctx context.Context) error {
-	err := q.do(ctx, link.Prompt, func(ctx context.Context) error { return q.stream.Purge(ctx) })
+	err := q.do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error { return q.stream.Purge(ctx) })
 	return errors.Wrap(err, "empty the lanes")
 }
 
 // Dismantle removes the lanes until the next Ensure, as far as it can. Call it only when no worker is left.
 // The server takes 10 ms to stop for each lane that it has, which every command would pay while no daemon runs.
 func (q *Queues) Dismantle(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+	ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 	defer cancel()
 	var all sync.WaitGroup
 	for _, lane := range events.Lanes() {
@@ -194,7 +194,7 @@ func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID
 
 func (q *Queues) enqueue(ctx context.Context, lane events.Lane, job events.JobID) (fresh bool, err error) {
 	subject := q.prefix(lane) + strings.ReplaceAll(url.QueryEscape(string(job)), ".", "%2E")
-	err = q.do(ctx, link.Prompt, func(ctx context.Context) error {
+	err = q.do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		_, err := q.link.Publish(ctx, subject, []byte(job), jetstream.WithRetryAttempts(0))
 		if fresh = err == nil; fresh || occupied(err) {
 			return nil
@@ -206,7 +206,7 @@ func (q *Queues) enqueue(ctx context.Context, lane events.Lane, job events.JobID
 
 // occupied tells a subject that has its message from other failures to store, which share the code.
 func occupied(err error) bool {
-	return link.Has(err, link.CodeStoreFailed) && strings.Contains(err.Error(), "per subject")
+	return natsretry.HasCode(err, natsretry.CodeStoreFailed) && strings.Contains(err.Error(), "per subject")
 }
 
 // Next waits for a job and a free slot in the lane. It takes one job and no more.
@@ -215,7 +215,7 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) 
 		return nil, err
 	}
 	for {
-		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil && !errors.Is(err, link.ErrUnreachable) {
+		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
 			return delivery, err
 		}
 	}
@@ -223,7 +223,7 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) 
 
 // try makes one request for a job. It returns nil if none came.
 func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Delivery, err error) {
-	err = q.do(ctx, longestPull+link.Prompt, func(ctx context.Context) (err error) {
+	err = q.do(ctx, longestPull+natsretry.RequestTimeout, func(ctx context.Context) (err error) {
 		delivery, err = q.pull(ctx, lane)
 		return err
 	})
@@ -267,7 +267,7 @@ func (q *Queues) consumer(ctx context.Context, lane events.Lane) (jetstream.Cons
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.consumers[lane] == nil {
-		ctx, cancel := context.WithTimeout(ctx, link.Prompt)
+		ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 		defer cancel()
 		consumer, err := q.stream.Consumer(ctx, string(lane))
 		if err != nil {

@@ -95,14 +95,14 @@ func newGenerator(w *world) generator {
 	g.learn(reflect.ValueOf(struct {
 		Endings []events.Ending
 		Faults  []events.FaultKind
-		Gates   []events.GateName
+		Gates   []events.ApprovalGate
 		Causes  []events.Cause
 		Pulls   []events.PullState
 		Service events.Service
 	}{
 		[]events.Ending{events.EndFinished, events.EndFailed, events.EndTimedOut, events.EndStuck, events.EndOverBudget, events.EndFault},
 		[]events.FaultKind{events.FaultHost, events.FaultFlake, events.FaultUsageLimit, events.FaultForbidden, events.FaultFilter},
-		[]events.GateName{events.GateMerge, events.GateUnverifiable, events.GateRelease, events.GatePRD, events.GatePublish},
+		[]events.ApprovalGate{events.GateMerge, events.GateUnverifiable, events.GateRelease, events.GatePRD, events.GatePublish},
 		[]events.Cause{events.CauseSetup, events.CauseTimeout},
 		[]events.PullState{events.PullOpen, events.PullMerged, events.PullClosed},
 		events.ServiceBase,

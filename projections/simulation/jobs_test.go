@@ -54,7 +54,7 @@ func (w *world) deliver(i int) {
 			busy++
 		}
 	}
-	if busy >= w.policy.Ceiling(job.Lane) {
+	if busy >= w.policy.MaxJobs(job.Lane) {
 		return
 	}
 	w.queue = slices.Delete(w.queue, i, i+1)
@@ -160,17 +160,17 @@ func (j *worker) merge(onto, head events.SHA) (sha events.SHA, conflict bool) {
 		j.holdsStory(j.commits[onto], made.conflicts)
 }
 
-func (j *worker) gate(purpose events.Purpose, sha events.SHA) events.Run {
+func (j *worker) gate(purpose events.Purpose, sha events.SHA) events.CommandRun {
 	j.pause()
 	tip := j.tip(sha)
-	run := events.Run{
+	run := events.CommandRun{
 		Purpose: purpose, Command: j.policy.Gate.Command, Commit: sha, Tree: tip.Tree, Key: j.policy.GateKey(tip.Tree),
 		Result: events.Green, WallMS: 1000,
 	}
 	if !j.sound(sha) || j.outage || j.flaky && j.chance(20) {
 		run.Result = events.Red
 	}
-	j.record(events.New(events.GateResult{Run: run}))
+	j.record(events.New(events.GateResult{CommandRun: run}))
 	return run
 }
 

@@ -80,7 +80,7 @@ func newWorld(seed uint64) *world {
 	}
 	w.trouble, w.flaky, w.picky = w.IntN(30), w.chance(25), w.chance(25)
 	w.policy = events.Policy{
-		Base: "main", Gate: events.Gate{Command: "test", Parallel: 1 + w.IntN(12), AlwaysRerun: w.chance(15)},
+		Base: "main", Gate: events.TestGate{Command: "test", Parallel: 1 + w.IntN(12), AlwaysRerun: w.chance(15)},
 		Fleet: events.Limits{
 			MaxWaveSize: 1 + w.IntN(5), MaxTrainSize: w.IntN(4), Attempts: 1 + w.IntN(3), Turns: 1 + w.IntN(7), Reviews: 1 + w.IntN(7),
 		},
@@ -168,7 +168,7 @@ func (w *world) append(e events.Event) bool {
 	w.now = w.now.Add(time.Millisecond)
 	e.Time, e.Seq = w.now, w.state.Head.Seq+1
 	if e.Actor == "" {
-		e.Actor = events.Fleet
+		e.Actor = events.ActorLandfall
 	}
 	if e.Wave == "" {
 		e.Wave = w.state.WaveOf(e.Story)

@@ -105,7 +105,7 @@ func with(name string, property *jsonschema.Schema) *jsonschema.Schema {
 func configuration(r *jsonschema.Reflector) *jsonschema.Schema {
 	r.FieldNameTag, r.RequiredFromJSONSchemaTags = "toml", true
 	schema := r.Reflect(config.File{})
-	schema.Description = "The settings in " + config.Name + "."
+	schema.Description = "The settings in " + config.FileName + "."
 	schema.Required = []string{"gate"}
 	schema.Properties.Value("gate").Required = []string{"command"}
 	return schema

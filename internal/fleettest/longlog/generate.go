@@ -75,7 +75,7 @@ type story struct {
 
 func (w *writer) add(e events.Event) events.Seq {
 	w.seq++
-	e.Seq, e.ID, e.Source, e.Actor = w.seq, fmt.Sprint("event-", w.seq), "landfall/longlog", events.Fleet
+	e.Seq, e.ID, e.Source, e.Actor = w.seq, fmt.Sprint("event-", w.seq), "landfall/longlog", events.ActorLandfall
 	if e.Time = w.Start.Add(time.Duration(w.seq) * w.tick).UTC(); e.Time.After(w.End) {
 		e.Time = w.End.UTC()
 	}
@@ -109,8 +109,8 @@ func (w *writer) startStory(st *story, kind events.JobKind, lane events.Lane) fu
 	return w.start(events.Event{Story: st.card.ID, Wave: st.wave, Job: job}, kind, lane)
 }
 
-func (w *writer) gateRun(purpose events.Purpose, tip events.Tip) events.Run {
-	return events.Run{
+func (w *writer) gateRun(purpose events.Purpose, tip events.Tip) events.CommandRun {
+	return events.CommandRun{
 		Purpose: purpose, Command: w.Policy.Gate.Command, Commit: tip.Commit, Tree: tip.Tree,
 		Key: w.Policy.GateKey(tip.Tree), Result: events.Green, WallMS: w.tick.Milliseconds(),
 	}
@@ -121,7 +121,7 @@ func (w *writer) open() {
 	w.seen, w.tip = w.add(events.New(events.Configured{Policy: w.Policy})), w.newTip()
 	w.seen = w.add(events.New(events.Observed{Since: w.seen, Base: w.tip}))
 	add := w.startFleet(events.JobCheckBase, events.Integrations)
-	add(events.GateResult{Run: w.gateRun(events.ForBase, w.tip)})
+	add(events.GateResult{CommandRun: w.gateRun(events.ForBase, w.tip)})
 	add(events.BaseChecked{Base: w.tip, Green: true})
 }
 
@@ -184,10 +184,10 @@ func (w *writer) attempt(st *story, attempt int) {
 		st.step = add(events.Refusal{Commit: own.Commit, Defects: []string{"the change has no test"}})
 		return
 	}
-	red := events.Run{Purpose: events.ForTestsOnBase, Command: w.Policy.Gate.Command, Commit: w.tip.Commit, Tree: w.newSHA(), Result: events.Red, Exit: 1}
+	red := events.CommandRun{Purpose: events.ForTestsOnBase, Command: w.Policy.Gate.Command, Commit: w.tip.Commit, Tree: w.newSHA(), Result: events.Red, Exit: 1}
 	st.step = add(events.Handoff{
 		Commit: own.Commit, Base: w.tip.Commit, Writes: []string{"read.go", "read_test.go"}, Tests: []string{"read_test.go"},
-		Ground: events.FailingFirst, Runs: []events.Run{w.gateRun(events.ForCandidate, own), red},
+		Ground: events.FailingFirst, Runs: []events.CommandRun{w.gateRun(events.ForCandidate, own), red},
 	})
 	w.startStory(st, events.JobJudge, events.Reviews)(events.Verdict{
 		Commit: own.Commit, Turn: w.turn(events.RoleJudge, "small"), JudgeAnswer: events.JudgeAnswer{
@@ -211,12 +211,12 @@ func (w *writer) land(stories []*story) {
 		closed = append(closed, car)
 	}
 	add(events.TrainBuilt{Train: train, Base: w.tip, Cars: cars})
-	gated := add(events.GateResult{Run: w.gateRun(events.ForTrain, top), Train: train})
+	gated := add(events.GateResult{CommandRun: w.gateRun(events.ForTrain, top), Train: train})
 	w.steps[events.JobIntegrate] = add(events.TrainGated{Train: train, Green: len(cars)})
 
 	add = w.startFleet(events.JobApply, events.Applies)
 	top.Commit = w.newSHA()
-	add(events.GateResult{Run: w.gateRun(events.ForApply, top), Train: train, Reused: true, From: gated})
+	add(events.GateResult{CommandRun: w.gateRun(events.ForApply, top), Train: train, Reused: true, From: gated})
 	add(events.SwapIntent{Train: train, From: w.tip.Commit, To: top, Cars: closed})
 	w.seen, w.tip = add(events.Swapped{Train: train}), top
 	w.steps[events.JobApply] = w.seen

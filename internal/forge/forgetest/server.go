@@ -35,11 +35,11 @@ const (
 	None    Fault = "none"
 	Down    Fault = "down"
 	Revoked Fault = "revoked"
-	// Spent is the primary rate limit, and Throttled a secondary one. Each names a wait of one second.
-	Spent     Fault = "spent"
-	Throttled Fault = "throttled"
-	// Mute carries out each request that creates something, and then hangs up without a reply.
-	Mute Fault = "mute"
+	// RateLimited is the primary rate limit, and Throttled a secondary one. Each names a wait of one second.
+	RateLimited Fault = "spent"
+	Throttled   Fault = "throttled"
+	// DropReply carries out each request that creates something, and then hangs up without a reply.
+	DropReply Fault = "mute"
 )
 
 // A Call is one request, with the reply that the server means to give.
@@ -120,7 +120,7 @@ func (s *Server) serve(w http.ResponseWriter, c *Call, handle handler) {
 			s.inspect(c)
 		}
 	}
-	if fault == Mute && c.Status == http.StatusCreated {
+	if fault == DropReply && c.Status == http.StatusCreated {
 		panic(http.ErrAbortHandler)
 	}
 	reply, _ := json.Marshal(c.Reply)
@@ -141,7 +141,7 @@ func refuse(fault Fault, header http.Header) (int, any) {
 		return problem(http.StatusBadGateway, "Server Error")
 	case Revoked:
 		return problem(http.StatusUnauthorized, "Bad credentials")
-	case Spent:
+	case RateLimited:
 		header.Set("X-RateLimit-Remaining", "0")
 		header.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Unix()+1, 10))
 		return problem(http.StatusForbidden, "API rate limit exceeded")

@@ -1,9 +1,9 @@
-// Package verbatim marks Markdown that Prettier and markdownlint are to leave as it is.
+// Package lintignore marks Markdown that Prettier and markdownlint are to leave as it is.
 //
 // Landfall writes other people's text into a repository whose gate may check every
 // file. Formatting that text would change a contract or an approved profile, and no
 // one layout of a long line passes under every project's settings.
-package verbatim
+package lintignore
 
 import (
 	"regexp"
@@ -20,10 +20,10 @@ const (
 
 	// MaxOverhead bounds the bytes that Wrap adds.
 	MaxOverhead = 128
-	// Width is the longest line that both tools accept by default. No character has more columns than bytes.
-	Width = 80
-	// NextKey, on a line of YAML, has Prettier leave the following key and its value as they are.
-	NextKey = "# prettier-ignore"
+	// MaxLineWidth is the longest line that both tools accept by default. No character has more columns than bytes.
+	MaxLineWidth = 80
+	// YAMLNextKey, on a line of YAML, has Prettier leave the following key and its value as they are.
+	YAMLNextKey = "# prettier-ignore"
 )
 
 // closers are comments that end a block which the text has left open, and which would

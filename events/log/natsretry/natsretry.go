@@ -1,6 +1,6 @@
-// Package link carries JetStream requests through reconnects, changes of holder
+// Package natsretry carries JetStream requests through reconnects, changes of holder
 // and elections. The log and the work queues share it.
-package link
+package natsretry
 
 import (
 	"context"
@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// Prompt is how long one try of an ordinary request may take.
-	Prompt = 3 * time.Second
+	// RequestTimeout is how long one try of an ordinary request may take.
+	RequestTimeout = 3 * time.Second
 	// patience is how long Do keeps trying. An election takes about 5 s.
 	patience = 2 * time.Minute
 	// stopPatience replaces it in a process that is stopping.
@@ -50,12 +50,12 @@ var (
 	ErrUnreachable = errors.New("JetStream does not answer")
 	// ErrDenied marks a request that the credentials do not allow.
 	ErrDenied = errors.New("the server does not allow this with these credentials")
-	// ErrAgain asks Do for another try.
-	ErrAgain = errors.New("JetStream is not ready")
+	// ErrRetry asks Do for another try.
+	ErrRetry = errors.New("JetStream is not ready")
 )
 
-// A Link is a connection to JetStream that knows when it has been cut.
-type Link struct {
+// A Client is a connection to JetStream that knows when it has been cut.
+type Client struct {
 	jetstream.JetStream
 
 	mu sync.Mutex
@@ -71,12 +71,12 @@ type Link struct {
 }
 
 // New watches nc until it is closed.
-func New(nc *nats.Conn) (*Link, error) {
+func New(nc *nats.Conn) (*Client, error) {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, errors.Wrap(err, "use JetStream")
 	}
-	l := &Link{JetStream: js}
+	l := &Client{JetStream: js}
 	l.stopping, l.shutdown = context.WithCancel(context.Background())
 	l.abandoned, l.abandon = context.WithCancel(context.Background())
 	drops := nc.StatusChanged(nats.RECONNECTING, nats.CLOSED)
@@ -96,7 +96,7 @@ func New(nc *nats.Conn) (*Link, error) {
 	return l, nil
 }
 
-func (l *Link) renew() (end context.CancelFunc) {
+func (l *Client) renew() (end context.CancelFunc) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.session, end = context.WithCancel(context.Background())
@@ -105,11 +105,11 @@ func (l *Link) renew() (end context.CancelFunc) {
 
 // Shutdown says that the process is stopping. The first request that then has waited for a few seconds ends every
 // request, now and later, with ErrUnreachable. To the log that is a crash: nothing follows a write that is in doubt.
-func (l *Link) Shutdown() { l.shutdown() }
+func (l *Client) Shutdown() { l.shutdown() }
 
 // Do calls try, for at most limit each time, until it succeeds or fails for a
 // reason that waiting will not cure. A try that failed may have taken effect.
-func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+func (l *Client) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	began := time.Now()
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -133,7 +133,7 @@ func (l *Link) Do(ctx context.Context, limit time.Duration, try func(context.Con
 	return err
 }
 
-func (l *Link) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+func (l *Client) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	began, suspect := time.Now(), false
 	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
 		before := l.state(ctx)
@@ -164,7 +164,7 @@ func (l *Link) repeat(ctx context.Context, limit time.Duration, try func(context
 }
 
 // LastFailure returns when a try last had to be repeated, or the zero time.
-func (l *Link) LastFailure() time.Time {
+func (l *Client) LastFailure() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.failed
@@ -184,7 +184,7 @@ type connState struct {
 
 // state asks the connection, unless ctx ends first. While the client waits for a
 // frozen server's greeting, it holds for many seconds the lock that any question needs.
-func (l *Link) state(ctx context.Context) connState {
+func (l *Client) state(ctx context.Context) connState {
 	ask := func() connState { return connState{l.Conn().Status(), l.Conn().LastError()} }
 	if !l.dropped.Load() {
 		return ask()
@@ -199,7 +199,7 @@ func (l *Link) state(ctx context.Context) connState {
 	}
 }
 
-func (l *Link) once(ctx context.Context, status nats.Status, limit time.Duration, try func(context.Context) error) error {
+func (l *Client) once(ctx context.Context, status nats.Status, limit time.Duration, try func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -219,7 +219,7 @@ func (l *Link) once(ctx context.Context, status nats.Status, limit time.Duration
 
 // denial returns what may explain a try's time-out: the server does not answer a request that it
 // denies, and tells the connection instead. before was the connection's last error when the try began.
-func (l *Link) denial(ctx context.Context, err, before error) error {
+func (l *Client) denial(ctx context.Context, err, before error) error {
 	if !errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
 		return nil
 	}
@@ -231,8 +231,8 @@ func (l *Link) denial(ctx context.Context, err, before error) error {
 		"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
 }
 
-// Has reports whether err is the server's answer, with one of the codes.
-func Has(err error, codes ...jetstream.ErrorCode) bool {
+// HasCode reports whether err is the server's answer, with one of the codes.
+func HasCode(err error, codes ...jetstream.ErrorCode) bool {
 	var api *jetstream.APIError
 	return errors.As(err, &api) && slices.Contains(codes, api.ErrorCode)
 }
@@ -240,27 +240,27 @@ func Has(err error, codes ...jetstream.ErrorCode) bool {
 // transient reports whether a try that failed with err is worth repeating.
 func transient(err error) bool {
 	if api := (*jetstream.APIError)(nil); errors.As(err, &api) {
-		return Has(err, codeUnavailable, codeOffline) || api.Code == http.StatusTooManyRequests
+		return HasCode(err, codeUnavailable, codeOffline) || api.Code == http.StatusTooManyRequests
 	}
 	if network := (*net.OpError)(nil); errors.As(err, &network) {
 		return true
 	}
-	return errors.IsAny(err, ErrAgain, context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrClosedPipe,
+	return errors.IsAny(err, ErrRetry, context.Canceled, context.DeadlineExceeded, io.EOF, io.ErrClosedPipe,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrConnectionReconnecting,
 		nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
 		jetstream.ErrNoHeartbeat, jetstream.ErrServerShutdown, jetstream.ErrConsumerLeadershipChanged)
 }
 
-// Ensure returns the stream that config names, and creates it only if it is missing.
-func (l *Link) Ensure(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+// EnsureStream returns the stream that config names, and creates it only if it is missing.
+func (l *Client) EnsureStream(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
 	config.Duplicates = noDuplicateWindow
-	err = l.Do(ctx, Prompt, func(ctx context.Context) error {
+	err = l.Do(ctx, RequestTimeout, func(ctx context.Context) error {
 		stream, err = l.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			stream, err = l.CreateStream(ctx, config)
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			return ErrAgain
+			return ErrRetry
 		}
 		return err
 	})

@@ -1,4 +1,4 @@
-package verbatim
+package lintignore
 
 import (
 	"testing"
