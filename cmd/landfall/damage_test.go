@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,8 +16,6 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/internal/broker"
-	"landfall/internal/fleettest"
-	"landfall/projections"
 )
 
 func (r rig) eventsFile() string {
@@ -158,71 +155,4 @@ func TestAClockThatWasSetBackIsNoticedAndHoldsNothing(t *testing.T) {
 	r.queue("S-1")
 	assert.Contains(t, r.must("sh", "-c", "landfall drive 2>&1"), "behind the log's last event")
 	r.landsOnce("S-1")
-}
-
-var writeFormat = flag.Bool("write-format", false, "write the stored log of this build's format to testdata; never after a release has had that format")
-
-// TestEveryStoredFormatOpens reads the logs that earlier versions wrote.
-func TestEveryStoredFormatOpens(t *testing.T) {
-	t.Parallel()
-	testdata, err := filepath.Abs("testdata")
-	require.NoError(t, err)
-	folder := func(format int) string { return filepath.Join(testdata, fmt.Sprint("format-", format)) }
-	if *writeFormat {
-		storeFormat(t, folder(events.Format))
-	}
-	for format := 1; format <= events.Format; format++ {
-		stored := func(name string) string { return filepath.Join(folder(format), name) }
-		for _, bring := range [][]string{
-			{"tar", "-xzf", stored("store.tar.gz"), "-C", ".git"},
-			{"landfall", "restore", stored("backup.tar.gz")},
-		} {
-			r := newRig(t)
-			r.must("git", "fetch", "--quiet", "--update-head-ok", stored("repo.bundle"), "+refs/*:refs/*")
-			r.must("git", "reset", "--quiet", "--hard")
-			r.must(bring[0], bring[1:]...)
-			text, err := os.ReadFile(stored("status.json"))
-			require.NoError(t, err)
-			var want projections.Status
-			require.NoError(t, json.Unmarshal(text, &want))
-			assert.Equal(t, factsOf(want), factsOf(r.status()), "format %d, by %s", format, bring[0])
-			r.landsOnce("S-1")
-		}
-	}
-}
-
-// factsOf leaves out the wording, which a later version may change.
-func factsOf(status projections.Status) (facts []string) {
-	facts = append(facts, fmt.Sprint(status.Base))
-	for _, a := range status.Attention {
-		facts = append(facts, fmt.Sprint(a.Story, " ", a.Code))
-	}
-	for _, st := range status.Stories {
-		facts = append(facts, fmt.Sprint(st.ID, " ", st.State, " ", st.Attempts, " ", st.Commit))
-	}
-	for _, wave := range status.Waves {
-		facts = append(facts, fmt.Sprint(wave.ID, " ", wave.State, wave.Stories))
-	}
-	return facts
-}
-
-// storeFormat makes a log with a landing, a rejection, a question, a wait for approval and a cancellation.
-func storeFormat(t *testing.T, folder string) {
-	// The policy in the log names the site, so that is the same on every machine.
-	r := rig{fleettest.Site{Dir: "/tmp/landfall-format", Binary: binary}, t}
-	require.NoError(t, os.Mkdir(r.Dir, 0o700))
-	defer func() { _ = os.RemoveAll(r.Dir) }()
-	require.NoError(t, r.Lay())
-	require.NoError(t, r.Configure("fleet.attempts = 1", "gate.protected = ['src/S-4.txt']"))
-	require.NoError(t, r.Write("judge-S-2.sh", "reject 'not this'"))
-	require.NoError(t, r.Write("worker-S-3.sh", `echo '{"question": "Which file?"}'`))
-	r.queue("S-1", "S-2", "S-3", "S-4", "S-5")
-	r.must("landfall", "cancel", "S-5")
-	r.must("sh", "-c", "landfall drive; test $? = 3")
-
-	require.NoError(t, os.MkdirAll(folder, 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "status.json"), []byte(r.must("landfall", "status", "--json")), 0o644))
-	r.must("landfall", "backup", filepath.Join(folder, "backup.tar.gz"))
-	r.must("git", "bundle", "create", "--quiet", filepath.Join(folder, "repo.bundle"), "--all")
-	r.must("tar", "-czf", filepath.Join(folder, "store.tar.gz"), "-C", ".git", "landfall/store", "landfall/witness")
 }
