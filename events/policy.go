@@ -6,22 +6,41 @@ import "time"
 // and without secrets. It is recorded when drive starts and read from the log
 // from then on.
 type Policy struct {
-	Base       string      `json:"base" toml:"base"`
-	Remote     string      `json:"remote,omitempty" toml:"remote"`
-	Poll       Duration    `json:"poll,omitzero" toml:"poll"`
-	Board      Board       `json:"board" toml:"board"`
-	Forge      Forge       `json:"forge,omitzero" toml:"forge"`
-	Gate       TestGate    `json:"gate" toml:"gate"`
-	Fleet      Limits      `json:"fleet" toml:"fleet"`
-	Worker     Agent       `json:"worker" toml:"worker"`
-	Judge      Agent       `json:"judge" toml:"judge"`
-	Planner    Planner     `json:"planner" toml:"planner"`
-	Merge      Merge       `json:"merge" toml:"merge"`
-	Done       []DoneCheck `json:"done,omitempty" toml:"done"`
-	Budget     Budget      `json:"budget" toml:"budget"`
-	Resilience Resilience  `json:"resilience" toml:"resilience"`
-	Release    Release     `json:"release" toml:"release"`
-	Sandbox    Sandbox     `json:"sandbox" toml:"sandbox"`
+	// Base is the branch that stories are read from and land on.
+	Base string `json:"base" toml:"base"`
+	// Remote is the git remote that holds the base branch, such as `"origin"`. Without it, stories land on the local
+	// branch.
+	Remote string `json:"remote,omitempty" toml:"remote"`
+	// Poll is how often the remote and the forge are checked for changes.
+	Poll Duration `json:"poll,omitzero" toml:"poll"`
+	// Board says where stories come from.
+	Board Board `json:"board" toml:"board"`
+	// Forge connects Landfall to GitHub or Gitea. It needs `remote`.
+	Forge Forge `json:"forge,omitzero" toml:"forge"`
+	// Gate says how the project is tested.
+	Gate TestGate `json:"gate" toml:"gate"`
+	// Fleet limits how much runs at once, and how often a story is tried.
+	Fleet Limits `json:"fleet" toml:"fleet"`
+	// Worker is the agent that implements stories.
+	Worker Agent `json:"worker" toml:"worker"`
+	// Judge is the agent that reviews them. It uses the worker's bridge unless it names one, and on the same bridge
+	// also the worker's model and command.
+	Judge Agent `json:"judge" toml:"judge"`
+	// Planner is the agent that writes plans and runs retros. It takes its defaults from the worker, as the judge
+	// does.
+	Planner Planner `json:"planner" toml:"planner"`
+	// Merge says when a person must approve a landing, and which files are merged by keeping both sides.
+	Merge Merge `json:"merge" toml:"merge"`
+	// Done is the project's definition of done: checks that every story must pass. Each table sets exactly one key.
+	Done []DoneCheck `json:"done,omitempty" toml:"done"`
+	// Budget limits spending, in tokens.
+	Budget Budget `json:"budget" toml:"budget"`
+	// Resilience says how long Landfall retries after failures that are not caused by a story.
+	Resilience Resilience `json:"resilience" toml:"resilience"`
+	// Release says how an approved commit is released. Without commands, a release only moves the branch.
+	Release Release `json:"release" toml:"release"`
+	// Sandbox says what confined agents and gate commands may use.
+	Sandbox Sandbox `json:"sandbox" toml:"sandbox"`
 }
 
 // BoardKind names a format of board.
@@ -36,10 +55,13 @@ const (
 
 // Board says where stories come from.
 type Board struct {
+	// Kind is the board's format: Markdown files, a Backlog.md board, or issues on the forge.
 	Kind BoardKind `json:"kind" toml:"kind"`
-	Path string    `json:"path" toml:"path"`
-	// DraftLabel and ReadyLabel give the entry and ready states on a board of issues.
+	// Path is the folder of the story files. Default: `"stories"`, or `"backlog"` for that kind.
+	Path string `json:"path" toml:"path"`
+	// DraftLabel marks an issue as a draft story. Default: `"landfall:draft"`.
 	DraftLabel string `json:"draft_label,omitempty" toml:"draft_label"`
+	// ReadyLabel marks an issue as a ready story. Default: `"landfall:ready"`.
 	ReadyLabel string `json:"ready_label,omitempty" toml:"ready_label"`
 }
 
@@ -48,14 +70,21 @@ func (b Board) OnForge() bool { return b.Kind == BoardGitHub }
 
 // Forge says which forge the remote belongs to, and what is done there.
 type Forge struct {
-	// URL is the root of the API, and Repo is "owner/name". For github.com both follow from the remote.
-	URL  string `json:"url,omitempty" toml:"url"`
+	// URL is the root of the API: `https://HOST/api/v3` for GitHub Enterprise Server, `https://HOST/api/v1` for Gitea.
+	// Default: GitHub's, if the remote is on github.com.
+	URL string `json:"url,omitempty" toml:"url"`
+	// Repo is the repository, as `"owner/name"`. Default: from the remote's address.
 	Repo string `json:"repo,omitempty" toml:"repo"`
-	// Trunk is the protected branch that the base follows, and keeps a pull request to.
-	Trunk        string   `json:"trunk,omitempty" toml:"trunk"`
-	PullRequests bool     `json:"pull_requests,omitempty" toml:"pull_requests"`
-	Approvers    []string `json:"approvers,omitempty" toml:"approvers"`
-	// Checks must have reported on a pull request. Any other that has must be green too.
+	// Trunk is a protected branch. Landfall merges its commits into the base, and keeps one pull request open from the
+	// base to it.
+	Trunk string `json:"trunk,omitempty" toml:"trunk"`
+	// PullRequests opens a pull request for each candidate, and takes its review as the approval. It turns
+	// `merge.require_human_approval` on.
+	PullRequests bool `json:"pull_requests,omitempty" toml:"pull_requests"`
+	// Approvers are the logins whose reviews count.
+	Approvers []string `json:"approvers,omitempty" toml:"approvers"`
+	// Checks are the checks that must have reported and passed on a pull request. Any other check that has reported
+	// must pass too.
 	Checks []string `json:"checks,omitempty" toml:"checks"`
 }
 
@@ -66,30 +95,56 @@ func (p *Policy) UsesForge() bool {
 
 // TestGate says how a tree is proved.
 type TestGate struct {
-	Command     string   `json:"command" toml:"command"`
-	Validate    string   `json:"validate,omitempty" toml:"validate"`
-	Preflight   string   `json:"preflight,omitempty" toml:"preflight"`
-	Build       string   `json:"build,omitempty" toml:"build"`
-	Setup       string   `json:"setup,omitempty" toml:"setup"`
-	Keep        []string `json:"keep,omitempty" toml:"keep"`
-	Copy        []string `json:"copy,omitempty" toml:"copy"`
-	Tests       []string `json:"tests,omitempty" toml:"tests"`
-	Untested    []string `json:"untested,omitempty" toml:"untested"`
-	OnlyLabels  []string `json:"only_labels,omitempty" toml:"only_labels"`
-	Protected   []string `json:"protected,omitempty" toml:"protected"`
-	Timeout     Duration `json:"timeout" toml:"timeout"`
-	Parallel    int      `json:"parallel" toml:"parallel"`
-	AlwaysRerun bool     `json:"always_rerun" toml:"always_rerun"`
+	// Command runs the project's tests. Nothing lands unless it exits 0. Default: required.
+	Command string `json:"command" toml:"command"`
+	// Validate runs in place of `gate.command` when a worker's result is verified, so that it can run fewer tests. The
+	// changed test files are in `$LANDFALL_TESTS`. Default: `gate.command`.
+	Validate string `json:"validate,omitempty" toml:"validate"`
+	// Preflight is a command that must pass before work starts, such as `pg_isready`.
+	Preflight string `json:"preflight,omitempty" toml:"preflight"`
+	// Build compiles the tests without running them. Without it, a test that does not compile counts as a failing
+	// test.
+	Build string `json:"build,omitempty" toml:"build"`
+	// Setup prepares a working copy, for instance by installing dependencies. It runs after every reset of the copy
+	// or, if `gate.keep` holds all that it makes, only when a manifest or lock file has changed. What it changes lands
+	// only if a worker commits it.
+	Setup string `json:"setup,omitempty" toml:"setup"`
+	// Keep lists git-ignored folders that survive the reset of a working copy, such as `target`.
+	Keep []string `json:"keep,omitempty" toml:"keep"`
+	// Copy lists git-ignored files to copy from your checkout into each working copy, such as `.env.test`.
+	Copy []string `json:"copy,omitempty" toml:"copy"`
+	// Tests are globs that match tests and the files that tests read.
+	Tests []string `json:"tests,omitempty" toml:"tests"`
+	// Untested are globs of files that may change without a test.
+	Untested []string `json:"untested,omitempty" toml:"untested"`
+	// OnlyLabels are the story labels that let a story land without a failing test.
+	OnlyLabels []string `json:"only_labels,omitempty" toml:"only_labels"`
+	// Protected are globs that are added to the built-in protected paths. A story that changes one needs a person's
+	// approval.
+	Protected []string `json:"protected,omitempty" toml:"protected"`
+	// Timeout limits one run of a gate command.
+	Timeout Duration `json:"timeout" toml:"timeout"`
+	// Parallel is how many gate commands may run at once on a machine. 0 is one for each CPU, and at least 2.
+	Parallel int `json:"parallel" toml:"parallel"`
+	// AlwaysRerun runs the gate again even if its result for the same tree is known.
+	AlwaysRerun bool `json:"always_rerun" toml:"always_rerun"`
 }
 
 // Limits bound how much the fleet does at once, and how often it tries.
 type Limits struct {
-	MaxWaveSize  int    `json:"max_wave_size" toml:"max_wave_size"`
-	MaxTrainSize int    `json:"max_train_size" toml:"max_train_size"`
-	Attempts     int    `json:"attempts" toml:"attempts"`
-	Turns        int    `json:"turns" toml:"turns"`
-	Reviews      int    `json:"reviews" toml:"reviews"`
-	MinFreeMB    int    `json:"min_free_mb" toml:"min_free_mb"`
+	// MaxWaveSize is how many stories may be dispatched together, as one wave.
+	MaxWaveSize int `json:"max_wave_size" toml:"max_wave_size"`
+	// MaxTrainSize is how many stories may be merged and tested together, as one train. 0 is no limit.
+	MaxTrainSize int `json:"max_train_size" toml:"max_train_size"`
+	// Attempts is how many failed attempts block a story.
+	Attempts int `json:"attempts" toml:"attempts"`
+	// Turns is how many workers may run at once.
+	Turns int `json:"turns" toml:"turns"`
+	// Reviews is how many verifications and judges may run at once.
+	Reviews int `json:"reviews" toml:"reviews"`
+	// MinFreeMB is the free disk space, in MB, below which no work starts. 0 turns the check off.
+	MinFreeMB int `json:"min_free_mb" toml:"min_free_mb"`
+	// WorktreeRoot is the folder in which working copies are made. Default: under `$XDG_STATE_HOME/landfall/`.
 	WorktreeRoot string `json:"worktree_root,omitempty" toml:"worktree_root"`
 }
 
@@ -107,57 +162,77 @@ const (
 
 // Agent says which program plays a role.
 type Agent struct {
-	Bridge      Bridge   `json:"bridge" toml:"bridge"`
-	Model       string   `json:"model,omitempty" toml:"model"`
-	Command     string   `json:"command,omitempty" toml:"command"`
-	Timeout     Duration `json:"timeout" toml:"timeout"`
+	// Bridge is the agent program to run. Default: required for the worker.
+	Bridge Bridge `json:"bridge" toml:"bridge"`
+	// Model is the model to ask for. Default: the program's own setting.
+	Model string `json:"model,omitempty" toml:"model"`
+	// Command is the shell command that starts an agent of your own. Setting it selects the `command` bridge.
+	Command string `json:"command,omitempty" toml:"command"`
+	// Timeout limits one run of the agent.
+	Timeout Duration `json:"timeout" toml:"timeout"`
+	// IdleTimeout ends a run that has printed nothing for this long.
 	IdleTimeout Duration `json:"idle_timeout" toml:"idle_timeout"`
 }
 
 // Planner is the agent that plans, and the vote that its designs must win.
 type Planner struct {
 	Agent
+	// MaxCycles is how many times a design may lose the vote before a person is asked.
 	MaxCycles int `json:"max_cycles" toml:"max_cycles"`
-	Quorum    int `json:"quorum" toml:"quorum"`
-	// Voters holds one agent for each vote. By default: the planner's, three times.
+	// Quorum is how many votes a design needs. Default: a majority.
+	Quorum int `json:"quorum" toml:"quorum"`
+	// Voters are the agents that vote on a design, one table for each, up to 25. Each takes its defaults from the
+	// planner. Without any, the planner votes three times.
 	Voters []Agent `json:"voters,omitempty" toml:"voters"`
 }
 
 // Merge says when a person must approve a landing, and which files never conflict.
 type Merge struct {
-	Auto                 bool     `json:"auto" toml:"auto"`
-	RequireHumanApproval bool     `json:"require_human_approval" toml:"require_human_approval"`
-	Union                []string `json:"union,omitempty" toml:"union"`
+	// Auto lets stories land without approval. With `false`, every story waits for a person.
+	Auto bool `json:"auto" toml:"auto"`
+	// RequireHumanApproval makes every story wait for a person before it lands.
+	RequireHumanApproval bool `json:"require_human_approval" toml:"require_human_approval"`
+	// Union are globs of files in which a merge keeps both sides, where both only add lines.
+	Union []string `json:"union,omitempty" toml:"union"`
 }
 
 // A DoneCheck is one line of the project's definition of done. Exactly one field is set.
 type DoneCheck struct {
-	// Command must exit 0 on the candidate.
+	// Command is a command that must exit 0 on the candidate.
 	Command string `json:"command,omitempty" toml:"command"`
-	// Changed is a glob that one of the candidate's writes must match.
+	// Changed is a glob that at least one changed file must match, such as `"CHANGELOG.md"`.
 	Changed string `json:"changed,omitempty" toml:"changed"`
-	// Absent is a regular expression that no added line may match.
+	// Absent is an RE2 regular expression that no added line may match.
 	Absent string `json:"absent,omitempty" toml:"absent"`
 }
 
 // Budget bounds spending, in tokens. Zero is no limit.
 type Budget struct {
+	// PerStoryTokens limits one story, over all its roles and attempts. 0 is no limit.
 	PerStoryTokens int64 `json:"per_story_tokens" toml:"per_story_tokens"`
-	PerDayTokens   int64 `json:"per_day_tokens" toml:"per_day_tokens"`
+	// PerDayTokens limits all agents together, for one day in UTC. 0 is no limit.
+	PerDayTokens int64 `json:"per_day_tokens" toml:"per_day_tokens"`
 }
 
 // Resilience says how long the fleet puts up with failing machinery.
 type Resilience struct {
+	// MaxConsecutiveFailures is how many faults or merge conflicts in a row pause a story or a stage, and how many
+	// gate runs in a row the base may outpace before `base-busy` is raised.
 	MaxConsecutiveFailures int `json:"max_consecutive_failures" toml:"max_consecutive_failures"`
 }
 
 // Release says how an approved head is promoted.
 type Release struct {
-	Branch   string   `json:"branch" toml:"branch"`
-	Deploy   string   `json:"deploy,omitempty" toml:"deploy"`
-	Smoke    string   `json:"smoke,omitempty" toml:"smoke"`
-	Rollback string   `json:"rollback,omitempty" toml:"rollback"`
-	Timeout  Duration `json:"timeout" toml:"timeout"`
+	// Branch is the branch that is moved to an approved commit.
+	Branch string `json:"branch" toml:"branch"`
+	// Deploy is the command that deploys the commit.
+	Deploy string `json:"deploy,omitempty" toml:"deploy"`
+	// Smoke is the command that checks the deployment.
+	Smoke string `json:"smoke,omitempty" toml:"smoke"`
+	// Rollback is the command that runs if `release.deploy` or `release.smoke` fails.
+	Rollback string `json:"rollback,omitempty" toml:"rollback"`
+	// Timeout limits each of those commands.
+	Timeout Duration `json:"timeout" toml:"timeout"`
 }
 
 // SandboxMode turns confinement on or off.
@@ -171,9 +246,12 @@ const (
 
 // Sandbox widens what agents and gates may touch.
 type Sandbox struct {
-	Mode     SandboxMode `json:"mode" toml:"mode"`
-	Writable []string    `json:"writable,omitempty" toml:"writable"`
-	Env      []string    `json:"env,omitempty" toml:"env"`
+	// Mode says whether agents and gate commands are confined.
+	Mode SandboxMode `json:"mode" toml:"mode"`
+	// Writable lists further paths that they may write. Each starts with `/` or `~/`.
+	Writable []string `json:"writable,omitempty" toml:"writable"`
+	// Env lists further environment variables that they inherit.
+	Env []string `json:"env,omitempty" toml:"env"`
 }
 
 // GateKey identifies a gate result: it covers the tree without its board files

@@ -33,31 +33,48 @@ var (
 // File is the whole configuration. Only its Policy may be recorded: the rest holds secrets.
 type File struct {
 	events.Policy
+	// Notifications says which events are sent, and where. This table is not recorded in the log.
 	Notifications Notifications `json:"notifications" toml:"notifications"`
-	NATS          NATS          `json:"nats" toml:"nats"`
+	// NATS says where the log is kept. This table is not recorded in the log.
+	NATS NATS `json:"nats" toml:"nats"`
 }
 
 // Notifications says which events are sent, and where.
 type Notifications struct {
-	// Events are sent in addition to escalate.
-	Events        []events.Type `json:"events,omitempty" toml:"events"`
-	Command       string        `json:"command,omitempty" toml:"command"`
-	Webhook       string        `json:"webhook,omitempty" toml:"webhook"`
-	WebhookSecret string        `json:"webhook_secret,omitempty" toml:"webhook_secret"`
-	Slack         string        `json:"slack,omitempty" toml:"slack"`
+	// Events are the event types to send in addition to `escalate`, which is always sent.
+	Events []events.Type `json:"events,omitempty" toml:"events"`
+	// Command is a shell command that gets each event on stdin.
+	Command string `json:"command,omitempty" toml:"command"`
+	// Webhook is an address to post each event to. `"$NAME"` reads it from the environment.
+	Webhook string `json:"webhook,omitempty" toml:"webhook"`
+	// WebhookSecret is the key that signs the webhook's requests. `"$NAME"` reads it from the environment.
+	WebhookSecret string `json:"webhook_secret,omitempty" toml:"webhook_secret"`
+	// Slack is the address of a Slack incoming webhook. `"$NAME"` reads it from the environment.
+	Slack string `json:"slack,omitempty" toml:"slack"`
 }
 
 // NATS says where the log is kept. Without a URL the server is embedded.
 type NATS struct {
-	URL      string `json:"url,omitempty" toml:"url"`
-	Project  string `json:"project,omitempty" toml:"project"`
-	Listen   string `json:"listen,omitempty" toml:"listen"`
-	Creds    string `json:"creds,omitempty" toml:"creds"`
-	CA       string `json:"ca,omitempty" toml:"ca"`
-	Cert     string `json:"cert,omitempty" toml:"cert"`
-	Key      string `json:"key,omitempty" toml:"key"`
-	Replicas int    `json:"replicas,omitempty" toml:"replicas"`
-	// AckWait is how long a worker or a daemon that has gone silent keeps its jobs.
+	// URL lists your own NATS servers, separated by commas. `"$NAME"` reads it from the environment, which is required
+	// if it holds a password. Without it, Landfall runs an embedded server that stores the log in the repository's git
+	// folder.
+	URL string `json:"url,omitempty" toml:"url"`
+	// Project is the project's name in NATS subjects: letters, digits, `-` and `_`. Default: the name of the
+	// repository's folder.
+	Project string `json:"project,omitempty" toml:"project"`
+	// Listen is the `host:port` on which the embedded server accepts subscribers.
+	Listen string `json:"listen,omitempty" toml:"listen"`
+	// Creds is a NATS user's `.creds` file, or a file with an nkey seed.
+	Creds string `json:"creds,omitempty" toml:"creds"`
+	// CA is a file with the certificate authority that signed the servers' certificates.
+	CA string `json:"ca,omitempty" toml:"ca"`
+	// Cert is a file with a client certificate, for servers that ask for one.
+	Cert string `json:"cert,omitempty" toml:"cert"`
+	// Key is a file with that certificate's private key.
+	Key string `json:"key,omitempty" toml:"key"`
+	// Replicas is how many servers keep a copy of the log, up to 5. Default: 3 on a cluster, otherwise 1.
+	Replicas int `json:"replicas,omitempty" toml:"replicas"`
+	// AckWait is how long a machine that has gone silent keeps its jobs. It must be at least a second.
 	AckWait events.Duration `json:"ack_wait,omitzero" toml:"ack_wait"`
 }
 
