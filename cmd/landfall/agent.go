@@ -18,8 +18,8 @@ import (
 type agentCmd struct {
 	List    agentListCmd    `cmd:"" default:"1" help:"List each role's profile, and the proposals that wait."`
 	Show    agentShowCmd    `cmd:"" help:"Print a role's profile, and the proposal that waits for it."`
-	Publish agentPublishCmd `cmd:"" help:"Commit a retro's proposal to the registry. Turns that start afterwards run under it."`
-	Reject  agentRejectCmd  `cmd:"" help:"Turn a retro's proposal down."`
+	Publish agentPublishCmd `cmd:"" help:"Commit a proposed profile to the base branch. Later turns use it."`
+	Reject  agentRejectCmd  `cmd:"" help:"Reject a proposed profile."`
 }
 
 // registry returns the roles' profiles as they are on the base.
@@ -115,7 +115,7 @@ func (a *app) printProposal(ctx context.Context, entry desk.Registered) {
 // A proposalTarget names a role, and the proposal that is meant.
 type proposalTarget struct {
 	Name   events.Role `arg:"" enum:"worker,judge" help:"The role: ${enum}."`
-	Digest string      `help:"The proposal that you mean. A stale one is refused. Default: the one that waits now."`
+	Digest string      `help:"Refuse unless the waiting proposal has this digest."`
 }
 
 func (t proposalTarget) in(s *projections.State) (events.Target, error) {
@@ -147,7 +147,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 
 type agentRejectCmd struct {
 	Target proposalTarget `embed:""`
-	Reason string         `required:"" help:"Why. It is kept in the log."`
+	Reason string         `required:"" help:"The reason, which is recorded in the log."`
 }
 
 func (c agentRejectCmd) Run(ctx context.Context, a *app) error {

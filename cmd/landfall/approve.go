@@ -11,8 +11,8 @@ import (
 )
 
 type approveCmd struct {
-	Story events.StoryID `arg:"" help:"The story that waits."`
-	SHA   string         `name:"sha" help:"The candidate that you mean. A stale one is refused. Default: the one that waits now."`
+	Story events.StoryID `arg:"" help:"The story."`
+	SHA   string         `name:"sha" help:"Refuse unless this is the commit that is waiting."`
 }
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
@@ -22,9 +22,9 @@ func (c approveCmd) Run(ctx context.Context, a *app) error {
 }
 
 type rejectCmd struct {
-	Story  events.StoryID `arg:"" help:"The story that waits."`
+	Story  events.StoryID `arg:"" help:"The story."`
 	Reason string         `required:"" help:"What the worker must change. It costs the story one attempt."`
-	SHA    string         `name:"sha" help:"The candidate that you mean. A stale one is refused."`
+	SHA    string         `name:"sha" help:"Refuse unless this is the commit that is waiting."`
 }
 
 func (c rejectCmd) Run(ctx context.Context, a *app) error {

@@ -18,10 +18,10 @@ import (
 const othersShown = 20
 
 type auditCmd struct {
-	Subject string `arg:"" optional:"" name:"story|sha" help:"A story, a landing, or any commit inside one."`
-	Verify  bool   `help:"Check the whole log against the promises and git."`
-	Rerun   bool   `help:"Repeat the landing's red and green runs, and compare the results."`
-	All     bool   `help:"Shorten no output and no list."`
+	Subject string `arg:"" optional:"" name:"story|sha" help:"A story, a landing commit, or any commit that a landing merged."`
+	Verify  bool   `help:"Check the whole log for damage, and against the rules and git."`
+	Rerun   bool   `help:"Run the landing's tests again, and compare the results with the recorded ones."`
+	All     bool   `help:"Do not shorten output or lists."`
 }
 
 func (c auditCmd) Run(ctx context.Context, a *app) error {

@@ -8,7 +8,7 @@ import (
 )
 
 type backupCmd struct {
-	File string `arg:"" help:"The file to write. An earlier backup there is replaced once the new one is whole."`
+	File string `arg:"" help:"The file to write. An existing file is replaced only once the new backup is complete."`
 }
 
 type backupResult struct {

@@ -14,7 +14,7 @@ import (
 )
 
 type completionCmd struct {
-	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"The shell: bash, zsh or fish."`
 	// Words is the command line up to the cursor, without the program's name. The scripts pass it.
 	Words []string `arg:"" optional:"" hidden:"" help:"Left to the script, which passes the words to complete."`
 }

@@ -16,9 +16,9 @@ import (
 )
 
 type daemonCmd struct {
-	Start  daemonStartCmd  `cmd:"" help:"Start the daemon, and return once its lanes are open."`
-	Stop   daemonStopCmd   `cmd:"" help:"Stop it, keeping the work of running turns, and return once it has ended."`
-	Status daemonStatusCmd `cmd:"" help:"Say whether it runs. Exits 1 if it does not."`
+	Start  daemonStartCmd  `cmd:"" help:"Start the daemon, and return once it is taking jobs."`
+	Stop   daemonStopCmd   `cmd:"" help:"Stop the daemon, saving the work of running turns, and wait for it to end."`
+	Status daemonStatusCmd `cmd:"" help:"Say whether the daemon is running. Exits 1 if it is not."`
 }
 
 type daemonState struct {

@@ -13,9 +13,9 @@ import (
 )
 
 type driveCmd struct {
-	Loop  bool   `help:"Go on when there is nothing to do, until stopped."`
-	Ticks uint   `placeholder:"N" help:"Start no job after N ticks of one second, and end when the running ones have."`
-	Until string `placeholder:"TIME" help:"Go on until a time of day (07:30), a date (2026-03-14T18:00) or for a while (8h), then stop."`
+	Loop  bool   `help:"Keep running when there is nothing to do, until stopped."`
+	Ticks uint   `placeholder:"N" help:"Start no job after N seconds, and exit when the running jobs have ended."`
+	Until string `placeholder:"TIME" help:"Keep running until a time of day (07:30) or a date (2026-03-14T18:00), or for a duration (8h, 2d)."`
 
 	Log     logFlags `embed:""`
 	LogFile string   `placeholder:"FILE" help:"Write progress to FILE, which is rotated, instead of stderr."`

@@ -27,7 +27,7 @@ type logFormat string
 const logJSON logFormat = "json"
 
 type logFlags struct {
-	Format logFormat `name:"log-format" enum:"text,json" default:"text" help:"Write progress as text, or as one JSON object a line."`
+	Format logFormat `name:"log-format" enum:"text,json" default:"text" help:"Write progress as text (the default), or as json with one object on each line."`
 }
 
 // A driveLog is where a run's progress goes.

@@ -13,7 +13,7 @@ import (
 )
 
 type eventsCmd struct {
-	Follow bool           `short:"f" help:"Go on as events are appended."`
+	Follow bool           `short:"f" help:"Keep printing events as they are appended."`
 	Type   []events.Type  `placeholder:"T" help:"Only events of these types."`
 	Story  events.StoryID `placeholder:"S" help:"Only events that concern this story."`
 }

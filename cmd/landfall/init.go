@@ -20,10 +20,10 @@ import (
 )
 
 type initCmd struct {
-	Gate     string        `help:"The command that runs the tests. Default: that of the kind of project."`
+	Gate     string        `help:"The command that runs the tests. Default: detected from the project's files."`
 	Bridge   events.Bridge `xor:"agent" help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
-	Command  string        `xor:"agent" help:"A command line to run as the agent, instead."`
-	ForgeURL string        `placeholder:"URL" help:"The root of the API of origin's forge, unless that is github.com."`
+	Command  string        `xor:"agent" help:"A shell command to run as the agent, in place of --bridge."`
+	ForgeURL string        `placeholder:"URL" help:"The API address of origin's forge, if it is not github.com."`
 }
 
 type initResult struct {

@@ -19,10 +19,10 @@ import (
 
 type logsCmd struct {
 	Story   events.StoryID `arg:"" optional:"" help:"The story."`
-	Follow  bool           `short:"f" help:"Go on, with running turns as they happen, until the story lands or stops for a person."`
+	Follow  bool           `short:"f" help:"Follow running turns until the story lands or stops for a person."`
 	Attempt int            `placeholder:"N" help:"Only this attempt."`
-	Prompts bool           `help:"Also show what each agent was told."`
-	Base    bool           `help:"Show the gate's last output on the base branch instead."`
+	Prompts bool           `help:"Also print each agent's prompt."`
+	Base    bool           `help:"Print the output of the last test run on the base branch, in place of a story's."`
 }
 
 // A logsResult is one transcript, prompt or gate output.

@@ -22,44 +22,44 @@ var version = ""
 
 type cli struct {
 	Dir     string           `short:"C" placeholder:"DIR" default:"." help:"Run as if started in DIR."`
-	JSON    bool             `help:"Report as JSON."`
+	JSON    bool             `help:"Print the result as JSON."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Demo   demoCmd   `cmd:"" group:"Set up:" help:"Deliver a small real repository's stories with a scripted agent."`
-	Init   initCmd   `cmd:"" group:"Set up:" help:"Write landfall.toml from what the repository shows."`
-	Doctor doctorCmd `cmd:"" group:"Set up:" help:"Check everything that a run needs."`
+	Demo   demoCmd   `cmd:"" group:"Set up:" help:"Create a sample repository, and deliver its stories with a scripted agent."`
+	Init   initCmd   `cmd:"" group:"Set up:" help:"Write landfall.toml, detecting the test command, the agent program and the board."`
+	Doctor doctorCmd `cmd:"" group:"Set up:" help:"Check that this machine and repository are ready to run."`
 	Story  storyCmd  `cmd:"" group:"Set up:" help:"Write, queue or read a story."`
 
-	Drive  driveCmd  `cmd:"" group:"Run:" help:"Deliver the ready stories."`
+	Drive  driveCmd  `cmd:"" group:"Run:" help:"Run agents on the ready stories, and land the results."`
 	Daemon daemonCmd `cmd:"" group:"Run:" help:"Run drive --loop in the background."`
-	Worker workerCmd `cmd:"" group:"Run:" help:"Serve lanes from another machine."`
+	Worker workerCmd `cmd:"" group:"Run:" help:"Run jobs on this machine for a daemon on another."`
 
-	Status     statusCmd     `cmd:"" group:"Look:" help:"Show what needs a person, the lanes and the stories."`
-	Logs       logsCmd       `cmd:"" group:"Look:" help:"Read a story's transcript or gate output."`
-	Events     eventsCmd     `cmd:"" group:"Look:" help:"Read the log."`
-	Audit      auditCmd      `cmd:"" group:"Look:" help:"Explain one landing, or check the whole log against git."`
-	Report     reportCmd     `cmd:"" group:"Look:" help:"Print the morning's digest."`
-	Web        webCmd        `cmd:"" group:"Look:" help:"Serve the dashboard."`
-	Subscriber subscriberCmd `cmd:"" group:"Look:" help:"Print the address and read-only credentials for an outside consumer."`
+	Status     statusCmd     `cmd:"" group:"Inspect:" help:"Show what needs a person, the lanes and the stories."`
+	Logs       logsCmd       `cmd:"" group:"Inspect:" help:"Print a story's agent transcripts and test output."`
+	Events     eventsCmd     `cmd:"" group:"Inspect:" help:"Print the event log."`
+	Audit      auditCmd      `cmd:"" group:"Inspect:" help:"Show the evidence for a landing, or check the whole log against git."`
+	Report     reportCmd     `cmd:"" group:"Inspect:" help:"Summarise what landed, what it cost and what needs a person."`
+	Web        webCmd        `cmd:"" group:"Inspect:" help:"Serve the dashboard."`
+	Subscriber subscriberCmd `cmd:"" group:"Inspect:" help:"Print the address and read-only credentials with which another program can follow events."`
 
-	Approve approveCmd `cmd:"" group:"Decide:" help:"Let a story's candidate land."`
-	Reject  rejectCmd  `cmd:"" group:"Decide:" help:"Send a story's candidate back to its worker."`
-	Answer  answerCmd  `cmd:"" group:"Decide:" help:"Answer an escalation."`
-	Cancel  cancelCmd  `cmd:"" group:"Decide:" help:"Withdraw a story."`
-	Pause   pauseCmd   `cmd:"" group:"Decide:" help:"Hold a story or a stage."`
-	Resume  resumeCmd  `cmd:"" group:"Decide:" help:"Let a paused, blocked or cancelled story, or a paused stage, go on."`
-	Revert  revertCmd  `cmd:"" group:"Decide:" help:"Undo a landing, through the gate."`
+	Approve approveCmd `cmd:"" group:"Decide:" help:"Approve a story that is waiting to land."`
+	Reject  rejectCmd  `cmd:"" group:"Decide:" help:"Send a story's work back to its worker, with a reason."`
+	Answer  answerCmd  `cmd:"" group:"Decide:" help:"Answer a question or another escalation."`
+	Cancel  cancelCmd  `cmd:"" group:"Decide:" help:"Stop work on a story, or give up its revert."`
+	Pause   pauseCmd   `cmd:"" group:"Decide:" help:"Pause a story or a stage."`
+	Resume  resumeCmd  `cmd:"" group:"Decide:" help:"Resume a paused, blocked or cancelled story, or a paused stage."`
+	Revert  revertCmd  `cmd:"" group:"Decide:" help:"Undo a landing. The revert is tested before it lands."`
 
-	Plan    planCmd    `cmd:"" group:"Plan and release:" help:"Go from an objective to stories."`
+	Plan    planCmd    `cmd:"" group:"Plan and release:" help:"Turn an objective into stories."`
 	Release releaseCmd `cmd:"" group:"Plan and release:" help:"See and approve a release."`
 	Retro   retroCmd   `cmd:"" group:"Plan and release:" help:"Have an agent propose changes to the agents' profiles."`
 	Agent   agentCmd   `cmd:"" group:"Plan and release:" help:"List, read and publish agent profiles."`
 
-	Sync       syncCmd       `cmd:"" group:"Look after:" help:"Bring a checkout that was left behind back to the base branch, keeping its edits."`
-	Backup     backupCmd     `cmd:"" group:"Look after:" help:"Copy the log to a file."`
-	Restore    restoreCmd    `cmd:"" group:"Look after:" help:"Bring the log back from a backup, or salvage a damaged one."`
-	GC         gcCmd         `cmd:"" group:"Look after:" help:"Free disk, keeping the evidence of landings."`
-	Completion completionCmd `cmd:"" group:"Look after:" help:"Print a shell's completion script."`
+	Sync       syncCmd       `cmd:"" group:"Maintain:" help:"Return your checkout to the base branch after a landing collided with your edits. The edits are kept."`
+	Backup     backupCmd     `cmd:"" group:"Maintain:" help:"Write the log, with its transcripts and test output, to a file."`
+	Restore    restoreCmd    `cmd:"" group:"Maintain:" help:"Restore the log from a backup, or salvage a damaged one."`
+	GC         gcCmd         `cmd:"" group:"Maintain:" help:"Free disk space by removing working copies and caches."`
+	Completion completionCmd `cmd:"" group:"Maintain:" help:"Print a shell's completion script."`
 }
 
 func main() {
@@ -72,7 +72,7 @@ func run(args []string) int {
 	ctx := untilSignalled()
 	var flags cli
 	parser := kong.Must(&flags, kong.Name("landfall"), kong.Vars{"version": "landfall " + buildVersion()},
-		kong.Description("Run coding agents side by side, and land only what the host has proved."),
+		kong.Description("Run coding agents on stories in parallel, and merge only the work that passes tests and review."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.BindTo(ctx, (*context.Context)(nil)))
 	if len(args) == 0 {
 		args = []string{"--help"}

@@ -17,9 +17,9 @@ type planCmd struct {
 	Approve       planApproveCmd       `cmd:"" help:"Approve the PRD. The design is written next, and voted on."`
 	ApproveDesign planApproveDesignCmd `cmd:"" help:"Approve the design. Its stories are written next."`
 	Reject        planRejectCmd        `cmd:"" help:"Send the PRD, the design or the stories back to the planner."`
-	Edit          planEditCmd          `cmd:"" help:"Edit the PRD or the design yourself. That voids its approval, and all that followed."`
+	Edit          planEditCmd          `cmd:"" help:"Edit the PRD or the design yourself. Its approval and all later steps must be repeated."`
 	Decompose     planDecomposeCmd     `cmd:"" help:"Preview a plan's stories or, with --create, write them as drafts."`
-	Cancel        planCancelCmd        `cmd:"" help:"Give a plan up."`
+	Cancel        planCancelCmd        `cmd:"" help:"Cancel a plan."`
 }
 
 // A planDecision makes a decision about one plan.
@@ -27,7 +27,7 @@ type planDecision func(projections.PlanView) events.Data
 
 // afterwards says whether a command stays for the turns that its decision calls for.
 type afterwards struct {
-	Wait *bool `negatable:"" help:"Stay until the plan needs you again, and run its turns if no daemon does. Default: on a terminal."`
+	Wait *bool `negatable:"" help:"Wait until the plan needs you again, running its agents if no daemon does. Default: wait on a terminal."`
 }
 
 // decide appends a decision about a plan, and stays for what follows if that is wanted.
@@ -67,7 +67,7 @@ func (a *app) planFile(ctx context.Context, id events.PlanID) (projections.PlanF
 }
 
 type planStartCmd struct {
-	Objective string     `arg:"" help:"What you want, in a sentence or in pages."`
+	Objective string     `arg:"" help:"What you want to achieve, in a sentence or at length."`
 	Then      afterwards `embed:""`
 }
 
@@ -80,9 +80,9 @@ func (c planStartCmd) Run(ctx context.Context, a *app) error {
 }
 
 type planAnswerCmd struct {
-	Plan    events.PlanID `arg:"" help:"The plan that asks."`
+	Plan    events.PlanID `arg:"" help:"The plan."`
 	Answers []string      `arg:"" optional:"" name:"answer" sep:"none" help:"One for each question, or one for them all. With none, you are asked at the prompt."`
-	Asked   events.Seq    `placeholder:"SEQ" help:"The questions that you mean, as status names them. Stale ones are refused."`
+	Asked   events.Seq    `placeholder:"SEQ" help:"Refuse unless the open questions are those of this event, which status names."`
 	Then    afterwards    `embed:""`
 }
 
@@ -111,7 +111,7 @@ func orPlanAnswer(id events.StoryID, text string, otherwise lanes.Decision) lane
 // A planTarget names a plan, and the version of its document that is meant.
 type planTarget struct {
 	Plan   events.PlanID `arg:"" optional:"" help:"The plan. Default: the only open one."`
-	Digest string        `help:"The version that you mean. A stale one is refused. Default: the one that waits now."`
+	Digest string        `help:"Refuse unless the waiting document has this digest."`
 }
 
 func (t planTarget) approval(document events.Document) planDecision {

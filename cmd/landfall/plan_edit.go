@@ -19,7 +19,7 @@ import (
 
 type planEditCmd struct {
 	Target   planTarget      `embed:""`
-	Document events.Document `enum:",prd,design" default:"" placeholder:"prd|design" help:"Default: the design if there is one, else the PRD."`
+	Document events.Document `enum:",prd,design" default:"" placeholder:"prd|design" help:"The document to edit. Default: the design if there is one, else the PRD."`
 	File     string          `placeholder:"FILE" help:"Take the new text from FILE, or from stdin for -, and open no editor."`
 	Then     afterwards      `embed:""`
 }

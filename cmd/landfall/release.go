@@ -16,10 +16,10 @@ import (
 )
 
 type releaseCmd struct {
-	Status  releaseStatusCmd  `cmd:"" default:"1" help:"Show the batch that a release would hold, and its notes."`
-	Approve releaseApproveCmd `cmd:"" help:"Let the head of the base be promoted. Any later commit voids this."`
-	Cancel  releaseCancelCmd  `cmd:"" help:"Withdraw an approval, or close a failed promotion without running it again."`
-	Logs    releaseLogsCmd    `cmd:"" help:"Read what the last promotion's deploy, smoke and rollback printed."`
+	Status  releaseStatusCmd  `cmd:"" default:"1" help:"Show what a release would contain, and how the last one went."`
+	Approve releaseApproveCmd `cmd:"" help:"Approve the head of the base branch for release. Any later commit voids the approval."`
+	Cancel  releaseCancelCmd  `cmd:"" help:"Withdraw an approval, or dismiss a failed release without running it again."`
+	Logs    releaseLogsCmd    `cmd:"" help:"Print the output of the last release's deploy, smoke and rollback commands."`
 }
 
 // A releaseResult is the release gate with its batch.
@@ -101,7 +101,7 @@ func (a *app) printReleaseStanding(r releaseResult) {
 }
 
 type releaseApproveCmd struct {
-	SHA string `arg:"" optional:"" name:"sha" help:"The head that you mean. A stale one is refused. Default: the head now."`
+	SHA string `arg:"" optional:"" name:"sha" help:"Refuse unless this is the head of the base branch."`
 }
 
 func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {

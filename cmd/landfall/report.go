@@ -18,8 +18,8 @@ import (
 const sharesShown = 10
 
 type reportCmd struct {
-	Since    string `default:"24h" placeholder:"TIME" help:"Such as 12h, 7d, 18:00 or 2026-03-14. Default: 24h."`
-	Markdown bool   `help:"Report as Markdown."`
+	Since    string `default:"24h" placeholder:"TIME" help:"The start of the period, such as 12h, 7d, 18:00 or 2026-03-14. Default: 24h."`
+	Markdown bool   `help:"Print the report as Markdown."`
 	All      bool   `help:"List the spending of every story."`
 }
 

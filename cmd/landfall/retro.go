@@ -15,12 +15,12 @@ import (
 )
 
 type retroCmd struct {
-	Start  retroStartCmd  `cmd:"" default:"withargs" help:"Have an agent read what went wrong repeatedly, and propose profiles."`
-	Cancel retroCancelCmd `cmd:"" help:"Give up the retro that is under way. Its turn is stopped."`
+	Start  retroStartCmd  `cmd:"" default:"withargs" help:"Have an agent study repeated failures, and propose new agent profiles."`
+	Cancel retroCancelCmd `cmd:"" help:"Cancel the retro that is under way, and stop its agent."`
 }
 
 type retroStartCmd struct {
-	Wait bool `negatable:"" default:"true" help:"Stay for the proposals, and run the retro's turn if no daemon does."`
+	Wait bool `negatable:"" default:"true" help:"Wait for the proposals, running the agent if no daemon does. Default: wait."`
 }
 
 func (c retroStartCmd) Run(ctx context.Context, a *app) error {

@@ -23,7 +23,7 @@ const finishedShown = 30
 
 type statusCmd struct {
 	All bool   `help:"List every finished story and wave too."`
-	At  string `placeholder:"SEQ|TIME" help:"Show the fleet as it was after that event, or at a time such as 03:15 or 2h."`
+	At  string `placeholder:"SEQ|TIME" help:"Show the status as it was after that event, or at a time such as 03:15 or 2h."`
 }
 
 type statusResult struct {

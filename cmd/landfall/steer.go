@@ -11,8 +11,8 @@ import (
 )
 
 type answerCmd struct {
-	Story events.StoryID `arg:"" help:"The story that asks."`
-	Text  string         `arg:"" help:"The answer. The story's next worker, and its judge, are told it."`
+	Story events.StoryID `arg:"" help:"The story."`
+	Text  string         `arg:"" help:"The answer. It is given to the story's next worker and to its judge."`
 }
 
 func (c answerCmd) Run(ctx context.Context, a *app) error {
@@ -22,7 +22,7 @@ func (c answerCmd) Run(ctx context.Context, a *app) error {
 }
 
 type cancelCmd struct {
-	Story events.StoryID `arg:"" help:"The story to withdraw. Its turn is stopped, and its work stays on its branch."`
+	Story events.StoryID `arg:"" help:"The story. Its turn is stopped, and its work stays on its branch."`
 }
 
 func (c cancelCmd) Run(ctx context.Context, a *app) error {
@@ -30,7 +30,7 @@ func (c cancelCmd) Run(ctx context.Context, a *app) error {
 }
 
 type revertCmd struct {
-	Story events.StoryID `arg:"" help:"The landed story. It goes back to the entry state, and what depends on it waits."`
+	Story events.StoryID `arg:"" help:"The landed story. It becomes a draft again, and stories that depend on it wait."`
 }
 
 func (c revertCmd) Run(ctx context.Context, a *app) error {
@@ -42,7 +42,7 @@ func (c revertCmd) Run(ctx context.Context, a *app) error {
 // A storyOrStage is what pause and resume act on.
 type storyOrStage struct {
 	Story events.StoryID `arg:"" optional:"" help:"The story."`
-	Stage events.Stage   `help:"A stage instead: turns, reviews, integrations, applies, plan or release."`
+	Stage events.Stage   `help:"A stage, in place of a story: turns, reviews, integrations, applies, plan or release."`
 }
 
 func (c storyOrStage) decide(ctx context.Context, a *app, data events.Data) error {

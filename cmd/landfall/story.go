@@ -14,20 +14,20 @@ import (
 )
 
 type storyCmd struct {
-	New   storyNewCmd   `cmd:"" help:"Write a story's file, as a draft."`
+	New   storyNewCmd   `cmd:"" help:"Create a story, as a draft."`
 	Ready storyReadyCmd `cmd:"" help:"Mark stories ready and commit their files, which queues them."`
 	Show  storyShowCmd  `cmd:"" help:"Show a story's state, attempts, evidence and history."`
 }
 
 type storyNewCmd struct {
-	Title     string           `arg:"" help:"What the story is called."`
-	Goal      string           `help:"What is to be true afterwards."`
+	Title     string           `arg:"" help:"The story's title."`
+	Goal      string           `help:"What the story should achieve."`
 	Criterion []string         `sep:"none" placeholder:"TEXT" help:"An acceptance criterion. Repeat it for each."`
 	DependsOn []events.StoryID `placeholder:"ID" help:"Stories that must be done first."`
-	Area      []string         `sep:"none" placeholder:"GLOB" help:"Files that the story claims."`
+	Area      []string         `sep:"none" placeholder:"GLOB" help:"Paths that the story will change. Stories with overlapping areas do not run together."`
 	Label     []string         `help:"Labels, such as refactor."`
-	Priority  string           `help:"Such as high or low."`
-	ID        events.StoryID   `help:"Default: the next of the board's series."`
+	Priority  string           `help:"The priority: critical, high, medium or low."`
+	ID        events.StoryID   `help:"The story's id. Default: the next free one."`
 }
 
 func (c storyNewCmd) Run(ctx context.Context, a *app) error {

@@ -18,7 +18,7 @@ import (
 )
 
 type webCmd struct {
-	Listen string   `default:"127.0.0.1:0" placeholder:"ADDRESS" help:"Where to listen. Default: a free port on loopback."`
+	Listen string   `default:"127.0.0.1:0" placeholder:"ADDRESS" help:"The address to listen on. Default: a free port on loopback."`
 	Host   []string `placeholder:"NAME" help:"A host name to answer to, besides localhost and IP addresses."`
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 type workerCmd struct {
-	Lanes []events.Lane `default:"turns,reviews" enum:"turns,reviews" help:"The lanes to serve: turns, reviews or both."`
-	Jobs  uint          `placeholder:"N" help:"Run at most N jobs of each lane here. The default is the lane's ceiling."`
+	Lanes []events.Lane `default:"turns,reviews" enum:"turns,reviews" help:"The lanes to take jobs from: turns, reviews or both. Default: both."`
+	Jobs  uint          `placeholder:"N" help:"Run at most N jobs of each lane here. Default: the lane's limit."`
 }
 
 func (c workerCmd) Run(ctx context.Context, a *app) error {
