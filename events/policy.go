@@ -151,14 +151,8 @@ type Limits struct {
 // Bridge names the adapter that starts an agent program.
 type Bridge string
 
-// The bridges.
-const (
-	BridgeClaude   Bridge = "claude"
-	BridgeCodex    Bridge = "codex"
-	BridgeGemini   Bridge = "gemini"
-	BridgeOpenCode Bridge = "opencode"
-	BridgeCommand  Bridge = "command"
-)
+// BridgeCommand runs a command line of the user's as the agent. Every other bridge is named after an agent program.
+const BridgeCommand Bridge = "command"
 
 // Agent says which program plays a role.
 type Agent struct {

@@ -176,7 +176,7 @@ func (m *Machine) equip(ctx context.Context, state, shop string) (err error) {
 		Policy: m.policy.Sandbox, Checkouts: m.Repo.Worktrees(), GitDir: m.Repo.CommonDir, Readable: m.Repo.ReadableDirs(),
 		StateDir: state, WorkRoot: m.workRoot, Environ: environ,
 		Hide: slices.DeleteFunc([]string{temps, m.nats.Creds, m.nats.Key}, func(path string) bool { return path == "" }),
-	})
+	}, bridge.Logins())
 	m.agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.masker, Environ: environ}
 	return err
 }

@@ -72,7 +72,7 @@ func TestOutsideRealAgentsDeliver(t *testing.T) {
 // The two programs that are handed a schema hold an interview, write each document of a plan, and hold a retro.
 // The other two only find the schema in their prompt, so one role is enough for them. All four vote.
 func TestOutsideRealAgentsPlan(t *testing.T) {
-	for bridge, other := range map[events.Bridge]events.Bridge{events.BridgeClaude: events.BridgeGemini, events.BridgeCodex: events.BridgeOpenCode} {
+	for bridge, other := range map[events.Bridge]events.Bridge{"claude": "gemini", "codex": "opencode"} {
 		t.Run(string(bridge), func(t *testing.T) {
 			t.Parallel()
 			mock := mockmodel.Start(t, map[events.Role]mockmodel.Script{events.RolePlanner: planOrRetro, events.RoleVoter: voteOnWhatIsRead})
@@ -108,7 +108,7 @@ func TestOutsideRealAgentsPlan(t *testing.T) {
 			require.NoError(t, site.Check())
 			for _, request := range mock.Requests() {
 				require.Contains(t, request.Body, "additionalProperties", "the schema reaches the model")
-				if bridge == events.BridgeCodex && request.Role == events.RolePlanner {
+				if bridge == "codex" && request.Role == events.RolePlanner {
 					require.Contains(t, request.Body, `"type":"json_schema","strict":true`)
 				}
 			}

@@ -13,6 +13,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/bridge"
 	"landfall/internal/config"
 	"landfall/internal/forge"
 	"landfall/lanes"
@@ -21,9 +22,19 @@ import (
 
 type initCmd struct {
 	Gate     string        `help:"The command that runs the tests. Default: detected from the project's files."`
-	Bridge   events.Bridge `xor:"agent" help:"The agent program: claude, codex, gemini or opencode. Default: the first that is installed."`
+	Bridge   events.Bridge `xor:"agent" help:"The agent program: ${programs}. Default: the first that is installed."`
 	Command  string        `xor:"agent" help:"A shell command to run as the agent, in place of --bridge."`
 	ForgeURL string        `placeholder:"URL" help:"The API address of origin's forge, if it is not github.com."`
+}
+
+// agentPrograms lists the agent programs as "a, b or c".
+func agentPrograms() string {
+	var names []string
+	for _, name := range bridge.Programs() {
+		names = append(names, string(name))
+	}
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
 }
 
 type initResult struct {
@@ -60,7 +71,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	text, missing := found.Render(), found.Missing()
 	// What the user gave is checked also where something else is left for them to fill in.
 	whole := found
-	whole.Gate, whole.Bridge = cmp.Or(strings.TrimSpace(whole.Gate), "true"), cmp.Or(whole.Bridge, events.BridgeClaude)
+	whole.Gate, whole.Bridge = cmp.Or(strings.TrimSpace(whole.Gate), "true"), cmp.Or(whole.Bridge, bridge.Programs()[0])
 	if _, err := config.Parse(whole.Render()); err != nil {
 		return err
 	}
@@ -88,7 +99,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 			a.out.Linef("The gate is `%s`, and the agent is %s.", found.Gate, agent)
 		}
 		if found.Bridge == "" {
-			a.out.Linef("No agent program is on your PATH: install claude, codex, gemini or opencode, or use a command of your own.")
+			a.out.Linef("No agent program is on your PATH: install %s, or use a command of your own.", agentPrograms())
 		}
 		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n"+
 			"  landfall story new \"Title\" --goal \"What is to be true\" --criterion \"How to tell\"\n"+

@@ -71,7 +71,7 @@ func main() {
 func run(args []string) int {
 	ctx := untilSignalled()
 	var flags cli
-	parser := kong.Must(&flags, kong.Name("landfall"), kong.Vars{"version": "landfall " + buildVersion()},
+	parser := kong.Must(&flags, kong.Name("landfall"), kong.Vars{"version": "landfall " + buildVersion(), "programs": agentPrograms()},
 		kong.Description("Run coding agents on stories in parallel, and merge only the work that passes tests and review."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.BindTo(ctx, (*context.Context)(nil)))
 	if len(args) == 0 {

@@ -165,7 +165,7 @@ func commandOf(root *kong.Node, words []string) (*kong.Node, error) {
 
 func TestManualNamesTheRealCommands(t *testing.T) {
 	t.Parallel()
-	root := kong.Must(&cli{}, kong.Name("landfall")).Model.Node
+	root := kong.Must(&cli{}, kong.Name("landfall"), kong.Vars{"programs": agentPrograms()}).Model.Node
 	for _, wrong := range []string{"driv", "drive --lop", "drive now", "story old", "status --loop"} {
 		_, err := commandOf(root, strings.Fields(wrong))
 		require.Error(t, err, wrong)

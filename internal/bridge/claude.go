@@ -14,11 +14,17 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 )
 
 func claude() program {
 	return program{
-		npm: "@anthropic-ai/claude-code",
+		name:      "claude",
+		npm:       "@anthropic-ai/claude-code",
+		protected: []string{"**/{CLAUDE,CLAUDE.local}.md", "**/.claude/**", "**/.mcp.json"},
+		private: sandbox.AgentLogins{
+			Home: []string{".claude", ".claude.json", ".claude.json.backup"}, Config: []string{"claude"}, Variables: []string{"CLAUDE_CONFIG_DIR"},
+		},
 		inherit: []string{
 			"ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_MAX_*",
 			"CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_EFFORT_LEVEL", "CLAUDE_CODE_SUBAGENT_MODEL", "API_TIMEOUT_MS", "BASH_*_TIMEOUT_MS",
@@ -27,6 +33,7 @@ func claude() program {
 		login: func(user environ) (string, string) {
 			return filepath.Join(claudeFolder(user), ".credentials.json"), ".claude/.credentials.json"
 		},
+		renewed:    renewalKeys{tokens: []string{"accessToken", "refreshToken"}, expiries: []string{"expiresAt"}, times: []string{"refreshTokenExpiresAt"}},
 		settings:   claudeSettings,
 		launch:     launchClaude,
 		reader:     func(rec *record) reader { return &claudeReader{record: rec} },

@@ -16,15 +16,20 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 )
 
 func codex() program {
 	return program{
-		npm:     "@openai/codex",
-		inherit: []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE"},
+		name:      "codex",
+		npm:       "@openai/codex",
+		protected: []string{"**/AGENTS.override.md", "**/.codex/**"},
+		private:   sandbox.AgentLogins{Home: []string{".codex"}, Variables: []string{"CODEX_HOME"}},
+		inherit:   []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE"},
 		login: func(user environ) (string, string) {
 			return filepath.Join(codexFolder(user), "auth.json"), ".codex/auth.json"
 		},
+		renewed:    renewalKeys{tokens: []string{"access_token", "refresh_token", "id_token"}, times: []string{"last_refresh"}},
 		settings:   codexSettings,
 		launch:     launchCodex,
 		reader:     func(rec *record) reader { return &codexReader{record: rec} },

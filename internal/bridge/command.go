@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,6 +55,15 @@ func readAccount(rec *record, answer json.RawMessage) {
 		// A limit whose time cannot be read is still a limit.
 		rec.fault.Until, _ = time.Parse(time.RFC3339, said.Limit.ResetsAt)
 	}
+}
+
+func checkCommandInstalled(command string, user environ) *events.Fault {
+	if name := firstProgram(command); name != "" {
+		if _, ok := user.find(name); !ok {
+			return fault(events.FaultMissingBinary, fmt.Sprintf("the agent's command starts with %q, which is not a program that can be run", name))
+		}
+	}
+	return nil
 }
 
 // firstProgram returns the program that a command starts with, or "" if only

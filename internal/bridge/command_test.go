@@ -148,7 +148,7 @@ func TestCheck(t *testing.T) {
 	} {
 		assert.Equal(t, there, CheckInstalled(events.Agent{Bridge: events.BridgeCommand, Command: command}, env) == nil, command)
 	}
-	assert.NotNil(t, CheckInstalled(events.Agent{Bridge: events.BridgeCodex}, []string{"PATH=" + home + "/bin"}))
+	assert.NotNil(t, CheckInstalled(events.Agent{Bridge: "codex"}, []string{"PATH=" + home + "/bin"}))
 	put(t, home+"/bin/codex", "#!/bin/sh\n")
-	assert.Nil(t, CheckInstalled(events.Agent{Bridge: events.BridgeCodex}, env))
+	assert.Nil(t, CheckInstalled(events.Agent{Bridge: "codex"}, env))
 }

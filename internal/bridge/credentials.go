@@ -21,10 +21,7 @@ const (
 
 // LoginSecrets returns the keys and tokens with which the agent programs log in, for masking.
 func LoginSecrets(env []string) []string {
-	var secrets []string
-	for _, p := range programs() {
-		secrets = append(secrets, p.secrets(env)...)
-	}
+	secrets := collect(func(p program) []string { return p.secrets(env) })
 	return slices.Compact(slices.Sorted(slices.Values(secrets)))
 }
 

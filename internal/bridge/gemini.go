@@ -18,6 +18,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 )
 
 //go:embed gemini.js
@@ -25,11 +26,15 @@ var geminiPreload []byte
 
 func gemini() program {
 	return program{
-		npm:     "@google/gemini-cli",
-		inherit: geminiVariables(),
+		name:      "gemini",
+		npm:       "@google/gemini-cli",
+		protected: []string{"**/GEMINI.md", "**/.gemini/**"},
+		private:   sandbox.AgentLogins{Home: []string{".gemini"}},
+		inherit:   geminiVariables(),
 		login: func(user environ) (string, string) {
 			return filepath.Join(geminiFolder(user), "oauth_creds.json"), ".gemini/oauth_creds.json"
 		},
+		renewed:    renewalKeys{tokens: []string{"access_token", "refresh_token", "id_token"}, expiries: []string{"expiry_date"}},
 		settings:   geminiSettings,
 		launch:     launchGemini,
 		reader:     func(rec *record) reader { return &geminiReader{record: rec} },

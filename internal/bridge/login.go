@@ -175,17 +175,16 @@ func (l *loan) giveBack(text []byte) error {
 	return replace(folder, filepath.Base(path), text)
 }
 
-// The keys under which the programs keep what a renewal changes.
-func tokenKeys() []string {
-	return []string{"accessToken", "refreshToken", "access_token", "refresh_token", "id_token", "access", "refresh"}
-}
-func expiryKeys() []string { return []string{"expiresAt", "expiry_date", "expires"} }
+// tokenKeys, expiryKeys and timeKeys return the renewalKeys of all programs, since one program may keep a login in the format of another.
+func tokenKeys() []string  { return collect(func(p program) []string { return p.renewed.tokens }) }
+func expiryKeys() []string { return collect(func(p program) []string { return p.renewed.expiries }) }
+func timeKeys() []string   { return collect(func(p program) []string { return p.renewed.times }) }
 
 // takeRenewal copies into theirs the tokens and times that differ between lent
 // and ours, and reports whether there were any. Where theirs has itself changed
 // since it was lent, it stays.
 func takeRenewal(theirs, lent, ours document) (changed bool) {
-	renewable := slices.Concat(tokenKeys(), expiryKeys(), []string{"last_refresh", "refreshTokenExpiresAt"})
+	renewable := slices.Concat(tokenKeys(), expiryKeys(), timeKeys())
 	newer := slices.ContainsFunc(renewable, func(key string) bool { return !reflect.DeepEqual(theirs[key], lent[key]) })
 	// A program that is refused blanks its tokens, which must not log the operator out.
 	blanked := slices.ContainsFunc(tokenKeys(), func(key string) bool { return isText(lent[key]) && !isText(ours[key]) })

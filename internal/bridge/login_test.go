@@ -21,8 +21,8 @@ const farFuture = 9_000_000_000_000
 
 // loggedIn stands a script in for Claude Code, with its copy of the login in $LOGIN.
 func loggedIn(t *testing.T, login, script string) (r *rig, turn Turn, file string) {
-	stream, _ := recording(t, events.BridgeClaude, "worker")
-	r, turn = replay(t, events.BridgeClaude, events.RoleWorker, "", "LOGIN=$CLAUDE_CONFIG_DIR/.credentials.json\n"+script+"\ncat \"$HOME/end\"")
+	stream, _ := recording(t, "claude", "worker")
+	r, turn = replay(t, "claude", events.RoleWorker, "", "LOGIN=$CLAUDE_CONFIG_DIR/.credentials.json\n"+script+"\ncat \"$HOME/end\"")
 	home := environ(r.Environ).get("HOME")
 	put(t, home+"/end", stream)
 	file = home + "/.claude/.credentials.json"
@@ -124,7 +124,7 @@ func TestAProgramGetsItsOwnKeysAndHowToReachItsModelAndNothingElse(t *testing.T)
 }
 
 func TestCloudCredentialsGoOnlyToAProgramThatIsServedFromThatCloud(t *testing.T) {
-	r, turn := replay(t, events.BridgeClaude, events.RoleWorker, "", `echo "$AWS_REGION,$GOOGLE_API_KEY" >seen`)
+	r, turn := replay(t, "claude", events.RoleWorker, "", `echo "$AWS_REGION,$GOOGLE_API_KEY" >seen`)
 	put(t, environ(r.Environ).get("HOME")+"/.claude/settings.json", `{"env":{"CLAUDE_CODE_USE_BEDROCK":1}}`)
 	r.Environ = append(r.Environ, "AWS_REGION=here", "GOOGLE_API_KEY=other")
 	r.run(turn)
@@ -132,7 +132,7 @@ func TestCloudCredentialsGoOnlyToAProgramThatIsServedFromThatCloud(t *testing.T)
 }
 
 func TestBrokenSettingsAreNamed(t *testing.T) {
-	r, turn := replay(t, events.BridgeCodex, events.RoleWorker, "", "")
+	r, turn := replay(t, "codex", events.RoleWorker, "", "")
 	put(t, environ(r.Environ).get("HOME")+"/.codex/config.toml", "model =")
 	res := r.run(turn)
 	r.requireEnding(res, events.EndFault, events.FaultHost)

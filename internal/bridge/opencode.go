@@ -15,6 +15,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 )
 
 //go:embed opencode.js
@@ -22,11 +23,15 @@ var openCodePlugin []byte
 
 func openCode() program {
 	return program{
-		npm:     "opencode-ai",
-		inherit: []string{"OPENCODE_API_KEY", "OPENCODE_DISABLE_*", "OPENCODE_MODELS_*"},
+		name:      "opencode",
+		npm:       "opencode-ai",
+		protected: []string{"**/.opencode/**", "**/opencode.{json,jsonc}"},
+		private:   sandbox.AgentLogins{Config: []string{"opencode"}, Data: []string{"opencode"}, Variables: []string{"OPENCODE_CONFIG"}},
+		inherit:   []string{"OPENCODE_API_KEY", "OPENCODE_DISABLE_*", "OPENCODE_MODELS_*"},
 		login: func(user environ) (string, string) {
 			return filepath.Join(user.folder("XDG_DATA_HOME", ".local/share"), "opencode/auth.json"), "data/opencode/auth.json"
 		},
+		renewed:    renewalKeys{tokens: []string{"access", "refresh"}, expiries: []string{"expires"}},
 		settings:   openCodeSettings,
 		launch:     launchOpenCode,
 		reader:     func(rec *record) reader { return &openCodeReader{record: rec} },

@@ -171,7 +171,7 @@ func TestOutsideGeminisLongAnswerArrivesWhole(t *testing.T) {
 		fmt.Fprint(&text, "é ", i, ".")
 	}
 	answer := `{"design":"` + text.String() + `"}`
-	l := newLive(t, events.BridgeGemini)
+	l := newLive(t, "gemini")
 	l.script = mockmodel.Steps(mockmodel.Step{Answer: answer})
 	turn := l.turn(events.RoleJudge)
 	turn.Transcript = io.Discard
@@ -196,7 +196,7 @@ func TestOutsideOutage(t *testing.T) {
 
 func TestOutsideUsageLimit(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
-		if l.bridge == events.BridgeClaude {
+		if l.bridge == "claude" {
 			l.Environ, _ = l.mock.Subscribe(t, l.bridge) // Only a subscription is told of the reset.
 		}
 		reset := time.Now().Add(3 * time.Hour)
@@ -211,8 +211,8 @@ func TestOutsideUsageLimit(t *testing.T) {
 func TestOutsideKillInMidTurn(t *testing.T) {
 	// Three of them catch the gentler signals, and then exit in ways of their own.
 	signals := map[events.Bridge][]syscall.Signal{
-		events.BridgeClaude: {syscall.SIGKILL, syscall.SIGINT}, events.BridgeCodex: {syscall.SIGKILL, syscall.SIGINT},
-		events.BridgeGemini: {syscall.SIGKILL, syscall.SIGTERM}, events.BridgeOpenCode: {syscall.SIGKILL},
+		"claude": {syscall.SIGKILL, syscall.SIGINT}, "codex": {syscall.SIGKILL, syscall.SIGINT},
+		"gemini": {syscall.SIGKILL, syscall.SIGTERM}, "opencode": {syscall.SIGKILL},
 	}
 	eachProgram(t, func(t *testing.T, l *live) {
 		for _, signal := range signals[l.bridge] {
@@ -253,7 +253,7 @@ func TestOutsideLoginCheck(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *live) {
 		agent := events.Agent{Bridge: l.bridge}
 		require.NoError(t, l.CheckLogin(t.Context(), agent))
-		if l.bridge == events.BridgeClaude || l.bridge == events.BridgeCodex {
+		if l.bridge == "claude" || l.bridge == "codex" {
 			l.Environ, _ = l.mock.Subscribe(t, l.bridge)
 			require.NoError(t, l.CheckLogin(t.Context(), agent))
 		}
@@ -266,7 +266,7 @@ func TestOutsideLoginCheck(t *testing.T) {
 }
 
 func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
-	l := newLive(t, events.BridgeCodex)
+	l := newLive(t, "codex")
 	var login string
 	l.Environ, login = l.mock.Subscribe(t, l.bridge)
 	l.script = mockmodel.Steps(mockmodel.Step{Say: "The token is " + mockmodel.RenewedRefreshToken})
@@ -287,7 +287,7 @@ func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
 
 func TestOutsideCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
 	for _, mode := range []events.SandboxMode{events.SandboxOn, events.SandboxOff} {
-		l := newLive(t, events.BridgeCodex)
+		l := newLive(t, "codex")
 		l.confine(mode)
 		l.script = mockmodel.Steps(
 			mockmodel.Step{Shell: `printf '*** Begin Patch\n*** Add File: a\n+patched\n*** End Patch\n' | apply_patch && git add a && git commit -qm a`},

@@ -1,44 +1,68 @@
 package bridge
 
 import (
-	"context"
-	"crypto/rand"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
-
-	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 )
 
-// A program is the adapter for one agent program.
+// programs lists the agent programs, in the order in which `landfall init` looks for them.
+// To add one, describe it in a file of its own, as claude.go does, and list it here.
+func programs() []program {
+	return []program{
+		claude(),
+		codex(),
+		gemini(),
+		openCode(),
+	}
+}
+
+// A program is everything that Landfall knows about one agent program.
 type program struct {
+	// name is the value of `bridge` in landfall.toml, and the name of the executable.
+	name events.Bridge
 	// npm is the package that installs it.
 	npm string
+	// protected are globs of the files in a repository that instruct or configure it.
+	protected []string
+	// private is where the operator's own installation keeps its login and settings.
+	private sandbox.AgentLogins
+
 	// inherit matches the operator's variables that tell it how to reach its models.
 	inherit []string
-	// login returns where the operator's login file is, and where a private home keeps its copy.
-	login func(user environ) (theirs, ours string)
-	// settings returns the operator's settings that are carried into a private home.
+	// settings returns those of the operator's settings that are copied into a private home.
 	settings func(user environ) (document, error)
-	// launch furnishes the private home, and says how to start a turn.
+	// launch writes the program's files into the private home, and returns how to start a turn.
 	launch func(*visit) (invocation, error)
+	// reader returns the parser of its output.
 	reader func(*record) reader
-	// journal matches the files in the private home to which it appends its usage, if its stream lacks that.
+	// journal matches the files in the private home in which it logs its usage during a turn.
+	// It is empty if the event stream reports that.
 	journal string
-	// status are the arguments with which it exits 0 if it can log in. Without them, keys or a login file count.
+
+	// login returns the path of the operator's login file, and the path of its copy in a private home.
+	login func(user environ) (original, copied string)
+	// renewed are the keys of the login file that change when the program renews its login.
+	renewed renewalKeys
+	// status are the arguments with which it exits 0 if it is logged in. If it has no such command,
+	// a login file that holds a token counts as a login.
 	status []string
-	// keys matches variables that make a login needless.
+	// keys matches the variables that make a login unnecessary.
 	keys []string
-	// howToLogIn is the fix for a missing login.
+	// howToLogIn is the hint for a missing login.
 	howToLogIn string
 }
 
+// renewalKeys are keys of a login file.
+type renewalKeys struct {
+	// tokens hold secrets, expiries the Unix time in milliseconds at which the access token expires, and times any other time.
+	tokens, expiries, times []string
+}
+
+// An invocation says how to start a program.
 type invocation struct {
 	args, env []string
 	prompt    string
@@ -46,41 +70,66 @@ type invocation struct {
 	keyed bool
 }
 
-// A reader turns one program's output into a record.
+// A reader parses one program's output into a record.
 type reader interface {
 	// event reads a line of its standard output.
 	event(line []byte)
 	// entry reads a line of its journal.
 	entry(line []byte)
-	// end is called once the process has gone.
+	// end is called once the process has exited.
 	end(ran proc.Result)
 }
 
-func programs() map[events.Bridge]program {
-	return map[events.Bridge]program{
-		events.BridgeClaude:   claude(),
-		events.BridgeCodex:    codex(),
-		events.BridgeGemini:   gemini(),
-		events.BridgeOpenCode: openCode(),
+// collect concatenates one list of each program.
+func collect[T any](list func(program) []T) (all []T) {
+	for _, p := range programs() {
+		all = append(all, list(p)...)
+	}
+	return all
+}
+
+// Programs returns the names of the agent programs, which are also those of their executables,
+// in the order in which `landfall init` looks for them.
+func Programs() []events.Bridge {
+	return collect(func(p program) []events.Bridge { return []events.Bridge{p.name} })
+}
+
+// Names returns every value that `bridge` may have in landfall.toml: the programs, then the command bridge.
+func Names() []events.Bridge { return append(Programs(), events.BridgeCommand) }
+
+// ProtectedGlobs returns globs of the files in a repository that instruct or configure one of the programs.
+func ProtectedGlobs() []string { return collect(func(p program) []string { return p.protected }) }
+
+// Logins returns where the programs keep their logins and settings, for the sandbox to hide from gates.
+func Logins() sandbox.AgentLogins {
+	return sandbox.AgentLogins{
+		Home:      collect(func(p program) []string { return p.private.Home }),
+		Config:    collect(func(p program) []string { return p.private.Config }),
+		Data:      collect(func(p program) []string { return p.private.Data }),
+		Variables: collect(func(p program) []string { return p.private.Variables }),
 	}
 }
 
-// CheckInstalled reports an agent whose program is not there. It starts no process.
+// CheckInstalled returns a fault if the agent's program is not on the PATH of env. It starts no process.
 func CheckInstalled(agent events.Agent, env []string) *events.Fault {
-	if agent.Bridge != events.BridgeCommand {
-		_, _, missing := locate(agent.Bridge, env)
-		return missing
+	if agent.Bridge == events.BridgeCommand {
+		return checkCommandInstalled(agent.Command, env)
 	}
-	if name := firstProgram(agent.Command); name != "" {
-		if _, ok := environ(env).find(name); !ok {
-			return fault(events.FaultMissingBinary, fmt.Sprintf("the agent's command starts with %q, which is not a program that can be run", name))
-		}
-	}
-	return nil
+	_, _, missing := locate(agent.Bridge, env)
+	return missing
 }
 
+func programNamed(name events.Bridge) (program, bool) {
+	all := programs()
+	if i := slices.IndexFunc(all, func(p program) bool { return p.name == name }); i >= 0 {
+		return all[i], true
+	}
+	return program{}, false
+}
+
+// locate returns a program and the path of its executable.
 func locate(bridge events.Bridge, user environ) (program, string, *events.Fault) {
-	p, ok := programs()[bridge]
+	p, ok := programNamed(bridge)
 	if !ok {
 		return p, "", fault(events.FaultMissingBinary, fmt.Sprintf("there is no bridge named %q", bridge))
 	}
@@ -89,158 +138,4 @@ func locate(bridge events.Bridge, user environ) (program, string, *events.Fault)
 		return p, "", fault(events.FaultMissingBinary, fmt.Sprintf("%s is not on PATH; install it with `npm install -g %s`", bridge, p.npm))
 	}
 	return p, binary, nil
-}
-
-// A visit is one run of a program in a private home, which is made for it and
-// removed after it. So no turn can change the operator's own settings, hooks or
-// instructions, or leave any for a later turn.
-type visit struct {
-	Turn
-	program program
-	binary  string
-	user    environ
-	// settings are the operator's, as far as they are carried over.
-	settings document
-	// base is the environment that the sandbox gives every agent.
-	base environ
-	// confined says whether Landfall's sandbox holds the program.
-	confined bool
-	home     string
-	// files is the home. The agent writes there too, so the host follows no link out of it.
-	files *os.Root
-	// start is the folder in which the program starts.
-	start string
-}
-
-// emptyFolder is where a read-only turn starts, inside its home.
-const emptyFolder = "empty"
-
-func (r *Runner) open(turn Turn) (*visit, error) {
-	p, binary, missing := locate(turn.Agent.Bridge, r.Environ)
-	if missing != nil {
-		return nil, missing
-	}
-	settings, err := p.settings(r.Environ)
-	if err != nil {
-		return nil, err
-	}
-	home, err := os.MkdirTemp(turn.Temp, "a")
-	if err != nil {
-		return nil, errors.Wrap(err, "making the agent's home")
-	}
-	v := &visit{Turn: turn, program: p, binary: binary, user: r.Environ, settings: settings, home: home, start: turn.Dir}
-	spec := r.spec(turn, turn.Dir, nil)
-	v.base, v.confined = spec.Env, spec.Confine != nil
-	if v.files, err = os.OpenRoot(home); err == nil && turn.ReadOnly {
-		// Programs search upwards for instructions and settings, as far as a repository's root or a .env file.
-		v.start = v.path(emptyFolder)
-		err = v.furnish(map[string][]byte{
-			emptyFolder + "/.git/HEAD": []byte("ref: refs/heads/main\n"), emptyFolder + "/.git/objects/.keep": nil, emptyFolder + "/.git/refs/.keep": nil, ".env": nil,
-		})
-	}
-	if err != nil {
-		v.close()
-		return nil, errors.Wrap(err, "making the agent's home")
-	}
-	return v, nil
-}
-
-// prepare makes the home ready for the program. The caller settles the loan.
-func (v *visit) prepare(ctx context.Context, rec *record) (*loan, invocation, error) {
-	rec.hide(v.program.secrets(v.user))
-	call, err := v.program.launch(v)
-	if err != nil {
-		return nil, call, errors.Wrap(err, "making the agent's home")
-	}
-	rec.hide(secretsIn(environ(call.env).document()))
-	login, err := borrow(ctx, v, rec)
-	return login, call, err
-}
-
-// close leaves what it cannot remove to the owner of the temporary folder.
-func (v *visit) close() {
-	if v.files != nil {
-		_ = v.files.Close()
-	}
-	_ = os.RemoveAll(v.home)
-}
-
-func (v *visit) path(name string) string { return filepath.Join(v.home, name) }
-
-// furnish writes files into the home.
-func (v *visit) furnish(files map[string][]byte) error {
-	for name, content := range files {
-		if err := replace(v.files, name, content); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// env returns what the program's environment holds beyond the sandbox's.
-func (v *visit) env(own []string) []string {
-	network := []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "NODE_EXTRA_CA_CERTS", "SSL_CERT_*", "TZ"}
-	return v.user.only(slices.Concat(network, v.program.inherit)...).with(own...)
-}
-
-// readable lists the folders that the agent may read outside the one it starts in.
-func (v *visit) readable() []string {
-	if v.ReadOnly {
-		return slices.Concat([]string{v.Dir}, v.Read)
-	}
-	return v.Read
-}
-
-// model returns the flag that chooses the model, unless that is left to the program.
-func (v *visit) model() []string {
-	if v.Agent.Model == "" {
-		return nil
-	}
-	return []string{"--model=" + v.Agent.Model}
-}
-
-// heading opens a prompt so that no program takes its first word for a command.
-const heading = "Your task follows.\n\n"
-
-// promptWithSchema is for a program that has no flag for the schema.
-func (v *visit) promptWithSchema() string {
-	if v.Schema == nil {
-		return v.Prompt
-	}
-	return v.Prompt + "\n\nEnd your final message with one JSON object, on lines of its own, that matches this schema:\n" + string(v.Schema) + "\n"
-}
-
-// replace writes a private file in one step, so that no reader sees a part of it.
-func replace(root *os.Root, name string, content []byte) error {
-	const private fs.FileMode = 0o600
-	draft := name + "." + rand.Text()
-	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return errors.WithStack(err)
-	}
-	err := root.WriteFile(draft, content, private)
-	if err == nil {
-		err = root.Rename(draft, name)
-	}
-	if err != nil {
-		_ = root.Remove(draft)
-	}
-	return errors.WithStack(err)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// openPlain opens a regular file without waiting, as a pipe in its place would make it.
-func openPlain(root *os.Root, name string) (*os.File, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = file.Close()
-		return nil, errors.Newf("%s is not a regular file", name)
-	}
-	return file, nil
 }

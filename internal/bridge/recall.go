@@ -11,7 +11,7 @@ func (r *Runner) RecoverResult(turn Turn) (Result, bool) {
 	}
 	rec := newRecord(Turn{Role: turn.Role, Agent: turn.Agent}, r.Masker, func() {})
 	stdout, end := commandOutput(rec)
-	if p, isProgram := programs()[turn.Agent.Bridge]; isProgram {
+	if p, isProgram := programNamed(turn.Agent.Bridge); isProgram {
 		rec.hide(p.secrets(r.Environ))
 		reader := p.reader(rec)
 		stdout, end = rec.events(reader.event), reader.end

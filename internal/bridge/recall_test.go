@@ -35,8 +35,8 @@ func TestAnAgentThatDidNotEndItsOwnTurnLeavesNoWill(t *testing.T) {
 		"killed": "kill -9 $$", "its child killed": "exit 137", "stopped at its time limit": "trap 'exit 0' INT; sleep 60",
 	} {
 		t.Run(name, func(t *testing.T) {
-			stream, _ := recording(t, events.BridgeClaude, "worker")
-			r, turn := replay(t, events.BridgeClaude, events.RoleWorker, stream, then)
+			stream, _ := recording(t, "claude", "worker")
+			r, turn := replay(t, "claude", events.RoleWorker, stream, then)
 			turn.ExitRecordPath, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300*time.Millisecond)
 			require.NotEqual(t, events.EndFinished, r.run(turn).Ending)
 			_, ok := r.RecoverResult(turn)

@@ -26,7 +26,7 @@ func assertUsage(t *testing.T, bridge events.Bridge, role events.Role, replies i
 	t.Helper()
 	require.Len(t, usage, 1)
 	got := usage[0]
-	assert.Equal(t, bridge == events.BridgeOpenCode || bridge == events.BridgeClaude, got.CostUSD != nil, "cost is reported")
+	assert.Equal(t, bridge == "opencode" || bridge == "claude", got.CostUSD != nil, "cost is reported")
 	got.CostUSD = nil
 	assert.Equal(t, events.ModelUsage{
 		Model: mockmodel.Model(bridge, role), InputTokens: replies * mockmodel.InputTokens,
@@ -187,7 +187,7 @@ func TestAnEventTooLongToReadHidesNoLaterOneAndRevivesNoEarlier(t *testing.T) {
 	message := func(text string) string {
 		return `{"type":"item.completed","item":{"type":"agent_message","text":` + string(encode(text)) + "}}\n"
 	}
-	rec := readStream(events.BridgeCodex, message(passing)+message(strings.Repeat("x", 2*maxEvent))+`{"type":"turn.completed"}`)
+	rec := readStream("codex", message(passing)+message(strings.Repeat("x", 2*maxEvent))+`{"type":"turn.completed"}`)
 	res := rec.result(proc.Result{End: proc.Exited}, nil, false)
 	assert.Equal(t, events.EndFinished, res.Ending)
 	assert.Empty(t, res.Answer)
@@ -213,7 +213,8 @@ func TestCodexErrors(t *testing.T) {
 // readStream feeds a stream to an adapter in pieces, as a pipe would.
 func readStream(bridge events.Bridge, stream string) *record {
 	rec := newRecord(Turn{Agent: events.Agent{Bridge: bridge}}, nil, func() {})
-	reader := programs()[bridge].reader(rec)
+	p, _ := programNamed(bridge)
+	reader := p.reader(rec)
 	out := rec.events(func(line []byte) {
 		reader.event(line)
 		reader.entry(line)

@@ -50,7 +50,7 @@ func (r *rig) confine(mode events.SandboxMode) {
 	var err error
 	r.Sandbox, err = sandbox.New(sandbox.Options{
 		Policy: events.Sandbox{Mode: mode}, StateDir: filepath.Join(r.root, "state"), WorkRoot: filepath.Join(r.root, "work"), Environ: r.Environ,
-	})
+	}, Logins())
 	require.NoError(r.t, err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/internal/bridge"
 )
 
 // Detected is what a repository shows of the configuration that it needs. Its
@@ -48,12 +49,9 @@ func Detect(root fs.FS, lookPath func(string) (string, error), base string) Dete
 		d.Project, d.Gate = cmp.Or(d.Project, "Make"), "make "+target
 	}
 	d.Base, d.Board = cmp.Or(base, defaultBase), t.board()
-	for _, bridge := range bridges() {
-		if bridge == events.BridgeCommand {
-			continue
-		}
-		if _, err := lookPath(string(bridge)); err == nil {
-			d.Bridge = bridge
+	for _, program := range bridge.Programs() {
+		if _, err := lookPath(string(program)); err == nil {
+			d.Bridge = program
 			break
 		}
 	}

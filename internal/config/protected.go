@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/internal/bridge"
 )
 
 // ProtectedGlobs returns globs of the paths that a story may change only with a
@@ -24,8 +25,8 @@ func ProtectedGlobs(p *events.Policy) []string {
 		".overcommit.yml", "{,.}rusty-hook.toml", "captainhook.json", "grumphp.{yml,yaml}{,.dist}", "{,.}simple-git-hooks.{json,js,cjs,mjs}",
 		"**/.{husky,lintstaged,commitlint}rc{,.*}", "**/{husky,lint-staged,commitlint}.config.*", "**/{,.}nano-staged.{json,js,cjs,mjs}",
 
-		"**/{AGENTS,AGENTS.override,AGENT,CLAUDE,CLAUDE.local,GEMINI}.md", "**/.{claude,codex,gemini,opencode,agents,cursor,windsurf}/**",
-		"**/{.mcp.json,opencode.json,opencode.jsonc,.cursorrules,.windsurfrules,.clinerules}",
+		// Each supported agent program adds its own files to these.
+		"**/{AGENTS,AGENT}.md", "**/.{agents,cursor,windsurf}/**", "**/{.cursorrules,.windsurfrules,.clinerules}",
 		".github/copilot-instructions.md", ".github/{instructions,agents,prompts}/**",
 
 		"**/{Makefile,makefile,GNUmakefile,*.mk}", "**/{justfile,Justfile,.justfile,Rakefile,magefile.go,Makefile.toml}",
@@ -40,7 +41,7 @@ func ProtectedGlobs(p *events.Policy) []string {
 		s.scan(command, ".")
 	}
 	slices.Sort(s.globs)
-	return slices.Concat(globs, slices.Compact(s.globs), p.Gate.Protected)
+	return slices.Concat(globs, bridge.ProtectedGlobs(), slices.Compact(s.globs), p.Gate.Protected)
 }
 
 // NPMManifest is the file that holds npm's scripts.

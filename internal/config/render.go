@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/internal/bridge"
 )
 
 // Missing returns the keys that the user must still fill in.
@@ -15,10 +16,10 @@ func (d Detected) Missing() []string {
 	if blank(d.Gate) {
 		keys = append(keys, "gate.command")
 	}
-	switch bridge := d.bridge(); {
-	case bridge == "":
+	switch chosen := d.bridge(); {
+	case chosen == "":
 		keys = append(keys, "worker.bridge")
-	case bridge == events.BridgeCommand && blank(d.Command):
+	case chosen == events.BridgeCommand && blank(d.Command):
 		keys = append(keys, "worker.command")
 	}
 	return keys
@@ -56,7 +57,7 @@ func (d Detected) Render() []byte {
 	}
 
 	out.WriteString("\n[worker]\n")
-	set("The agent that works, reviews and plans: "+quoted(bridges())+".", "bridge", quote(string(d.bridge())))
+	set("The agent that works, reviews and plans: "+quoted(bridge.Names())+".", "bridge", quote(string(d.bridge())))
 	if d.bridge() == events.BridgeCommand {
 		set("Runs in the working copy, with the prompt on stdin.", "command", quote(d.Command))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"landfall/events"
+	"landfall/internal/bridge"
 )
 
 const (
@@ -27,10 +28,6 @@ const (
 	// maxReplicas is JetStream's own limit.
 	maxReplicas = 5
 )
-
-func bridges() []events.Bridge {
-	return []events.Bridge{events.BridgeClaude, events.BridgeCodex, events.BridgeGemini, events.BridgeOpenCode, events.BridgeCommand}
-}
 
 func (r *report) validate(f *File) {
 	r.branch("base", f.Base)
@@ -106,7 +103,7 @@ func (r *report) budget(key string, tokens int64) {
 // agents stops at the first role that is wrong, because the later ones inherit its mistake.
 func (r *report) agents(p *events.Policy) {
 	if p.Worker.Bridge == "" {
-		r.add("worker.bridge", "is not set", `under [worker], set bridge to one of `+quoted(bridges()))
+		r.add("worker.bridge", "is not set", `under [worker], set bridge to one of `+quoted(bridge.Names()))
 		return
 	}
 	if len(p.Planner.Voters) > maxVoters {
@@ -123,8 +120,8 @@ func (r *report) agents(p *events.Policy) {
 func (r *report) agent(role string, a events.Agent) (valid bool) {
 	before := len(r.problems)
 	switch {
-	case !slices.Contains(bridges(), a.Bridge):
-		oneOf(r, role+".bridge", a.Bridge, bridges()...)
+	case !slices.Contains(bridge.Names(), a.Bridge):
+		oneOf(r, role+".bridge", a.Bridge, bridge.Names()...)
 	case a.Bridge == events.BridgeCommand && blank(a.Command):
 		r.add(role+".command", "is not set", `bridge = "command" needs the command that starts your agent`)
 	case a.Bridge != events.BridgeCommand && a.Command != "":

@@ -34,12 +34,20 @@ Library/Application Support/Firefox`
 		AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG
 		GOOGLE_APPLICATION_CREDENTIALS DOCKER_CONFIG REGISTRY_AUTH_FILE PGPASSFILE
 		NATS_CREDS NATS_NKEY NKEYS_PATH CREDENTIALS_DIRECTORY XDG_RUNTIME_DIR`
-
-	homeLogins     = `.claude .claude.json .claude.json.backup .codex .gemini .copilot .aider.conf.yml`
-	configLogins   = `claude opencode github-copilot`
-	dataLogins     = `opencode`
-	loginVariables = `CLAUDE_CONFIG_DIR CODEX_HOME OPENCODE_CONFIG`
 )
+
+// AgentLogins says where agent programs keep their logins and settings. Agents may read these paths, and gates may not.
+type AgentLogins struct {
+	// Home, Config and Data are paths below $HOME, $XDG_CONFIG_HOME and $XDG_DATA_HOME.
+	Home, Config, Data []string
+	// Variables name the variables that point a program to other paths.
+	Variables []string
+}
+
+// otherLogins returns the logins of agent programs that only the command bridge can run, and the keychains of macOS.
+func otherLogins() AgentLogins {
+	return AgentLogins{Home: []string{".copilot", ".aider.conf.yml", "Library/Keychains"}, Config: []string{"github-copilot"}}
+}
 
 // A user is the operator, as the daemon's environment shows them.
 type user struct {
@@ -74,10 +82,10 @@ func (u *user) folder(variable, usual string) string {
 
 // inBoth returns names under a variable's folder and under its usual place, since
 // not every program heeds the variable.
-func (u *user) inBoth(variable, usual, names string) []string {
+func (u *user) inBoth(variable, usual string, names []string) []string {
 	var paths []string
 	for _, root := range slices.Compact([]string{u.folder(variable, usual), filepath.Join(u.home, usual)}) {
-		paths = append(paths, under(root, strings.Fields(names))...)
+		paths = append(paths, under(root, names)...)
 	}
 	return paths
 }
@@ -95,9 +103,9 @@ func (u *user) credentials() []string {
 	paths := slices.Concat(
 		under(u.home, strings.Fields(homeCredentials)),
 		under(u.home, strings.Split(macCredentials, "\n")),
-		u.inBoth("XDG_CONFIG_HOME", ".config", configCredentials),
-		u.inBoth("XDG_DATA_HOME", ".local/share", dataCredentials),
-		u.inBoth("XDG_STATE_HOME", ".local/state", "landfall"),
+		u.inBoth("XDG_CONFIG_HOME", ".config", strings.Fields(configCredentials)),
+		u.inBoth("XDG_DATA_HOME", ".local/share", strings.Fields(dataCredentials)),
+		u.inBoth("XDG_STATE_HOME", ".local/state", []string{"landfall"}),
 		under(u.folder("CARGO_HOME", ".cargo"), []string{"credentials", "credentials.toml"}),
 		u.pathsIn(strings.Fields(credentialVariables)),
 	)
@@ -111,13 +119,13 @@ func (u *user) credentials() []string {
 	return slices.Compact(paths)
 }
 
-// agentLogins returns what agents need and gates may not read.
-func (u *user) agentLogins() []string {
+// loginPaths returns the absolute paths of the logins.
+func (u *user) loginPaths(logins AgentLogins) []string {
 	return slices.Concat(
-		under(u.home, append(strings.Fields(homeLogins), "Library/Keychains")),
-		u.inBoth("XDG_CONFIG_HOME", ".config", configLogins),
-		u.inBoth("XDG_DATA_HOME", ".local/share", dataLogins),
-		u.pathsIn(strings.Fields(loginVariables)),
+		under(u.home, logins.Home),
+		u.inBoth("XDG_CONFIG_HOME", ".config", logins.Config),
+		u.inBoth("XDG_DATA_HOME", ".local/share", logins.Data),
+		u.pathsIn(logins.Variables),
 	)
 }
 

@@ -69,7 +69,8 @@ type profile struct {
 }
 
 // New checks the policy, and creates the caches and any writable folder that is missing.
-func New(o Options) (*Sandbox, error) {
+// The logins are hidden from gates.
+func New(o Options, logins AgentLogins) (*Sandbox, error) {
 	u, err := newUser(o.Environ)
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func New(o Options) (*Sandbox, error) {
 	}
 	hide := slices.DeleteFunc(slices.Concat(own, o.Checkouts, u.credentials()), isEmpty)
 	s.agents = newProfile(Agent, &o, u, hide)
-	s.gates = newProfile(Gate, &o, u, slices.Concat(hide, u.agentLogins()))
+	s.gates = newProfile(Gate, &o, u, slices.Concat(hide, u.loginPaths(logins), u.loginPaths(otherLogins())))
 	if err := s.Prepare(); err != nil {
 		return nil, err
 	}

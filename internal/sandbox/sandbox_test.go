@@ -58,7 +58,7 @@ func (m *machine) write(name, text string) {
 }
 
 func (m *machine) sandbox() *Sandbox {
-	s, err := New(m.Options)
+	s, err := New(m.Options, AgentLogins{Home: []string{".agent", ".agent.json"}, Config: []string{"agent"}, Data: []string{"agent"}})
 	require.NoError(m, err)
 	return s
 }
@@ -118,7 +118,7 @@ func TestWhatIsHidden(t *testing.T) {
 		"home/.ssh/id_ed25519", "home/.gnupg/key", "home/.aws/credentials", "home/.netrc", "home/.git-credentials",
 		"home/.config/gh/hosts.yml", "config/gh/hosts.yml", "home/.docker/config.json", "home/.cargo/credentials.toml",
 	}
-	logins := []string{"home/.claude/.credentials.json", "home/.claude.json", "home/.codex/auth.json", "home/.local/share/opencode/auth.json"}
+	logins := []string{"home/.agent/login", "home/.agent.json", "config/agent/login", "home/.local/share/agent/login", "home/.copilot/login"}
 	readable := []string{"home/repo/.git/objects/pack/p", "home/.gitconfig", "home/.npmrc", "home/.cache/tool/entry"}
 	for _, list := range [][]string{hidden, logins, readable} {
 		for _, name := range list {
@@ -218,7 +218,7 @@ func TestABadPolicyChangesNothing(t *testing.T) {
 	} {
 		m := newMachine(t)
 		m.Policy = policy
-		_, err := New(m.Options)
+		_, err := New(m.Options, AgentLogins{})
 		require.ErrorContains(t, err, want)
 		assert.NotEmpty(t, errors.GetAllHints(err))
 		assert.NoDirExists(t, m.path("home/new"))

@@ -84,7 +84,7 @@ func newWorld(seed uint64) *world {
 		Fleet: events.Limits{
 			MaxWaveSize: 1 + w.IntN(5), MaxTrainSize: w.IntN(4), Attempts: 1 + w.IntN(3), Turns: 1 + w.IntN(7), Reviews: 1 + w.IntN(7),
 		},
-		Worker: events.Agent{Bridge: events.BridgeClaude}, Judge: events.Agent{Bridge: events.BridgeCodex},
+		Worker: events.Agent{Bridge: "claude"}, Judge: events.Agent{Bridge: "codex"},
 		Merge: events.Merge{Auto: w.chance(75)}, Resilience: events.Resilience{MaxConsecutiveFailures: 1 + w.IntN(3)},
 	}
 	if w.chance(15) {

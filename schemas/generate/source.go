@@ -13,6 +13,7 @@ import (
 	"github.com/invopop/jsonschema"
 
 	"landfall/events"
+	"landfall/internal/bridge"
 )
 
 const (
@@ -42,9 +43,12 @@ func readSource(dirs ...string) (*source, error) {
 	}
 	src.comments = r.CommentMap
 
-	// These three have values that are not constants.
+	// These four types have values that are not constants.
 	delete(src.enums, nameOf(reflect.TypeFor[events.Actor]()))
-	var stages, types []any
+	var stages, types, bridges []any
+	for _, name := range bridge.Names() {
+		bridges = append(bridges, name)
+	}
 	for _, stage := range events.Stages() {
 		stages = append(stages, stage)
 	}
@@ -53,6 +57,7 @@ func readSource(dirs ...string) (*source, error) {
 	}
 	src.enums[nameOf(reflect.TypeFor[events.Stage]())] = stages
 	src.enums[nameOf(reflect.TypeFor[events.Type]())] = types
+	src.enums[nameOf(reflect.TypeFor[events.Bridge]())] = bridges
 	return src, nil
 }
 

@@ -16,12 +16,12 @@ const modelPrefix = "mock-"
 
 // Bridges lists the bridges that start a real agent program.
 func Bridges() []events.Bridge {
-	return []events.Bridge{events.BridgeClaude, events.BridgeCodex, events.BridgeGemini, events.BridgeOpenCode}
+	return []events.Bridge{"claude", "codex", "gemini", "opencode"}
 }
 
 // Model is the model with which a role reaches its script through a bridge.
 func Model(bridge events.Bridge, role events.Role) string {
-	if bridge == events.BridgeOpenCode {
+	if bridge == "opencode" {
 		return "anthropic/" + modelPrefix + string(role)
 	}
 	return modelPrefix + string(role)

@@ -26,13 +26,13 @@ func (s *Server) Subscribe(t testing.TB, bridge events.Bridge) (environ []string
 	t.Helper()
 	home, environ := s.home(t)
 	switch bridge {
-	case events.BridgeClaude:
+	case "claude":
 		login = filepath.Join(home, ".claude/.credentials.json")
 		write(t, login, encode(object{"claudeAiOauth": object{
 			"accessToken": AccessToken, "refreshToken": RefreshToken, "expiresAt": time.Now().Add(time.Hour).UnixMilli(),
 			"scopes": []string{"user:inference"}, "subscriptionType": "max",
 		}}))
-	case events.BridgeCodex:
+	case "codex":
 		login = filepath.Join(home, ".codex/auth.json")
 		expired := webToken(time.Now().Add(-time.Hour))
 		write(t, login, encode(object{"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": object{
