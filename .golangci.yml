@@ -39,7 +39,7 @@ linters:
         projections:
           files: ["**/projections/**", "!$test"]
           list-mode: lax
-          allow: [landfall/events$]
+          allow: [landfall/events$, landfall/projections]
           deny:
             - {pkg: landfall, desc: the pure core imports only events}
             - {pkg: os, desc: the pure core does no I/O}
@@ -47,6 +47,24 @@ linters:
             - {pkg: context, desc: the pure core does no I/O}
             - {pkg: math/rand, desc: the pure core has no randomness}
             - {pkg: crypto/rand, desc: the pure core has no randomness}
+        state:
+          files: ["**/projections/*.go", "!$test"]
+          list-mode: lax
+          allow: [landfall/events$, landfall/projections/evidence, landfall/projections/wording]
+          deny:
+            - {pkg: landfall, desc: the state knows nothing of the packages that show it or check it}
+        evidence:
+          files: ["**/projections/evidence/**", "**/projections/wording/**", "!$test"]
+          list-mode: lax
+          allow: [landfall/events$, landfall/projections/wording]
+          deny:
+            - {pkg: landfall, desc: the rules of proof read no state}
+        invariants:
+          files: ["**/projections/invariants/**", "!$test"]
+          list-mode: lax
+          allow: [landfall/events$]
+          deny:
+            - {pkg: landfall, desc: the invariants share no rule with the code that they check}
         gitexec:
           files: ["**/gitexec/**", "!$test"]
           list-mode: lax

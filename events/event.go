@@ -62,6 +62,21 @@ func TurnOf(data Data) *Turn {
 	return nil
 }
 
+// RunsOf returns the runs of commands that a payload reports. A reused gate result reports none.
+func RunsOf(data Data) []CommandRun {
+	switch d := data.(type) {
+	case Handoff:
+		return d.Runs
+	case Refusal:
+		return d.Runs
+	case GateResult:
+		if !d.Reused {
+			return []CommandRun{d.CommandRun}
+		}
+	}
+	return nil
+}
+
 // An Event is one recorded step. It is stored as a CloudEvents 1.0 object.
 type Event struct {
 	// Seq and Hash are not stored in the event: the log fills them in.
@@ -120,3 +135,6 @@ func (s SHA) Short() string { return string(s[:min(len(s), 7)]) }
 
 // Short abbreviates the digest for people.
 func (d Digest) Short() string { return string(d[:min(len(d), 12)]) }
+
+// ByPerson reports whether a person recorded the event, and not the fleet or one of its jobs.
+func (e Event) ByPerson() bool { return e.Actor != "" && e.Actor != ActorLandfall && e.Job == "" }

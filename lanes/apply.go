@@ -27,10 +27,10 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
 	}
-	var d projections.Departure
+	var d projections.TrainInput
 	var unfit error
 	var cutOff bool
-	j.View(func(s *projections.State) { d, unfit = s.GatedTrain(); cutOff = s.IsOut(events.ServiceRemote) })
+	j.View(func(s *projections.State) { d, unfit = s.GatedTrain(); cutOff = s.Forge.IsDown(events.ServiceRemote) })
 	if cutOff {
 		return later("the remote is out of reach")
 	}
@@ -43,7 +43,7 @@ func (j *job) apply(ctx context.Context) ([]events.Event, error) {
 	}
 	if d.Tip.Commit != train.Base.Commit {
 		onto := d.Tip.Commit
-		for i, p := range d.Passengers {
+		for i, p := range d.Entries {
 			car, contest, err := j.couple(ctx, d, p, onto)
 			if err != nil {
 				return nil, err
@@ -86,7 +86,7 @@ func (j *job) gateRemaining(ctx context.Context, tip events.Tip) (*subject, erro
 }
 
 // intend returns the swap that lands the cars, with as much of the board's update as can go with it.
-func (j *job) intend(ctx context.Context, d projections.Departure, cars []events.Car) (events.SwapIntent, error) {
+func (j *job) intend(ctx context.Context, d projections.TrainInput, cars []events.Car) (events.SwapIntent, error) {
 	commit, err := j.boardStore(&j.policy).ride(ctx, d, cars)
 	if err != nil {
 		return events.SwapIntent{}, err
@@ -108,7 +108,7 @@ func (j *job) swap(ctx context.Context, intent events.SwapIntent) ([]events.Even
 	} else if err != nil {
 		return nil, err
 	}
-	suspect := ledger.Read(j.Ledger, (*projections.State).Suspect)
+	suspect := ledger.Read(j.Ledger, (*projections.State).PushRefusalSuspect)
 	err := j.swapBase(ctx, &j.policy, intent.From, intent.To.Commit)
 	if suspect != "" && faultKind(err) == events.FaultForbidden {
 		return []events.Event{events.About(suspect, events.SwapLost{Train: intent.Train, Reason: j.faultOf(err).Message, Blamed: true})}, nil

@@ -12,6 +12,7 @@ import (
 	"landfall/internal/crashpoint"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // maxBoardFiles bounds the board.
@@ -22,9 +23,9 @@ type boardStore interface {
 	// changes returns how the board differs from the log's, now that the base is at commit. Without since, every file is read.
 	changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error)
 	// ride fills in what a swap does for each car's card, and returns the commit to swap to.
-	ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error)
+	ride(ctx context.Context, d projections.TrainInput, cars []events.Car) (events.SHA, error)
 	// pay gives the board what it can of what it is owed, and says why the rest failed.
-	pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (events.BoardAdvanced, error)
+	pay(ctx context.Context, d projections.TrainInput, debts []projections.PendingUpdate) (events.BoardAdvanced, error)
 }
 
 func (f *Fleet) boardStore(p *events.Policy) boardStore {
@@ -113,21 +114,21 @@ func (f fileBoard) changes(ctx context.Context, since, commit events.SHA) (cards
 
 // ride puts the board's commit on top of the cars, so that one swap lands the
 // stories and closes them, and no crash can come between the two.
-func (f fileBoard) ride(ctx context.Context, d projections.Departure, cars []events.Car) (events.SHA, error) {
-	debts := make([]projections.Debt, len(cars))
-	for i, p := range d.Passengers {
-		debts[i] = projections.Debt{Story: p.Story, Path: p.Path, Status: p.Status}
+func (f fileBoard) ride(ctx context.Context, d projections.TrainInput, cars []events.Car) (events.SHA, error) {
+	debts := make([]projections.PendingUpdate, len(cars))
+	for i, p := range d.Entries {
+		debts[i] = projections.PendingUpdate{Story: p.Story, Path: p.Path, Status: p.Status}
 	}
 	commit, advances, err := f.advance(ctx, d, cars[len(cars)-1].Commit, debts)
 	for i, advance := range advances {
 		if cars[i].Card = advance.card; advance.err != nil {
-			cars[i].BoardError = explain(advance.err)
+			cars[i].BoardError = faultMessage(advance.err)
 		}
 	}
 	return commit, err
 }
 
-func (f fileBoard) pay(ctx context.Context, d projections.Departure, debts []projections.Debt) (advanced events.BoardAdvanced, failure error) {
+func (f fileBoard) pay(ctx context.Context, d projections.TrainInput, debts []projections.PendingUpdate) (advanced events.BoardAdvanced, failure error) {
 	commit, advances, err := f.advance(ctx, d, d.Tip.Commit, debts)
 	if advanced.Commit = commit; err == nil && advanced.Commit != d.Tip.Commit {
 		err = f.moveBase(ctx, f.policy, d.Tip.Commit, advanced.Commit)
@@ -143,12 +144,12 @@ func (f fileBoard) pay(ctx context.Context, d projections.Departure, debts []pro
 	return advanced, failure
 }
 
-func boardMessage(d projections.Departure, debts []projections.Debt) string {
+func boardMessage(d projections.TrainInput, debts []projections.PendingUpdate) string {
 	ids := make([]events.StoryID, len(debts))
 	for i, debt := range debts {
 		ids[i] = debt.Story
 	}
-	return commitMessage("Advance the board: "+projections.ListOf(ids), d)
+	return commitMessage("Advance the board: "+wording.List(ids), d)
 }
 
 // An advance is what became of one debt to the board: its new card, or why there is none.
@@ -160,7 +161,7 @@ type advance struct {
 // advance makes one commit, on top of onto, that gives stories the statuses
 // that they are owed. A file that cannot be edited fails alone. If none is
 // edited, the commit returned is onto.
-func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto events.SHA, debts []projections.Debt) (events.SHA, []advance, error) {
+func (f fileBoard) advance(ctx context.Context, d projections.TrainInput, onto events.SHA, debts []projections.PendingUpdate) (events.SHA, []advance, error) {
 	defer crashpoint.AroundCall("board")()
 	b, err := f.Board(ctx, f.policy, onto)
 	if err != nil {
@@ -184,7 +185,7 @@ func (f fileBoard) advance(ctx context.Context, d projections.Departure, onto ev
 	return commit, advances, err
 }
 
-func (f fileBoard) editCard(ctx context.Context, b *board.Board, at events.SHA, debt projections.Debt, edits map[string]gitexec.Entry) (*events.Card, error) {
+func (f fileBoard) editCard(ctx context.Context, b *board.Board, at events.SHA, debt projections.PendingUpdate, edits map[string]gitexec.Entry) (*events.Card, error) {
 	content, err := f.Repo.ReadFile(ctx, at, debt.Path, board.MaxStorySize)
 	if err != nil {
 		return nil, err

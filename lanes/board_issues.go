@@ -61,14 +61,14 @@ func (b issueBoard) changes(ctx context.Context, _, _ events.SHA) (changed []eve
 }
 
 // ride leaves every story owing: no swap can close an issue.
-func (issueBoard) ride(_ context.Context, _ projections.Departure, cars []events.Car) (events.SHA, error) {
+func (issueBoard) ride(_ context.Context, _ projections.TrainInput, cars []events.Car) (events.SHA, error) {
 	for i := range cars {
 		cars[i].BoardError = "its issue is next in line"
 	}
 	return cars[len(cars)-1].Commit, nil
 }
 
-func (b issueBoard) pay(ctx context.Context, _ projections.Departure, debts []projections.Debt) (advanced events.BoardAdvanced, err error) {
+func (b issueBoard) pay(ctx context.Context, _ projections.TrainInput, debts []projections.PendingUpdate) (advanced events.BoardAdvanced, err error) {
 	defer beginForgeWait(ctx)()
 	l, err := b.liaison(ctx, b.policy)
 	if err != nil {
@@ -90,7 +90,7 @@ func (b issueBoard) pay(ctx context.Context, _ projections.Departure, debts []pr
 	return advanced, err
 }
 
-func (l liaison) debtText(ctx context.Context, debt projections.Debt) (string, error) {
+func (l liaison) debtText(ctx context.Context, debt projections.PendingUpdate) (string, error) {
 	switch {
 	case debt.Status == events.StatusReady:
 		return "`" + l.policy.Base + "` has lost the landing of this story, so it will be delivered again.", nil

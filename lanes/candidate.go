@@ -13,6 +13,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const (
@@ -45,7 +46,7 @@ func (m *Machine) candidate(ctx context.Context, base, commit events.SHA) (*cand
 }
 
 func (c *candidate) isTest(change gitexec.Change) bool {
-	return projections.Matches(c.policy.Gate.Tests, change.Path)
+	return projections.MatchesAny(c.policy.Gate.Tests, change.Path)
 }
 
 func anyChange(gitexec.Change) bool     { return true }
@@ -64,7 +65,7 @@ func pathsOf(changes []gitexec.Change, wanted func(gitexec.Change) bool) (paths 
 // needsNoTest reports whether every write is a test, or of a kind that no test is asked for.
 func (c *candidate) needsNoTest() bool {
 	return !slices.ContainsFunc(c.changes, func(change gitexec.Change) bool {
-		return !c.isTest(change) && !projections.Matches(c.policy.Gate.Untested, change.Path)
+		return !c.isTest(change) && !projections.MatchesAny(c.policy.Gate.Untested, change.Path)
 	})
 }
 
@@ -195,7 +196,7 @@ func (c *candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (b
 func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defects []string, err error) {
 	writes := pathsOf(c.changes, anyChange)
 	for _, check := range c.policy.Done {
-		if check.Changed != "" && !slices.ContainsFunc(writes, func(path string) bool { return projections.Matches([]string{check.Changed}, path) }) {
+		if check.Changed != "" && !slices.ContainsFunc(writes, func(path string) bool { return projections.MatchesAny([]string{check.Changed}, path) }) {
 			defects = append(defects, "the definition of done needs a change to a file that matches "+check.Changed)
 		}
 	}
@@ -235,7 +236,7 @@ func (c *candidate) textDefects(ctx context.Context, conflicts []string) (defect
 		for _, file := range patch.Files {
 			if i := slices.IndexFunc(file.Added, pattern.MatchString); i >= 0 {
 				defects = append(defects, c.masker.String(fmt.Sprintf("the definition of done forbids added lines that match %s, and %s has: %s",
-					check.Absent, file.Path, projections.FirstLine(file.Added[i]))))
+					check.Absent, file.Path, wording.FirstLine(file.Added[i]))))
 				break
 			}
 		}

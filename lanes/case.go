@@ -7,19 +7,19 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/gitexec"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // caseTimeout is how long a person waits for commits that only the remote has.
 const caseTimeout = 10 * time.Second
 
 // Case gathers a story's case from the log and from git.
-func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Case, error) {
+func (f *Fleet) Case(ctx context.Context, d explain.StoryRefs) (explain.StoryDetail, error) {
 	history, err := f.Log.GetAll(ctx, d.History)
 	if err != nil {
-		return projections.Case{}, err
+		return explain.StoryDetail{}, err
 	}
-	c := d.Case(history)
+	c := d.Detail(history)
 	if c.Commit == "" {
 		return c, nil
 	}
@@ -33,7 +33,7 @@ func (f *Fleet) Case(ctx context.Context, d projections.Dossier) (projections.Ca
 		return c, nil // The commit is only in another clone, or its branch was deleted. The log still tells the rest.
 	}
 	for _, file := range patch.Files {
-		c.Files = append(c.Files, projections.FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted, Mark: c.Mark(file.Path)})
+		c.Files = append(c.Files, explain.FileChange{Path: file.Path, Added: len(file.Added), Deleted: file.Deleted, Mark: c.Mark(file.Path)})
 	}
 	return c, err
 }

@@ -58,7 +58,7 @@ func unusable(role events.Role, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &events.Fault{Kind: events.FaultNoVerdict, Message: "the answer of the " + string(role) + " cannot be used: " + explain(err)}
+	return &events.Fault{Kind: events.FaultNoVerdict, Message: "the answer of the " + string(role) + " cannot be used: " + faultMessage(err)}
 }
 
 // unanswered turns the ending of an agent that owes an answer into the job's

@@ -146,10 +146,10 @@ func (c *crew) start(ctx context.Context, delivery *queue.Delivery) (*job, error
 	id := delivery.Job
 	var next projections.Job
 	var startable, outdated bool
-	var abandoned *projections.Run
+	var abandoned *projections.RunningJob
 	look := func(s *projections.State) {
 		next, startable = s.Startable(id, time.Now())
-		abandoned, outdated = s.Runs[id], s.PolicySeq() != c.policySeq
+		abandoned, outdated = s.Running[id], s.PolicySeq() != c.policySeq
 	}
 	if c.View(look); !startable {
 		if err := c.CatchUp(ctx); err != nil {
@@ -176,8 +176,8 @@ func (c *crew) start(ctx context.Context, delivery *queue.Delivery) (*job, error
 		return nil, ledger.IgnoreRefusal(err)
 	}
 	return ledger.Read(c.Ledger, func(s *projections.State) *job {
-		if run := s.Runs[id]; run != nil && run.Token == started.Seq {
-			return &job{Machine: c.Machine, Run: *run}
+		if run := s.Running[id]; run != nil && run.Token == started.Seq {
+			return &job{Machine: c.Machine, RunningJob: *run}
 		}
 		return nil
 	}), nil
@@ -185,10 +185,10 @@ func (c *crew) start(ctx context.Context, delivery *queue.Delivery) (*job, error
 
 // takeOver ends a run whose job the queue has given out again, which fences off its silent crew.
 // After an outage every crew has been silent, so it first waits for a turn that may have finished meanwhile.
-func (c *crew) takeOver(ctx context.Context, run projections.Run, wait time.Duration) error {
+func (c *crew) takeOver(ctx context.Context, run projections.RunningJob, wait time.Duration) error {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	_ = c.Await(waiting, func(s *projections.State) bool { return s.Runs[run.ID] == nil })
+	_ = c.Await(waiting, func(s *projections.State) bool { return s.Running[run.ID] == nil })
 	if ctx.Err() != nil {
 		return errStopping
 	}
@@ -216,7 +216,7 @@ func (c *crew) stopUnwanted(ctx context.Context) {
 }
 
 func (c *crew) stopIfUnwanted(id events.JobID, p post) {
-	if p.token != 0 && !ledger.Read(c.Ledger, func(s *projections.State) bool { return s.Wanted(id, p.token) }) {
+	if p.token != 0 && !ledger.Read(c.Ledger, func(s *projections.State) bool { return s.StillWanted(id, p.token) }) {
 		p.stop(errUnwanted)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"landfall/internal/proc"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // Health is how a check came out.
@@ -191,7 +192,7 @@ func (d *doctor) checkLog(ctx context.Context) (_ string, err error) {
 	if count == 0 {
 		return "empty so far", err
 	}
-	return projections.Count(count, "event") + ", in an unbroken chain", err
+	return wording.Count(count, "event") + ", in an unbroken chain", err
 }
 
 func (d *doctor) checkServer(ctx context.Context) (string, error) {
@@ -199,12 +200,12 @@ func (d *doctor) checkServer(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	replicas, lagging, err := d.stored.Log.Replication(ctx)
-	found := fmt.Sprintf("nats-server %s keeps the log on %s", d.stored.conn.NATS().ConnectedServerVersion(), projections.Count(replicas, "server"))
+	found := fmt.Sprintf("nats-server %s keeps the log on %s", d.stored.conn.NATS().ConnectedServerVersion(), wording.Count(replicas, "server"))
 	switch {
 	case err != nil:
 		return "", err
 	case len(lagging) > 0:
-		return "", warning(errors.Newf("%s, but %s is down or behind", found, projections.ListOf(lagging)), "bring it back before another fails")
+		return "", warning(errors.Newf("%s, but %s is down or behind", found, wording.List(lagging)), "bring it back before another fails")
 	case replicas != d.stored.nats.Replicas:
 		return "", warning(errors.Newf("%s, but nats.replicas is %d", found, d.stored.nats.Replicas),
 			"nats.replicas counts only when the log is made: change the streams with `nats stream edit --replicas`")
@@ -238,10 +239,10 @@ func (d *doctor) checkBoard(ctx context.Context) (string, error) {
 	case len(stories) == 0:
 		err = warning(errors.Newf("%s has no story in %s", d.policy.Base, where), "write one with `landfall story new`, and queue it with `landfall story ready`")
 	case len(defects) > 0:
-		err = warning(errors.Newf("a defect holds %d of %s\n%s", len(defects), projections.Count(len(stories), "story"),
+		err = warning(errors.Newf("a defect holds %d of %s\n%s", len(defects), wording.Count(len(stories), "story"),
 			strings.Join(defects[:min(len(defects), shown)], "\n")), "mend those files and commit them; the other stories go on meanwhile")
 	}
-	return projections.Count(len(stories), "story") + " in " + where + ", none with a defect", err
+	return wording.Count(len(stories), "story") + " in " + where + ", none with a defect", err
 }
 
 func (d *doctor) checkLFS(ctx context.Context) (string, error) {
@@ -257,7 +258,7 @@ func (d *doctor) checkSubmodules(ctx context.Context) (string, error) {
 	}
 	absent, err := d.Repo.AbsentSubmodules(ctx, d.files)
 	if len(absent) > 0 {
-		err = warning(errors.Newf("%s is not initialised, so it is empty in every working copy", projections.ListOf(absent)),
+		err = warning(errors.Newf("%s is not initialised, so it is empty in every working copy", wording.List(absent)),
 			"run `git submodule update --init --recursive`")
 	}
 	return "all are initialised", err

@@ -139,8 +139,8 @@ func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
 	for _, file := range d.files {
 		switch {
 		case file.New.Mode == gitexec.ModeSubmodule || file.New.Mode == gitexec.ModeSymlink:
-		case BoardScope(d.policy).Contains(file.Path) || projections.Matches(spared, file.Path):
-		case projections.Matches(gate.Tests, file.Path):
+		case BoardScope(d.policy).Contains(file.Path) || projections.MatchesAny(spared, file.Path):
+		case projections.MatchesAny(gate.Tests, file.Path):
 			tests = append(tests, file)
 		default:
 			code = append(code, file)

@@ -12,7 +12,7 @@ import (
 
 // hostFault blames this machine for an error, with its secrets masked.
 func (m *Machine) hostFault(err error) events.Fault {
-	fault := events.Fault{Kind: events.FaultHost, Message: m.masker.String(explain(err))}
+	fault := events.Fault{Kind: events.FaultHost, Message: m.masker.String(faultMessage(err))}
 	if errors.Is(err, syscall.ENOSPC) {
 		fault.Kind = events.FaultDiskFull
 	}
@@ -35,8 +35,8 @@ func faultKind(err error) events.FaultKind {
 	return ""
 }
 
-// explain returns an error's message with its hints.
-func explain(err error) string {
+// faultMessage returns an error's message with its hints.
+func faultMessage(err error) string {
 	return strings.Join(append([]string{err.Error()}, errors.GetAllHints(err)...), "; ")
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // This file has what jobs and the doctor need of the user's merge drivers and clean filters.
@@ -84,5 +84,5 @@ func (d *doctor) checkFilters(ctx context.Context) (string, error) {
 	if len(running) == 0 {
 		return "", err
 	}
-	return projections.ListOf(running) + " runs on the host, on what a story writes; agents and gates see filtered files as git stores them", err
+	return wording.List(running) + " runs on the host, on what a story writes; agents and gates see filtered files as git stores them", err
 }

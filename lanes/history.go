@@ -58,7 +58,7 @@ func (f *Fleet) history(ctx context.Context, id events.StoryID, skip int) ([]eve
 	var err error
 	f.View(func(s *projections.State) {
 		var st *projections.Story
-		if st, err = s.Find(id); err == nil {
+		if st, err = s.FindStory(id); err == nil {
 			seqs = slices.Clone(st.Events[skip:])
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"landfall/lanes/trailer"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // markPath is a file, outside Landfall's folder, that says that this clone has had a log.
@@ -23,7 +24,7 @@ func (f *Fleet) mark() { _ = os.WriteFile(markPath(f.Repo), nil, 0o600) }
 // checkWhole finds out what the log cannot tell by itself: that it is half restored, or was lost with its witness.
 func (f *Fleet) checkWhole(head events.Head) error {
 	if m, unfinished := wholefile.ReadJSON[mending](mendingPath(f.Repo)); unfinished {
-		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", projections.Quote(m.Backup))
+		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", wording.ShellQuote(m.Backup))
 	}
 	_, err := os.Stat(markPath(f.Repo))
 	switch marked := err == nil; {

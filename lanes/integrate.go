@@ -15,7 +15,7 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
 	}
-	d := ledger.Read(j.Ledger, func(s *projections.State) projections.Departure { return s.NextTrain(j.Token) })
+	d := ledger.Read(j.Ledger, func(s *projections.State) projections.TrainInput { return s.NextTrain(j.Token) })
 	j.train = d.Train
 	cars, err := j.makeUp(ctx, d)
 	if err != nil {
@@ -64,7 +64,7 @@ func (j *job) integrate(ctx context.Context) ([]events.Event, error) {
 
 // passesAlone reports whether the story of a red car passes the gate on its own base. The
 // handoff has usually shown that, but not if gate.validate stood in for the gate.
-func (j *job) passesAlone(ctx context.Context, d projections.Departure, car events.Car) (bool, error) {
+func (j *job) passesAlone(ctx context.Context, d projections.TrainInput, car events.Car) (bool, error) {
 	if car.Merged() == "" {
 		return false, nil
 	}
@@ -72,8 +72,8 @@ func (j *job) passesAlone(ctx context.Context, d projections.Departure, car even
 	if err != nil || own.Tree == car.Tree {
 		return false, err
 	}
-	i := slices.IndexFunc(d.Passengers, func(p projections.Passenger) bool { return p.Story == car.Story })
-	alone := j.subject(events.ForCandidate, own).on(d.Passengers[i].Base)
+	i := slices.IndexFunc(d.Entries, func(p projections.TrainEntry) bool { return p.Story == car.Story })
+	alone := j.subject(events.ForCandidate, own).on(d.Entries[i].Base)
 	err = j.prove(ctx, alone)
 	return alone.Green(), err
 }
@@ -82,10 +82,10 @@ func (j *job) passesAlone(ctx context.Context, d projections.Departure, car even
 // contest. One that conflicts with a car ahead of it waits for the next train
 // instead: that car may yet be blamed, and if it lands the worker needs to see it.
 // So does one whose commits another machine has yet to push.
-func (j *job) makeUp(ctx context.Context, d projections.Departure) (cars []events.Car, err error) {
+func (j *job) makeUp(ctx context.Context, d projections.TrainInput) (cars []events.Car, err error) {
 	onto := d.Tip.Commit
 	var unfetched error
-	for _, p := range d.Passengers {
+	for _, p := range d.Entries {
 		if !d.Admits(p, cars) {
 			continue
 		}

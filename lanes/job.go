@@ -14,7 +14,7 @@ import (
 // A job is one run of a job on this machine.
 type job struct {
 	*Machine
-	projections.Run
+	projections.RunningJob
 	// assigned is the input of a story's job, as it was when its commits were fetched.
 	assigned projections.Assignment
 	// train is the train that the job's gate runs belong to.
@@ -66,7 +66,7 @@ func (j *job) do(ctx context.Context) ([]events.Event, error) {
 func (j *job) fetchInput(ctx context.Context) error {
 	var tip events.SHA
 	j.View(func(s *projections.State) {
-		j.assigned, _ = s.Assignment(j.Run)
+		j.assigned, _ = s.Assignment(j.RunningJob)
 		tip = s.Base.Commit
 	})
 	if j.policy.Remote == "" || j.Lane != events.Turns && j.Lane != events.Reviews && j.Kind != events.JobCheckBase {
@@ -133,18 +133,18 @@ func (j *job) conclude(ctx context.Context, results []events.Event, failure erro
 }
 
 func (j *job) holdsToken() bool {
-	return ledger.Read(j.Ledger, func(s *projections.State) bool { return s.Runs[j.ID] != nil && s.Runs[j.ID].Token == j.Token })
+	return ledger.Read(j.Ledger, func(s *projections.State) bool { return s.Running[j.ID] != nil && s.Running[j.ID].Token == j.Token })
 }
 
 // abandon ends a run whose process is gone.
-func (m *Machine) abandon(ctx context.Context, run projections.Run, reason string) error {
-	j := &job{Machine: m, Run: run}
+func (m *Machine) abandon(ctx context.Context, run projections.RunningJob, reason string) error {
+	j := &job{Machine: m, RunningJob: run}
 	return ledger.IgnoreRefusal(j.record(ctx, events.New(events.Interrupted{Reason: reason})))
 }
 
 // assignment returns the input of a story's job.
 func (j *job) assignment() (projections.Assignment, error) {
-	if j.assigned.Story == "" || !ledger.Read(j.Ledger, func(s *projections.State) bool { return s.Wanted(j.ID, j.Token) }) {
+	if j.assigned.Story == "" || !ledger.Read(j.Ledger, func(s *projections.State) bool { return s.StillWanted(j.ID, j.Token) }) {
 		return projections.Assignment{}, errUnwanted
 	}
 	return j.assigned, nil

@@ -12,6 +12,7 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // maxInlineDiff bounds the diff that goes into the prompt of the command bridge, whose agent may have no tool to read a file.
@@ -76,7 +77,7 @@ func (j *job) caseFile(ctx context.Context, a projections.Assignment) (prompt.Ju
 		}
 	}
 	for _, run := range told.Handoff.Runs {
-		told.Runs = append(told.Runs, projections.DescribeRun(run))
+		told.Runs = append(told.Runs, explain.DescribeRun(run))
 		if run.Purpose == events.ForOldTests {
 			told.OldTests = &run
 		}

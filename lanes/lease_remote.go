@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const (
@@ -102,7 +103,7 @@ func readLease(ctx context.Context, remote gitexec.Remote, commit events.SHA) gi
 	if err != nil {
 		return gitexec.Lease{Holder: unnamedHolder, Term: maxTerm}
 	}
-	lease.Holder = cmp.Or(projections.FirstLine(lease.Holder), unnamedHolder)
+	lease.Holder = cmp.Or(wording.FirstLine(lease.Holder), unnamedHolder)
 	return lease
 }
 
@@ -160,7 +161,7 @@ func (l *remoteLease) acquire(ctx context.Context) error {
 	}
 	// Meanwhile the log keeps up with the board, and this clone's planning commands get their turns.
 	standby := *l.drive
-	standby.opts.Only = projections.Job.Plans
+	standby.opts.Only = projections.Job.IsPlanning
 	waiting, acquired := context.WithCancel(ctx)
 	defer acquired()
 	l.announceRival()

@@ -14,6 +14,7 @@ import (
 	"landfall/internal/forge"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // resumeReply is the reply that resumes a story. It is never an answer.
@@ -85,7 +86,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 	defer beginForgeWait(ctx)()
 	m.link.round.Lock()
 	defer m.link.round.Unlock()
-	errands := ledger.Read(m.Ledger, (*projections.State).Errands)
+	errands := ledger.Read(m.Ledger, (*projections.State).ForgeTasks)
 	l, err := m.liaison(ctx, &m.policy)
 	if err != nil {
 		return err
@@ -94,7 +95,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 	for _, pull := range errands.Pulls {
 		round = append(round, func() error { return l.tend(ctx, pull.Branch) })
 	}
-	for _, call := range errands.Calls {
+	for _, call := range errands.Stops {
 		round = append(round, func() error { return l.call(ctx, call) })
 	}
 	if m.policy.Board.OnForge() {
@@ -113,7 +114,7 @@ func (m *Machine) liaise(ctx context.Context) error {
 }
 
 // call tells of a stop on the story's issue and pull request, and acts on the first reply that can end it.
-func (l liaison) call(ctx context.Context, call projections.Call) error {
+func (l liaison) call(ctx context.Context, call projections.StopNotice) error {
 	places := []int{call.Pull}
 	if l.policy.Board.OnForge() {
 		places = append(places, forge.IssueNumber(call.Story))
@@ -137,14 +138,14 @@ func (l liaison) call(ctx context.Context, call projections.Call) error {
 	return nil
 }
 
-func (l liaison) callText(ctx context.Context, call projections.Call) (string, error) {
+func (l liaison) callText(ctx context.Context, call projections.StopNotice) (string, error) {
 	text := fmt.Sprintf("Landfall has stopped work on this story (`%s`).\n\n%s", call.Code, forge.Quote(call.Message))
 	if call.Code == projections.WaitCode(events.ReasonBlocked) {
 		story, err := l.caseOf(ctx, call.Story)
 		if err != nil {
 			return "", err
 		}
-		text += "\nWhat became of each attempt:\n\n" + forge.Quote(projections.Brief(story.Tries, forge.MaxQuote))
+		text += "\nWhat became of each attempt:\n\n" + forge.Quote(explain.RetryBrief(story.Tries, forge.MaxQuote))
 	}
 	if call.Answerable {
 		text += "\nThe next comment here by someone with write access is taken as the answer."
@@ -160,15 +161,15 @@ func (l liaison) decideAs(ctx context.Context, person events.Actor, story events
 	return ledger.IgnoreRefusal(l.Append(ctx, events.Event{Story: story, Actor: person, Data: decision}))
 }
 
-func (l liaison) caseOf(ctx context.Context, id events.StoryID) (projections.Case, error) {
-	dossier := ledger.Read(l.Ledger, func(s *projections.State) (d projections.Dossier) {
+func (l liaison) caseOf(ctx context.Context, id events.StoryID) (explain.StoryDetail, error) {
+	dossier := ledger.Read(l.Ledger, func(s *projections.State) (d explain.StoryRefs) {
 		if st := s.Story(id); st != nil {
-			d = s.Dossier(st)
+			d = explain.RefsOf(s, st)
 		}
 		return d
 	})
 	if err := l.Home(l.policy).obtain(ctx, dossier.Candidate); err != nil {
-		return projections.Case{}, err
+		return explain.StoryDetail{}, err
 	}
 	return l.Case(ctx, dossier)
 }

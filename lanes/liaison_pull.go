@@ -20,15 +20,15 @@ const mergePolls = 4
 func (l liaison) tend(ctx context.Context, branch string) error {
 	l.link.hearing.Lock()
 	defer l.link.hearing.Unlock()
-	var errand projections.PullErrand
+	var errand projections.PullTask
 	var wanted bool
-	if l.View(func(s *projections.State) { errand, wanted = s.PullErrand(branch) }); !wanted {
+	if l.View(func(s *projections.State) { errand, wanted = s.PullTask(branch) }); !wanted {
 		return nil
 	}
 	pull, err := l.pullOf(ctx, errand)
-	if err == nil && errand.Spent && pull.State == events.PullOpen {
+	if err == nil && errand.Obsolete && pull.State == events.PullOpen {
 		pull.State, err = l.retire(ctx, errand)
-	} else if err == nil && pull.State == events.PullClosed && !errand.Spent {
+	} else if err == nil && pull.State == events.PullClosed && !errand.Obsolete {
 		err = l.cancel(ctx, errand.Story, pull)
 	}
 	if err != nil {
@@ -37,7 +37,7 @@ func (l liaison) tend(ctx context.Context, branch string) error {
 	seen := events.PullSeen{Number: pull.Number, URL: pull.URL, Branch: branch, Commit: errand.Commit, Head: pull.Head, State: pull.State}
 	switch {
 	case pull.State != events.PullOpen:
-		if errand.Spent && pull.Head == errand.Commit {
+		if errand.Obsolete && pull.Head == errand.Commit {
 			_ = l.put(ctx, branch, "") // The attempt's own ref holds the commit, and the forge may have deleted this one.
 		}
 		return l.saw(ctx, errand, seen)
@@ -49,7 +49,7 @@ func (l liaison) tend(ctx context.Context, branch string) error {
 }
 
 // pullOf returns an errand's pull request, which it opens if there is none.
-func (l liaison) pullOf(ctx context.Context, errand projections.PullErrand) (forge.Pull, error) {
+func (l liaison) pullOf(ctx context.Context, errand projections.PullTask) (forge.Pull, error) {
 	if errand.Number != 0 {
 		return l.client.Pull(ctx, errand.Number)
 	}
@@ -69,7 +69,7 @@ func (l liaison) pullOf(ctx context.Context, errand projections.PullErrand) (for
 }
 
 // retire says why a pull request is no longer needed, and closes it.
-func (l liaison) retire(ctx context.Context, errand projections.PullErrand) (events.PullState, error) {
+func (l liaison) retire(ctx context.Context, errand projections.PullTask) (events.PullState, error) {
 	why := "This candidate will not land: another has taken its place, or its story was withdrawn."
 	if errand.Landing != "" {
 		if time.Since(errand.Since) < mergePolls*time.Duration(l.policy.Poll) {
@@ -92,7 +92,7 @@ func (l liaison) cancel(ctx context.Context, story events.StoryID, pull forge.Pu
 	return l.decideAs(ctx, person, story, events.Cancelled{})
 }
 
-func (l liaison) saw(ctx context.Context, errand projections.PullErrand, seen events.PullSeen) error {
+func (l liaison) saw(ctx context.Context, errand projections.PullTask, seen events.PullSeen) error {
 	if reflect.DeepEqual(seen, errand.PullSeen) {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (l liaison) saw(ctx context.Context, errand projections.PullErrand, seen ev
 }
 
 // hear records the checks and reviews of a story's candidate, and the decision that they come to. One objection outweighs every approval.
-func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen events.PullSeen) (err error) {
+func (l liaison) hear(ctx context.Context, errand projections.PullTask, seen events.PullSeen) (err error) {
 	if seen.Pending, seen.Failed, err = l.client.Checks(ctx, seen.Commit, l.policy.Forge.Checks); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (l liaison) hear(ctx context.Context, errand projections.PullErrand, seen e
 // is merged by hand after this moves the base, and the swap is then lost.
 func (j *job) hearOnceMore(ctx context.Context, cars []events.Car) error {
 	defer beginForgeWait(ctx)()
-	for _, errand := range ledger.Read(j.Ledger, (*projections.State).Errands).Pulls {
+	for _, errand := range ledger.Read(j.Ledger, (*projections.State).ForgeTasks).Pulls {
 		if !errand.Current || !slices.ContainsFunc(cars, func(car events.Car) bool { return car.Story == errand.Story }) {
 			continue
 		}

@@ -88,11 +88,11 @@ type viewpoint struct {
 
 // look compares the world with what the log last saw of it. It returns nil if they agree, or if the base is out of reach.
 func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error) {
-	var last projections.Lookout
+	var last projections.LastObserved
 	var policy events.Policy
-	f.View(func(s *projections.State) { last, policy = s.Lookout(), s.Policy })
+	f.View(func(s *projections.State) { last, policy = s.LastObserved(), s.Policy })
 	commit, unread := f.findBase(ctx, &policy, last, v.acts)
-	if err := v.note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Blind {
+	if err := v.note(ctx, events.ServiceRemote, unread); unread != nil || err != nil || last.Swapping {
 		return nil, explainNoBase(&policy, err)
 	}
 	checkouts, err := f.Repo.CheckoutStatus(ctx, policy.Base)
@@ -103,15 +103,15 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 	for _, aside := range checkouts.Behind {
 		seen.Behind = append(seen.Behind, events.Checkout{Path: aside.Path, Branch: aside.Branch})
 	}
-	moved, since := commit != last.Tip.Commit || last.Rescan, last.Tip.Commit
+	moved, since := commit != last.Tip.Commit || last.NeedsRescan, last.Tip.Commit
 	if moved {
 		if since, err = f.compareBase(ctx, &policy, last, commit, seen); err != nil {
 			return nil, err
 		}
 	}
-	if !last.BoardOut || v.persists || last.Rescan {
+	if !last.BoardDown || v.persists || last.NeedsRescan {
 		seen.Cards, seen.Removed, unread = f.boardStore(&policy).changes(ctx, since, commit)
-		if err := v.note(ctx, events.ServiceBoard, unread); err != nil || unread != nil && last.Rescan {
+		if err := v.note(ctx, events.ServiceBoard, unread); err != nil || unread != nil && last.NeedsRescan {
 			return nil, err
 		}
 	}
@@ -127,7 +127,7 @@ func (f *Fleet) look(ctx context.Context, v viewpoint) (*events.Observed, error)
 }
 
 // findBase returns the commit that the base is at. One that follows a trunk is made if it is missing.
-func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections.Lookout, acts bool) (events.SHA, error) {
+func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections.LastObserved, acts bool) (events.SHA, error) {
 	commit, err := f.Home(p).Tip(ctx, p.Base)
 	if !errors.Is(err, gitexec.ErrNotFound) || p.Forge.Trunk == "" {
 		return commit, err
@@ -140,7 +140,7 @@ func (f *Fleet) findBase(ctx context.Context, p *events.Policy, last projections
 
 // compareBase puts a base that has moved into seen. It returns the commit that
 // the board's files can be compared with, or none if they must all be read.
-func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projections.Lookout, commit events.SHA, seen *events.Observed) (since events.SHA, err error) {
+func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projections.LastObserved, commit events.SHA, seen *events.Observed) (since events.SHA, err error) {
 	if seen.Base, err = f.tipOf(ctx, p, commit); err != nil {
 		return "", err
 	}
@@ -149,10 +149,10 @@ func (f *Fleet) compareBase(ctx context.Context, p *events.Policy, last projecti
 		return "", err
 	}
 	rewritten := !follows
-	if last.Missing || rewritten && last.Tip.Commit != "" {
+	if last.LandingLost || rewritten && last.Tip.Commit != "" {
 		err = f.compareLandings(ctx, seen)
 	}
-	if rewritten || last.Rescan {
+	if rewritten || last.NeedsRescan {
 		return "", err
 	}
 	return last.Tip.Commit, err
@@ -197,7 +197,7 @@ func (f *Fleet) unclosed(ctx context.Context, seen *events.Observed) (ids []even
 		var excused bool
 		f.View(func(s *projections.State) {
 			if st := s.Reopens(card); st != nil {
-				id, since, excused = st.ID, st.Delivery.Commit, st.Delivery.Excused
+				id, since, excused = st.ID, st.Landing.Commit, st.Landing.LossAccepted
 			}
 		})
 		if excused {

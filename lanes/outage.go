@@ -14,7 +14,7 @@ import (
 // news. An outage is then no error; any other error is handed back.
 func (f *Fleet) noteOutage(ctx context.Context, service events.Service, result error) error {
 	outage, err := outageOf(service, result)
-	if err != nil || !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsNews(outage) }) {
+	if err != nil || !ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Forge.OutageChanged(outage) }) {
 		return err
 	}
 	return ledger.IgnoreRefusal(f.Append(ctx, events.New(outage)))
@@ -31,5 +31,5 @@ func outageOf(service events.Service, result error) (events.Outage, error) {
 
 // RemoteIsOut reports whether the log has the remote as out of reach.
 func (f *Fleet) RemoteIsOut() bool {
-	return ledger.Read(f.Ledger, func(s *projections.State) bool { return s.IsOut(events.ServiceRemote) })
+	return ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Forge.IsDown(events.ServiceRemote) })
 }

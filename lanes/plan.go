@@ -12,25 +12,26 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // PlanFile returns a plan with its documents.
-func (f *Fleet) PlanFile(ctx context.Context, plan projections.PlanView) (projections.PlanFile, error) {
+func (f *Fleet) PlanFile(ctx context.Context, plan projections.PlanView) (explain.PlanDetail, error) {
 	history, err := f.Log.GetAll(ctx, plan.Events)
-	return plan.File(history), err
+	return explain.DetailOfPlan(plan, history), err
 }
 
 // A planTask is the input of a planner's or a voter's job.
 type planTask struct {
-	projections.PlanTask
-	file projections.PlanFile
+	projections.PlanAssignment
+	file explain.PlanDetail
 	// told is what the planner and the voters alike are told.
 	told prompt.Planning
 }
 
 func (j *job) planTask(ctx context.Context) (t planTask, err error) {
 	wanted := false
-	if j.View(func(s *projections.State) { t.PlanTask, wanted = s.PlanTask(j.ID) }); !wanted {
+	if j.View(func(s *projections.State) { t.PlanAssignment, wanted = s.PlanAssignment(j.ID) }); !wanted {
 		return t, errUnwanted
 	}
 	t.file, err = j.PlanFile(ctx, t.PlanView)

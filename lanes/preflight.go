@@ -14,17 +14,18 @@ import (
 	"landfall/internal/proc"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const preflightTimeout = time.Minute
 
 // preflight records whether this machine is fit to start work, if that has changed.
 func (m *Machine) preflight(ctx context.Context) error {
-	wasUnfit := ledger.Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.Unfit })
+	wasUnfit := ledger.Read(m.Ledger, func(s *projections.State) *projections.Notice { return s.PreflightFailure })
 	fault := m.fitness(ctx)
 	// Output and free space differ from one check to the next, and an idle fleet must append nothing.
 	same := fault == nil && wasUnfit == nil ||
-		fault != nil && wasUnfit != nil && projections.FirstLine(fault.Message) == projections.FirstLine(wasUnfit.Message)
+		fault != nil && wasUnfit != nil && wording.FirstLine(fault.Message) == wording.FirstLine(wasUnfit.Message)
 	if !same && ctx.Err() == nil {
 		return m.Append(ctx, events.New(events.Preflight{Fault: fault}))
 	}

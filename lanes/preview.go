@@ -41,7 +41,7 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	}
 	seen, err := f.look(ctx, viewpoint{persists: true, note: func(_ context.Context, service events.Service, result error) error {
 		outage, err := outageOf(service, result)
-		if state.IsNews(outage) && err == nil {
+		if state.Forge.OutageChanged(outage) && err == nil {
 			imagine(outage)
 		}
 		return err
@@ -73,14 +73,14 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 // orphaned sets apart the runs that this clone's driver began, if it is dead. Of other
 // machines' runs nothing can be told from here: their queues find out when they go silent.
 func (f *Fleet) orphaned(s *projections.State) *projections.State {
-	if len(s.Runs) == 0 {
+	if len(s.Running) == 0 {
 		return s
 	}
 	if _, driven := RunningDriver(f.Repo); driven {
 		return s
 	}
 	driver := f.machineName("drive")
-	return s.Orphaned(func(run *projections.Run) bool { return f.embedded() || run.Machine == driver })
+	return s.WithoutDeadJobs(func(run *projections.RunningJob) bool { return f.embedded() || run.Machine == driver })
 }
 
 // Show is View for what a person is shown: no run of a dead driver passes for running.

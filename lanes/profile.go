@@ -37,7 +37,7 @@ func (f *Fleet) lapses(ctx context.Context) (lapsed []events.ProposalLapsed, err
 	var open []projections.ProposalView
 	var base events.SHA
 	var log string
-	f.View(func(s *projections.State) { open, base, log = s.OpenProposals(), s.Base.Commit, s.Log })
+	f.View(func(s *projections.State) { open, base, log = s.Retro.OpenProposals(), s.Base.Commit, s.Log })
 	for _, proposal := range open {
 		// A profile that cannot be read is reported by whatever needs its text.
 		if present, err := f.Profile(ctx, base, proposal.Role); err != nil || present.Version == proposal.Replaces {

@@ -11,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // promote releases the approved head. Until its intent is in the log it has done
@@ -70,8 +71,8 @@ func (j *job) rollBack(ctx context.Context, intent events.PromotionIntent, faile
 	case j.policy.Release.Rollback == "":
 		then = "nothing was undone, since release.rollback is not set"
 	case rollback.Result != events.Green:
-		then = projections.DescribeStep(rollback) + " too"
+		then = explain.DescribeStep(rollback) + " too"
 	}
-	message := fmt.Sprintf("%s, and %s\n%s\n%s", projections.DescribeStep(failed), then, strings.TrimSpace(failed.Excerpt), rollback.Excerpt)
+	message := fmt.Sprintf("%s, and %s\n%s\n%s", explain.DescribeStep(failed), then, strings.TrimSpace(failed.Excerpt), rollback.Excerpt)
 	return outcome(events.PromotionFailed{Commit: intent.Commit, Step: failed.Step, Message: strings.TrimSpace(message)})
 }

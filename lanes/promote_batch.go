@@ -11,6 +11,7 @@ import (
 	"landfall/gitexec"
 	"landfall/lanes/trailer"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // maxBatch bounds the commits that a batch lists. A first release holds the whole history.
@@ -41,7 +42,7 @@ func (f *Fleet) Batch(ctx context.Context, view projections.ReleaseView) (projec
 	commits, err := f.Repo.Log(ctx, gitexec.LogOptions{From: since, To: head, FirstParent: true, Limit: maxBatch + 1})
 	batch.Truncated = len(commits) > maxBatch
 	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
-		entry := projections.BatchEntry{Commit: commit.SHA, Subject: projections.FirstLine(commit.Message)}
+		entry := projections.BatchEntry{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)}
 		switch stories, ours := commit.Trailers(trailer.KeyStory), len(commit.Trailers(trailer.KeySeal)) > 0; {
 		case !ours:
 			batch.Commits = append(batch.Commits, entry)
@@ -61,15 +62,15 @@ func Releasable(view projections.ReleaseView, batch projections.Batch) error {
 	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
 	err := errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base)
 	if !batch.Unfinished {
-		return errors.WithHintf(err, "on %s, run `git merge %s`; then approve the new head", view.Base, projections.Quote(theirs))
+		return errors.WithHintf(err, "on %s, run `git merge %s`; then approve the new head", view.Base, wording.ShellQuote(theirs))
 	}
 	// A merge would bring back what has failed.
 	branch, back := view.Settings.Branch, batch.Previous.Short()
-	command := "git branch -f " + projections.Quote(branch) + " " + back
+	command := "git branch -f " + wording.ShellQuote(branch) + " " + back
 	if view.Remote != "" {
-		command = "git push --force-with-lease " + projections.Quote(view.Remote) + " " + projections.Quote(back+":refs/heads/"+branch)
+		command = "git push --force-with-lease " + wording.ShellQuote(view.Remote) + " " + wording.ShellQuote(back+":refs/heads/"+branch)
 	} else if back == "" {
-		command = "git branch -D " + projections.Quote(branch)
+		command = "git branch -D " + wording.ShellQuote(branch)
 	}
 	return errors.WithHintf(err, "it is at %s, whose promotion failed: to give that up, run `%s`; then approve again", batch.Tip.Short(), command)
 }

@@ -40,7 +40,7 @@ func (j *job) runStep(ctx context.Context, intent events.PromotionIntent, step e
 	case err != nil:
 		// A smoke that cannot start leaves a deploy unchecked, so this too leads to the rollback.
 		result.Result, result.Cause, result.Exit = events.CouldNotRun, events.CauseSetup, -1
-		_, _ = fmt.Fprintln(output, explain(err))
+		_, _ = fmt.Fprintln(output, faultMessage(err))
 	case end.End == proc.Stopped:
 		result.Result, result.Cause = events.CouldNotRun, events.CauseKilled
 	case end.End == proc.TimedOut:

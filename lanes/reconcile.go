@@ -74,10 +74,10 @@ func (r *reconciler) run(ctx context.Context) error {
 			return err
 		}
 		var wake <-chan time.Time
-		if !plan.Wake.IsZero() {
-			wake = time.After(time.Until(plan.Wake))
+		if !plan.WakeAt.IsZero() {
+			wake = time.After(time.Until(plan.WakeAt))
 		}
-		if !r.opts.Loop && plan.Quiet && r.checking == nil && (wake == nil || time.Until(plan.Wake) > shortWait) {
+		if !r.opts.Loop && plan.Idle && r.checking == nil && (wake == nil || time.Until(plan.WakeAt) > shortWait) {
 			surveying, stopNoting := r.reporter.noteWaits(ctx)
 			news, err := r.survey(surveying)
 			if stopNoting(); !news || err != nil {
@@ -105,15 +105,15 @@ func (r *reconciler) run(ctx context.Context) error {
 	}
 }
 
-func (r *reconciler) decide() (plan projections.Plan, unfit bool) {
+func (r *reconciler) decide() (plan projections.Actions, unfit bool) {
 	r.View(func(s *projections.State) {
-		plan, unfit = projections.Decide(s, time.Now()), s.Unfit != nil
+		plan, unfit = projections.Decide(s, time.Now()), s.PreflightFailure != nil
 		// The next preflight empties the caches, and lets the turns go on.
-		plan.Quiet = plan.Quiet && !s.Waits.EmptyingCaches
+		plan.Idle = plan.Idle && !s.JobWaits.EmptyingCaches
 		if only := r.opts.Only; only != nil {
 			plan.Events = slices.DeleteFunc(plan.Events, isDispatch)
 			plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job projections.Job) bool { return !only(job) })
-			plan.Quiet = len(plan.Events)+len(plan.Jobs)+len(s.Runs) == 0
+			plan.Idle = len(plan.Events)+len(plan.Jobs)+len(s.Running) == 0
 		}
 	})
 	return plan, unfit
@@ -127,7 +127,7 @@ func isDispatch(e events.Event) bool {
 func isTurn(job projections.Job) bool { return job.Kind == events.JobTurn }
 
 // step carries out one plan. The events that it appends wake it for the next.
-func (r *reconciler) step(ctx context.Context) (projections.Plan, error) {
+func (r *reconciler) step(ctx context.Context) (projections.Actions, error) {
 	plan, unfit := r.decide()
 	// No turn starts on a stale preflight. It runs aside, so that the other lanes do not wait for it.
 	if time.Since(r.checked) > preflightLife &&
@@ -196,7 +196,7 @@ func (r *reconciler) tick(ctx context.Context, ticks int) error {
 	}
 	var elsewhere []projections.Job
 	r.View(func(s *projections.State) {
-		for _, run := range s.Runs {
+		for _, run := range s.Running {
 			if run.Machine != r.name {
 				elsewhere = append(elsewhere, run.Job)
 			}

@@ -32,15 +32,15 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 			}
 		}
 	}
-	var dead []projections.Run
+	var dead []projections.RunningJob
 	m.View(func(s *projections.State) {
-		for _, run := range s.Runs {
+		for _, run := range s.Running {
 			if m.embedded() || run.Machine == m.name {
 				dead = append(dead, *run)
 			}
 		}
 	})
-	slices.SortFunc(dead, func(a, b projections.Run) int { return cmp.Compare(a.Token, b.Token) })
+	slices.SortFunc(dead, func(a, b projections.RunningJob) int { return cmp.Compare(a.Token, b.Token) })
 	for _, run := range dead {
 		if err := m.recoverRun(ctx, run); err != nil {
 			return err
@@ -50,12 +50,12 @@ func (m *Machine) recoverRuns(ctx context.Context) error {
 }
 
 // recoverRun ends a run that has no work to save. If its agent had answered, the job is done again with that answer.
-func (m *Machine) recoverRun(ctx context.Context, run projections.Run) error {
+func (m *Machine) recoverRun(ctx context.Context, run projections.RunningJob) error {
 	if _, answered := proc.ReadExitRecord(willPath(m.Repo, run.ID)); !answered || run.Kind == events.JobTurn {
 		return m.abandon(ctx, run, "the daemon died")
 	}
 	// Neither an outage nor a stop may throw the answer away. The run then stays open, for the next recovery.
-	j := &job{Machine: m, Run: run, inherited: true}
+	j := &job{Machine: m, RunningJob: run, inherited: true}
 	results, failure := j.do(ctx)
 	if failure != nil && ctx.Err() != nil {
 		return ctx.Err()
@@ -93,7 +93,7 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 	}
 	for _, file := range files {
 		id := events.JobID(strings.TrimSuffix(file.Name(), willSuffix))
-		if err == nil && ledger.Read(m.Ledger, func(s *projections.State) bool { return s.Runs[id] == nil }) {
+		if err == nil && ledger.Read(m.Ledger, func(s *projections.State) bool { return s.Running[id] == nil }) {
 			err = os.RemoveAll(filepath.Join(live, file.Name()))
 		}
 	}
@@ -102,7 +102,7 @@ func (m *Machine) sweepTranscripts(ctx context.Context) error {
 
 func (m *Machine) recoverTurn(ctx context.Context, c *gitexec.Copy, note turnNote) error {
 	m.secrets.addCopied(note.Secrets)
-	j := &job{Machine: m, Run: note.Run}
+	j := &job{Machine: m, RunningJob: note.Run}
 	open := j.holdsToken()
 	// The branch of a run that has ended may be named by its receipt, and must not move.
 	if _, err := m.Repo.Resolve(ctx, string(gitexec.Branch(note.Receipt.Branch))); open || err != nil {

@@ -192,7 +192,7 @@ func (h remoteHome) send(ctx context.Context, marks map[gitexec.Ref]events.SHA) 
 		}
 		if faultKind(err) == events.FaultForbidden {
 			branch := strings.TrimPrefix(string(mark), unsentPrefix+string(gitexec.Branch("")))
-			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.WorkAt(branch, commit) })
+			story := ledger.Read(h.fleet.Ledger, func(s *projections.State) events.StoryID { return s.StoryWorkingOn(branch, commit) })
 			if story != "" {
 				held = &turnedDown{story, branch, err}
 				continue

@@ -79,7 +79,7 @@ func (r *reporter) stalled() {
 func (r *reporter) flush() {
 	report := ledger.Read(r.ledger, func(s *projections.State) Report {
 		report, now := r.pending, time.Now()
-		report.Lanes, report.Live, r.pending = s.Lanes(now), s.Live(now), Report{}
+		report.Lanes, report.Live, r.pending = s.Lanes(now), s.LiveStories(now), Report{}
 		return report
 	})
 	r.sending.Lock()
@@ -106,8 +106,8 @@ func (c *complaint) update(ctx context.Context, err error) {
 	switch {
 	case err == nil || ctx.Err() != nil:
 		c.said = ""
-	case explain(err) != c.said:
-		c.said = explain(err)
+	case faultMessage(err) != c.said:
+		c.said = faultMessage(err)
 		c.reporter.note(c.about + ": " + c.said)
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // rerunShop is the folder for the working copies of a rerun, apart from a daemon's.
@@ -26,11 +27,11 @@ type Rerun struct {
 
 // Rerun repeats the runs that a landing rests on, from the recorded commits and
 // under the policy that each ran under. It appends no event.
-func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projections.Audit, begin Meanwhile) (reruns []Rerun, err error) {
+func (f *Fleet) Rerun(ctx context.Context, q explain.AuditQuery, audit explain.Audit, begin Meanwhile) (reruns []Rerun, err error) {
 	handoff, gate := audit.Evidence()
 	if handoff == nil && gate == nil {
 		return nil, errors.WithHintf(errors.Newf("%s has no handoff and no landing, so there is nothing to run again", q.Story.ID),
-			"see where it stands with `landfall story show %s`", projections.Quote(q.Story.ID))
+			"see where it stands with `landfall story show %s`", wording.ShellQuote(q.Story.ID))
 	}
 	repeat := func(m *Machine, recorded events.CommandRun, t trial) error {
 		defer begin(fmt.Sprintf("repeating the %s run at %s", recorded.Purpose, recorded.Commit.Short()))()
@@ -47,7 +48,7 @@ func (f *Fleet) Rerun(ctx context.Context, q projections.Inquiry, audit projecti
 	}
 	if gate != nil && err == nil {
 		err = f.underPolicy(ctx, q.PolicyAt(gate.Seq), func(m *Machine) error {
-			return repeat(m, gate.Data.CommandRun, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit, base: gate.Ran().Base})
+			return repeat(m, gate.Data.CommandRun, trial{purpose: gate.Data.Purpose, commit: gate.Data.Commit, base: gate.ActualRun().Base})
 		})
 	}
 	return reruns, err

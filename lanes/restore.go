@@ -21,6 +21,7 @@ import (
 	"landfall/lanes/trailer"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // Restored says what a restore did.
@@ -165,7 +166,7 @@ func mend(ctx context.Context, repo *gitexec.Repo, choose func(*Fleet, *Restored
 	}
 	if err := f.load(ctx, m, &done); errors.Is(err, log.ErrNotEmpty) {
 		return untouched(errors.WithHintf(err,
-			"a log on an outside server is never overwritten: set nats.project to a new name, and run `landfall restore %s`", projections.Quote(m.Backup)))
+			"a log on an outside server is never overwritten: set nats.project to a new name, and run `landfall restore %s`", wording.ShellQuote(m.Backup)))
 	} else if err != nil {
 		return done, err
 	}

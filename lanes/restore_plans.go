@@ -22,7 +22,7 @@ func FromPlan(plan projections.PlanView) string {
 func (f *Fleet) FindCreatedStories(ctx context.Context) (created []events.PlanID, err error) {
 	var plans []projections.PlanView
 	var policy events.Policy
-	f.View(func(s *projections.State) { plans, policy = s.GappedPlans(), s.Policy })
+	f.View(func(s *projections.State) { plans, policy = s.PlansAcrossGap(), s.Policy })
 	for _, plan := range plans {
 		found := events.StoriesFound{Plan: plan.ID}
 		if policy.Board.OnForge() {
@@ -68,7 +68,7 @@ func issuesOf(s *projections.State, plan projections.PlanView) (ids []events.Sto
 		return nil
 	}
 	for _, st := range s.Stories {
-		if len(st.Events) > 0 && st.Events[0] > plan.Events[0] && strings.Contains(st.Card().Notes, plan.Origin()) {
+		if len(st.Events) > 0 && st.Events[0] > plan.Events[0] && strings.Contains(st.Card().Notes, plan.OriginNote()) {
 			ids = append(ids, st.ID)
 		}
 	}

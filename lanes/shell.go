@@ -130,7 +130,7 @@ func (sh shell) stillSetUp(ctx context.Context, tree events.SHA) bool {
 	}
 	changes, err := sh.Repo.Changes(ctx, stamp.Tree, tree)
 	dependencies := config.DependencyFiles()
-	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool { return projections.Matches(dependencies, c.Path) })
+	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool { return projections.MatchesAny(dependencies, c.Path) })
 }
 
 func (sh shell) kept() []string {

@@ -8,12 +8,13 @@ import (
 	"landfall/events"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // A subject is a tree under question, with the answers that it has given.
 type subject struct {
 	trial
-	projections.Tally
+	evidence.Tally
 	runs []events.CommandRun
 }
 
@@ -21,7 +22,7 @@ type subject struct {
 func (j *job) subject(purpose events.Purpose, tip events.Tip) *subject {
 	return &subject{
 		trial: trial{purpose: purpose, commit: tip.Commit},
-		Tally: ledger.Read(j.Ledger, func(s *projections.State) projections.Tally { return s.Tally(tip.Tree) }),
+		Tally: ledger.Read(j.Ledger, func(s *projections.State) evidence.Tally { return s.Tally(tip.Tree) }),
 	}
 }
 
@@ -33,7 +34,7 @@ func (s *subject) on(base events.SHA) *subject {
 
 // anew makes the subject really run, whatever it said before.
 func (s *subject) anew() *subject {
-	s.Tally = s.Anew()
+	s.Tally = s.Fresh()
 	return s
 }
 
@@ -84,13 +85,13 @@ func (j *job) prove(ctx context.Context, s *subject) error {
 }
 
 // attribute runs prefixes, of which the first is the base, until it is known how many may land and who is at fault.
-func (j *job) attribute(ctx context.Context, prefixes []*subject, baseRed bool) (projections.Attribution, error) {
-	tallies := make([]projections.Tally, len(prefixes))
+func (j *job) attribute(ctx context.Context, prefixes []*subject, baseRed bool) (evidence.Attribution, error) {
+	tallies := make([]evidence.Tally, len(prefixes))
 	for round := 1; ; round++ {
 		for i, prefix := range prefixes {
 			tallies[i] = prefix.Tally
 		}
-		step := projections.Attribute(tallies, j.parallel, baseRed)
+		step := evidence.Attribute(tallies, j.parallel, baseRed)
 		if len(step.Probe) == 0 {
 			return step, nil
 		}
@@ -114,7 +115,7 @@ func (j *job) reuse(ctx context.Context, s *subject, tree events.SHA) (bool, err
 			Purpose: s.purpose, Command: j.policy.Gate.Command, Commit: s.commit, Tree: tree,
 			Key: j.policy.GateKey(tree), Result: events.Green,
 		},
-		Train: j.train, Reused: true, From: s.From,
+		Train: j.train, Reused: true, From: s.LastGreen,
 	}))
 }
 

@@ -13,14 +13,14 @@ import (
 )
 
 // commitMessage returns a message of one line with Landfall's trailers. Whatever subject holds, it stays one line.
-func commitMessage(subject string, d projections.Departure, trailers ...string) string {
+func commitMessage(subject string, d projections.TrainInput, trailers ...string) string {
 	trailers = append(trailers, trailer.Seal{Log: d.Log, Head: d.Head}.String())
 	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(trailers, "\n") + "\n"
 }
 
 // couple puts one story on top of a commit, as one first-parent commit. It merges; on
 // a conflict it replays the story's commits; if that conflicts too, it returns the contest.
-func (j *job) couple(ctx context.Context, d projections.Departure, p projections.Passenger, onto events.SHA) (car events.Car, _ *events.Contest, err error) {
+func (j *job) couple(ctx context.Context, d projections.TrainInput, p projections.TrainEntry, onto events.SHA) (car events.Car, _ *events.Contest, err error) {
 	if err := j.Home(&j.policy).obtain(ctx, onto, p.Candidate); err != nil {
 		return car, nil, err
 	}
@@ -70,7 +70,7 @@ func (j *job) revertByGit(ctx context.Context, landing, onto events.SHA) (gitexe
 
 // settleByReplay replays a story whose merge conflicts. That may decide only the files in conflict: a
 // commit that takes back an earlier one can undo the base's own change, in a file that no write set names.
-func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto events.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
+func (j *job) settleByReplay(ctx context.Context, p projections.TrainEntry, onto events.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
 	replayed, err := j.Repo.Replay(ctx, p.Base, p.Candidate, onto, j.mergeOptions())
 	if err != nil || len(replayed.Conflicts) > 0 {
 		return gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, err
@@ -83,7 +83,7 @@ func (j *job) settleByReplay(ctx context.Context, p projections.Passenger, onto 
 }
 
 // keepTrain keeps a commit that an event is about to name.
-func (j *job) keepTrain(ctx context.Context, d projections.Departure, commit events.SHA) error {
+func (j *job) keepTrain(ctx context.Context, d projections.TrainInput, commit events.SHA) error {
 	ref := gitexec.Ref(fmt.Sprintf("refs/landfall/trains/%s/%d", d.Log, j.Token))
 	return j.Home(&j.policy).keep(ctx, ref, commit)
 }

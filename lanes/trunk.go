@@ -15,6 +15,7 @@ import (
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const (
@@ -28,7 +29,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 	if _, err := j.observe(ctx); err != nil {
 		return nil, err
 	}
-	var d projections.Departure
+	var d projections.TrainInput
 	var trunk projections.Trunk
 	j.View(func(s *projections.State) { d, trunk = s.NextTrain(j.Token), s.Forge.Trunk })
 	result := events.Followed{Trunk: trunk.Commit, Merged: trunk.Merged, Base: d.Tip}
@@ -49,7 +50,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	if len(conflicts) > 0 {
-		return cannot("they conflict in " + projections.ListOf(conflicts))
+		return cannot("they conflict in " + wording.List(conflicts))
 	}
 	if err := j.keepTrain(ctx, d, to.Commit); err != nil {
 		return nil, err
@@ -80,7 +81,7 @@ func (j *job) follow(ctx context.Context) ([]events.Event, error) {
 // mergeTrunk makes the commit that puts the trunk on the base. After a squash or
 // a rebase, git cannot see that the trunk holds the base's commits, and would find
 // them in conflict with later ones. So it merges a stand-in that has them for ancestors.
-func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk projections.Trunk) (events.Tip, []string, error) {
+func (j *job) mergeTrunk(ctx context.Context, d projections.TrainInput, trunk projections.Trunk) (events.Tip, []string, error) {
 	base, theirs := d.Tip.Commit, trunk.Commit
 	standIn, err := j.Repo.Commit(ctx, theirs)
 	onBase, baseErr := j.Follows(ctx, trunk.Merged, d.Tip.Commit)
@@ -105,8 +106,8 @@ func (j *job) mergeTrunk(ctx context.Context, d projections.Departure, trunk pro
 
 // standIn returns where a base that the remote lacks is to be: it has yet to be
 // made, or the forge has deleted it on merging its pull request.
-func (f *Fleet) standIn(ctx context.Context, p *events.Policy, last projections.Lookout) (events.SHA, error) {
-	if last.Tip.Commit != "" && !last.Rescan {
+func (f *Fleet) standIn(ctx context.Context, p *events.Policy, last projections.LastObserved) (events.SHA, error) {
+	if last.Tip.Commit != "" && !last.NeedsRescan {
 		return last.Tip.Commit, nil
 	}
 	if commit, err := f.Repo.Remote(p.Remote).LastKnown(ctx, p.Base); err == nil {
@@ -180,14 +181,14 @@ type summary struct {
 
 func firstLanding(body string) string {
 	_, list, _ := strings.Cut(body, "\n- ")
-	return projections.FirstLine(list)
+	return wording.FirstLine(list)
 }
 
 // landings returns the base's own commits that the trunk has not taken in, the newest first.
 func (l liaison) landings(ctx context.Context, base events.SHA, trunk events.TrunkSeen) (landings []forge.Landing, err error) {
 	commits, err := l.Repo.Log(ctx, gitexec.LogOptions{From: trunk.Commit, To: base, FirstParent: true, Limit: maxSummary})
 	for _, commit := range commits {
-		landing := forge.Landing{Commit: commit.SHA, Subject: projections.FirstLine(commit.Message)}
+		landing := forge.Landing{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)}
 		if landing.Commit == trunk.Merged || err != nil {
 			break
 		}

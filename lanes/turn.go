@@ -17,13 +17,14 @@ import (
 	"landfall/internal/sandbox"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // A turnNote is kept beside a worker's copy, and says whose work is in it.
 // While it is there the copy is not reset, and after a crash it is all that
 // is needed to save that work and write its receipt.
 type turnNote struct {
-	Run projections.Run
+	Run projections.RunningJob
 	// Start is the tree that the worker was handed.
 	Start events.SHA
 	// Kept are the commits that it was handed beside its branch.
@@ -124,7 +125,7 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	gate := j.policy.Gate
 	told := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(gate.Validate, gate.Command), Done: j.policy.Done,
-		NeedsTest: !a.MendsBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
+		NeedsTest: !a.FixesBase && !a.Contract.HasLabel(gate.OnlyLabels...), BoardDir: BoardScope(&j.policy).Dir,
 		Base: j.policy.Base, Resumed: a.Saved.Head != "",
 	}
 	_, absent := j.Repo.ReadFile(ctx, start.Tree, ".gitmodules", 0)
@@ -141,21 +142,21 @@ func (j *job) prepareTurn(ctx context.Context, a projections.Assignment, sh shel
 	}
 	if !setup.green() {
 		// It may be the earlier work, or the red base, that breaks the set-up. Only a worker can mend that.
-		if told.SetupFailure = setup.excerpt(); !told.Resumed && !a.MendsBase {
+		if told.SetupFailure = setup.excerpt(); !told.Resumed && !a.FixesBase {
 			return call, note, &events.Fault{Kind: events.FaultSetup, Message: "gate.setup fails in a worker's copy\n" + told.SetupFailure}
 		}
 	}
 	if told.SetupChanges, err = sh.excludeSetup(ctx); err != nil {
 		return call, note, err
 	}
-	told.Brief = projections.Brief(projections.Attempts(a.Story, history), projections.MaxBrief)
+	told.Brief = explain.RetryBrief(explain.Attempts(a.Story, history), explain.MaxBrief)
 	if call.profile, err = j.Profile(ctx, a.Tip.Commit, events.RoleWorker); err != nil {
 		return call, note, err
 	}
 	told.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.Turn = bridge.Turn{Role: events.RoleWorker, Agent: j.policy.Worker, Dir: sh.copy.Dir, Temp: sh.copy.Temp, Env: sh.env}
 	call.Prompt, err = told.Text()
-	return call, turnNote{Run: j.Run, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
+	return call, turnNote{Run: j.RunningJob, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: j.secrets.ofCopiedFiles(), Receipt: events.Receipt{
 		Base: a.Base.Commit, Head: start.Head, Branch: a.Branch, Conflicts: start.Conflicts, Filtered: true,
 	}}, err
 }

@@ -9,7 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 func (m *Machine) save(ctx context.Context, c *gitexec.Copy, note turnNote) (events.Receipt, error) {
 	receipt := note.Receipt
 	fail := func(err error) {
-		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(explain(err)), nil
+		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, m.masker.String(faultMessage(err)), nil
 	}
 	harvest, err := c.CollectWork(ctx, gitexec.CollectOptions{
 		Base: receipt.Base, Drop: BoardScope(&m.policy),
@@ -145,7 +145,7 @@ func harvestDefects(harvest gitexec.Work) (defects []string) {
 		bulk = append(bulk, item.Path+" ("+item.Description+")")
 	}
 	if len(bulk) > 0 {
-		defects = append(defects, "the turn left uncommitted what the host will not commit for it: "+projections.ListOf(bulk)+
+		defects = append(defects, "the turn left uncommitted what the host will not commit for it: "+wording.List(bulk)+
 			". That is not on your branch. Remove such files before you end your turn, or add them to .gitignore; commit them yourself only if the story needs them")
 	}
 	return defects
@@ -163,12 +163,12 @@ func (m *Machine) noteLeftOut(work safeWork, receipt *events.Receipt) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFault, "", m.filterFault(file)
 	}
 	if len(unread) > 0 {
-		receipt.Defects = append(receipt.Defects, m.masker.String("your changes to "+projections.ListOf(unread)+" were left out: a git filter encrypts "+
+		receipt.Defects = append(receipt.Defects, m.masker.String("your changes to "+wording.List(unread)+" were left out: a git filter encrypts "+
 			"those files, so you cannot read what you would replace. Use a new file, or ask a question"))
 	}
 	if len(unfiltered) > 0 {
 		receipt.Defects = append(receipt.Defects, m.masker.String(fmt.Sprintf(
-			"%s had to be left out, because a git filter could not run on the host. Add that again: commit %s has it", projections.ListOf(unfiltered), work.unfiltered)))
+			"%s had to be left out, because a git filter could not run on the host. Add that again: commit %s has it", wording.List(unfiltered), work.unfiltered)))
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 // startingPoint returns what a turn starts from: the last attempt's work, moved to the pinned base if it does not stand on it.
 func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gitexec.Replayed, error) {
 	onto := a.Base.Commit
-	if a.Saved.Head == "" && a.Undoes != "" {
-		undone, err := j.Repo.Revert(ctx, a.Undoes, onto, j.mergeOptions())
+	if a.Saved.Head == "" && a.Reverts != "" {
+		undone, err := j.Repo.Revert(ctx, a.Reverts, onto, j.mergeOptions())
 		if err != nil {
 			return gitexec.Replayed{}, err
 		}
@@ -41,7 +41,7 @@ func (j *job) startingPoint(ctx context.Context, a projections.Assignment) (gite
 	}
 	// Replayed after a lost race, every commit would be red, and pass for the proof of its tests.
 	from, how := a.Saved.Base, gitexec.UpdateOptions{
-		Message: "Merge branch '" + j.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.Raced, Merge: j.mergeOptions(),
+		Message: "Merge branch '" + j.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.LostRace, Merge: j.mergeOptions(),
 	}
 	moved, err := j.Repo.UpdateWork(ctx, from, head, onto, how)
 	if !errors.Is(err, gitexec.ErrBadWork) {
@@ -59,7 +59,7 @@ func (j *job) conflictsAt(ctx context.Context, a projections.Assignment, start g
 	if told.Own = a.Saved.BeforeConflicts; len(start.Conflicts) > 0 {
 		told.Own = a.Saved.Head
 	}
-	told.Own = cmp.Or(told.Own, a.Undoes+"^")
+	told.Own = cmp.Or(told.Own, a.Reverts+"^")
 	changes, err := j.Repo.Changes(ctx, a.Base.Commit, start.Tree)
 	written := pathsOf(changes, anyChange)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(start.Conflicts, a.Saved.Conflicts)))) {

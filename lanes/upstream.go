@@ -7,7 +7,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // A StaleBase is a local base that lacks commits of its upstream, as of the operator's last fetch.
@@ -55,13 +55,13 @@ func (f *Fleet) compareUpstream(ctx context.Context, base string, upstream gitex
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(string(upstream), "refs/remotes/"), string(gitexec.Branch("")))
 	stale := &StaleBase{Upstream: name, Ahead: ahead, Behind: behind, Command: "git pull --no-rebase"}
-	stale.Message = fmt.Sprintf("%s is %s behind %s", base, projections.Count(behind, "commit"), name)
+	stale.Message = fmt.Sprintf("%s is %s behind %s", base, wording.Count(behind, "commit"), name)
 	if ahead > 0 {
 		stale.Message = fmt.Sprintf("%s has diverged from %s, and is %d ahead and %d behind", base, name, ahead, behind)
 	}
 	stale.Message += ", so stories are built and gated without that work"
 	if current, _ := f.Repo.CurrentBranch(ctx); current != base {
-		stale.Command = "git switch " + projections.Quote(base) + " && " + stale.Command
+		stale.Command = "git switch " + wording.ShellQuote(base) + " && " + stale.Command
 	}
 	return stale
 }

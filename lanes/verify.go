@@ -13,6 +13,8 @@ import (
 	"landfall/internal/proc"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/evidence"
+	"landfall/projections/wording"
 )
 
 // A verification gathers the evidence for one candidate.
@@ -20,7 +22,7 @@ type verification struct {
 	*job
 	projections.Assignment
 	candidate *candidate
-	evidence  projections.Evidence
+	evidence  evidence.Findings
 	// checks are the commands that must be green at the candidate: validation, then the definition of done.
 	checks []*subject
 	// runs are the trials of the tests, as against the checks.
@@ -55,25 +57,25 @@ func (j *job) verify(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	v.predatesConfig = slices.Contains(pathsOf(newer, anyChange), config.FileName)
-	v.evidence = projections.Evidence{
-		Exempt: a.MendsBase || a.Candidate.Waived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
+	v.evidence = evidence.Findings{
+		Exempt: a.FixesBase || a.Candidate.TestWaived || a.Contract.HasLabel(j.policy.Gate.OnlyLabels...) || v.candidate.needsNoTest(),
 		Tests:  pathsOf(v.candidate.tests, present),
 		AllNew: !slices.ContainsFunc(v.candidate.tests, func(c gitexec.Change) bool { return present(c) && preexisting(c) }),
 		Trials: map[events.Purpose]events.CommandRun{},
 	}
-	if ruling := projections.Rule(v.evidence); ruling.Defect != "" {
+	if ruling := evidence.RuleOnHandoff(v.evidence); ruling.Defect != "" {
 		return v.refuse(ruling.Defect)
 	}
 	base := j.subject(events.ForBase, a.Base)
 	if err := v.firstRound(ctx, base); err != nil {
 		return nil, err
 	}
-	if !base.Green() && !a.MendsBase {
+	if !base.Green() && !a.FixesBase {
 		return v.leaveBase(ctx)
 	}
 	for _, check := range v.checks {
 		control := j.subject(events.ForBase, a.Base).anew()
-		switch found, err := j.attribute(ctx, []*subject{control, check}, a.MendsBase); {
+		switch found, err := j.attribute(ctx, []*subject{control, check}, a.FixesBase); {
 		case err != nil:
 			return nil, err
 		case found.BaseFails:
@@ -139,7 +141,7 @@ func (v *verification) plainDefects(ctx context.Context) ([]string, error) {
 	case err != nil:
 		return nil, err
 	case len(v.Saved.Leaks) > 0:
-		return append([]string{projections.LeakDefect(v.Saved.Leaks)}, v.Saved.Defects...), nil
+		return append([]string{evidence.LeakDefect(v.Saved.Leaks)}, v.Saved.Defects...), nil
 	case len(v.Saved.Defects) > 0:
 		return v.Saved.Defects, nil
 	case !descends:
@@ -165,7 +167,7 @@ func (v *verification) firstRound(ctx context.Context, base *subject) error {
 	}
 	known := v.subject(events.ForCandidate, tip).anew()
 	add := func(t trial) {
-		check := &subject{trial: t, Tally: projections.Tally{Believe: known.Believe}}
+		check := &subject{trial: t, Tally: evidence.Tally{RedsNeeded: known.RedsNeeded}}
 		if t.isGate() {
 			check.Tally = known.Tally
 		}
@@ -187,7 +189,7 @@ func (v *verification) firstRound(ctx context.Context, base *subject) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return v.ask(ctx, 0, v.checks...) })
 	group.Go(func() error { return v.tryTests(ctx, purposes...) })
-	if !v.MendsBase {
+	if !v.FixesBase {
 		group.Go(func() error { return v.prove(ctx, base) })
 	}
 	return group.Wait()
@@ -209,7 +211,7 @@ func (v *verification) weigh(ctx context.Context, trials ...trial) error {
 	if err != nil {
 		return err
 	}
-	flaky := ledger.Read(v.Ledger, (*projections.State).Flaky)
+	flaky := ledger.Read(v.Ledger, (*projections.State).RecentlyFlaky)
 	for i, run := range runs {
 		// A hang counts against the work only if it reproduces. Where the gate is known to flake, so does a red count for it.
 		if run.Result == events.CouldNotRun || flaky && run.Result == events.Red {
@@ -237,7 +239,7 @@ func (v *verification) findRedCommit(ctx context.Context) error {
 func (v *verification) rule(ctx context.Context) ([]events.Event, error) {
 	for {
 		var err error
-		switch ruling := projections.Rule(v.evidence); {
+		switch ruling := evidence.RuleOnHandoff(v.evidence); {
 		case ruling.Need == events.ForRedCommit && v.predatesConfig:
 			return v.replay(ctx)
 		case ruling.Defect != "":
@@ -275,9 +277,9 @@ func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]eve
 		h.Caveats = append(h.Caveats, "gate.build fails even on the base itself, so the red on the base may only mean that the tests do not build there")
 	}
 	if lost := slices.DeleteFunc(slices.Clone(v.Saved.Conflicts), func(path string) bool { return path == "." || slices.Contains(h.Writes, path) }); len(lost) > 0 {
-		h.Caveats = append(h.Caveats, "its change to "+projections.ListOf(lost)+" conflicted with the base, and only the base's version remains")
+		h.Caveats = append(h.Caveats, "its change to "+wording.List(lost)+" conflicted with the base, and only the base's version remains")
 	}
-	if v.Candidate.Waived {
+	if v.Candidate.TestWaived {
 		h.Caveats = append(h.Caveats, "the worker found that no test could fail, and a person let the commit go on")
 	}
 	if old, tried := v.evidence.Trials[events.ForOldTests]; tried && old.Result != events.Green {

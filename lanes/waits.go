@@ -96,7 +96,7 @@ func (j *job) beginSetup(ctx context.Context) (end func()) {
 	switch {
 	case j.Kind == events.JobTurn && j.policy.Gate.Setup != "":
 		return beginWait(ctx, events.AwaitsSetup, "waits for its working copy and gate.setup; the agent has not started")
-	case j.Kind == events.JobTurn || j.Kind == events.JobJudge || j.Plans():
+	case j.Kind == events.JobTurn || j.Kind == events.JobJudge || j.IsPlanning():
 		return beginWait(ctx, events.AwaitsSetup, "waits for its working copy; the agent has not started")
 	}
 	return func() {}

@@ -38,12 +38,12 @@ func (m *Machine) watch(ctx context.Context, reporter *reporter) error {
 	}
 	pace := time.NewTicker(time.Duration(m.policy.Poll))
 	defer pace.Stop()
-	var done projections.Errands
+	var done projections.ForgeTasks
 	lagging := complaint{reporter: reporter, about: "cannot keep up with " + m.policy.Remote}
 	for {
 		var err error
 		changed := m.Changed()
-		if due := ledger.Read(m.Ledger, (*projections.State).Errands); !reflect.DeepEqual(due, done) {
+		if due := ledger.Read(m.Ledger, (*projections.State).ForgeTasks); !reflect.DeepEqual(due, done) {
 			done, err = due, m.liaise(ctx)
 		} else {
 			select {

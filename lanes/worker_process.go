@@ -16,6 +16,7 @@ import (
 	"landfall/internal/config"
 	"landfall/lanes/queue"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // fitnessLife is how long a worker trusts a preflight that passed. One that failed is repeated sooner.
@@ -195,7 +196,7 @@ func (w *workerProcess) shift(ctx context.Context) error {
 		if running.Err() != nil {
 			break
 		}
-		w.reporter.note(fmt.Sprintf("%s serves %s", m.name, projections.ListOf(w.opts.Lanes)))
+		w.reporter.note(fmt.Sprintf("%s serves %s", m.name, wording.List(w.opts.Lanes)))
 		if err := w.serveWhileFit(running, c); errors.Is(err, natsretry.ErrUnreachable) || err != nil && running.Err() == nil && !errors.Is(err, errNewPolicy) {
 			return err
 		}
@@ -223,8 +224,8 @@ func (w *workerProcess) awaitFitness(ctx context.Context, m *Machine, fit bool, 
 		if fault == nil {
 			fault = m.checkHandOver(ctx)
 		}
-		if fault != nil && ctx.Err() == nil && projections.FirstLine(fault.Message) != said {
-			said = projections.FirstLine(fault.Message)
+		if fault != nil && ctx.Err() == nil && wording.FirstLine(fault.Message) != said {
+			said = wording.FirstLine(fault.Message)
 			w.reporter.note("takes no jobs: " + fault.Message)
 		}
 		if fit == (fault == nil) || !rest(ctx, every) {

@@ -7,8 +7,8 @@ import (
 	"landfall/events"
 )
 
-// Day is the fleet's spending on the last day (UTC) on which it spent anything.
-type Day struct {
+// DailySpend is the fleet's spending on the last day (UTC) on which it spent anything.
+type DailySpend struct {
 	Date   string
 	Tokens int64
 	// Stop is set once the day's budget is exceeded, Limit is that budget, and StopDate that day.
@@ -20,10 +20,10 @@ type Day struct {
 func dateOf(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
 func (s *State) spentOn(now time.Time) int64 {
-	if s.Day.Date != dateOf(now) {
+	if s.Daily.Date != dateOf(now) {
 		return 0
 	}
-	return s.Day.Tokens
+	return s.Daily.Tokens
 }
 
 func exceeds(tokens, limit int64) bool { return limit > 0 && tokens > limit }
@@ -40,7 +40,7 @@ func (s *State) OverBudget(id events.StoryID, own, all int64, now time.Time) boo
 // spend counts a turn against the budgets. st is nil for a turn that serves no story.
 func (s *State) spend(e events.Event, st *Story, turn *events.Turn) {
 	tokens := turn.Usage.Tokens()
-	s.Day.Tokens, s.Day.Date = s.spentOn(e.Time)+tokens, dateOf(e.Time)
+	s.Daily.Tokens, s.Daily.Date = s.spentOn(e.Time)+tokens, dateOf(e.Time)
 	budget := s.Policy.Budget
 	if st != nil {
 		st.Tokens += tokens
@@ -53,19 +53,19 @@ func (s *State) spend(e events.Event, st *Story, turn *events.Turn) {
 	// Turns that ran side by side can pass the day's budget together before any one receipt shows it.
 	stoppedForDay := turn.Ending == events.EndOverBudget && budget.PerDayTokens > 0 &&
 		(st == nil || !exceeds(st.Tokens, budget.PerStoryTokens))
-	if stoppedForDay || exceeds(s.Day.Tokens, budget.PerDayTokens) {
+	if stoppedForDay || exceeds(s.Daily.Tokens, budget.PerDayTokens) {
 		s.stopDay(e)
 	}
 }
 
 func (s *State) stopDay(e events.Event) {
-	if s.Day.Stop == nil {
-		s.Day.Limit, s.Day.StopDate = s.Policy.Budget.PerDayTokens, dateOf(e.Time)
-		s.Day.Stop = newStop(e, events.ReasonBudget, "")
+	if s.Daily.Stop == nil {
+		s.Daily.Limit, s.Daily.StopDate = s.Policy.Budget.PerDayTokens, dateOf(e.Time)
+		s.Daily.Stop = newStop(e, events.ReasonBudget, "")
 	}
-	s.Day.Stop.Message = fmt.Sprintf(
+	s.Daily.Stop.Message = fmt.Sprintf(
 		"the fleet has passed its budget of %d tokens for %s: raise budget.per_day_tokens and start drive again, or resume the turns stage on a later day",
-		s.Policy.Budget.PerDayTokens, s.Day.StopDate)
+		s.Policy.Budget.PerDayTokens, s.Daily.StopDate)
 }
 
 // reviewDayBudget follows a change of policy.
@@ -73,8 +73,8 @@ func (s *State) reviewDayBudget(e events.Event) {
 	switch limit := s.Policy.Budget.PerDayTokens; {
 	case exceeds(s.spentOn(e.Time), limit):
 		s.stopDay(e)
-	case limit == 0 || limit > s.Day.Limit:
-		s.Day.Stop = nil
+	case limit == 0 || limit > s.Daily.Limit:
+		s.Daily.Stop = nil
 	}
 }
 
@@ -86,7 +86,7 @@ func (s *State) reviewBudget(e events.Event, st *Story) {
 	}
 	if !exceeds(st.Tokens, limit) {
 		st.lift(events.ReasonBudget)
-	} else if st.Work != nil && !st.Work.byGit() {
+	} else if st.Work != nil && !st.Work.IsPlainRevert() {
 		st.raise(e, events.ReasonBudget, "")
 	}
 	if stop := st.stop(events.ReasonBudget); stop != nil {

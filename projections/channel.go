@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -25,8 +24,8 @@ type Channel struct {
 	// so a change of filter neither drops what is owed nor sends history.
 	Filters []Filter
 	// Nothing up to Floor is owed. Latest is the last event that is, or was.
-	Floor, Latest events.Seq
-	Failing       *Notice
+	StartAfter, Latest events.Seq
+	Failing            *Notice
 }
 
 // A Filter is the types that a channel is owed after an event. A removed channel's has none.
@@ -35,8 +34,8 @@ type Filter struct {
 	Types []events.Type
 }
 
-// Owed reports whether an event is one for the channel.
-func (c *Channel) Owed(seq events.Seq, t events.Type) bool {
+// Wants reports whether an event is one for the channel.
+func (c *Channel) Wants(seq events.Seq, t events.Type) bool {
 	for _, filter := range slices.Backward(c.Filters) {
 		if seq > filter.After {
 			return slices.Contains(filter.Types, t)
@@ -87,7 +86,7 @@ func (cs *Channels) check(_ *State, e events.Event) error {
 	return nil
 }
 
-func (cs *Channels) apply(_ *State, e events.Event, _ *Run) {
+func (cs *Channels) apply(_ *State, e events.Event, _ *RunningJob) {
 	switch d := e.Data.(type) {
 	case events.Subscribed:
 		cs.subscribe(e, d)
@@ -97,11 +96,11 @@ func (cs *Channels) apply(_ *State, e events.Event, _ *Run) {
 		}
 	case events.ChannelRecovered:
 		if c := cs.find(d.Channel); c != nil {
-			c.Failing, c.Floor = nil, max(c.Floor, d.Through)
+			c.Failing, c.StartAfter = nil, max(c.StartAfter, d.Through)
 		}
 	default:
 		for _, c := range cs.All {
-			if c.Owed(e.Seq, e.Type()) {
+			if c.Wants(e.Seq, e.Type()) {
 				c.Latest = e.Seq
 			}
 		}
@@ -112,7 +111,7 @@ func (cs *Channels) subscribe(e events.Event, d events.Subscribed) {
 	cs.Subscribed = d
 	for _, name := range d.Channels {
 		if cs.find(name) == nil {
-			cs.All = append(cs.All, &Channel{Name: name, Floor: e.Seq})
+			cs.All = append(cs.All, &Channel{Name: name, StartAfter: e.Seq})
 		}
 	}
 	// What is said about channels is never sent to one, so no delivery can cause another.
@@ -141,22 +140,4 @@ func (cs *Channels) attention(*State) (all []Attention) {
 		}
 	}
 	return all
-}
-
-func (*Channels) describe(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.Subscribed:
-		if len(d.Channels) == 0 {
-			return "notifications are off"
-		}
-		return "notifications go to " + ListOf(d.Channels)
-	case events.ChannelFailed:
-		return fmt.Sprintf("the %s channel fails: %s", d.Channel, d.Message)
-	case events.ChannelRecovered:
-		return fmt.Sprintf("the %s channel works again", d.Channel)
-	case events.ChannelSkipped:
-		return fmt.Sprintf("the %s channel will not take event %d: %s", d.Channel, d.Event, d.Message)
-	default:
-		return ""
-	}
 }

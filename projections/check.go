@@ -2,6 +2,7 @@ package projections
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -63,7 +64,7 @@ func (s *State) checkFence(e events.Event) error {
 	if e.Job == "" && !endsRun(e.Data) {
 		return nil
 	}
-	if run := s.Runs[e.Job]; run == nil || run.Token != e.Run {
+	if run := s.Running[e.Job]; run == nil || run.Token != e.Run {
 		return refusef("run %d of job %s has ended or been superseded", e.Run, e.Job)
 	}
 	return nil
@@ -87,10 +88,10 @@ func (s *State) checkDispatch(e events.Event, st *Story, d events.Dispatch) erro
 
 // checkCandidate binds a handoff or a verdict to the commit that its job was for.
 func (s *State) checkCandidate(e events.Event, st *Story, commit events.SHA) error {
-	if run := s.Runs[e.Job]; st == nil || s.Story(run.Story) != st {
+	if run := s.Running[e.Job]; st == nil || s.Story(run.Story) != st {
 		return refusef("job %s is not for the story %q", e.Job, e.Story)
 	}
-	if s.Wanted(e.Job, e.Run) && st.Work.Candidate.Commit != commit {
+	if s.StillWanted(e.Job, e.Run) && st.Work.Candidate.Commit != commit {
 		return refusef("%s is not the candidate of %s", commit.Short(), st.ID)
 	}
 	return nil
@@ -158,3 +159,5 @@ func (s *State) checkCars() error {
 	}
 	return nil
 }
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,4 +1,4 @@
-package projections
+package projections_test
 
 import (
 	"testing"
@@ -7,21 +7,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/projections/logtest"
 )
 
 func TestARunningJobTakesEventsOnlyUnderItsToken(t *testing.T) {
-	d := newDiary()
-	d.start("S-1", events.JobTurn)
-	started := d.log[len(d.log)-1]
-	receipt := events.Event{Story: "S-1", Job: started.Job, Run: started.Seq, Data: finishedAt("work")}
-	require.NoError(t, d.state.Check(receipt))
+	d := logtest.New()
+	d.Start("S-1", events.JobTurn)
+	started := d.Events[len(d.Events)-1]
+	receipt := events.Event{Story: "S-1", Job: started.Job, Run: started.Seq, Data: logtest.FinishedAt("work")}
+	require.NoError(t, d.State.Check(receipt))
 	receipt.Run--
-	assert.ErrorContains(t, d.state.Check(receipt), "superseded")
+	assert.ErrorContains(t, d.State.Check(receipt), "superseded")
 }
 
 func TestAGreenHoldsOnlyForItsTreeAndItsSettings(t *testing.T) {
-	require.True(t, newDiary().state.Tally("base-tree").Green())
-	assert.False(t, newDiary().state.Tally("another-tree").Green())
+	require.True(t, logtest.New().State.Tally("base-tree").Green())
+	assert.False(t, logtest.New().State.Tally("another-tree").Green())
 	for name, change := range map[string]func(*events.Policy){
 		"command":  func(p *events.Policy) { p.Gate.Command += " more" },
 		"setup":    func(p *events.Policy) { p.Gate.Setup += " more" },
@@ -32,8 +33,8 @@ func TestAGreenHoldsOnlyForItsTreeAndItsSettings(t *testing.T) {
 		"writable": func(p *events.Policy) { p.Sandbox.Writable = []string{"more"} },
 		"env":      func(p *events.Policy) { p.Sandbox.Env = []string{"MORE"} },
 	} {
-		d := newDiary()
-		d.configure(change)
-		assert.False(t, d.state.Tally("base-tree").Green(), name)
+		d := logtest.New()
+		d.Configure(change)
+		assert.False(t, d.State.Tally("base-tree").Green(), name)
 	}
 }

@@ -43,18 +43,18 @@ func (s *State) Choices(a Attention) (choices []Choice) {
 	if p := s.Planning.find(events.PlanID(a.Subject)); p != nil {
 		return p.choices()
 	}
-	if a.stop != nil && a.stop == s.Paused[a.Stage] {
+	if a.stop != nil && a.stop == s.PausedStages[a.Stage] {
 		return []Choice{{Verb: VerbResume, Stage: a.Stage, Stop: a.stop.Seq}}
 	}
 	return nil
 }
 
 func (s *State) storyChoices(st *Story, a Attention) (choices []Choice) {
-	if waiting := s.Approval(st, ""); waiting.Gate != "" && (a.Code == WaitApproval || a.Code == WaitCode(events.ReasonUnverifiable)) {
+	if waiting := s.ApprovalOf(st, ""); waiting.Gate != "" && (a.Code == WaitApproval || a.Code == WaitCode(events.ReasonUnverifiable)) {
 		choices = gateChoices(Choice{Story: st.ID, Gate: waiting.Gate, Target: waiting.Target})
 	}
-	if a.Code == WaitTask {
-		choices = append(choices, Choice{Verb: VerbAnswer, Story: st.ID, Stop: st.Task.Seq})
+	if a.Code == WaitStandingTask {
+		choices = append(choices, Choice{Verb: VerbAnswer, Story: st.ID, Stop: st.StandingTask.Seq})
 	}
 	if a.stop != nil && slices.Contains(answerable, a.stop.Reason) {
 		choices = append(choices, Choice{Verb: VerbAnswer, Story: st.ID, Stop: a.stop.Seq})
@@ -67,9 +67,9 @@ func (s *State) storyChoices(st *Story, a Attention) (choices []Choice) {
 
 func (p *PlanState) choices() (choices []Choice) {
 	switch {
-	case p.Phase == PlanStopped:
+	case p.Phase == PlanAwaitingAnswer:
 		return []Choice{{Verb: VerbAnswer, Subject: string(p.ID), Stop: p.Stop.Seq}}
-	case p.Phase == PlanAtGate && p.At != events.DocumentStories:
+	case p.Phase == PlanAwaitingApproval && p.At != events.DocumentStories:
 		return gateChoices(Choice{Subject: string(p.ID), Gate: p.At.Gate(), Target: events.Target(p.version(p.At).Digest)})
 	default:
 		// Stories are created in the operator's checkout, and so by a command.
@@ -111,7 +111,7 @@ func (s *State) Choose(c Choice, text string) (events.Event, error) {
 		if c.Subject != "" {
 			return events.New(events.PlanAnswered{Plan: events.PlanID(c.Subject), Stop: c.Stop, Answers: []string{text}}), nil
 		}
-		st, err := s.Find(c.Story)
+		st, err := s.FindStory(c.Story)
 		if err != nil {
 			return events.Event{}, err
 		}
@@ -150,5 +150,5 @@ func (c Choice) wellFormed() bool {
 // AttentionOf returns what one story needs of a person.
 func (s *State) AttentionOf(st *Story, now time.Time) []Attention {
 	stops := slices.DeleteFunc(s.stops(), func(a Attention) bool { return a.Story != st.ID })
-	return append(stops, storyAttention(st, s.View(st, now))...)
+	return append(stops, storyAttention(st, s.StoryView(st, now))...)
 }

@@ -7,21 +7,21 @@ import (
 	"landfall/events"
 )
 
-// A Plan is what should happen next.
-type Plan struct {
+// A Actions is what should happen next.
+type Actions struct {
 	// Events are to be appended, in order.
 	Events []events.Event
 	// Jobs are to be on their queues. Those that are running are not among them.
 	Jobs []Job
-	// Wake is when the plan changes if no event comes first. It is zero if it never does.
-	Wake time.Time
-	// Quiet is set if nothing runs and nothing could start.
-	Quiet bool
+	// WakeAt is when the plan changes if no event comes first. It is zero if it never does.
+	WakeAt time.Time
+	// Idle is set if nothing runs and nothing could start.
+	Idle bool
 }
 
 // Decide returns what should happen next. It is pure: the same state and time give the same plan.
-func Decide(s *State, now time.Time) Plan {
-	plan := Plan{Events: s.records()}
+func Decide(s *State, now time.Time) Actions {
+	plan := Actions{Events: s.records()}
 	offers := s.offers(now)
 	reviews := s.running(events.Reviews)
 	for _, o := range offers {
@@ -29,7 +29,7 @@ func Decide(s *State, now time.Time) Plan {
 			o.wait = s.lingerWait(now)
 		}
 		switch {
-		case s.Runs[o.ID] != nil:
+		case s.Running[o.ID] != nil:
 		case o.wait != nil:
 			plan.wakeFor(o.wait)
 		case o.Kind == events.JobVerify && reviews >= s.Policy.Fleet.Reviews:
@@ -46,13 +46,13 @@ func Decide(s *State, now time.Time) Plan {
 	if s.Train == nil || !s.Train.Swapped {
 		s.planDispatches(&plan, offers, now)
 	}
-	plan.Quiet = len(plan.Events) == 0 && len(plan.Jobs) == 0 && len(s.Runs) == 0
+	plan.Idle = len(plan.Events) == 0 && len(plan.Jobs) == 0 && len(s.Running) == 0
 	return plan
 }
 
-func (p *Plan) wakeFor(wait *Wait) {
-	if !wait.Until.IsZero() && (p.Wake.IsZero() || wait.Until.Before(p.Wake)) {
-		p.Wake = wait.Until
+func (p *Actions) wakeFor(wait *Wait) {
+	if !wait.Until.IsZero() && (p.WakeAt.IsZero() || wait.Until.Before(p.WakeAt)) {
+		p.WakeAt = wait.Until
 	}
 }
 
@@ -75,10 +75,10 @@ func (s *State) records() (due []events.Event) {
 		}
 	}
 	for _, st := range s.live() {
-		if st.openTask() && !st.Task.Filed {
-			due = append(due, events.About(st.ID, events.StandingTask{Commit: st.Task.Commit}))
+		if st.openTask() && !st.StandingTask.Announced {
+			due = append(due, events.About(st.ID, events.StandingTask{Commit: st.StandingTask.Commit}))
 		}
-		if w := st.Work; s.gateOf(st) == events.GateMerge && !w.Candidate.Requested {
+		if w := st.Work; s.gateOf(st) == events.GateMerge && !w.Candidate.ApprovalRequested {
 			due = append(due, events.About(st.ID, events.ApprovalRequested{
 				Gate: events.GateMerge, Target: events.Target(w.Candidate.Commit),
 				Message: s.approvalCause(w), Command: st.approveCommand(),
@@ -93,7 +93,7 @@ func (s *State) records() (due []events.Event) {
 
 // planDispatches starts waves while turn slots are free. A wave is filled even
 // if only some of its turns can start at once.
-func (s *State) planDispatches(plan *Plan, offers []offer, now time.Time) {
+func (s *State) planDispatches(plan *Actions, offers []offer, now time.Time) {
 	room, _ := s.room(offers)
 	if room == 0 || len(s.graph().queue) == 0 {
 		return

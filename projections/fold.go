@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // Apply folds the next event of the log into the state. It trusts that the
@@ -14,11 +15,11 @@ func (s *State) Apply(e events.Event) {
 	s.Head, s.Time = e.Head(), e.Time
 	st := s.Story(e.Story)
 	if st != nil {
-		st.Events, st.FirstOwn = append(st.Events, e.Seq), cmp.Or(st.FirstOwn, e.Seq)
+		st.Events, st.FirstOwnEvent = append(st.Events, e.Seq), cmp.Or(st.FirstOwnEvent, e.Seq)
 		defer s.touch(st)
 	}
-	var ended *Run
-	if run := s.Runs[e.Job]; run != nil && endsRun(e.Data) {
+	var ended *RunningJob
+	if run := s.Running[e.Job]; run != nil && endsRun(e.Data) {
 		ended = run
 		s.endRun(e, run, st)
 	}
@@ -44,25 +45,25 @@ func (s *State) applyToFleet(e events.Event) {
 	case events.Observed:
 		s.observe(e, d)
 	case events.Preflight:
-		s.Unfit = nil
+		s.PreflightFailure = nil
 		if d.Fault != nil {
-			s.Unfit = &Notice{Message: d.Fault.Message, Since: e.Time}
+			s.PreflightFailure = &Notice{Message: d.Fault.Message, Since: e.Time}
 		}
 	case events.Started:
 		s.startRun(e, d)
 	case events.GateResult:
 		if !d.Reused {
-			s.Gates.record(e.Seq, d.CommandRun)
+			s.GateCache.record(e.Seq, d.CommandRun)
 		}
 		if d.Purpose == events.ForBase {
-			s.Base.LastRun = e.Seq
+			s.Base.LastGateRun = e.Seq
 		}
 	case events.Handoff:
-		s.Gates.record(e.Seq, d.Runs...)
+		s.GateCache.record(e.Seq, d.Runs...)
 	case events.Refusal:
-		s.Gates.record(e.Seq, d.Runs...)
+		s.GateCache.record(e.Seq, d.Runs...)
 	case events.Flake:
-		s.Gates.Flaked = e.Time
+		s.GateCache.LastFlake = e.Time
 	case events.BaseChecked:
 		s.baseChecked(e, d)
 	case events.Recheck:
@@ -74,7 +75,7 @@ func (s *State) configure(e events.Event, p events.Policy) {
 	old := s.Policy
 	s.Policy = p
 	if p.Base != old.Base || p.Remote != old.Remote || p.Board != old.Board {
-		s.Base.Rescan, s.Base.Seen = true, e.Seq
+		s.Base.NeedsRescan, s.Base.Seen = true, e.Seq
 	}
 	s.Base.Recheck = Retry{}
 	s.reviewDayBudget(e)
@@ -82,12 +83,12 @@ func (s *State) configure(e events.Event, p events.Policy) {
 	for _, st := range s.Stories {
 		s.reviewBudget(e, st)
 		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !s.Train.landing(st.ID) {
-			if w.Candidate.Stale = true; w.Phase == PhaseAccepted {
+			if w.Candidate.HandoffStale = true; w.Phase == PhaseAccepted {
 				s.accept(e, w)
 			}
 		}
 		if st.Work != nil && s.needsApproval(st.Work) {
-			st.Work.Split = true
+			st.Work.Independent = true
 		}
 		s.touch(st)
 	}
@@ -101,7 +102,7 @@ func sameHandoffRules(a, b events.Policy) bool {
 }
 
 func (s *State) baseChecked(e events.Event, d events.BaseChecked) {
-	s.Base.Proven = s.Base.Proven || d.Green
+	s.Base.GateHasPassed = s.Base.GateHasPassed || d.Green
 	if d.Base.Tree != s.Base.Tree {
 		return
 	}
@@ -115,7 +116,7 @@ func (s *State) baseChecked(e events.Event, d events.BaseChecked) {
 	}
 	if s.Base.Red == nil || s.Base.Red.Reason != reason {
 		s.Base.Red = newStop(e, reason, "")
-		s.Base.Red.Message = withExcerpt(s.baseTrouble()+" at "+d.Base.Commit.Short()+
+		s.Base.Red.Message = wording.WithExcerpt(s.baseTrouble()+" at "+d.Base.Commit.Short()+
 			"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt)
 	}
 	s.Base.Recheck.fail(e.Time, events.Fault{Kind: events.FaultGate})

@@ -11,13 +11,13 @@ import (
 
 func (s *State) observe(e events.Event, d events.Observed) {
 	s.moveBase(e, d.Base)
-	s.Base.Rescan = false
+	s.Base.NeedsRescan = false
 	s.observeCheckouts(e, d)
 	for _, id := range d.Lost {
-		if st := s.Story(id); st != nil && st.Delivery != nil {
+		if st := s.Story(id); st != nil && st.Landing != nil {
 			st.raise(e, events.ReasonLostLanding, fmt.Sprintf(
 				"%s no longer holds its landing %s: resume the story to deliver it again, or answer if its change is there all the same, as after a rebase",
-				s.Policy.Base, st.Delivery.Commit.Short()))
+				s.Policy.Base, st.Landing.Commit.Short()))
 			s.touch(st)
 		}
 	}
@@ -30,15 +30,15 @@ func (s *State) observe(e events.Event, d events.Observed) {
 	changed, before := s.changeCards(d.Cards, d.Removed)
 	for _, st := range changed {
 		st.Events = append(st.Events, e.Seq)
-		if st.Delivery != nil && slices.Contains(d.Unclosed, st.ID) {
+		if st.Landing != nil && slices.Contains(d.Unclosed, st.ID) {
 			st.oweDone(e)
 		}
 		s.followCard(e, st, before[st].Status != st.Card().Status)
 		s.touch(st)
 	}
 	for _, mention := range d.Mentions {
-		if st := s.Story(mention.Story); st != nil && st.Task == nil && !st.done() {
-			st.Task = &Task{Commit: mention.Commit, Seq: e.Seq, Since: e.Time}
+		if st := s.Story(mention.Story); st != nil && st.StandingTask == nil && !st.done() {
+			st.StandingTask = &StandingTask{Commit: mention.Commit, Seq: e.Seq, Since: e.Time}
 			s.touch(st)
 		}
 	}
@@ -102,25 +102,25 @@ func (s *State) followCard(e events.Event, st *Story, moved bool) {
 	if st.Work == nil {
 		st.Since = e.Time
 	}
-	if st.Owed != nil {
+	if st.PendingStatus != nil {
 		s.kind(events.JobSettle).Retry = Retry{}
 		// A person who reopens the story first has chosen between ready and draft.
-		overruled := moved && open && card.Status != st.Owed.Status && st.Owed.Status != events.StatusDone
+		overruled := moved && open && card.Status != st.PendingStatus.Status && st.PendingStatus.Status != events.StatusDone
 		// An issue that was closed otherwise, as by a commit's message, is still owed its evidence.
-		if len(st.Cards) == 0 || overruled || card.Status == st.Owed.Status && !s.Policy.Board.OnForge() {
-			st.Owed = nil
+		if len(st.Cards) == 0 || overruled || card.Status == st.PendingStatus.Status && !s.Policy.Board.OnForge() {
+			st.PendingStatus = nil
 		}
-		if st.Owed != nil || st.Delivery != nil {
+		if st.PendingStatus != nil || st.Landing != nil {
 			return
 		}
 	}
-	if st.Delivery != nil {
+	if st.Landing != nil {
 		reopened := len(st.Cards) == 1 && open
 		// A revert that is under way goes first: the story is to be delivered without its old change.
 		if !reopened || len(card.Defects) > 0 || st.stop(events.ReasonLostLanding) != nil || st.Work != nil {
 			return
 		}
-		st.Delivery, st.Work, st.Stops = nil, nil, nil
+		st.Landing, st.Work, st.Stops = nil, nil, nil
 	}
 
 	ready := slices.ContainsFunc(st.Cards, func(c events.Card) bool { return c.Status == events.StatusReady })

@@ -28,7 +28,7 @@ func (s *State) applyDecision(e events.Event, st *Story) {
 		}
 	case events.Paused:
 		if d.Stage != "" {
-			s.Paused[d.Stage] = newStop(e, events.ReasonPaused, "the "+string(d.Stage)+" stage was paused by "+string(e.Actor))
+			s.PausedStages[d.Stage] = newStop(e, events.ReasonPaused, "the "+string(d.Stage)+" stage was paused by "+string(e.Actor))
 		} else if st != nil {
 			st.raise(e, events.ReasonPaused, "paused by "+string(e.Actor))
 		}
@@ -50,8 +50,8 @@ func (s *State) decideStory(e events.Event, st *Story) {
 	case events.Answer:
 		s.answer(e, st, d)
 	case events.Cancelled:
-		st.Work, st.Cancelled, st.Since = nil, st.Delivery == nil, e.Time
-		if st.Delivery != nil && st.stop(events.ReasonLostLanding) == nil {
+		st.Work, st.Cancelled, st.Since = nil, st.Landing == nil, e.Time
+		if st.Landing != nil && st.stop(events.ReasonLostLanding) == nil {
 			st.oweDone(e) // It was a revert that was cancelled.
 		}
 		st.Stops = slices.DeleteFunc(st.Stops, func(stop *Stop) bool { return stop.Reason != events.ReasonLostLanding })
@@ -68,11 +68,11 @@ func (s *State) decideCandidate(e events.Event, st *Story) {
 	c := &st.Work.Candidate
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:
-		c.Requested = true
+		c.ApprovalRequested = true
 	case events.Approval:
 		st.Since = e.Time
 		if d.Gate == events.GateUnverifiable {
-			c.Waived, st.Saved.Rejected = true, false
+			c.TestWaived, st.Saved.Rejected = true, false
 			st.lift(events.ReasonUnverifiable)
 		} else {
 			c.Approved = true
@@ -87,8 +87,8 @@ func (s *State) decideCandidate(e events.Event, st *Story) {
 func (s *State) answer(e events.Event, st *Story, d events.Answer) {
 	stop := st.question(d.Stop)
 	if stop == nil {
-		if st.Task != nil {
-			st.Task.Closed = true
+		if st.StandingTask != nil {
+			st.StandingTask.Closed = true
 		}
 		return
 	}
@@ -99,8 +99,8 @@ func (s *State) answer(e events.Event, st *Story, d events.Answer) {
 		st.Clarified = events.DigestOf([]byte(stop.Message))
 	case stop.Reason == events.ReasonUnverifiable && st.Work != nil:
 		st.Work.enter(PhaseTurn, e)
-	case stop.Reason == events.ReasonLostLanding && st.Delivery != nil:
-		st.Delivery.Excused = true
+	case stop.Reason == events.ReasonLostLanding && st.Landing != nil:
+		st.Landing.LossAccepted = true
 		st.oweDone(e)
 	}
 }
@@ -117,34 +117,34 @@ func (st *Story) question(seq events.Seq) *Stop {
 
 func (s *State) resume(e events.Event, st *Story) {
 	if st.stop(events.ReasonLostLanding) != nil {
-		st.Delivery, st.Work, st.Owed = nil, nil, nil
+		st.Landing, st.Work, st.PendingStatus = nil, nil, nil
 		if st.closed() {
-			st.Owed = &Owed{Status: events.StatusReady, Notice: Notice{Message: "its landing was lost", Since: e.Time}}
+			st.PendingStatus = &PendingStatus{Status: events.StatusReady, Notice: Notice{Message: "its landing was lost", Since: e.Time}}
 		}
 	}
 	st.lift(resumable...)
 	st.Cancelled, st.Since = false, e.Time
 	if w := st.Work; w != nil {
-		w.Left, w.Retry, w.Contests = s.Policy.Fleet.Attempts, Retry{}, 0
+		w.AttemptsLeft, w.Retry, w.Contests = s.Policy.Fleet.Attempts, Retry{}, 0
 	}
-	if st.Delivery == nil {
+	if st.Landing == nil {
 		s.reviewQuestions(e, st)
 	}
 }
 
 func (s *State) resumeStage(e events.Event, stage events.Stage) {
-	delete(s.Paused, stage)
-	clear(s.Limited) // The person may have raised the limit. If not, one refused turn says so.
+	delete(s.PausedStages, stage)
+	clear(s.UsageLimits) // The person may have raised the limit. If not, one refused turn says so.
 	if stage == events.Stage(events.Turns) && s.dayIsOver(e.Time) {
-		s.Day.Stop = nil
+		s.Daily.Stop = nil
 	}
-	for kind, k := range s.Kinds {
+	for kind, k := range s.JobKinds {
 		if stageOf(kind) == stage {
-			k.Retry, k.Streak = Retry{}, Streak{}
+			k.Retry, k.Streak = Retry{}, FaultStreak{}
 		}
 	}
 	for _, st := range s.live() {
-		if st.Work != nil && st.Work.Phase != PhaseAccepted && s.jobOf(st).stage() == stage {
+		if st.Work != nil && st.Work.Phase != PhaseAccepted && s.JobOf(st).stage() == stage {
 			st.Work.Retry = Retry{}
 		}
 	}
@@ -152,5 +152,5 @@ func (s *State) resumeStage(e events.Event, stage events.Stage) {
 
 // dayIsOver reports whether the day's budget stopped the fleet on an earlier day.
 func (s *State) dayIsOver(now time.Time) bool {
-	return s.Day.Stop != nil && s.Day.StopDate < dateOf(now)
+	return s.Daily.Stop != nil && s.Daily.StopDate < dateOf(now)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 func (s *State) applyToStory(e events.Event, st *Story) {
@@ -14,8 +15,8 @@ func (s *State) applyToStory(e events.Event, st *Story) {
 	case events.Dispatch:
 		s.dispatch(e, st, d)
 	case events.StandingTask:
-		if st.Task != nil {
-			st.Task.Filed = true
+		if st.StandingTask != nil {
+			st.StandingTask.Announced = true
 		}
 	case events.Contest:
 		if st.Work != nil && st.Work.Candidate.Commit == d.Commit {
@@ -33,12 +34,12 @@ func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
 	st.Since, st.LastWave = e.Time, e.Wave
 	st.Work = &Work{
 		Wave: wave, Began: e.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
-		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, Pinned: e.Seq, Left: d.Attempts,
+		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, PinnedAt: e.Seq, AttemptsLeft: d.Attempts,
 	}
 	st.Work.enter(PhaseTurn, e)
 	s.reviewBudget(e, st)
 	if st.Saved.Version != st.Work.Version {
-		st.Saved = Saved{Version: st.Work.Version}
+		st.Saved = SavedWork{Version: st.Work.Version}
 	}
 }
 
@@ -51,19 +52,19 @@ func (s *State) advance(e events.Event, st *Story) {
 		s.receive(e, st, d)
 	case events.Handoff:
 		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = e.Seq, d.Writes, d.Protected
-		w.Candidate.FirstHandoff, w.Candidate.Stale = cmp.Or(w.Candidate.FirstHandoff, e.Seq), false
-		if w.enter(PhaseJudge, e); w.Candidate.Passed {
+		w.Candidate.FirstHandoff, w.Candidate.HandoffStale = cmp.Or(w.Candidate.FirstHandoff, e.Seq), false
+		if w.enter(PhaseJudge, e); w.Candidate.VerdictPassed {
 			s.accept(e, w)
 		}
 	case events.Refusal:
 		s.charge(e, st, "refused: "+strings.Join(d.Defects, "; "))
 	case events.Replayed:
-		if w.Candidate.Waived {
+		if w.Candidate.TestWaived {
 			st.raise(e, events.ReasonUnverifiable, fmt.Sprintf(
 				"%s was approved without a test, and had to be replayed on the tip as %s, which needs its own approval",
 				w.Candidate.Commit.Short(), d.Commit.Short()))
 		}
-		w.Base, w.Pinned, w.Candidate = d.Base, e.Seq, Candidate{Commit: d.Commit}
+		w.Base, w.PinnedAt, w.Candidate = d.Base, e.Seq, Candidate{Commit: d.Commit}
 		st.Saved.Base, st.Saved.Head, st.Saved.Filtered = d.Base.Commit, d.Commit, d.Filtered
 	case events.Verdict:
 		if d.Verdict != events.Pass {
@@ -71,19 +72,19 @@ func (s *State) advance(e events.Event, st *Story) {
 			s.charge(e, st, "rejected: "+d.Reason)
 			return
 		}
-		w.Candidate.Passed = true
+		w.Candidate.VerdictPassed = true
 		s.accept(e, w)
 	}
 }
 
 // accept lets a candidate with a passing verdict go on, once its handoff is one under the rules in force.
 func (s *State) accept(e events.Event, w *Work) {
-	if w.Candidate.Stale {
+	if w.Candidate.HandoffStale {
 		w.enter(PhaseVerify, e)
 		return
 	}
 	w.enter(PhaseAccepted, e)
-	w.Split = w.Split || s.needsApproval(w)
+	w.Independent = w.Independent || s.needsApproval(w)
 }
 
 // save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.
@@ -136,12 +137,12 @@ func (s *State) finishTurn(e events.Event, st *Story, d events.Receipt) {
 // charge spends one attempt of the budget that st shares, and blocks st if none is left.
 func (s *State) charge(e events.Event, st *Story, why string) {
 	for _, mate := range s.mates(st) {
-		mate.Work.Left--
+		mate.Work.AttemptsLeft--
 	}
 	st.Since = e.Time
 	st.Work.enter(PhaseTurn, e)
 	switch {
-	case st.Work.Left > 0:
+	case st.Work.AttemptsLeft > 0:
 	case st.Work.Revert != nil:
 		s.failRevert(e, st, "no attempt is left: "+why)
 	default:
@@ -153,19 +154,19 @@ func (s *State) charge(e events.Event, st *Story, why string) {
 // contest sends a story round again on the tip, at no cost in attempts.
 func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 	w := st.Work
-	conflict := "it conflicts with " + s.Policy.Base + " in " + ListOf(d.Paths)
+	conflict := "it conflicts with " + s.Policy.Base + " in " + wording.List(d.Paths)
 	st.Since = e.Time
 	switch {
-	case w.byGit() && w.Revert.Resolve:
+	case w.IsPlainRevert() && w.Revert.Resolve:
 		s.handToWorker(e, st)
 		return
-	case w.byGit():
+	case w.IsPlainRevert():
 		s.failRevert(e, st, conflict)
 		return
 	case d.Rewritten:
 		// Its verification replays it on the tip, which needs no worker.
 		w.enter(PhaseVerify, e)
-		w.Split, w.Candidate = true, Candidate{Commit: d.Commit, Waived: w.Candidate.Waived}
+		w.Independent, w.Candidate = true, Candidate{Commit: d.Commit, TestWaived: w.Candidate.TestWaived}
 		return
 	}
 	w.Contested = nil
@@ -181,7 +182,7 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 // goRound sends the work back to its worker, on the tip.
 func (w *Work) goRound(e events.Event) {
 	w.enter(PhaseTurn, e)
-	w.Split, w.MoveToTip = true, true
+	w.Independent, w.MoveToTip = true, true
 }
 
 // countContest pauses a story that has had too many contests in a row.
@@ -195,14 +196,14 @@ func (s *State) countContest(e events.Event, st *Story, why string) {
 
 // needsApproval reports whether an accepted candidate waits at the merge gate.
 func (s *State) needsApproval(w *Work) bool {
-	return w.Phase == PhaseAccepted && !w.byGit() && !w.Candidate.Approved && s.approvalCause(w) != ""
+	return w.Phase == PhaseAccepted && !w.IsPlainRevert() && !w.Candidate.Approved && s.approvalCause(w) != ""
 }
 
 // approvalCause says why a candidate needs a person, or nothing if it does not.
 func (s *State) approvalCause(w *Work) string {
 	switch {
 	case len(w.Candidate.Protected) > 0:
-		return "it changes protected files: " + ListOf(w.Candidate.Protected)
+		return "it changes protected files: " + wording.List(w.Candidate.Protected)
 	case s.Policy.Merge.RequireHumanApproval:
 		return "merge.require_human_approval is on"
 	case !s.Policy.Merge.Auto:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 func (s *State) applyToTrain(e events.Event) {
@@ -38,7 +39,7 @@ func (s *State) applyToTrain(e events.Event) {
 		if t.Intent != nil {
 			s.fileUnderCars(e)
 			s.moveBase(e, t.Intent.To)
-			s.Base.Proven, s.Base.Red, s.Base.Swapped = true, nil, e.Seq
+			s.Base.GateHasPassed, s.Base.Red, s.Base.LastSwap = true, nil, e.Seq
 			s.overtake()
 			t.Cars, t.Intent, t.Swapped = slices.Clone(t.Intent.Cars), nil, true
 		}
@@ -76,19 +77,19 @@ func (s *State) blame(e events.Event, st *Story, d events.TrainGated) {
 	if s.Base.Red != nil && d.Green == 0 {
 		why = s.baseTrouble() + ", and stays red with it"
 	}
-	why = withExcerpt(why, d.Blame.Excerpt)
+	why = wording.WithExcerpt(why, d.Blame.Excerpt)
 	switch w := st.Work; {
-	case w.byGit():
+	case w.IsPlainRevert():
 		s.failRevert(e, st, why)
 	case d.Blame.Race:
 		w.goRound(e)
-		st.Since, w.Raced, w.Behind = e.Time, true, d.Train
+		st.Since, w.LostRace, w.AfterTrain = e.Time, true, d.Train
 		// The fleet's own landings cannot go on for ever, and losers go round one at a time, so each landing wastes at most one turn.
-		if lostToStory := d.Green > 0 || s.Base.Swapped > w.Pinned; !lostToStory {
+		if lostToStory := d.Green > 0 || s.Base.LastSwap > w.PinnedAt; !lostToStory {
 			s.countContest(e, st, why)
 		}
 	default:
-		w.Split, w.MoveToTip, w.Behind, w.Contests = true, true, d.Train, 0
+		w.Independent, w.MoveToTip, w.AfterTrain, w.Contests = true, true, d.Train, 0
 		s.charge(e, st, why)
 	}
 }
@@ -111,14 +112,14 @@ func (s *State) deliver(e events.Event) {
 		return
 	}
 	car, requeued := t.Cars[i], st.requeued()
-	st.Delivery = nil
+	st.Landing = nil
 	if !car.Revert {
-		st.Delivery = &Delivery{Commit: car.Commit, Seq: e.Seq, Wave: st.Work.Wave}
+		st.Landing = &LandingRecord{Commit: car.Commit, Seq: e.Seq, Wave: st.Work.Wave}
 		s.Waves[st.Work.Wave].Landed = true
 	}
-	st.Work, st.Saved, st.Stops, st.Owed, st.Since = nil, Saved{}, nil, nil, e.Time
+	st.Work, st.Saved, st.Stops, st.PendingStatus, st.Since = nil, SavedWork{}, nil, nil, e.Time
 	if car.BoardError != "" && !requeued {
-		st.Owed = &Owed{Status: StatusAfter(car.Revert), Unwritable: !s.Policy.Board.OnForge(), Notice: Notice{Message: car.BoardError, Since: e.Time}}
+		st.PendingStatus = &PendingStatus{Status: StatusAfter(car.Revert), Unwritable: !s.Policy.Board.OnForge(), Notice: Notice{Message: car.BoardError, Since: e.Time}}
 	} else if car.Card != nil {
 		s.changeCards([]events.Card{*car.Card}, []string{st.Card().Path})
 		s.reviewQuestions(e, st)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // Forge is the track of what a fleet shares with a team: the remote and the forge.
@@ -18,7 +19,7 @@ type Forge struct {
 func (*Forge) check(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.Outage:
-		if !s.IsNews(d) {
+		if !s.Forge.OutageChanged(d) {
 			return refusef("that is known of the %s already", d.Service)
 		}
 	case events.PullSeen:
@@ -33,7 +34,7 @@ func (*Forge) check(s *State, e events.Event) error {
 	return nil
 }
 
-func (f *Forge) apply(s *State, e events.Event, ended *Run) {
+func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 	switch d := e.Data.(type) {
 	case events.Failure:
 		if ended != nil && ended.Kind == events.JobSettle && d.Kind.External() {
@@ -45,7 +46,7 @@ func (f *Forge) apply(s *State, e events.Event, ended *Run) {
 		delete(f.Outages, events.ServiceBase)
 	case events.Recheck:
 		s.retryApplies()
-		f.Trunk.Again = f.Trunk.Stop != nil
+		f.Trunk.RetryRequested = f.Trunk.Stop != nil
 	case events.Configured:
 		f.Outages = nil
 		if !d.Policy.Forge.PullRequests {
@@ -56,8 +57,8 @@ func (f *Forge) apply(s *State, e events.Event, ended *Run) {
 		}
 	case events.BoardAdvanced:
 		for _, id := range d.Stories {
-			if st := s.Story(id); st != nil && !s.BoardLags(id) {
-				st.Owed = nil
+			if st := s.Story(id); st != nil && !s.BoardIsBehind(id) {
+				st.PendingStatus = nil
 				s.touch(st)
 			}
 		}
@@ -89,21 +90,10 @@ func (f *Forge) attention(s *State) []Attention {
 	return slices.Concat(s.outageAttention(), f.Trunk.attention(s), s.pullAttention())
 }
 
-func (*Forge) describe(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.Outage:
-		return describeOutage(d)
-	case events.PullSeen:
-		return describePull(d)
-	default:
-		return describeTrunk(e)
-	}
-}
-
 func (s *State) explainDebts(why string) {
 	for _, st := range s.live() {
-		if st.Owed != nil {
-			st.Owed.Message = why
+		if st.PendingStatus != nil {
+			st.PendingStatus.Message = why
 		}
 	}
 }
@@ -111,7 +101,7 @@ func (s *State) explainDebts(why string) {
 // editCommand returns what opens a story for a person to edit.
 func (s *State) editCommand(card *events.Card) string {
 	if s.Policy.Board.OnForge() {
-		return "gh issue view --web " + Quote(card.Path)
+		return "gh issue view --web " + wording.ShellQuote(card.Path)
 	}
-	return "$EDITOR " + Quote(card.Path)
+	return "$EDITOR " + wording.ShellQuote(card.Path)
 }

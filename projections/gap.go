@@ -12,7 +12,7 @@ func (s *State) bridgeGap(d events.Gap) {
 	s.Log = d.Log
 	for _, st := range s.Stories {
 		if w := st.Work; w != nil && w.Candidate.Approved && !s.Train.landing(st.ID) {
-			w.Candidate.Approved, w.Candidate.Requested = false, false
+			w.Candidate.Approved, w.Candidate.ApprovalRequested = false, false
 			s.touch(st)
 		}
 	}

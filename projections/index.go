@@ -32,14 +32,14 @@ type graph struct {
 // maxWeight stops a board full of diamonds, which count twice, from overflowing.
 const maxWeight = 1 << 30
 
-func (st *Story) live() bool {
-	return st.Work != nil || len(st.Stops) > 0 || st.Owed != nil || st.openTask()
+func (st *Story) IsLive() bool {
+	return st.Work != nil || len(st.Stops) > 0 || st.PendingStatus != nil || st.openTask()
 }
 
 func (s *State) live() []*Story {
 	if !s.index.hasLive {
 		for _, st := range s.Stories {
-			if st.live() {
+			if st.IsLive() {
 				s.index.live = append(s.index.live, st)
 			}
 		}
@@ -52,7 +52,7 @@ func (s *State) live() []*Story {
 // touch brings the indexes up to date after a change to st.
 func (s *State) touch(st *Story) {
 	if s.index.hasLive {
-		s.index.live = setMember(s.index.live, st, st.live(), byID)
+		s.index.live = setMember(s.index.live, st, st.IsLive(), byID)
 	}
 	if g := s.index.graph; g != nil {
 		g.queue = setMember(g.queue, st, s.dispatchable(st), g.byUrgency)

@@ -25,7 +25,7 @@ type offer struct {
 	wait *Wait
 }
 
-func laneOf(kind events.JobKind) events.Lane {
+func LaneOf(kind events.JobKind) events.Lane {
 	switch kind {
 	case events.JobTurn, events.JobPlan, events.JobRetro:
 		return events.Turns
@@ -46,14 +46,14 @@ func stageOf(kind events.JobKind) events.Stage {
 	case events.JobPromote:
 		return events.StageRelease
 	default:
-		return events.Stage(laneOf(kind))
+		return events.Stage(LaneOf(kind))
 	}
 }
 
 func (j Job) stage() events.Stage { return stageOf(j.Kind) }
 
-// jobOf returns the job that a live story needs next. An accepted story has none of its own.
-func (s *State) jobOf(st *Story) Job {
+// JobOf returns the job that a live story needs next. An accepted story has none of its own.
+func (s *State) JobOf(st *Story) Job {
 	w := st.Work
 	if w.Phase == PhaseAccepted {
 		return Job{}
@@ -61,17 +61,17 @@ func (s *State) jobOf(st *Story) Job {
 	kind := events.JobKind(w.Phase)
 	return Job{
 		ID:   events.JobID(fmt.Sprintf("%s-%d-%d", kind, w.Began, w.Step)),
-		Kind: kind, Lane: laneOf(kind), Story: st.ID, Wave: s.waveID(w),
+		Kind: kind, Lane: LaneOf(kind), Story: st.ID, Wave: s.waveID(w),
 	}
 }
 
 // fleetJob returns the next job of a kind that belongs to no story.
 func (s *State) fleetJob(kind events.JobKind) Job {
-	return Job{ID: events.JobID(fmt.Sprintf("%s-%d", kind, s.peek(kind).Step)), Kind: kind, Lane: laneOf(kind)}
+	return Job{ID: events.JobID(fmt.Sprintf("%s-%d", kind, s.peek(kind).Step)), Kind: kind, Lane: LaneOf(kind)}
 }
 
-func (s *State) runOf(st *Story) *Run {
-	for _, run := range s.Runs {
+func (s *State) runOf(st *Story) *RunningJob {
+	for _, run := range s.Running {
 		if run.Story == st.ID {
 			return run
 		}
@@ -87,14 +87,14 @@ func (s *State) AgentJob(st *Story) *Job {
 	return nil
 }
 
-// Wanted reports whether the outcome of a run still matters. A worker stops one whose outcome does not.
-func (s *State) Wanted(id events.JobID, token events.Seq) bool {
-	run := s.Runs[id]
+// StillWanted reports whether the outcome of a run still matters. A worker stops one whose outcome does not.
+func (s *State) StillWanted(id events.JobID, token events.Seq) bool {
+	run := s.Running[id]
 	if run == nil || run.Token != token {
 		return false
 	}
 	if st := s.Story(run.Story); st != nil {
-		return st.Work != nil && s.jobOf(st).ID == id
+		return st.Work != nil && s.JobOf(st).ID == id
 	}
 	return run.stage() == events.Stage(run.Lane) ||
 		slices.ContainsFunc(s.trackOffers(s.Time), func(o offer) bool { return o.ID == id })
@@ -114,7 +114,7 @@ func (s *State) offers(now time.Time) (offers []offer) {
 		return cmp.Or(cmp.Compare(late(a), late(b)), cmp.Compare(a.Work.Step, b.Work.Step))
 	})
 	for _, st := range working {
-		offers = append(offers, offer{s.jobOf(st), s.workWait(st, now)})
+		offers = append(offers, offer{s.JobOf(st), s.workWait(st, now)})
 	}
 	return append(offers, s.fleetOffers(now)...)
 }
@@ -126,12 +126,12 @@ func (s *State) fleetOffers(now time.Time) []offer {
 
 // Startable returns the job with that id, if it may start now.
 func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
-	if s.Runs[id] != nil {
+	if s.Running[id] != nil {
 		return Job{}, false
 	}
 	for _, st := range s.live() {
-		if st.Work != nil && s.jobOf(st).ID == id {
-			return s.jobOf(st), s.workWait(st, now) == nil
+		if st.Work != nil && s.JobOf(st).ID == id {
+			return s.JobOf(st), s.workWait(st, now) == nil
 		}
 	}
 	for _, o := range s.fleetOffers(now) {
@@ -144,7 +144,7 @@ func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
 
 // workWait says why a live story's turn, verification or judge may not start.
 func (s *State) workWait(st *Story, now time.Time) *Wait {
-	w, job := st.Work, s.jobOf(st)
+	w, job := st.Work, s.JobOf(st)
 	if len(st.Stops) > 0 {
 		return st.stopWait(st.Stops[0])
 	}
@@ -160,8 +160,8 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 	var wait *Wait
 	switch w.Phase {
 	case PhaseTurn:
-		if wait = s.turnWait(w.mendsBase(), now); wait == nil && s.Train != nil && s.Train.ID == w.Behind {
-			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.Behind)
+		if wait = s.turnWait(w.mendsBase(), now); wait == nil && s.Train != nil && s.Train.ID == w.AfterTrain {
+			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.AfterTrain)
 		}
 		wait = cmp.Or(wait, s.contestWait(st))
 	case PhaseVerify:
@@ -179,7 +179,7 @@ func (s *State) workWait(st *Story, now time.Time) *Wait {
 // Only a story that is itself moving holds another, so that no two wait for each other.
 func (s *State) contestWait(st *Story) *Wait {
 	w := st.Work
-	if !w.MoveToTip || len(w.Contested) == 0 && !w.Raced || s.Base.Red != nil {
+	if !w.MoveToTip || len(w.Contested) == 0 && !w.LostRace || s.Base.Red != nil {
 		return nil
 	}
 	for _, other := range s.live() {
@@ -190,7 +190,7 @@ func (s *State) contestWait(st *Story) *Wait {
 		var why string
 		if i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) }); i >= 0 {
 			why = "also conflicts in " + o.Contested[i]
-		} else if o.Raced && w.Raced {
+		} else if o.LostRace && w.LostRace {
 			why = "has also lost a race with newer work"
 		}
 		if why != "" && (o.Phase != PhaseAccepted || s.landingWait(other) == nil) {
@@ -221,3 +221,6 @@ func (r Retry) wait(now time.Time) *Wait {
 	}
 	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).until(r.Until)
 }
+
+// InProgress reports whether a job is running for the story, or a train holds it.
+func (s *State) InProgress(st *Story) bool { return s.runOf(st) != nil || s.Train.carries(st.ID) }

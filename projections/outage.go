@@ -15,12 +15,12 @@ type Outage struct {
 	Stop
 }
 
-// IsOut reports whether a service is failing.
-func (s *State) IsOut(service events.Service) bool { return s.Forge.Outages[service] != nil }
+// IsDown reports whether a service is failing.
+func (f *Forge) IsDown(service events.Service) bool { return f.Outages[service] != nil }
 
-// IsNews reports whether the state says otherwise of a service. Words differ from one try to the next, so only the kind counts.
-func (s *State) IsNews(d events.Outage) bool {
-	known := s.Forge.Outages[d.Service]
+// OutageChanged reports whether the state says otherwise of a service. Words differ from one try to the next, so only the kind counts.
+func (f *Forge) OutageChanged(d events.Outage) bool {
+	known := f.Outages[d.Service]
 	if known == nil || d.Fault == nil {
 		return known != nil || d.Fault != nil
 	}
@@ -48,8 +48,8 @@ func (s *State) foldOutage(e events.Event, d events.Outage) {
 
 // retryApplies ends the back-offs of the jobs that write to a remote or a forge.
 func (s *State) retryApplies() {
-	for kind, k := range s.Kinds {
-		if laneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.External()) {
+	for kind, k := range s.JobKinds {
+		if LaneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.External()) {
 			k.Retry = Retry{}
 		}
 	}
@@ -85,11 +85,4 @@ func (s *State) outageAttention() (all []Attention) {
 		all = append(all, item)
 	}
 	return all
-}
-
-func describeOutage(d events.Outage) string {
-	if d.Fault == nil {
-		return "the outage (" + string(d.Service) + ") is over"
-	}
-	return "outage (" + string(d.Service) + ", " + string(d.Fault.Kind) + "): " + d.Fault.Message
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // Planning is the track of every plan, from its objective to its stories.
@@ -23,9 +24,9 @@ type PlanPhase string
 const (
 	PlanWriting PlanPhase = "writing"
 	PlanVoting  PlanPhase = "voting"
-	// PlanStopped: the planner has questions, or the voters found no consensus.
-	PlanStopped PlanPhase = "awaiting-answer"
-	PlanAtGate  PlanPhase = "awaiting-approval"
+	// PlanAwaitingAnswer: the planner has questions, or the voters found no consensus.
+	PlanAwaitingAnswer   PlanPhase = "awaiting-answer"
+	PlanAwaitingApproval PlanPhase = "awaiting-approval"
 	// PlanCreating lasts from the decision to write the stories until they are known to be written.
 	PlanCreating  PlanPhase = "creating"
 	PlanCreated   PlanPhase = "created"
@@ -46,18 +47,18 @@ type PlanState struct {
 	Events []events.Seq
 	Tokens int64
 
-	PRD, Design, Breakdown Version
+	PRD, Design, Breakdown DocumentVersion
 	// Round counts the planner's answers for the document in hand.
 	Round int
-	// Lost counts the votes that the design has lost since a person last had a say.
-	Lost int
+	// LostVotes counts the votes that the design has lost since a person last had a say.
+	LostVotes int
 	// Ballots belong to the present version of the design.
 	Ballots []Ballot
 
 	Stop      *Stop
 	Questions []string
-	// Requested is set once the wait at the present gate has been announced.
-	Requested bool
+	// ApprovalRequested is set once the wait at the present gate has been announced.
+	ApprovalRequested bool
 	// Fault is why the planner's last answer could not be used.
 	Fault string
 
@@ -65,12 +66,12 @@ type PlanState struct {
 	Size    int
 	Intent  events.Seq
 	Stories []events.StoryID
-	// Gapped is set if events were lost while the plan was unfinished. They may have created its stories.
-	Gapped bool
+	// SpansGap is set if events were lost while the plan was unfinished. They may have created its stories.
+	SpansGap bool
 }
 
-// A Version is the present version of a document. The zero Version is none.
-type Version struct {
+// A DocumentVersion is the present version of a document. The zero Version is none.
+type DocumentVersion struct {
 	Digest events.Digest `json:"digest"`
 	// Event holds the text.
 	Event      events.Seq   `json:"event"`
@@ -96,12 +97,12 @@ func (t *Planning) find(id events.PlanID) *PlanState {
 	return nil
 }
 
-// NextPlanID returns the id of the next plan to start.
-func (s *State) NextPlanID() events.PlanID {
-	return events.PlanID(fmt.Sprintf("P-%d", len(s.Planning.Plans)+1))
+// NextID returns the id of the next plan to start.
+func (t *Planning) NextID() events.PlanID {
+	return events.PlanID(fmt.Sprintf("P-%d", len(t.Plans)+1))
 }
 
-func (p *PlanState) version(document events.Document) *Version {
+func (p *PlanState) version(document events.Document) *DocumentVersion {
 	switch document {
 	case events.DocumentPRD:
 		return &p.PRD
@@ -142,7 +143,7 @@ type planJob struct {
 func (p *PlanState) jobs() (jobs []planJob) {
 	add := func(kind events.JobKind, voter int, step events.Seq) {
 		id := events.JobID(fmt.Sprintf("%s-%s-%d-%d", kind, p.ID, voter, step))
-		jobs = append(jobs, planJob{Job{ID: id, Kind: kind, Lane: laneOf(kind)}, voter})
+		jobs = append(jobs, planJob{Job{ID: id, Kind: kind, Lane: LaneOf(kind)}, voter})
 	}
 	if p.Phase == PlanWriting {
 		add(events.JobPlan, 0, p.Step)
@@ -191,7 +192,7 @@ func (t *Planning) offers(s *State, now time.Time) (offers []offer) {
 
 func (t *Planning) records(s *State) (due []events.Event) {
 	for _, p := range t.Plans {
-		if p.Phase == PlanAtGate && !p.Requested {
+		if p.Phase == PlanAwaitingApproval && !p.ApprovalRequested {
 			wait := p.personWait(s)
 			due = append(due, events.New(events.ApprovalRequested{
 				Gate: p.At.Gate(), Subject: string(p.ID), Target: events.Target(p.version(p.At).Digest),
@@ -214,21 +215,21 @@ func (t *Planning) attention(s *State) (all []Attention) {
 // personWait returns what the plan needs of a person, or nil.
 func (p *PlanState) personWait(s *State) *Wait {
 	switch p.Phase {
-	case PlanStopped:
+	case PlanAwaitingAnswer:
 		return p.Stop.wait(fmt.Sprintf(`landfall plan answer %s --asked %d "…"`, p.ID, p.Stop.Seq))
-	case PlanAtGate:
+	case PlanAwaitingApproval:
 		return waitf(WaitApproval, p.Since, "%s", p.gateMessage()).do(p.gateCommand())
 	case PlanCreating:
-		return waitf(WaitBoard, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").do(p.gateCommand())
+		return waitf(WaitBoardUpdate, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").do(p.gateCommand())
 	case PlanCreated:
 		if !p.awaitsQueue(s) {
 			return nil
 		}
 		command := "landfall story ready"
 		for _, id := range p.Stories {
-			command += " " + Quote(id)
+			command += " " + wording.ShellQuote(id)
 		}
-		return waitf(WaitStatus, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).do(command)
+		return waitf(WaitNotReady, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).do(command)
 	default:
 		return nil
 	}
@@ -249,7 +250,7 @@ func (p *PlanState) gateMessage() string {
 	case events.DocumentDesign:
 		return fmt.Sprintf("the design is written and %s; read it with `landfall plan show %s`", p.tally(), p.ID)
 	default:
-		return fmt.Sprintf("the design makes %s; preview them with `landfall plan decompose %s`", Count(p.Size, "story"), p.ID)
+		return fmt.Sprintf("the design makes %s; preview them with `landfall plan decompose %s`", wording.Count(p.Size, "story"), p.ID)
 	}
 }
 
@@ -265,33 +266,4 @@ func DocumentName(document events.Document) string {
 	return map[events.Document]string{
 		events.DocumentPRD: "PRD", events.DocumentDesign: "design", events.DocumentStories: "list of stories",
 	}[document]
-}
-
-func (*Planning) describe(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.PlanStarted:
-		return fmt.Sprintf("%s started by %s: %s", d.Plan, e.Actor, d.Objective)
-	case events.PlanAsked:
-		return fmt.Sprintf("%s: the planner has %s", d.Plan, Count(len(d.Questions), "question"))
-	case events.PlanAnswered:
-		return fmt.Sprintf("%s answered by %s: %s", d.Plan, e.Actor, strings.Join(d.Answers, "; "))
-	case events.PlanDrafted:
-		return fmt.Sprintf("%s: the planner wrote %s %s", d.Plan, DocumentName(d.Document), d.Digest.Short())
-	case events.PlanEdited:
-		return fmt.Sprintf("%s: %s edited by %s, and is now %s", d.Plan, DocumentName(d.Document), e.Actor, d.Digest.Short())
-	case events.Vote:
-		return strings.TrimSuffix(fmt.Sprintf("%s: voter %d is %s design %s: %s", d.Plan, d.Voter, d.Vote, d.Design.Short(), d.Objection), ": ")
-	case events.PlanDecomposed:
-		return fmt.Sprintf("%s: the planner split the design into %s", d.Plan, Count(len(d.Stories), "story"))
-	case events.StoriesIntent:
-		return fmt.Sprintf("%s: %s is to create %s", d.Plan, e.Actor, ListOf(d.Stories))
-	case events.StoriesCreated:
-		return fmt.Sprintf("%s: created %s in the entry state", d.Plan, ListOf(d.Stories))
-	case events.StoriesFound:
-		return fmt.Sprintf("%s: found %s, created within the gap", d.Plan, ListOf(d.Stories))
-	case events.PlanCancelled:
-		return fmt.Sprintf("%s cancelled by %s", d.Plan, e.Actor)
-	default:
-		return ""
-	}
 }

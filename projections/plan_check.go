@@ -8,11 +8,12 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 func (t *Planning) check(s *State, e events.Event) error {
 	if d, starts := e.Data.(events.PlanStarted); starts {
-		if d.Plan != s.NextPlanID() {
+		if d.Plan != t.NextID() {
 			return errors.WithHint(refusef("%s is not the next plan: another has just been started", d.Plan), "run this again")
 		}
 		return checkWords("the objective", d.Objective)
@@ -65,23 +66,23 @@ func (p *PlanState) checkOutcome(e events.Event, job planJob) error {
 func (p *PlanState) checkDecision(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:
-		if p.Requested {
+		if p.ApprovalRequested {
 			return refusef("%s has nothing to ask approval for", p.ID)
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Approval:
 		if d.Gate == events.GateQueue {
 			return refusef("stories are not approved, but created")
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Rejection:
 		if err := checkWords("the reason", d.Reason); err != nil {
 			return err
 		}
 		if p.Stop != nil && p.Stop.Reason == events.ReasonNoConsensus {
-			return p.checkGate(s, e, d.Gate, d.Target, PlanStopped)
+			return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingAnswer)
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAtGate)
+		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.PlanAnswered:
 		return p.checkAnswer(s, e, d)
 	case events.PlanEdited:
@@ -91,7 +92,7 @@ func (p *PlanState) checkDecision(s *State, e events.Event) error {
 	case events.StoriesCreated:
 		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
 	case events.StoriesFound:
-		return p.require(s, e, p.Gapped && !p.finished() && len(d.Stories) > 0, "has no stories that a gap may hide")
+		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories that a gap may hide")
 	default:
 		return p.require(s, e, p.open() || p.awaitsQueue(s), "cannot be cancelled")
 	}
@@ -104,7 +105,7 @@ func (p *PlanState) require(s *State, e events.Event, fits bool, otherwise strin
 	}
 	stands, hint := "it is "+string(p.Phase), fmt.Sprintf("see it with `landfall plan show %s`", p.ID)
 	if wait := p.wait(s, e.Time); wait != nil {
-		if stands = FirstLine(wait.Message); wait.Command != "" {
+		if stands = wording.FirstLine(wait.Message); wait.Command != "" {
 			hint = "it waits for `" + wait.Command + "`"
 		}
 	}
@@ -143,7 +144,7 @@ func (p *PlanState) checkAnswer(s *State, e events.Event, d events.PlanAnswered)
 		return err
 	}
 	if n := len(d.Answers); n != 1 && (n == 0 || n != len(p.Questions)) {
-		return errors.WithHint(refusef("%s has %s, and this is %s", p.ID, Count(max(len(p.Questions), 1), "question"), Count(n, "answer")),
+		return errors.WithHint(refusef("%s has %s, and this is %s", p.ID, wording.Count(max(len(p.Questions), 1), "question"), wording.Count(n, "answer")),
 			"give one answer for each, or one for them all, each in quotes")
 	}
 	for _, answer := range d.Answers {
@@ -183,18 +184,18 @@ func (p *PlanState) checkIntent(s *State, e events.Event, d events.StoriesIntent
 	if p.Phase == PlanCreating && d.Replaces == p.Intent {
 		err = p.checkVersion(events.DocumentStories, d.Target)
 	} else {
-		err = p.checkGate(s, e, events.GateQueue, d.Target, PlanAtGate)
+		err = p.checkGate(s, e, events.GateQueue, d.Target, PlanAwaitingApproval)
 	}
 	if err != nil {
 		return err
 	}
-	if len(d.Stories) != p.Size || s.AnyTaken(d.Stories) {
-		return refusef("%s are not %d free ids", ListOf(d.Stories), p.Size)
+	if len(d.Stories) != p.Size || s.AnyIDTaken(d.Stories) {
+		return refusef("%s are not %d free ids", wording.List(d.Stories), p.Size)
 	}
 	return nil
 }
 
-// AnyTaken reports whether a story has, or has had, one of the ids.
-func (s *State) AnyTaken(ids []events.StoryID) bool {
+// AnyIDTaken reports whether a story has, or has had, one of the ids.
+func (s *State) AnyIDTaken(ids []events.StoryID) bool {
 	return slices.ContainsFunc(ids, func(id events.StoryID) bool { return s.Story(id) != nil })
 }

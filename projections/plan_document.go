@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 const (
@@ -68,7 +69,7 @@ func CheckDraft(d events.Draft) error {
 	missing := slices.DeleteFunc([]string{"Objective", "Users", "Scope", "Success criteria"},
 		func(name string) bool { return filled[strings.ToLower(name)] })
 	if len(missing) > 0 {
-		return errors.WithHintf(refusef("the PRD says nothing under: %s", ListOf(missing)), "give it a heading such as `## %s`, with text below", missing[0])
+		return errors.WithHintf(refusef("the PRD says nothing under: %s", wording.List(missing)), "give it a heading such as `## %s`, with text below", missing[0])
 	}
 	return nil
 }
@@ -100,7 +101,7 @@ func CheckVote(answer events.VoterAnswer) error {
 	case events.InFavour:
 		return nil
 	default:
-		return refusef(`the vote is %q, not "for" or "against"`, FirstLine(string(answer.Vote)))
+		return refusef(`the vote is %q, not "for" or "against"`, wording.FirstLine(string(answer.Vote)))
 	}
 }
 

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
-func (t *Planning) apply(s *State, e events.Event, ended *Run) {
+func (t *Planning) apply(s *State, e events.Event, ended *RunningJob) {
 	if ended != nil {
 		if ended.stage() == events.StagePlan {
 			s.requireUsage(e)
@@ -20,12 +21,12 @@ func (t *Planning) apply(s *State, e events.Event, ended *Run) {
 	}
 	switch d := e.Data.(type) {
 	case events.PlanStarted:
-		p := &PlanState{ID: d.Plan, Title: FirstLine(d.Objective), Events: []events.Seq{e.Seq}}
+		p := &PlanState{ID: d.Plan, Title: wording.FirstLine(d.Objective), Events: []events.Seq{e.Seq}}
 		p.begin(e, events.DocumentPRD)
 		t.Plans = append(t.Plans, p)
 	case events.Gap:
 		for _, p := range t.Plans {
-			p.Gapped = !p.finished()
+			p.SpansGap = !p.finished()
 		}
 	case events.Configured:
 		for _, p := range t.Plans {
@@ -74,28 +75,28 @@ func planNamedBy(e events.Event) (id events.PlanID, named bool) {
 // requireUsage stops the plan stage after a turn that a budget cannot count.
 func (s *State) requireUsage(e events.Event) {
 	turn := events.TurnOf(e.Data)
-	if turn == nil || turn.Usage.Known() || s.Policy.Budget == (events.Budget{}) || s.Paused[events.StagePlan] != nil {
+	if turn == nil || turn.Usage.Known() || s.Policy.Budget == (events.Budget{}) || s.PausedStages[events.StagePlan] != nil {
 		return
 	}
 	if !turn.Ending.CutShort() {
-		s.Paused[events.StagePlan] = newStop(e, events.ReasonUnknownUsage,
+		s.PausedStages[events.StagePlan] = newStop(e, events.ReasonUnknownUsage,
 			fmt.Sprintf("the plan stage is paused: the %s reported no usage, so the budget cannot be kept", turn.Role))
 	}
 }
 
 func (p *PlanState) enter(e events.Event, phase PlanPhase) {
 	p.Phase, p.Step, p.Since = phase, e.Seq, e.Time
-	p.Stop, p.Questions, p.Requested, p.Fault = nil, nil, false, ""
+	p.Stop, p.Questions, p.ApprovalRequested, p.Fault = nil, nil, false, ""
 }
 
 // begin has the planner start on a document.
 func (p *PlanState) begin(e events.Event, document events.Document) {
-	p.At, p.Round, p.Lost = document, 0, 0
+	p.At, p.Round, p.LostVotes = document, 0, 0
 	p.enter(e, PlanWriting)
 }
 
 func (p *PlanState) stop(e events.Event, reason events.Reason, headline string, items []string) {
-	p.enter(e, PlanStopped)
+	p.enter(e, PlanAwaitingAnswer)
 	for i, item := range items {
 		headline += fmt.Sprintf("\n%d. %s", i+1, item)
 	}
@@ -113,17 +114,17 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 	}
 	switch d := e.Data.(type) {
 	case events.PlanAsked:
-		p.stop(e, events.ReasonQuestion, "the planner has "+Count(len(d.Questions), "question")+":", d.Questions)
+		p.stop(e, events.ReasonQuestion, "the planner has "+wording.Count(len(d.Questions), "question")+":", d.Questions)
 		p.Questions = d.Questions
 	case events.PlanDrafted:
 		p.replace(s, e, d.Draft)
 	case events.PlanDecomposed:
-		p.Breakdown, p.Size = Version{Digest: d.Digest(), Event: e.Seq, Author: e.Actor}, len(d.Stories)
-		p.enter(e, PlanAtGate)
+		p.Breakdown, p.Size = DocumentVersion{Digest: d.Digest(), Event: e.Seq, Author: e.Actor}, len(d.Stories)
+		p.enter(e, PlanAwaitingApproval)
 	default:
 		p.Step = e.Seq
 		if fault := faultOf(e.Data); fault != nil && fault.Kind == events.FaultNoVerdict {
-			p.Fault = FirstLine(fault.Message)
+			p.Fault = wording.FirstLine(fault.Message)
 		}
 		return
 	}
@@ -132,14 +133,14 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 
 // replace takes a new version of a document. Whatever rested on the old one is void (P8).
 func (p *PlanState) replace(s *State, e events.Event, d events.Draft) {
-	p.At, p.Breakdown, p.Size = d.Document, Version{}, 0
-	*p.version(d.Document) = Version{Digest: d.Digest, Event: e.Seq, Author: e.Actor}
+	p.At, p.Breakdown, p.Size = d.Document, DocumentVersion{}, 0
+	*p.version(d.Document) = DocumentVersion{Digest: d.Digest, Event: e.Seq, Author: e.Actor}
 	if d.Document == events.DocumentDesign {
 		p.openVote(s, e)
 		return
 	}
-	p.Design, p.Ballots = Version{}, nil
-	p.enter(e, PlanAtGate)
+	p.Design, p.Ballots = DocumentVersion{}, nil
+	p.enter(e, PlanAwaitingApproval)
 }
 
 func (p *PlanState) openVote(s *State, e events.Event) {
@@ -158,14 +159,14 @@ func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
 	}
 	rules, objections := s.Policy.Planner, p.objections()
 	if len(p.Ballots)-len(objections) >= rules.Quorum {
-		p.enter(e, PlanAtGate)
+		p.enter(e, PlanAwaitingApproval)
 		return
 	}
-	p.Lost++
-	after := "after " + Count(p.Lost, "cycle")
+	p.LostVotes++
+	after := "after " + wording.Count(p.LostVotes, "cycle")
 	if p.Design.Author != events.ActorLandfall {
 		after = "as edited" // The planner does not rewrite a person's words unasked.
-	} else if p.Lost < rules.MaxCycles {
+	} else if p.LostVotes < rules.MaxCycles {
 		p.enter(e, PlanWriting)
 		return
 	}
@@ -176,7 +177,7 @@ func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
 func (p *PlanState) decide(s *State, e events.Event) {
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:
-		p.Requested = true
+		p.ApprovalRequested = true
 		return
 	case events.Approval:
 		p.version(p.At).ApprovedBy = e.Actor
@@ -186,10 +187,10 @@ func (p *PlanState) decide(s *State, e events.Event) {
 			p.begin(e, events.DocumentStories)
 		}
 	case events.Rejection, events.PlanAnswered:
-		p.Lost = 0
+		p.LostVotes = 0
 		p.enter(e, PlanWriting)
 	case events.PlanEdited:
-		p.Lost = 0
+		p.LostVotes = 0
 		p.replace(s, e, d.Draft)
 	case events.StoriesIntent:
 		p.Intent, p.Stories, p.Breakdown.ApprovedBy = e.Seq, d.Stories, e.Actor
@@ -199,7 +200,7 @@ func (p *PlanState) decide(s *State, e events.Event) {
 		p.enter(e, PlanCreated)
 	case events.StoriesFound:
 		// The log's breakdown, if it has one, need not be the one that was written.
-		p.At, p.Stories, p.Breakdown, p.Size, p.Intent = events.DocumentStories, d.Stories, Version{}, 0, 0
+		p.At, p.Stories, p.Breakdown, p.Size, p.Intent = events.DocumentStories, d.Stories, DocumentVersion{}, 0, 0
 		p.enter(e, PlanCreated)
 	case events.PlanCancelled:
 		p.enter(e, PlanCancelled)

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"landfall/events"
+	"landfall/projections/invariants"
 )
 
 const wholePRD = "# Refunds\n## Objective\na\n## Users\nb\n## Scope\n### In\nc\n## 4. Success Criteria:\nd\n"
@@ -19,15 +20,15 @@ type planBench struct {
 	*State
 	t   require.TestingT
 	now time.Time
-	// witness must find no fault with anything that Check lets through.
-	witness papers
+	// checker must find no fault with anything that Check lets through.
+	checker *invariants.Checker
 }
 
 func newPlanBench(t require.TestingT) *planBench {
-	b := &planBench{State: New(), t: t, witness: newPapers(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	b := &planBench{State: New(), t: t, checker: invariants.NewChecker(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	b.must(events.Opened{Log: "log"})
 	b.must(events.Configured{Policy: events.Policy{
-		Base: "main", Resilience: events.Resilience{MaxConsecutiveFailures: 1000},
+		Base: "main", Fleet: events.Limits{Turns: 4, Reviews: 4}, Resilience: events.Resilience{MaxConsecutiveFailures: 1000},
 		Planner: events.Planner{MaxCycles: 3, Quorum: 2, Voters: []events.Agent{{Bridge: "claude"}, {Bridge: "codex"}, {Bridge: "gemini"}}},
 	}})
 	return b
@@ -41,7 +42,7 @@ func (b *planBench) append(e events.Event) error {
 	}
 	err := b.Check(e)
 	if err == nil {
-		require.Nil(b.t, b.witness.see(e))
+		require.NoError(b.t, b.checker.Add(e))
 		b.Apply(e)
 	}
 	return err
@@ -109,10 +110,10 @@ func TestAVoteOnAnEditedDesignIsPaidForAndNotCounted(t *testing.T) {
 	job, late := b.jobs()[0], b.ballot(1, events.InFavour)
 	end := b.start(job)
 	b.must(events.PlanEdited{Draft: events.NewDraft("P-1", events.DocumentDesign, "mine"), Replaces: events.Target(late.Design)})
-	assert.False(t, b.Wanted(job.ID, b.Runs[job.ID].Token))
+	assert.False(t, b.StillWanted(job.ID, b.Running[job.ID].Token))
 	late.Turn.Usage = events.Usage{{InputTokens: 7}}
 	require.NoError(t, end(late))
-	assert.EqualValues(t, 7, b.Day.Tokens)
+	assert.EqualValues(t, 7, b.Daily.Tokens)
 	require.Len(t, b.jobs(), 3)
 
 	for voter := 1; voter <= 3; voter++ {
@@ -147,7 +148,7 @@ func TestAPlanNeverOutrunsItsApprovals(t *testing.T) {
 			default:
 				job := b.jobs()[0]
 				ended = append(ended, job.ID)
-				switch task, _ := b.PlanTask(job.ID); {
+				switch task, _ := b.PlanAssignment(job.ID); {
 				case move == 11:
 					b.run(events.Failure{})
 				case task.Voter > 0:
@@ -206,11 +207,11 @@ func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
 		return b.Head.Seq
 	}
 	first, once := trouble(events.Refusal{}), trouble(events.Reverted{})
-	assert.Empty(t, b.Repeated())
+	assert.Empty(t, b.Retro.RepeatedTroubles())
 	second := trouble(events.Refusal{})
-	require.Equal(t, []events.Seq{first, second}, b.Repeated())
+	require.Equal(t, []events.Seq{first, second}, b.Retro.RepeatedTroubles())
 	assert.ErrorContains(t, b.append(events.New(events.RetroRequested{Evidence: []events.Seq{1}})), "something gone wrong")
-	b.must(events.RetroRequested{Evidence: b.Repeated()})
+	b.must(events.RetroRequested{Evidence: b.Retro.RepeatedTroubles()})
 
 	end := b.start(b.jobs()[0])
 	citing := func(seq events.Seq) events.Data {
@@ -219,7 +220,7 @@ func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
 	assert.ErrorContains(t, end(citing(once)), "not among the evidence")
 	require.NoError(t, end(citing(second)))
 	assert.Empty(t, b.jobs())
-	published := events.AgentPublished{Role: events.RoleWorker, Proposal: b.Proposals()[0].Digest}
+	published := events.AgentPublished{Role: events.RoleWorker, Proposal: b.Retro.Proposals[0].Digest}
 	assert.ErrorContains(t, b.append(events.New(published)), "is waiting", "nothing is published unapproved")
 }
 
@@ -232,16 +233,16 @@ func TestWhatACancelledRetroProposesIsPaidForAndVoid(t *testing.T) {
 			Turn:      events.Turn{Usage: events.Usage{{InputTokens: 7}}},
 		}
 	}
-	b.must(events.RetroRequested{Evidence: b.Repeated()})
+	b.must(events.RetroRequested{Evidence: b.Retro.RepeatedTroubles()})
 	b.run(proposing("first"))
-	first := b.Proposals()
+	first := b.Retro.OpenProposals()
 
-	b.must(events.RetroRequested{Evidence: b.Repeated()})
+	b.must(events.RetroRequested{Evidence: b.Retro.RepeatedTroubles()})
 	end := b.start(b.jobs()[0])
 	b.must(events.RetroCancelled{})
 	assert.Empty(t, b.jobs())
 	require.NoError(t, end(proposing("late")))
-	assert.Equal(t, first, b.Proposals())
-	assert.EqualValues(t, 14, b.Day.Tokens)
+	assert.Equal(t, first, b.Retro.OpenProposals())
+	assert.EqualValues(t, 14, b.Daily.Tokens)
 	b.must(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(first[0].Digest)})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // The waits of a candidate at its pull request.
@@ -13,7 +14,7 @@ const (
 	WaitPull         WaitCode = "pull-request"
 	WaitChecks       WaitCode = "checks-pending"
 	WaitChecksFailed WaitCode = "checks-failed"
-	WaitPushedTo     WaitCode = "pull-request-changed"
+	WaitPullChanged  WaitCode = "pull-request-changed"
 )
 
 // A Pull is the pull request of one candidate.
@@ -69,7 +70,7 @@ func (s *State) foldPull(e events.Event, d events.PullSeen) {
 	if d.State != events.PullOpen {
 		s.Forge.Pulls = slices.DeleteFunc(s.Forge.Pulls, func(p *Pull) bool { return p == pull })
 	}
-	if d.State == events.PullMerged && pull.Landing == "" && st.Delivery == nil {
+	if d.State == events.PullMerged && pull.Landing == "" && st.Landing == nil {
 		s.mergedByHand(e, st, d.URL)
 	}
 	// An approval that no longer stands on the forge is void. So is one of a commit that
@@ -83,9 +84,9 @@ func (s *State) foldPull(e events.Event, d events.PullSeen) {
 
 // mergedByHand ends the work on a story that a person has delivered, and owes the board its close.
 func (s *State) mergedByHand(e events.Event, st *Story, url string) {
-	st.Work, st.Saved, st.Stops, st.Since = nil, Saved{}, nil, e.Time
+	st.Work, st.Saved, st.Stops, st.Since = nil, SavedWork{}, nil, e.Time
 	if len(st.Cards) > 0 && !st.closed() {
-		st.Owed = &Owed{Status: events.StatusDone, Notice: Notice{Message: url + " was merged by hand", Since: e.Time}}
+		st.PendingStatus = &PendingStatus{Status: events.StatusDone, Notice: Notice{Message: url + " was merged by hand", Since: e.Time}}
 	}
 }
 
@@ -95,7 +96,7 @@ func (s *State) pullWait(st *Story) *Wait {
 	if branch == "" {
 		return nil
 	}
-	reject := "landfall reject --reason \"…\" " + Quote(st.ID)
+	reject := "landfall reject --reason \"…\" " + wording.ShellQuote(st.ID)
 	switch pull := s.pullAt(branch); {
 	case pull == nil && !st.Work.Candidate.mayPropose():
 		return waitf(WaitApproval, st.Since, "%s waits for approval before CI may run it in a pull request, because %s",
@@ -103,13 +104,13 @@ func (s *State) pullWait(st *Story) *Wait {
 	case pull == nil:
 		return waitf(WaitPull, st.Since, "its pull request has yet to be opened")
 	case pull.Head != pull.Commit:
-		return waitf(WaitPushedTo, pull.Since, "someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).do(reject)
+		return waitf(WaitPullChanged, pull.Since, "someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).do(reject)
 	case len(pull.Failed) > 0:
-		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", ListOf(pull.Failed), pull.URL).do(reject)
+		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).do(reject)
 	case s.needsApproval(st.Work):
-		return waitf(WaitApproval, st.Since, "%s waits for a review by %s", pull.URL, ListOf(s.Policy.Forge.Approvers)).do(st.approveCommand())
+		return waitf(WaitApproval, st.Since, "%s waits for a review by %s", pull.URL, wording.List(s.Policy.Forge.Approvers)).do(st.approveCommand())
 	case len(pull.Pending) > 0:
-		return waitf(WaitChecks, pull.Since, "waits for %s on %s", ListOf(pull.Pending), pull.URL)
+		return waitf(WaitChecks, pull.Since, "waits for %s on %s", wording.List(pull.Pending), pull.URL)
 	default:
 		return nil
 	}
@@ -118,23 +119,10 @@ func (s *State) pullWait(st *Story) *Wait {
 func (s *State) pullAttention() (all []Attention) {
 	for _, pull := range s.Forge.Pulls {
 		if st := s.Story(pull.Story); s.isCurrent(st, pull.Branch) {
-			if wait := s.pullWait(st); wait != nil && (wait.Code == WaitPushedTo || wait.Code == WaitChecksFailed) {
+			if wait := s.pullWait(st); wait != nil && (wait.Code == WaitPullChanged || wait.Code == WaitChecksFailed) {
 				all = append(all, Attention{Story: st.ID, Wait: *wait})
 			}
 		}
 	}
 	return all
-}
-
-func describePull(d events.PullSeen) string {
-	text := fmt.Sprintf("pull request %d for %s is %s", d.Number, d.Commit.Short(), d.State)
-	for _, part := range []struct {
-		words string
-		names []string
-	}{{"approved by", d.Approvers}, {"changes requested by", d.Objectors}, {"failed", d.Failed}, {"pending", d.Pending}} {
-		if len(part.names) > 0 {
-			text += "; " + part.words + " " + ListOf(part.names)
-		}
-	}
-	return text
 }

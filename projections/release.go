@@ -18,8 +18,8 @@ type Release struct {
 	// Approval is set from a person's decision until it is spent, voided or withdrawn.
 	Approval *ReleaseApproval
 	// Voided is the last approval, if it came to nothing. VoidTold is set once the log says so.
-	Voided   *events.ReleaseVoided
-	VoidTold bool
+	Voided       *events.ReleaseVoided
+	VoidRecorded bool
 	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
 	Last     *Promotion
 	Released events.SHA
@@ -70,7 +70,7 @@ func (s *State) headIsRed() bool {
 	return s.Base.Red != nil && tally.Failed && !tally.Green()
 }
 
-func (r *Release) apply(s *State, e events.Event, ended *Run) {
+func (r *Release) apply(s *State, e events.Event, ended *RunningJob) {
 	r.followBase(s, e)
 	switch d := e.Data.(type) {
 	case events.Approval:
@@ -81,7 +81,7 @@ func (r *Release) apply(s *State, e events.Event, ended *Run) {
 	case events.ReleaseCancelled:
 		r.Approval, r.Stop = nil, nil
 	case events.ReleaseVoided:
-		r.VoidTold = true
+		r.VoidRecorded = true
 	case events.Gap:
 		r.Gap = cmp.Or(r.Gap, &ReleaseGap{Head: s.Base.Commit})
 	case events.PromotionIntent:
@@ -161,7 +161,7 @@ func (r *Release) reviewApproval(s *State, e events.Event) {
 	default:
 		return
 	}
-	r.Voided, r.VoidTold, r.Approval = &events.ReleaseVoided{Commit: r.Approval.Commit, Reason: reason}, false, nil
+	r.Voided, r.VoidRecorded, r.Approval = &events.ReleaseVoided{Commit: r.Approval.Commit, Reason: reason}, false, nil
 }
 
 // unprovenWait holds a promotion until the log knows the head, and knows it to be green and free of changes that are to be undone.
@@ -169,7 +169,7 @@ func (s *State) unprovenWait() *Wait {
 	switch {
 	case s.Train.swapping():
 		return waitf(WaitTrain, s.Base.Since, "train %s is landing", s.Train.ID)
-	case s.Base.Rescan || s.Base.Red != nil || !s.Tally(s.Base.Tree).Green():
+	case s.Base.NeedsRescan || s.Base.Red != nil || !s.Tally(s.Base.Tree).Green():
 		return s.baseUnknownWait()
 	default:
 		return s.revertWait()
@@ -188,7 +188,7 @@ func (r *Release) offers(s *State, now time.Time) []offer {
 }
 
 func (r *Release) records(*State) []events.Event {
-	if r.Voided == nil || r.VoidTold {
+	if r.Voided == nil || r.VoidRecorded {
 		return nil
 	}
 	return []events.Event{events.New(*r.Voided)}
@@ -200,33 +200,4 @@ func (r *Release) attention(*State) []Attention {
 		return nil
 	}
 	return []Attention{{Subject: string(events.GateRelease), Wait: *r.Stop.wait("landfall release status"), stop: r.Stop}}
-}
-
-func (*Release) describe(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.PromotionIntent:
-		return fmt.Sprintf("promoting %s to %s", d.Commit.Short(), d.Branch)
-	case events.StepIntent:
-		return fmt.Sprintf("%s begins: %s", d.Step, d.Command)
-	case events.StepResult:
-		return fmt.Sprintf("%s in %s", DescribeStep(d), wall(d.WallMS))
-	case events.Promoted:
-		return fmt.Sprintf("released %s on %s", d.Commit.Short(), d.Branch)
-	case events.PromotionFailed:
-		return fmt.Sprintf("%s was not released: %s", d.Commit.Short(), d.Message)
-	case events.ReleaseVoided:
-		return fmt.Sprintf("the approval to release %s is void: %s", d.Commit.Short(), d.Reason)
-	case events.ReleaseCancelled:
-		return fmt.Sprintf("the release of %s was cancelled by %s", d.Commit.Short(), e.Actor)
-	default:
-		return ""
-	}
-}
-
-// DescribeStep says in a few words what came of one of the release's commands.
-func DescribeStep(d events.StepResult) string {
-	if d.Result == events.Green {
-		return string(d.Step) + " passed"
-	}
-	return fmt.Sprintf("%s failed (%s)", d.Step, cmp.Or(string(d.Cause), fmt.Sprint("exit ", d.Exit)))
 }

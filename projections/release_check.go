@@ -6,6 +6,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 func (r *Release) check(s *State, e events.Event) error {
@@ -17,7 +18,7 @@ func (r *Release) check(s *State, e events.Event) error {
 	case events.ReleaseCancelled:
 		return r.checkCancel(d)
 	case events.ReleaseVoided:
-		if r.Voided == nil || r.VoidTold || *r.Voided != d {
+		if r.Voided == nil || r.VoidRecorded || *r.Voided != d {
 			return refusef("no such approval has been voided")
 		}
 	case events.PromotionIntent:
@@ -31,7 +32,7 @@ func (r *Release) check(s *State, e events.Event) error {
 }
 
 func (s *State) fromPromotion(e events.Event) bool {
-	return s.Runs[e.Job] != nil && s.Runs[e.Job].Kind == events.JobPromote
+	return s.Running[e.Job] != nil && s.Running[e.Job].Kind == events.JobPromote
 }
 
 // checkIntent keeps P8: only the head is promoted, while it is green and approved.
@@ -66,7 +67,7 @@ func (r *Release) checkApproval(s *State, target events.Target) error {
 		return errors.WithHint(refusef("%s is already released", head.Short()), "there is more to release after the next commit to "+base)
 	case s.pendingRevert() != nil:
 		return errors.WithHintf(refusef("%s", s.revertWait().Message),
-			"let `landfall drive` land the revert, or give it up with `landfall cancel %s`", Quote(s.pendingRevert().ID))
+			"let `landfall drive` land the revert, or give it up with `landfall cancel %s`", wording.ShellQuote(s.pendingRevert().ID))
 	case s.headIsRed():
 		return errors.WithHint(refusef("%s fails the gate, so it cannot be released", head.Short()), "see why with `landfall logs --base`")
 	default:
@@ -87,9 +88,9 @@ func (r *Release) notTheHead(base string, target events.Target) error {
 	if err := checkLength(target, "a commit"); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(r.Heads, func(h BaseHead) bool { return Expand(string(target), h.Commit) == events.Target(h.Commit) })
+	i := slices.IndexFunc(r.Heads, func(h BaseHead) bool { return ExpandTarget(string(target), h.Commit) == events.Target(h.Commit) })
 	if i < 0 {
-		return refusef("%s is not the head of %s", FirstLine(string(target)), base)
+		return refusef("%s is not the head of %s", wording.FirstLine(string(target)), base)
 	}
 	var landed []events.StoryID
 	for _, later := range r.Heads[i+1:] {
@@ -97,7 +98,7 @@ func (r *Release) notTheHead(base string, target events.Target) error {
 	}
 	what := "another commit came"
 	if len(landed) > 0 {
-		what = ListOf(landed) + " landed"
+		what = wording.List(landed) + " landed"
 	}
 	return refusef("%s is no longer the head of %s: %s after it", r.Heads[i].Commit.Short(), base, what)
 }
@@ -127,5 +128,5 @@ func (r *Release) Cancellation() events.ReleaseCancelled {
 
 // ReleaseApproval returns the approval of the base's head. If sha is given, it must name that head.
 func (s *State) ReleaseApproval(sha string) events.Approval {
-	return events.Approval{Gate: events.GateRelease, Target: Expand(sha, s.Base.Commit)}
+	return events.Approval{Gate: events.GateRelease, Target: ExpandTarget(sha, s.Base.Commit)}
 }

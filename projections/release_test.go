@@ -45,7 +45,7 @@ func (r *releaseRig) add(all ...events.Data) {
 		r.State, err = FromSnapshot(snapshot)
 		require.NoError(r.t, err)
 	}
-	if r.Runs[r.run.Job] == nil {
+	if r.Running[r.run.Job] == nil {
 		r.run = events.Event{}
 	}
 }
@@ -80,7 +80,7 @@ func TestACommitVoidsAReleaseApprovalEvenAfterTheJobHasStarted(t *testing.T) {
 	r := newReleaseRig(t)
 	r.start()
 	r.commit(secondHead)
-	assert.False(t, r.Wanted(r.run.Job, r.run.Run))
+	assert.False(t, r.StillWanted(r.run.Job, r.run.Run))
 	assert.Equal(t, []string{"see what is new with `landfall release status`, then approve bbbbbbb"},
 		errors.GetAllHints(r.Check(r.event(r.ReleaseApproval("aaaaaaa")))))
 	assert.Error(t, r.Check(r.event(promotionOf(secondHead))))
@@ -105,7 +105,7 @@ func TestOnlyAPromotionThatHasDoneNothingIsTriedAgain(t *testing.T) {
 		r.start()
 		r.add(promotionOf(firstHead))
 		r.commit(secondHead)
-		assert.True(t, r.Wanted(r.run.Job, r.run.Run), "a commit does not stop a deploy")
+		assert.True(t, r.StillWanted(r.run.Job, r.run.Run), "a commit does not stop a deploy")
 		r.add(end)
 		r.commit(firstHead)
 		assert.Empty(t, r.Release.offers(r.State, r.Time.Add(time.Hour)))

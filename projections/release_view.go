@@ -62,7 +62,7 @@ func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
 	approve := "landfall release approve " + head
 	switch {
 	case r.promoting():
-		return ReleasePromoting, cmp.Or(s.orphanWait(func(run *Run) bool { return run.Kind == events.JobPromote }),
+		return ReleasePromoting, cmp.Or(s.orphanWait(func(run *RunningJob) bool { return run.Kind == events.JobPromote }),
 			waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step))
 	case r.Stop != nil:
 		return ReleaseEscalated, r.Stop.wait(approve)
@@ -75,7 +75,7 @@ func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
 	case s.pendingRevert() != nil:
 		return Unreleased, s.revertWait()
 	case r.Voided != nil:
-		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", r.describe(events.New(*r.Voided))).do(approve)
+		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", VoidedMessage(*r.Voided)).do(approve)
 	default:
 		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s is not approved for release", head).do(approve)
 	}
@@ -132,4 +132,9 @@ func (b *Batch) Notes() string {
 		sections = append(sections, "Older commits are left out.")
 	}
 	return strings.Join(sections, "\n\n")
+}
+
+// VoidedMessage says why an approval to release no longer counts.
+func VoidedMessage(d events.ReleaseVoided) string {
+	return fmt.Sprintf("the approval to release %s is void: %s", d.Commit.Short(), d.Reason)
 }

@@ -53,14 +53,14 @@ type ProposalView struct {
 	// Event holds the text, and Approval is the decision to publish it.
 	Event    events.Seq `json:"event"`
 	Approval events.Seq `json:"approval,omitempty"`
-	// Requested is set once its wait has been announced.
-	Requested bool `json:"-"`
+	// ApprovalRequested is set once its wait has been announced.
+	ApprovalRequested bool `json:"-"`
 	// Lapsed is set if it was superseded by a change to the profile, and not by another proposal.
 	Lapsed bool `json:"lapsed,omitempty"`
 }
 
-// In returns the whole proposal, given the event that v.Event names.
-func (v ProposalView) In(e events.Event) events.Proposal {
+// ProposalIn returns the whole proposal, given the event that v.Event names.
+func (v ProposalView) ProposalIn(e events.Event) events.Proposal {
 	proposed, _ := e.Data.(events.RetroProposed)
 	for _, proposal := range proposed.Proposals {
 		if proposal.Role == v.Role {
@@ -76,38 +76,6 @@ func (v ProposalView) Command() string {
 }
 
 func (v ProposalView) open() bool { return v.State == ProposalWaiting || v.State == ProposalApproved }
-
-// Proposals returns every proposal, oldest first.
-func (s *State) Proposals() (all []ProposalView) {
-	for _, v := range s.Retro.Proposals {
-		all = append(all, *v)
-	}
-	return all
-}
-
-// OpenProposals returns, for each role that has one, the proposal that is to be dealt with next.
-func (s *State) OpenProposals() (all []ProposalView) {
-	for _, v := range s.Retro.next() {
-		all = append(all, *v)
-	}
-	return all
-}
-
-// OpenProposal returns the proposal for a role that is to be dealt with next, or an error for the person who asked.
-func (s *State) OpenProposal(role events.Role) (ProposalView, error) {
-	if v := s.Retro.open(role); v != nil {
-		return *v, nil
-	}
-	last := ""
-	for _, v := range s.Retro.Proposals {
-		if v.Role == role && v.Lapsed {
-			last = fmt.Sprintf(": the last one, %s, changes version %s of the profile, which has changed since", v.Digest.Short(), v.Replaces)
-		} else if v.Role == role {
-			last = fmt.Sprintf(": the last one, %s, is %s", v.Digest.Short(), v.State)
-		}
-	}
-	return ProposalView{}, errors.WithHint(refusef("no proposal for the %s is waiting%s", role, last), "ask for one with `landfall retro`")
-}
 
 func (t *Retro) open(role events.Role) *ProposalView {
 	for _, v := range t.Proposals {
@@ -157,7 +125,7 @@ func (v ProposalView) wait() *Wait {
 
 func (t *Retro) records(*State) (due []events.Event) {
 	for _, v := range t.next() {
-		if v.State == ProposalWaiting && !v.Requested {
+		if v.State == ProposalWaiting && !v.ApprovalRequested {
 			due = append(due, events.New(events.ApprovalRequested{
 				Gate: events.GatePublish, Subject: string(v.Role), Target: events.Target(v.Digest), Message: v.wait().Message, Command: v.Command(),
 			}))
@@ -173,19 +141,26 @@ func (t *Retro) attention(*State) (all []Attention) {
 	return all
 }
 
-func (*Retro) describe(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.RetroRequested:
-		return fmt.Sprintf("retro on %s requested by %s", Count(len(d.Evidence), "event"), e.Actor)
-	case events.RetroCancelled:
-		return "retro cancelled by " + string(e.Actor)
-	case events.RetroProposed:
-		return "the retro made " + Count(len(d.Proposals), "proposal")
-	case events.AgentPublished:
-		return fmt.Sprintf("profile %s of the %s published as %s", d.Version, d.Role, d.Commit.Short())
-	case events.ProposalLapsed:
-		return fmt.Sprintf("proposal %s lapsed, because the profile of the %s has changed", d.Proposal.Short(), d.Role)
-	default:
-		return ""
+// OpenProposals returns, for each role that has one, the proposal that is to be dealt with next.
+func (t *Retro) OpenProposals() (all []ProposalView) {
+	for _, v := range t.next() {
+		all = append(all, *v)
 	}
+	return all
+}
+
+// OpenProposal returns the proposal for a role that is to be dealt with next, or an error for the person who asked.
+func (t *Retro) OpenProposal(role events.Role) (ProposalView, error) {
+	if v := t.open(role); v != nil {
+		return *v, nil
+	}
+	last := ""
+	for _, v := range t.Proposals {
+		if v.Role == role && v.Lapsed {
+			last = fmt.Sprintf(": the last one, %s, changes version %s of the profile, which has changed since", v.Digest.Short(), v.Replaces)
+		} else if v.Role == role {
+			last = fmt.Sprintf(": the last one, %s, is %s", v.Digest.Short(), v.State)
+		}
+	}
+	return ProposalView{}, errors.WithHint(refusef("no proposal for the %s is waiting%s", role, last), "ask for one with `landfall retro`")
 }

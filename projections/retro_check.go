@@ -6,13 +6,14 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // CheckProposals says why a retro's answer cannot go before a person, if it cannot. Evidence is what it was shown.
 func CheckProposals(proposals []events.Proposal, evidence []events.Seq) error {
 	for i, p := range proposals {
 		if !slices.Contains(ImprovableRoles(), p.Role) || slices.ContainsFunc(proposals[:i], func(q events.Proposal) bool { return q.Role == p.Role }) {
-			return refusef("there may be one proposal each for %s, and no other", ListOf(ImprovableRoles()))
+			return refusef("there may be one proposal each for %s, and no other", wording.List(ImprovableRoles()))
 		}
 		if err := errors.CombineErrors(checkText("the profile", p.Profile, MaxProfile), checkWords("the reason", p.Reason)); err != nil {
 			return err
@@ -53,16 +54,16 @@ func (t *Retro) check(s *State, e events.Event) error {
 			return CheckProposals(d.Proposals, t.Evidence)
 		}
 	}
-	return t.checkDecision(s, e)
+	return t.checkDecision(e)
 }
 
 // checkDecision keeps P8: a decision counts only for the very proposal that waits.
-func (*Retro) checkDecision(s *State, e events.Event) error {
+func (t *Retro) checkDecision(e events.Event) error {
 	role, target, needs := proposalNamedBy(e)
 	if needs == "" {
 		return nil
 	}
-	v, err := s.OpenProposal(role)
+	v, err := t.OpenProposal(role)
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (*Retro) checkDecision(s *State, e events.Event) error {
 	if _, lapses := e.Data.(events.ProposalLapsed); lapses {
 		return nil // whether it is approved or still waits
 	}
-	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.Requested {
+	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.ApprovalRequested {
 		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "`%s` sees it through", v.Command())
 	}
 	if d, rejects := e.Data.(events.Rejection); rejects {

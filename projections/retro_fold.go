@@ -4,16 +4,17 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
-func (t *Retro) apply(_ *State, e events.Event, ended *Run) {
+func (t *Retro) apply(_ *State, e events.Event, ended *RunningJob) {
 	t.note(e)
 	switch d := e.Data.(type) {
 	case events.RetroRequested:
 		t.Evidence, t.Since, t.Fault = d.Evidence, e.Time, ""
 	case events.Failure:
 		if ended != nil && ended.Kind == events.JobRetro && d.Kind == events.FaultNoVerdict {
-			t.Fault = FirstLine(d.Message)
+			t.Fault = wording.FirstLine(d.Message)
 		}
 	case events.RetroCancelled:
 		t.Evidence, t.Cancelled = nil, e.Seq
@@ -64,14 +65,14 @@ func (t *Retro) propose(e events.Event, p events.Proposal) {
 	}
 	t.Proposals = append(t.Proposals, &ProposalView{
 		Role: p.Role, Digest: p.Digest(), State: ProposalWaiting, Since: e.Time,
-		Replaces: p.Replaces, Summary: FirstLine(p.Reason), Cites: p.Cites, Event: e.Seq,
+		Replaces: p.Replaces, Summary: wording.FirstLine(p.Reason), Cites: p.Cites, Event: e.Seq,
 	})
 }
 
 func (t *Retro) decide(e events.Event, v *ProposalView) {
 	switch e.Data.(type) {
 	case events.ApprovalRequested:
-		v.Requested = true
+		v.ApprovalRequested = true
 		return
 	case events.Approval:
 		v.State, v.Approval = ProposalApproved, e.Seq

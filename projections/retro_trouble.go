@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"fmt"
 	"strings"
 
 	"landfall/events"
@@ -14,14 +15,14 @@ type TroubleKind string
 
 // The kinds of trouble. Faults of the machinery are not among them: no profile mends those.
 const (
-	TroubleRefused    TroubleKind = "refused by the host"
-	TroubleJudged     TroubleKind = "rejected by the judge"
-	TroubleOverruled  TroubleKind = "rejected by a person"
-	TroubleBlamed     TroubleKind = "turned a train red"
-	TroubleUnfinished TroubleKind = "turn not finished"
-	TroubleAsked      TroubleKind = "stopped to ask"
-	TroubleNoVerdict  TroubleKind = "no verdict"
-	TroubleReverted   TroubleKind = "reverted after landing"
+	TroubleRefused        TroubleKind = "refused by the host"
+	TroubleJudgeRejected  TroubleKind = "rejected by the judge"
+	TroublePersonRejected TroubleKind = "rejected by a person"
+	TroubleBlamed         TroubleKind = "turned a train red"
+	TroubleUnfinished     TroubleKind = "turn not finished"
+	TroubleAsked          TroubleKind = "stopped to ask"
+	TroubleNoVerdict      TroubleKind = "no verdict"
+	TroubleReverted       TroubleKind = "reverted after landing"
 )
 
 // A Trouble is one event that tells of something gone wrong.
@@ -37,11 +38,11 @@ func TroubleOf(e events.Event) (kind TroubleKind, detail string) {
 		return TroubleRefused, strings.Join(d.Defects, "\n")
 	case events.Verdict:
 		if d.Verdict == events.Reject {
-			return TroubleJudged, d.Reason
+			return TroubleJudgeRejected, d.Reason
 		}
 	case events.Rejection:
 		if e.Story != "" {
-			return TroubleOverruled, d.Reason
+			return TroublePersonRejected, d.Reason
 		}
 	case events.TrainGated:
 		if d.Blame != nil {
@@ -59,7 +60,7 @@ func TroubleOf(e events.Event) (kind TroubleKind, detail string) {
 			return TroubleNoVerdict, d.Message
 		}
 	case events.Reverted:
-		return TroubleReverted, Describe(e)
+		return TroubleReverted, fmt.Sprintf("landing %s reverted by %s", d.Landing.Short(), d.Commit.Short())
 	}
 	return "", ""
 }
@@ -70,13 +71,13 @@ func (t *Retro) note(e events.Event) {
 	}
 }
 
-// Repeated returns the events of every kind of trouble that has come more than once, oldest first.
-func (s *State) Repeated() (evidence []events.Seq) {
+// RepeatedTroubles returns the events of every kind of trouble that has come more than once, oldest first.
+func (t *Retro) RepeatedTroubles() (evidence []events.Seq) {
 	count := map[TroubleKind]int{}
-	for _, trouble := range s.Retro.Troubles {
+	for _, trouble := range t.Troubles {
 		count[trouble.Kind]++
 	}
-	for _, trouble := range s.Retro.Troubles {
+	for _, trouble := range t.Troubles {
 		if count[trouble.Kind] > 1 {
 			evidence = append(evidence, trouble.Event)
 		}

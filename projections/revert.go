@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // revertWave stands in the names of a revert's branches, where those of a story have its wave.
@@ -23,11 +24,11 @@ type Revert struct {
 	Resolve, ByWorker bool
 }
 
-// byGit reports whether the work is a revert that no agent has had a hand in.
-func (w *Work) byGit() bool { return w.Revert != nil && !w.Revert.ByWorker }
+// IsPlainRevert reports whether the work is a revert that no agent has had a hand in.
+func (w *Work) IsPlainRevert() bool { return w.Revert != nil && !w.Revert.ByWorker }
 
-// contract returns what the work's worker and judge are asked for.
-func (w *Work) contract() events.Contract {
+// EffectiveContract returns what the work's worker and judge are asked for.
+func (w *Work) EffectiveContract() events.Contract {
 	if w.Revert == nil {
 		return w.Contract
 	}
@@ -42,17 +43,17 @@ func (w *Work) contract() events.Contract {
 
 // RevertRequest returns the decision that has the story's landing undone.
 func (st *Story) RevertRequest() events.RevertRequested {
-	if st.Delivery == nil {
+	if st.Landing == nil {
 		return events.RevertRequested{}
 	}
-	return events.RevertRequested{Landing: st.Delivery.Commit, Resolve: true}
+	return events.RevertRequested{Landing: st.Landing.Commit, Resolve: true}
 }
 
 func (s *State) requestRevert(e events.Event, st *Story, d events.RevertRequested) {
 	st.lift(events.ReasonRevertFailed)
-	st.Since, st.Saved = e.Time, Saved{}
+	st.Since, st.Saved = e.Time, SavedWork{}
 	st.Work = &Work{
-		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: e.Seq, Left: s.Policy.Fleet.Attempts,
+		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: e.Seq, AttemptsLeft: s.Policy.Fleet.Attempts,
 		Contract: st.Card().Contract, Candidate: Candidate{Commit: d.Landing},
 	}
 	st.Work.enter(PhaseAccepted, e)
@@ -71,8 +72,8 @@ func (s *State) failRevert(e events.Event, st *Story, why string) {
 	if w := st.Work; w.Revert.Resolve {
 		st.raise(e, events.ReasonRevertFailed, fmt.Sprintf(
 			"answer or resume to have a worker finish the revert, or give it up with `landfall cancel %s`. The change stays on %s, since its revert cannot land: %s",
-			Quote(st.ID), s.Policy.Base, why))
-		w.Left = s.Policy.Fleet.Attempts
+			wording.ShellQuote(st.ID), s.Policy.Base, why))
+		w.AttemptsLeft = s.Policy.Fleet.Attempts
 		s.handToWorker(e, st)
 		return
 	}
@@ -92,7 +93,7 @@ func (st *Story) checkRevertNotDropped() error {
 		return nil
 	}
 	return errors.WithHintf(refusef("the revert of %s has failed, and its change is still there", st.ID),
-		"have a worker finish it with `landfall revert %[1]s`, or give it up with `landfall cancel %[1]s`", Quote(st.ID))
+		"have a worker finish it with `landfall revert %[1]s`, or give it up with `landfall cancel %[1]s`", wording.ShellQuote(st.ID))
 }
 
 // reverting reports whether a person has asked for the story's landing to be undone, and that has been neither done nor given up.

@@ -1,4 +1,4 @@
-package projections
+package projections_test
 
 import (
 	"cmp"
@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 var rewrite = flag.Bool("rewrite", false, "rewrite the scenarios' expected output")
@@ -55,14 +57,14 @@ func TestScenarios(t *testing.T) {
 
 type scenario struct {
 	t     *testing.T
-	state *State
+	state *projections.State
 	now   time.Time
-	ended Run
+	ended projections.RunningJob
 	out   strings.Builder
 }
 
 func newScenario(t *testing.T) *scenario {
-	sc := &scenario{t: t, state: New(), now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)}
+	sc := &scenario{t: t, state: projections.New(), now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)}
 	sc.append(events.New(events.Opened{Log: "test"}))
 	sc.do("configured {}")
 	return sc
@@ -78,7 +80,7 @@ func (sc *scenario) append(e events.Event) {
 		sc.printf("refused: %v", err)
 		return
 	}
-	if run := sc.state.Runs[e.Job]; run != nil {
+	if run := sc.state.Running[e.Job]; run != nil {
 		sc.ended = *run
 	}
 	sc.state.Apply(e)
@@ -119,9 +121,9 @@ func (sc *scenario) do(line string) {
 }
 
 func (sc *scenario) start() {
-	for plan := Decide(sc.state, sc.now); len(plan.Events)+len(plan.Jobs) > 0; plan = Decide(sc.state, sc.now) {
+	for plan := projections.Decide(sc.state, sc.now); len(plan.Events)+len(plan.Jobs) > 0; plan = projections.Decide(sc.state, sc.now) {
 		for _, e := range plan.Events {
-			sc.printf("%s", strings.TrimSpace(string(e.Story)+" "+Describe(e)))
+			sc.printf("%s", strings.TrimSpace(string(e.Story)+" "+explain.Describe(e)))
 			sc.append(e)
 		}
 		for _, job := range plan.Jobs {
@@ -129,7 +131,7 @@ func (sc *scenario) start() {
 			sc.append(events.Event{Story: job.Story, Wave: job.Wave, Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}})
 		}
 	}
-	if wake := Decide(sc.state, sc.now).Wake; !wake.IsZero() {
+	if wake := projections.Decide(sc.state, sc.now).WakeAt; !wake.IsZero() {
 		sc.printf("wakes in %s", wake.Sub(sc.now))
 	}
 }
@@ -160,8 +162,8 @@ func (sc *scenario) parse(line string) events.Event {
 		d.Key = sc.state.Policy.GateKey(d.Tree)
 	}
 	e := events.About(events.StoryID(story), payload.Elem().Interface().(events.Data))
-	for _, run := range sc.state.Runs {
-		if run.Story == e.Story && endsRun(e.Data) {
+	for _, run := range sc.state.Running {
+		if _, ends := e.Data.(events.Outcome); ends && run.Story == e.Story {
 			e.Job, e.Run = run.ID, run.Token
 		}
 	}

@@ -24,11 +24,11 @@ func FromSnapshot(snapshot []byte) (*State, error) {
 	return s, errors.Wrap(gob.NewDecoder(bytes.NewReader(snapshot)).Decode(s), "decode a snapshot")
 }
 
-// A Trail is sequences in rising order. Trails are most of a snapshot, so they are kept as differences.
-type Trail []events.Seq
+// A SeqList is sequences in rising order. Trails are most of a snapshot, so they are kept as differences.
+type SeqList []events.Seq
 
 // GobEncode implements gob.GobEncoder.
-func (t Trail) GobEncode() ([]byte, error) {
+func (t SeqList) GobEncode() ([]byte, error) {
 	data := make([]byte, 0, len(t)+binary.MaxVarintLen64)
 	var last events.Seq
 	for _, seq := range t {
@@ -38,8 +38,8 @@ func (t Trail) GobEncode() ([]byte, error) {
 }
 
 // GobDecode implements gob.GobDecoder.
-func (t *Trail) GobDecode(data []byte) error {
-	*t = make(Trail, 0, len(data))
+func (t *SeqList) GobDecode(data []byte) error {
+	*t = make(SeqList, 0, len(data))
 	for last := events.Seq(0); len(data) > 0; {
 		step, n := binary.Uvarint(data)
 		if n <= 0 {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 )
 
 // State is everything that the log says, up to Head. Its exported fields are
@@ -33,48 +34,48 @@ type State struct {
 	Train *Train
 	// TrainEnded is when the last train left the serial lanes.
 	TrainEnded time.Time
-	Gates      Gates
+	GateCache  GateCache
 
-	// Runs are the jobs that have started and not ended.
-	Runs map[events.JobID]*Run
-	// Kinds holds what is tracked for each kind of job.
-	Kinds map[events.JobKind]*KindState
-	// Peaks is the most jobs that each lane has run at once.
-	Peaks map[events.Lane]int
+	// Running are the jobs that have started and not ended.
+	Running map[events.JobID]*RunningJob
+	// JobKinds holds what is tracked for each kind of job.
+	JobKinds map[events.JobKind]*JobKindState
+	// PeakRunning is the most jobs that each lane has run at once.
+	PeakRunning map[events.Lane]int
 
-	// Paused holds the stop of each paused stage.
-	Paused map[events.Stage]*Stop
-	// Limited holds the bridges that have met a usage limit.
-	Limited map[events.Bridge]Limit
-	// Unfit is why this machine must start no work, if its preflight fails.
-	Unfit *Notice
-	Day   Day
+	// PausedStages holds the stop of each paused stage.
+	PausedStages map[events.Stage]*Stop
+	// UsageLimits holds the bridges that have met a usage limit.
+	UsageLimits map[events.Bridge]UsageLimit
+	// PreflightFailure is why this machine must start no work, if its preflight fails.
+	PreflightFailure *Notice
+	Daily            DailySpend
 
 	Planning Planning
 	Retro    Retro
 	Release  Release
 	Channels Channels
 	Forge    Forge
-	Waits    Waits
-	Busy     BusyBase
-	Books    Books
+	JobWaits JobWaits
+	BusyBase BusyBase
+	Totals   Totals
 
 	index index
 	// orphans is set only in a state that Orphaned has made.
-	orphans []*Run
+	orphans []*RunningJob
 }
 
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
-		Stories: map[events.StoryKey]*Story{},
-		Paths:   map[string]events.StoryKey{},
-		Gates:   Gates{Results: map[events.Digest]Tally{}},
-		Runs:    map[events.JobID]*Run{},
-		Kinds:   map[events.JobKind]*KindState{},
-		Peaks:   map[events.Lane]int{},
-		Paused:  map[events.Stage]*Stop{},
-		Limited: map[events.Bridge]Limit{},
+		Stories:      map[events.StoryKey]*Story{},
+		Paths:        map[string]events.StoryKey{},
+		GateCache:    GateCache{Results: map[events.Digest]evidence.Tally{}},
+		Running:      map[events.JobID]*RunningJob{},
+		JobKinds:     map[events.JobKind]*JobKindState{},
+		PeakRunning:  map[events.Lane]int{},
+		PausedStages: map[events.Stage]*Stop{},
+		UsageLimits:  map[events.Bridge]UsageLimit{},
 	}
 }
 
@@ -84,16 +85,16 @@ type Base struct {
 	// Seen is the last event that told of the base, and Since when its tip last moved.
 	Seen  events.Seq
 	Since time.Time
-	// Swapped is the last event at which a train moved it.
-	Swapped events.Seq
-	// Rescan is set while the board has not been read under the present policy.
-	Rescan bool
-	// Proven is set once the gate has passed in this repository.
-	Proven bool
+	// LastSwap is the last event at which a train moved it.
+	LastSwap events.Seq
+	// NeedsRescan is set while the board has not been read under the present policy.
+	NeedsRescan bool
+	// GateHasPassed is set once the gate has passed in this repository.
+	GateHasPassed bool
 	// Red is the one stop that lasts from a red base, or one whose set-up fails, to the next green one.
 	Red *Stop
-	// LastRun is the last run of the gate on a base.
-	LastRun events.Seq
+	// LastGateRun is the last run of the gate on a base.
+	LastGateRun events.Seq
 	// Recheck paces the checks of a red base.
 	Recheck Retry
 
@@ -108,8 +109,8 @@ type Notice struct {
 	Since   time.Time
 }
 
-// A Limit is a bridge's usage limit.
-type Limit struct {
+// A UsageLimit is a bridge's usage limit.
+type UsageLimit struct {
 	Notice
 	Until time.Time
 }
@@ -150,8 +151,8 @@ type Train struct {
 	// Intent is set from just before the swap until its outcome is known.
 	Intent  *events.SwapIntent
 	Swapped bool
-	// Forbidden is set once the remote has turned its push down.
-	Forbidden bool
+	// PushRefused is set once the remote has turned its push down.
+	PushRefused bool
 }
 
 func (t *Train) carries(id events.StoryID) bool {
@@ -169,8 +170,8 @@ func (s *State) Story(id events.StoryID) *Story { return s.Stories[id.Key()] }
 
 // PolicySeq returns the event that recorded the policy in force, or 0.
 func (s *State) PolicySeq() events.Seq {
-	if n := len(s.Books.Policies); n > 0 {
-		return s.Books.Policies[n-1]
+	if n := len(s.Totals.Policies); n > 0 {
+		return s.Totals.Policies[n-1]
 	}
 	return 0
 }

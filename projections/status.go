@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // Status is the fleet at one moment: what needs a person, the lanes, the stories and the waves.
@@ -32,13 +33,13 @@ type LaneStatus struct {
 	Peak    int         `json:"peak"`
 	Ceiling int         `json:"ceiling"`
 	// Idle is the condition that the lane waits for. It is empty while a job runs.
-	Idle     string    `json:"idle"`
-	IdleCode WaitCode  `json:"idle_code,omitempty"`
-	Jobs     []RunView `json:"jobs,omitempty"`
+	Idle     string           `json:"idle"`
+	IdleCode WaitCode         `json:"idle_code,omitempty"`
+	Jobs     []RunningJobView `json:"jobs,omitempty"`
 }
 
-// A RunView is a running job, and who runs it.
-type RunView struct {
+// A RunningJobView is a running job, and who runs it.
+type RunningJobView struct {
 	Job
 	Machine string    `json:"machine"`
 	Since   time.Time `json:"since"`
@@ -46,8 +47,8 @@ type RunView struct {
 	Waiting *Wait `json:"waiting,omitempty"`
 }
 
-// Plans reports whether a job is a turn of a plan or of a retro, which delivers no story.
-func (j Job) Plans() bool { return j.stage() == events.StagePlan }
+// IsPlanning reports whether a job is a turn of a plan or of a retro, which delivers no story.
+func (j Job) IsPlanning() bool { return j.stage() == events.StagePlan }
 
 // StoryState is a story's state as users see it.
 type StoryState string
@@ -111,7 +112,7 @@ func (s *State) Status(now time.Time) Status {
 	}
 	stories := make([]*Story, 0, len(s.Stories))
 	for _, st := range s.Stories {
-		if len(st.Cards) > 0 || st.Delivery != nil {
+		if len(st.Cards) > 0 || st.Landing != nil {
 			stories = append(stories, st)
 		}
 	}
@@ -128,8 +129,8 @@ func (s *State) Status(now time.Time) Status {
 // Lanes returns the four lanes.
 func (s *State) Lanes(now time.Time) []LaneStatus { return s.lanes(s.surroundings(now)) }
 
-// Live returns the stories that are being worked on or need something.
-func (s *State) Live(now time.Time) (views []StoryView) {
+// LiveStories returns the stories that are being worked on or need something.
+func (s *State) LiveStories(now time.Time) (views []StoryView) {
 	around := s.surroundings(now)
 	for _, st := range s.live() {
 		views = append(views, s.view(st, around))
@@ -137,17 +138,17 @@ func (s *State) Live(now time.Time) (views []StoryView) {
 	return views
 }
 
-// View returns one story.
-func (s *State) View(st *Story, now time.Time) StoryView { return s.view(st, s.surroundings(now)) }
+// StoryView returns one story.
+func (s *State) StoryView(st *Story, now time.Time) StoryView { return s.view(st, s.surroundings(now)) }
 
 func (s *State) fleetAttention(around surroundings) []Attention {
 	all := append([]Attention{}, slices.Concat(s.orphanAttention(), s.stops(), s.trackAttention(false))...)
 	if s.dayIsOver(around.now) {
-		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Day.Stop })
+		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Daily.Stop })
 		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
 	}
-	if s.Unfit != nil && !s.Waits.EmptyingCaches {
-		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.Unfit.Since, "%s", s.Unfit.Message).do("landfall doctor")})
+	if s.PreflightFailure != nil && !s.JobWaits.EmptyingCaches {
+		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.PreflightFailure.Since, "%s", s.PreflightFailure.Message).do("landfall doctor")})
 	}
 	if i := slices.IndexFunc(around.offers, func(o offer) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {
 		all = append(all, Attention{Wait: *around.offers[i].wait})
@@ -161,7 +162,7 @@ func (s *State) fleetAttention(around surroundings) []Attention {
 
 // storyAttention returns what a story needs of a person, apart from its stops.
 func storyAttention(st *Story, view StoryView) (all []Attention) {
-	if wait := view.Reason; wait != nil && slices.Contains([]WaitCode{WaitDefect, WaitApproval, WaitBoard}, wait.Code) {
+	if wait := view.Reason; wait != nil && slices.Contains([]WaitCode{WaitDefect, WaitApproval, WaitBoardUpdate}, wait.Code) {
 		all = append(all, Attention{Story: st.ID, Wait: *wait})
 	}
 	if st.openTask() {
@@ -171,8 +172,8 @@ func storyAttention(st *Story, view StoryView) (all []Attention) {
 }
 
 func (st *Story) taskWait() *Wait {
-	return waitf(WaitTask, st.Task.Since, "commit %s says Refs: %s, but the story is open: close it on the board, or record a correction",
-		st.Task.Commit.Short(), st.ID).do("landfall answer " + Quote(st.ID) + ` "…"`)
+	return waitf(WaitStandingTask, st.StandingTask.Since, "commit %s says Refs: %s, but the story is open: close it on the board, or record a correction",
+		st.StandingTask.Commit.Short(), st.ID).do("landfall answer " + wording.ShellQuote(st.ID) + ` "…"`)
 }
 
 func (s *State) view(st *Story, around surroundings) StoryView {
@@ -181,9 +182,9 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 		view.Commit = st.Work.Candidate.Commit
 	}
 	if st.Work != nil && st.Work.Revert != nil {
-		view.Title = st.Work.contract().Title
+		view.Title = st.Work.EffectiveContract().Title
 	}
-	if d := st.Delivery; d != nil {
+	if d := st.Landing; d != nil {
 		view.Commit = d.Commit
 	}
 	view.State, view.Reason = s.standing(st, around)
@@ -197,9 +198,9 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 
 func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	var owed *Wait
-	if st.Owed != nil {
-		owed = waitf(WaitBoard, st.Owed.Since, "the board has yet to say %s: %s", st.Owed.Status, st.Owed.Message).do("landfall drive")
-		if st.Owed.Unwritable || s.peek(events.JobSettle).Retry.Total > 0 {
+	if st.PendingStatus != nil {
+		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "the board has yet to say %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).do("landfall drive")
+		if st.PendingStatus.Unwritable || s.peek(events.JobSettle).Retry.Total > 0 {
 			owed.do(s.editCommand(st.Card()))
 		}
 	}
@@ -211,17 +212,17 @@ func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
 	case st.Work != nil && s.needsApproval(st.Work):
 		return AwaitingApproval, s.landingWait(st)
 	case st.Work != nil:
-		return Active, cmp.Or(s.orphanWait(func(run *Run) bool { return s.serves(run, st) }), s.jobWait(st), s.progress(st, around))
-	case st.Delivery != nil && owed == nil && !st.closed() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
+		return Active, cmp.Or(s.orphanWait(func(run *RunningJob) bool { return s.serves(run, st) }), s.jobWait(st), s.progress(st, around))
+	case st.Landing != nil && owed == nil && !st.closed() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
 		return Landed, s.defectWait(st) // A new story may have been given its id, or a reopening has gone wrong.
-	case st.Delivery != nil:
+	case st.Landing != nil:
 		return Landed, owed
 	case owed != nil:
 		return Held, owed
 	case st.closed():
 		return Done, nil
 	case st.Cancelled:
-		return Cancelled, waitf(WaitCancelled, st.Since, "it was cancelled; `landfall resume %s` takes it up again", Quote(st.ID))
+		return Cancelled, waitf(WaitCancelled, st.Since, "it was cancelled; `landfall resume %s` takes it up again", wording.ShellQuote(st.ID))
 	default:
 		return Held, s.heldWait(st, around)
 	}
@@ -232,11 +233,11 @@ func (s *State) heldWait(st *Story, around surroundings) *Wait {
 	card := st.Card()
 	switch {
 	case len(st.Cards) == 0:
-		return waitf(WaitStatus, st.Since, "it is no longer on the board")
+		return waitf(WaitNotReady, st.Since, "it is no longer on the board")
 	case len(st.Cards) == 1 && card.Status == events.StatusDraft:
-		return waitf(WaitStatus, st.Since, "it is a draft").do("landfall story ready " + Quote(st.ID))
+		return waitf(WaitNotReady, st.Since, "it is a draft").do("landfall story ready " + wording.ShellQuote(st.ID))
 	case len(st.Cards) == 1 && card.Status == events.StatusOther && card.StatusName != "" && len(card.Defects) == 0:
-		return waitf(WaitStatus, st.Since, "its status is %s", card.StatusName)
+		return waitf(WaitNotReady, st.Since, "its status is %s", card.StatusName)
 	default:
 		return cmp.Or(s.cardWait(st), s.dispatchWait(st, around.claimants, around.now), around.full,
 			waitf(WaitQueued, st.Since, "it is ready, and starts when drive next dispatches"))
@@ -246,8 +247,8 @@ func (s *State) heldWait(st *Story, around surroundings) *Wait {
 // progress says what a live story is doing, or waiting for.
 func (s *State) progress(st *Story, around surroundings) *Wait {
 	if st.Work.Phase != PhaseAccepted {
-		job := s.jobOf(st)
-		if run := s.Runs[job.ID]; run != nil {
+		job := s.JobOf(st)
+		if run := s.Running[job.ID]; run != nil {
 			return waitf(WaitRunning, run.Since, "%s", map[Phase]string{
 				PhaseTurn: "the worker is at work", PhaseVerify: "the host is verifying it", PhaseJudge: "the judge is reading it",
 			}[st.Work.Phase])
@@ -270,13 +271,13 @@ func (s *State) progress(st *Story, around surroundings) *Wait {
 
 func (s *State) lanes(around surroundings) (lanes []LaneStatus) {
 	for _, name := range events.Lanes() {
-		lane := LaneStatus{Name: name, Peak: s.Peaks[name], Ceiling: s.Policy.MaxJobs(name)}
-		for _, run := range s.Runs {
+		lane := LaneStatus{Name: name, Peak: s.PeakRunning[name], Ceiling: s.Policy.MaxJobs(name)}
+		for _, run := range s.Running {
 			if run.Lane == name {
-				lane.Jobs = append(lane.Jobs, RunView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: s.runWait(run.ID)})
+				lane.Jobs = append(lane.Jobs, RunningJobView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: s.runWait(run.ID)})
 			}
 		}
-		slices.SortFunc(lane.Jobs, func(a, b RunView) int { return cmp.Compare(s.Runs[a.ID].Token, s.Runs[b.ID].Token) })
+		slices.SortFunc(lane.Jobs, func(a, b RunningJobView) int { return cmp.Compare(s.Running[a.ID].Token, s.Running[b.ID].Token) })
 		if lane.Running = len(lane.Jobs); lane.Running == 0 {
 			idle := s.idleWait(name, around)
 			lane.Idle, lane.IdleCode = idle.Message, idle.Code

@@ -18,26 +18,26 @@ type Story struct {
 	// Since is when the story last changed.
 	Since time.Time
 	// Events are the sequences of the events that concern it, oldest first.
-	Events Trail
-	// FirstOwn is the first of them that is about this story alone. Those before it are observations, each perhaps of the whole board.
-	FirstOwn events.Seq
+	Events SeqList
+	// FirstOwnEvent is the first of them that is about this story alone. Those before it are observations, each perhaps of the whole board.
+	FirstOwnEvent events.Seq
 
 	// Work is set from dispatch until the story lands, is blocked or is withdrawn.
 	Work *Work
 	// LastWave is the wave of its last dispatch.
 	LastWave events.WaveID
 	// Saved is what the next turn starts from. It outlives a wave.
-	Saved Saved
-	// Delivery is set from the landing until a person reopens or reverts it.
-	Delivery *Delivery
-	// Owed is the board update that is still due.
-	Owed *Owed
+	Saved SavedWork
+	// Landing is set from the landing until a person reopens or reverts it.
+	Landing *LandingRecord
+	// PendingStatus is the board update that is still due.
+	PendingStatus *PendingStatus
 
 	Stops     []*Stop
 	Cancelled bool
 	// Clarified is the version of the contract whose open questions were answered.
-	Clarified events.Digest
-	Task      *Task
+	Clarified    events.Digest
+	StandingTask *StandingTask
 
 	// Attempts counts worker turns, but for those that a fault or the host cut short.
 	Attempts int
@@ -63,16 +63,16 @@ type Work struct {
 	Revert *Revert
 	// Began is the event that made the story live.
 	Began events.Seq
-	// Split is set once the story no longer shares its wave's barrier and budget.
-	Split bool
+	// Independent is set once the story no longer shares its wave's barrier and budget.
+	Independent bool
 
 	Contract events.Contract
 	Version  events.Digest
 	// Base is the commit that the work stands on, and Pinned the event that made it so.
-	Base   events.Tip
-	Pinned events.Seq
-	// Left is what remains of the attempt budget.
-	Left int
+	Base     events.Tip
+	PinnedAt events.Seq
+	// AttemptsLeft is what remains of the attempt budget.
+	AttemptsLeft int
 
 	Phase Phase
 	// Step is the last event that changed what is to be done. The job's id derives from it.
@@ -81,11 +81,11 @@ type Work struct {
 	// Contests counts the conflicts in a row, and Contested holds the story's own writes that the last one was in.
 	Contests  int
 	Contested []string
-	// Raced is set once it has failed the gate only beside newer work.
-	Raced bool
+	// LostRace is set once it has failed the gate only beside newer work.
+	LostRace bool
 	// MoveToTip makes the next turn pin the tip, once the train Behind has ended.
-	MoveToTip bool
-	Behind    events.TrainID
+	MoveToTip  bool
+	AfterTrain events.TrainID
 
 	Candidate Candidate
 }
@@ -94,22 +94,22 @@ type Work struct {
 // share one value so that none can outlive the commit that it is for.
 type Candidate struct {
 	Commit events.SHA
-	// Waived is set if a person let it go on without a test.
-	Waived    bool
-	Handoff   events.Seq
-	Writes    []string
-	Protected []string
+	// TestWaived is set if a person let it go on without a test.
+	TestWaived bool
+	Handoff    events.Seq
+	Writes     []string
+	Protected  []string
 	// FirstHandoff stays as it is when the commit is verified again.
 	FirstHandoff events.Seq
-	// Stale is set if the rules of a handoff have changed since this one. Passed keeps the verdict while it is verified again.
-	Stale, Passed bool
-	Requested     bool
-	Approved      bool
-	Forbidden     Forbidden
+	// HandoffStale is set if the rules of a handoff have changed since this one. Passed keeps the verdict while it is verified again.
+	HandoffStale, VerdictPassed bool
+	ApprovalRequested           bool
+	Approved                    bool
+	PushRefusal                 PushRefusal
 }
 
-// Saved is the work of a story's last turn.
-type Saved struct {
+// SavedWork is the work of a story's last turn.
+type SavedWork struct {
 	Base, Head events.SHA
 	Version    events.Digest
 	// Rejected is set while this work is what a judge or a person rejected. It gets
@@ -127,30 +127,30 @@ type Saved struct {
 	Defects []string
 }
 
-// A Delivery is the record of a landing.
-type Delivery struct {
+// A LandingRecord is the record of a landing.
+type LandingRecord struct {
 	Commit events.SHA
 	Seq    events.Seq
 	Wave   int
-	// Excused is set if the base lost this commit and a person said that it stands all the same.
-	Excused bool
+	// LossAccepted is set if the base lost this commit and a person said that it stands all the same.
+	LossAccepted bool
 }
 
-// Owed is a status that the board has yet to be given.
-type Owed struct {
+// PendingStatus is a status that the board has yet to be given.
+type PendingStatus struct {
 	Status events.Status
 	// Unwritable is set if the landing's own edit of the file failed.
 	Unwritable bool
 	Notice
 }
 
-// A Task is the standing task of a story that a commit on the base claims.
-type Task struct {
-	Commit events.SHA
-	Seq    events.Seq
-	Since  time.Time
-	Filed  bool
-	Closed bool
+// A StandingTask is the standing task of a story that a commit on the base claims.
+type StandingTask struct {
+	Commit    events.SHA
+	Seq       events.Seq
+	Since     time.Time
+	Announced bool
+	Closed    bool
 }
 
 // Card returns the story's board file, or a zero card if it has none.
@@ -169,9 +169,9 @@ func (st *Story) closed() bool {
 // done reports whether stories that depend on this one may go ahead.
 func (st *Story) done() bool {
 	switch {
-	case st.Delivery != nil:
+	case st.Landing != nil:
 		return st.Work == nil && st.stop(events.ReasonLostLanding) == nil
-	case st.Owed != nil:
+	case st.PendingStatus != nil:
 		return false
 	default:
 		return st.closed()
@@ -180,13 +180,13 @@ func (st *Story) done() bool {
 
 // requeued reports whether a person has queued the story again while its revert is under way.
 func (st *Story) requeued() bool {
-	return st.Work.Revert != nil && st.Owed == nil && st.Card().Status == events.StatusReady
+	return st.Work.Revert != nil && st.PendingStatus == nil && st.Card().Status == events.StatusReady
 }
 
 // oweDone has the board put right if it calls a story open whose landing stands.
 func (st *Story) oweDone(e events.Event) {
-	if st.Owed == nil && len(st.Cards) == 1 && !st.closed() {
-		st.Owed = &Owed{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
+	if st.PendingStatus == nil && len(st.Cards) == 1 && !st.closed() {
+		st.PendingStatus = &PendingStatus{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
 	}
 }
 
@@ -205,7 +205,7 @@ func (st *Story) raise(e events.Event, reason events.Reason, message string) {
 		st.Stops = append(st.Stops, newStop(e, reason, message))
 	}
 	if st.Work != nil {
-		st.Work.Split = true
+		st.Work.Independent = true
 	}
 }
 
@@ -216,7 +216,9 @@ func (st *Story) lift(reasons ...events.Reason) {
 	}
 }
 
-func (st *Story) openTask() bool { return st.Task != nil && !st.Task.Closed && !st.done() }
+func (st *Story) openTask() bool {
+	return st.StandingTask != nil && !st.StandingTask.Closed && !st.done()
+}
 
 // enter moves the work to a phase, which gives it a new job.
 func (w *Work) enter(phase Phase, e events.Event) {
@@ -248,12 +250,12 @@ func (s *State) WaveOf(id events.StoryID) events.WaveID {
 // mates returns the stories that share st's barrier and budget, st among them.
 func (s *State) mates(st *Story) []*Story {
 	w := st.Work
-	if w.Split || w.Revert != nil {
+	if w.Independent || w.Revert != nil {
 		return []*Story{st}
 	}
 	var mates []*Story
 	for _, key := range s.Waves[w.Wave].Stories {
-		if mate := s.Stories[key]; mate.Work != nil && mate.Work.Revert == nil && mate.Work.Wave == w.Wave && !mate.Work.Split {
+		if mate := s.Stories[key]; mate.Work != nil && mate.Work.Revert == nil && mate.Work.Wave == w.Wave && !mate.Work.Independent {
 			mates = append(mates, mate)
 		}
 	}

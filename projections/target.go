@@ -17,10 +17,15 @@ func checkLength(target events.Target, what string) error {
 	return nil
 }
 
-// Expand returns what waits if typed is empty or abbreviates it, and otherwise typed, which Check then refuses.
-func Expand[T ~string](typed string, waiting T) events.Target {
-	if typed == "" || len(typed) >= minAbbreviation && strings.HasPrefix(string(waiting), strings.ToLower(typed)) {
+// ExpandTarget returns what waits if typed is empty or abbreviates it, and otherwise typed, which Check then refuses.
+func ExpandTarget[T ~string](typed string, waiting T) events.Target {
+	if typed == "" || Abbreviates(typed, waiting) {
 		return events.Target(waiting)
 	}
 	return events.Target(typed)
+}
+
+// Abbreviates reports whether typed is a long enough prefix of a sha or a digest to name it. Case is ignored.
+func Abbreviates[T ~string](typed string, full T) bool {
+	return len(typed) >= minAbbreviation && strings.HasPrefix(string(full), strings.ToLower(typed))
 }

@@ -13,19 +13,17 @@ type track interface {
 	// check is asked about every event, and refuses only those that concern the track.
 	check(s *State, e events.Event) error
 	// apply is told of every event, after the rest of the state. Ended is the run that the event ended, if any.
-	apply(s *State, e events.Event, ended *Run)
+	apply(s *State, e events.Event, ended *RunningJob)
 	// offers returns the jobs that it calls for, running ones too. One that is no longer among them is stopped.
 	offers(s *State, now time.Time) []offer
 	// records returns the events that are due without any job.
 	records(s *State) []events.Event
 	// attention returns what waits for a person. An item with a stop is announced as an escalation.
 	attention(s *State) []Attention
-	// describe returns the line for one of its own events, and nothing for any other. It reads no state.
-	describe(e events.Event) string
 }
 
 func (s *State) tracks() [8]track {
-	return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.Waits, &s.Busy, &s.Books}
+	return [...]track{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.JobWaits, &s.BusyBase, &s.Totals}
 }
 
 func (s *State) trackOffers(now time.Time) (offers []offer) {

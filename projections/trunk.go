@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // Trunk is the protected branch that the base follows.
@@ -11,19 +12,19 @@ type Trunk struct {
 	Branch string
 	events.TrunkSeen
 	// Last is the last try at following it, and Stop is set if that failed. Again asks for another all the same.
-	Last  events.Followed
-	Stop  *Stop
-	Again bool
+	Last           events.Followed
+	Stop           *Stop
+	RetryRequested bool
 }
 
 // due reports whether the trunk is to be followed now. A try that failed is worth another when either side has changed.
 func (t *Trunk) due(s *State) bool {
-	return t.Commit != "" && !s.Base.Rescan && !s.Train.swapping() &&
-		(t.Last.Trunk != t.Commit || t.Stop != nil && (t.Again || t.Last.Merged != t.Merged || t.Last.Base.Commit != s.Base.Commit))
+	return t.Commit != "" && !s.Base.NeedsRescan && !s.Train.swapping() &&
+		(t.Last.Trunk != t.Commit || t.Stop != nil && (t.RetryRequested || t.Last.Merged != t.Merged || t.Last.Base.Commit != s.Base.Commit))
 }
 
 func (t *Trunk) followed(e events.Event, d events.Followed) {
-	t.Last, t.Again = d, false
+	t.Last, t.RetryRequested = d, false
 	switch {
 	case d.Problem == "":
 		t.Stop = nil
@@ -38,26 +39,7 @@ func (t *Trunk) attention(s *State) []Attention {
 	if t.Stop == nil {
 		return nil
 	}
-	remote, base := Quote(s.Policy.Remote), Quote(s.Policy.Base)
-	command := fmt.Sprintf("git fetch %[1]s && git switch --detach %[1]s/%[2]s && git merge %[1]s/%[3]s && git push %[1]s HEAD:%[2]s", remote, base, Quote(t.Branch))
+	remote, base := wording.ShellQuote(s.Policy.Remote), wording.ShellQuote(s.Policy.Base)
+	command := fmt.Sprintf("git fetch %[1]s && git switch --detach %[1]s/%[2]s && git merge %[1]s/%[3]s && git push %[1]s HEAD:%[2]s", remote, base, wording.ShellQuote(t.Branch))
 	return []Attention{{Subject: t.Branch, Wait: *t.Stop.wait(command), stop: t.Stop}}
-}
-
-func describeTrunk(e events.Event) string {
-	switch d := e.Data.(type) {
-	case events.TrunkSeen:
-		if d.URL != "" {
-			return "trunk seen at " + d.Commit.Short() + ", and " + d.URL + " leads there"
-		}
-		return "trunk seen at " + d.Commit.Short()
-	case events.FollowIntent:
-		return fmt.Sprintf("the base is to follow the trunk from %s to %s", d.From.Short(), d.To.Commit.Short())
-	case events.Followed:
-		if d.Problem != "" {
-			return d.Problem
-		}
-		return "the base holds the trunk's " + d.Trunk.Short()
-	default:
-		return ""
-	}
 }

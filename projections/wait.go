@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 // A Wait says why something is not moving. Status, logs and the dashboard all print this one value.
@@ -24,27 +25,27 @@ type WaitCode string
 
 // The waits that are not escalations.
 const (
-	WaitStatus      WaitCode = "not-ready"
-	WaitDefect      WaitCode = "defect"
-	WaitDependency  WaitCode = "dependency"
-	WaitClaim       WaitCode = "claim"
-	WaitCeiling     WaitCode = "ceiling"
-	WaitPreflight   WaitCode = "preflight"
-	WaitBaseUnknown WaitCode = "base-unknown"
-	WaitBarrier     WaitCode = "wave-barrier"
-	WaitBackoff     WaitCode = "back-off"
-	WaitUsageLimit  WaitCode = "usage-limit"
-	WaitStagePaused WaitCode = "stage-paused"
-	WaitApproval    WaitCode = "awaiting-approval"
-	WaitTrain       WaitCode = "train"
-	WaitRebase      WaitCode = "rebase-in-progress"
-	WaitBoard       WaitCode = "planning-pending"
-	WaitCancelled   WaitCode = "cancelled"
-	WaitStopping    WaitCode = "stopping"
-	WaitTask        WaitCode = "standing-task"
-	WaitCheckout    WaitCode = "checkout-behind"
-	WaitDriverDied  WaitCode = "driver-died"
-	WaitNoWork      WaitCode = "no-work"
+	WaitNotReady     WaitCode = "not-ready"
+	WaitDefect       WaitCode = "defect"
+	WaitDependency   WaitCode = "dependency"
+	WaitClaim        WaitCode = "claim"
+	WaitCeiling      WaitCode = "ceiling"
+	WaitPreflight    WaitCode = "preflight"
+	WaitBaseUnknown  WaitCode = "base-unknown"
+	WaitBarrier      WaitCode = "wave-barrier"
+	WaitBackoff      WaitCode = "back-off"
+	WaitUsageLimit   WaitCode = "usage-limit"
+	WaitStagePaused  WaitCode = "stage-paused"
+	WaitApproval     WaitCode = "awaiting-approval"
+	WaitTrain        WaitCode = "train"
+	WaitRebase       WaitCode = "rebase-in-progress"
+	WaitBoardUpdate  WaitCode = "planning-pending"
+	WaitCancelled    WaitCode = "cancelled"
+	WaitStopping     WaitCode = "stopping"
+	WaitStandingTask WaitCode = "standing-task"
+	WaitCheckout     WaitCode = "checkout-behind"
+	WaitDriverDied   WaitCode = "driver-died"
+	WaitNoWork       WaitCode = "no-work"
 	// WaitQueued and WaitRunning describe a story that is moving.
 	WaitQueued  WaitCode = "queued"
 	WaitRunning WaitCode = "running"
@@ -70,7 +71,7 @@ func (stop *Stop) wait(command string) *Wait {
 }
 
 func (st *Story) stopWait(stop *Stop) *Wait {
-	id := Quote(st.ID)
+	id := wording.ShellQuote(st.ID)
 	if stop.Reason == events.ReasonRevertFailed && st.revertEnded() {
 		return stop.wait("landfall revert " + id)
 	}
@@ -86,12 +87,12 @@ func (st *Story) stopWait(stop *Stop) *Wait {
 	}
 }
 
-func (st *Story) stoppingWait(run *Run) *Wait {
+func (st *Story) stoppingWait(run *RunningJob) *Wait {
 	return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
 }
 
 func (st *Story) approveCommand() string {
-	id := Quote(st.ID)
+	id := wording.ShellQuote(st.ID)
 	if st.Work == nil {
 		return "landfall story show " + id
 	}
@@ -118,11 +119,11 @@ func (s *State) stops() (all []Attention) {
 	if stop := s.Base.Red; stop != nil {
 		all = append(all, Attention{Wait: *stop.wait("landfall logs --base"), stop: stop})
 	}
-	if stop := s.Day.Stop; stop != nil {
+	if stop := s.Daily.Stop; stop != nil {
 		all = append(all, Attention{Wait: *stop.wait("landfall drive"), stop: stop})
 	}
 	for _, stage := range events.Stages() {
-		if stop := s.Paused[stage]; stop != nil {
+		if stop := s.PausedStages[stage]; stop != nil {
 			all = append(all, Attention{Stage: stage, Wait: *stop.wait(resumeStageCommand(stage)), stop: stop})
 		}
 	}

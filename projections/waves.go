@@ -53,7 +53,7 @@ func (s *State) waves() []WaveView {
 func (s *State) stateInWave(st *Story, wave int) WaveState {
 	w := st.Work
 	switch {
-	case st.Delivery != nil && st.Delivery.Wave == wave && st.Owed != nil:
+	case st.Landing != nil && st.Landing.Wave == wave && st.PendingStatus != nil:
 		return WavePlanningPending
 	case s.Waves[wave].Landed && (w == nil || w.Revert != nil || w.Wave != wave):
 		return WaveApplied

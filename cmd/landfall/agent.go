@@ -13,6 +13,7 @@ import (
 	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type agentCmd struct {
@@ -29,7 +30,7 @@ func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []des
 		return nil, err
 	}
 	for _, role := range roles {
-		waiting, _ := state.OpenProposal(role)
+		waiting, _ := state.Retro.OpenProposal(role)
 		entry, err := desk.LookUp(ctx, a.openFleet, state.Base.Commit, role, waiting)
 		if err != nil {
 			return nil, err
@@ -90,7 +91,7 @@ func (a *app) printProposal(ctx context.Context, entry desk.Registered) {
 	for _, seq := range p.Cites {
 		line := fmt.Sprint("event ", seq)
 		if e, err := a.openFleet.Log.Get(ctx, seq); err == nil {
-			line += ", " + projections.Headline(e)
+			line += ", " + explain.Headline(e)
 		}
 		a.out.Indented(2, term.Faint, line)
 	}
@@ -119,8 +120,8 @@ type proposalTarget struct {
 }
 
 func (t proposalTarget) in(s *projections.State) (events.Target, error) {
-	waiting, err := s.OpenProposal(t.Name)
-	return projections.Expand(t.Digest, waiting.Digest), err
+	waiting, err := s.Retro.OpenProposal(t.Name)
+	return projections.ExpandTarget(t.Digest, waiting.Digest), err
 }
 
 type agentPublishCmd struct {
@@ -141,7 +142,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 		return errors.Wrap(err, "publish")
 	}
 	return report(a, done, func() {
-		a.out.Line(term.Good, projections.Headline(events.New(done))+", from proposal "+done.Proposal.Short())
+		a.out.Line(term.Good, explain.Headline(events.New(done))+", from proposal "+done.Proposal.Short())
 	})
 }
 

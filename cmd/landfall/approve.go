@@ -8,6 +8,7 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type approveCmd struct {
@@ -17,7 +18,7 @@ type approveCmd struct {
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
 	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
-		return s.Approval(st, c.SHA)
+		return s.ApprovalOf(st, c.SHA)
 	}), a.showCandidate(ctx))
 }
 
@@ -29,13 +30,13 @@ type rejectCmd struct {
 
 func (c rejectCmd) Run(ctx context.Context, a *app) error {
 	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
-		return s.Rejection(st, c.SHA, c.Reason)
+		return s.RejectionOf(st, c.SHA, c.Reason)
 	}), a.showCandidate(ctx))
 }
 
 func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 	return func(e events.Event) error {
-		dossier := ledger.Read(a.openFleet.Ledger, func(s *projections.State) projections.Dossier { return s.Dossier(s.Story(e.Story)) })
+		dossier := ledger.Read(a.openFleet.Ledger, func(s *projections.State) explain.StoryRefs { return explain.RefsOf(s, s.Story(e.Story)) })
 		c, err := a.openFleet.Case(ctx, dossier)
 		if err == nil {
 			a.printCandidate(c)
@@ -46,7 +47,7 @@ func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 }
 
 // printCandidate prints the diff summary and the evidence of the commit that a story is at.
-func (a *app) printCandidate(c projections.Case) {
+func (a *app) printCandidate(c explain.StoryDetail) {
 	if c.Commit == "" {
 		return
 	}
@@ -62,7 +63,7 @@ func (a *app) printCandidate(c projections.Case) {
 	if h := c.Handoff; h != nil {
 		a.out.Line(term.Strong, "Evidence: "+string(h.Ground))
 		for _, run := range h.Runs {
-			a.out.Indented(2, term.Normal, projections.DescribeRun(run))
+			a.out.Indented(2, term.Normal, explain.DescribeRun(run))
 		}
 		for _, caveat := range h.Caveats {
 			a.out.Indented(2, term.Warn, "caveat: "+caveat)

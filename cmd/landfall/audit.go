@@ -11,7 +11,8 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/lanes/audit"
-	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // othersShown is how many of the commits that Landfall did not land are listed without --all.
@@ -52,7 +53,7 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 }
 
 // inquire also finds a story that has been committed, or changed, since the log last saw the board.
-func (c auditCmd) inquire(ctx context.Context, fleet *lanes.Fleet) (projections.Inquiry, error) {
+func (c auditCmd) inquire(ctx context.Context, fleet *lanes.Fleet) (explain.AuditQuery, error) {
 	inquiry, err := audit.Inquire(ctx, fleet, c.Subject)
 	if err == nil && (inquiry.Landing != nil || c.Rerun) {
 		return inquiry, nil
@@ -60,7 +61,7 @@ func (c auditCmd) inquire(ctx context.Context, fleet *lanes.Fleet) (projections.
 	// The log alone must do where the base cannot be read.
 	if state, unseen := fleet.Present(ctx); unseen == nil {
 		if st := state.Story(events.StoryID(c.Subject)); st != nil {
-			return state.Inquire(st, "", time.Now()), nil
+			return explain.QueryAudit(state, st, "", time.Now()), nil
 		}
 	}
 	return inquiry, err
@@ -90,7 +91,7 @@ func (c auditCmd) verify(ctx context.Context, a *app) error {
 
 func (a *app) printFindings(found audit.Findings, all bool) {
 	if n := len(found.Others); n > 0 {
-		a.out.Line(term.Strong, fmt.Sprintf("%s on %s that Landfall did not land", projections.Count(n, "commit"), found.Base))
+		a.out.Line(term.Strong, fmt.Sprintf("%s on %s that Landfall did not land", wording.Count(n, "commit"), found.Base))
 		var rows [][]term.Cell
 		for _, other := range found.Others {
 			row := cells(other.Commit.Short(), other.Subject)
@@ -112,15 +113,15 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 		a.out.Line(term.Bad, "fault: "+fault.Message)
 	}
 	checked := fmt.Sprintf("Checked %s, %s and %s: ",
-		projections.Count(int(found.Events), "event"), projections.Count(found.Blobs, "blob"), projections.Count(found.Landings, "landing"))
+		wording.Count(int(found.Events), "event"), wording.Count(found.Blobs, "blob"), wording.Count(found.Landings, "landing"))
 	if len(found.Faults) > 0 {
-		a.out.Line(term.Bad, checked+projections.Count(len(found.Faults), "fault")+".")
+		a.out.Line(term.Bad, checked+wording.Count(len(found.Faults), "fault")+".")
 	} else {
 		a.out.Line(term.Good, checked+"no fault.")
 	}
 }
 
-func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, chain projections.Audit) error {
+func (a *app) rerun(ctx context.Context, inquiry explain.AuditQuery, chain explain.Audit) error {
 	reruns, err := a.openFleet.Rerun(ctx, inquiry, chain, a.meanwhile)
 	if err != nil {
 		return err
@@ -137,13 +138,13 @@ func (a *app) rerun(ctx context.Context, inquiry projections.Inquiry, chain proj
 	err = report(a, reruns, func() {
 		a.out.Table(rows)
 		for _, r := range differing {
-			a.out.Line(term.Strong, "\n"+projections.DescribeRun(r.Repeated))
+			a.out.Line(term.Strong, "\n"+explain.DescribeRun(r.Repeated))
 			a.out.Indented(2, term.Faint, term.SanitizeOutput([]byte(r.Repeated.Excerpt)))
 		}
 	})
 	if err != nil || len(differing) == 0 {
 		return err
 	}
-	return errors.WithHint(errors.Newf("%d of %s did not repeat", len(differing), projections.Count(len(reruns), "run")),
+	return errors.WithHint(errors.Newf("%d of %s did not repeat", len(differing), wording.Count(len(reruns), "run")),
 		"the commits and commands are the recorded ones, so look for a flaky test or for what has changed on this machine")
 }

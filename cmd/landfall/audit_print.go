@@ -6,7 +6,8 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // outputShown is how many of its last lines a run's output gets without --all.
@@ -15,7 +16,7 @@ const outputShown = 8
 // An auditPrinter writes the chain of evidence, with the number of each event in the margin.
 type auditPrinter struct {
 	out *term.Printer
-	projections.Audit
+	explain.Audit
 	all bool
 }
 
@@ -33,7 +34,7 @@ func (p auditPrinter) event(seq events.Seq, tone term.Tone, format string, args 
 	}
 }
 
-func (p auditPrinter) lines(tone term.Tone, lines []projections.Line) {
+func (p auditPrinter) lines(tone term.Tone, lines []explain.Line) {
 	for _, line := range lines {
 		p.event(line.Seq, tone, "%s", line.Text)
 	}
@@ -72,20 +73,20 @@ func (p auditPrinter) heading() {
 		p.out.Line(term.Warn, fmt.Sprintf("%s reverted its landing %s at %s.", l.Commit.Short(), l.Candidate.Short(), localTime(l.Time)))
 	default:
 		p.out.Line(term.Good, fmt.Sprintf("Landed as %s at %s, after %s, on the ground %s.",
-			l.Commit.Short(), localTime(l.Time), projections.Count(l.Attempts, "attempt"), l.Ground))
+			l.Commit.Short(), localTime(l.Time), wording.Count(l.Attempts, "attempt"), l.Ground))
 	}
-	if p.Undone != nil {
-		p.out.Line(term.Warn, fmt.Sprintf("Reverted by %s at %s.", p.Undone.Commit.Short(), localTime(p.Undone.Time)))
+	if p.RevertedBy != nil {
+		p.out.Line(term.Warn, fmt.Sprintf("Reverted by %s at %s.", p.RevertedBy.Commit.Short(), localTime(p.RevertedBy.Time)))
 	}
 	if why := p.Story.Reason; why != nil {
-		p.out.Line(term.Warn, fmt.Sprintf("It is now %s: %s", p.Story.State, projections.FirstLine(why.Message)))
+		p.out.Line(term.Warn, fmt.Sprintf("It is now %s: %s", p.Story.State, wording.FirstLine(why.Message)))
 	}
 }
 
-func (p auditPrinter) attempt(a projections.AuditAttempt) {
+func (p auditPrinter) attempt(a explain.AuditAttempt) {
 	p.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d", a.Number))
 	for _, r := range a.Receipts {
-		p.event(r.Seq, term.Normal, "%s", projections.Describe(events.New(r.Data)))
+		p.event(r.Seq, term.Normal, "%s", explain.Describe(events.New(r.Data)))
 		p.out.Indented(detail, term.Faint, "at "+r.Data.Head.Short()+"; "+describeTurn(r.Data.Turn))
 		p.labelled(term.Faint, "the worker's note", r.Data.Answer.Note)
 	}
@@ -94,7 +95,7 @@ func (p auditPrinter) attempt(a projections.AuditAttempt) {
 		p.runs(r.Data.Runs...)
 	}
 	if h := a.Handoff; h != nil {
-		p.event(h.Seq, term.Normal, "%s", projections.Describe(events.New(h.Data)))
+		p.event(h.Seq, term.Normal, "%s", explain.Describe(events.New(h.Data)))
 		p.labelled(term.Normal, "writes", p.list(h.Data.Writes))
 		p.labelled(term.Warn, "protected", p.list(h.Data.Protected))
 		p.labelled(term.Warn, "changes existing tests", p.list(h.Data.ChangedTests))
@@ -123,7 +124,7 @@ func (p auditPrinter) list(items []string) string {
 	if p.all {
 		return strings.Join(items, ", ")
 	}
-	return projections.ListOf(items)
+	return wording.List(items)
 }
 
 func describeTurn(turn events.Turn) string {
@@ -139,7 +140,7 @@ func describeTurn(turn events.Turn) string {
 
 func (p auditPrinter) runs(runs ...events.CommandRun) {
 	for _, run := range runs {
-		p.out.Indented(detail, resultTone(run.Result), projections.DescribeRun(run))
+		p.out.Indented(detail, resultTone(run.Result), explain.DescribeRun(run))
 		p.output(run)
 	}
 }
@@ -156,7 +157,7 @@ func (p auditPrinter) output(run events.CommandRun) {
 	p.out.Indented(detail+2, term.Faint, strings.TrimSpace("$ "+run.Command+"\n"+strings.Join(lines, "\n")))
 }
 
-func (p auditPrinter) train(t projections.AuditTrain) {
+func (p auditPrinter) train(t explain.AuditTrain) {
 	p.out.Line(term.Strong, fmt.Sprintf("\nTrain %s", t.Data.Train))
 	var cars []string
 	for _, car := range t.Data.Cars {
@@ -170,7 +171,7 @@ func (p auditPrinter) train(t projections.AuditTrain) {
 			p.lines(term.Normal, steps[:1])
 			steps = steps[1:]
 		}
-		p.event(gate.Seq, term.Normal, "%s", projections.Describe(events.New(gate.Data)))
+		p.event(gate.Seq, term.Normal, "%s", explain.Describe(events.New(gate.Data)))
 		switch decides := deciding != nil && deciding.Seq == gate.Seq; {
 		case decides && gate.Original != nil:
 			p.runs(*gate.Original)

@@ -34,7 +34,7 @@ type trial struct {
 	*crowd
 	// victim is a worker that got a turn, job is that turn, and proxy is its way to the cluster.
 	victim string
-	job    projections.RunView
+	job    projections.RunningJobView
 	proxy  *proxy
 }
 
@@ -52,7 +52,7 @@ func (c *cluster) startTrial(t *testing.T, project string, settings ...string) *
 	f.await("every slot to be taken", func() bool { return strings.Count(f.agentTurns(), "worker") >= trialTurns })
 	jobs := f.status().Lanes[0].Jobs
 	require.Len(t, jobs, trialTurns)
-	i := slices.IndexFunc(jobs, func(job projections.RunView) bool { return proxies[job.Machine] != nil })
+	i := slices.IndexFunc(jobs, func(job projections.RunningJobView) bool { return proxies[job.Machine] != nil })
 	require.GreaterOrEqual(t, i, 0, "the daemon has every turn: %v", jobs)
 	f.job, f.victim, f.proxy = jobs[i], jobs[i].Machine, proxies[jobs[i].Machine]
 	return f
@@ -66,7 +66,7 @@ func (f *crowd) agentTurns() string {
 // awaitMove waits until another machine has the victim's story.
 func (f *trial) awaitMove() {
 	f.await("another machine to take over", func() bool {
-		return slices.ContainsFunc(f.status().Lanes[0].Jobs, func(job projections.RunView) bool {
+		return slices.ContainsFunc(f.status().Lanes[0].Jobs, func(job projections.RunningJobView) bool {
 			return job.Story == f.job.Story && job.Machine != f.victim
 		})
 	})

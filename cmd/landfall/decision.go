@@ -7,12 +7,13 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // onStory makes a decision about one story.
 func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) lanes.Decision {
 	return func(s *projections.State) (events.Event, error) {
-		st, err := s.Find(id)
+		st, err := s.FindStory(id)
 		if err != nil {
 			return events.Event{}, err
 		}
@@ -39,7 +40,7 @@ func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(eve
 		return err
 	}
 	return report(a, e, func() {
-		a.out.Line(term.Good, projections.Headline(e))
+		a.out.Line(term.Good, explain.Headline(e))
 		if !a.openFleet.Driven() {
 			a.noteNoDaemon(ctx, e)
 		}
@@ -60,7 +61,7 @@ func (a *app) noteNoDaemon(ctx context.Context, e events.Event) {
 func (a *app) decideAndStay(ctx context.Context, decision lanes.Decision) error {
 	e, err := a.choose(ctx, decision, nil)
 	if err == nil {
-		a.notef("%s", projections.Headline(e))
+		a.notef("%s", explain.Headline(e))
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type demoCmd struct {
@@ -55,7 +56,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	unfinished := slices.ContainsFunc(status.Stories, func(st projections.StoryView) bool {
-		return st.Reason != nil && st.Reason.Code != projections.WaitStatus
+		return st.Reason != nil && st.Reason.Code != projections.WaitNotReady
 	})
 	err = report(a, demoResult{dir, unconfined == nil, status}, func() {
 		a.out.Linef("")
@@ -66,7 +67,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		}
 	})
 	if err == nil && unfinished {
-		return errors.WithHintf(errors.New("the demo ended before its stories had landed"), "carry on with `landfall -C %s drive`", projections.Quote(dir))
+		return errors.WithHintf(errors.New("the demo ended before its stories had landed"), "carry on with `landfall -C %s drive`", wording.ShellQuote(dir))
 	}
 	return err
 }
@@ -93,7 +94,7 @@ In %s, with up to %d turns side by side:
   S-8 and S-9 waited for the stories that they depend on.
 `, took.Round(100*time.Millisecond), turns)
 	a.out.Line(term.Strong, "Try next")
-	a.out.Linef("  cd %s", projections.Quote(dir))
+	a.out.Linef("  cd %s", wording.ShellQuote(dir))
 	var rows [][]term.Cell
 	for _, step := range [][2]string{
 		{"git log --first-parent --oneline", "one commit for each story"},

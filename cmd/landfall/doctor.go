@@ -10,7 +10,7 @@ import (
 	"landfall/internal/config"
 	"landfall/internal/term"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type doctorCmd struct{}
@@ -41,7 +41,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		if result.OK {
 			a.out.Line(term.Good, "\nReady to drive.")
 		} else {
-			a.out.Line(term.Bad, "\n"+projections.Count(counts[lanes.Failed], "check")+" failed. Run `landfall doctor` again after the fix.")
+			a.out.Line(term.Bad, "\n"+wording.Count(counts[lanes.Failed], "check")+" failed. Run `landfall doctor` again after the fix.")
 		}
 	})
 	if errors.Is(err, config.ErrInvalid) {

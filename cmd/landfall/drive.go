@@ -10,6 +10,7 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type driveCmd struct {
@@ -103,6 +104,6 @@ func (a *app) printSummary(status projections.Status) {
 	}); i >= 0 {
 		st := status.Stories[i]
 		a.out.Linef("%s: %s\nRun drive again after %s, or leave it running with --loop.",
-			st.ID, projections.FirstLine(st.Reason.Message), st.Reason.Until.Local().Format(time.DateTime))
+			st.ID, wording.FirstLine(st.Reason.Message), st.Reason.Until.Local().Format(time.DateTime))
 	}
 }

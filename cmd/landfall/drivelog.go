@@ -13,7 +13,7 @@ import (
 
 	"landfall/internal/term"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // A log file is rotated at this size, and this many old ones are kept.
@@ -92,7 +92,7 @@ func (l *jsonLog) show(r lanes.Report) {
 		if tone := toneOf(e); tone == term.Warn || tone == term.Bad {
 			level = slog.LevelWarn
 		}
-		record := slog.NewRecord(e.Time, level, projections.Describe(e), 0)
+		record := slog.NewRecord(e.Time, level, explain.Describe(e), 0)
 		record.Add("seq", e.Seq, "type", e.Type(), "actor", e.Actor)
 		for _, field := range [][2]string{{"story", string(e.Story)}, {"wave", string(e.Wave)}, {"job", string(e.Job)}} {
 			if field[1] != "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type eventsCmd struct {
@@ -77,5 +77,5 @@ func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event
 }
 
 func (a *app) printEvent(e events.Event) {
-	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), projections.Headline(e)))
+	a.out.Line(toneOf(e), fmt.Sprintf("%6d  %s  %-18s %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Type(), explain.Headline(e)))
 }

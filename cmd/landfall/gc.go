@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"landfall/internal/term"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type gcCmd struct{}
@@ -24,15 +24,15 @@ func (gcCmd) Run(ctx context.Context, a *app) error {
 	return report(a, freed, func() {
 		a.out.Line(term.Strong, "Freed "+size(freed.CopyBytes+freed.CacheBytes+freed.StoreBytes+freed.PackedBytes))
 		a.out.Table([][]term.Cell{
-			{{Text: size(freed.CopyBytes)}, {Text: projections.Count(freed.Copies, "working copy")}},
+			{{Text: size(freed.CopyBytes)}, {Text: wording.Count(freed.Copies, "working copy")}},
 			{{Text: size(freed.CacheBytes)}, {Text: "build caches"}},
 			{{Text: size(freed.StoreBytes)}, {Text: "spare copies of the store"}},
-			{{Text: size(freed.PackedBytes)}, {Text: "by packing git objects; " + projections.Count(freed.TrainRefs, "train ref") + " dropped"}},
+			{{Text: size(freed.PackedBytes)}, {Text: "by packing git objects; " + wording.Count(freed.TrainRefs, "train ref") + " dropped"}},
 		})
 		a.out.Linef("Kept every attempt's branch, and the log with its transcripts (%s).", size(freed.LogBytes))
 		if len(freed.InUse) > 0 {
 			a.out.Linef("Kept the caches, and the working copies of %s, which is running. A daemon frees its own when space is short.",
-				projections.ListOf(freed.InUse))
+				wording.List(freed.InUse))
 		}
 		for _, dir := range freed.Unsaved {
 			a.out.Line(term.Warn, "Kept "+dir+": it holds a turn that the next `landfall drive` saves.")

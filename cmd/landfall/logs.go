@@ -15,6 +15,8 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 type logsCmd struct {
@@ -27,7 +29,7 @@ type logsCmd struct {
 
 // A logsResult is one transcript, prompt or gate output.
 type logsResult struct {
-	projections.Output
+	explain.Output
 	Text string `json:"text"`
 }
 
@@ -48,7 +50,7 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 		return nil
 	}
 	if err == nil && !tail.printed && c.Attempt != 0 {
-		a.notef("%s has no attempt %d: `landfall story show %s` lists those that it has.", c.Story, c.Attempt, projections.Quote(c.Story))
+		a.notef("%s has no attempt %d: `landfall story show %s` lists those that it has.", c.Story, c.Attempt, wording.ShellQuote(c.Story))
 	} else if err == nil && !tail.printed {
 		a.notef("%s has no transcript or gate output yet.", c.Story)
 	}
@@ -56,7 +58,7 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 }
 
 func (c logsCmd) showBase(ctx context.Context, a *app, fleet *lanes.Fleet) error {
-	seq := ledger.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastRun })
+	seq := ledger.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastGateRun })
 	if seq == 0 {
 		return errors.WithHint(errors.New("the gate has not been run on the base yet"), "run it with `landfall doctor` or `landfall drive`")
 	}
@@ -64,10 +66,10 @@ func (c logsCmd) showBase(ctx context.Context, a *app, fleet *lanes.Fleet) error
 	if err != nil {
 		return err
 	}
-	return a.printOutput(ctx, fleet, projections.Outputs("", []events.Event{e})[0])
+	return a.printOutput(ctx, fleet, explain.Outputs("", []events.Event{e})[0])
 }
 
-func (a *app) printOutput(ctx context.Context, fleet *lanes.Fleet, output projections.Output) error {
+func (a *app) printOutput(ctx context.Context, fleet *lanes.Fleet, output explain.Output) error {
 	text, err := fleet.Log.Blob(ctx, output.Blob)
 	if err != nil {
 		return err
@@ -98,14 +100,14 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 	var unread bool
 	t.fleet.View(func(s *projections.State) {
 		st := s.Story(t.Story)
-		view, running = s.View(st, time.Now()), s.AgentJob(st)
+		view, running = s.StoryView(st, time.Now()), s.AgentJob(st)
 		// The event that ends the story's run may have come since news was read.
 		unread = len(st.Events) > len(t.history)
 	})
-	outputs := projections.Outputs(view.ID, t.history)
+	outputs := explain.Outputs(view.ID, t.history)
 	for _, output := range outputs[t.done:] {
-		if t.Attempt != 0 && output.Attempt != t.Attempt || output.Kind == projections.OutputPrompt && !t.Prompts ||
-			output.Kind == projections.OutputTranscript && t.shown[output.Job] {
+		if t.Attempt != 0 && output.Attempt != t.Attempt || output.Kind == explain.OutputPrompt && !t.Prompts ||
+			output.Kind == explain.OutputTranscript && t.shown[output.Job] {
 			continue
 		}
 		t.printed = true
@@ -126,7 +128,7 @@ func (t *logTail) showLive(ctx context.Context, id events.JobID) bool {
 	var live *os.File
 	var unfinished []byte
 	for ended := false; !ended; {
-		ended = !t.Follow || ctx.Err() != nil || !ledger.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Runs[id] != nil })
+		ended = !t.Follow || ctx.Err() != nil || !ledger.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Running[id] != nil })
 		if live == nil {
 			if live, _ = os.Open(lanes.LivePath(t.fleet.Repo, id)); live != nil {
 				defer func() { _ = live.Close() }()

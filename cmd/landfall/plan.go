@@ -8,6 +8,7 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type planCmd struct {
@@ -54,14 +55,14 @@ func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choos
 }
 
 // planFile returns a plan with its documents.
-func (a *app) planFile(ctx context.Context, id events.PlanID) (projections.PlanFile, error) {
+func (a *app) planFile(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
 	fleet, err := a.fleet(ctx)
 	if err != nil {
-		return projections.PlanFile{}, err
+		return explain.PlanDetail{}, err
 	}
 	plan, err := ledger.Find(fleet.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, time.Now()) })
 	if err != nil {
-		return projections.PlanFile{}, err
+		return explain.PlanDetail{}, err
 	}
 	return fleet.PlanFile(ctx, plan)
 }
@@ -74,7 +75,7 @@ type planStartCmd struct {
 func (c planStartCmd) Run(ctx context.Context, a *app) error {
 	var id events.PlanID
 	return c.Then.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
-		id = s.NextPlanID()
+		id = s.Planning.NextID()
 		return events.New(events.PlanStarted{Plan: id, Objective: c.Objective}), nil
 	})
 }
@@ -116,7 +117,7 @@ type planTarget struct {
 
 func (t planTarget) approval(document events.Document) planDecision {
 	return func(plan projections.PlanView) events.Data {
-		return events.Approval{Gate: document.Gate(), Subject: string(plan.ID), Target: projections.Expand(t.Digest, plan.Version(document).Digest)}
+		return events.Approval{Gate: document.Gate(), Subject: string(plan.ID), Target: projections.ExpandTarget(t.Digest, plan.Version(document).Digest)}
 	}
 }
 
@@ -143,7 +144,7 @@ type planRejectCmd struct {
 
 func (c planRejectCmd) Run(ctx context.Context, a *app) error {
 	return c.Then.decide(ctx, a, c.Target.Plan, func(plan projections.PlanView) events.Data {
-		target := projections.Expand(c.Target.Digest, plan.Version(plan.At).Digest)
+		target := projections.ExpandTarget(c.Target.Digest, plan.Version(plan.At).Digest)
 		return events.Rejection{Gate: plan.At.Gate(), Subject: string(plan.ID), Target: target, Reason: c.Reason}
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes/desk"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 type planDecomposeCmd struct {
@@ -41,7 +43,7 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	}
 	unseen := c.Create && c.Target.Digest == "" && !desk.Previewed(a.openFleet, plan.PlanView)
 	if c.Create && !unseen {
-		if err := desk.CreateStories(ctx, a.openFleet, plan.ID, projections.Expand(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
+		if err := desk.CreateStories(ctx, a.openFleet, plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
 			return err
 		}
 		if plan, err = a.planFile(ctx, plan.ID); err != nil {
@@ -59,12 +61,12 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 		"read them, and then run `%s`", plan.Reason.Command)
 }
 
-func hasStories(plan projections.PlanFile) error {
+func hasStories(plan explain.PlanDetail) error {
 	if plan.Phase == projections.PlanCreated && len(plan.Planned) == 0 {
-		return errors.WithHintf(errors.Newf("%s has already created %s, within a gap in the log", plan.ID, projections.ListOf(plan.Stories)),
-			"read them with `landfall story show %s`", projections.Quote(plan.Stories[0]))
+		return errors.WithHintf(errors.Newf("%s has already created %s, within a gap in the log", plan.ID, wording.List(plan.Stories)),
+			"read them with `landfall story show %s`", wording.ShellQuote(plan.Stories[0]))
 	}
-	ready := []projections.PlanPhase{projections.PlanAtGate, projections.PlanCreating, projections.PlanCreated}
+	ready := []projections.PlanPhase{projections.PlanAwaitingApproval, projections.PlanCreating, projections.PlanCreated}
 	if plan.At == events.DocumentStories && slices.Contains(ready, plan.Phase) {
 		return nil
 	}
@@ -99,7 +101,7 @@ func (a *app) printBreakdown(result decomposeResult, next *projections.Wait) {
 	for _, objection := range result.Objections {
 		a.out.Line(term.Warn, "This objection stands, and no story names it: "+objection+"\n")
 	}
-	if count := projections.Count(len(result.Stories), "story"); result.Created {
+	if count := wording.Count(len(result.Stories), "story"); result.Created {
 		a.out.Line(term.Good, "Created "+count+" in the entry state. None runs until it is ready.")
 	} else {
 		a.out.Linef("This is a preview of %s. To write exactly these, as drafts:", count)

@@ -15,6 +15,7 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type planEditCmd struct {
@@ -58,12 +59,12 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 	return errors.WithStack(os.Remove(path))
 }
 
-func (c planEditCmd) replaces(plan projections.PlanFile) events.Target {
-	return projections.Expand(c.Target.Digest, plan.Version(c.Document).Digest)
+func (c planEditCmd) replaces(plan explain.PlanDetail) events.Target {
+	return projections.ExpandTarget(c.Target.Digest, plan.Version(c.Document).Digest)
 }
 
 // replace puts a file's text in the place of the version that plan holds.
-func (c planEditCmd) replace(ctx context.Context, a *app, plan projections.PlanFile, path string) error {
+func (c planEditCmd) replace(ctx context.Context, a *app, plan explain.PlanDetail, path string) error {
 	file := os.Stdin
 	if path != "-" {
 		var err error

@@ -14,6 +14,8 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // interactive reports whether a person is there to be asked.
@@ -27,7 +29,7 @@ func (a *app) attend(ctx context.Context, wanted lanes.Attendance) error {
 	if err != nil {
 		return err
 	}
-	wanted.Tell = func(wait projections.Wait) { a.notef("%s…", projections.FirstLine(wait.Message)) }
+	wanted.Tell = func(wait projections.Wait) { a.notef("%s…", wording.FirstLine(wait.Message)) }
 	if err := fleet.Attend(ctx, wanted); ctx.Err() == nil {
 		return err
 	}
@@ -35,7 +37,7 @@ func (a *app) attend(ctx context.Context, wanted lanes.Attendance) error {
 }
 
 // attendPlan returns a plan once it has stopped moving.
-func (a *app) attendPlan(ctx context.Context, id events.PlanID) (projections.PlanFile, error) {
+func (a *app) attendPlan(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
 	plan, err := a.planFile(ctx, id)
 	if err == nil {
 		err = a.attend(ctx, lanes.Attendance{Owns: plan.Owns, Progress: func(s *projections.State, now time.Time) *projections.Wait {

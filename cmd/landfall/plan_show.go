@@ -11,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type planShowCmd struct {
@@ -47,7 +48,7 @@ func (c planShowCmd) Run(ctx context.Context, a *app) error {
 	return report(a, events.NewDraft(plan.ID, c.Document, text), func() { a.out.Linef("%s", strings.TrimSuffix(text, "\n")) })
 }
 
-func documentOf(plan projections.PlanFile, document events.Document) (string, error) {
+func documentOf(plan explain.PlanDetail, document events.Document) (string, error) {
 	if text := plan.Text(document); text != "" {
 		return text, nil
 	}
@@ -75,7 +76,7 @@ func (a *app) printPlans(plans []projections.PlanView) {
 }
 
 // printPlan prints some of a plan's documents, and last what it waits for.
-func (a *app) printPlan(plan projections.PlanFile, documents ...events.Document) {
+func (a *app) printPlan(plan explain.PlanDetail, documents ...events.Document) {
 	a.out.Line(term.Strong, fmt.Sprintf("%s: %s", plan.ID, plan.Title))
 	if len(documents) > 1 && len(plan.Exchanges) > 0 {
 		a.out.Line(term.Strong, "\nAnswers")
@@ -92,7 +93,7 @@ func (a *app) printPlan(plan projections.PlanFile, documents ...events.Document)
 	a.printPlanWait(plan.PlanView)
 }
 
-func (a *app) printDocument(plan projections.PlanFile, document events.Document) {
+func (a *app) printDocument(plan explain.PlanDetail, document events.Document) {
 	v := plan.Version(document)
 	heading := fmt.Sprintf("\nThe %s, %s", projections.DocumentName(document), v.Digest.Short())
 	if v.Author != events.ActorLandfall {
@@ -132,7 +133,7 @@ func (a *app) printPlanWait(plan projections.PlanView) {
 		return
 	}
 	a.out.Line(term.Warn, fmt.Sprintf("\n%s %s, for %s", plan.ID, why.Code, term.Age(time.Since(why.Since))))
-	if plan.Phase != projections.PlanAtGate {
+	if plan.Phase != projections.PlanAwaitingApproval {
 		a.out.Indented(2, term.Normal, why.Message)
 	} else if plan.At == events.DocumentStories {
 		a.out.Indented(2, term.Normal, fmt.Sprintf("`landfall plan decompose %s` previews them; `plan reject --reason` sends them back", plan.ID))

@@ -9,6 +9,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // This file lays out what several commands show.
@@ -85,7 +86,7 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
 	here, _ := os.Hostname()
 	for _, lane := range lanes {
-		doing := term.Cell{Text: "idle: " + projections.FirstLine(lane.Idle), Tone: term.Faint}
+		doing := term.Cell{Text: "idle: " + wording.FirstLine(lane.Idle), Tone: term.Faint}
 		if lane.Running > 0 {
 			jobs := make([]string, len(lane.Jobs))
 			for i, job := range lane.Jobs {
@@ -94,7 +95,7 @@ func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
 					jobs[i] += " on " + job.Machine
 				}
 			}
-			doing = term.Cell{Text: projections.ListOf(jobs)}
+			doing = term.Cell{Text: wording.List(jobs)}
 		}
 		rows = append(rows, []term.Cell{{Text: string(lane.Name)}, {Text: fmt.Sprintf("%d/%d", lane.Running, lane.Ceiling)}, doing})
 	}
@@ -116,7 +117,7 @@ func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Ce
 		default:
 		}
 		if st.Reason != nil {
-			if doing = projections.FirstLine(st.Reason.Message); !now.IsZero() {
+			if doing = wording.FirstLine(st.Reason.Message); !now.IsZero() {
 				doing += " (" + term.Age(now.Sub(st.Reason.Since)) + ")"
 			}
 		}
@@ -149,5 +150,5 @@ func tally(status projections.Status) string {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
 	}
-	return projections.Count(len(stories), "story") + ": " + strings.Join(parts, ", ") + "."
+	return wording.Count(len(stories), "story") + ": " + strings.Join(parts, ", ") + "."
 }

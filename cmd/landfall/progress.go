@@ -15,6 +15,8 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // driveProgress shows a run: on a terminal with live lanes and stories, and otherwise in plain lines.
@@ -42,7 +44,7 @@ func (p *driveProgress) show(r lanes.Report) {
 	}
 	for _, e := range r.Events {
 		if worthALine(e) {
-			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+projections.Headline(e))
+			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+explain.Headline(e))
 		}
 	}
 	if p.last = r; p.IsTerminal() {
@@ -113,7 +115,7 @@ func laneLine(lanes []projections.LaneStatus) string {
 	parts := make([]string, len(lanes))
 	for i, lane := range lanes {
 		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {
-			parts[i] += " (" + projections.FirstLine(lane.Idle) + ")"
+			parts[i] += " (" + wording.FirstLine(lane.Idle) + ")"
 		}
 	}
 	return strings.Join(parts, ", ")

@@ -13,6 +13,8 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 type releaseCmd struct {
@@ -65,7 +67,7 @@ func (a *app) printBatch(r releaseResult) {
 		since = "since " + r.Batch.Previous.Short()
 	}
 	a.out.Line(term.Strong, fmt.Sprintf("%s at %s, for %s: %s and %s (%s)", r.Base, r.Head.Short(), r.Settings.Branch,
-		projections.Count(len(r.Batch.Stories), "story"), projections.Count(len(r.Batch.Commits), "other commit"), since))
+		wording.Count(len(r.Batch.Stories), "story"), wording.Count(len(r.Batch.Commits), "other commit"), since))
 	if r.Notes != "" {
 		a.out.Linef("\n%s", r.Notes)
 	}
@@ -78,7 +80,7 @@ func (a *app) printPromotion(p *projections.Promotion) {
 	}
 	a.out.Line(term.Strong, fmt.Sprintf("Last promotion: %s, begun %s ago, approved by %s", p.Commit.Short(), term.Age(time.Since(p.Began)), p.ApprovedBy))
 	for _, result := range p.Results {
-		a.out.Indented(2, resultTone(result.Result), projections.DescribeStep(result))
+		a.out.Indented(2, resultTone(result.Result), explain.DescribeStep(result))
 	}
 	a.out.Linef("")
 }
@@ -153,7 +155,7 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 		if err := report(a, stepOutput{result, string(text)}, func() {
-			a.out.Line(term.Strong, fmt.Sprintf("== %s: %s", last.Commit.Short(), projections.DescribeStep(result)))
+			a.out.Line(term.Strong, fmt.Sprintf("== %s: %s", last.Commit.Short(), explain.DescribeStep(result)))
 			a.out.Indented(0, term.Normal, term.SanitizeOutput(text))
 		}); err != nil {
 			return err

@@ -12,6 +12,8 @@ import (
 
 	"landfall/internal/term"
 	"landfall/projections"
+	morning "landfall/projections/report"
+	"landfall/projections/wording"
 )
 
 // sharesShown is how many stories' spending a report lists without --all.
@@ -35,7 +37,7 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	digest := state.Report(since, time.Now())
+	digest := morning.Build(state, since, time.Now())
 	return report(a, digest, func() {
 		title := fmt.Sprintf("From %s to %s", localTime(digest.Since), localTime(digest.Until))
 		sections := []section{
@@ -71,12 +73,12 @@ func (s *section) add(rows [][]term.Cell) {
 
 const nobodyNeeded = "Nothing needs a person."
 
-func attentionSection(r projections.Report) section {
+func attentionSection(r morning.Report) section {
 	s := section{title: "Needs a person"}
 	rows := [][]term.Cell{headings("what", "reason", "for", "why", "command")}
 	for _, item := range r.Attention {
 		rows = append(rows, cells(cmp.Or(string(item.Story), item.Subject, string(item.Stage), "the fleet"), string(item.Code),
-			term.Age(r.Until.Sub(item.Since)), projections.FirstLine(item.Message), item.Command))
+			term.Age(r.Until.Sub(item.Since)), wording.FirstLine(item.Message), item.Command))
 	}
 	if s.add(rows); len(s.tables) == 0 {
 		s.lead = nobodyNeeded
@@ -84,12 +86,12 @@ func attentionSection(r projections.Report) section {
 	return s
 }
 
-func landedSection(r projections.Report) section {
+func landedSection(r morning.Report) section {
 	const titleWidth = 40
 	s := section{title: "Landed", lead: "No story landed."}
 	if r.Landings > 0 {
 		s.lead = fmt.Sprintf("%s, %d at the first attempt (%d%%). The weakest evidence is first.",
-			projections.Count(r.Landings, "story"), r.FirstAttempt, 100*r.FirstAttempt/r.Landings)
+			wording.Count(r.Landings, "story"), r.FirstAttempt, 100*r.FirstAttempt/r.Landings)
 	}
 	rows := [][]term.Cell{headings("story", "commit", "ground", "attempts", "title", "worth a look")}
 	for _, l := range r.Landed {
@@ -103,7 +105,7 @@ func landedSection(r projections.Report) section {
 	return s
 }
 
-func givenUpSection(r projections.Report) section {
+func givenUpSection(r morning.Report) section {
 	s := section{title: "Reverts that were given up", lead: "These changes are still on the base, and a release ships them."}
 	rows := [][]term.Cell{headings("story", "landing", "given up by", "at")}
 	for _, g := range r.GivenUpReverts {
@@ -116,10 +118,10 @@ func givenUpSection(r projections.Report) section {
 func worthALook(l projections.Landing) string {
 	var remarks []string
 	if l.TestsChanged > 0 {
-		remarks = append(remarks, fmt.Sprintf("changes %s: %s", projections.Count(l.TestsChanged, "existing test"), projections.ListOf(l.ChangedTests)))
+		remarks = append(remarks, fmt.Sprintf("changes %s: %s", wording.Count(l.TestsChanged, "existing test"), wording.List(l.ChangedTests)))
 	}
 	if len(l.Caveats) > 0 {
-		remarks = append(remarks, projections.Count(len(l.Caveats), "caveat"))
+		remarks = append(remarks, wording.Count(len(l.Caveats), "caveat"))
 	}
 	if l.ApprovedBy != "" {
 		remarks = append(remarks, "approved by "+string(l.ApprovedBy))
@@ -127,15 +129,15 @@ func worthALook(l projections.Landing) string {
 	return strings.Join(remarks, "; ")
 }
 
-func spendSection(r projections.Report, all bool) section {
+func spendSection(r morning.Report, all bool) section {
 	s := section{title: "Tokens and cost", lead: "No agent ran."}
 	if len(r.ByRole) > 0 {
 		s.lead = fmt.Sprintf("Tokens: %s. Cost: %s.", tokensOf(r.Spend), costOf(r.Spend))
 	}
 	if n := r.Spend.UnknownTurns; n > 0 {
-		s.lead += fmt.Sprintf(" %s reported no usage.", projections.Count(n, "turn"))
+		s.lead += fmt.Sprintf(" %s reported no usage.", wording.Count(n, "turn"))
 	}
-	table := func(by string, shares []projections.Share) [][]term.Cell {
+	table := func(by string, shares []morning.Share) [][]term.Cell {
 		rows := [][]term.Cell{headings(by, "tokens", "cost")}
 		for _, share := range shares {
 			rows = append(rows, cells(cmp.Or(share.Name, "(no story)"), tokensOf(share.Spend), costOf(share.Spend)))
@@ -172,7 +174,7 @@ func costOf(s projections.Spend) string {
 	return partly(fmt.Sprintf("$%.2f", s.CostUSD), s.Tokens > s.UnpricedTokens, s.UnknownTurns == 0 && s.UnpricedTokens == 0)
 }
 
-func hoursSection(title, lead string, stretches []projections.Stretch) section {
+func hoursSection(title, lead string, stretches []morning.TimeSpent) section {
 	s := section{title: title, lead: lead}
 	var total int64
 	for _, stretch := range stretches {
@@ -196,7 +198,7 @@ func hoursSection(title, lead string, stretches []projections.Stretch) section {
 	return s
 }
 
-func (a *app) printDigest(title string, r projections.Report, sections []section) {
+func (a *app) printDigest(title string, r morning.Report, sections []section) {
 	a.out.Line(term.Faint, title+"\n")
 	if a.printAttention(r.Attention, r.Until); len(r.Attention) == 0 {
 		a.out.Line(term.Good, nobodyNeeded+"\n")

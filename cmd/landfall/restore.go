@@ -7,7 +7,7 @@ import (
 
 	"landfall/internal/term"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type restoreCmd struct {
@@ -47,9 +47,9 @@ func (a *app) printRestored(done lanes.Restored) {
 		a.out.Line(term.Warn, "Recorded a gap: "+done.Gap.Reason+". Approvals that were not yet used must be given again.")
 	}
 	if len(done.Created) > 0 {
-		a.out.Linef("The stories of %s were created within the gap, and are not written again.", projections.ListOf(done.Created))
+		a.out.Linef("The stories of %s were created within the gap, and are not written again.", wording.List(done.Created))
 	}
 	if len(done.Paused) > 0 {
-		a.out.Line(term.Warn, "Paused "+projections.ListOf(done.Paused)+": landed within the gap, but still ready on the board.")
+		a.out.Line(term.Warn, "Paused "+wording.List(done.Paused)+": landed within the gap, but still ready on the board.")
 	}
 }

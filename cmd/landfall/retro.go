@@ -12,6 +12,7 @@ import (
 	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type retroCmd struct {
@@ -29,7 +30,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	progress := func(s *projections.State) *projections.Wait { return s.RetroProgress(time.Now()) }
-	evidence, begun := ledger.Read(fleet.Ledger, (*projections.State).Repeated), fleet.Head().Seq
+	evidence, begun := ledger.Read(fleet.Ledger, func(s *projections.State) []events.Seq { return s.Retro.RepeatedTroubles() }), fleet.Head().Seq
 	request := func(*projections.State) (events.Event, error) {
 		return events.New(events.RetroRequested{Evidence: evidence}), nil
 	}
@@ -63,7 +64,7 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	entries = slices.DeleteFunc(entries, func(entry desk.Registered) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
 	return report(a, entries, func() {
 		if len(entries) == 0 {
-			a.out.Linef("The retro read %s, and proposes no change.", projections.Count(len(evidence), "event"))
+			a.out.Linef("The retro read %s, and proposes no change.", wording.Count(len(evidence), "event"))
 		}
 		for _, entry := range entries {
 			a.printProposal(ctx, entry)

@@ -16,6 +16,7 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/audit"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // finishedShown is how many finished stories a status lists before it only counts them.
@@ -69,7 +70,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	now := time.Now()
 	result := statusResult{Status: state.Status(now), Unadopted: unadopted}
 	result.Driving, result.StaleBase = fleet.Driven(), fleet.StaleBase(ctx, &state.Policy)
-	result.DrivenBy = fleet.OtherDriver(ctx, &state.Policy, state.IsOut(events.ServiceRemote))
+	result.DrivenBy = fleet.OtherDriver(ctx, &state.Policy, state.Forge.IsDown(events.ServiceRemote))
 	if err := git.Wait(); err != nil {
 		return err
 	}
@@ -78,14 +79,14 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	return report(a, result, func() {
 		a.printStatus(result.Status, now, c.All)
 		if len(result.Uncommitted) > 0 {
-			a.out.Line(term.Warn, "Not committed, so not yet on the board: "+projections.ListOf(result.Uncommitted))
+			a.out.Line(term.Warn, "Not committed, so not yet on the board: "+wording.List(result.Uncommitted))
 		}
 		if len(result.Unadopted) > 0 {
 			until := "the next drive"
 			if result.Driving {
 				until = "a restart (`landfall daemon stop`, then `landfall daemon start`)"
 			}
-			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+projections.ListOf(result.Unadopted))
+			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+wording.List(result.Unadopted))
 		}
 		if result.StaleBase != nil {
 			a.out.Line(term.Warn, result.StaleBase.String())
@@ -169,7 +170,7 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		a.out.Line(term.Strong, "\nWaves")
 		rows := make([][]term.Cell, len(waves))
 		for i, wave := range waves {
-			rows[i] = []term.Cell{{Text: string(wave.ID)}, {Text: string(wave.State)}, {Text: projections.ListOf(wave.Stories)}}
+			rows[i] = []term.Cell{{Text: string(wave.ID)}, {Text: string(wave.State)}, {Text: wording.List(wave.Stories)}}
 		}
 		a.out.Table(rows)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 type answerCmd struct {
@@ -50,7 +51,7 @@ func (c storyOrStage) decide(ctx context.Context, a *app, data events.Data) erro
 		return usage(errors.New("name either a story or a stage"), "see what there is with `landfall status`")
 	}
 	if c.Stage != "" && !slices.Contains(events.Stages(), c.Stage) {
-		return usage(errors.Newf("there is no stage %q", c.Stage), "the stages are "+projections.ListOf(events.Stages()))
+		return usage(errors.Newf("there is no stage %q", c.Stage), "the stages are "+wording.List(events.Stages()))
 	}
 	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.About(c.Story, data), nil }, nil)
 }

@@ -11,6 +11,8 @@ import (
 	"landfall/lanes/desk"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 type storyCmd struct {
@@ -51,7 +53,7 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 		if c.Goal == "" || len(c.Criterion) == 0 {
 			a.out.Linef("Fill in its goal and acceptance criteria.")
 		}
-		a.out.Linef("Queue it with `landfall story ready %s`.", projections.Quote(card.ID))
+		a.out.Linef("Queue it with `landfall story ready %s`.", wording.ShellQuote(card.ID))
 	})
 }
 
@@ -86,7 +88,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 			a.out.Linef("%s is %s: %s", card.ID, stories.Queued(), card.Path)
 		}
 		for _, view := range stopped {
-			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, projections.Quote(view.ID))
+			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, wording.ShellQuote(view.ID))
 		}
 	})
 }
@@ -95,7 +97,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 func (c storyReadyCmd) stopped(s *projections.State) (views []projections.StoryView) {
 	for _, id := range c.Stories {
 		if st := s.Story(id); st != nil {
-			switch view := s.View(st, time.Now()); view.State {
+			switch view := s.StoryView(st, time.Now()); view.State {
 			case projections.Cancelled, projections.Blocked, projections.Paused:
 				views = append(views, view)
 			}
@@ -110,7 +112,7 @@ type storyShowCmd struct {
 
 type storyResult struct {
 	projections.StoryView
-	projections.Case
+	explain.StoryDetail
 	Commit events.SHA `json:"commit"`
 }
 
@@ -119,13 +121,13 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	st, err := state.Find(c.Story)
+	st, err := state.FindStory(c.Story)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	view := state.View(st, now)
-	story, err := a.openFleet.Case(ctx, state.Dossier(st))
+	view := state.StoryView(st, now)
+	story, err := a.openFleet.Case(ctx, explain.RefsOf(state, st))
 	if err != nil {
 		return err
 	}
@@ -135,7 +137,7 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 			heading, file = heading+": "+view.Title, " Its file is "+view.Path+"."
 		}
 		a.out.Line(term.Strong, heading)
-		a.out.Linef("%s, after %s and %d tokens.%s", view.State, projections.Count(view.Attempts, "attempt"), view.Tokens, file)
+		a.out.Linef("%s, after %s and %d tokens.%s", view.State, wording.Count(view.Attempts, "attempt"), view.Tokens, file)
 		if why := view.Reason; why != nil {
 			a.out.Indented(2, term.Warn, fmt.Sprintf("%s, for %s: %s", why.Code, term.Age(now.Sub(why.Since)), why.Message))
 			if why.Command != "" {
@@ -146,7 +148,7 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (a *app) printCase(c projections.Case) {
+func (a *app) printCase(c explain.StoryDetail) {
 	if c.Contract.Goal != "" {
 		a.out.Line(term.Strong, "\nContract")
 		a.out.Indented(2, term.Normal, c.Contract.Goal)
@@ -181,7 +183,7 @@ func (a *app) printHistory(history []events.Event) {
 		if !slices.Contains(routine, e.Type()) {
 			rows = append(rows, []term.Cell{
 				{Text: fmt.Sprint(e.Seq), Tone: term.Faint}, {Text: e.Time.Local().Format(time.DateTime), Tone: term.Faint},
-				{Text: projections.Describe(e), Tone: toneOf(e)},
+				{Text: explain.Describe(e), Tone: toneOf(e)},
 			})
 		}
 	}

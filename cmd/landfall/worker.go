@@ -10,7 +10,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 type workerCmd struct {
@@ -32,7 +32,7 @@ func (c workerCmd) Run(ctx context.Context, a *app) error {
 			a.progress.Line(term.Warn, time.Now().Format(time.TimeOnly)+" "+note)
 		}
 		for _, e := range r.Events {
-			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+projections.Headline(e))
+			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+explain.Headline(e))
 		}
 		_ = a.progress.Flush()
 	}})

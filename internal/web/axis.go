@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // idleShare is the most room that a stretch in which nothing ran gets, as a
@@ -23,8 +23,8 @@ type piece struct {
 
 func (p piece) shortened() bool { return p.length < p.to.Sub(p.from) }
 
-func newAxis(spans []projections.Span, now time.Time) (a axis) {
-	spans = slices.SortedFunc(slices.Values(spans), func(a, b projections.Span) int { return a.From.Compare(b.From) })
+func newAxis(spans []explain.Span, now time.Time) (a axis) {
+	spans = slices.SortedFunc(slices.Values(spans), func(a, b explain.Span) int { return a.From.Compare(b.From) })
 	if len(spans) == 0 {
 		return nil
 	}
@@ -40,7 +40,7 @@ func newAxis(spans []projections.Span, now time.Time) (a axis) {
 		if to.After(end) {
 			end = to
 		}
-		if span.Kind != projections.SpanPerson {
+		if span.Kind != explain.SpanPerson {
 			extend(span.From, 0)
 			extend(to, to.Sub(reached))
 		}

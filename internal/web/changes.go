@@ -71,7 +71,7 @@ func (s *Server) version(story events.StoryID) version {
 			return
 		}
 		v.seq, job = st.Events[len(st.Events)-1], state.AgentJob(st)
-		if wait := state.View(st, time.Now()).Reason; wait != nil {
+		if wait := state.StoryView(st, time.Now()).Reason; wait != nil {
 			v.wait = wait.Message
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // decide appends the choice that a form names, and says what came of it.
@@ -36,7 +37,7 @@ func (s *Server) decide(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	done := &notice{Message: projections.Headline(e)}
+	done := &notice{Message: explain.Headline(e)}
 	if !s.fleet.Driving() {
 		done.Hints = []string{"No daemon is running: the next `landfall drive` acts on it."}
 	}

@@ -13,13 +13,13 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 func TestADiffIsNumberedAndHidesNothing(t *testing.T) {
 	text := "diff --git a/a b/a\nindex 1..2 100644\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ func +1\n same\n--- gone\n+\x1b[8mx\ry\u202e\n\\ No newline at end of file\n" +
 		"diff --git a/b b/b\nold mode 100644\nnew mode 100755\n"
-	c := projections.Case{Handoff: &events.Handoff{Protected: []string{"b"}}}
+	c := explain.StoryDetail{Handoff: &events.Handoff{Protected: []string{"b"}}}
 	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}, {Path: "b"}}}, c.Mark)
 	assert.Equal(t, []diffFile{
 		{Path: "a", Lines: []diffLine{
@@ -33,7 +33,7 @@ func TestADiffIsNumberedAndHidesNothing(t *testing.T) {
 
 func TestALongDiffSaysThatItIsCut(t *testing.T) {
 	text := "diff --git a/a b/a\n@@ -0,0 +1 @@\n" + strings.Repeat("+x\n", maxDiffLines)
-	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}}}, projections.Case{}.Mark)
+	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}}}, explain.StoryDetail{}.Mark)
 	assert.True(t, d.Cut)
 	assert.Len(t, d.Files[0].Lines, maxDiffLines)
 }
@@ -49,9 +49,9 @@ func TestPagesKeepTheQueryAndStayInRange(t *testing.T) {
 
 func TestANightOfWaitingLeavesTheWorkItsRoom(t *testing.T) {
 	start := time.Unix(1e9, 0)
-	a := newAxis([]projections.Span{
-		{Kind: projections.SpanTurn, From: start, To: start.Add(time.Minute)},
-		{Kind: projections.SpanPerson, From: start.Add(time.Minute)},
+	a := newAxis([]explain.Span{
+		{Kind: explain.SpanTurn, From: start, To: start.Add(time.Minute)},
+		{Kind: explain.SpanPerson, From: start.Add(time.Minute)},
 	}, start.Add(9*time.Hour))
 	assert.Greater(t, a.place(start.Add(time.Minute)), 0.9)
 }
@@ -59,9 +59,9 @@ func TestANightOfWaitingLeavesTheWorkItsRoom(t *testing.T) {
 func TestTheAxisKeepsOrderAndCanBeReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		moment := rapid.Map(rapid.Int64Range(0, 1000), func(n int64) time.Time { return time.Unix(1e9+n, 0) })
-		spans := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) projections.Span {
+		spans := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) explain.Span {
 			from := moment.Draw(t, "from")
-			return projections.Span{Kind: projections.SpanTurn, From: from, To: from.Add(time.Duration(rapid.IntRange(1, 50).Draw(t, "length")) * time.Second)}
+			return explain.Span{Kind: explain.SpanTurn, From: from, To: from.Add(time.Duration(rapid.IntRange(1, 50).Draw(t, "length")) * time.Second)}
 		}), 1, 10).Draw(t, "spans")
 		a := newAxis(spans, time.Unix(2e9, 0))
 		for _, span := range spans {

@@ -48,7 +48,7 @@ func (m *meters) handler() http.Handler {
 func (s *Server) Count(e events.Event) {
 	m := s.meters
 	m.events.WithLabelValues(string(e.Type())).Inc()
-	for _, run := range projections.RunsOf(e.Data) {
+	for _, run := range events.RunsOf(e.Data) {
 		m.gates.WithLabelValues(string(run.Purpose), string(run.Result)).Observe(float64(run.WallMS) / 1000)
 	}
 	turn := events.TurnOf(e.Data)
@@ -83,8 +83,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	now := time.Now()
 	var status projections.Status
-	var day projections.Day
-	g.fleet.View(func(s *projections.State) { status, day = s.Status(now), s.Day })
+	var day projections.DailySpend
+	g.fleet.View(func(s *projections.State) { status, day = s.Status(now), s.Daily })
 	truth := map[bool]float64{true: 1}
 	gauge("landfall_driving", "1 if a daemon, or any drive, is running.", nil, truth[g.fleet.Driving()])
 	gauge("landfall_base_red", "1 if the base is red by itself.", nil, truth[status.Base.Result == events.Red])

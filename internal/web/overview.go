@@ -133,7 +133,7 @@ func lastLanded(s *projections.State, stories []projections.StoryView) (last []p
 	var landings []landing
 	for i, st := range stories {
 		if st.State == projections.Landed {
-			landings = append(landings, landing{s.Story(st.ID).Delivery.Seq, i})
+			landings = append(landings, landing{s.Story(st.ID).Landing.Seq, i})
 		}
 	}
 	slices.SortFunc(landings, func(a, b landing) int { return cmp.Compare(b.seq, a.seq) })

@@ -15,6 +15,8 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // A page is a template with what it shows, inside the frame that all pages share.
@@ -130,16 +132,16 @@ func templateFuncs() template.FuncMap {
 		"clock":     func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
 		"took":      func(ms int64) time.Duration { return roughly(time.Duration(ms) * time.Millisecond) },
 		"number":    humanize.Comma,
-		"count":     projections.Count,
-		"describe":  projections.Describe,
-		"line":      projections.FirstLine,
+		"count":     wording.Count,
+		"describe":  explain.Describe,
+		"line":      wording.FirstLine,
 		"rest": func(text string) string {
 			_, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
 			return term.SanitizeOutput([]byte(rest))
 		},
 		"headline": func(text string) string { first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); return first },
 		"short":    func(target events.Target) string { return events.SHA(target).Short() },
-		"withinAttempt": func(o projections.Output) string {
+		"withinAttempt": func(o explain.Output) string {
 			return strings.TrimPrefix(o.Title, "attempt "+strconv.Itoa(o.Attempt)+", ")
 		},
 		"phrases": phrases,

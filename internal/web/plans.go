@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 func (s *Server) plans(r *http.Request) (page, error) {
@@ -18,14 +19,14 @@ func (s *Server) plans(r *http.Request) (page, error) {
 }
 
 type planPage struct {
-	projections.PlanFile
+	explain.PlanDetail
 	Requests []request
 	// Documents come newest first. They are shown as their source, since that is what an approval is for.
 	Documents []document
 }
 
 type document struct {
-	projections.Version
+	projections.DocumentVersion
 	Name, Text string
 }
 
@@ -45,7 +46,7 @@ func (s *Server) plan(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	content.PlanFile = content.File(history)
+	content.PlanDetail = explain.DetailOfPlan(content.PlanView, history)
 	for _, d := range []document{{content.Design, "Design", content.DesignText}, {content.PRD, "PRD", content.PRDText}} {
 		if d.Digest != "" {
 			content.Documents = append(content.Documents, d)

@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // A releaseGate is the release with its batch.
@@ -57,7 +58,7 @@ func (s *Server) release(r *http.Request) (page, error) {
 	}
 	if gate.Last != nil {
 		for _, result := range gate.Last.Results {
-			content.Steps = append(content.Steps, step{result, s.storedTail(r.Context(), projections.DescribeStep(result), result.Output)})
+			content.Steps = append(content.Steps, step{result, s.storedTail(r.Context(), explain.DescribeStep(result), result.Output)})
 		}
 	}
 	return page{Title: "Release", Section: "release", Changes: fleetChanges, template: "release", content: content}, nil

@@ -15,6 +15,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/term"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 const (
@@ -26,13 +27,13 @@ const (
 type storyPage struct {
 	Story    projections.StoryView
 	Requests []request
-	projections.Case
+	explain.StoryDetail
 	Criteria []criterion
 	Diff     diff
 	// DiffError says why the diff cannot be shown. The rest of the page does not depend on git.
 	DiffError  error
 	Transcript *transcript
-	Outputs    []projections.Output
+	Outputs    []explain.Output
 	Events     pager[events.Event]
 }
 
@@ -50,18 +51,18 @@ type transcript struct {
 
 func (s *Server) story(r *http.Request) (page, error) {
 	var content storyPage
-	var dossier projections.Dossier
+	var dossier explain.StoryRefs
 	var running *projections.Job
 	err := s.viewStory(r, func(state *projections.State, st *projections.Story) {
 		now := time.Now()
-		content.Story, dossier, running = state.View(st, now), state.Dossier(st), state.AgentJob(st)
+		content.Story, dossier, running = state.StoryView(st, now), explain.RefsOf(state, st), state.AgentJob(st)
 		content.Requests = requestsOf(state, state.AttentionOf(st, now))
 	})
 	if err != nil {
 		return page{}, err
 	}
 	// A case that has its history lacks only the files, and the diff then says why.
-	if content.Case, err = s.fleet.Case(r.Context(), dossier); err != nil && content.History == nil {
+	if content.StoryDetail, err = s.fleet.Case(r.Context(), dossier); err != nil && content.History == nil {
 		return page{}, err
 	}
 	if content.Commit != "" {
@@ -69,7 +70,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 		patch, content.DiffError = s.fleet.Diff(r.Context(), content.Base, content.Commit, maxDiffBytes)
 		content.Diff = layOutDiff(patch, content.Mark)
 	}
-	content.Criteria, content.Outputs = criteriaOf(content.Case), projections.Outputs(dossier.Story, content.History)
+	content.Criteria, content.Outputs = criteriaOf(content.StoryDetail), explain.Outputs(dossier.Story, content.History)
 	content.Transcript = s.lastTranscript(r.Context(), running, content.Outputs)
 	slices.Reverse(content.History)
 	content.Events = paginate(r, content.History, historyPerPage)
@@ -82,7 +83,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 // viewStory calls look with the story that the request names.
 func (s *Server) viewStory(r *http.Request, look func(*projections.State, *projections.Story)) error {
 	return read(s.fleet, func(state *projections.State) error {
-		st, err := state.Find(events.StoryID(r.FormValue("id")))
+		st, err := state.FindStory(events.StoryID(r.FormValue("id")))
 		if err == nil {
 			look(state, st)
 		}
@@ -90,7 +91,7 @@ func (s *Server) viewStory(r *http.Request, look func(*projections.State, *proje
 	})
 }
 
-func criteriaOf(c projections.Case) []criterion {
+func criteriaOf(c explain.StoryDetail) []criterion {
 	criteria := make([]criterion, len(c.Contract.Criteria))
 	for i, text := range c.Contract.Criteria {
 		criteria[i].Text = text
@@ -106,7 +107,7 @@ func criteriaOf(c projections.Case) []criterion {
 }
 
 // lastTranscript returns that of the running turn or, failing one on this machine, of the worker's last.
-func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, outputs []projections.Output) *transcript {
+func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, outputs []explain.Output) *transcript {
 	if running != nil {
 		if text, err := readTail(s.fleet.LivePath(running.ID)); err == nil {
 			t := tailOf("the "+string(running.Kind)+", as it runs", text)
@@ -115,7 +116,7 @@ func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, o
 		}
 	}
 	for _, output := range slices.Backward(outputs) {
-		if output.Kind == projections.OutputTranscript && strings.HasPrefix(string(output.Job), string(events.JobTurn)) {
+		if output.Kind == explain.OutputTranscript && strings.HasPrefix(string(output.Job), string(events.JobTurn)) {
 			return s.storedTail(ctx, output.Title, output.Blob)
 		}
 	}
@@ -158,15 +159,15 @@ type outputPage struct {
 
 // output shows the whole of one prompt, transcript or command output in a story's history.
 func (s *Server) output(r *http.Request) (page, error) {
-	var dossier projections.Dossier
-	if err := s.viewStory(r, func(state *projections.State, st *projections.Story) { dossier = state.Dossier(st) }); err != nil {
+	var dossier explain.StoryRefs
+	if err := s.viewStory(r, func(state *projections.State, st *projections.Story) { dossier = explain.RefsOf(state, st) }); err != nil {
 		return page{}, err
 	}
 	history, err := s.fleet.Events(r.Context(), dossier.History)
 	if err != nil {
 		return page{}, err
 	}
-	for _, output := range slices.Backward(projections.Outputs(dossier.Story, history)) {
+	for _, output := range slices.Backward(explain.Outputs(dossier.Story, history)) {
 		if output.Blob == events.Digest(r.FormValue("blob")) {
 			text, err := s.fleet.Blob(r.Context(), output.Blob)
 			content := outputPage{dossier.Story, transcript{Title: output.Title, Text: term.SanitizeOutput(text)}}

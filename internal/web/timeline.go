@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 const (
@@ -30,12 +31,12 @@ type timelinePage struct {
 type row struct {
 	Story projections.StoryView
 	Bars  []bar
-	spans []projections.Span
+	spans []explain.Span
 }
 
 // A bar is a span, placed in percent of the axis.
 type bar struct {
-	projections.Span
+	explain.Span
 	X, Width, Label string
 }
 
@@ -63,7 +64,7 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 				history = append(history, known[seq])
 			}
 			if st := state.Story(id); st != nil {
-				content.Rows = append(content.Rows, row{Story: state.View(st, now), spans: state.Spans(st, history)})
+				content.Rows = append(content.Rows, row{Story: state.StoryView(st, now), spans: explain.Spans(state, st, history)})
 			}
 		}
 	})
@@ -107,7 +108,7 @@ func (s *Server) timelineEvents(ctx context.Context, seqs []events.Seq) (map[eve
 }
 
 func (p *timelinePage) draw(now time.Time) {
-	var spans []projections.Span
+	var spans []explain.Span
 	for _, r := range p.Rows {
 		spans = append(spans, r.spans...)
 	}
@@ -115,7 +116,7 @@ func (p *timelinePage) draw(now time.Time) {
 	if len(axis) == 0 {
 		return
 	}
-	place := func(span projections.Span) bar {
+	place := func(span explain.Span) bar {
 		// A step that took no time to speak of is still to be seen.
 		const narrowest = 0.004
 		to := cmp.Or(span.To, now)
@@ -132,7 +133,7 @@ func (p *timelinePage) draw(now time.Time) {
 	}
 	for _, piece := range axis {
 		if piece.shortened() {
-			p.Breaks = append(p.Breaks, place(projections.Span{From: piece.from, To: piece.to}))
+			p.Breaks = append(p.Breaks, place(explain.Span{From: piece.from, To: piece.to}))
 		}
 	}
 	layout := time.TimeOnly

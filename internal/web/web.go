@@ -13,6 +13,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 //go:embed assets pages
@@ -31,7 +32,7 @@ type Fleet struct {
 
 	Events func(context.Context, []events.Seq) ([]events.Event, error)
 	Blob   func(context.Context, events.Digest) ([]byte, error)
-	Case   func(context.Context, projections.Dossier) (projections.Case, error)
+	Case   func(context.Context, explain.StoryRefs) (explain.StoryDetail, error)
 	Diff   func(ctx context.Context, from, to events.SHA, limit int64) (gitexec.Patch, error)
 	Batch  func(context.Context, projections.ReleaseView) (projections.Batch, error)
 	// Releasable returns what in git stands in the way of a release.

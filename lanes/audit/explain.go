@@ -18,34 +18,35 @@ import (
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // maxOutput bounds what an audit quotes of one run's output.
 const maxOutput = 16 << 10
 
 // Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
-func Inquire(ctx context.Context, f *lanes.Fleet, subject string) (projections.Inquiry, error) {
+func Inquire(ctx context.Context, f *lanes.Fleet, subject string) (explain.AuditQuery, error) {
 	id, commit := events.StoryID(subject), events.SHA("")
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
 		landing, err := landingWith(ctx, f, subject)
 		if err != nil {
-			return projections.Inquiry{}, err
+			return explain.AuditQuery{}, err
 		}
 		id, commit = landing.Story, landing.Commit
 	}
-	return ledger.Find(f.Ledger, func(s *projections.State) (projections.Inquiry, error) {
-		st, err := s.Find(id)
+	return ledger.Find(f.Ledger, func(s *projections.State) (explain.AuditQuery, error) {
+		st, err := s.FindStory(id)
 		if err != nil {
-			return projections.Inquiry{}, err
+			return explain.AuditQuery{}, err
 		}
-		return s.Inquire(st, commit, time.Now()), nil
+		return explain.QueryAudit(s, st, commit, time.Now()), nil
 	})
 }
 
 func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projections.Landing, err error) {
 	var unsure []projections.Landing
 	search := func(sha string) bool {
-		f.View(func(s *projections.State) { found, unsure = s.LandingWith(sha) })
+		f.View(func(s *projections.State) { found, unsure = explain.FindLanding(s, sha) })
 		return found != nil
 	}
 	// The log comes first: it knows a landing that the repository has lost.
@@ -83,7 +84,7 @@ func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error
 	sha := commit.SHA.Short()
 	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
-			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, projections.Headline(e)),
+			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, explain.Headline(e)),
 				"read what led to it with `landfall events`")
 		}
 	}
@@ -91,23 +92,23 @@ func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error
 }
 
 // Explain gathers the chain of evidence. It reads only the events that concern the story.
-func Explain(ctx context.Context, f *lanes.Fleet, q projections.Inquiry) (projections.Audit, error) {
+func Explain(ctx context.Context, f *lanes.Fleet, q explain.AuditQuery) (explain.Audit, error) {
 	history, err := f.Log.GetAll(ctx, q.History)
 	if err != nil {
-		return projections.Audit{}, err
+		return explain.Audit{}, err
 	}
-	sources, err := f.Log.GetAll(ctx, projections.ReusedIn(history))
+	sources, err := f.Log.GetAll(ctx, explain.ReusedResults(history))
 	if err != nil {
-		return projections.Audit{}, err
+		return explain.Audit{}, err
 	}
-	audit := projections.Explain(q, history, sources)
+	audit := explain.BuildAudit(q, history, sources)
 	var runs []events.CommandRun
 	handoff, gate := audit.Evidence()
 	if handoff != nil {
 		runs = slices.Clone(handoff.Data.Runs)
 	}
 	if gate != nil {
-		runs = append(runs, gate.Ran())
+		runs = append(runs, gate.ActualRun())
 	}
 	outputs := make([]string, len(runs))
 	group, ctx := errgroup.WithContext(ctx)

@@ -13,7 +13,7 @@ import (
 	"landfall/internal/config"
 	"landfall/lanes"
 	"landfall/lanes/trailer"
-	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // firstParents returns the base's first-parent line, newest first. A base that is gone has none.
@@ -60,7 +60,7 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 		if announced[sha] || sealed && (in.damaged || broken || in.onlyBoard(ctx, commit)) {
 			continue
 		}
-		in.Others = append(in.Others, Outsider{Commit: sha, Subject: projections.FirstLine(commit.Message), Gap: gap})
+		in.Others = append(in.Others, Outsider{Commit: sha, Subject: wording.FirstLine(commit.Message), Gap: gap})
 		// A copy of a landing, as a rebase makes, has a swap after its seal. A landing whose events were cut off has none.
 		for _, story := range commit.Trailers(trailer.KeyStory) {
 			if sealed && gap == 0 && in.boarded[events.StoryID(story).Key()] < s.Head.Seq {
@@ -122,7 +122,7 @@ func (in *inspection) checkSwaps(ctx context.Context, line []gitexec.Commit, set
 				return err
 			case held:
 				in.found(true, FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", in.Base, what)
-			case in.promises.Stands(car.Story, car.Commit):
+			case in.promises.LandingStands(car.Story, car.Commit):
 				in.found(false, FindingLanding, swap.done, "%s no longer holds %s", in.Base, what)
 			default:
 				in.found(true, FindingLanding, swap.done, "%s no longer holds %s; a person has since dealt with that story", in.Base, what)
@@ -216,7 +216,7 @@ func (in *inspection) checkBranches(ctx context.Context) error {
 	}
 	if len(tidied) > 0 {
 		in.found(true, FindingBranch, tidied[0].seq, "refs/landfall/impl/ holds %s whose branch was deleted, such as %s",
-			projections.Count(len(tidied), "attempt"), tidied[0].branch)
+			wording.Count(len(tidied), "attempt"), tidied[0].branch)
 	}
 	return nil
 }

@@ -14,7 +14,8 @@ import (
 	"landfall/events/log"
 	"landfall/internal/config"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/invariants"
 )
 
 const (
@@ -69,7 +70,7 @@ type Outsider struct {
 type inspection struct {
 	*lanes.Fleet
 	Findings
-	promises *projections.Promises
+	promises *invariants.Checker
 	head     events.Head
 	// damaged is set if the log could not be read to its end.
 	damaged bool
@@ -105,7 +106,7 @@ type swapClaim struct {
 // run meanwhile. An error means that the check could not be made.
 func Verify(ctx context.Context, f *lanes.Fleet) (Findings, error) {
 	in := &inspection{
-		Fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: projections.NewPromises(),
+		Fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: invariants.NewChecker(),
 		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, boarded: map[events.StoryKey]events.Seq{},
 	}
 	// The file stands in until the log has recorded a policy.
@@ -168,7 +169,7 @@ func (in *inspection) readOn(ctx context.Context) error {
 
 func (in *inspection) see(e events.Event) {
 	in.head = e.Head()
-	if err := in.promises.See(e); err != nil && len(in.Faults) < maxFindings {
+	if err := in.promises.Add(e); err != nil && len(in.Faults) < maxFindings {
 		in.found(false, FindingPromise, e.Seq, "%v", err)
 	}
 	for _, blob := range blobsOf(e.Data) {
@@ -182,7 +183,7 @@ func (in *inspection) see(e events.Event) {
 	case events.Gap:
 		in.logIDs[in.logID] = e.Seq
 		in.logID, in.logIDs[d.Log], in.lastGap = d.Log, 0, e.Seq
-		in.found(true, FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, projections.Describe(e))
+		in.found(true, FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, explain.Describe(e))
 	case events.Configured:
 		in.policy = &d.Policy
 	case events.Receipt:
@@ -211,7 +212,7 @@ func blobsOf(data events.Data) (blobs []events.Digest) {
 	if step, ok := data.(events.StepResult); ok {
 		blobs = append(blobs, step.Output)
 	}
-	for _, run := range projections.RunsOf(data) {
+	for _, run := range events.RunsOf(data) {
 		blobs = append(blobs, run.Output)
 	}
 	return blobs

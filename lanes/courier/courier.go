@@ -13,6 +13,7 @@ import (
 	"landfall/internal/notify"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // lastBackoff is the longest back-off that a drive sits out before it ends.
@@ -65,7 +66,7 @@ func (c *courier) known() projections.Channel {
 
 func (c *courier) open(ctx context.Context) (err error) {
 	known := c.known()
-	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.Floor, c.acked), known.Types()); err != nil {
+	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.StartAfter, c.acked), known.Types()); err != nil {
 		return err
 	}
 	c.outbox, c.held, c.seen = notify.Outbox{Backoff: c.outbox.Backoff}, nil, c.durable.Floor
@@ -133,7 +134,7 @@ func (c *courier) collect(ctx context.Context) error {
 			return err
 		}
 		for _, d := range deliveries {
-			if d.Seq > c.seen && known.Owed(d.Seq, d.Type) {
+			if d.Seq > c.seen && known.Wants(d.Seq, d.Type) {
 				c.outbox.Add(d.Seq, d.Type == events.Escalate{}.Type())
 			}
 			c.held, c.seen = append(c.held, d), max(c.seen, d.Seq)
@@ -164,7 +165,7 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 	if err != nil {
 		return err
 	}
-	failure := c.send(ctx, notify.Message{Event: e, Project: c.Project, Summary: projections.Headline(e)})
+	failure := c.send(ctx, notify.Message{Event: e, Project: c.Project, Summary: explain.Headline(e)})
 	givenUp := c.outbox.RecordResult(seq, failure, time.Now())
 	pace, _ := json.Marshal(c.outbox.Backoff) // A count and a time always encode.
 	unsaved := c.durable.SetNote(ctx, string(pace))

@@ -18,6 +18,7 @@ import (
 	"landfall/internal/board"
 	"landfall/lanes"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 // A fileDesk is the board as it is in the operator's checkout.
@@ -160,7 +161,7 @@ func (d *fileDesk) Queued() string {
 func (d *fileDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
 	if branch, err := d.fleet.Repo.CurrentBranch(ctx); d.policy.Remote == "" && (err != nil || branch != d.policy.Base) {
 		return nil, errors.WithHintf(errors.Newf("stories are queued on %s, and this checkout is not on it", d.policy.Base),
-			"`git switch %s` first", projections.Quote(d.policy.Base))
+			"`git switch %s` first", wording.ShellQuote(d.policy.Base))
 	}
 	if slices.ContainsFunc(d.state.Base.Behind, func(c events.Checkout) bool { return c.Path == d.fleet.Repo.Root }) {
 		return nil, errors.WithHint(errors.Newf("this checkout has been left behind %s", d.policy.Base), "bring it back with `landfall sync` first")
@@ -185,7 +186,7 @@ func (d *fileDesk) Queue(ctx context.Context, ids []events.StoryID) (cards []eve
 	}
 	edited, err := d.fleet.Repo.Uncommitted(ctx, d.policy.Board.Path)
 	if err == nil && slices.ContainsFunc(paths, func(path string) bool { return slices.Contains(edited, path) }) {
-		_, err = d.fleet.Repo.CommitPaths(ctx, "Queue "+projections.ListOf(ids), paths...)
+		_, err = d.fleet.Repo.CommitPaths(ctx, "Queue "+wording.List(ids), paths...)
 	}
 	return cards, errors.WithHint(err, "the files say ready: commit them yourself")
 }

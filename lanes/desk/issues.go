@@ -13,7 +13,7 @@ import (
 	"landfall/internal/board"
 	"landfall/internal/forge"
 	"landfall/lanes"
-	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 // An issueDesk writes stories as issues.
@@ -90,7 +90,7 @@ func (d issueDesk) open(ctx context.Context, since time.Time, cards []events.Car
 
 // draft opens the issues of a plan's stories, and returns the ids that they got.
 // Their keys derive from the plan's first event, so they are also found after a restore has lost the decision to create them.
-func (d issueDesk) draft(ctx context.Context, plan projections.PlanFile) (ids []events.StoryID, err error) {
+func (d issueDesk) draft(ctx context.Context, plan explain.PlanDetail) (ids []events.StoryID, err error) {
 	started, err := d.fleet.Log.Get(ctx, plan.Events[0])
 	if err != nil {
 		return nil, err

@@ -14,6 +14,8 @@ import (
 	"landfall/lanes"
 	"landfall/lanes/wholefile"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/wording"
 )
 
 // freeIDs returns ids that no story has had, and that none in the operator's checkout is about to have.
@@ -44,7 +46,7 @@ func Previewed(f *lanes.Fleet, plan projections.PlanView) bool {
 }
 
 // PreviewStories returns a plan's stories as the board will hold them, or as it was given them. They then count as previewed.
-func PreviewStories(ctx context.Context, f *lanes.Fleet, plan projections.PlanFile) (cards []events.Card, err error) {
+func PreviewStories(ctx context.Context, f *lanes.Fleet, plan explain.PlanDetail) (cards []events.Card, err error) {
 	err = enact(ctx, f, func(n enactment) error {
 		b, err := f.Board(ctx, &n.policy, n.tip)
 		ids := plan.Stories
@@ -79,7 +81,7 @@ func CreateStories(ctx context.Context, f *lanes.Fleet, id events.PlanID, target
 		var err error
 		f.View(func(s *projections.State) {
 			view, err = s.FindPlan(id, time.Now())
-			clash = s.AnyTaken(view.Stories)
+			clash = s.AnyIDTaken(view.Stories)
 		})
 		if err != nil {
 			return err
@@ -107,7 +109,7 @@ func CreateStories(ctx context.Context, f *lanes.Fleet, id events.PlanID, target
 }
 
 // intendStories records the person's decision, which gives the stories their ids.
-func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile, target events.Target) (events.Seq, []events.StoryID, error) {
+func (n enactment) intendStories(ctx context.Context, plan explain.PlanDetail, target events.Target) (events.Seq, []events.StoryID, error) {
 	b, err := n.Board(ctx, &n.policy, n.tip)
 	if err != nil {
 		return 0, nil, err
@@ -121,7 +123,7 @@ func (n enactment) intendStories(ctx context.Context, plan projections.PlanFile,
 }
 
 // draft puts a plan's stories on the board, and returns the ids that they got, with the commit if that took one.
-func (n enactment) draft(ctx context.Context, plan projections.PlanFile) ([]events.StoryID, events.SHA, error) {
+func (n enactment) draft(ctx context.Context, plan explain.PlanDetail) ([]events.StoryID, events.SHA, error) {
 	if n.policy.Board.OnForge() {
 		ids, err := issueDesk{n.Fleet, &n.policy}.draft(ctx, plan)
 		return ids, "", err
@@ -131,7 +133,7 @@ func (n enactment) draft(ctx context.Context, plan projections.PlanFile) ([]even
 }
 
 // writeStories commits the files of a plan's stories.
-func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) (events.SHA, error) {
+func (n enactment) writeStories(ctx context.Context, plan explain.PlanDetail) (events.SHA, error) {
 	b, err := n.Board(ctx, &n.policy, n.tip)
 	if err != nil {
 		return "", err
@@ -145,5 +147,5 @@ func (n enactment) writeStories(ctx context.Context, plan projections.PlanFile) 
 			return "", errors.CombineErrors(err, errors.WithHint(errors.Newf("%s already exists", path), "rename that file, commit, and run this again"))
 		}
 	}
-	return n.commit(ctx, plan.Intent, "Draft "+projections.ListOf(plan.Stories)+lanes.FromPlan(plan.PlanView), files)
+	return n.commit(ctx, plan.Intent, "Draft "+wording.List(plan.Stories)+lanes.FromPlan(plan.PlanView), files)
 }

@@ -39,7 +39,7 @@ func LookUp(ctx context.Context, f *lanes.Fleet, at events.SHA, role events.Role
 		return entry, err
 	}
 	e, err := f.Log.Get(ctx, waiting.Event)
-	proposal := waiting.In(e)
+	proposal := waiting.ProposalIn(e)
 	entry.Proposal = &Proposed{waiting, proposal.Reason, proposal.Profile}
 	return entry, err
 }
@@ -48,7 +48,7 @@ func LookUp(ctx context.Context, f *lanes.Fleet, at events.SHA, role events.Role
 // over the version that it was made from. It also finishes a publication that was cut short.
 func Publish(ctx context.Context, f *lanes.Fleet, role events.Role, target events.Target) (done events.AgentPublished, err error) {
 	err = enact(ctx, f, func(n enactment) error {
-		waiting, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.OpenProposal(role) })
+		waiting, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.Retro.OpenProposal(role) })
 		if err == nil {
 			err = waiting.CheckTarget(target)
 		}

@@ -11,6 +11,8 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
+	"landfall/projections/report"
 )
 
 // TestApplyFoldsWhateverCheckAccepts leaves a simulated run at a random point, and goes on with events that no sound
@@ -57,10 +59,10 @@ func foldAnything(w *world, accepted map[events.Type]int) (problem string) {
 		accepted[e.Type()]++
 		s.Apply(e)
 		g.learn(reflect.ValueOf(e))
-		projections.Describe(e)
+		explain.Describe(e)
 		s.Status(w.now)
-		s.Report(time.Time{}, w.now)
-		s.Errands()
+		report.Build(s, time.Time{}, w.now)
+		s.ForgeTasks()
 		s.ReleaseView(w.now)
 		s.NextTrain(0)
 		_, _ = s.GatedTrain()
@@ -177,8 +179,8 @@ func (g generator) event() events.Event {
 	if g.chance(50) {
 		e.Story = pick(g.world, g.stories)
 	}
-	if jobs := slices.Sorted(maps.Keys(g.state.Runs)); len(jobs) > 0 && g.chance(70) {
-		run := g.state.Runs[pick(g.world, jobs)]
+	if jobs := slices.Sorted(maps.Keys(g.state.Running)); len(jobs) > 0 && g.chance(70) {
+		run := g.state.Running[pick(g.world, jobs)]
 		if e.Job, e.Run = run.ID, run.Token; g.chance(80) {
 			e.Story, e.Wave = run.Story, run.Wave
 		}

@@ -8,12 +8,13 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // A worker runs one job, a step at a time, so that anything can happen between two of its steps.
 type worker struct {
 	*world
-	run   projections.Run
+	run   projections.RunningJob
 	step  func() (struct{}, bool)
 	stop  func()
 	yield func(struct{}) bool
@@ -29,7 +30,7 @@ func (j *worker) pause() {
 }
 
 func (j *worker) holdsToken() bool {
-	run := j.state.Runs[j.run.ID]
+	run := j.state.Running[j.run.ID]
 	return run != nil && run.Token == j.run.Token
 }
 
@@ -49,7 +50,7 @@ func (j *worker) record(e events.Event) bool {
 // deliver hands a queued job to a worker, if its lane has a free slot, as MaxAckPending does.
 func (w *world) deliver(i int) {
 	job, busy := w.queue[i], 0
-	for _, run := range w.state.Runs {
+	for _, run := range w.state.Running {
 		if run.Lane == job.Lane {
 			busy++
 		}
@@ -61,7 +62,7 @@ func (w *world) deliver(i int) {
 	if !w.append(events.Event{Story: job.Story, Wave: job.Wave, Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}}) {
 		return
 	}
-	j := &worker{world: w, run: *w.state.Runs[job.ID]}
+	j := &worker{world: w, run: *w.state.Running[job.ID]}
 	j.step, j.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if r := recover(); r != nil && r != (killed{}) {
@@ -123,7 +124,7 @@ func (j *worker) turn(role events.Role, bridge events.Bridge) events.Turn {
 }
 
 func (j *worker) work(a projections.Assignment) events.Event {
-	made := candidate{story: a.Story, mends: a.MendsBase, offends: j.chance(j.trouble), writes: []string{pick(j.world, folders) + "/file"}}
+	made := candidate{story: a.Story, mends: a.FixesBase, offends: j.chance(j.trouble), writes: []string{pick(j.world, folders) + "/file"}}
 	if other := pick(j.world, j.stories); other != a.Story && j.chance(j.trouble) {
 		made.clashes = other
 	} else if other != a.Story && j.chance(j.trouble) && !j.holdsStory(j.commits[a.Base.Commit], other) {
@@ -174,22 +175,22 @@ func (j *worker) gate(purpose events.Purpose, sha events.SHA) events.CommandRun 
 	return run
 }
 
-func (j *worker) prove(purpose events.Purpose, sha events.SHA, tally projections.Tally) projections.Tally {
+func (j *worker) prove(purpose events.Purpose, sha events.SHA, tally evidence.Tally) evidence.Tally {
 	for !tally.Settled() {
 		tally = tally.With(j.gate(purpose, sha), 0)
 	}
 	return tally
 }
 
-func (j *worker) tally(sha events.SHA) projections.Tally { return j.state.Tally(j.tip(sha).Tree) }
+func (j *worker) tally(sha events.SHA) evidence.Tally { return j.state.Tally(j.tip(sha).Tree) }
 
-func (j *worker) attribute(prefixes []events.SHA, baseRed bool) projections.Attribution {
-	tallies := make([]projections.Tally, len(prefixes))
+func (j *worker) attribute(prefixes []events.SHA, baseRed bool) evidence.Attribution {
+	tallies := make([]evidence.Tally, len(prefixes))
 	for i, sha := range prefixes {
-		tallies[i] = j.tally(sha).Anew()
+		tallies[i] = j.tally(sha).Fresh()
 	}
 	for round := 1; round < 100; round++ {
-		step := projections.Attribute(tallies, j.policy.Gate.Parallel, baseRed)
+		step := evidence.Attribute(tallies, j.policy.Gate.Parallel, baseRed)
 		if len(step.Probe) == 0 {
 			return step
 		}
@@ -198,7 +199,7 @@ func (j *worker) attribute(prefixes []events.SHA, baseRed bool) projections.Attr
 		}
 	}
 	failf("attribution does not end")
-	return projections.Attribution{}
+	return evidence.Attribution{}
 }
 
 func (j *worker) verify(a projections.Assignment) events.Event {
@@ -208,12 +209,12 @@ func (j *worker) verify(a projections.Assignment) events.Event {
 		return refusal
 	}
 	own, _ := j.merge(a.Base.Commit, head)
-	found := projections.Attribution{BaseFails: true}
-	if a.MendsBase || j.prove(events.ForBase, a.Base.Commit, j.tally(a.Base.Commit)).Green() {
-		found = j.attribute([]events.SHA{a.Base.Commit, own}, a.MendsBase)
+	found := evidence.Attribution{BaseFails: true}
+	if a.FixesBase || j.prove(events.ForBase, a.Base.Commit, j.tally(a.Base.Commit)).Green() {
+		found = j.attribute([]events.SHA{a.Base.Commit, own}, a.FixesBase)
 	}
 	switch {
-	case found.BaseFails && a.Tip.Tree != a.Base.Tree && j.prove(events.ForBase, a.Tip.Commit, j.tally(a.Tip.Commit).Anew()).Green():
+	case found.BaseFails && a.Tip.Tree != a.Base.Tree && j.prove(events.ForBase, a.Tip.Commit, j.tally(a.Tip.Commit).Fresh()).Green():
 		replayed := events.SHA(fmt.Sprintf("h%06d", len(j.candidates)))
 		j.candidates[replayed] = j.candidates[head]
 		return events.New(events.Replayed{Base: a.Tip, Commit: replayed})
@@ -243,19 +244,19 @@ func (j *worker) judge(a projections.Assignment) events.Event {
 
 func (j *worker) checkBase() events.Event {
 	tip := j.state.Base.Tip
-	tally := j.prove(events.ForBase, tip.Commit, j.tally(tip.Commit).Anew())
+	tally := j.prove(events.ForBase, tip.Commit, j.tally(tip.Commit).Fresh())
 	if !tally.Green() && !tally.Red() {
 		return fault(events.FaultFlake, nil)
 	}
 	return events.New(events.BaseChecked{Base: tip, Green: tally.Green()})
 }
 
-func (j *worker) couple(p projections.Passenger, onto events.SHA) (events.Car, bool) {
+func (j *worker) couple(p projections.TrainEntry, onto events.SHA) (events.Car, bool) {
 	var sha events.SHA
 	var conflict bool
 	car := p.Car()
 	if car.Revert {
-		landing := j.commits[p.Undoes]
+		landing := j.commits[p.Reverts]
 		sha = j.child(onto, func(c *commit) {
 			for head := range landing.holds {
 				if !j.commits[landing.parent].holds[head] {
@@ -276,7 +277,7 @@ func (j *worker) integrate() events.Event {
 	j.pause()
 	prefixes := []events.SHA{d.Tip.Commit}
 	var cars []events.Car
-	for _, p := range d.Passengers {
+	for _, p := range d.Entries {
 		if !d.Admits(p, cars) {
 			continue
 		}
@@ -318,7 +319,7 @@ func (j *worker) apply() events.Event {
 		return returned
 	}
 	intent, onto := events.SwapIntent{Train: train.ID, From: d.Tip.Commit}, d.Tip.Commit
-	for _, p := range d.Passengers {
+	for _, p := range d.Entries {
 		car, conflict := j.couple(p, onto)
 		if conflict {
 			return returned
@@ -337,7 +338,7 @@ func (j *worker) apply() events.Event {
 	}))
 	tally := j.tally(intent.To.Commit)
 	if j.policy.Gate.AlwaysRerun {
-		tally = tally.Anew()
+		tally = tally.Fresh()
 	}
 	if !j.prove(events.ForApply, intent.To.Commit, tally).Green() {
 		return returned
@@ -368,10 +369,10 @@ func (j *worker) push(intent events.SwapIntent) events.Event {
 			j.candidates[car.Candidate] = made
 		}
 	}
-	if suspect := j.state.Suspect(); suspect != "" && refusal != nil {
+	if suspect := j.state.PushRefusalSuspect(); suspect != "" && refusal != nil {
 		return events.About(suspect, events.SwapLost{Train: intent.Train, Blamed: true})
 	}
-	if outage := (events.Outage{Service: events.ServiceBase, Fault: refusal}); j.state.IsNews(outage) {
+	if outage := (events.Outage{Service: events.ServiceBase, Fault: refusal}); j.state.Forge.OutageChanged(outage) {
 		j.append(events.New(outage))
 	}
 	if refusal != nil {
@@ -385,7 +386,7 @@ func (j *worker) push(intent events.SwapIntent) events.Event {
 
 func (j *worker) settle() events.Event {
 	j.observe()
-	if debts := j.state.Debts(); len(debts) > 0 {
+	if debts := j.state.PendingUpdates(); len(debts) > 0 {
 		j.base = j.child(j.base, func(c *commit) {
 			for _, debt := range debts {
 				card := c.board[debt.Story]

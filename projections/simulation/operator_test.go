@@ -70,16 +70,16 @@ func (w *world) meddle() {
 		func() { w.decide("", events.Paused{Stage: stage}) },
 		func() { w.decide("", events.Resumed{Stage: stage}) },
 		func() { w.decide(id, st.Answer("so")) },
-		func() { w.decide(id, w.state.Approval(st, "")) },
+		func() { w.decide(id, w.state.ApprovalOf(st, "")) },
 		func() {
-			stale := w.state.Approval(st, "")
+			stale := w.state.ApprovalOf(st, "")
 			if stale.Target = "h-stale"; w.decide(id, stale) {
 				failf("a stale approval was accepted")
 			}
 		},
-		func() { w.decide(id, w.state.Rejection(st, "", "no")) },
+		func() { w.decide(id, w.state.RejectionOf(st, "", "no")) },
 		func() {
-			if st.Delivery != nil {
+			if st.Landing != nil {
 				w.decide(id, st.RevertRequest())
 			}
 		},
@@ -122,8 +122,8 @@ func (w *world) help() bool {
 		case events.ReasonBlocked, events.ReasonPaused, events.ReasonLostLanding:
 			done = w.decide(item.Story, events.Resumed{Stage: item.Stage})
 		case events.ReasonUnverifiable, events.Reason(projections.WaitApproval):
-			done = w.decide(item.Story, w.state.Approval(st, ""))
-		case events.Reason(projections.WaitBoard), events.ReasonBaseBusy:
+			done = w.decide(item.Story, w.state.ApprovalOf(st, ""))
+		case events.Reason(projections.WaitBoardUpdate), events.ReasonBaseBusy:
 			done = true // Here the board can always be written, once the applies stage goes on.
 		default:
 			done = st != nil && w.decide(item.Story, st.Answer("so"))

@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/explain"
 )
 
 var (
@@ -42,7 +43,7 @@ func simulate(t *testing.T, seed uint64) (passed bool) {
 		problem := recover()
 		if *oneSeed != 0 {
 			for _, e := range w.log {
-				t.Logf("%4d %-4s %-18s %s", e.Seq, e.Story, e.Job, projections.Describe(e))
+				t.Logf("%4d %-4s %-18s %s", e.Seq, e.Story, e.Job, explain.Describe(e))
 			}
 		}
 		if why, failed := problem.(failure); failed {
@@ -115,17 +116,17 @@ func (w *world) rest() {
 			continue
 		}
 		plan := w.reconcile()
-		if !plan.Quiet || w.observe() {
+		if !plan.Idle || w.observe() {
 			continue
 		}
-		stillRed := w.state.Base.Red != nil && (w.outage || !w.sound(w.base)) && !plan.Wake.Before(w.state.Base.Recheck.Until)
+		stillRed := w.state.Base.Red != nil && (w.outage || !w.sound(w.base)) && !plan.WakeAt.Before(w.state.Base.Recheck.Until)
 		if waited++; w.base != base {
 			waited, base = 0, w.base
 		}
-		if plan.Wake.IsZero() || stillRed || w.picky && w.state.IsOut(events.ServiceBase) && waited > patience {
+		if plan.WakeAt.IsZero() || stillRed || w.picky && w.state.Forge.IsDown(events.ServiceBase) && waited > patience {
 			return
 		}
-		w.now = plan.Wake
+		w.now = plan.WakeAt
 	}
 	failf("the fleet does not come to rest")
 }

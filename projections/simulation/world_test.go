@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/invariants"
 )
 
 // A commit is what the fake repository knows of one: which candidates its code
@@ -40,7 +41,7 @@ type world struct {
 	now time.Time
 
 	state    *projections.State
-	promises *projections.Promises
+	promises *invariants.Checker
 	log      []events.Event
 
 	policy     events.Policy
@@ -75,7 +76,7 @@ func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
 func newWorld(seed uint64) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
-		state: projections.New(), promises: projections.NewPromises(),
+		state: projections.New(), promises: invariants.NewChecker(),
 		commits: map[events.SHA]commit{}, candidates: map[events.SHA]candidate{}, paid: map[events.StoryID]int{},
 	}
 	w.trouble, w.flaky, w.picky = w.IntN(30), w.chance(25), w.chance(25)
@@ -178,7 +179,7 @@ func (w *world) append(e events.Event) bool {
 	}
 	w.state.Apply(e)
 	w.log = append(w.log, e)
-	if err := w.promises.See(e); err != nil {
+	if err := w.promises.Add(e); err != nil {
 		failf("%v", err)
 	}
 	return true
@@ -186,8 +187,8 @@ func (w *world) append(e events.Event) bool {
 
 // observe tells the log of the base, if that has moved.
 func (w *world) observe() bool {
-	last := w.state.Lookout()
-	if last.Blind || last.Tip.Commit == w.base && !last.Rescan {
+	last := w.state.LastObserved()
+	if last.Swapping || last.Tip.Commit == w.base && !last.NeedsRescan {
 		return false
 	}
 	seen := events.Observed{Since: last.Seen, Base: w.tip(w.base)}
@@ -202,7 +203,7 @@ func (w *world) observe() bool {
 }
 
 // reconcile carries out one plan. Jobs can be lost on their way to the queue, or be there twice.
-func (w *world) reconcile() projections.Plan {
+func (w *world) reconcile() projections.Actions {
 	plan := projections.Decide(w.state, w.now)
 	for _, job := range plan.Jobs {
 		if !slices.Contains(w.queue, job) && !w.chance(w.trouble) || w.chance(w.trouble/4) {

@@ -1,0 +1,112 @@
+// Package evidence holds the rules of proof: when a tree counts as green or red,
+// whether a candidate's tests prove its change, and which story turned a train
+// red. The rules run nothing. They name the next run to make, and the caller
+// makes it and asks again.
+package evidence
+
+import (
+	"strings"
+
+	"landfall/events"
+	"landfall/projections/wording"
+)
+
+// Findings is what the host has found out about a candidate that is green.
+type Findings struct {
+	// Exempt is set if the story's labels, a person's waiver or the kind of its writes ask for no test.
+	Exempt bool
+	// Tests are the test files that the candidate adds or changes.
+	Tests []string
+	// AllNew is set if the base lacks every one of them.
+	AllNew bool
+	// Trials holds the runs made so far. A trial for which there was nothing to run holds a zero Run.
+	Trials map[events.Purpose]events.CommandRun
+}
+
+// A Ruling is one of three things: the trial to make next, the ground on
+// which the candidate is accepted, or the defect for which it is refused.
+type Ruling struct {
+	Need   events.Purpose
+	Ground events.Ground
+	Defect string
+}
+
+// RuleOnHandoff applies the handoff table. The first row that fits decides.
+func RuleOnHandoff(e Findings) Ruling {
+	if e.Exempt {
+		return Ruling{Ground: events.GateOnly}
+	}
+	if len(e.Tests) == 0 {
+		return Ruling{Defect: "the change has no test: add one that fails without the change and passes with it"}
+	}
+	onBase, tried := e.Trials[events.ForTestsOnBase]
+	switch {
+	case !tried:
+		return Ruling{Need: events.ForTestsOnBase}
+	case onBase.ProvesFailure():
+		return Ruling{Ground: events.FailingFirst}
+	case onBase.Result == events.Green:
+		return e.ruleOnGreenBase()
+	}
+	redCommit, tried := e.Trials[events.ForRedCommit]
+	_, askedBuild := e.Trials[events.ForBuild]
+	switch {
+	case !tried:
+		return Ruling{Need: events.ForRedCommit}
+	case redCommit.ProvesFailure():
+		return Ruling{Ground: events.FailingFirst}
+	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
+		return Ruling{Defect: "without the change, the tests (" + wording.List(e.Tests) + ") end in a " + string(onBase.Cause) +
+			", which proves nothing: make them fail by an assertion"}
+	case onBase.Unbuilt && !askedBuild:
+		return Ruling{Need: events.ForBuild}
+	case e.BuildIsBroken():
+		return Ruling{Ground: events.FailingFirst}
+	case !e.AllNew:
+		return Ruling{Defect: wording.WithExcerpt("the tests ("+wording.List(e.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
+			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
+	default:
+		return e.ruleWithoutBase()
+	}
+}
+
+// BuildIsBroken reports whether gate.build has failed on the base itself, whose tests pass. It then says nothing, as if it were not set.
+func (e Findings) BuildIsBroken() bool {
+	build, tried := e.Trials[events.ForBuild]
+	return tried && build.Result != events.Green && build.Cause != events.CauseSetup
+}
+
+// ruleOnGreenBase tells tests that pass without the change from tests that the base does not run.
+func (e Findings) ruleOnGreenBase() Ruling {
+	garbled, tried := e.Trials[events.ForGarbledOnBase]
+	passes := Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
+	switch {
+	case !e.AllNew:
+		return passes
+	case !tried:
+		return Ruling{Need: events.ForGarbledOnBase}
+	case garbled.Result != events.Green:
+		return passes
+	default:
+		return e.ruleWithoutBase()
+	}
+}
+
+// ruleWithoutBase accepts new tests on which the base can hold no opinion, if the candidate really runs them.
+func (e Findings) ruleWithoutBase() Ruling {
+	switch garbled, tried := e.Trials[events.ForGarbledCandidate]; {
+	case !tried:
+		return Ruling{Need: events.ForGarbledCandidate}
+	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup: // The set-up may be what compiles them.
+		return Ruling{Ground: events.NoBaseOpinion}
+	default:
+		return Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +
+			"put them where the test runner collects them"}
+	}
+}
+
+// LeakDefect tells a worker of the secrets that it committed.
+func LeakDefect(leaks []string) string {
+	return "the work commits secrets: " + strings.Join(leaks, "; ") + ". The host has put [masked] in their place in your commits: " +
+		"take that out, and have the code read each secret when it runs"
+}

@@ -1,0 +1,215 @@
+// Package explain turns recorded events into what people and agents read: a
+// line for each event, a story's attempts, outputs and timeline, the audit of a
+// landing, and the documents of a plan. It decides nothing, and changes no state.
+//
+// A State holds the sequence numbers of events, not the events. So most views
+// take two steps: one function copies the numbers out of the State, the caller
+// reads those events from the log, and a second function builds the view.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"landfall/events"
+	"landfall/projections/wording"
+)
+
+// Headline is Describe, after the name of the story, plan or role that the event is about.
+func Headline(e events.Event) string {
+	if about := cmp.Or(string(e.Story), subjectOf(e.Data)); about != "" {
+		return about + ": " + Describe(e)
+	}
+	return Describe(e)
+}
+
+// subjectOf returns what a stop or a decision is about, where that is no story.
+func subjectOf(data events.Data) string {
+	switch d := data.(type) {
+	case events.Escalate:
+		return d.Subject
+	case events.ApprovalRequested:
+		return d.Subject
+	case events.Approval:
+		return d.Subject
+	case events.Rejection:
+		return d.Subject
+	default:
+		return ""
+	}
+}
+
+// Describe says in one line what an event records. The text may hold words of
+// users and agents, so whoever shows it must treat it as text.
+func Describe(e events.Event) string {
+	for _, describe := range []func(events.Event) string{
+		describeFleet, describeStory, describeTrain, describeDecision,
+		describePlan, describeRetro, describeRelease, describeChannel, describeForge,
+	} {
+		if text := describe(e); text != "" {
+			return wording.FirstLine(text)
+		}
+	}
+	return string(e.Type())
+}
+
+// DescribeRun says in a few words what came of a run.
+func DescribeRun(run events.CommandRun) string {
+	result := string(run.Result)
+	if run.Cause != "" {
+		result += " (" + string(run.Cause) + ")"
+	} else if run.Unbuilt {
+		result += " (does not build)"
+	}
+	return fmt.Sprintf("%s: %s at %s in %s", run.Purpose, result, run.Commit.Short(), wording.Millis(run.WallMS))
+}
+
+func describeFleet(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.Opened:
+		return fmt.Sprintf("log %s opened, format %d", d.Log, d.Format)
+	case events.Configured:
+		return "policy recorded"
+	case events.Observed:
+		return fmt.Sprintf("base seen at %s, %s changed", d.Base.Commit.Short(), wording.Count(len(d.Cards)+len(d.Removed), "board file"))
+	case events.Preflight:
+		if d.Fault != nil {
+			return "preflight fails: " + d.Fault.Message
+		}
+		return "preflight passes again"
+	case events.Gap:
+		return d.Reason
+	case events.Started:
+		return fmt.Sprintf("%s started on %s", d.Kind, d.Machine)
+	case events.Spawned:
+		return fmt.Sprintf("the worker is process %d", d.PID)
+	case events.Waiting:
+		return cmp.Or(d.Message, "the wait is over")
+	case events.Failure:
+		return fmt.Sprintf("fault (%s): %s", d.Kind, d.Message)
+	case events.Interrupted:
+		return "interrupted: " + d.Reason
+	case events.BaseChecked:
+		if d.Green {
+			return "the base is green at " + d.Base.Commit.Short()
+		}
+		if d.Cause == events.CauseSetup {
+			return "gate.setup fails on the base at " + d.Base.Commit.Short()
+		}
+		return "the base is red at " + d.Base.Commit.Short()
+	case events.Recheck:
+		return "what failed is to be tried again now"
+	default:
+		return ""
+	}
+}
+
+func describeStory(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.Dispatch:
+		return fmt.Sprintf("dispatched in %s on %s: %s", e.Wave, d.Base.Short(), d.Contract.Title)
+	case events.Receipt:
+		text := fmt.Sprintf("turn %s after %s with %s on %s", d.Ending, wording.Millis(d.WallMS), wording.Count(len(d.Commits), "commit"), d.Branch)
+		if d.Detail != "" {
+			text += ": " + d.Detail
+		}
+		return text
+	case events.Handoff:
+		return fmt.Sprintf("handoff of %s, ground %s, %s", d.Commit.Short(), d.Ground, wording.Count(len(d.Writes), "file"))
+	case events.Refusal:
+		return "refused: " + strings.Join(d.Defects, "; ")
+	case events.Replayed:
+		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten, or a git filter now covers its files", d.Base.Commit.Short(), d.Commit.Short())
+	case events.Verdict:
+		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
+	case events.StandingTask:
+		return "commit " + d.Commit.Short() + " names this open story"
+	default:
+		return ""
+	}
+}
+
+func describeTrain(e events.Event) string {
+	switch d := e.Data.(type) {
+	case events.GateResult:
+		if d.Reused {
+			return fmt.Sprintf("gate for %s: green at %s, reused from event %d", d.Purpose, d.Commit.Short(), d.From)
+		}
+		return "gate for " + DescribeRun(d.CommandRun)
+	case events.Flake:
+		return "flaky: " + d.Commit.Short() + " gave both answers"
+	case events.TrainBuilt:
+		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), wording.List(storiesOf(d.Cars)))
+	case events.Contest:
+		if d.Rewritten {
+			return "contest: it must be replayed, because the base was rewritten or a git filter now covers its files"
+		}
+		return "contest: it conflicts with the base in " + wording.List(d.Paths)
+	case events.TrainGated:
+		if d.Blame != nil && d.Blame.Race {
+			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
+		}
+		if d.Blame != nil {
+			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
+		}
+		return fmt.Sprintf("train %s gated: %s can land", d.Train, wording.Count(d.Green, "story"))
+	case events.TrainReturned:
+		return fmt.Sprintf("train %s goes back to integration: %s", d.Train, d.Reason)
+	case events.SwapIntent:
+		return fmt.Sprintf("train %s is to move the base from %s to %s", d.Train, d.From.Short(), d.To.Commit.Short())
+	case events.Swapped:
+		return fmt.Sprintf("train %s moved the base", d.Train)
+	case events.SwapLost:
+		if d.Blamed {
+			return fmt.Sprintf("train %s is turned down because of this story: %s", d.Train, d.Reason)
+		}
+		return fmt.Sprintf("train %s lost its swap: %s", d.Train, d.Reason)
+	case events.Applied:
+		return "landed as " + d.Commit.Short()
+	case events.Reverted:
+		return fmt.Sprintf("landing %s reverted by %s", d.Landing.Short(), d.Commit.Short())
+	case events.BoardAdvanced:
+		return "board advanced for " + wording.List(d.Stories)
+	default:
+		return ""
+	}
+}
+
+func storiesOf(cars []events.Car) (ids []events.StoryID) {
+	for _, car := range cars {
+		ids = append(ids, car.Story)
+	}
+	return ids
+}
+
+func describeDecision(e events.Event) string {
+	stage := func(stage events.Stage) string {
+		if stage == "" {
+			return ""
+		}
+		return "stage " + string(stage) + " "
+	}
+	switch d := e.Data.(type) {
+	case events.Escalate:
+		return fmt.Sprintf("escalated (%s): %s", d.Reason, d.Message)
+	case events.ApprovalRequested:
+		return fmt.Sprintf("%s waits at the %s gate: %s", events.SHA(d.Target).Short(), d.Gate, d.Message)
+	case events.Approval:
+		return fmt.Sprintf("%s approved at the %s gate by %s", events.SHA(d.Target).Short(), d.Gate, e.Actor)
+	case events.Rejection:
+		return fmt.Sprintf("%s rejected by %s: %s", events.SHA(d.Target).Short(), e.Actor, d.Reason)
+	case events.Answer:
+		return fmt.Sprintf("answered by %s: %s", e.Actor, d.Text)
+	case events.Cancelled:
+		return "cancelled by " + string(e.Actor)
+	case events.Paused:
+		return stage(d.Stage) + "paused by " + string(e.Actor)
+	case events.Resumed:
+		return stage(d.Stage) + "resumed by " + string(e.Actor)
+	case events.RevertRequested:
+		return fmt.Sprintf("revert of %s requested by %s", d.Landing.Short(), e.Actor)
+	default:
+		return ""
+	}
+}

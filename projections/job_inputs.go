@@ -1,0 +1,260 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"landfall/events"
+)
+
+// This file copies out of the state what each job needs, so that a job holds no lock while it works.
+
+// An Assignment is the input of a story's turn, verification or judge.
+type Assignment struct {
+	Story    events.StoryID
+	Wave     events.WaveID
+	Attempt  int
+	Contract events.Contract
+	// Base is the pinned base, and Tip the base as it is now.
+	Base, Tip events.Tip
+	// Reverts is the landing that the work is to revert, if it is to revert one.
+	Reverts events.SHA
+	// FixesBase is set if the work needs only a green candidate.
+	FixesBase bool
+	// LostRace is set once the work has failed the gate only beside newer work.
+	LostRace  bool
+	Saved     SavedWork
+	Candidate Candidate
+	// Branch is where this job keeps any commit that it makes.
+	Branch string
+	// History holds the story's events so far, from the first of its own.
+	History []events.Seq
+}
+
+// Assignment returns the input of a story's running job. It is false if the job is no longer wanted.
+func (s *State) Assignment(run RunningJob) (Assignment, bool) {
+	st := s.Story(run.Story)
+	if st == nil || !s.StillWanted(run.ID, run.Token) {
+		return Assignment{}, false
+	}
+	w := st.Work
+	first, _ := slices.BinarySearch(st.Events, st.FirstOwnEvent)
+	a := Assignment{
+		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
+		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.mendsBase(), LostRace: w.LostRace,
+		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events[first:]),
+	}
+	if w.Revert != nil {
+		a.Reverts = w.Revert.Landing
+	}
+	if a.Branch == "" {
+		// The fencing token keeps this apart from the branches of turns, and of other replays.
+		a.Branch = s.branchName(cmp.Or(run.Wave, revertWave), "replay", int(run.Token))
+	}
+	return a, true
+}
+
+// A TrainEntry is a story that a train is to carry.
+type TrainEntry struct {
+	Story events.StoryID
+	Title string
+	// Base and Candidate bound the story's commits. For a revert that needed no worker, Candidate is the landing.
+	Base, Candidate events.SHA
+	// Reverts is the landing that a revert undoes.
+	Reverts events.SHA
+	// Filtered is set if the work has been through the repository's clean filters.
+	Filtered bool
+	// Alone is set if the story may share no train, because the remote has turned it down.
+	Alone bool
+	// Path is the story's file on the board, if it has one, and Status what that is to say afterwards.
+	Path   string
+	Status events.Status
+}
+
+func passenger(st *Story) TrainEntry {
+	w := st.Work
+	p := TrainEntry{
+		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
+		Filtered: st.Saved.Filtered, Alone: w.wasForbidden(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
+	}
+	if w.Revert != nil {
+		p.Reverts = w.Revert.Landing
+	}
+	if st.requeued() {
+		p.Status = events.StatusReady
+	}
+	return p
+}
+
+// Car returns the passenger's car, without the commit that is yet to be made for it.
+func (p TrainEntry) Car() events.Car {
+	car := events.Car{Story: p.Story, Candidate: cmp.Or(p.Reverts, p.Candidate), Revert: p.Reverts != ""}
+	if car.Candidate != p.Candidate {
+		car.Resolution = p.Candidate
+	}
+	return car
+}
+
+// A TrainInput is the input of an integration or an apply.
+type TrainInput struct {
+	Train   events.TrainID
+	Tip     events.Tip
+	BaseRed bool
+	Entries []TrainEntry
+	// MaxCars, if not zero, bounds the size of the train.
+	MaxCars int
+	// Log and Head go into the trailers of the landing commits.
+	Log  string
+	Head events.Head
+}
+
+func (s *State) departure(train events.TrainID) TrainInput {
+	return TrainInput{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head}
+}
+
+// Admits reports whether a passenger may join the cars that the train has so far.
+func (d TrainInput) Admits(p TrainEntry, cars []events.Car) bool {
+	firstIsAlone := len(cars) > 0 && slices.ContainsFunc(d.Entries, func(first TrainEntry) bool { return first.Story == cars[0].Story && first.Alone })
+	return fitsTrain(len(cars), d.MaxCars, p.Alone || firstIsAlone)
+}
+
+// NextTrain returns the input of the integration with that fencing token. It lists every story that
+// may land, and not only those that fit, so that one which cannot be merged just now holds no other.
+func (s *State) NextTrain(token events.Seq) TrainInput {
+	d := s.departure(events.TrainID(fmt.Sprintf("t%d", token)))
+	for _, st := range s.cleared() {
+		d.Entries = append(d.Entries, passenger(st))
+	}
+	return d
+}
+
+// GatedTrain returns the train that waits to be applied, or why it may no longer land.
+func (s *State) GatedTrain() (TrainInput, error) {
+	if s.Train == nil {
+		return TrainInput{}, refusef("the train has ended")
+	}
+	d := s.departure(s.Train.ID)
+	if err := s.checkCars(); err != nil {
+		return d, err
+	}
+	if s.givesWay() {
+		return d, refusef("the remote turned it down, and may take other stories")
+	}
+	for _, car := range s.Train.Cars {
+		d.Entries = append(d.Entries, passenger(s.carried(car)))
+	}
+	return d, nil
+}
+
+// A PendingUpdate is a status that one story's file is owed.
+type PendingUpdate struct {
+	Story  events.StoryID
+	Path   string
+	Status events.Status
+	// Landing is the story's, if Landfall has landed it. Since tells one debt of a story from the next.
+	Landing events.SHA
+	Since   time.Time
+}
+
+// PendingUpdates returns what the board is owed.
+func (s *State) PendingUpdates() (debts []PendingUpdate) {
+	for _, st := range s.live() {
+		if st.PendingStatus != nil {
+			debt := PendingUpdate{Story: st.ID, Path: st.Card().Path, Status: st.PendingStatus.Status, Since: st.PendingStatus.Since}
+			if st.Landing != nil {
+				debt.Landing = st.Landing.Commit
+			}
+			debts = append(debts, debt)
+		}
+	}
+	return debts
+}
+
+// BoardIsBehind reports whether a story's card does not show the status that it is owed.
+func (s *State) BoardIsBehind(id events.StoryID) bool {
+	st := s.Story(id)
+	return st.PendingStatus != nil && len(st.Cards) > 0 && st.Card().Status != st.PendingStatus.Status
+}
+
+// A LastObserved is what the log last saw of the world, for an observer to compare with.
+type LastObserved struct {
+	Seen        events.Seq
+	Tip         events.Tip
+	NeedsRescan bool
+	// Swapping is set while a swap is under way, when nothing may be observed.
+	Swapping bool
+	Rebasing string
+	Behind   []events.Checkout
+	// LandingLost is set if the base is known to lack a landing.
+	LandingLost bool
+	// BoardDown is set while the board is out of reach.
+	BoardDown bool
+}
+
+// LastObserved returns what the log last saw of the world.
+func (s *State) LastObserved() LastObserved {
+	l := LastObserved{
+		Seen: s.Base.Seen, Tip: s.Base.Tip, NeedsRescan: s.Base.NeedsRescan, Swapping: s.Train.swapping(), Behind: s.Base.Behind,
+		BoardDown:   s.Forge.IsDown(events.ServiceBoard),
+		LandingLost: slices.ContainsFunc(s.live(), func(st *Story) bool { return st.stop(events.ReasonLostLanding) != nil }),
+	}
+	if s.Base.Rebasing != nil {
+		l.Rebasing = s.Base.Rebasing.Message
+	}
+	return l
+}
+
+// BasesInUse returns the commits that live stories are pinned to, and the one that the next dispatch would pin.
+func (s *State) BasesInUse() (bases []events.SHA) {
+	if s.Base.Commit != "" {
+		bases = append(bases, s.Base.Commit)
+	}
+	for _, st := range s.live() {
+		if st.Work != nil && st.Work.Base.Commit != "" {
+			bases = append(bases, st.Work.Base.Commit)
+		}
+	}
+	return bases
+}
+
+// BoardPaths returns the path of every card.
+func (s *State) BoardPaths() []string { return slices.Sorted(maps.Keys(s.Paths)) }
+
+// Cards returns every card, in the order of their paths.
+func (s *State) Cards() (cards []events.Card) {
+	for _, st := range s.Stories {
+		cards = append(cards, st.Cards...)
+	}
+	slices.SortFunc(cards, func(a, b events.Card) int { return cmp.Compare(a.Path, b.Path) })
+	return cards
+}
+
+// Reopens returns the landed story that a new version of a card would reopen, or nil.
+func (s *State) Reopens(card events.Card) *Story {
+	st := s.Story(card.ID)
+	if st == nil || st.Landing == nil || !st.done() || !st.closed() || card.Status != events.StatusReady {
+		return nil
+	}
+	return st
+}
+
+// CompareLandings returns the landed stories whose commits the base has lost, and those that it holds again.
+func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {
+	for _, st := range s.Stories {
+		if st.Landing == nil || st.Landing.LossAccepted {
+			continue
+		}
+		switch held, missed := onBase[st.Landing.Commit], st.stop(events.ReasonLostLanding) != nil; {
+		case !held && !missed:
+			lost = append(lost, st.ID)
+		case held && missed:
+			found = append(found, st.ID)
+		}
+	}
+	slices.Sort(lost)
+	slices.Sort(found)
+	return lost, found
+}

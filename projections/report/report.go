@@ -1,0 +1,135 @@
+// Package report builds what `landfall report` shows: what landed, weakest
+// evidence first, what it cost, and where the time went. It reads the totals in
+// a State, and no events.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"landfall/events"
+	"landfall/projections"
+)
+
+// A Report is the digest of a stretch of time that ends now.
+type Report struct {
+	// Since is the start of the hour that was asked for or, more than two weeks back, of the day (UTC).
+	Since     time.Time               `json:"since"`
+	Until     time.Time               `json:"until"`
+	Attention []projections.Attention `json:"attention"`
+	// Landed has the landings that deserve a closer look first, and the reverts last.
+	Landed []LandingRow `json:"landed"`
+	// GivenUpReverts are the landings that still stand because a person gave up their reverts.
+	GivenUpReverts []projections.GivenUpRevert `json:"given_up_reverts"`
+	// FirstAttempt counts the landings, out of Landings, that took one turn. Reverts are in neither.
+	Landings     int `json:"landings"`
+	FirstAttempt int `json:"first_attempt"`
+
+	// Each of the shares adds up to Spend, the largest first. Turns that serve no story have an empty name in ByStory.
+	Spend   projections.Spend `json:"spend"`
+	ByStory []Share           `json:"by_story"`
+	ByRole  []Share           `json:"by_role"`
+	ByModel []Share           `json:"by_model"`
+
+	// Hours adds up the time of all stories that were dispatched or stopped, the longest first.
+	Hours []TimeSpent `json:"hours"`
+	// Held is the time by the clock for which a whole stage could start nothing.
+	Held []TimeSpent `json:"held"`
+}
+
+// LandingRow is a landing in a report.
+type LandingRow struct {
+	projections.Landing
+	Title string `json:"title"`
+}
+
+// A Share is what one story, role or model spent.
+type Share struct {
+	Name string `json:"name"`
+	projections.Spend
+}
+
+// A TimeSpent is the time that went on one kind of work, or one reason for waiting.
+type TimeSpent struct {
+	Code    projections.WaitCode `json:"code"`
+	Working bool                 `json:"working"`
+	WallMS  int64                `json:"wall_ms"`
+}
+
+// Wall returns the length of the stretch.
+func (s TimeSpent) Wall() time.Duration { return time.Duration(s.WallMS) * time.Millisecond }
+
+// Build returns the digest from since to now. It reads the books, and no event.
+func Build(s *projections.State, since, now time.Time) Report {
+	b := &s.Totals
+	total := b.Sum(since, now)
+	since = total.Start
+	r := Report{Since: since, Until: now.UTC(), Attention: s.Status(now).Attention, Landed: []LandingRow{}}
+	for _, l := range b.Landings {
+		if l.Time.Before(since) {
+			continue
+		}
+		r.Landed = append(r.Landed, LandingRow{Landing: l, Title: cmp.Or(s.Story(l.Story), &projections.Story{}).Card().Title})
+		if !l.Revert {
+			r.Landings++
+			if l.Attempts == 1 {
+				r.FirstAttempt++
+			}
+		}
+	}
+	slices.SortStableFunc(r.Landed, func(a, b LandingRow) int { return cmp.Compare(doubt(b.Landing), doubt(a.Landing)) })
+
+	r.GivenUpReverts = slices.DeleteFunc(append([]projections.GivenUpRevert{}, b.GivenUp...), func(g projections.GivenUpRevert) bool {
+		d := s.Story(g.Story).Landing
+		return g.Time.Before(since) || d == nil || d.Commit != g.Landing
+	})
+	stories, roles, models := shares{}, shares{}, shares{}
+	for _, entry := range total.Spending {
+		r.Spend.Add(entry.Spend)
+		stories.add(string(entry.Story), entry.Spend)
+		roles.add(string(entry.Role), entry.Spend)
+		models.add(entry.Model, entry.Spend)
+	}
+	r.ByStory, r.ByRole, r.ByModel = stories.sorted(), roles.sorted(), models.sorted()
+	r.Hours, r.Held = stretches(total.Stories), stretches(total.Fleet)
+	return r
+}
+
+// doubt ranks a landing by how much it deserves a person's look: a weak
+// ground first, then changed tests, then caveats.
+func doubt(l projections.Landing) int {
+	if l.Revert {
+		return -1
+	}
+	ground := slices.Index([]events.Ground{events.FailingFirst, events.NoBaseOpinion, events.GateOnly}, l.Ground)
+	const caveats = 10
+	return (2*ground+min(l.TestsChanged, 1))*caveats + min(len(l.Caveats), caveats-1)
+}
+
+type shares map[string]projections.Spend
+
+func (s shares) add(name string, more projections.Spend) {
+	sum := s[name]
+	sum.Add(more)
+	s[name] = sum
+}
+
+func (s shares) sorted() []Share {
+	all := make([]Share, 0, len(s))
+	for name, spend := range s {
+		all = append(all, Share{Name: name, Spend: spend})
+	}
+	slices.SortFunc(all, func(a, b Share) int { return cmp.Or(cmp.Compare(b.Tokens, a.Tokens), cmp.Compare(a.Name, b.Name)) })
+	return all
+}
+
+func stretches(times map[projections.WaitCode]time.Duration) []TimeSpent {
+	all := make([]TimeSpent, 0, len(times))
+	for code, d := range times {
+		working := slices.Contains([]projections.WaitCode{projections.DoingTurn, projections.DoingVerify, projections.DoingJudge, projections.DoingLand}, code)
+		all = append(all, TimeSpent{Code: code, Working: working, WallMS: d.Milliseconds()})
+	}
+	slices.SortFunc(all, func(a, b TimeSpent) int { return cmp.Or(cmp.Compare(b.WallMS, a.WallMS), cmp.Compare(a.Code, b.Code)) })
+	return all
+}

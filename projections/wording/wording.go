@@ -1,0 +1,72 @@
+// Package wording formats the parts that messages share: counts, lists,
+// durations, first lines and arguments of shell commands.
+package wording
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// FirstLine returns the first line of a message, cut to a length that suits a list.
+func FirstLine(text string) string {
+	const most = 240
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if len(line) > most {
+		return strings.ToValidUTF8(line[:most], "") + "…"
+	}
+	return line
+}
+
+// Count puts a number before a noun that takes an s.
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "y"):
+		return fmt.Sprintf("%d %sies", n, strings.TrimSuffix(noun, "y"))
+	default:
+		return fmt.Sprintf("%d %ss", n, noun)
+	}
+}
+
+// List names the first few items, and counts the rest.
+func List[T ~string](items []T) string {
+	const most = 8
+	names := make([]string, 0, most)
+	for _, item := range items[:min(len(items), most)] {
+		names = append(names, string(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// ShellQuote makes text one word for a shell, and never an option.
+func ShellQuote[T ~string](text T) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+"
+	word := string(text)
+	if word == "" || strings.Trim(word, plain) != "" {
+		word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	if strings.HasPrefix(string(text), "-") {
+		return "-- " + word
+	}
+	return word
+}
+
+func WithExcerpt(message, excerpt string) string {
+	if excerpt == "" {
+		return message
+	}
+	return message + "\n" + excerpt
+}
+
+func Millis(ms int64) time.Duration {
+	d := time.Duration(ms) * time.Millisecond
+	if d < time.Second {
+		return d
+	}
+	return d.Round(100 * time.Millisecond)
+}
