@@ -16,7 +16,8 @@ func MatchesAny(globs []string, path string) bool {
 	return false
 }
 
-// sharedArea returns one of the claimed areas that could hold a file of the wanted ones.
+// sharedArea returns a claimed area that overlaps one of the wanted areas. An area is a glob of the paths that a
+// story expects to write.
 func sharedArea(claimed, wanted []string) (area string, shared bool) {
 	for _, a := range claimed {
 		for _, b := range wanted {
@@ -28,8 +29,8 @@ func sharedArea(claimed, wanted []string) (area string, shared bool) {
 	return "", false
 }
 
-// overlap reports whether some path could match both globs. When it cannot
-// tell, it says yes: a needless wait is cheaper than a contest.
+// overlap reports whether some path could match both globs. When it cannot tell, it returns true, because a needless
+// wait costs less than a merge conflict.
 func overlap(a, b string) bool {
 	const special = `*?[]{}\`
 	switch {
@@ -38,8 +39,8 @@ func overlap(a, b string) bool {
 	case !strings.ContainsAny(b, special):
 		return doublestar.MatchUnvalidated(a, b)
 	}
-	// A path that matches both starts with the plain text before each glob's
-	// first wildcard, and ends with that after its last. A slash beside ** is optional.
+	// A path that matches both globs must start with the literal text before each one's first wildcard, and end with
+	// the literal text after its last. A slash next to ** is optional.
 	headA, tailA := a[:strings.IndexAny(a, special)], strings.TrimPrefix(a[strings.LastIndexAny(a, special)+1:], "/")
 	headB, tailB := b[:strings.IndexAny(b, special)], strings.TrimPrefix(b[strings.LastIndexAny(b, special)+1:], "/")
 	folderA, folderB := strings.TrimSuffix(headA, "/"), strings.TrimSuffix(headB, "/")

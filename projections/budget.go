@@ -7,11 +7,11 @@ import (
 	"landfall/events"
 )
 
-// DailySpend is the fleet's spending on the last day (UTC) on which it spent anything.
+// DailySpend counts the tokens of the most recent day (UTC) on which any were used.
 type DailySpend struct {
 	Date   string
 	Tokens int64
-	// Stop is set once the day's budget is exceeded, Limit is that budget, and StopDate that day.
+	// Stop is set once the daily budget is exceeded. Limit and StopDate are the budget and the day at that time.
 	Stop     *Stop
 	Limit    int64
 	StopDate string
@@ -28,8 +28,8 @@ func (s *State) spentOn(now time.Time) int64 {
 
 func exceeds(tokens, limit int64) bool { return limit > 0 && tokens > limit }
 
-// OverBudget reports whether a running turn must stop. It has used own tokens
-// so far, and all running turns together have used all.
+// OverBudget reports whether a running turn must be stopped because it exceeds the story's or the day's budget. The
+// argument own is the tokens that this turn has used so far, and all is the sum over all running turns.
 func (s *State) OverBudget(id events.StoryID, own, all int64, now time.Time) bool {
 	if st := s.Story(id); st != nil && exceeds(st.Tokens+own, s.Policy.Budget.PerStoryTokens) {
 		return true
@@ -37,59 +37,60 @@ func (s *State) OverBudget(id events.StoryID, own, all int64, now time.Time) boo
 	return exceeds(s.spentOn(now)+all, s.Policy.Budget.PerDayTokens)
 }
 
-// spend counts a turn against the budgets. st is nil for a turn that serves no story.
-func (s *State) spend(e events.Event, st *Story, turn *events.Turn) {
+// countTokens adds a turn's tokens to the budgets, and raises a stop if one is exceeded. st is nil for a turn that
+// belongs to no story.
+func (f folder) countTokens(st *Story, turn *events.Turn) {
 	tokens := turn.Usage.Tokens()
-	s.Daily.Tokens, s.Daily.Date = s.spentOn(e.Time)+tokens, dateOf(e.Time)
-	budget := s.Policy.Budget
+	f.state.Daily.Tokens, f.state.Daily.Date = f.state.spentOn(f.event.Time)+tokens, dateOf(f.event.Time)
+	budget := f.state.Policy.Budget
 	if st != nil {
 		st.Tokens += tokens
-		s.reviewBudget(e, st)
+		f.updateBudgetStop(st)
 		ranItsCourse := turn.Ending == events.EndFinished || turn.Ending == events.EndFailed || turn.Ending == events.EndTimedOut
 		if st.Work != nil && ranItsCourse && !turn.Usage.Known() && budget != (events.Budget{}) {
-			st.raise(e, events.ReasonUnknownUsage, fmt.Sprintf("the %s reported no usage, so the budget cannot be kept", turn.Role))
+			st.addStop(f.event, events.ReasonUnknownUsage, fmt.Sprintf("the %s reported no usage, so the budget cannot be kept", turn.Role))
 		}
 	}
-	// Turns that ran side by side can pass the day's budget together before any one receipt shows it.
+	// Concurrent turns can exceed the daily budget together before the sum of their recorded receipts does.
 	stoppedForDay := turn.Ending == events.EndOverBudget && budget.PerDayTokens > 0 &&
 		(st == nil || !exceeds(st.Tokens, budget.PerStoryTokens))
-	if stoppedForDay || exceeds(s.Daily.Tokens, budget.PerDayTokens) {
-		s.stopDay(e)
+	if stoppedForDay || exceeds(f.state.Daily.Tokens, budget.PerDayTokens) {
+		f.stopForDailyBudget()
 	}
 }
 
-func (s *State) stopDay(e events.Event) {
-	if s.Daily.Stop == nil {
-		s.Daily.Limit, s.Daily.StopDate = s.Policy.Budget.PerDayTokens, dateOf(e.Time)
-		s.Daily.Stop = newStop(e, events.ReasonBudget, "")
+func (f folder) stopForDailyBudget() {
+	if f.state.Daily.Stop == nil {
+		f.state.Daily.Limit, f.state.Daily.StopDate = f.state.Policy.Budget.PerDayTokens, dateOf(f.event.Time)
+		f.state.Daily.Stop = newStop(f.event, events.ReasonBudget, "")
 	}
-	s.Daily.Stop.Message = fmt.Sprintf(
+	f.state.Daily.Stop.Message = fmt.Sprintf(
 		"the fleet has passed its budget of %d tokens for %s: raise budget.per_day_tokens and start drive again, or resume the turns stage on a later day",
-		s.Policy.Budget.PerDayTokens, s.Daily.StopDate)
+		f.state.Policy.Budget.PerDayTokens, f.state.Daily.StopDate)
 }
 
-// reviewDayBudget follows a change of policy.
-func (s *State) reviewDayBudget(e events.Event) {
-	switch limit := s.Policy.Budget.PerDayTokens; {
-	case exceeds(s.spentOn(e.Time), limit):
-		s.stopDay(e)
-	case limit == 0 || limit > s.Daily.Limit:
-		s.Daily.Stop = nil
+// updateDailyStop raises or removes the daily budget's stop after a change of policy.
+func (f folder) updateDailyStop() {
+	switch limit := f.state.Policy.Budget.PerDayTokens; {
+	case exceeds(f.state.spentOn(f.event.Time), limit):
+		f.stopForDailyBudget()
+	case limit == 0 || limit > f.state.Daily.Limit:
+		f.state.Daily.Stop = nil
 	}
 }
 
-// reviewBudget raises or lifts a story's budget stop. Only a higher limit lifts it.
-func (s *State) reviewBudget(e events.Event, st *Story) {
-	limit := s.Policy.Budget.PerStoryTokens
-	if s.Policy.Budget == (events.Budget{}) {
-		st.lift(events.ReasonUnknownUsage)
+// updateBudgetStop raises or removes a story's budget stop. Only a higher limit removes it.
+func (f folder) updateBudgetStop(st *Story) {
+	limit := f.state.Policy.Budget.PerStoryTokens
+	if f.state.Policy.Budget == (events.Budget{}) {
+		st.removeStops(events.ReasonUnknownUsage)
 	}
 	if !exceeds(st.Tokens, limit) {
-		st.lift(events.ReasonBudget)
+		st.removeStops(events.ReasonBudget)
 	} else if st.Work != nil && !st.Work.IsPlainRevert() {
-		st.raise(e, events.ReasonBudget, "")
+		st.addStop(f.event, events.ReasonBudget, "")
 	}
-	if stop := st.stop(events.ReasonBudget); stop != nil {
+	if stop := st.stopFor(events.ReasonBudget); stop != nil {
 		stop.Message = fmt.Sprintf("it has used %d tokens of a budget of %d: raise budget.per_story_tokens and start drive again", st.Tokens, limit)
 	}
 }

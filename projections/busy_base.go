@@ -9,39 +9,40 @@ import (
 	"landfall/projections/wording"
 )
 
-// BusyBase is the track that notices a base which moves faster than the gate can run. Each run then
-// ends on a tree that is out of date, and nothing lands. Its stop holds nothing, and ends with the next landing.
+// BusyBase is the subsystem that notices when the base branch gets commits faster than the gate can run. Every run
+// then ends on an outdated tree, and nothing lands. Its stop only informs the user: it blocks no job, and ends with
+// the next landing.
 type BusyBase struct {
-	// Wasted counts the jobs in a row that a commit to the base has made useless.
+	// Wasted counts the consecutive jobs whose result was outdated by a commit to the base.
 	Wasted int
 	Stop   *Stop
 }
 
-func (*BusyBase) check(*State, events.Event) error { return nil }
-func (*BusyBase) offers(*State, time.Time) []offer { return nil }
-func (*BusyBase) records(*State) []events.Event    { return nil }
+func (*BusyBase) check(*State, events.Event) error         { return nil }
+func (*BusyBase) neededJobs(*State, time.Time) []neededJob { return nil }
+func (*BusyBase) dueEvents(*State) []events.Event          { return nil }
 
 func (b *BusyBase) apply(s *State, e events.Event, ended *RunningJob) {
 	checked, isCheck := e.Data.(events.BaseChecked)
 	_, landed := e.Data.(events.Swapped)
 	switch {
-	case landed, isCheck && checked.Base.Tree == s.Base.Tree && s.Train == nil, b.Wasted > 0 && !s.needsQuietBase():
+	case landed, isCheck && checked.Base.Tree == s.Base.Tree && s.Train == nil, b.Wasted > 0 && !needsQuietBase(s):
 		*b = BusyBase{}
-	case ended != nil && s.wasOutrun(e, ended):
+	case ended != nil && wastedByBaseMove(s, e, ended):
 		b.Wasted++
 		if b.Stop == nil && b.Wasted >= s.Policy.Resilience.MaxConsecutiveFailures {
-			b.Stop = newStop(e, events.ReasonBaseBusy, s.busyAdvice(b.Wasted, e.Time.Sub(ended.Since)))
+			b.Stop = newStop(e, events.ReasonBaseBusy, busyBaseAdvice(s, b.Wasted, e.Time.Sub(ended.Since)))
 		}
 	}
 }
 
-// needsQuietBase reports whether anything waits for a run of the gate that no commit to the base overtakes.
-func (s *State) needsQuietBase() bool {
-	return s.Base.Red != nil || !s.Base.GateHasPassed || slices.ContainsFunc(s.live(), func(st *Story) bool { return st.Work != nil })
+// needsQuietBase reports whether any progress depends on a gate run during which the base does not move.
+func needsQuietBase(s *State) bool {
+	return s.Base.Red != nil || !s.Base.GateHasPassed || slices.ContainsFunc(s.liveStories(), func(st *Story) bool { return st.Work != nil })
 }
 
-// wasOutrun reports whether a job came to nothing because the base moved while it ran.
-func (s *State) wasOutrun(e events.Event, run *RunningJob) bool {
+// wastedByBaseMove reports whether a job's result is useless because the base moved while it ran.
+func wastedByBaseMove(s *State, e events.Event, run *RunningJob) bool {
 	switch d := e.Data.(type) {
 	case events.Interrupted:
 		return run.Kind == events.JobApply && s.Base.Since.After(run.Since)
@@ -54,7 +55,7 @@ func (s *State) wasOutrun(e events.Event, run *RunningJob) bool {
 	}
 }
 
-func (s *State) busyAdvice(times int, took time.Duration) string {
+func busyBaseAdvice(s *State, times int, took time.Duration) string {
 	ownBranch := "give Landfall a base branch of its own and merge that into " + s.Policy.Base
 	if s.Policy.Remote != "" {
 		ownBranch += ", as forge.trunk does"

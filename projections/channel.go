@@ -7,34 +7,37 @@ import (
 	"landfall/events"
 )
 
-// WaitChannel is the wait of a notification channel that fails.
+// WaitChannel is the code of a notification channel whose deliveries fail.
 const WaitChannel WaitCode = "channel-failing"
 
-// Channels is the track of what the notification channels are owed, and of their health.
+// Channels is the subsystem that tracks which events each notification channel must be sent, and whether sending
+// works.
 type Channels struct {
-	// Subscribed is what is in force. All also holds the channels that have been removed.
+	// Subscribed is the current subscription. All also includes the channels that have since been removed.
 	Subscribed events.Subscribed
 	All        []*Channel
 }
 
-// A Channel is what the log knows of one channel. How far delivery has come is its consumer's to know.
+// A Channel is one notification channel. Which events it has been sent is not in the log: its queue consumer tracks
+// that.
 type Channel struct {
 	Name events.Channel
-	// Filters say what it is owed, oldest first. An event is judged by the filter of its own time,
-	// so a change of filter neither drops what is owed nor sends history.
+	// Filters are its subscriptions, oldest first. Each event is matched against the filter that was current when it
+	// was appended, so changing the filter neither drops unsent events nor sends old ones.
 	Filters []Filter
-	// Nothing up to Floor is owed. Latest is the last event that is, or was.
+	// No event up to and including StartAfter needs sending. Latest is the last event that matched a filter.
 	StartAfter, Latest events.Seq
 	Failing            *Notice
 }
 
-// A Filter is the types that a channel is owed after an event. A removed channel's has none.
+// A Filter lists the types of event to send, starting after a sequence number. The filter of a removed channel lists
+// none.
 type Filter struct {
 	After events.Seq
 	Types []events.Type
 }
 
-// Wants reports whether an event is one for the channel.
+// Wants reports whether an event matches the filter that the channel had when the event was appended.
 func (c *Channel) Wants(seq events.Seq, t events.Type) bool {
 	for _, filter := range slices.Backward(c.Filters) {
 		if seq > filter.After {
@@ -44,7 +47,7 @@ func (c *Channel) Wants(seq events.Seq, t events.Type) bool {
 	return false
 }
 
-// Types returns every type that the channel has been owed, sorted.
+// Types returns every event type that any of the channel's filters lists, sorted.
 func (c *Channel) Types() (types []events.Type) {
 	for _, filter := range c.Filters {
 		types = append(types, filter.Types...)
@@ -60,10 +63,10 @@ func (cs *Channels) find(name events.Channel) *Channel {
 	return nil
 }
 
-// Channel returns a copy of what is known of a channel.
+// Channel returns a copy of the named channel, or an empty one if it is unknown.
 func (cs *Channels) Channel(name events.Channel) Channel {
 	if c := cs.find(name); c != nil {
-		return *c // Filters and notices are added or replaced, never changed.
+		return *c // A shallow copy is enough: filters and notices are added or replaced, but never modified.
 	}
 	return Channel{Name: name}
 }
@@ -114,7 +117,7 @@ func (cs *Channels) subscribe(e events.Event, d events.Subscribed) {
 			cs.All = append(cs.All, &Channel{Name: name, StartAfter: e.Seq})
 		}
 	}
-	// What is said about channels is never sent to one, so no delivery can cause another.
+	// Events about channels are never sent to a channel, so that one notification cannot cause another.
 	own := []events.Type{d.Type(), events.ChannelFailed{}.Type(), events.ChannelRecovered{}.Type(), events.ChannelSkipped{}.Type()}
 	types := slices.DeleteFunc(append([]events.Type{events.Escalate{}.Type()}, d.Events...), func(t events.Type) bool { return slices.Contains(own, t) })
 	for _, c := range cs.All {
@@ -128,15 +131,16 @@ func (cs *Channels) subscribe(e events.Event, d events.Subscribed) {
 	}
 }
 
-func (*Channels) offers(*State, time.Time) []offer { return nil }
-func (*Channels) records(*State) []events.Event    { return nil }
+func (*Channels) neededJobs(*State, time.Time) []neededJob { return nil }
+func (*Channels) dueEvents(*State) []events.Event          { return nil }
 
-// attention raises no stop: a channel holds nothing up, and could not carry the escalation.
+// attention lists the failing channels. It raises no stop, because a failing channel blocks no work, and could not
+// deliver the escalation anyway.
 func (cs *Channels) attention(*State) (all []Attention) {
 	for _, c := range cs.All {
 		if c.Failing != nil {
 			all = append(all, Attention{Subject: "notifications." + string(c.Name), Wait: *waitf(WaitChannel, c.Failing.Since,
-				"the %s channel fails, and drive keeps trying it: %s", c.Name, c.Failing.Message).do("$EDITOR landfall.toml")})
+				"the %s channel fails, and drive keeps trying it: %s", c.Name, c.Failing.Message).withCommand("$EDITOR landfall.toml")})
 		}
 	}
 	return all

@@ -16,8 +16,15 @@ func refusef(format string, args ...any) error {
 	return errors.Mark(errors.Newf(format, args...), ErrRefused)
 }
 
-// Check reports whether e may be appended now. Every append passes through it,
-// whoever asks, so it is where the promises about the log are kept.
+// A validator decides whether one event may follow the state. It changes nothing.
+type validator struct {
+	state *State
+	event events.Event
+}
+
+// Check returns an error, marked ErrRefused, if e may not be appended now. Every append goes through Check, whoever
+// makes it, so this is where Landfall's promises are enforced. P1 to P9 in comments are their numbers; package
+// invariants checks them a second time.
 func (s *State) Check(e events.Event) error {
 	if _, opens := e.Data.(events.Opened); opens != (s.Head.Seq == 0) {
 		return refusef("a log is opened once, by its first event")
@@ -26,10 +33,11 @@ func (s *State) Check(e events.Event) error {
 	if e.Story != "" && st == nil {
 		return s.unknownStory(e.Story)
 	}
-	if err := s.checkFence(e); err != nil {
+	v := validator{state: s, event: e}
+	if err := v.checkFence(); err != nil {
 		return err
 	}
-	for _, t := range s.tracks() {
+	for _, t := range s.subsystems() {
 		if err := t.check(s, e); err != nil {
 			return err
 		}
@@ -40,66 +48,67 @@ func (s *State) Check(e events.Event) error {
 			return refusef("the base has moved since it was observed")
 		}
 	case events.Dispatch:
-		return s.checkDispatch(e, st, d)
+		return v.checkDispatch(st, d)
 	case events.Handoff:
-		return s.checkCandidate(e, st, d.Commit)
+		return v.checkCandidate(st, d.Commit)
 	case events.Verdict:
-		return s.checkCandidate(e, st, d.Commit)
+		return v.checkCandidate(st, d.Commit)
 	case events.TrainBuilt, events.TrainReturned, events.SwapIntent, events.Swapped, events.Applied, events.Reverted:
-		return s.checkTrain(e)
+		return v.checkTrain()
 	default:
-		return s.checkDecision(e, st)
+		return v.checkPersonEvent(st)
 	}
 	return nil
 }
 
-// checkFence lets a job start once, and takes its events only from the run that holds it.
-func (s *State) checkFence(e events.Event) error {
-	if d, starts := e.Data.(events.Started); starts {
-		if job, ok := s.Startable(e.Job, e.Time); !ok || job.Kind != d.Kind || job.Lane != d.Lane || job.Story != e.Story {
-			return refusef("job %s is not waiting to start", e.Job)
+// checkFence enforces the fencing token: a job starts only once, and its events are accepted only under the token of
+// that start.
+func (v validator) checkFence() error {
+	if d, starts := v.event.Data.(events.Started); starts {
+		if job, ok := v.state.Startable(v.event.Job, v.event.Time); !ok || job.Kind != d.Kind || job.Lane != d.Lane || job.Story != v.event.Story {
+			return refusef("job %s is not waiting to start", v.event.Job)
 		}
 		return nil
 	}
-	if e.Job == "" && !endsRun(e.Data) {
+	if v.event.Job == "" && !endsJob(v.event.Data) {
 		return nil
 	}
-	if run := s.Running[e.Job]; run == nil || run.Token != e.Run {
-		return refusef("run %d of job %s has ended or been superseded", e.Run, e.Job)
+	if run := v.state.Running[v.event.Job]; run == nil || run.Token != v.event.Run {
+		return refusef("run %d of job %s has ended or been superseded", v.event.Run, v.event.Job)
 	}
 	return nil
 }
 
-func (s *State) checkDispatch(e events.Event, st *Story, d events.Dispatch) error {
-	if st == nil || !s.dispatchable(st) {
-		return refusef("%s is not ready to be dispatched", e.Story)
+func (v validator) checkDispatch(st *Story, d events.Dispatch) error {
+	if st == nil || !v.state.dispatchable(st) {
+		return refusef("%s is not ready to be dispatched", v.event.Story)
 	}
-	if d.Base != s.Base.Commit || d.Contract.Digest() != st.Card().Digest() {
-		return refusef("the base or %s has changed since the dispatch was planned", e.Story)
+	if d.Base != v.state.Base.Commit || d.Contract.Digest() != st.Card().Digest() {
+		return refusef("the base or %s has changed since the dispatch was planned", v.event.Story)
 	}
-	if n := len(s.Waves); e.Wave != s.newWaveID(n+1) && (n == 0 || e.Wave != s.Waves[n-1].ID) {
-		return refusef("%s is not the next wave", e.Wave)
+	if n := len(v.state.Waves); v.event.Wave != v.state.newWaveID(n+1) && (n == 0 || v.event.Wave != v.state.Waves[n-1].ID) {
+		return refusef("%s is not the next wave", v.event.Wave)
 	}
-	if wait := s.dispatchWait(st, s.claimants(), e.Time); wait != nil {
-		return refusef("%s is held: %s", e.Story, wait.Message)
+	if wait := v.state.scheduler(v.event.Time).dispatchWait(st, v.state.claimants()); wait != nil {
+		return refusef("%s is held: %s", v.event.Story, wait.Message)
 	}
 	return nil
 }
 
-// checkCandidate binds a handoff or a verdict to the commit that its job was for.
-func (s *State) checkCandidate(e events.Event, st *Story, commit events.SHA) error {
-	if run := s.Running[e.Job]; st == nil || s.Story(run.Story) != st {
-		return refusef("job %s is not for the story %q", e.Job, e.Story)
+// checkCandidate refuses a handoff or a verdict for any commit but the one that its job was started for.
+func (v validator) checkCandidate(st *Story, commit events.SHA) error {
+	if run := v.state.Running[v.event.Job]; st == nil || v.state.Story(run.Story) != st {
+		return refusef("job %s is not for the story %q", v.event.Job, v.event.Story)
 	}
-	if s.StillWanted(e.Job, e.Run) && st.Work.Candidate.Commit != commit {
+	if v.state.StillWanted(v.event.Job, v.event.Run) && st.Work.Candidate.Commit != commit {
 		return refusef("%s is not the candidate of %s", commit.Short(), st.ID)
 	}
 	return nil
 }
 
-func (s *State) checkTrain(e events.Event) error {
-	t := s.Train
-	switch d := e.Data.(type) {
+func (v validator) checkTrain() error {
+	t := v.state.Train
+	switch d := v.event.Data.(type) {
 	case events.TrainBuilt:
 		if t != nil || len(d.Cars) == 0 {
 			return refusef("a train needs cars, and a free track")
@@ -109,23 +118,23 @@ func (s *State) checkTrain(e events.Event) error {
 			return refusef("train %s cannot be returned now", d.Train)
 		}
 	case events.SwapIntent:
-		return s.checkSwap(d)
+		return v.checkSwap(d)
 	case events.Swapped:
 		if t == nil || t.Intent == nil || t.ID != d.Train {
 			return refusef("no swap of train %s was intended", d.Train)
 		}
 	default:
-		if t == nil || !t.Swapped || !t.carries(e.Story) {
-			return refusef("no swap has landed %s", e.Story)
+		if t == nil || !t.Swapped || !t.contains(v.event.Story) {
+			return refusef("no swap has landed %s", v.event.Story)
 		}
 	}
 	return nil
 }
 
-// checkSwap keeps P1, P3 and P8: the tree is green, and every car is a commit
-// with its handoff, its verdict and whatever approval it needs.
-func (s *State) checkSwap(d events.SwapIntent) error {
-	t := s.Train
+// checkSwap enforces P1, P3 and P8 before the base moves: the new tree is green, and every story in the train has its
+// handoff, its passing verdict and any approval that it needs.
+func (v validator) checkSwap(d events.SwapIntent) error {
+	t := v.state.Train
 	if t == nil || t.ID != d.Train || !t.Gated || t.swapping() {
 		return refusef("train %s is not waiting to be applied", d.Train)
 	}
@@ -134,22 +143,22 @@ func (s *State) checkSwap(d events.SwapIntent) error {
 	}) {
 		return refusef("these are not the cars of train %s", d.Train)
 	}
-	if d.From != s.Base.Commit {
-		return refusef("%s has moved from %s", s.Policy.Base, d.From.Short())
+	if d.From != v.state.Base.Commit {
+		return refusef("%s has moved from %s", v.state.Policy.Base, d.From.Short())
 	}
-	if !s.Tally(d.To.Tree).Green() {
+	if !v.state.Tally(d.To.Tree).Green() {
 		return refusef("the tree of %s has not passed the gate", d.To.Commit.Short())
 	}
-	if wait := s.stageWait(events.Stage(events.Applies)); wait != nil {
+	if wait := v.state.stageWait(events.Stage(events.Applies)); wait != nil {
 		return refusef("%s", wait.Message)
 	}
-	return s.checkCars()
+	return v.state.checkCars()
 }
 
-// checkCars reports the first car of the train that may no longer land.
+// checkCars returns an error for the first story in the train that may no longer land.
 func (s *State) checkCars() error {
 	for _, car := range s.Train.Cars {
-		st := s.carried(car)
+		st := s.storyOfCar(car)
 		if st == nil {
 			return refusef("%s was withdrawn or changed", car.Story)
 		}

@@ -22,14 +22,14 @@ const (
 	VerbCancel Verb = "cancel"
 )
 
-// A Choice is a decision that a person is offered. It names exactly what it is
-// for, so that it is void once something else waits in that place (P8).
+// A Choice is one decision offered to a person, such as a button on the dashboard. It names the exact commit,
+// document or stop that it applies to, so that it is refused once something else waits in its place (P8).
 type Choice struct {
 	Verb    Verb
 	Story   events.StoryID
 	Stage   events.Stage
 	Subject string
-	// Gate and Target bind an approval or a rejection, and Stop an answer or a resumption.
+	// Gate and Target identify what is approved or rejected, and Stop what is answered or resumed.
 	Gate   events.ApprovalGate
 	Target events.Target
 	Stop   events.Seq
@@ -51,7 +51,7 @@ func (s *State) Choices(a Attention) (choices []Choice) {
 
 func (s *State) storyChoices(st *Story, a Attention) (choices []Choice) {
 	if waiting := s.ApprovalOf(st, ""); waiting.Gate != "" && (a.Code == WaitApproval || a.Code == WaitCode(events.ReasonUnverifiable)) {
-		choices = gateChoices(Choice{Story: st.ID, Gate: waiting.Gate, Target: waiting.Target})
+		choices = approvalChoices(Choice{Story: st.ID, Gate: waiting.Gate, Target: waiting.Target})
 	}
 	if a.Code == WaitStandingTask {
 		choices = append(choices, Choice{Verb: VerbAnswer, Story: st.ID, Stop: st.StandingTask.Seq})
@@ -70,14 +70,14 @@ func (p *PlanState) choices() (choices []Choice) {
 	case p.Phase == PlanAwaitingAnswer:
 		return []Choice{{Verb: VerbAnswer, Subject: string(p.ID), Stop: p.Stop.Seq}}
 	case p.Phase == PlanAwaitingApproval && p.At != events.DocumentStories:
-		return gateChoices(Choice{Subject: string(p.ID), Gate: p.At.Gate(), Target: events.Target(p.version(p.At).Digest)})
+		return approvalChoices(Choice{Subject: string(p.ID), Gate: p.At.Gate(), Target: events.Target(p.version(p.At).Digest)})
 	default:
-		// Stories are created in the operator's checkout, and so by a command.
+		// Creating the stories writes to the user's checkout, so only a command can do it.
 		return nil
 	}
 }
 
-// ReleaseChoices returns the decisions that the release gate would take now.
+// ReleaseChoices returns the decisions about a release that Check would accept now.
 func (s *State) ReleaseChoices() (choices []Choice) {
 	if head := events.Target(s.Base.Commit); s.Release.checkApproval(s, head) == nil {
 		choices = append(choices, Choice{Verb: VerbApprove, Gate: events.GateRelease, Target: head})
@@ -88,14 +88,14 @@ func (s *State) ReleaseChoices() (choices []Choice) {
 	return choices
 }
 
-func gateChoices(at Choice) []Choice {
+func approvalChoices(at Choice) []Choice {
 	approve, reject := at, at
 	approve.Verb, reject.Verb = VerbApprove, VerbReject
 	return []Choice{approve, reject}
 }
 
-// Choose returns the event that records a choice, with the person's reason or
-// answer. Nothing is filled in from what waits now, so Check refuses a stale one.
+// Choose returns the event that records a choice, with the person's reason or answer as text. It takes the target
+// from the choice and not from the current state, so that Check refuses a stale choice.
 func (s *State) Choose(c Choice, text string) (events.Event, error) {
 	if !c.wellFormed() {
 		return events.Event{}, refusef("that is not a decision that can be made here")
@@ -116,9 +116,9 @@ func (s *State) Choose(c Choice, text string) (events.Event, error) {
 			return events.Event{}, err
 		}
 		answer := events.Answer{Stop: c.Stop, Text: text}
-		if stop := st.question(c.Stop); stop != nil {
+		if stop := st.answerableStop(c.Stop); stop != nil {
 			answer.Question = stop.Message
-		} else if st.openTask() {
+		} else if st.hasOpenTask() {
 			answer.Question = st.taskWait().Message
 		}
 		return events.About(st.ID, answer), nil

@@ -9,46 +9,46 @@ import (
 	"landfall/projections/wording"
 )
 
-// WithoutDeadJobs returns the state as people are to see it if the process behind some
-// of its runs has died, which the log learns only when drive next starts. The
-// result shares its parts with s: it is for views, and takes no event.
+// WithoutDeadJobs returns the state to show to users when the process behind some running jobs has died. The log
+// records that only when drive next starts. The result shares memory with s, so it is only for views: do not apply
+// events to it.
 func (s *State) WithoutDeadJobs(dead func(*RunningJob) bool) *State {
-	var orphans []*RunningJob
+	var deadJobs []*RunningJob
 	for _, run := range s.Running {
 		if dead(run) {
-			orphans = append(orphans, run)
+			deadJobs = append(deadJobs, run)
 		}
 	}
-	if len(orphans) == 0 {
+	if len(deadJobs) == 0 {
 		return s
 	}
-	slices.SortFunc(orphans, func(a, b *RunningJob) int { return cmp.Compare(a.Token, b.Token) })
+	slices.SortFunc(deadJobs, func(a, b *RunningJob) int { return cmp.Compare(a.Token, b.Token) })
 	seen := *s
-	seen.Running, seen.orphans = maps.Clone(s.Running), orphans
-	for _, run := range orphans {
+	seen.Running, seen.deadJobs = maps.Clone(s.Running), deadJobs
+	for _, run := range deadJobs {
 		delete(seen.Running, run.ID)
 	}
 	return &seen
 }
 
-// orphanWait returns the wait of the oldest orphan that is the one meant, if any is.
-func (s *State) orphanWait(meant func(*RunningJob) bool) *Wait {
-	i := slices.IndexFunc(s.orphans, meant)
+// deadJobWait returns the wait for the oldest dead job that matches, or nil.
+func (s *State) deadJobWait(matches func(*RunningJob) bool) *Wait {
+	i := slices.IndexFunc(s.deadJobs, matches)
 	if i < 0 {
 		return nil
 	}
-	return waitf(WaitDriverDied, s.orphans[i].Since, "drive died during its %s job", s.orphans[i].Kind).do("landfall drive")
+	return waitf(WaitDriverDied, s.deadJobs[i].Since, "drive died during its %s job", s.deadJobs[i].Kind).withCommand("landfall drive")
 }
 
-// serves reports whether a run is at work for a story: as its own job, or on its train.
-func (s *State) serves(run *RunningJob, st *Story) bool {
-	return run.Story == st.ID || s.Train.carries(st.ID) && (run.Kind == events.JobIntegrate || run.Kind == events.JobApply)
+// worksFor reports whether a job works on a story, either directly or through the train that contains it.
+func (b statusBuilder) worksFor(run *RunningJob, st *Story) bool {
+	return run.Story == st.ID || b.state.Train.contains(st.ID) && (run.Kind == events.JobIntegrate || run.Kind == events.JobApply)
 }
 
-func (s *State) orphanAttention() []Attention {
-	if len(s.orphans) == 0 {
+func (b statusBuilder) deadJobAttention() []Attention {
+	if len(b.state.deadJobs) == 0 {
 		return nil
 	}
-	return []Attention{{Wait: *waitf(WaitDriverDied, s.orphans[len(s.orphans)-1].Since,
-		"drive died with %s under way; the next start keeps what was done, and carries on", wording.Count(len(s.orphans), "job")).do("landfall drive")}}
+	return []Attention{{Wait: *waitf(WaitDriverDied, b.state.deadJobs[len(b.state.deadJobs)-1].Since,
+		"drive died with %s under way; the next start keeps what was done, and carries on", wording.Count(len(b.state.deadJobs), "job")).withCommand("landfall drive")}}
 }

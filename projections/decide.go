@@ -7,57 +7,60 @@ import (
 	"landfall/events"
 )
 
-// A Actions is what should happen next.
+// Actions is the result of Decide: what should happen next.
 type Actions struct {
 	// Events are to be appended, in order.
 	Events []events.Event
-	// Jobs are to be on their queues. Those that are running are not among them.
+	// Jobs should be on their queues. Jobs that are already running are not listed.
 	Jobs []Job
-	// WakeAt is when the plan changes if no event comes first. It is zero if it never does.
+	// WakeAt is when Decide would give another result even if no event is appended. It is zero if there is no such
+	// time.
 	WakeAt time.Time
 	// Idle is set if nothing runs and nothing could start.
 	Idle bool
 }
 
-// Decide returns what should happen next. It is pure: the same state and time give the same plan.
+// Decide returns what should happen next. It is pure: the same state and time give the same actions.
 func Decide(s *State, now time.Time) Actions {
-	plan := Actions{Events: s.records()}
-	offers := s.offers(now)
-	reviews := s.running(events.Reviews)
-	for _, o := range offers {
+	actions := Actions{Events: s.dueEvents()}
+	sc := s.scheduler(now)
+	jobs := sc.neededJobs()
+	reviews := s.runningIn(events.Reviews)
+	for _, o := range jobs {
 		if o.wait == nil && o.Kind == events.JobIntegrate {
-			o.wait = s.lingerWait(now)
+			o.wait = sc.batchingWait()
 		}
 		switch {
 		case s.Running[o.ID] != nil:
 		case o.wait != nil:
-			plan.wakeFor(o.wait)
+			actions.wakeFor(o.wait)
 		case o.Kind == events.JobVerify && reviews >= s.Policy.Fleet.Reviews:
 			// A queue is first in, first out. Verifications stay off it until a slot is
 			// free, so that a judge never waits behind a backlog of them.
 		default:
-			plan.Jobs = append(plan.Jobs, o.Job)
+			actions.Jobs = append(actions.Jobs, o.Job)
 			if o.Lane == events.Reviews {
 				reviews++
 			}
 		}
 	}
-	// A train's deliveries come first: they may free stories that are more urgent than any in the queue.
+	// Record a swapped train's landings before dispatching: they may unblock stories that are more urgent than any
+	// that is ready now.
 	if s.Train == nil || !s.Train.Swapped {
-		s.planDispatches(&plan, offers, now)
+		sc.addDispatches(&actions, jobs)
 	}
-	plan.Idle = len(plan.Events) == 0 && len(plan.Jobs) == 0 && len(s.Running) == 0
-	return plan
+	actions.Idle = len(actions.Events) == 0 && len(actions.Jobs) == 0 && len(s.Running) == 0
+	return actions
 }
 
-func (p *Actions) wakeFor(wait *Wait) {
-	if !wait.Until.IsZero() && (p.WakeAt.IsZero() || wait.Until.Before(p.WakeAt)) {
-		p.WakeAt = wait.Until
+func (a *Actions) wakeFor(wait *Wait) {
+	if !wait.Until.IsZero() && (a.WakeAt.IsZero() || wait.Until.Before(a.WakeAt)) {
+		a.WakeAt = wait.Until
 	}
 }
 
-// records returns the events that only write down, or announce, what is already so.
-func (s *State) records() (due []events.Event) {
+// dueEvents returns the events that need no job, because they only record or announce something that is already true.
+func (s *State) dueEvents() (due []events.Event) {
 	if t := s.Train; t != nil && t.Swapped {
 		for _, car := range t.Cars {
 			if car.Revert {
@@ -74,48 +77,49 @@ func (s *State) records() (due []events.Event) {
 			}))
 		}
 	}
-	for _, st := range s.live() {
-		if st.openTask() && !st.StandingTask.Announced {
+	for _, st := range s.liveStories() {
+		if st.hasOpenTask() && !st.StandingTask.Announced {
 			due = append(due, events.About(st.ID, events.StandingTask{Commit: st.StandingTask.Commit}))
 		}
-		if w := st.Work; s.gateOf(st) == events.GateMerge && !w.Candidate.ApprovalRequested {
+		if w := st.Work; s.pendingApproval(st) == events.GateMerge && !w.Candidate.ApprovalRequested {
 			due = append(due, events.About(st.ID, events.ApprovalRequested{
 				Gate: events.GateMerge, Target: events.Target(w.Candidate.Commit),
 				Message: s.approvalCause(w), Command: st.approveCommand(),
 			}))
 		}
 	}
-	for _, t := range s.tracks() {
-		due = append(due, t.records(s)...)
+	for _, t := range s.subsystems() {
+		due = append(due, t.dueEvents(s)...)
 	}
 	return due
 }
 
-// planDispatches starts waves while turn slots are free. A wave is filled even
+// addDispatches starts waves while turn slots are free. A wave is filled even
 // if only some of its turns can start at once.
-func (s *State) planDispatches(plan *Actions, offers []offer, now time.Time) {
-	room, _ := s.room(offers)
-	if room == 0 || len(s.graph().queue) == 0 {
+func (sc scheduler) addDispatches(actions *Actions, jobs []neededJob) {
+	room, _ := sc.freeSlots(jobs)
+	if room == 0 || len(sc.state.graph().queue) == 0 {
 		return
 	}
-	if wait := s.turnWait(true, now); wait != nil {
-		plan.wakeFor(wait)
+	if wait := sc.turnWait(true); wait != nil {
+		actions.wakeFor(wait)
 		return
 	}
-	claimants := s.claimants()
-	waves, space := len(s.Waves), 0
-	for _, st := range s.graph().queue {
+	claimants := sc.state.claimants()
+	waves, space := len(sc.state.Waves), 0
+	for _, st := range sc.state.graph().queue {
 		card := st.Card()
-		// A story that mends the base cannot share a barrier with stories that a red base holds.
+		// A fixes-base story gets a wave of its own. Otherwise it would wait at the wave's barrier for stories that
+		// the red base holds back.
 		alone := card.HasLabel(LabelFixesBase)
 		if room <= 0 && (space == 0 || alone) {
 			return
 		}
-		if s.dispatchWait(st, claimants, now) != nil {
+		if sc.dispatchWait(st, claimants) != nil {
 			continue
 		}
 		if space == 0 || alone {
-			waves, space = waves+1, s.Policy.Fleet.MaxWaveSize
+			waves, space = waves+1, sc.state.Policy.Fleet.MaxWaveSize
 		}
 		room, space = room-1, space-1
 		if alone {
@@ -124,16 +128,16 @@ func (s *State) planDispatches(plan *Actions, offers []offer, now time.Time) {
 		if len(card.Areas) > 0 {
 			claimants = append(claimants, st)
 		}
-		plan.Events = append(plan.Events, events.Event{Story: st.ID, Wave: s.newWaveID(waves), Data: events.Dispatch{
-			Base: s.Base.Commit, Tree: s.Base.Tree, Contract: card.Contract, Attempts: s.Policy.Fleet.Attempts,
+		actions.Events = append(actions.Events, events.Event{Story: st.ID, Wave: sc.state.newWaveID(waves), Data: events.Dispatch{
+			Base: sc.state.Base.Commit, Tree: sc.state.Base.Tree, Contract: card.Contract, Attempts: sc.state.Policy.Fleet.Attempts,
 		}})
 	}
 }
 
-// newWaveID names the nth wave. It carries a little of the log's id, so that
-// its branches are never those of another log in the same repository.
+// newWaveID names the nth wave. The name includes the start of the log's id, so that its branches cannot collide with
+// those of another log in the same repository.
 func (s *State) newWaveID(n int) events.WaveID {
-	return events.WaveID(fmt.Sprintf("w%d-%s", n, s.logMark()))
+	return events.WaveID(fmt.Sprintf("w%d-%s", n, s.logPrefix()))
 }
 
-func (s *State) logMark() string { return s.Log[:min(len(s.Log), 4)] }
+func (s *State) logPrefix() string { return s.Log[:min(len(s.Log), 4)] }

@@ -9,19 +9,19 @@ import (
 	"landfall/projections/wording"
 )
 
-// workPerSlot bounds the stories in flight, as a multiple of the turn and review
-// slots. Work that runs far ahead of the funnel only grows stale.
+// workPerSlot bounds the stories in flight, as a multiple of the turn and review slots. Work that gets far ahead of
+// integration goes stale while it waits.
 const workPerSlot = 4
 
-// dispatchable reports whether the story itself is fit to start. The fleet may still hold it.
+// dispatchable reports whether the story itself is ready to start. dispatchWait and freeSlots may still hold it back.
 func (s *State) dispatchable(st *Story) bool {
 	card := st.Card()
 	return st.Work == nil && st.Landing == nil && st.PendingStatus == nil && len(st.Stops) == 0 && !st.Cancelled &&
 		len(st.Cards) == 1 && card.Status == events.StatusReady && len(card.Defects) == 0 &&
-		!slices.ContainsFunc(card.DependsOn, s.unmet)
+		!slices.ContainsFunc(card.DependsOn, s.dependencyUnmet)
 }
 
-func (s *State) unmet(dependency events.StoryID) bool {
+func (s *State) dependencyUnmet(dependency events.StoryID) bool {
 	st := s.Story(dependency)
 	return st == nil || !st.done()
 }
@@ -30,7 +30,7 @@ func (s *State) unmet(dependency events.StoryID) bool {
 func (s *State) defectWait(st *Story) *Wait {
 	card := st.Card()
 	defect := func(format string, args ...any) *Wait {
-		return waitf(WaitDefect, st.Since, format, args...).do(s.editCommand(card))
+		return waitf(WaitDefect, st.Since, format, args...).withCommand(s.editCommand(card))
 	}
 	if len(st.Cards) > 1 {
 		return defect("%s and %s have the same id", card.Path, st.Cards[1].Path)
@@ -40,10 +40,10 @@ func (s *State) defectWait(st *Story) *Wait {
 	}
 	for _, id := range card.DependsOn {
 		switch other := s.Story(id); {
-		case !s.unmet(id):
+		case !s.dependencyUnmet(id):
 		case other == nil || len(other.Cards) == 0:
 			return defect("%s depends on %s, which is not on the board", card.Path, id)
-		case s.graph().circle[st] != 0 && s.graph().circle[st] == s.graph().circle[other]:
+		case s.graph().cycle[st] != 0 && s.graph().cycle[st] == s.graph().cycle[other]:
 			return defect("%s has a circular dependency through %s", card.Path, id)
 		}
 	}
@@ -57,7 +57,7 @@ func (s *State) cardWait(st *Story) *Wait {
 	}
 	var unmet []events.StoryID
 	for _, id := range st.Card().DependsOn {
-		if s.unmet(id) {
+		if s.dependencyUnmet(id) {
 			unmet = append(unmet, id)
 		}
 	}
@@ -67,18 +67,18 @@ func (s *State) cardWait(st *Story) *Wait {
 	return nil
 }
 
-// dispatchWait says why a dispatchable story may not start now, slots aside.
-// Others are the stories whose areas are claimed.
-func (s *State) dispatchWait(st *Story, others []*Story, now time.Time) *Wait {
-	mends := st.Card().HasLabel(LabelFixesBase)
-	if wait := s.turnWait(mends, now); wait != nil {
+// dispatchWait says why a dispatchable story may not start now, apart from a lack of slots. The argument others lists
+// the stories that claim areas.
+func (sc scheduler) dispatchWait(st *Story, others []*Story) *Wait {
+	fixesBase := st.Card().HasLabel(LabelFixesBase)
+	if wait := sc.turnWait(fixesBase); wait != nil {
 		return wait
 	}
-	if run := s.runOf(st); run != nil {
+	if run := sc.state.runningJobOf(st); run != nil {
 		return st.stoppingWait(run)
 	}
-	if mends && s.Base.Red != nil {
-		return nil // Whoever holds the claim cannot finish until this story has.
+	if fixesBase && sc.state.Base.Red != nil {
+		return nil // Ignore claims: a story that holds one cannot finish until this story has fixed the base.
 	}
 	for _, other := range others {
 		if area, shared := sharedArea(other.areas(), st.Card().Areas); shared {
@@ -96,50 +96,51 @@ func (st *Story) areas() []string {
 	return st.Card().Areas
 }
 
-// claimants returns the live stories whose claims hold. That of a story whose dependency
-// has been reopened does not, for it could keep out the very story that it waits for.
+// claimants returns the live stories that claim areas. A story whose dependency has been reopened is left out,
+// because its claim could block the dependency that it waits for.
 func (s *State) claimants() (claimants []*Story) {
-	for _, st := range s.live() {
-		if st.Work != nil && st.Work.Revert == nil && len(st.Work.Contract.Areas) > 0 && !slices.ContainsFunc(st.Card().DependsOn, s.unmet) {
+	for _, st := range s.liveStories() {
+		if st.Work != nil && st.Work.Revert == nil && len(st.Work.Contract.Areas) > 0 && !slices.ContainsFunc(st.Card().DependsOn, s.dependencyUnmet) {
 			claimants = append(claimants, st)
 		}
 	}
 	return claimants
 }
 
-// turnWait says why the fleet buys no worker's turn now.
-func (s *State) turnWait(mendsBase bool, now time.Time) *Wait {
-	if wait := s.stageWait(events.Stage(events.Turns)); wait != nil {
+// turnWait says why no worker agent may start a turn now, or returns nil.
+func (sc scheduler) turnWait(fixesBase bool) *Wait {
+	if wait := sc.state.stageWait(events.Stage(events.Turns)); wait != nil {
 		return wait
 	}
 	switch {
-	case s.Base.NeedsRescan || s.Base.Commit == "":
-		return waitf(WaitBaseUnknown, s.Time, "the board has not been read yet")
-	case s.Base.Red != nil && !mendsBase:
-		return s.baseRedWait()
-	case s.Base.Red == nil && !s.Base.GateHasPassed:
-		return waitf(WaitBaseUnknown, s.Base.Since, "the gate has yet to pass on %s", s.Policy.Base)
-	case s.PreflightFailure != nil:
-		return waitf(WaitPreflight, s.PreflightFailure.Since, "%s", s.PreflightFailure.Message)
+	case sc.state.Base.NeedsRescan || sc.state.Base.Commit == "":
+		return waitf(WaitBaseUnknown, sc.state.Time, "the board has not been read yet")
+	case sc.state.Base.Red != nil && !fixesBase:
+		return sc.state.baseRedWait()
+	case sc.state.Base.Red == nil && !sc.state.Base.GateHasPassed:
+		return waitf(WaitBaseUnknown, sc.state.Base.Since, "the gate has yet to pass on %s", sc.state.Policy.Base)
+	case sc.state.PreflightFailure != nil:
+		return waitf(WaitPreflight, sc.state.PreflightFailure.Since, "%s", sc.state.PreflightFailure.Message)
 	default:
-		return s.spendWait(s.Policy.Worker.Bridge, now)
+		return sc.spendWait(sc.state.Policy.Worker.Bridge)
 	}
 }
 
-// spendWait says why no turn may be bought on a bridge now.
-func (s *State) spendWait(bridge events.Bridge, now time.Time) *Wait {
-	if stop := s.Daily.Stop; stop != nil {
+// spendWait says why no agent may run on a bridge now: the daily budget is spent, or the bridge is at its usage
+// limit.
+func (sc scheduler) spendWait(bridge events.Bridge) *Wait {
+	if stop := sc.state.Daily.Stop; stop != nil {
 		return waitf(WaitCode(stop.Reason), stop.Since, "the day's token budget is spent")
 	}
-	if limit := s.UsageLimits[bridge]; now.Before(limit.Until) {
+	if limit := sc.state.UsageLimits[bridge]; sc.now.Before(limit.Until) {
 		return waitf(WaitUsageLimit, limit.Since, "%s is at its usage limit until %s: %s",
-			bridge, limit.Until.UTC().Format("2006-01-02 15:04:05 UTC"), limit.Message).until(limit.Until)
+			bridge, limit.Until.UTC().Format("2006-01-02 15:04:05 UTC"), limit.Message).withUntil(limit.Until)
 	}
 	return nil
 }
 
-// limited reports whether any bridge is at its usage limit.
-func (s *State) limited(now time.Time) bool {
+// anyUsageLimit reports whether any bridge is at its usage limit.
+func (s *State) anyUsageLimit(now time.Time) bool {
 	for _, limit := range s.UsageLimits {
 		if now.Before(limit.Until) {
 			return true
@@ -150,43 +151,44 @@ func (s *State) limited(now time.Time) bool {
 
 func (s *State) stageWait(stage events.Stage) *Wait {
 	if stop := s.PausedStages[stage]; stop != nil {
-		return waitf(WaitStagePaused, stop.Since, "the %s stage is paused", stage).do(resumeStageCommand(stage))
+		return waitf(WaitStagePaused, stop.Since, "the %s stage is paused", stage).withCommand(resumeStageCommand(stage))
 	}
 	return nil
 }
 
 func (s *State) baseRedWait() *Wait {
-	return waitf(WaitCode(s.Base.Red.Reason), s.Base.Red.Since, "%s", s.baseTrouble())
+	return waitf(WaitCode(s.Base.Red.Reason), s.Base.Red.Since, "%s", s.baseRedReason())
 }
 
-// baseTrouble says why the base holds the fleet.
-func (s *State) baseTrouble() string {
+// baseRedReason describes a red base. It must be called only while Base.Red is set.
+func (s *State) baseRedReason() string {
 	if s.Base.Red.Reason == events.ReasonSetupFailed {
 		return "gate.setup fails, so the tests cannot run on " + s.Policy.Base
 	}
 	return s.Policy.Base + " is red by itself"
 }
 
-// room returns how many more stories may start, or the ceiling that is reached.
-func (s *State) room(offers []offer) (int, *Wait) {
-	turns := s.running(events.Turns)
-	for _, o := range offers {
-		if o.Lane == events.Turns && o.wait == nil && s.Running[o.ID] == nil {
+// freeSlots returns how many more stories may be dispatched. If none may, it also returns the ceiling that is
+// reached.
+func (sc scheduler) freeSlots(jobs []neededJob) (int, *Wait) {
+	turns := sc.state.runningIn(events.Turns)
+	for _, o := range jobs {
+		if o.Lane == events.Turns && o.wait == nil && sc.state.Running[o.ID] == nil {
 			turns++
 		}
 	}
-	if turns >= s.Policy.Fleet.Turns {
-		return 0, waitf(WaitCeiling, time.Time{}, "all %d turn slots are taken (fleet.turns)", s.Policy.Fleet.Turns)
+	if turns >= sc.state.Policy.Fleet.Turns {
+		return 0, waitf(WaitCeiling, time.Time{}, "all %d turn slots are taken (fleet.turns)", sc.state.Policy.Fleet.Turns)
 	}
-	most := workPerSlot * (s.Policy.Fleet.Turns + s.Policy.Fleet.Reviews)
+	most := workPerSlot * (sc.state.Policy.Fleet.Turns + sc.state.Policy.Fleet.Reviews)
 	inFlight := 0
-	for _, st := range s.live() {
-		if st.Work != nil && len(st.Stops) == 0 && !s.needsApproval(st.Work) && s.Base.Red == nil {
+	for _, st := range sc.state.liveStories() {
+		if st.Work != nil && len(st.Stops) == 0 && !sc.state.needsApproval(st.Work) && sc.state.Base.Red == nil {
 			inFlight++
 		}
 	}
 	if inFlight >= most {
-		return 0, waitf(WaitCeiling, time.Time{}, "%d stories are already on their way to %s", inFlight, s.Policy.Base)
+		return 0, waitf(WaitCeiling, time.Time{}, "%d stories are already on their way to %s", inFlight, sc.state.Policy.Base)
 	}
-	return min(s.Policy.Fleet.Turns-turns, most-inFlight), nil
+	return min(sc.state.Policy.Fleet.Turns-turns, most-inFlight), nil
 }

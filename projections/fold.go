@@ -8,125 +8,133 @@ import (
 	"landfall/projections/wording"
 )
 
-// Apply folds the next event of the log into the state. It trusts that the
-// event passed Check when it was appended, but never panics on one that did
-// not: what does not fit is recorded in the head and otherwise ignored.
+// A folder applies one event to the state. Its methods are the transitions of
+// the stories' state machine; the files fold_*.go group them by subject.
+type folder struct {
+	state *State
+	event events.Event
+}
+
+// Apply folds the next event of the log into the state. It assumes that the event passed Check when it was appended,
+// but never panics on one that did not: such an event advances the head and is otherwise ignored.
 func (s *State) Apply(e events.Event) {
 	s.Head, s.Time = e.Head(), e.Time
-	st := s.Story(e.Story)
+	f, st := folder{state: s, event: e}, s.Story(e.Story)
 	if st != nil {
 		st.Events, st.FirstOwnEvent = append(st.Events, e.Seq), cmp.Or(st.FirstOwnEvent, e.Seq)
-		defer s.touch(st)
+		defer s.reindex(st)
 	}
 	var ended *RunningJob
-	if run := s.Running[e.Job]; run != nil && endsRun(e.Data) {
+	if run := s.Running[e.Job]; run != nil && endsJob(e.Data) {
 		ended = run
-		s.endRun(e, run, st)
+		f.endJob(run, st)
 	}
-	s.applyToFleet(e)
-	s.applyToTrain(e)
-	s.applyDecision(e, st)
+	f.applyToFleet()
+	f.applyToTrain()
+	f.applyPersonEvent(st)
 	if st != nil {
-		s.applyToStory(e, st)
+		f.applyToStory(st)
 	}
-	for _, t := range s.tracks() {
+	for _, t := range s.subsystems() {
 		t.apply(s, e, ended)
 	}
 }
 
-func (s *State) applyToFleet(e events.Event) {
-	switch d := e.Data.(type) {
+func (f folder) applyToFleet() {
+	switch d := f.event.Data.(type) {
 	case events.Opened:
-		s.Log = d.Log
+		f.state.Log = d.Log
 	case events.Gap:
-		s.bridgeGap(d)
+		f.applyGap(d)
 	case events.Configured:
-		s.configure(e, d.Policy)
+		f.configure(d.Policy)
 	case events.Observed:
-		s.observe(e, d)
+		f.observe(d)
 	case events.Preflight:
-		s.PreflightFailure = nil
+		f.state.PreflightFailure = nil
 		if d.Fault != nil {
-			s.PreflightFailure = &Notice{Message: d.Fault.Message, Since: e.Time}
+			f.state.PreflightFailure = &Notice{Message: d.Fault.Message, Since: f.event.Time}
 		}
 	case events.Started:
-		s.startRun(e, d)
+		f.startJob(d)
 	case events.GateResult:
 		if !d.Reused {
-			s.GateCache.record(e.Seq, d.CommandRun)
+			f.state.GateCache.record(f.event.Seq, d.CommandRun)
 		}
 		if d.Purpose == events.ForBase {
-			s.Base.LastGateRun = e.Seq
+			f.state.Base.LastGateRun = f.event.Seq
 		}
 	case events.Handoff:
-		s.GateCache.record(e.Seq, d.Runs...)
+		f.state.GateCache.record(f.event.Seq, d.Runs...)
 	case events.Refusal:
-		s.GateCache.record(e.Seq, d.Runs...)
+		f.state.GateCache.record(f.event.Seq, d.Runs...)
 	case events.Flake:
-		s.GateCache.LastFlake = e.Time
+		f.state.GateCache.LastFlake = f.event.Time
 	case events.BaseChecked:
-		s.baseChecked(e, d)
+		f.baseChecked(d)
 	case events.Recheck:
-		s.Base.Recheck, s.kind(events.JobSettle).Retry = Retry{}, Retry{}
+		f.state.Base.Recheck, f.ensureJobKind(events.JobSettle).Retry = Retry{}, Retry{}
 	}
 }
 
-func (s *State) configure(e events.Event, p events.Policy) {
-	old := s.Policy
-	s.Policy = p
+func (f folder) configure(p events.Policy) {
+	old := f.state.Policy
+	f.state.Policy = p
 	if p.Base != old.Base || p.Remote != old.Remote || p.Board != old.Board {
-		s.Base.NeedsRescan, s.Base.Seen = true, e.Seq
+		f.state.Base.NeedsRescan, f.state.Base.Seen = true, f.event.Seq
 	}
-	s.Base.Recheck = Retry{}
-	s.reviewDayBudget(e)
+	f.state.Base.Recheck = Retry{}
+	f.updateDailyStop()
 	otherRules := !sameHandoffRules(old, p)
-	for _, st := range s.Stories {
-		s.reviewBudget(e, st)
-		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !s.Train.landing(st.ID) {
-			if w.Candidate.HandoffStale = true; w.Phase == PhaseAccepted {
-				s.accept(e, w)
+	for _, st := range f.state.Stories {
+		f.updateBudgetStop(st)
+		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !f.state.Train.isLanding(st.ID) {
+			w.Candidate.HandoffStale = true
+			if w.Phase == PhaseAccepted {
+				f.accept(w)
 			}
 		}
-		if st.Work != nil && s.needsApproval(st.Work) {
+		if st.Work != nil && f.state.needsApproval(st.Work) {
 			st.Work.Independent = true
 		}
-		s.touch(st)
+		f.state.reindex(st)
 	}
 }
 
-// sameHandoffRules compares what only a handoff checks. Any command is among it, since its scripts are protected.
+// sameHandoffRules reports whether two policies agree on the settings that only a handoff checks. These include every
+// command, because the scripts that a command names are protected paths.
 func sameHandoffRules(a, b events.Policy) bool {
 	globs := func(g events.TestGate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
 	return slices.Equal(a.Done, b.Done) && slices.Equal(a.Commands(), b.Commands()) &&
 		slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }
 
-func (s *State) baseChecked(e events.Event, d events.BaseChecked) {
-	s.Base.GateHasPassed = s.Base.GateHasPassed || d.Green
-	if d.Base.Tree != s.Base.Tree {
+func (f folder) baseChecked(d events.BaseChecked) {
+	f.state.Base.GateHasPassed = f.state.Base.GateHasPassed || d.Green
+	if d.Base.Tree != f.state.Base.Tree {
 		return
 	}
 	if d.Green {
-		s.Base.Red, s.Base.Recheck = nil, Retry{}
+		f.state.Base.Red, f.state.Base.Recheck = nil, Retry{}
 		return
 	}
 	reason := events.ReasonBaseRed
 	if d.Cause == events.CauseSetup {
 		reason = events.ReasonSetupFailed
 	}
-	if s.Base.Red == nil || s.Base.Red.Reason != reason {
-		s.Base.Red = newStop(e, reason, "")
-		s.Base.Red.Message = wording.WithExcerpt(s.baseTrouble()+" at "+d.Base.Commit.Short()+
+	if f.state.Base.Red == nil || f.state.Base.Red.Reason != reason {
+		f.state.Base.Red = newStop(f.event, reason, "")
+		f.state.Base.Red.Message = wording.WithExcerpt(f.state.baseRedReason()+" at "+d.Base.Commit.Short()+
 			"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt)
 	}
-	s.Base.Recheck.fail(e.Time, events.Fault{Kind: events.FaultGate})
+	f.state.Base.Recheck.fail(f.event.Time, events.Fault{Kind: events.FaultGate})
 }
 
-// moveBase records a new tip. A change to the code is worth a new check at once.
-func (s *State) moveBase(e events.Event, tip events.Tip) {
-	s.Base.Seen = e.Seq
-	if tip.Tree != s.Base.Tree {
-		s.Base.Since, s.Base.Recheck = e.Time, Retry{}
+// moveBase records a new tip. If the tree changed, a red base is checked again at once, without its back-off.
+func (f folder) moveBase(tip events.Tip) {
+	f.state.Base.Seen = f.event.Seq
+	if tip.Tree != f.state.Base.Tree {
+		f.state.Base.Since, f.state.Base.Recheck = f.event.Time, Retry{}
 	}
-	s.Base.Tip = tip
+	f.state.Base.Tip = tip
 }

@@ -11,26 +11,27 @@ import (
 // A RunningJob is a job that has started and not ended.
 type RunningJob struct {
 	Job
-	// Token is the started event. The log takes events of this job under no other.
+	// Token is the fencing token: the sequence number of the started event. Check accepts this job's events only if
+	// they carry it.
 	Token   events.Seq
 	Since   time.Time
 	Machine string
-	// Branch will hold the work of a worker's turn.
+	// Branch is the branch that will hold the commits, if the job is a worker's turn.
 	Branch string
 }
 
 // JobKindState is what is tracked for one kind of job.
 type JobKindState struct {
-	// Step and Retry serve the kinds that belong to no story, as Work's do for the others.
+	// Step and Retry mean the same as in Work. They are for the kinds of job that belong to no story.
 	Step  events.Seq
 	Retry Retry
-	// Streak is the faults of one kind since a job of this kind last came through.
+	// Streak counts the faults since a job of this kind last succeeded.
 	Streak FaultStreak
-	// LastDuration is how long the last one that came through ran.
+	// LastDuration is how long the last successful job of this kind ran.
 	LastDuration time.Duration
 }
 
-// A FaultStreak is a series of like faults, and the stories that met them.
+// A FaultStreak is a series of consecutive faults of one kind, and the stories that they hit.
 type FaultStreak struct {
 	Kind    events.FaultKind
 	Count   int
@@ -40,22 +41,22 @@ type FaultStreak struct {
 // A Retry is the back-off of one job after faults.
 type Retry struct {
 	Fault events.Fault
-	// SameKind counts the last faults that were of one kind, and Total all since the job last came through.
+	// SameKind counts the latest consecutive faults of one kind, and Total all faults since the job last succeeded.
 	SameKind, Total int
 	Since, Until    time.Time
 }
 
 const (
 	firstBackoff = time.Second
-	// providerBackoff is longer, since an outage of a model's service outlasts a few seconds.
+	// providerBackoff is longer, because an outage of a model provider rarely ends within seconds.
 	providerBackoff = 30 * time.Second
 	maxBackoff      = 5 * time.Minute
-	// unknownReset is how long a usage limit holds when the program names no time.
-	unknownReset = 15 * time.Minute
-	// minReset keeps a reset time that has already passed from causing a tight loop.
-	minReset = time.Second
-	// mixedFaults pauses a job whose faults alternate, at this multiple of the limit for like ones.
-	mixedFaults = 3
+	// defaultLimitWait is how long to wait after a usage limit if the agent program reports no reset time.
+	defaultLimitWait = 15 * time.Minute
+	// minLimitWait keeps a reset time that has already passed from causing a tight loop.
+	minLimitWait = time.Second
+	// mixedFaultFactor multiplies resilience.max_consecutive_failures to give the limit for faults of mixed kinds.
+	mixedFaultFactor = 3
 )
 
 func (r *Retry) fail(now time.Time, fault events.Fault) {
@@ -72,28 +73,28 @@ func (r *Retry) fail(now time.Time, fault events.Fault) {
 	r.Total++
 }
 
-func (s *State) kind(kind events.JobKind) *JobKindState {
-	if s.JobKinds[kind] == nil {
-		s.JobKinds[kind] = &JobKindState{}
+func (f folder) ensureJobKind(kind events.JobKind) *JobKindState {
+	if f.state.JobKinds[kind] == nil {
+		f.state.JobKinds[kind] = &JobKindState{}
 	}
-	return s.JobKinds[kind]
+	return f.state.JobKinds[kind]
 }
 
-// peek returns what is tracked for a kind of job, without adding to the state.
-func (s *State) peek(kind events.JobKind) JobKindState {
+// jobKind returns a copy of the state of a kind of job. Unlike ensureJobKind, it does not change the state.
+func (s *State) jobKind(kind events.JobKind) JobKindState {
 	if k := s.JobKinds[kind]; k != nil {
 		return *k
 	}
 	return JobKindState{}
 }
 
-// endsRun reports whether an event is the outcome of its job.
-func endsRun(data events.Data) bool {
+// endsJob reports whether an event is the outcome of its job.
+func endsJob(data events.Data) bool {
 	_, ends := data.(events.Outcome)
 	return ends
 }
 
-func (s *State) running(lane events.Lane) (n int) {
+func (s *State) runningIn(lane events.Lane) (n int) {
 	for _, run := range s.Running {
 		if run.Lane == lane {
 			n++
@@ -102,85 +103,86 @@ func (s *State) running(lane events.Lane) (n int) {
 	return n
 }
 
-func (s *State) startRun(e events.Event, d events.Started) {
+func (f folder) startJob(d events.Started) {
 	run := &RunningJob{
-		Job:   Job{ID: e.Job, Kind: d.Kind, Lane: d.Lane, Story: e.Story, Wave: e.Wave},
-		Token: e.Seq, Since: e.Time, Machine: d.Machine,
+		Job:   Job{ID: f.event.Job, Kind: d.Kind, Lane: d.Lane, Story: f.event.Story, Wave: f.event.Wave},
+		Token: f.event.Seq, Since: f.event.Time, Machine: d.Machine,
 	}
-	s.Running[e.Job] = run
-	s.PeakRunning[d.Lane] = max(s.PeakRunning[d.Lane], s.running(d.Lane))
-	st := s.Story(e.Story)
+	f.state.Running[f.event.Job] = run
+	f.state.PeakRunning[d.Lane] = max(f.state.PeakRunning[d.Lane], f.state.runningIn(d.Lane))
+	st := f.state.Story(f.event.Story)
 	if st == nil || st.Work == nil || st.Work.IsPlainRevert() {
 		return
 	}
-	st.Since = e.Time
+	st.Since = f.event.Time
 	if w := st.Work; d.Kind == events.JobTurn {
-		run.Branch = s.takeBranch(e, w)
+		run.Branch = f.nextBranch(w)
 		st.Attempts++
 		if w.MoveToTip {
-			w.Base, w.PinnedAt, w.MoveToTip = s.Base.Tip, e.Seq, false
+			w.Base, w.PinnedAt, w.MoveToTip = f.state.Base.Tip, f.event.Seq, false
 		}
 	}
 }
 
-// takeBranch names the branch of the turn that e starts.
-func (s *State) takeBranch(e events.Event, w *Work) string {
+// nextBranch allocates the branch for the turn that the event starts.
+func (f folder) nextBranch(w *Work) string {
 	if w.Revert != nil {
-		return s.branchName(revertWave, "worker", int(e.Seq))
+		return f.state.branchName(revertWave, "worker", int(f.event.Seq))
 	}
-	wave := s.Waves[w.Wave]
+	wave := f.state.Waves[w.Wave]
 	wave.Branches++
-	return s.branchName(wave.ID, "worker", wave.Branches)
+	return f.state.branchName(wave.ID, "worker", wave.Branches)
 }
 
-// endRun folds a job's outcome. What it spent always counts; what it found
-// counts only if the story still waits for this very job.
-func (s *State) endRun(e events.Event, run *RunningJob, st *Story) {
-	delete(s.Running, run.ID)
+// endJob applies a job's outcome. Its tokens always count against the budgets, but its result counts only if the
+// story is still waiting for this job.
+func (f folder) endJob(run *RunningJob, st *Story) {
+	delete(f.state.Running, run.ID)
 	if run.Story == "" {
 		st = nil
-		s.kind(run.Kind).Step = e.Seq
+		f.ensureJobKind(run.Kind).Step = f.event.Seq
 	}
-	turn, fault := events.TurnOf(e.Data), faultOf(e.Data)
-	_, interrupted := e.Data.(events.Interrupted)
-	_, returned := e.Data.(events.TrainReturned)
+	turn, fault := events.TurnOf(f.event.Data), faultOf(f.event.Data)
+	_, interrupted := f.event.Data.(events.Interrupted)
+	_, returned := f.event.Data.(events.TrainReturned)
 	cutShort := interrupted || fault != nil || turn != nil && turn.Ending.CutShort()
 	if cutShort && st != nil && run.Kind == events.JobTurn {
 		st.Attempts--
 	}
 	var flaky *Story
-	if cutShort && run.Kind == events.JobIntegrate && s.Train != nil && !s.Train.Gated {
-		if fault != nil && fault.Kind == events.FaultFlake && len(s.Train.Cars) > 0 {
-			// The first car would lead every later train too, so it is what must step aside if this goes on.
-			flaky = s.carried(s.Train.Cars[0])
+	if cutShort && run.Kind == events.JobIntegrate && f.state.Train != nil && !f.state.Train.Gated {
+		if fault != nil && fault.Kind == events.FaultFlake && len(f.state.Train.Cars) > 0 {
+			// Count the fault against the first story. It would be first in every later train too, so it is the one
+			// to pause if the flakes continue.
+			flaky = f.state.storyOfCar(f.state.Train.Cars[0])
 		}
-		s.endTrain(e)
+		f.endTrain()
 	}
 
-	if receipt, ok := e.Data.(events.Receipt); ok && st != nil {
+	if receipt, ok := f.event.Data.(events.Receipt); ok && st != nil {
 		st.save(receipt)
 	}
-	current := st != nil && st.Work != nil && s.JobOf(st).ID == run.ID
+	current := st != nil && st.Work != nil && f.state.JobOf(st).ID == run.ID
 	if current {
-		s.advance(e, st)
+		f.applyOutcome(st)
 	}
 	if turn != nil {
-		s.spend(e, st, turn)
+		f.countTokens(st, turn)
 	}
 	switch {
 	case fault != nil && fault.Kind == events.FaultUsageLimit && turn != nil:
-		s.limit(e, turn.Bridge, *fault)
+		f.applyUsageLimit(turn.Bridge, *fault)
 	case flaky != nil:
-		s.kind(run.Kind).Retry.fail(e.Time, *fault)
-		s.fault(e, run, flaky, *fault)
-		s.touch(flaky)
+		f.ensureJobKind(run.Kind).Retry.fail(f.event.Time, *fault)
+		f.applyFault(run, flaky, *fault)
+		f.state.reindex(flaky)
 	case fault != nil && (current && st.Work != nil || run.Story == ""):
-		s.fault(e, run, st, *fault)
-	case run.Kind == events.JobApply && returned && s.Train != nil && s.Train.PushRefused:
-		// The back-off stands, or trains that the remote turns down would take turns without a rest.
+		f.applyFault(run, st, *fault)
+	case run.Kind == events.JobApply && returned && f.state.Train != nil && f.state.Train.PushRefused:
+		// Keep the back-off. Otherwise trains that the remote refuses would follow one another with no delay.
 	case !cutShort:
-		k := s.kind(run.Kind)
-		k.Retry, k.Streak, k.LastDuration = Retry{}, FaultStreak{}, e.Time.Sub(run.Since)
+		k := f.ensureJobKind(run.Kind)
+		k.Retry, k.Streak, k.LastDuration = Retry{}, FaultStreak{}, f.event.Time.Sub(run.Since)
 	}
 }
 
@@ -197,30 +199,34 @@ func faultOf(data events.Data) *events.Fault {
 	}
 }
 
-func (s *State) limit(e events.Event, bridge events.Bridge, fault events.Fault) {
+func (f folder) applyUsageLimit(bridge events.Bridge, fault events.Fault) {
 	until := fault.Until
 	if until.IsZero() {
-		until = e.Time.Add(unknownReset)
+		until = f.event.Time.Add(defaultLimitWait)
 	}
-	s.UsageLimits[bridge] = UsageLimit{
-		Notice: Notice{Message: fault.Message, Since: e.Time},
-		Until:  latest(until, e.Time.Add(minReset)),
+	f.state.UsageLimits[bridge] = UsageLimit{
+		Notice: Notice{Message: fault.Message, Since: f.event.Time},
+		Until:  latest(until, f.event.Time.Add(minLimitWait)),
 	}
 }
 
-// fault backs a job off. Too many faults pause its story or, if they span stories, its stage.
-func (s *State) fault(e events.Event, run *RunningJob, st *Story, fault events.Fault) {
-	k := s.kind(run.Kind)
+// applyFault extends a job's back-off. Too many faults in a row pause the story or, if they hit several stories, the
+// whole stage.
+func (f folder) applyFault(run *RunningJob, st *Story, fault events.Fault) {
+	k := f.ensureJobKind(run.Kind)
 	retry, story := &k.Retry, run.Story
 	if st != nil {
 		retry, story = &st.Work.Retry, st.ID
 	}
-	retry.fail(e.Time, fault)
+	retry.fail(f.event.Time, fault)
 	if run.Kind == events.JobSettle || fault.Kind.External() {
-		return // A board that cannot be written must not hold the landings that share its lane, and an outage ends by itself.
+		// Never pause for these. A board that cannot be written must not block the landings in the same lane, and an
+		// outage ends by itself.
+		return
 	}
 	if fault.Kind == events.FaultFilter && st != nil {
-		st.raise(e, events.ReasonPaused, "paused: "+fault.Message) // Each further try would cost a whole turn.
+		// Pause at once, because each retry would cost a whole turn.
+		st.addStop(f.event, events.ReasonPaused, "paused: "+fault.Message)
 		return
 	}
 	if k.Streak.Kind != fault.Kind {
@@ -231,22 +237,23 @@ func (s *State) fault(e events.Event, run *RunningJob, st *Story, fault events.F
 		k.Streak.Stories = append(k.Streak.Stories, story)
 	}
 
-	most := s.Policy.Resilience.MaxConsecutiveFailures
-	exhausted := retry.SameKind >= most || retry.Total >= mixedFaults*most
+	most := f.state.Policy.Resilience.MaxConsecutiveFailures
+	exhausted := retry.SameKind >= most || retry.Total >= mixedFaultFactor*most
 	why := func(n int) string {
 		return fmt.Sprintf("paused after %d failures in a row (%s): %s", n, fault.Kind, fault.Message)
 	}
 	switch stage := run.stage(); {
 	case st == nil && exhausted, len(k.Streak.Stories) > 1 && k.Streak.Count >= most:
-		if s.PausedStages[stage] == nil {
-			s.PausedStages[stage] = newStop(e, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
+		if f.state.PausedStages[stage] == nil {
+			f.state.PausedStages[stage] = newStop(f.event, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
 		}
 	case exhausted && run.Story == "":
-		// The next train goes at once without this story. The streak stands, to pause the stage if that one fares no better.
-		st.raise(e, events.ReasonPaused, why(retry.Total))
+		// The next train starts at once, without this story. The streak is kept, so that the stage is paused if that
+		// train fails too.
+		st.addStop(f.event, events.ReasonPaused, why(retry.Total))
 		k.Retry = Retry{}
 	case exhausted:
-		st.raise(e, events.ReasonPaused, why(retry.Total))
+		st.addStop(f.event, events.ReasonPaused, why(retry.Total))
 		k.Streak = FaultStreak{}
 	}
 }

@@ -10,87 +10,90 @@ import (
 	"landfall/projections/wording"
 )
 
-func (s *State) applyToStory(e events.Event, st *Story) {
-	switch d := e.Data.(type) {
+func (f folder) applyToStory(st *Story) {
+	switch d := f.event.Data.(type) {
 	case events.Dispatch:
-		s.dispatch(e, st, d)
+		f.dispatch(st, d)
 	case events.StandingTask:
 		if st.StandingTask != nil {
 			st.StandingTask.Announced = true
 		}
 	case events.Contest:
 		if st.Work != nil && st.Work.Candidate.Commit == d.Commit {
-			s.contest(e, st, d)
+			f.applyContest(st, d)
 		}
 	}
 }
 
-func (s *State) dispatch(e events.Event, st *Story, d events.Dispatch) {
-	if len(s.Waves) == 0 || s.Waves[len(s.Waves)-1].ID != e.Wave {
-		s.Waves = append(s.Waves, &Wave{ID: e.Wave})
+func (f folder) dispatch(st *Story, d events.Dispatch) {
+	if len(f.state.Waves) == 0 || f.state.Waves[len(f.state.Waves)-1].ID != f.event.Wave {
+		f.state.Waves = append(f.state.Waves, &Wave{ID: f.event.Wave})
 	}
-	wave := len(s.Waves) - 1
-	s.Waves[wave].Stories = append(s.Waves[wave].Stories, st.ID.Key())
-	st.Since, st.LastWave = e.Time, e.Wave
+	wave := len(f.state.Waves) - 1
+	f.state.Waves[wave].Stories = append(f.state.Waves[wave].Stories, st.ID.Key())
+	st.Since, st.LastWave = f.event.Time, f.event.Wave
 	st.Work = &Work{
-		Wave: wave, Began: e.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
-		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, PinnedAt: e.Seq, AttemptsLeft: d.Attempts,
+		Wave: wave, Began: f.event.Seq, Contract: d.Contract, Version: d.Contract.Digest(),
+		Base: events.Tip{Commit: d.Base, Tree: d.Tree}, PinnedAt: f.event.Seq, AttemptsLeft: d.Attempts,
 	}
-	st.Work.enter(PhaseTurn, e)
-	s.reviewBudget(e, st)
+	st.Work.enter(PhaseTurn, f.event)
+	f.updateBudgetStop(st)
 	if st.Saved.Version != st.Work.Version {
 		st.Saved = SavedWork{Version: st.Work.Version}
 	}
 }
 
-// advance folds the outcome of the job that the story was waiting for.
-func (s *State) advance(e events.Event, st *Story) {
+// applyOutcome moves a story on after the job that it was waiting for has ended.
+func (f folder) applyOutcome(st *Story) {
 	w := st.Work
-	w.Step, st.Since = e.Seq, e.Time
-	switch d := e.Data.(type) {
+	w.Step, st.Since = f.event.Seq, f.event.Time
+	switch d := f.event.Data.(type) {
 	case events.Receipt:
-		s.receive(e, st, d)
+		f.applyReceipt(st, d)
 	case events.Handoff:
-		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = e.Seq, d.Writes, d.Protected
-		w.Candidate.FirstHandoff, w.Candidate.HandoffStale = cmp.Or(w.Candidate.FirstHandoff, e.Seq), false
-		if w.enter(PhaseJudge, e); w.Candidate.VerdictPassed {
-			s.accept(e, w)
+		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = f.event.Seq, d.Writes, d.Protected
+		w.Candidate.FirstHandoff, w.Candidate.HandoffStale = cmp.Or(w.Candidate.FirstHandoff, f.event.Seq), false
+		w.enter(PhaseJudge, f.event)
+		if w.Candidate.VerdictPassed {
+			f.accept(w)
 		}
 	case events.Refusal:
-		s.charge(e, st, "refused: "+strings.Join(d.Defects, "; "))
+		f.useAttempt(st, "refused: "+strings.Join(d.Defects, "; "))
 	case events.Replayed:
 		if w.Candidate.TestWaived {
-			st.raise(e, events.ReasonUnverifiable, fmt.Sprintf(
+			st.addStop(f.event, events.ReasonUnverifiable, fmt.Sprintf(
 				"%s was approved without a test, and had to be replayed on the tip as %s, which needs its own approval",
 				w.Candidate.Commit.Short(), d.Commit.Short()))
 		}
-		w.Base, w.PinnedAt, w.Candidate = d.Base, e.Seq, Candidate{Commit: d.Commit}
+		w.Base, w.PinnedAt, w.Candidate = d.Base, f.event.Seq, Candidate{Commit: d.Commit}
 		st.Saved.Base, st.Saved.Head, st.Saved.Filtered = d.Base.Commit, d.Commit, d.Filtered
 	case events.Verdict:
 		if d.Verdict != events.Pass {
 			st.Saved.Rejected = true
-			s.charge(e, st, "rejected: "+d.Reason)
+			f.useAttempt(st, "rejected: "+d.Reason)
 			return
 		}
 		w.Candidate.VerdictPassed = true
-		s.accept(e, w)
+		f.accept(w)
 	}
 }
 
-// accept lets a candidate with a passing verdict go on, once its handoff is one under the rules in force.
-func (s *State) accept(e events.Event, w *Work) {
+// accept marks a candidate with a passing verdict as ready for a train. If the handoff rules have changed since its
+// handoff, it is verified again first.
+func (f folder) accept(w *Work) {
 	if w.Candidate.HandoffStale {
-		w.enter(PhaseVerify, e)
+		w.enter(PhaseVerify, f.event)
 		return
 	}
-	w.enter(PhaseAccepted, e)
-	w.Independent = w.Independent || s.needsApproval(w)
+	w.enter(PhaseAccepted, f.event)
+	w.Independent = w.Independent || f.state.needsApproval(w)
 }
 
 // save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.
 func (st *Story) save(d events.Receipt) {
 	saved := &st.Saved
-	if saved.Defects = d.Defects; len(d.Commits) == 0 {
+	saved.Defects = d.Defects
+	if len(d.Commits) == 0 {
 		return
 	}
 	if len(d.Conflicts) > 0 {
@@ -101,71 +104,73 @@ func (st *Story) save(d events.Receipt) {
 	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
 }
 
-func (s *State) receive(e events.Event, st *Story, d events.Receipt) {
+func (f folder) applyReceipt(st *Story, d events.Receipt) {
 	switch d.Ending {
 	case events.EndInterrupted, events.EndFault, events.EndOverBudget:
-		// The same turn is taken up again, from what was saved.
+		// The turn is run again, starting from the saved work, and uses no attempt.
 	case events.EndStuck:
-		st.raise(e, events.ReasonStuck, "the worker was stopped: "+d.Detail+"; its work so far is on "+d.Branch)
+		st.addStop(f.event, events.ReasonStuck, "the worker was stopped: "+d.Detail+"; its work so far is on "+d.Branch)
 	case events.EndFinished:
-		s.finishTurn(e, st, d)
+		f.finishTurn(st, d)
 	default:
 		if d.Fault == nil {
-			s.charge(e, st, "the turn "+string(d.Ending)+": "+d.Detail)
+			f.useAttempt(st, "the turn "+string(d.Ending)+": "+d.Detail)
 		}
 	}
 }
 
-func (s *State) finishTurn(e events.Event, st *Story, d events.Receipt) {
+func (f folder) finishTurn(st *Story, d events.Receipt) {
 	w := st.Work
 	if d.Answer.Question != "" {
 		w.Retry = Retry{}
-		st.raise(e, events.ReasonQuestion, d.Answer.Question)
+		st.addStop(f.event, events.ReasonQuestion, d.Answer.Question)
 		return
 	}
-	w.enter(PhaseVerify, e)
+	w.enter(PhaseVerify, f.event)
 	w.Candidate = Candidate{Commit: d.Head}
 	switch {
-	case d.Answer.Untestable != "" && len(d.Commits) > 0 && !w.mendsBase() && !w.Contract.HasLabel(s.Policy.Gate.OnlyLabels...):
-		st.raise(e, events.ReasonUnverifiable, "the worker says that no test could fail: "+d.Answer.Untestable)
+	case d.Answer.Untestable != "" && len(d.Commits) > 0 && !w.fixesBase() && !w.Contract.HasLabel(f.state.Policy.Gate.OnlyLabels...):
+		st.addStop(f.event, events.ReasonUnverifiable, "the worker says that no test could fail: "+d.Answer.Untestable)
 	case d.Answer.Untestable != "" && len(d.Commits) == 0:
-		w.enter(PhaseTurn, e)
-		st.raise(e, events.ReasonQuestion, "the worker changed nothing, and says that no test could fail: "+d.Answer.Untestable)
+		w.enter(PhaseTurn, f.event)
+		st.addStop(f.event, events.ReasonQuestion, "the worker changed nothing, and says that no test could fail: "+d.Answer.Untestable)
 	}
 }
 
-// charge spends one attempt of the budget that st shares, and blocks st if none is left.
-func (s *State) charge(e events.Event, st *Story, why string) {
-	for _, mate := range s.mates(st) {
+// useAttempt takes one attempt from the budget that st shares with its wave, and sends st back to its worker. If no
+// attempt is left, it blocks st.
+func (f folder) useAttempt(st *Story, why string) {
+	for _, mate := range f.state.waveMates(st) {
 		mate.Work.AttemptsLeft--
 	}
-	st.Since = e.Time
-	st.Work.enter(PhaseTurn, e)
+	st.Since = f.event.Time
+	st.Work.enter(PhaseTurn, f.event)
 	switch {
 	case st.Work.AttemptsLeft > 0:
 	case st.Work.Revert != nil:
-		s.failRevert(e, st, "no attempt is left: "+why)
+		f.failRevert(st, "no attempt is left: "+why)
 	default:
 		st.Work = nil
-		st.raise(e, events.ReasonBlocked, fmt.Sprintf("no attempt is left after attempt %d: %s", st.Attempts, why))
+		st.addStop(f.event, events.ReasonBlocked, fmt.Sprintf("no attempt is left after attempt %d: %s", st.Attempts, why))
 	}
 }
 
-// contest sends a story round again on the tip, at no cost in attempts.
-func (s *State) contest(e events.Event, st *Story, d events.Contest) {
+// applyContest handles a candidate that cannot be merged onto the base. The work is redone on the tip, and uses no
+// attempt.
+func (f folder) applyContest(st *Story, d events.Contest) {
 	w := st.Work
-	conflict := "it conflicts with " + s.Policy.Base + " in " + wording.List(d.Paths)
-	st.Since = e.Time
+	conflict := "it conflicts with " + f.state.Policy.Base + " in " + wording.List(d.Paths)
+	st.Since = f.event.Time
 	switch {
 	case w.IsPlainRevert() && w.Revert.Resolve:
-		s.handToWorker(e, st)
+		f.handToWorker(st)
 		return
 	case w.IsPlainRevert():
-		s.failRevert(e, st, conflict)
+		f.failRevert(st, conflict)
 		return
 	case d.Rewritten:
-		// Its verification replays it on the tip, which needs no worker.
-		w.enter(PhaseVerify, e)
+		// Verification replays the commits on the tip, so no worker is needed.
+		w.enter(PhaseVerify, f.event)
 		w.Independent, w.Candidate = true, Candidate{Commit: d.Commit, TestWaived: w.Candidate.TestWaived}
 		return
 	}
@@ -175,22 +180,22 @@ func (s *State) contest(e events.Event, st *Story, d events.Contest) {
 			w.Contested = append(w.Contested, path)
 		}
 	}
-	w.goRound(e)
-	s.countContest(e, st, conflict)
+	w.redoOnTip(f.event)
+	f.countContest(st, conflict)
 }
 
-// goRound sends the work back to its worker, on the tip.
-func (w *Work) goRound(e events.Event) {
+// redoOnTip sends the work back to its worker, to be redone on the current tip of the base.
+func (w *Work) redoOnTip(e events.Event) {
 	w.enter(PhaseTurn, e)
 	w.Independent, w.MoveToTip = true, true
 }
 
-// countContest pauses a story that has had too many contests in a row.
-func (s *State) countContest(e events.Event, st *Story, why string) {
+// countContest counts one more conflict, and pauses a story that has had too many in a row.
+func (f folder) countContest(st *Story, why string) {
 	w := st.Work
 	w.Contests++
-	if w.Contests >= s.Policy.Resilience.MaxConsecutiveFailures {
-		st.raise(e, events.ReasonPaused, fmt.Sprintf("paused after %d contests in a row: %s", w.Contests, why))
+	if w.Contests >= f.state.Policy.Resilience.MaxConsecutiveFailures {
+		st.addStop(f.event, events.ReasonPaused, fmt.Sprintf("paused after %d contests in a row: %s", w.Contests, why))
 	}
 }
 
@@ -199,7 +204,7 @@ func (s *State) needsApproval(w *Work) bool {
 	return w.Phase == PhaseAccepted && !w.IsPlainRevert() && !w.Candidate.Approved && s.approvalCause(w) != ""
 }
 
-// approvalCause says why a candidate needs a person, or nothing if it does not.
+// approvalCause says why a candidate needs a person's approval. It returns "" if it needs none.
 func (s *State) approvalCause(w *Work) string {
 	switch {
 	case len(w.Candidate.Protected) > 0:

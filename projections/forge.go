@@ -8,7 +8,8 @@ import (
 	"landfall/projections/wording"
 )
 
-// Forge is the track of what a fleet shares with a team: the remote and the forge.
+// Forge is the subsystem for what a fleet shares with a team: the git remote, and the forge that hosts its issues and
+// pull requests.
 type Forge struct {
 	Outages map[events.Service]*Outage
 	// Pulls are the candidates' pull requests that have yet to be closed.
@@ -38,14 +39,14 @@ func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 	switch d := e.Data.(type) {
 	case events.Failure:
 		if ended != nil && ended.Kind == events.JobSettle && d.Kind.External() {
-			s.explainDebts(d.Message)
+			s.setPendingReason(d.Message)
 		}
 	case events.Outage:
-		s.foldOutage(e, d)
+		f.applyOutage(s, e, d)
 	case events.Swapped:
 		delete(f.Outages, events.ServiceBase)
 	case events.Recheck:
-		s.retryApplies()
+		s.clearPushBackoffs()
 		f.Trunk.RetryRequested = f.Trunk.Stop != nil
 	case events.Configured:
 		f.Outages = nil
@@ -59,11 +60,11 @@ func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 		for _, id := range d.Stories {
 			if st := s.Story(id); st != nil && !s.BoardIsBehind(id) {
 				st.PendingStatus = nil
-				s.touch(st)
+				s.reindex(st)
 			}
 		}
 	case events.PullSeen:
-		s.foldPull(e, d)
+		f.applyPull(s, e, d)
 	case events.Applied:
 		for _, pull := range f.Pulls {
 			if pull.Story == e.Story && pull.Commit == d.Candidate {
@@ -77,28 +78,28 @@ func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 	}
 }
 
-func (f *Forge) offers(s *State, now time.Time) []offer {
+func (f *Forge) neededJobs(s *State, now time.Time) []neededJob {
 	if !f.Trunk.due(s) {
 		return nil
 	}
-	return []offer{s.serialOffer(events.JobFollow, now, s.outageWait(events.ServiceRemote))}
+	return []neededJob{s.scheduler(now).serialJob(events.JobFollow, f.outageWait(events.ServiceRemote))}
 }
 
-func (*Forge) records(*State) []events.Event { return nil }
+func (*Forge) dueEvents(*State) []events.Event { return nil }
 
 func (f *Forge) attention(s *State) []Attention {
-	return slices.Concat(s.outageAttention(), f.Trunk.attention(s), s.pullAttention())
+	return slices.Concat(f.outageAttention(s), f.Trunk.attention(s), f.pullAttention(s))
 }
 
-func (s *State) explainDebts(why string) {
-	for _, st := range s.live() {
+func (s *State) setPendingReason(why string) {
+	for _, st := range s.liveStories() {
 		if st.PendingStatus != nil {
 			st.PendingStatus.Message = why
 		}
 	}
 }
 
-// editCommand returns what opens a story for a person to edit.
+// editCommand returns the command that opens a story for editing.
 func (s *State) editCommand(card *events.Card) string {
 	if s.Policy.Board.OnForge() {
 		return "gh issue view --web " + wording.ShellQuote(card.Path)

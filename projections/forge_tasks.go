@@ -6,8 +6,8 @@ import (
 	"landfall/events"
 )
 
-// ForgeTasks are what the forge should show of the state. They say what is to be
-// so, and not what is left to do: the forge itself shows that.
+// ForgeTasks describes what the forge should show. It is the desired state, not a list of changes: the caller
+// compares it with the forge to find what is left to do.
 type ForgeTasks struct {
 	Pulls []PullTask
 	Stops []StopNotice
@@ -17,14 +17,14 @@ type ForgeTasks struct {
 	Base events.SHA
 }
 
-// A PullTask is a pull request to open, if it has no number, and to keep an eye on.
+// A PullTask is a pull request to watch. If it has no number yet, it must be opened first.
 type PullTask struct {
 	Pull
-	// Current is set while its commit is the story's candidate. Spent is set once it is to be closed.
+	// Current is set while its commit is the story's candidate. Obsolete is set once it should be closed.
 	Current, Obsolete bool
 }
 
-// A StopNotice is a story's stop, which is told on its issue and on its pull request.
+// A StopNotice is a story's stop, to be posted on its issue and on its pull request.
 type StopNotice struct {
 	Story events.StoryID
 	Wait
@@ -36,52 +36,52 @@ type StopNotice struct {
 
 // ForgeTasks returns what the forge should show.
 func (s *State) ForgeTasks() ForgeTasks {
-	errands := ForgeTasks{Pulls: s.pullErrands()}
+	tasks := ForgeTasks{Pulls: s.Forge.pullTasks(s)}
 	if s.Policy.Forge.Trunk != "" {
-		errands.Base = s.Base.Commit
+		tasks.Base = s.Base.Commit
 	}
-	for _, st := range s.live() {
-		if st.stop(events.ReasonPaused) != nil || st.stop(events.ReasonBlocked) != nil {
-			errands.Paused = append(errands.Paused, st.ID)
+	for _, st := range s.liveStories() {
+		if st.stopFor(events.ReasonPaused) != nil || st.stopFor(events.ReasonBlocked) != nil {
+			tasks.Paused = append(tasks.Paused, st.ID)
 		}
 		for _, stop := range st.Stops {
 			call := StopNotice{
 				Story: st.ID, Wait: *st.stopWait(stop), Stop: stop.Seq,
 				Answerable: slices.Contains(answerable, stop.Reason), Resumable: slices.Contains(resumable, stop.Reason),
 			}
-			for _, pull := range errands.Pulls {
+			for _, pull := range tasks.Pulls {
 				if pull.Story == st.ID && !pull.Obsolete {
 					call.Pull = pull.Number
 				}
 			}
-			errands.Stops = append(errands.Stops, call)
+			tasks.Stops = append(tasks.Stops, call)
 		}
 	}
-	return errands
+	return tasks
 }
 
-// pullErrands keeps a rejected candidate's pull request open until the next
-// one's is due, or the story is given up: a blocked story's report goes there.
-func (s *State) pullErrands() (errands []PullTask) {
-	for _, pull := range s.Forge.Pulls {
+// pullTasks lists the pull requests to open, watch or close. That of a rejected candidate stays open until the next
+// candidate needs one or the story is given up, because a blocked story's report is posted there.
+func (f *Forge) pullTasks(s *State) (tasks []PullTask) {
+	for _, pull := range f.Pulls {
 		st := s.Story(pull.Story)
 		wanted := s.reviewBranch(st.Work)
 		goesOn := st.Landing == nil && wanted == "" && (st.Work != nil || len(st.Stops) > 0 || s.dispatchable(st))
-		errands = append(errands, PullTask{Pull: *pull, Current: wanted == pull.Branch, Obsolete: wanted != pull.Branch && (pull.Landing != "" || !goesOn)})
+		tasks = append(tasks, PullTask{Pull: *pull, Current: wanted == pull.Branch, Obsolete: wanted != pull.Branch && (pull.Landing != "" || !goesOn)})
 	}
-	for _, st := range s.live() {
-		if branch := s.reviewBranch(st.Work); branch != "" && s.pullAt(branch) == nil && st.Work.Candidate.mayPropose() {
-			errands = append(errands, PullTask{Current: true, Pull: Pull{Story: st.ID, PullSeen: events.PullSeen{Branch: branch, Commit: st.Work.Candidate.Commit}}})
+	for _, st := range s.liveStories() {
+		if branch := s.reviewBranch(st.Work); branch != "" && f.pullAt(branch) == nil && st.Work.Candidate.mayOpenPull() {
+			tasks = append(tasks, PullTask{Current: true, Pull: Pull{Story: st.ID, PullSeen: events.PullSeen{Branch: branch, Commit: st.Work.Candidate.Commit}}})
 		}
 	}
-	return errands
+	return tasks
 }
 
-// PullTask returns the errand of the pull request from a branch, if there still is one.
+// PullTask returns the task for the pull request from a branch, if there still is one.
 func (s *State) PullTask(branch string) (PullTask, bool) {
-	for _, errand := range s.pullErrands() {
-		if errand.Branch == branch {
-			return errand, true
+	for _, task := range s.Forge.pullTasks(s) {
+		if task.Branch == branch {
+			return task, true
 		}
 	}
 	return PullTask{}, false

@@ -8,20 +8,20 @@ import (
 )
 
 const (
-	// maxGateResults bounds the results that are remembered. Forgetting one only costs a run.
+	// maxGateResults bounds the trees in the cache. Evicting one only costs another run of the gate.
 	maxGateResults = 4096
-	// flakeMemory is how long after a flake a red has to reproduce more often.
+	// flakeMemory is how long after a flake more failures in a row are needed to call a tree red.
 	flakeMemory = 24 * time.Hour
 )
 
-// GateCache remembers what the gate has said of each tree.
+// GateCache holds the gate's results for each tree, keyed by the tree and the gate's settings.
 type GateCache struct {
 	Results map[events.Digest]evidence.Tally
 	// Order holds the keys of Results, oldest first.
 	Order []events.Digest
 	// LastDuration is the wall time of the last green run.
 	LastDuration time.Duration
-	// LastFlake is when a tree last gave both answers.
+	// LastFlake is when a tree was last found to both pass and fail.
 	LastFlake time.Time
 }
 
@@ -47,7 +47,7 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 	}
 }
 
-// Tally returns what is known of a tree under the present gate settings.
+// Tally returns the gate's results for a tree under the current gate settings.
 func (s *State) Tally(tree events.SHA) evidence.Tally {
 	t := s.GateCache.Results[s.Policy.GateKey(tree)]
 	t.RedsNeeded = 2
@@ -57,5 +57,5 @@ func (s *State) Tally(tree events.SHA) evidence.Tally {
 	return t
 }
 
-// RecentlyFlaky reports whether a tree has lately given both answers.
+// RecentlyFlaky reports whether a tree has both passed and failed within flakeMemory.
 func (s *State) RecentlyFlaky() bool { return s.Time.Sub(s.GateCache.LastFlake) < flakeMemory }

@@ -8,9 +8,8 @@ import (
 	"landfall/events"
 )
 
-// An index keeps the cost of an event from growing with the board. It derives
-// from the exported state, is built when first asked for, and is then kept up
-// by touch.
+// An index keeps the cost of an event from growing with the size of the board. It is derived from the State's
+// exported fields, built on first use, and then kept up to date by reindex.
 type index struct {
 	hasLive bool
 	// live holds the stories that are being worked on or need something, in id order.
@@ -18,25 +17,25 @@ type index struct {
 	graph *graph
 }
 
-// A graph is what follows from the stories' dependencies.
+// A graph is the stories' dependency graph, with the order of dispatch that follows from it.
 type graph struct {
 	dependents map[events.StoryKey][]*Story
-	// weight measures how much work waits on a story.
+	// weight counts the stories that depend on a story, directly or not, once for each path.
 	weight map[*Story]int
-	// circle gives the stories of one dependency cycle the same number, from 1.
-	circle map[*Story]int
+	// cycle gives the stories of one dependency cycle the same number, from 1.
+	cycle map[*Story]int
 	// queue holds the stories that could be dispatched, the most urgent first.
 	queue []*Story
 }
 
-// maxWeight stops a board full of diamonds, which count twice, from overflowing.
+// maxWeight prevents an overflow: the number of paths can grow exponentially with the size of the board.
 const maxWeight = 1 << 30
 
 func (st *Story) IsLive() bool {
-	return st.Work != nil || len(st.Stops) > 0 || st.PendingStatus != nil || st.openTask()
+	return st.Work != nil || len(st.Stops) > 0 || st.PendingStatus != nil || st.hasOpenTask()
 }
 
-func (s *State) live() []*Story {
+func (s *State) liveStories() []*Story {
 	if !s.index.hasLive {
 		for _, st := range s.Stories {
 			if st.IsLive() {
@@ -49,20 +48,20 @@ func (s *State) live() []*Story {
 	return s.index.live
 }
 
-// touch brings the indexes up to date after a change to st.
-func (s *State) touch(st *Story) {
+// reindex brings the indexes up to date after a change to st.
+func (s *State) reindex(st *Story) {
 	if s.index.hasLive {
-		s.index.live = setMember(s.index.live, st, st.IsLive(), byID)
+		s.index.live = updateSorted(s.index.live, st, st.IsLive(), byID)
 	}
 	if g := s.index.graph; g != nil {
-		g.queue = setMember(g.queue, st, s.dispatchable(st), g.byUrgency)
+		g.queue = updateSorted(g.queue, st, s.dispatchable(st), g.byUrgency)
 		for _, dependent := range g.dependents[st.ID.Key()] {
-			g.queue = setMember(g.queue, dependent, s.dispatchable(dependent), g.byUrgency)
+			g.queue = updateSorted(g.queue, dependent, s.dispatchable(dependent), g.byUrgency)
 		}
 	}
 }
 
-func setMember(sorted []*Story, st *Story, member bool, order func(a, b *Story) int) []*Story {
+func updateSorted(sorted []*Story, st *Story, member bool, order func(a, b *Story) int) []*Story {
 	switch i, found := slices.BinarySearchFunc(sorted, st, order); {
 	case member && !found:
 		return slices.Insert(sorted, i, st)
@@ -77,7 +76,7 @@ func (s *State) graph() *graph {
 	if s.index.graph != nil {
 		return s.index.graph
 	}
-	g := &graph{dependents: map[events.StoryKey][]*Story{}, weight: map[*Story]int{}, circle: map[*Story]int{}}
+	g := &graph{dependents: map[events.StoryKey][]*Story{}, weight: map[*Story]int{}, cycle: map[*Story]int{}}
 	for _, st := range s.Stories {
 		for _, id := range st.Card().DependsOn {
 			g.dependents[id.Key()] = append(g.dependents[id.Key()], st)
@@ -97,8 +96,8 @@ func (s *State) graph() *graph {
 	return g
 }
 
-// tarjan finds the cycles. It closes each component after all that wait on it,
-// which is also the order that the weights need.
+// tarjan finds dependency cycles with Tarjan's algorithm for strongly connected components. It finishes each
+// component after all those that depend on it, which is also the order in which weights must be computed.
 type tarjan struct {
 	*graph
 	number map[*Story]int
@@ -128,7 +127,7 @@ func (t *tarjan) visit(st *Story) (low int) {
 	for _, member := range component {
 		delete(t.open, member)
 		if cyclic {
-			t.circle[member] = low
+			t.cycle[member] = low
 		}
 	}
 	if !cyclic {
@@ -148,10 +147,10 @@ func (g *graph) byUrgency(a, b *Story) int {
 
 func byID(a, b *Story) int { return CompareIDs(a.ID, b.ID) }
 
-// CompareIDs orders ids as people count: S-2 comes before S-10.
+// CompareIDs compares ids with their numbers in numeric order, so that S-2 comes before S-10.
 func CompareIDs(a, b events.StoryID) int {
 	x, y := string(a), string(b)
-	// What they share can be passed over, but for the start of a number.
+	// Skip the common prefix, but not digits at its end, which may be the start of two different numbers.
 	shared := 0
 	for i := 0; i < min(len(x), len(y)) && x[i] == y[i]; i++ {
 		if x[i] < '0' || x[i] > '9' {

@@ -18,23 +18,23 @@ type Assignment struct {
 	Wave     events.WaveID
 	Attempt  int
 	Contract events.Contract
-	// Base is the pinned base, and Tip the base as it is now.
+	// Base is the commit that the work is built on, and Tip the current tip of the base branch.
 	Base, Tip events.Tip
-	// Reverts is the landing that the work is to revert, if it is to revert one.
+	// Reverts is the landing to undo, if the work is a revert.
 	Reverts events.SHA
-	// FixesBase is set if the work needs only a green candidate.
+	// FixesBase is set if the work may go on while the base is red. Only its candidate has to be green.
 	FixesBase bool
-	// LostRace is set once the work has failed the gate only beside newer work.
+	// LostRace is set once the work has passed the gate alone, but failed it together with newer work.
 	LostRace  bool
 	Saved     SavedWork
 	Candidate Candidate
 	// Branch is where this job keeps any commit that it makes.
 	Branch string
-	// History holds the story's events so far, from the first of its own.
+	// History lists the story's events so far, starting at Story.FirstOwnEvent.
 	History []events.Seq
 }
 
-// Assignment returns the input of a story's running job. It is false if the job is no longer wanted.
+// Assignment returns the input of a story's running job, or false if the job is no longer wanted.
 func (s *State) Assignment(run RunningJob) (Assignment, bool) {
 	st := s.Story(run.Story)
 	if st == nil || !s.StillWanted(run.ID, run.Token) {
@@ -44,20 +44,20 @@ func (s *State) Assignment(run RunningJob) (Assignment, bool) {
 	first, _ := slices.BinarySearch(st.Events, st.FirstOwnEvent)
 	a := Assignment{
 		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
-		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.mendsBase(), LostRace: w.LostRace,
+		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.fixesBase(), LostRace: w.LostRace,
 		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events[first:]),
 	}
 	if w.Revert != nil {
 		a.Reverts = w.Revert.Landing
 	}
 	if a.Branch == "" {
-		// The fencing token keeps this apart from the branches of turns, and of other replays.
+		// The fencing token makes this name differ from the branches of turns and of other replays.
 		a.Branch = s.branchName(cmp.Or(run.Wave, revertWave), "replay", int(run.Token))
 	}
 	return a, true
 }
 
-// A TrainEntry is a story that a train is to carry.
+// A TrainEntry is a story that is ready to be merged into a train.
 type TrainEntry struct {
 	Story events.StoryID
 	Title string
@@ -67,18 +67,18 @@ type TrainEntry struct {
 	Reverts events.SHA
 	// Filtered is set if the work has been through the repository's clean filters.
 	Filtered bool
-	// Alone is set if the story may share no train, because the remote has turned it down.
+	// Alone is set if the story must have a train to itself, because the remote refused a push that contained it.
 	Alone bool
-	// Path is the story's file on the board, if it has one, and Status what that is to say afterwards.
+	// Path is the story's file on the board, if it has one, and Status the status to write there when it lands.
 	Path   string
 	Status events.Status
 }
 
-func passenger(st *Story) TrainEntry {
+func trainEntry(st *Story) TrainEntry {
 	w := st.Work
 	p := TrainEntry{
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
-		Filtered: st.Saved.Filtered, Alone: w.wasForbidden(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
+		Filtered: st.Saved.Filtered, Alone: w.pushWasRefused(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
 	}
 	if w.Revert != nil {
 		p.Reverts = w.Revert.Landing
@@ -89,7 +89,7 @@ func passenger(st *Story) TrainEntry {
 	return p
 }
 
-// Car returns the passenger's car, without the commit that is yet to be made for it.
+// Car returns the entry as a car of a train. The caller fills in the commit that it makes for it.
 func (p TrainEntry) Car() events.Car {
 	car := events.Car{Story: p.Story, Candidate: cmp.Or(p.Reverts, p.Candidate), Revert: p.Reverts != ""}
 	if car.Candidate != p.Candidate {
@@ -111,22 +111,22 @@ type TrainInput struct {
 	Head events.Head
 }
 
-func (s *State) departure(train events.TrainID) TrainInput {
+func (s *State) trainInput(train events.TrainID) TrainInput {
 	return TrainInput{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head}
 }
 
-// Admits reports whether a passenger may join the cars that the train has so far.
+// Admits reports whether an entry may be added to a train that has these cars so far.
 func (d TrainInput) Admits(p TrainEntry, cars []events.Car) bool {
 	firstIsAlone := len(cars) > 0 && slices.ContainsFunc(d.Entries, func(first TrainEntry) bool { return first.Story == cars[0].Story && first.Alone })
 	return fitsTrain(len(cars), d.MaxCars, p.Alone || firstIsAlone)
 }
 
-// NextTrain returns the input of the integration with that fencing token. It lists every story that
-// may land, and not only those that fit, so that one which cannot be merged just now holds no other.
+// NextTrain returns the input of the integration with that fencing token. It lists every story that may land, and not
+// only as many as fit, so that another can take the place of one that cannot be merged.
 func (s *State) NextTrain(token events.Seq) TrainInput {
-	d := s.departure(events.TrainID(fmt.Sprintf("t%d", token)))
-	for _, st := range s.cleared() {
-		d.Entries = append(d.Entries, passenger(st))
+	d := s.trainInput(events.TrainID(fmt.Sprintf("t%d", token)))
+	for _, st := range s.landable() {
+		d.Entries = append(d.Entries, trainEntry(st))
 	}
 	return d
 }
@@ -136,70 +136,71 @@ func (s *State) GatedTrain() (TrainInput, error) {
 	if s.Train == nil {
 		return TrainInput{}, refusef("the train has ended")
 	}
-	d := s.departure(s.Train.ID)
+	d := s.trainInput(s.Train.ID)
 	if err := s.checkCars(); err != nil {
 		return d, err
 	}
-	if s.givesWay() {
+	if s.shouldYieldTrain() {
 		return d, refusef("the remote turned it down, and may take other stories")
 	}
 	for _, car := range s.Train.Cars {
-		d.Entries = append(d.Entries, passenger(s.carried(car)))
+		d.Entries = append(d.Entries, trainEntry(s.storyOfCar(car)))
 	}
 	return d, nil
 }
 
-// A PendingUpdate is a status that one story's file is owed.
+// A PendingUpdate is a status that has yet to be written to a story's card.
 type PendingUpdate struct {
 	Story  events.StoryID
 	Path   string
 	Status events.Status
-	// Landing is the story's, if Landfall has landed it. Since tells one debt of a story from the next.
+	// Landing is the story's landing, if it has one. Since distinguishes successive updates of one story.
 	Landing events.SHA
 	Since   time.Time
 }
 
-// PendingUpdates returns what the board is owed.
-func (s *State) PendingUpdates() (debts []PendingUpdate) {
-	for _, st := range s.live() {
+// PendingUpdates returns the statuses that have yet to be written to the board.
+func (s *State) PendingUpdates() (updates []PendingUpdate) {
+	for _, st := range s.liveStories() {
 		if st.PendingStatus != nil {
-			debt := PendingUpdate{Story: st.ID, Path: st.Card().Path, Status: st.PendingStatus.Status, Since: st.PendingStatus.Since}
+			update := PendingUpdate{Story: st.ID, Path: st.Card().Path, Status: st.PendingStatus.Status, Since: st.PendingStatus.Since}
 			if st.Landing != nil {
-				debt.Landing = st.Landing.Commit
+				update.Landing = st.Landing.Commit
 			}
-			debts = append(debts, debt)
+			updates = append(updates, update)
 		}
 	}
-	return debts
+	return updates
 }
 
-// BoardIsBehind reports whether a story's card does not show the status that it is owed.
+// BoardIsBehind reports whether a story has a pending status that its card does not show yet.
 func (s *State) BoardIsBehind(id events.StoryID) bool {
 	st := s.Story(id)
 	return st.PendingStatus != nil && len(st.Cards) > 0 && st.Card().Status != st.PendingStatus.Status
 }
 
-// A LastObserved is what the log last saw of the world, for an observer to compare with.
+// LastObserved is the base, the board and the checkouts as the log last recorded them. An observer compares it with
+// what it finds.
 type LastObserved struct {
 	Seen        events.Seq
 	Tip         events.Tip
 	NeedsRescan bool
-	// Swapping is set while a swap is under way, when nothing may be observed.
+	// Swapping is set while a swap is in progress. Check refuses observations until it has ended.
 	Swapping bool
 	Rebasing string
 	Behind   []events.Checkout
 	// LandingLost is set if the base is known to lack a landing.
 	LandingLost bool
-	// BoardDown is set while the board is out of reach.
+	// BoardDown is set while the board is unreachable.
 	BoardDown bool
 }
 
-// LastObserved returns what the log last saw of the world.
+// LastObserved returns what the log last recorded of the base, the board and the checkouts.
 func (s *State) LastObserved() LastObserved {
 	l := LastObserved{
 		Seen: s.Base.Seen, Tip: s.Base.Tip, NeedsRescan: s.Base.NeedsRescan, Swapping: s.Train.swapping(), Behind: s.Base.Behind,
 		BoardDown:   s.Forge.IsDown(events.ServiceBoard),
-		LandingLost: slices.ContainsFunc(s.live(), func(st *Story) bool { return st.stop(events.ReasonLostLanding) != nil }),
+		LandingLost: slices.ContainsFunc(s.liveStories(), func(st *Story) bool { return st.stopFor(events.ReasonLostLanding) != nil }),
 	}
 	if s.Base.Rebasing != nil {
 		l.Rebasing = s.Base.Rebasing.Message
@@ -212,7 +213,7 @@ func (s *State) BasesInUse() (bases []events.SHA) {
 	if s.Base.Commit != "" {
 		bases = append(bases, s.Base.Commit)
 	}
-	for _, st := range s.live() {
+	for _, st := range s.liveStories() {
 		if st.Work != nil && st.Work.Base.Commit != "" {
 			bases = append(bases, st.Work.Base.Commit)
 		}
@@ -235,19 +236,20 @@ func (s *State) Cards() (cards []events.Card) {
 // Reopens returns the landed story that a new version of a card would reopen, or nil.
 func (s *State) Reopens(card events.Card) *Story {
 	st := s.Story(card.ID)
-	if st == nil || st.Landing == nil || !st.done() || !st.closed() || card.Status != events.StatusReady {
+	if st == nil || st.Landing == nil || !st.done() || !st.closedOnBoard() || card.Status != events.StatusReady {
 		return nil
 	}
 	return st
 }
 
-// CompareLandings returns the landed stories whose commits the base has lost, and those that it holds again.
+// CompareLandings returns the landed stories whose commits are newly missing from the base, and those whose missing
+// commits are back.
 func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {
 	for _, st := range s.Stories {
 		if st.Landing == nil || st.Landing.LossAccepted {
 			continue
 		}
-		switch held, missed := onBase[st.Landing.Commit], st.stop(events.ReasonLostLanding) != nil; {
+		switch held, missed := onBase[st.Landing.Commit], st.stopFor(events.ReasonLostLanding) != nil; {
 		case !held && !missed:
 			lost = append(lost, st.ID)
 		case held && missed:

@@ -8,17 +8,18 @@ import (
 	"landfall/events"
 )
 
-// JobWaits is the track of the delays that end without a person.
+// JobWaits is the subsystem that tracks the delays which running jobs report. They end without a person.
 type JobWaits struct {
-	// Jobs holds what each running job waits for, if it has said so. Each events.Awaited is a WaitCode too.
+	// Jobs holds the wait that each running job has reported, if any. Its code is the job's events.Awaited.
 	Jobs map[events.JobID]*Wait
-	// EmptyingCaches is set while the machine is unfit only until it has emptied its caches.
+	// EmptyingCaches is set while the preflight fails only because the machine's caches are full. It empties them by
+	// itself.
 	EmptyingCaches bool
 }
 
-func (*JobWaits) offers(*State, time.Time) []offer { return nil }
-func (*JobWaits) records(*State) []events.Event    { return nil }
-func (*JobWaits) attention(*State) []Attention     { return nil }
+func (*JobWaits) neededJobs(*State, time.Time) []neededJob { return nil }
+func (*JobWaits) dueEvents(*State) []events.Event          { return nil }
+func (*JobWaits) attention(*State) []Attention             { return nil }
 
 func (*JobWaits) check(_ *State, e events.Event) error {
 	if _, waits := e.Data.(events.Waiting); waits && e.Job == "" {
@@ -35,7 +36,8 @@ func (w *JobWaits) apply(s *State, e events.Event, _ *RunningJob) {
 		if w.Jobs == nil {
 			w.Jobs = map[events.JobID]*Wait{}
 		}
-		if delete(w.Jobs, e.Job); d.For != "" {
+		delete(w.Jobs, e.Job)
+		if d.For != "" {
 			w.Jobs[e.Job] = waitf(WaitCode(d.For), e.Time, "%s", d.Message)
 		}
 	}
@@ -45,25 +47,25 @@ func (w *JobWaits) apply(s *State, e events.Event, _ *RunningJob) {
 	}
 }
 
-// jobWait returns what a job that runs for a story is waiting for: its own, or else its train's.
-func (s *State) jobWait(st *Story) *Wait {
+// jobWait returns the wait that the story's own job has reported or, for an accepted story, its train's job.
+func (b statusBuilder) jobWait(st *Story) *Wait {
 	if st.Work.Phase != PhaseAccepted {
-		return s.runWait(s.JobOf(st).ID)
+		return b.reportedWait(b.state.JobOf(st).ID)
 	}
-	apply, integrate := s.runWait(s.fleetJob(events.JobApply).ID), s.runWait(s.fleetJob(events.JobIntegrate).ID)
+	apply, integrate := b.reportedWait(b.state.fleetJob(events.JobApply).ID), b.reportedWait(b.state.fleetJob(events.JobIntegrate).ID)
 	switch {
-	case s.Train.carries(st.ID):
+	case b.state.Train.contains(st.ID):
 		return cmp.Or(apply, integrate)
-	case s.Train == nil && s.landingWait(st) == nil:
-		return integrate // The train that is being built may take it.
+	case b.state.Train == nil && b.state.landingWait(st) == nil:
+		return integrate // The train that is being built may include this story.
 	}
 	return nil
 }
 
-// runWait returns what a job waits for, unless it has ended or its process is dead.
-func (s *State) runWait(id events.JobID) *Wait {
-	if s.Running[id] == nil {
+// reportedWait returns the wait that a job has reported, unless the job has ended or its process is dead.
+func (b statusBuilder) reportedWait(id events.JobID) *Wait {
+	if b.state.Running[id] == nil {
 		return nil
 	}
-	return s.JobWaits.Jobs[id]
+	return b.state.JobWaits.Jobs[id]
 }

@@ -9,8 +9,8 @@ import (
 	"landfall/events"
 )
 
-// A Job is one piece of work for a lane. Its id derives from the last event
-// that changed what is to be done, so once it has ended it is never wanted again.
+// A Job is one piece of work for a lane. Its id is derived from the last event that changed what is to be done, so an
+// id is never needed again once its job has ended.
 type Job struct {
 	ID    events.JobID   `json:"id"`
 	Kind  events.JobKind `json:"kind"`
@@ -19,8 +19,8 @@ type Job struct {
 	Wave  events.WaveID  `json:"wave,omitempty"`
 }
 
-// An offer is a job that the state calls for, and why it may not start yet, if it may not.
-type offer struct {
+// A neededJob is a job that the state calls for. If it may not start yet, wait says why.
+type neededJob struct {
 	Job
 	wait *Wait
 }
@@ -67,10 +67,10 @@ func (s *State) JobOf(st *Story) Job {
 
 // fleetJob returns the next job of a kind that belongs to no story.
 func (s *State) fleetJob(kind events.JobKind) Job {
-	return Job{ID: events.JobID(fmt.Sprintf("%s-%d", kind, s.peek(kind).Step)), Kind: kind, Lane: LaneOf(kind)}
+	return Job{ID: events.JobID(fmt.Sprintf("%s-%d", kind, s.jobKind(kind).Step)), Kind: kind, Lane: LaneOf(kind)}
 }
 
-func (s *State) runOf(st *Story) *RunningJob {
+func (s *State) runningJobOf(st *Story) *RunningJob {
 	for _, run := range s.Running {
 		if run.Story == st.ID {
 			return run
@@ -81,13 +81,13 @@ func (s *State) runOf(st *Story) *RunningJob {
 
 // AgentJob returns the job in which an agent is at work on a story, if there is one.
 func (s *State) AgentJob(st *Story) *Job {
-	if run := s.runOf(st); run != nil && run.Kind != events.JobVerify {
+	if run := s.runningJobOf(st); run != nil && run.Kind != events.JobVerify {
 		return new(run.Job)
 	}
 	return nil
 }
 
-// StillWanted reports whether the outcome of a run still matters. A worker stops one whose outcome does not.
+// StillWanted reports whether the outcome of a running job still matters. If not, the process that runs it stops it.
 func (s *State) StillWanted(id events.JobID, token events.Seq) bool {
 	run := s.Running[id]
 	if run == nil || run.Token != token {
@@ -97,13 +97,23 @@ func (s *State) StillWanted(id events.JobID, token events.Seq) bool {
 		return st.Work != nil && s.JobOf(st).ID == id
 	}
 	return run.stage() == events.Stage(run.Lane) ||
-		slices.ContainsFunc(s.trackOffers(s.Time), func(o offer) bool { return o.ID == id })
+		slices.ContainsFunc(s.scheduler(s.Time).subsystemJobs(), func(o neededJob) bool { return o.ID == id })
 }
 
-// offers returns every job that the state calls for, in the order in which they should start.
-func (s *State) offers(now time.Time) (offers []offer) {
+// A scheduler works out, for one instant, which jobs the state needs and why
+// any of them may not start. It changes nothing. Decide, Check and Status all
+// ask it, so the reason that a user sees is the one that holds the job.
+type scheduler struct {
+	state *State
+	now   time.Time
+}
+
+func (s *State) scheduler(now time.Time) scheduler { return scheduler{state: s, now: now} }
+
+// neededJobs returns every job that the state calls for, in the order in which they should start.
+func (sc scheduler) neededJobs() (jobs []neededJob) {
 	var working []*Story
-	for _, st := range s.live() {
+	for _, st := range sc.state.liveStories() {
 		if st.Work != nil && st.Work.Phase != PhaseAccepted {
 			working = append(working, st)
 		}
@@ -114,14 +124,14 @@ func (s *State) offers(now time.Time) (offers []offer) {
 		return cmp.Or(cmp.Compare(late(a), late(b)), cmp.Compare(a.Work.Step, b.Work.Step))
 	})
 	for _, st := range working {
-		offers = append(offers, offer{s.JobOf(st), s.workWait(st, now)})
+		jobs = append(jobs, neededJob{sc.state.JobOf(st), sc.workWait(st)})
 	}
-	return append(offers, s.fleetOffers(now)...)
+	return append(jobs, sc.fleetJobs()...)
 }
 
-// fleetOffers returns the jobs that belong to no story.
-func (s *State) fleetOffers(now time.Time) []offer {
-	return slices.Concat(s.integrationOffers(now), s.applyOffers(now), s.trackOffers(now))
+// fleetJobs returns the jobs that belong to no story.
+func (sc scheduler) fleetJobs() []neededJob {
+	return slices.Concat(sc.integrationJobs(), sc.applyJobs(), sc.subsystemJobs())
 }
 
 // Startable returns the job with that id, if it may start now.
@@ -129,12 +139,12 @@ func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
 	if s.Running[id] != nil {
 		return Job{}, false
 	}
-	for _, st := range s.live() {
+	for _, st := range s.liveStories() {
 		if st.Work != nil && s.JobOf(st).ID == id {
-			return s.JobOf(st), s.workWait(st, now) == nil
+			return s.JobOf(st), s.scheduler(now).workWait(st) == nil
 		}
 	}
-	for _, o := range s.fleetOffers(now) {
+	for _, o := range s.scheduler(now).fleetJobs() {
 		if o.ID == id {
 			return o.Job, o.wait == nil
 		}
@@ -143,46 +153,47 @@ func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
 }
 
 // workWait says why a live story's turn, verification or judge may not start.
-func (s *State) workWait(st *Story, now time.Time) *Wait {
-	w, job := st.Work, s.JobOf(st)
+func (sc scheduler) workWait(st *Story) *Wait {
+	w, job := st.Work, sc.state.JobOf(st)
 	if len(st.Stops) > 0 {
 		return st.stopWait(st.Stops[0])
 	}
-	if run := s.runOf(st); run != nil && run.ID != job.ID {
+	if run := sc.state.runningJobOf(st); run != nil && run.ID != job.ID {
 		return st.stoppingWait(run)
 	}
-	if wait := s.stageWait(job.stage()); wait != nil {
+	if wait := sc.state.stageWait(job.stage()); wait != nil {
 		return wait
 	}
-	if s.Base.Red != nil && !w.mendsBase() {
-		return s.baseRedWait()
+	if sc.state.Base.Red != nil && !w.fixesBase() {
+		return sc.state.baseRedWait()
 	}
 	var wait *Wait
 	switch w.Phase {
 	case PhaseTurn:
-		if wait = s.turnWait(w.mendsBase(), now); wait == nil && s.Train != nil && s.Train.ID == w.AfterTrain {
+		wait = sc.turnWait(w.fixesBase())
+		if wait == nil && sc.state.Train != nil && sc.state.Train.ID == w.AfterTrain {
 			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.AfterTrain)
 		}
-		wait = cmp.Or(wait, s.contestWait(st))
+		wait = cmp.Or(wait, sc.contestWait(st))
 	case PhaseVerify:
-		if tip := s.Tally(s.Base.Tree); !tip.Green() && !w.mendsBase() && (tip.Failed || w.Base.Tree == s.Base.Tree) {
-			wait = s.baseUnknownWait()
+		if tip := sc.state.Tally(sc.state.Base.Tree); !tip.Green() && !w.fixesBase() && (tip.Failed || w.Base.Tree == sc.state.Base.Tree) {
+			wait = sc.state.baseUnknownWait()
 		}
 	default:
-		wait = cmp.Or(s.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), s.spendWait(s.Policy.Judge.Bridge, now))
+		wait = cmp.Or(sc.state.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), sc.spendWait(sc.state.Policy.Judge.Bridge))
 	}
-	return cmp.Or(wait, w.Retry.wait(now))
+	return cmp.Or(wait, w.Retry.wait(sc.now))
 }
 
-// contestWait sends the stories that conflict in one file round one at a time, and so too those that have lost a race.
-// Side by side only one of them could land, and the others' turns would be wasted.
-// Only a story that is itself moving holds another, so that no two wait for each other.
-func (s *State) contestWait(st *Story) *Wait {
+// contestWait makes stories that conflict in the same file redo their work one at a time, and likewise stories that
+// have lost a race. If they ran concurrently, only one could land, and the others' turns would be wasted. A story
+// waits only for one that is making progress, so that two cannot deadlock.
+func (sc scheduler) contestWait(st *Story) *Wait {
 	w := st.Work
-	if !w.MoveToTip || len(w.Contested) == 0 && !w.LostRace || s.Base.Red != nil {
+	if !w.MoveToTip || len(w.Contested) == 0 && !w.LostRace || sc.state.Base.Red != nil {
 		return nil
 	}
-	for _, other := range s.live() {
+	for _, other := range sc.state.liveStories() {
 		o := other.Work
 		if o == nil || len(other.Stops) > 0 || o.MoveToTip && o.Step >= w.Step {
 			continue
@@ -193,7 +204,7 @@ func (s *State) contestWait(st *Story) *Wait {
 		} else if o.LostRace && w.LostRace {
 			why = "has also lost a race with newer work"
 		}
-		if why != "" && (o.Phase != PhaseAccepted || s.landingWait(other) == nil) {
+		if why != "" && (o.Phase != PhaseAccepted || sc.state.landingWait(other) == nil) {
 			return waitf(WaitClaim, st.Since, "goes round again after %s, which %s", other.ID, why)
 		}
 	}
@@ -204,9 +215,9 @@ func (s *State) baseUnknownWait() *Wait {
 	return waitf(WaitBaseUnknown, s.Base.Since, "waits for the gate's result on %s", s.Policy.Base)
 }
 
-// barrierWait holds a story while one of its mates is in an earlier phase.
+// barrierWait holds a story while another story of its wave is in one of the earlier phases.
 func (s *State) barrierWait(st *Story, needed string, earlier ...Phase) *Wait {
-	for _, mate := range s.mates(st) {
+	for _, mate := range s.waveMates(st) {
 		if slices.Contains(earlier, mate.Work.Phase) {
 			return waitf(WaitBarrier, st.Since, "waits until %s, of the same wave, has %s", mate.ID, needed)
 		}
@@ -215,12 +226,14 @@ func (s *State) barrierWait(st *Story, needed string, earlier ...Phase) *Wait {
 }
 
 func (r Retry) wait(now time.Time) *Wait {
-	// A clock that was set back must not stretch the wait.
+	// If the clock was set back, do not let that lengthen the wait.
 	if !now.Before(r.Until) || now.Before(r.Since.Add(-maxBackoff)) {
 		return nil
 	}
-	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).until(r.Until)
+	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).withUntil(r.Until)
 }
 
 // InProgress reports whether a job is running for the story, or a train holds it.
-func (s *State) InProgress(st *Story) bool { return s.runOf(st) != nil || s.Train.carries(st.ID) }
+func (s *State) InProgress(st *Story) bool {
+	return s.runningJobOf(st) != nil || s.Train.contains(st.ID)
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"landfall/events"
 )
@@ -18,7 +17,8 @@ type Outage struct {
 // IsDown reports whether a service is failing.
 func (f *Forge) IsDown(service events.Service) bool { return f.Outages[service] != nil }
 
-// OutageChanged reports whether the state says otherwise of a service. Words differ from one try to the next, so only the kind counts.
+// OutageChanged reports whether d differs from the recorded state of its service. Only the kind of fault is compared,
+// because the message differs from one try to the next.
 func (f *Forge) OutageChanged(d events.Outage) bool {
 	known := f.Outages[d.Service]
 	if known == nil || d.Fault == nil {
@@ -27,27 +27,27 @@ func (f *Forge) OutageChanged(d events.Outage) bool {
 	return known.Kind != d.Fault.Kind
 }
 
-func (s *State) outageWait(service events.Service) *Wait {
-	if o := s.Forge.Outages[service]; o != nil {
+func (f *Forge) outageWait(service events.Service) *Wait {
+	if o := f.Outages[service]; o != nil {
 		return o.wait("")
 	}
 	return nil
 }
 
-func (s *State) foldOutage(e events.Event, d events.Outage) {
+func (f *Forge) applyOutage(s *State, e events.Event, d events.Outage) {
 	if d.Fault == nil {
-		delete(s.Forge.Outages, d.Service)
-		s.retryApplies()
+		delete(f.Outages, d.Service)
+		s.clearPushBackoffs()
 		return
 	}
-	if s.Forge.Outages == nil {
-		s.Forge.Outages = map[events.Service]*Outage{}
+	if f.Outages == nil {
+		f.Outages = map[events.Service]*Outage{}
 	}
-	s.Forge.Outages[d.Service] = &Outage{Kind: d.Fault.Kind, Stop: *newStop(e, events.Reason(d.Fault.Kind), d.Fault.Message)}
+	f.Outages[d.Service] = &Outage{Kind: d.Fault.Kind, Stop: *newStop(e, events.Reason(d.Fault.Kind), d.Fault.Message)}
 }
 
-// retryApplies ends the back-offs of the jobs that write to a remote or a forge.
-func (s *State) retryApplies() {
+// clearPushBackoffs ends the back-offs of the jobs that write to a remote or a forge.
+func (s *State) clearPushBackoffs() {
 	for kind, k := range s.JobKinds {
 		if LaneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.External()) {
 			k.Retry = Retry{}
@@ -55,29 +55,29 @@ func (s *State) retryApplies() {
 	}
 }
 
-// pushOffers returns the jobs that move the base.
-func (s *State) pushOffers(now time.Time) []offer {
-	return append(s.applyOffers(now), s.Forge.offers(s, now)...)
+// pushJobs returns the jobs that move the base.
+func (sc scheduler) pushJobs() []neededJob {
+	return append(sc.applyJobs(), sc.state.Forge.neededJobs(sc.state, sc.now)...)
 }
 
-// pushBacksOff reports whether a push to the base is sitting out a back-off.
-func (s *State) pushBacksOff(now time.Time) bool {
-	return slices.ContainsFunc(s.pushOffers(now), func(o offer) bool {
-		retry := s.peek(o.Kind).Retry
-		return retry.Fault.Kind.External() && retry.wait(now) != nil
+// pushBacksOff reports whether a push to the base is waiting for a back-off to end.
+func (sc scheduler) pushBacksOff() bool {
+	return slices.ContainsFunc(sc.pushJobs(), func(o neededJob) bool {
+		retry := sc.state.jobKind(o.Kind).Retry
+		return retry.Fault.Kind.External() && retry.wait(sc.now) != nil
 	})
 }
 
 // outageAttention returns every outage. Those that only a person can end are escalations.
-func (s *State) outageAttention() (all []Attention) {
-	for _, service := range slices.Sorted(maps.Keys(s.Forge.Outages)) {
-		if service == events.ServiceBase && s.Train == nil && len(s.pushOffers(s.Time)) == 0 {
-			continue // Nothing is left to push, so nothing would ever show that it works again.
+func (f *Forge) outageAttention(s *State) (all []Attention) {
+	for _, service := range slices.Sorted(maps.Keys(f.Outages)) {
+		if service == events.ServiceBase && s.Train == nil && len(s.scheduler(s.Time).pushJobs()) == 0 {
+			continue // Nothing is left to push, so no later push could show that the outage is over.
 		}
-		o := s.Forge.Outages[service]
+		o := f.Outages[service]
 		item := Attention{Subject: string(service), Wait: *o.wait("landfall doctor")}
 		if service == events.ServiceBase && o.Reason == events.ReasonForbidden {
-			item.Message = cmp.Or(s.forbiddenAdvice(), item.Message)
+			item.Message = cmp.Or(s.pushRefusalAdvice(), item.Message)
 		}
 		if o.Reason == events.ReasonDenied || o.Reason == events.ReasonForbidden {
 			item.stop = &o.Stop

@@ -11,20 +11,20 @@ import (
 	"landfall/projections/wording"
 )
 
-// Planning is the track of every plan, from its objective to its stories.
+// Planning is the subsystem that takes each plan from its objective, through a PRD and a design, to its stories.
 type Planning struct {
 	// Plans holds every plan so far, oldest first.
 	Plans []*PlanState
 }
 
-// PlanPhase says how far a plan has come with the document that it is at.
+// PlanPhase is a plan's progress on its current document.
 type PlanPhase string
 
 // The phases of a plan.
 const (
 	PlanWriting PlanPhase = "writing"
 	PlanVoting  PlanPhase = "voting"
-	// PlanAwaitingAnswer: the planner has questions, or the voters found no consensus.
+	// PlanAwaitingAnswer means that the planner has questions, or that the voters found no consensus.
 	PlanAwaitingAnswer   PlanPhase = "awaiting-answer"
 	PlanAwaitingApproval PlanPhase = "awaiting-approval"
 	// PlanCreating lasts from the decision to write the stories until they are known to be written.
@@ -33,36 +33,37 @@ const (
 	PlanCancelled PlanPhase = "cancelled"
 )
 
-// A PlanState is one plan. Its documents stay in its events.
+// A PlanState is the state of one plan. The texts of its documents are only in its events.
 type PlanState struct {
 	ID    events.PlanID
 	Title string
-	// At is the document in hand. Those before it are approved.
+	// At is the current document. The documents before it are approved.
 	At    events.Document
 	Phase PlanPhase
 	// Step is the last event that changed what is to be done, and Since its time.
 	Step  events.Seq
 	Since time.Time
-	// Events are those that tell its story.
+	// Events lists the plan's events, oldest first.
 	Events []events.Seq
 	Tokens int64
 
 	PRD, Design, Breakdown DocumentVersion
-	// Round counts the planner's answers for the document in hand.
+	// Round counts the planner's answers for the current document.
 	Round int
-	// LostVotes counts the votes that the design has lost since a person last had a say.
+	// LostVotes counts the votes that the design has lost since a person last answered, rejected or edited it.
 	LostVotes int
 	// Ballots belong to the present version of the design.
 	Ballots []Ballot
 
 	Stop      *Stop
 	Questions []string
-	// ApprovalRequested is set once the wait at the present gate has been announced.
+	// ApprovalRequested is set once the log has asked for the current document to be approved.
 	ApprovalRequested bool
 	// Fault is why the planner's last answer could not be used.
 	Fault string
 
-	// Size is the number of stories in the breakdown, Intent the decision to write them, and Stories their ids.
+	// Size is the number of stories in the breakdown, Intent the event that decided to write them, and Stories their
+	// ids.
 	Size    int
 	Intent  events.Seq
 	Stories []events.StoryID
@@ -70,7 +71,7 @@ type PlanState struct {
 	SpansGap bool
 }
 
-// A DocumentVersion is the present version of a document. The zero Version is none.
+// A DocumentVersion identifies one version of a plan's document. It is zero if the document has not been written.
 type DocumentVersion struct {
 	Digest events.Digest `json:"digest"`
 	// Event holds the text.
@@ -84,7 +85,8 @@ type Ballot struct {
 	Vote      events.Stance `json:"vote,omitempty"`
 	Objection string        `json:"objection,omitempty"`
 	Bridge    events.Bridge `json:"bridge,omitempty"`
-	// Step is this ballot's own, so that one voter's outcome leaves the jobs of the others as they are.
+	// Step is the last event that changed this ballot. Each ballot has its own, so that one voter's outcome does not
+	// change the job ids of the others.
 	Step events.Seq `json:"-"`
 }
 
@@ -120,7 +122,7 @@ func (p *PlanState) open() bool {
 
 func (p *PlanState) finished() bool { return p.Phase == PlanCreated || p.Phase == PlanCancelled }
 
-// objections returns those that stand against the present design.
+// objections returns the objections of the voters who are against the current design.
 func (p *PlanState) objections() (all []string) {
 	for _, b := range p.Ballots {
 		if b.Vote == events.Against {
@@ -130,11 +132,11 @@ func (p *PlanState) objections() (all []string) {
 	return all
 }
 
-func (p *PlanState) tally() string {
+func (p *PlanState) voteSummary() string {
 	return fmt.Sprintf("%d of %d voters are for it", len(p.Ballots)-len(p.objections()), len(p.Ballots))
 }
 
-// A planJob is a job of a plan. Voter counts from 1, and is zero for the planner.
+// A planJob is a job of a plan. Its voter counts from 1, and is zero for the planner.
 type planJob struct {
 	Job
 	voter int
@@ -156,8 +158,8 @@ func (p *PlanState) jobs() (jobs []planJob) {
 	return jobs
 }
 
-// awaiting returns the plan that still waits for a job, or nil.
-func (t *Planning) awaiting(id events.JobID) (*PlanState, planJob) {
+// planOfJob returns the plan that still waits for a job, or nil.
+func (t *Planning) planOfJob(id events.JobID) (*PlanState, planJob) {
 	for _, p := range t.Plans {
 		for _, job := range p.jobs() {
 			if job.ID == id {
@@ -176,21 +178,21 @@ func (s *State) agentFor(job planJob) events.Agent {
 }
 
 // planStageWait says why an agent's turn in the plan stage may not start.
-func (s *State) planStageWait(job Job, agent events.Agent, now time.Time) *Wait {
-	return cmp.Or(s.stageWait(events.StagePlan), s.stageWait(events.Stage(job.Lane)),
-		s.spendWait(agent.Bridge, now), s.peek(job.Kind).Retry.wait(now))
+func (sc scheduler) planStageWait(job Job, agent events.Agent) *Wait {
+	return cmp.Or(sc.state.stageWait(events.StagePlan), sc.state.stageWait(events.Stage(job.Lane)),
+		sc.spendWait(agent.Bridge), sc.state.jobKind(job.Kind).Retry.wait(sc.now))
 }
 
-func (t *Planning) offers(s *State, now time.Time) (offers []offer) {
+func (t *Planning) neededJobs(s *State, now time.Time) (jobs []neededJob) {
 	for _, p := range t.Plans {
 		for _, job := range p.jobs() {
-			offers = append(offers, offer{job.Job, s.planStageWait(job.Job, s.agentFor(job), now)})
+			jobs = append(jobs, neededJob{job.Job, s.scheduler(now).planStageWait(job.Job, s.agentFor(job))})
 		}
 	}
-	return offers
+	return jobs
 }
 
-func (t *Planning) records(s *State) (due []events.Event) {
+func (t *Planning) dueEvents(s *State) (due []events.Event) {
 	for _, p := range t.Plans {
 		if p.Phase == PlanAwaitingApproval && !p.ApprovalRequested {
 			wait := p.personWait(s)
@@ -218,43 +220,44 @@ func (p *PlanState) personWait(s *State) *Wait {
 	case PlanAwaitingAnswer:
 		return p.Stop.wait(fmt.Sprintf(`landfall plan answer %s --asked %d "…"`, p.ID, p.Stop.Seq))
 	case PlanAwaitingApproval:
-		return waitf(WaitApproval, p.Since, "%s", p.gateMessage()).do(p.gateCommand())
+		return waitf(WaitApproval, p.Since, "%s", p.approvalMessage()).withCommand(p.approvalCommand())
 	case PlanCreating:
-		return waitf(WaitBoardUpdate, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").do(p.gateCommand())
+		return waitf(WaitBoardUpdate, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").withCommand(p.approvalCommand())
 	case PlanCreated:
-		if !p.awaitsQueue(s) {
+		if !p.storiesUntouched(s) {
 			return nil
 		}
 		command := "landfall story ready"
 		for _, id := range p.Stories {
 			command += " " + wording.ShellQuote(id)
 		}
-		return waitf(WaitNotReady, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).do(command)
+		return waitf(WaitNotReady, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).withCommand(command)
 	default:
 		return nil
 	}
 }
 
-// awaitsQueue reports whether the plan's stories are created, and nobody has yet made anything of any of them.
-func (p *PlanState) awaitsQueue(s *State) bool {
+// storiesUntouched reports whether the plan's stories have been created, and all are still drafts that were never
+// attempted or cancelled.
+func (p *PlanState) storiesUntouched(s *State) bool {
 	return p.Phase == PlanCreated && !slices.ContainsFunc(p.Stories, func(id events.StoryID) bool {
 		st := s.Story(id)
 		return st == nil || st.Card().Status != events.StatusDraft || st.Attempts > 0 || st.Cancelled
 	})
 }
 
-func (p *PlanState) gateMessage() string {
+func (p *PlanState) approvalMessage() string {
 	switch p.At {
 	case events.DocumentPRD:
 		return fmt.Sprintf("the PRD is written; read it with `landfall plan show %s`", p.ID)
 	case events.DocumentDesign:
-		return fmt.Sprintf("the design is written and %s; read it with `landfall plan show %s`", p.tally(), p.ID)
+		return fmt.Sprintf("the design is written and %s; read it with `landfall plan show %s`", p.voteSummary(), p.ID)
 	default:
 		return fmt.Sprintf("the design makes %s; preview them with `landfall plan decompose %s`", wording.Count(p.Size, "story"), p.ID)
 	}
 }
 
-func (p *PlanState) gateCommand() string {
+func (p *PlanState) approvalCommand() string {
 	verb := map[events.Document]string{
 		events.DocumentPRD: "approve", events.DocumentDesign: "approve-design", events.DocumentStories: "decompose --create",
 	}[p.At]

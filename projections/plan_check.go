@@ -16,10 +16,10 @@ func (t *Planning) check(s *State, e events.Event) error {
 		if d.Plan != t.NextID() {
 			return errors.WithHint(refusef("%s is not the next plan: another has just been started", d.Plan), "run this again")
 		}
-		return checkWords("the objective", d.Objective)
+		return checkShortText("the objective", d.Objective)
 	}
-	if endsRun(e.Data) {
-		if p, job := t.awaiting(e.Job); p != nil {
+	if endsJob(e.Data) {
+		if p, job := t.planOfJob(e.Job); p != nil {
 			return p.checkOutcome(e, job)
 		}
 		return nil
@@ -32,14 +32,14 @@ func (t *Planning) check(s *State, e events.Event) error {
 	if p == nil {
 		return unknownPlan(id)
 	}
-	return p.checkDecision(s, e)
+	return p.checkPersonEvent(s, e)
 }
 
 func unknownPlan(id events.PlanID) error {
 	return errors.WithHint(refusef("there is no plan %s", id), "list the plans with `landfall plan show`, or begin one with `landfall plan start`")
 }
 
-// checkOutcome takes from a job only what it was asked for.
+// checkOutcome refuses an outcome that is not what the job was asked to produce.
 func (p *PlanState) checkOutcome(e events.Event, job planJob) error {
 	planner := job.voter == 0
 	var fits bool
@@ -63,26 +63,26 @@ func (p *PlanState) checkOutcome(e events.Event, job planJob) error {
 	return err
 }
 
-func (p *PlanState) checkDecision(s *State, e events.Event) error {
+func (p *PlanState) checkPersonEvent(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:
 		if p.ApprovalRequested {
 			return refusef("%s has nothing to ask approval for", p.ID)
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
+		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Approval:
 		if d.Gate == events.GateQueue {
 			return refusef("stories are not approved, but created")
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
+		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Rejection:
-		if err := checkWords("the reason", d.Reason); err != nil {
+		if err := checkShortText("the reason", d.Reason); err != nil {
 			return err
 		}
 		if p.Stop != nil && p.Stop.Reason == events.ReasonNoConsensus {
-			return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingAnswer)
+			return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingAnswer)
 		}
-		return p.checkGate(s, e, d.Gate, d.Target, PlanAwaitingApproval)
+		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.PlanAnswered:
 		return p.checkAnswer(s, e, d)
 	case events.PlanEdited:
@@ -94,26 +94,29 @@ func (p *PlanState) checkDecision(s *State, e events.Event) error {
 	case events.StoriesFound:
 		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories that a gap may hide")
 	default:
-		return p.require(s, e, p.open() || p.awaitsQueue(s), "cannot be cancelled")
+		return p.require(s, e, p.open() || p.storiesUntouched(s), "cannot be cancelled")
 	}
 }
 
-// require refuses a decision that does not fit the plan, and says where the plan stands.
+// require returns an error unless fits is true. The error states what the plan is doing, and hints at the command
+// that it waits for.
 func (p *PlanState) require(s *State, e events.Event, fits bool, otherwise string) error {
 	if fits {
 		return nil
 	}
 	stands, hint := "it is "+string(p.Phase), fmt.Sprintf("see it with `landfall plan show %s`", p.ID)
 	if wait := p.wait(s, e.Time); wait != nil {
-		if stands = wording.FirstLine(wait.Message); wait.Command != "" {
+		stands = wording.FirstLine(wait.Message)
+		if wait.Command != "" {
 			hint = "it waits for `" + wait.Command + "`"
 		}
 	}
 	return errors.WithHint(refusef("%s %s: %s", p.ID, otherwise, stands), hint)
 }
 
-// checkGate keeps P8: a decision counts only for the very version that waits at that very gate.
-func (p *PlanState) checkGate(s *State, e events.Event, gate events.ApprovalGate, target events.Target, phase PlanPhase) error {
+// checkApprovalTarget enforces P8: a decision must name both the gate and the exact version of the document that
+// waits there.
+func (p *PlanState) checkApprovalTarget(s *State, e events.Event, gate events.ApprovalGate, target events.Target, phase PlanPhase) error {
 	document := events.Document(gate)
 	if gate == events.GateQueue {
 		document = events.DocumentStories
@@ -129,7 +132,7 @@ func (p *PlanState) checkGate(s *State, e events.Event, gate events.ApprovalGate
 }
 
 func (p *PlanState) checkVersion(document events.Document, target events.Target) error {
-	if err := checkLength(target, "a version"); err != nil {
+	if err := checkTargetLength(target, "a version"); err != nil {
 		return err
 	}
 	if now := p.version(document).Digest; target != events.Target(now) {
@@ -148,14 +151,15 @@ func (p *PlanState) checkAnswer(s *State, e events.Event, d events.PlanAnswered)
 			"give one answer for each, or one for them all, each in quotes")
 	}
 	for _, answer := range d.Answers {
-		if err := checkWords("the answer", answer); err != nil {
+		if err := checkShortText("the answer", answer); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CheckEditable says why any edit of that version of a document would be refused, before a person writes one.
+// CheckEditable returns an error if any edit of that version of a document would be refused. Call it before a person
+// spends time on the edit.
 func (s *State) CheckEditable(id events.PlanID, document events.Document, replaces events.Target, now time.Time) error {
 	p := s.Planning.find(id)
 	if p == nil {
@@ -178,13 +182,13 @@ func (p *PlanState) checkEdit(s *State, e events.Event, d events.PlanEdited) err
 	return CheckDraft(d.Draft)
 }
 
-// checkIntent lets a plan's stories be written once: a second intent must name the first, which then cannot be carried out.
+// checkIntent ensures that a plan's stories are written once. A second intent must name the first, which it replaces.
 func (p *PlanState) checkIntent(s *State, e events.Event, d events.StoriesIntent) error {
 	var err error
 	if p.Phase == PlanCreating && d.Replaces == p.Intent {
 		err = p.checkVersion(events.DocumentStories, d.Target)
 	} else {
-		err = p.checkGate(s, e, events.GateQueue, d.Target, PlanAwaitingApproval)
+		err = p.checkApprovalTarget(s, e, events.GateQueue, d.Target, PlanAwaitingApproval)
 	}
 	if err != nil {
 		return err

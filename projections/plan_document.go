@@ -14,15 +14,15 @@ import (
 const (
 	// MaxDocument bounds a PRD or a design, in bytes.
 	MaxDocument = 256 << 10
-	// maxWords bounds an objective, a question, an answer, an objection or a reason, in bytes.
-	maxWords = 32 << 10
+	// maxShortText bounds an objective, a question, an answer, an objection or a reason, in bytes.
+	maxShortText = 32 << 10
 	// maxQuestions bounds what a planner asks in one turn.
 	maxQuestions = 20
 	// maxPlannedStories bounds the stories of one plan.
 	maxPlannedStories = 200
 )
 
-func checkWords(name, text string) error { return checkText(name, text, maxWords) }
+func checkShortText(name, text string) error { return checkText(name, text, maxShortText) }
 
 func checkText(name, text string, most int) error {
 	switch {
@@ -37,18 +37,19 @@ func checkText(name, text string, most int) error {
 	}
 }
 
-// CheckQuestions says why a planner's questions cannot be put to a person, if they cannot.
+// CheckQuestions returns an error if a planner's questions are too few, too many, empty or too long.
 func CheckQuestions(questions []string) (err error) {
 	if len(questions) == 0 || len(questions) > maxQuestions {
 		return refusef("there must be from 1 to %d questions", maxQuestions)
 	}
 	for _, question := range questions {
-		err = errors.CombineErrors(err, checkWords("a question", question))
+		err = errors.CombineErrors(err, checkShortText("a question", question))
 	}
 	return err
 }
 
-// CheckDraft says why a draft cannot go before a person, if it cannot. It holds for the planner and for people alike.
+// CheckDraft returns an error if a draft is not fit for a person to review. The same rules apply to the planner's
+// drafts and to people's edits.
 func CheckDraft(d events.Draft) error {
 	if d.Document != events.DocumentPRD && d.Document != events.DocumentDesign {
 		return refusef("only a PRD or a design has a text")
@@ -93,11 +94,11 @@ func filledSections(text string) map[string]bool {
 	return filled
 }
 
-// CheckVote says why a voter's answer is no vote, if it is none.
+// CheckVote returns an error unless the answer is a vote for, or a vote against with an objection.
 func CheckVote(answer events.VoterAnswer) error {
 	switch answer.Vote {
 	case events.Against:
-		return checkWords("the objection of a vote against", answer.Objection)
+		return checkShortText("the objection of a vote against", answer.Objection)
 	case events.InFavour:
 		return nil
 	default:
@@ -105,7 +106,8 @@ func CheckVote(answer events.VoterAnswer) error {
 	}
 }
 
-// CheckBreakdown says why stories could not be worked on, if they could not. A story depends only on earlier ones, so there is no circle.
+// CheckBreakdown returns an error if the planned stories are incomplete or refer to something that does not exist. A
+// story may depend only on earlier ones, which rules out cycles.
 func CheckBreakdown(b events.Breakdown) error {
 	if len(b.Stories) == 0 || len(b.Stories) > maxPlannedStories {
 		return refusef("there must be from 1 to %d stories", maxPlannedStories)

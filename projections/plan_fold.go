@@ -11,10 +11,10 @@ import (
 func (t *Planning) apply(s *State, e events.Event, ended *RunningJob) {
 	if ended != nil {
 		if ended.stage() == events.StagePlan {
-			s.requireUsage(e)
+			folder{state: s, event: e}.pauseWithoutUsage()
 		}
-		// The outcome of a job that an edit has overtaken counts against the budget, and for nothing else.
-		if p, job := t.awaiting(ended.ID); p != nil {
+		// If an edit has superseded the job, its tokens count against the budget but its outcome is ignored.
+		if p, job := t.planOfJob(ended.ID); p != nil {
 			p.endJob(s, e, job)
 		}
 		return
@@ -37,7 +37,7 @@ func (t *Planning) apply(s *State, e events.Event, ended *RunningJob) {
 	default:
 		if id, named := planNamedBy(e); named {
 			if p := t.find(id); p != nil {
-				p.decide(s, e)
+				p.applyPersonEvent(s, e)
 			}
 		}
 	}
@@ -72,14 +72,14 @@ func planNamedBy(e events.Event) (id events.PlanID, named bool) {
 	}
 }
 
-// requireUsage stops the plan stage after a turn that a budget cannot count.
-func (s *State) requireUsage(e events.Event) {
-	turn := events.TurnOf(e.Data)
-	if turn == nil || turn.Usage.Known() || s.Policy.Budget == (events.Budget{}) || s.PausedStages[events.StagePlan] != nil {
+// pauseWithoutUsage pauses the plan stage if a budget is set and the turn reported no usage.
+func (f folder) pauseWithoutUsage() {
+	turn := events.TurnOf(f.event.Data)
+	if turn == nil || turn.Usage.Known() || f.state.Policy.Budget == (events.Budget{}) || f.state.PausedStages[events.StagePlan] != nil {
 		return
 	}
 	if !turn.Ending.CutShort() {
-		s.PausedStages[events.StagePlan] = newStop(e, events.ReasonUnknownUsage,
+		f.state.PausedStages[events.StagePlan] = newStop(f.event, events.ReasonUnknownUsage,
 			fmt.Sprintf("the plan stage is paused: the %s reported no usage, so the budget cannot be kept", turn.Role))
 	}
 }
@@ -109,7 +109,7 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 		p.Tokens += turn.Usage.Tokens()
 	}
 	if job.voter > 0 {
-		p.cast(s, e, &p.Ballots[job.voter-1])
+		p.applyVote(s, e, &p.Ballots[job.voter-1])
 		return
 	}
 	switch d := e.Data.(type) {
@@ -117,7 +117,7 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 		p.stop(e, events.ReasonQuestion, "the planner has "+wording.Count(len(d.Questions), "question")+":", d.Questions)
 		p.Questions = d.Questions
 	case events.PlanDrafted:
-		p.replace(s, e, d.Draft)
+		p.setDocument(s, e, d.Draft)
 	case events.PlanDecomposed:
 		p.Breakdown, p.Size = DocumentVersion{Digest: d.Digest(), Event: e.Seq, Author: e.Actor}, len(d.Stories)
 		p.enter(e, PlanAwaitingApproval)
@@ -131,8 +131,9 @@ func (p *PlanState) endJob(s *State, e events.Event, job planJob) {
 	p.Round++
 }
 
-// replace takes a new version of a document. Whatever rested on the old one is void (P8).
-func (p *PlanState) replace(s *State, e events.Event, d events.Draft) {
+// setDocument records a new version of a document. That voids the old version's approval, and every later document
+// (P8).
+func (p *PlanState) setDocument(s *State, e events.Event, d events.Draft) {
 	p.At, p.Breakdown, p.Size = d.Document, DocumentVersion{}, 0
 	*p.version(d.Document) = DocumentVersion{Digest: d.Digest, Event: e.Seq, Author: e.Actor}
 	if d.Document == events.DocumentDesign {
@@ -148,8 +149,9 @@ func (p *PlanState) openVote(s *State, e events.Event) {
 	p.enter(e, PlanVoting)
 }
 
-// cast ends one voter's job. The vote is counted only when all have voted, so that every objection is heard.
-func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
+// applyVote ends one voter's job. The votes are counted only when all have been cast, so that every objection is
+// collected.
+func (p *PlanState) applyVote(s *State, e events.Event, ballot *Ballot) {
 	ballot.Step = e.Seq
 	if d, voted := e.Data.(events.Vote); voted {
 		ballot.Vote, ballot.Objection, ballot.Bridge = d.Vote, d.Objection, d.Turn.Bridge
@@ -165,16 +167,16 @@ func (p *PlanState) cast(s *State, e events.Event, ballot *Ballot) {
 	p.LostVotes++
 	after := "after " + wording.Count(p.LostVotes, "cycle")
 	if p.Design.Author != events.ActorLandfall {
-		after = "as edited" // The planner does not rewrite a person's words unasked.
+		after = "as edited" // A person edited this design, and the planner may not rewrite it unless asked.
 	} else if p.LostVotes < rules.MaxCycles {
 		p.enter(e, PlanWriting)
 		return
 	}
 	p.stop(e, events.ReasonNoConsensus, fmt.Sprintf("no consensus on the design %s: %s, and %d must be. These objections stand:",
-		after, p.tally(), rules.Quorum), objections)
+		after, p.voteSummary(), rules.Quorum), objections)
 }
 
-func (p *PlanState) decide(s *State, e events.Event) {
+func (p *PlanState) applyPersonEvent(s *State, e events.Event) {
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:
 		p.ApprovalRequested = true
@@ -191,7 +193,7 @@ func (p *PlanState) decide(s *State, e events.Event) {
 		p.enter(e, PlanWriting)
 	case events.PlanEdited:
 		p.LostVotes = 0
-		p.replace(s, e, d.Draft)
+		p.setDocument(s, e, d.Draft)
 	case events.StoriesIntent:
 		p.Intent, p.Stories, p.Breakdown.ApprovedBy = e.Seq, d.Stories, e.Actor
 		p.enter(e, PlanCreating)
@@ -199,7 +201,7 @@ func (p *PlanState) decide(s *State, e events.Event) {
 		p.Stories = d.Stories
 		p.enter(e, PlanCreated)
 	case events.StoriesFound:
-		// The log's breakdown, if it has one, need not be the one that was written.
+		// The stories may have been written from a breakdown that was lost, so discard the one in the log.
 		p.At, p.Stories, p.Breakdown, p.Size, p.Intent = events.DocumentStories, d.Stories, DocumentVersion{}, 0, 0
 		p.enter(e, PlanCreated)
 	case events.PlanCancelled:

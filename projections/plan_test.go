@@ -15,12 +15,12 @@ import (
 
 const wholePRD = "# Refunds\n## Objective\na\n## Users\nb\n## Scope\n### In\nc\n## 4. Success Criteria:\nd\n"
 
-// A planBench drives the planning and retro tracks through Check and Apply.
+// A planBench drives the planning and retro subsystems through Check and Apply.
 type planBench struct {
 	*State
 	t   require.TestingT
 	now time.Time
-	// checker must find no fault with anything that Check lets through.
+	// checker must find no violation in anything that Check accepts.
 	checker *invariants.Checker
 }
 
@@ -51,13 +51,13 @@ func (b *planBench) append(e events.Event) error {
 func (b *planBench) must(data events.Data) { require.NoError(b.t, b.append(events.New(data))) }
 
 func (b *planBench) jobs() (jobs []Job) {
-	for _, o := range b.trackOffers(b.now) {
+	for _, o := range b.scheduler(b.now).subsystemJobs() {
 		jobs = append(jobs, o.Job)
 	}
 	return jobs
 }
 
-// start starts a job, and returns what ends it.
+// start starts a job, and returns a function that appends its outcome.
 func (b *planBench) start(job Job) func(events.Data) error {
 	require.NoError(b.t, b.append(events.Event{Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}}))
 	token := b.Head.Seq
@@ -100,7 +100,7 @@ func TestAnOutcomeChangesNoOtherJobOfThePlanStage(t *testing.T) {
 func TestAUsageLimitHoldsOnlyTheVoterOnThatBridge(t *testing.T) {
 	b := newPlanBench(t).toVote()
 	b.run(events.Failure{Fault: events.Fault{Kind: events.FaultUsageLimit}, Turn: &events.Turn{Bridge: "claude", Ending: events.EndFault}})
-	offers := b.trackOffers(b.now)
+	offers := b.scheduler(b.now).subsystemJobs()
 	assert.Equal(t, WaitUsageLimit, offers[0].wait.Code)
 	assert.Nil(t, offers[1].wait)
 }
@@ -122,7 +122,8 @@ func TestAVoteOnAnEditedDesignIsPaidForAndNotCounted(t *testing.T) {
 	assert.Equal(t, WaitCode(events.ReasonNoConsensus), b.plan().Reason.Code, "a person's text is not revised unasked")
 }
 
-// Whatever people and agents do, in whatever order, no stories exist but for an approved PRD and a design that won its vote and was approved.
+// In any order of actions by people and agents, a plan reaches its stories only with an approved PRD, and an approved
+// design that won its vote.
 func TestAPlanNeverOutrunsItsApprovals(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := newPlanBench(t).toVote()
@@ -142,7 +143,8 @@ func TestAPlanNeverOutrunsItsApprovals(t *testing.T) {
 			case move == 13:
 				_ = b.append(events.New(events.PlanAnswered{Plan: "P-1", Stop: p.Asked, Answers: []string{"so"}}))
 			case move == 12 || len(b.jobs()) == 0:
-				if approval := b.approval(); b.append(events.New(approval)) == nil {
+				approval := b.approval()
+				if err := b.append(events.New(approval)); err == nil {
 					approved[approval.Target] = true
 				}
 			default:

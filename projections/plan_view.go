@@ -12,11 +12,11 @@ import (
 	"landfall/events"
 )
 
-// A PlanView is one plan, without its documents: File adds those.
+// A PlanView is one plan, without the texts of its documents. explain.DetailOfPlan adds those.
 type PlanView struct {
 	ID    events.PlanID `json:"id"`
 	Title string        `json:"title"`
-	// At is the document in hand.
+	// At is the current document.
 	At    events.Document `json:"at"`
 	Phase PlanPhase       `json:"phase"`
 	// Reason is nil only for a plan that has nothing more to do.
@@ -27,9 +27,9 @@ type PlanView struct {
 	Design    DocumentVersion `json:"design,omitzero"`
 	Breakdown DocumentVersion `json:"breakdown,omitzero"`
 	Ballots   []Ballot        `json:"votes,omitempty"`
-	// Objections are those that stand against the present design.
+	// Objections are those of the voters who are against the current design.
 	Objections []string `json:"objections,omitempty"`
-	// Asked identifies what waits for an answer, and Questions are the planner's, if it was the planner that asked.
+	// Asked is the event that raised the stop which waits for an answer. Questions is set if the planner raised it.
 	Asked     events.Seq `json:"asked,omitempty"`
 	Questions []string   `json:"questions,omitempty"`
 	// Intent is the decision to create the stories, and Stories are their ids.
@@ -47,7 +47,7 @@ func (s *State) Plans(now time.Time) []PlanView {
 	return views
 }
 
-// PlansAcrossGap returns the unfinished plans whose stories may have been created within a gap.
+// PlansAcrossGap returns the unfinished plans whose stories may have been created by events that were lost.
 func (s *State) PlansAcrossGap() (views []PlanView) {
 	for _, p := range s.Planning.Plans {
 		if p.SpansGap && !p.finished() {
@@ -57,7 +57,7 @@ func (s *State) PlansAcrossGap() (views []PlanView) {
 	return views
 }
 
-// OriginNote starts the last line of the notes of each of the plan's stories.
+// OriginNote returns the start of the line that ends the notes of each of the plan's stories.
 func (v PlanView) OriginNote() string { return fmt.Sprintf("From plan %s, design ", v.ID) }
 
 // FindPlan returns the plan with that id or, given none, the only one that is not finished.
@@ -95,19 +95,21 @@ func (p *PlanState) wait(s *State, now time.Time) *Wait {
 	}
 	wait := p.personWait(s)
 	for _, job := range p.jobs() {
-		if wait = s.jobProgress(job.Job, s.planStageWait(job.Job, s.agentFor(job), now), p.Since, doing); wait.Moving() {
+		wait = s.jobProgress(job.Job, s.scheduler(now).planStageWait(job.Job, s.agentFor(job)), p.Since, doing)
+		if wait.Moving() {
 			break
 		}
 	}
 	return wait
 }
 
-// jobProgress says how a job of the plan stage stands. Held is why it may not start, if it may not.
+// jobProgress says whether a job of the plan stage is running, waiting or queued. held is why it may not start, or
+// nil.
 func (s *State) jobProgress(job Job, held *Wait, since time.Time, doing string) *Wait {
 	if run := s.Running[job.ID]; run != nil {
 		return waitf(WaitRunning, run.Since, "%s", doing)
 	}
-	return cmp.Or(s.orphanWait(func(run *RunningJob) bool { return run.ID == job.ID }), held,
+	return cmp.Or(s.deadJobWait(func(run *RunningJob) bool { return run.ID == job.ID }), held,
 		waitf(WaitQueued, since, "its next turn waits for drive, in the %s lane", job.Lane))
 }
 
@@ -139,7 +141,7 @@ type PlanAssignment struct {
 
 // PlanAssignment returns the input of a job, if a plan still waits for it.
 func (s *State) PlanAssignment(id events.JobID) (PlanAssignment, bool) {
-	p, job := s.Planning.awaiting(id)
+	p, job := s.Planning.planOfJob(id)
 	if p == nil {
 		return PlanAssignment{}, false
 	}

@@ -26,8 +26,8 @@ type Pull struct {
 	Since   time.Time
 }
 
-// reviewBranch names the branch of an accepted candidate's pull request, or nothing if the work needs none.
-// It is new for each candidate, so no review or check can carry over to another commit.
+// reviewBranch names the branch of an accepted candidate's pull request. It returns "" if the work needs none. Each
+// candidate gets a new branch, so that no review or check can carry over to another commit.
 func (s *State) reviewBranch(w *Work) string {
 	if !s.Policy.Forge.PullRequests || w == nil || w.Revert != nil || w.Phase != PhaseAccepted {
 		return ""
@@ -35,17 +35,17 @@ func (s *State) reviewBranch(w *Work) string {
 	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.FirstHandoff)
 }
 
-// isCurrent reports whether a branch is that of the pull request for the story's candidate.
-func (s *State) isCurrent(st *Story, branch string) bool {
+// isCurrentPull reports whether a branch is that of the pull request for the story's candidate.
+func (s *State) isCurrentPull(st *Story, branch string) bool {
 	return branch != "" && s.reviewBranch(st.Work) == branch
 }
 
-// mayPropose reports whether a candidate may be pushed as a branch. CI runs that with the team's
-// secrets, and protected paths tell CI what to do, so a person reads a change to those first.
-func (c *Candidate) mayPropose() bool { return len(c.Protected) == 0 || c.Approved }
+// mayOpenPull reports whether a candidate may be pushed as a branch. CI runs pushed branches with the team's secrets,
+// and protected paths control what CI does, so a person must approve a change to those first.
+func (c *Candidate) mayOpenPull() bool { return len(c.Protected) == 0 || c.Approved }
 
-func (s *State) pullAt(branch string) *Pull {
-	for _, pull := range s.Forge.Pulls {
+func (f *Forge) pullAt(branch string) *Pull {
+	for _, pull := range f.Pulls {
 		if pull.Branch == branch {
 			return pull
 		}
@@ -53,62 +53,64 @@ func (s *State) pullAt(branch string) *Pull {
 	return nil
 }
 
-func (s *State) foldPull(e events.Event, d events.PullSeen) {
-	st, pull := s.Story(e.Story), s.pullAt(d.Branch)
+func (f *Forge) applyPull(s *State, e events.Event, d events.PullSeen) {
+	st, pull := s.Story(e.Story), f.pullAt(d.Branch)
 	if st == nil {
 		return
 	}
-	defer s.touch(st)
+	defer s.reindex(st)
 	if pull == nil {
 		pull = &Pull{Story: st.ID}
-		s.Forge.Pulls = append(s.Forge.Pulls, pull)
+		f.Pulls = append(f.Pulls, pull)
 	}
 	was := pull.PullSeen
-	if pull.PullSeen = d; pull.Landing == "" {
+	pull.PullSeen = d
+	if pull.Landing == "" {
 		pull.Since = e.Time
 	}
 	if d.State != events.PullOpen {
-		s.Forge.Pulls = slices.DeleteFunc(s.Forge.Pulls, func(p *Pull) bool { return p == pull })
+		f.Pulls = slices.DeleteFunc(f.Pulls, func(p *Pull) bool { return p == pull })
 	}
 	if d.State == events.PullMerged && pull.Landing == "" && st.Landing == nil {
-		s.mergedByHand(e, st, d.URL)
+		st.mergedByHand(e, d.URL)
 	}
-	// An approval that no longer stands on the forge is void. So is one of a commit that
-	// has since been objected to or has failed a check, so that it can be rejected.
+	// The approval is void if it was withdrawn on the forge. It is also void if a reviewer has since requested
+	// changes, a check has failed or someone has pushed, so that the candidate can be rejected.
 	lapsed := len(was.Approvers) > 0 && len(d.Approvers) == 0 || len(d.Objectors) > 0 ||
 		len(was.Failed) == 0 && len(d.Failed) > 0 || was.Head != d.Head && d.Head != d.Commit
-	if lapsed && s.isCurrent(st, d.Branch) {
+	if lapsed && s.isCurrentPull(st, d.Branch) {
 		st.Work.Candidate.Approved = false
 	}
 }
 
-// mergedByHand ends the work on a story that a person has delivered, and owes the board its close.
-func (s *State) mergedByHand(e events.Event, st *Story, url string) {
+// mergedByHand ends the work on a story whose pull request a person has merged, and marks its card to be set to done.
+func (st *Story) mergedByHand(e events.Event, url string) {
 	st.Work, st.Saved, st.Stops, st.Since = nil, SavedWork{}, nil, e.Time
-	if len(st.Cards) > 0 && !st.closed() {
+	if len(st.Cards) > 0 && !st.closedOnBoard() {
 		st.PendingStatus = &PendingStatus{Status: events.StatusDone, Notice: Notice{Message: url + " was merged by hand", Since: e.Time}}
 	}
 }
 
-// pullWait says why a candidate's pull request holds it. The approval itself is the merge gate's affair.
-func (s *State) pullWait(st *Story) *Wait {
+// pullWait says why a candidate's pull request keeps it from landing. Whether it is approved is decided by
+// needsApproval, as for any candidate.
+func (f *Forge) pullWait(s *State, st *Story) *Wait {
 	branch := s.reviewBranch(st.Work)
 	if branch == "" {
 		return nil
 	}
 	reject := "landfall reject --reason \"…\" " + wording.ShellQuote(st.ID)
-	switch pull := s.pullAt(branch); {
-	case pull == nil && !st.Work.Candidate.mayPropose():
+	switch pull := f.pullAt(branch); {
+	case pull == nil && !st.Work.Candidate.mayOpenPull():
 		return waitf(WaitApproval, st.Since, "%s waits for approval before CI may run it in a pull request, because %s",
-			st.Work.Candidate.Commit.Short(), s.approvalCause(st.Work)).do(st.approveCommand())
+			st.Work.Candidate.Commit.Short(), s.approvalCause(st.Work)).withCommand(st.approveCommand())
 	case pull == nil:
 		return waitf(WaitPull, st.Since, "its pull request has yet to be opened")
 	case pull.Head != pull.Commit:
-		return waitf(WaitPullChanged, pull.Since, "someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).do(reject)
+		return waitf(WaitPullChanged, pull.Since, "someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
 	case len(pull.Failed) > 0:
-		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).do(reject)
+		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).withCommand(reject)
 	case s.needsApproval(st.Work):
-		return waitf(WaitApproval, st.Since, "%s waits for a review by %s", pull.URL, wording.List(s.Policy.Forge.Approvers)).do(st.approveCommand())
+		return waitf(WaitApproval, st.Since, "%s waits for a review by %s", pull.URL, wording.List(s.Policy.Forge.Approvers)).withCommand(st.approveCommand())
 	case len(pull.Pending) > 0:
 		return waitf(WaitChecks, pull.Since, "waits for %s on %s", wording.List(pull.Pending), pull.URL)
 	default:
@@ -116,10 +118,10 @@ func (s *State) pullWait(st *Story) *Wait {
 	}
 }
 
-func (s *State) pullAttention() (all []Attention) {
-	for _, pull := range s.Forge.Pulls {
-		if st := s.Story(pull.Story); s.isCurrent(st, pull.Branch) {
-			if wait := s.pullWait(st); wait != nil && (wait.Code == WaitPullChanged || wait.Code == WaitChecksFailed) {
+func (f *Forge) pullAttention(s *State) (all []Attention) {
+	for _, pull := range f.Pulls {
+		if st := s.Story(pull.Story); s.isCurrentPull(st, pull.Branch) {
+			if wait := f.pullWait(s, st); wait != nil && (wait.Code == WaitPullChanged || wait.Code == WaitChecksFailed) {
 				all = append(all, Attention{Story: st.ID, Wait: *wait})
 			}
 		}

@@ -9,91 +9,94 @@ import (
 	"landfall/projections/wording"
 )
 
-// A remote that forbids a push does not say whether it objects to the push or to one story's
-// commits, such as for a file that is too large. So the stories of such a train take turns to go
-// alone, and one is blamed if the remote turns it down again after it has taken another landing.
+// A remote that refuses a push does not say whether it objects to the push as such, or to one story's commits, for
+// example because a file is too large. So each story of a refused train is tried in a train of its own. A story is
+// blamed if the remote refuses it again after accepting another landing.
 
-// PushRefusal is set on a candidate once the remote has turned down a train that held it.
+// PushRefusal is set on a candidate once the remote has refused a train that contained it.
 type PushRefusal struct {
-	// Seq is the last such refusal, and Words what the remote said.
+	// Seq is the event of the last such refusal, and Message what the remote said.
 	Seq     events.Seq
 	Message string
-	// Alone is set if it has been turned down by itself since the last landing.
+	// Alone is set if the candidate has been refused in a train of its own since the last landing.
 	Alone bool
-	// OthersLanded is set once the remote has taken a landing without it.
+	// OthersLanded is set once the remote has accepted a landing without this candidate.
 	OthersLanded bool
 }
 
-func (w *Work) wasForbidden() bool { return w != nil && w.Candidate.PushRefusal.Seq != 0 }
+func (w *Work) pushWasRefused() bool { return w != nil && w.Candidate.PushRefusal.Seq != 0 }
 
-// queuedAt orders the stories that wait for a train. One that was turned down goes to the back.
+// queuedAt orders the stories that wait for a train. A story whose push was refused goes to the back.
 func (w *Work) queuedAt() events.Seq { return max(w.Step, w.Candidate.PushRefusal.Seq) }
 
-// loseSwap folds a swap that did not take place.
-func (s *State) loseSwap(e events.Event, d events.SwapLost) {
-	t := s.Train
+// applySwapLost folds a swap that did not take place.
+func (f folder) applySwapLost(d events.SwapLost) {
+	t := f.state.Train
 	t.Intent = nil
 	if !d.Blamed && (d.Fault == nil || d.Fault.Kind != events.FaultForbidden) {
 		return
 	}
 	t.PushRefused = true
 	for _, car := range t.Cars {
-		st := s.carried(car)
+		st := f.state.storyOfCar(car)
 		if st == nil {
 			continue
 		}
-		w, f := st.Work, &st.Work.Candidate.PushRefusal
-		f.Seq, f.Message, f.Alone = e.Seq, d.Reason, len(t.Cars) == 1
-		w.Independent = w.Independent || f.Alone
+		w, refusal := st.Work, &st.Work.Candidate.PushRefusal
+		refusal.Seq, refusal.Message, refusal.Alone = f.event.Seq, d.Reason, len(t.Cars) == 1
+		w.Independent = w.Independent || refusal.Alone
 		if d.Blamed && w.IsPlainRevert() {
-			s.failRevert(e, st, d.Reason)
+			f.failRevert(st, d.Reason)
 		} else if d.Blamed {
-			s.charge(e, st, d.Reason)
+			f.useAttempt(st, d.Reason)
 		}
 	}
 	if d.Blamed {
-		s.endTrain(e)
+		f.endTrain()
 	}
 }
 
-// overtake notes that the remote has taken a landing.
-func (s *State) overtake() {
-	for _, st := range s.live() {
-		if st.Work.wasForbidden() {
+// noteAcceptedPush records, on each refused candidate, that the remote has since accepted a landing.
+func (f folder) noteAcceptedPush() {
+	for _, st := range f.state.liveStories() {
+		if st.Work.pushWasRefused() {
 			st.Work.Candidate.PushRefusal.Alone, st.Work.Candidate.PushRefusal.OthersLanded = false, true
 		}
 	}
 }
 
-// loneCar returns the story of a train that has no other.
-func (s *State) loneCar() *Story {
+// onlyStoryInTrain returns the train's story if it has exactly one, and otherwise nil.
+func (s *State) onlyStoryInTrain() *Story {
 	if s.Train == nil || len(s.Train.Cars) != 1 {
 		return nil
 	}
-	return s.carried(s.Train.Cars[0])
+	return s.storyOfCar(s.Train.Cars[0])
 }
 
-// PushRefusalSuspect returns the story that is to blame if the remote forbids the swap of the train, if there is one.
+// PushRefusalSuspect returns the story to blame if the remote refuses the current train, or "" if no story could be
+// blamed yet.
 func (s *State) PushRefusalSuspect() events.StoryID {
-	if st := s.loneCar(); st != nil && st.Work.Candidate.PushRefusal.OthersLanded {
+	if st := s.onlyStoryInTrain(); st != nil && st.Work.Candidate.PushRefusal.OthersLanded {
 		return st.ID
 	}
 	return ""
 }
 
-// givesWay reports whether a train that was turned down is to make room for one of other stories.
-func (s *State) givesWay() bool {
-	return s.Train.PushRefused && slices.ContainsFunc(s.cleared(), func(st *Story) bool { return st != s.loneCar() })
+// shouldYieldTrain reports whether a refused train should be given up, so that other stories can be tried.
+func (s *State) shouldYieldTrain() bool {
+	return s.Train.PushRefused && slices.ContainsFunc(s.landable(), func(st *Story) bool { return st != s.onlyStoryInTrain() })
 }
 
-// hasUntried reports whether a story waits that the remote has yet to turn down by itself. It sits out no back-off of the others.
-func (s *State) hasUntried() bool {
-	return slices.ContainsFunc(s.cleared(), func(st *Story) bool { return !st.Work.Candidate.PushRefusal.Alone })
+// anyUntriedAlone reports whether a story is waiting that the remote has not yet refused in a train of its own. Such
+// a story does not wait for the back-off that the others caused.
+func (s *State) anyUntriedAlone() bool {
+	return slices.ContainsFunc(s.landable(), func(st *Story) bool { return !st.Work.Candidate.PushRefusal.Alone })
 }
 
-// mayReject reports whether a person may send back a candidate that waits at no gate, because the remote has turned it down.
-func (s *State) mayReject(st *Story, target events.Target) bool {
-	return st.Work.wasForbidden() && !st.Work.IsPlainRevert() && !s.Train.landing(st.ID) && target == events.Target(st.Work.Candidate.Commit)
+// mayReject reports whether a person may reject a candidate that waits for no approval. That is allowed once the
+// remote has refused it.
+func (v validator) mayReject(st *Story, target events.Target) bool {
+	return st.Work.pushWasRefused() && !st.Work.IsPlainRevert() && !v.state.Train.isLanding(st.ID) && target == events.Target(st.Work.Candidate.Commit)
 }
 
 // RejectionOf returns the rejection of the story's waiting candidate. If sha is given, it must name that candidate.
@@ -102,20 +105,22 @@ func (s *State) RejectionOf(st *Story, sha, reason string) events.Rejection {
 	return events.Rejection{Gate: cmp.Or(waiting.Gate, events.GateMerge), Target: waiting.Target, Reason: reason}
 }
 
-// forbiddenAdvice names the story that the remote last turned down by itself, and the way out if that is the cause.
-func (s *State) forbiddenAdvice() string {
-	st := s.loneCar()
-	if st == nil || !st.Work.wasForbidden() || st.Work.IsPlainRevert() {
+// pushRefusalAdvice names the story that the remote last refused in a train of its own, and says how to reject it. It
+// returns "" if there is none.
+func (s *State) pushRefusalAdvice() string {
+	st := s.onlyStoryInTrain()
+	if st == nil || !st.Work.pushWasRefused() || st.Work.IsPlainRevert() {
 		return ""
 	}
 	return fmt.Sprintf("%s\nThe push was to land %s. If the remote objects to its commits, send it back with `landfall reject --reason \"…\" %s`",
 		st.Work.Candidate.PushRefusal.Message, st.ID, wording.ShellQuote(st.ID))
 }
 
-// StoryWorkingOn returns the live story whose turn is to fill that branch, or whose last turn ended at that commit.
+// StoryWorkingOn returns the live story whose running turn will write that branch, or whose last turn ended at that
+// commit.
 func (s *State) StoryWorkingOn(branch string, commit events.SHA) events.StoryID {
-	for _, st := range s.live() {
-		if run := s.runOf(st); st.Work != nil && st.Saved.Head == commit || run != nil && run.Branch == branch {
+	for _, st := range s.liveStories() {
+		if run := s.runningJobOf(st); st.Work != nil && st.Saved.Head == commit || run != nil && run.Branch == branch {
 			return st.ID
 		}
 	}

@@ -8,30 +8,31 @@ import (
 	"landfall/events"
 )
 
-// maxHeads bounds the heads that are remembered. Forgetting one only makes a refusal less exact.
+// maxHeads bounds Release.Heads. They are used only to word the error for a stale approval.
 const maxHeads = 256
 
-// Release is the track of the release gate and its promotions.
+// Release is the subsystem for approving a release and promoting it to the release branch.
 type Release struct {
 	// Heads are the last tips of the base, oldest first.
 	Heads []BaseHead
-	// Approval is set from a person's decision until it is spent, voided or withdrawn.
+	// Approval is set from a person's approval until it is used, voided or withdrawn.
 	Approval *ReleaseApproval
-	// Voided is the last approval, if it came to nothing. VoidTold is set once the log says so.
+	// Voided is set if the last approval became void. VoidRecorded is set once an event has recorded that.
 	Voided       *events.ReleaseVoided
 	VoidRecorded bool
-	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
+	// Last is the running promotion, or else the last one. Released is the last commit that was promoted
+	// successfully.
 	Last     *Promotion
 	Released events.SHA
-	// Stop lasts from a promotion that did not come through to a person's next decision.
+	// Stop is set from a failed or interrupted promotion until a person approves again or cancels.
 	Stop *Stop
 	// Gap is set from a loss of events until the next promotion.
 	Gap *ReleaseGap
 }
 
-// A ReleaseGap says that the log may have forgotten promotions.
+// A ReleaseGap records that promotions may be among the events that the log has lost.
 type ReleaseGap struct {
-	// Head is where the base was before the lost events, so a forgotten promotion was of that commit or a later one.
+	// Head is where the base was before the lost events, so a lost promotion was of that commit or a later one.
 	Head events.SHA
 }
 
@@ -64,7 +65,8 @@ type Promotion struct {
 
 func (r *Release) promoting() bool { return r.Last != nil && r.Last.Ended.IsZero() }
 
-// headIsRed tells a head that failed the gate from one that only follows a red one.
+// headIsRed reports whether the head itself failed the gate. Base.Red is not enough: it stays set while a newer head
+// has yet to be checked.
 func (s *State) headIsRed() bool {
 	tally := s.Tally(s.Base.Tree)
 	return s.Base.Red != nil && tally.Failed && !tally.Green()
@@ -98,7 +100,7 @@ func (r *Release) apply(s *State, e events.Event, ended *RunningJob) {
 	if ended != nil && ended.Kind == events.JobPromote && r.promoting() {
 		r.end(e)
 	}
-	r.reviewApproval(s, e)
+	r.voidStaleApproval(s, e)
 }
 
 func (r *Release) followBase(s *State, e events.Event) {
@@ -114,7 +116,8 @@ func (r *Release) followBase(s *State, e events.Event) {
 	}
 }
 
-// begin spends the approval, so that whatever becomes of this promotion, no other follows unasked.
+// begin starts a promotion. It uses up the approval, so that another promotion needs a new approval however this one
+// ends.
 func (r *Release) begin(e events.Event, d events.PromotionIntent) {
 	r.Last = &Promotion{PromotionIntent: d, Began: e.Time, Step: events.StepMove}
 	if r.Approval != nil {
@@ -143,8 +146,9 @@ func (r *Release) end(e events.Event) {
 		"the promotion of %s was interrupted in its %s step (%s); find out what is deployed before you approve again", p.Commit.Short(), p.Step, cause))
 }
 
-// reviewApproval keeps P8. An approval that is void stays so, even if the base returns to its commit.
-func (r *Release) reviewApproval(s *State, e events.Event) {
+// voidStaleApproval enforces P8 by voiding an approval that no longer applies. It stays void even if the base returns
+// to its commit.
+func (r *Release) voidStaleApproval(s *State, e events.Event) {
 	var reason string
 	_, gap := e.Data.(events.Gap)
 	switch {
@@ -164,8 +168,8 @@ func (r *Release) reviewApproval(s *State, e events.Event) {
 	r.Voided, r.VoidRecorded, r.Approval = &events.ReleaseVoided{Commit: r.Approval.Commit, Reason: reason}, false, nil
 }
 
-// unprovenWait holds a promotion until the log knows the head, and knows it to be green and free of changes that are to be undone.
-func (s *State) unprovenWait() *Wait {
+// promotionWait holds a promotion until the head is known, is green, and contains no landing whose revert is pending.
+func (s *State) promotionWait() *Wait {
 	switch {
 	case s.Train.swapping():
 		return waitf(WaitTrain, s.Base.Since, "train %s is landing", s.Train.ID)
@@ -176,25 +180,25 @@ func (s *State) unprovenWait() *Wait {
 	}
 }
 
-func (r *Release) offers(s *State, now time.Time) []offer {
+func (r *Release) neededJobs(s *State, now time.Time) []neededJob {
 	switch {
 	case r.promoting():
-		return []offer{{Job: s.fleetJob(events.JobPromote)}}
+		return []neededJob{{Job: s.fleetJob(events.JobPromote)}}
 	case r.Approval != nil:
-		return []offer{s.serialOffer(events.JobPromote, now, s.unprovenWait())}
+		return []neededJob{s.scheduler(now).serialJob(events.JobPromote, s.promotionWait())}
 	default:
 		return nil
 	}
 }
 
-func (r *Release) records(*State) []events.Event {
+func (r *Release) dueEvents(*State) []events.Event {
 	if r.Voided == nil || r.VoidRecorded {
 		return nil
 	}
 	return []events.Event{events.New(*r.Voided)}
 }
 
-// attention leaves out a batch that merely could be released: nothing waits for it.
+// attention lists only a failed promotion. Unreleased commits are not listed, because nothing is blocked by them.
 func (r *Release) attention(*State) []Attention {
 	if r.Stop == nil {
 		return nil

@@ -35,7 +35,7 @@ func (s *State) fromPromotion(e events.Event) bool {
 	return s.Running[e.Job] != nil && s.Running[e.Job].Kind == events.JobPromote
 }
 
-// checkIntent keeps P8: only the head is promoted, while it is green and approved.
+// checkIntent enforces P8: only the head is promoted, and only while it is green and approved.
 func (r *Release) checkIntent(s *State, e events.Event, d events.PromotionIntent) error {
 	if !s.fromPromotion(e) || r.Approval == nil || r.Approval.Commit != d.Commit {
 		return refusef("%s is not approved for release", d.Commit.Short())
@@ -43,7 +43,7 @@ func (r *Release) checkIntent(s *State, e events.Event, d events.PromotionIntent
 	if d.Branch != s.Policy.Release.Branch || d.Branch == s.Policy.Base {
 		return refusef("%s is not the release branch", d.Branch)
 	}
-	for _, wait := range []*Wait{s.stageWait(events.StageRelease), s.stageWait(events.Stage(events.Applies)), s.unprovenWait()} {
+	for _, wait := range []*Wait{s.stageWait(events.StageRelease), s.stageWait(events.Stage(events.Applies)), s.promotionWait()} {
 		if wait != nil {
 			return refusef("%s", wait.Message)
 		}
@@ -57,9 +57,9 @@ func (r *Release) checkApproval(s *State, target events.Target) error {
 	case s.Policy.Release.Branch == base:
 		return errors.WithHint(refusef("%s is both the base and the release branch", base), "set release.branch in landfall.toml, and start `landfall drive`")
 	case r.promoting():
-		return r.underWay()
+		return r.errPromoting()
 	case head == "" || target != events.Target(head):
-		return errors.WithHint(r.notTheHead(base, target), "see what is new with `landfall release status`, then approve "+head.Short())
+		return errors.WithHint(r.errNotHead(base, target), "see what is new with `landfall release status`, then approve "+head.Short())
 	case r.Approval != nil:
 		return errors.WithHint(refusef("%s is already approved for release", head.Short()),
 			"`landfall drive` promotes it; withdraw the approval with `landfall release cancel`")
@@ -79,13 +79,14 @@ func (r *Release) isReleased(s *State) bool {
 	return r.Last != nil && r.Last.Promoted && r.Last.Commit == s.Base.Commit && r.Last.Branch == s.Policy.Release.Branch
 }
 
-func (r *Release) underWay() error {
+func (r *Release) errPromoting() error {
 	return errors.WithHint(refusef("the promotion of %s has not ended", r.Last.Commit.Short()), "see how it stands with `landfall release status`")
 }
 
-// notTheHead says what has come after the commit that a person named.
-func (r *Release) notTheHead(base string, target events.Target) error {
-	if err := checkLength(target, "a commit"); err != nil {
+// errNotHead returns the error for approving a commit that is not the head. It says what has landed since, if that is
+// known.
+func (r *Release) errNotHead(base string, target events.Target) error {
+	if err := checkTargetLength(target, "a commit"); err != nil {
 		return err
 	}
 	i := slices.IndexFunc(r.Heads, func(h BaseHead) bool { return ExpandTarget(string(target), h.Commit) == events.Target(h.Commit) })
@@ -106,7 +107,7 @@ func (r *Release) notTheHead(base string, target events.Target) error {
 func (r *Release) checkCancel(d events.ReleaseCancelled) error {
 	switch {
 	case r.promoting():
-		return r.underWay()
+		return r.errPromoting()
 	case d.Commit == "" || d != r.Cancellation():
 		return errors.WithHint(refusef("no release is approved, and no promotion has failed"), "see how it stands with `landfall release status`")
 	default:

@@ -108,7 +108,7 @@ func TestOnlyAPromotionThatHasDoneNothingIsTriedAgain(t *testing.T) {
 		assert.True(t, r.StillWanted(r.run.Job, r.run.Run), "a commit does not stop a deploy")
 		r.add(end)
 		r.commit(firstHead)
-		assert.Empty(t, r.Release.offers(r.State, r.Time.Add(time.Hour)))
+		assert.Empty(t, r.Release.neededJobs(r.State, r.Time.Add(time.Hour)))
 		assert.Equal(t, WaitCode(events.ReasonPromotionInterrupted), r.ReleaseView(r.Time).Reason.Code)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"landfall/events"
 )
 
-// ReleaseState is how the head of the base stands towards its release.
+// ReleaseState says how far the head of the base is from being released.
 type ReleaseState string
 
 // The states of a release.
@@ -22,7 +22,7 @@ const (
 	Released         ReleaseState = "released"
 )
 
-// A ReleaseView is the release gate at one moment. It shares nothing with the state.
+// A ReleaseView is the state of releasing at one moment. It shares no memory with the State.
 type ReleaseView struct {
 	State ReleaseState `json:"state"`
 	// Reason says why the head is not released. Its command, if any, approves it.
@@ -32,18 +32,19 @@ type ReleaseView struct {
 	Head     events.SHA       `json:"head"`
 	Settings events.Release   `json:"settings"`
 	Approval *ReleaseApproval `json:"approval"`
-	// Last is the promotion that runs, or else the last one. Released is the last commit that came through.
+	// Last is the running promotion, or else the last one. Released is the last commit that was promoted
+	// successfully.
 	Last     *Promotion `json:"last_promotion"`
 	Released events.SHA `json:"released,omitempty"`
-	// Gap is set if the log may have forgotten a later promotion than Last.
+	// Gap is set if a later promotion than Last may be among lost events.
 	Gap *ReleaseGap `json:"-"`
 }
 
-// ReleaseView returns the release gate.
+// ReleaseView returns the state of releasing.
 func (s *State) ReleaseView(now time.Time) ReleaseView {
 	r := &s.Release
 	view := ReleaseView{Base: s.Policy.Base, Remote: s.Policy.Remote, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
-	view.State, view.Reason = r.standing(s, now)
+	view.State, view.Reason = r.stateAndReason(s, now)
 	if r.Approval != nil {
 		view.Approval = new(*r.Approval)
 	}
@@ -57,17 +58,17 @@ func (s *State) ReleaseView(now time.Time) ReleaseView {
 	return view
 }
 
-func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
+func (r *Release) stateAndReason(s *State, now time.Time) (ReleaseState, *Wait) {
 	head := s.Base.Commit.Short()
 	approve := "landfall release approve " + head
 	switch {
 	case r.promoting():
-		return ReleasePromoting, cmp.Or(s.orphanWait(func(run *RunningJob) bool { return run.Kind == events.JobPromote }),
+		return ReleasePromoting, cmp.Or(s.deadJobWait(func(run *RunningJob) bool { return run.Kind == events.JobPromote }),
 			waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step))
 	case r.Stop != nil:
 		return ReleaseEscalated, r.Stop.wait(approve)
 	case r.Approval != nil:
-		return ReleaseApproved, cmp.Or(r.offers(s, now)[0].wait, waitf(WaitQueued, r.Approval.At, "%s is approved, and drive promotes it next", head))
+		return ReleaseApproved, cmp.Or(r.neededJobs(s, now)[0].wait, waitf(WaitQueued, r.Approval.At, "%s is approved, and drive promotes it next", head))
 	case r.isReleased(s):
 		return Released, nil
 	case s.headIsRed():
@@ -75,14 +76,14 @@ func (r *Release) standing(s *State, now time.Time) (ReleaseState, *Wait) {
 	case s.pendingRevert() != nil:
 		return Unreleased, s.revertWait()
 	case r.Voided != nil:
-		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", VoidedMessage(*r.Voided)).do(approve)
+		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s", VoidedMessage(*r.Voided)).withCommand(approve)
 	default:
-		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s is not approved for release", head).do(approve)
+		return Unreleased, waitf(WaitApproval, s.Base.Since, "%s is not approved for release", head).withCommand(approve)
 	}
 }
 
-// Previous returns the release that is in force, given where the release branch is ("" if it is missing).
-// That is the branch's tip, unless a promotion that did not come through left it there.
+// Previous returns the commit that is currently released, given the tip of the release branch ("" if the branch is
+// missing). That is the tip itself, unless an unsuccessful promotion left the branch there.
 func (v *ReleaseView) Previous(tip events.SHA) events.SHA {
 	if p := v.Last; p != nil && !p.Promoted && p.Branch == v.Settings.Branch && (tip == p.Commit || tip == p.From) {
 		return p.Previous
@@ -92,10 +93,11 @@ func (v *ReleaseView) Previous(tip events.SHA) events.SHA {
 
 // A Batch is what a release of the head would add, oldest first.
 type Batch struct {
-	// Tip is where the release branch is, and Previous the release in force. Either is empty if there is none.
+	// Tip is the tip of the release branch, and Previous the commit that is currently released. Either is empty if
+	// there is none.
 	Tip      events.SHA `json:"tip,omitempty"`
 	Previous events.SHA `json:"previous,omitempty"`
-	// Unfinished is set if a promotion left the branch at Tip, and is not known to have come through.
+	// Unfinished is set if a promotion moved the branch to Tip, and is not known to have succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Diverged is set if the release branch has commits that the head lacks.
 	Diverged bool `json:"diverged"`

@@ -12,14 +12,15 @@ import (
 // MaxProfile bounds an agent's profile, in bytes.
 const MaxProfile = 64 << 10
 
-// Retro is the track from what went wrong to a published profile.
+// Retro is the subsystem that turns repeated failures of agents into proposed profiles, and tracks their approval.
 type Retro struct {
-	// Troubles are the last things that went wrong, but for those that a published proposal has answered.
+	// Troubles are the most recent failures, without those that a published proposal cites.
 	Troubles []Trouble
-	// Evidence is set from a request until its proposals are in. Since is the time of that request.
+	// Evidence lists the events that a requested retro is to read, until its proposals are recorded. Since is the
+	// time of the request.
 	Evidence []events.Seq
 	Since    time.Time
-	// Cancelled is the last cancellation. A turn that began before it counts for nothing.
+	// Cancelled is the last cancellation. The outcome of a turn that began before it is ignored.
 	Cancelled events.Seq
 	// Fault is why the last answer could not be used.
 	Fault string
@@ -40,7 +41,7 @@ const (
 	ProposalSuperseded ProposalState = "superseded"
 )
 
-// A ProposalView is one proposal, without its text: In finds that.
+// A ProposalView is one proposal, without its text. ProposalIn returns that.
 type ProposalView struct {
 	Role   events.Role   `json:"role"`
 	Digest events.Digest `json:"digest"`
@@ -53,7 +54,7 @@ type ProposalView struct {
 	// Event holds the text, and Approval is the decision to publish it.
 	Event    events.Seq `json:"event"`
 	Approval events.Seq `json:"approval,omitempty"`
-	// ApprovalRequested is set once its wait has been announced.
+	// ApprovalRequested is set once the log has asked for its approval.
 	ApprovalRequested bool `json:"-"`
 	// Lapsed is set if it was superseded by a change to the profile, and not by another proposal.
 	Lapsed bool `json:"lapsed,omitempty"`
@@ -70,7 +71,7 @@ func (v ProposalView) ProposalIn(e events.Event) events.Proposal {
 	return events.Proposal{}
 }
 
-// Command returns what publishes the proposal.
+// Command returns the command that publishes the proposal.
 func (v ProposalView) Command() string {
 	return fmt.Sprintf("landfall agent publish %s --digest %s", v.Role, v.Digest.Short())
 }
@@ -89,23 +90,23 @@ func (t *Retro) open(role events.Role) *ProposalView {
 // ImprovableRoles lists the roles for which a retro may propose a profile.
 func ImprovableRoles() []events.Role { return []events.Role{events.RoleWorker, events.RoleJudge} }
 
-func (t *Retro) offers(s *State, now time.Time) []offer {
+func (t *Retro) neededJobs(s *State, now time.Time) []neededJob {
 	if len(t.Evidence) == 0 {
 		return nil
 	}
 	job := s.fleetJob(events.JobRetro)
-	return []offer{{job, s.planStageWait(job, s.Policy.Planner.Agent, now)}}
+	return []neededJob{{job, s.scheduler(now).planStageWait(job, s.Policy.Planner.Agent)}}
 }
 
-// RetroProgress says how the retro that was asked for stands. It is nil if none is under way.
+// RetroProgress says whether the requested retro is running, waiting or queued. It returns nil if there is none.
 func (s *State) RetroProgress(now time.Time) *Wait {
-	for _, o := range s.Retro.offers(s, now) {
+	for _, o := range s.Retro.neededJobs(s, now) {
 		return s.jobProgress(o.Job, o.wait, s.Retro.Since, "the retro is reading the log")
 	}
 	return nil
 }
 
-// next returns, for each role that has one, the proposal that is to be dealt with next.
+// next returns the oldest open proposal of each role that has one.
 func (t *Retro) next() (all []*ProposalView) {
 	for _, role := range ImprovableRoles() {
 		if v := t.open(role); v != nil {
@@ -120,10 +121,10 @@ func (v ProposalView) wait() *Wait {
 	if v.State == ProposalApproved {
 		message = "its new profile is approved, but not yet known to be committed; this finishes the work"
 	}
-	return waitf(WaitApproval, v.Since, "%s", message).do(v.Command())
+	return waitf(WaitApproval, v.Since, "%s", message).withCommand(v.Command())
 }
 
-func (t *Retro) records(*State) (due []events.Event) {
+func (t *Retro) dueEvents(*State) (due []events.Event) {
 	for _, v := range t.next() {
 		if v.State == ProposalWaiting && !v.ApprovalRequested {
 			due = append(due, events.New(events.ApprovalRequested{
@@ -141,7 +142,7 @@ func (t *Retro) attention(*State) (all []Attention) {
 	return all
 }
 
-// OpenProposals returns, for each role that has one, the proposal that is to be dealt with next.
+// OpenProposals returns a copy of the oldest open proposal of each role that has one.
 func (t *Retro) OpenProposals() (all []ProposalView) {
 	for _, v := range t.next() {
 		all = append(all, *v)
@@ -149,7 +150,7 @@ func (t *Retro) OpenProposals() (all []ProposalView) {
 	return all
 }
 
-// OpenProposal returns the proposal for a role that is to be dealt with next, or an error for the person who asked.
+// OpenProposal returns a role's oldest open proposal, or an error that tells the user what became of the last one.
 func (t *Retro) OpenProposal(role events.Role) (ProposalView, error) {
 	if v := t.open(role); v != nil {
 		return *v, nil

@@ -9,13 +9,14 @@ import (
 	"landfall/projections/wording"
 )
 
-// CheckProposals says why a retro's answer cannot go before a person, if it cannot. Evidence is what it was shown.
+// CheckProposals returns an error if a retro's proposals are not fit for a person to review. evidence lists the
+// events that the retro was shown.
 func CheckProposals(proposals []events.Proposal, evidence []events.Seq) error {
 	for i, p := range proposals {
 		if !slices.Contains(ImprovableRoles(), p.Role) || slices.ContainsFunc(proposals[:i], func(q events.Proposal) bool { return q.Role == p.Role }) {
 			return refusef("there may be one proposal each for %s, and no other", wording.List(ImprovableRoles()))
 		}
-		if err := errors.CombineErrors(checkText("the profile", p.Profile, MaxProfile), checkWords("the reason", p.Reason)); err != nil {
+		if err := errors.CombineErrors(checkText("the profile", p.Profile, MaxProfile), checkShortText("the reason", p.Reason)); err != nil {
 			return err
 		}
 		if len(p.Cites) == 0 {
@@ -54,11 +55,11 @@ func (t *Retro) check(s *State, e events.Event) error {
 			return CheckProposals(d.Proposals, t.Evidence)
 		}
 	}
-	return t.checkDecision(e)
+	return t.checkProposalEvent(e)
 }
 
-// checkDecision keeps P8: a decision counts only for the very proposal that waits.
-func (t *Retro) checkDecision(e events.Event) error {
+// checkProposalEvent enforces P8: a decision must name the exact proposal that is waiting.
+func (t *Retro) checkProposalEvent(e events.Event) error {
 	role, target, needs := proposalNamedBy(e)
 	if needs == "" {
 		return nil
@@ -71,13 +72,13 @@ func (t *Retro) checkDecision(e events.Event) error {
 		return err
 	}
 	if _, lapses := e.Data.(events.ProposalLapsed); lapses {
-		return nil // whether it is approved or still waits
+		return nil // A proposal can lapse whether it is approved or still waiting.
 	}
 	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.ApprovalRequested {
 		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "`%s` sees it through", v.Command())
 	}
 	if d, rejects := e.Data.(events.Rejection); rejects {
-		return checkWords("the reason", d.Reason)
+		return checkShortText("the reason", d.Reason)
 	}
 	return nil
 }
@@ -87,7 +88,7 @@ func (v ProposalView) CheckTarget(target events.Target) error {
 	if target == events.Target(v.Digest) {
 		return nil
 	}
-	if err := checkLength(target, "a proposal"); err != nil {
+	if err := checkTargetLength(target, "a proposal"); err != nil {
 		return err
 	}
 	return errors.WithHintf(refusef("%s is not the proposal for the %s: %s is", events.Digest(target).Short(), v.Role, v.Digest.Short()),

@@ -8,7 +8,7 @@ import (
 )
 
 func (t *Retro) apply(_ *State, e events.Event, ended *RunningJob) {
-	t.note(e)
+	t.noteTrouble(e)
 	switch d := e.Data.(type) {
 	case events.RetroRequested:
 		t.Evidence, t.Since, t.Fault = d.Evidence, e.Time, ""
@@ -28,7 +28,7 @@ func (t *Retro) apply(_ *State, e events.Event, ended *RunningJob) {
 		}
 	default:
 		if role, _, needs := proposalNamedBy(e); needs != "" && t.open(role) != nil {
-			t.decide(e, t.open(role))
+			t.applyToProposal(e, t.open(role))
 		}
 	}
 }
@@ -69,7 +69,7 @@ func (t *Retro) propose(e events.Event, p events.Proposal) {
 	})
 }
 
-func (t *Retro) decide(e events.Event, v *ProposalView) {
+func (t *Retro) applyToProposal(e events.Event, v *ProposalView) {
 	switch e.Data.(type) {
 	case events.ApprovalRequested:
 		v.ApprovalRequested = true

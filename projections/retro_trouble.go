@@ -13,7 +13,7 @@ const maxTroubles = 200
 // TroubleKind names a way in which an agent's work goes wrong.
 type TroubleKind string
 
-// The kinds of trouble. Faults of the machinery are not among them: no profile mends those.
+// The kinds of trouble. Faults of Landfall or the machine are not among them, because no profile can fix those.
 const (
 	TroubleRefused        TroubleKind = "refused by the host"
 	TroubleJudgeRejected  TroubleKind = "rejected by the judge"
@@ -25,13 +25,13 @@ const (
 	TroubleReverted       TroubleKind = "reverted after landing"
 )
 
-// A Trouble is one event that tells of something gone wrong.
+// A Trouble is one event that records a failure of an agent's work.
 type Trouble struct {
 	Event events.Seq
 	Kind  TroubleKind
 }
 
-// TroubleOf returns what went wrong in an event, and in what words. The kind is empty if nothing did.
+// TroubleOf returns the kind of failure that an event records, and its details. The kind is empty if it records none.
 func TroubleOf(e events.Event) (kind TroubleKind, detail string) {
 	switch d := e.Data.(type) {
 	case events.Refusal:
@@ -65,13 +65,13 @@ func TroubleOf(e events.Event) (kind TroubleKind, detail string) {
 	return "", ""
 }
 
-func (t *Retro) note(e events.Event) {
+func (t *Retro) noteTrouble(e events.Event) {
 	if kind, _ := TroubleOf(e); kind != "" {
 		t.Troubles = append(t.Troubles[max(len(t.Troubles)+1-maxTroubles, 0):], Trouble{e.Seq, kind})
 	}
 }
 
-// RepeatedTroubles returns the events of every kind of trouble that has come more than once, oldest first.
+// RepeatedTroubles returns the events of every kind of trouble that has occurred more than once, oldest first.
 func (t *Retro) RepeatedTroubles() (evidence []events.Seq) {
 	count := map[TroubleKind]int{}
 	for _, trouble := range t.Troubles {

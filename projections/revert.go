@@ -10,24 +10,25 @@ import (
 	"landfall/projections/wording"
 )
 
-// revertWave stands in the names of a revert's branches, where those of a story have its wave.
+// revertWave takes the place of the wave's id in the names of a revert's branches, since a revert has no wave.
 const revertWave events.WaveID = "revert"
 
-// WaitRevert is the wait of a release for a revert.
+// WaitRevert is the code of a release that waits for a revert to land.
 const WaitRevert WaitCode = "revert-pending"
 
-// A Revert is the undoing of a landing. It starts as git's own revert, which needs no proof but the gate.
-// If that cannot land, a worker finishes it, and that work needs what any work needs.
+// A Revert is work that undoes a landing. It starts as a plain `git revert`, which only has to pass the gate. If that
+// cannot land, a worker finishes it, and the result needs a handoff and a verdict like any other work.
 type Revert struct {
 	Landing events.SHA
-	// Resolve is set if a worker may be given it, and ByWorker once one has been.
+	// Resolve is set if the revert may be handed to a worker, and ByWorker once it has been.
 	Resolve, ByWorker bool
 }
 
-// IsPlainRevert reports whether the work is a revert that no agent has had a hand in.
+// IsPlainRevert reports whether the work is a plain `git revert`, which no agent has worked on.
 func (w *Work) IsPlainRevert() bool { return w.Revert != nil && !w.Revert.ByWorker }
 
-// EffectiveContract returns what the work's worker and judge are asked for.
+// EffectiveContract returns the contract that the worker and the judge are given: the story's own or, for a revert,
+// one that asks for the landing to be undone.
 func (w *Work) EffectiveContract() events.Contract {
 	if w.Revert == nil {
 		return w.Contract
@@ -41,7 +42,7 @@ func (w *Work) EffectiveContract() events.Contract {
 	}
 }
 
-// RevertRequest returns the decision that has the story's landing undone.
+// RevertRequest builds the event data that asks for the story's landing to be reverted.
 func (st *Story) RevertRequest() events.RevertRequested {
 	if st.Landing == nil {
 		return events.RevertRequested{}
@@ -49,47 +50,48 @@ func (st *Story) RevertRequest() events.RevertRequested {
 	return events.RevertRequested{Landing: st.Landing.Commit, Resolve: true}
 }
 
-func (s *State) requestRevert(e events.Event, st *Story, d events.RevertRequested) {
-	st.lift(events.ReasonRevertFailed)
-	st.Since, st.Saved = e.Time, SavedWork{}
+func (f folder) requestRevert(st *Story, d events.RevertRequested) {
+	st.removeStops(events.ReasonRevertFailed)
+	st.Since, st.Saved = f.event.Time, SavedWork{}
 	st.Work = &Work{
-		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: e.Seq, AttemptsLeft: s.Policy.Fleet.Attempts,
+		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: f.event.Seq, AttemptsLeft: f.state.Policy.Fleet.Attempts,
 		Contract: st.Card().Contract, Candidate: Candidate{Commit: d.Landing},
 	}
-	st.Work.enter(PhaseAccepted, e)
+	st.Work.enter(PhaseAccepted, f.event)
 }
 
-// handToWorker has a worker finish, on the tip, a revert that git alone could not land.
-func (s *State) handToWorker(e events.Event, st *Story) {
+// handToWorker sends a revert that git alone could not land to a worker, who finishes it on the tip.
+func (f folder) handToWorker(st *Story) {
 	w := st.Work
 	w.Revert.ByWorker, w.MoveToTip = true, true
-	w.enter(PhaseTurn, e)
-	s.reviewBudget(e, st)
+	w.enter(PhaseTurn, f.event)
+	f.updateBudgetStop(st)
 }
 
-// failRevert stops a revert for a person. An answer or a resumption sends it to a worker, and only a cancellation gives it up.
-func (s *State) failRevert(e events.Event, st *Story, why string) {
+// failRevert escalates a revert that cannot land. If a worker may finish it, an answer or a resume starts that
+// worker. Only a cancellation gives the revert up.
+func (f folder) failRevert(st *Story, why string) {
 	if w := st.Work; w.Revert.Resolve {
-		st.raise(e, events.ReasonRevertFailed, fmt.Sprintf(
+		st.addStop(f.event, events.ReasonRevertFailed, fmt.Sprintf(
 			"answer or resume to have a worker finish the revert, or give it up with `landfall cancel %s`. The change stays on %s, since its revert cannot land: %s",
-			wording.ShellQuote(st.ID), s.Policy.Base, why))
-		w.AttemptsLeft = s.Policy.Fleet.Attempts
-		s.handToWorker(e, st)
+			wording.ShellQuote(st.ID), f.state.Policy.Base, why))
+		w.AttemptsLeft = f.state.Policy.Fleet.Attempts
+		f.handToWorker(st)
 		return
 	}
 	st.Work = nil
-	st.oweDone(e)
-	st.raise(e, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
+	st.requireDoneStatus(f.event)
+	st.addStop(f.event, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
 }
 
-// revertEnded reports whether the story waits for a person after a revert that no worker may take up.
+// revertEnded reports whether the story waits for a person after a failed revert that no worker may finish.
 func (st *Story) revertEnded() bool {
-	return st.Work == nil && st.stop(events.ReasonRevertFailed) != nil
+	return st.Work == nil && st.stopFor(events.ReasonRevertFailed) != nil
 }
 
-// checkRevertNotDropped refuses a decision that would give a revert up without saying so.
+// checkRevertNotDropped refuses an answer or a resume that would silently give up a failed revert.
 func (st *Story) checkRevertNotDropped() error {
-	if !st.revertEnded() || st.stop(events.ReasonLostLanding) != nil {
+	if !st.revertEnded() || st.stopFor(events.ReasonLostLanding) != nil {
 		return nil
 	}
 	return errors.WithHintf(refusef("the revert of %s has failed, and its change is still there", st.ID),
@@ -101,13 +103,13 @@ func (st *Story) reverting() bool { return st.Work != nil && st.Work.Revert != n
 
 // pendingRevert returns a story whose change is on the base although a person has asked for it to be undone, or nil.
 func (s *State) pendingRevert() *Story {
-	if i := slices.IndexFunc(s.live(), (*Story).reverting); i >= 0 {
-		return s.live()[i]
+	if i := slices.IndexFunc(s.liveStories(), (*Story).reverting); i >= 0 {
+		return s.liveStories()[i]
 	}
 	return nil
 }
 
-// revertWait holds a release that would ship such a change.
+// revertWait holds a release while any revert is pending.
 func (s *State) revertWait() *Wait {
 	st := s.pendingRevert()
 	if st == nil {

@@ -24,7 +24,8 @@ func FromSnapshot(snapshot []byte) (*State, error) {
 	return s, errors.Wrap(gob.NewDecoder(bytes.NewReader(snapshot)).Decode(s), "decode a snapshot")
 }
 
-// A SeqList is sequences in rising order. Trails are most of a snapshot, so they are kept as differences.
+// A SeqList is a list of sequence numbers in ascending order. These lists are most of a snapshot, so they are encoded
+// as differences.
 type SeqList []events.Seq
 
 // GobEncode implements gob.GobEncoder.

@@ -14,8 +14,7 @@ import (
 	"landfall/projections/evidence"
 )
 
-// State is everything that the log says, up to Head. Its exported fields are
-// the whole of it, so encoding them is a snapshot.
+// State is the fold of the log up to Head. Its exported fields hold all of it, so encoding them gives a snapshot.
 type State struct {
 	Head events.Head
 	// Time is that of the last event.
@@ -30,9 +29,9 @@ type State struct {
 	Paths map[string]events.StoryKey
 	// Waves holds every wave so far, oldest first.
 	Waves []*Wave
-	// Train is the one train between integration and its last delivery record.
+	// Train is the current train, from when it is built until its last landing is recorded. There is at most one.
 	Train *Train
-	// TrainEnded is when the last train left the serial lanes.
+	// TrainEnded is when the last train landed or was given up.
 	TrainEnded time.Time
 	GateCache  GateCache
 
@@ -47,7 +46,7 @@ type State struct {
 	PausedStages map[events.Stage]*Stop
 	// UsageLimits holds the bridges that have met a usage limit.
 	UsageLimits map[events.Bridge]UsageLimit
-	// PreflightFailure is why this machine must start no work, if its preflight fails.
+	// PreflightFailure is set while the machine's preflight check fails. No worker's turn starts until it passes.
 	PreflightFailure *Notice
 	Daily            DailySpend
 
@@ -61,8 +60,8 @@ type State struct {
 	Totals   Totals
 
 	index index
-	// orphans is set only in a state that Orphaned has made.
-	orphans []*RunningJob
+	// deadJobs is set only in a state that WithoutDeadJobs returned.
+	deadJobs []*RunningJob
 }
 
 // New returns the state of an empty log.
@@ -82,7 +81,7 @@ func New() *State {
 // Base is what is known of the base branch and the checkouts that follow it.
 type Base struct {
 	events.Tip
-	// Seen is the last event that told of the base, and Since when its tip last moved.
+	// Seen is the last event that observed or moved the base, and Since is when its tree last changed.
 	Seen  events.Seq
 	Since time.Time
 	// LastSwap is the last event at which a train moved it.
@@ -91,11 +90,11 @@ type Base struct {
 	NeedsRescan bool
 	// GateHasPassed is set once the gate has passed in this repository.
 	GateHasPassed bool
-	// Red is the one stop that lasts from a red base, or one whose set-up fails, to the next green one.
+	// Red is the stop raised when the gate or its set-up fails on the base. It lasts until the base is green again.
 	Red *Stop
-	// LastGateRun is the last run of the gate on a base.
+	// LastGateRun is the event that holds the last run of the gate on the base.
 	LastGateRun events.Seq
-	// Recheck paces the checks of a red base.
+	// Recheck is the back-off between checks of a red base.
 	Recheck Retry
 
 	Rebasing    *Notice
@@ -103,7 +102,7 @@ type Base struct {
 	BehindSince time.Time
 }
 
-// A Notice is a condition of the world, and when it began.
+// A Notice describes a lasting condition, and when it began.
 type Notice struct {
 	Message string
 	Since   time.Time
@@ -115,8 +114,8 @@ type UsageLimit struct {
 	Until time.Time
 }
 
-// A Stop is a place where the fleet waits for a person. The fold raises it, so
-// that nothing starts between the cause and the escalate event that announces it.
+// A Stop is a reason why a story, a stage or the whole fleet waits for a person. Apply raises it with the event that
+// causes it, so that no job can start before the escalate event that announces it.
 type Stop struct {
 	Reason  events.Reason
 	Message string
@@ -130,39 +129,40 @@ func newStop(e events.Event, reason events.Reason, message string) *Stop {
 	return &Stop{Reason: reason, Message: message, Seq: e.Seq, Since: e.Time}
 }
 
-// A Wave is the stories that were dispatched together. It has no state of its
-// own: that derives from its slowest story.
+// A Wave is a group of stories that were dispatched together. Its WaveState is not stored, but derived from its
+// slowest story.
 type Wave struct {
 	ID      events.WaveID
 	Stories []events.StoryKey
 	// Branches counts the branches that its attempts have been given.
 	Branches int
-	// Landed is set once one of its stories has.
+	// Landed is set once any of its stories has landed.
 	Landed bool
 }
 
-// A Train is the stories that pass the serial lanes together.
+// A Train is a group of stories that are merged, gated and landed together. Each story in it is a car.
 type Train struct {
 	ID   events.TrainID
 	Base events.Tip
-	// Cars holds, once the train is swapped in, only those that still lack a delivery record.
+	// Cars are its stories, in order. After the swap, each is removed when its landing is recorded.
 	Cars  []events.Car
 	Gated bool
 	// Intent is set from just before the swap until its outcome is known.
 	Intent  *events.SwapIntent
 	Swapped bool
-	// PushRefused is set once the remote has turned its push down.
+	// PushRefused is set once the remote has refused to take the train.
 	PushRefused bool
 }
 
-func (t *Train) carries(id events.StoryID) bool {
+func (t *Train) contains(id events.StoryID) bool {
 	return t != nil && slices.ContainsFunc(t.Cars, func(car events.Car) bool { return car.Story == id })
 }
 
-// landing reports whether a story is in a swap that has begun, and can no longer be held back.
-func (t *Train) landing(id events.StoryID) bool { return t.swapping() && t.carries(id) }
+// isLanding reports whether a story is in a swap that has begun, and can no longer be held back.
+func (t *Train) isLanding(id events.StoryID) bool { return t.swapping() && t.contains(id) }
 
-// swapping reports whether the base may have moved without the log knowing all that follows from it.
+// swapping reports whether a swap has begun and its results are not all recorded yet, so that the base may differ
+// from what the log says.
 func (t *Train) swapping() bool { return t != nil && (t.Intent != nil || t.Swapped) }
 
 // Story returns the story with that id, in any spelling, or nil.

@@ -38,16 +38,16 @@ type LaneStatus struct {
 	Jobs     []RunningJobView `json:"jobs,omitempty"`
 }
 
-// A RunningJobView is a running job, and who runs it.
+// A RunningJobView is a running job, and the machine that runs it.
 type RunningJobView struct {
 	Job
 	Machine string    `json:"machine"`
 	Since   time.Time `json:"since"`
-	// Waiting is set while the job has been waiting for something for some seconds.
+	// Waiting is set if the job has reported a wait, which it does after some seconds.
 	Waiting *Wait `json:"waiting,omitempty"`
 }
 
-// IsPlanning reports whether a job is a turn of a plan or of a retro, which delivers no story.
+// IsPlanning reports whether a job belongs to a plan or a retro, and so to no story.
 func (j Job) IsPlanning() bool { return j.stage() == events.StagePlan }
 
 // StoryState is a story's state as users see it.
@@ -82,26 +82,32 @@ type StoryView struct {
 	Reason *Wait `json:"reason"`
 }
 
-// surroundings is what every story's view needs of the rest of the fleet, worked out once.
-type surroundings struct {
+// A statusBuilder builds the views that status shows. It computes once what the views of all stories need to know
+// about the rest of the fleet.
+type statusBuilder struct {
+	state     *State
 	now       time.Time
-	offers    []offer
+	scheduler scheduler
+	jobs      []neededJob
 	claimants []*Story
-	full      *Wait
+	// noSlot is set if a ceiling keeps any further story from being dispatched.
+	noSlot *Wait
 }
 
-func (s *State) surroundings(now time.Time) surroundings {
-	around := surroundings{now: now, offers: s.offers(now), claimants: s.claimants()}
-	_, around.full = s.room(around.offers)
-	return around
+func (s *State) statusBuilder(now time.Time) statusBuilder {
+	sc := s.scheduler(now)
+	b := statusBuilder{state: s, now: now, scheduler: sc, jobs: sc.neededJobs(), claimants: s.claimants()}
+	_, b.noSlot = sc.freeSlots(b.jobs)
+	return b
 }
 
-// Status returns the whole view. Its cost grows with the board; that of Lanes and Live does not.
+// Status returns the view of the whole fleet. Its cost grows with the size of the board, unlike that of Lanes and
+// LiveStories.
 func (s *State) Status(now time.Time) Status {
-	around := s.surroundings(now)
+	b := s.statusBuilder(now)
 	status := Status{
 		Seq: s.Head.Seq, Base: BaseStatus{Branch: s.Policy.Base, Commit: s.Base.Commit},
-		Lanes: s.lanes(around), Stories: make([]StoryView, 0, len(s.Stories)), Waves: s.waves(),
+		Lanes: b.lanes(), Stories: make([]StoryView, 0, len(s.Stories)), Waves: b.waves(),
 	}
 	if s.Base.Red != nil && s.Base.Red.Reason == events.ReasonSetupFailed {
 		status.Base.Result = events.CouldNotRun
@@ -117,9 +123,9 @@ func (s *State) Status(now time.Time) Status {
 		}
 	}
 	slices.SortFunc(stories, byID)
-	status.Attention = s.fleetAttention(around)
+	status.Attention = b.fleetAttention()
 	for _, st := range stories {
-		view := s.view(st, around)
+		view := b.storyView(st)
 		status.Stories = append(status.Stories, view)
 		status.Attention = append(status.Attention, storyAttention(st, view)...)
 	}
@@ -127,35 +133,37 @@ func (s *State) Status(now time.Time) Status {
 }
 
 // Lanes returns the four lanes.
-func (s *State) Lanes(now time.Time) []LaneStatus { return s.lanes(s.surroundings(now)) }
+func (s *State) Lanes(now time.Time) []LaneStatus { return s.statusBuilder(now).lanes() }
 
 // LiveStories returns the stories that are being worked on or need something.
 func (s *State) LiveStories(now time.Time) (views []StoryView) {
-	around := s.surroundings(now)
-	for _, st := range s.live() {
-		views = append(views, s.view(st, around))
+	b := s.statusBuilder(now)
+	for _, st := range s.liveStories() {
+		views = append(views, b.storyView(st))
 	}
 	return views
 }
 
 // StoryView returns one story.
-func (s *State) StoryView(st *Story, now time.Time) StoryView { return s.view(st, s.surroundings(now)) }
+func (s *State) StoryView(st *Story, now time.Time) StoryView {
+	return s.statusBuilder(now).storyView(st)
+}
 
-func (s *State) fleetAttention(around surroundings) []Attention {
-	all := append([]Attention{}, slices.Concat(s.orphanAttention(), s.stops(), s.trackAttention(false))...)
-	if s.dayIsOver(around.now) {
-		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == s.Daily.Stop })
-		all[i].do(resumeStageCommand(events.Stage(events.Turns)))
+func (b statusBuilder) fleetAttention() []Attention {
+	all := append([]Attention{}, slices.Concat(b.deadJobAttention(), b.state.stops(), b.state.subsystemAttention(false))...)
+	if b.state.dailyStopExpired(b.now) {
+		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == b.state.Daily.Stop })
+		all[i].withCommand(resumeStageCommand(events.Stage(events.Turns)))
 	}
-	if s.PreflightFailure != nil && !s.JobWaits.EmptyingCaches {
-		all = append(all, Attention{Wait: *waitf(WaitPreflight, s.PreflightFailure.Since, "%s", s.PreflightFailure.Message).do("landfall doctor")})
+	if b.state.PreflightFailure != nil && !b.state.JobWaits.EmptyingCaches {
+		all = append(all, Attention{Wait: *waitf(WaitPreflight, b.state.PreflightFailure.Since, "%s", b.state.PreflightFailure.Message).withCommand("landfall doctor")})
 	}
-	if i := slices.IndexFunc(around.offers, func(o offer) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {
-		all = append(all, Attention{Wait: *around.offers[i].wait})
+	if i := slices.IndexFunc(b.jobs, func(o neededJob) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {
+		all = append(all, Attention{Wait: *b.jobs[i].wait})
 	}
-	for _, checkout := range s.Base.Behind {
-		all = append(all, Attention{Wait: *waitf(WaitCheckout, s.Base.BehindSince,
-			"%s stays on %s, because it could not follow a landing without harm to its edits", checkout.Path, checkout.Branch).do("landfall sync")})
+	for _, checkout := range b.state.Base.Behind {
+		all = append(all, Attention{Wait: *waitf(WaitCheckout, b.state.Base.BehindSince,
+			"%s stays on %s, because it could not follow a landing without harm to its edits", checkout.Path, checkout.Branch).withCommand("landfall sync")})
 	}
 	return all
 }
@@ -165,7 +173,7 @@ func storyAttention(st *Story, view StoryView) (all []Attention) {
 	if wait := view.Reason; wait != nil && slices.Contains([]WaitCode{WaitDefect, WaitApproval, WaitBoardUpdate}, wait.Code) {
 		all = append(all, Attention{Story: st.ID, Wait: *wait})
 	}
-	if st.openTask() {
+	if st.hasOpenTask() {
 		all = append(all, Attention{Story: st.ID, Wait: *st.taskWait()})
 	}
 	return all
@@ -173,10 +181,10 @@ func storyAttention(st *Story, view StoryView) (all []Attention) {
 
 func (st *Story) taskWait() *Wait {
 	return waitf(WaitStandingTask, st.StandingTask.Since, "commit %s says Refs: %s, but the story is open: close it on the board, or record a correction",
-		st.StandingTask.Commit.Short(), st.ID).do("landfall answer " + wording.ShellQuote(st.ID) + ` "…"`)
+		st.StandingTask.Commit.Short(), st.ID).withCommand("landfall answer " + wording.ShellQuote(st.ID) + ` "…"`)
 }
 
-func (s *State) view(st *Story, around surroundings) StoryView {
+func (b statusBuilder) storyView(st *Story) StoryView {
 	view := StoryView{ID: st.ID, Title: st.Card().Title, Path: st.Card().Path, Wave: st.LastWave, Attempts: st.Attempts, Tokens: st.Tokens}
 	if st.Work != nil {
 		view.Commit = st.Work.Candidate.Commit
@@ -187,7 +195,7 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 	if d := st.Landing; d != nil {
 		view.Commit = d.Commit
 	}
-	view.State, view.Reason = s.standing(st, around)
+	view.State, view.Reason = b.storyState(st)
 	if view.Reason != nil && view.Reason.Since.IsZero() {
 		aged := *view.Reason
 		aged.Since = st.Since
@@ -196,90 +204,94 @@ func (s *State) view(st *Story, around surroundings) StoryView {
 	return view
 }
 
-func (s *State) standing(st *Story, around surroundings) (StoryState, *Wait) {
+func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 	var owed *Wait
 	if st.PendingStatus != nil {
-		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "the board has yet to say %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).do("landfall drive")
-		if st.PendingStatus.Unwritable || s.peek(events.JobSettle).Retry.Total > 0 {
-			owed.do(s.editCommand(st.Card()))
+		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "the board has yet to say %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).withCommand("landfall drive")
+		if st.PendingStatus.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
+			owed.withCommand(b.state.editCommand(st.Card()))
 		}
 	}
 	switch {
 	case len(st.Stops) > 0:
-		stop := cmp.Or(st.stop(events.ReasonBlocked), st.Stops[0])
+		stop := cmp.Or(st.stopFor(events.ReasonBlocked), st.Stops[0])
 		state := map[events.Reason]StoryState{events.ReasonBlocked: Blocked, events.ReasonPaused: Paused}[stop.Reason]
 		return cmp.Or(state, Escalated), st.stopWait(stop)
-	case st.Work != nil && s.needsApproval(st.Work):
-		return AwaitingApproval, s.landingWait(st)
+	case st.Work != nil && b.state.needsApproval(st.Work):
+		return AwaitingApproval, b.state.landingWait(st)
 	case st.Work != nil:
-		return Active, cmp.Or(s.orphanWait(func(run *RunningJob) bool { return s.serves(run, st) }), s.jobWait(st), s.progress(st, around))
-	case st.Landing != nil && owed == nil && !st.closed() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
-		return Landed, s.defectWait(st) // A new story may have been given its id, or a reopening has gone wrong.
+		return Active, cmp.Or(b.state.deadJobWait(func(run *RunningJob) bool { return b.worksFor(run, st) }), b.jobWait(st), b.progress(st))
+	case st.Landing != nil && owed == nil && !st.closedOnBoard() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
+		// A new story may have been given the same id, or an edit that was meant to reopen this one has a defect.
+		return Landed, b.state.defectWait(st)
 	case st.Landing != nil:
 		return Landed, owed
 	case owed != nil:
 		return Held, owed
-	case st.closed():
+	case st.closedOnBoard():
 		return Done, nil
 	case st.Cancelled:
 		return Cancelled, waitf(WaitCancelled, st.Since, "it was cancelled; `landfall resume %s` takes it up again", wording.ShellQuote(st.ID))
 	default:
-		return Held, s.heldWait(st, around)
+		return Held, b.heldWait(st)
 	}
 }
 
 // heldWait says why a story that is not live is not dispatched.
-func (s *State) heldWait(st *Story, around surroundings) *Wait {
+func (b statusBuilder) heldWait(st *Story) *Wait {
 	card := st.Card()
 	switch {
 	case len(st.Cards) == 0:
 		return waitf(WaitNotReady, st.Since, "it is no longer on the board")
 	case len(st.Cards) == 1 && card.Status == events.StatusDraft:
-		return waitf(WaitNotReady, st.Since, "it is a draft").do("landfall story ready " + wording.ShellQuote(st.ID))
+		return waitf(WaitNotReady, st.Since, "it is a draft").withCommand("landfall story ready " + wording.ShellQuote(st.ID))
 	case len(st.Cards) == 1 && card.Status == events.StatusOther && card.StatusName != "" && len(card.Defects) == 0:
 		return waitf(WaitNotReady, st.Since, "its status is %s", card.StatusName)
 	default:
-		return cmp.Or(s.cardWait(st), s.dispatchWait(st, around.claimants, around.now), around.full,
+		return cmp.Or(b.state.cardWait(st), b.scheduler.dispatchWait(st, b.claimants), b.noSlot,
 			waitf(WaitQueued, st.Since, "it is ready, and starts when drive next dispatches"))
 	}
 }
 
 // progress says what a live story is doing, or waiting for.
-func (s *State) progress(st *Story, around surroundings) *Wait {
+func (b statusBuilder) progress(st *Story) *Wait {
 	if st.Work.Phase != PhaseAccepted {
-		job := s.JobOf(st)
-		if run := s.Running[job.ID]; run != nil {
+		job := b.state.JobOf(st)
+		if run := b.state.Running[job.ID]; run != nil {
 			return waitf(WaitRunning, run.Since, "%s", map[Phase]string{
 				PhaseTurn: "the worker is at work", PhaseVerify: "the host is verifying it", PhaseJudge: "the judge is reading it",
 			}[st.Work.Phase])
 		}
-		return cmp.Or(s.workWait(st, around.now), waitf(WaitQueued, st.Since, "its %s waits for a slot in the %s lane", job.Kind, job.Lane))
+		return cmp.Or(b.scheduler.workWait(st), waitf(WaitQueued, st.Since, "its %s waits for a slot in the %s lane", job.Kind, job.Lane))
 	}
 	kind, moving := events.JobIntegrate, waitf(WaitTrain, st.Since, "it waits for the next train")
-	if t := s.Train; t.carries(st.ID) && t.Gated {
+	if t := b.state.Train; t.contains(st.ID) && t.Gated {
 		kind, moving = events.JobApply, waitf(WaitRunning, st.Since, "it is landing with train %s", t.ID)
-	} else if t.carries(st.ID) {
+	} else if t.contains(st.ID) {
 		return waitf(WaitRunning, st.Since, "it is being gated in train %s", t.ID)
-	} else if wait := s.landingWait(st); wait != nil {
+	} else if wait := b.state.landingWait(st); wait != nil {
 		return wait
 	}
-	if i := slices.IndexFunc(around.offers, func(o offer) bool { return o.Kind == kind }); i >= 0 {
-		return cmp.Or(around.offers[i].wait, moving)
+	if i := slices.IndexFunc(b.jobs, func(o neededJob) bool { return o.Kind == kind }); i >= 0 {
+		return cmp.Or(b.jobs[i].wait, moving)
 	}
 	return moving
 }
 
-func (s *State) lanes(around surroundings) (lanes []LaneStatus) {
+func (b statusBuilder) lanes() (lanes []LaneStatus) {
 	for _, name := range events.Lanes() {
-		lane := LaneStatus{Name: name, Peak: s.PeakRunning[name], Ceiling: s.Policy.MaxJobs(name)}
-		for _, run := range s.Running {
+		lane := LaneStatus{Name: name, Peak: b.state.PeakRunning[name], Ceiling: b.state.Policy.MaxJobs(name)}
+		for _, run := range b.state.Running {
 			if run.Lane == name {
-				lane.Jobs = append(lane.Jobs, RunningJobView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: s.runWait(run.ID)})
+				lane.Jobs = append(lane.Jobs, RunningJobView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: b.reportedWait(run.ID)})
 			}
 		}
-		slices.SortFunc(lane.Jobs, func(a, b RunningJobView) int { return cmp.Compare(s.Running[a.ID].Token, s.Running[b.ID].Token) })
-		if lane.Running = len(lane.Jobs); lane.Running == 0 {
-			idle := s.idleWait(name, around)
+		slices.SortFunc(lane.Jobs, func(x, y RunningJobView) int {
+			return cmp.Compare(b.state.Running[x.ID].Token, b.state.Running[y.ID].Token)
+		})
+		lane.Running = len(lane.Jobs)
+		if lane.Running == 0 {
+			idle := b.idleWait(name)
 			lane.Idle, lane.IdleCode = idle.Message, idle.Code
 		}
 		lanes = append(lanes, lane)
@@ -288,12 +300,12 @@ func (s *State) lanes(around surroundings) (lanes []LaneStatus) {
 }
 
 // idleWait names the condition that an idle lane waits for.
-func (s *State) idleWait(lane events.Lane, around surroundings) *Wait {
-	if wait := s.stageWait(events.Stage(lane)); wait != nil {
+func (b statusBuilder) idleWait(lane events.Lane) *Wait {
+	if wait := b.state.stageWait(events.Stage(lane)); wait != nil {
 		return wait
 	}
 	var held *Wait
-	for _, o := range around.offers {
+	for _, o := range b.jobs {
 		if o.Lane != lane {
 			continue
 		}
@@ -304,8 +316,8 @@ func (s *State) idleWait(lane events.Lane, around surroundings) *Wait {
 			held = o.wait
 		}
 	}
-	if lane == events.Turns && held == nil && len(s.graph().queue) > 0 {
-		held = s.heldWait(s.graph().queue[0], around)
+	if lane == events.Turns && held == nil && len(b.state.graph().queue) > 0 {
+		held = b.heldWait(b.state.graph().queue[0])
 	}
 	return cmp.Or(held, waitf(WaitNoWork, time.Time{}, "%s", map[events.Lane]string{
 		events.Turns:        "waits for a ready story",

@@ -10,23 +10,25 @@ import (
 // LabelFixesBase marks a story that may be worked on while the base is red.
 const LabelFixesBase = "fixes-base"
 
-// A Story is one story's whole state. It holds no history, only where to find it.
+// A Story is the state of one story. It does not hold its past events, only their sequence numbers.
 type Story struct {
 	ID events.StoryID
 	// Cards are the board files that carry this id. More than one is a defect.
 	Cards []events.Card
 	// Since is when the story last changed.
 	Since time.Time
-	// Events are the sequences of the events that concern it, oldest first.
+	// Events lists the events that concern the story, oldest first.
 	Events SeqList
-	// FirstOwnEvent is the first of them that is about this story alone. Those before it are observations, each perhaps of the whole board.
+	// FirstOwnEvent is the first event about this story alone. Those before it are observations, each of which may
+	// hold the whole board.
 	FirstOwnEvent events.Seq
 
 	// Work is set from dispatch until the story lands, is blocked or is withdrawn.
 	Work *Work
 	// LastWave is the wave of its last dispatch.
 	LastWave events.WaveID
-	// Saved is what the next turn starts from. It outlives a wave.
+	// Saved is the work that the next turn starts from. It is kept when the story is dispatched again in another
+	// wave.
 	Saved SavedWork
 	// Landing is set from the landing until a person reopens or reverts it.
 	Landing *LandingRecord
@@ -35,11 +37,11 @@ type Story struct {
 
 	Stops     []*Stop
 	Cancelled bool
-	// Clarified is the version of the contract whose open questions were answered.
+	// Clarified is the digest of the card's open questions that a person last answered.
 	Clarified    events.Digest
 	StandingTask *StandingTask
 
-	// Attempts counts worker turns, but for those that a fault or the host cut short.
+	// Attempts counts the worker's turns, except those that a fault or Landfall cut short.
 	Attempts int
 	Tokens   int64
 }
@@ -47,7 +49,7 @@ type Story struct {
 // Phase is the step that a live story is at.
 type Phase string
 
-// The phases. An accepted story stays so until it lands: a train only carries it.
+// The phases. A story stays in PhaseAccepted until it lands, even while it is in a train.
 const (
 	PhaseTurn     Phase = "turn"
 	PhaseVerify   Phase = "verify"
@@ -55,20 +57,20 @@ const (
 	PhaseAccepted Phase = "accepted"
 )
 
-// Work is a story's passage through one wave.
+// Work is the state of a story from one dispatch, or from a request to revert it, until it lands.
 type Work struct {
 	// Wave is an index into State.Waves. A revert has none.
 	Wave int
 	// Revert is set if the work is to undo the story's landing.
 	Revert *Revert
-	// Began is the event that made the story live.
+	// Began is the event that dispatched the story, or that requested the revert.
 	Began events.Seq
-	// Independent is set once the story no longer shares its wave's barrier and budget.
+	// Independent is set once the story no longer waits at its wave's barriers or shares its wave's attempts.
 	Independent bool
 
 	Contract events.Contract
 	Version  events.Digest
-	// Base is the commit that the work stands on, and Pinned the event that made it so.
+	// Base is the commit that the work is built on, and PinnedAt the event that chose it.
 	Base     events.Tip
 	PinnedAt events.Seq
 	// AttemptsLeft is what remains of the attempt budget.
@@ -78,30 +80,34 @@ type Work struct {
 	// Step is the last event that changed what is to be done. The job's id derives from it.
 	Step  events.Seq
 	Retry Retry
-	// Contests counts the conflicts in a row, and Contested holds the story's own writes that the last one was in.
+	// Contests counts the consecutive merge conflicts. Contested lists the files of the last conflict that the story
+	// itself wrote.
 	Contests  int
 	Contested []string
-	// LostRace is set once it has failed the gate only beside newer work.
+	// LostRace is set once the work has passed the gate alone, but failed it together with newer work.
 	LostRace bool
-	// MoveToTip makes the next turn pin the tip, once the train Behind has ended.
+	// MoveToTip makes the next turn start from the tip of the base. That turn waits until the train AfterTrain has
+	// ended.
 	MoveToTip  bool
 	AfterTrain events.TrainID
 
 	Candidate Candidate
 }
 
-// A Candidate is a commit with the proofs and approvals that hold for it. They
-// share one value so that none can outlive the commit that it is for.
+// A Candidate is a commit with its handoff, verdict and approvals. They are kept in one value, so that replacing the
+// commit discards all of them.
 type Candidate struct {
 	Commit events.SHA
-	// TestWaived is set if a person let it go on without a test.
+	// TestWaived is set if a person approved the commit without a failing test.
 	TestWaived bool
 	Handoff    events.Seq
 	Writes     []string
 	Protected  []string
-	// FirstHandoff stays as it is when the commit is verified again.
+	// FirstHandoff is the commit's first handoff. Unlike Handoff, it does not change when the commit is verified
+	// again.
 	FirstHandoff events.Seq
-	// HandoffStale is set if the rules of a handoff have changed since this one. Passed keeps the verdict while it is verified again.
+	// HandoffStale is set if the handoff rules have changed since Handoff. VerdictPassed keeps the verdict while the
+	// commit is verified again.
 	HandoffStale, VerdictPassed bool
 	ApprovalRequested           bool
 	Approved                    bool
@@ -112,39 +118,40 @@ type Candidate struct {
 type SavedWork struct {
 	Base, Head events.SHA
 	Version    events.Digest
-	// Rejected is set while this work is what a judge or a person rejected. It gets
-	// no second opinion until a person has said something that the judge did not know.
+	// Rejected is set if a judge or a person rejected this work and it has not changed since. It is not judged again
+	// unless a person has given an answer or a waiver that the judge did not have.
 	Rejected bool
 	// Conflicts are the files that were handed to a worker in conflict with the base.
 	Conflicts []string
-	// BeforeConflicts is the work as it was before the last of them.
+	// BeforeConflicts is the head of the work before the last of those conflicts.
 	BeforeConflicts events.SHA
 	// Filtered is set if the work has been through the repository's clean filters.
 	Filtered bool
 	// Leaks are the secrets that the last turn committed, and that were masked.
 	Leaks []string
-	// Defects say why the state in which the last turn left its copy is no candidate.
+	// Defects say why the working copy, as the last turn left it, cannot be a candidate.
 	Defects []string
 }
 
-// A LandingRecord is the record of a landing.
+// A LandingRecord says which commit landed a story, at which event, and from which wave.
 type LandingRecord struct {
 	Commit events.SHA
 	Seq    events.Seq
 	Wave   int
-	// LossAccepted is set if the base lost this commit and a person said that it stands all the same.
+	// LossAccepted is set if the base no longer contains this commit, and a person said that the story counts as
+	// landed anyway.
 	LossAccepted bool
 }
 
-// PendingStatus is a status that the board has yet to be given.
+// PendingStatus is a status that has yet to be written to the story's card.
 type PendingStatus struct {
 	Status events.Status
-	// Unwritable is set if the landing's own edit of the file failed.
+	// Unwritable is set if the card's file could not be edited as part of the landing.
 	Unwritable bool
 	Notice
 }
 
-// A StandingTask is the standing task of a story that a commit on the base claims.
+// A StandingTask asks a person to close a story that is still open, although a commit on the base refers to it.
 type StandingTask struct {
 	Commit    events.SHA
 	Seq       events.Seq
@@ -161,8 +168,8 @@ func (st *Story) Card() *events.Card {
 	return &st.Cards[0]
 }
 
-// closed reports whether the board says that the story is done.
-func (st *Story) closed() bool {
+// closedOnBoard reports whether the board says that the story is done.
+func (st *Story) closedOnBoard() bool {
 	return len(st.Cards) > 0 && !slices.ContainsFunc(st.Cards, func(c events.Card) bool { return c.Status != events.StatusDone })
 }
 
@@ -170,11 +177,11 @@ func (st *Story) closed() bool {
 func (st *Story) done() bool {
 	switch {
 	case st.Landing != nil:
-		return st.Work == nil && st.stop(events.ReasonLostLanding) == nil
+		return st.Work == nil && st.stopFor(events.ReasonLostLanding) == nil
 	case st.PendingStatus != nil:
 		return false
 	default:
-		return st.closed()
+		return st.closedOnBoard()
 	}
 }
 
@@ -183,14 +190,14 @@ func (st *Story) requeued() bool {
 	return st.Work.Revert != nil && st.PendingStatus == nil && st.Card().Status == events.StatusReady
 }
 
-// oweDone has the board put right if it calls a story open whose landing stands.
-func (st *Story) oweDone(e events.Event) {
-	if st.PendingStatus == nil && len(st.Cards) == 1 && !st.closed() {
+// requireDoneStatus marks a landed story's card to be set to done, unless it is done already.
+func (st *Story) requireDoneStatus(e events.Event) {
+	if st.PendingStatus == nil && len(st.Cards) == 1 && !st.closedOnBoard() {
 		st.PendingStatus = &PendingStatus{Status: events.StatusDone, Notice: Notice{Message: "the board does not say that it is done", Since: e.Time}}
 	}
 }
 
-func (st *Story) stop(reason events.Reason) *Stop {
+func (st *Story) stopFor(reason events.Reason) *Stop {
 	for _, stop := range st.Stops {
 		if stop.Reason == reason {
 			return stop
@@ -199,9 +206,9 @@ func (st *Story) stop(reason events.Reason) *Stop {
 	return nil
 }
 
-// raise stops the story for a person. Its siblings go on without it.
-func (st *Story) raise(e events.Event, reason events.Reason, message string) {
-	if st.stop(reason) == nil {
+// addStop stops the story until a person acts. The rest of its wave continues without it.
+func (st *Story) addStop(e events.Event, reason events.Reason, message string) {
+	if st.stopFor(reason) == nil {
 		st.Stops = append(st.Stops, newStop(e, reason, message))
 	}
 	if st.Work != nil {
@@ -209,14 +216,14 @@ func (st *Story) raise(e events.Event, reason events.Reason, message string) {
 	}
 }
 
-func (st *Story) lift(reasons ...events.Reason) {
+func (st *Story) removeStops(reasons ...events.Reason) {
 	st.Stops = slices.DeleteFunc(st.Stops, func(stop *Stop) bool { return slices.Contains(reasons, stop.Reason) })
 	if len(st.Stops) == 0 {
 		st.Stops = nil
 	}
 }
 
-func (st *Story) openTask() bool {
+func (st *Story) hasOpenTask() bool {
 	return st.StandingTask != nil && !st.StandingTask.Closed && !st.done()
 }
 
@@ -228,8 +235,8 @@ func (w *Work) enter(phase Phase, e events.Event) {
 	}
 }
 
-// mendsBase reports whether the work may go on while the base is red.
-func (w *Work) mendsBase() bool { return w.Revert != nil || w.Contract.HasLabel(LabelFixesBase) }
+// fixesBase reports whether the work may go on while the base is red.
+func (w *Work) fixesBase() bool { return w.Revert != nil || w.Contract.HasLabel(LabelFixesBase) }
 
 // waveID returns the id of the wave that the work belongs to.
 func (s *State) waveID(w *Work) events.WaveID {
@@ -247,8 +254,8 @@ func (s *State) WaveOf(id events.StoryID) events.WaveID {
 	return ""
 }
 
-// mates returns the stories that share st's barrier and budget, st among them.
-func (s *State) mates(st *Story) []*Story {
+// waveMates returns the stories that share barriers and attempts with st, including st itself.
+func (s *State) waveMates(st *Story) []*Story {
 	w := st.Work
 	if w.Independent || w.Revert != nil {
 		return []*Story{st}

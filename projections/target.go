@@ -9,15 +9,17 @@ import (
 // minAbbreviation is the fewest digits of a sha or a digest that name it.
 const minAbbreviation = 7
 
-// checkLength refuses a target that Expand would not take for anything, so that it is not mistaken for a stale one.
-func checkLength(target events.Target, what string) error {
+// checkTargetLength refuses a target that is too short to be an abbreviation, so that the error does not call it
+// stale.
+func checkTargetLength(target events.Target, what string) error {
 	if len(target) < minAbbreviation {
 		return refusef("%q is too short to name %s: give at least %d digits", target, what, minAbbreviation)
 	}
 	return nil
 }
 
-// ExpandTarget returns what waits if typed is empty or abbreviates it, and otherwise typed, which Check then refuses.
+// ExpandTarget returns waiting if typed is empty or abbreviates it. Otherwise it returns typed, which Check then
+// refuses.
 func ExpandTarget[T ~string](typed string, waiting T) events.Target {
 	if typed == "" || Abbreviates(typed, waiting) {
 		return events.Target(waiting)

@@ -9,20 +9,21 @@ import (
 	"landfall/events"
 )
 
-// What a story's time went on while a job ran for it. Any other WaitCode is a wait.
+// The activities in which a job is running for a story. Every other WaitCode is time spent waiting.
 const (
 	DoingTurn   = WaitCode(PhaseTurn)
 	DoingVerify = WaitCode(PhaseVerify)
 	DoingJudge  = WaitCode(PhaseJudge)
-	// DoingLand is the time on a train: being gated, and swapped in.
+	// DoingLand is the time in a train, being gated and swapped in.
 	DoingLand WaitCode = "land"
 )
 
-// A Timesheet knows what every story is doing, as of the last event.
+// A Timesheet tracks what every story is doing as of the last event, so that the time until the next event can be
+// added to the totals.
 //
-// It counts the stories in each posture, and an event re-examines only those
-// that it can have changed. What holds a whole phase, such as a red base, is
-// kept once and applied to the counts, so that no event has to visit every story.
+// It counts the stories in each activity, and an event re-examines only the stories that it can have changed. A
+// condition that holds a whole phase, such as a red base, is stored once and applied to the counts, so that no event
+// has to visit every story.
 type Timesheet struct {
 	At         time.Time
 	Activities map[events.StoryKey]Activity
@@ -34,7 +35,8 @@ type Timesheet struct {
 	Cars     int
 }
 
-// A Activity is what a story's time goes on. Next is set if a hold on that phase would be the real reason.
+// An Activity is what a story's time is spent on. If Next is set and that phase has a Hold, the time is counted under
+// the hold's code.
 type Activity struct {
 	Code WaitCode
 	Next Phase
@@ -46,8 +48,8 @@ type Hold struct {
 	Until time.Time
 }
 
-// within returns for how much of a stretch of time the hold lasts.
-func (h Hold) within(from, to time.Time) time.Duration {
+// overlap returns how much of the time between from and to the hold covers.
+func (h Hold) overlap(from, to time.Time) time.Duration {
 	if h.Code == "" {
 		return 0
 	}
@@ -59,16 +61,16 @@ func (h Hold) within(from, to time.Time) time.Duration {
 
 func (t *Timesheet) busy() bool { return len(t.Counts)+len(t.Holds) > 0 }
 
-// enter adds to a period a stretch of time in which no event came.
-func (t *Timesheet) enter(p *Period, from, to time.Time) {
-	for posture, n := range t.Counts {
-		hold := t.Holds[posture.Next]
-		held := hold.within(from, to)
+// addTime adds the time between from and to, in which no event was appended, to a period.
+func (t *Timesheet) addTime(p *Period, from, to time.Time) {
+	for activity, n := range t.Counts {
+		hold := t.Holds[activity.Next]
+		held := hold.overlap(from, to)
 		if held > 0 {
 			p.Stories[hold.Code] += held * time.Duration(n)
 		}
 		if rest := to.Sub(from) - held; rest > 0 {
-			p.Stories[posture.Code] += rest * time.Duration(n)
+			p.Stories[activity.Code] += rest * time.Duration(n)
 		}
 	}
 	if len(t.Holds) == 0 {
@@ -76,7 +78,7 @@ func (t *Timesheet) enter(p *Period, from, to time.Time) {
 	}
 	longest := map[WaitCode]time.Duration{}
 	for _, hold := range t.Holds {
-		longest[hold.Code] = max(longest[hold.Code], hold.within(from, to))
+		longest[hold.Code] = max(longest[hold.Code], hold.overlap(from, to))
 	}
 	for code, held := range longest {
 		if held > 0 {
@@ -85,18 +87,18 @@ func (t *Timesheet) enter(p *Period, from, to time.Time) {
 	}
 }
 
-func (t *Timesheet) follow(s *State, e events.Event) {
+func (t *Timesheet) update(s *State, e events.Event) {
 	if t.Activities == nil {
 		t.Activities, t.Counts = map[events.StoryKey]Activity{}, map[Activity]int{}
 		t.Holds, t.Accepted = map[Phase]Hold{}, map[events.StoryKey]bool{}
 	}
-	for _, key := range t.concerned(s, e) {
+	for _, key := range t.affectedBy(s, e) {
 		if st := s.Stories[key]; st != nil {
-			t.set(key, s.posture(st))
+			t.set(key, activityOf(s, st))
 		}
 	}
 	for _, phase := range [...]Phase{PhaseTurn, PhaseVerify, PhaseJudge, PhaseAccepted} {
-		if wait := s.phaseWait(phase); wait != nil {
+		if wait := phaseWait(s, phase); wait != nil {
 			t.Holds[phase] = Hold{Code: wait.Code, Until: wait.Until}
 		} else {
 			delete(t.Holds, phase)
@@ -104,13 +106,13 @@ func (t *Timesheet) follow(s *State, e events.Event) {
 	}
 }
 
-// concerned returns the stories whose posture an event may have changed.
-func (t *Timesheet) concerned(s *State, e events.Event) (keys []events.StoryKey) {
+// affectedBy returns the stories whose activity an event may have changed.
+func (t *Timesheet) affectedBy(s *State, e events.Event) (keys []events.StoryKey) {
 	cars := 0
 	if s.Train != nil {
 		cars = len(s.Train.Cars)
 	}
-	var everyone, funnel bool
+	var everyone, accepted bool
 	switch d := e.Data.(type) {
 	case events.Observed:
 		for _, card := range d.Cards {
@@ -119,15 +121,15 @@ func (t *Timesheet) concerned(s *State, e events.Event) (keys []events.StoryKey)
 		for _, id := range slices.Concat(d.Lost, d.Found) {
 			keys = append(keys, id.Key())
 		}
-		everyone, funnel = len(d.Cards)+len(d.Removed) > 0, true
+		everyone, accepted = len(d.Cards)+len(d.Removed) > 0, true
 	case events.Configured, events.Resumed, events.Cancelled:
 		everyone = true
 	case events.Refusal, events.Verdict, events.Rejection, events.Escalate, events.Paused, events.BaseChecked, events.TrainGated:
-		funnel = true
+		accepted = true
 	}
 	if everyone {
 		keys = slices.AppendSeq(keys, maps.Keys(t.Activities))
-	} else if funnel || cars != t.Cars {
+	} else if accepted || cars != t.Cars {
 		keys = slices.AppendSeq(keys, maps.Keys(t.Accepted))
 	}
 	t.Cars = cars
@@ -145,7 +147,8 @@ func (t *Timesheet) set(key events.StoryKey, now Activity) {
 	if was == now {
 		return
 	}
-	if t.Counts[was]--; t.Counts[was] <= 0 {
+	t.Counts[was]--
+	if t.Counts[was] <= 0 {
 		delete(t.Counts, was)
 	}
 	delete(t.Activities, key)
@@ -160,24 +163,24 @@ func (t *Timesheet) set(key events.StoryKey, now Activity) {
 	}
 }
 
-// posture is the zero Posture for a story that is neither dispatched nor stopped.
-func (s *State) posture(st *Story) Activity {
+// activityOf returns what a story's time is spent on. It is zero for a story that is neither dispatched nor stopped.
+func activityOf(s *State, st *Story) Activity {
 	w := st.Work
 	switch {
 	case len(st.Stops) > 0:
-		return Activity{Code: WaitCode(cmp.Or(st.stop(events.ReasonBlocked), st.Stops[0]).Reason)}
+		return Activity{Code: WaitCode(cmp.Or(st.stopFor(events.ReasonBlocked), st.Stops[0]).Reason)}
 	case w == nil:
 		return Activity{}
 	case s.needsApproval(w):
 		return Activity{Code: WaitApproval}
-	case s.Train.carries(st.ID) && w.Phase == PhaseAccepted:
+	case s.Train.contains(st.ID) && w.Phase == PhaseAccepted:
 		if s.Train.Gated && (s.Base.Rebasing != nil || s.PausedStages[events.Stage(events.Applies)] != nil) {
 			return Activity{Code: WaitTrain, Next: w.Phase}
 		}
 		return Activity{Code: DoingLand}
 	case w.Phase == PhaseAccepted:
 		return Activity{Code: cmp.Or(s.landingWait(st), &Wait{Code: WaitTrain}).Code, Next: w.Phase}
-	case s.runOf(st) != nil:
+	case s.runningJobOf(st) != nil:
 		return Activity{Code: WaitCode(w.Phase)}
 	case w.Retry.Total > 0:
 		return Activity{Code: WaitBackoff, Next: w.Phase}
@@ -189,18 +192,18 @@ func (s *State) posture(st *Story) Activity {
 }
 
 // phaseWait says why no story's job of a phase may start.
-func (s *State) phaseWait(phase Phase) *Wait {
+func phaseWait(s *State, phase Phase) *Wait {
 	var red *Wait
 	if s.Base.Red != nil {
 		red = s.baseRedWait()
 	}
 	switch phase {
 	case PhaseTurn:
-		return s.turnWait(false, s.Time)
+		return s.scheduler(s.Time).turnWait(false)
 	case PhaseVerify:
 		return cmp.Or(s.stageWait(events.Stage(events.Reviews)), red)
 	case PhaseJudge:
-		return cmp.Or(s.stageWait(events.Stage(events.Reviews)), red, s.spendWait(s.Policy.Judge.Bridge, s.Time))
+		return cmp.Or(s.stageWait(events.Stage(events.Reviews)), red, s.scheduler(s.Time).spendWait(s.Policy.Judge.Bridge))
 	default:
 		if s.Base.Rebasing != nil {
 			return &Wait{Code: WaitRebase}

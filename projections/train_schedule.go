@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// A train waits for stories that are about to be accepted for at most this
-	// share of a gate run: missing it would cost them a whole one.
-	lingerShare = 4
-	maxLinger   = 30 * time.Second
+	// A train waits for stories that are about to be accepted, because missing it would cost them a whole gate run.
+	// It waits at most the duration of a gate run divided by batchingDivisor, and at most maxBatchingWait.
+	batchingDivisor = 4
+	maxBatchingWait = 30 * time.Second
 )
 
-// landingWait says why an accepted story may not land. It is asked when a
-// train is made up, and once more just before the swap.
+// landingWait says why an accepted story may not land. It is called when a train is built, and again just before the
+// swap.
 func (s *State) landingWait(st *Story) *Wait {
 	w := st.Work
 	switch {
@@ -25,21 +25,23 @@ func (s *State) landingWait(st *Story) *Wait {
 		return st.stopWait(st.Stops[0])
 	case w.Revert != nil && !s.needsApproval(w):
 		return nil
-	case s.pullWait(st) != nil:
-		return s.pullWait(st)
+	case s.Forge.pullWait(s, st) != nil:
+		return s.Forge.pullWait(s, st)
 	case s.needsApproval(w):
-		return waitf(WaitApproval, st.Since, "%s waits for approval, because %s", w.Candidate.Commit.Short(), s.approvalCause(w)).do(st.approveCommand())
-	case s.Base.Red != nil && !w.mendsBase():
+		return waitf(WaitApproval, st.Since, "%s waits for approval, because %s", w.Candidate.Commit.Short(), s.approvalCause(w)).withCommand(st.approveCommand())
+	case s.Base.Red != nil && !w.fixesBase():
 		return s.baseRedWait()
 	default:
 		return cmp.Or(s.cardWait(st), s.barrierWait(st, "been accepted", PhaseTurn, PhaseVerify, PhaseJudge), s.claimWait(st))
 	}
 }
 
-// claimWait holds a candidate that wrote where an older live wave has a claim.
+// claimWait holds a candidate that wrote to an area which a live story of an older wave claims.
 func (s *State) claimWait(st *Story) *Wait {
 	if s.Base.Red != nil {
-		return nil // Only work that mends the base gets this far, and the claim cannot end before it lands.
+		// Only work that fixes the base gets this far, and the story with the claim cannot finish before that work
+		// lands.
+		return nil
 	}
 	for _, other := range s.claimants() {
 		if other.Work.Wave >= st.Work.Wave {
@@ -54,9 +56,9 @@ func (s *State) claimWait(st *Story) *Wait {
 	return nil
 }
 
-// cleared returns the stories that may land, the longest waiting first.
-func (s *State) cleared() (stories []*Story) {
-	for _, st := range s.live() {
+// landable returns the stories that may land, the longest waiting first.
+func (s *State) landable() (stories []*Story) {
+	for _, st := range s.liveStories() {
 		if st.Work != nil && st.Work.Phase == PhaseAccepted && s.landingWait(st) == nil {
 			stories = append(stories, st)
 		}
@@ -65,10 +67,10 @@ func (s *State) cleared() (stories []*Story) {
 	return stories
 }
 
-// boarding returns the stories that the next train takes. One that the remote has turned down goes alone.
-func (s *State) boarding() (stories []*Story) {
-	for _, st := range s.cleared() {
-		alone := st.Work.wasForbidden() || len(stories) > 0 && stories[0].Work.wasForbidden()
+// nextTrainStories returns the stories for the next train. A story whose push was refused gets a train of its own.
+func (s *State) nextTrainStories() (stories []*Story) {
+	for _, st := range s.landable() {
+		alone := st.Work.pushWasRefused() || len(stories) > 0 && stories[0].Work.pushWasRefused()
 		if fitsTrain(len(stories), s.Policy.Fleet.MaxTrainSize, alone) {
 			stories = append(stories, st)
 		}
@@ -76,104 +78,109 @@ func (s *State) boarding() (stories []*Story) {
 	return stories
 }
 
-// fitsTrain reports whether a train has room for another car. Alone is set if that one, or the first, may share no train.
+// fitsTrain reports whether a train has room for another car. alone is set if that car, or the first, must have a
+// train to itself.
 func fitsTrain(cars, most int, alone bool) bool { return cars == 0 || !alone && cars != most }
 
-// serialOffer offers a job of a lane that runs one at a time.
-func (s *State) serialOffer(kind events.JobKind, now time.Time, wait *Wait) offer {
-	job := s.fleetJob(kind)
-	for _, run := range s.Running {
+// serialJob returns the next job of a kind whose lane runs one job at a time. wait is any reason of the caller's to
+// hold it.
+func (sc scheduler) serialJob(kind events.JobKind, wait *Wait) neededJob {
+	job := sc.state.fleetJob(kind)
+	for _, run := range sc.state.Running {
 		if run.Lane == job.Lane && run.ID != job.ID {
-			return offer{job, waitf(WaitCeiling, run.Since, "the %s lane is taken", job.Lane)}
+			return neededJob{job, waitf(WaitCeiling, run.Since, "the %s lane is taken", job.Lane)}
 		}
 	}
-	retry := s.peek(kind).Retry
-	if kind == events.JobApply && retry.Fault.Kind == events.FaultForbidden && s.hasUntried() {
+	retry := sc.state.jobKind(kind).Retry
+	if kind == events.JobApply && retry.Fault.Kind == events.FaultForbidden && sc.state.anyUntriedAlone() {
 		retry = Retry{}
 	}
-	return offer{job, cmp.Or(s.stageWait(job.stage()), s.stageWait(events.Stage(job.Lane)), wait, retry.wait(now))}
+	return neededJob{job, cmp.Or(sc.state.stageWait(job.stage()), sc.state.stageWait(events.Stage(job.Lane)), wait, retry.wait(sc.now))}
 }
 
-func (s *State) integrationOffers(now time.Time) (offers []offer) {
-	if s.Base.Commit == "" || s.Base.NeedsRescan {
+func (sc scheduler) integrationJobs() (jobs []neededJob) {
+	if sc.state.Base.Commit == "" || sc.state.Base.NeedsRescan {
 		return nil
 	}
-	tip := s.Tally(s.Base.Tree)
+	tip := sc.state.Tally(sc.state.Base.Tree)
 	trainGoes := false
-	if len(s.boarding()) > 0 {
+	if len(sc.state.nextTrainStories()) > 0 {
 		var wait *Wait
-		if t := s.Train; t != nil && t.Gated {
+		if t := sc.state.Train; t != nil && t.Gated {
 			wait = waitf(WaitTrain, time.Time{}, "train %s has yet to be applied", t.ID)
-		} else if tip.Failed && !tip.Green() && s.Base.Red == nil {
-			wait = s.baseUnknownWait()
+		} else if tip.Failed && !tip.Green() && sc.state.Base.Red == nil {
+			wait = sc.state.baseUnknownWait()
 		}
-		offers = append(offers, s.serialOffer(events.JobIntegrate, now, wait))
-		trainGoes = offers[0].wait == nil
+		jobs = append(jobs, sc.serialJob(events.JobIntegrate, wait))
+		trainGoes = jobs[0].wait == nil
 	}
-	// A train that lands makes the tip's own result moot, so it goes first.
-	if !trainGoes && (s.Base.Red != nil || !tip.Green() || !s.Base.GateHasPassed) {
+	// Check the base only if no train can start: once a train lands, the old tip's result no longer matters.
+	if !trainGoes && (sc.state.Base.Red != nil || !tip.Green() || !sc.state.Base.GateHasPassed) {
 		var wait *Wait
-		if backoff := s.Base.Recheck.wait(now); backoff != nil && s.Base.Red != nil {
-			wait = s.baseRedWait().until(backoff.Until)
+		if backoff := sc.state.Base.Recheck.wait(sc.now); backoff != nil && sc.state.Base.Red != nil {
+			wait = sc.state.baseRedWait().withUntil(backoff.Until)
 		}
-		offers = append(offers, s.serialOffer(events.JobCheckBase, now, wait))
+		jobs = append(jobs, sc.serialJob(events.JobCheckBase, wait))
 	}
-	return offers
+	return jobs
 }
 
-func (s *State) applyOffers(now time.Time) (offers []offer) {
-	held := s.outageWait(events.ServiceRemote)
-	if r := s.Base.Rebasing; r != nil && s.Policy.Remote == "" {
+func (sc scheduler) applyJobs() (jobs []neededJob) {
+	held := sc.state.Forge.outageWait(events.ServiceRemote)
+	if r := sc.state.Base.Rebasing; r != nil && sc.state.Policy.Remote == "" {
 		held = waitf(WaitRebase, r.Since, "%s is being rebased in %s, and aborting that would drop a landing",
-			s.Policy.Base, r.Message).do("git -C " + wording.ShellQuote(r.Message) + " rebase --continue")
+			sc.state.Policy.Base, r.Message).withCommand("git -C " + wording.ShellQuote(r.Message) + " rebase --continue")
 	}
-	if t := s.Train; t != nil && t.Gated && !t.Swapped {
-		apply := s.serialOffer(events.JobApply, now, held)
+	if t := sc.state.Train; t != nil && t.Gated && !t.Swapped {
+		apply := sc.serialJob(events.JobApply, held)
 		if t.Intent != nil && apply.wait != nil && apply.wait.Code != WaitCeiling {
-			// Nothing is observed until the outcome of a swap is known, so finding it out heeds no pause.
-			apply.wait = cmp.Or(s.outageWait(events.ServiceRemote), s.peek(events.JobApply).Retry.wait(now))
+			// Nothing can be observed until the outcome of a swap is known, so the job that finds it out ignores
+			// pauses.
+			apply.wait = cmp.Or(sc.state.Forge.outageWait(events.ServiceRemote), sc.state.jobKind(events.JobApply).Retry.wait(sc.now))
 		}
-		if offers = append(offers, apply); apply.wait == nil {
-			return offers
+		jobs = append(jobs, apply)
+		if apply.wait == nil {
+			return jobs
 		}
 	}
-	if !s.Train.swapping() && slices.ContainsFunc(s.live(), func(st *Story) bool { return st.PendingStatus != nil }) {
-		offers = append(offers, s.serialOffer(events.JobSettle, now, cmp.Or(held, s.outageWait(events.ServiceBoard))))
+	if !sc.state.Train.swapping() && slices.ContainsFunc(sc.state.liveStories(), func(st *Story) bool { return st.PendingStatus != nil }) {
+		jobs = append(jobs, sc.serialJob(events.JobSettle, cmp.Or(held, sc.state.Forge.outageWait(events.ServiceBoard))))
 	}
-	return offers
+	return jobs
 }
 
-// lingerWait holds the next train for a moment while a story is about to be accepted.
-func (s *State) lingerWait(now time.Time) *Wait {
-	boarding := s.boarding()
-	if len(boarding) == 0 || len(boarding) == s.Policy.Fleet.MaxTrainSize || boarding[0].Work.wasForbidden() {
+// batchingWait delays the next train briefly while another story is about to be accepted.
+func (sc scheduler) batchingWait() *Wait {
+	next := sc.state.nextTrainStories()
+	if len(next) == 0 || len(next) == sc.state.Policy.Fleet.MaxTrainSize || next[0].Work.pushWasRefused() {
 		return nil
 	}
-	since := latest(boarding[0].Since, s.TrainEnded)
-	until := since.Add(min(s.GateCache.LastDuration/lingerShare, maxLinger))
-	if !now.Before(until) || now.Before(since) {
+	since := latest(next[0].Since, sc.state.TrainEnded)
+	until := since.Add(min(sc.state.GateCache.LastDuration/batchingDivisor, maxBatchingWait))
+	if !sc.now.Before(until) || sc.now.Before(since) {
 		return nil
 	}
-	verify, judge := s.peek(events.JobVerify).LastDuration, s.peek(events.JobJudge).LastDuration
-	for _, st := range s.live() {
+	verify, judge := sc.state.jobKind(events.JobVerify).LastDuration, sc.state.jobKind(events.JobJudge).LastDuration
+	for _, st := range sc.state.liveStories() {
 		if st.Work == nil || len(st.Stops) > 0 {
 			continue
 		}
 		due := until
 		if st.Work.Phase == PhaseJudge {
 			due = st.Since.Add(judge)
-		} else if st.Work.Phase == PhaseVerify && s.runOf(st) != nil {
+		} else if st.Work.Phase == PhaseVerify && sc.state.runningJobOf(st) != nil {
 			due = st.Since.Add(verify + judge)
 		}
 		if due.Before(until) {
-			return waitf(WaitTrain, since, "the next train waits a moment for %s", st.ID).until(until)
+			return waitf(WaitTrain, since, "the next train waits a moment for %s", st.ID).withUntil(until)
 		}
 	}
 	return nil
 }
 
-// AwaitsRecheck reports whether a red base, a failed board update or a failed push is sitting out a back-off.
+// AwaitsRecheck reports whether a recheck event would retry anything now: a red base, a failed board update, a failed
+// push, or a failure to follow the trunk.
 func (s *State) AwaitsRecheck(now time.Time) bool {
-	return s.Base.Recheck.wait(now) != nil || s.pushBacksOff(now) || s.Forge.Trunk.Stop != nil ||
-		len(s.PendingUpdates()) > 0 && s.peek(events.JobSettle).Retry.wait(now) != nil
+	return s.Base.Recheck.wait(now) != nil || s.scheduler(now).pushBacksOff() || s.Forge.Trunk.Stop != nil ||
+		len(s.PendingUpdates()) > 0 && s.jobKind(events.JobSettle).Retry.wait(now) != nil
 }

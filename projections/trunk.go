@@ -11,13 +11,15 @@ import (
 type Trunk struct {
 	Branch string
 	events.TrunkSeen
-	// Last is the last try at following it, and Stop is set if that failed. Again asks for another all the same.
+	// Last is the last attempt to follow the trunk, and Stop is set if it failed. RetryRequested asks for another
+	// attempt even though nothing has changed.
 	Last           events.Followed
 	Stop           *Stop
 	RetryRequested bool
 }
 
-// due reports whether the trunk is to be followed now. A try that failed is worth another when either side has changed.
+// due reports whether the trunk should be merged into the base now. A failed attempt is repeated when either branch
+// has changed.
 func (t *Trunk) due(s *State) bool {
 	return t.Commit != "" && !s.Base.NeedsRescan && !s.Train.swapping() &&
 		(t.Last.Trunk != t.Commit || t.Stop != nil && (t.RetryRequested || t.Last.Merged != t.Merged || t.Last.Base.Commit != s.Base.Commit))

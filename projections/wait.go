@@ -55,17 +55,17 @@ func waitf(code WaitCode, since time.Time, format string, args ...any) *Wait {
 	return &Wait{Code: code, Since: since, Message: fmt.Sprintf(format, args...)}
 }
 
-func (w *Wait) do(command string) *Wait {
+func (w *Wait) withCommand(command string) *Wait {
 	w.Command = command
 	return w
 }
 
-func (w *Wait) until(t time.Time) *Wait {
+func (w *Wait) withUntil(t time.Time) *Wait {
 	w.Until = t
 	return w
 }
 
-// wait describes a stop, with the command that ends it.
+// wait returns the stop as a Wait, with the command that ends it.
 func (stop *Stop) wait(command string) *Wait {
 	return &Wait{Code: WaitCode(stop.Reason), Message: stop.Message, Since: stop.Since, Command: command}
 }
@@ -127,12 +127,12 @@ func (s *State) stops() (all []Attention) {
 			all = append(all, Attention{Stage: stage, Wait: *stop.wait(resumeStageCommand(stage)), stop: stop})
 		}
 	}
-	for _, st := range s.live() {
+	for _, st := range s.liveStories() {
 		for _, stop := range st.Stops {
 			all = append(all, Attention{Story: st.ID, Wait: *st.stopWait(stop), stop: stop})
 		}
 	}
-	return append(all, s.trackAttention(true)...)
+	return append(all, s.subsystemAttention(true)...)
 }
 
 func resumeStageCommand(stage events.Stage) string { return "landfall resume --stage " + string(stage) }

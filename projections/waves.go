@@ -22,7 +22,8 @@ const (
 	WaveRetired          WaveState = "retired"
 )
 
-// waveOrder runs from the slowest state to the last. A wave is retired only if all its stories are.
+// waveOrder lists the states from least to most advanced. WaveRetired is last, so that a wave is retired only if all
+// its stories are.
 var waveOrder = []WaveState{
 	WaveDispatched, WaveAwaitingHandoffs, WaveHandoffsReady, WaveReviewing,
 	WaveIntegrating, WaveGated, WavePlanningPending, WaveApplied, WaveRetired,
@@ -35,39 +36,39 @@ type WaveView struct {
 	Stories []events.StoryID `json:"stories"`
 }
 
-func (s *State) waves() []WaveView {
-	views := make([]WaveView, len(s.Waves))
-	for i, wave := range s.Waves {
+func (b statusBuilder) waves() []WaveView {
+	views := make([]WaveView, len(b.state.Waves))
+	for i, wave := range b.state.Waves {
 		slowest := len(waveOrder) - 1
 		views[i].ID = wave.ID
 		for _, key := range wave.Stories {
-			st := s.Stories[key]
+			st := b.state.Stories[key]
 			views[i].Stories = append(views[i].Stories, st.ID)
-			slowest = min(slowest, slices.Index(waveOrder, s.stateInWave(st, i)))
+			slowest = min(slowest, slices.Index(waveOrder, b.stateInWave(st, i)))
 		}
 		views[i].State = waveOrder[slowest]
 	}
 	return views
 }
 
-func (s *State) stateInWave(st *Story, wave int) WaveState {
+func (b statusBuilder) stateInWave(st *Story, wave int) WaveState {
 	w := st.Work
 	switch {
 	case st.Landing != nil && st.Landing.Wave == wave && st.PendingStatus != nil:
 		return WavePlanningPending
-	case s.Waves[wave].Landed && (w == nil || w.Revert != nil || w.Wave != wave):
+	case b.state.Waves[wave].Landed && (w == nil || w.Revert != nil || w.Wave != wave):
 		return WaveApplied
 	case w == nil || w.Revert != nil || w.Wave != wave:
 		return WaveRetired
-	case s.Waves[wave].Branches == 0:
+	case b.state.Waves[wave].Branches == 0:
 		return WaveDispatched
 	case w.Phase == PhaseTurn || w.Phase == PhaseVerify:
 		return WaveAwaitingHandoffs
-	case w.Phase == PhaseJudge && s.runOf(st) == nil:
+	case w.Phase == PhaseJudge && b.state.runningJobOf(st) == nil:
 		return WaveHandoffsReady
-	case w.Phase == PhaseJudge || s.needsApproval(w):
+	case w.Phase == PhaseJudge || b.state.needsApproval(w):
 		return WaveReviewing
-	case s.Train.carries(st.ID) && s.Train.Gated:
+	case b.state.Train.contains(st.ID) && b.state.Train.Gated:
 		return WaveGated
 	default:
 		return WaveIntegrating

@@ -1,25 +1,26 @@
 package evidence
 
-// An Attribution is the next step in gating a train, or its end.
+// An Attribution is either the next round of gate runs for a train, or the final result.
 type Attribution struct {
-	// Probe lists the prefixes to gate next, side by side, by their length.
-	// One may stand twice. The other fields count only when it is empty.
+	// Probe lists, by length, the prefixes of the train to gate next, in parallel. A prefix may be listed twice. The
+	// other fields are meaningful only when Probe is empty.
 	Probe []int
-	// Green is how many cars may land, and Blame says that the next one is at fault.
+	// Green is how many stories, from the front of the train, may land. Blame is set if the next story is the one
+	// that turns the gate red.
 	Green int
 	Blame bool
-	// BaseFails says that the tip is not green by itself.
+	// BaseFails is set if the tip of the base fails without any of the train's stories.
 	BaseFails bool
-	// Flaky says that the prefix after Green gave both answers and never settled on green.
+	// Flaky is set if a prefix after Green both passed and failed, and never became reliably green.
 	Flaky bool
 }
 
-// Attribute decides how to go on with a train. prefixes[i] is the tally of its
-// first i cars, so prefixes[0] is the tip's. If the base is known to be red,
-// the train is there to mend it, and the tip is not asked.
+// Attribute searches for the story that turns a train red. prefixes[i] is the tally of the tree with the first i
+// stories merged, so prefixes[0] is that of the tip. parallel is how many runs a round may have. If baseRed is set,
+// the train is meant to fix the base, so the tip is not run.
 //
-// A car is blamed only if its prefix's red reproduces, and the prefix before
-// it was really run, no later than that red, and is green.
+// A story is blamed only if its prefix fails reproducibly, and the prefix before it is green in a run of this job
+// that came no later than the last failure. So an outage that ends partway through blames nobody.
 func Attribute(prefixes []Tally, parallel int, baseRed bool) Attribution {
 	whole := len(prefixes) - 1
 	if prefixes[whole].Green() {
@@ -46,9 +47,8 @@ func Attribute(prefixes []Tally, parallel int, baseRed bool) Attribution {
 	}
 }
 
-// search spreads probes between a green prefix and a red one. Where there is
-// room to try them all, it also runs what would confirm the culprit, since that
-// saves a whole round of the gate.
+// search spreads probes evenly between a green prefix and a red one. If there is room to run every prefix between
+// them, it also adds the runs that confirm would ask for, which saves a whole round.
 func search(green, red, parallel int, askGreen bool) (probe []int) {
 	between := red - green - 1
 	n := min(between, parallel)
@@ -67,7 +67,8 @@ func search(green, red, parallel int, askGreen bool) (probe []int) {
 	return append(probe, red)
 }
 
-// confirm settles the prefix red, the shortest that is not green, against the one before it.
+// confirm decides whether the last story of the prefix red, the shortest one that is not green, is to blame. It asks
+// for more runs of that prefix and the one before it until both are settled.
 func confirm(prefixes []Tally, red int, baseRed bool) Attribution {
 	before, suspect := prefixes[red-1], prefixes[red]
 	excused := red == 1 && baseRed

@@ -9,7 +9,7 @@ import (
 	"landfall/events"
 )
 
-// gateTrain attributes a train whose prefixes answer as green says, given the round.
+// gateTrain runs Attribute to its end. The function green gives the result of each prefix in each round.
 func gateTrain(t require.TestingT, cars, parallel int, green func(prefix, round int) bool) (found Attribution, rounds int, tallies []Tally) {
 	tallies = make([]Tally, cars+1)
 	for i := range tallies {

@@ -11,13 +11,14 @@ import (
 	"landfall/projections/wording"
 )
 
-// Findings is what the host has found out about a candidate that is green.
+// Findings is what verification has found out so far about a candidate that passes the gate.
 type Findings struct {
-	// Exempt is set if the story's labels, a person's waiver or the kind of its writes ask for no test.
+	// Exempt is set if no test is required, because of the story's labels, a person's waiver, or the kind of files
+	// that it changes.
 	Exempt bool
 	// Tests are the test files that the candidate adds or changes.
 	Tests []string
-	// AllNew is set if the base lacks every one of them.
+	// AllNew is set if none of Tests exists on the base.
 	AllNew bool
 	// Trials holds the runs made so far. A trial for which there was nothing to run holds a zero Run.
 	Trials map[events.Purpose]events.CommandRun
@@ -31,7 +32,8 @@ type Ruling struct {
 	Defect string
 }
 
-// RuleOnHandoff applies the handoff table. The first row that fits decides.
+// RuleOnHandoff decides whether the candidate's tests prove its change. The cases are the rows of the handoff table,
+// and the first that matches decides.
 func RuleOnHandoff(e Findings) Ruling {
 	if e.Exempt {
 		return Ruling{Ground: events.GateOnly}
@@ -70,13 +72,15 @@ func RuleOnHandoff(e Findings) Ruling {
 	}
 }
 
-// BuildIsBroken reports whether gate.build has failed on the base itself, whose tests pass. It then says nothing, as if it were not set.
+// BuildIsBroken reports whether gate.build fails on the base itself, although the base's tests pass. Its result is
+// then ignored, as if gate.build were not set.
 func (e Findings) BuildIsBroken() bool {
 	build, tried := e.Trials[events.ForBuild]
 	return tried && build.Result != events.Green && build.Cause != events.CauseSetup
 }
 
-// ruleOnGreenBase tells tests that pass without the change from tests that the base does not run.
+// ruleOnGreenBase handles tests that pass on the base. Running them garbled shows whether they really pass without
+// the change, or the base never runs them.
 func (e Findings) ruleOnGreenBase() Ruling {
 	garbled, tried := e.Trials[events.ForGarbledOnBase]
 	passes := Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
@@ -92,12 +96,14 @@ func (e Findings) ruleOnGreenBase() Ruling {
 	}
 }
 
-// ruleWithoutBase accepts new tests on which the base can hold no opinion, if the candidate really runs them.
+// ruleWithoutBase handles new tests that the base cannot build or does not run. It accepts them if garbling them
+// turns the candidate red, which shows that they are run.
 func (e Findings) ruleWithoutBase() Ruling {
 	switch garbled, tried := e.Trials[events.ForGarbledCandidate]; {
 	case !tried:
 		return Ruling{Need: events.ForGarbledCandidate}
-	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup: // The set-up may be what compiles them.
+	// gate.setup may be what compiles the tests, so its failure counts too.
+	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup:
 		return Ruling{Ground: events.NoBaseOpinion}
 	default:
 		return Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +
@@ -105,7 +111,7 @@ func (e Findings) ruleWithoutBase() Ruling {
 	}
 }
 
-// LeakDefect tells a worker of the secrets that it committed.
+// LeakDefect returns the message that tells a worker which secrets it committed.
 func LeakDefect(leaks []string) string {
 	return "the work commits secrets: " + strings.Join(leaks, "; ") + ". The host has put [masked] in their place in your commits: " +
 		"take that out, and have the code read each secret when it runs"

@@ -25,7 +25,7 @@ func TestHandoffTable(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		allNew bool
-		// world holds what each trial would show. Rule may ask for these and no others.
+		// world holds the result of each trial. RuleOnHandoff must ask for exactly these.
 		world  trials
 		ground events.Ground
 		defect string

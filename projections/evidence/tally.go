@@ -2,22 +2,23 @@ package evidence
 
 import "landfall/events"
 
-// A Tally is the answers that one tree has given.
+// A Tally summarises the gate's results for one tree.
 type Tally struct {
-	// Passed and Failed say whether it ever did.
+	// Passed and Failed are set if any run of the tree has passed or failed.
 	Passed, Failed bool
-	// Streak counts the last like answers: up for greens, down for failures.
+	// Streak counts the latest consecutive runs with the same result. It is positive for passes and negative for
+	// failures.
 	Streak int
 	// LastGreen is the event that holds the last green run.
 	LastGreen events.Seq
 
-	// The rest concerns one job: how many of the runs are its own, in which of
-	// its rounds the last one ran, and how many failures in a row it believes.
+	// The remaining fields concern only the current job. Runs counts its runs of the tree, and Round is the round of
+	// the last one. RedsNeeded is how many consecutive failures make the tree red.
 	Runs, Round int
 	RedsNeeded  int
 }
 
-// With returns the tally after one more run. A run that says nothing of the tree changes nothing.
+// With returns the tally after one more run. A run that could not test the tree leaves it unchanged.
 func (t Tally) With(run events.CommandRun, round int) Tally {
 	switch {
 	case run.Result == events.Green:
@@ -31,25 +32,27 @@ func (t Tally) With(run events.CommandRun, round int) Tally {
 	return t
 }
 
-// Fresh returns the tally of a tree that must really be run, whatever it said before.
+// Fresh returns the tally with its streak cleared, so that the tree has to be run again. It still records whether the
+// tree ever passed or failed.
 func (t Tally) Fresh() Tally {
 	t.Streak, t.Runs, t.Round = 0, 0, 0
 	return t
 }
 
-// Green reports whether the tree may land. One that has ever failed needs a further green.
+// Green reports whether the tree may land. A tree that has ever failed needs two passes in a row.
 func (t Tally) Green() bool { return t.Streak >= 2 || t.Streak == 1 && !t.Failed }
 
-// Red reports whether a failure has reproduced within this job.
+// Red reports whether the tree has failed RedsNeeded times in a row within this job.
 func (t Tally) Red() bool { return t.Runs >= t.RedsNeeded && -t.Streak >= t.RedsNeeded }
 
-// Flaky reports whether the tree has given both answers.
+// Flaky reports whether the tree has both passed and failed.
 func (t Tally) Flaky() bool { return t.Passed && t.Failed }
 
-// Settled reports whether running the tree again would tell no more.
+// Settled reports whether to stop running the tree: it is green, it is red, or it has been run too often to become
+// either.
 func (t Tally) Settled() bool { return t.Green() || t.Red() || t.Runs >= t.RedsNeeded+4 }
 
-// AlwaysRed reports whether the tree is red and has never been anything else.
+// AlwaysRed reports whether the tree is red and has never passed.
 func (t Tally) AlwaysRed() bool { return t.Red() && !t.Passed }
 
 // failing reports whether this job's last run of the tree failed.

@@ -13,9 +13,9 @@ import (
 // MaxBrief bounds the retry brief, in bytes.
 const MaxBrief = 2 * projections.MaxGuidance
 
-// An Attempt is one turn of a story's worker, and what came of it.
+// An Attempt is one turn of a story's worker, with the feedback on it.
 type Attempt struct {
-	// Number is 0 for what was said before the first turn.
+	// Number counts from 1. It is 0 for remarks that were made before the first turn.
 	Number int           `json:"number"`
 	Wave   events.WaveID `json:"wave,omitempty"`
 	Branch string        `json:"branch,omitempty"`
@@ -31,7 +31,7 @@ type Remark struct {
 	Text string     `json:"text"`
 }
 
-// An attemptCounter numbers turns. One that was cut short shares its number with the one that took it up again.
+// An attemptCounter numbers turns. A turn that was cut short has the same number as the turn that continues it.
 type attemptCounter struct {
 	number   int
 	cutShort bool
@@ -39,7 +39,8 @@ type attemptCounter struct {
 
 // add counts a turn, and reports whether it began a new attempt.
 func (c *attemptCounter) add(receipt events.Receipt) (began bool) {
-	if began = !c.cutShort; began {
+	began = !c.cutShort
+	if began {
 		c.number++
 	}
 	c.cutShort = receipt.Ending.CutShort()
@@ -83,7 +84,7 @@ func remarks(e events.Event) (all []Remark) {
 		if d.Ending != events.EndFinished && d.Ending != events.EndFault {
 			add("turn "+string(d.Ending), d.Detail)
 		}
-		// A turn that simply finished hears of its leaks and defects in a refusal.
+		// For a turn that finished normally, the refusal that follows reports the leaks and defects.
 		if d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "" {
 			if len(d.Leaks) > 0 {
 				add("masked by the host", evidence.LeakDefect(d.Leaks))
@@ -136,8 +137,8 @@ func remarks(e events.Event) (all []Remark) {
 	return all
 }
 
-// RetryBrief tells a worker what happened to the story's earlier attempts. It is at
-// most limit bytes long: whole attempts are dropped, oldest first, and it says how many.
+// RetryBrief returns the text that tells a worker what happened to the story's earlier attempts. To stay within limit
+// bytes it drops whole attempts, oldest first, and says how many it dropped.
 func RetryBrief(attempts []Attempt, limit int) string {
 	const roomForNotices = 128
 	var parts []string
@@ -152,7 +153,7 @@ func RetryBrief(attempts []Attempt, limit int) string {
 		room -= len(parts[first])
 	}
 	if first > 0 && first == len(parts) {
-		// Even the last attempt does not fit. Its beginning is worth more than nothing.
+		// Even the last attempt does not fit, so keep as much of its beginning as does.
 		first--
 		parts[first] = strings.ToValidUTF8(parts[first][:max(room, 0)], "") + "\n(cut short for length)\n"
 	}

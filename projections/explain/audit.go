@@ -9,18 +9,18 @@ import (
 	"landfall/projections"
 )
 
-// An AuditQuery says what is to be explained, and which events do so.
+// An AuditQuery names the landing to audit, and lists the events that BuildAudit needs for it.
 type AuditQuery struct {
 	Story projections.StoryView
-	// Landing is nil for a story that has never landed. Undone is the revert that followed it, if one did.
+	// Landing is nil for a story that has never landed. RevertedBy is set if the landing was reverted.
 	Landing, RevertedBy *projections.Landing
-	// History runs from the story's landing before this one, if there was one, to this one.
+	// History lists the story's events after its previous landing, if it had one, up to this landing.
 	History  []events.Seq
 	Policies []events.Seq
 }
 
-// QueryAudit returns where to find the explanation of one of a story's landings.
-// Without a commit, it takes the last that is not a revert.
+// QueryAudit returns the query for the story's landing with that commit. If commit is empty, it takes the last
+// landing that is not a revert.
 func QueryAudit(s *projections.State, st *projections.Story, commit events.SHA, now time.Time) AuditQuery {
 	q := AuditQuery{Story: s.StoryView(st, now), Policies: slices.Clone(s.Totals.Policies)}
 	var own []projections.Landing
@@ -48,7 +48,7 @@ func QueryAudit(s *projections.State, st *projections.Story, commit events.SHA, 
 	return q
 }
 
-// PolicyAt returns the event that recorded the policy in force at another.
+// PolicyAt returns the event that recorded the policy which was in force at seq, or 0.
 func (q AuditQuery) PolicyAt(seq events.Seq) events.Seq {
 	if i, _ := slices.BinarySearch(q.Policies, seq); i > 0 {
 		return q.Policies[i-1]
@@ -56,8 +56,9 @@ func (q AuditQuery) PolicyAt(seq events.Seq) events.Seq {
 	return 0
 }
 
-// FindLanding returns the last landing that is, or brought in, the commit that
-// sha names or abbreviates. Failing one, it returns those of which only git can tell.
+// FindLanding returns the last landing that is, or that merged, the commit which sha names or abbreviates. If there
+// is none, it returns as unsure the landings whose commits the state does not list, for the caller to search with
+// git.
 func FindLanding(s *projections.State, sha string) (found *projections.Landing, unsure []projections.Landing) {
 	named := func(commit events.SHA) bool { return projections.Abbreviates(sha, commit) }
 	for _, l := range slices.Backward(s.Totals.Landings) {
@@ -77,18 +78,18 @@ type Audit struct {
 	Landing *projections.Landing  `json:"landing"`
 	// RevertedBy is the revert of the landing, if it was reverted.
 	RevertedBy *projections.Landing `json:"undone,omitempty"`
-	// Dispatches each pin a contract. The last is the one that landed.
+	// Dispatches each fix a version of the contract. The last one is the version that landed.
 	Dispatches []Entry[events.Dispatch] `json:"dispatches"`
 	Attempts   []AuditAttempt           `json:"attempts"`
-	// Decisions are all that people decided: approvals, rejections, answers and the rest.
+	// Decisions are all the events that people recorded, such as approvals, rejections and answers.
 	Decisions []Line `json:"decisions"`
-	// Trains are those that carried the story. The last is the one that landed it.
+	// Trains are the trains that contained the story. The last is the one that landed it.
 	Trains []AuditTrain `json:"trains"`
-	// Outputs holds the end of what each run of Evidence printed, by the run's output digest.
+	// Outputs holds the last lines of output of each run that Evidence returns, keyed by the digest of the output.
 	Outputs map[events.Digest]string `json:"outputs"`
 }
 
-// An Entry is a payload, with its place in the log.
+// An Entry is an event's payload with its sequence number and time.
 type Entry[T events.Data] struct {
 	Seq  events.Seq `json:"seq"`
 	Time time.Time  `json:"time"`
@@ -99,7 +100,7 @@ func entry[T events.Data](e events.Event, data T) *Entry[T] {
 	return &Entry[T]{Seq: e.Seq, Time: e.Time, Data: data}
 }
 
-// A Line is an event in words.
+// A Line is an event with its one-line description.
 type Line struct {
 	Seq   events.Seq   `json:"seq"`
 	Time  time.Time    `json:"time"`
@@ -121,15 +122,15 @@ func lineOf(e events.Event) Line {
 	return line
 }
 
-// An AuditAttempt is one attempt, and what the host and the judge made of it.
+// An AuditAttempt is one attempt, with the results of its verification and its judge.
 type AuditAttempt struct {
 	Number int `json:"number"`
-	// Receipts has more than one if a turn was cut short and taken up again.
+	// Receipts has more than one entry if a turn was cut short and then continued.
 	Receipts []Entry[events.Receipt] `json:"receipts"`
 	Refusal  *Entry[events.Refusal]  `json:"refusal,omitempty"`
 	Handoff  *Entry[events.Handoff]  `json:"handoff,omitempty"`
 	Verdict  *Entry[events.Verdict]  `json:"verdict,omitempty"`
-	// Incidents are the faults, contests and escalations that it met.
+	// Incidents are the faults, conflicts and escalations during the attempt.
 	Incidents []Line `json:"incidents,omitempty"`
 }
 
@@ -137,22 +138,22 @@ type AuditAttempt struct {
 type AuditTrain struct {
 	Entry[events.TrainBuilt]
 	Gates []AuditGate `json:"gates"`
-	// Steps say what became of it.
+	// Steps are the events that gated the train, returned it, or lost its swap.
 	Steps []Line `json:"steps"`
-	// Swap is set if it moved the base with this story aboard.
+	// Swap is set if the train moved the base while it contained this story.
 	Swap *Entry[events.SwapIntent] `json:"swap,omitempty"`
 }
 
-// An AuditGate is one gate result. For a reused one, Original is the run that it stands on.
+// An AuditGate is one gate result. If the result was reused, Original is the earlier run that it came from.
 type AuditGate struct {
 	Entry[events.GateResult]
 	Original *events.CommandRun `json:"original,omitempty"`
 }
 
-// ActualRun returns the run that gave the result.
+// ActualRun returns the run that produced the result: the original one, if the result was reused.
 func (g AuditGate) ActualRun() events.CommandRun { return *cmp.Or(g.Original, &g.Data.CommandRun) }
 
-// ReusedResults returns the events that hold the runs whose results a history reuses.
+// ReusedResults returns the events that hold the original runs of the reused gate results in history.
 func ReusedResults(history []events.Event) (seqs []events.Seq) {
 	for _, e := range history {
 		if d, ok := e.Data.(events.GateResult); ok && d.Reused && !slices.Contains(seqs, d.From) {
@@ -162,7 +163,8 @@ func ReusedResults(history []events.Event) (seqs []events.Seq) {
 	return seqs
 }
 
-// BuildAudit builds an audit from the events of q.History and those that ReusedIn names. It leaves Outputs empty.
+// BuildAudit builds an audit. history holds the events that q.History lists, and sources those that ReusedResults
+// lists. The caller fills in Outputs.
 func BuildAudit(q AuditQuery, history, sources []events.Event) Audit {
 	a := Audit{
 		Story: q.Story, Landing: q.Landing, RevertedBy: q.RevertedBy, Outputs: map[events.Digest]string{},
@@ -237,8 +239,8 @@ func originalOf(d events.GateResult, sources []events.Event) *events.CommandRun 
 	return nil
 }
 
-// Evidence returns what the landing rests on: the last attempt's handoff, and
-// the gate's last result for the tree that was swapped in. Either may be nil.
+// Evidence returns the proof for the landing: the last attempt's handoff, and the gate's last result for the tree
+// that was swapped in. Either may be nil.
 func (a Audit) Evidence() (handoff *Entry[events.Handoff], gate *AuditGate) {
 	if n := len(a.Attempts); n > 0 {
 		handoff = a.Attempts[n-1].Handoff

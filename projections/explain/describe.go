@@ -16,16 +16,17 @@ import (
 	"landfall/projections/wording"
 )
 
-// Headline is Describe, after the name of the story, plan or role that the event is about.
+// Headline returns Describe's line, prefixed with the story, plan or role that the event is about.
 func Headline(e events.Event) string {
-	if about := cmp.Or(string(e.Story), subjectOf(e.Data)); about != "" {
+	if about := cmp.Or(string(e.Story), targetName(e.Data)); about != "" {
 		return about + ": " + Describe(e)
 	}
 	return Describe(e)
 }
 
-// subjectOf returns what a stop or a decision is about, where that is no story.
-func subjectOf(data events.Data) string {
+// targetName returns the plan, role or other name that an escalation or a decision is about, if it is not about a
+// story.
+func targetName(data events.Data) string {
 	switch d := data.(type) {
 	case events.Escalate:
 		return d.Subject
@@ -40,11 +41,11 @@ func subjectOf(data events.Data) string {
 	}
 }
 
-// Describe says in one line what an event records. The text may hold words of
-// users and agents, so whoever shows it must treat it as text.
+// Describe says in one line what an event records. The line may quote users and agents, so the caller must escape it
+// for wherever it is shown.
 func Describe(e events.Event) string {
 	for _, describe := range []func(events.Event) string{
-		describeFleet, describeStory, describeTrain, describeDecision,
+		describeFleet, describeStory, describeTrain, describePersonEvent,
 		describePlan, describeRetro, describeRelease, describeChannel, describeForge,
 	} {
 		if text := describe(e); text != "" {
@@ -54,7 +55,7 @@ func Describe(e events.Event) string {
 	return string(e.Type())
 }
 
-// DescribeRun says in a few words what came of a run.
+// DescribeRun returns the purpose, result and duration of a run in one line.
 func DescribeRun(run events.CommandRun) string {
 	result := string(run.Result)
 	if run.Cause != "" {
@@ -183,7 +184,7 @@ func storiesOf(cars []events.Car) (ids []events.StoryID) {
 	return ids
 }
 
-func describeDecision(e events.Event) string {
+func describePersonEvent(e events.Event) string {
 	stage := func(stage events.Stage) string {
 		if stage == "" {
 			return ""

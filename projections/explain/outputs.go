@@ -16,7 +16,8 @@ const (
 	OutputRun        OutputKind = "run"
 )
 
-// An Output is a text in the object store that an event names.
+// An Output is a prompt, a transcript or a command's output that an event refers to. The text itself is the blob in
+// the object store.
 type Output struct {
 	Seq     events.Seq    `json:"seq"`
 	Job     events.JobID  `json:"job"`

@@ -19,14 +19,14 @@ type PlanDetail struct {
 	Exchanges  []Exchange            `json:"exchanges,omitempty"`
 }
 
-// An Exchange is something that a person has said, and what it was in reply to.
+// An Exchange is a person's answer or reason, with the question that it replied to.
 type Exchange struct {
 	Question string       `json:"question"`
 	Answer   string       `json:"answer"`
 	By       events.Actor `json:"by"`
 }
 
-// DetailOfPlan returns the plan with its documents. History holds the events that v.Events lists.
+// DetailOfPlan returns the plan with its documents. history holds the events that v.Events lists.
 func DetailOfPlan(v projections.PlanView, history []events.Event) PlanDetail {
 	f := PlanDetail{PlanView: v}
 	var asked []string
@@ -76,7 +76,7 @@ func (f PlanDetail) Text(document events.Document) string {
 	return f.DesignText
 }
 
-// UnnamedObjections returns those that stand against the design, and that none of its stories names.
+// UnnamedObjections returns the open objections to the design that none of the planned stories refers to.
 func (f PlanDetail) UnnamedObjections() (unnamed []string) {
 	for i, objection := range f.Objections {
 		if !slices.ContainsFunc(f.Planned, func(story events.PlannedStory) bool { return slices.Contains(story.Objections, i+1) }) {
@@ -86,7 +86,8 @@ func (f PlanDetail) UnnamedObjections() (unnamed []string) {
 	return unnamed
 }
 
-// Cards returns the plan's stories in the entry state, under these ids, each with the objections that concern it.
+// Cards returns the plan's stories as draft cards with the given ids. Each card's notes include the objections that
+// concern it.
 func (f PlanDetail) Cards(ids []events.StoryID) []events.Card {
 	cards := make([]events.Card, len(f.Planned))
 	for i, story := range f.Planned {

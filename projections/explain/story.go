@@ -11,7 +11,7 @@ import (
 type StoryDetail struct {
 	Contract events.Contract `json:"contract"`
 	Tries    []Attempt       `json:"tries"`
-	// Commit is the candidate that waits, or that landed. The next four fields are about it.
+	// Commit is the candidate that is waiting, or that landed. The next four fields describe it.
 	Commit  events.SHA      `json:"candidate,omitempty"`
 	Base    events.SHA      `json:"base,omitempty"`
 	Files   []FileChange    `json:"files,omitempty"`
@@ -20,7 +20,7 @@ type StoryDetail struct {
 	History []events.Event  `json:"history"`
 }
 
-// A FileChange is one line of a diff's summary.
+// A FileChange counts the lines that a diff adds to and deletes from one file.
 type FileChange struct {
 	Path    string `json:"path"`
 	Added   int    `json:"added"`
@@ -29,7 +29,7 @@ type FileChange struct {
 	Mark string `json:"mark,omitempty"`
 }
 
-// Detail returns what a story's history says of its case. Only git can tell the Files.
+// Detail builds the story's detail from the events that History lists. The caller fills in Files from git.
 func (d StoryRefs) Detail(history []events.Event) StoryDetail {
 	c := StoryDetail{Contract: d.Contract, Tries: Attempts(d.Story, history), Commit: d.Candidate, Base: d.Base, History: history}
 	for _, e := range history {
@@ -63,19 +63,20 @@ func (c StoryDetail) Mark(path string) string {
 	}
 }
 
-// A StoryRefs says where to find what is known of one story.
+// StoryRefs lists the commits and events from which a StoryDetail is built.
 type StoryRefs struct {
 	Story    events.StoryID
 	Contract events.Contract
-	// Candidate is the commit that the story is at, if it is live, and Base what that stands on.
+	// Candidate is a live story's current commit, and Base the commit that it is built on.
 	Base, Candidate events.SHA
 	Landed          bool
 	History         []events.Seq
-	// Remote has the commits that other clones made. It is empty if there is none, or it is out of reach.
+	// Remote is where to fetch the commits that other clones made. It is empty if there is no remote, or it is
+	// unreachable.
 	Remote string
 }
 
-// RefsOf returns where to find what is known of a story.
+// RefsOf copies a story's references out of the state.
 func RefsOf(s *projections.State, st *projections.Story) StoryRefs {
 	d := StoryRefs{Story: st.ID, Contract: st.Card().Contract, Landed: st.Landing != nil, History: slices.Clone(st.Events)}
 	if w := st.Work; w != nil && !w.IsPlainRevert() {

@@ -11,7 +11,7 @@ import (
 // SpanKind says what a story was doing.
 type SpanKind string
 
-// The kinds of span. Those of a story's own jobs are named as the jobs are.
+// The kinds of span. The span of a story's own job has the name of that kind of job.
 const (
 	SpanTurn   = SpanKind(events.JobTurn)
 	SpanVerify = SpanKind(events.JobVerify)
@@ -22,17 +22,17 @@ const (
 	SpanPerson SpanKind = "person"
 )
 
-// A Span is a stretch of a story's life.
+// A Span is a period in which a story was doing one thing.
 type Span struct {
 	Kind SpanKind
-	// To is zero while it lasts.
+	// To is zero if the span has not ended.
 	From, To time.Time
 	// Outcome describes the event that ended it, and Setback is set if that sent the story back.
 	Outcome string
 	Setback bool
 }
 
-// Spans lays a story's history, or the end of it, out in time. They do not overlap.
+// Spans turns a story's history, or its most recent part, into spans that do not overlap.
 func Spans(s *projections.State, st *projections.Story, history []events.Event) (spans []Span) {
 	var open *Span
 	for _, e := range history {
@@ -45,7 +45,8 @@ func Spans(s *projections.State, st *projections.Story, history []events.Event) 
 			open = &Span{Kind: next, From: e.Time}
 		}
 	}
-	// A train that was interrupted leaves no event in the histories of its stories.
+	// An interrupted train adds no event to its stories' histories, so ask the state whether the last span is still
+	// open.
 	if open != nil && (s.InProgress(st) || open.Kind == SpanPerson && st.IsLive()) {
 		spans = append(spans, *open)
 	}

@@ -12,22 +12,23 @@ import (
 	"landfall/events"
 )
 
-// A Promise is one of the guarantees that a log can be held to.
+// A Promise is the number of one of Landfall's guarantees.
 type Promise string
 
-// The promises that show in the events alone.
+// The promises that can be checked from the events alone.
 const (
-	// PromiseGated: the base moves only from its known tip, to a tree that passed the gate.
+	// PromiseGated is that the base moves only from its known tip, to a tree that passed the gate.
 	PromiseGated Promise = "P1"
-	// PromiseLandsOnce: a story lands at most once, with a handoff and a passing verdict for that commit.
+	// PromiseLandsOnce is that a story lands at most once, with a handoff and a passing verdict for that commit.
 	PromiseLandsOnce Promise = "P3"
-	// PromiseNoRepeat: no finished turn is paid for twice.
+	// PromiseNoRepeat is that an agent's finished turn is never run again.
 	PromiseNoRepeat Promise = "P5"
-	// PromiseCeilings: no lane runs more than its ceiling, and only the run that holds a job speaks for it.
+	// PromiseCeilings is that no lane runs more jobs than its ceiling, and that a job's events carry its current
+	// fencing token.
 	PromiseCeilings Promise = "P6"
-	// PromiseApproved: an approval names its target, and a person gave it.
+	// PromiseApproved is that an approval names its exact target, and comes from a person.
 	PromiseApproved Promise = "P8"
-	// PromiseEscalation: only a person ends an escalation.
+	// PromiseEscalation is that only a person ends an escalation.
 	PromiseEscalation Promise = "P9"
 )
 
@@ -42,38 +43,38 @@ func (b *Violation) Error() string {
 	return fmt.Sprintf("event %d breaks %s: %s", b.Seq, b.Promise, b.Message)
 }
 
-func breach(promise Promise, format string, args ...any) *Violation {
+func violation(promise Promise, format string, args ...any) *Violation {
 	return &Violation{Promise: promise, Message: fmt.Sprintf(format, args...)}
 }
 
-// Checker holds a log to the promises. It is a second witness: it shares no
-// state and no rule with the fold, so a fault there cannot hide itself here.
-// It keeps a few words for each story, job and gated tree, and no event.
+// A Checker checks a log, one event at a time. It keeps a small record for each story, job and gated tree, and no
+// events.
 type Checker struct {
 	policy events.Policy
 	tip    events.SHA
-	trees  map[fingerprint]*answers
+	trees  map[fingerprint]*gateHistory
 	// intent is the swap that has been announced and has no outcome yet.
 	intent *events.SwapIntent
 
-	open  map[events.JobID]openRun
-	ended map[fingerprint]struct{}
+	running map[events.JobID]runningJob
+	ended   map[fingerprint]struct{}
 
-	stories map[events.StoryKey]*account
+	stories map[events.StoryKey]*storyRecord
 	// files says which story each board file belongs to.
-	files map[string]*account
+	files map[string]*storyRecord
 
-	release consent
-	papers  papers
+	release   releaseApproval
+	documents documents
 }
 
-// An openRun is a job that has started. Dispatch is the one that its story was under then.
-type openRun struct {
+// A runningJob is a job that has started and not ended. dispatch is its story's dispatch event at the time that it
+// started.
+type runningJob struct {
 	token, dispatch events.Seq
 	lane            events.Lane
 }
 
-// A fingerprint stands for some texts in a set, at a fraction of their size.
+// A fingerprint is a short hash of some strings, used as a map key to save memory.
 type fingerprint [16]byte
 
 func fingerprintOf(texts ...string) fingerprint {
@@ -81,20 +82,20 @@ func fingerprintOf(texts ...string) fingerprint {
 	return fingerprint(sum[:])
 }
 
-// NewChecker returns the witness of an empty log.
+// NewChecker returns a Checker for an empty log.
 func NewChecker() *Checker {
 	return &Checker{
-		trees: map[fingerprint]*answers{}, open: map[events.JobID]openRun{}, ended: map[fingerprint]struct{}{},
-		stories: map[events.StoryKey]*account{}, files: map[string]*account{}, papers: newPapers(),
+		trees: map[fingerprint]*gateHistory{}, running: map[events.JobID]runningJob{}, ended: map[fingerprint]struct{}{},
+		stories: map[events.StoryKey]*storyRecord{}, files: map[string]*storyRecord{}, documents: newDocuments(),
 	}
 }
 
-// Add takes the next event of the log. If that breaks a promise it returns a
-// *Breach, and takes the event as having happened all the same.
+// Add checks the next event of the log, and returns a *Violation if it breaks a promise. The event is recorded either
+// way, so that checking can continue.
 func (p *Checker) Add(e events.Event) error {
-	run := p.open[e.Job]
-	// The order matters: each of these may read what the ones before it have noted.
-	for _, b := range [...]*Violation{p.seeRun(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e), p.papers.see(e)} {
+	run := p.running[e.Job]
+	// The order matters: each of these may read what the earlier ones have recorded.
+	for _, b := range [...]*Violation{p.seeJob(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e), p.documents.see(e)} {
 		if b != nil {
 			b.Seq = e.Seq
 			return b
@@ -103,15 +104,15 @@ func (p *Checker) Add(e events.Event) error {
 	return nil
 }
 
-// LandingStands reports whether the base must still hold a story's landing: nobody
-// has reopened or reverted the story, or dealt with the loss of that commit.
+// LandingStands reports whether the base must still contain a story's landing: nobody has reopened or reverted the
+// story, or accepted the loss of that commit.
 func (p *Checker) LandingStands(id events.StoryID, landing events.SHA) bool {
 	a := p.stories[id.Key()]
-	return a != nil && a.landing == landing && !a.excused
+	return a != nil && a.landing == landing && !a.lossAccepted
 }
 
-// seeRun keeps the ceilings and the fence.
-func (p *Checker) seeRun(e events.Event) *Violation {
+// seeJob checks the lanes' ceilings and the fencing tokens.
+func (p *Checker) seeJob(e events.Event) *Violation {
 	if d, starts := e.Data.(events.Started); starts {
 		return p.seeStart(e, d)
 	}
@@ -119,37 +120,37 @@ func (p *Checker) seeRun(e events.Event) *Violation {
 	if e.Job == "" && !ends {
 		return nil
 	}
-	if run, open := p.open[e.Job]; !open || run.token != e.Run {
-		return breach(PromiseCeilings, "this %s comes from run %d of job %q, which does not hold that job", e.Type(), e.Run, e.Job)
+	if run, open := p.running[e.Job]; !open || run.token != e.Run {
+		return violation(PromiseCeilings, "this %s comes from run %d of job %q, which does not hold that job", e.Type(), e.Run, e.Job)
 	}
 	if ends {
-		delete(p.open, e.Job)
+		delete(p.running, e.Job)
 		p.ended[fingerprintOf(string(e.Job))] = struct{}{}
 	}
 	return nil
 }
 
 func (p *Checker) seeStart(e events.Event, d events.Started) *Violation {
-	earlier, twice := p.open[e.Job]
-	run := openRun{token: e.Seq, lane: d.Lane}
+	earlier, twice := p.running[e.Job]
+	run := runningJob{token: e.Seq, lane: d.Lane}
 	if a := p.stories[e.Story.Key()]; a != nil {
 		run.dispatch = a.dispatch
 	}
-	p.open[e.Job] = run
+	p.running[e.Job] = run
 	if twice {
-		return breach(PromiseCeilings, "job %s starts while run %d still holds it", e.Job, earlier.token)
+		return violation(PromiseCeilings, "job %s starts while run %d still holds it", e.Job, earlier.token)
 	}
 	if _, ended := p.ended[fingerprintOf(string(e.Job))]; ended {
-		return breach(PromiseNoRepeat, "job %s starts again after it has ended", e.Job)
+		return violation(PromiseNoRepeat, "job %s starts again after it has ended", e.Job)
 	}
 	running := 0
-	for _, other := range p.open {
+	for _, other := range p.running {
 		if other.lane == d.Lane {
 			running++
 		}
 	}
 	if ceiling := p.policy.MaxJobs(d.Lane); running > ceiling {
-		return breach(PromiseCeilings, "the %s lane runs %d jobs, and its ceiling is %d", d.Lane, running, ceiling)
+		return violation(PromiseCeilings, "the %s lane runs %d jobs, and its ceiling is %d", d.Lane, running, ceiling)
 	}
 	return nil
 }
@@ -176,5 +177,5 @@ func needsPerson(promise Promise, e events.Event) *Violation {
 	if e.ByPerson() {
 		return nil
 	}
-	return breach(promise, "this %s comes from the fleet, not from a person", e.Type())
+	return violation(promise, "this %s comes from the fleet, not from a person", e.Type())
 }

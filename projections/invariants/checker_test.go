@@ -23,7 +23,7 @@ func firstBreach(log []events.Event) error {
 	return nil
 }
 
-// Each log is sound up to its last event, which breaks the promise that its name begins with.
+// Each log is valid up to its last event, which breaks the promise that its name begins with.
 var badLogs = map[string]func(d *logtest.Log){
 	"P1 a tree that was never gated": func(d *logtest.Log) {
 		d.Accept("a")
@@ -162,7 +162,7 @@ var badLogs = map[string]func(d *logtest.Log){
 	},
 	"P8 approval of another proposal": func(d *logtest.Log) {
 		d.Propose()
-		d.Decide(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: "other"})
+		d.ByPersonOnFleet(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: "other"})
 	},
 
 	"P9 a planner's question retried": func(d *logtest.Log) { d.AskOfPlan(); d.Draft(events.DocumentPRD) },
@@ -208,7 +208,7 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 		"followed": func(d *logtest.Log) { d.Gated("tree", events.Green); d.Follow(d.Tip.Commit) },
 		"planned": func(d *logtest.Log) {
 			d.AskOfPlan()
-			d.Decide(events.PlanAnswered{Plan: "P-1"})
+			d.ByPersonOnFleet(events.PlanAnswered{Plan: "P-1"})
 			d.Draft(events.DocumentPRD)
 			d.ApprovePRD()
 			d.Draft(events.DocumentDesign)
@@ -222,7 +222,7 @@ func TestPromisesAllowSoundLogs(t *testing.T) {
 		},
 		"published": func(d *logtest.Log) {
 			proposal := d.Propose()
-			d.Decide(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(proposal)})
+			d.ByPersonOnFleet(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(proposal)})
 			d.Add(events.New(events.AgentPublished{Role: events.RoleWorker, Proposal: proposal}))
 		},
 		"reopened": func(d *logtest.Log) { d.Accept("a"); d.Land("a"); d.Edit(func(*events.Card) {}); again(d) },

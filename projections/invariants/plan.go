@@ -6,41 +6,41 @@ import (
 	"landfall/events"
 )
 
-// A paper is something other than a commit that waits for a decision: a plan's document, or a role's proposal.
-type paper struct {
+// A document identifies a text that needs approval: one of a plan's documents, or the proposed profile for a role.
+type document struct {
 	gate    events.ApprovalGate
 	subject string
 }
 
-func paperAt(gate events.ApprovalGate, subject string) paper {
-	return paper{gate, strings.ToLower(subject)}
+func documentAt(gate events.ApprovalGate, subject string) document {
+	return document{gate, strings.ToLower(subject)}
 }
 
-func wholePlan(plan events.PlanID) paper { return paperAt("", string(plan)) }
+func wholePlan(plan events.PlanID) document { return documentAt("", string(plan)) }
 
-// papers is what the witness keeps of plans and proposals.
-type papers struct {
-	// written has the present digest of each paper, and approved the one whose approval still holds.
-	written, approved map[paper]events.Digest
+// documents is the checker's record of plans and proposals.
+type documents struct {
+	// written holds the current digest of each document, and approved the digest whose approval is still valid.
+	written, approved map[document]events.Digest
 	// asking has the plans whose planner waits for an answer.
-	asking map[paper]bool
-	// edited has the last edit of each plan. A turn that began before it counts for nothing.
-	edited map[paper]events.Seq
-	// retroCancelled is the same for the retro.
+	asking map[document]bool
+	// edited holds the last edit of each plan. The outcome of a turn that began before it is ignored.
+	edited map[document]events.Seq
+	// retroCancelled is the last cancellation of a retro. The outcome of a retro that began before it is ignored.
 	retroCancelled events.Seq
 }
 
-func newPapers() papers {
-	return papers{
-		written: map[paper]events.Digest{}, approved: map[paper]events.Digest{}, asking: map[paper]bool{}, edited: map[paper]events.Seq{},
+func newDocuments() documents {
+	return documents{
+		written: map[document]events.Digest{}, approved: map[document]events.Digest{}, asking: map[document]bool{}, edited: map[document]events.Seq{},
 	}
 }
 
-// see keeps P8 and P9 at the gates of planning and publishing.
-func (p *papers) see(e events.Event) *Violation {
+// see checks P8 and P9 for the approvals of plans and profiles.
+func (p *documents) see(e events.Event) *Violation {
 	switch d := e.Data.(type) {
 	case events.PlanAsked:
-		if !p.overtaken(e, d.Plan) {
+		if !p.superseded(e, d.Plan) {
 			p.asking[wholePlan(d.Plan)] = true
 		}
 	case events.PlanAnswered:
@@ -54,10 +54,10 @@ func (p *papers) see(e events.Event) *Violation {
 	case events.PlanDecomposed:
 		return p.seeDraft(e, d.Plan, events.DocumentStories, d.Digest())
 	case events.StoriesIntent:
-		return p.approve(paperAt(events.GateQueue, string(d.Plan)), d.Target)
+		return p.approve(documentAt(events.GateQueue, string(d.Plan)), d.Target)
 	case events.StoriesCreated:
-		if p.approved[paperAt(events.GateQueue, string(d.Plan))] == "" {
-			return breach(PromiseApproved, "the stories of %s are created, and nobody asked for that", d.Plan)
+		if p.approved[documentAt(events.GateQueue, string(d.Plan))] == "" {
+			return violation(PromiseApproved, "the stories of %s are created, and nobody asked for that", d.Plan)
 		}
 	case events.RetroCancelled:
 		p.retroCancelled = e.Seq
@@ -66,11 +66,11 @@ func (p *papers) see(e events.Event) *Violation {
 			break
 		}
 		for _, proposal := range d.Proposals {
-			p.written[paperAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
+			p.written[documentAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
 		}
 	case events.Approval:
 		if d.Gate == events.GatePRD || d.Gate == events.GateDesign || d.Gate == events.GatePublish {
-			return p.approve(paperAt(d.Gate, d.Subject), d.Target)
+			return p.approve(documentAt(d.Gate, d.Subject), d.Target)
 		}
 	case events.AgentPublished:
 		return p.seePublished(d)
@@ -78,54 +78,56 @@ func (p *papers) see(e events.Event) *Violation {
 	return nil
 }
 
-func (p *papers) overtaken(e events.Event, plan events.PlanID) bool {
+func (p *documents) superseded(e events.Event, plan events.PlanID) bool {
 	return e.Run < p.edited[wholePlan(plan)]
 }
 
-// write takes a new version of a document, which voids the approval of the old one and all that came after it.
-func (p *papers) write(plan events.PlanID, document events.Document, digest events.Digest) {
+// write records a new version of a document. That voids the old version's approval, and every later document of the
+// plan.
+func (p *documents) write(plan events.PlanID, document events.Document, digest events.Digest) {
 	void := false
 	for _, each := range []events.Document{events.DocumentPRD, events.DocumentDesign, events.DocumentStories} {
-		if void = void || each == document; void {
-			delete(p.written, paperAt(each.Gate(), string(plan)))
-			delete(p.approved, paperAt(each.Gate(), string(plan)))
+		void = void || each == document
+		if void {
+			delete(p.written, documentAt(each.Gate(), string(plan)))
+			delete(p.approved, documentAt(each.Gate(), string(plan)))
 		}
 	}
-	p.written[paperAt(document.Gate(), string(plan))] = digest
+	p.written[documentAt(document.Gate(), string(plan))] = digest
 }
 
-func (p *papers) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Violation {
-	if p.overtaken(e, plan) {
+func (p *documents) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Violation {
+	if p.superseded(e, plan) {
 		return nil
 	}
 	p.write(plan, document, digest)
 	if p.asking[wholePlan(plan)] {
-		return breach(PromiseEscalation, "the planner goes on with %s, and its questions have no answer", plan)
+		return violation(PromiseEscalation, "the planner goes on with %s, and its questions have no answer", plan)
 	}
 	before := events.GatePRD
 	if document == events.DocumentStories {
 		before = events.GateDesign
 	}
-	if document != events.DocumentPRD && p.approved[paperAt(before, string(plan))] == "" {
-		return breach(PromiseApproved, "the planner goes on with %s past its %s gate, without an approval that still holds", plan, before)
+	if document != events.DocumentPRD && p.approved[documentAt(before, string(plan))] == "" {
+		return violation(PromiseApproved, "the planner goes on with %s past its %s gate, without an approval that still holds", plan, before)
 	}
 	return nil
 }
 
-func (p *papers) approve(at paper, target events.Target) *Violation {
+func (p *documents) approve(at document, target events.Target) *Violation {
 	p.approved[at] = events.Digest(target)
 	if now := p.written[at]; now == "" || now != events.Digest(target) {
-		return breach(PromiseApproved, "the approval at the %s gate names %s, which is not what waits there", at.gate, events.Digest(target).Short())
+		return violation(PromiseApproved, "the approval at the %s gate names %s, which is not what waits there", at.gate, events.Digest(target).Short())
 	}
 	return nil
 }
 
-func (p *papers) seePublished(d events.AgentPublished) *Violation {
-	at := paperAt(events.GatePublish, string(d.Role))
+func (p *documents) seePublished(d events.AgentPublished) *Violation {
+	at := documentAt(events.GatePublish, string(d.Role))
 	approved := p.approved[at]
 	delete(p.approved, at)
 	if approved == "" || approved != d.Proposal {
-		return breach(PromiseApproved, "proposal %s for the %s is published without an approval", d.Proposal.Short(), d.Role)
+		return violation(PromiseApproved, "proposal %s for the %s is published without an approval", d.Proposal.Short(), d.Role)
 	}
 	return nil
 }

@@ -7,30 +7,32 @@ import (
 	"landfall/events"
 )
 
-// An account is what the witness keeps of one story.
-type account struct {
+// A storyRecord is the checker's record of one story.
+type storyRecord struct {
 	id    events.StoryID
 	files []boardFile
-	// dispatch is the event that pinned version. It is zero once that work is void.
+	// dispatch is the event that dispatched version of the contract. It is zero once that work is void.
 	dispatch events.Seq
 	version  events.Digest
 	proof    proof
 
-	// swapped is its car, from the swap until the record of it.
+	// swapped is the story's car, from the swap until the applied or reverted event.
 	swapped *events.Car
 	landing events.SHA
 	// revert is the landing that a person has asked to have undone.
 	revert events.SHA
 	// resolve is set if a worker may finish that revert.
 	resolve bool
-	// owed is set while the board's status is not a person's word, because the board has yet to be advanced.
-	owed bool
-	// lost is the event that found the landing missing, and excused is set once a person has let it stand.
-	lost    events.Seq
-	excused bool
+	// statusPending is set while Landfall has yet to update the card. Until then, an open status does not mean that a
+	// person reopened the story.
+	statusPending bool
+	// lost is the event that found the landing missing from the base. lossAccepted is set once a person has said that
+	// the story counts as landed anyway.
+	lost         events.Seq
+	lossAccepted bool
 
 	cancelled bool
-	stops     []halt
+	stops     []openStop
 }
 
 type boardFile struct {
@@ -40,90 +42,93 @@ type boardFile struct {
 	broken  bool
 }
 
-// A proof is what has been bought and shown since a story last went to its worker.
+// A proof holds the turns, checks and approvals that a story has had since it was last sent to its worker.
 type proof struct {
-	// worked and judged are the events that ended those turns, and replayed the one that last moved the work.
+	// worked and judged are the events that ended the worker's and the judge's turns. replayed is the event that last
+	// replayed the work on a new base.
 	worked, judged, replayed             events.Seq
 	candidate, handoff, passed, approved events.SHA
 	protected                            bool
 }
 
-// A halt is an open escalation. Limit is the story's budget when it was announced.
-type halt struct {
+// An openStop is an escalation that no person has ended yet. limit is the story's budget when it was announced.
+type openStop struct {
 	reason events.Reason
 	seq    events.Seq
 	limit  int64
 }
 
-func (p *Checker) account(id events.StoryID) *account {
+func (p *Checker) story(id events.StoryID) *storyRecord {
 	a := p.stories[id.Key()]
 	if a == nil {
-		a = &account{id: id}
+		a = &storyRecord{id: id}
 		p.stories[id.Key()] = a
 	}
 	return a
 }
 
-// sendBack gives the story a reason for another turn, and voids what held for its last one.
-func (a *account) sendBack() { a.proof = proof{} }
+// sendBack discards the story's proof, which also allows it another turn.
+func (a *storyRecord) sendBack() { a.proof = proof{} }
 
-// letStand ends any revert.
-func (a *account) letStand() {
+// keepLanding gives up any revert, so that the landing stays.
+func (a *storyRecord) keepLanding() {
 	if a.revert != "" {
 		a.revert, a.dispatch = "", 0
 	}
-	a.oweDone()
+	a.requireDoneStatus()
 }
 
-// cannotLand sends the story back to a worker. It ends a revert that no worker may finish.
-func (a *account) cannotLand() {
-	if a.sendBack(); a.revert == "" || !a.resolve {
-		a.letStand()
+// cannotLand sends the story back to its worker. If the work is a revert that no worker may finish, the revert is
+// given up.
+func (a *storyRecord) cannotLand() {
+	a.sendBack()
+	if a.revert == "" || !a.resolve {
+		a.keepLanding()
 	}
 }
 
-// oweDone notes that the board is to be put right, if it calls a story open whose landing stands.
-func (a *account) oweDone() {
+// requireDoneStatus records that the card must be set to done, if the story has landed and its card is still open.
+func (a *storyRecord) requireDoneStatus() {
 	if a.landing != "" && a.lost == 0 && len(a.files) == 1 && !a.has(events.StatusDone) {
-		a.owed = true
+		a.statusPending = true
 	}
 }
 
-func (a *account) stop(h halt) {
-	a.lift(h.reason)
+func (a *storyRecord) addStop(h openStop) {
+	a.removeStops(h.reason)
 	a.stops = append(a.stops, h)
 }
 
-func (a *account) lift(reasons ...events.Reason) {
-	a.stops = slices.DeleteFunc(a.stops, func(h halt) bool { return slices.Contains(reasons, h.reason) })
+func (a *storyRecord) removeStops(reasons ...events.Reason) {
+	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool { return slices.Contains(reasons, h.reason) })
 }
 
-func (a *account) checkMoving(doing string) *Violation {
+func (a *storyRecord) checkNotStopped(doing string) *Violation {
 	if len(a.stops) == 0 {
 		return nil
 	}
-	return breach(PromiseEscalation, "%s %s although no person has dealt with its stop at event %d (%s)", a.id, doing, a.stops[0].seq, a.stops[0].reason)
+	return violation(PromiseEscalation, "%s %s although no person has dealt with its stop at event %d (%s)", a.id, doing, a.stops[0].seq, a.stops[0].reason)
 }
 
-func (p *Checker) seeStory(e events.Event, run openRun) *Violation {
+func (p *Checker) seeStory(e events.Event, run runningJob) *Violation {
 	if e.Story == "" {
 		return nil
 	}
-	a := p.account(e.Story)
+	a := p.story(e.Story)
 	switch d := e.Data.(type) {
 	case events.Dispatch:
 		a.dispatch, a.version, a.proof = e.Seq, d.Contract.Digest(), proof{}
 		if a.landing != "" {
-			return breach(PromiseLandsOnce, "%s is dispatched again, although it has landed as %s", a.id, a.landing.Short())
+			return violation(PromiseLandsOnce, "%s is dispatched again, although it has landed as %s", a.id, a.landing.Short())
 		}
 		if !a.onBoard() {
 			a.dispatch = 0
 		}
-		return a.checkMoving("is dispatched")
+		return a.checkNotStopped("is dispatched")
 	case events.Started:
-		return cmp.Or(a.checkMoving("starts a job"), a.checkUnpaid(d.Kind))
+		return cmp.Or(a.checkNotStopped("starts a job"), a.checkNotRepeated(d.Kind))
 	case events.Escalate:
-		a.stop(halt{reason: d.Reason, seq: d.Stop, limit: p.policy.Budget.PerStoryTokens})
+		a.addStop(openStop{reason: d.Reason, seq: d.Stop, limit: p.policy.Budget.PerStoryTokens})
 	case events.Contest:
 		switch d.Commit {
 		case a.proof.candidate:
@@ -136,30 +141,30 @@ func (p *Checker) seeStory(e events.Event, run openRun) *Violation {
 			a.seeOutcome(e)
 		}
 	default:
-		return a.seeDecision(e)
+		return a.seePersonEvent(e)
 	}
 	return nil
 }
 
-func (a *account) checkUnpaid(kind events.JobKind) *Violation {
+func (a *storyRecord) checkNotRepeated(kind events.JobKind) *Violation {
 	if paid := map[events.JobKind]events.Seq{events.JobTurn: a.proof.worked, events.JobJudge: a.proof.judged}[kind]; paid != 0 {
-		return breach(PromiseNoRepeat, "the %s of %s is bought again, although it finished at event %d and nothing has sent it back", kind, a.id, paid)
+		return violation(PromiseNoRepeat, "the %s of %s is bought again, although it finished at event %d and nothing has sent it back", kind, a.id, paid)
 	}
 	return nil
 }
 
-func (a *account) seeOutcome(e events.Event) {
+func (a *storyRecord) seeOutcome(e events.Event) {
 	switch d := e.Data.(type) {
 	case events.Receipt:
 		if d.Ending == events.EndStuck {
-			a.stop(halt{reason: events.ReasonStuck, seq: e.Seq})
+			a.addStop(openStop{reason: events.ReasonStuck, seq: e.Seq})
 		}
 		if d.Ending != events.EndFinished {
 			return
 		}
 		a.proof = proof{worked: e.Seq, candidate: d.Head}
 		if d.Answer.Question != "" {
-			a.stop(halt{reason: events.ReasonQuestion, seq: e.Seq})
+			a.addStop(openStop{reason: events.ReasonQuestion, seq: e.Seq})
 		}
 	case events.Replayed:
 		a.proof = proof{worked: a.proof.worked, replayed: e.Seq, candidate: d.Commit}
@@ -176,54 +181,54 @@ func (a *account) seeOutcome(e events.Event) {
 	}
 }
 
-func (a *account) seeDecision(e events.Event) *Violation {
+func (a *storyRecord) seePersonEvent(e events.Event) *Violation {
 	switch d := e.Data.(type) {
 	case events.Approval:
 		if d.Target != events.Target(a.proof.candidate) || d.Target == "" {
-			return breach(PromiseApproved, "the approval names %s, which is not the candidate of %s", events.SHA(d.Target).Short(), a.id)
+			return violation(PromiseApproved, "the approval names %s, which is not the candidate of %s", events.SHA(d.Target).Short(), a.id)
 		}
 		if d.Gate == events.GateMerge {
 			a.proof.approved = a.proof.candidate
 		} else {
-			a.lift(events.ReasonUnverifiable)
+			a.removeStops(events.ReasonUnverifiable)
 		}
 	case events.Rejection:
-		a.lift(events.ReasonUnverifiable)
+		a.removeStops(events.ReasonUnverifiable)
 		a.sendBack()
 	case events.Answer:
 		a.seeAnswer(d)
 	case events.Paused:
-		a.stop(halt{reason: events.ReasonPaused, seq: e.Seq})
+		a.addStop(openStop{reason: events.ReasonPaused, seq: e.Seq})
 	case events.Resumed:
 		if a.lost != 0 {
-			a.landing, a.revert, a.lost, a.owed = "", "", 0, false
+			a.landing, a.revert, a.lost, a.statusPending = "", "", 0, false
 		}
 		a.cancelled = false
-		a.lift(events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck, events.ReasonUnknownUsage,
+		a.removeStops(events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck, events.ReasonUnknownUsage,
 			events.ReasonLostLanding, events.ReasonRevertFailed)
 	case events.Cancelled:
 		a.cancelled, a.dispatch, a.stops = a.landing == "", 0, nil
-		a.letStand()
+		a.keepLanding()
 	case events.RevertRequested:
 		a.revert, a.resolve, a.dispatch, a.proof = d.Landing, d.Resolve, e.Seq, proof{}
-		a.lift(events.ReasonRevertFailed)
+		a.removeStops(events.ReasonRevertFailed)
 	}
 	return nil
 }
 
-func (a *account) seeAnswer(d events.Answer) {
-	a.stops = slices.DeleteFunc(a.stops, func(h halt) bool { return h.seq == d.Stop && h.reason != events.ReasonBudget })
+func (a *storyRecord) seeAnswer(d events.Answer) {
+	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool { return h.seq == d.Stop && h.reason != events.ReasonBudget })
 	if d.Stop != 0 && (d.Stop == a.proof.worked || d.Stop == a.proof.replayed) {
 		a.proof.worked = 0
 	}
 	if a.lost != 0 && d.Stop == a.lost {
-		a.lost, a.excused = 0, true
-		a.oweDone()
+		a.lost, a.lossAccepted = 0, true
+		a.requireDoneStatus()
 	}
 }
 
-func (a *account) seeBudget(budget events.Budget) {
-	a.stops = slices.DeleteFunc(a.stops, func(h halt) bool {
+func (a *storyRecord) seeBudget(budget events.Budget) {
+	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool {
 		higher := budget.PerStoryTokens == 0 || budget.PerStoryTokens > h.limit
 		return h.reason == events.ReasonBudget && higher || h.reason == events.ReasonUnknownUsage && budget == events.Budget{}
 	})
@@ -231,25 +236,25 @@ func (a *account) seeBudget(budget events.Budget) {
 
 func (p *Checker) seeBoard(e events.Event, d events.Observed) {
 	for _, id := range d.Lost {
-		if a := p.account(id); a.landing != "" && a.lost == 0 {
+		if a := p.story(id); a.landing != "" && a.lost == 0 {
 			a.lost = e.Seq
 		}
 	}
 	for _, id := range d.Found {
-		a := p.account(id)
+		a := p.story(id)
 		a.lost = 0
-		a.lift(events.ReasonLostLanding)
+		a.removeStops(events.ReasonLostLanding)
 	}
-	edited := map[*account]bool{}
+	edited := map[*storyRecord]bool{}
 	for _, path := range d.Removed {
-		edited[p.unfile(path)] = true
+		edited[p.removeFile(path)] = true
 	}
 	for _, card := range d.Cards {
-		edited[p.unfile(card.Path)] = true
-		edited[p.file(card)] = true
+		edited[p.removeFile(card.Path)] = true
+		edited[p.addFile(card)] = true
 	}
 	for _, id := range d.Unclosed {
-		p.account(id).owed = true
+		p.story(id).statusPending = true
 	}
 	delete(edited, nil)
 	for a := range edited {
@@ -257,15 +262,15 @@ func (p *Checker) seeBoard(e events.Event, d events.Observed) {
 	}
 }
 
-func (p *Checker) file(card events.Card) *account {
-	a := p.account(card.ID)
+func (p *Checker) addFile(card events.Card) *storyRecord {
+	a := p.story(card.ID)
 	a.files = append(a.files, boardFile{path: card.Path, status: card.Status, version: card.Digest(), broken: len(card.Defects) > 0})
 	p.files[card.Path] = a
 	return a
 }
 
-// unfile takes a file off the board, and returns the story that it belonged to, if any.
-func (p *Checker) unfile(path string) *account {
+// removeFile takes a file off the board, and returns the story that it belonged to, if any.
+func (p *Checker) removeFile(path string) *storyRecord {
 	a := p.files[path]
 	if a != nil {
 		a.files = slices.DeleteFunc(a.files, func(f boardFile) bool { return f.path == path })
@@ -274,28 +279,28 @@ func (p *Checker) unfile(path string) *account {
 	return a
 }
 
-func (a *account) has(statuses ...events.Status) bool {
+func (a *storyRecord) has(statuses ...events.Status) bool {
 	return slices.ContainsFunc(a.files, func(f boardFile) bool { return slices.Contains(statuses, f.status) })
 }
 
 // onBoard reports whether the board asks for the version that was dispatched.
-func (a *account) onBoard() bool {
+func (a *storyRecord) onBoard() bool {
 	return slices.ContainsFunc(a.files, func(f boardFile) bool { return f.status == events.StatusReady && f.version == a.version })
 }
 
-// seeEdit follows a change to the story's files.
-func (a *account) seeEdit() {
+// seeEdit updates the record after a change to the story's files on the board.
+func (a *storyRecord) seeEdit() {
 	open := a.has(events.StatusReady, events.StatusDraft)
-	if a.owed && a.landing != "" {
-		a.owed = open
+	if a.statusPending && a.landing != "" {
+		a.statusPending = open
 	} else if a.landing != "" && open && a.lost == 0 && a.revert == "" && len(a.files) == 1 && !a.files[0].broken {
 		a.landing, a.stops = "", nil
 	}
 	if !a.onBoard() && a.revert == "" {
 		a.dispatch = 0
-		a.lift(events.ReasonUnverifiable)
+		a.removeStops(events.ReasonUnverifiable)
 	}
-	a.lift(events.ReasonClarification)
+	a.removeStops(events.ReasonClarification)
 	if !a.has(events.StatusReady) && a.revert == "" {
 		a.stops = nil
 	}

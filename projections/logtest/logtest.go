@@ -20,14 +20,14 @@ func Policy() events.Policy {
 	}
 }
 
-// A Log is a log written by hand, with nothing to refuse a bad event. It is about one story, S-1.
+// A Log is an event log about one story, S-1. Its methods append events at the time Now.
 type Log struct {
 	Events []events.Event
 	Now    time.Time
 	Policy events.Policy
 	Card   events.Card
 	Tip    events.Tip
-	// state only supplies the ids of jobs.
+	// State is the fold of Events.
 	State *projections.State
 }
 
@@ -80,7 +80,7 @@ func (d *Log) Dispatch() {
 	}})
 }
 
-// Start opens a run, and returns the function that adds its events.
+// Start starts a job, and returns a function that appends events under that job's fencing token.
 func (d *Log) Start(story events.StoryID, kind events.JobKind) func(...events.Data) events.Seq {
 	run := events.Event{Story: story, Job: events.JobID(fmt.Sprint(kind, len(d.Events))), Data: events.Started{Kind: kind, Lane: projections.LaneOf(kind)}}
 	if st := d.State.Story(story); st != nil && st.Work != nil && st.Work.Phase == projections.Phase(kind) {
@@ -118,7 +118,7 @@ func (d *Log) Judge(commit events.SHA, verdict events.Judgement) {
 	d.Start("S-1", events.JobJudge)(events.Verdict{Commit: commit, JudgeAnswer: events.JudgeAnswer{Verdict: verdict}, Turn: events.Turn{Role: events.RoleJudge}})
 }
 
-// Accept takes S-1 as far as the train, with a green tree for it to land as.
+// Accept takes S-1 through its turn, verification and judge, and records a green tree for it to land as.
 func (d *Log) Accept(commit events.SHA, protected ...string) {
 	d.Work(commit)
 	d.HandOff(events.Handoff{Commit: commit, Protected: protected, Ground: events.FailingFirst})
@@ -155,14 +155,14 @@ func (d *Log) Ask() events.Seq {
 }
 
 func (d *Log) ApproveRelease() {
-	d.Decide(events.Approval{Gate: events.GateRelease, Target: events.Target(d.Tip.Commit)})
+	d.ByPersonOnFleet(events.Approval{Gate: events.GateRelease, Target: events.Target(d.Tip.Commit)})
 }
 
 func (d *Log) Promote(then ...events.Data) {
 	d.Start("", events.JobPromote)(append([]events.Data{events.PromotionIntent{Commit: d.Tip.Commit}}, then...)...)
 }
 
-func (d *Log) Decide(data events.Data) { d.Add(events.Event{Actor: "Operator", Data: data}) }
+func (d *Log) ByPersonOnFleet(data events.Data) { d.Add(events.Event{Actor: "Operator", Data: data}) }
 
 func Drafted(document events.Document, text string) events.PlanDrafted {
 	return events.PlanDrafted{Draft: events.NewDraft("P-1", document, text)}
@@ -173,11 +173,11 @@ func (d *Log) Draft(document events.Document) {
 }
 
 func (d *Log) ApprovePRD() {
-	d.Decide(events.Approval{Gate: events.DocumentPRD.Gate(), Subject: "P-1", Target: events.Target(Drafted(events.DocumentPRD, "first").Digest)})
+	d.ByPersonOnFleet(events.Approval{Gate: events.DocumentPRD.Gate(), Subject: "P-1", Target: events.Target(Drafted(events.DocumentPRD, "first").Digest)})
 }
 
 func (d *Log) EditPRD() {
-	d.Decide(events.PlanEdited{Draft: Drafted(events.DocumentPRD, "second").Draft})
+	d.ByPersonOnFleet(events.PlanEdited{Draft: Drafted(events.DocumentPRD, "second").Draft})
 }
 
 func (d *Log) AskOfPlan() { d.Start("", events.JobPlan)(events.PlanAsked{Plan: "P-1"}) }
@@ -193,4 +193,4 @@ func (d *Log) OverBudget() {
 	d.ByFleet(events.Escalate{Reason: events.ReasonBudget, Stop: 3})
 }
 
-func (d *Log) Pass(minutes time.Duration) { d.Now = d.Now.Add(minutes * time.Minute) }
+func (d *Log) PassMinutes(minutes time.Duration) { d.Now = d.Now.Add(minutes * time.Minute) }

@@ -12,9 +12,9 @@ import (
 	"landfall/projections"
 )
 
-// A Report is the digest of a stretch of time that ends now.
+// A Report summarises a period that ends now.
 type Report struct {
-	// Since is the start of the hour that was asked for or, more than two weeks back, of the day (UTC).
+	// Since is the requested start, rounded down to the hour or, if it is more than two weeks ago, to the day (UTC).
 	Since     time.Time               `json:"since"`
 	Until     time.Time               `json:"until"`
 	Attention []projections.Attention `json:"attention"`
@@ -26,19 +26,21 @@ type Report struct {
 	Landings     int `json:"landings"`
 	FirstAttempt int `json:"first_attempt"`
 
-	// Each of the shares adds up to Spend, the largest first. Turns that serve no story have an empty name in ByStory.
+	// ByStory, ByRole and ByModel each add up to Spend, and list the largest share first. In ByStory, turns that
+	// belong to no story have an empty name.
 	Spend   projections.Spend `json:"spend"`
 	ByStory []Share           `json:"by_story"`
 	ByRole  []Share           `json:"by_role"`
 	ByModel []Share           `json:"by_model"`
 
-	// Hours adds up the time of all stories that were dispatched or stopped, the longest first.
+	// Hours is the time that dispatched or stopped stories spent on each activity, summed over the stories, the
+	// longest first.
 	Hours []TimeSpent `json:"hours"`
-	// Held is the time by the clock for which a whole stage could start nothing.
+	// Held is the wall-clock time for which each reason kept a whole stage from starting any job.
 	Held []TimeSpent `json:"held"`
 }
 
-// LandingRow is a landing in a report.
+// A LandingRow is a landing with the title of its story.
 type LandingRow struct {
 	projections.Landing
 	Title string `json:"title"`
@@ -50,17 +52,17 @@ type Share struct {
 	projections.Spend
 }
 
-// A TimeSpent is the time that went on one kind of work, or one reason for waiting.
+// A TimeSpent is the time spent on one kind of work, or on one reason for waiting.
 type TimeSpent struct {
 	Code    projections.WaitCode `json:"code"`
 	Working bool                 `json:"working"`
 	WallMS  int64                `json:"wall_ms"`
 }
 
-// Wall returns the length of the stretch.
+// Wall returns WallMS as a duration.
 func (s TimeSpent) Wall() time.Duration { return time.Duration(s.WallMS) * time.Millisecond }
 
-// Build returns the digest from since to now. It reads the books, and no event.
+// Build returns the report for the period from since to now.
 func Build(s *projections.State, since, now time.Time) Report {
 	b := &s.Totals
 	total := b.Sum(since, now)
@@ -78,7 +80,7 @@ func Build(s *projections.State, since, now time.Time) Report {
 			}
 		}
 	}
-	slices.SortStableFunc(r.Landed, func(a, b LandingRow) int { return cmp.Compare(doubt(b.Landing), doubt(a.Landing)) })
+	slices.SortStableFunc(r.Landed, func(a, b LandingRow) int { return cmp.Compare(reviewPriority(b.Landing), reviewPriority(a.Landing)) })
 
 	r.GivenUpReverts = slices.DeleteFunc(append([]projections.GivenUpRevert{}, b.GivenUp...), func(g projections.GivenUpRevert) bool {
 		d := s.Story(g.Story).Landing
@@ -92,13 +94,13 @@ func Build(s *projections.State, since, now time.Time) Report {
 		models.add(entry.Model, entry.Spend)
 	}
 	r.ByStory, r.ByRole, r.ByModel = stories.sorted(), roles.sorted(), models.sorted()
-	r.Hours, r.Held = stretches(total.Stories), stretches(total.Fleet)
+	r.Hours, r.Held = timesSpent(total.Stories), timesSpent(total.Fleet)
 	return r
 }
 
-// doubt ranks a landing by how much it deserves a person's look: a weak
-// ground first, then changed tests, then caveats.
-func doubt(l projections.Landing) int {
+// reviewPriority ranks a landing by how much it deserves a person's review. A weak ground counts most, then changes
+// to existing tests, then caveats.
+func reviewPriority(l projections.Landing) int {
 	if l.Revert {
 		return -1
 	}
@@ -124,7 +126,7 @@ func (s shares) sorted() []Share {
 	return all
 }
 
-func stretches(times map[projections.WaitCode]time.Duration) []TimeSpent {
+func timesSpent(times map[projections.WaitCode]time.Duration) []TimeSpent {
 	all := make([]TimeSpent, 0, len(times))
 	for code, d := range times {
 		working := slices.Contains([]projections.WaitCode{projections.DoingTurn, projections.DoingVerify, projections.DoingJudge, projections.DoingLand}, code)

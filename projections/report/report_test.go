@@ -24,19 +24,19 @@ func minutesOf(stretches []TimeSpent) map[projections.WaitCode]float64 {
 
 func TestReportSaysWhereTheHoursWent(t *testing.T) {
 	d := logtest.New()
-	d.Pass(1)
+	d.PassMinutes(1)
 	turn := d.Start("S-1", events.JobTurn)
-	d.Pass(10)
+	d.PassMinutes(10)
 	turn(events.Failure{Fault: events.Fault{Kind: events.FaultUsageLimit, Until: d.Now.Add(90 * time.Minute)}, Turn: &events.Turn{Ending: events.EndFault}})
-	d.Pass(92)
+	d.PassMinutes(92)
 	question := d.Ask()
-	d.Pass(200)
+	d.PassMinutes(200)
 	d.ByPerson(events.Answer{Stop: question})
 	d.Add(events.Event{Actor: "Operator", Data: events.Paused{Stage: events.Stage(events.Turns)}})
-	d.Pass(7)
+	d.PassMinutes(7)
 	d.Add(events.Event{Actor: "Operator", Data: events.Resumed{Stage: events.Stage(events.Turns)}})
 	d.Accept("a", "Makefile")
-	d.Pass(50)
+	d.PassMinutes(50)
 
 	r := Build(d.State, logtest.Start, d.Now)
 	require.Equal(t, map[projections.WaitCode]float64{
@@ -50,9 +50,9 @@ func TestReportSaysWhereTheHoursWent(t *testing.T) {
 	require.Equal(t, map[projections.WaitCode]float64{projections.WaitCode(events.ReasonQuestion): 3, projections.WaitStagePaused: 7, projections.WaitApproval: 50}, minutesOf(lastHour.Hours))
 
 	d.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
-	d.Pass(4)
+	d.PassMinutes(4)
 	d.Land("a")
-	d.Pass(600)
+	d.PassMinutes(600)
 	r = Build(d.State, logtest.Start, d.Now)
 	require.InDelta(t, 4, minutesOf(r.Hours)[projections.WaitTrain], 0)
 	require.Empty(t, d.State.Totals.Timesheet.Counts)
@@ -97,8 +97,8 @@ func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
 	require.Equal(t, events.SHA("landed-caveat"), audit.Trains[0].Swap.Data.From)
 }
 
-// However the books are cut into hours and days, and wherever a snapshot is
-// taken, they add up to what a plain count of the events gives.
+// However the totals are divided into hours and days, and wherever a snapshot is taken, they equal a direct count of
+// the events.
 func TestBooksAddUp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		days := rapid.IntRange(1, 60).Draw(t, "days")
@@ -108,7 +108,8 @@ func TestBooksAddUp(t *testing.T) {
 		var tokens int64
 		var underWay time.Duration
 		for e := range longlog.Generate(longlog.Options{Stories: 6, Events: 120, Start: logtest.Start, End: end, Policy: logtest.Policy()}) {
-			if s.Apply(e); e.Seq == snapshotAt {
+			s.Apply(e)
+			if e.Seq == snapshotAt {
 				snapshot, err := s.Snapshot()
 				require.NoError(t, err)
 				s, err = projections.FromSnapshot(snapshot)

@@ -15,8 +15,9 @@ import (
 	"landfall/projections/report"
 )
 
-// TestApplyFoldsWhateverCheckAccepts leaves a simulated run at a random point, and goes on with events that no sound
-// job would append. One that Check lets in stays in the log for good, so neither the fold nor any view may panic on it.
+// TestApplyFoldsWhateverCheckAccepts stops a simulation at a random point, and continues with random events that no
+// correct job would append. An event that Check accepts stays in the log for ever, so neither Apply nor any view may
+// panic on it.
 func TestApplyFoldsWhateverCheckAccepts(t *testing.T) {
 	t.Parallel()
 	accepted := map[events.Type]int{}
@@ -39,13 +40,14 @@ func foldAnything(w *world, accepted map[events.Type]int) (problem string) {
 		if r := recover(); r != nil {
 			problem = fmt.Sprintf("after %s %s %+v: %v\n%s", last.Type(), last.Story, last.Data, r, debug.Stack())
 		}
-		for _, j := range w.workers {
+		for _, j := range w.runners {
 			j.stop()
 		}
 	}()
 	for range w.IntN(300) {
-		if w.step(); w.chance(6) {
-			w.meddle()
+		w.step()
+		if w.chance(6) {
+			w.operatorAction()
 		}
 	}
 	g := newGenerator(w)
@@ -53,7 +55,8 @@ func foldAnything(w *world, accepted map[events.Type]int) (problem string) {
 	try := func(e events.Event) {
 		w.now = w.now.Add(time.Duration(w.IntN(3000)) * time.Millisecond)
 		e.Seq, e.Time, e.Actor = s.Head.Seq+1, w.now, "operator"
-		if last = e; s.Check(e) != nil {
+		last = e
+		if s.Check(e) != nil {
 			return
 		}
 		accepted[e.Type()]++
@@ -112,7 +115,7 @@ func newGenerator(w *world) generator {
 	return g
 }
 
-// learn notes a value, and all that it is made of.
+// learn records a value and, recursively, its parts.
 func (g generator) learn(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Interface, reflect.Pointer:
@@ -181,7 +184,8 @@ func (g generator) event() events.Event {
 	}
 	if jobs := slices.Sorted(maps.Keys(g.state.Running)); len(jobs) > 0 && g.chance(70) {
 		run := g.state.Running[pick(g.world, jobs)]
-		if e.Job, e.Run = run.ID, run.Token; g.chance(80) {
+		e.Job, e.Run = run.ID, run.Token
+		if g.chance(80) {
 			e.Story, e.Wave = run.Story, run.Wave
 		}
 	}

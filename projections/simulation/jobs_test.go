@@ -11,33 +11,33 @@ import (
 	"landfall/projections/evidence"
 )
 
-// A worker runs one job, a step at a time, so that anything can happen between two of its steps.
-type worker struct {
+// A runner runs one job, a step at a time, so that anything can happen between two of its steps.
+type runner struct {
 	*world
-	run   projections.RunningJob
+	job   projections.RunningJob
 	step  func() (struct{}, bool)
 	stop  func()
 	yield func(struct{}) bool
 }
 
-// killed unwinds a worker whose process has died.
+// killed is the panic that unwinds a runner whose process has died.
 type killed struct{}
 
-func (j *worker) pause() {
+func (j *runner) pause() {
 	if !j.yield(struct{}{}) {
 		panic(killed{})
 	}
 }
 
-func (j *worker) holdsToken() bool {
-	run := j.state.Running[j.run.ID]
-	return run != nil && run.Token == j.run.Token
+func (j *runner) holdsToken() bool {
+	run := j.state.Running[j.job.ID]
+	return run != nil && run.Token == j.job.Token
 }
 
-func (j *worker) record(e events.Event) bool {
-	e.Job, e.Run = j.run.ID, j.run.Token
+func (j *runner) record(e events.Event) bool {
+	e.Job, e.Run = j.job.ID, j.job.Token
 	if e.Story == "" {
-		e.Story, e.Wave = j.run.Story, j.run.Wave
+		e.Story, e.Wave = j.job.Story, j.job.Wave
 	}
 	held := j.holdsToken()
 	taken := j.append(e)
@@ -47,8 +47,8 @@ func (j *worker) record(e events.Event) bool {
 	return taken
 }
 
-// deliver hands a queued job to a worker, if its lane has a free slot, as MaxAckPending does.
-func (w *world) deliver(i int) {
+// startJob hands a queued job to a runner if its lane has a free slot, as the queue's MaxAckPending does.
+func (w *world) startJob(i int) {
 	job, busy := w.queue[i], 0
 	for _, run := range w.state.Running {
 		if run.Lane == job.Lane {
@@ -62,7 +62,7 @@ func (w *world) deliver(i int) {
 	if !w.append(events.Event{Story: job.Story, Wave: job.Wave, Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}}) {
 		return
 	}
-	j := &worker{world: w, run: *w.state.Running[job.ID]}
+	j := &runner{world: w, job: *w.state.Running[job.ID]}
 	j.step, j.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if r := recover(); r != nil && r != (killed{}) {
@@ -72,30 +72,32 @@ func (w *world) deliver(i int) {
 		j.yield = yield
 		outcome := j.do()
 		j.pause()
-		if held := j.holdsToken(); !j.record(outcome) && held {
+		held := j.holdsToken()
+		taken := j.record(outcome)
+		if held && !taken {
 			failf("the log refuses the outcome %s of %s", outcome.Type(), job.ID)
 		}
 	})
-	w.workers = append(w.workers, j)
+	w.runners = append(w.runners, j)
 }
 
-// abandon ends a run whose worker has gone silent. That worker may well go on.
-func (j *worker) abandon() { j.record(later()) }
+// abandon records the job as interrupted, as happens when its heartbeats stop. The runner itself may still continue.
+func (j *runner) abandon() { j.record(interrupted()) }
 
-func later() events.Event { return events.New(events.Interrupted{Reason: "simulated"}) }
+func interrupted() events.Event { return events.New(events.Interrupted{Reason: "simulated"}) }
 
 func fault(kind events.FaultKind, turn *events.Turn) events.Event {
 	return events.New(events.Failure{Fault: events.Fault{Kind: kind, Message: "simulated"}, Turn: turn})
 }
 
-func (j *worker) do() events.Event {
+func (j *runner) do() events.Event {
 	if !j.holdsToken() {
-		return later()
+		return interrupted()
 	}
-	if j.chance(j.trouble / 4) {
+	if j.chance(j.failureRate / 4) {
 		return fault(pick(j.world, []events.FaultKind{events.FaultHost, events.FaultGate}), nil)
 	}
-	switch j.run.Kind {
+	switch j.job.Kind {
 	case events.JobCheckBase:
 		return j.checkBase()
 	case events.JobIntegrate:
@@ -105,29 +107,29 @@ func (j *worker) do() events.Event {
 	case events.JobSettle:
 		return j.settle()
 	}
-	a, wanted := j.state.Assignment(j.run)
+	a, wanted := j.state.Assignment(j.job)
 	if !wanted {
-		return later()
+		return interrupted()
 	}
 	j.pause()
 	return map[events.JobKind]func(projections.Assignment) events.Event{
 		events.JobTurn: j.work, events.JobVerify: j.verify, events.JobJudge: j.judge,
-	}[j.run.Kind](a)
+	}[j.job.Kind](a)
 }
 
-func (j *worker) turn(role events.Role, bridge events.Bridge) events.Turn {
+func (j *runner) turn(role events.Role, bridge events.Bridge) events.Turn {
 	turn := events.Turn{Role: role, Bridge: bridge, Ending: events.EndFinished}
-	if !j.chance(j.trouble / 4) {
+	if !j.chance(j.failureRate / 4) {
 		turn.Usage = events.Usage{{InputTokens: 10}}
 	}
 	return turn
 }
 
-func (j *worker) work(a projections.Assignment) events.Event {
-	made := candidate{story: a.Story, mends: a.FixesBase, offends: j.chance(j.trouble), writes: []string{pick(j.world, folders) + "/file"}}
-	if other := pick(j.world, j.stories); other != a.Story && j.chance(j.trouble) {
+func (j *runner) work(a projections.Assignment) events.Event {
+	made := candidate{story: a.Story, fixesBase: a.FixesBase, refusedByRemote: j.chance(j.failureRate), writes: []string{pick(j.world, folders) + "/file"}}
+	if other := pick(j.world, j.stories); other != a.Story && j.chance(j.failureRate) {
 		made.clashes = other
-	} else if other != a.Story && j.chance(j.trouble) && !j.holdsStory(j.commits[a.Base.Commit], other) {
+	} else if other != a.Story && j.chance(j.failureRate) && !j.holdsStory(j.commits[a.Base.Commit], other) {
 		made.conflicts = other
 	}
 	head := events.SHA(fmt.Sprintf("h%06d", len(j.candidates)))
@@ -136,7 +138,7 @@ func (j *worker) work(a projections.Assignment) events.Event {
 		Turn: j.turn(events.RoleWorker, j.policy.Worker.Bridge), Base: a.Base.Commit, Head: head,
 		Commits: []events.SHA{head}, Changed: true, Branch: a.Branch,
 	}
-	if j.chance(j.trouble) {
+	if j.chance(j.failureRate) {
 		pick(j.world, []func(){
 			func() { receipt.Ending = events.EndFailed },
 			func() { receipt.Ending = events.EndStuck },
@@ -150,41 +152,41 @@ func (j *worker) work(a projections.Assignment) events.Event {
 		})()
 	}
 	if !receipt.Ending.CutShort() && j.holdsToken() {
-		j.paid[a.Story]++
+		j.finishedTurns[a.Story]++
 	}
 	return events.New(receipt)
 }
 
-func (j *worker) merge(onto, head events.SHA) (sha events.SHA, conflict bool) {
+func (j *runner) merge(onto, head events.SHA) (sha events.SHA, conflict bool) {
 	made := j.candidates[head]
-	return j.child(onto, func(c *commit) { c.holds[head], c.broken = true, c.broken && !made.mends }),
+	return j.child(onto, func(c *commit) { c.holds[head], c.broken = true, c.broken && !made.fixesBase }),
 		j.holdsStory(j.commits[onto], made.conflicts)
 }
 
-func (j *worker) gate(purpose events.Purpose, sha events.SHA) events.CommandRun {
+func (j *runner) gate(purpose events.Purpose, sha events.SHA) events.CommandRun {
 	j.pause()
 	tip := j.tip(sha)
 	run := events.CommandRun{
 		Purpose: purpose, Command: j.policy.Gate.Command, Commit: sha, Tree: tip.Tree, Key: j.policy.GateKey(tip.Tree),
 		Result: events.Green, WallMS: 1000,
 	}
-	if !j.sound(sha) || j.outage || j.flaky && j.chance(20) {
+	if !j.passes(sha) || j.outage || j.flaky && j.chance(20) {
 		run.Result = events.Red
 	}
 	j.record(events.New(events.GateResult{CommandRun: run}))
 	return run
 }
 
-func (j *worker) prove(purpose events.Purpose, sha events.SHA, tally evidence.Tally) evidence.Tally {
+func (j *runner) prove(purpose events.Purpose, sha events.SHA, tally evidence.Tally) evidence.Tally {
 	for !tally.Settled() {
 		tally = tally.With(j.gate(purpose, sha), 0)
 	}
 	return tally
 }
 
-func (j *worker) tally(sha events.SHA) evidence.Tally { return j.state.Tally(j.tip(sha).Tree) }
+func (j *runner) tally(sha events.SHA) evidence.Tally { return j.state.Tally(j.tip(sha).Tree) }
 
-func (j *worker) attribute(prefixes []events.SHA, baseRed bool) evidence.Attribution {
+func (j *runner) attribute(prefixes []events.SHA, baseRed bool) evidence.Attribution {
 	tallies := make([]evidence.Tally, len(prefixes))
 	for i, sha := range prefixes {
 		tallies[i] = j.tally(sha).Fresh()
@@ -202,10 +204,10 @@ func (j *worker) attribute(prefixes []events.SHA, baseRed bool) evidence.Attribu
 	return evidence.Attribution{}
 }
 
-func (j *worker) verify(a projections.Assignment) events.Event {
+func (j *runner) verify(a projections.Assignment) events.Event {
 	head := a.Candidate.Commit
 	refusal := events.New(events.Refusal{Commit: head, Defects: []string{"simulated"}})
-	if j.chance(j.trouble) {
+	if j.chance(j.failureRate) {
 		return refusal
 	}
 	own, _ := j.merge(a.Base.Commit, head)
@@ -219,7 +221,7 @@ func (j *worker) verify(a projections.Assignment) events.Event {
 		j.candidates[replayed] = j.candidates[head]
 		return events.New(events.Replayed{Base: a.Tip, Commit: replayed})
 	case found.BaseFails:
-		return later()
+		return interrupted()
 	case found.Flaky:
 		return fault(events.FaultFlake, nil)
 	case found.Blame:
@@ -232,17 +234,18 @@ func (j *worker) verify(a projections.Assignment) events.Event {
 	return events.New(handoff)
 }
 
-func (j *worker) judge(a projections.Assignment) events.Event {
+func (j *runner) judge(a projections.Assignment) events.Event {
 	verdict := events.Verdict{Commit: a.Candidate.Commit, Turn: j.turn(events.RoleJudge, j.policy.Judge.Bridge)}
-	if verdict.Verdict = events.Pass; j.chance(j.trouble) {
+	verdict.Verdict = events.Pass
+	if j.chance(j.failureRate) {
 		verdict.Verdict = events.Reject
-	} else if j.chance(j.trouble / 2) {
+	} else if j.chance(j.failureRate / 2) {
 		return fault(events.FaultNoVerdict, &verdict.Turn)
 	}
 	return events.New(verdict)
 }
 
-func (j *worker) checkBase() events.Event {
+func (j *runner) checkBase() events.Event {
 	tip := j.state.Base.Tip
 	tally := j.prove(events.ForBase, tip.Commit, j.tally(tip.Commit).Fresh())
 	if !tally.Green() && !tally.Red() {
@@ -251,7 +254,7 @@ func (j *worker) checkBase() events.Event {
 	return events.New(events.BaseChecked{Base: tip, Green: tally.Green()})
 }
 
-func (j *worker) couple(p projections.TrainEntry, onto events.SHA) (events.Car, bool) {
+func (j *runner) mergeStory(p projections.TrainEntry, onto events.SHA) (events.Car, bool) {
 	var sha events.SHA
 	var conflict bool
 	car := p.Car()
@@ -264,7 +267,7 @@ func (j *worker) couple(p projections.TrainEntry, onto events.SHA) (events.Car, 
 				}
 			}
 		})
-		conflict = j.chance(2 * j.trouble)
+		conflict = j.chance(2 * j.failureRate)
 	} else {
 		sha, conflict = j.merge(onto, p.Candidate)
 	}
@@ -272,8 +275,8 @@ func (j *worker) couple(p projections.TrainEntry, onto events.SHA) (events.Car, 
 	return car, conflict
 }
 
-func (j *worker) integrate() events.Event {
-	d := j.state.NextTrain(j.run.Token)
+func (j *runner) integrate() events.Event {
+	d := j.state.NextTrain(j.job.Token)
 	j.pause()
 	prefixes := []events.SHA{d.Tip.Commit}
 	var cars []events.Car
@@ -281,20 +284,20 @@ func (j *worker) integrate() events.Event {
 		if !d.Admits(p, cars) {
 			continue
 		}
-		if car, conflict := j.couple(p, prefixes[len(cars)]); !conflict {
+		if car, conflict := j.mergeStory(p, prefixes[len(cars)]); !conflict {
 			cars, prefixes = append(cars, car), append(prefixes, car.Commit)
 		} else if len(cars) == 0 {
 			j.record(events.About(p.Story, events.Contest{Commit: p.Candidate, Base: d.Tip.Commit}))
 		}
 	}
 	if len(cars) == 0 || !j.record(events.New(events.TrainBuilt{Train: d.Train, Base: d.Tip, Cars: cars})) {
-		return later()
+		return interrupted()
 	}
 	found := j.attribute(prefixes, d.BaseRed)
 	gated := events.TrainGated{Train: d.Train, Green: found.Green}
 	switch {
 	case found.BaseFails:
-		return later()
+		return interrupted()
 	case found.Flaky && found.Green == 0:
 		return fault(events.FaultFlake, nil)
 	case found.Blame:
@@ -304,7 +307,7 @@ func (j *worker) integrate() events.Event {
 	return events.New(gated)
 }
 
-func (j *worker) apply() events.Event {
+func (j *runner) apply() events.Event {
 	train := *j.state.Train
 	if intent := train.Intent; intent != nil {
 		if j.ancestors(j.base)[intent.To.Commit] {
@@ -320,7 +323,7 @@ func (j *worker) apply() events.Event {
 	}
 	intent, onto := events.SwapIntent{Train: train.ID, From: d.Tip.Commit}, d.Tip.Commit
 	for _, p := range d.Entries {
-		car, conflict := j.couple(p, onto)
+		car, conflict := j.mergeStory(p, onto)
 		if conflict {
 			return returned
 		}
@@ -328,7 +331,7 @@ func (j *worker) apply() events.Event {
 	}
 	intent.To = j.tip(j.child(onto, func(c *commit) {
 		for i, car := range intent.Cars {
-			if card := c.board[car.Story]; j.chance(j.trouble / 2) {
+			if card := c.board[car.Story]; j.chance(j.failureRate / 2) {
 				intent.Cars[i].BoardError = "simulated"
 			} else {
 				card.Status = projections.StatusAfter(car.Revert)
@@ -345,25 +348,26 @@ func (j *worker) apply() events.Event {
 	}
 	j.pause()
 	if !j.record(events.New(intent)) {
-		return later()
+		return interrupted()
 	}
 	j.pause()
-	// A worker whose heartbeats go unconfirmed stops before its job is given away.
+	// A real process stops its job when its heartbeats are not confirmed, before the job can be given to another.
 	if j.base != intent.From || !j.holdsToken() {
 		return events.New(events.SwapLost{Train: train.ID})
 	}
 	return j.push(intent)
 }
 
-func (j *worker) push(intent events.SwapIntent) events.Event {
-	offends := func(car events.Car) bool { return j.candidates[car.Candidate].offends }
+func (j *runner) push(intent events.SwapIntent) events.Event {
+	offends := func(car events.Car) bool { return j.candidates[car.Candidate].refusedByRemote }
 	var refusal *events.Fault
-	if j.protected || j.picky && slices.ContainsFunc(intent.Cars, offends) {
+	if j.protected || j.filtersPushes && slices.ContainsFunc(intent.Cars, offends) {
 		refusal = &events.Fault{Kind: events.FaultForbidden, Message: "simulated"}
 	}
 	for _, car := range intent.Cars {
-		if made := j.candidates[car.Candidate]; refusal != nil && !j.protected && !car.Revert && !made.offends {
-			if made.heldBack++; made.heldBack > 3 {
+		if made := j.candidates[car.Candidate]; refusal != nil && !j.protected && !car.Revert && !made.refusedByRemote {
+			made.heldBack++
+			if made.heldBack > 3 {
 				failf("%s is held by what the remote thinks of another story", car.Story)
 			}
 			j.candidates[car.Candidate] = made
@@ -378,13 +382,14 @@ func (j *worker) push(intent events.SwapIntent) events.Event {
 	if refusal != nil {
 		return events.New(events.SwapLost{Train: intent.Train, Fault: refusal})
 	}
-	if j.base = intent.To.Commit; !j.sound(j.base) {
+	j.base = intent.To.Commit
+	if !j.passes(j.base) {
 		failf("%s turned the base red", intent.Train)
 	}
 	return events.New(events.Swapped{Train: intent.Train})
 }
 
-func (j *worker) settle() events.Event {
+func (j *runner) settle() events.Event {
 	j.observe()
 	if debts := j.state.PendingUpdates(); len(debts) > 0 {
 		j.base = j.child(j.base, func(c *commit) {

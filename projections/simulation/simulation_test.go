@@ -51,28 +51,30 @@ func simulate(t *testing.T, seed uint64) (passed bool) {
 		} else if problem != nil {
 			panic(fmt.Sprintf("-seed %d: %v", seed, problem))
 		}
-		for _, j := range w.workers {
+		for _, j := range w.runners {
 			j.stop()
 		}
 	}()
 
 	for range w.IntN(500) {
-		if w.step(); w.chance(6) {
-			w.meddle()
+		w.step()
+		if w.chance(6) {
+			w.operatorAction()
 		}
 	}
-	// Left alone, however badly its agents do, the fleet comes to rest, and every story says why.
-	w.rest()
-	w.checkRest()
+	// Without a person, however badly the agents do, the fleet becomes idle and every story has a reason for waiting.
+	w.runUntilIdle()
+	w.checkIdle()
 
 	// With a person who does what status says, and agents who then do well, every story lands.
-	w.trouble, w.flaky, w.outage, w.protected, w.picky = 0, false, false, false, false
+	w.failureRate, w.flaky, w.outage, w.protected, w.filtersPushes = 0, false, false, false, false
 	for head, made := range w.candidates {
 		made.clashes = ""
 		w.candidates[head] = made
 	}
 	for round := 0; ; round++ {
-		if w.rest(); !w.help() {
+		w.runUntilIdle()
+		if !w.resolveAttention() {
 			break
 		}
 		if round > 200 {
@@ -91,27 +93,28 @@ func simulate(t *testing.T, seed uint64) (passed bool) {
 // step lets one thing happen.
 func (w *world) step() {
 	switch n := w.IntN(10); {
-	case n < 4 && len(w.workers) > 0:
-		i := w.IntN(len(w.workers))
-		if _, more := w.workers[i].step(); !more {
-			w.workers = slices.Delete(w.workers, i, i+1)
+	case n < 4 && len(w.runners) > 0:
+		i := w.IntN(len(w.runners))
+		if _, more := w.runners[i].step(); !more {
+			w.runners = slices.Delete(w.runners, i, i+1)
 		}
 	case n < 7 && len(w.queue) > 0:
-		w.deliver(w.IntN(len(w.queue)))
+		w.startJob(w.IntN(len(w.queue)))
 	case n == 9:
 		w.now = w.now.Add(time.Duration(w.IntN(2000)) * time.Millisecond)
 		w.observe()
-	case n >= 7 || len(w.workers) == 0:
+	case n >= 7 || len(w.runners) == 0:
 		w.reconcile()
 	}
 }
 
-// rest runs the fleet until all that is left waits for a person, for a base that stays red, or for a remote that stays shut.
-func (w *world) rest() {
+// runUntilIdle runs the fleet until everything left waits for a person, a base that stays red, or a remote that keeps
+// refusing pushes.
+func (w *world) runUntilIdle() {
 	const patience = 20 // back-offs in a row that bring no landing
 	waited, base := 0, w.base
 	for range 50_000 {
-		if len(w.workers) > 0 || len(w.queue) > 0 {
+		if len(w.runners) > 0 || len(w.queue) > 0 {
 			w.step()
 			continue
 		}
@@ -119,11 +122,12 @@ func (w *world) rest() {
 		if !plan.Idle || w.observe() {
 			continue
 		}
-		stillRed := w.state.Base.Red != nil && (w.outage || !w.sound(w.base)) && !plan.WakeAt.Before(w.state.Base.Recheck.Until)
-		if waited++; w.base != base {
+		stillRed := w.state.Base.Red != nil && (w.outage || !w.passes(w.base)) && !plan.WakeAt.Before(w.state.Base.Recheck.Until)
+		waited++
+		if w.base != base {
 			waited, base = 0, w.base
 		}
-		if plan.WakeAt.IsZero() || stillRed || w.picky && w.state.Forge.IsDown(events.ServiceBase) && waited > patience {
+		if plan.WakeAt.IsZero() || stillRed || w.filtersPushes && w.state.Forge.IsDown(events.ServiceBase) && waited > patience {
 			return
 		}
 		w.now = plan.WakeAt
@@ -131,12 +135,13 @@ func (w *world) rest() {
 	failf("the fleet does not come to rest")
 }
 
-func (w *world) checkRest() {
+func (w *world) checkIdle() {
 	status := w.state.Status(w.now)
 	for _, view := range status.Stories {
-		// Each attempt can be preceded by as many contests as are put up with, and each act of a person can grant a fresh budget.
-		if most := (1 + w.acts) * w.policy.Fleet.Attempts * (1 + w.policy.Resilience.MaxConsecutiveFailures); w.paid[view.ID] > most {
-			failf("%s was paid for %d times, and the bound is %d", view.ID, w.paid[view.ID], most)
+		// Each attempt can be preceded by the most conflicts that are allowed in a row, and each action of a person
+		// can grant new attempts.
+		if most := (1 + w.operatorActions) * w.policy.Fleet.Attempts * (1 + w.policy.Resilience.MaxConsecutiveFailures); w.finishedTurns[view.ID] > most {
+			failf("%s was paid for %d times, and the bound is %d", view.ID, w.finishedTurns[view.ID], most)
 		}
 		if view.State == projections.Landed || view.State == projections.Done {
 			continue

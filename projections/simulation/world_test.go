@@ -12,8 +12,7 @@ import (
 	"landfall/projections/invariants"
 )
 
-// A commit is what the fake repository knows of one: which candidates its code
-// holds, what the operator has done to it, and the board.
+// A commit is a commit of the fake repository: the candidates merged into it, the operator's edits, and the board.
 type commit struct {
 	parent events.SHA
 	holds  map[events.SHA]bool
@@ -22,15 +21,15 @@ type commit struct {
 	board  map[events.StoryID]events.Card
 }
 
-// A candidate is a worker's commit, with the truth about it.
+// A candidate is a worker's commit, with the properties that decide how gates, merges and pushes treat it.
 type candidate struct {
 	story events.StoryID
 	// clashes makes the gate red beside a candidate of that story, and conflicts makes the merge fail.
 	clashes, conflicts events.StoryID
-	mends              bool
-	// offends makes a picky remote turn down any push that brings it.
-	offends bool
-	// heldBack counts the pushes of it that failed because another candidate offends.
+	fixesBase          bool
+	// refusedByRemote makes a remote that filters pushes refuse any push that contains this candidate.
+	refusedByRemote bool
+	// heldBack counts the pushes of this candidate that were refused because of another one.
 	heldBack int
 	writes   []string
 }
@@ -40,9 +39,9 @@ type world struct {
 	*rand.Rand
 	now time.Time
 
-	state    *projections.State
-	promises *invariants.Checker
-	log      []events.Event
+	state   *projections.State
+	checker *invariants.Checker
+	log     []events.Event
 
 	policy     events.Policy
 	stories    []events.StoryID
@@ -51,20 +50,20 @@ type world struct {
 	base       events.SHA
 	outage     bool
 	flaky      bool
-	// A protected remote takes no push, and a picky one none that offends it.
-	protected, picky bool
+	// A protected remote refuses every push. One that filters pushes refuses those with a refusedByRemote candidate.
+	protected, filtersPushes bool
 
 	queue   []projections.Job
-	workers []*worker
+	runners []*runner
 
-	// trouble is how likely things are to go wrong, in percent.
-	trouble int
-	// paid counts each story's finished turns, and acts what people have done.
-	paid map[events.StoryID]int
-	acts int
+	// failureRate is how likely things are to go wrong, in percent.
+	failureRate int
+	// finishedTurns counts each story's finished turns, and operatorActions everything that people have done.
+	finishedTurns   map[events.StoryID]int
+	operatorActions int
 }
 
-// A failure ends a run. It is raised by panic, since it can arise deep in a job.
+// A failure ends a simulation. It is raised by panic, since it can arise deep in a job.
 type failure string
 
 func failf(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
@@ -76,10 +75,10 @@ func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
 func newWorld(seed uint64) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
-		state: projections.New(), promises: invariants.NewChecker(),
-		commits: map[events.SHA]commit{}, candidates: map[events.SHA]candidate{}, paid: map[events.StoryID]int{},
+		state: projections.New(), checker: invariants.NewChecker(),
+		commits: map[events.SHA]commit{}, candidates: map[events.SHA]candidate{}, finishedTurns: map[events.StoryID]int{},
 	}
-	w.trouble, w.flaky, w.picky = w.IntN(30), w.chance(25), w.chance(25)
+	w.failureRate, w.flaky, w.filtersPushes = w.IntN(30), w.chance(25), w.chance(25)
 	w.policy = events.Policy{
 		Base: "main", Gate: events.TestGate{Command: "test", Parallel: 1 + w.IntN(12), AlwaysRerun: w.chance(15)},
 		Fleet: events.Limits{
@@ -153,8 +152,8 @@ func (w *world) holdsStory(c commit, id events.StoryID) bool {
 	return false
 }
 
-// sound is the truth about a commit, which the gate tells unless it flakes or its database is down.
-func (w *world) sound(sha events.SHA) bool {
+// passes reports whether a commit's tests really pass. The gate gives this result unless it flakes or has an outage.
+func (w *world) passes(sha events.SHA) bool {
 	c := w.commits[sha]
 	for held := range c.holds {
 		if w.holdsStory(c, w.candidates[held].clashes) {
@@ -164,7 +163,7 @@ func (w *world) sound(sha events.SHA) bool {
 	return !c.broken
 }
 
-// append does what the ledger does, and has the independent checker see the result.
+// append checks and applies an event as the ledger does, and then gives it to the invariants checker.
 func (w *world) append(e events.Event) bool {
 	w.now = w.now.Add(time.Millisecond)
 	e.Time, e.Seq = w.now, w.state.Head.Seq+1
@@ -179,13 +178,13 @@ func (w *world) append(e events.Event) bool {
 	}
 	w.state.Apply(e)
 	w.log = append(w.log, e)
-	if err := w.promises.Add(e); err != nil {
+	if err := w.checker.Add(e); err != nil {
 		failf("%v", err)
 	}
 	return true
 }
 
-// observe tells the log of the base, if that has moved.
+// observe records the base in the log, if it has moved.
 func (w *world) observe() bool {
 	last := w.state.LastObserved()
 	if last.Swapping || last.Tip.Commit == w.base && !last.NeedsRescan {
@@ -202,11 +201,12 @@ func (w *world) observe() bool {
 	return w.append(events.New(seen))
 }
 
-// reconcile carries out one plan. Jobs can be lost on their way to the queue, or be there twice.
+// reconcile carries out the actions of one call of Decide. A job may be lost on its way to the queue, or be queued
+// twice.
 func (w *world) reconcile() projections.Actions {
 	plan := projections.Decide(w.state, w.now)
 	for _, job := range plan.Jobs {
-		if !slices.Contains(w.queue, job) && !w.chance(w.trouble) || w.chance(w.trouble/4) {
+		if !slices.Contains(w.queue, job) && !w.chance(w.failureRate) || w.chance(w.failureRate/4) {
 			w.queue = append(w.queue, job)
 		}
 	}
@@ -215,7 +215,7 @@ func (w *world) reconcile() projections.Actions {
 			e.Time = w.now
 			failf("the log refuses what Decide planned: %s %s: %v", e.Story, e.Type(), w.state.Check(e))
 		}
-		if w.chance(w.trouble) {
+		if w.chance(w.failureRate) {
 			break
 		}
 	}

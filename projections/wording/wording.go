@@ -18,7 +18,7 @@ func FirstLine(text string) string {
 	return line
 }
 
-// Count puts a number before a noun that takes an s.
+// Count returns a number followed by a noun, which is made plural unless the number is 1.
 func Count(n int, noun string) string {
 	switch {
 	case n == 1:
@@ -43,7 +43,8 @@ func List[T ~string](items []T) string {
 	return strings.Join(names, ", ")
 }
 
-// ShellQuote makes text one word for a shell, and never an option.
+// ShellQuote quotes text as one shell argument. Text that starts with a dash is preceded by "--", so that it is not
+// read as an option.
 func ShellQuote[T ~string](text T) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+"
 	word := string(text)

@@ -106,7 +106,7 @@ func describeForge(e events.Event) string {
 	}
 }
 
-// DescribeStep says in a few words what came of one of the release's commands.
+// DescribeStep says whether one of a release's commands passed, and if not, why.
 func DescribeStep(d events.StepResult) string {
 	if d.Result == events.Green {
 		return string(d.Step) + " passed"
