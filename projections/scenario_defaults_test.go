@@ -152,8 +152,8 @@ func (sc *scenario) isNeedless(run projections.RunningJob) bool {
 }
 
 // stop interrupts a job. A worker's turn keeps its work so far.
-func (sc *scenario) stop(run projections.RunningJob) {
-	var outcome events.Data = events.Interrupted{Reason: "no longer wanted"}
+func (sc *scenario) stop(run projections.RunningJob, reason string) {
+	var outcome events.Data = events.Interrupted{Reason: reason}
 	if run.Kind == events.JobTurn {
 		outcome = override(sc, sc.usual(events.Receipt{}, "", run), "{ending: interrupted}")
 	}
@@ -226,6 +226,22 @@ func (sc *scenario) withDigests(data events.Data) events.Data {
 	default:
 		return data
 	}
+}
+
+// withCulprit files an event that blames a story under that story. As in a real apply, a push that the remote
+// forbids blames the story that the core suspects, if there is one.
+func (sc *scenario) withCulprit(e events.Event) events.Event {
+	switch d := e.Data.(type) {
+	case events.TrainGated:
+		if d.Blame != nil {
+			e.Story = d.Blame.Story
+		}
+	case events.SwapLost:
+		if suspect := sc.state.PushRefusalSuspect(); suspect != "" && d.Fault != nil && d.Fault.Kind == events.FaultForbidden {
+			e.Story, e.Data = suspect, events.SwapLost{Train: d.Train, Reason: d.Reason, Blamed: true}
+		}
+	}
+	return e
 }
 
 // usual returns the payload of that type that a job or a command would write now. Run is the job, if it is a job's.

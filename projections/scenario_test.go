@@ -19,6 +19,7 @@ package projections_test
 //	choose VERB WHO [TEXT] press the [VERB] button that `attention` or `release` showed last, as on the dashboard
 //	after DURATION         let time pass
 //	restart                rebuild the state from the log and from a snapshot; the two must agree
+//	crash                  kill the daemon; the log learns of that at the next `start` or `run`
 //
 // What the daemon does:
 //
@@ -88,6 +89,8 @@ type scenario struct {
 	invariants *invariants.Checker
 	log        []events.Event
 	now        time.Time
+	// crashed is set while the jobs that the log shows as running are dead.
+	crashed bool
 
 	// line is the place of the command that is being played, for the message of a failure.
 	line string
@@ -157,6 +160,8 @@ func (sc *scenario) do(line string) {
 		sc.now = sc.now.Add(d)
 	case "restart":
 		sc.restart()
+	case "crash":
+		sc.crashed = true
 	case "start":
 		sc.run(func(projections.RunningJob) bool { return true })
 	case "run":
@@ -245,10 +250,7 @@ func (sc *scenario) event(words []string, data string) events.Event {
 	if strings.HasPrefix(who, "S-") {
 		e.Story, e.Wave = events.StoryID(who), sc.state.WaveOf(events.StoryID(who))
 	}
-	if gated, ok := e.Data.(events.TrainGated); ok && gated.Blame != nil {
-		e.Story = gated.Blame.Story
-	}
-	return e
+	return sc.withCulprit(e)
 }
 
 // override returns a value with the fields that DATA names replaced. An unknown field fails the test.
@@ -282,6 +284,12 @@ func setField(fields map[string]any, path string, value any) {
 
 // run does what Decide asks for, and ends every job but those that are to stay, until nothing more happens.
 func (sc *scenario) run(stays func(projections.RunningJob) bool) {
+	if sc.crashed {
+		for _, run := range sc.running() {
+			sc.stop(run, "the daemon died")
+		}
+		sc.crashed = false
+	}
 	const maxRounds = 200
 	for round, before := 0, -1; len(sc.log) > before; round++ {
 		require.Less(sc.t, round, maxRounds, "%s: the fleet never comes to rest", sc.line)
@@ -289,7 +297,7 @@ func (sc *scenario) run(stays func(projections.RunningJob) bool) {
 		sc.startJobs()
 		for _, run := range sc.running() {
 			if sc.isNeedless(run) {
-				sc.stop(run)
+				sc.stop(run, "no longer wanted")
 			} else if !stays(run) {
 				sc.finish(run)
 			}
@@ -318,6 +326,7 @@ func (sc *scenario) startJobs() {
 			sc.printf("%s", explain.Headline(e))
 		}
 	}
+	require.Equal(sc.t, len(next.Jobs) == 0 && len(sc.running()) == 0, next.Idle, sc.line)
 	for _, job := range next.Jobs {
 		inLane := slices.DeleteFunc(sc.running(), func(run projections.RunningJob) bool { return run.Lane != job.Lane })
 		if len(inLane) < sc.state.Policy.MaxJobs(job.Lane) {

@@ -27,6 +27,11 @@ var views = map[string]func(sc *scenario, args []string){
 	"brief":     (*scenario).printBrief,
 }
 
+// seen returns the state as a command shows it, which knows whether the daemon is alive.
+func (sc *scenario) seen() *projections.State {
+	return sc.state.WithoutDeadJobs(func(*projections.RunningJob) bool { return sc.crashed })
+}
+
 func reasonOf(wait *projections.Wait) string {
 	if wait == nil {
 		return ""
@@ -35,7 +40,7 @@ func reasonOf(wait *projections.Wait) string {
 }
 
 func (sc *scenario) printStories(ids []string) {
-	for _, st := range sc.state.Status(sc.now).Stories {
+	for _, st := range sc.seen().Status(sc.now).Stories {
 		if len(ids) == 0 || slices.Contains(ids, string(st.ID)) {
 			sc.printf("%s %s attempts=%d%s", st.ID, st.State, st.Attempts, reasonOf(st.Reason))
 		}
@@ -44,7 +49,7 @@ func (sc *scenario) printStories(ids []string) {
 
 // printAttention prints what needs a person: its reason, the command to type, and the dashboard's buttons.
 func (sc *scenario) printAttention([]string) {
-	all := sc.state.Status(sc.now).Attention
+	all := sc.seen().Status(sc.now).Attention
 	for _, a := range all {
 		choices := sc.state.Choices(a)
 		sc.printf("%s %s: %s\n$ %s%s", cmp.Or(string(a.Story), string(a.Stage), a.Subject, "fleet"), a.Code, a.Message, a.Command, buttons(choices))
@@ -63,25 +68,25 @@ func buttons(choices []projections.Choice) (text string) {
 }
 
 func (sc *scenario) printLanes([]string) {
-	for _, lane := range sc.state.Lanes(sc.now) {
+	for _, lane := range sc.seen().Lanes(sc.now) {
 		sc.printf("%s %d/%d peak=%d %s", lane.Name, lane.Running, lane.Ceiling, lane.Peak, lane.Idle)
 	}
 }
 
 func (sc *scenario) printWaves([]string) {
-	for _, wave := range sc.state.Status(sc.now).Waves {
+	for _, wave := range sc.seen().Status(sc.now).Waves {
 		sc.printf("%s %s %s", wave.ID, wave.State, wave.Stories)
 	}
 }
 
 func (sc *scenario) printPlans([]string) {
-	for _, plan := range sc.state.Plans(sc.now) {
+	for _, plan := range sc.seen().Plans(sc.now) {
 		sc.printf("%s at=%s phase=%s%s", plan.ID, plan.At, plan.Phase, reasonOf(plan.Reason))
 	}
 }
 
 func (sc *scenario) printRelease([]string) {
-	view := sc.state.ReleaseView(sc.now)
+	view := sc.seen().ReleaseView(sc.now)
 	choices := sc.state.ReleaseChoices()
 	sc.offered = append(choices, sc.offered...)
 	sc.printf("%s %s%s%s", view.Head, view.State, reasonOf(view.Reason), buttons(choices))
