@@ -39,58 +39,63 @@ func (s *State) OverBudget(id events.StoryID, own, all int64, now time.Time) boo
 
 // countTokens adds a turn's tokens to the budgets, and raises a stop if one is exceeded. st is nil for a turn that
 // belongs to no story.
-func (f folder) countTokens(st *Story, turn *events.Turn) {
+func (r reducer) countTokens(st *Story, turn *events.Turn) {
 	tokens := turn.Usage.Tokens()
-	f.state.Daily.Tokens, f.state.Daily.Date = f.state.spentOn(f.event.Time)+tokens, dateOf(f.event.Time)
-	budget := f.state.Policy.Budget
+	r.state.Daily.Tokens, r.state.Daily.Date = r.state.spentOn(r.event.Time)+tokens, dateOf(r.event.Time)
+	budget := r.state.Policy.Budget
 	if st != nil {
 		st.Tokens += tokens
-		f.updateBudgetStop(st)
+		r.updateBudgetStop(st)
 		ranItsCourse := turn.Ending == events.EndFinished || turn.Ending == events.EndFailed || turn.Ending == events.EndTimedOut
 		if st.Work != nil && ranItsCourse && !turn.Usage.Known() && budget != (events.Budget{}) {
-			st.addStop(f.event, events.ReasonUnknownUsage, fmt.Sprintf("the %s reported no usage, so the budget cannot be kept", turn.Role))
+			st.addStop(r.event, events.ReasonUnknownUsage, fmt.Sprintf("the %s reported no usage, so the budget cannot be enforced", turn.Role))
 		}
 	}
 	// Concurrent turns can exceed the daily budget together before the sum of their recorded receipts does.
 	stoppedForDay := turn.Ending == events.EndOverBudget && budget.PerDayTokens > 0 &&
 		(st == nil || !exceeds(st.Tokens, budget.PerStoryTokens))
-	if stoppedForDay || exceeds(f.state.Daily.Tokens, budget.PerDayTokens) {
-		f.stopForDailyBudget()
+	if stoppedForDay || exceeds(r.state.Daily.Tokens, budget.PerDayTokens) {
+		r.stopForDailyBudget()
 	}
 }
 
-func (f folder) stopForDailyBudget() {
-	if f.state.Daily.Stop == nil {
-		f.state.Daily.Limit, f.state.Daily.StopDate = f.state.Policy.Budget.PerDayTokens, dateOf(f.event.Time)
-		f.state.Daily.Stop = newStop(f.event, events.ReasonBudget, "")
+func (r reducer) stopForDailyBudget() {
+	if r.state.Daily.Stop == nil {
+		r.state.Daily.Limit, r.state.Daily.StopDate = r.state.Policy.Budget.PerDayTokens, dateOf(r.event.Time)
+		r.state.Daily.Stop = newStop(r.event, events.ReasonBudget, "")
 	}
-	f.state.Daily.Stop.Message = fmt.Sprintf(
+	r.state.Daily.Stop.Message = fmt.Sprintf(
 		"the fleet has passed its budget of %d tokens for %s: raise budget.per_day_tokens and start drive again, or resume the turns stage on a later day",
-		f.state.Policy.Budget.PerDayTokens, f.state.Daily.StopDate)
+		r.state.Policy.Budget.PerDayTokens, r.state.Daily.StopDate)
 }
 
 // updateDailyStop raises or removes the daily budget's stop after a change of policy.
-func (f folder) updateDailyStop() {
-	switch limit := f.state.Policy.Budget.PerDayTokens; {
-	case exceeds(f.state.spentOn(f.event.Time), limit):
-		f.stopForDailyBudget()
-	case limit == 0 || limit > f.state.Daily.Limit:
-		f.state.Daily.Stop = nil
+func (r reducer) updateDailyStop() {
+	switch limit := r.state.Policy.Budget.PerDayTokens; {
+	case exceeds(r.state.spentOn(r.event.Time), limit):
+		r.stopForDailyBudget()
+	case limit == 0 || limit > r.state.Daily.Limit:
+		r.state.Daily.Stop = nil
 	}
 }
 
 // updateBudgetStop raises or removes a story's budget stop. Only a higher limit removes it.
-func (f folder) updateBudgetStop(st *Story) {
-	limit := f.state.Policy.Budget.PerStoryTokens
-	if f.state.Policy.Budget == (events.Budget{}) {
+func (r reducer) updateBudgetStop(st *Story) {
+	limit := r.state.Policy.Budget.PerStoryTokens
+	if r.state.Policy.Budget == (events.Budget{}) {
 		st.removeStops(events.ReasonUnknownUsage)
 	}
 	if !exceeds(st.Tokens, limit) {
 		st.removeStops(events.ReasonBudget)
 	} else if st.Work != nil && !st.Work.IsPlainRevert() {
-		st.addStop(f.event, events.ReasonBudget, "")
+		st.addStop(r.event, events.ReasonBudget, "")
 	}
 	if stop := st.stopFor(events.ReasonBudget); stop != nil {
 		stop.Message = fmt.Sprintf("it has used %d tokens of a budget of %d: raise budget.per_story_tokens and start drive again", st.Tokens, limit)
 	}
+}
+
+// dailyStopExpired reports whether the daily budget's stop was raised on an earlier day, so that a person may resume.
+func (s *State) dailyStopExpired(now time.Time) bool {
+	return s.Daily.Stop != nil && s.Daily.StopDate < dateOf(now)
 }

@@ -42,10 +42,10 @@ func needsQuietBase(s *State) bool {
 }
 
 // wastedByBaseMove reports whether a job's result is useless because the base moved while it ran.
-func wastedByBaseMove(s *State, e events.Event, run *RunningJob) bool {
+func wastedByBaseMove(s *State, e events.Event, job *RunningJob) bool {
 	switch d := e.Data.(type) {
 	case events.Interrupted:
-		return run.Kind == events.JobApply && s.Base.Since.After(run.Since)
+		return job.Kind == events.JobApply && s.Base.Since.After(job.Since)
 	case events.SwapLost:
 		return d.Moved
 	case events.BaseChecked:

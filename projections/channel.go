@@ -75,11 +75,11 @@ func (cs *Channels) check(_ *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.Subscribed:
 		if slices.Equal(d.Channels, cs.Subscribed.Channels) && slices.Equal(d.Events, cs.Subscribed.Events) {
-			return refusef("the channels are already subscribed so")
+			return refusef("the channels already have this subscription")
 		}
 	case events.ChannelFailed:
 		if c := cs.find(d.Channel); c == nil || c.Failing != nil {
-			return refusef("the %s channel is not known to work", d.Channel)
+			return refusef("the %s channel is unknown or already failing", d.Channel)
 		}
 	case events.ChannelRecovered:
 		if c := cs.find(d.Channel); c == nil || c.Failing == nil {

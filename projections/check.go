@@ -27,7 +27,7 @@ type validator struct {
 // invariants checks them a second time.
 func (s *State) Check(e events.Event) error {
 	if _, opens := e.Data.(events.Opened); opens != (s.Head.Seq == 0) {
-		return refusef("a log is opened once, by its first event")
+		return refusef("the first event must open the log, and no later event may")
 	}
 	st := s.Story(e.Story)
 	if e.Story != "" && st == nil {
@@ -73,7 +73,7 @@ func (v validator) checkFence() error {
 	if v.event.Job == "" && !endsJob(v.event.Data) {
 		return nil
 	}
-	if run := v.state.Running[v.event.Job]; run == nil || run.Token != v.event.Run {
+	if running := v.state.Running[v.event.Job]; running == nil || running.Token != v.event.Run {
 		return refusef("run %d of job %s has ended or been superseded", v.event.Run, v.event.Job)
 	}
 	return nil
@@ -97,7 +97,7 @@ func (v validator) checkDispatch(st *Story, d events.Dispatch) error {
 
 // checkCandidate refuses a handoff or a verdict for any commit but the one that its job was started for.
 func (v validator) checkCandidate(st *Story, commit events.SHA) error {
-	if run := v.state.Running[v.event.Job]; st == nil || v.state.Story(run.Story) != st {
+	if job := v.state.Running[v.event.Job]; st == nil || v.state.Story(job.Story) != st {
 		return refusef("job %s is not for the story %q", v.event.Job, v.event.Story)
 	}
 	if v.state.StillWanted(v.event.Job, v.event.Run) && st.Work.Candidate.Commit != commit {
@@ -111,7 +111,7 @@ func (v validator) checkTrain() error {
 	switch d := v.event.Data.(type) {
 	case events.TrainBuilt:
 		if t != nil || len(d.Cars) == 0 {
-			return refusef("a train needs cars, and a free track")
+			return refusef("a train needs at least one story, and no other train under way")
 		}
 	case events.TrainReturned:
 		if t == nil || t.swapping() {
@@ -141,7 +141,7 @@ func (v validator) checkSwap(d events.SwapIntent) error {
 	if !slices.EqualFunc(d.Cars, t.Cars, func(a, b events.Car) bool {
 		return a.Story == b.Story && a.Candidate == b.Candidate && a.Resolution == b.Resolution
 	}) {
-		return refusef("these are not the cars of train %s", d.Train)
+		return refusef("these are not the stories of train %s", d.Train)
 	}
 	if d.From != v.state.Base.Commit {
 		return refusef("%s has moved from %s", v.state.Policy.Base, d.From.Short())

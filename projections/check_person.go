@@ -79,7 +79,7 @@ func (v validator) checkPersonEventOnStory(st *Story) error {
 		return v.requireNotLanding(st, st.stopFor(events.ReasonPaused) == nil && !st.Cancelled && !st.done(), "cannot be paused")
 	case events.Resumed:
 		stopped := slices.ContainsFunc(st.Stops, func(stop *Stop) bool { return slices.Contains(resumable, stop.Reason) })
-		return cmp.Or(st.checkRevertNotDropped(), v.require(st, stopped || st.Cancelled, "has nothing that resume would end"))
+		return cmp.Or(st.checkRevertNotDropped(), v.require(st, stopped || st.Cancelled, "has nothing to resume"))
 	case events.RevertRequested:
 		if st.Landing != nil && st.Landing.LossAccepted {
 			return errors.WithHint(refusef("%s no longer holds %s, the landing of %s", v.state.Policy.Base, st.Landing.Commit.Short(), st.ID),
@@ -117,20 +117,6 @@ func (v validator) requireNotLanding(st *Story, fits bool, otherwise string) err
 	return v.require(st, fits, otherwise)
 }
 
-// pendingApproval returns the approval gate at which a story's candidate waits, or "" if it waits at none.
-func (s *State) pendingApproval(st *Story) events.ApprovalGate {
-	switch {
-	case st.Work == nil:
-		return ""
-	case st.stopFor(events.ReasonUnverifiable) != nil:
-		return events.GateUnverifiable
-	case s.needsApproval(st.Work) && !s.Train.isLanding(st.ID):
-		return events.GateMerge
-	default:
-		return ""
-	}
-}
-
 // checkApprovalTarget enforces P8: an approval or a rejection must name both the gate and the exact commit that waits
 // there.
 func (v validator) checkApprovalTarget(st *Story, gate events.ApprovalGate, target events.Target) error {
@@ -149,28 +135,6 @@ func (v validator) checkApprovalTarget(st *Story, gate events.ApprovalGate, targ
 			"see what is new with `landfall story show "+wording.ShellQuote(st.ID)+"`, then `"+st.approveCommand()+"`")
 	}
 	return nil
-}
-
-func (s *State) unknownStory(id events.StoryID) error {
-	return errors.WithHint(refusef("there is no story %s on the board", id),
-		"list the stories with `landfall status`; a new one counts once it is committed to "+s.Policy.Base)
-}
-
-// FindStory returns the story with that id, or an error with a hint for the user.
-func (s *State) FindStory(id events.StoryID) (*Story, error) {
-	if st := s.Story(id); st != nil {
-		return st, nil
-	}
-	return nil, s.unknownStory(id)
-}
-
-// ApprovalOf returns the approval of the story's waiting candidate. If sha is given, it must name that candidate.
-func (s *State) ApprovalOf(st *Story, sha string) events.Approval {
-	var waiting events.SHA
-	if st.Work != nil {
-		waiting = st.Work.Candidate.Commit
-	}
-	return events.Approval{Gate: s.pendingApproval(st), Target: ExpandTarget(sha, waiting)}
 }
 
 // Answer builds the event data that answers the story's oldest open question or, if it has none, its standing task.

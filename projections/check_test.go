@@ -11,13 +11,13 @@ import (
 )
 
 func TestARunningJobTakesEventsOnlyUnderItsToken(t *testing.T) {
-	d := logtest.New()
-	d.Start("S-1", events.JobTurn)
-	started := d.Events[len(d.Events)-1]
+	l := logtest.New()
+	l.Start("S-1", events.JobTurn)
+	started := l.Events[len(l.Events)-1]
 	receipt := events.Event{Story: "S-1", Job: started.Job, Run: started.Seq, Data: logtest.FinishedAt("work")}
-	require.NoError(t, d.State.Check(receipt))
+	require.NoError(t, l.State.Check(receipt))
 	receipt.Run--
-	assert.ErrorContains(t, d.State.Check(receipt), "superseded")
+	assert.ErrorContains(t, l.State.Check(receipt), "superseded")
 }
 
 func TestAGreenHoldsOnlyForItsTreeAndItsSettings(t *testing.T) {
@@ -33,8 +33,8 @@ func TestAGreenHoldsOnlyForItsTreeAndItsSettings(t *testing.T) {
 		"writable": func(p *events.Policy) { p.Sandbox.Writable = []string{"more"} },
 		"env":      func(p *events.Policy) { p.Sandbox.Env = []string{"MORE"} },
 	} {
-		d := logtest.New()
-		d.Configure(change)
-		assert.False(t, d.State.Tally("base-tree").Green(), name)
+		l := logtest.New()
+		l.Configure(change)
+		assert.False(t, l.State.Tally("base-tree").Green(), name)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"landfall/projections/wording"
 )
 
-// A folder applies one event to the state. Its methods are the transitions of
+// A reducer applies one event to the state. Its methods are the transitions of
 // the stories' state machine; the files fold_*.go group them by subject.
-type folder struct {
+type reducer struct {
 	state *State
 	event events.Event
 }
@@ -19,85 +19,85 @@ type folder struct {
 // but never panics on one that did not: such an event advances the head and is otherwise ignored.
 func (s *State) Apply(e events.Event) {
 	s.Head, s.Time = e.Head(), e.Time
-	f, st := folder{state: s, event: e}, s.Story(e.Story)
+	r, st := reducer{state: s, event: e}, s.Story(e.Story)
 	if st != nil {
 		st.Events, st.FirstOwnEvent = append(st.Events, e.Seq), cmp.Or(st.FirstOwnEvent, e.Seq)
 		defer s.reindex(st)
 	}
 	var ended *RunningJob
-	if run := s.Running[e.Job]; run != nil && endsJob(e.Data) {
-		ended = run
-		f.endJob(run, st)
+	if job := s.Running[e.Job]; job != nil && endsJob(e.Data) {
+		ended = job
+		r.endJob(job, st)
 	}
-	f.applyToFleet()
-	f.applyToTrain()
-	f.applyPersonEvent(st)
+	r.applyToFleet()
+	r.applyToTrain()
+	r.applyPersonEvent(st)
 	if st != nil {
-		f.applyToStory(st)
+		r.applyToStory(st)
 	}
 	for _, t := range s.subsystems() {
 		t.apply(s, e, ended)
 	}
 }
 
-func (f folder) applyToFleet() {
-	switch d := f.event.Data.(type) {
+func (r reducer) applyToFleet() {
+	switch d := r.event.Data.(type) {
 	case events.Opened:
-		f.state.Log = d.Log
+		r.state.Log = d.Log
 	case events.Gap:
-		f.applyGap(d)
+		r.applyGap(d)
 	case events.Configured:
-		f.configure(d.Policy)
+		r.configure(d.Policy)
 	case events.Observed:
-		f.observe(d)
+		r.observe(d)
 	case events.Preflight:
-		f.state.PreflightFailure = nil
+		r.state.PreflightFailure = nil
 		if d.Fault != nil {
-			f.state.PreflightFailure = &Notice{Message: d.Fault.Message, Since: f.event.Time}
+			r.state.PreflightFailure = &Notice{Message: d.Fault.Message, Since: r.event.Time}
 		}
 	case events.Started:
-		f.startJob(d)
+		r.startJob(d)
 	case events.GateResult:
 		if !d.Reused {
-			f.state.GateCache.record(f.event.Seq, d.CommandRun)
+			r.state.GateCache.record(r.event.Seq, d.CommandRun)
 		}
 		if d.Purpose == events.ForBase {
-			f.state.Base.LastGateRun = f.event.Seq
+			r.state.Base.LastGateRun = r.event.Seq
 		}
 	case events.Handoff:
-		f.state.GateCache.record(f.event.Seq, d.Runs...)
+		r.state.GateCache.record(r.event.Seq, d.Runs...)
 	case events.Refusal:
-		f.state.GateCache.record(f.event.Seq, d.Runs...)
+		r.state.GateCache.record(r.event.Seq, d.Runs...)
 	case events.Flake:
-		f.state.GateCache.LastFlake = f.event.Time
+		r.state.GateCache.LastFlake = r.event.Time
 	case events.BaseChecked:
-		f.baseChecked(d)
+		r.baseChecked(d)
 	case events.Recheck:
-		f.state.Base.Recheck, f.ensureJobKind(events.JobSettle).Retry = Retry{}, Retry{}
+		r.state.Base.Recheck, r.ensureJobKind(events.JobSettle).Retry = Retry{}, Retry{}
 	}
 }
 
-func (f folder) configure(p events.Policy) {
-	old := f.state.Policy
-	f.state.Policy = p
+func (r reducer) configure(p events.Policy) {
+	old := r.state.Policy
+	r.state.Policy = p
 	if p.Base != old.Base || p.Remote != old.Remote || p.Board != old.Board {
-		f.state.Base.NeedsRescan, f.state.Base.Seen = true, f.event.Seq
+		r.state.Base.NeedsRescan, r.state.Base.Seen = true, r.event.Seq
 	}
-	f.state.Base.Recheck = Retry{}
-	f.updateDailyStop()
+	r.state.Base.Recheck = Retry{}
+	r.updateDailyStop()
 	otherRules := !sameHandoffRules(old, p)
-	for _, st := range f.state.Stories {
-		f.updateBudgetStop(st)
-		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !f.state.Train.isLanding(st.ID) {
+	for _, st := range r.state.Stories {
+		r.updateBudgetStop(st)
+		if w := st.Work; otherRules && w != nil && w.Candidate.Handoff != 0 && !r.state.Train.isLanding(st.ID) {
 			w.Candidate.HandoffStale = true
 			if w.Phase == PhaseAccepted {
-				f.accept(w)
+				r.accept(w)
 			}
 		}
-		if st.Work != nil && f.state.needsApproval(st.Work) {
+		if st.Work != nil && r.state.needsApproval(st.Work) {
 			st.Work.Independent = true
 		}
-		f.state.reindex(st)
+		r.state.reindex(st)
 	}
 }
 
@@ -109,32 +109,44 @@ func sameHandoffRules(a, b events.Policy) bool {
 		slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }
 
-func (f folder) baseChecked(d events.BaseChecked) {
-	f.state.Base.GateHasPassed = f.state.Base.GateHasPassed || d.Green
-	if d.Base.Tree != f.state.Base.Tree {
+func (r reducer) baseChecked(d events.BaseChecked) {
+	r.state.Base.GateHasPassed = r.state.Base.GateHasPassed || d.Green
+	if d.Base.Tree != r.state.Base.Tree {
 		return
 	}
 	if d.Green {
-		f.state.Base.Red, f.state.Base.Recheck = nil, Retry{}
+		r.state.Base.Red, r.state.Base.Recheck = nil, Retry{}
 		return
 	}
 	reason := events.ReasonBaseRed
 	if d.Cause == events.CauseSetup {
 		reason = events.ReasonSetupFailed
 	}
-	if f.state.Base.Red == nil || f.state.Base.Red.Reason != reason {
-		f.state.Base.Red = newStop(f.event, reason, "")
-		f.state.Base.Red.Message = wording.WithExcerpt(f.state.baseRedReason()+" at "+d.Base.Commit.Short()+
-			"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may mend it", d.Excerpt)
+	if r.state.Base.Red == nil || r.state.Base.Red.Reason != reason {
+		r.state.Base.Red = newStop(r.event, reason, "")
+		r.state.Base.Red.Message = wording.WithExcerpt(r.state.baseRedReason()+" at "+d.Base.Commit.Short()+
+			"; work goes on once it is green, and a story labelled "+LabelFixesBase+" may fix it", d.Excerpt)
 	}
-	f.state.Base.Recheck.fail(f.event.Time, events.Fault{Kind: events.FaultGate})
+	r.state.Base.Recheck.fail(r.event.Time, events.Fault{Kind: events.FaultGate})
 }
 
 // moveBase records a new tip. If the tree changed, a red base is checked again at once, without its back-off.
-func (f folder) moveBase(tip events.Tip) {
-	f.state.Base.Seen = f.event.Seq
-	if tip.Tree != f.state.Base.Tree {
-		f.state.Base.Since, f.state.Base.Recheck = f.event.Time, Retry{}
+func (r reducer) moveBase(tip events.Tip) {
+	r.state.Base.Seen = r.event.Seq
+	if tip.Tree != r.state.Base.Tree {
+		r.state.Base.Since, r.state.Base.Recheck = r.event.Time, Retry{}
 	}
-	f.state.Base.Tip = tip
+	r.state.Base.Tip = tip
+}
+
+// applyGap continues a log that has lost events. The lost events may have withdrawn an approval, so every approval
+// has to be given again.
+func (r reducer) applyGap(d events.Gap) {
+	r.state.Log = d.Log
+	for _, st := range r.state.Stories {
+		if w := st.Work; w != nil && w.Candidate.Approved && !r.state.Train.isLanding(st.ID) {
+			w.Candidate.Approved, w.Candidate.ApprovalRequested = false, false
+			r.state.reindex(st)
+		}
+	}
 }

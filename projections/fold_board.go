@@ -9,56 +9,56 @@ import (
 	"landfall/events"
 )
 
-func (f folder) observe(d events.Observed) {
-	f.moveBase(d.Base)
-	f.state.Base.NeedsRescan = false
-	f.observeCheckouts(d)
+func (r reducer) observe(d events.Observed) {
+	r.moveBase(d.Base)
+	r.state.Base.NeedsRescan = false
+	r.observeCheckouts(d)
 	for _, id := range d.Lost {
-		if st := f.state.Story(id); st != nil && st.Landing != nil {
-			st.addStop(f.event, events.ReasonLostLanding, fmt.Sprintf(
+		if st := r.state.Story(id); st != nil && st.Landing != nil {
+			st.addStop(r.event, events.ReasonLostLanding, fmt.Sprintf(
 				"%s no longer holds its landing %s: resume the story to deliver it again, or answer if its change is there all the same, as after a rebase",
-				f.state.Policy.Base, st.Landing.Commit.Short()))
-			f.state.reindex(st)
+				r.state.Policy.Base, st.Landing.Commit.Short()))
+			r.state.reindex(st)
 		}
 	}
 	for _, id := range d.Found {
-		if st := f.state.Story(id); st != nil {
+		if st := r.state.Story(id); st != nil {
 			st.removeStops(events.ReasonLostLanding)
-			f.state.reindex(st)
+			r.state.reindex(st)
 		}
 	}
-	changed, before := f.changeCards(d.Cards, d.Removed)
+	changed, before := r.changeCards(d.Cards, d.Removed)
 	for _, st := range changed {
-		st.Events = append(st.Events, f.event.Seq)
+		st.Events = append(st.Events, r.event.Seq)
 		if st.Landing != nil && slices.Contains(d.Unclosed, st.ID) {
-			st.requireDoneStatus(f.event)
+			st.requireDoneStatus(r.event)
 		}
-		f.applyCardEdit(st, before[st].Status != st.Card().Status)
-		f.state.reindex(st)
+		r.applyCardEdit(st, before[st].Status != st.Card().Status)
+		r.state.reindex(st)
 	}
 	for _, mention := range d.Mentions {
-		if st := f.state.Story(mention.Story); st != nil && st.StandingTask == nil && !st.done() {
-			st.StandingTask = &StandingTask{Commit: mention.Commit, Seq: f.event.Seq, Since: f.event.Time}
-			f.state.reindex(st)
+		if st := r.state.Story(mention.Story); st != nil && st.StandingTask == nil && !st.done() {
+			st.StandingTask = &StandingTask{Commit: mention.Commit, Seq: r.event.Seq, Since: r.event.Time}
+			r.state.reindex(st)
 		}
 	}
 }
 
-func (f folder) observeCheckouts(d events.Observed) {
+func (r reducer) observeCheckouts(d events.Observed) {
 	if d.Rebasing == "" {
-		f.state.Base.Rebasing = nil
-	} else if f.state.Base.Rebasing == nil || f.state.Base.Rebasing.Message != d.Rebasing {
-		f.state.Base.Rebasing = &Notice{Message: d.Rebasing, Since: f.event.Time}
+		r.state.Base.Rebasing = nil
+	} else if r.state.Base.Rebasing == nil || r.state.Base.Rebasing.Message != d.Rebasing {
+		r.state.Base.Rebasing = &Notice{Message: d.Rebasing, Since: r.event.Time}
 	}
-	if len(f.state.Base.Behind) == 0 {
-		f.state.Base.BehindSince = f.event.Time
+	if len(r.state.Base.Behind) == 0 {
+		r.state.Base.BehindSince = r.event.Time
 	}
-	f.state.Base.Behind = d.Behind
+	r.state.Base.Behind = d.Behind
 }
 
 // changeCards adds, replaces and removes cards. It returns the stories that are affected, and the card that each had
 // before.
-func (f folder) changeCards(cards []events.Card, removed []string) (changed []*Story, before map[*Story]events.Card) {
+func (r reducer) changeCards(cards []events.Card, removed []string) (changed []*Story, before map[*Story]events.Card) {
 	before = map[*Story]events.Card{}
 	note := func(st *Story) {
 		if _, seen := before[st]; !seen {
@@ -67,10 +67,10 @@ func (f folder) changeCards(cards []events.Card, removed []string) (changed []*S
 		}
 	}
 	remove := func(path string) {
-		if st := f.state.Stories[f.state.Paths[path]]; st != nil {
+		if st := r.state.Stories[r.state.Paths[path]]; st != nil {
 			note(st)
 			st.Cards = slices.DeleteFunc(st.Cards, func(c events.Card) bool { return c.Path == path })
-			delete(f.state.Paths, path)
+			delete(r.state.Paths, path)
 		}
 	}
 	for _, path := range removed {
@@ -78,19 +78,19 @@ func (f folder) changeCards(cards []events.Card, removed []string) (changed []*S
 	}
 	for _, card := range cards {
 		remove(card.Path)
-		st := f.state.Story(card.ID)
+		st := r.state.Story(card.ID)
 		if st == nil {
 			st = &Story{ID: card.ID}
-			f.state.Stories[card.ID.Key()] = st
+			r.state.Stories[card.ID.Key()] = st
 		}
 		note(st)
 		st.Cards = append(st.Cards, card)
 		slices.SortFunc(st.Cards, func(a, b events.Card) int { return cmp.Compare(a.Path, b.Path) })
-		f.state.Paths[card.Path] = card.ID.Key()
+		r.state.Paths[card.Path] = card.ID.Key()
 	}
 	for st, old := range before {
 		if now := st.Card(); old.Path == "" || now.Priority != old.Priority || !slices.Equal(now.DependsOn, old.DependsOn) {
-			f.state.index.graph = nil
+			r.state.index.graph = nil
 		}
 	}
 	return changed, before
@@ -98,19 +98,19 @@ func (f folder) changeCards(cards []events.Card, removed []string) (changed []*S
 
 // applyCardEdit updates a story after its card changed on the board. statusChanged is set if the edit changed the
 // card's status.
-func (f folder) applyCardEdit(st *Story, statusChanged bool) {
+func (r reducer) applyCardEdit(st *Story, statusChanged bool) {
 	card := st.Card()
 	open := card.Status == events.StatusReady || card.Status == events.StatusDraft
 	if st.Work == nil {
-		st.Since = f.event.Time
+		st.Since = r.event.Time
 	}
 	if st.PendingStatus != nil {
-		f.ensureJobKind(events.JobSettle).Retry = Retry{}
+		r.ensureJobKind(events.JobSettle).Retry = Retry{}
 		// If a person reopens the story before the pending update is written, their choice of ready or draft wins.
 		overruled := statusChanged && open && card.Status != st.PendingStatus.Status && st.PendingStatus.Status != events.StatusDone
 		// On a forge the update stays pending even if the issue is closed already, for example by a commit message,
 		// because the evidence has yet to be posted on it.
-		if len(st.Cards) == 0 || overruled || card.Status == st.PendingStatus.Status && !f.state.Policy.Board.OnForge() {
+		if len(st.Cards) == 0 || overruled || card.Status == st.PendingStatus.Status && !r.state.Policy.Board.OnForge() {
 			st.PendingStatus = nil
 		}
 		if st.PendingStatus != nil || st.Landing != nil {
@@ -130,7 +130,7 @@ func (f folder) applyCardEdit(st *Story, statusChanged bool) {
 	if w := st.Work; w != nil && !slices.ContainsFunc(st.Cards, func(c events.Card) bool {
 		return c.Status == events.StatusReady && c.Digest() == w.Version
 	}) {
-		st.Work, st.Since = nil, f.event.Time
+		st.Work, st.Since = nil, r.event.Time
 		st.removeStops(events.ReasonUnverifiable)
 	}
 	// Withdrawing the story ends its stops. A card with defects does not count as withdrawn, and neither does a draft
@@ -138,11 +138,11 @@ func (f folder) applyCardEdit(st *Story, statusChanged bool) {
 	if !ready && len(card.Defects) == 0 && (statusChanged || card.Status != events.StatusDraft) {
 		st.Stops = nil
 	}
-	f.updateClarificationStop(st)
+	r.updateClarificationStop(st)
 }
 
 // updateClarificationStop escalates the open questions of a ready story, once for each version of them.
-func (f folder) updateClarificationStop(st *Story) {
+func (r reducer) updateClarificationStop(st *Story) {
 	card := st.Card()
 	message := card.Path + " needs clarification: " + strings.Join(card.Questions, "; ")
 	open := card.Status == events.StatusReady && len(card.Questions) > 0 && !st.Cancelled &&
@@ -151,6 +151,6 @@ func (f folder) updateClarificationStop(st *Story) {
 		st.removeStops(events.ReasonClarification)
 	}
 	if open {
-		st.addStop(f.event, events.ReasonClarification, message)
+		st.addStop(r.event, events.ReasonClarification, message)
 	}
 }

@@ -8,181 +8,94 @@ import (
 	"landfall/events"
 )
 
-// A RunningJob is a job that has started and not ended.
-type RunningJob struct {
-	Job
-	// Token is the fencing token: the sequence number of the started event. Check accepts this job's events only if
-	// they carry it.
-	Token   events.Seq
-	Since   time.Time
-	Machine string
-	// Branch is the branch that will hold the commits, if the job is a worker's turn.
-	Branch string
-}
-
-// JobKindState is what is tracked for one kind of job.
-type JobKindState struct {
-	// Step and Retry mean the same as in Work. They are for the kinds of job that belong to no story.
-	Step  events.Seq
-	Retry Retry
-	// Streak counts the faults since a job of this kind last succeeded.
-	Streak FaultStreak
-	// LastDuration is how long the last successful job of this kind ran.
-	LastDuration time.Duration
-}
-
-// A FaultStreak is a series of consecutive faults of one kind, and the stories that they hit.
-type FaultStreak struct {
-	Kind    events.FaultKind
-	Count   int
-	Stories []events.StoryID
-}
-
-// A Retry is the back-off of one job after faults.
-type Retry struct {
-	Fault events.Fault
-	// SameKind counts the latest consecutive faults of one kind, and Total all faults since the job last succeeded.
-	SameKind, Total int
-	Since, Until    time.Time
-}
-
-const (
-	firstBackoff = time.Second
-	// providerBackoff is longer, because an outage of a model provider rarely ends within seconds.
-	providerBackoff = 30 * time.Second
-	maxBackoff      = 5 * time.Minute
-	// defaultLimitWait is how long to wait after a usage limit if the agent program reports no reset time.
-	defaultLimitWait = 15 * time.Minute
-	// minLimitWait keeps a reset time that has already passed from causing a tight loop.
-	minLimitWait = time.Second
-	// mixedFaultFactor multiplies resilience.max_consecutive_failures to give the limit for faults of mixed kinds.
-	mixedFaultFactor = 3
-)
-
-func (r *Retry) fail(now time.Time, fault events.Fault) {
-	if fault.Kind != r.Fault.Kind {
-		r.SameKind = 0
+// ensureJobKind returns the state of a kind of job for changing, and adds it if it does not exist.
+func (r reducer) ensureJobKind(kind events.JobKind) *JobKindState {
+	if r.state.JobKinds[kind] == nil {
+		r.state.JobKinds[kind] = &JobKindState{}
 	}
-	delay := firstBackoff
-	if fault.Kind == events.FaultProvider {
-		delay = providerBackoff
-	}
-	delay = min(delay<<min(2*r.Total, 16), maxBackoff)
-	r.Fault, r.Since, r.Until = fault, now, now.Add(delay)
-	r.SameKind++
-	r.Total++
+	return r.state.JobKinds[kind]
 }
 
-func (f folder) ensureJobKind(kind events.JobKind) *JobKindState {
-	if f.state.JobKinds[kind] == nil {
-		f.state.JobKinds[kind] = &JobKindState{}
+func (r reducer) startJob(d events.Started) {
+	job := &RunningJob{
+		Job:   Job{ID: r.event.Job, Kind: d.Kind, Lane: d.Lane, Story: r.event.Story, Wave: r.event.Wave},
+		Token: r.event.Seq, Since: r.event.Time, Machine: d.Machine,
 	}
-	return f.state.JobKinds[kind]
-}
-
-// jobKind returns a copy of the state of a kind of job. Unlike ensureJobKind, it does not change the state.
-func (s *State) jobKind(kind events.JobKind) JobKindState {
-	if k := s.JobKinds[kind]; k != nil {
-		return *k
-	}
-	return JobKindState{}
-}
-
-// endsJob reports whether an event is the outcome of its job.
-func endsJob(data events.Data) bool {
-	_, ends := data.(events.Outcome)
-	return ends
-}
-
-func (s *State) runningIn(lane events.Lane) (n int) {
-	for _, run := range s.Running {
-		if run.Lane == lane {
-			n++
-		}
-	}
-	return n
-}
-
-func (f folder) startJob(d events.Started) {
-	run := &RunningJob{
-		Job:   Job{ID: f.event.Job, Kind: d.Kind, Lane: d.Lane, Story: f.event.Story, Wave: f.event.Wave},
-		Token: f.event.Seq, Since: f.event.Time, Machine: d.Machine,
-	}
-	f.state.Running[f.event.Job] = run
-	f.state.PeakRunning[d.Lane] = max(f.state.PeakRunning[d.Lane], f.state.runningIn(d.Lane))
-	st := f.state.Story(f.event.Story)
+	r.state.Running[r.event.Job] = job
+	r.state.PeakRunning[d.Lane] = max(r.state.PeakRunning[d.Lane], r.state.runningIn(d.Lane))
+	st := r.state.Story(r.event.Story)
 	if st == nil || st.Work == nil || st.Work.IsPlainRevert() {
 		return
 	}
-	st.Since = f.event.Time
+	st.Since = r.event.Time
 	if w := st.Work; d.Kind == events.JobTurn {
-		run.Branch = f.nextBranch(w)
+		job.Branch = r.nextBranch(w)
 		st.Attempts++
 		if w.MoveToTip {
-			w.Base, w.PinnedAt, w.MoveToTip = f.state.Base.Tip, f.event.Seq, false
+			w.Base, w.PinnedAt, w.MoveToTip = r.state.Base.Tip, r.event.Seq, false
 		}
 	}
 }
 
 // nextBranch allocates the branch for the turn that the event starts.
-func (f folder) nextBranch(w *Work) string {
+func (r reducer) nextBranch(w *Work) string {
 	if w.Revert != nil {
-		return f.state.branchName(revertWave, "worker", int(f.event.Seq))
+		return r.state.branchName(revertWave, "worker", int(r.event.Seq))
 	}
-	wave := f.state.Waves[w.Wave]
+	wave := r.state.Waves[w.Wave]
 	wave.Branches++
-	return f.state.branchName(wave.ID, "worker", wave.Branches)
+	return r.state.branchName(wave.ID, "worker", wave.Branches)
 }
 
 // endJob applies a job's outcome. Its tokens always count against the budgets, but its result counts only if the
 // story is still waiting for this job.
-func (f folder) endJob(run *RunningJob, st *Story) {
-	delete(f.state.Running, run.ID)
-	if run.Story == "" {
+func (r reducer) endJob(job *RunningJob, st *Story) {
+	delete(r.state.Running, job.ID)
+	if job.Story == "" {
 		st = nil
-		f.ensureJobKind(run.Kind).Step = f.event.Seq
+		r.ensureJobKind(job.Kind).Step = r.event.Seq
 	}
-	turn, fault := events.TurnOf(f.event.Data), faultOf(f.event.Data)
-	_, interrupted := f.event.Data.(events.Interrupted)
-	_, returned := f.event.Data.(events.TrainReturned)
+	turn, fault := events.TurnOf(r.event.Data), faultOf(r.event.Data)
+	_, interrupted := r.event.Data.(events.Interrupted)
+	_, returned := r.event.Data.(events.TrainReturned)
 	cutShort := interrupted || fault != nil || turn != nil && turn.Ending.CutShort()
-	if cutShort && st != nil && run.Kind == events.JobTurn {
+	if cutShort && st != nil && job.Kind == events.JobTurn {
 		st.Attempts--
 	}
 	var flaky *Story
-	if cutShort && run.Kind == events.JobIntegrate && f.state.Train != nil && !f.state.Train.Gated {
-		if fault != nil && fault.Kind == events.FaultFlake && len(f.state.Train.Cars) > 0 {
+	if cutShort && job.Kind == events.JobIntegrate && r.state.Train != nil && !r.state.Train.Gated {
+		if fault != nil && fault.Kind == events.FaultFlake && len(r.state.Train.Cars) > 0 {
 			// Count the fault against the first story. It would be first in every later train too, so it is the one
 			// to pause if the flakes continue.
-			flaky = f.state.storyOfCar(f.state.Train.Cars[0])
+			flaky = r.state.storyOfCar(r.state.Train.Cars[0])
 		}
-		f.endTrain()
+		r.endTrain()
 	}
 
-	if receipt, ok := f.event.Data.(events.Receipt); ok && st != nil {
+	if receipt, ok := r.event.Data.(events.Receipt); ok && st != nil {
 		st.save(receipt)
 	}
-	current := st != nil && st.Work != nil && f.state.JobOf(st).ID == run.ID
+	current := st != nil && st.Work != nil && r.state.JobOf(st).ID == job.ID
 	if current {
-		f.applyOutcome(st)
+		r.applyOutcome(st)
 	}
 	if turn != nil {
-		f.countTokens(st, turn)
+		r.countTokens(st, turn)
 	}
 	switch {
 	case fault != nil && fault.Kind == events.FaultUsageLimit && turn != nil:
-		f.applyUsageLimit(turn.Bridge, *fault)
+		r.applyUsageLimit(turn.Bridge, *fault)
 	case flaky != nil:
-		f.ensureJobKind(run.Kind).Retry.fail(f.event.Time, *fault)
-		f.applyFault(run, flaky, *fault)
-		f.state.reindex(flaky)
-	case fault != nil && (current && st.Work != nil || run.Story == ""):
-		f.applyFault(run, st, *fault)
-	case run.Kind == events.JobApply && returned && f.state.Train != nil && f.state.Train.PushRefused:
+		r.ensureJobKind(job.Kind).Retry.fail(r.event.Time, *fault)
+		r.applyFault(job, flaky, *fault)
+		r.state.reindex(flaky)
+	case fault != nil && (current && st.Work != nil || job.Story == ""):
+		r.applyFault(job, st, *fault)
+	case job.Kind == events.JobApply && returned && r.state.Train != nil && r.state.Train.PushRefused:
 		// Keep the back-off. Otherwise trains that the remote refuses would follow one another with no delay.
 	case !cutShort:
-		k := f.ensureJobKind(run.Kind)
-		k.Retry, k.Streak, k.LastDuration = Retry{}, FaultStreak{}, f.event.Time.Sub(run.Since)
+		k := r.ensureJobKind(job.Kind)
+		k.Retry, k.Streak, k.LastDuration = Retry{}, FaultStreak{}, r.event.Time.Sub(job.Since)
 	}
 }
 
@@ -199,34 +112,34 @@ func faultOf(data events.Data) *events.Fault {
 	}
 }
 
-func (f folder) applyUsageLimit(bridge events.Bridge, fault events.Fault) {
+func (r reducer) applyUsageLimit(bridge events.Bridge, fault events.Fault) {
 	until := fault.Until
 	if until.IsZero() {
-		until = f.event.Time.Add(defaultLimitWait)
+		until = r.event.Time.Add(defaultLimitWait)
 	}
-	f.state.UsageLimits[bridge] = UsageLimit{
-		Notice: Notice{Message: fault.Message, Since: f.event.Time},
-		Until:  latest(until, f.event.Time.Add(minLimitWait)),
+	r.state.UsageLimits[bridge] = UsageLimit{
+		Notice: Notice{Message: fault.Message, Since: r.event.Time},
+		Until:  latest(until, r.event.Time.Add(minLimitWait)),
 	}
 }
 
 // applyFault extends a job's back-off. Too many faults in a row pause the story or, if they hit several stories, the
 // whole stage.
-func (f folder) applyFault(run *RunningJob, st *Story, fault events.Fault) {
-	k := f.ensureJobKind(run.Kind)
-	retry, story := &k.Retry, run.Story
+func (r reducer) applyFault(job *RunningJob, st *Story, fault events.Fault) {
+	k := r.ensureJobKind(job.Kind)
+	retry, story := &k.Retry, job.Story
 	if st != nil {
 		retry, story = &st.Work.Retry, st.ID
 	}
-	retry.fail(f.event.Time, fault)
-	if run.Kind == events.JobSettle || fault.Kind.External() {
+	retry.fail(r.event.Time, fault)
+	if job.Kind == events.JobSettle || fault.Kind.External() {
 		// Never pause for these. A board that cannot be written must not block the landings in the same lane, and an
 		// outage ends by itself.
 		return
 	}
 	if fault.Kind == events.FaultFilter && st != nil {
 		// Pause at once, because each retry would cost a whole turn.
-		st.addStop(f.event, events.ReasonPaused, "paused: "+fault.Message)
+		st.addStop(r.event, events.ReasonPaused, "paused: "+fault.Message)
 		return
 	}
 	if k.Streak.Kind != fault.Kind {
@@ -237,23 +150,23 @@ func (f folder) applyFault(run *RunningJob, st *Story, fault events.Fault) {
 		k.Streak.Stories = append(k.Streak.Stories, story)
 	}
 
-	most := f.state.Policy.Resilience.MaxConsecutiveFailures
+	most := r.state.Policy.Resilience.MaxConsecutiveFailures
 	exhausted := retry.SameKind >= most || retry.Total >= mixedFaultFactor*most
 	why := func(n int) string {
 		return fmt.Sprintf("paused after %d failures in a row (%s): %s", n, fault.Kind, fault.Message)
 	}
-	switch stage := run.stage(); {
+	switch stage := job.stage(); {
 	case st == nil && exhausted, len(k.Streak.Stories) > 1 && k.Streak.Count >= most:
-		if f.state.PausedStages[stage] == nil {
-			f.state.PausedStages[stage] = newStop(f.event, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
+		if r.state.PausedStages[stage] == nil {
+			r.state.PausedStages[stage] = newStop(r.event, events.ReasonPaused, "the "+string(stage)+" stage is "+why(max(k.Streak.Count, retry.Total)))
 		}
-	case exhausted && run.Story == "":
+	case exhausted && job.Story == "":
 		// The next train starts at once, without this story. The streak is kept, so that the stage is paused if that
 		// train fails too.
-		st.addStop(f.event, events.ReasonPaused, why(retry.Total))
+		st.addStop(r.event, events.ReasonPaused, why(retry.Total))
 		k.Retry = Retry{}
 	case exhausted:
-		st.addStop(f.event, events.ReasonPaused, why(retry.Total))
+		st.addStop(r.event, events.ReasonPaused, why(retry.Total))
 		k.Streak = FaultStreak{}
 	}
 }

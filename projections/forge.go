@@ -21,7 +21,7 @@ func (*Forge) check(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.Outage:
 		if !s.Forge.OutageChanged(d) {
-			return refusef("that is known of the %s already", d.Service)
+			return refusef("the log already records this state of the %s", d.Service)
 		}
 	case events.PullSeen:
 		if e.Story == "" || d.State == events.PullMerged && s.Train.swapping() {

@@ -31,6 +31,7 @@ type graph struct {
 // maxWeight prevents an overflow: the number of paths can grow exponentially with the size of the board.
 const maxWeight = 1 << 30
 
+// IsLive reports whether the story is being worked on, is stopped, or has a board update or a standing task pending.
 func (st *Story) IsLive() bool {
 	return st.Work != nil || len(st.Stops) > 0 || st.PendingStatus != nil || st.hasOpenTask()
 }

@@ -3,7 +3,6 @@ package projections
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -35,24 +34,24 @@ type Assignment struct {
 }
 
 // Assignment returns the input of a story's running job, or false if the job is no longer wanted.
-func (s *State) Assignment(run RunningJob) (Assignment, bool) {
-	st := s.Story(run.Story)
-	if st == nil || !s.StillWanted(run.ID, run.Token) {
+func (s *State) Assignment(job RunningJob) (Assignment, bool) {
+	st := s.Story(job.Story)
+	if st == nil || !s.StillWanted(job.ID, job.Token) {
 		return Assignment{}, false
 	}
 	w := st.Work
 	first, _ := slices.BinarySearch(st.Events, st.FirstOwnEvent)
 	a := Assignment{
-		Story: st.ID, Wave: run.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
+		Story: st.ID, Wave: job.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
 		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.fixesBase(), LostRace: w.LostRace,
-		Saved: st.Saved, Candidate: w.Candidate, Branch: run.Branch, History: slices.Clone(st.Events[first:]),
+		Saved: st.Saved, Candidate: w.Candidate, Branch: job.Branch, History: slices.Clone(st.Events[first:]),
 	}
 	if w.Revert != nil {
 		a.Reverts = w.Revert.Landing
 	}
 	if a.Branch == "" {
 		// The fencing token makes this name differ from the branches of turns and of other replays.
-		a.Branch = s.branchName(cmp.Or(run.Wave, revertWave), "replay", int(run.Token))
+		a.Branch = s.branchName(cmp.Or(job.Wave, revertWave), "replay", int(job.Token))
 	}
 	return a, true
 }
@@ -177,86 +176,4 @@ func (s *State) PendingUpdates() (updates []PendingUpdate) {
 func (s *State) BoardIsBehind(id events.StoryID) bool {
 	st := s.Story(id)
 	return st.PendingStatus != nil && len(st.Cards) > 0 && st.Card().Status != st.PendingStatus.Status
-}
-
-// LastObserved is the base, the board and the checkouts as the log last recorded them. An observer compares it with
-// what it finds.
-type LastObserved struct {
-	Seen        events.Seq
-	Tip         events.Tip
-	NeedsRescan bool
-	// Swapping is set while a swap is in progress. Check refuses observations until it has ended.
-	Swapping bool
-	Rebasing string
-	Behind   []events.Checkout
-	// LandingLost is set if the base is known to lack a landing.
-	LandingLost bool
-	// BoardDown is set while the board is unreachable.
-	BoardDown bool
-}
-
-// LastObserved returns what the log last recorded of the base, the board and the checkouts.
-func (s *State) LastObserved() LastObserved {
-	l := LastObserved{
-		Seen: s.Base.Seen, Tip: s.Base.Tip, NeedsRescan: s.Base.NeedsRescan, Swapping: s.Train.swapping(), Behind: s.Base.Behind,
-		BoardDown:   s.Forge.IsDown(events.ServiceBoard),
-		LandingLost: slices.ContainsFunc(s.liveStories(), func(st *Story) bool { return st.stopFor(events.ReasonLostLanding) != nil }),
-	}
-	if s.Base.Rebasing != nil {
-		l.Rebasing = s.Base.Rebasing.Message
-	}
-	return l
-}
-
-// BasesInUse returns the commits that live stories are pinned to, and the one that the next dispatch would pin.
-func (s *State) BasesInUse() (bases []events.SHA) {
-	if s.Base.Commit != "" {
-		bases = append(bases, s.Base.Commit)
-	}
-	for _, st := range s.liveStories() {
-		if st.Work != nil && st.Work.Base.Commit != "" {
-			bases = append(bases, st.Work.Base.Commit)
-		}
-	}
-	return bases
-}
-
-// BoardPaths returns the path of every card.
-func (s *State) BoardPaths() []string { return slices.Sorted(maps.Keys(s.Paths)) }
-
-// Cards returns every card, in the order of their paths.
-func (s *State) Cards() (cards []events.Card) {
-	for _, st := range s.Stories {
-		cards = append(cards, st.Cards...)
-	}
-	slices.SortFunc(cards, func(a, b events.Card) int { return cmp.Compare(a.Path, b.Path) })
-	return cards
-}
-
-// Reopens returns the landed story that a new version of a card would reopen, or nil.
-func (s *State) Reopens(card events.Card) *Story {
-	st := s.Story(card.ID)
-	if st == nil || st.Landing == nil || !st.done() || !st.closedOnBoard() || card.Status != events.StatusReady {
-		return nil
-	}
-	return st
-}
-
-// CompareLandings returns the landed stories whose commits are newly missing from the base, and those whose missing
-// commits are back.
-func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {
-	for _, st := range s.Stories {
-		if st.Landing == nil || st.Landing.LossAccepted {
-			continue
-		}
-		switch held, missed := onBase[st.Landing.Commit], st.stopFor(events.ReasonLostLanding) != nil; {
-		case !held && !missed:
-			lost = append(lost, st.ID)
-		case held && missed:
-			found = append(found, st.ID)
-		}
-	}
-	slices.Sort(lost)
-	slices.Sort(found)
-	return lost, found
 }

@@ -1,9 +1,8 @@
 package projections
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"landfall/events"
@@ -19,12 +18,7 @@ type Job struct {
 	Wave  events.WaveID  `json:"wave,omitempty"`
 }
 
-// A neededJob is a job that the state calls for. If it may not start yet, wait says why.
-type neededJob struct {
-	Job
-	wait *Wait
-}
-
+// LaneOf returns the lane that runs a kind of job.
 func LaneOf(kind events.JobKind) events.Lane {
 	switch kind {
 	case events.JobTurn, events.JobPlan, events.JobRetro:
@@ -71,9 +65,9 @@ func (s *State) fleetJob(kind events.JobKind) Job {
 }
 
 func (s *State) runningJobOf(st *Story) *RunningJob {
-	for _, run := range s.Running {
-		if run.Story == st.ID {
-			return run
+	for _, job := range s.Running {
+		if job.Story == st.ID {
+			return job
 		}
 	}
 	return nil
@@ -81,159 +75,84 @@ func (s *State) runningJobOf(st *Story) *RunningJob {
 
 // AgentJob returns the job in which an agent is at work on a story, if there is one.
 func (s *State) AgentJob(st *Story) *Job {
-	if run := s.runningJobOf(st); run != nil && run.Kind != events.JobVerify {
-		return new(run.Job)
+	if job := s.runningJobOf(st); job != nil && job.Kind != events.JobVerify {
+		return new(job.Job)
 	}
 	return nil
-}
-
-// StillWanted reports whether the outcome of a running job still matters. If not, the process that runs it stops it.
-func (s *State) StillWanted(id events.JobID, token events.Seq) bool {
-	run := s.Running[id]
-	if run == nil || run.Token != token {
-		return false
-	}
-	if st := s.Story(run.Story); st != nil {
-		return st.Work != nil && s.JobOf(st).ID == id
-	}
-	return run.stage() == events.Stage(run.Lane) ||
-		slices.ContainsFunc(s.scheduler(s.Time).subsystemJobs(), func(o neededJob) bool { return o.ID == id })
-}
-
-// A scheduler works out, for one instant, which jobs the state needs and why
-// any of them may not start. It changes nothing. Decide, Check and Status all
-// ask it, so the reason that a user sees is the one that holds the job.
-type scheduler struct {
-	state *State
-	now   time.Time
-}
-
-func (s *State) scheduler(now time.Time) scheduler { return scheduler{state: s, now: now} }
-
-// neededJobs returns every job that the state calls for, in the order in which they should start.
-func (sc scheduler) neededJobs() (jobs []neededJob) {
-	var working []*Story
-	for _, st := range sc.state.liveStories() {
-		if st.Work != nil && st.Work.Phase != PhaseAccepted {
-			working = append(working, st)
-		}
-	}
-	// A judge goes before a verification, so that work which is nearly done is finished first.
-	late := func(st *Story) int { return slices.Index([]Phase{PhaseJudge, PhaseVerify, PhaseTurn}, st.Work.Phase) }
-	slices.SortFunc(working, func(a, b *Story) int {
-		return cmp.Or(cmp.Compare(late(a), late(b)), cmp.Compare(a.Work.Step, b.Work.Step))
-	})
-	for _, st := range working {
-		jobs = append(jobs, neededJob{sc.state.JobOf(st), sc.workWait(st)})
-	}
-	return append(jobs, sc.fleetJobs()...)
-}
-
-// fleetJobs returns the jobs that belong to no story.
-func (sc scheduler) fleetJobs() []neededJob {
-	return slices.Concat(sc.integrationJobs(), sc.applyJobs(), sc.subsystemJobs())
-}
-
-// Startable returns the job with that id, if it may start now.
-func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
-	if s.Running[id] != nil {
-		return Job{}, false
-	}
-	for _, st := range s.liveStories() {
-		if st.Work != nil && s.JobOf(st).ID == id {
-			return s.JobOf(st), s.scheduler(now).workWait(st) == nil
-		}
-	}
-	for _, o := range s.scheduler(now).fleetJobs() {
-		if o.ID == id {
-			return o.Job, o.wait == nil
-		}
-	}
-	return Job{}, false
-}
-
-// workWait says why a live story's turn, verification or judge may not start.
-func (sc scheduler) workWait(st *Story) *Wait {
-	w, job := st.Work, sc.state.JobOf(st)
-	if len(st.Stops) > 0 {
-		return st.stopWait(st.Stops[0])
-	}
-	if run := sc.state.runningJobOf(st); run != nil && run.ID != job.ID {
-		return st.stoppingWait(run)
-	}
-	if wait := sc.state.stageWait(job.stage()); wait != nil {
-		return wait
-	}
-	if sc.state.Base.Red != nil && !w.fixesBase() {
-		return sc.state.baseRedWait()
-	}
-	var wait *Wait
-	switch w.Phase {
-	case PhaseTurn:
-		wait = sc.turnWait(w.fixesBase())
-		if wait == nil && sc.state.Train != nil && sc.state.Train.ID == w.AfterTrain {
-			wait = waitf(WaitTrain, st.Since, "goes round again once train %s has landed", w.AfterTrain)
-		}
-		wait = cmp.Or(wait, sc.contestWait(st))
-	case PhaseVerify:
-		if tip := sc.state.Tally(sc.state.Base.Tree); !tip.Green() && !w.fixesBase() && (tip.Failed || w.Base.Tree == sc.state.Base.Tree) {
-			wait = sc.state.baseUnknownWait()
-		}
-	default:
-		wait = cmp.Or(sc.state.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), sc.spendWait(sc.state.Policy.Judge.Bridge))
-	}
-	return cmp.Or(wait, w.Retry.wait(sc.now))
-}
-
-// contestWait makes stories that conflict in the same file redo their work one at a time, and likewise stories that
-// have lost a race. If they ran concurrently, only one could land, and the others' turns would be wasted. A story
-// waits only for one that is making progress, so that two cannot deadlock.
-func (sc scheduler) contestWait(st *Story) *Wait {
-	w := st.Work
-	if !w.MoveToTip || len(w.Contested) == 0 && !w.LostRace || sc.state.Base.Red != nil {
-		return nil
-	}
-	for _, other := range sc.state.liveStories() {
-		o := other.Work
-		if o == nil || len(other.Stops) > 0 || o.MoveToTip && o.Step >= w.Step {
-			continue
-		}
-		var why string
-		if i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) }); i >= 0 {
-			why = "also conflicts in " + o.Contested[i]
-		} else if o.LostRace && w.LostRace {
-			why = "has also lost a race with newer work"
-		}
-		if why != "" && (o.Phase != PhaseAccepted || sc.state.landingWait(other) == nil) {
-			return waitf(WaitClaim, st.Since, "goes round again after %s, which %s", other.ID, why)
-		}
-	}
-	return nil
-}
-
-func (s *State) baseUnknownWait() *Wait {
-	return waitf(WaitBaseUnknown, s.Base.Since, "waits for the gate's result on %s", s.Policy.Base)
-}
-
-// barrierWait holds a story while another story of its wave is in one of the earlier phases.
-func (s *State) barrierWait(st *Story, needed string, earlier ...Phase) *Wait {
-	for _, mate := range s.waveMates(st) {
-		if slices.Contains(earlier, mate.Work.Phase) {
-			return waitf(WaitBarrier, st.Since, "waits until %s, of the same wave, has %s", mate.ID, needed)
-		}
-	}
-	return nil
-}
-
-func (r Retry) wait(now time.Time) *Wait {
-	// If the clock was set back, do not let that lengthen the wait.
-	if !now.Before(r.Until) || now.Before(r.Since.Add(-maxBackoff)) {
-		return nil
-	}
-	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).withUntil(r.Until)
 }
 
 // InProgress reports whether a job is running for the story, or a train holds it.
 func (s *State) InProgress(st *Story) bool {
 	return s.runningJobOf(st) != nil || s.Train.contains(st.ID)
+}
+
+// A RunningJob is a job that has started and not ended.
+type RunningJob struct {
+	Job
+	// Token is the fencing token: the sequence number of the started event. Check accepts this job's events only if
+	// they carry it.
+	Token   events.Seq
+	Since   time.Time
+	Machine string
+	// Branch is the branch that will hold the commits, if the job is a worker's turn.
+	Branch string
+}
+
+// JobKindState is what is tracked for one kind of job.
+type JobKindState struct {
+	// Step and Retry mean the same as in Work. They are for the kinds of job that belong to no story.
+	Step  events.Seq
+	Retry Retry
+	// Streak counts the faults since a job of this kind last succeeded.
+	Streak FaultStreak
+	// LastDuration is how long the last successful job of this kind ran.
+	LastDuration time.Duration
+}
+
+// jobKind returns a copy of the state of a kind of job. Unlike ensureJobKind, it does not change the state.
+func (s *State) jobKind(kind events.JobKind) JobKindState {
+	if k := s.JobKinds[kind]; k != nil {
+		return *k
+	}
+	return JobKindState{}
+}
+
+// runningIn counts the running jobs of a lane.
+func (s *State) runningIn(lane events.Lane) (n int) {
+	for _, job := range s.Running {
+		if job.Lane == lane {
+			n++
+		}
+	}
+	return n
+}
+
+// endsJob reports whether an event is the outcome of its job.
+func endsJob(data events.Data) bool {
+	_, ends := data.(events.Outcome)
+	return ends
+}
+
+// StoryWorkingOn returns the live story whose running turn will write that branch, or whose last turn ended at that
+// commit.
+func (s *State) StoryWorkingOn(branch string, commit events.SHA) events.StoryID {
+	for _, st := range s.liveStories() {
+		if job := s.runningJobOf(st); st.Work != nil && st.Saved.Head == commit || job != nil && job.Branch == branch {
+			return st.ID
+		}
+	}
+	return ""
+}
+
+// IsPlanning reports whether a job belongs to a plan or a retro, and so to no story.
+func (j Job) IsPlanning() bool { return j.stage() == events.StagePlan }
+
+// branchName names a branch of a wave. If the wave is from before a gap, the name also gets the start of the log's
+// new id, because the lost events may have used the wave's next branch numbers.
+func (s *State) branchName(wave events.WaveID, kind string, n int) string {
+	name := fmt.Sprintf("impl/%s-%s-%d", wave, kind, n)
+	if mark := "-" + s.logPrefix(); !strings.HasSuffix(string(wave), mark) {
+		name += mark
+	}
+	return name
 }

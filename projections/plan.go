@@ -222,7 +222,7 @@ func (p *PlanState) personWait(s *State) *Wait {
 	case PlanAwaitingApproval:
 		return waitf(WaitApproval, p.Since, "%s", p.approvalMessage()).withCommand(p.approvalCommand())
 	case PlanCreating:
-		return waitf(WaitBoardUpdate, p.Since, "its stories are not yet known to be written; this finishes the work, and writes none twice").withCommand(p.approvalCommand())
+		return waitf(WaitBoardUpdate, p.Since, "its stories may not all be written yet; the command writes the rest, and none twice").withCommand(p.approvalCommand())
 	case PlanCreated:
 		if !p.storiesUntouched(s) {
 			return nil

@@ -72,7 +72,7 @@ func (p *PlanState) checkPersonEvent(s *State, e events.Event) error {
 		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Approval:
 		if d.Gate == events.GateQueue {
-			return refusef("stories are not approved, but created")
+			return refusef("a plan's stories are not approved: they are created with `landfall plan decompose --create`")
 		}
 		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Rejection:
@@ -92,7 +92,7 @@ func (p *PlanState) checkPersonEvent(s *State, e events.Event) error {
 	case events.StoriesCreated:
 		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
 	case events.StoriesFound:
-		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories that a gap may hide")
+		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories that lost events may have created")
 	default:
 		return p.require(s, e, p.open() || p.storiesUntouched(s), "cannot be cancelled")
 	}

@@ -122,7 +122,7 @@ func CheckBreakdown(b events.Breakdown) error {
 		case outside(story.DependsOn, i):
 			return refusef("story %d depends on a story that does not come before it", i+1)
 		case outside(story.Objections, len(b.Objections)):
-			return refusef("story %d names an objection that does not stand", i+1)
+			return refusef("story %d names an objection that does not exist", i+1)
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 func (t *Planning) apply(s *State, e events.Event, ended *RunningJob) {
 	if ended != nil {
 		if ended.stage() == events.StagePlan {
-			folder{state: s, event: e}.pauseWithoutUsage()
+			reducer{state: s, event: e}.pauseWithoutUsage()
 		}
 		// If an edit has superseded the job, its tokens count against the budget but its outcome is ignored.
 		if p, job := t.planOfJob(ended.ID); p != nil {
@@ -73,14 +73,14 @@ func planNamedBy(e events.Event) (id events.PlanID, named bool) {
 }
 
 // pauseWithoutUsage pauses the plan stage if a budget is set and the turn reported no usage.
-func (f folder) pauseWithoutUsage() {
-	turn := events.TurnOf(f.event.Data)
-	if turn == nil || turn.Usage.Known() || f.state.Policy.Budget == (events.Budget{}) || f.state.PausedStages[events.StagePlan] != nil {
+func (r reducer) pauseWithoutUsage() {
+	turn := events.TurnOf(r.event.Data)
+	if turn == nil || turn.Usage.Known() || r.state.Policy.Budget == (events.Budget{}) || r.state.PausedStages[events.StagePlan] != nil {
 		return
 	}
 	if !turn.Ending.CutShort() {
-		f.state.PausedStages[events.StagePlan] = newStop(f.event, events.ReasonUnknownUsage,
-			fmt.Sprintf("the plan stage is paused: the %s reported no usage, so the budget cannot be kept", turn.Role))
+		r.state.PausedStages[events.StagePlan] = newStop(r.event, events.ReasonUnknownUsage,
+			fmt.Sprintf("the plan stage is paused: the %s reported no usage, so the budget cannot be enforced", turn.Role))
 	}
 }
 
@@ -172,7 +172,7 @@ func (p *PlanState) applyVote(s *State, e events.Event, ballot *Ballot) {
 		p.enter(e, PlanWriting)
 		return
 	}
-	p.stop(e, events.ReasonNoConsensus, fmt.Sprintf("no consensus on the design %s: %s, and %d must be. These objections stand:",
+	p.stop(e, events.ReasonNoConsensus, fmt.Sprintf("no consensus on the design %s: %s, and %d are needed. These objections remain:",
 		after, p.voteSummary(), rules.Quorum), objections)
 }
 

@@ -105,7 +105,7 @@ func TestAUsageLimitHoldsOnlyTheVoterOnThatBridge(t *testing.T) {
 	assert.Nil(t, offers[1].wait)
 }
 
-func TestAVoteOnAnEditedDesignIsPaidForAndNotCounted(t *testing.T) {
+func TestAVoteOnAnEditedDesignCountsOnlyAgainstTheBudget(t *testing.T) {
 	b := newPlanBench(t).toVote()
 	job, late := b.jobs()[0], b.ballot(1, events.InFavour)
 	end := b.start(job)
@@ -124,7 +124,7 @@ func TestAVoteOnAnEditedDesignIsPaidForAndNotCounted(t *testing.T) {
 
 // In any order of actions by people and agents, a plan reaches its stories only with an approved PRD, and an approved
 // design that won its vote.
-func TestAPlanNeverOutrunsItsApprovals(t *testing.T) {
+func TestAPlanNeverSkipsAnApproval(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := newPlanBench(t).toVote()
 		approved := map[events.Target]bool{events.Target(b.plan().PRD.Digest): true}
@@ -199,7 +199,7 @@ func TestAPlannedStoryRefersOnlyToWhatExists(t *testing.T) {
 	assert.NoError(t, check([]int{1}, []int{1}))
 	assert.ErrorContains(t, check([]int{2}, nil), "does not come before")
 	assert.ErrorContains(t, check([]int{0}, nil), "does not come before")
-	assert.ErrorContains(t, check(nil, []int{2}), "does not stand")
+	assert.ErrorContains(t, check(nil, []int{2}), "does not exist")
 }
 
 func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
@@ -212,7 +212,7 @@ func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
 	assert.Empty(t, b.Retro.RepeatedTroubles())
 	second := trouble(events.Refusal{})
 	require.Equal(t, []events.Seq{first, second}, b.Retro.RepeatedTroubles())
-	assert.ErrorContains(t, b.append(events.New(events.RetroRequested{Evidence: []events.Seq{1}})), "something gone wrong")
+	assert.ErrorContains(t, b.append(events.New(events.RetroRequested{Evidence: []events.Seq{1}})), "record failures")
 	b.must(events.RetroRequested{Evidence: b.Retro.RepeatedTroubles()})
 
 	end := b.start(b.jobs()[0])
@@ -226,7 +226,7 @@ func TestARetroCitesOnlyWhatWentWrongRepeatedly(t *testing.T) {
 	assert.ErrorContains(t, b.append(events.New(published)), "is waiting", "nothing is published unapproved")
 }
 
-func TestWhatACancelledRetroProposesIsPaidForAndVoid(t *testing.T) {
+func TestACancelledRetroCountsOnlyAgainstTheBudget(t *testing.T) {
 	b := newPlanBench(t)
 	b.Retro.Troubles = []Trouble{{1, TroubleRefused}, {2, TroubleRefused}}
 	proposing := func(profile string) events.RetroProposed {

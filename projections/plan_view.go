@@ -106,16 +106,11 @@ func (p *PlanState) wait(s *State, now time.Time) *Wait {
 // jobProgress says whether a job of the plan stage is running, waiting or queued. held is why it may not start, or
 // nil.
 func (s *State) jobProgress(job Job, held *Wait, since time.Time, doing string) *Wait {
-	if run := s.Running[job.ID]; run != nil {
-		return waitf(WaitRunning, run.Since, "%s", doing)
+	if running := s.Running[job.ID]; running != nil {
+		return waitf(WaitRunning, running.Since, "%s", doing)
 	}
-	return cmp.Or(s.deadJobWait(func(run *RunningJob) bool { return run.ID == job.ID }), held,
+	return cmp.Or(s.deadJobWait(func(running *RunningJob) bool { return running.ID == job.ID }), held,
 		waitf(WaitQueued, since, "its next turn waits for drive, in the %s lane", job.Lane))
-}
-
-// Moving reports whether a job runs, or will as soon as it has a slot or has backed off.
-func (w *Wait) Moving() bool {
-	return w != nil && (w.Code == WaitRunning || w.Code == WaitQueued || w.Code == WaitBackoff)
 }
 
 // Version returns the present version of one of the plan's documents.

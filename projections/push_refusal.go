@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -30,35 +29,35 @@ func (w *Work) pushWasRefused() bool { return w != nil && w.Candidate.PushRefusa
 func (w *Work) queuedAt() events.Seq { return max(w.Step, w.Candidate.PushRefusal.Seq) }
 
 // applySwapLost folds a swap that did not take place.
-func (f folder) applySwapLost(d events.SwapLost) {
-	t := f.state.Train
+func (r reducer) applySwapLost(d events.SwapLost) {
+	t := r.state.Train
 	t.Intent = nil
 	if !d.Blamed && (d.Fault == nil || d.Fault.Kind != events.FaultForbidden) {
 		return
 	}
 	t.PushRefused = true
 	for _, car := range t.Cars {
-		st := f.state.storyOfCar(car)
+		st := r.state.storyOfCar(car)
 		if st == nil {
 			continue
 		}
 		w, refusal := st.Work, &st.Work.Candidate.PushRefusal
-		refusal.Seq, refusal.Message, refusal.Alone = f.event.Seq, d.Reason, len(t.Cars) == 1
+		refusal.Seq, refusal.Message, refusal.Alone = r.event.Seq, d.Reason, len(t.Cars) == 1
 		w.Independent = w.Independent || refusal.Alone
 		if d.Blamed && w.IsPlainRevert() {
-			f.failRevert(st, d.Reason)
+			r.failRevert(st, d.Reason)
 		} else if d.Blamed {
-			f.useAttempt(st, d.Reason)
+			r.useAttempt(st, d.Reason)
 		}
 	}
 	if d.Blamed {
-		f.endTrain()
+		r.endTrain()
 	}
 }
 
 // noteAcceptedPush records, on each refused candidate, that the remote has since accepted a landing.
-func (f folder) noteAcceptedPush() {
-	for _, st := range f.state.liveStories() {
+func (r reducer) noteAcceptedPush() {
+	for _, st := range r.state.liveStories() {
 		if st.Work.pushWasRefused() {
 			st.Work.Candidate.PushRefusal.Alone, st.Work.Candidate.PushRefusal.OthersLanded = false, true
 		}
@@ -99,12 +98,6 @@ func (v validator) mayReject(st *Story, target events.Target) bool {
 	return st.Work.pushWasRefused() && !st.Work.IsPlainRevert() && !v.state.Train.isLanding(st.ID) && target == events.Target(st.Work.Candidate.Commit)
 }
 
-// RejectionOf returns the rejection of the story's waiting candidate. If sha is given, it must name that candidate.
-func (s *State) RejectionOf(st *Story, sha, reason string) events.Rejection {
-	waiting := s.ApprovalOf(st, sha)
-	return events.Rejection{Gate: cmp.Or(waiting.Gate, events.GateMerge), Target: waiting.Target, Reason: reason}
-}
-
 // pushRefusalAdvice names the story that the remote last refused in a train of its own, and says how to reject it. It
 // returns "" if there is none.
 func (s *State) pushRefusalAdvice() string {
@@ -114,15 +107,4 @@ func (s *State) pushRefusalAdvice() string {
 	}
 	return fmt.Sprintf("%s\nThe push was to land %s. If the remote objects to its commits, send it back with `landfall reject --reason \"…\" %s`",
 		st.Work.Candidate.PushRefusal.Message, st.ID, wording.ShellQuote(st.ID))
-}
-
-// StoryWorkingOn returns the live story whose running turn will write that branch, or whose last turn ended at that
-// commit.
-func (s *State) StoryWorkingOn(branch string, commit events.SHA) events.StoryID {
-	for _, st := range s.liveStories() {
-		if run := s.runningJobOf(st); st.Work != nil && st.Saved.Head == commit || run != nil && run.Branch == branch {
-			return st.ID
-		}
-	}
-	return ""
 }

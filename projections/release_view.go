@@ -63,7 +63,7 @@ func (r *Release) stateAndReason(s *State, now time.Time) (ReleaseState, *Wait) 
 	approve := "landfall release approve " + head
 	switch {
 	case r.promoting():
-		return ReleasePromoting, cmp.Or(s.deadJobWait(func(run *RunningJob) bool { return run.Kind == events.JobPromote }),
+		return ReleasePromoting, cmp.Or(s.deadJobWait(func(job *RunningJob) bool { return job.Kind == events.JobPromote }),
 			waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step))
 	case r.Stop != nil:
 		return ReleaseEscalated, r.Stop.wait(approve)

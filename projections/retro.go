@@ -119,7 +119,7 @@ func (t *Retro) next() (all []*ProposalView) {
 func (v ProposalView) wait() *Wait {
 	message := fmt.Sprintf("the retro proposes a new profile; read it with `landfall agent show %s`\n%s", v.Role, v.Summary)
 	if v.State == ProposalApproved {
-		message = "its new profile is approved, but not yet known to be committed; this finishes the work"
+		message = "its new profile is approved, but may not be committed yet; the command finishes publishing it"
 	}
 	return waitf(WaitApproval, v.Since, "%s", message).withCommand(v.Command())
 }

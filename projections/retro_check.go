@@ -41,7 +41,7 @@ func (t *Retro) check(s *State, e events.Event) error {
 			return slices.ContainsFunc(t.Troubles, func(trouble Trouble) bool { return trouble.Event == seq })
 		}
 		if len(d.Evidence) == 0 || slices.ContainsFunc(d.Evidence, func(seq events.Seq) bool { return !known(seq) }) {
-			return refusef("a retro needs events that tell of something gone wrong")
+			return refusef("a retro needs events that record failures as its evidence")
 		}
 	case events.RetroCancelled:
 		if len(t.Evidence) == 0 {
@@ -49,7 +49,7 @@ func (t *Retro) check(s *State, e events.Event) error {
 		}
 	case events.RetroProposed:
 		if e.Job != s.fleetJob(events.JobRetro).ID {
-			return refusef("no retro was asked of job %s", e.Job)
+			return refusef("job %s is not the retro's job", e.Job)
 		}
 		if e.Run > t.Cancelled {
 			return CheckProposals(d.Proposals, t.Evidence)
@@ -75,7 +75,7 @@ func (t *Retro) checkProposalEvent(e events.Event) error {
 		return nil // A proposal can lapse whether it is approved or still waiting.
 	}
 	if _, asks := e.Data.(events.ApprovalRequested); v.State != needs || asks && v.ApprovalRequested {
-		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "`%s` sees it through", v.Command())
+		return errors.WithHintf(refusef("proposal %s for the %s is %s", v.Digest.Short(), role, v.State), "finish it with `%s`", v.Command())
 	}
 	if d, rejects := e.Data.(events.Rejection); rejects {
 		return checkShortText("the reason", d.Reason)

@@ -50,38 +50,38 @@ func (st *Story) RevertRequest() events.RevertRequested {
 	return events.RevertRequested{Landing: st.Landing.Commit, Resolve: true}
 }
 
-func (f folder) requestRevert(st *Story, d events.RevertRequested) {
+func (r reducer) requestRevert(st *Story, d events.RevertRequested) {
 	st.removeStops(events.ReasonRevertFailed)
-	st.Since, st.Saved = f.event.Time, SavedWork{}
+	st.Since, st.Saved = r.event.Time, SavedWork{}
 	st.Work = &Work{
-		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: f.event.Seq, AttemptsLeft: f.state.Policy.Fleet.Attempts,
+		Revert: &Revert{Landing: d.Landing, Resolve: d.Resolve}, Began: r.event.Seq, AttemptsLeft: r.state.Policy.Fleet.Attempts,
 		Contract: st.Card().Contract, Candidate: Candidate{Commit: d.Landing},
 	}
-	st.Work.enter(PhaseAccepted, f.event)
+	st.Work.enter(PhaseAccepted, r.event)
 }
 
 // handToWorker sends a revert that git alone could not land to a worker, who finishes it on the tip.
-func (f folder) handToWorker(st *Story) {
+func (r reducer) handToWorker(st *Story) {
 	w := st.Work
 	w.Revert.ByWorker, w.MoveToTip = true, true
-	w.enter(PhaseTurn, f.event)
-	f.updateBudgetStop(st)
+	w.enter(PhaseTurn, r.event)
+	r.updateBudgetStop(st)
 }
 
 // failRevert escalates a revert that cannot land. If a worker may finish it, an answer or a resume starts that
 // worker. Only a cancellation gives the revert up.
-func (f folder) failRevert(st *Story, why string) {
+func (r reducer) failRevert(st *Story, why string) {
 	if w := st.Work; w.Revert.Resolve {
-		st.addStop(f.event, events.ReasonRevertFailed, fmt.Sprintf(
+		st.addStop(r.event, events.ReasonRevertFailed, fmt.Sprintf(
 			"answer or resume to have a worker finish the revert, or give it up with `landfall cancel %s`. The change stays on %s, since its revert cannot land: %s",
-			wording.ShellQuote(st.ID), f.state.Policy.Base, why))
-		w.AttemptsLeft = f.state.Policy.Fleet.Attempts
-		f.handToWorker(st)
+			wording.ShellQuote(st.ID), r.state.Policy.Base, why))
+		w.AttemptsLeft = r.state.Policy.Fleet.Attempts
+		r.handToWorker(st)
 		return
 	}
 	st.Work = nil
-	st.requireDoneStatus(f.event)
-	st.addStop(f.event, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
+	st.requireDoneStatus(r.event)
+	st.addStop(r.event, events.ReasonRevertFailed, "the landing stays, because its revert cannot land: "+why)
 }
 
 // revertEnded reports whether the story waits for a person after a failed revert that no worker may finish.

@@ -44,7 +44,7 @@ func (t *SeqList) GobDecode(data []byte) error {
 	for last := events.Seq(0); len(data) > 0; {
 		step, n := binary.Uvarint(data)
 		if n <= 0 {
-			return errors.New("a trail is cut short")
+			return errors.New("a list of sequence numbers is truncated")
 		}
 		last += events.Seq(step)
 		*t, data = append(*t, last), data[n:]

@@ -1,14 +1,10 @@
-// Package projections is the pure core. It folds events into a State, checks
-// that an event may follow, decides what should happen next, and builds the
-// views that people read. It has no I/O, clock or randomness: time is an argument.
-//
-// A State is not safe for concurrent use, not even for reading, because it
-// builds its indexes on demand.
 package projections
 
 import (
 	"slices"
 	"time"
+
+	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/projections/evidence"
@@ -174,4 +170,17 @@ func (s *State) PolicySeq() events.Seq {
 		return s.Totals.Policies[n-1]
 	}
 	return 0
+}
+
+// FindStory returns the story with that id, or an error with a hint for the user.
+func (s *State) FindStory(id events.StoryID) (*Story, error) {
+	if st := s.Story(id); st != nil {
+		return st, nil
+	}
+	return nil, s.unknownStory(id)
+}
+
+func (s *State) unknownStory(id events.StoryID) error {
+	return errors.WithHint(refusef("there is no story %s on the board", id),
+		"list the stories with `landfall status`; a new one counts once it is committed to "+s.Policy.Base)
 }

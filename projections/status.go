@@ -47,9 +47,6 @@ type RunningJobView struct {
 	Waiting *Wait `json:"waiting,omitempty"`
 }
 
-// IsPlanning reports whether a job belongs to a plan or a retro, and so to no story.
-func (j Job) IsPlanning() bool { return j.stage() == events.StagePlan }
-
 // StoryState is a story's state as users see it.
 type StoryState string
 
@@ -163,7 +160,7 @@ func (b statusBuilder) fleetAttention() []Attention {
 	}
 	for _, checkout := range b.state.Base.Behind {
 		all = append(all, Attention{Wait: *waitf(WaitCheckout, b.state.Base.BehindSince,
-			"%s stays on %s, because it could not follow a landing without harm to its edits", checkout.Path, checkout.Branch).withCommand("landfall sync")})
+			"%s stays on %s, because it could not be updated after a landing without harming its local changes", checkout.Path, checkout.Branch).withCommand("landfall sync")})
 	}
 	return all
 }
@@ -207,7 +204,7 @@ func (b statusBuilder) storyView(st *Story) StoryView {
 func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 	var owed *Wait
 	if st.PendingStatus != nil {
-		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "the board has yet to say %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).withCommand("landfall drive")
+		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "its status on the board has yet to be set to %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).withCommand("landfall drive")
 		if st.PendingStatus.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
 			owed.withCommand(b.state.editCommand(st.Card()))
 		}
@@ -220,7 +217,7 @@ func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 	case st.Work != nil && b.state.needsApproval(st.Work):
 		return AwaitingApproval, b.state.landingWait(st)
 	case st.Work != nil:
-		return Active, cmp.Or(b.state.deadJobWait(func(run *RunningJob) bool { return b.worksFor(run, st) }), b.jobWait(st), b.progress(st))
+		return Active, cmp.Or(b.state.deadJobWait(func(job *RunningJob) bool { return b.worksFor(job, st) }), b.jobWait(st), b.progress(st))
 	case st.Landing != nil && owed == nil && !st.closedOnBoard() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
 		// A new story may have been given the same id, or an edit that was meant to reopen this one has a defect.
 		return Landed, b.state.defectWait(st)
@@ -257,9 +254,9 @@ func (b statusBuilder) heldWait(st *Story) *Wait {
 func (b statusBuilder) progress(st *Story) *Wait {
 	if st.Work.Phase != PhaseAccepted {
 		job := b.state.JobOf(st)
-		if run := b.state.Running[job.ID]; run != nil {
-			return waitf(WaitRunning, run.Since, "%s", map[Phase]string{
-				PhaseTurn: "the worker is at work", PhaseVerify: "the host is verifying it", PhaseJudge: "the judge is reading it",
+		if running := b.state.Running[job.ID]; running != nil {
+			return waitf(WaitRunning, running.Since, "%s", map[Phase]string{
+				PhaseTurn: "the worker is at work", PhaseVerify: "Landfall is verifying it", PhaseJudge: "the judge is reading it",
 			}[st.Work.Phase])
 		}
 		return cmp.Or(b.scheduler.workWait(st), waitf(WaitQueued, st.Since, "its %s waits for a slot in the %s lane", job.Kind, job.Lane))
@@ -281,9 +278,9 @@ func (b statusBuilder) progress(st *Story) *Wait {
 func (b statusBuilder) lanes() (lanes []LaneStatus) {
 	for _, name := range events.Lanes() {
 		lane := LaneStatus{Name: name, Peak: b.state.PeakRunning[name], Ceiling: b.state.Policy.MaxJobs(name)}
-		for _, run := range b.state.Running {
-			if run.Lane == name {
-				lane.Jobs = append(lane.Jobs, RunningJobView{Job: run.Job, Machine: run.Machine, Since: run.Since, Waiting: b.reportedWait(run.ID)})
+		for _, job := range b.state.Running {
+			if job.Lane == name {
+				lane.Jobs = append(lane.Jobs, RunningJobView{Job: job.Job, Machine: job.Machine, Since: job.Since, Waiting: b.reportedWait(job.ID)})
 			}
 		}
 		slices.SortFunc(lane.Jobs, func(x, y RunningJobView) int {

@@ -62,6 +62,7 @@ type Spend struct {
 	UnknownTurns int `json:"unknown_turns"`
 }
 
+// Add adds more to the sum.
 func (s *Spend) Add(more Spend) {
 	s.Tokens += more.Tokens
 	s.OutputTokens += more.OutputTokens

@@ -2,7 +2,6 @@ package projections
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"landfall/events"
@@ -87,20 +86,8 @@ func (st *Story) stopWait(stop *Stop) *Wait {
 	}
 }
 
-func (st *Story) stoppingWait(run *RunningJob) *Wait {
-	return waitf(WaitStopping, st.Since, "its last %s is being stopped", run.Kind)
-}
-
-func (st *Story) approveCommand() string {
-	id := wording.ShellQuote(st.ID)
-	if st.Work == nil {
-		return "landfall story show " + id
-	}
-	sha := "--sha " + st.Work.Candidate.Commit.Short()
-	if strings.HasPrefix(id, "-- ") {
-		return "landfall approve " + sha + " " + id
-	}
-	return "landfall approve " + id + " " + sha
+func (st *Story) stoppingWait(job *RunningJob) *Wait {
+	return waitf(WaitStopping, st.Since, "its last %s is being stopped", job.Kind)
 }
 
 // An Attention is something that waits for a person.
@@ -145,4 +132,9 @@ func (s *State) findStop(id events.StoryID, d events.Escalate) *Stop {
 		}
 	}
 	return nil
+}
+
+// Moving reports whether a job runs, or will as soon as it has a slot or has backed off.
+func (w *Wait) Moving() bool {
+	return w != nil && (w.Code == WaitRunning || w.Code == WaitQueued || w.Code == WaitBackoff)
 }

@@ -58,7 +58,7 @@ func TestAttributionWithAnyAnswers(t *testing.T) {
 			require.True(t, tallies[found.Green].Green(), "only a green prefix lands")
 		}
 		if found.Blame {
-			require.False(t, tallies[found.Green+1].Passed, "a tree that gave both answers blames nobody")
+			require.False(t, tallies[found.Green+1].Passed, "a tree that both passed and failed blames nobody")
 			require.GreaterOrEqual(t, tallies[found.Green+1].Runs, 2)
 			require.True(t, tallies[found.Green].Green())
 		}

@@ -34,79 +34,79 @@ type Ruling struct {
 
 // RuleOnHandoff decides whether the candidate's tests prove its change. The cases are the rows of the handoff table,
 // and the first that matches decides.
-func RuleOnHandoff(e Findings) Ruling {
-	if e.Exempt {
+func RuleOnHandoff(f Findings) Ruling {
+	if f.Exempt {
 		return Ruling{Ground: events.GateOnly}
 	}
-	if len(e.Tests) == 0 {
+	if len(f.Tests) == 0 {
 		return Ruling{Defect: "the change has no test: add one that fails without the change and passes with it"}
 	}
-	onBase, tried := e.Trials[events.ForTestsOnBase]
+	onBase, tried := f.Trials[events.ForTestsOnBase]
 	switch {
 	case !tried:
 		return Ruling{Need: events.ForTestsOnBase}
 	case onBase.ProvesFailure():
 		return Ruling{Ground: events.FailingFirst}
 	case onBase.Result == events.Green:
-		return e.ruleOnGreenBase()
+		return f.ruleOnGreenBase()
 	}
-	redCommit, tried := e.Trials[events.ForRedCommit]
-	_, askedBuild := e.Trials[events.ForBuild]
+	redCommit, tried := f.Trials[events.ForRedCommit]
+	_, askedBuild := f.Trials[events.ForBuild]
 	switch {
 	case !tried:
 		return Ruling{Need: events.ForRedCommit}
 	case redCommit.ProvesFailure():
 		return Ruling{Ground: events.FailingFirst}
 	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
-		return Ruling{Defect: "without the change, the tests (" + wording.List(e.Tests) + ") end in a " + string(onBase.Cause) +
+		return Ruling{Defect: "without the change, the tests (" + wording.List(f.Tests) + ") end in a " + string(onBase.Cause) +
 			", which proves nothing: make them fail by an assertion"}
 	case onBase.Unbuilt && !askedBuild:
 		return Ruling{Need: events.ForBuild}
-	case e.BuildIsBroken():
+	case f.BuildIsBroken():
 		return Ruling{Ground: events.FailingFirst}
-	case !e.AllNew:
-		return Ruling{Defect: wording.WithExcerpt("the tests ("+wording.List(e.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
+	case !f.AllNew:
+		return Ruling{Defect: wording.WithExcerpt("the tests ("+wording.List(f.Tests)+") do not build on the base, and no earlier commit has the same tests, builds and fails: "+
 			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
 	default:
-		return e.ruleWithoutBase()
+		return f.ruleWithoutBase()
 	}
 }
 
 // BuildIsBroken reports whether gate.build fails on the base itself, although the base's tests pass. Its result is
 // then ignored, as if gate.build were not set.
-func (e Findings) BuildIsBroken() bool {
-	build, tried := e.Trials[events.ForBuild]
+func (f Findings) BuildIsBroken() bool {
+	build, tried := f.Trials[events.ForBuild]
 	return tried && build.Result != events.Green && build.Cause != events.CauseSetup
 }
 
 // ruleOnGreenBase handles tests that pass on the base. Running them garbled shows whether they really pass without
 // the change, or the base never runs them.
-func (e Findings) ruleOnGreenBase() Ruling {
-	garbled, tried := e.Trials[events.ForGarbledOnBase]
-	passes := Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
+func (f Findings) ruleOnGreenBase() Ruling {
+	garbled, tried := f.Trials[events.ForGarbledOnBase]
+	passes := Ruling{Defect: "the tests (" + wording.List(f.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
 	switch {
-	case !e.AllNew:
+	case !f.AllNew:
 		return passes
 	case !tried:
 		return Ruling{Need: events.ForGarbledOnBase}
 	case garbled.Result != events.Green:
 		return passes
 	default:
-		return e.ruleWithoutBase()
+		return f.ruleWithoutBase()
 	}
 }
 
 // ruleWithoutBase handles new tests that the base cannot build or does not run. It accepts them if garbling them
 // turns the candidate red, which shows that they are run.
-func (e Findings) ruleWithoutBase() Ruling {
-	switch garbled, tried := e.Trials[events.ForGarbledCandidate]; {
+func (f Findings) ruleWithoutBase() Ruling {
+	switch garbled, tried := f.Trials[events.ForGarbledCandidate]; {
 	case !tried:
 		return Ruling{Need: events.ForGarbledCandidate}
 	// gate.setup may be what compiles the tests, so its failure counts too.
 	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup:
 		return Ruling{Ground: events.NoBaseOpinion}
 	default:
-		return Ruling{Defect: "the tests (" + wording.List(e.Tests) + ") are never run: validation does not turn red when they are garbled; " +
+		return Ruling{Defect: "the tests (" + wording.List(f.Tests) + ") are never run: validation does not turn red when they are garbled; " +
 			"put them where the test runner collects them"}
 	}
 }

@@ -47,14 +47,14 @@ func TestHandoffTable(t *testing.T) {
 		"crashes on the base":             {world: trials{onBase: crash, earlier: crash}, defect: "crash, which proves nothing"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			evidence := Findings{Tests: []string{"x_test.go"}, AllNew: c.allNew, Trials: trials{}}
-			ruling := RuleOnHandoff(evidence)
-			for ; ruling.Need != ""; ruling = RuleOnHandoff(evidence) {
+			findings := Findings{Tests: []string{"x_test.go"}, AllNew: c.allNew, Trials: trials{}}
+			ruling := RuleOnHandoff(findings)
+			for ; ruling.Need != ""; ruling = RuleOnHandoff(findings) {
 				require.Contains(t, c.world, ruling.Need)
-				require.NotContains(t, evidence.Trials, ruling.Need)
-				evidence.Trials[ruling.Need] = c.world[ruling.Need]
+				require.NotContains(t, findings.Trials, ruling.Need)
+				findings.Trials[ruling.Need] = c.world[ruling.Need]
 			}
-			require.Len(t, evidence.Trials, len(c.world))
+			require.Len(t, findings.Trials, len(c.world))
 			require.Equal(t, c.ground, ruling.Ground)
 			require.Contains(t, ruling.Defect, c.defect)
 		})

@@ -139,7 +139,7 @@ func describeTrain(e events.Event) string {
 		}
 		return "gate for " + DescribeRun(d.CommandRun)
 	case events.Flake:
-		return "flaky: " + d.Commit.Short() + " gave both answers"
+		return "flaky: " + d.Commit.Short() + " passed once and failed once"
 	case events.TrainBuilt:
 		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), wording.List(storiesOf(d.Cars)))
 	case events.Contest:
@@ -165,13 +165,13 @@ func describeTrain(e events.Event) string {
 		if d.Blamed {
 			return fmt.Sprintf("train %s is turned down because of this story: %s", d.Train, d.Reason)
 		}
-		return fmt.Sprintf("train %s lost its swap: %s", d.Train, d.Reason)
+		return fmt.Sprintf("train %s could not move the base: %s", d.Train, d.Reason)
 	case events.Applied:
 		return "landed as " + d.Commit.Short()
 	case events.Reverted:
 		return fmt.Sprintf("landing %s reverted by %s", d.Landing.Short(), d.Commit.Short())
 	case events.BoardAdvanced:
-		return "board advanced for " + wording.List(d.Stories)
+		return "board updated for " + wording.List(d.Stories)
 	default:
 		return ""
 	}

@@ -29,9 +29,9 @@ func describePlan(e events.Event) string {
 	case events.StoriesIntent:
 		return fmt.Sprintf("%s: %s is to create %s", d.Plan, e.Actor, wording.List(d.Stories))
 	case events.StoriesCreated:
-		return fmt.Sprintf("%s: created %s in the entry state", d.Plan, wording.List(d.Stories))
+		return fmt.Sprintf("%s: created %s as drafts", d.Plan, wording.List(d.Stories))
 	case events.StoriesFound:
-		return fmt.Sprintf("%s: found %s, created within the gap", d.Plan, wording.List(d.Stories))
+		return fmt.Sprintf("%s: found %s, created by events that were lost", d.Plan, wording.List(d.Stories))
 	case events.PlanCancelled:
 		return fmt.Sprintf("%s cancelled by %s", d.Plan, e.Actor)
 	default:
@@ -138,7 +138,7 @@ func describeTrunk(e events.Event) string {
 	switch d := e.Data.(type) {
 	case events.TrunkSeen:
 		if d.URL != "" {
-			return "trunk seen at " + d.Commit.Short() + ", and " + d.URL + " leads there"
+			return "trunk seen at " + d.Commit.Short() + ", and " + d.URL + " is the pull request to it"
 		}
 		return "trunk seen at " + d.Commit.Short()
 	case events.FollowIntent:
@@ -147,7 +147,7 @@ func describeTrunk(e events.Event) string {
 		if d.Problem != "" {
 			return d.Problem
 		}
-		return "the base holds the trunk's " + d.Trunk.Short()
+		return "the base contains the trunk's commit " + d.Trunk.Short()
 	default:
 		return ""
 	}

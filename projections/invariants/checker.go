@@ -39,8 +39,8 @@ type Violation struct {
 	Message string
 }
 
-func (b *Violation) Error() string {
-	return fmt.Sprintf("event %d breaks %s: %s", b.Seq, b.Promise, b.Message)
+func (v *Violation) Error() string {
+	return fmt.Sprintf("event %d breaks %s: %s", v.Seq, v.Promise, v.Message)
 }
 
 func violation(promise Promise, format string, args ...any) *Violation {
@@ -92,13 +92,13 @@ func NewChecker() *Checker {
 
 // Add checks the next event of the log, and returns a *Violation if it breaks a promise. The event is recorded either
 // way, so that checking can continue.
-func (p *Checker) Add(e events.Event) error {
-	run := p.running[e.Job]
+func (c *Checker) Add(e events.Event) error {
+	run := c.running[e.Job]
 	// The order matters: each of these may read what the earlier ones have recorded.
-	for _, b := range [...]*Violation{p.seeJob(e), p.seeFleet(e), p.seeTrain(e), p.seeStory(e, run), p.seeRelease(e), p.documents.see(e)} {
-		if b != nil {
-			b.Seq = e.Seq
-			return b
+	for _, v := range [...]*Violation{c.seeJob(e), c.seeFleet(e), c.seeTrain(e), c.seeStory(e, run), c.seeRelease(e), c.documents.see(e)} {
+		if v != nil {
+			v.Seq = e.Seq
+			return v
 		}
 	}
 	return nil
@@ -106,65 +106,65 @@ func (p *Checker) Add(e events.Event) error {
 
 // LandingStands reports whether the base must still contain a story's landing: nobody has reopened or reverted the
 // story, or accepted the loss of that commit.
-func (p *Checker) LandingStands(id events.StoryID, landing events.SHA) bool {
-	a := p.stories[id.Key()]
-	return a != nil && a.landing == landing && !a.lossAccepted
+func (c *Checker) LandingStands(id events.StoryID, landing events.SHA) bool {
+	st := c.stories[id.Key()]
+	return st != nil && st.landing == landing && !st.lossAccepted
 }
 
 // seeJob checks the lanes' ceilings and the fencing tokens.
-func (p *Checker) seeJob(e events.Event) *Violation {
+func (c *Checker) seeJob(e events.Event) *Violation {
 	if d, starts := e.Data.(events.Started); starts {
-		return p.seeStart(e, d)
+		return c.seeStart(e, d)
 	}
 	_, ends := e.Data.(events.Outcome)
 	if e.Job == "" && !ends {
 		return nil
 	}
-	if run, open := p.running[e.Job]; !open || run.token != e.Run {
+	if run, open := c.running[e.Job]; !open || run.token != e.Run {
 		return violation(PromiseCeilings, "this %s comes from run %d of job %q, which does not hold that job", e.Type(), e.Run, e.Job)
 	}
 	if ends {
-		delete(p.running, e.Job)
-		p.ended[fingerprintOf(string(e.Job))] = struct{}{}
+		delete(c.running, e.Job)
+		c.ended[fingerprintOf(string(e.Job))] = struct{}{}
 	}
 	return nil
 }
 
-func (p *Checker) seeStart(e events.Event, d events.Started) *Violation {
-	earlier, twice := p.running[e.Job]
+func (c *Checker) seeStart(e events.Event, d events.Started) *Violation {
+	earlier, twice := c.running[e.Job]
 	run := runningJob{token: e.Seq, lane: d.Lane}
-	if a := p.stories[e.Story.Key()]; a != nil {
-		run.dispatch = a.dispatch
+	if st := c.stories[e.Story.Key()]; st != nil {
+		run.dispatch = st.dispatch
 	}
-	p.running[e.Job] = run
+	c.running[e.Job] = run
 	if twice {
 		return violation(PromiseCeilings, "job %s starts while run %d still holds it", e.Job, earlier.token)
 	}
-	if _, ended := p.ended[fingerprintOf(string(e.Job))]; ended {
+	if _, ended := c.ended[fingerprintOf(string(e.Job))]; ended {
 		return violation(PromiseNoRepeat, "job %s starts again after it has ended", e.Job)
 	}
 	running := 0
-	for _, other := range p.running {
+	for _, other := range c.running {
 		if other.lane == d.Lane {
 			running++
 		}
 	}
-	if ceiling := p.policy.MaxJobs(d.Lane); running > ceiling {
+	if ceiling := c.policy.MaxJobs(d.Lane); running > ceiling {
 		return violation(PromiseCeilings, "the %s lane runs %d jobs, and its ceiling is %d", d.Lane, running, ceiling)
 	}
 	return nil
 }
 
-func (p *Checker) seeFleet(e events.Event) *Violation {
+func (c *Checker) seeFleet(e events.Event) *Violation {
 	switch d := e.Data.(type) {
 	case events.Configured:
-		p.policy = d.Policy
-		for _, a := range p.stories {
-			a.seeBudget(d.Policy.Budget)
+		c.policy = d.Policy
+		for _, st := range c.stories {
+			st.seeBudget(d.Policy.Budget)
 		}
 	case events.Observed:
-		p.tip = d.Base.Commit
-		p.seeBoard(e, d)
+		c.tip = d.Base.Commit
+		c.seeBoard(e, d)
 	case events.Approval, events.StoriesIntent:
 		return needsPerson(PromiseApproved, e)
 	case events.Rejection, events.Answer, events.Resumed, events.RevertRequested, events.PlanAnswered, events.PlanEdited, events.ReleaseCancelled:

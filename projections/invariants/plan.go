@@ -37,95 +37,95 @@ func newDocuments() documents {
 }
 
 // see checks P8 and P9 for the approvals of plans and profiles.
-func (p *documents) see(e events.Event) *Violation {
+func (docs *documents) see(e events.Event) *Violation {
 	switch d := e.Data.(type) {
 	case events.PlanAsked:
-		if !p.superseded(e, d.Plan) {
-			p.asking[wholePlan(d.Plan)] = true
+		if !docs.superseded(e, d.Plan) {
+			docs.asking[wholePlan(d.Plan)] = true
 		}
 	case events.PlanAnswered:
-		delete(p.asking, wholePlan(d.Plan))
+		delete(docs.asking, wholePlan(d.Plan))
 	case events.PlanEdited:
-		delete(p.asking, wholePlan(d.Plan))
-		p.edited[wholePlan(d.Plan)] = e.Seq
-		p.write(d.Plan, d.Document, d.Digest)
+		delete(docs.asking, wholePlan(d.Plan))
+		docs.edited[wholePlan(d.Plan)] = e.Seq
+		docs.write(d.Plan, d.Document, d.Digest)
 	case events.PlanDrafted:
-		return p.seeDraft(e, d.Plan, d.Document, d.Digest)
+		return docs.seeDraft(e, d.Plan, d.Document, d.Digest)
 	case events.PlanDecomposed:
-		return p.seeDraft(e, d.Plan, events.DocumentStories, d.Digest())
+		return docs.seeDraft(e, d.Plan, events.DocumentStories, d.Digest())
 	case events.StoriesIntent:
-		return p.approve(documentAt(events.GateQueue, string(d.Plan)), d.Target)
+		return docs.approve(documentAt(events.GateQueue, string(d.Plan)), d.Target)
 	case events.StoriesCreated:
-		if p.approved[documentAt(events.GateQueue, string(d.Plan))] == "" {
+		if docs.approved[documentAt(events.GateQueue, string(d.Plan))] == "" {
 			return violation(PromiseApproved, "the stories of %s are created, and nobody asked for that", d.Plan)
 		}
 	case events.RetroCancelled:
-		p.retroCancelled = e.Seq
+		docs.retroCancelled = e.Seq
 	case events.RetroProposed:
-		if e.Run < p.retroCancelled {
+		if e.Run < docs.retroCancelled {
 			break
 		}
 		for _, proposal := range d.Proposals {
-			p.written[documentAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
+			docs.written[documentAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
 		}
 	case events.Approval:
 		if d.Gate == events.GatePRD || d.Gate == events.GateDesign || d.Gate == events.GatePublish {
-			return p.approve(documentAt(d.Gate, d.Subject), d.Target)
+			return docs.approve(documentAt(d.Gate, d.Subject), d.Target)
 		}
 	case events.AgentPublished:
-		return p.seePublished(d)
+		return docs.seePublished(d)
 	}
 	return nil
 }
 
-func (p *documents) superseded(e events.Event, plan events.PlanID) bool {
-	return e.Run < p.edited[wholePlan(plan)]
+func (docs *documents) superseded(e events.Event, plan events.PlanID) bool {
+	return e.Run < docs.edited[wholePlan(plan)]
 }
 
 // write records a new version of a document. That voids the old version's approval, and every later document of the
 // plan.
-func (p *documents) write(plan events.PlanID, document events.Document, digest events.Digest) {
+func (docs *documents) write(plan events.PlanID, document events.Document, digest events.Digest) {
 	void := false
 	for _, each := range []events.Document{events.DocumentPRD, events.DocumentDesign, events.DocumentStories} {
 		void = void || each == document
 		if void {
-			delete(p.written, documentAt(each.Gate(), string(plan)))
-			delete(p.approved, documentAt(each.Gate(), string(plan)))
+			delete(docs.written, documentAt(each.Gate(), string(plan)))
+			delete(docs.approved, documentAt(each.Gate(), string(plan)))
 		}
 	}
-	p.written[documentAt(document.Gate(), string(plan))] = digest
+	docs.written[documentAt(document.Gate(), string(plan))] = digest
 }
 
-func (p *documents) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Violation {
-	if p.superseded(e, plan) {
+func (docs *documents) seeDraft(e events.Event, plan events.PlanID, document events.Document, digest events.Digest) *Violation {
+	if docs.superseded(e, plan) {
 		return nil
 	}
-	p.write(plan, document, digest)
-	if p.asking[wholePlan(plan)] {
+	docs.write(plan, document, digest)
+	if docs.asking[wholePlan(plan)] {
 		return violation(PromiseEscalation, "the planner goes on with %s, and its questions have no answer", plan)
 	}
 	before := events.GatePRD
 	if document == events.DocumentStories {
 		before = events.GateDesign
 	}
-	if document != events.DocumentPRD && p.approved[documentAt(before, string(plan))] == "" {
+	if document != events.DocumentPRD && docs.approved[documentAt(before, string(plan))] == "" {
 		return violation(PromiseApproved, "the planner goes on with %s past its %s gate, without an approval that still holds", plan, before)
 	}
 	return nil
 }
 
-func (p *documents) approve(at document, target events.Target) *Violation {
-	p.approved[at] = events.Digest(target)
-	if now := p.written[at]; now == "" || now != events.Digest(target) {
+func (docs *documents) approve(at document, target events.Target) *Violation {
+	docs.approved[at] = events.Digest(target)
+	if now := docs.written[at]; now == "" || now != events.Digest(target) {
 		return violation(PromiseApproved, "the approval at the %s gate names %s, which is not what waits there", at.gate, events.Digest(target).Short())
 	}
 	return nil
 }
 
-func (p *documents) seePublished(d events.AgentPublished) *Violation {
+func (docs *documents) seePublished(d events.AgentPublished) *Violation {
 	at := documentAt(events.GatePublish, string(d.Role))
-	approved := p.approved[at]
-	delete(p.approved, at)
+	approved := docs.approved[at]
+	delete(docs.approved, at)
 	if approved == "" || approved != d.Proposal {
 		return violation(PromiseApproved, "proposal %s for the %s is published without an approval", d.Proposal.Short(), d.Role)
 	}

@@ -13,34 +13,34 @@ type releaseApproval struct {
 }
 
 // seeRelease checks P8 for promotions: each uses up one approval, which must name the head that it promotes.
-func (p *Checker) seeRelease(e events.Event) *Violation {
-	c := &p.release
-	if c.commit != p.tip {
-		c.commit = ""
+func (c *Checker) seeRelease(e events.Event) *Violation {
+	approval := &c.release
+	if approval.commit != c.tip {
+		approval.commit = ""
 	}
 	switch d := e.Data.(type) {
 	case events.Approval:
 		if d.Gate != events.GateRelease {
 			break
 		}
-		c.commit = events.SHA(d.Target)
-		if c.commit != p.tip {
-			return violation(PromiseApproved, "the release approval names %s, but the head is %s", c.commit.Short(), p.tip.Short())
+		approval.commit = events.SHA(d.Target)
+		if approval.commit != c.tip {
+			return violation(PromiseApproved, "the release approval names %s, but the head is %s", approval.commit.Short(), c.tip.Short())
 		}
 	case events.ReleaseCancelled, events.Gap:
-		c.commit = ""
+		approval.commit = ""
 	case events.PromotionIntent:
-		approved := c.commit
-		*c = releaseApproval{run: e.Run, spent: d.Commit}
+		approved := approval.commit
+		*approval = releaseApproval{run: e.Run, spent: d.Commit}
 		if approved != d.Commit || approved == "" {
 			return violation(PromiseApproved, "%s is promoted without an approval that still holds for it", d.Commit.Short())
 		}
 	case events.StepIntent:
-		if c.run != e.Run {
+		if approval.run != e.Run {
 			return violation(PromiseApproved, "the %s step runs outside an approved promotion", d.Step)
 		}
 	case events.Promoted:
-		if c.run != e.Run || c.spent != d.Commit {
+		if approval.run != e.Run || approval.spent != d.Commit {
 			return violation(PromiseApproved, "%s is released outside an approved promotion", d.Commit.Short())
 		}
 	}

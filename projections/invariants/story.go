@@ -58,250 +58,250 @@ type openStop struct {
 	limit  int64
 }
 
-func (p *Checker) story(id events.StoryID) *storyRecord {
-	a := p.stories[id.Key()]
-	if a == nil {
-		a = &storyRecord{id: id}
-		p.stories[id.Key()] = a
+func (c *Checker) story(id events.StoryID) *storyRecord {
+	st := c.stories[id.Key()]
+	if st == nil {
+		st = &storyRecord{id: id}
+		c.stories[id.Key()] = st
 	}
-	return a
+	return st
 }
 
 // sendBack discards the story's proof, which also allows it another turn.
-func (a *storyRecord) sendBack() { a.proof = proof{} }
+func (st *storyRecord) sendBack() { st.proof = proof{} }
 
 // keepLanding gives up any revert, so that the landing stays.
-func (a *storyRecord) keepLanding() {
-	if a.revert != "" {
-		a.revert, a.dispatch = "", 0
+func (st *storyRecord) keepLanding() {
+	if st.revert != "" {
+		st.revert, st.dispatch = "", 0
 	}
-	a.requireDoneStatus()
+	st.requireDoneStatus()
 }
 
 // cannotLand sends the story back to its worker. If the work is a revert that no worker may finish, the revert is
 // given up.
-func (a *storyRecord) cannotLand() {
-	a.sendBack()
-	if a.revert == "" || !a.resolve {
-		a.keepLanding()
+func (st *storyRecord) cannotLand() {
+	st.sendBack()
+	if st.revert == "" || !st.resolve {
+		st.keepLanding()
 	}
 }
 
 // requireDoneStatus records that the card must be set to done, if the story has landed and its card is still open.
-func (a *storyRecord) requireDoneStatus() {
-	if a.landing != "" && a.lost == 0 && len(a.files) == 1 && !a.has(events.StatusDone) {
-		a.statusPending = true
+func (st *storyRecord) requireDoneStatus() {
+	if st.landing != "" && st.lost == 0 && len(st.files) == 1 && !st.has(events.StatusDone) {
+		st.statusPending = true
 	}
 }
 
-func (a *storyRecord) addStop(h openStop) {
-	a.removeStops(h.reason)
-	a.stops = append(a.stops, h)
+func (st *storyRecord) addStop(stop openStop) {
+	st.removeStops(stop.reason)
+	st.stops = append(st.stops, stop)
 }
 
-func (a *storyRecord) removeStops(reasons ...events.Reason) {
-	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool { return slices.Contains(reasons, h.reason) })
+func (st *storyRecord) removeStops(reasons ...events.Reason) {
+	st.stops = slices.DeleteFunc(st.stops, func(stop openStop) bool { return slices.Contains(reasons, stop.reason) })
 }
 
-func (a *storyRecord) checkNotStopped(doing string) *Violation {
-	if len(a.stops) == 0 {
+func (st *storyRecord) checkNotStopped(doing string) *Violation {
+	if len(st.stops) == 0 {
 		return nil
 	}
-	return violation(PromiseEscalation, "%s %s although no person has dealt with its stop at event %d (%s)", a.id, doing, a.stops[0].seq, a.stops[0].reason)
+	return violation(PromiseEscalation, "%s %s although no person has dealt with its stop at event %d (%s)", st.id, doing, st.stops[0].seq, st.stops[0].reason)
 }
 
-func (p *Checker) seeStory(e events.Event, run runningJob) *Violation {
+func (c *Checker) seeStory(e events.Event, run runningJob) *Violation {
 	if e.Story == "" {
 		return nil
 	}
-	a := p.story(e.Story)
+	st := c.story(e.Story)
 	switch d := e.Data.(type) {
 	case events.Dispatch:
-		a.dispatch, a.version, a.proof = e.Seq, d.Contract.Digest(), proof{}
-		if a.landing != "" {
-			return violation(PromiseLandsOnce, "%s is dispatched again, although it has landed as %s", a.id, a.landing.Short())
+		st.dispatch, st.version, st.proof = e.Seq, d.Contract.Digest(), proof{}
+		if st.landing != "" {
+			return violation(PromiseLandsOnce, "%s is dispatched again, although it has landed as %s", st.id, st.landing.Short())
 		}
-		if !a.onBoard() {
-			a.dispatch = 0
+		if !st.onBoard() {
+			st.dispatch = 0
 		}
-		return a.checkNotStopped("is dispatched")
+		return st.checkNotStopped("is dispatched")
 	case events.Started:
-		return cmp.Or(a.checkNotStopped("starts a job"), a.checkNotRepeated(d.Kind))
+		return cmp.Or(st.checkNotStopped("starts a job"), st.checkNotRepeated(d.Kind))
 	case events.Escalate:
-		a.addStop(openStop{reason: d.Reason, seq: d.Stop, limit: p.policy.Budget.PerStoryTokens})
+		st.addStop(openStop{reason: d.Reason, seq: d.Stop, limit: c.policy.Budget.PerStoryTokens})
 	case events.Contest:
 		switch d.Commit {
-		case a.proof.candidate:
-			a.sendBack()
-		case a.revert:
-			a.cannotLand()
+		case st.proof.candidate:
+			st.sendBack()
+		case st.revert:
+			st.cannotLand()
 		}
 	case events.Outcome:
-		if run.dispatch == a.dispatch && a.dispatch != 0 {
-			a.seeOutcome(e)
+		if run.dispatch == st.dispatch && st.dispatch != 0 {
+			st.seeOutcome(e)
 		}
 	default:
-		return a.seePersonEvent(e)
+		return st.seePersonEvent(e)
 	}
 	return nil
 }
 
-func (a *storyRecord) checkNotRepeated(kind events.JobKind) *Violation {
-	if paid := map[events.JobKind]events.Seq{events.JobTurn: a.proof.worked, events.JobJudge: a.proof.judged}[kind]; paid != 0 {
-		return violation(PromiseNoRepeat, "the %s of %s is bought again, although it finished at event %d and nothing has sent it back", kind, a.id, paid)
+func (st *storyRecord) checkNotRepeated(kind events.JobKind) *Violation {
+	if finished := map[events.JobKind]events.Seq{events.JobTurn: st.proof.worked, events.JobJudge: st.proof.judged}[kind]; finished != 0 {
+		return violation(PromiseNoRepeat, "the %s of %s is run again, although it finished at event %d and nothing has sent it back", kind, st.id, finished)
 	}
 	return nil
 }
 
-func (a *storyRecord) seeOutcome(e events.Event) {
+func (st *storyRecord) seeOutcome(e events.Event) {
 	switch d := e.Data.(type) {
 	case events.Receipt:
 		if d.Ending == events.EndStuck {
-			a.addStop(openStop{reason: events.ReasonStuck, seq: e.Seq})
+			st.addStop(openStop{reason: events.ReasonStuck, seq: e.Seq})
 		}
 		if d.Ending != events.EndFinished {
 			return
 		}
-		a.proof = proof{worked: e.Seq, candidate: d.Head}
+		st.proof = proof{worked: e.Seq, candidate: d.Head}
 		if d.Answer.Question != "" {
-			a.addStop(openStop{reason: events.ReasonQuestion, seq: e.Seq})
+			st.addStop(openStop{reason: events.ReasonQuestion, seq: e.Seq})
 		}
 	case events.Replayed:
-		a.proof = proof{worked: a.proof.worked, replayed: e.Seq, candidate: d.Commit}
+		st.proof = proof{worked: st.proof.worked, replayed: e.Seq, candidate: d.Commit}
 	case events.Handoff:
-		a.proof.handoff, a.proof.protected = d.Commit, len(d.Protected) > 0
+		st.proof.handoff, st.proof.protected = d.Commit, len(d.Protected) > 0
 	case events.Refusal:
-		a.sendBack()
+		st.sendBack()
 	case events.Verdict:
 		if d.Verdict == events.Pass {
-			a.proof.passed, a.proof.judged = d.Commit, e.Seq
+			st.proof.passed, st.proof.judged = d.Commit, e.Seq
 		} else {
-			a.sendBack()
+			st.sendBack()
 		}
 	}
 }
 
-func (a *storyRecord) seePersonEvent(e events.Event) *Violation {
+func (st *storyRecord) seePersonEvent(e events.Event) *Violation {
 	switch d := e.Data.(type) {
 	case events.Approval:
-		if d.Target != events.Target(a.proof.candidate) || d.Target == "" {
-			return violation(PromiseApproved, "the approval names %s, which is not the candidate of %s", events.SHA(d.Target).Short(), a.id)
+		if d.Target != events.Target(st.proof.candidate) || d.Target == "" {
+			return violation(PromiseApproved, "the approval names %s, which is not the candidate of %s", events.SHA(d.Target).Short(), st.id)
 		}
 		if d.Gate == events.GateMerge {
-			a.proof.approved = a.proof.candidate
+			st.proof.approved = st.proof.candidate
 		} else {
-			a.removeStops(events.ReasonUnverifiable)
+			st.removeStops(events.ReasonUnverifiable)
 		}
 	case events.Rejection:
-		a.removeStops(events.ReasonUnverifiable)
-		a.sendBack()
+		st.removeStops(events.ReasonUnverifiable)
+		st.sendBack()
 	case events.Answer:
-		a.seeAnswer(d)
+		st.seeAnswer(d)
 	case events.Paused:
-		a.addStop(openStop{reason: events.ReasonPaused, seq: e.Seq})
+		st.addStop(openStop{reason: events.ReasonPaused, seq: e.Seq})
 	case events.Resumed:
-		if a.lost != 0 {
-			a.landing, a.revert, a.lost, a.statusPending = "", "", 0, false
+		if st.lost != 0 {
+			st.landing, st.revert, st.lost, st.statusPending = "", "", 0, false
 		}
-		a.cancelled = false
-		a.removeStops(events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck, events.ReasonUnknownUsage,
+		st.cancelled = false
+		st.removeStops(events.ReasonBlocked, events.ReasonPaused, events.ReasonStuck, events.ReasonUnknownUsage,
 			events.ReasonLostLanding, events.ReasonRevertFailed)
 	case events.Cancelled:
-		a.cancelled, a.dispatch, a.stops = a.landing == "", 0, nil
-		a.keepLanding()
+		st.cancelled, st.dispatch, st.stops = st.landing == "", 0, nil
+		st.keepLanding()
 	case events.RevertRequested:
-		a.revert, a.resolve, a.dispatch, a.proof = d.Landing, d.Resolve, e.Seq, proof{}
-		a.removeStops(events.ReasonRevertFailed)
+		st.revert, st.resolve, st.dispatch, st.proof = d.Landing, d.Resolve, e.Seq, proof{}
+		st.removeStops(events.ReasonRevertFailed)
 	}
 	return nil
 }
 
-func (a *storyRecord) seeAnswer(d events.Answer) {
-	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool { return h.seq == d.Stop && h.reason != events.ReasonBudget })
-	if d.Stop != 0 && (d.Stop == a.proof.worked || d.Stop == a.proof.replayed) {
-		a.proof.worked = 0
+func (st *storyRecord) seeAnswer(d events.Answer) {
+	st.stops = slices.DeleteFunc(st.stops, func(stop openStop) bool { return stop.seq == d.Stop && stop.reason != events.ReasonBudget })
+	if d.Stop != 0 && (d.Stop == st.proof.worked || d.Stop == st.proof.replayed) {
+		st.proof.worked = 0
 	}
-	if a.lost != 0 && d.Stop == a.lost {
-		a.lost, a.lossAccepted = 0, true
-		a.requireDoneStatus()
+	if st.lost != 0 && d.Stop == st.lost {
+		st.lost, st.lossAccepted = 0, true
+		st.requireDoneStatus()
 	}
 }
 
-func (a *storyRecord) seeBudget(budget events.Budget) {
-	a.stops = slices.DeleteFunc(a.stops, func(h openStop) bool {
-		higher := budget.PerStoryTokens == 0 || budget.PerStoryTokens > h.limit
-		return h.reason == events.ReasonBudget && higher || h.reason == events.ReasonUnknownUsage && budget == events.Budget{}
+func (st *storyRecord) seeBudget(budget events.Budget) {
+	st.stops = slices.DeleteFunc(st.stops, func(stop openStop) bool {
+		higher := budget.PerStoryTokens == 0 || budget.PerStoryTokens > stop.limit
+		return stop.reason == events.ReasonBudget && higher || stop.reason == events.ReasonUnknownUsage && budget == events.Budget{}
 	})
 }
 
-func (p *Checker) seeBoard(e events.Event, d events.Observed) {
+func (c *Checker) seeBoard(e events.Event, d events.Observed) {
 	for _, id := range d.Lost {
-		if a := p.story(id); a.landing != "" && a.lost == 0 {
-			a.lost = e.Seq
+		if st := c.story(id); st.landing != "" && st.lost == 0 {
+			st.lost = e.Seq
 		}
 	}
 	for _, id := range d.Found {
-		a := p.story(id)
-		a.lost = 0
-		a.removeStops(events.ReasonLostLanding)
+		st := c.story(id)
+		st.lost = 0
+		st.removeStops(events.ReasonLostLanding)
 	}
 	edited := map[*storyRecord]bool{}
 	for _, path := range d.Removed {
-		edited[p.removeFile(path)] = true
+		edited[c.removeFile(path)] = true
 	}
 	for _, card := range d.Cards {
-		edited[p.removeFile(card.Path)] = true
-		edited[p.addFile(card)] = true
+		edited[c.removeFile(card.Path)] = true
+		edited[c.addFile(card)] = true
 	}
 	for _, id := range d.Unclosed {
-		p.story(id).statusPending = true
+		c.story(id).statusPending = true
 	}
 	delete(edited, nil)
-	for a := range edited {
-		a.seeEdit()
+	for st := range edited {
+		st.seeEdit()
 	}
 }
 
-func (p *Checker) addFile(card events.Card) *storyRecord {
-	a := p.story(card.ID)
-	a.files = append(a.files, boardFile{path: card.Path, status: card.Status, version: card.Digest(), broken: len(card.Defects) > 0})
-	p.files[card.Path] = a
-	return a
+func (c *Checker) addFile(card events.Card) *storyRecord {
+	st := c.story(card.ID)
+	st.files = append(st.files, boardFile{path: card.Path, status: card.Status, version: card.Digest(), broken: len(card.Defects) > 0})
+	c.files[card.Path] = st
+	return st
 }
 
 // removeFile takes a file off the board, and returns the story that it belonged to, if any.
-func (p *Checker) removeFile(path string) *storyRecord {
-	a := p.files[path]
-	if a != nil {
-		a.files = slices.DeleteFunc(a.files, func(f boardFile) bool { return f.path == path })
-		delete(p.files, path)
+func (c *Checker) removeFile(path string) *storyRecord {
+	st := c.files[path]
+	if st != nil {
+		st.files = slices.DeleteFunc(st.files, func(f boardFile) bool { return f.path == path })
+		delete(c.files, path)
 	}
-	return a
+	return st
 }
 
-func (a *storyRecord) has(statuses ...events.Status) bool {
-	return slices.ContainsFunc(a.files, func(f boardFile) bool { return slices.Contains(statuses, f.status) })
+func (st *storyRecord) has(statuses ...events.Status) bool {
+	return slices.ContainsFunc(st.files, func(f boardFile) bool { return slices.Contains(statuses, f.status) })
 }
 
 // onBoard reports whether the board asks for the version that was dispatched.
-func (a *storyRecord) onBoard() bool {
-	return slices.ContainsFunc(a.files, func(f boardFile) bool { return f.status == events.StatusReady && f.version == a.version })
+func (st *storyRecord) onBoard() bool {
+	return slices.ContainsFunc(st.files, func(f boardFile) bool { return f.status == events.StatusReady && f.version == st.version })
 }
 
 // seeEdit updates the record after a change to the story's files on the board.
-func (a *storyRecord) seeEdit() {
-	open := a.has(events.StatusReady, events.StatusDraft)
-	if a.statusPending && a.landing != "" {
-		a.statusPending = open
-	} else if a.landing != "" && open && a.lost == 0 && a.revert == "" && len(a.files) == 1 && !a.files[0].broken {
-		a.landing, a.stops = "", nil
+func (st *storyRecord) seeEdit() {
+	open := st.has(events.StatusReady, events.StatusDraft)
+	if st.statusPending && st.landing != "" {
+		st.statusPending = open
+	} else if st.landing != "" && open && st.lost == 0 && st.revert == "" && len(st.files) == 1 && !st.files[0].broken {
+		st.landing, st.stops = "", nil
 	}
-	if !a.onBoard() && a.revert == "" {
-		a.dispatch = 0
-		a.removeStops(events.ReasonUnverifiable)
+	if !st.onBoard() && st.revert == "" {
+		st.dispatch = 0
+		st.removeStops(events.ReasonUnverifiable)
 	}
-	a.removeStops(events.ReasonClarification)
-	if !a.has(events.StatusReady) && a.revert == "" {
-		a.stops = nil
+	st.removeStops(events.ReasonClarification)
+	if !st.has(events.StatusReady) && st.revert == "" {
+		st.stops = nil
 	}
 }

@@ -64,11 +64,11 @@ func (s TimeSpent) Wall() time.Duration { return time.Duration(s.WallMS) * time.
 
 // Build returns the report for the period from since to now.
 func Build(s *projections.State, since, now time.Time) Report {
-	b := &s.Totals
-	total := b.Sum(since, now)
+	totals := &s.Totals
+	total := totals.Sum(since, now)
 	since = total.Start
 	r := Report{Since: since, Until: now.UTC(), Attention: s.Status(now).Attention, Landed: []LandingRow{}}
-	for _, l := range b.Landings {
+	for _, l := range totals.Landings {
 		if l.Time.Before(since) {
 			continue
 		}
@@ -82,7 +82,7 @@ func Build(s *projections.State, since, now time.Time) Report {
 	}
 	slices.SortStableFunc(r.Landed, func(a, b LandingRow) int { return cmp.Compare(reviewPriority(b.Landing), reviewPriority(a.Landing)) })
 
-	r.GivenUpReverts = slices.DeleteFunc(append([]projections.GivenUpRevert{}, b.GivenUp...), func(g projections.GivenUpRevert) bool {
+	r.GivenUpReverts = slices.DeleteFunc(append([]projections.GivenUpRevert{}, totals.GivenUp...), func(g projections.GivenUpRevert) bool {
 		d := s.Story(g.Story).Landing
 		return g.Time.Before(since) || d == nil || d.Commit != g.Landing
 	})

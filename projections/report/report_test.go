@@ -1,6 +1,8 @@
 package report
 
 import (
+	"encoding/json"
+	"fmt"
 	"testing"
 	"time"
 
@@ -10,58 +12,57 @@ import (
 	"landfall/events"
 	"landfall/internal/fleettest/longlog"
 	"landfall/projections"
-	"landfall/projections/explain"
 	"landfall/projections/logtest"
 )
 
-func minutesOf(stretches []TimeSpent) map[projections.WaitCode]float64 {
+func minutesOf(times []TimeSpent) map[projections.WaitCode]float64 {
 	minutes := map[projections.WaitCode]float64{}
-	for _, s := range stretches {
+	for _, s := range times {
 		minutes[s.Code] = s.Wall().Minutes()
 	}
 	return minutes
 }
 
 func TestReportSaysWhereTheHoursWent(t *testing.T) {
-	d := logtest.New()
-	d.PassMinutes(1)
-	turn := d.Start("S-1", events.JobTurn)
-	d.PassMinutes(10)
-	turn(events.Failure{Fault: events.Fault{Kind: events.FaultUsageLimit, Until: d.Now.Add(90 * time.Minute)}, Turn: &events.Turn{Ending: events.EndFault}})
-	d.PassMinutes(92)
-	question := d.Ask()
-	d.PassMinutes(200)
-	d.ByPerson(events.Answer{Stop: question})
-	d.Add(events.Event{Actor: "Operator", Data: events.Paused{Stage: events.Stage(events.Turns)}})
-	d.PassMinutes(7)
-	d.Add(events.Event{Actor: "Operator", Data: events.Resumed{Stage: events.Stage(events.Turns)}})
-	d.Accept("a", "Makefile")
-	d.PassMinutes(50)
+	l := logtest.New()
+	l.PassMinutes(1)
+	turn := l.Start("S-1", events.JobTurn)
+	l.PassMinutes(10)
+	turn(events.Failure{Fault: events.Fault{Kind: events.FaultUsageLimit, Until: l.Now.Add(90 * time.Minute)}, Turn: &events.Turn{Ending: events.EndFault}})
+	l.PassMinutes(92)
+	question := l.Ask()
+	l.PassMinutes(200)
+	l.ByPerson(events.Answer{Stop: question})
+	l.Add(events.Event{Actor: "Operator", Data: events.Paused{Stage: events.Stage(events.Turns)}})
+	l.PassMinutes(7)
+	l.Add(events.Event{Actor: "Operator", Data: events.Resumed{Stage: events.Stage(events.Turns)}})
+	l.Accept("a", "Makefile")
+	l.PassMinutes(50)
 
-	r := Build(d.State, logtest.Start, d.Now)
+	r := Build(l.State, logtest.Start, l.Now)
 	require.Equal(t, map[projections.WaitCode]float64{
 		projections.WaitQueued: 3, projections.DoingTurn: 10, projections.WaitUsageLimit: 90, projections.WaitCode(events.ReasonQuestion): 200, projections.WaitStagePaused: 7, projections.WaitApproval: 50,
 	}, minutesOf(r.Hours))
 	require.Equal(t, map[projections.WaitCode]float64{projections.WaitUsageLimit: 90, projections.WaitStagePaused: 7}, minutesOf(r.Held))
 	require.Equal(t, projections.WaitApproval, r.Attention[0].Code)
 
-	lastHour := Build(d.State, d.Now.Add(-20*time.Minute), d.Now)
+	lastHour := Build(l.State, l.Now.Add(-20*time.Minute), l.Now)
 	require.Equal(t, logtest.Start.Add(5*time.Hour), lastHour.Since)
 	require.Equal(t, map[projections.WaitCode]float64{projections.WaitCode(events.ReasonQuestion): 3, projections.WaitStagePaused: 7, projections.WaitApproval: 50}, minutesOf(lastHour.Hours))
 
-	d.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
-	d.PassMinutes(4)
-	d.Land("a")
-	d.PassMinutes(600)
-	r = Build(d.State, logtest.Start, d.Now)
+	l.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
+	l.PassMinutes(4)
+	l.Land("a")
+	l.PassMinutes(600)
+	r = Build(l.State, logtest.Start, l.Now)
 	require.InDelta(t, 4, minutesOf(r.Hours)[projections.WaitTrain], 0)
-	require.Empty(t, d.State.Totals.Timesheet.Counts)
+	require.Empty(t, l.State.Totals.Timesheet.Counts)
 	require.Equal(t, events.Actor("Operator"), r.Landed[0].ApprovedBy)
 	require.Equal(t, 2, r.Landed[0].Attempts, "a turn that met a usage limit is no attempt")
 }
 
 func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
-	d := logtest.New()
+	l := logtest.New()
 	for _, h := range []events.Handoff{
 		{Commit: "sound", Ground: events.FailingFirst},
 		{Commit: "caveat", Ground: events.FailingFirst, Caveats: []string{"no build"}},
@@ -69,14 +70,14 @@ func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
 		{Commit: "untested", Ground: events.GateOnly},
 		{Commit: "new", Ground: events.NoBaseOpinion},
 	} {
-		d.Work(h.Commit)
-		d.HandOff(h)
-		d.Judge(h.Commit, events.Pass)
-		d.Land(h.Commit)
-		d.Edit(func(*events.Card) {})
-		d.Dispatch()
+		l.Work(h.Commit)
+		l.HandOff(h)
+		l.Judge(h.Commit, events.Pass)
+		l.Land(h.Commit)
+		l.Edit(func(*events.Card) {})
+		l.Dispatch()
 	}
-	r := Build(d.State, logtest.Start, d.Now)
+	r := Build(l.State, logtest.Start, l.Now)
 	var order []events.SHA
 	for _, l := range r.Landed {
 		order = append(order, l.Candidate)
@@ -84,22 +85,11 @@ func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
 	require.Equal(t, []events.SHA{"untested", "new", "changed", "caveat", "sound"}, order)
 	require.Equal(t, 5, r.FirstAttempt)
 	require.Equal(t, projections.Spend{UnknownTurns: 10}, r.Spend)
-
-	// An earlier landing of a story that was reopened is explained by its own events alone.
-	q := explain.QueryAudit(d.State, d.State.Story("S-1"), "landed-changed", d.Now)
-	var history []events.Event
-	for _, seq := range q.History {
-		history = append(history, d.Events[seq-1])
-	}
-	audit := explain.BuildAudit(q, history, nil)
-	require.Len(t, audit.Attempts, 1)
-	require.Equal(t, events.SHA("changed"), audit.Attempts[0].Handoff.Data.Commit)
-	require.Equal(t, events.SHA("landed-caveat"), audit.Trains[0].Swap.Data.From)
 }
 
 // However the totals are divided into hours and days, and wherever a snapshot is taken, they equal a direct count of
 // the events.
-func TestBooksAddUp(t *testing.T) {
+func TestTotalsAddUp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		days := rapid.IntRange(1, 60).Draw(t, "days")
 		end := logtest.Start.Add(time.Duration(days) * 24 * time.Hour)
@@ -134,11 +124,94 @@ func TestBooksAddUp(t *testing.T) {
 			require.Equal(t, r.Spend, sum)
 		}
 		var hours time.Duration
-		for _, stretch := range r.Hours {
-			hours += stretch.Wall()
+		for _, spent := range r.Hours {
+			hours += spent.Wall()
 		}
 		require.InDelta(t, underWay, hours, float64(10*time.Millisecond))
 		require.Equal(t, []int{6, 3}, []int{r.Landings, r.FirstAttempt})
 		require.LessOrEqual(t, len(s.Totals.Periods), 16*24+days)
 	})
+}
+
+func TestReportSplitsSpending(t *testing.T) {
+	l := logtest.New()
+	spend := func(story events.StoryID, role events.Role, usage events.Usage) {
+		l.Add(events.About(story, events.Failure{Turn: &events.Turn{Role: role, Usage: usage}}))
+	}
+	spend("S-1", events.RoleWorker, events.Usage{{Model: "large", InputTokens: 80, OutputTokens: 20, CostUSD: new(0.5)}, {Model: "small", InputTokens: 5}})
+	l.PassMinutes(90)
+	spend("S-1", events.RoleJudge, events.Usage{{Model: "large", InputTokens: 30, CostUSD: new(0.25)}})
+	spend("", events.RolePlanner, events.Usage{{InputTokens: 7}})
+	spend("", events.RolePlanner, nil)
+
+	r := Build(l.State, logtest.Start, l.Now)
+	require.Equal(t, projections.Spend{Tokens: 142, OutputTokens: 20, CostUSD: 0.75, UnpricedTokens: 12, UnknownTurns: 1}, r.Spend)
+	for name, c := range map[string]struct {
+		shares []Share
+		want   []string
+	}{
+		"by story":  {r.ByStory, []string{"S-1=135", "=7"}},
+		"by role":   {r.ByRole, []string{"worker=105", "judge=30", "planner=7"}},
+		"by model":  {r.ByModel, []string{"large=130", "unknown=7", "small=5"}},
+		"this hour": {Build(l.State, l.Now, l.Now).ByRole, []string{"judge=30", "planner=7"}},
+	} {
+		var got []string
+		for _, share := range c.shares {
+			got = append(got, fmt.Sprintf("%s=%d", share.Name, share.Tokens))
+		}
+		require.Equal(t, c.want, got, name)
+	}
+}
+
+func TestReportRoundsItsStartDown(t *testing.T) {
+	now := logtest.Start.AddDate(0, 0, 30).Add(12 * time.Hour)
+	for name, c := range map[string]struct {
+		since, want time.Time
+	}{
+		"to the hour":                 {now.Add(-90 * time.Minute), now.Add(-2 * time.Hour)},
+		"to the day, after two weeks": {logtest.Start.Add(5 * time.Hour), logtest.Start},
+	} {
+		require.Equal(t, c.want, Build(logtest.New().State, c.since, now).Since, name)
+	}
+}
+
+func TestReportOfReverts(t *testing.T) {
+	for name, c := range map[string]struct {
+		then    func(l *logtest.Log)
+		landed  []events.SHA
+		givenUp int
+	}{
+		"pending":  {then: func(*logtest.Log) {}, landed: []events.SHA{"landed-a"}},
+		"given up": {then: func(l *logtest.Log) { l.ByPerson(events.Cancelled{}) }, landed: []events.SHA{"landed-a"}, givenUp: 1},
+		"landed":   {then: func(l *logtest.Log) { l.LandRevert("landed-a") }, landed: []events.SHA{"landed-a", "reverted-landed-a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := logtest.New()
+			l.Accept("a")
+			l.Land("a")
+			l.ByPerson(l.State.Story("S-1").RevertRequest())
+			c.then(l)
+
+			r := Build(l.State, logtest.Start, l.Now)
+			var landed []events.SHA
+			for _, row := range r.Landed {
+				landed = append(landed, row.Commit)
+				require.Equal(t, "One", row.Title)
+			}
+			require.Equal(t, c.landed, landed)
+			require.Len(t, r.GivenUpReverts, c.givenUp)
+			require.Equal(t, 1, r.Landings, "a revert is not counted as a landing")
+
+			l.PassMinutes(120)
+			later := Build(l.State, l.Now, l.Now)
+			require.Empty(t, later.Landed)
+			require.Empty(t, later.GivenUpReverts)
+		})
+	}
+}
+
+func TestAnEmptyReportHasListsAndNoNulls(t *testing.T) {
+	text, err := json.Marshal(Build(projections.New(), logtest.Start, logtest.Start))
+	require.NoError(t, err)
+	require.NotContains(t, string(text), "null")
 }

@@ -317,8 +317,8 @@ func (j *runner) apply() events.Event {
 	}
 	j.observe()
 	returned := events.New(events.TrainReturned{Train: train.ID})
-	d, unfit := j.state.GatedTrain()
-	if unfit != nil {
+	d, err := j.state.GatedTrain()
+	if err != nil {
 		return returned
 	}
 	intent, onto := events.SwapIntent{Train: train.ID, From: d.Tip.Commit}, d.Tip.Commit
@@ -359,16 +359,16 @@ func (j *runner) apply() events.Event {
 }
 
 func (j *runner) push(intent events.SwapIntent) events.Event {
-	offends := func(car events.Car) bool { return j.candidates[car.Candidate].refusedByRemote }
+	refused := func(car events.Car) bool { return j.candidates[car.Candidate].refusedByRemote }
 	var refusal *events.Fault
-	if j.protected || j.filtersPushes && slices.ContainsFunc(intent.Cars, offends) {
+	if j.protected || j.filtersPushes && slices.ContainsFunc(intent.Cars, refused) {
 		refusal = &events.Fault{Kind: events.FaultForbidden, Message: "simulated"}
 	}
 	for _, car := range intent.Cars {
 		if made := j.candidates[car.Candidate]; refusal != nil && !j.protected && !car.Revert && !made.refusedByRemote {
 			made.heldBack++
 			if made.heldBack > 3 {
-				failf("%s is held by what the remote thinks of another story", car.Story)
+				failf("%s is held back because the remote refuses another story", car.Story)
 			}
 			j.candidates[car.Candidate] = made
 		}
@@ -391,12 +391,12 @@ func (j *runner) push(intent events.SwapIntent) events.Event {
 
 func (j *runner) settle() events.Event {
 	j.observe()
-	if debts := j.state.PendingUpdates(); len(debts) > 0 {
+	if updates := j.state.PendingUpdates(); len(updates) > 0 {
 		j.base = j.child(j.base, func(c *commit) {
-			for _, debt := range debts {
-				card := c.board[debt.Story]
-				card.Status = debt.Status
-				c.board[debt.Story] = card
+			for _, update := range updates {
+				card := c.board[update.Story]
+				card.Status = update.Status
+				c.board[update.Story] = card
 			}
 		})
 	}

@@ -111,28 +111,28 @@ func (w *world) step() {
 // runUntilIdle runs the fleet until everything left waits for a person, a base that stays red, or a remote that keeps
 // refusing pushes.
 func (w *world) runUntilIdle() {
-	const patience = 20 // back-offs in a row that bring no landing
+	const maxBackoffs = 20 // back-offs in a row that bring no landing
 	waited, base := 0, w.base
 	for range 50_000 {
 		if len(w.runners) > 0 || len(w.queue) > 0 {
 			w.step()
 			continue
 		}
-		plan := w.reconcile()
-		if !plan.Idle || w.observe() {
+		actions := w.reconcile()
+		if !actions.Idle || w.observe() {
 			continue
 		}
-		stillRed := w.state.Base.Red != nil && (w.outage || !w.passes(w.base)) && !plan.WakeAt.Before(w.state.Base.Recheck.Until)
+		stillRed := w.state.Base.Red != nil && (w.outage || !w.passes(w.base)) && !actions.WakeAt.Before(w.state.Base.Recheck.Until)
 		waited++
 		if w.base != base {
 			waited, base = 0, w.base
 		}
-		if plan.WakeAt.IsZero() || stillRed || w.filtersPushes && w.state.Forge.IsDown(events.ServiceBase) && waited > patience {
+		if actions.WakeAt.IsZero() || stillRed || w.filtersPushes && w.state.Forge.IsDown(events.ServiceBase) && waited > maxBackoffs {
 			return
 		}
-		w.now = plan.WakeAt
+		w.now = actions.WakeAt
 	}
-	failf("the fleet does not come to rest")
+	failf("the fleet never becomes idle")
 }
 
 func (w *world) checkIdle() {
@@ -141,14 +141,14 @@ func (w *world) checkIdle() {
 		// Each attempt can be preceded by the most conflicts that are allowed in a row, and each action of a person
 		// can grant new attempts.
 		if most := (1 + w.operatorActions) * w.policy.Fleet.Attempts * (1 + w.policy.Resilience.MaxConsecutiveFailures); w.finishedTurns[view.ID] > most {
-			failf("%s was paid for %d times, and the bound is %d", view.ID, w.finishedTurns[view.ID], most)
+			failf("%s had %d finished turns, and the bound is %d", view.ID, w.finishedTurns[view.ID], most)
 		}
 		if view.State == projections.Landed || view.State == projections.Done {
 			continue
 		}
 		moving := []projections.WaitCode{projections.WaitQueued, projections.WaitRunning, projections.WaitStopping}
 		if why := view.Reason; why == nil || why.Message == "" || why.Since.IsZero() || slices.Contains(moving, why.Code) {
-			failf("%s is %s at rest, for no named reason: %+v", view.ID, view.State, why)
+			failf("%s is %s in an idle fleet, and gives no reason: %+v", view.ID, view.State, why)
 		}
 	}
 	for _, item := range status.Attention {

@@ -204,13 +204,13 @@ func (w *world) observe() bool {
 // reconcile carries out the actions of one call of Decide. A job may be lost on its way to the queue, or be queued
 // twice.
 func (w *world) reconcile() projections.Actions {
-	plan := projections.Decide(w.state, w.now)
-	for _, job := range plan.Jobs {
+	actions := projections.Decide(w.state, w.now)
+	for _, job := range actions.Jobs {
 		if !slices.Contains(w.queue, job) && !w.chance(w.failureRate) || w.chance(w.failureRate/4) {
 			w.queue = append(w.queue, job)
 		}
 	}
-	for _, e := range plan.Events {
+	for _, e := range actions.Events {
 		if !w.append(e) {
 			e.Time = w.now
 			failf("the log refuses what Decide planned: %s %s: %v", e.Story, e.Type(), w.state.Check(e))
@@ -219,5 +219,5 @@ func (w *world) reconcile() projections.Actions {
 			break
 		}
 	}
-	return plan
+	return actions
 }

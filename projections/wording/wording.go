@@ -57,6 +57,7 @@ func ShellQuote[T ~string](text T) string {
 	return word
 }
 
+// WithExcerpt appends an excerpt of a command's output to a message, on a new line, unless it is empty.
 func WithExcerpt(message, excerpt string) string {
 	if excerpt == "" {
 		return message
@@ -64,6 +65,7 @@ func WithExcerpt(message, excerpt string) string {
 	return message + "\n" + excerpt
 }
 
+// Millis turns milliseconds into a duration for printing. From a second up, it is rounded to tenths.
 func Millis(ms int64) time.Duration {
 	d := time.Duration(ms) * time.Millisecond
 	if d < time.Second {

@@ -75,11 +75,11 @@ func foldAnything(w *world, accepted map[events.Type]int) (problem string) {
 		if !w.chance(30) {
 			continue
 		}
-		plan := projections.Decide(s, w.now)
-		for _, e := range plan.Events {
+		actions := projections.Decide(s, w.now)
+		for _, e := range actions.Events {
 			try(e)
 		}
-		for _, job := range plan.Jobs {
+		for _, job := range actions.Jobs {
 			try(events.Event{Story: job.Story, Wave: job.Wave, Job: job.ID, Data: events.Started{Kind: job.Kind, Lane: job.Lane}})
 		}
 	}

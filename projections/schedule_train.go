@@ -86,9 +86,9 @@ func fitsTrain(cars, most int, alone bool) bool { return cars == 0 || !alone && 
 // hold it.
 func (sc scheduler) serialJob(kind events.JobKind, wait *Wait) neededJob {
 	job := sc.state.fleetJob(kind)
-	for _, run := range sc.state.Running {
-		if run.Lane == job.Lane && run.ID != job.ID {
-			return neededJob{job, waitf(WaitCeiling, run.Since, "the %s lane is taken", job.Lane)}
+	for _, running := range sc.state.Running {
+		if running.Lane == job.Lane && running.ID != job.ID {
+			return neededJob{job, waitf(WaitCeiling, running.Since, "the %s lane is busy", job.Lane)}
 		}
 	}
 	retry := sc.state.jobKind(kind).Retry

@@ -14,9 +14,9 @@ import (
 // events to it.
 func (s *State) WithoutDeadJobs(dead func(*RunningJob) bool) *State {
 	var deadJobs []*RunningJob
-	for _, run := range s.Running {
-		if dead(run) {
-			deadJobs = append(deadJobs, run)
+	for _, job := range s.Running {
+		if dead(job) {
+			deadJobs = append(deadJobs, job)
 		}
 	}
 	if len(deadJobs) == 0 {
@@ -25,8 +25,8 @@ func (s *State) WithoutDeadJobs(dead func(*RunningJob) bool) *State {
 	slices.SortFunc(deadJobs, func(a, b *RunningJob) int { return cmp.Compare(a.Token, b.Token) })
 	seen := *s
 	seen.Running, seen.deadJobs = maps.Clone(s.Running), deadJobs
-	for _, run := range deadJobs {
-		delete(seen.Running, run.ID)
+	for _, job := range deadJobs {
+		delete(seen.Running, job.ID)
 	}
 	return &seen
 }
@@ -41,8 +41,8 @@ func (s *State) deadJobWait(matches func(*RunningJob) bool) *Wait {
 }
 
 // worksFor reports whether a job works on a story, either directly or through the train that contains it.
-func (b statusBuilder) worksFor(run *RunningJob, st *Story) bool {
-	return run.Story == st.ID || b.state.Train.contains(st.ID) && (run.Kind == events.JobIntegrate || run.Kind == events.JobApply)
+func (b statusBuilder) worksFor(job *RunningJob, st *Story) bool {
+	return job.Story == st.ID || b.state.Train.contains(st.ID) && (job.Kind == events.JobIntegrate || job.Kind == events.JobApply)
 }
 
 func (b statusBuilder) deadJobAttention() []Attention {

@@ -74,8 +74,8 @@ func (sc scheduler) dispatchWait(st *Story, others []*Story) *Wait {
 	if wait := sc.turnWait(fixesBase); wait != nil {
 		return wait
 	}
-	if run := sc.state.runningJobOf(st); run != nil {
-		return st.stoppingWait(run)
+	if job := sc.state.runningJobOf(st); job != nil {
+		return st.stoppingWait(job)
 	}
 	if fixesBase && sc.state.Base.Red != nil {
 		return nil // Ignore claims: a story that holds one cannot finish until this story has fixed the base.
@@ -165,7 +165,7 @@ func (s *State) baseRedReason() string {
 	if s.Base.Red.Reason == events.ReasonSetupFailed {
 		return "gate.setup fails, so the tests cannot run on " + s.Policy.Base
 	}
-	return s.Policy.Base + " is red by itself"
+	return s.Policy.Base + " fails the gate by itself"
 }
 
 // freeSlots returns how many more stories may be dispatched. If none may, it also returns the ceiling that is
