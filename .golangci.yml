@@ -27,7 +27,7 @@ linters:
       forbid:
         - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
           msg: the pure core has no clock; time is an argument
-    # The arrows between the folders. docs/architecture.md explains them.
+    # The arrows between the folders. docs/internals/architecture.md explains them.
     depguard:
       rules:
         events:

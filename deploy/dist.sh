@@ -25,7 +25,7 @@ esac
 # manual FOLDER: copy what a user reads.
 manual() {
 	mkdir -p "$1"
-	for file in README.md CHANGELOG.md LICENSE docs deploy schemas; do
+	for file in README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs deploy schemas; do
 		if [ -e "$file" ]; then cp -R "$file" "$1"; fi
 	done
 	rm -rf "$1/schemas/generate" "$1/schemas/schematest" "$1"/schemas/*.go "$1"/deploy/*.go "$1/deploy/dist.sh"

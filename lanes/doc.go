@@ -6,5 +6,5 @@
 // has working copies, confined processes and agent programs. A job is one run on
 // a Machine, under a fencing token; it does I/O and returns events.
 //
-// docs/architecture.md maps the files.
+// docs/internals/architecture.md maps the files.
 package lanes

@@ -105,7 +105,7 @@ func approvalAfter(t *testing.T, l *log.Log) []byte {
 
 func TestOutsideTheNATSCLIGetsAnEscalationRaisedWhileItWasAway(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/events.md")
+	manual, err := os.ReadFile("../../docs/notifications.md")
 	require.NoError(t, err)
 	var lines []string
 	for line := range strings.Lines(string(manual)) {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"io/fs"
+	"maps"
 	"os"
-	"path/filepath"
+	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
 	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
@@ -23,37 +26,66 @@ import (
 	"landfall/internal/config"
 )
 
-// A manualPage is what one Markdown file names.
+// moduleRoot is the path to the top of the repository from the folder in which the tests run.
+const moduleRoot = "../../"
+
+// A manualPage is the parts of one Markdown file that the tests check.
 type manualPage struct {
+	// path starts at the top of the repository.
 	path           string
 	spans          []codeSpan
+	blocks         []codeBlock
 	links, anchors []string
-	// blocks are the fenced blocks, by language.
-	blocks map[string][]string
 }
 
+// A codeSpan is text between backticks.
 type codeSpan struct {
-	text, heading string
-	// isKey is set in the first column of a table whose heading is "Key".
-	isKey bool
+	text string
+	// column is the heading of a table's first column, if the span is in that column.
+	column string
 }
 
+// A codeBlock is a fenced block.
+type codeBlock struct{ language, text string }
+
+// readManual returns every page under docs and at the top of the repository, by its path.
 func readManual(t *testing.T) map[string]*manualPage {
-	paths, err := filepath.Glob("../../docs/*.md")
+	root := os.DirFS(moduleRoot)
+	paths, err := doublestar.Glob(root, "{README.md,CHANGELOG.md,CONTRIBUTING.md,docs/**/*.md}")
 	require.NoError(t, err)
 	pages := map[string]*manualPage{}
-	for _, path := range append(paths, "../../README.md") {
-		source, err := os.ReadFile(path)
+	for _, name := range paths {
+		source, err := fs.ReadFile(root, name)
 		require.NoError(t, err)
-		pages[path] = readManualPage(path, source)
+		pages[name] = readManualPage(name, source)
 	}
 	return pages
 }
 
+// blocksIn returns the text of the page's blocks in any of the languages.
+func (p *manualPage) blocksIn(languages ...string) (texts []string) {
+	for _, block := range p.blocks {
+		if slices.Contains(languages, block.language) {
+			texts = append(texts, block.text)
+		}
+	}
+	return texts
+}
+
+// firstColumn returns the code spans in the first column of each table in which that column has the heading.
+func (p *manualPage) firstColumn(heading string) (texts []string) {
+	for _, span := range p.spans {
+		if span.column == heading {
+			texts = append(texts, span.text)
+		}
+	}
+	return texts
+}
+
 var notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 
-func readManualPage(path string, source []byte) *manualPage {
-	page, heading, column := &manualPage{path: path, blocks: map[string][]string{}}, "", ""
+func readManualPage(name string, source []byte) *manualPage {
+	page, column := &manualPage{path: name}, ""
 	document := goldmark.New(goldmark.WithExtensions(extension.Table)).Parser().Parse(text.NewReader(source))
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if !entering {
@@ -61,20 +93,21 @@ func readManualPage(path string, source []byte) *manualPage {
 		}
 		switch n := node.(type) {
 		case *ast.Heading:
-			heading = string(n.Lines().Value(source))
+			heading := string(n.Lines().Value(source))
 			page.anchors = append(page.anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading), ""), " ", "-"))
 		case *table.TableHeader:
 			column = string(n.FirstChild().Lines().Value(source))
 		case *ast.CodeSpan:
-			_, inCell := n.Parent().(*table.TableCell)
-			span := codeSpan{heading: heading, isKey: inCell && column == "Key" && n.Parent().PreviousSibling() == nil}
+			var span codeSpan
+			if _, inCell := n.Parent().(*table.TableCell); inCell && n.Parent().PreviousSibling() == nil {
+				span.column = column
+			}
 			for part := n.FirstChild(); part != nil; part = part.NextSibling() {
 				span.text += strings.ReplaceAll(string(part.(*ast.Text).Value(source)), "\n", " ")
 			}
 			page.spans = append(page.spans, span)
 		case *ast.FencedCodeBlock:
-			language := string(n.Language(source))
-			page.blocks[language] = append(page.blocks[language], string(n.Lines().Value(source)))
+			page.blocks = append(page.blocks, codeBlock{string(n.Language(source)), string(n.Lines().Value(source))})
 		case *ast.Link:
 			page.links = append(page.links, string(n.Destination))
 		case *ast.Image:
@@ -89,23 +122,43 @@ func TestManualLinksResolve(t *testing.T) {
 	t.Parallel()
 	pages := readManual(t)
 	for _, page := range pages {
-		if name, inDocs := strings.CutPrefix(page.path, "../../docs/"); inDocs {
-			assert.Contains(t, pages["../../README.md"].links, "docs/"+name, "the README lists every page")
+		if page.path != "README.md" {
+			assert.Contains(t, pages["README.md"].links, page.path, "the README lists every page")
 		}
 		for _, link := range page.links {
-			file, anchor, _ := strings.Cut(link, "#")
-			target := page.path
-			if file != "" {
-				target = filepath.Join(filepath.Dir(page.path), file)
-			}
 			if strings.Contains(link, "://") {
 				continue
 			}
-			if _, err := os.Stat(target); assert.NoError(t, err, page.path) && anchor != "" && pages[target] != nil {
+			file, anchor, _ := strings.Cut(link, "#")
+			target := page.path
+			if file != "" {
+				target = path.Join(path.Dir(page.path), file)
+			}
+			if assert.FileExists(t, moduleRoot+target, page.path) && anchor != "" {
 				assert.Contains(t, pages[target].anchors, anchor, "%s links to %s", page.path, link)
 			}
 		}
 	}
+}
+
+var mentionedPage = regexp.MustCompile(`\bdocs/[a-z/-]+\.md`)
+
+// Hints, comments and deployment files send their readers to pages too. Tests are left out, since they invent such paths.
+func TestManualHasThePagesThatTheCodeMentions(t *testing.T) {
+	t.Parallel()
+	root := os.DirFS(moduleRoot)
+	files, err := doublestar.Glob(root, "{{cmd,events,gitexec,internal,lanes,projections,schemas}/**/*.go,deploy/**,.golangci.yml,Makefile}", doublestar.WithFilesOnly())
+	require.NoError(t, err)
+	mentions := 0
+	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
+		source, err := fs.ReadFile(root, name)
+		require.NoError(t, err)
+		for _, page := range mentionedPage.FindAllString(string(source), -1) {
+			mentions++
+			assert.FileExists(t, moduleRoot+page, name)
+		}
+	}
+	assert.Positive(t, mentions)
 }
 
 var (
@@ -116,10 +169,13 @@ var (
 
 // commandLines returns the arguments of each command on a page. In a sentence, the program's name may be left out.
 func (p *manualPage) commandLines(root *kong.Node) (lines [][]string) {
-	shell := slices.Concat(p.blocks["sh"], p.blocks[""])
+	shell := p.blocksIn("sh", "")
 	for _, span := range p.spans {
 		first, rest, _ := strings.Cut(span.text, " ")
-		if !span.isKey && !strings.HasPrefix(rest, "=") && subcommand(root, first) != nil {
+		if span.column == "Key" || span.column == "Script command" {
+			continue // Some of these have the name of a command.
+		}
+		if !strings.HasPrefix(rest, "=") && subcommand(root, first) != nil {
 			span.text = "landfall " + span.text
 		}
 		shell = append(shell, span.text)
@@ -142,9 +198,9 @@ func spells(word string, flag *kong.Flag) bool {
 	return name == "--"+flag.Name || name == "-"+string(flag.Short) || flag.Tag.Negatable != "" && name == "--no-"+flag.Name
 }
 
-// commandOf returns the command that the words lead to. It takes less than the parser
-// needs, and any value, since a manual leaves arguments out and writes N for a number.
-func commandOf(root *kong.Node, words []string) (*kong.Node, error) {
+// checkCommandLine returns an error unless the words name a real command and its flags. It is more
+// lenient than the parser, since a manual leaves arguments out and writes N for a number.
+func checkCommandLine(root *kong.Node, words []string) error {
 	line := commandLine{node: root}
 	for _, word := range words {
 		node := line.node
@@ -152,43 +208,39 @@ func commandOf(root *kong.Node, words []string) (*kong.Node, error) {
 		case line.open != nil:
 		case strings.HasPrefix(word, "-"):
 			if !slices.ContainsFunc(line.flags(), func(flag *kong.Flag) bool { return spells(word, flag) }) {
-				return nil, errors.Newf("%s has no flag %s", node.FullPath(), word)
+				return errors.Newf("%s has no flag %s", node.FullPath(), word)
 			}
 		case subcommand(node, word) != nil:
 		case line.arguments >= len(node.Positional) && !slices.ContainsFunc(node.Positional, (*kong.Value).IsSlice):
-			return nil, errors.Newf("%s does not take %s", node.FullPath(), word)
+			return errors.Newf("%s does not take %s", node.FullPath(), word)
 		}
 		line.take(word)
 	}
-	return line.node, nil
+	return nil
 }
 
 func TestManualNamesTheRealCommands(t *testing.T) {
 	t.Parallel()
-	root := kong.Must(&cli{}, kong.Name("landfall"), kong.Vars{"programs": agentPrograms()}).Model.Node
+	root := commandModel()
 	for _, wrong := range []string{"driv", "drive --lop", "drive now", "story old", "status --loop"} {
-		_, err := commandOf(root, strings.Fields(wrong))
-		require.Error(t, err, wrong)
+		require.Error(t, checkCommandLine(root, strings.Fields(wrong)), wrong)
 	}
 	var flags []*kong.Flag
 	for _, command := range root.Leaves(true) {
 		flags = append(flags, slices.Concat(command.AllFlags(true)...)...)
 	}
-	named := map[*kong.Node]bool{}
 	for _, page := range readManual(t) {
+		if moduleRoot+page.path == commandsPage {
+			continue // It is generated from the same model.
+		}
 		for _, words := range page.commandLines(root) {
-			command, err := commandOf(root, words)
-			assert.NoError(t, err, "%s: landfall %s", page.path, strings.Join(words, " "))
-			named[command] = true
+			assert.NoError(t, checkCommandLine(root, words), "%s: landfall %s", page.path, strings.Join(words, " "))
 		}
 		for _, span := range page.spans {
 			if word, _, _ := strings.Cut(span.text, " "); strings.HasPrefix(word, "--") {
 				assert.True(t, slices.ContainsFunc(flags, func(flag *kong.Flag) bool { return spells(word, flag) }), "%s: no command has the flag %s", page.path, word)
 			}
 		}
-	}
-	for _, command := range root.Leaves(true) {
-		assert.True(t, named[command], "no page names %s", command.FullPath())
 	}
 }
 
@@ -208,24 +260,13 @@ func configKeys(prefix string, kind reflect.Type) (keys []string) {
 	return keys
 }
 
-var (
-	dottedKey = regexp.MustCompile(`^(\w+)\.[a-z_.]+`)
-	tableName = regexp.MustCompile(`\[([a-z_.]+)\]`)
-)
-
-// meanings returns the keys that a bare name may stand for under its heading.
-func (s codeSpan) meanings() (keys []string) {
-	for _, match := range tableName.FindAllStringSubmatch(s.heading, -1) {
-		keys = append(keys, match[1], match[1]+"."+s.text)
-	}
-	return append(keys, s.text)
-}
+var dottedKey = regexp.MustCompile(`^(\w+)\.[a-z_.]+`)
 
 func TestManualNamesTheRealConfigKeys(t *testing.T) {
 	t.Parallel()
-	keys, pages := configKeys("", reflect.TypeFor[config.File]()), readManual(t)
-	for _, page := range pages {
-		for _, block := range page.blocks["toml"] {
+	keys := configKeys("", reflect.TypeFor[config.File]())
+	for _, page := range readManual(t) {
+		for _, block := range page.blocksIn("toml") {
 			assert.NoError(t, toml.NewDecoder(strings.NewReader(block)).DisallowUnknownFields().Decode(&config.File{}), "%s:\n%s", page.path, block)
 		}
 		for _, span := range page.spans {
@@ -234,17 +275,15 @@ func TestManualNamesTheRealConfigKeys(t *testing.T) {
 			}
 		}
 	}
-	var documented []string
-	for _, span := range pages["../../docs/configuration.md"].spans {
-		if span.isKey {
-			meanings := span.meanings()
-			documented = append(documented, meanings...)
-			assert.True(t, slices.ContainsFunc(meanings, func(key string) bool { return strings.HasSuffix(key, span.text) && slices.Contains(keys, key) }),
-				"there is no key %s under %q", span.text, span.heading)
-		}
+}
+
+func TestManualListsEveryScriptCommand(t *testing.T) {
+	t.Parallel()
+	var listed []string
+	for _, usage := range readManual(t)["CONTRIBUTING.md"].firstColumn("Script command") {
+		listed = append(listed, strings.Fields(usage)[0])
 	}
-	for _, key := range keys {
-		// A voter has the planner's keys.
-		assert.True(t, slices.Contains(documented, strings.Replace(key, ".voters.", ".", 1)), "docs/configuration.md has no row for %s", key)
-	}
+	all := scriptCommands()
+	maps.Copy(all, gitHubCommands(nil))
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(all)), slices.Compact(listed))
 }

@@ -70,15 +70,20 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 			})
 			return site.Lay()
 		},
-		Cmds: commands{
-			"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
-			"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "sameday": cmdSameDay,
-		},
+		Cmds: scriptCommands(),
 	}
 	for _, added := range more {
 		maps.Copy(params.Cmds, added)
 	}
 	testscript.Run(t, params)
+}
+
+// scriptCommands returns the commands that every script has. CONTRIBUTING.md lists them.
+func scriptCommands() commands {
+	return commands{
+		"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
+		"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "sameday": cmdSameDay,
+	}
 }
 
 func siteOf(ts *testscript.TestScript) fleettest.Site {

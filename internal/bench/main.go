@@ -1,4 +1,4 @@
-// Bench runs the workloads of docs/performance.md through the real binary, and prints their table.
+// Bench runs the workloads of docs/internals/performance.md through the real binary, and prints their table.
 //
 //	go run ./internal/bench [-runs N] [WORKLOAD...]
 package main

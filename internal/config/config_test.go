@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -215,29 +214,6 @@ func TestDefaultGlobs(t *testing.T) {
 		}
 		assert.Equal(t, want, strings.Join(got, " "), name)
 	}
-}
-
-// The reference shows every key, and its example is a file that loads.
-func TestReferenceIsComplete(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
-	require.NoError(t, err)
-	_, example, _ := strings.Cut(string(page), "```toml\n")
-	example, _, _ = strings.Cut(example, "```")
-	mustParse(t, example)
-	for _, key := range allKeys() {
-		assert.True(t, strings.Contains(string(page), "`"+key+"`"), "the reference lacks %s", key)
-	}
-}
-
-func allKeys() (keys []string) {
-	for _, top := range settings(reflect.TypeFor[File]()) {
-		if top.Type.Kind() == reflect.Struct {
-			for _, field := range settings(top.Type) {
-				keys = append(keys, keyOf(field))
-			}
-		}
-	}
-	return keys
 }
 
 func FuzzParse(f *testing.F) {

@@ -1,4 +1,4 @@
-// Generate rewrites the schemas, and the reference in docs/events.md, from the Go types. It runs in the schemas folder.
+// Generate rewrites the schemas, and the references of events and settings in docs/reference, from the Go types. It runs in the schemas folder.
 package main
 
 import (
@@ -74,7 +74,10 @@ func generate() (map[string][]byte, error) {
 		}
 		files[name] = text.Bytes()
 	}
-	files["../"+manualPath], err = manual(open)
+	pages, err := referencePages(src)
+	for path, text := range pages {
+		files["../"+path] = []byte(text)
+	}
 	return files, err
 }
 

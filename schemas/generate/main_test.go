@@ -17,10 +17,12 @@ func TestTheSchemasAreUpToDate(t *testing.T) {
 	t.Chdir("../..")
 	want, err := generate()
 	require.NoError(t, err)
-	page, err := os.ReadFile(manualPath)
-	require.NoError(t, err)
-	require.Equal(t, string(want["../"+manualPath]), string(page), "%s is stale: %s", manualPath, remedy)
-	delete(want, "../"+manualPath)
+	for _, path := range []string{eventsPage, configPage} {
+		page, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.Equal(t, string(want["../"+path]), string(page), "%s is stale: %s", path, remedy)
+		delete(want, "../"+path)
+	}
 	top, err := fs.Glob(schemas.Files, "*.json")
 	require.NoError(t, err)
 	data, err := fs.Glob(schemas.Files, "*/*.json")
