@@ -56,7 +56,8 @@ func (v validator) checkPersonEventOnStory(st *Story) error {
 		return v.require(st, st.hasOpenTask() && !st.StandingTask.Announced, "has no standing task to file")
 	case events.ApprovalRequested:
 		w := st.Work
-		return v.require(st, w != nil && v.state.needsApproval(w) && !w.Candidate.ApprovalRequested && d.Target == events.Target(w.Candidate.Commit), "has nothing to ask approval for")
+		due := w != nil && v.state.needsApproval(w) && !w.Candidate.ApprovalRequested && d.Target == events.Target(w.Candidate.Commit)
+return v.require(st, due, "has nothing to ask approval for")
 	case events.Approval:
 		return v.checkApprovalTarget(st, d.Gate, d.Target)
 	case events.Rejection:

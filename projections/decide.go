@@ -26,20 +26,20 @@ func Decide(s *State, now time.Time) Actions {
 	sc := s.scheduler(now)
 	jobs := sc.neededJobs()
 	reviews := s.runningIn(events.Reviews)
-	for _, o := range jobs {
-		if o.wait == nil && o.Kind == events.JobIntegrate {
-			o.wait = sc.batchingWait()
+	for _, needed := range jobs {
+		if needed.wait == nil && needed.Kind == events.JobIntegrate {
+			needed.wait = sc.batchingWait()
 		}
 		switch {
-		case s.Running[o.ID] != nil:
-		case o.wait != nil:
-			actions.wakeFor(o.wait)
-		case o.Kind == events.JobVerify && reviews >= s.Policy.Fleet.Reviews:
+		case s.Running[needed.ID] != nil:
+		case needed.wait != nil:
+			actions.wakeFor(needed.wait)
+		case needed.Kind == events.JobVerify && reviews >= s.Policy.Fleet.Reviews:
 			// A queue is first in, first out. Verifications stay off it until a slot is
 			// free, so that a judge never waits behind a backlog of them.
 		default:
-			actions.Jobs = append(actions.Jobs, o.Job)
-			if o.Lane == events.Reviews {
+			actions.Jobs = append(actions.Jobs, needed.Job)
+			if needed.Lane == events.Reviews {
 				reviews++
 			}
 		}

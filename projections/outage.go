@@ -62,8 +62,8 @@ func (sc scheduler) pushJobs() []neededJob {
 
 // pushBacksOff reports whether a push to the base is waiting for a back-off to end.
 func (sc scheduler) pushBacksOff() bool {
-	return slices.ContainsFunc(sc.pushJobs(), func(o neededJob) bool {
-		retry := sc.state.jobKind(o.Kind).Retry
+	return slices.ContainsFunc(sc.pushJobs(), func(needed neededJob) bool {
+		retry := sc.state.jobKind(needed.Kind).Retry
 		return retry.Fault.Kind.External() && retry.wait(sc.now) != nil
 	})
 }

@@ -231,7 +231,8 @@ func (p *PlanState) personWait(s *State) *Wait {
 		for _, id := range p.Stories {
 			command += " " + wording.ShellQuote(id)
 		}
-		return waitf(WaitNotReady, p.Since, "its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).withCommand(command)
+		return waitf(WaitNotReady, p.Since,
+"its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).withCommand(command)
 	default:
 		return nil
 	}

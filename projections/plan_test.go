@@ -100,9 +100,9 @@ func TestAnOutcomeChangesNoOtherJobOfThePlanStage(t *testing.T) {
 func TestAUsageLimitHoldsOnlyTheVoterOnThatBridge(t *testing.T) {
 	b := newPlanBench(t).toVote()
 	b.run(events.Failure{Fault: events.Fault{Kind: events.FaultUsageLimit}, Turn: &events.Turn{Bridge: "claude", Ending: events.EndFault}})
-	offers := b.scheduler(b.now).subsystemJobs()
-	assert.Equal(t, WaitUsageLimit, offers[0].wait.Code)
-	assert.Nil(t, offers[1].wait)
+	jobs := b.scheduler(b.now).subsystemJobs()
+	assert.Equal(t, WaitUsageLimit, jobs[0].wait.Code)
+	assert.Nil(t, jobs[1].wait)
 }
 
 func TestAVoteOnAnEditedDesignCountsOnlyAgainstTheBudget(t *testing.T) {

@@ -106,7 +106,8 @@ func (f *Forge) pullWait(s *State, st *Story) *Wait {
 	case pull == nil:
 		return waitf(WaitPull, st.Since, "its pull request has yet to be opened")
 	case pull.Head != pull.Commit:
-		return waitf(WaitPullChanged, pull.Since, "someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
+		return waitf(WaitPullChanged, pull.Since,
+"someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
 	case len(pull.Failed) > 0:
 		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).withCommand(reject)
 	case s.needsApproval(st.Work):

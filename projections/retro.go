@@ -100,8 +100,8 @@ func (t *Retro) neededJobs(s *State, now time.Time) []neededJob {
 
 // RetroProgress says whether the requested retro is running, waiting or queued. It returns nil if there is none.
 func (s *State) RetroProgress(now time.Time) *Wait {
-	for _, o := range s.Retro.neededJobs(s, now) {
-		return s.jobProgress(o.Job, o.wait, s.Retro.Since, "the retro is reading the log")
+	for _, needed := range s.Retro.neededJobs(s, now) {
+		return s.jobProgress(needed.Job, needed.wait, s.Retro.Since, "the retro is reading the log")
 	}
 	return nil
 }

@@ -33,9 +33,9 @@ func (sc scheduler) neededJobs() (jobs []neededJob) {
 		}
 	}
 	// A judge goes before a verification, so that work which is nearly done is finished first.
-	late := func(st *Story) int { return slices.Index([]Phase{PhaseJudge, PhaseVerify, PhaseTurn}, st.Work.Phase) }
+	rank := func(st *Story) int { return slices.Index([]Phase{PhaseJudge, PhaseVerify, PhaseTurn}, st.Work.Phase) }
 	slices.SortFunc(working, func(a, b *Story) int {
-		return cmp.Or(cmp.Compare(late(a), late(b)), cmp.Compare(a.Work.Step, b.Work.Step))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Work.Step, b.Work.Step))
 	})
 	for _, st := range working {
 		jobs = append(jobs, neededJob{sc.state.JobOf(st), sc.workWait(st)})
@@ -58,9 +58,9 @@ func (s *State) Startable(id events.JobID, now time.Time) (Job, bool) {
 			return s.JobOf(st), s.scheduler(now).workWait(st) == nil
 		}
 	}
-	for _, o := range s.scheduler(now).fleetJobs() {
-		if o.ID == id {
-			return o.Job, o.wait == nil
+	for _, needed := range s.scheduler(now).fleetJobs() {
+		if needed.ID == id {
+			return needed.Job, needed.wait == nil
 		}
 	}
 	return Job{}, false
@@ -76,7 +76,7 @@ func (s *State) StillWanted(id events.JobID, token events.Seq) bool {
 		return st.Work != nil && s.JobOf(st).ID == id
 	}
 	return job.stage() == events.Stage(job.Lane) ||
-		slices.ContainsFunc(s.scheduler(s.Time).subsystemJobs(), func(o neededJob) bool { return o.ID == id })
+		slices.ContainsFunc(s.scheduler(s.Time).subsystemJobs(), func(needed neededJob) bool { return needed.ID == id })
 }
 
 // workWait says why a live story's turn, verification or judge may not start.

@@ -172,8 +172,8 @@ func (s *State) baseRedReason() string {
 // reached.
 func (sc scheduler) freeSlots(jobs []neededJob) (int, *Wait) {
 	turns := sc.state.runningIn(events.Turns)
-	for _, o := range jobs {
-		if o.Lane == events.Turns && o.wait == nil && sc.state.Running[o.ID] == nil {
+	for _, needed := range jobs {
+		if needed.Lane == events.Turns && needed.wait == nil && sc.state.Running[needed.ID] == nil {
 			turns++
 		}
 	}

@@ -152,15 +152,16 @@ func (b statusBuilder) fleetAttention() []Attention {
 		i := slices.IndexFunc(all, func(a Attention) bool { return a.stop == b.state.Daily.Stop })
 		all[i].withCommand(resumeStageCommand(events.Stage(events.Turns)))
 	}
-	if b.state.PreflightFailure != nil && !b.state.JobWaits.EmptyingCaches {
-		all = append(all, Attention{Wait: *waitf(WaitPreflight, b.state.PreflightFailure.Since, "%s", b.state.PreflightFailure.Message).withCommand("landfall doctor")})
+	if failure := b.state.PreflightFailure; failure != nil && !b.state.JobWaits.EmptyingCaches {
+		all = append(all, Attention{Wait: *waitf(WaitPreflight, failure.Since, "%s", failure.Message).withCommand("landfall doctor")})
 	}
-	if i := slices.IndexFunc(b.jobs, func(o neededJob) bool { return o.wait != nil && o.wait.Code == WaitRebase }); i >= 0 {
+	if i := slices.IndexFunc(b.jobs, func(needed neededJob) bool { return needed.wait != nil && needed.wait.Code == WaitRebase }); i >= 0 {
 		all = append(all, Attention{Wait: *b.jobs[i].wait})
 	}
 	for _, checkout := range b.state.Base.Behind {
 		all = append(all, Attention{Wait: *waitf(WaitCheckout, b.state.Base.BehindSince,
-			"%s stays on %s, because it could not be updated after a landing without harming its local changes", checkout.Path, checkout.Branch).withCommand("landfall sync")})
+			"%s stays on %s, because it could not be updated after a landing without harming its local changes",
+checkout.Path, checkout.Branch).withCommand("landfall sync")})
 	}
 	return all
 }
@@ -202,13 +203,7 @@ func (b statusBuilder) storyView(st *Story) StoryView {
 }
 
 func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
-	var owed *Wait
-	if st.PendingStatus != nil {
-		owed = waitf(WaitBoardUpdate, st.PendingStatus.Since, "its status on the board has yet to be set to %s: %s", st.PendingStatus.Status, st.PendingStatus.Message).withCommand("landfall drive")
-		if st.PendingStatus.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
-			owed.withCommand(b.state.editCommand(st.Card()))
-		}
-	}
+	update := b.boardUpdateWait(st)
 	switch {
 	case len(st.Stops) > 0:
 		stop := cmp.Or(st.stopFor(events.ReasonBlocked), st.Stops[0])
@@ -218,13 +213,13 @@ func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 		return AwaitingApproval, b.state.landingWait(st)
 	case st.Work != nil:
 		return Active, cmp.Or(b.state.deadJobWait(func(job *RunningJob) bool { return b.worksFor(job, st) }), b.jobWait(st), b.progress(st))
-	case st.Landing != nil && owed == nil && !st.closedOnBoard() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
+	case st.Landing != nil && update == nil && !st.closedOnBoard() && (len(st.Cards) > 1 || len(st.Card().Defects) > 0):
 		// A new story may have been given the same id, or an edit that was meant to reopen this one has a defect.
 		return Landed, b.state.defectWait(st)
 	case st.Landing != nil:
-		return Landed, owed
-	case owed != nil:
-		return Held, owed
+		return Landed, update
+	case update != nil:
+		return Held, update
 	case st.closedOnBoard():
 		return Done, nil
 	case st.Cancelled:
@@ -232,6 +227,20 @@ func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 	default:
 		return Held, b.heldWait(st)
 	}
+}
+
+// boardUpdateWait describes the story's pending status, or returns nil.
+// Once writing it has failed, a person is asked to edit the card.
+func (b statusBuilder) boardUpdateWait(st *Story) *Wait {
+pending := st.PendingStatus
+if pending == nil {
+return nil
+}
+wait := waitf(WaitBoardUpdate, pending.Since, "its status on the board has yet to be set to %s: %s", pending.Status, pending.Message)
+if pending.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
+return wait.withCommand(b.state.editCommand(st.Card()))
+}
+return wait.withCommand("landfall drive")
 }
 
 // heldWait says why a story that is not live is not dispatched.
@@ -269,7 +278,7 @@ func (b statusBuilder) progress(st *Story) *Wait {
 	} else if wait := b.state.landingWait(st); wait != nil {
 		return wait
 	}
-	if i := slices.IndexFunc(b.jobs, func(o neededJob) bool { return o.Kind == kind }); i >= 0 {
+	if i := slices.IndexFunc(b.jobs, func(needed neededJob) bool { return needed.Kind == kind }); i >= 0 {
 		return cmp.Or(b.jobs[i].wait, moving)
 	}
 	return moving
@@ -302,15 +311,15 @@ func (b statusBuilder) idleWait(lane events.Lane) *Wait {
 		return wait
 	}
 	var held *Wait
-	for _, o := range b.jobs {
-		if o.Lane != lane {
+	for _, needed := range b.jobs {
+		if needed.Lane != lane {
 			continue
 		}
-		if o.wait == nil {
+		if needed.wait == nil {
 			return waitf(WaitQueued, time.Time{}, "a job is queued for drive")
 		}
-		if held == nil && o.wait.Command == "" || o.Story == "" {
-			held = o.wait
+		if held == nil && needed.wait.Command == "" || needed.Story == "" {
+			held = needed.wait
 		}
 	}
 	if lane == events.Turns && held == nil && len(b.state.graph().queue) > 0 {

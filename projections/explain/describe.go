@@ -121,7 +121,8 @@ func describeStory(e events.Event) string {
 	case events.Refusal:
 		return "refused: " + strings.Join(d.Defects, "; ")
 	case events.Replayed:
-		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten, or a git filter now covers its files", d.Base.Commit.Short(), d.Commit.Short())
+		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten, or a git filter now covers its files",
+d.Base.Commit.Short(), d.Commit.Short())
 	case events.Verdict:
 		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
 	case events.StandingTask:
@@ -149,7 +150,8 @@ func describeTrain(e events.Event) string {
 		return "contest: it conflicts with the base in " + wording.List(d.Paths)
 	case events.TrainGated:
 		if d.Blame != nil && d.Blame.Race {
-			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
+			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land",
+d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
 		}
 		if d.Blame != nil {
 			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
