@@ -5,9 +5,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"syscall"
 
 	"github.com/cockroachdb/errors"
+	"github.com/gofrs/flock"
 
 	"landfall/events"
 )
@@ -28,7 +28,7 @@ const (
 )
 
 func (w witness) read() (head events.Head, err error) {
-	err = w.locked(os.O_RDONLY, syscall.LOCK_SH, func(file *os.File) error {
+	err = w.locked(os.O_RDONLY, (*flock.Flock).RLock, func(file *os.File) error {
 		head, err = w.parse(file)
 		return err
 	})
@@ -40,7 +40,7 @@ func (w witness) read() (head events.Head, err error) {
 
 // advance records head, unless the witness has seen as much already.
 func (w witness) advance(head events.Head) error {
-	return w.locked(os.O_RDWR|os.O_CREATE, syscall.LOCK_EX, func(file *os.File) error {
+	return w.locked(os.O_RDWR|os.O_CREATE, (*flock.Flock).Lock, func(file *os.File) error {
 		if known, err := w.parse(file); err != nil || known.Seq >= head.Seq {
 			return err
 		}
@@ -71,20 +71,21 @@ func (w witness) alarm(err error) error {
 	return err
 }
 
-func (w witness) locked(flag, lock int, use func(*os.File) error) error {
+// locked opens the file with flag, and calls use while it holds the lock that acquire takes.
+func (w witness) locked(flag int, acquire func(*flock.Flock) error, use func(*os.File) error) error {
 	if w == "" {
 		return nil
 	}
+	lock := flock.New(string(w), flock.SetFlag(flag))
+	if err := acquire(lock); err != nil {
+		return errors.Wrap(err, "lock the file that records the log's last event")
+	}
+	defer func() { _ = lock.Unlock() }()
 	file, err := os.OpenFile(string(w), flag, 0o600)
 	if err != nil {
-		return errors.Wrap(err, "open the log's witness")
+		return errors.Wrap(err, "open the file that records the log's last event")
 	}
 	defer func() { _ = file.Close() }()
-	if err := syscall.Flock(int(file.Fd()), lock); err != nil {
-		return errors.Wrapf(err, "lock %s", w)
-	}
-	// Closing is not enough: a child that is being started shares the lock until it execs.
-	defer func() { _ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) }()
 	return use(file)
 }
 
