@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/bmatcuk/doublestar/v4"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // The limits on single values, in characters.
@@ -96,7 +98,7 @@ func (e entry) items() []string {
 // parseID composes accents, so that an id that is typed equals one from a file's name.
 func parseID(text string) (events.StoryID, error) {
 	text = norm.NFC.String(text)
-	if text == "" || text != oneLine(text) || strings.HasPrefix(text, "-") || clip(text, maxIDLength) != text {
+	if text == "" || text != oneLine(text) || strings.HasPrefix(text, "-") || utf8.RuneCountInString(text) > maxIDLength {
 		return "", errors.Newf("%.60q cannot be an id: write up to %d printable characters that do not start with -", text, maxIDLength)
 	}
 	return events.StoryID(text), nil
@@ -109,18 +111,10 @@ func idFromName(name string) events.StoryID {
 	if id, _, ok := strings.Cut(text, " - "); ok && strings.ContainsFunc(id, unicode.IsDigit) && !strings.Contains(id, " ") {
 		text = id
 	}
-	if id, err := parseID(clip(strings.TrimLeft(oneLine(norm.NFC.String(text)), "- "), maxIDLength)); err == nil {
+	if id, err := parseID(truncate.Runes(strings.TrimLeft(oneLine(norm.NFC.String(text)), "- "), maxIDLength)); err == nil {
 		return id
 	}
 	return events.StoryID("story-" + events.DigestOf([]byte(name)).Short())
-}
-
-func clip(text string, length int) string {
-	if len(text) <= length {
-		return text
-	}
-	runes := []rune(text)
-	return strings.TrimSpace(string(runes[:min(len(runes), length)]))
 }
 
 // parseArea returns a glob that starts at the repository's root. A plain name
@@ -129,7 +123,7 @@ func parseArea(area string) (string, error) {
 	glob := path.Clean(strings.TrimLeft(area, "/"))
 	unescaped := strings.NewReplacer(`\\`, "", `\[`, "", `\]`, "", `\{`, "", `\}`, "", `\*`, "", `\?`, "").Replace
 	switch {
-	case area != oneLine(area) || clip(area, maxAreaLength) != area || strings.Count(glob, "{") > maxAreaGroups:
+	case area != oneLine(area) || utf8.RuneCountInString(area) > maxAreaLength || strings.Count(glob, "{") > maxAreaGroups:
 		return "", errors.Newf("the area %.60q is too long or is not one line: write a path or a short glob", area)
 	case !filepath.IsLocal(glob) || strings.HasPrefix(glob, "!"):
 		return "", errors.Newf("the area %q is not a part of the repository: write it from the root, as in src/**", area)

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // priorityLabel starts a label that gives an issue's priority. P0 to P3 need no such start.
@@ -40,7 +41,7 @@ type Issue struct {
 func (b *Board) ReadIssue(issue Issue) events.Card {
 	r := &reading{board: b, seen: map[field]int{}, opening: -1, closing: -1}
 	r.card = events.Card{Path: issue.URL, ID: issue.ID}
-	r.card.Title = clip(oneLine(issue.Title), maxTitleLength)
+	r.card.Title = truncate.Runes(oneLine(issue.Title), maxTitleLength)
 	for _, label := range issue.Labels {
 		name, prefixed := strings.CutPrefix(strings.ToLower(label), priorityLabel)
 		if priority, known := lookUp(b.priorities, name); known && (prefixed || len(name) == len("p0")) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // MaxStorySize is the size of the largest story file that is read, in bytes.
@@ -69,7 +70,7 @@ func (b *Board) read(path string, content []byte) *reading {
 	if status, placed := b.placeStatus(path); placed {
 		r.card.Status, r.card.StatusName = status, nameOf(b.statuses, status)
 	}
-	r.card.Title = clip(cmp.Or(r.card.Title, oneLine(stem(path)), string(r.card.ID)), maxTitleLength)
+	r.card.Title = truncate.Runes(cmp.Or(r.card.Title, oneLine(stem(path)), string(r.card.ID)), maxTitleLength)
 	return r
 }
 
@@ -192,7 +193,7 @@ func (r *reading) takeValue(f field, value string, line int) {
 }
 
 func (r *reading) takeStatus(name string, line int) {
-	r.card.StatusName = clip(oneLine(name), maxTitleLength)
+	r.card.StatusName = truncate.Runes(oneLine(name), maxTitleLength)
 	if status, known := lookUp(r.board.statuses, name); known {
 		r.card.Status = status
 	} else if _, placed := r.board.placeStatus(r.card.Path); !placed {

@@ -14,6 +14,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/lintignore"
+	"landfall/internal/truncate"
 )
 
 const (
@@ -117,7 +118,7 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 	for _, label := range card.Labels {
 		out.Labels = appendNew(out.Labels, oneLine(label))
 	}
-	out.Title = clip(cmp.Or(oneLine(card.Title), string(id)), maxTitleLength)
+	out.Title = truncate.Runes(cmp.Or(oneLine(card.Title), string(id)), maxTitleLength)
 	out.Path = b.pathFor(out.ID, out.Title)
 	if !b.MayBeStory(out.Path) {
 		return card, errors.WithHint(errors.Newf("a file named %s would not be a story", out.Path), "choose another id")
@@ -160,7 +161,7 @@ func (b *Board) pathFor(id events.StoryID, title string) string {
 // slug keeps what is safe in a file's name and in a shell.
 func slug(text string) string {
 	words := strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '.' })
-	return strings.Trim(clip(strings.Join(words, "-"), maxSlugLength), "-.")
+	return strings.Trim(truncate.Runes(strings.Join(words, "-"), maxSlugLength), "-.")
 }
 
 func (b *Board) headings() (goal, criteria, notes string) {

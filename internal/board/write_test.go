@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 func TestNextID(t *testing.T) {
@@ -147,7 +148,9 @@ func FuzzWrite(f *testing.F) {
 	boards := []*Board{markdown(f), backlog(f, backlogSettings)}
 	f.Fuzz(func(t *testing.T, title, goal, criterion, notes string) {
 		// Well within every limit, and text.
-		text := func(s string) string { return clip(strings.ReplaceAll(strings.ToValidUTF8(s, ""), "\x00", ""), 200) }
+		text := func(s string) string {
+			return truncate.Runes(strings.ReplaceAll(strings.ToValidUTF8(s, ""), "\x00", ""), 200)
+		}
 		for _, b := range boards {
 			requireRoundTrip(t, b, text(title), text(goal), text(criterion), text(notes))
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 const (
@@ -82,7 +83,7 @@ func validate(said events.JudgeAnswer, criteria int) error {
 		}
 		return nil
 	default:
-		return errors.Newf(`the judge's verdict is %q, not "pass" or "reject"`, clip(string(said.Verdict), maxName))
+		return errors.Newf(`the judge's verdict is %q, not "pass" or "reject"`, truncate.Bytes(string(said.Verdict), maxName))
 	}
 }
 

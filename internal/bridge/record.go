@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/truncate"
 )
 
 const (
@@ -135,7 +136,7 @@ func (r *record) returned(text string) {
 	count, n := strings.Count(text, "\n")+1, 0
 	for line := range strings.Lines(text) {
 		if n++; n <= resultLines || n > count-resultLines {
-			r.write("    " + clip(strings.TrimSuffix(line, "\n"), maxResultLine) + "\n")
+			r.write("    " + truncate.Bytes(strings.TrimSuffix(line, "\n"), maxResultLine) + "\n")
 		} else if n == resultLines+1 {
 			r.write("    …\n")
 		}
@@ -214,5 +215,5 @@ func (r *record) hide(secrets []string) {
 func (r *record) mask(text string) string { return r.hider.String(r.masker.String(plain(text))) }
 
 func (r *record) short(text string, limit int) string {
-	return clip(strings.TrimSpace(r.mask(text)), limit)
+	return truncate.Bytes(strings.TrimSpace(r.mask(text)), limit)
 }

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"landfall/internal/truncate"
 )
 
 const (
@@ -44,16 +46,9 @@ func plain(text string) string {
 
 func isControl(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
 
-// clip returns at most limit bytes of text, and marks a cut. Mask first: half a secret is not recognised.
-func clip(text string, limit int) string {
-	const mark = "…"
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+func tidy(text string, limit int) string {
+	return truncate.Bytes(strings.TrimSpace(plain(text)), limit)
 }
-
-func tidy(text string, limit int) string { return clip(strings.TrimSpace(plain(text)), limit) }
 
 // lastLine returns the last line of text that is not blank.
 func lastLine(text string) string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // Reports past these limits are not believed.
@@ -82,7 +83,7 @@ func (r *replies) growth(id string, report events.ModelUsage) (more events.Model
 	}
 	was, seen := r.byID[id]
 	now := events.ModelUsage{
-		Model: clip(report.Model, maxName), InputTokens: max(was.InputTokens, report.InputTokens), OutputTokens: max(was.OutputTokens, report.OutputTokens),
+		Model: truncate.Bytes(report.Model, maxName), InputTokens: max(was.InputTokens, report.InputTokens), OutputTokens: max(was.OutputTokens, report.OutputTokens),
 		CacheReadTokens: max(was.CacheReadTokens, report.CacheReadTokens), CacheWriteTokens: max(was.CacheWriteTokens, report.CacheWriteTokens),
 	}
 	r.byID[id] = now

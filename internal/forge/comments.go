@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-github/v93/github"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // markerStart begins the hidden line by which Landfall knows what it has written.
@@ -23,7 +24,7 @@ func (k Key) marker() string { return markerStart + string(k) + " -->" }
 
 // sign returns a body that fits the forge, and has this marker and no other.
 func (k Key) sign(text string) string {
-	return clip(strings.ReplaceAll(text, markerStart, "<!-- landfall "), maxBody) + "\n\n" + k.marker()
+	return truncate.Bytes(strings.ReplaceAll(text, markerStart, "<!-- landfall "), maxBody) + "\n\n" + k.marker()
 }
 
 // carries reports whether a body has the key's marker. One that a stranger has copied does not count.

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-github/v93/github"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // clockSlack is how far the forge's clock may be behind ours.
@@ -29,7 +30,7 @@ func (b Board) Create(ctx context.Context, key Key, since time.Time, card events
 	}
 	i, err := b.created(ctx, key, since)
 	if err == nil && i.Number == 0 {
-		request := github.CreateIssueRequest{Title: strings.ToValidUTF8(clip(text.Title, maxTitle), ""), Body: new(key.sign(text.Body))}
+		request := github.CreateIssueRequest{Title: strings.ToValidUTF8(truncate.Bytes(text.Title, maxTitle), ""), Body: new(key.sign(text.Body))}
 		err = b.call(ctx, http.MethodPost, "/issues", request, &i)
 	}
 	if err == nil && i.State != closed && i.label(b.settings.ReadyLabel) == nil {

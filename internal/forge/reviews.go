@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-github/v93/github"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // maxObjection bounds what a reviewer's words add to a retry brief, in bytes.
@@ -75,7 +76,7 @@ func (c *Client) RequestedChanges(ctx context.Context, number int, review Review
 			text += "\n" + remark.Path + ": " + ownWords(remark.Body)
 		}
 	}
-	return cmp.Or(clip(strings.TrimSpace(text), maxObjection), "changes were requested, with no comment"), err
+	return cmp.Or(truncate.Bytes(strings.TrimSpace(text), maxObjection), "changes were requested, with no comment"), err
 }
 
 // Checks returns the names of a commit's checks and statuses that have yet to end, and of those that failed.
@@ -98,7 +99,7 @@ func (c *Client) Checks(ctx context.Context, commit events.SHA, required []strin
 		}
 	}
 	for _, s := range statuses {
-		switch name := clip(s.Context, maxTitle); cmp.Or(s.State, s.Status) {
+		switch name := truncate.Bytes(s.Context, maxTitle); cmp.Or(s.State, s.Status) {
 		case "success", "neutral", "skipped":
 		case "pending":
 			pending = append(pending, name)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // GitHub takes 65,536 characters in a body, and 256 in a title. These are in bytes, and leave room for a marker.
@@ -19,20 +20,13 @@ const (
 type PullText struct{ Title, Body string }
 
 func (t PullText) fitted() PullText {
-	return PullText{clip(t.Title, maxTitle), strings.TrimSpace(clip(t.Body, maxBody))}
-}
-
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
+	return PullText{truncate.Bytes(t.Title, maxTitle), strings.TrimSpace(truncate.Bytes(t.Body, maxBody))}
 }
 
 // Quote sets text apart as a block in which nothing is markup: an agent's words
 // mention nobody, close no issue and load no image.
 func Quote(text string) string {
-	text = clip(strings.TrimSpace(text), MaxQuote)
+	text = truncate.Bytes(strings.TrimSpace(text), MaxQuote)
 	fence := "```"
 	for strings.Contains(text, fence) {
 		fence += fence
@@ -42,7 +36,7 @@ func Quote(text string) string {
 
 // code is Quote for a few words within a line.
 func code(text string) string {
-	return "`" + strings.ReplaceAll(strings.Join(strings.Fields(clip(text, maxTitle)), " "), "`", "'") + "`"
+	return "`" + strings.ReplaceAll(strings.Join(strings.Fields(truncate.Bytes(text, maxTitle)), " "), "`", "'") + "`"
 }
 
 // Evidence is why a story's candidate may land.

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/internal/truncate"
 )
 
 // maxDetail bounds, in bytes, what a Slack message quotes of an escalation or of release notes.
@@ -45,12 +46,9 @@ func slackText(m Message) string {
 	case events.Promoted:
 		detail = d.Notes
 	}
-	if len(detail) > maxDetail {
-		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
-	}
 	text := "[" + m.Project + "] " + m.Summary
 	if detail != "" {
-		text += "\n" + detail
+		text += "\n" + truncate.Bytes(detail, maxDetail)
 	}
 	if command != "" {
 		text += "\nNext: " + command
