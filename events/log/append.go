@@ -84,7 +84,8 @@ func (l *Log) encode(ctx context.Context, e events.Event) (events.Event, []byte,
 	if size := len(stored) - len(envelope.Data); size > maxRecord-maxInline {
 		return e, nil, errors.Newf("the ids of the %s event take %d bytes; the limit is %d", e.Type(), size, maxRecord-maxInline)
 	}
-	if e, err = envelope.Event(); err != nil || len(envelope.Data) <= maxInline {
+	e, err = envelope.Event()
+	if err != nil || len(envelope.Data) <= maxInline {
 		return e, stored, err
 	}
 	blob, err := l.PutBlob(ctx, envelope.Data)

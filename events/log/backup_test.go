@@ -62,7 +62,8 @@ func history(t testing.TB, n int) (files []file) {
 		})
 		require.NoError(t, err)
 		head = events.Head{Seq: head.Seq + 1, Hash: events.DigestOf(stored)}
-		if part.Write(append(stored, '\n')); part.Len() > 4<<20 || i == n-1 {
+		part.Write(append(stored, '\n'))
+		if part.Len() > 4<<20 || i == n-1 {
 			files = append(files, file{fmt.Sprintf("events/%d.jsonl", i), part.String()})
 			part.Reset()
 		}

@@ -95,7 +95,8 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 // dataOf returns the blob that holds the data of the event at seq. The blobs' leader can lag as the log's can.
 func (l *Log) dataOf(ctx context.Context, seq events.Seq, digest events.Digest) (content []byte, err error) {
 	stopped := l.mark.await(ctx, l.expects(seq), func() (time.Duration, error) {
-		if content, err = l.Blob(ctx, digest); errors.Is(err, ErrNoBlob) {
+		content, err = l.Blob(ctx, digest)
+		if errors.Is(err, ErrNoBlob) {
 			return lagTime, nil
 		}
 		return 0, nil

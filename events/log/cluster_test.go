@@ -139,7 +139,8 @@ func TestTheBlobOfAnEventIsWaitedForOnACluster(t *testing.T) {
 	require.NoError(t, js.PurgeStream("OBJ_landfall-blobs-p", nats.Context(t.Context())))
 	asked := 0
 	_, err = conn.NATS().Subscribe("$JS.API.STREAM.MSG.GET.OBJ_landfall-blobs-p", func(*nats.Msg) {
-		if asked++; asked == 5 {
+		asked++
+		if asked == 5 {
 			// The same data makes the same blob.
 			_, _ = l.Append(t.Context(), appended.Head(), large)
 		}

@@ -52,7 +52,8 @@ func (l *Log) OpenDurable(ctx context.Context, name string, floor events.Seq, ty
 
 func (d *Durable) open(ctx context.Context) (err error) {
 	stream := d.log.stream
-	if d.consumer, err = stream.Consumer(ctx, d.config.Durable); err == nil {
+	d.consumer, err = stream.Consumer(ctx, d.config.Durable)
+	if err == nil {
 		info := d.consumer.CachedInfo()
 		d.Floor = max(d.Floor, events.Seq(info.AckFloor.Stream), events.Seq(max(info.Config.OptStartSeq, 1)-1))
 		if info.NumAckPending == 0 && slices.Equal(info.Config.FilterSubjects, d.config.FilterSubjects) {
@@ -91,7 +92,8 @@ func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]PendingEvent,
 	}
 	for msg := range batch.Messages() {
 		meta, err := msg.Metadata()
-		if d.delivered++; err != nil || meta.Sequence.Consumer != d.delivered || meta.NumDelivered > 1 {
+		d.delivered++
+		if err != nil || meta.Sequence.Consumer != d.delivered || meta.NumDelivered > 1 {
 			return nil, errors.Newf("the consumer %s has lost its place", d.config.Durable)
 		}
 		subject := msg.Subject()

@@ -108,7 +108,8 @@ func TestAFollowerGetsAnEventThatWasLostOnTheWay(t *testing.T) {
 	defer cancel()
 	var got []string
 	err = l.Follow(ctx, events.Head{}, func(e events.Event) error {
-		switch got = append(got, e.Data.(events.Answer).Text); e.Seq {
+		got = append(got, e.Data.(events.Answer).Text)
+		switch e.Seq {
 		case 1:
 			add("followed")
 		case 2:

@@ -99,7 +99,8 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 	if end, err = l.last(ctx); err != nil {
 		return end, err
 	}
-	if c.lost = c.witnessed; end.seq > c.lost.Seq {
+	c.lost = c.witnessed
+	if end.seq > c.lost.Seq {
 		c.lost = events.Head{Seq: end.seq}
 	}
 	switch {
@@ -121,7 +122,8 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry) error) (err error) {
 	for err == nil && c.head.Seq < end.seq {
 		if end.seq-c.head.Seq > fewEvents {
-			if err = l.replay(ctx, c, end.seq, visit); err != nil || c.head.Seq >= end.seq {
+			err = l.replay(ctx, c, end.seq, visit)
+			if err != nil || c.head.Seq >= end.seq {
 				continue
 			}
 		}
@@ -155,7 +157,8 @@ func (l *Log) replay(ctx context.Context, c *chain, end events.Seq, visit func(*
 		defer cur.close()
 		for cur.next <= end {
 			var batch []record
-			if batch, pullErr = cur.pull(ctx, replayWait); len(batch) == 0 {
+			batch, pullErr = cur.pull(ctx, replayWait)
+			if len(batch) == 0 {
 				return
 			}
 			for len(batch) > 0 && batch[len(batch)-1].seq > end {
@@ -227,7 +230,8 @@ func (l *Log) decode(ctx context.Context, r record) (events.Event, error) {
 		return unreadable(errors.Newf("its type is %q, but it was published as %s", envelope.Type, r.subject))
 	}
 	if blob := envelope.DataDigest(); blob != "" {
-		if envelope.Data, err = l.dataOf(ctx, r.seq, blob); errors.Is(err, ErrNoBlob) {
+		envelope.Data, err = l.dataOf(ctx, r.seq, blob)
+		if errors.Is(err, ErrNoBlob) {
 			return unreadable(err)
 		} else if err != nil {
 			return events.Event{}, err

@@ -49,12 +49,14 @@ func (l *Log) lookUp(
 	ctx context.Context, want events.Seq, get func(context.Context) (*jetstream.RawStreamMsg, error),
 ) (msg *jetstream.RawStreamMsg, end events.Seq, err error) {
 	ask := func(ctx context.Context) (err error) {
-		if msg, err = get(ctx); !absent(err) {
+		msg, err = get(ctx)
+		if !absent(err) {
 			return err
 		}
 		// A server that is shutting down finds nothing either. Believe only one
 		// that goes on to describe the stream, and then says so again.
-		if end, err = l.end(ctx); err == nil {
+		end, err = l.end(ctx)
+		if err == nil {
 			msg, err = get(ctx)
 		}
 		if absent(err) {

@@ -16,7 +16,8 @@ func (l *Log) Replication(ctx context.Context) (replicas int, lagging []string, 
 			return err
 		}
 		info := stream.CachedInfo()
-		if replicas = info.Config.Replicas; info.Cluster == nil {
+		replicas = info.Config.Replicas
+		if info.Cluster == nil {
 			return nil
 		}
 		for _, peer := range info.Cluster.Replicas {

@@ -50,7 +50,8 @@ func plainEntry(line string) (e entry, ok bool) {
 	if !spaced {
 		return e, rest == ""
 	}
-	if e.isList = strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]"); !e.isList {
+	e.isList = strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]")
+	if !e.isList {
 		ok = e.addPlain(value)
 		return e, ok
 	}

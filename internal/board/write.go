@@ -133,13 +133,15 @@ func canonicalText(out *events.Card, card events.Card) {
 	}
 	out.Goal, out.Notes = clean(card.Goal), clean(card.Notes)
 	for _, criterion := range card.Criteria {
-		if criterion = clean(criterion); criterion != "" {
+		criterion = clean(criterion)
+		if criterion != "" {
 			out.Criteria = append(out.Criteria, criterion)
 		}
 	}
 	asked := questionsOf(out.Contract)
 	for _, question := range card.Questions {
-		if question = oneLine(question); !slices.Contains(asked, question) {
+		question = oneLine(question)
+		if !slices.Contains(asked, question) {
 			out.Notes = clean(fmt.Sprintf("[NEEDS CLARIFICATION: %s]\n\n%s", question, out.Notes))
 		}
 	}

@@ -153,7 +153,8 @@ func (r resolver) entry(key string, line int, value ast.Node) entry {
 	for _, item := range items {
 		text, ok := r.text(item)
 		e.nested = e.nested || !ok
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			e.values = append(e.values, text)
 		}
 	}

@@ -188,7 +188,8 @@ func (c *claudeReader) event(line []byte) {
 	case e.Type == "stream_event" && e.Parent == "" && e.Event.Type == "message_delta":
 		c.count(c.streaming, "", e.Event.Usage)
 	case e.Type == "rate_limit_event":
-		if c.reset = (time.Time{}); e.Limit.Status == "rejected" {
+		c.reset = (time.Time{})
+		if e.Limit.Status == "rejected" {
 			c.reset = time.Unix(e.Limit.ResetsAt, 0)
 		}
 	case e.Type == "system" && e.Subtype == "api_retry":
@@ -200,7 +201,8 @@ func (c *claudeReader) event(line []byte) {
 
 func (c *claudeReader) assistant(e claudeEvent) {
 	// Claude Code reports a failed call as a message of its own making, which the result repeats.
-	if c.apiError = e.Error; e.Error != "" || e.Message.Model == "<synthetic>" {
+	c.apiError = e.Error
+	if e.Error != "" || e.Message.Model == "<synthetic>" {
 		return
 	}
 	c.closed = false

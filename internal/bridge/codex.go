@@ -185,7 +185,8 @@ func (c *codexReader) event(line []byte) {
 	case "turn.completed":
 		c.closed, c.spent = true, e.Usage
 	case "turn.failed":
-		if c.fault = codexFault(e.Error.Message, time.Now()); c.fault == nil {
+		c.fault = codexFault(e.Error.Message, time.Now())
+		if c.fault == nil {
 			c.failure = e.Error.Message
 		}
 	}

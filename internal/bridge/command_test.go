@@ -119,7 +119,8 @@ type heapWatch struct {
 }
 
 func (h *heapWatch) Write(p []byte) (int, error) {
-	if h.writes++; h.writes%200 == 1 {
+	h.writes++
+	if h.writes%200 == 1 {
 		runtime.GC()
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)

@@ -181,7 +181,8 @@ func (g *geminiReader) event(line []byte) {
 			}
 		}
 		g.account(total)
-		if g.closed = e.Status == "success"; !g.closed {
+		g.closed = e.Status == "success"
+		if !g.closed {
 			g.failed = cmp.Or(e.Error.Message, "Gemini reported a failure")
 		}
 	}

@@ -52,7 +52,8 @@ func (r *Runner) open(turn Turn) (*visit, error) {
 	v := &visit{Turn: turn, program: p, binary: binary, user: r.Environ, settings: settings, home: home, start: turn.Dir}
 	spec := r.spec(turn, turn.Dir, nil)
 	v.base, v.confined = spec.Env, spec.Confine != nil
-	if v.files, err = os.OpenRoot(home); err == nil && turn.ReadOnly {
+	v.files, err = os.OpenRoot(home)
+	if err == nil && turn.ReadOnly {
 		// Programs search upwards for instructions and settings, as far as a repository's root or a .env file.
 		v.start = v.path(emptyFolder)
 		err = v.furnish(map[string][]byte{

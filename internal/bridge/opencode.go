@@ -169,7 +169,8 @@ func (o *openCodeReader) event(line []byte) {
 		o.call(e.Part.Tool, gist(e.Part.State.Input))
 		o.returned(cmp.Or(e.Part.State.Error, e.Part.State.Output))
 	case "step_finish":
-		if o.closed = e.Part.Reason == "stop"; !o.closed && e.Part.Reason != "tool-calls" {
+		o.closed = e.Part.Reason == "stop"
+		if !o.closed && e.Part.Reason != "tool-calls" {
 			o.failure = "the model stopped early: " + e.Part.Reason
 		}
 		o.count(e.Part.MessageID, "", e.Part.openCodeSpending)

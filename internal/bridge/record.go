@@ -119,7 +119,8 @@ func (r *record) say(text string) {
 
 // show writes prose to the transcript.
 func (r *record) show(text string) {
-	if text = strings.TrimSpace(r.mask(text)); text != "" {
+	text = strings.TrimSpace(r.mask(text))
+	if text != "" {
 		r.write(text + "\n")
 	}
 }
@@ -135,7 +136,8 @@ func (r *record) returned(text string) {
 	text = strings.TrimSpace(r.mask(text))
 	count, n := strings.Count(text, "\n")+1, 0
 	for line := range strings.Lines(text) {
-		if n++; n <= resultLines || n > count-resultLines {
+		n++
+		if n <= resultLines || n > count-resultLines {
 			r.write("    " + truncate.Bytes(strings.TrimSuffix(line, "\n"), maxResultLine) + "\n")
 		} else if n == resultLines+1 {
 			r.write("    …\n")
@@ -145,7 +147,8 @@ func (r *record) returned(text string) {
 
 // note shows a warning or an error.
 func (r *record) note(text string) {
-	if text = r.short(text, maxDetail); text != "" {
+	text = r.short(text, maxDetail)
+	if text != "" {
 		r.write("! " + text + "\n")
 	}
 }

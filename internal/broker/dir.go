@@ -88,7 +88,8 @@ func secretIn(dir string) (string, error) {
 		// Of several processes that start at once, one links its draft and all read that.
 		draft := path + "." + rand.Text()
 		defer func() { _ = os.Remove(draft) }()
-		if err = writeSynced(draft, rand.Text()); err == nil {
+		err = writeSynced(draft, rand.Text())
+		if err == nil {
 			err = os.Link(draft, path)
 		}
 		if err == nil || errors.Is(err, fs.ErrExist) {

@@ -118,7 +118,8 @@ func Parse(content []byte) (*File, error) {
 		return nil, syntaxError(text, err)
 	}
 	r := &report{lines: indexLines(text)}
-	if r.checkShape(tree); r.failed() {
+	r.checkShape(tree)
+	if r.failed() {
 		return nil, r.err()
 	}
 	f := defaults()
@@ -127,7 +128,8 @@ func Parse(content []byte) (*File, error) {
 	}
 	f.derive(r.lines)
 	r.expandSecrets(f)
-	if r.validate(f); r.failed() {
+	r.validate(f)
+	if r.failed() {
 		return nil, r.err()
 	}
 	return f, nil

@@ -98,7 +98,8 @@ func eachRest(glob, path []string, see func(rest []string)) {
 		for i := range path {
 			eachRest(glob[1:], path[i:], see)
 		}
-		if see(glob); !slices.ContainsFunc(glob, func(segment string) bool { return segment != "**" }) {
+		see(glob)
+		if !slices.ContainsFunc(glob, func(segment string) bool { return segment != "**" }) {
 			see(nil)
 		}
 	case len(path) == 0:
@@ -119,7 +120,8 @@ func expandBraces(glob string) (plain []string) {
 		case c == '[':
 			i += max(0, strings.IndexByte(glob[i:], ']'))
 		case c == '{':
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				open, start = i, i+1
 			}
 		case c == ',' && depth == 1:

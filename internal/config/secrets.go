@@ -33,10 +33,12 @@ func (r *report) expandSecrets(f *File) {
 	}
 	for _, s := range f.secrets() {
 		name, ok := strings.CutPrefix(*s.value, "$")
-		if name = strings.Trim(name, "{}"); !ok || !isVariable(name) {
+		name = strings.Trim(name, "{}")
+		if !ok || !isVariable(name) {
 			continue
 		}
-		if *s.value = strings.TrimSpace(os.Getenv(name)); *s.value == "" {
+		*s.value = strings.TrimSpace(os.Getenv(name))
+		if *s.value == "" {
 			r.add(s.key, fmt.Sprintf("comes from $%s, which is not set", name), fmt.Sprintf("export %s, or remove the key", name))
 		}
 	}

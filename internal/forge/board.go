@@ -66,7 +66,8 @@ func IssueNumber(id events.StoryID) int {
 
 // issue gives errGone also for one that has been moved to another repository.
 func (c *Client) issue(ctx context.Context, number int) (found issue, err error) {
-	if err = c.call(ctx, http.MethodGet, fmt.Sprintf("/issues/%d", number), nil, &found); err == nil && found.Number != number {
+	err = c.call(ctx, http.MethodGet, fmt.Sprintf("/issues/%d", number), nil, &found)
+	if err == nil && found.Number != number {
 		err = errGone
 	}
 	return found, err
@@ -140,7 +141,8 @@ func (b Board) lookUp(ctx context.Context, number int, last, now map[int]events.
 // bare returns a card that holds none of its issue's text.
 func bare(i issue, last events.Card, status events.Status, name string) events.Card {
 	card := events.Card{Path: i.URL, ID: i.id(), Status: status, StatusName: name}
-	if card.Title = last.Title; card.Title == "" {
+	card.Title = last.Title
+	if card.Title == "" {
 		card.Title = fmt.Sprintf("Issue %d", i.Number)
 	}
 	return card

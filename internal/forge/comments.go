@@ -73,7 +73,8 @@ func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func
 			said, err = c.carries(ctx, key, comment.Body, comment.User)
 		} else if words != "" && !strings.Contains(words, markerStart) {
 			// A stranger's comment stays, and would be asked about at every poll.
-			if trusted, err = c.writes(ctx, comment.User, forReading); trusted {
+			trusted, err = c.writes(ctx, comment.User, forReading)
+			if trusted {
 				trusted, err = c.writes(ctx, comment.User, forDecision)
 			}
 			if trusted {

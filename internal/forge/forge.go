@@ -59,7 +59,8 @@ func New(settings events.Forge, remoteURL string) (*Client, error) {
 	}
 	c := &Client{owner: owner, name: name, Host: api.Host, access: map[string]access{}}
 	c.line = &transport{api: api, cache: map[string]cached{}}
-	if c.dialect = (gitHub{c}); strings.HasSuffix(api.Path, "/api/v1/") {
+	c.dialect = (gitHub{c})
+	if strings.HasSuffix(api.Path, "/api/v1/") {
 		c.dialect = gitea{c}
 	}
 	// The clouds serve their API from a host of its own, and always limit how fast content is made.

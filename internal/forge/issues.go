@@ -127,7 +127,8 @@ func (b Board) MarkPaused(ctx context.Context, paused []events.StoryID) error {
 
 // addLabels puts labels on an issue, and first makes those that the repository lacks.
 func (c *Client) addLabels(ctx context.Context, i *issue, names ...string) error {
-	if names = slices.DeleteFunc(names, func(name string) bool { return i.label(name) != nil }); len(names) == 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return i.label(name) != nil })
+	if len(names) == 0 {
 		return nil
 	}
 	existing, err := list[*github.Label](ctx, c, "/labels", nil)

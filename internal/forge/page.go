@@ -43,11 +43,13 @@ func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Val
 		if n > 1 && reflect.DeepEqual(items, previous) {
 			return all, nil // This listing has no pages.
 		}
-		if all, previous = append(all, items...), items; !more || response.NextPage == 0 && response.After == "" && len(items) != size {
+		all, previous = append(all, items...), items
+		if !more || response.NextPage == 0 && response.After == "" && len(items) != size {
 			return all, nil
 		}
 		query.Set("page", strconv.Itoa(n+1))
-		if query.Del("after"); response.After != "" {
+		query.Del("after")
+		if response.After != "" {
 			query.Set("after", response.After)
 		}
 	}

@@ -83,7 +83,8 @@ func (c *Client) OpenPull(ctx context.Context, head, base string, text PullText)
 
 // SetPullText gives a pull request a title and a body, unless it has them.
 func (c *Client) SetPullText(ctx context.Context, pull Pull, text PullText) error {
-	if text = text.fitted(); text == (PullText{pull.Title, strings.TrimSpace(pull.Body)}) {
+	text = text.fitted()
+	if text == (PullText{pull.Title, strings.TrimSpace(pull.Body)}) {
 		return nil
 	}
 	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", pull.Number), github.PullRequest{Title: &text.Title, Body: &text.Body}, nil)

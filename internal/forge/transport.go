@@ -94,7 +94,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case response.StatusCode == http.StatusNotModified && isKnown:
 		response.StatusCode, response.Header, body = http.StatusOK, known.header.Clone(), known.body
 	case response.StatusCode == http.StatusOK && request.Method == http.MethodGet && response.Header.Get("ETag") != "":
-		if t.cacheSize += len(body) - len(known.body); t.cacheSize > maxCache {
+		t.cacheSize += len(body) - len(known.body)
+		if t.cacheSize > maxCache {
 			t.cache, t.cacheSize = map[string]cached{}, len(body)
 		}
 		t.cache[key] = cached{response.Header.Clone(), body}
@@ -126,7 +127,8 @@ func (t *transport) heedLimit(response *http.Response, body []byte) (limited boo
 	case limited:
 		pause = limitPause << min(t.limits, 6)
 	}
-	if t.limits++; !limited {
+	t.limits++
+	if !limited {
 		t.limits = 0
 	}
 	t.heldUntil = time.Now().Add(min(pause, maxLimitPause))

@@ -36,7 +36,8 @@ func (c *Client) writes(ctx context.Context, user *github.User, maxAge time.Dura
 		return known.write, nil
 	}
 	level, _, err := c.api.Repositories.GetPermissionLevel(ctx, c.owner, c.name, login)
-	if err = c.fault(err); err != nil && !isGone(err) {
+	err = c.fault(err)
+	if err != nil && !isGone(err) {
 		return false, err
 	}
 	known = access{slices.Contains([]string{"write", "admin", "owner"}, level.GetPermission()), time.Now()}

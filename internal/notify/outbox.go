@@ -110,7 +110,8 @@ func (o *Outbox) RecordResult(seq events.Seq, err error, now time.Time) (givenUp
 		}
 		return false
 	}
-	if o.owed = slices.Delete(o.owed, i, i+1); o.stuck != nil && len(o.owed) == 1 {
+	o.owed = slices.Delete(o.owed, i, i+1)
+	if o.stuck != nil && len(o.owed) == 1 {
 		o.backOff(now)
 	}
 	return err != nil

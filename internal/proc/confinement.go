@@ -86,7 +86,8 @@ func (c *Confinement) openings() []rule {
 	var rules []rule
 	add := func(paths []string, a access) {
 		for _, path := range paths {
-			if path = filepath.Clean(path); !c.belowWrite(path) {
+			path = filepath.Clean(path)
+			if !c.belowWrite(path) {
 				rules = append(rules, rule{RealPath(path), a})
 			}
 		}

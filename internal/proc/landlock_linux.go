@@ -80,7 +80,8 @@ func forkConfined(ruleset int, fork func() (int, error)) (pid int, err error) {
 	go func() {
 		defer close(done)
 		runtime.LockOSThread()
-		if err = confineThread(ruleset); err == nil {
+		err = confineThread(ruleset)
+		if err == nil {
 			pid, err = fork()
 		}
 	}()

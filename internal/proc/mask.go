@@ -36,7 +36,8 @@ func (m *Masker) Add(secrets ...string) {
 	defer m.mu.Unlock()
 	forms := slices.Clone(m.forms)
 	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); secret != "" {
+		secret = strings.TrimSpace(secret)
+		if secret != "" {
 			forms = append(forms, []byte(secret), []byte(url.QueryEscape(secret)), []byte(inJSON(secret, true)), []byte(inJSON(secret, false)))
 		}
 	}

@@ -26,7 +26,8 @@ func newRelay(fds []int, oneOutput bool, kept io.Writer) (*relay, error) {
 	r := &relay{streams: streams{opened: time.Now()}}
 	var outErr, errErr error
 	r.far[1], outErr = r.collect(io.MultiWriter(kept, r.spool(fds[1])))
-	if r.far[2] = r.far[1]; !oneOutput {
+	r.far[2] = r.far[1]
+	if !oneOutput {
 		r.far[2], errErr = r.collect(r.spool(fds[2]))
 	}
 	if err := errors.Join(outErr, errErr); err != nil {

@@ -30,7 +30,8 @@ var templates = sync.OnceValue(func() *template.Template {
 func fence(text string) string {
 	longest, run := 2, 0
 	for _, c := range []byte(text) {
-		if run++; c != '`' {
+		run++
+		if c != '`' {
 			run = 0
 		}
 		longest = max(longest, run)

@@ -65,7 +65,8 @@ func newUser(environ []string) (*user, error) {
 	if account, err := osuser.Current(); err == nil {
 		u.accountHome = account.HomeDir
 	}
-	if u.home = cmp.Or(u.env["HOME"], u.accountHome); !filepath.IsAbs(u.home) {
+	u.home = cmp.Or(u.env["HOME"], u.accountHome)
+	if !filepath.IsAbs(u.home) {
 		return nil, errors.WithHint(errors.New("cannot tell where your credentials are: HOME is not an absolute path"),
 			"set HOME to your home folder")
 	}

@@ -118,7 +118,8 @@ func (src *source) reflector() *jsonschema.Reflector {
 func (src *source) describe(t reflect.Type, field string) string {
 	text := src.comments[nameOf(t)]
 	if field != "" {
-		if text = src.comments[nameOf(t)+"."+field]; text == "" {
+		text = src.comments[nameOf(t)+"."+field]
+		if text == "" {
 			found, _ := t.FieldByName(field)
 			text = src.comments[nameOf(found.Type)]
 		}

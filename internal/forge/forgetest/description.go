@@ -164,7 +164,8 @@ func (d *Description) walk(schema place, value any, complete bool) (_ any, err e
 	if choices := slices.Concat(d.each(schema, "anyOf"), d.each(schema, "oneOf")); len(choices) > 0 && schema.object()["properties"] == nil && value != nil {
 		for _, choice := range choices {
 			walked, bad := d.walk(choice, value, complete)
-			if err = errors.CombineErrors(err, bad); bad == nil {
+			err = errors.CombineErrors(err, bad)
+			if bad == nil {
 				return walked, nil
 			}
 		}

@@ -31,7 +31,8 @@ func (s *Server) refresh(i *issue) {
 	if i.state != "open" || head == i.headSHA && base == i.baseSHA {
 		return
 	}
-	if i.headSHA, i.baseSHA = head, base; s.git("merge-base", head, base) == head {
+	i.headSHA, i.baseSHA = head, base
+	if s.git("merge-base", head, base) == head {
 		i.state, i.merged = "closed", true
 	}
 }

@@ -110,7 +110,8 @@ func (s *Server) serve(w http.ResponseWriter, c *Call, handle handler) {
 		fault = s.fault
 		defer func() { s.statuses = append(s.statuses, c.Status) }()
 	}
-	if c.Status, c.Reply = refuse(fault, w.Header()); c.Status == 0 {
+	c.Status, c.Reply = refuse(fault, w.Header())
+	if c.Status == 0 {
 		if body, _ := c.Sent["body"].(string); len([]rune(body)) > 65536 {
 			c.Status, c.Reply = problem(http.StatusUnprocessableEntity, "body is too long (maximum is 65536 characters)")
 		} else {
@@ -125,7 +126,8 @@ func (s *Server) serve(w http.ResponseWriter, c *Call, handle handler) {
 	}
 	reply, _ := json.Marshal(c.Reply)
 	if tag := fmt.Sprintf(`W/"%x"`, sha256.Sum256(reply)); c.Method == http.MethodGet && c.Status == http.StatusOK {
-		if w.Header().Set("ETag", tag); c.Header.Get("If-None-Match") == tag {
+		w.Header().Set("ETag", tag)
+		if c.Header.Get("If-None-Match") == tag {
 			c.Status = http.StatusNotModified
 			w.Header().Del("Link")
 		}
@@ -165,7 +167,8 @@ func page(c *Call, header http.Header, items []Object) []Object {
 	_, _ = fmt.Sscan(query.Get("per_page"), &size)
 	from, to := min((number-1)*size, len(items)), min(number*size, len(items))
 	if to < len(items) {
-		if query.Set("page", strconv.Itoa(number+1)); strings.HasSuffix(c.Route, "/issues") {
+		query.Set("page", strconv.Itoa(number+1))
+		if strings.HasSuffix(c.Route, "/issues") {
 			query.Set("after", fmt.Sprint("cursor", to))
 		}
 		header.Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, c.Host, c.URL.Path, query.Encode()))
