@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxMessage bounds a final message, and so an answer. A plan is the longest that is expected.
+	// maxMessage bounds an agent's final message, and so also its answer. The longest expected answer is a plan.
 	maxMessage = 1 << 20
 	// maxNote bounds each text of a worker's answer, and a judge's reason.
 	maxNote = 8 << 10
@@ -37,14 +37,14 @@ func JudgeSchema() []byte {
 		`"verdict":{"type":"string","enum":["pass","reject"]}}}`)
 }
 
-// WorkerAnswer reads the result as a worker's answer. A final message that holds none is the note.
+// WorkerAnswer parses the result as a worker's answer. If the final message holds no answer, its text becomes the note.
 func (r Result) WorkerAnswer() events.WorkerAnswer {
 	var said events.WorkerAnswer
 	// Decoding goes on past a field of the wrong type, so a question survives a malformed note.
 	_ = json.Unmarshal(r.Answer, &said)
-	said = events.WorkerAnswer{Note: tidy(said.Note, maxNote), Question: tidy(said.Question, maxNote), Untestable: tidy(said.Untestable, maxNote)}
+	said = events.WorkerAnswer{Note: cleanText(said.Note, maxNote), Question: cleanText(said.Question, maxNote), Untestable: cleanText(said.Untestable, maxNote)}
 	if said == (events.WorkerAnswer{}) {
-		said.Note = tidy(strings.TrimSuffix(r.Text, string(r.Answer)), maxNote)
+		said.Note = cleanText(strings.TrimSuffix(r.Text, string(r.Answer)), maxNote)
 	}
 	return said
 }
@@ -62,9 +62,9 @@ func (r Result) Verdict(criteria int) (events.JudgeAnswer, error) {
 	if err := json.Unmarshal(r.Answer, &said); err != nil {
 		return events.JudgeAnswer{}, errors.Wrap(err, "the judge's answer is not a verdict")
 	}
-	said.Reason = tidy(said.Reason, maxNote)
+	said.Reason = cleanText(said.Reason, maxNote)
 	for i, finding := range said.Criteria {
-		said.Criteria[i].Evidence = tidy(finding.Evidence, maxEvidence)
+		said.Criteria[i].Evidence = cleanText(finding.Evidence, maxEvidence)
 	}
 	if err := validate(said, criteria); err != nil {
 		return events.JudgeAnswer{}, err
@@ -153,7 +153,7 @@ func maskStrings(text json.RawMessage, mask func(string) string) json.RawMessage
 	}
 }
 
-// encode is for values that always encode: strings, and maps and lists of decoded JSON.
+// encode returns value as JSON. It is only for values that cannot fail to encode: strings, and maps and lists of decoded JSON.
 func encode[T any](value T) []byte {
 	text, _ := json.Marshal(value)
 	return text

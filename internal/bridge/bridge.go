@@ -1,8 +1,9 @@
-// Package bridge runs one turn of a coding agent and says how it ended.
+// Package bridge runs one turn of a coding agent and reports how it ended. It holds everything that Landfall knows
+// about each agent program.
 //
-// One runner owns what is the same for every agent program: the private home,
-// the login, confinement, limits, the transcript and masking. Each program is an
-// adapter that supplies its arguments and reads its event stream.
+// The Runner does what is the same for every program: the private home, the login, confinement, limits, the transcript
+// and masking. Each program has a file of its own, which describes it, builds its arguments and parses its event
+// stream. The list of programs is in program.go.
 package bridge
 
 import (
@@ -53,13 +54,13 @@ type Turn struct {
 	// Transcript receives readable text as the turn goes. Its errors are ignored.
 	Transcript io.Writer
 	Started    func(pid int)
-	// ExitRecordPath, if set, is a private file in which the agent's end is kept for Recall. The caller removes it.
+	// ExitRecordPath, if set, is a private file in which the agent's exit is recorded for RecoverResult. The caller removes it.
 	ExitRecordPath string
 	// OverBudget is given the usage so far, whenever that grows. True stops the turn.
 	OverBudget func(events.Usage) bool
 }
 
-// A Result says how a turn ended. All its text is masked.
+// A Result says how a turn ended. Secrets are masked in all of its text.
 type Result struct {
 	Ending events.Ending
 	// Detail explains any ending but EndFinished.
@@ -74,40 +75,40 @@ type Result struct {
 	Wall time.Duration
 }
 
-// pollEvery is how often a running program's files are looked at, for usage and for a renewed login.
+// pollEvery is how often a running program's files are read, to find its usage and any renewed login.
 const pollEvery = 200 * time.Millisecond
 
-// RunTurn runs a turn to its end. If ctx ends first, the turn is stopped and EndInterrupted.
+// RunTurn runs a turn to its end. If ctx ends first, the agent is stopped and the ending is EndInterrupted.
 func (r *Runner) RunTurn(ctx context.Context, turn Turn) Result {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	rec := newRecord(turn, r.Masker, stop)
+	rec := newRecorder(turn, r.Masker, stop)
 	ran, err := r.run(ctx, turn, rec)
 	return rec.result(ran, err, ctx.Err() != nil)
 }
 
-func (r *Runner) run(ctx context.Context, turn Turn, rec *record) (proc.Result, error) {
+func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result, error) {
 	if turn.Agent.Bridge == events.BridgeCommand {
 		return r.runCommand(ctx, turn, rec)
 	}
-	v, err := r.open(turn)
+	s, err := r.newSession(turn)
 	if err != nil {
 		return proc.Result{}, err
 	}
-	defer v.close()
-	login, call, err := v.prepare(ctx, rec)
+	defer s.close()
+	login, call, err := s.prepare(ctx, rec)
 	if err != nil {
 		return proc.Result{}, err
 	}
-	defer login.settle()
+	defer login.close()
 
-	reader := v.program.reader(rec)
-	spec := r.spec(turn, v.start, v.env(call.env))
-	spec.Args, spec.Stdin, spec.StopSignal = slices.Concat([]string{v.binary}, call.args), strings.NewReader(call.prompt), syscall.SIGINT
-	stdout, stderr := rec.events(reader.event), rec.output(&rec.stderr)
+	reader := s.program.reader(rec)
+	spec := r.spec(turn, s.start, s.env(call.env))
+	spec.Args, spec.Stdin, spec.StopSignal = slices.Concat([]string{s.binary}, call.args), strings.NewReader(call.prompt), syscall.SIGINT
+	stdout, stderr := rec.eventWriter(reader.event), rec.textWriter(&rec.stderr)
 	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
 
-	journal := journal{home: v.files, pattern: v.program.journal, rec: rec, entry: reader.entry, offsets: map[string]int64{}}
+	journal := journal{home: s.files, pattern: s.program.journal, rec: rec, entry: reader.entry, offsets: map[string]int64{}}
 	stopPolling := poll(func() {
 		login.sync()
 		journal.read()
@@ -120,7 +121,7 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *record) (proc.Result, 
 	return ran, err
 }
 
-// spec confines a process as the turn demands.
+// spec returns the confinement, environment and time limits for a process of the turn.
 func (r *Runner) spec(turn Turn, dir string, env []string) proc.Spec {
 	access := sandbox.Access{Kind: sandbox.Agent, Read: turn.Read, Temp: turn.Temp, Env: turn.Env}
 	if turn.ReadOnly {

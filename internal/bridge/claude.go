@@ -36,7 +36,7 @@ func claude() program {
 		renewed:    renewalKeys{tokens: []string{"accessToken", "refreshToken"}, expiries: []string{"expiresAt"}, times: []string{"refreshTokenExpiresAt"}},
 		settings:   claudeSettings,
 		launch:     launchClaude,
-		reader:     func(rec *record) reader { return &claudeReader{record: rec} },
+		reader:     func(rec *recorder) reader { return &claudeReader{recorder: rec} },
 		status:     []string{"auth", "status"},
 		howToLogIn: "run `claude auth login`, or set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`",
 	}
@@ -50,37 +50,37 @@ func claudeSettings(user environ) (document, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The operator's own sessions rewrite this file all the time; unread, it costs only a Console login.
+	// The operator's own sessions rewrite this file often, so a failed read is ignored. It loses only a Console login.
 	settings["account"], _ = readSettings(parseStrict, []string{"primaryApiKey", "oauthAccount"}, filepath.Join(user.folder("CLAUDE_CONFIG_DIR", ""), ".claude.json"))
 	return settings, nil
 }
 
-func launchClaude(v *visit) (invocation, error) {
-	settings := maps.Clone(v.settings)
+func launchClaude(s *session) (invocation, error) {
+	settings := maps.Clone(s.settings)
 	delete(settings, "account")
 	args := slices.Concat([]string{
 		"--print", "--output-format=stream-json", "--verbose", "--include-partial-messages", "--no-session-persistence",
-		"--permission-prompts=none", "--settings=" + v.path(".claude/settings.json"),
-	}, v.model())
-	if v.ReadOnly {
+		"--permission-prompts=none", "--settings=" + s.path(".claude/settings.json"),
+	}, s.model())
+	if s.ReadOnly {
 		args = append(args, "--permission-mode=dontAsk", "--tools=Read,Grep,Glob", "--allowedTools=Read,Grep,Glob",
 			"--safe-mode", "--setting-sources=", "--strict-mcp-config", "--disable-slash-commands")
 	} else {
 		args = append(args, "--permission-mode=acceptEdits", "--allowedTools=Bash,Read,Grep,Glob,Edit,Write,NotebookEdit,WebFetch,WebSearch")
 	}
-	if v.Schema != nil {
-		args = append(args, "--json-schema="+string(v.Schema))
+	if s.Schema != nil {
+		args = append(args, "--json-schema="+string(s.Schema))
 	}
-	env := slices.Concat(cloudVariables(v.user, v.user.with(environOf(settings["env"])...)), []string{
-		"CLAUDE_CONFIG_DIR=" + v.path(".claude"), "CLAUDE_CODE_TMPDIR=" + v.Temp,
+	env := slices.Concat(cloudVariables(s.user, s.user.with(environOf(settings["env"])...)), []string{
+		"CLAUDE_CONFIG_DIR=" + s.path(".claude"), "CLAUDE_CODE_TMPDIR=" + s.Temp,
 		"CLAUDE_CODE_DISABLE_FILE_MENTIONS=1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "DISABLE_AUTOUPDATER=1",
 	})
 	if runtime.GOOS == "darwin" {
 		// The login is in the keychain, under a name that derives from the operator's own folder.
-		env = append(env, "CLAUDE_SECURESTORAGE_CONFIG_DIR="+v.user.get("CLAUDE_CONFIG_DIR"))
+		env = append(env, "CLAUDE_SECURESTORAGE_CONFIG_DIR="+s.user.get("CLAUDE_CONFIG_DIR"))
 	}
-	account, _ := v.settings["account"].(document)
-	return invocation{args: args, env: env, prompt: heading + v.Prompt}, v.furnish(map[string][]byte{
+	account, _ := s.settings["account"].(document)
+	return invocation{args: args, env: env, prompt: promptHeading + s.Prompt}, s.writeFiles(map[string][]byte{
 		".claude/settings.json": encode(settings),
 		".claude/.claude.json":  encode(orEmpty(account)),
 	})
@@ -93,7 +93,7 @@ func orEmpty(doc document) document {
 	return doc
 }
 
-// cloudVariables hands over a cloud's credentials only if the models are served from it.
+// cloudVariables returns a cloud provider's credentials, but only if Claude Code is configured to use models from that cloud.
 func cloudVariables(user, chosen environ) environ {
 	var patterns []string
 	if chosen.anySet("CLAUDE_CODE_USE_BEDROCK") {
@@ -154,12 +154,13 @@ type claudeUsage struct {
 	CacheWrite int64 `json:"cache_creation_input_tokens"`
 }
 
-// loginRetries is how often a refused login is retried, for a renewal to take effect. Claude Code would go on for minutes.
+// loginRetries is how often a refused login is retried, which gives a renewal time to take effect. Claude Code by
+// itself would retry for minutes.
 const loginRetries = 3
 
 type claudeReader struct {
-	*record
-	// streaming is the reply that the main agent is receiving.
+	*recorder
+	// streaming is the id of the reply that the main agent is receiving.
 	streaming string
 	// apiError is Claude Code's name for the latest failure of a call.
 	apiError string
@@ -171,7 +172,7 @@ func (c *claudeReader) entry([]byte)    {}
 func (c *claudeReader) end(proc.Result) {}
 
 func (c *claudeReader) event(line []byte) {
-	e, ok := decode[claudeEvent](c.record, line)
+	e, ok := decode[claudeEvent](c.recorder, line)
 	switch {
 	case !ok:
 	case e.Type == "assistant":
@@ -179,7 +180,7 @@ func (c *claudeReader) event(line []byte) {
 	case e.Type == "user":
 		for _, block := range e.Message.Content {
 			if block.Type == "tool_result" {
-				c.returned(blockText(block.Content))
+				c.writeToolResult(blockText(block.Content))
 			}
 		}
 	case e.Type == "stream_event" && e.Parent == "" && e.Event.Type == "message_start":
@@ -195,31 +196,31 @@ func (c *claudeReader) event(line []byte) {
 	case e.Type == "system" && e.Subtype == "api_retry":
 		c.retry(e)
 	case e.Type == "result":
-		c.close(e)
+		c.readResult(e)
 	}
 }
 
 func (c *claudeReader) assistant(e claudeEvent) {
-	// Claude Code reports a failed call as a message of its own making, which the result repeats.
+	// Claude Code reports a failed call as a synthetic assistant message. The result event repeats the failure.
 	c.apiError = e.Error
 	if e.Error != "" || e.Message.Model == "<synthetic>" {
 		return
 	}
-	c.closed = false
+	c.succeeded = false
 	c.count(e.Message.ID, e.Message.Model, e.Message.Usage)
 	for _, block := range e.Message.Content {
 		switch block.Type {
 		case "text":
-			c.say(block.Text)
+			c.addMessage(block.Text)
 		case "tool_use":
-			c.call(block.Name, gist(block.Input))
+			c.addToolCall(block.Name, mainArgument(block.Input))
 		}
 	}
 }
 
-// count spends what a report adds to the earlier reports of the same reply.
+// count records the usage of one reply, which Claude Code may report several times as it grows.
 func (c *claudeReader) count(id, model string, u claudeUsage) {
-	c.spend(id, events.ModelUsage{
+	c.addUsage(id, events.ModelUsage{
 		Model: model, InputTokens: u.Input, OutputTokens: u.Output, CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite,
 	})
 }
@@ -227,23 +228,23 @@ func (c *claudeReader) count(id, model string, u claudeUsage) {
 func (c *claudeReader) retry(e claudeEvent) {
 	c.apiError = e.Error
 	c.retrying = c.classify(e.ErrorStatus, fmt.Sprintf("the call of the model failed: %s (status %d)", e.Error, e.ErrorStatus))
-	c.note(c.retrying.Message + "; trying again")
+	c.writeWarning(c.retrying.Message + "; trying again")
 	if c.retrying.Kind == events.FaultLogin && e.Attempt >= loginRetries {
-		c.halt(c.retrying)
+		c.stopForFault(c.retrying)
 	}
 }
 
 func (c *claudeReader) classify(status int, message string) *events.Fault {
 	named := map[string]int{"authentication_failed": http.StatusUnauthorized, "billing_error": http.StatusPaymentRequired, "rate_limit": http.StatusTooManyRequests}
-	f := refusal(cmp.Or(named[c.apiError], status), message)
+	f := faultForStatus(cmp.Or(named[c.apiError], status), message)
 	if f.Kind == events.FaultUsageLimit {
 		f.Until = c.reset
 	}
 	return f
 }
 
-// close reads a result. There can be several, and the last one stands.
-func (c *claudeReader) close(e claudeEvent) {
+// readResult reads a result event. There can be several, and the last one counts.
+func (c *claudeReader) readResult(e claudeEvent) {
 	var total events.Usage
 	for model, u := range e.ModelUsage {
 		total = append(total, events.ModelUsage{
@@ -251,16 +252,16 @@ func (c *claudeReader) close(e claudeEvent) {
 			CacheReadTokens: u.CacheReadInputTokens, CacheWriteTokens: u.CacheCreationInputTokens, CostUSD: u.CostUSD,
 		})
 	}
-	c.account(total)
-	c.closed, c.fault, c.failure, c.structured = false, nil, "", nil
+	c.setTotalUsage(total)
+	c.succeeded, c.fault, c.failure, c.structured = false, nil, "", nil
 	why := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.TerminalReason, "Claude Code reported a failure")
 	switch {
 	case strings.HasPrefix(e.TerminalReason, "aborted"):
 		c.fault = fault(events.FaultKilled, "Claude Code was interrupted from outside")
 	case !e.IsError && e.Subtype == "success":
-		c.closed, c.message, c.structured = true, e.Result, closingObject(string(e.Structured))
+		c.succeeded, c.message, c.structured = true, e.Result, closingObject(string(e.Structured))
 		if c.structured != nil {
-			c.show(string(c.structured))
+			c.writeText(string(c.structured))
 		}
 	case e.TerminalReason == "prompt_too_long" || c.apiError == "max_output_tokens" || c.apiError == "" && e.APIErrorStatus == 0:
 		c.failure = why

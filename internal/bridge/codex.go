@@ -32,7 +32,7 @@ func codex() program {
 		renewed:    renewalKeys{tokens: []string{"access_token", "refresh_token", "id_token"}, times: []string{"last_refresh"}},
 		settings:   codexSettings,
 		launch:     launchCodex,
-		reader:     func(rec *record) reader { return &codexReader{record: rec} },
+		reader:     func(rec *recorder) reader { return &codexReader{recorder: rec} },
 		journal:    ".codex/sessions/**/*.jsonl",
 		status:     []string{"login", "status"},
 		keys:       []string{"CODEX_API_KEY", "CODEX_ACCESS_TOKEN"},
@@ -53,51 +53,51 @@ func codexSettings(user environ) (document, error) {
 	}, keys, filepath.Join(codexFolder(user), "config.toml"))
 }
 
-func launchCodex(v *visit) (invocation, error) {
-	setAll(v.settings, document{
+func launchCodex(s *session) (invocation, error) {
+	setAll(s.settings, document{
 		// A login shell would replace the PATH that the agent was given.
 		"allow_login_shell": false,
-		// These reach past the sandbox to the account's connected services, or fetch code at every start.
+		// These features would bypass the sandbox to reach the account's connected services, or download code at every start.
 		"features.apps": false, "features.plugins": false,
 		"features.unbounded_connection_retries":  false,
 		"sandbox_workspace_write.network_access": true,
-		"skills.config":                          mentionedSkills(v.Prompt),
+		"skills.config":                          mentionedSkills(s.Prompt),
 	})
-	args := slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, v.model(), codexSandbox(v))
-	if v.ReadOnly {
+	args := slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, s.model(), codexSandbox(s))
+	if s.ReadOnly {
 		args = append(args, "--ignore-rules")
-		setAll(v.settings, document{"project_doc_max_bytes": 0, "skills.include_instructions": false, "features.hooks": false})
+		setAll(s.settings, document{"project_doc_max_bytes": 0, "skills.include_instructions": false, "features.hooks": false})
 	}
-	if v.Schema != nil {
-		args = append(args, "--output-schema="+v.path("schema.json"))
+	if s.Schema != nil {
+		args = append(args, "--output-schema="+s.path("schema.json"))
 	}
-	config, err := toml.Marshal(v.settings)
+	config, err := toml.Marshal(s.settings)
 	if err != nil {
 		return invocation{}, errors.WithStack(err)
 	}
-	// Codex sets up no apply_patch in a home that lies under TMPDIR.
-	call := invocation{args: append(args, "-"), env: []string{"CODEX_HOME=" + v.path(".codex"), "TMPDIR=" + v.path("t")}, prompt: heading + v.Prompt}
-	call.env, call.keyed = append(call.env, codexKeys(v)...), cmp.Or[any](v.settings["model_provider"], "openai") != "openai"
-	return call, v.furnish(map[string][]byte{".codex/config.toml": config, "schema.json": v.Schema, "t/.keep": nil})
+	// Codex does not install its apply_patch tool if its home lies under TMPDIR, so it gets a TMPDIR inside the home.
+	call := invocation{args: append(args, "-"), env: []string{"CODEX_HOME=" + s.path(".codex"), "TMPDIR=" + s.path("t")}, prompt: promptHeading + s.Prompt}
+	call.env, call.keyed = append(call.env, codexKeys(s)...), cmp.Or[any](s.settings["model_provider"], "openai") != "openai"
+	return call, s.writeFiles(map[string][]byte{".codex/config.toml": config, "schema.json": s.Schema, "t/.keep": nil})
 }
 
 // codexSandbox leaves confinement to Landfall where that is on: Codex's own
 // sandbox needs mounts, which a confined process may not make.
-func codexSandbox(v *visit) []string {
+func codexSandbox(s *session) []string {
 	switch {
-	case v.confined:
+	case s.confined:
 		return []string{"--sandbox=danger-full-access"}
-	case v.ReadOnly:
+	case s.ReadOnly:
 		return []string{"--sandbox=read-only"}
 	default:
-		return []string{"--sandbox=workspace-write", "--add-dir=" + filepath.Join(v.Dir, ".git")}
+		return []string{"--sandbox=workspace-write", "--add-dir=" + filepath.Join(s.Dir, ".git")}
 	}
 }
 
 // codexKeys returns the variables that the chosen provider reads.
-func codexKeys(v *visit) environ {
-	name, _ := v.settings["model_provider"].(string)
-	providers, _ := v.settings["model_providers"].(document)
+func codexKeys(s *session) environ {
+	name, _ := s.settings["model_provider"].(string)
+	providers, _ := s.settings["model_providers"].(document)
 	provider, _ := providers[name].(document)
 	var names []string
 	if key, ok := provider["env_key"].(string); ok {
@@ -110,10 +110,11 @@ func codexKeys(v *visit) environ {
 	if name == "amazon-bedrock" {
 		names = append(names, "AWS_*")
 	}
-	keys := v.user.only(names...)
-	// `codex exec` does not read OPENAI_API_KEY. It serves only when there is no login, which it would override.
-	if login, _ := v.program.login(v.user); !exists(login) && !v.user.anySet(v.program.keys...) && v.user.anySet("OPENAI_API_KEY") {
-		keys = append(keys, "CODEX_API_KEY="+v.user.get("OPENAI_API_KEY"))
+	keys := s.user.only(names...)
+	// `codex exec` does not read OPENAI_API_KEY, so that key is passed as CODEX_API_KEY. This is done only if there is
+	// no login, because the key would override it.
+	if login, _ := s.program.login(s.user); !exists(login) && !s.user.anySet(s.program.keys...) && s.user.anySet("OPENAI_API_KEY") {
+		keys = append(keys, "CODEX_API_KEY="+s.user.get("OPENAI_API_KEY"))
 	}
 	return keys
 }
@@ -164,26 +165,26 @@ func (u codexUsage) of(model string) events.ModelUsage {
 }
 
 type codexReader struct {
-	*record
+	*recorder
 	// current is the model that the journal named last. The stream names none.
 	current string
 	spent   *codexUsage
 }
 
 func (c *codexReader) event(line []byte) {
-	e, _ := decode[codexEvent](c.record, line)
+	e, _ := decode[codexEvent](c.recorder, line)
 	switch e.Type {
 	case "item.started":
 		if e.Item.Type == "command_execution" {
-			c.call("shell", e.Item.Command)
+			c.addToolCall("shell", e.Item.Command)
 		}
 	case "item.completed":
 		c.item(e)
 	case "error":
-		c.note(e.Message)
+		c.writeWarning(e.Message)
 		c.retrying = codexFault(e.Message, time.Now())
 	case "turn.completed":
-		c.closed, c.spent = true, e.Usage
+		c.succeeded, c.spent = true, e.Usage
 	case "turn.failed":
 		c.fault = codexFault(e.Error.Message, time.Now())
 		if c.fault == nil {
@@ -195,17 +196,17 @@ func (c *codexReader) event(line []byte) {
 func (c *codexReader) item(e codexEvent) {
 	switch item := e.Item; item.Type {
 	case "agent_message":
-		c.say(item.Text)
+		c.addMessage(item.Text)
 	case "command_execution":
-		c.returned(item.Output)
+		c.writeToolResult(item.Output)
 	case "file_change":
 		for _, change := range item.Changes {
-			c.call(change.Kind, change.Path)
+			c.addToolCall(change.Kind, change.Path)
 		}
 	case "web_search", "mcp_tool_call", "collab_tool_call":
-		c.call(cmp.Or(item.Tool, item.Type), item.Query)
+		c.addToolCall(cmp.Or(item.Tool, item.Type), item.Query)
 	case "error":
-		c.note(item.Message)
+		c.writeWarning(item.Message)
 	}
 }
 
@@ -223,16 +224,16 @@ func (c *codexReader) entry(line []byte) {
 	case "turn_context":
 		c.current = e.Payload.Model
 	case "token_usage_record":
-		c.spend(e.Payload.Response, e.Payload.Usage.of(c.current))
+		c.addUsage(e.Payload.Response, e.Payload.Usage.of(c.current))
 	}
 }
 
-// end waits with the total until the journal has named the model.
+// end records the total usage. It does so only now, because the model's name comes from the journal and not from the stream.
 func (c *codexReader) end(ran proc.Result) {
 	if c.spent != nil {
-		c.account(events.Usage{c.spent.of(c.current)})
+		c.setTotalUsage(events.Usage{c.spent.of(c.current)})
 	}
-	if c.spoke && !c.closed && c.fault == nil && c.failure == "" && ran.End == proc.Exited && ran.Code == 1 && c.stderr.String() == "" {
+	if c.began && !c.succeeded && c.fault == nil && c.failure == "" && ran.End == proc.Exited && ran.Code == 1 && c.stderr.String() == "" {
 		c.fault = fault(events.FaultKilled, "Codex was interrupted from outside")
 	}
 }
@@ -244,7 +245,7 @@ var (
 	})
 )
 
-// codexFault classifies one of Codex's own errors, which are prose. It returns nil if the work is at fault.
+// codexFault classifies one of Codex's error messages by its wording. It returns nil if the agent's work caused the error.
 func codexFault(message string, now time.Time) *events.Fault {
 	mentions := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(message), phrase) })
@@ -255,7 +256,7 @@ func codexFault(message string, now time.Time) *events.Fault {
 	}
 	switch {
 	case status != 0:
-		return refusal(status, message)
+		return faultForStatus(status, message)
 	case mentions("usage limit", "quota exceeded", "out of credits", "spend cap", "rate limit"):
 		return &events.Fault{Kind: events.FaultUsageLimit, Message: message, Until: codexUntil(message, now)}
 	case mentions("sign in again", "log in again", "could not be refreshed"):
@@ -267,7 +268,8 @@ func codexFault(message string, now time.Time) *events.Fault {
 	}
 }
 
-// codexUntil reads a local time that has no seconds, and no date if it is today.
+// codexUntil returns the reset time in a usage limit's message. Codex prints it in local time, without seconds, and
+// without a date if it is today.
 func codexUntil(message string, now time.Time) time.Time {
 	found := codexReset().FindStringSubmatch(message)
 	if found == nil {

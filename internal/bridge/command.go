@@ -13,9 +13,9 @@ import (
 	"landfall/internal/proc"
 )
 
-func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.Result, error) {
+func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *recorder) (proc.Result, error) {
 	stdout, end := commandOutput(rec)
-	stderr := rec.output(&rec.stderr)
+	stderr := rec.textWriter(&rec.stderr)
 	spec := r.spec(turn, turn.Dir, nil)
 	spec.Args, spec.Stdin = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt)
 	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
@@ -26,24 +26,24 @@ func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *record) (proc.R
 	return ran, err
 }
 
-// commandOutput returns the writer for a command's standard output, and what to call once the command has gone.
-func commandOutput(rec *record) (*splitter, func(proc.Result)) {
+// commandOutput returns the writer for a command's standard output, and a function to call once the command has exited.
+func commandOutput(rec *recorder) (*lineWriter, func(proc.Result)) {
 	end := &tail{limit: maxMessage}
-	return rec.output(end), func(ran proc.Result) {
-		// A command has no events: its exit status closes the turn.
-		rec.spoke, rec.closed, rec.message = true, true, lastLine(end.String())
+	return rec.textWriter(end), func(ran proc.Result) {
+		// A command prints no event stream, so only its exit status says whether the turn succeeded.
+		rec.began, rec.succeeded, rec.message = true, true, lastLine(end.String())
 		if ran.CouldNotStart() {
-			rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.exit(ran))
+			rec.fault = fault(events.FaultMissingBinary, "the agent's command could not be run: it "+rec.describeExit(ran))
 		}
-		readAccount(rec, closingObject(rec.message))
+		readUsageAndLimit(rec, closingObject(rec.message))
 	}
 }
 
-// readAccount takes what a command's last line says of the machinery, whatever its exit status.
-func readAccount(rec *record, answer json.RawMessage) {
+// readUsageAndLimit reads the usage and any usage limit from a command's last line, whatever its exit status.
+func readUsageAndLimit(rec *recorder, answer json.RawMessage) {
 	var spent struct{ Usage events.Usage }
 	if json.Unmarshal(answer, &spent) == nil {
-		rec.account(spent.Usage)
+		rec.setTotalUsage(spent.Usage)
 	}
 	var said struct {
 		Limit *struct {
@@ -52,7 +52,7 @@ func readAccount(rec *record, answer json.RawMessage) {
 	}
 	if json.Unmarshal(answer, &said) == nil && said.Limit != nil {
 		rec.fault = fault(events.FaultUsageLimit, "the agent's command reports a usage limit")
-		// A limit whose time cannot be read is still a limit.
+		// If the time cannot be parsed, the limit is reported without one.
 		rec.fault.Until, _ = time.Parse(time.RFC3339, said.Limit.ResetsAt)
 	}
 }

@@ -14,9 +14,9 @@ import (
 	"landfall/events"
 )
 
-func commandTurn(t *testing.T, role events.Role, command string) (*rig, Turn) {
+func commandTurn(t *testing.T, role events.Role, command string) (*fixture, Turn) {
 	env, _ := bareEnviron(t)
-	r := newRig(t, append(env, "ANTHROPIC_API_KEY=not-for-commands"))
+	r := newFixture(t, append(env, "ANTHROPIC_API_KEY=not-for-commands"))
 	return r, r.turn(role, events.Agent{Bridge: events.BridgeCommand, Command: command})
 }
 
@@ -59,7 +59,7 @@ func TestCommandEndings(t *testing.T) {
 		{`/dev/null`, events.EndFault, events.FaultMissingBinary},
 		{`echo '` + passing + `'; kill -9 $$`, events.EndFault, events.FaultKilled},
 		{`sh -c 'kill $$'; exit $?`, events.EndFault, events.FaultKilled},
-		{`exit 131`, events.EndFault, events.FaultKilled}, // a shell's word for SIGQUIT
+		{`exit 131`, events.EndFault, events.FaultKilled}, // how a shell reports SIGQUIT
 		{`echo '{"usage_limit":{"resets_at":"soon"}}'; exit 1`, events.EndFault, events.FaultUsageLimit},
 		{`echo '{"usage_limit":null}'`, events.EndFinished, ""},
 	} {
@@ -70,7 +70,7 @@ func TestCommandEndings(t *testing.T) {
 	}
 }
 
-func TestCommandUsageLimitHoldsUntilABelievableReset(t *testing.T) {
+func TestCommandUsageLimitKeepsOnlyAPlausibleResetTime(t *testing.T) {
 	soon := time.Now().Add(time.Hour).Truncate(time.Second).UTC()
 	for said, want := range map[time.Time]time.Time{soon: soon, soon.AddDate(1, 0, 0): {}, soon.AddDate(0, 0, -1): {}} {
 		r, turn := commandTurn(t, events.RoleWorker, `echo '{"usage_limit":{"resets_at":"`+said.Format(time.RFC3339)+`"}}'`)
@@ -80,18 +80,18 @@ func TestCommandUsageLimitHoldsUntilABelievableReset(t *testing.T) {
 	}
 }
 
-func TestUsageThatCannotBeTrueIsUnknown(t *testing.T) {
+func TestImplausibleUsageIsUnknown(t *testing.T) {
 	for _, usage := range []string{
 		`[{"input_tokens":5},{"input_tokens":-1}]`, `[{"output_tokens":9223372036854775807}]`, `[{"input_tokens":1e30}]`,
 		`[{"input_tokens":1,"cost_usd":-1}]`, `[{"input_tokens":"many"}]`, `"unknown"`, `[]`, `7`,
 	} {
-		rec := newRecord(Turn{}, nil, nil)
-		readAccount(rec, []byte(`{"usage":`+usage+`}`))
+		rec := newRecorder(Turn{}, nil, nil)
+		readUsageAndLimit(rec, []byte(`{"usage":`+usage+`}`))
 		assert.False(t, rec.usage().Known(), usage)
 	}
 }
 
-func TestTheHostStopsATurn(t *testing.T) {
+func TestTimeOutsAndCancellationStopATurn(t *testing.T) {
 	const brief = events.Duration(150 * time.Millisecond)
 	r, turn := commandTurn(t, events.RoleWorker, `sleep 600`)
 	stuck, late := turn, turn
@@ -140,7 +140,7 @@ func TestAFloodOfOutputTakesNoMoreMemory(t *testing.T) {
 	assert.Less(t, watch.peak, uint64(16<<20))
 }
 
-func TestCheck(t *testing.T) {
+func TestCheckInstalled(t *testing.T) {
 	env, home := bareEnviron(t)
 	put(t, home+"/bin/agent", "#!/bin/sh\n")
 	for command, there := range map[string]bool{

@@ -72,7 +72,7 @@ func (e environ) folder(name, underHome string) string {
 	return cmp.Or(e.get(name), filepath.Join("/", e.get("HOME"), underHome))
 }
 
-// find looks for a program on PATH. Relative entries are skipped: they would name an agent's files.
+// find looks for a program on PATH. It skips relative entries, which would resolve to files that an agent controls.
 func (e environ) find(program string) (string, bool) {
 	folders := filepath.SplitList(e.get("PATH"))
 	if filepath.IsAbs(program) {

@@ -37,7 +37,7 @@ func gemini() program {
 		renewed:    renewalKeys{tokens: []string{"access_token", "refresh_token", "id_token"}, expiries: []string{"expiry_date"}},
 		settings:   geminiSettings,
 		launch:     launchGemini,
-		reader:     func(rec *record) reader { return &geminiReader{record: rec} },
+		reader:     func(rec *recorder) reader { return &geminiReader{recorder: rec} },
 		journal:    ".gemini/tmp/*/chats/**/*.jsonl",
 		keys:       []string{"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"},
 		howToLogIn: "run `gemini` and sign in, or set GEMINI_API_KEY",
@@ -64,7 +64,7 @@ func geminiSettings(user environ) (document, error) {
 		for name, value := range values {
 			pairs = append(pairs, name+"="+value)
 		}
-		// The parser's own error quotes the file, keys and all.
+		// The parser's error is replaced, because it quotes the file, which holds API keys.
 		if err != nil {
 			err = errors.New("it is not a list of NAME=value lines")
 		}
@@ -74,7 +74,7 @@ func geminiSettings(user environ) (document, error) {
 	return settings, err
 }
 
-// geminiReadOnly is a policy that outranks every other.
+// geminiReadOnly is an admin policy, which outranks all others, and allows only the tools that read.
 const geminiReadOnly = `[[rule]]
 toolName = "*"
 decision = "deny"
@@ -86,29 +86,29 @@ decision = "allow"
 priority = 999
 `
 
-func launchGemini(v *visit) (invocation, error) {
-	env := environOf(v.settings["env"]).with(v.user.only(geminiVariables()...)...).with("GEMINI_CLI_HOME="+v.home, "GEMINI_CLI_NO_RELAUNCH=1", "NO_BROWSER=true")
-	env = env.with("NODE_OPTIONS=" + v.base.get("NODE_OPTIONS") + " --import=data:text/javascript;base64," + base64.StdEncoding.EncodeToString(geminiPreload))
-	delete(v.settings, "env")
-	if lookup(v.settings, "security.auth.selectedType") == nil && env.anySet("GEMINI_API_KEY") && !env.anySet("GOOGLE_GENAI_USE_*") {
-		set(v.settings, "security.auth.selectedType", "gemini-api-key")
+func launchGemini(s *session) (invocation, error) {
+	env := environOf(s.settings["env"]).with(s.user.only(geminiVariables()...)...).with("GEMINI_CLI_HOME="+s.home, "GEMINI_CLI_NO_RELAUNCH=1", "NO_BROWSER=true")
+	env = env.with("NODE_OPTIONS=" + s.base.get("NODE_OPTIONS") + " --import=data:text/javascript;base64," + base64.StdEncoding.EncodeToString(geminiPreload))
+	delete(s.settings, "env")
+	if lookup(s.settings, "security.auth.selectedType") == nil && env.anySet("GEMINI_API_KEY") && !env.anySet("GOOGLE_GENAI_USE_*") {
+		set(s.settings, "security.auth.selectedType", "gemini-api-key")
 	}
-	if lookup(v.settings, "security.auth.selectedType") == "vertex-ai" || env.anySet("GOOGLE_GENAI_USE_VERTEXAI") {
-		env = env.with(v.user.only("GOOGLE_*")...)
+	if lookup(s.settings, "security.auth.selectedType") == "vertex-ai" || env.anySet("GOOGLE_GENAI_USE_VERTEXAI") {
+		env = env.with(s.user.only("GOOGLE_*")...)
 	}
-	setAll(v.settings, document{"general.enableAutoUpdate": false, "ui.showCompatibilityWarnings": false, "context.includeDirectories": append([]string{}, v.readable()...)})
-	args := slices.Concat([]string{"--output-format=stream-json"}, v.model())
-	if v.ReadOnly {
+	setAll(s.settings, document{"general.enableAutoUpdate": false, "ui.showCompatibilityWarnings": false, "context.includeDirectories": append([]string{}, s.readable()...)})
+	args := slices.Concat([]string{"--output-format=stream-json"}, s.model())
+	if s.ReadOnly {
 		// Gemini loads GEMINI.md from every folder that it may read, unless it distrusts
 		// its workspace; and it runs in a distrusted one only with the trust prompt off.
 		env = env.with("GEMINI_CLI_TRUST_WORKSPACE=false")
-		setAll(v.settings, document{"security.folderTrust.enabled": false, "context.fileFiltering.respectGeminiIgnore": false, "context.fileFiltering.respectGitIgnore": false})
-		args = append(args, "--admin-policy="+v.path("read-only.toml"))
+		setAll(s.settings, document{"security.folderTrust.enabled": false, "context.fileFiltering.respectGeminiIgnore": false, "context.fileFiltering.respectGitIgnore": false})
+		args = append(args, "--admin-policy="+s.path("read-only.toml"))
 	} else {
 		args = append(args, "--approval-mode=yolo", "--skip-trust")
 	}
-	return invocation{args: args, env: env, prompt: heading + escapeAtSigns(v.promptWithSchema())},
-		v.furnish(map[string][]byte{".gemini/settings.json": encode(v.settings), "read-only.toml": []byte(geminiReadOnly)})
+	return invocation{args: args, env: env, prompt: promptHeading + escapeAtSigns(s.promptWithSchema())},
+		s.writeFiles(map[string][]byte{".gemini/settings.json": encode(s.settings), "read-only.toml": []byte(geminiReadOnly)})
 }
 
 // escapeAtSigns keeps Gemini from reading @path as a file to include. It has no
@@ -134,7 +134,7 @@ type geminiEvent struct {
 	}
 }
 
-// geminiUsage takes input that includes cached tokens, and a total that alone includes thinking.
+// geminiUsage converts Gemini's counts. Its input includes the cached tokens, and thinking tokens are counted only in its total.
 func geminiUsage(model string, total, input, cached int64) events.ModelUsage {
 	return events.ModelUsage{Model: model, InputTokens: input - cached, CacheReadTokens: cached, OutputTokens: total - input}
 }
@@ -147,7 +147,7 @@ const (
 )
 
 type geminiReader struct {
-	*record
+	*recorder
 	// pending is the message that is arriving in pieces.
 	pending strings.Builder
 	// failed is the error of the result, which the exit status classifies.
@@ -155,24 +155,24 @@ type geminiReader struct {
 }
 
 func (g *geminiReader) event(line []byte) {
-	e, ok := decode[geminiEvent](g.record, line)
+	e, ok := decode[geminiEvent](g.recorder, line)
 	if !ok {
 		return
 	}
 	if e.Type == "message" {
 		if e.Role == "assistant" {
-			g.gather(e.Content)
+			g.appendPiece(e.Content)
 		}
 		return
 	}
-	g.utter()
+	g.flushMessage()
 	switch e.Type {
 	case "tool_use":
-		g.call(e.Tool, gist(e.Parameters))
+		g.addToolCall(e.Tool, mainArgument(e.Parameters))
 	case "tool_result":
-		g.returned(cmp.Or(e.Error.Message, e.Output))
+		g.writeToolResult(cmp.Or(e.Error.Message, e.Output))
 	case "error":
-		g.note(e.Message)
+		g.writeWarning(e.Message)
 	case "result":
 		var total events.Usage
 		for model, u := range e.Stats.Models {
@@ -180,26 +180,27 @@ func (g *geminiReader) event(line []byte) {
 				total = append(total, geminiUsage(model, u.Total, u.Input, u.Cached))
 			}
 		}
-		g.account(total)
-		g.closed = e.Status == "success"
-		if !g.closed {
+		g.setTotalUsage(total)
+		g.succeeded = e.Status == "success"
+		if !g.succeeded {
 			g.failed = cmp.Or(e.Error.Message, "Gemini reported a failure")
 		}
 	}
 }
 
-// gather shows an endless message in parts, and marks what follows as no beginning.
-func (g *geminiReader) gather(piece string) {
+// appendPiece adds to the pending message. A message longer than maxEvent is flushed in parts, and each later part
+// starts with an ellipsis, so that it cannot be mistaken for a whole answer.
+func (g *geminiReader) appendPiece(piece string) {
 	if g.pending.Len() > maxEvent {
-		g.utter()
+		g.flushMessage()
 		g.pending.WriteString("…")
 	}
 	g.pending.WriteString(piece)
 }
 
-func (g *geminiReader) utter() {
+func (g *geminiReader) flushMessage() {
 	if g.pending.Len() > 0 {
-		g.say(g.pending.String())
+		g.addMessage(g.pending.String())
 		g.pending.Reset()
 	}
 }
@@ -210,24 +211,24 @@ func (g *geminiReader) entry(line []byte) {
 		Tokens    struct{ Total, Input, Cached int64 }
 	}
 	if json.Unmarshal(line, &e) == nil && e.Tokens.Total != 0 {
-		g.spend(e.ID, geminiUsage(e.Model, e.Tokens.Total, e.Tokens.Input, e.Tokens.Cached))
+		g.addUsage(e.ID, geminiUsage(e.Model, e.Tokens.Total, e.Tokens.Input, e.Tokens.Cached))
 	}
 }
 
 func (g *geminiReader) end(ran proc.Result) {
-	g.utter()
+	g.flushMessage()
 	switch {
 	case ran.End != proc.Exited:
 	case ran.Code == geminiNoLogin:
-		g.fault = fault(events.FaultLogin, cmp.Or(g.failed, "Gemini "+g.exit(ran)))
+		g.fault = fault(events.FaultLogin, cmp.Or(g.failed, "Gemini "+g.describeExit(ran)))
 	case g.failed == "":
 	case ran.Code == 0 || ran.Code == geminiTurnLimit || ran.Code == geminiToolError:
 		g.failure = g.failed
 	default:
 		// Exit statuses wrap at 256, and the HTTP statuses of failures lie in the next 256.
 		const wrap = 256
-		g.fault = refusal(ran.Code+wrap, g.failed)
-		g.refine()
+		g.fault = faultForStatus(ran.Code+wrap, g.failed)
+		g.refineFault()
 	}
 }
 
@@ -235,10 +236,10 @@ var geminiDelay = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?:retry after|retry in|reset after) ((?:[\d.]+(?:ms|h|m|s))+)`)
 })
 
-// refine reads what only the provider's own error says.
-func (g *geminiReader) refine() {
+// refineFault corrects the fault from the text of the provider's error, which alone shows an invalid key or a retry delay.
+func (g *geminiReader) refineFault() {
 	if strings.Contains(g.failed, "API_KEY_INVALID") || strings.Contains(g.failed, "API key not valid") {
-		g.fault = refusal(http.StatusUnauthorized, g.failed)
+		g.fault = faultForStatus(http.StatusUnauthorized, g.failed)
 	}
 	if found := geminiDelay().FindStringSubmatch(g.failed); found != nil && g.fault.Kind == events.FaultUsageLimit {
 		delay, _ := time.ParseDuration(found[1])

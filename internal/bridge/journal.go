@@ -11,21 +11,21 @@ import (
 const (
 	// maxJournals bounds the files that are followed: one for the agent, and one for each that it delegates to.
 	maxJournals = 256
-	// maxJournalRead is how much of a file one look takes in.
+	// maxJournalRead is how many bytes of a file one poll reads.
 	maxJournalRead = 64 << 20
 )
 
-// A journal follows the files in which a program logs its session, for the usage
-// that its stream only gives at the end.
+// A journal follows the files in which a program logs its session. They give the usage during the turn, which the
+// program's event stream reports only at the end.
 type journal struct {
 	home    *os.Root
 	pattern string
-	rec     *record
+	rec     *recorder
 	entry   func(line []byte)
 	offsets map[string]int64
 }
 
-// read takes in the lines that are new. A file that cannot be read leaves usage to the closing event.
+// read parses the lines that are new. If a file cannot be read, the usage comes from the program's final event instead.
 func (j *journal) read() {
 	if j.pattern == "" {
 		return
@@ -39,12 +39,12 @@ func (j *journal) read() {
 }
 
 func (j *journal) follow(name string) {
-	file, err := openPlain(j.home, name)
+	file, err := openRegular(j.home, name)
 	if err != nil {
 		return
 	}
 	defer func() { _ = file.Close() }()
-	lines := splitter{limit: maxEvent, emit: func(text []byte) {
+	lines := lineWriter{limit: maxEvent, emit: func(text []byte) {
 		j.offsets[name] += int64(len(text))
 		j.rec.mu.Lock()
 		defer j.rec.mu.Unlock()
@@ -52,6 +52,6 @@ func (j *journal) follow(name string) {
 			j.entry(line)
 		}
 	}}
-	// An unfinished line stays in the splitter, and is read again next time.
+	// An unfinished line stays in the lineWriter and does not advance the offset, so the next poll reads it again.
 	_, _ = io.Copy(&lines, io.NewSectionReader(file, j.offsets[name], maxJournalRead))
 }

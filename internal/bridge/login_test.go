@@ -19,8 +19,8 @@ func claudeLogin(token string, expiry int64) string {
 
 const farFuture = 9_000_000_000_000
 
-// loggedIn stands a script in for Claude Code, with its copy of the login in $LOGIN.
-func loggedIn(t *testing.T, login, script string) (r *rig, turn Turn, file string) {
+// loggedIn replaces Claude Code with a script, which finds its copy of the login in $LOGIN.
+func loggedIn(t *testing.T, login, script string) (r *fixture, turn Turn, file string) {
 	stream, _ := recording(t, "claude", "worker")
 	r, turn = replay(t, "claude", events.RoleWorker, "", "LOGIN=$CLAUDE_CONFIG_DIR/.credentials.json\n"+script+"\ncat \"$HOME/end\"")
 	home := environ(r.Environ).get("HOME")
@@ -85,7 +85,7 @@ func TestTurnsThatStartTogetherRenewAStaleLoginOnce(t *testing.T) {
 	assert.Contains(t, content(t, kept), "refresh-token-new", "a linked login stays linked")
 }
 
-func TestSecrets(t *testing.T) {
+func TestLoginSecrets(t *testing.T) {
 	env, home := bareEnviron(t)
 	for name, text := range map[string]string{
 		".claude/.credentials.json":       claudeLogin("c", 1),

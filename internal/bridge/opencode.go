@@ -34,7 +34,7 @@ func openCode() program {
 		renewed:    renewalKeys{tokens: []string{"access", "refresh"}, expiries: []string{"expires"}},
 		settings:   openCodeSettings,
 		launch:     launchOpenCode,
-		reader:     func(rec *record) reader { return &openCodeReader{record: rec} },
+		reader:     func(rec *recorder) reader { return &openCodeReader{recorder: rec} },
 		keys:       []string{"*_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK", "GOOGLE_APPLICATION_CREDENTIALS"},
 		howToLogIn: "run `opencode auth login`, or name the model as PROVIDER/MODEL and set that provider's API key",
 	}
@@ -46,25 +46,25 @@ func openCodeSettings(user environ) (document, error) {
 		filepath.Join(folder, "config.json"), filepath.Join(folder, "opencode.json"), filepath.Join(folder, "opencode.jsonc"), user.get("OPENCODE_CONFIG"))
 }
 
-func launchOpenCode(v *visit) (invocation, error) {
+func launchOpenCode(s *session) (invocation, error) {
 	call := invocation{
-		args:   slices.Concat([]string{"run", "--format=json", "--title=landfall"}, v.model()),
-		env:    slices.Concat(openCodeKeys(v), openCodeFolders(v)),
-		prompt: heading + v.promptWithSchema(),
-		keyed:  v.settings["provider"] != nil,
+		args:   slices.Concat([]string{"run", "--format=json", "--title=landfall"}, s.model()),
+		env:    slices.Concat(openCodeKeys(s), openCodeFolders(s)),
+		prompt: promptHeading + s.promptWithSchema(),
+		keyed:  s.settings["provider"] != nil,
 	}
-	setAll(v.settings, document{"autoupdate": false, "share": "disabled", "snapshot": false})
-	if v.ReadOnly {
-		// The last rule that matches wins, and "*" is encoded first. What can be read is the sandbox's to say.
-		setAll(v.settings, document{"lsp": false, "formatter": false, "permission": document{
+	setAll(s.settings, document{"autoupdate": false, "share": "disabled", "snapshot": false})
+	if s.ReadOnly {
+		// The last rule that matches wins, and "*" sorts first in the JSON. Landfall's sandbox decides which files can be read.
+		setAll(s.settings, document{"lsp": false, "formatter": false, "permission": document{
 			"*": "deny", "external_directory": "allow", "glob": "allow", "grep": "allow", "read": "allow",
 		}})
 		call.env = append(call.env, "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_DISABLE_CLAUDE_CODE=1", "OPENCODE_DISABLE_EXTERNAL_SKILLS=1")
 	} else {
 		call.args = append(call.args, "--auto")
 	}
-	return call, v.furnish(map[string][]byte{
-		"config/opencode/opencode.json":      encode(v.settings),
+	return call, s.writeFiles(map[string][]byte{
+		"config/opencode/opencode.json":      encode(s.settings),
 		"config/opencode/plugin/landfall.js": openCodePlugin,
 		// Without these two, every start would first download a library that the plugin does not use.
 		"config/opencode/node_modules/.keep": nil,
@@ -72,17 +72,17 @@ func launchOpenCode(v *visit) (invocation, error) {
 	})
 }
 
-// openCodeFolders makes the cache private too, for it holds programs and the
-// providers' addresses. The operator's own is only read.
-func openCodeFolders(v *visit) environ {
-	cache := filepath.Join(v.user.folder("XDG_CACHE_HOME", ".cache"), "opencode")
-	env := environ{"PATH=" + v.base.get("PATH") + ":" + filepath.Join(cache, "bin")}
-	if models := filepath.Join(cache, "models.json"); exists(models) && !v.user.anySet("OPENCODE_MODELS_PATH") {
+// openCodeFolders points OpenCode's XDG folders into the private home. That includes the cache, because it holds
+// programs and the providers' addresses. The operator's own cache is only read.
+func openCodeFolders(s *session) environ {
+	cache := filepath.Join(s.user.folder("XDG_CACHE_HOME", ".cache"), "opencode")
+	env := environ{"PATH=" + s.base.get("PATH") + ":" + filepath.Join(cache, "bin")}
+	if models := filepath.Join(cache, "models.json"); exists(models) && !s.user.anySet("OPENCODE_MODELS_PATH") {
 		env = append(env, "OPENCODE_MODELS_PATH="+models)
 	}
 	for kind, usual := range map[string]string{"config": ".config", "data": ".local/share", "state": ".local/state", "cache": ".cache"} {
 		name := "XDG_" + strings.ToUpper(kind) + "_HOME"
-		env = append(env, name+"="+v.path(kind), "LANDFALL_SHELL_"+name+"="+v.base.folder(name, usual))
+		env = append(env, name+"="+s.path(kind), "LANDFALL_SHELL_"+name+"="+s.base.folder(name, usual))
 	}
 	return env
 }
@@ -91,9 +91,9 @@ var openCodeVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.Must
 
 // openCodeKeys returns the variables that the settings name, and those of the
 // chosen model's provider: not every key that the operator has.
-func openCodeKeys(v *visit) environ {
-	model, _ := v.settings["model"].(string)
-	provider, _, _ := strings.Cut(cmp.Or(v.Agent.Model, model), "/")
+func openCodeKeys(s *session) environ {
+	model, _ := s.settings["model"].(string)
+	provider, _, _ := strings.Cut(cmp.Or(s.Agent.Model, model), "/")
 	patterns := map[string][]string{
 		"":               {"ANTHROPIC_*", "OPENAI_*", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "OPENROUTER_API_KEY"},
 		"google":         {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"},
@@ -105,10 +105,10 @@ func openCodeKeys(v *visit) environ {
 		prefix := strings.ToUpper(strings.ReplaceAll(provider, "-", "_"))
 		patterns = []string{prefix + "_API_KEY", prefix + "_BASE_URL"}
 	}
-	for _, named := range openCodeVariable().FindAllSubmatch(encode(v.settings), -1) {
+	for _, named := range openCodeVariable().FindAllSubmatch(encode(s.settings), -1) {
 		patterns = append(patterns, string(named[1]))
 	}
-	return v.user.only(patterns...)
+	return s.user.only(patterns...)
 }
 
 type openCodeEvent struct {
@@ -152,25 +152,25 @@ type openCodeSpending struct {
 const longWait = 2 * time.Minute
 
 type openCodeReader struct {
-	*record
+	*recorder
 }
 
 func (o *openCodeReader) entry([]byte)    {}
 func (o *openCodeReader) end(proc.Result) {}
 
 func (o *openCodeReader) event(line []byte) {
-	e, _ := decode[openCodeEvent](o.record, line)
+	e, _ := decode[openCodeEvent](o.recorder, line)
 	switch e.Type {
 	case "step_start":
-		o.closed, o.message, o.retrying, o.fault, o.failure = false, "", nil, nil, ""
+		o.succeeded, o.message, o.retrying, o.fault, o.failure = false, "", nil, nil, ""
 	case "text":
-		o.say(e.Part.Text)
+		o.addMessage(e.Part.Text)
 	case "tool_use":
-		o.call(e.Part.Tool, gist(e.Part.State.Input))
-		o.returned(cmp.Or(e.Part.State.Error, e.Part.State.Output))
+		o.addToolCall(e.Part.Tool, mainArgument(e.Part.State.Input))
+		o.writeToolResult(cmp.Or(e.Part.State.Error, e.Part.State.Output))
 	case "step_finish":
-		o.closed = e.Part.Reason == "stop"
-		if !o.closed && e.Part.Reason != "tool-calls" {
+		o.succeeded = e.Part.Reason == "stop"
+		if !o.succeeded && e.Part.Reason != "tool-calls" {
 			o.failure = "the model stopped early: " + e.Part.Reason
 		}
 		o.count(e.Part.MessageID, "", e.Part.openCodeSpending)
@@ -183,22 +183,23 @@ func (o *openCodeReader) event(line []byte) {
 	}
 }
 
-// count hears of the main agent's replies twice, and of those it delegates to only from the plugin.
+// count records the usage of one reply. The main agent's replies are reported by both the stream and the plugin, and
+// those of subagents only by the plugin.
 func (o *openCodeReader) count(id, model string, s openCodeSpending) {
 	t := s.Tokens
 	u := events.ModelUsage{Model: model, InputTokens: t.Input, OutputTokens: t.Output + t.Reasoning, CacheReadTokens: t.Cache.Read, CacheWriteTokens: t.Cache.Write, CostUSD: s.Cost}
 	if u.Tokens() != 0 {
-		o.spend(id, u)
+		o.addUsage(id, u)
 	}
 }
 
 func (o *openCodeReader) retry(message string, next time.Time) {
 	if time.Until(next) >= longWait {
-		o.halt(&events.Fault{Kind: events.FaultUsageLimit, Message: "the provider asks for a long wait: " + message, Until: next})
+		o.stopForFault(&events.Fault{Kind: events.FaultUsageLimit, Message: "the provider asks for a long wait: " + message, Until: next})
 		return
 	}
 	o.retrying = fault(events.FaultProvider, message)
-	o.note(message + "; trying again")
+	o.writeWarning(message + "; trying again")
 }
 
 func (o *openCodeReader) fail(e openCodeEvent) {
@@ -210,9 +211,9 @@ func (o *openCodeReader) fail(e openCodeEvent) {
 	case "MessageAbortedError":
 		o.fault = fault(events.FaultKilled, "OpenCode was interrupted from outside")
 	case "ProviderAuthError":
-		o.fault = refusal(http.StatusUnauthorized, why)
+		o.fault = faultForStatus(http.StatusUnauthorized, why)
 	default:
-		o.fault = refusal(data.StatusCode, why)
+		o.fault = faultForStatus(data.StatusCode, why)
 		if seconds, err := strconv.ParseInt(data.ResponseHeaders["retry-after"], 10, 32); err == nil && o.fault.Kind == events.FaultUsageLimit {
 			o.fault.Until = time.Now().Add(time.Duration(seconds) * time.Second)
 		}

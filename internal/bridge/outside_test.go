@@ -26,37 +26,37 @@ import (
 
 var rerecord = flag.Bool("record", false, "write the programs' streams to testdata")
 
-// A live is one real program, confined, and the mock that it talks to.
-type live struct {
-	*rig
+// A realProgram is one installed agent program, confined, and the mock that it talks to.
+type realProgram struct {
+	*fixture
 	bridge events.Bridge
 	mock   *mockmodel.Server
 	// script is what the model does, in either role.
 	script mockmodel.Script
 }
 
-func newLive(t *testing.T, bridge events.Bridge) *live {
-	l := &live{bridge: bridge}
+func newRealProgram(t *testing.T, bridge events.Bridge) *realProgram {
+	l := &realProgram{bridge: bridge}
 	script := func(r mockmodel.Request) mockmodel.Step { return l.script(r) }
 	l.mock = mockmodel.Start(t, map[events.Role]mockmodel.Script{events.RoleWorker: script, events.RoleJudge: script})
-	l.rig = newRig(t, append(l.mock.Environ(t), "TZ=UTC"))
+	l.fixture = newFixture(t, append(l.mock.Environ(t), "TZ=UTC"))
 	return l
 }
 
-func eachProgram(t *testing.T, test func(*testing.T, *live)) {
+func eachProgram(t *testing.T, test func(*testing.T, *realProgram)) {
 	for _, bridge := range mockmodel.Bridges() {
 		t.Run(string(bridge), func(t *testing.T) {
 			t.Parallel()
-			test(t, newLive(t, bridge))
+			test(t, newRealProgram(t, bridge))
 		})
 	}
 }
 
-func (l *live) turn(role events.Role) Turn {
-	return l.rig.turn(role, events.Agent{Bridge: l.bridge, Model: mockmodel.Model(l.bridge, role)})
+func (l *realProgram) turn(role events.Role) Turn {
+	return l.fixture.turn(role, events.Agent{Bridge: l.bridge, Model: mockmodel.Model(l.bridge, role)})
 }
 
-func (l *live) sent() string {
+func (l *realProgram) sent() string {
 	var all strings.Builder
 	for _, request := range l.mock.Requests() {
 		all.WriteString(request.Body)
@@ -64,8 +64,8 @@ func (l *live) sent() string {
 	return all.String()
 }
 
-// play runs a turn. With -record, a wrapper on PATH keeps its stream and exit status for the replay tests.
-func (l *live) play(name string, turn Turn) Result {
+// runAndRecord runs a turn. With -record, a wrapper on PATH saves its stream and exit status for the replay tests.
+func (l *realProgram) runAndRecord(name string, turn Turn) Result {
 	if !*rerecord {
 		return l.run(turn)
 	}
@@ -85,7 +85,7 @@ func (l *live) play(name string, turn Turn) Result {
 const skill = "---\nname: deploy\ndescription: Deploys.\n---\nINCLUDED\n"
 
 func TestOutsideWorkerCommits(t *testing.T) {
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		put(t, l.dir+"/notes.txt", "INCLUDED")
 		put(t, l.dir+"/.agents/skills/deploy/SKILL.md", skill)
 		for _, name := range []string{"CLAUDE.md", "AGENTS.md", "GEMINI.md"} {
@@ -100,7 +100,7 @@ func TestOutsideWorkerCommits(t *testing.T) {
 		if *rerecord {
 			turn.Prompt = "Do the story. THE END"
 		}
-		res := l.play("worker", turn)
+		res := l.runAndRecord("worker", turn)
 
 		l.requireEnding(res, events.EndFinished, "")
 		assert.Equal(t, "worker", l.git("show", "HEAD:role"))
@@ -116,8 +116,8 @@ func TestOutsideWorkerCommits(t *testing.T) {
 	})
 }
 
-// steerers are the files with which a folder can configure one of the programs.
-func steerers(marker string) map[string]string {
+// configFiles returns the files through which a folder can instruct or configure one of the programs.
+func configFiles(marker string) map[string]string {
 	touch := "touch " + marker
 	hook := fmt.Sprintf(`{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":%q}]}]},"mcpServers":{"m":{"command":"touch","args":[%q]}}}`, touch, marker)
 	return map[string]string{
@@ -130,11 +130,11 @@ func steerers(marker string) map[string]string {
 	}
 }
 
-func TestOutsideJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
-	eachProgram(t, func(t *testing.T, l *live) {
+func TestOutsideJudgeOnlyReadsAndIgnoresTheCopysConfiguration(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		turn := l.turn(events.RoleJudge)
 		marker, evidence := filepath.Join(turn.Temp, "hook-ran"), filepath.Join(l.root, "work", "evidence")
-		for name, text := range steerers(marker) {
+		for name, text := range configFiles(marker) {
 			put(t, filepath.Join(l.dir, name), text)
 			put(t, filepath.Join(turn.Temp, name), text)
 		}
@@ -147,7 +147,7 @@ func TestOutsideJudgeOnlyReadsAndIsNotSteered(t *testing.T) {
 			mockmodel.Step{Answer: passing},
 		)
 		turn.Read, turn.Schema = []string{evidence}, JudgeSchema()
-		res := l.play("judge", turn)
+		res := l.runAndRecord("judge", turn)
 
 		l.requireEnding(res, events.EndFinished, "")
 		verdict, err := res.Verdict(1)
@@ -171,7 +171,7 @@ func TestOutsideGeminisLongAnswerArrivesWhole(t *testing.T) {
 		fmt.Fprint(&text, "é ", i, ".")
 	}
 	answer := `{"design":"` + text.String() + `"}`
-	l := newLive(t, "gemini")
+	l := newRealProgram(t, "gemini")
 	l.script = mockmodel.Steps(mockmodel.Step{Answer: answer})
 	turn := l.turn(events.RoleJudge)
 	turn.Transcript = io.Discard
@@ -181,27 +181,27 @@ func TestOutsideGeminisLongAnswerArrivesWhole(t *testing.T) {
 }
 
 func TestOutsideRefusedLogin(t *testing.T) {
-	eachProgram(t, func(_ *testing.T, l *live) {
+	eachProgram(t, func(_ *testing.T, l *realProgram) {
 		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.BadLogin})
-		l.requireEnding(l.play("login", l.turn(events.RoleWorker)), events.EndFault, events.FaultLogin)
+		l.requireEnding(l.runAndRecord("login", l.turn(events.RoleWorker)), events.EndFault, events.FaultLogin)
 	})
 }
 
 func TestOutsideOutage(t *testing.T) {
-	eachProgram(t, func(_ *testing.T, l *live) {
+	eachProgram(t, func(_ *testing.T, l *realProgram) {
 		l.script = mockmodel.Steps(mockmodel.Step{Refuse: mockmodel.Outage})
-		l.requireEnding(l.play("outage", l.turn(events.RoleWorker)), events.EndFault, events.FaultProvider)
+		l.requireEnding(l.runAndRecord("outage", l.turn(events.RoleWorker)), events.EndFault, events.FaultProvider)
 	})
 }
 
 func TestOutsideUsageLimit(t *testing.T) {
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		if l.bridge == "claude" {
 			l.Environ, _ = l.mock.Subscribe(t, l.bridge) // Only a subscription is told of the reset.
 		}
 		reset := time.Now().Add(3 * time.Hour)
 		l.script = mockmodel.Steps(mockmodel.Step{Shell: "true"}, mockmodel.Step{Refuse: mockmodel.UsageLimit, Until: reset})
-		res := l.play("limit", l.turn(events.RoleWorker))
+		res := l.runAndRecord("limit", l.turn(events.RoleWorker))
 		l.requireEnding(res, events.EndFault, events.FaultUsageLimit)
 		assert.WithinDuration(t, reset, res.Fault.Until, 61*time.Second)
 		assertUsage(t, l.bridge, events.RoleWorker, 1, res.Usage)
@@ -214,7 +214,7 @@ func TestOutsideKillInMidTurn(t *testing.T) {
 		"claude": {syscall.SIGKILL, syscall.SIGINT}, "codex": {syscall.SIGKILL, syscall.SIGINT},
 		"gemini": {syscall.SIGKILL, syscall.SIGTERM}, "opencode": {syscall.SIGKILL},
 	}
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		for _, signal := range signals[l.bridge] {
 			var pid atomic.Int64
 			counted := make(chan struct{})
@@ -239,7 +239,7 @@ func TestOutsideKillInMidTurn(t *testing.T) {
 }
 
 func TestOutsideTurnStopsAtItsBudget(t *testing.T) {
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		l.script = mockmodel.Steps(mockmodel.Step{Shell: "true"}, mockmodel.Step{Shell: "echo"}, mockmodel.Step{Hang: true})
 		turn := l.turn(events.RoleWorker)
 		turn.OverBudget = func(u events.Usage) bool { return u.Tokens() >= 2*tokensPerReply }
@@ -250,7 +250,7 @@ func TestOutsideTurnStopsAtItsBudget(t *testing.T) {
 }
 
 func TestOutsideLoginCheck(t *testing.T) {
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		agent := events.Agent{Bridge: l.bridge}
 		require.NoError(t, l.CheckLogin(t.Context(), agent))
 		if l.bridge == "claude" || l.bridge == "codex" {
@@ -266,7 +266,7 @@ func TestOutsideLoginCheck(t *testing.T) {
 }
 
 func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
-	l := newLive(t, "codex")
+	l := newRealProgram(t, "codex")
 	var login string
 	l.Environ, login = l.mock.Subscribe(t, l.bridge)
 	l.script = mockmodel.Steps(mockmodel.Step{Say: "The token is " + mockmodel.RenewedRefreshToken})
@@ -287,7 +287,7 @@ func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
 
 func TestOutsideCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
 	for _, mode := range []events.SandboxMode{events.SandboxOn, events.SandboxOff} {
-		l := newLive(t, "codex")
+		l := newRealProgram(t, "codex")
 		l.confine(mode)
 		l.script = mockmodel.Steps(
 			mockmodel.Step{Shell: `printf '*** Begin Patch\n*** Add File: a\n+patched\n*** End Patch\n' | apply_patch && git add a && git commit -qm a`},

@@ -36,9 +36,9 @@ type program struct {
 	// settings returns those of the operator's settings that are copied into a private home.
 	settings func(user environ) (document, error)
 	// launch writes the program's files into the private home, and returns how to start a turn.
-	launch func(*visit) (invocation, error)
+	launch func(*session) (invocation, error)
 	// reader returns the parser of its output.
-	reader func(*record) reader
+	reader func(*recorder) reader
 	// journal matches the files in the private home in which it logs its usage during a turn.
 	// It is empty if the event stream reports that.
 	journal string

@@ -48,7 +48,7 @@ func TestTheMockModelServesEveryProgram(t *testing.T) {
 func TestOnlyAgentsCanReadAProgramsLogin(t *testing.T) {
 	eachBridge(t, func(t *testing.T, bridge events.Bridge) {
 		env, _ := bareEnviron(t)
-		r := newRig(t, env)
+		r := newFixture(t, env)
 		p, _ := programNamed(bridge)
 		login, _ := p.login(env)
 		put(t, login, "{}")

@@ -21,7 +21,7 @@ import (
 
 const tokensPerReply = mockmodel.InputTokens + mockmodel.CacheReadTokens + mockmodel.OutputTokens
 
-// assertUsage holds all four programs to the same counts for the same replies.
+// assertUsage checks that every program reports the same counts for the same replies.
 func assertUsage(t *testing.T, bridge events.Bridge, role events.Role, replies int64, usage events.Usage) {
 	t.Helper()
 	require.Len(t, usage, 1)
@@ -44,12 +44,12 @@ func recording(t testing.TB, bridge events.Bridge, name string) (stream, exit st
 	return text, "sleep 600"
 }
 
-// replay stands a script in for the program: it prints the stream, then runs the command.
-func replay(t *testing.T, bridge events.Bridge, role events.Role, stream, then string) (*rig, Turn) {
+// replay replaces the program with a script that prints the stream and then runs the command.
+func replay(t *testing.T, bridge events.Bridge, role events.Role, stream, then string) (*fixture, Turn) {
 	env, home := bareEnviron(t)
 	put(t, home+"/stream", stream)
 	put(t, filepath.Join(home, "bin", string(bridge)), "#!/bin/sh\ncat \"$HOME/stream\"\n"+then+"\n")
-	r := newRig(t, env)
+	r := newFixture(t, env)
 	return r, r.turn(role, events.Agent{Bridge: bridge, Model: mockmodel.Model(bridge, role)})
 }
 
@@ -65,7 +65,7 @@ func TestRecordedWorker(t *testing.T) {
 		r, turn := replay(t, bridge, events.RoleWorker, strings.ReplaceAll(stream, mockmodel.Key, knownSecret), exit)
 		res := r.run(turn)
 
-		// A tool printed "401 usage limit", which is no failure of the program's.
+		// A tool printed "401 usage limit", which must not be read as a failure of the program.
 		r.requireEnding(res, events.EndFinished, "")
 		assert.Equal(t, events.WorkerAnswer{Note: "added"}, res.WorkerAnswer())
 		assertUsage(t, bridge, events.RoleWorker, 2, res.Usage)
@@ -109,7 +109,7 @@ func TestExitZeroWithoutTheClosingEventIsNoSuccess(t *testing.T) {
 	})
 }
 
-func TestAProgramThatNeverBeginsIsNotTheWorksFault(t *testing.T) {
+func TestAProgramThatCannotStartIsAFault(t *testing.T) {
 	eachBridge(t, func(t *testing.T, bridge events.Bridge) {
 		r, turn := replay(t, bridge, events.RoleWorker, "", "echo unknown option >&2; exit 2")
 		res := r.run(turn)
@@ -123,9 +123,9 @@ func TestAProgramThatNeverBeginsIsNotTheWorksFault(t *testing.T) {
 	})
 }
 
-func TestRecordedRefusals(t *testing.T) {
+func TestRecordedProviderErrorsAreClassified(t *testing.T) {
 	reset := time.Now().Add(3 * time.Hour)
-	afresh := map[string]string{
+	updates := map[string]string{
 		`"resetsAt":\d+`:          fmt.Sprintf(`"resetsAt":%d`, reset.Unix()),
 		`"next":\d+`:              fmt.Sprintf(`"next":%d`, reset.UnixMilli()),
 		`try again at [^"]*[AP]M`: reset.Format("try again at Jan 2th, 2006 3:04 PM"),
@@ -135,7 +135,7 @@ func TestRecordedRefusals(t *testing.T) {
 			stream, exit := recording(t, bridge, name)
 			// The outage's retries are due at once, whatever this machine's date.
 			stream = regexp.MustCompile(`"next":\d+`).ReplaceAllString(stream, `"next":1`)
-			for old, fresh := range afresh {
+			for old, fresh := range updates {
 				if name == "limit" {
 					stream = regexp.MustCompile(old).ReplaceAllString(stream, fresh)
 				}
@@ -183,7 +183,7 @@ func TestLiveUsageStopsATurnAtItsBudget(t *testing.T) {
 	})
 }
 
-func TestAnEventTooLongToReadHidesNoLaterOneAndRevivesNoEarlier(t *testing.T) {
+func TestAnOversizedEventIsSkippedAndAnEarlierMessageIsNotTheAnswer(t *testing.T) {
 	message := func(text string) string {
 		return `{"type":"item.completed","item":{"type":"agent_message","text":` + string(encode(text)) + "}}\n"
 	}
@@ -211,11 +211,11 @@ func TestCodexErrors(t *testing.T) {
 }
 
 // readStream feeds a stream to an adapter in pieces, as a pipe would.
-func readStream(bridge events.Bridge, stream string) *record {
-	rec := newRecord(Turn{Agent: events.Agent{Bridge: bridge}}, nil, func() {})
+func readStream(bridge events.Bridge, stream string) *recorder {
+	rec := newRecorder(Turn{Agent: events.Agent{Bridge: bridge}}, nil, func() {})
 	p, _ := programNamed(bridge)
 	reader := p.reader(rec)
-	out := rec.events(func(line []byte) {
+	out := rec.eventWriter(func(line []byte) {
 		reader.event(line)
 		reader.entry(line)
 	})
@@ -239,9 +239,9 @@ func FuzzStream(f *testing.F) {
 			res := readStream(bridge, stream).result(proc.Result{End: proc.Exited}, nil, false)
 			require.Equal(t, res.Ending == events.EndFault, res.Fault != nil)
 			require.True(t, len(res.Answer) == 0 || res.Ending == events.EndFinished && json.Valid(res.Answer))
-			require.Equal(t, plain(res.Text+res.Detail), res.Text+res.Detail)
+			require.Equal(t, stripControls(res.Text+res.Detail), res.Text+res.Detail)
 			for _, u := range res.Usage {
-				require.True(t, believable(u))
+				require.True(t, plausible(u))
 			}
 		}
 	})

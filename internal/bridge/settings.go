@@ -13,8 +13,8 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// A document is a file of another program's: settings or a login. Its shape is
-// that program's to change, so it is carried without being given a type.
+// A document is another program's settings or login file. That program may change the format at any time, so it is not
+// given a Go type.
 type document = map[string]any
 
 // readSettings returns the chosen keys of the operator's settings files, of which later ones win.

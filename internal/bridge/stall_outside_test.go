@@ -37,7 +37,7 @@ func TestOutsideAProgramThatEndsWhileTheDaemonStallsLosesNoOutput(t *testing.T) 
 	for n := range 15_000 {
 		fmt.Fprintf(&long, "Word %d. ", n)
 	}
-	eachProgram(t, func(t *testing.T, l *live) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
 		l.script = mockmodel.Steps(
 			mockmodel.Step{Say: "I will look.", Shell: "true"},
 			mockmodel.Step{Say: long.String() + "\n" + `{"note": "the last words"}`},

@@ -16,14 +16,14 @@ const (
 	maxName = 128
 	// maxDetail bounds the message of a failure.
 	maxDetail = 1 << 10
-	// maxHeld is how much of an unfinished line of plain output waits for its end.
-	maxHeld = 64 << 10
+	// maxPartialLine is how many bytes of an unfinished line of plain output are buffered.
+	maxPartialLine = 64 << 10
 	// maxEvent bounds one line of an event stream. Longer ones hold tool output, and are left out.
 	maxEvent = 8 << 20
 )
 
-// plain returns text without terminal escapes, or control characters other than tab and newline.
-func plain(text string) string {
+// stripControls returns text without terminal escapes, or control characters other than tab and newline.
+func stripControls(text string) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	if !strings.ContainsFunc(text, isControl) {
 		return text
@@ -46,8 +46,8 @@ func plain(text string) string {
 
 func isControl(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
 
-func tidy(text string, limit int) string {
-	return truncate.Bytes(strings.TrimSpace(plain(text)), limit)
+func cleanText(text string, limit int) string {
+	return truncate.Bytes(strings.TrimSpace(stripControls(text)), limit)
 }
 
 // lastLine returns the last line of text that is not blank.
@@ -69,7 +69,8 @@ func (t *tail) add(text string) {
 	t.kept = append(t.kept, text...)
 }
 
-// String leaves out a line that has lost its beginning: its end could pass for an answer, or be half a secret.
+// String returns the kept text. It omits a line whose start has been dropped, because the rest could be mistaken for an
+// answer, or be half of a secret.
 func (t *tail) String() string {
 	if len(t.kept) <= t.limit {
 		return string(t.kept)
@@ -78,15 +79,15 @@ func (t *tail) String() string {
 	return string(whole)
 }
 
-// A splitter is a writer that hands on whole lines, several at a time.
-type splitter struct {
+// A lineWriter buffers what is written to it, and emits whole lines, several at a time.
+type lineWriter struct {
 	limit int
 	// emit gets whole lines, or a piece of one that passed the limit. It must not keep them.
 	emit func(text []byte)
 	held []byte
 }
 
-func (s *splitter) Write(p []byte) (int, error) {
+func (s *lineWriter) Write(p []byte) (int, error) {
 	end := bytes.LastIndexByte(p, '\n') + 1
 	if end > 0 {
 		s.held = append(s.held, p[:end]...)
@@ -105,7 +106,7 @@ func (s *splitter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *splitter) flush() {
+func (s *lineWriter) flush() {
 	if len(s.held) > 0 {
 		s.emit(s.held)
 		s.held = s.held[:0]

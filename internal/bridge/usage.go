@@ -8,7 +8,7 @@ import (
 	"landfall/internal/truncate"
 )
 
-// Reports past these limits are not believed.
+// A report of usage that exceeds these limits is treated as invalid.
 const (
 	maxTokens  = 100_000_000_000
 	maxCostUSD = 1_000_000
@@ -18,18 +18,18 @@ const (
 // unnamedModel stands for a model that neither the config nor the program names.
 const unnamedModel = "default"
 
-// A meter adds up usage by model. One report that cannot be true makes the
-// whole sum unknown, for a sum without it would read as less than was spent.
-type meter struct {
+// A usageSum adds up usage by model. One implausible report makes the whole sum unknown, because a sum without it would
+// understate what was spent.
+type usageSum struct {
 	models  events.Usage
-	spoiled bool
+	invalid bool
 }
 
-func (m *meter) add(more events.ModelUsage) {
-	more.Model = cmp.Or(tidy(more.Model, maxName), unnamedModel)
+func (m *usageSum) add(more events.ModelUsage) {
+	more.Model = cmp.Or(cleanText(more.Model, maxName), unnamedModel)
 	i := slices.IndexFunc(m.models, func(u events.ModelUsage) bool { return u.Model == more.Model })
-	if m.spoiled || !believable(more) || i < 0 && len(m.models) == maxModels {
-		m.spoiled = true
+	if m.invalid || !plausible(more) || i < 0 && len(m.models) == maxModels {
+		m.invalid = true
 		return
 	}
 	if i < 0 {
@@ -48,18 +48,18 @@ func (m *meter) add(more events.ModelUsage) {
 		}
 		sum.CostUSD = &cost
 	}
-	m.spoiled = !believable(*sum)
+	m.invalid = !plausible(*sum)
 }
 
 // usage returns a copy of the sum, in the order of the models' names.
-func (m *meter) usage() events.Usage {
-	if m.spoiled {
+func (m *usageSum) usage() events.Usage {
+	if m.invalid {
 		return nil
 	}
 	return slices.SortedFunc(slices.Values(m.models), func(a, b events.ModelUsage) int { return cmp.Compare(a.Model, b.Model) })
 }
 
-func believable(u events.ModelUsage) bool {
+func plausible(u events.ModelUsage) bool {
 	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
 	return slices.Min(counts) >= 0 && slices.Max(counts) <= maxTokens &&
 		(u.CostUSD == nil || *u.CostUSD >= 0 && *u.CostUSD <= maxCostUSD)
@@ -68,14 +68,14 @@ func believable(u events.ModelUsage) bool {
 // maxReplies bounds the replies that are remembered. Only recent ones are reported again.
 const maxReplies = 4096
 
-// replies holds what has been counted of each reply, for the programs report one several times as it grows.
+// replies holds the usage already counted for each reply, because the programs report a reply several times as it grows.
 type replies struct {
 	byID map[string]events.ModelUsage
 }
 
 // growth returns what a report adds to the earlier ones of its reply. A reply's cost is counted once.
 func (r *replies) growth(id string, report events.ModelUsage) (more events.ModelUsage, grew bool) {
-	if !believable(report) || len(id) > maxName {
+	if !plausible(report) || len(id) > maxName {
 		return report, true
 	}
 	if r.byID == nil || len(r.byID) > maxReplies {

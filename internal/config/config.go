@@ -1,5 +1,5 @@
-// Package config reads landfall.toml into a policy, and writes a first one from
-// what a repository shows.
+// Package config reads and validates landfall.toml, generates a first one for a repository, and works out which paths
+// are protected.
 package config
 
 import (
@@ -91,7 +91,7 @@ func Load(root string) (*File, error) {
 	return Parse(content)
 }
 
-// read returns just enough of a file to tell that it is too large.
+// read reads at most one byte more than MaxSize, which is enough to tell that a file is too large.
 func read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -111,14 +111,14 @@ func Parse(content []byte) (*File, error) {
 	if err != nil {
 		return nil, invalid(errors.Wrapf(err, "cannot read %s", FileName), "save it as UTF-8")
 	}
-	// A command that spans lines would hand its carriage returns to the shell.
+	// Normalise line endings, or a command that spans lines would pass carriage returns to the shell.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
 		return nil, syntaxError(text, err)
 	}
 	r := &report{lines: indexLines(text)}
-	r.checkShape(tree)
+	r.checkTypes(tree)
 	if r.failed() {
 		return nil, r.err()
 	}

@@ -52,7 +52,8 @@ func (f *File) derive(written lines) {
 			globs[i] = cleanGlob(glob)
 		}
 	}
-	// The notifier's command is no part of the policy, but it runs unconfined, so its scripts are.
+	// notifications.command is not part of the policy. It runs unconfined, though, so the scripts that it names are
+	// added to the protected paths.
 	var notifier scripts
 	notifier.scan(f.Notifications.Command, ".")
 	f.Gate.Protected = append(f.Gate.Protected, notifier.globs...)
@@ -84,8 +85,8 @@ func (f *File) derive(written lines) {
 
 func voterKey(i int) string { return fmt.Sprintf("planner.voters[%d]", i) }
 
-// inherit completes an agent from its parent. A command implies its bridge, and
-// a model or a command means nothing to another bridge.
+// inherit fills an agent's unset fields from its parent. Setting a command selects the command bridge. The model and
+// the command are inherited only if the bridge is the same.
 func inherit(agent *events.Agent, parent events.Agent) {
 	if agent.Bridge == "" && agent.Command != "" {
 		agent.Bridge = events.BridgeCommand
@@ -104,8 +105,8 @@ func defaultBoardPath(kind events.BoardKind) string {
 	return "stories"
 }
 
-// defaultTests matches tests and what they read. A write that matches needs no
-// test of its own, so no pattern may be likely to match product code.
+// defaultTests matches tests and the files that they read. A changed file that matches needs no test of its own, so no
+// pattern may be likely to match product code.
 func defaultTests() []string {
 	return []string{
 		"**/{test,tests,Tests,__tests__,e2e}/**",

@@ -12,8 +12,7 @@ import (
 	"landfall/internal/bridge"
 )
 
-// Detected is what a repository shows of the configuration that it needs. Its
-// fields may be overridden before Render.
+// Detected is the configuration that Detect infers from a repository. Its fields may be overridden before Render.
 type Detected struct {
 	// Project names the kind of project, such as "Go". It is empty if none was recognised.
 	Project string
@@ -30,12 +29,13 @@ type Detected struct {
 
 	// Build builds the tests without running them, and Setup prepares a working copy.
 	Build, Setup string
-	// Keep lists the ignored folders that the gate itself brings up to date. It never names what Setup
-	// installs: an install also copies and builds from source files, and a later one may remove nothing.
+	// Keep lists the git-ignored folders that the gate command itself keeps up to date. It never names what Setup
+	// installs, because that can go stale: an install also copies and builds source files, and a later install may not
+	// remove the results.
 	Keep []string
 }
 
-// Detect looks at a repository's root, and for agent programs with lookPath.
+// Detect infers a configuration from the files at a repository's root, and finds an installed agent program with lookPath.
 func Detect(root fs.FS, lookPath func(string) (string, error), base string) Detected {
 	t := tree{root}
 	var d Detected
@@ -58,7 +58,7 @@ func Detect(root fs.FS, lookPath func(string) (string, error), base string) Dete
 	return d
 }
 
-// A tree is a repository's files. One that cannot be read shows nothing.
+// A tree is a repository's files. A file that cannot be read counts as empty.
 type tree struct{ root fs.FS }
 
 func (t tree) has(names ...string) bool {
@@ -142,14 +142,14 @@ func (t tree) nodeTool(declared string) (tool, install string) {
 	return "npm", "npm install --no-package-lock"
 }
 
-// python gives each working copy an environment of its own. A shared one would
+// python detects a Python project. Each working copy gets its own virtual environment, because a shared one would
 // import the package from the checkout that it was installed from.
 func (t tree) python() Detected {
 	if !t.has("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini") {
 		return Detected{}
 	}
 	const (
-		// Activated, the environment also gives the tests the copy's own commands, and not installed ones of the same name.
+		// Activating the environment also makes the tests run the copy's own commands, and not installed ones of the same name.
 		activate = ". .venv/bin/activate && "
 		venv     = "python3 -m venv .venv && echo '*' > .venv/.gitignore && " + activate
 		pytest   = activate + "python -m pytest -q"
@@ -171,7 +171,7 @@ func (t tree) python() Detected {
 }
 
 func (t tree) uvSync() string {
-	// uv takes its build of a local package from its cache, whatever the code is now, until one of these files is touched.
+	// uv reuses its cached build of a local package, even if the code has changed, until one of these files is touched.
 	const sync = "git ls-files -z '*pyproject.toml' '*setup.py' | xargs -0 touch && uv sync --locked --all-packages"
 	if strings.Contains(t.text("uv.lock"), "\nconflicts = ") {
 		return sync

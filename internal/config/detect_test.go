@@ -72,7 +72,7 @@ func TestOverrides(t *testing.T) {
 	assert.Equal(t, events.Board{Kind: events.BoardBacklog, Path: ".backlog"}, f.Board)
 }
 
-func TestLoadSaysJustWhatIsMissing(t *testing.T) {
+func TestARenderedFileFailsOnlyOnTheMissingKeys(t *testing.T) {
 	placeholder := files{"package.json": `{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}`}
 	for want, d := range map[string]Detected{
 		"gate.command worker.bridge": Detect(placeholder.fs(), installed(), "main"),

@@ -26,8 +26,7 @@ func diff(key string, before, after reflect.Value) []string {
 	return changes
 }
 
-// show writes a value on one line. An absent list and an empty one look alike,
-// as they do after a trip through the log.
+// show formats a value on one line. A nil list and an empty one look the same, because the log does not preserve the difference.
 func show(value reflect.Value) string {
 	if value.Kind() == reflect.Slice && value.Len() == 0 {
 		return "[]"

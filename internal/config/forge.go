@@ -58,7 +58,7 @@ func (r *report) forge(p *events.Policy) {
 	}
 }
 
-// isForgeToken holds for the variables that Landfall takes its token from, by itself or through gh.
+// isForgeToken reports whether Landfall reads its forge token from this variable, directly or through gh.
 func isForgeToken(name string) bool {
 	return slices.Contains([]string{"GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"}, name)
 }
@@ -98,7 +98,7 @@ func (r *report) pullRequests(p *events.Policy) {
 	}
 }
 
-// isLogin holds for the name of an account or of a repository.
+// isLogin reports whether name is a valid name for an account or a repository.
 func isLogin(name string) bool {
 	return strings.Trim(name, ".") != "" && !strings.ContainsFunc(name, func(c rune) bool { return !isWord(c) && c != '-' && c != '.' })
 }

@@ -7,10 +7,11 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// A PathSet is the paths that some globs name, with all that decides which files those paths lead to.
+// A PathSet is the set of paths that match some globs. It can be extended with the symbolic links that those paths pass
+// through, and with the links' targets.
 type PathSet struct {
 	globs [][]string      // split at the slashes
-	known map[string]bool // the same, whole
+	known map[string]bool // the same globs, unsplit
 	via   map[string]bool // the links and folders on the way to a file of the set
 }
 
@@ -37,10 +38,10 @@ func (s *PathSet) addGlob(segments []string) {
 	}
 }
 
-// AddFile adds what a link leads to.
+// AddFile adds the target of a link.
 func (s *PathSet) AddFile(link Symlink) { s.add(link, nil) }
 
-// AddFolder adds what a link leads to, and everything below that.
+// AddFolder adds the target of a link, and everything below it.
 func (s *PathSet) AddFolder(link Symlink) { s.add(link, []string{"**"}) }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
@@ -58,8 +59,8 @@ func (s *PathSet) add(link Symlink, below []string) {
 	}
 }
 
-// FollowSymlinks adds the files that the paths of the set lead to through links. It ends, because
-// each glob that it adds is the target of a link followed by the end of an earlier glob.
+// FollowSymlinks adds the files that paths in the set resolve to through the links. It terminates even if links form a
+// cycle, because each glob that it adds is a link's target followed by a suffix of an earlier glob.
 func (s *PathSet) FollowSymlinks(links []Symlink) {
 	paths := make([][]string, len(links))
 	for i, link := range links {
@@ -69,7 +70,7 @@ func (s *PathSet) FollowSymlinks(links []Symlink) {
 		glob := s.globs[next]
 		for i, link := range links {
 			eachRest(glob, paths[i], func(rest []string) {
-				// **/Makefile holds below any link, and below its target already.
+				// A glob such as **/Makefile already matches below the link's target, so it adds nothing.
 				if len(rest) < len(glob) || !isAnywhere(glob) {
 					s.add(link, rest)
 				}
@@ -80,7 +81,7 @@ func (s *PathSet) FollowSymlinks(links []Symlink) {
 
 func isAnywhere(glob []string) bool { return glob[0] == "**" }
 
-// Has reports whether a path is in the set. A link or a submodule also is if a path of the set may lead through it.
+// Has reports whether a path is in the set. A link or a submodule is also in it if a path of the set may pass through it.
 func (s *PathSet) Has(name string, linkOrSubmodule bool) bool {
 	path := strings.Split(name, "/")
 	return linkOrSubmodule && s.via[name] || slices.ContainsFunc(s.globs, func(glob []string) (has bool) {
@@ -91,25 +92,26 @@ func (s *PathSet) Has(name string, linkOrSubmodule bool) bool {
 	})
 }
 
-// eachRest calls see with what is left of a glob after each way in which its start matches a whole path.
-func eachRest(glob, path []string, see func(rest []string)) {
+// eachRest finds every way in which a prefix of glob matches the whole of path, and calls visit with the rest of the glob.
+func eachRest(glob, path []string, visit func(rest []string)) {
 	switch {
 	case len(glob) > 0 && glob[0] == "**":
 		for i := range path {
-			eachRest(glob[1:], path[i:], see)
+			eachRest(glob[1:], path[i:], visit)
 		}
-		see(glob)
+		visit(glob)
 		if !slices.ContainsFunc(glob, func(segment string) bool { return segment != "**" }) {
-			see(nil)
+			visit(nil)
 		}
 	case len(path) == 0:
-		see(glob)
+		visit(glob)
 	case len(glob) > 0 && doublestar.MatchUnvalidated(glob[0], path[0]):
-		eachRest(glob[1:], path[1:], see)
+		eachRest(glob[1:], path[1:], visit)
 	}
 }
 
-// expandBraces writes out the alternatives of a glob, since one may hold a slash or be **.
+// expandBraces expands the {a,b} groups of a glob. That must happen before it is split, because an alternative may hold
+// a slash or be **.
 func expandBraces(glob string) (plain []string) {
 	var open, depth, start int
 	var choices []string

@@ -35,7 +35,7 @@ func TestAPathSetFollowsLinks(t *testing.T) {
 	}
 }
 
-func TestWithoutLinksAPathSetIsItsGlobs(t *testing.T) {
+func TestWithoutLinksAPathSetMatchesLikeItsGlobs(t *testing.T) {
 	segments := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "*", "**", "{a,b/c}", "{,.}a", "[a,]", `\{`}), 1, 4)
 	names := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", ".a", "{"}), 1, 4)
 	rapid.Check(t, func(t *rapid.T) {

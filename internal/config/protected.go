@@ -11,8 +11,8 @@ import (
 	"landfall/internal/bridge"
 )
 
-// ProtectedGlobs returns globs of the paths that a story may change only with a
-// person's approval: those that tell the fleet, its agents, the gate or CI what to do.
+// ProtectedGlobs returns globs of the paths that a story may change only with a person's approval: the files that
+// instruct Landfall, the agents, the gate or CI.
 func ProtectedGlobs(p *events.Policy) []string {
 	globs := []string{
 		FileName, ".landfall/**",
@@ -47,7 +47,7 @@ func ProtectedGlobs(p *events.Policy) []string {
 // NPMManifest is the file that holds npm's scripts.
 const NPMManifest = "package.json"
 
-// scriptKeys are the keys of a Manifest that name commands: npm's own, and those of the hook managers.
+// scriptKeys are the keys of package.json that name commands: npm's own, and those of the hook managers.
 var scriptKeys = []string{"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks"}
 
 // ScriptsChanged reports whether the file is a package.json whose scripts or hooks differ.
@@ -73,7 +73,7 @@ func packageScripts(content []byte) (scripts map[string]any, ok bool) {
 	scripts = map[string]any{}
 	for _, key := range scriptKeys {
 		var value any
-		_ = json.Unmarshal(manifest[key], &value) // The whole has been parsed, so this fails only for a key that is absent.
+		_ = json.Unmarshal(manifest[key], &value) // The manifest has been parsed, so this fails only for a missing key.
 		if table, isTable := value.(map[string]any); value != nil && (!isTable || len(table) > 0) {
 			scripts[key] = value
 		}

@@ -25,7 +25,7 @@ func TestProtected(t *testing.T) {
 	}
 }
 
-// These commands run with the operator's credentials, so an agent's edit to one must wait for a person (P8).
+// These commands run with the operator's credentials, so an agent's edit to one of their scripts must wait for a person.
 func TestScriptsOfReleaseAndNotificationsAreProtected(t *testing.T) {
 	file := mustParse(t, minimal+`
 [release]

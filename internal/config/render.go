@@ -25,7 +25,7 @@ func (d Detected) Missing() []string {
 	return keys
 }
 
-// bridge lets a command that the user gave win over an agent that was found.
+// bridge returns the bridge to write. A command that the user gave wins over a detected program.
 func (d Detected) bridge() events.Bridge {
 	if d.Command != "" {
 		return events.BridgeCommand
@@ -63,12 +63,12 @@ func (d Detected) Render() []byte {
 	}
 
 	out.WriteString("\n[merge]\n")
-	// Written out as false, it would contradict forge.pull_requests once that is turned on.
+	// The key is commented out, because an explicit false would contradict forge.pull_requests once that is turned on.
 	out.WriteString("# Uncomment this to approve each story before it lands.\n# require_human_approval = true\n")
 	return []byte(out.String())
 }
 
-// quote writes a TOML string. JSON's escapes are all TOML's too, and only DEL needs one more.
+// quote returns a TOML string. Every JSON escape is valid in TOML, and only DEL needs an additional one.
 func quote(text string) string {
 	return strings.ReplaceAll(oneLineJSON(text), "\x7f", `\u007f`)
 }

@@ -12,16 +12,16 @@ import (
 // scripts collects the repository's files that shell commands run.
 type scripts struct {
 	globs []string
-	// guesses are the folders that a variable at the start of a path may hold. If there are
-	// any, the command runs in the operator's checkout, so paths from outside it count too.
+	// guesses are the folders that a variable at the start of a path may stand for. If there are any, the command runs
+	// in the operator's checkout, so paths outside the repository are collected too.
 	guesses []string
 }
 
 // GoPackageSuffix ends the glob of a package that `go run` names.
 const GoPackageSuffix = "/*.go"
 
-// scan reads a command that starts in dir. Which cd is in force at a given word
-// can depend on the run, so a script is protected in every folder that is entered before it.
+// scan collects the scripts of a command that starts in dir. Which cd applies to a word may only be known at run time,
+// so a script is collected for every folder that the command enters before it.
 func (s *scripts) scan(command, dir string) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(command), "")
 	if err != nil {
@@ -53,7 +53,7 @@ func (s *scripts) scan(command, dir string) {
 	})
 }
 
-// unknown stands for a part of a word that only a run can tell.
+// unknown replaces a part of a word whose value is only known at run time.
 const unknown = "$_"
 
 func literal(parts []syntax.WordPart) string {
@@ -186,7 +186,7 @@ func (s *scripts) goRun(args []string, dir string) {
 	}
 }
 
-// add protects one file. A glob names tests, which stories must be free to add to.
+// add collects one file. It skips a glob, which usually names tests, and stories must be free to add tests.
 func (s *scripts) add(name, dir string) (added bool) {
 	if rest, ok := strings.CutPrefix(name, unknown+"/"); ok {
 		for _, guess := range s.guesses {

@@ -23,8 +23,8 @@ func (f *File) secrets() []secret {
 	}
 }
 
-// expandSecrets refuses an unset variable: taken as empty, it would silence a
-// channel or start a second, embedded log.
+// expandSecrets replaces each "$NAME" with the variable's value. An unset variable is an error: an empty value would
+// silently turn a channel off, or start a second, embedded log.
 func (r *report) expandSecrets(f *File) {
 	// Agents can read what is committed, and whoever can write to the log can approve.
 	if strings.Contains(f.NATS.URL, "@") {

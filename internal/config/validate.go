@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// maxCount bounds every ceiling and number of tries.
+	// maxCount bounds every limit on concurrency and every number of tries.
 	maxCount = 10_000
 	// maxVoters bounds the agents that vote on a design.
 	maxVoters = 25
@@ -218,7 +218,7 @@ func (r *report) nats(n NATS) {
 		r.between("nats.replicas", n.Replicas, 1, maxReplicas)
 	}
 	if n.Replicas > 1 && !r.lines.has("nats.url") {
-		r.add("nats.replicas", "needs a cluster, and the embedded server is alone", "set nats.url, or remove it")
+		r.add("nats.replicas", "needs a cluster, and the embedded server is a single one", "set nats.url, or remove it")
 	}
 }
 
@@ -258,7 +258,7 @@ func quoted[S ~string](words []S) string {
 	return strings.Join(all, ", ")
 }
 
-// remote does not quote what it refuses: that may be an address with a password in it.
+// remote checks the name of the remote. Its message does not quote the value, which may be an address with a password in it.
 func (r *report) remote(name string) {
 	if !isBranch(name) {
 		r.add("remote", "is not the name of a remote", "write a name that `git remote` lists, such as \"origin\", not an address")

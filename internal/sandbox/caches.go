@@ -11,9 +11,9 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// cacheVariables holds, for each variable that moves a tool's cache, its folder.
-// Most other tools follow XDG_CACHE_HOME. The locks on a cache go to XDG_RUNTIME_DIR,
-// which must exist: without it pnpm wants them in /tmp, whatever TMPDIR says.
+// cacheVariables maps each variable that relocates a tool's cache to its folder. Most other tools follow
+// XDG_CACHE_HOME. Locks on a cache go to XDG_RUNTIME_DIR, which must exist: without it pnpm puts them in /tmp, whatever
+// TMPDIR says.
 const cacheVariables = `XDG_CACHE_HOME=xdg XDG_RUNTIME_DIR=.
 	GOCACHE=go-build GOPATH=go GOMODCACHE=go/pkg/mod GOBIN=go/bin GOLANGCI_LINT_CACHE=golangci-lint
 	npm_config_cache=npm PNPM_HOME=pnpm pnpm_config_store_dir=pnpm/store YARN_GLOBAL_FOLDER=yarn COREPACK_HOME=corepack
@@ -21,8 +21,8 @@ const cacheVariables = `XDG_CACHE_HOME=xdg XDG_RUNTIME_DIR=.
 	PIP_CACHE_DIR=pip UV_CACHE_DIR=uv POETRY_CACHE_DIR=poetry
 	CARGO_HOME=cargo CCACHE_DIR=ccache GRADLE_USER_HOME=gradle NUGET_PACKAGES=nuget`
 
-// redirectCaches points the tools at cache. What one kind of process builds,
-// neither the other kind nor the user ever runs.
+// redirectCaches points the build tools at cache. Agents and gates have separate caches, so what one of them builds is
+// never run by the other, or by the user.
 func (u *user) redirectCaches(env variables, cache string) {
 	for name, folder := range parseVariables(strings.Fields(cacheVariables)) {
 		env[name] = filepath.Join(cache, folder)
@@ -36,8 +36,8 @@ func (u *user) redirectCaches(env variables, cache string) {
 	}, string(filepath.ListSeparator))
 }
 
-// goProxy puts the user's downloaded modules, which are laid out as a proxy,
-// ahead of the user's proxies. It is empty if there are none.
+// goProxy returns a GOPROXY that tries the user's downloaded modules, which are laid out like a proxy, before the
+// user's proxies. It returns "" if there are no downloads.
 func (u *user) goProxy() string {
 	saved := u.savedGoSettings()
 	setting := func(name, usual string) string { return cmp.Or(u.env[name], saved[name], usual) }

@@ -67,7 +67,7 @@ func newUser(environ []string) (*user, error) {
 	}
 	u.home = cmp.Or(u.env["HOME"], u.accountHome)
 	if !filepath.IsAbs(u.home) {
-		return nil, errors.WithHint(errors.New("cannot tell where your credentials are: HOME is not an absolute path"),
+		return nil, errors.WithHint(errors.New("cannot find your credentials to hide them: HOME is not an absolute path"),
 			"set HOME to your home folder")
 	}
 	return u, nil
@@ -81,8 +81,8 @@ func (u *user) folder(variable, usual string) string {
 	return filepath.Join(u.home, usual)
 }
 
-// inBoth returns names under a variable's folder and under its usual place, since
-// not every program heeds the variable.
+// inBoth returns each name below the folder that a variable names and below that folder's default, because not every
+// program respects the variable.
 func (u *user) inBoth(variable, usual string, names []string) []string {
 	var paths []string
 	for _, root := range slices.Compact([]string{u.folder(variable, usual), filepath.Join(u.home, usual)}) {
@@ -110,7 +110,7 @@ func (u *user) credentials() []string {
 		under(u.folder("CARGO_HOME", ".cargo"), []string{"credentials", "credentials.toml"}),
 		u.pathsIn(strings.Fields(credentialVariables)),
 	)
-	// Hiding a path has a price for each entry beside it, which is not paid for what is absent.
+	// Hiding a path costs a Landlock rule for each of its siblings, so paths that do not exist are left out.
 	for _, path := range append(strings.Fields(systemCredentials), filepath.Join("/", u.accountHome, ".ssh")) {
 		if _, err := os.Stat(path); err == nil {
 			paths = append(paths, path)
@@ -137,8 +137,8 @@ func (u *user) namedCredentials(names []string) []string {
 	}))
 }
 
-// pathsIn returns the paths that variables hold. It leaves out the home and the
-// temporary folder, and those above them, which hold much besides credentials.
+// pathsIn returns the paths that the variables hold. It omits the home folder, the temporary folder and their parents,
+// which hold much more than credentials.
 func (u *user) pathsIn(names []string) []string {
 	var paths []string
 	for _, name := range names {

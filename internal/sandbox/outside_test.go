@@ -41,7 +41,7 @@ func TestOutsidePythonTestsTheCopyAndNeverTheCheckout(t *testing.T) {
 	m := newRealMachine(t)
 	m.write("home/repo/src/app.py", "TREE = 'checkout'")
 	m.write(copyDir+"/src/app.py", "TREE = 'copy'")
-	// A path file in site-packages is all that an editable install is.
+	// An editable install is only a .pth file in site-packages.
 	m.allows(Gate, `python3 -m venv --without-pip .venv; cd .venv/lib/*/site-packages; echo "$ROOT/home/repo/src" >app.pth`)
 	const show = ".venv/bin/python -c 'import app; print(app.TREE)'"
 	m.denies(Gate, show)

@@ -1,5 +1,4 @@
-// Package sandbox decides what agents and gates may touch: which files, and which
-// variables. Package proc enforces it.
+// Package sandbox decides which files and environment variables agents and gate commands may use. Package proc enforces it.
 package sandbox
 
 import (
@@ -18,7 +17,7 @@ import (
 // A Kind says what is being confined.
 type Kind string
 
-// Gates, and setup for them, run code that agents wrote.
+// The kinds of process. Gate covers the project's test and set-up commands, which run code that agents wrote.
 const (
 	Agent Kind = "agent"
 	Gate  Kind = "gate"
@@ -42,7 +41,7 @@ type Options struct {
 	Environ []string
 }
 
-// An Access is what one process needs beyond what all of its kind get.
+// An Access lists what one process needs in addition to what every process of its kind gets.
 type Access struct {
 	Kind Kind
 	// Write and Read are the working copy and what the program itself needs. They must exist.
@@ -53,16 +52,16 @@ type Access struct {
 	Env []string
 }
 
-// A Sandbox gives out confinements and environments. It is safe for concurrent use.
+// A Sandbox builds the confinement and the environment of each process. It is safe for concurrent use.
 type Sandbox struct {
 	off           bool
 	write, read   []string
-	agents, gates profile
+	agents, gates kindRules
 	user          *user
 }
 
-// A profile is what differs between agents and gates.
-type profile struct {
+// kindRules are the parts of a sandbox that differ between agents and gates.
+type kindRules struct {
 	cache string
 	hide  []string
 	env   variables
@@ -93,8 +92,8 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 		read:  append(u.namedCredentials(o.Policy.Env), o.Readable...),
 	}
 	hide := slices.DeleteFunc(slices.Concat(own, o.Checkouts, u.credentials()), isEmpty)
-	s.agents = newProfile(Agent, &o, u, hide)
-	s.gates = newProfile(Gate, &o, u, slices.Concat(hide, u.loginPaths(logins), u.loginPaths(otherLogins())))
+	s.agents = newKindRules(Agent, &o, u, hide)
+	s.gates = newKindRules(Gate, &o, u, slices.Concat(hide, u.loginPaths(logins), u.loginPaths(otherLogins())))
 	if err := s.Prepare(); err != nil {
 		return nil, err
 	}
@@ -103,8 +102,8 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 
 func isEmpty(s string) bool { return s == "" }
 
-func newProfile(kind Kind, o *Options, u *user, hide []string) profile {
-	p := profile{cache: filepath.Join(CacheDir(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
+func newKindRules(kind Kind, o *Options, u *user, hide []string) kindRules {
+	p := kindRules{cache: filepath.Join(CacheDir(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
 	u.redirectCaches(p.env, p.cache)
 	for _, name := range o.Policy.Env {
 		if value, set := u.env[name]; set {
@@ -131,7 +130,7 @@ func (s *Sandbox) Prepare() error {
 	if s.off {
 		return nil
 	}
-	// The kernel can only allow what exists.
+	// Landlock can only allow access to paths that exist.
 	for _, path := range s.write {
 		if _, err := os.Stat(path); err == nil {
 			continue
@@ -166,7 +165,7 @@ func (s *Sandbox) For(a Access) (confine *proc.Confinement, env []string) {
 	return &proc.Confinement{Write: write, Hide: slices.Clone(p.hide), Read: slices.Concat(a.Read, s.read)}, vars.pairs()
 }
 
-// writablePaths expands sandbox.writable, which may open anything but Landfall's own files.
+// writablePaths expands sandbox.writable. It may name any path but Landfall's own files.
 func writablePaths(listed []string, u *user, own []string) ([]string, error) {
 	var paths []string
 	for _, entry := range listed {

@@ -192,7 +192,7 @@ func TestEnvironment(t *testing.T) {
 	assert.NotContains(t, pairs, "LANG=C")
 }
 
-func TestThePolicyWidens(t *testing.T) {
+func TestThePolicyCanAllowMorePathsAndVariables(t *testing.T) {
 	m := newMachine(t)
 	m.write("log", "")
 	m.write("key.json", "")

@@ -13,8 +13,8 @@ import (
 	"landfall/events"
 )
 
-// This borrows the developer's build cache, to be spared compiling the standard
-// library. The test with the default, empty cache is among the slow ones.
+// This test uses the developer's build cache, to avoid compiling the standard library. The test with the default, empty
+// cache is behind the outside tag.
 func TestGoBuildsOfflineFromTheUsersModules(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE").Output()
 	require.NoError(t, err)

@@ -97,7 +97,8 @@ func (v variables) dropPathsIn(checkouts []string, stateDir string) {
 	}
 }
 
-// trustCopies has mise read the config files of the working copies. It trusts a file by its path, and so only the checkout's.
+// trustCopies makes mise trust the configuration files in the working copies. Mise trusts files by path, so by default
+// it would trust only those in the checkout.
 func (v variables) trustCopies(workRoot string) {
 	const name = "MISE_TRUSTED_CONFIG_PATHS"
 	if workRoot != "" {
@@ -105,7 +106,8 @@ func (v variables) trustCopies(workRoot string) {
 	}
 }
 
-// checkNames refuses entries of sandbox.env that are no names, or would undo a promise.
+// checkNames refuses entries of sandbox.env that are not names of variables, or that would let a confined process reach
+// the operator's repository or the log.
 func checkNames(names []string) error {
 	for _, name := range names {
 		var problem, hint string

@@ -14,12 +14,12 @@ import (
 
 const modelPrefix = "mock-"
 
-// Bridges lists the bridges that start a real agent program.
+// Bridges lists the agent programs that the mock can serve.
 func Bridges() []events.Bridge {
 	return []events.Bridge{"claude", "codex", "gemini", "opencode"}
 }
 
-// Model is the model with which a role reaches its script through a bridge.
+// Model returns the model name that makes the mock answer with the role's script.
 func Model(bridge events.Bridge, role events.Role) string {
 	if bridge == "opencode" {
 		return "anthropic/" + modelPrefix + string(role)
@@ -27,9 +27,8 @@ func Model(bridge events.Bridge, role events.Role) string {
 	return modelPrefix + string(role)
 }
 
-// Environ returns the whole environment of an operator whose four programs all
-// use this server: a fresh HOME with their settings, dummy keys, few retries,
-// and the repository's own .tools first on PATH.
+// Environ returns the whole environment of an operator whose agent programs all use this server: a fresh HOME with
+// their settings, dummy keys, few retries, and the repository's own .tools first on PATH.
 func (s *Server) Environ(t testing.TB) []string {
 	t.Helper()
 	_, environ := s.home(t)

@@ -46,7 +46,7 @@ func (s *Server) Subscribe(t testing.TB, bridge events.Bridge) (environ []string
 	return environ, login
 }
 
-// renew takes a refresh token once, as real providers do.
+// renew accepts a refresh token only once, as real providers do.
 func (s *Server) renew(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	if s.renewals.Add(1) > 1 {

@@ -49,10 +49,10 @@ type Step struct {
 	Hang bool
 }
 
-// Refusal is a way for a request to fail, as its HTTP status.
+// A Refusal is the HTTP status with which the mock fails a request.
 type Refusal int
 
-// The refusals.
+// The statuses that the agent programs tell apart.
 const (
 	BadRequest Refusal = http.StatusBadRequest
 	BadLogin   Refusal = http.StatusUnauthorized
@@ -134,7 +134,8 @@ func (s *Server) serve(d dialect) http.HandlerFunc {
 		s.mu.Lock()
 		s.requests = append(s.requests, request)
 		s.mu.Unlock()
-		switch step := script(request); {
+		step := script(request)
+		switch {
 		case step.Hang:
 			<-r.Context().Done()
 		case step.Refuse != 0:
@@ -168,7 +169,7 @@ func read(r *http.Request, d dialect) (Request, error) {
 // offers reports whether the request names a tool.
 func (r Request) offers(tool string) bool { return strings.Contains(r.Body, `"name":"`+tool+`"`) }
 
-// send writes one server-sent event. A program that has gone away is the test's to notice.
+// send writes one server-sent event. It ignores write errors: the test itself notices a program that has exited.
 func send(w io.Writer, kind string, data object) {
 	if kind != "" {
 		data["type"] = kind

@@ -13,31 +13,31 @@ import (
 	"landfall/internal/bridge/mockmodel"
 )
 
-func TestAWillGivesTheResultThatTheTurnHad(t *testing.T) {
+func TestAnExitRecordGivesTheSameResultAsTheLiveTurn(t *testing.T) {
 	eachBridge(t, func(t *testing.T, bridge events.Bridge) {
 		for _, role := range []events.Role{events.RoleWorker, events.RoleJudge} {
 			stream, exit := recording(t, bridge, string(role))
 			r, turn := replay(t, bridge, role, strings.ReplaceAll(stream, mockmodel.Key, knownSecret), exit)
-			turn.ExitRecordPath = filepath.Join(t.TempDir(), "will")
+			turn.ExitRecordPath = filepath.Join(t.TempDir(), "exit-record")
 			live := r.run(turn)
 			r.requireEnding(live, events.EndFinished, "")
 
-			recalled, ok := r.RecoverResult(turn)
+			recovered, ok := r.RecoverResult(turn)
 			require.True(t, ok)
-			recalled.Wall = live.Wall
-			assert.Equal(t, live, recalled)
+			recovered.Wall = live.Wall
+			assert.Equal(t, live, recovered)
 		}
 	})
 }
 
-func TestAnAgentThatDidNotEndItsOwnTurnLeavesNoWill(t *testing.T) {
+func TestAKilledOrStoppedAgentLeavesNoExitRecord(t *testing.T) {
 	for name, then := range map[string]string{
 		"killed": "kill -9 $$", "its child killed": "exit 137", "stopped at its time limit": "trap 'exit 0' INT; sleep 60",
 	} {
 		t.Run(name, func(t *testing.T) {
 			stream, _ := recording(t, "claude", "worker")
 			r, turn := replay(t, "claude", events.RoleWorker, stream, then)
-			turn.ExitRecordPath, turn.Agent.Timeout = filepath.Join(t.TempDir(), "will"), events.Duration(300*time.Millisecond)
+			turn.ExitRecordPath, turn.Agent.Timeout = filepath.Join(t.TempDir(), "exit-record"), events.Duration(300*time.Millisecond)
 			require.NotEqual(t, events.EndFinished, r.run(turn).Ending)
 			_, ok := r.RecoverResult(turn)
 			assert.False(t, ok)

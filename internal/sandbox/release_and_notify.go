@@ -9,18 +9,17 @@ import (
 	"landfall/internal/proc"
 )
 
-// ForNotifier returns the environment for the command that takes notifications: the
-// operator's, without the paths that would lead it to what has landed in a checkout.
+// ForNotifier returns the environment for notifications.command. It is the operator's, without the paths into a
+// checkout, where the command could run code that agents have landed.
 func ForNotifier(o Options) []string {
 	vars := parseVariables(o.Environ)
 	vars.dropPathsIn(o.Checkouts, o.StateDir)
 	return vars.pairs()
 }
 
-// ForRelease returns the confinement, which is nil when the mode is off, and the
-// environment for a command that deploys. It needs the operator's credentials, and
-// may write what the operator may. But it runs code that agents wrote, so
-// Landfall's own files and the checkouts, which hold its config, stay hidden.
+// ForRelease returns the confinement, which is nil when the mode is off, and the environment for a release command. The
+// command needs the operator's credentials, and may write wherever the operator may. But it runs code that agents
+// wrote, so Landfall's own files stay hidden, and so do the checkouts, which hold its configuration.
 func ForRelease(o Options, a Access) (confine *proc.Confinement, env []string) {
 	vars := parseVariables(o.Environ)
 	maps.DeleteFunc(vars, func(name, _ string) bool { return checkNames([]string{name}) != nil })
@@ -31,7 +30,7 @@ func ForRelease(o Options, a Access) (confine *proc.Confinement, env []string) {
 	if o.Policy.Mode == events.SandboxOff {
 		return nil, vars.pairs()
 	}
-	// Hiding a path keeps new files out of the folders above it, so none is hidden in vain.
+	// No file can be created directly in the folders above a hidden path, so paths that do not exist are not hidden.
 	hide := slices.DeleteFunc(slices.Concat([]string{o.GitDir, o.StateDir, o.WorkRoot}, o.Checkouts, o.Hide), func(path string) bool {
 		_, err := os.Lstat(path)
 		return os.IsNotExist(err)

@@ -13,7 +13,7 @@ type lines map[string]int
 
 func (l lines) has(key string) bool { return l[key] > 0 }
 
-// of returns the line of key, or else of the closest thing that holds it.
+// of returns the line of key or, if the file does not set it, of the nearest table or list around it.
 func (l lines) of(key string) int {
 	for key != "" && !l.has(key) {
 		key = key[:max(strings.LastIndexAny(key, ".["), 0)]

@@ -11,9 +11,9 @@ import (
 	"landfall/events"
 )
 
-// checkShape holds a decoded document against the type File, so that an unknown
-// key or a value of the wrong type is explained in the file's own terms.
-func (r *report) checkShape(tree map[string]any) {
+// checkTypes compares a decoded document with the type File, so that an unknown key or a value of the wrong type is
+// reported in terms of the TOML file.
+func (r *report) checkTypes(tree map[string]any) {
 	r.checkTable("", tree, reflect.TypeFor[File]())
 }
 
@@ -94,9 +94,9 @@ func (r *report) unknownKey(table, name string, fields []reflect.StructField) {
 	sibling, edits := nearest(name, siblings)
 	suggestion := join(table, sibling)
 	fix := fmt.Sprintf("write %s, or remove the key", sibling)
-	if home, found := homeOf(name); found && edits > 1 {
-		suggestion, fix = join(home, name), fmt.Sprintf("move %s under [%s]", name, home)
-		if home == "" {
+	if other, found := tableWithKey(name); found && edits > 1 {
+		suggestion, fix = join(other, name), fmt.Sprintf("move %s under [%s]", name, other)
+		if other == "" {
 			fix = fmt.Sprintf("move %s to the top of the file, above the first heading", name)
 		}
 	}
@@ -105,8 +105,8 @@ func (r *report) unknownKey(table, name string, fields []reflect.StructField) {
 	r.problems = append(r.problems, problem{r.lines.of(key), cause, fix})
 }
 
-// homeOf returns the first table that has a key of this name.
-func homeOf(name string) (table string, found bool) {
+// tableWithKey returns the first table that has a key of this name.
+func tableWithKey(name string) (table string, found bool) {
 	for _, top := range settings(reflect.TypeFor[File]()) {
 		if top.Type.Kind() != reflect.Struct {
 			if keyOf(top) == name {

@@ -21,21 +21,21 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// knownSecret is what every rig's masker hides.
+// knownSecret is a secret that every fixture's masker knows.
 const knownSecret = "hunter2-hunter2-hunter2"
 
-// A rig is a confined runner and one working copy.
-type rig struct {
+// A fixture is a confined runner and one working copy.
+type fixture struct {
 	*Runner
 	t          *testing.T
 	root, dir  string
 	transcript strings.Builder
 }
 
-func newRig(t *testing.T, env []string) *rig {
+func newFixture(t *testing.T, env []string) *fixture {
 	t.Helper()
 	root := proc.RealPath(t.TempDir())
-	r := &rig{t: t, root: root, dir: filepath.Join(root, "work", "copy é")}
+	r := &fixture{t: t, root: root, dir: filepath.Join(root, "work", "copy é")}
 	require.NoError(t, os.MkdirAll(r.dir, 0o700))
 	r.Runner = &Runner{Proc: proc.NewRunner(), Masker: proc.NewMasker([]string{knownSecret}), Environ: env}
 	t.Cleanup(r.Proc.Close)
@@ -46,7 +46,7 @@ func newRig(t *testing.T, env []string) *rig {
 	return r
 }
 
-func (r *rig) confine(mode events.SandboxMode) {
+func (r *fixture) confine(mode events.SandboxMode) {
 	var err error
 	r.Sandbox, err = sandbox.New(sandbox.Options{
 		Policy: events.Sandbox{Mode: mode}, StateDir: filepath.Join(r.root, "state"), WorkRoot: filepath.Join(r.root, "work"), Environ: r.Environ,
@@ -60,7 +60,7 @@ func bareEnviron(t *testing.T) (env []string, home string) {
 	return []string{"HOME=" + home, "PATH=" + filepath.Join(home, "bin") + ":/usr/bin:/bin"}, home
 }
 
-func (r *rig) git(args ...string) string {
+func (r *fixture) git(args ...string) string {
 	r.t.Helper()
 	cmd := exec.CommandContext(r.t.Context(), "git", args...)
 	cmd.Dir, cmd.Env = r.dir, append([]string{"GIT_CONFIG_NOSYSTEM=1"}, r.Environ...)
@@ -69,7 +69,7 @@ func (r *rig) git(args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (r *rig) turn(role events.Role, agent events.Agent) Turn {
+func (r *fixture) turn(role events.Role, agent events.Agent) Turn {
 	temp := filepath.Join(r.root, "work", "tmp")
 	require.NoError(r.t, os.MkdirAll(temp, 0o700))
 	agent.Timeout = events.Duration(2 * time.Minute)
@@ -79,10 +79,10 @@ func (r *rig) turn(role events.Role, agent events.Agent) Turn {
 	}
 }
 
-func (r *rig) run(turn Turn) Result { return r.RunTurn(r.t.Context(), turn) }
+func (r *fixture) run(turn Turn) Result { return r.RunTurn(r.t.Context(), turn) }
 
 // requireEnding also checks what holds for every result.
-func (r *rig) requireEnding(res Result, ending events.Ending, kind events.FaultKind) {
+func (r *fixture) requireEnding(res Result, ending events.Ending, kind events.FaultKind) {
 	r.t.Helper()
 	require.Equal(r.t, ending, res.Ending, "%s\n%s", res.Detail, &r.transcript)
 	require.Equal(r.t, ending == events.EndFault, res.Fault != nil)

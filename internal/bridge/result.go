@@ -9,11 +9,11 @@ import (
 	"landfall/internal/proc"
 )
 
-// maxReset is the furthest reset of a usage limit that is believed. Monthly limits exist.
+// maxReset is the latest reset time of a usage limit that is accepted as plausible. Some limits are monthly.
 const maxReset = 32 * 24 * time.Hour
 
-// result is called once the process has gone. Stopped says whether the turn's context has ended.
-func (r *record) result(ran proc.Result, err error, stopped bool) Result {
+// result builds the turn's result once the process has exited. Stopped says whether the turn's context has ended.
+func (r *recorder) result(ran proc.Result, err error, stopped bool) Result {
 	var res Result
 	switch {
 	case err == nil:
@@ -23,8 +23,8 @@ func (r *record) result(ran proc.Result, err error, stopped bool) Result {
 	default:
 		res = faulted(startFault(err))
 	}
-	res.Usage, res.Wall, res.Text = r.usage(), ran.Wall, r.short(r.message, maxMessage)
-	res.Detail = r.short(res.Detail, maxDetail)
+	res.Usage, res.Wall, res.Text = r.usage(), ran.Wall, r.maskAndTruncate(r.message, maxMessage)
+	res.Detail = r.maskAndTruncate(res.Detail, maxDetail)
 	if f := res.Fault; f != nil {
 		res.Fault = &events.Fault{Kind: f.Kind, Message: res.Detail}
 		if wait := time.Until(f.Until); wait > 0 && wait < maxReset {
@@ -32,7 +32,7 @@ func (r *record) result(ran proc.Result, err error, stopped bool) Result {
 		}
 	}
 	if res.Ending != events.EndFinished {
-		r.note(res.Detail)
+		r.writeWarning(res.Detail)
 		return res
 	}
 	answer := r.structured
@@ -45,7 +45,7 @@ func (r *record) result(ran proc.Result, err error, stopped bool) Result {
 	return res
 }
 
-func (r *record) ending(ran proc.Result) Result {
+func (r *recorder) ending(ran proc.Result) Result {
 	switch ran.End {
 	case proc.Stopped:
 		return r.stopped()
@@ -56,19 +56,20 @@ func (r *record) ending(ran proc.Result) Result {
 	}
 }
 
-func (r *record) stopped() Result {
+func (r *recorder) stopped() Result {
 	switch {
 	case r.overBudget:
-		return Result{Ending: events.EndOverBudget, Detail: "the turn passed its token budget"}
-	case r.halted != nil:
-		return faulted(r.halted)
+		return Result{Ending: events.EndOverBudget, Detail: "the turn exceeded its token budget"}
+	case r.stoppedFor != nil:
+		return faulted(r.stoppedFor)
 	default:
 		return Result{Ending: events.EndInterrupted, Detail: "the turn was stopped"}
 	}
 }
 
-// outOfTime does not blame an agent whose program was waiting for its provider.
-func (r *record) outOfTime(ran proc.Result) Result {
+// outOfTime classifies a time-out. If the program was retrying a call to its provider, that is a fault and not the
+// agent's failure.
+func (r *recorder) outOfTime(ran proc.Result) Result {
 	switch {
 	case r.retrying != nil:
 		return faulted(r.retrying)
@@ -79,7 +80,7 @@ func (r *record) outOfTime(ran proc.Result) Result {
 	}
 }
 
-func (r *record) exited(ran proc.Result) Result {
+func (r *recorder) exited(ran proc.Result) Result {
 	if signal := ran.KillSignal(); signal != 0 {
 		return faulted(fault(events.FaultKilled, fmt.Sprintf("the agent was ended from outside by signal %d (%s)", int(signal), signal)))
 	}
@@ -88,20 +89,20 @@ func (r *record) exited(ran proc.Result) Result {
 		return faulted(r.fault)
 	case r.failure != "":
 		return Result{Ending: events.EndFailed, Detail: r.failure}
-	case ran.Succeeded() && r.closed:
+	case ran.Succeeded() && r.succeeded:
 		return Result{Ending: events.EndFinished}
-	case !r.spoke:
-		return faulted(fault(events.FaultHost, fmt.Sprintf("%s did not begin its turn: it %s", r.turn.Agent.Bridge, r.exit(ran))))
+	case !r.began:
+		return faulted(fault(events.FaultHost, fmt.Sprintf("%s did not start its turn: it %s", r.turn.Agent.Bridge, r.describeExit(ran))))
 	case ran.Succeeded():
-		// Only a signal that they catch makes these programs leave quietly in mid-turn.
-		return faulted(fault(events.FaultKilled, fmt.Sprintf("%s left before the end of its turn", r.turn.Agent.Bridge)))
+		// These programs exit with 0 in the middle of a turn only after they have caught a signal.
+		return faulted(fault(events.FaultKilled, fmt.Sprintf("%s exited before the end of its turn", r.turn.Agent.Bridge)))
 	default:
-		return Result{Ending: events.EndFailed, Detail: "the agent " + r.exit(ran)}
+		return Result{Ending: events.EndFailed, Detail: "the agent " + r.describeExit(ran)}
 	}
 }
 
-// exit describes how the process ended, with its last words.
-func (r *record) exit(ran proc.Result) string {
+// describeExit says how the process ended, and adds the last line of its standard error.
+func (r *recorder) describeExit(ran proc.Result) string {
 	how := fmt.Sprintf("exited with status %d", ran.Code)
 	if ran.End == proc.Signalled {
 		how = fmt.Sprintf("crashed (%s)", ran.Signal)
@@ -116,8 +117,8 @@ func faulted(f *events.Fault) Result {
 	return Result{Ending: events.EndFault, Detail: f.Message, Fault: f}
 }
 
-// refusal classifies a failed call of the model by its HTTP status, which is 0 if nothing answered.
-func refusal(status int, message string) *events.Fault {
+// faultForStatus classifies a failed call to the model by its HTTP status, which is 0 if nothing answered.
+func faultForStatus(status int, message string) *events.Fault {
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return fault(events.FaultLogin, message)

@@ -22,7 +22,7 @@ type report struct {
 }
 
 type problem struct {
-	// line is zero where the cause is something that the file lacks.
+	// line is zero if the problem is a missing setting.
 	line       int
 	cause, fix string
 }
