@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxInline is the most data that an event holds itself. More goes to a blob.
+	// maxInline is the size of the largest payload that is stored in the event itself. A larger one is stored as a blob.
 	maxInline = 256 << 10
 	// maxRecord bounds a stored event, below the server's limit of 1 MiB a message.
 	maxRecord = 512 << 10
@@ -28,7 +28,7 @@ var ErrConflict = errors.New("another event was appended first")
 // After ErrConflict the event is not in the log. If ctx ends, or the server stays
 // unreachable, it may be: the next Read tells.
 func (l *Log) Append(ctx context.Context, after events.Head, e events.Event) (events.Event, error) {
-	if err := l.admit(ctx, after); err != nil {
+	if err := l.checkParent(ctx, after); err != nil {
 		return events.Event{}, err
 	}
 	e.ID, e.Source, e.Prev, e.Seq = uuid.NewString(), "/landfall/"+l.project, after.Hash, 0
@@ -38,30 +38,30 @@ func (l *Log) Append(ctx context.Context, after events.Head, e events.Event) (ev
 	}
 	r := record{seq: after.Seq + 1, bytes: stored}
 	err = l.publish(ctx, after, r, func(ctx context.Context) error {
-		_, err := l.link.Publish(ctx, l.subject(e.Type()), stored,
+		_, err := l.js.Publish(ctx, l.subject(e.Type()), stored,
 			jetstream.WithExpectLastSequence(uint64(after.Seq)), jetstream.WithRetryAttempts(0))
 		return err
 	})
 	if err != nil {
-		return events.Event{}, errors.Wrapf(l.witness.alarm(err), "append the %s event", e.Type())
+		return events.Event{}, errors.Wrapf(l.headFile.markIfDamaged(err), "append the %s event", e.Type())
 	}
 	e.Seq, e.Hash = r.seq, events.DigestOf(stored)
-	l.note(e.Head())
+	l.recordHead(e.Head())
 	return e, nil
 }
 
-// admit refuses to build on a head that the log does not hold, or to use again
-// the sequence of an event that was acknowledged and then lost.
-func (l *Log) admit(ctx context.Context, after events.Head) error {
-	witnessed, err := l.witness.read()
+// checkParent verifies that an event may be appended after this head. The head must be in the log, and the next
+// sequence must not belong to an event that was acknowledged and then lost.
+func (l *Log) checkParent(ctx context.Context, after events.Head) error {
+	recorded, err := l.headFile.read()
 	if err != nil {
 		return err
 	}
-	if witnessed.Seq >= after.Seq && witnessed != after {
-		if err := l.VerifyHead(ctx, witnessed); err != nil {
-			return l.witness.alarm(err)
+	if recorded.Seq >= after.Seq && recorded != after {
+		if err := l.VerifyHead(ctx, recorded); err != nil {
+			return l.headFile.markIfDamaged(err)
 		}
-		if witnessed.Seq > after.Seq {
+		if recorded.Seq > after.Seq {
 			return ErrConflict
 		}
 	}
@@ -97,16 +97,16 @@ func (l *Log) encode(ctx context.Context, e events.Event) (events.Event, []byte,
 	return e, stored, err
 }
 
-// publish calls send until it is known whether first was stored right behind
-// after. send must name that sequence, which makes it safe to repeat.
+// publish calls send until it knows whether first was stored directly after the head after. Send must give the server
+// that head's sequence as the expected one, which makes it safe to repeat.
 func (l *Log) publish(ctx context.Context, after events.Head, first record, send func(context.Context) error) error {
-	return l.link.Do(ctx, natsretry.RequestTimeout, func(try context.Context) error {
+	return l.js.Do(ctx, natsretry.RequestTimeout, func(try context.Context) error {
 		err := send(try)
 		// After a failed write the server may show, from memory, an event that is not on disk.
 		if err == nil || try.Err() != nil || natsretry.HasCode(err, natsretry.CodeStoreFailed) {
 			return err
 		}
-		// A refusal may be of a repeat whose first try went through, so look.
+		// The server may have refused a retry whose first try succeeded, so check what the log holds.
 		end, lookErr := l.last(ctx)
 		switch {
 		case lookErr != nil:
@@ -114,7 +114,7 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 		case end.seq < after.Seq:
 			return damaged(events.Head{}, after, endsEarly, end.seq, after.Seq)
 		case end.seq > after.Seq:
-			return l.compare(ctx, first)
+			return l.checkStored(ctx, first)
 		case natsretry.HasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, natsretry.CodeInFlight):
 			return natsretry.ErrRetry
 		}
@@ -122,8 +122,9 @@ func (l *Log) publish(ctx context.Context, after events.Head, first record, send
 	})
 }
 
-// compare returns ErrConflict unless the log holds ours, which has an id of its own.
-func (l *Log) compare(ctx context.Context, ours record) error {
+// checkStored returns ErrConflict unless the log holds exactly this record at its sequence. Every event has a unique
+// id, so another writer's event cannot have the same bytes.
+func (l *Log) checkStored(ctx context.Context, ours record) error {
 	theirs, err := l.record(ctx, ours.seq)
 	switch {
 	case err != nil:

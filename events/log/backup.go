@@ -18,7 +18,7 @@ import (
 //
 //	blobs/DIGEST        one blob
 //	events/SEQ.jsonl    the stored bytes of the events from SEQ on, one a line
-//	manifest.json       proof that nothing above is missing
+//	manifest.json       the last head and the number of blobs, which show that nothing is missing
 const (
 	blobsFolder  = "blobs/"
 	eventsFolder = "events/"
@@ -36,7 +36,7 @@ type manifest struct {
 // Backup writes the log as it is now, and its blobs, to w. Others may append meanwhile.
 func (l *Log) Backup(ctx context.Context, w io.Writer) (events.Head, error) {
 	c := &chain{}
-	end, err := l.survey(ctx, c)
+	end, err := l.findEnd(ctx, c)
 	if err != nil {
 		return events.Head{}, err
 	}
@@ -73,7 +73,7 @@ func (l *Log) Salvage(ctx context.Context, w io.Writer) (Salvaged, error) {
 			return Salvaged{}, err
 		}
 	}
-	s.LostBlobs, err = l.export(ctx, w, &chain{witnessed: s.Head}, end)
+	s.LostBlobs, err = l.export(ctx, w, &chain{recorded: s.Head}, end)
 	return s, err
 }
 

@@ -39,7 +39,7 @@ func pack(t testing.TB, files []file) []byte {
 	return out.Bytes()
 }
 
-// history returns the files of a backup of n events, in the mix that landing a story leaves.
+// history returns the files of a backup of n events, with the mix of types that landing a story produces.
 func history(t testing.TB, n int) (files []file) {
 	t.Helper()
 	sha, digest := events.SHA(strings.Repeat("a", 40)), events.DigestOf(nil)
@@ -77,7 +77,7 @@ func TestBackupWhileAppendingRestoresUnderAnotherName(t *testing.T) {
 	conn, l := open(t, t.TempDir())
 	head, err := l.Restore(t.Context(), bytes.NewReader(pack(t, history(t, 7000))))
 	require.NoError(t, err)
-	head, err = insist(l, head, strings.Repeat("large", 60_000))
+	head, err = appendRetrying(l, head, strings.Repeat("large", 60_000))
 	require.NoError(t, err)
 	digest, err := l.PutBlob(t.Context(), []byte("transcript"))
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestBackupWhileAppendingRestoresUnderAnotherName(t *testing.T) {
 	var appender errgroup.Group
 	appender.Go(func() (err error) {
 		for i := 0; i < 100 && err == nil; i++ {
-			head, err = insist(l, head, "meanwhile")
+			head, err = appendRetrying(l, head, "meanwhile")
 		}
 		return err
 	})

@@ -33,9 +33,9 @@ func BenchmarkAppend(b *testing.B) {
 func BenchmarkReplay(b *testing.B) {
 	const n = 100_000
 	dir := b.TempDir()
-	holder, _ := restored(b, dir, n)
-	_, guest := open(b, dir)
-	for name, l := range map[string]*log.Log{"holder": holder, "guest": guest} {
+	owner, _ := restored(b, dir, n)
+	_, client := open(b, dir)
+	for name, l := range map[string]*log.Log{"owner": owner, "client": client} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				require.NoError(b, l.Read(b.Context(), events.Head{}, ignore))

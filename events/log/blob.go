@@ -33,10 +33,10 @@ var ErrNoBlob = errors.New("the store has no intact copy")
 
 // A blobStore is an ordinary JetStream object store whose objects are named by digest.
 //
-// It is used through its stream. The client library's reader costs a consumer, and waits for
-// ever for a chunk that is lost. Its writer purges, which a worker's credentials must not allow.
+// It is accessed through its stream and not through the client library. The library's reader creates a consumer, and
+// waits for ever if a chunk is lost. Its writer purges the stream, which a worker's credentials must not allow.
 type blobStore struct {
-	link   *natsretry.Client
+	js     *natsretry.Client
 	bucket string
 	stream jetstream.Stream
 	// chunks and metas are the prefixes of the stream's two kinds of subject.
@@ -45,8 +45,8 @@ type blobStore struct {
 
 func openBlobs(ctx context.Context, l *natsretry.Client, opts Options) (s blobStore, err error) {
 	bucket := "landfall-blobs-" + opts.Project
-	s = blobStore{link: l, bucket: bucket, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
-	// CreateObjectStore would allow direct gets, by which a replica that lags denies a new blob.
+	s = blobStore{js: l, bucket: bucket, chunks: "$O." + bucket + ".C.", metas: "$O." + bucket + ".M."}
+	// CreateObjectStore would allow direct gets, with which a lagging replica could report a new blob as missing.
 	s.stream, err = l.EnsureStream(ctx, jetstream.StreamConfig{
 		Name:        "OBJ_" + bucket,
 		Description: "Landfall's transcripts, briefs and gate output",
@@ -67,12 +67,12 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error
 		return "", errors.Newf("a blob of %d bytes is over the limit of %d", len(content), MaxBlob)
 	}
 	digest := events.DigestOf(content)
-	// Reading it back, rather than asking for its name, mends a copy that was cut short.
+	// Read the blob back and do not just check that it exists, so that an incomplete copy is replaced.
 	if _, err := l.blobs.fetch(ctx, digest); !errors.Is(err, ErrNoBlob) {
 		return digest, err
 	}
 	limit := natsretry.RequestTimeout + time.Duration(len(content)/blobChunk)*chunkTime
-	err := l.link.Do(ctx, limit, func(ctx context.Context) error { return l.blobs.store(ctx, digest, content) })
+	err := l.js.Do(ctx, limit, func(ctx context.Context) error { return l.blobs.store(ctx, digest, content) })
 	return digest, errors.Wrapf(err, "store a blob of %d bytes", len(content))
 }
 
@@ -83,7 +83,7 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 	}
 	content, err := l.blobs.fetch(ctx, digest)
 	if errors.Is(err, ErrNoBlob) {
-		// A server that is shutting down finds nothing. Ask again one that is known to be up.
+		// A server that is shutting down reports every blob as missing. Wait until a server answers, and then ask again.
 		if _, err := l.last(ctx); err != nil {
 			return nil, err
 		}
@@ -92,7 +92,8 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 	return content, err
 }
 
-// dataOf returns the blob that holds the data of the event at seq. The blobs' leader can lag as the log's can.
+// dataOf returns the blob that holds the payload of the event at seq. It waits for a missing one, because the leader of
+// the blobs' stream can lag just as the log's leader can.
 func (l *Log) dataOf(ctx context.Context, seq events.Seq, digest events.Digest) (content []byte, err error) {
 	stopped := l.mark.await(ctx, l.expects(seq), func() (time.Duration, error) {
 		content, err = l.Blob(ctx, digest)
@@ -104,8 +105,8 @@ func (l *Log) dataOf(ctx context.Context, seq events.Seq, digest events.Digest) 
 	return content, cmp.Or(stopped, err)
 }
 
-// store writes a new copy, and names it only once it is whole. Any other copy is left as it is,
-// so writers of one blob may race.
+// store writes the chunks of a new copy, and then the metadata that points to them. It leaves any other copy alone, so
+// several writers may store the same blob at once.
 func (s *blobStore) store(ctx context.Context, digest events.Digest, content []byte) error {
 	info := jetstream.ObjectInfo{
 		ObjectMeta: jetstream.ObjectMeta{Name: string(digest)},
@@ -113,7 +114,7 @@ func (s *blobStore) store(ctx context.Context, digest events.Digest, content []b
 	}
 	sum := sha256.New()
 	for chunk := range slices.Chunk(content, blobChunk) {
-		if _, err := s.link.Publish(ctx, s.chunks+info.NUID, chunk, jetstream.WithRetryAttempts(0)); err != nil {
+		if _, err := s.js.Publish(ctx, s.chunks+info.NUID, chunk, jetstream.WithRetryAttempts(0)); err != nil {
 			return err
 		}
 		sum.Write(chunk)
@@ -123,7 +124,7 @@ func (s *blobStore) store(ctx context.Context, digest events.Digest, content []b
 	meta, err := json.Marshal(info)
 	if err == nil {
 		replace := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
-		_, err = s.link.PublishMsg(ctx, &nats.Msg{Subject: s.meta(digest), Header: replace, Data: meta}, jetstream.WithRetryAttempts(0))
+		_, err = s.js.PublishMsg(ctx, &nats.Msg{Subject: s.meta(digest), Header: replace, Data: meta}, jetstream.WithRetryAttempts(0))
 	}
 	return err
 }
@@ -148,7 +149,7 @@ func (s *blobStore) fetch(ctx context.Context, digest events.Digest) (content []
 
 // describe returns the zero ObjectInfo if there is no such blob.
 func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, err error) {
-	err = s.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+	err = s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.meta(digest))
 		if absent(err) {
 			return nil
@@ -165,7 +166,7 @@ func (s *blobStore) assemble(ctx context.Context, info jetstream.ObjectInfo) ([]
 	content := make([]byte, 0, min(info.Size, MaxBlob))
 	next := uint64(1)
 	for range info.Chunks {
-		err := s.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+		err := s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 			msg, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(s.chunks+info.NUID))
 			if err == nil {
 				content, next = append(content, msg.Data...), msg.Sequence+1
@@ -184,7 +185,7 @@ func (s *blobStore) assemble(ctx context.Context, info jetstream.ObjectInfo) ([]
 // list returns the digests of all blobs, in order.
 func (s *blobStore) list(ctx context.Context) (digests []events.Digest, err error) {
 	var info *jetstream.StreamInfo
-	err = s.link.Do(ctx, 10*natsretry.RequestTimeout, func(ctx context.Context) error {
+	err = s.js.Do(ctx, 10*natsretry.RequestTimeout, func(ctx context.Context) error {
 		info, err = s.stream.Info(ctx, jetstream.WithSubjectFilter(s.metas+">"))
 		return err
 	})

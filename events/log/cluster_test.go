@@ -54,13 +54,13 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 	return nodes, strings.Join(clients, ",")
 }
 
-func openOnCluster(t *testing.T, witness string) (map[string]*server.Server, *broker.Conn, *log.Log) {
+func openOnCluster(t *testing.T, headPath string) (map[string]*server.Server, *broker.Conn, *log.Log) {
 	t.Helper()
 	nodes, urls := startCluster(t)
 	conn, err := broker.Connect(t.Context(), broker.Options{URL: urls})
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, HeadFile: witness})
+	l, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p", Replicas: 3, HeadFile: headPath})
 	require.NoError(t, err)
 	return nodes, conn, l
 }
@@ -114,7 +114,7 @@ func TestALeaderThatLagsIsWaitedFor(t *testing.T) {
 		func() error { _, err := behind.Get(t.Context(), head.Seq); return err },
 		func() error { _, err := behind.Append(t.Context(), head, answer("last")); return err },
 	} {
-		head, err = insist(source, head, "early")
+		head, err = appendRetrying(source, head, "early")
 		require.NoError(t, err)
 		early, err := from.GetMsg(eventStream, uint64(head.Seq))
 		require.NoError(t, err)

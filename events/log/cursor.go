@@ -23,9 +23,9 @@ const (
 	codeStreamInvalid jetstream.ErrorCode = 10096
 )
 
-// A cursor pulls records in order, through a consumer of its own that it replaces
-// whenever anything goes wrong. The consumer may be on any replica, and what it sends may be
-// lost on the way, so only the leader is believed that an event is missing.
+// A cursor pulls records in order through its own consumer, which it replaces after any error. The consumer may be on
+// any replica, and its messages may be lost in transit, so only the stream's leader is trusted to say that an event is
+// missing.
 type cursor struct {
 	log      *Log
 	next     events.Seq
@@ -34,7 +34,7 @@ type cursor struct {
 
 // pull returns the records that are ready, and waits up to wait if there are none.
 func (c *cursor) pull(ctx context.Context, wait time.Duration) (batch []record, err error) {
-	err = c.log.link.Do(ctx, wait+natsretry.RequestTimeout, func(ctx context.Context) error {
+	err = c.log.js.Do(ctx, wait+natsretry.RequestTimeout, func(ctx context.Context) error {
 		if err := c.open(ctx); err != nil {
 			return err
 		}
@@ -54,13 +54,13 @@ func (c *cursor) pull(ctx context.Context, wait time.Duration) (batch []record, 
 	return batch, errors.Wrapf(err, "read the log from event %d", c.next)
 }
 
-// behind reports whether the leader has an event that the consumer did not bring.
+// behind reports whether the leader has an event that the consumer did not deliver.
 func (c *cursor) behind(ctx context.Context) bool {
 	end, err := c.log.end(ctx)
 	return err == nil && end >= c.next
 }
 
-// advance moves past a batch. It cuts one that skips an event, and ends it with the leader's record of that event.
+// advance moves the cursor past a batch. If the batch skips an event, it is cut there, and that event is fetched from the leader.
 func (c *cursor) advance(ctx context.Context, batch []record) (_ []record, err error) {
 	if len(batch) > 0 {
 		c.log.mark.raise(batch[len(batch)-1].seq)
@@ -108,7 +108,7 @@ func (c *cursor) open(ctx context.Context) error {
 // close asks the server to drop the consumer, which otherwise expires.
 func (c *cursor) close() {
 	if c.consumer != "" {
-		nc := c.log.link.Conn()
+		nc := c.log.js.Conn()
 		_ = nc.PublishRequest(c.api("DELETE"), nc.NewInbox(), nil)
 		c.consumer = ""
 	}
@@ -121,7 +121,7 @@ func (c *cursor) api(verb string) string {
 // request makes one pull. The client library has none that is bounded in bytes
 // and also ends as soon as the consumer has caught up.
 func (c *cursor) request(ctx context.Context, wait time.Duration) ([]record, error) {
-	nc := c.log.link.Conn()
+	nc := c.log.js.Conn()
 	// One more than a batch, for the status that ends it.
 	inbox := make(chan *nats.Msg, batchEvents+1)
 	sub, err := nc.ChanSubscribe(nc.NewInbox(), inbox)
@@ -153,7 +153,7 @@ func (c *cursor) request(ctx context.Context, wait time.Duration) ([]record, err
 	return batch, nil
 }
 
-// endOfPull returns nil for a status that leaves the consumer fit for another pull.
+// endOfPull interprets the status that ends a pull. It returns nil if the consumer can be used again.
 func endOfPull(header nats.Header) error {
 	status, description := header.Get("Status"), header.Get("Description")
 	if status == "404" || status == "408" || strings.Contains(description, "Exceeds MaxBytes") {

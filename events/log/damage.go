@@ -20,7 +20,7 @@ type DamageError struct {
 
 func (e *DamageError) Error() string { return "the log is damaged: " + e.Reason }
 
-// ErrorHint gives the way forward to errors.GetAllHints.
+// ErrorHint tells the user how to recover. It is read by errors.GetAllHints.
 func (e *DamageError) ErrorHint() string {
 	return "run `landfall restore FILE` to go back to a backup, or `landfall restore --salvage` to keep what is intact"
 }
@@ -65,16 +65,16 @@ func (r record) match(head events.Head) error {
 	return nil
 }
 
-// A chain checks that events follow one another.
+// A chain verifies the hash chain: that each event has the next sequence, and names the hash of the event before it.
 type chain struct {
 	head events.Head
 	// before is the head that came before head, once the chain has moved.
 	before events.Head
-	// witnessed must be met on the way; lost is what a DamageError reports.
-	witnessed, lost events.Head
+	// recorded is the head in the head file, which the chain must pass through. lost is the Lost of any DamageError.
+	recorded, lost events.Head
 }
 
-// extend moves the chain on to the event that ends at head and that names prev.
+// extend adds the next event to the chain. Head is that event's own head, and prev is the hash that it names as its predecessor's.
 func (c *chain) extend(head events.Head, prev events.Digest) error {
 	switch {
 	case head.Seq != c.head.Seq+1:
@@ -82,7 +82,7 @@ func (c *chain) extend(head events.Head, prev events.Digest) error {
 	case prev != c.head.Hash:
 		// Either of the two may be the one that was changed, so neither is good.
 		return damaged(c.before, c.lost, "event %d does not follow from event %d", head.Seq, c.head.Seq)
-	case head.Seq == c.witnessed.Seq && head != c.witnessed:
+	case head.Seq == c.recorded.Seq && head != c.recorded:
 		return c.broken("event %d is not the one that was recorded", head.Seq)
 	}
 	c.before, c.head = c.head, head

@@ -23,13 +23,13 @@ const (
 
 func TestDamageIsReportedAndCanBeSalvaged(t *testing.T) {
 	for name, c := range map[string]struct {
-		good  int
-		spoil func(t *testing.T, dir string)
+		good    int
+		corrupt func(t *testing.T, dir string)
 	}{
-		"flipped byte":            {9, func(t *testing.T, dir string) { spoil(t, dir, eventStream, "a-0010", flip) }},
-		"flipped byte at the end": {19, func(t *testing.T, dir string) { spoil(t, dir, eventStream, "a-0020", flip) }},
-		"cut file":                {14, func(t *testing.T, dir string) { spoil(t, dir, eventStream, "a-0015", cut) }},
-		"flipped byte in data":    {4, func(t *testing.T, dir string) { spoil(t, dir, blobStream, "large", flip) }},
+		"flipped byte":            {9, func(t *testing.T, dir string) { corrupt(t, dir, eventStream, "a-0010", flip) }},
+		"flipped byte at the end": {19, func(t *testing.T, dir string) { corrupt(t, dir, eventStream, "a-0020", flip) }},
+		"cut file":                {14, func(t *testing.T, dir string) { corrupt(t, dir, eventStream, "a-0015", cut) }},
+		"flipped byte in data":    {4, func(t *testing.T, dir string) { corrupt(t, dir, blobStream, "large", flip) }},
 		"lost store":              {0, func(t *testing.T, dir string) { require.NoError(t, os.RemoveAll(filepath.Join(dir, "store"))) }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -39,7 +39,7 @@ func TestDamageIsReportedAndCanBeSalvaged(t *testing.T) {
 			texts[4] = strings.Repeat("large", 60_000)
 			appended := appendAll(t, l, texts...)
 			conn.Close()
-			c.spoil(t, dir)
+			c.corrupt(t, dir)
 
 			conn, l = open(t, dir)
 			read, err := readAll(t, l, events.Head{})
@@ -77,7 +77,7 @@ func TestRecoveryAfterAKillCannotDestroyTheTail(t *testing.T) {
 	p.send(t, numbered("a", 20)...)
 	p.await(t, "a-0020")
 	p.kill(t)
-	spoil(t, dir, eventStream, "a-0010", flip)
+	corrupt(t, dir, eventStream, "a-0010", flip)
 	for range 5 {
 		p = spawn(t, dir)
 		p.await(t, "ready")
@@ -101,7 +101,7 @@ func TestRecoveryAfterAKillCannotDestroyTheTail(t *testing.T) {
 	assert.Contains(t, string(content), "a-0020")
 }
 
-func TestEventsThatLandfallDidNotAppendAreFoundOut(t *testing.T) {
+func TestEventsThatLandfallDidNotAppendAreDamage(t *testing.T) {
 	unchained, err := events.Encode(answer("unchained"))
 	require.NoError(t, err)
 	for body, good := range map[string]events.Seq{string(unchained): 2, "not json": 3} {
@@ -143,13 +143,13 @@ func TestAnEventOfANewerBuildIsNotDamage(t *testing.T) {
 	require.ErrorIs(t, err, events.ErrNewer)
 }
 
-func TestADamagedBlobIsRefusedAndMendedByStoringItAgain(t *testing.T) {
+func TestADamagedBlobIsRefusedAndRepairedByStoringItAgain(t *testing.T) {
 	dir := t.TempDir()
 	conn, l := open(t, dir)
 	digest, err := l.PutBlob(t.Context(), []byte("transcript"))
 	require.NoError(t, err)
 	conn.Close()
-	spoil(t, dir, blobStream, "transcript", flip)
+	corrupt(t, dir, blobStream, "transcript", flip)
 
 	_, l = open(t, dir)
 	_, err = l.Blob(t.Context(), digest)

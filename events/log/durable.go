@@ -14,40 +14,41 @@ import (
 	"landfall/events/log/natsretry"
 )
 
-// holdFor is how long a reader may hold an event before the server hands it out again. The
-// reader does its own retries, and the next one need not wait: see OpenDurable.
-const holdFor = 30 * 24 * time.Hour
+// ackWait is how long a reader may leave an event unacknowledged before the server redelivers it. It is long because
+// the reader does its own retries, and OpenDurable redelivers to the next reader at once.
+const ackWait = 30 * 24 * time.Hour
 
-// A Durable reads some types of event, in order, through a consumer that
-// remembers how far they have been acknowledged. It has one reader at a time.
-// After any error it must be opened again, which hands out anew all that is unacknowledged.
+// A Durable reads some types of event, in order, through a durable consumer, which remembers how far they have been
+// acknowledged. It has one reader at a time. After any error it must be opened again, which redelivers all
+// unacknowledged events.
 type Durable struct {
 	log      *Log
 	consumer jetstream.Consumer
 	config   jetstream.ConsumerConfig
-	// Floor is where it was opened: every event up to it had been dealt with.
+	// Floor is the sequence after which it started: every event up to it had been acknowledged.
 	Floor events.Seq
 	// delivered counts the consumer's deliveries, so that one that was lost on the way is noticed.
 	delivered uint64
 }
 
-// A PendingEvent names one event that a Durable has handed out.
+// A PendingEvent identifies an event that a Durable has delivered, and that has yet to be acknowledged.
 type PendingEvent struct {
 	Seq  events.Seq
 	Type events.Type
 	msg  jetstream.Msg
 }
 
-// OpenDurable opens the consumer of that name where it was left, but not before floor. One that is missing starts there.
+// OpenDurable opens the named consumer where its last reader stopped, but not before floor. If the consumer does not
+// exist, it is created at floor.
 func (l *Log) OpenDurable(ctx context.Context, name string, floor events.Seq, types []events.Type) (*Durable, error) {
 	d := &Durable{log: l, Floor: floor, config: jetstream.ConsumerConfig{
 		Durable: name, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, AckPolicy: jetstream.AckAllPolicy,
-		AckWait: holdFor, MaxAckPending: -1, HeadersOnly: true,
+		AckWait: ackWait, MaxAckPending: -1, HeadersOnly: true,
 	}}
 	for _, t := range types {
 		d.config.FilterSubjects = append(d.config.FilterSubjects, l.subject(t))
 	}
-	return d, errors.Wrapf(l.link.Do(ctx, natsretry.RequestTimeout, d.open), "open the consumer %s", name)
+	return d, errors.Wrapf(l.js.Do(ctx, natsretry.RequestTimeout, d.open), "open the consumer %s", name)
 }
 
 func (d *Durable) open(ctx context.Context) (err error) {
@@ -60,7 +61,7 @@ func (d *Durable) open(ctx context.Context) (err error) {
 			d.config, d.delivered = info.Config, info.Delivered.Consumer
 			return nil
 		}
-		// A crash between here and the new consumer only falls back to the caller's floor.
+		// After a crash between this deletion and the creation below, the next reader starts at its floor, which is safe.
 		d.config.Metadata = info.Config.Metadata
 		err = stream.DeleteConsumer(ctx, d.config.Durable)
 	}
@@ -72,21 +73,21 @@ func (d *Durable) open(ctx context.Context) (err error) {
 	return err
 }
 
-// Next returns events that are ready, of which the caller knows there to be at least one.
+// Next returns the events that are ready. Call it only when there is at least one: finding none is an error.
 func (d *Durable) Next() ([]PendingEvent, error) {
-	deliveries, err := d.take(d.consumer.FetchNoWait(batchEvents))
-	if err == nil && len(deliveries) == 0 {
+	pending, err := d.take(d.consumer.FetchNoWait(batchEvents))
+	if err == nil && len(pending) == 0 {
 		// The server acknowledges an append before it tells the consumers of it.
-		deliveries, err = d.take(d.consumer.Fetch(1, jetstream.FetchMaxWait(natsretry.RequestTimeout)))
+		pending, err = d.take(d.consumer.Fetch(1, jetstream.FetchMaxWait(natsretry.RequestTimeout)))
 	}
-	if err == nil && len(deliveries) == 0 {
-		return nil, errors.Newf("the consumer %s hands out nothing", d.config.Durable)
+	if err == nil && len(pending) == 0 {
+		return nil, errors.Newf("the consumer %s delivered none of the events that it should have", d.config.Durable)
 	}
-	return deliveries, err
+	return pending, err
 }
 
 func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]PendingEvent, error) {
-	var deliveries []PendingEvent
+	var pending []PendingEvent
 	if err != nil {
 		return nil, errors.Wrapf(err, "read the consumer %s", d.config.Durable)
 	}
@@ -94,15 +95,15 @@ func (d *Durable) take(batch jetstream.MessageBatch, err error) ([]PendingEvent,
 		meta, err := msg.Metadata()
 		d.delivered++
 		if err != nil || meta.Sequence.Consumer != d.delivered || meta.NumDelivered > 1 {
-			return nil, errors.Newf("the consumer %s has lost its place", d.config.Durable)
+			return nil, errors.Newf("the consumer %s skipped or repeated a delivery", d.config.Durable)
 		}
 		subject := msg.Subject()
-		deliveries = append(deliveries, PendingEvent{events.Seq(meta.Sequence.Stream), events.Type(subject[strings.LastIndexByte(subject, '.')+1:]), msg})
+		pending = append(pending, PendingEvent{events.Seq(meta.Sequence.Stream), events.Type(subject[strings.LastIndexByte(subject, '.')+1:]), msg})
 	}
-	if len(deliveries) == 0 {
+	if len(pending) == 0 {
 		return nil, errors.Wrapf(batch.Error(), "read the consumer %s", d.config.Durable)
 	}
-	return deliveries, nil
+	return pending, nil
 }
 
 // Ack marks an event, and all before it, as dealt with.
@@ -126,7 +127,7 @@ func (d *Durable) SetNote(ctx context.Context, note string) error {
 	maps.Copy(metadata, d.config.Metadata)
 	metadata[noteKey] = note
 	d.config.Metadata = metadata
-	return errors.Wrapf(d.log.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+	return errors.Wrapf(d.log.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		_, err := d.log.stream.UpdateConsumer(ctx, d.config)
 		return err
 	}), "update the consumer %s", d.config.Durable)

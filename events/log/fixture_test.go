@@ -44,7 +44,7 @@ func child(dir string) error {
 	fmt.Println("ready")
 	var head events.Head
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		if head, err = insist(l, head, lines.Text()); err != nil {
+		if head, err = appendRetrying(l, head, lines.Text()); err != nil {
 			return err
 		}
 		fmt.Println(lines.Text())
@@ -122,8 +122,8 @@ func numbered(prefix string, n int) (texts []string) {
 	return texts
 }
 
-// insist appends an answer, and catches up as often as it must.
-func insist(l *log.Log, head events.Head, text string) (events.Head, error) {
+// appendRetrying appends an answer, and reads up to the new head and tries again after every conflict.
+func appendRetrying(l *log.Log, head events.Head, text string) (events.Head, error) {
 	for {
 		e, err := l.Append(context.Background(), head, answer(text))
 		if !errors.Is(err, log.ErrConflict) {
@@ -187,8 +187,8 @@ func blockFile(root, stream string) string {
 	return filepath.Join(root, "store/jetstream/LANDFALL/streams", stream, "msgs/1.blk")
 }
 
-// spoil rewrites a stream's file. The edit is told where the text is in it.
-func spoil(t *testing.T, dir, stream, text string, edit func(content []byte, at int) []byte) {
+// corrupt rewrites a stream's block file with edit, which is given the offset of text in it.
+func corrupt(t *testing.T, dir, stream, text string, edit func(content []byte, at int) []byte) {
 	t.Helper()
 	content, err := os.ReadFile(blockFile(dir, stream))
 	require.NoError(t, err)

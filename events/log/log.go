@@ -1,9 +1,7 @@
-// Package log keeps the events in a JetStream stream, and their blobs in an
-// object store.
+// Package log stores the events in a JetStream stream, and their blobs in an object store.
 //
-// The store is not trusted. Each event holds the hash of the one before it, and
-// a witness file outside the store holds the hash of the last, so a read either
-// yields exactly what was appended or fails with a DamageError.
+// The store is not trusted. Each event holds the hash of the one before it, and a head file outside the store holds the
+// hash of the last. A read therefore either returns exactly what was appended or fails with a DamageError.
 package log
 
 import (
@@ -32,14 +30,14 @@ type Options struct {
 // A Log is one project's events and blobs. It is safe for concurrent use, and
 // lasts as long as its connection.
 type Log struct {
-	link    *natsretry.Client
-	project string
-	stream  jetstream.Stream
-	blobs   blobStore
-	witness witness
-	// seen is a head that was lately found in the log, so Append need not look for it.
+	js       *natsretry.Client
+	project  string
+	stream   jetstream.Stream
+	blobs    blobStore
+	headFile headFile
+	// seen is a head that was recently found in the log, so that Append need not verify it again.
 	seen atomic.Pointer[events.Head]
-	mark mark
+	mark highWaterMark
 }
 
 // Open opens a project's log, and creates it if it is missing. A damaged log
@@ -48,14 +46,14 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 	if err := natsretry.CheckProject(opts.Project); err != nil {
 		return nil, err
 	}
-	l := &Log{project: opts.Project, witness: witness(opts.HeadFile)}
+	l := &Log{project: opts.Project, headFile: headFile(opts.HeadFile)}
 	l.seen.Store(&events.Head{})
 	var err error
-	if l.link, err = natsretry.New(nc); err != nil {
+	if l.js, err = natsretry.New(nc); err != nil {
 		return nil, err
 	}
 	// AllowDirect stays off: on a cluster, only the leader may say that an event is not there.
-	l.stream, err = l.link.EnsureStream(ctx, jetstream.StreamConfig{
+	l.stream, err = l.js.EnsureStream(ctx, jetstream.StreamConfig{
 		Name:               l.streamName(),
 		Description:        "Landfall's events",
 		Subjects:           []string{l.subject("*")},
@@ -68,7 +66,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.blobs, err = openBlobs(ctx, l.link, opts); err != nil {
+	if l.blobs, err = openBlobs(ctx, l.js, opts); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -79,18 +77,19 @@ func (l *Log) streamName() string { return "landfall-events-" + l.project }
 func (l *Log) subject(t events.Type) string { return "landfall." + l.project + ".events." + string(t) }
 
 // RecordedHead returns the last head that this machine saw acknowledged.
-func (l *Log) RecordedHead() (events.Head, error) { return l.witness.read() }
+func (l *Log) RecordedHead() (events.Head, error) { return l.headFile.read() }
 
 // LastFailure returns when a request to the log last had to be repeated.
-func (l *Log) LastFailure() time.Time { return l.link.LastFailure() }
+func (l *Log) LastFailure() time.Time { return l.js.LastFailure() }
 
-// Shutdown says that the process is stopping, so that a server that does not answer is given up within seconds, and for good.
-func (l *Log) Shutdown() { l.link.Shutdown() }
+// Shutdown says that the process is stopping. From then on, if the server does not answer within a few seconds, every
+// request fails.
+func (l *Log) Shutdown() { l.js.Shutdown() }
 
-// note remembers a head that is in the log.
-func (l *Log) note(head events.Head) {
+// recordHead remembers a head that is known to be in the log.
+func (l *Log) recordHead(head events.Head) {
 	l.seen.Store(&head)
 	l.mark.raise(head.Seq)
-	// The event is safe whether or not this works: a witness that lags only vouches for less.
-	_ = l.witness.advance(head)
+	// The event is stored whether or not this works. A head file that lags only protects fewer events against loss.
+	_ = l.headFile.advance(head)
 }

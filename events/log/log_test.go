@@ -46,12 +46,12 @@ func TestAppendReturnsWhatReadersSee(t *testing.T) {
 	}
 }
 
-func TestAppendBuildsOnlyOnTheHead(t *testing.T) {
-	conn, witnessed := open(t, t.TempDir())
-	appended := appendAll(t, witnessed, "a", "b")
-	blind, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p"})
+func TestAppendRefusesAStaleOrForeignHead(t *testing.T) {
+	conn, withHeadFile := open(t, t.TempDir())
+	appended := appendAll(t, withHeadFile, "a", "b")
+	withoutHeadFile, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: "p"})
 	require.NoError(t, err)
-	for _, l := range []*log.Log{witnessed, blind} {
+	for _, l := range []*log.Log{withHeadFile, withoutHeadFile} {
 		for _, stale := range []events.Head{{}, appended[0].Head()} {
 			_, err := l.Append(t.Context(), stale, answer("c"))
 			require.ErrorIs(t, err, log.ErrConflict)
@@ -65,7 +65,7 @@ func TestAppendBuildsOnlyOnTheHead(t *testing.T) {
 		}
 		require.NoError(t, l.VerifyHead(t.Context(), appended[0].Head()))
 	}
-	assert.Equal(t, []string{"a", "b"}, textsIn(t, blind))
+	assert.Equal(t, []string{"a", "b"}, textsIn(t, withoutHeadFile))
 }
 
 func TestReadStopsAtTheCallersError(t *testing.T) {
@@ -77,7 +77,7 @@ func TestReadStopsAtTheCallersError(t *testing.T) {
 	assert.Equal(t, enough, l.Follow(t.Context(), events.Head{}, stop))
 }
 
-func TestOpenRefusesAProjectThatIsNoToken(t *testing.T) {
+func TestOpenRefusesAnInvalidProjectName(t *testing.T) {
 	conn, _ := open(t, t.TempDir())
 	for _, name := range []string{"", "a.b", "*", "a b", "é", strings.Repeat("a", 65)} {
 		_, err := log.Open(t.Context(), conn.NATS(), log.Options{Project: name})
@@ -93,7 +93,7 @@ func TestAFollowerGetsAnEventThatWasLostOnTheWay(t *testing.T) {
 	stream, err := js.Stream(t.Context(), eventStream)
 	require.NoError(t, err)
 	add := func(text string) {
-		_, err := insist(l, events.Head{}, text)
+		_, err := appendRetrying(l, events.Head{}, text)
 		require.NoError(t, err)
 	}
 	lose := func(text string) {
@@ -181,7 +181,7 @@ func TestBlobsAreStoredOnceInAnOrdinaryObjectStore(t *testing.T) {
 	assert.ErrorIs(t, err, log.ErrNoBlob)
 }
 
-func TestManyCommandsAtOnceLoseAndDoubleNothing(t *testing.T) {
+func TestConcurrentProcessesNeitherLoseNorDuplicateEvents(t *testing.T) {
 	dir := t.TempDir()
 	var want []string
 	var children []process
@@ -198,25 +198,25 @@ func TestManyCommandsAtOnceLoseAndDoubleNothing(t *testing.T) {
 	assert.ElementsMatch(t, want, textsIn(t, l))
 }
 
-func TestGuestCarriesOnWhenTheHolderIsKilled(t *testing.T) {
+func TestAClientContinuesWhenTheStoresOwnerIsKilled(t *testing.T) {
 	dir := t.TempDir()
-	holder := spawn(t, dir)
-	holder.await(t, "ready")
+	owner := spawn(t, dir)
+	owner.await(t, "ready")
 	_, l := open(t, dir)
 	followed := follow(t, l)
 
-	want := numbered("guest", 200)
+	want := numbered("client", 200)
 	var appender errgroup.Group
 	appender.Go(func() (err error) {
 		var head events.Head
 		for i := 0; i < len(want) && err == nil; i++ {
-			head, err = insist(l, head, want[i])
+			head, err = appendRetrying(l, head, want[i])
 		}
 		return err
 	})
 	for i, text := range want {
 		if i == 50 {
-			holder.kill(t)
+			owner.kill(t)
 			defer func(killed time.Time) { t.Logf("all done %v after the kill", time.Since(killed)) }(time.Now())
 		}
 		require.Equal(t, events.Answer{Text: text}, (<-followed).Data)

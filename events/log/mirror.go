@@ -13,31 +13,31 @@ import (
 // The subjects by which the server's configuration joins the log's account and the subscribers'.
 const (
 	subscribersAPI = "subscribers.API"
-	copyAPI        = "copy.API"
-	copyDeliver    = "copy.deliver"
+	mirrorAPI      = "copy.API"
+	mirrorDeliver  = "copy.deliver"
 )
 
-// MirrorForSubscribers has the server keep a copy of the events in the subscribers' account, under the
-// same subjects and sequences. It returns the stream's name and the subject of every event.
+// MirrorForSubscribers makes the server mirror the events into the subscribers' account, with the same subjects and
+// sequences. It returns the stream's name and the subject that matches every event.
 //
-// Permissions alone cannot keep a reader from a stream in its own account: the
-// server publishes its answers to whatever reply subject a request names.
+// Subscribers need a mirror because permissions alone cannot stop a reader from writing to a stream in its own account:
+// the server publishes its answers to whatever reply subject a request names.
 func (l *Log) MirrorForSubscribers(ctx context.Context) (stream, subjects string, err error) {
-	js, err := jetstream.NewWithAPIPrefix(l.link.Conn(), subscribersAPI)
+	js, err := jetstream.NewWithAPIPrefix(l.js.Conn(), subscribersAPI)
 	if err != nil {
 		return "", "", errors.WithStack(err)
 	}
 	config := jetstream.StreamConfig{
 		Name: l.streamName(), Description: "A copy of Landfall's events", Replicas: l.stream.CachedInfo().Config.Replicas,
 		Mirror: &jetstream.StreamSource{
-			Name: l.streamName(), External: &jetstream.ExternalStream{APIPrefix: copyAPI, DeliverPrefix: copyDeliver},
+			Name: l.streamName(), External: &jetstream.ExternalStream{APIPrefix: mirrorAPI, DeliverPrefix: mirrorDeliver},
 		},
 	}
 	if config.Replicas <= 1 {
-		// What a crash takes from the copy is copied again, so appends need not share the disk with its syncs.
+		// The mirror catches up again after a crash, so it need not sync to disk, which would slow appends down.
 		config.PersistMode = jetstream.AsyncPersistMode
 	}
-	err = l.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+	err = l.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		_, err := js.CreateStream(ctx, config)
 		if errors.IsAny(err, nats.ErrNoResponders, jetstream.ErrJetStreamNotEnabled) {
 			return errors.WithHint(errors.New("the server has no account for subscribers"),

@@ -42,29 +42,29 @@ func (l *Log) Read(ctx context.Context, after events.Head, fn func(events.Event)
 // Follow calls fn with each event that follows after, as it is appended. It
 // returns when ctx ends, with ctx's error, or when fn fails or the log is damaged.
 func (l *Log) Follow(ctx context.Context, after events.Head, fn func(events.Event) error) error {
-	var refused error
+	var callerErr error
 	visit := func(e *entry) error {
-		refused = fn(e.event)
-		return refused
+		callerErr = fn(e.event)
+		return callerErr
 	}
 	for {
 		c, err := l.read(ctx, after, visit)
 		if err == nil {
 			err = l.tail(ctx, c, visit)
 		}
-		if refused != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
+		if callerErr != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
 			return err
 		}
 		after = c.head
 	}
 }
 
-// tail waits for events until the connection is replaced or the stream is gone.
-// The log may be another then, and must be checked afresh.
+// tail visits new events until the connection is replaced or the stream is deleted. After a reconnect the server may
+// hold a different log, so the caller must verify it again.
 func (l *Log) tail(ctx context.Context, c *chain, visit func(*entry) error) error {
 	cur := cursor{log: l, next: c.head.Seq + 1}
 	defer cur.close()
-	nc := l.link.Conn()
+	nc := l.js.Conn()
 	for reconnects := nc.Stats().Reconnects; nc.Stats().Reconnects == reconnects; {
 		batch, err := cur.pull(ctx, followWait)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -83,23 +83,24 @@ func (l *Log) tail(ctx context.Context, c *chain, visit func(*entry) error) erro
 // read visits the events that follow after. The chain that it returns ends at the last one visited.
 func (l *Log) read(ctx context.Context, after events.Head, visit func(*entry) error) (*chain, error) {
 	c := &chain{head: after}
-	end, err := l.survey(ctx, c)
+	end, err := l.findEnd(ctx, c)
 	if err == nil {
 		err = l.walk(ctx, c, end, visit)
 	}
 	return c, err
 }
 
-// survey finds the end of the log, and checks what a walk from c's head will not pass.
-func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
-	// The witness is read first, as it may move past any end that was found before.
-	if c.witnessed, err = l.witness.read(); err != nil {
+// findEnd returns the last record of the log. It also verifies the heads that a walk from c's head will not pass: c's
+// own, and an earlier one in the head file.
+func (l *Log) findEnd(ctx context.Context, c *chain) (end record, err error) {
+	// Read the head file first. Otherwise another process could advance it past the end that was found.
+	if c.recorded, err = l.headFile.read(); err != nil {
 		return end, err
 	}
 	if end, err = l.last(ctx); err != nil {
 		return end, err
 	}
-	c.lost = c.witnessed
+	c.lost = c.recorded
 	if end.seq > c.lost.Seq {
 		c.lost = events.Head{Seq: end.seq}
 	}
@@ -112,8 +113,8 @@ func (l *Log) survey(ctx context.Context, c *chain) (end record, err error) {
 	case end.seq == c.head.Seq && end.seq > 0:
 		err = end.match(c.head)
 	}
-	if err == nil && c.witnessed.Seq <= c.head.Seq && c.witnessed != c.head {
-		err = l.witness.alarm(l.VerifyHead(ctx, c.witnessed))
+	if err == nil && c.recorded.Seq <= c.head.Seq && c.recorded != c.head {
+		err = l.headFile.markIfDamaged(l.VerifyHead(ctx, c.recorded))
 	}
 	return end, err
 }
@@ -127,7 +128,7 @@ func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry)
 				continue
 			}
 		}
-		// A replay also stops short if the server is merely slow. Asking for the next event tells which it was.
+		// A replay stops early both for a missing event and for a slow server. Fetching the next event tells the two apart.
 		next := end
 		if c.head.Seq+1 < end.seq {
 			if next, err = l.record(ctx, c.head.Seq+1); err != nil {
@@ -136,8 +137,8 @@ func (l *Log) walk(ctx context.Context, c *chain, end record, visit func(*entry)
 		}
 		err = l.consume(ctx, c, l.decodeAll(ctx, []record{next}), visit)
 	}
-	if err == nil && end.seq < c.witnessed.Seq {
-		return l.witness.alarm(c.broken(endsEarly, end.seq, c.witnessed.Seq))
+	if err == nil && end.seq < c.recorded.Seq {
+		return l.headFile.markIfDamaged(c.broken(endsEarly, end.seq, c.recorded.Seq))
 	}
 	return err
 }
@@ -187,19 +188,19 @@ func (l *Log) consume(ctx context.Context, c *chain, entries []entry, visit func
 	for i := range entries {
 		e := &entries[i]
 		if damage := AsDamage(e.err); damage != nil {
-			return l.witness.alarm(c.broken("%s", damage.Reason))
+			return l.headFile.markIfDamaged(c.broken("%s", damage.Reason))
 		} else if e.err != nil {
 			return e.err
 		}
 		if err := c.extend(e.event.Head(), e.event.Prev); err != nil {
-			return l.witness.alarm(err)
+			return l.headFile.markIfDamaged(err)
 		}
 		if err := visit(e); err != nil {
 			return err
 		}
 	}
-	if len(entries) > 0 && c.head.Seq >= c.witnessed.Seq {
-		l.note(c.head)
+	if len(entries) > 0 && c.head.Seq >= c.recorded.Seq {
+		l.recordHead(c.head)
 	}
 	return ctx.Err()
 }
@@ -225,7 +226,7 @@ func (l *Log) decode(ctx context.Context, r record) (events.Event, error) {
 	if err != nil {
 		return unreadable(err)
 	}
-	// The server grants subjects, so this is what keeps a writer to the types that it was granted.
+	// The server's permissions apply to subjects, so this check is what restricts a writer to the event types that it may append.
 	if r.subject != l.subject(envelope.Type) {
 		return unreadable(errors.Newf("its type is %q, but it was published as %s", envelope.Type, r.subject))
 	}

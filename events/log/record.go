@@ -15,7 +15,7 @@ import (
 type record struct {
 	seq   events.Seq
 	bytes []byte
-	// subject is where it was published. It is known only of what the store produced.
+	// subject is the NATS subject that it was published to. It is set only for a record that was read from the store.
 	subject string
 }
 
@@ -34,7 +34,7 @@ func (l *Log) record(ctx context.Context, seq events.Seq) (record, error) {
 
 // last fetches the last event. Its seq is zero if the log is empty.
 func (l *Log) last(ctx context.Context) (record, error) {
-	msg, end, err := l.lookUp(ctx, l.reached(), func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	msg, end, err := l.lookUp(ctx, l.highestSeen(), func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return l.stream.GetLastMsgForSubject(ctx, ">")
 	})
 	if msg == nil {
@@ -53,8 +53,8 @@ func (l *Log) lookUp(
 		if !absent(err) {
 			return err
 		}
-		// A server that is shutting down finds nothing either. Believe only one
-		// that goes on to describe the stream, and then says so again.
+		// A server that is shutting down also reports messages as missing. So a miss counts only if the server then
+		// describes the stream, and still does not find the message.
 		end, err = l.end(ctx)
 		if err == nil {
 			msg, err = get(ctx)
@@ -65,11 +65,12 @@ func (l *Log) lookUp(
 		return err
 	}
 	err = l.mark.await(ctx, want, func() (time.Duration, error) {
-		switch err := l.link.Do(ctx, natsretry.RequestTimeout, ask); {
+		err := l.js.Do(ctx, natsretry.RequestTimeout, ask)
+		switch {
 		case err != nil:
 			return 0, err
 		case msg == nil && end == 0:
-			// An empty log is more likely one that has yet to be restored.
+			// An empty stream probably awaits a restore and is not lagging, so wait only briefly.
 			return natsretry.RequestTimeout, nil
 		case msg == nil || events.Seq(msg.Sequence) < want:
 			return lagTime, nil
@@ -85,7 +86,7 @@ func (l *Log) lookUp(
 
 // end asks the leader for the stream's last sequence, once.
 func (l *Log) end(ctx context.Context) (events.Seq, error) {
-	stream, err := l.link.Stream(ctx, l.streamName())
+	stream, err := l.js.Stream(ctx, l.streamName())
 	if err != nil {
 		return 0, err
 	}

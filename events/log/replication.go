@@ -10,8 +10,8 @@ import (
 
 // Replication returns how many servers should hold the events, and the names of those that are down or behind.
 func (l *Log) Replication(ctx context.Context) (replicas int, lagging []string, err error) {
-	err = l.link.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
-		stream, err := l.link.Stream(ctx, l.streamName())
+	err = l.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+		stream, err := l.js.Stream(ctx, l.streamName())
 		if err != nil {
 			return err
 		}

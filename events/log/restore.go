@@ -26,9 +26,9 @@ const maxAtomicBatch = 1000
 // ErrNotEmpty says that Restore would have overwritten events.
 var ErrNotEmpty = errors.New("the log is not empty")
 
-// Restore fills an empty log from a backup, and returns its head. Every event keeps
-// its bytes, and so its hash. Nothing is written unless the whole backup is sound.
-// The witness starts afresh: ask Witnessed beforehand to learn what was lost.
+// Restore fills an empty log from a backup, and returns its head. Every event keeps its bytes, and so its hash. Nothing
+// is written unless the whole backup is valid. The head file is reset, so call RecordedHead first to learn what was
+// lost.
 func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error) {
 	if end, err := l.last(ctx); err != nil {
 		return events.Head{}, err
@@ -41,7 +41,7 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 		err = os.Remove(spool.Name())
 	}
 	if err != nil {
-		return events.Head{}, errors.Wrap(err, "make room to check the backup")
+		return events.Head{}, errors.Wrap(err, "create a temporary file to check the backup")
 	}
 	found, err := CheckBackup(io.TeeReader(backup, spool))
 	if err != nil {
@@ -50,8 +50,8 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return events.Head{}, errors.Wrap(err, "read the backup again")
 	}
-	// With the witness first, a restore that is cut short leaves a log that is known to be damaged.
-	if err := l.witness.replace(found.Head); err != nil {
+	// Write the head file first, so that an interrupted restore leaves a log that is detected as damaged.
+	if err := l.headFile.replace(found.Head); err != nil {
 		return events.Head{}, err
 	}
 	if err := l.load(ctx, spool); err != nil {
@@ -60,14 +60,14 @@ func (l *Log) Restore(ctx context.Context, backup io.Reader) (events.Head, error
 	return found.Head, nil
 }
 
-// BackupSummary tell one backup from another.
+// A BackupSummary identifies the log that a backup holds.
 type BackupSummary struct {
 	Head events.Head
 	// Bases are the commits at which the log saw the base, oldest first.
 	Bases []events.SHA
 }
 
-// CheckBackup reads a whole backup, and says what it holds if it is sound.
+// CheckBackup reads and verifies a whole backup, and returns its summary.
 func CheckBackup(backup io.Reader) (BackupSummary, error) {
 	check := backupCheck{blobs: map[events.Digest]bool{}}
 	err := eachFile(backup, check.file)
@@ -153,7 +153,7 @@ func (l *Log) load(ctx context.Context, backup io.Reader) error {
 	})
 }
 
-// sendBatch stores events all or not at all, which spares the server a sync for each.
+// sendBatch stores the events in one atomic batch, so that the server syncs once and not for each event.
 func (l *Log) sendBatch(ctx context.Context, after events.Seq, batch [][]byte) error {
 	id := uuid.NewString()
 	for i, stored := range batch {
@@ -168,10 +168,10 @@ func (l *Log) sendBatch(ctx context.Context, after events.Seq, batch [][]byte) e
 			msg.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(uint64(after), 10))
 		}
 		if i < len(batch)-1 {
-			err = l.link.Conn().PublishMsg(msg)
+			err = l.js.Conn().PublishMsg(msg)
 		} else {
 			msg.Header.Set("Nats-Batch-Commit", "1")
-			_, err = l.link.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
+			_, err = l.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 		}
 		if err != nil {
 			return err

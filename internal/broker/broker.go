@@ -1,5 +1,8 @@
-// Package broker connects to NATS: to an outside server, or to one that is
-// embedded in whichever Landfall process holds the repository's store.
+// Package broker connects to NATS: either to an external server, or to an embedded one.
+//
+// The embedded server runs in whichever Landfall process has the lock on the repository's store. That process is the
+// store's owner. The others connect to it as clients, through a Unix socket, and one of them takes over when the owner
+// exits.
 package broker
 
 import (
@@ -11,9 +14,9 @@ import (
 )
 
 const (
-	// connectTimeout is how long a server may take to greet.
+	// connectTimeout is how long a server may take to complete the handshake.
 	connectTimeout = 10 * time.Second
-	// A link that has gone silent is dropped after two pings without an answer.
+	// A silent connection is dropped after two unanswered pings.
 	pingInterval       = 15 * time.Second
 	maxReconnectPause  = time.Second
 	reconnectPauseUnit = time.Millisecond
@@ -21,7 +24,7 @@ const (
 
 // Options say where the server is.
 type Options struct {
-	// Dir is the folder for the embedded server's store and the log's witness. It is made private.
+	// Dir is the folder for the embedded server's store and the log's head file. Connect restricts it to the current user.
 	Dir string
 	// URL names outside servers, separated by commas. If it is empty the server is embedded.
 	URL string
@@ -32,7 +35,7 @@ type Options struct {
 	Creds, CA, Cert, Key string
 }
 
-// A Conn is a connection that mends itself until it is closed.
+// A Conn is a connection that reconnects until it is closed.
 type Conn struct {
 	nc  *nats.Conn
 	url string
@@ -40,8 +43,8 @@ type Conn struct {
 	store *store
 }
 
-// Connect connects to the server. If that is the embedded one and no process
-// holds its store, now or later, this process does.
+// Connect connects to the server. With the embedded server, this process becomes the store's owner whenever no other
+// process is, now or later.
 func Connect(ctx context.Context, opts Options) (*Conn, error) {
 	if opts.Dir != "" || opts.URL == "" {
 		if err := makePrivate(opts.Dir); err != nil {
@@ -49,13 +52,13 @@ func Connect(ctx context.Context, opts Options) (*Conn, error) {
 		}
 	}
 	if opts.URL != "" {
-		nc, err := connectOutside(opts)
+		nc, err := connectExternal(opts)
 		if err != nil {
 			return nil, err
 		}
 		return &Conn{nc: nc, url: opts.URL}, nil
 	}
-	if err := fixDoor(opts.Dir, opts.Listen); err != nil {
+	if err := saveConfiguredAddress(opts.Dir, opts.Listen); err != nil {
 		return nil, err
 	}
 	s, err := newStore(opts.Dir)
@@ -70,7 +73,7 @@ func Connect(ctx context.Context, opts Options) (*Conn, error) {
 	return &Conn{nc: nc, store: s}, nil
 }
 
-// NATS returns the connection. It stays the same through every change of holder.
+// NATS returns the connection. It stays valid when the store's owner changes.
 func (c *Conn) NATS() *nats.Conn { return c.nc }
 
 // Replicas returns how many copies of a stream to keep, unless the user has chosen: three, if there is a cluster to hold them.
@@ -81,7 +84,7 @@ func (c *Conn) Replicas() int {
 	return 3
 }
 
-// Close ends the connection and, if this process holds the store, lets another take it.
+// Close ends the connection. If this process owns the store, it stops the server so that another process can take over.
 func (c *Conn) Close() {
 	if c.store != nil {
 		c.store.stopDialing()
@@ -99,7 +102,7 @@ func clientOptions(more ...nats.Option) []nats.Option {
 		nats.CustomReconnectDelay(func(attempt int) time.Duration {
 			return min(reconnectPauseUnit<<min(attempt-1, 16), maxReconnectPause)
 		}),
-		// Nothing is sent later on behalf of a caller that has since given up.
+		// Buffer nothing during a reconnect, so that no request is sent after its caller has given up.
 		nats.ReconnectBufSize(-1),
 		// The default prints to stderr. Each of these errors also fails a request.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),

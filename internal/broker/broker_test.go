@@ -51,18 +51,18 @@ func copiesOf(t *testing.T, dir, name string) (contents []string) {
 	return contents
 }
 
-func TestAGuestTakesOverInAFolderOfAnyName(t *testing.T) {
+func TestAClientTakesOverTheStoreInAFolderOfAnyName(t *testing.T) {
 	for _, name := range []string{"s", strings.Repeat("a long näme ", 15)} {
 		dir := filepath.Join(t.TempDir(), name)
-		holder, guest := connect(t, dir), connect(t, dir)
-		require.NotNil(t, holder.store.holder)
-		require.Nil(t, guest.store.holder)
-		assert.True(t, holder.store.holder.server.JetStreamConfig().SyncAlways)
-		_, err := jetStream(t, guest).CreateStream(t.Context(), jetstream.StreamConfig{Name: "s"})
+		owner, client := connect(t, dir), connect(t, dir)
+		require.NotNil(t, owner.store.embedded)
+		require.Nil(t, client.store.embedded)
+		assert.True(t, owner.store.embedded.server.JetStreamConfig().SyncAlways)
+		_, err := jetStream(t, client).CreateStream(t.Context(), jetstream.StreamConfig{Name: "s"})
 		require.NoError(t, err)
 
-		back := guest.NATS().StatusChanged(nats.CONNECTED)
-		holder.Close()
+		back := client.NATS().StatusChanged(nats.CONNECTED)
+		owner.Close()
 		<-back
 		_, err = jetStream(t, connect(t, dir)).Stream(t.Context(), "s")
 		require.NoError(t, err)
@@ -89,7 +89,7 @@ func TestTheServerAsksForAPrivateSecret(t *testing.T) {
 	}
 }
 
-func TestConnectEndsWithItsContextWhileAHolderIsStarting(t *testing.T) {
+func TestConnectEndsWithItsContextWhileTheOwnerIsStarting(t *testing.T) {
 	dir := t.TempDir()
 	lock := flock.New(filepath.Join(dir, lockName))
 	require.NoError(t, lock.Lock())
@@ -100,7 +100,7 @@ func TestConnectEndsWithItsContextWhileAHolderIsStarting(t *testing.T) {
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
-func TestAServerThatCannotStartSaysWhyAndLetsGo(t *testing.T) {
+func TestAServerThatCannotStartSaysWhyAndReleasesTheLock(t *testing.T) {
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, storeName), "a file")
 	_, err := Connect(t.Context(), Options{Dir: dir})
@@ -109,7 +109,7 @@ func TestAServerThatCannotStartSaysWhyAndLetsGo(t *testing.T) {
 	connect(t, dir)
 }
 
-func TestSetAsideWaitsForTheHolderAndKeepsEverything(t *testing.T) {
+func TestMoveStoreAsideRefusesAStoreInUseAndKeepsEverything(t *testing.T) {
 	dir := t.TempDir()
 	conn := connect(t, dir)
 	_, err := jetStream(t, conn).CreateStream(t.Context(), jetstream.StreamConfig{Name: "s"})
@@ -135,18 +135,18 @@ func TestCopiesAreBoundedButKeepThoseFromBeforeDamage(t *testing.T) {
 		for _, head := range heads {
 			write(t, filepath.Join(dir, storeName, "a/block"), "up to "+head)
 			write(t, HeadFile(dir), head)
-			require.NoError(t, preserve(dir))
+			require.NoError(t, copyBeforeRecovery(dir))
 		}
 	}
 	crash("1", "2", "3", "4", "4", "4")
 	assert.Equal(t, []string{"up to 2", "up to 3", "up to 4"}, copiesOf(t, dir, "store/a/block"))
 
-	write(t, filepath.Join(dir, alarmName), "")
+	write(t, filepath.Join(dir, damagedName), "")
 	crash("5", "6", "7", "8", "9")
-	assert.Equal(t, []string{"2", "3", "4", "7", "8", "9"}, copiesOf(t, dir, witnessName))
+	assert.Equal(t, []string{"2", "3", "4", "7", "8", "9"}, copiesOf(t, dir, headFileName))
 }
 
-func TestWhatThereIsNoTimeToCopyIsLinked(t *testing.T) {
+func TestFilesAreHardLinkedOnceTheTimeForCopyingIsUp(t *testing.T) {
 	dir := t.TempDir()
 	block := filepath.Join(dir, storeName, "block")
 	write(t, block, "events")
@@ -155,7 +155,7 @@ func TestWhatThereIsNoTimeToCopyIsLinked(t *testing.T) {
 	assert.Equal(t, []string{"events"}, copiesOf(t, dir, "store/block"))
 }
 
-func TestAnOutsideServer(t *testing.T) {
+func TestAnExternalServer(t *testing.T) {
 	srv, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, Username: "u", Password: "hunter2", AuthTimeout: 60,
 	})

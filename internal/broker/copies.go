@@ -15,16 +15,15 @@ import (
 const (
 	// maxCopies is how many copies are kept, besides those from before damage was noticed.
 	maxCopies = 3
-	// copyTime bounds how long copying holds up a restart.
+	// copyTime bounds how long copying may delay a restart.
 	copyTime = 500 * time.Millisecond
 	// draftName is the copy being made.
 	draftName = "draft"
 	pinName   = "predates-damage"
 )
 
-// preserve copies the store before the server recovers it, since recovery cuts a
-// file off at the first byte that it does not like.
-func preserve(dir string) error {
+// copyBeforeRecovery copies the store before the server recovers it, because recovery truncates a file at its first invalid byte.
+func copyBeforeRecovery(dir string) error {
 	copies := filepath.Join(dir, copiesName)
 	draft := filepath.Join(copies, draftName)
 	if err := os.RemoveAll(draft); err != nil {
@@ -37,22 +36,22 @@ func preserve(dir string) error {
 	if err != nil {
 		return err
 	}
-	// Where nothing was acknowledged since the last copy, that one is the better. So a
-	// log that has lost its tail, and takes no appends, never pushes out its own evidence.
-	witness, _ := os.ReadFile(HeadFile(dir))
-	if len(earlier) > 0 && len(witness) > 0 {
+	// If no event was acknowledged since the last copy, keep that copy and make no new one. A log that has lost its
+	// tail accepts no appends, so repeated restarts cannot rotate out the copy that still has the lost events.
+	head, _ := os.ReadFile(HeadFile(dir))
+	if len(earlier) > 0 && len(head) > 0 {
 		last, _ := os.ReadFile(HeadFile(filepath.Join(copies, earlier[len(earlier)-1].Name())))
-		if bytes.Equal(last, witness) {
+		if bytes.Equal(last, head) {
 			return nil
 		}
 	}
 	if err := copyStore(dir, draft, time.Now().Add(copyTime)); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, filepath.Join(copies, stamp())); err != nil {
+	if err := os.Rename(draft, filepath.Join(copies, timestamp())); err != nil {
 		return err
 	}
-	if exists(filepath.Join(dir, alarmName)) {
+	if exists(filepath.Join(dir, damagedName)) {
 		if err := pin(copies, earlier); err != nil {
 			return err
 		}
@@ -71,7 +70,7 @@ func prune(copies string, earlier []os.DirEntry) error {
 	return nil
 }
 
-// pin marks the copies from before damage was first noticed, to be kept for good.
+// pin marks the copies that were made before damage was first found, so that they are never pruned.
 func pin(copies string, earlier []os.DirEntry) error {
 	if slices.ContainsFunc(earlier, func(c os.DirEntry) bool { return isPinned(copies, c) }) {
 		return nil
@@ -88,9 +87,9 @@ func isPinned(copies string, c os.DirEntry) bool {
 	return exists(filepath.Join(copies, c.Name(), pinName))
 }
 
-// copyStore copies dir's witness and store to target, newest file first: those are
-// the ones that recovery reads. What there is no time or room for is hard-linked,
-// which guards against a file's removal but not against its being cut.
+// copyStore copies dir's store and head file to target. It starts with the newest files, which are the ones that
+// recovery reads. Files that there is no time or space to copy are hard-linked, which protects them against removal but
+// not against truncation.
 func copyStore(dir, target string, deadline time.Time) error {
 	files, err := newestFirst(dir)
 	if err != nil {
@@ -153,4 +152,20 @@ func copyFile(from, to string) error {
 		return errors.CombineErrors(err, os.Remove(to))
 	}
 	return nil
+}
+
+// UnneededCopies returns the folders of the store's copies that may be deleted once the whole log has been read without
+// damage. It never returns copies from before damage was found.
+func UnneededCopies(dir string) (folders []string) {
+	if exists(filepath.Join(dir, damagedName)) {
+		return nil
+	}
+	copies := filepath.Join(dir, copiesName)
+	entries, _ := os.ReadDir(copies) // the folder exists only after an unclean stop
+	for _, c := range entries {
+		if c.Name() != draftName && !isPinned(copies, c) {
+			folders = append(folders, filepath.Join(copies, c.Name()))
+		}
+	}
+	return folders
 }

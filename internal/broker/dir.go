@@ -17,40 +17,40 @@ const (
 	lockName   = "store.lock"
 	socketName = "store.sock"
 	secretName = "store.secret"
-	// holderName has the holder's process id. Only an unclean stop leaves it behind.
-	holderName  = "store.pid"
-	copiesName  = "store.copies"
-	witnessName = "witness"
-	// These hold the server's TCP address: nats.listen, and the one that was picked for want of it.
-	fixedDoorName  = "listen"
-	pickedDoorName = "listen.picked"
-	// alarmName is made by the log when it first notices damage.
-	alarmName = witnessName + ".damaged"
+	// pidName holds the owner's process id. Only an unclean stop leaves it behind.
+	pidName      = "store.pid"
+	copiesName   = "store.copies"
+	headFileName = "witness"
+	// These hold the server's TCP address: the one in nats.listen, and the one that was picked because nats.listen is not set.
+	configuredAddressName = "listen"
+	pickedAddressName     = "listen.picked"
+	// damagedName is created by the log when it first finds damage.
+	damagedName = headFileName + ".damaged"
 
-	// stampLayout sorts as text.
-	stampLayout = "20060102T150405.000000Z"
+	// timestampLayout gives names that sort in time order.
+	timestampLayout = "20060102T150405.000000Z"
 )
 
 // HeadFile returns the file in which the log keeps its last head, outside the store.
-func HeadFile(dir string) string { return filepath.Join(dir, witnessName) }
+func HeadFile(dir string) string { return filepath.Join(dir, headFileName) }
 
-// MoveStoreAside moves the store, its copies and its witness to a new folder in dir, so
-// that the next Connect starts with an empty one. It refuses a store that is in use.
+// MoveStoreAside moves the store, its copies and the head file to a new folder in dir, so that the next Connect starts
+// with an empty store. It refuses a store that is in use.
 func MoveStoreAside(dir string) (keptAt string, err error) {
 	lock := flock.New(filepath.Join(dir, lockName))
 	if locked, err := lock.TryLock(); err != nil {
 		return "", errors.Wrap(err, "lock the store")
 	} else if !locked {
-		return "", errors.WithHint(errors.Newf("the store is in use by %s", holderOf(dir)),
+		return "", errors.WithHint(errors.Newf("the store is in use by %s", describeOwner(dir)),
 			"run `landfall daemon stop`, and end any other landfall command in this repository")
 	}
 	defer func() { _ = lock.Close() }()
-	keptAt = filepath.Join(dir, "kept-"+stamp())
+	keptAt = filepath.Join(dir, "kept-"+timestamp())
 	if err := os.Mkdir(keptAt, 0o700); err != nil {
 		return "", errors.Wrap(err, "set the store aside")
 	}
-	// The witness goes after the store: if this is cut short, the loss still shows.
-	for _, name := range []string{storeName, copiesName, holderName, alarmName, witnessName} {
+	// The head file is moved last, so that the loss of the store is still detected if this is interrupted.
+	for _, name := range []string{storeName, copiesName, pidName, damagedName, headFileName} {
 		if err := os.Rename(filepath.Join(dir, name), filepath.Join(keptAt, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", errors.Wrap(err, "set the store aside")
 		}
@@ -58,15 +58,15 @@ func MoveStoreAside(dir string) (keptAt string, err error) {
 	return keptAt, nil
 }
 
-func stamp() string { return time.Now().UTC().Format(stampLayout) }
+func timestamp() string { return time.Now().UTC().Format(timestampLayout) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
 
-func holderOf(dir string) string {
-	if pid, err := os.ReadFile(filepath.Join(dir, holderName)); err == nil && len(pid) > 0 {
+func describeOwner(dir string) string {
+	if pid, err := os.ReadFile(filepath.Join(dir, pidName)); err == nil && len(pid) > 0 {
 		return "process " + string(pid)
 	}
 	return "another process"
@@ -80,12 +80,12 @@ func makePrivate(dir string) error {
 	return errors.Wrap(err, "make a folder for the store")
 }
 
-// secretIn returns the password of the embedded server, and makes one up the first time.
+// secretIn returns the password of the embedded server, and generates it the first time.
 func secretIn(dir string) (string, error) {
 	path := filepath.Join(dir, secretName)
 	secret, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		// Of several processes that start at once, one links its draft and all read that.
+		// Creating a hard link is atomic. If several processes start at once, one of them succeeds, and all read its secret.
 		draft := path + "." + rand.Text()
 		defer func() { _ = os.Remove(draft) }()
 		err = writeSynced(draft, rand.Text())

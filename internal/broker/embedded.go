@@ -14,60 +14,60 @@ import (
 )
 
 const (
-	// user belongs to the account that has the streams. Anyone else gets an account of their own.
+	// user belongs to the account that has the streams. Subscribers have a separate account.
 	user = "landfall"
-	// unlimited leaves it to the disk to say when it is full. The server's own
-	// limit is a share of the space that was free when it started.
+	// unlimited turns off the server's storage limit, so that writes fail only when the disk is full. The default limit
+	// is a share of the space that was free when the server started.
 	unlimited = 1 << 60
 )
 
-// serverConfig can give an account JetStream from the start, as server.Options cannot.
+// serverConfig is a configuration file because server.Options cannot enable JetStream for an account at start-up.
 //
 //go:embed accounts.conf
 var serverConfig string
 
-// A holder runs the embedded server, for the process that has the store's lock.
-type holder struct {
+// An embeddedServer is the NATS server that the store's owner runs, with its listeners.
+type embeddedServer struct {
 	dir    string
 	server *server.Server
-	socket *socket
+	proxy  *proxy
 }
 
-// hold starts the server. It calls broken if a write fails, as on a full disk,
-// after which the server takes no more until it is started anew.
-func hold(dir, secret string, broken func(*holder)) (*holder, error) {
-	marker := filepath.Join(dir, holderName)
+// startEmbedded starts the server. It calls broken if a write fails, as on a full disk, because the server then accepts
+// no more writes until it is restarted.
+func startEmbedded(dir, secret string, broken func(*embeddedServer)) (*embeddedServer, error) {
+	marker := filepath.Join(dir, pidName)
 	if exists(marker) {
-		if err := preserve(dir); err != nil {
+		if err := copyBeforeRecovery(dir); err != nil {
 			return nil, errors.Wrap(err, "copy the store after an unclean stop")
 		}
 	}
-	// The log must stay readable on a full disk, where an empty marker still does its job.
+	// The log must stay readable on a full disk. There the marker may be left empty, which is enough to show an unclean stop.
 	err := writeSynced(marker, strconv.Itoa(os.Getpid()))
 	if err != nil && !exists(marker) {
 		return nil, errors.Wrap(err, "mark the store as in use")
 	}
-	h := &holder{dir: dir}
-	logged := &serverLog{broken: sync.OnceFunc(func() { go broken(h) })}
-	if h.server, err = startServer(filepath.Join(dir, storeName), secret, logged); err != nil {
+	e := &embeddedServer{dir: dir}
+	logged := &serverLog{broken: sync.OnceFunc(func() { go broken(e) })}
+	if e.server, err = startServer(filepath.Join(dir, storeName), secret, logged); err != nil {
 		return nil, errors.Wrap(err, "start the embedded NATS server")
 	}
-	if h.socket, err = listen(dir, h.server); err != nil {
-		h.stop()
+	if e.proxy, err = startProxy(dir, e.server); err != nil {
+		e.stop()
 		return nil, err
 	}
-	return h, nil
+	return e, nil
 }
 
-func (h *holder) stop() {
-	// Guests go first, or they could take the answers of a closing store for the truth.
-	if h.socket != nil {
-		h.socket.close()
+func (e *embeddedServer) stop() {
+	// Disconnect the clients first. A store that is closing reports events as missing, and they could mistake that for damage.
+	if e.proxy != nil {
+		e.proxy.close()
 	}
-	h.server.Shutdown()
-	h.server.WaitForShutdown()
-	// If this fails, the next holder makes a copy that it did not need.
-	_ = os.Remove(filepath.Join(h.dir, holderName))
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+	// If this fails, the next owner only makes an unnecessary copy.
+	_ = os.Remove(filepath.Join(e.dir, pidName))
 }
 
 func startServer(storeDir, secret string, logged *serverLog) (*server.Server, error) {
@@ -94,8 +94,8 @@ func startServer(storeDir, secret string, logged *serverLog) (*server.Server, er
 	return srv, nil
 }
 
-// A serverLog keeps the server quiet. It is the only way in which the server
-// tells that it could not start, or has stopped taking writes.
+// A serverLog discards the server's log, but watches it for errors. Logging is the only way in which the server reports
+// that it could not start, or has stopped accepting writes.
 type serverLog struct {
 	broken func()
 

@@ -15,7 +15,7 @@ import (
 // The oldest server that has atomic batches and asynchronous streams.
 const oldestMajor, oldestMinor = 2, 12
 
-func connectOutside(opts Options) (*nats.Conn, error) {
+func connectExternal(opts Options) (*nats.Conn, error) {
 	options := clientOptions(nats.IgnoreAuthErrorAbort())
 	if opts.Creds != "" {
 		login, err := loginFrom(opts.Creds)
@@ -49,8 +49,8 @@ func connectOutside(opts Options) (*nats.Conn, error) {
 	return nc, nil
 }
 
-// loginFrom tells a file with a user's JWT and seed from one with only a seed. The
-// client library would take any file for a JWT, and so send the server a private key.
+// loginFrom returns the option for a file that has either a user's JWT and seed, or only a seed. It checks which,
+// because the client library would treat any file as a JWT, and so send a private key to the server.
 func loginFrom(path string) (nats.Option, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
@@ -73,7 +73,7 @@ func connectHint(err error) string {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return "set nats.ca to the authority that signed the server's certificate, and use a name in nats.url that the certificate has"
 	case errors.Is(err, nats.ErrAuthorization):
-		return "check the user and password in nats.url, or nats.creds, or whom nats.cert names"
+		return "check the user and password in nats.url, or nats.creds, or the user that nats.cert names"
 	case errors.Is(err, nats.ErrTLS), errors.As(err, &alert) && alert.Op == "remote error":
 		return "if the server asks for a client certificate, set nats.cert and nats.key to one that it trusts"
 	default:

@@ -17,23 +17,24 @@ import (
 const (
 	// maxSocketPath is what fits in a socket address on macOS; Linux takes four bytes more.
 	maxSocketPath = 103
-	// aliasName is the link that stands for a folder whose path is longer.
+	// aliasName is the symbolic link that is used in place of a folder whose path is too long.
 	aliasName = "dir"
 	// acceptPause is the wait after a failed accept, as when descriptors have run out.
 	acceptPause = 50 * time.Millisecond
-	// linger is how long a guest may go on writing after the server has hung up.
+	// linger is how long a client may go on writing after the server has closed the connection.
 	linger = connectTimeout
 )
 
-// A socket lets other processes reach the embedded server. Unlike a port, a name
-// in a private folder cannot pass to another program when the holder dies.
-type socket struct {
-	cut    context.CancelFunc
-	guests sync.WaitGroup
+// A proxy accepts connections from other processes, and relays them to the embedded server. Landfall's own processes
+// use a Unix socket: unlike a TCP port, a name in a private folder cannot be taken by another program when the owner
+// dies.
+type proxy struct {
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
 }
 
-func listen(dir string, srv *server.Server) (*socket, error) {
-	// Whoever left a socket here no longer has the lock.
+func startProxy(dir string, srv *server.Server) (*proxy, error) {
+	// This process has the store's lock, so any existing socket was left by a dead owner.
 	if err := os.Remove(filepath.Join(dir, socketName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.Wrap(err, "remove a stale socket")
 	}
@@ -42,60 +43,60 @@ func listen(dir string, srv *server.Server) (*socket, error) {
 		return nil, errors.WithHint(errors.Wrap(err, "open the store's socket"),
 			"keep the repository on a file system that has Unix sockets, or set nats.url")
 	}
-	// The name that it was bound under may be gone, or another's, by then.
+	// The socket may have been bound through a temporary alias, which will be gone or reused by the time it is closed.
 	listener.SetUnlinkOnClose(false)
-	open, cut := context.WithCancel(context.Background())
-	s := &socket{cut: cut}
-	s.guests.Go(func() {
-		s.admit(open, listener, srv)
+	open, cancel := context.WithCancel(context.Background())
+	p := &proxy{cancel: cancel}
+	p.goroutines.Go(func() {
+		p.accept(open, listener, srv)
 		_ = os.Remove(filepath.Join(dir, socketName))
 	})
-	s.guests.Go(func() { s.keepDoor(open, dir, srv) })
-	return s, nil
+	p.goroutines.Go(func() { p.listenTCP(open, dir, srv) })
+	return p, nil
 }
 
-// admit joins each guest to the server, until ctx ends. It closes the listener.
-func (s *socket) admit(ctx context.Context, listener net.Listener, srv *server.Server) {
+// accept relays each new connection to the server until ctx ends, and then closes the listener.
+func (p *proxy) accept(ctx context.Context, listener net.Listener, srv *server.Server) {
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for ctx.Err() == nil {
-		if guest, err := listener.Accept(); err == nil {
-			s.guests.Go(func() { bridge(ctx, guest.(guestConn), srv) })
+		if client, err := listener.Accept(); err == nil {
+			p.goroutines.Go(func() { relay(ctx, client.(clientConn), srv) })
 		} else if ctx.Err() == nil {
 			time.Sleep(acceptPause)
 		}
 	}
 }
 
-func (s *socket) close() {
-	s.cut()
-	s.guests.Wait()
+func (p *proxy) close() {
+	p.cancel()
+	p.goroutines.Wait()
 }
 
-// A guestConn is a Unix or TCP connection, either of which can be closed one way.
-type guestConn interface {
+// A clientConn is a Unix or TCP connection. Both can be half-closed.
+type clientConn interface {
 	net.Conn
 	CloseWrite() error
 }
 
-// bridge copies between a guest and the server until either hangs up or ctx ends.
-func bridge(ctx context.Context, guest guestConn, srv *server.Server) {
-	defer func() { _ = guest.Close() }()
+// relay copies between a client and the server until either closes the connection or ctx ends.
+func relay(ctx context.Context, client clientConn, srv *server.Server) {
+	defer func() { _ = client.Close() }()
 	inside, err := srv.InProcessConn()
 	if err != nil {
 		return
 	}
-	hangUp := func() { _, _ = guest.Close(), inside.Close() }
+	hangUp := func() { _, _ = client.Close(), inside.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 	go func() {
-		_, _ = io.Copy(guest, inside)
-		_ = guest.CloseWrite()
-		_ = guest.SetReadDeadline(time.Now().Add(linger))
+		_, _ = io.Copy(client, inside)
+		_ = client.CloseWrite()
+		_ = client.SetReadDeadline(time.Now().Add(linger))
 		_ = inside.Close()
 	}()
-	_, _ = io.Copy(inside, guest)
-	// A client whose write fails gives up without reading why the server sent it away.
-	_, _ = io.Copy(io.Discard, guest)
+	_, _ = io.Copy(inside, client)
+	// Keep reading: a client whose write fails gives up without reading the server's reason for refusing it.
+	_, _ = io.Copy(io.Discard, client)
 }
 
 func dialSocket(dir string) (net.Conn, error) {

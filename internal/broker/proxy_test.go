@@ -30,38 +30,38 @@ func TestALongSocketPathGoesThroughTMPDIRIfThatFits(t *testing.T) {
 	}
 }
 
-func TestAPickedDoorIsOnLoopbackAndStays(t *testing.T) {
+func TestAPickedAddressIsOnLoopbackAndIsReused(t *testing.T) {
 	dir := t.TempDir()
-	address, err := pickDoor(dir)
+	address, err := ensureTCPAddress(dir)
 	require.NoError(t, err)
 	assert.Regexp(t, `^127\.0\.0\.1:[1-9]\d*$`, address)
-	assert.Equal(t, address, doorAddress(dir))
-	again, err := pickDoor(dir)
+	assert.Equal(t, address, tcpAddress(dir))
+	again, err := ensureTCPAddress(dir)
 	require.NoError(t, err)
 	assert.Equal(t, address, again)
 }
 
-// A NATS client greets with two writes, and reads the answer only if both succeed.
-func TestARefusedGuestCanFinishItsGreetingAndReadWhy(t *testing.T) {
+// A NATS client's handshake is two writes, and it reads the answer only if both succeed.
+func TestARefusedClientCanFinishItsHandshakeAndReadWhy(t *testing.T) {
 	dir := t.TempDir()
-	door, err := fleettest.Reserve(t.Cleanup)
+	address, err := fleettest.Reserve(t.Cleanup)
 	require.NoError(t, err)
-	write(t, filepath.Join(dir, pickedDoorName), door.String())
+	write(t, filepath.Join(dir, pickedAddressName), address.String())
 	access, err := connect(t, dir).SubscriberAccess(t.Context())
 	require.NoError(t, err)
 	local, err := dialSocket(dir)
 	require.NoError(t, err)
 	remote, err := net.Dial("tcp", strings.TrimPrefix(access.URL, "nats://"))
 	require.NoError(t, err)
-	for network, guest := range map[string]net.Conn{"unix": local, "tcp": remote} {
-		_, err = io.WriteString(guest, `CONNECT {"user":"landfall","pass":"guess"}`+"\r\n")
+	for network, client := range map[string]net.Conn{"unix": local, "tcp": remote} {
+		_, err = io.WriteString(client, `CONNECT {"user":"landfall","pass":"guess"}`+"\r\n")
 		require.NoError(t, err)
-		said, err := io.ReadAll(guest)
+		said, err := io.ReadAll(client)
 		require.NoError(t, err)
 		assert.Contains(t, string(said), "Authorization Violation", network)
 		// More than a socket's buffer takes, so someone must still be reading.
-		_, err = io.WriteString(guest, strings.Repeat("PING\r\n", 2<<20))
+		_, err = io.WriteString(client, strings.Repeat("PING\r\n", 2<<20))
 		require.NoError(t, err, network)
-		require.NoError(t, guest.Close())
+		require.NoError(t, client.Close())
 	}
 }

@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	// holderTimeout is how long a process that has the lock may take to open its socket.
-	holderTimeout = time.Minute
-	holderPoll    = 3 * time.Millisecond
+	// ownerTimeout is how long a process that has the lock may take to open its socket.
+	ownerTimeout = time.Minute
+	ownerPoll    = 3 * time.Millisecond
 	// restartPause keeps a disk that stays full from causing one restart after another.
 	restartPause = 500 * time.Millisecond
 )
 
-// A store is this process's way to the embedded server. It is the NATS client's
-// dialer, so every reconnect is also a bid to become the holder.
+// A store connects this process to the embedded server. It is the NATS client's dialer, so every reconnect also tries
+// to make this process the owner.
 type store struct {
 	dir, secret string
 	lock        *flock.Flock
@@ -30,8 +30,8 @@ type store struct {
 	stopDialing context.CancelFunc
 
 	mu sync.Mutex
-	// holder is set while this process has the lock.
-	holder *holder
+	// embedded is set while this process owns the store.
+	embedded *embeddedServer
 	// failure is why the last dial failed, which the NATS client does not always pass on.
 	failure error
 }
@@ -52,7 +52,7 @@ func newStore(dir string) (*store, error) {
 func (s *store) connect(ctx context.Context) (*nats.Conn, error) {
 	defer context.AfterFunc(ctx, s.stopDialing)()
 	options := clientOptions(nats.SetCustomDialer(s), nats.SkipHostLookup(), nats.UserInfo(user, s.secret))
-	for began := time.Now(); ; time.Sleep(holderPoll) {
+	for began := time.Now(); ; time.Sleep(ownerPoll) {
 		// The dialer ignores the address.
 		nc, err := nats.Connect("nats://embedded", options...)
 		if ctx.Err() != nil {
@@ -65,9 +65,9 @@ func (s *store) connect(ctx context.Context) (*nats.Conn, error) {
 		if s.failure != nil {
 			return nil, s.failure
 		}
-		// Anything but these is a holder that left in the middle of its greeting.
+		// Any other error means that the owner exited during the handshake, so try again.
 		if errors.Is(err, nats.ErrAuthorization) || time.Since(began) > connectTimeout {
-			return nil, s.silent(err)
+			return nil, s.unresponsiveOwner(err)
 		}
 	}
 }
@@ -81,51 +81,51 @@ func (s *store) Dial(_, _ string) (conn net.Conn, err error) {
 }
 
 func (s *store) dial() (net.Conn, error) {
-	for began := time.Now(); s.dialing.Err() == nil; time.Sleep(holderPoll) {
-		if err := s.bid(); err != nil {
+	for began := time.Now(); s.dialing.Err() == nil; time.Sleep(ownerPoll) {
+		if err := s.tryToOwn(); err != nil {
 			return nil, err
 		}
-		if s.holder != nil {
-			return s.holder.server.InProcessConn()
+		if s.embedded != nil {
+			return s.embedded.server.InProcessConn()
 		}
 		conn, err := dialSocket(s.dir)
 		if err == nil {
 			return conn, nil
 		}
-		if time.Since(began) > holderTimeout {
-			return nil, s.silent(err)
+		if time.Since(began) > ownerTimeout {
+			return nil, s.unresponsiveOwner(err)
 		}
 	}
 	return nil, net.ErrClosed
 }
 
-// bid makes this process the holder if there is none.
-func (s *store) bid() error {
-	if s.holder != nil {
+// tryToOwn takes the lock and starts the server, unless the store has an owner.
+func (s *store) tryToOwn() error {
+	if s.embedded != nil {
 		return nil
 	}
 	locked, err := s.lock.TryLock()
 	if !locked {
 		return errors.Wrap(err, "lock the store")
 	}
-	if s.holder, err = hold(s.dir, s.secret, s.retire); err != nil {
+	if s.embedded, err = startEmbedded(s.dir, s.secret, s.stopBroken); err != nil {
 		return errors.CombineErrors(err, s.lock.Unlock())
 	}
 	return nil
 }
 
-// retire gives up a server that takes no more writes. The next reconnect starts another.
-func (s *store) retire(h *holder) {
+// stopBroken stops a server that no longer accepts writes. The next reconnect starts another.
+func (s *store) stopBroken(e *embeddedServer) {
 	time.Sleep(restartPause)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.holder == h {
+	if s.embedded == e {
 		s.release()
 	}
 }
 
-func (s *store) silent(cause error) error {
-	return errors.WithHint(errors.Wrapf(cause, "%s holds the store but does not let us in", holderOf(s.dir)),
+func (s *store) unresponsiveOwner(cause error) error {
+	return errors.WithHint(errors.Wrapf(cause, "%s has locked the store but does not accept connections", describeOwner(s.dir)),
 		"if that process is suspended, resume it; otherwise end it")
 }
 
@@ -137,10 +137,10 @@ func (s *store) close() {
 }
 
 func (s *store) release() {
-	if s.holder != nil {
-		s.holder.stop()
-		s.holder = nil
+	if s.embedded != nil {
+		s.embedded.stop()
+		s.embedded = nil
 	}
-	// The lock goes with the process in any case.
+	// If this fails, the lock is released when the process exits.
 	_ = s.lock.Unlock()
 }

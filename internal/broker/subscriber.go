@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// subscriberUser is alone in an account that has copies of the logs, and no way to the logs themselves.
+// subscriberUser is the only user of an account that has mirrors of the logs, and no access to the logs themselves.
 const subscriberUser = "subscriber"
 
 // SubscriberAccess is how a subscriber connects.
@@ -24,19 +24,19 @@ type SubscriberAccess struct {
 	Password string `json:"password,omitempty"`
 }
 
-// subscriberPassword derives from the store's secret, and tells nothing of it.
+// subscriberPassword derives a password from the store's secret, without revealing that secret.
 func subscriberPassword(secret string) string {
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(subscriberUser))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// SubscriberAccess returns the way in for subscribers. The embedded server is listening when it returns.
+// SubscriberAccess returns the address and credentials for subscribers. The embedded server is listening when it returns.
 func (c *Conn) SubscriberAccess(ctx context.Context) (SubscriberAccess, error) {
 	if c.store == nil {
 		return SubscriberAccess{URL: withoutCredentials(c.url), User: subscriberUser}, nil
 	}
-	address, err := pickDoor(c.store.dir)
+	address, err := ensureTCPAddress(c.store.dir)
 	if err != nil {
 		return SubscriberAccess{}, err
 	}
@@ -47,7 +47,7 @@ func (c *Conn) SubscriberAccess(ctx context.Context) (SubscriberAccess, error) {
 			nc.Close()
 			return access, nil
 		}
-		if time.Since(began) > 6*doorPoll {
+		if time.Since(began) > 6*listenPoll {
 			return SubscriberAccess{}, errors.WithHint(errors.Wrapf(err, "the embedded server cannot be reached at %s", address),
 				"set nats.listen to an address of this machine that no other program uses")
 		}

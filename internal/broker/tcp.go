@@ -12,13 +12,13 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// doorPoll is how often the holder looks whether it should listen, and tries again a port that was taken.
-const doorPoll = 500 * time.Millisecond
+// listenPoll is how often the owner checks whether the TCP address has changed, and retries a port that was in use.
+const listenPoll = 500 * time.Millisecond
 
-// doorAddress returns the TCP address that the embedded server should have, or "".
-// It is kept in a file because the holder may be any process, started before the address was chosen.
-func doorAddress(dir string) string {
-	for _, name := range []string{fixedDoorName, pickedDoorName} {
+// tcpAddress returns the TCP address that the embedded server should listen on, or "". It is kept in a file because the
+// owner may be another process, which started before the address was chosen.
+func tcpAddress(dir string) string {
+	for _, name := range []string{configuredAddressName, pickedAddressName} {
 		if address, _ := os.ReadFile(filepath.Join(dir, name)); len(address) > 0 {
 			return string(address)
 		}
@@ -26,9 +26,9 @@ func doorAddress(dir string) string {
 	return ""
 }
 
-// fixDoor records the configured address, or that there is none.
-func fixDoor(dir, address string) error {
-	path := filepath.Join(dir, fixedDoorName)
+// saveConfiguredAddress records nats.listen, or removes the record if address is "".
+func saveConfiguredAddress(dir, address string) error {
+	path := filepath.Join(dir, configuredAddressName)
 	known, err := os.ReadFile(path)
 	switch {
 	case string(known) == address:
@@ -41,9 +41,9 @@ func fixDoor(dir, address string) error {
 	return errors.Wrap(err, "record nats.listen")
 }
 
-// pickDoor returns the server's address. If it has none, it gets a free port on loopback.
-func pickDoor(dir string) (string, error) {
-	if address := doorAddress(dir); address != "" {
+// ensureTCPAddress returns the server's TCP address. If there is none, it picks a free port on loopback and records it.
+func ensureTCPAddress(dir string) (string, error) {
+	if address := tcpAddress(dir); address != "" {
 		return address, nil
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -52,29 +52,29 @@ func pickDoor(dir string) (string, error) {
 	}
 	address := listener.Addr().String()
 	_ = listener.Close()
-	return address, errors.Wrap(writeSynced(filepath.Join(dir, pickedDoorName), address), "record the server's port")
+	return address, errors.Wrap(writeSynced(filepath.Join(dir, pickedAddressName), address), "record the server's port")
 }
 
-// keepDoor listens on the address that dir names, as that changes, until ctx ends.
-// A port that is taken must not keep anyone from the log, so it is only tried again.
-func (s *socket) keepDoor(ctx context.Context, dir string, srv *server.Server) {
-	current, shut := "", func() {}
-	defer func() { shut() }()
+// listenTCP listens on the address that is recorded in dir, and follows changes to it, until ctx ends. A port that is
+// in use is retried and is not an error, because the log must stay available through the Unix socket.
+func (p *proxy) listenTCP(ctx context.Context, dir string, srv *server.Server) {
+	current, stopListening := "", func() {}
+	defer func() { stopListening() }()
 	for ctx.Err() == nil {
-		if address := doorAddress(dir); address != current {
-			shut()
+		if address := tcpAddress(dir); address != current {
+			stopListening()
 			current = ""
 			if address != "" {
 				if listener, err := net.Listen("tcp", address); err == nil {
 					open, cancel := context.WithCancel(ctx)
-					current, shut = address, cancel
-					s.guests.Go(func() { s.admit(open, listener, srv) })
+					current, stopListening = address, cancel
+					p.goroutines.Go(func() { p.accept(open, listener, srv) })
 				}
 			}
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(doorPoll):
+		case <-time.After(listenPoll):
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package notify hands events to people: through a command, a signed webhook or
-// Slack. It holds the senders, and the outbox that paces what a channel is owed.
+// Package notify sends events to people, through a command, a signed webhook or Slack. It has the senders, and the
+// Outbox that decides when to try each undelivered event.
 package notify
 
 import (
@@ -25,10 +25,10 @@ type Message struct {
 // A Sender makes one try at delivering a message. Its errors never hold an address or a secret of its own.
 type Sender func(context.Context, Message) error
 
-// A RejectedError is a channel's answer that the fault is in this very message.
+// A RejectedError means that the channel works, but will not accept this message.
 type RejectedError struct{ error }
 
-// A ThrottledError is a channel's request to be left alone, for After if that is not zero.
+// A ThrottledError means that the channel asks for a pause. After is its length, or zero if the channel named none.
 type ThrottledError struct {
 	error
 	After time.Duration

@@ -15,24 +15,24 @@ import (
 
 var errDown = errors.New("down")
 
-// A rig runs an outbox on a clock of its own.
-type rig struct {
+// A fixture runs an outbox on a simulated clock.
+type fixture struct {
 	Outbox
 	now            time.Time
 	taken, givenUp []events.Seq
 	waits          []time.Duration
 }
 
-func newRig(owed ...events.Seq) *rig {
-	r := &rig{now: time.Unix(1e9, 0)}
-	for _, seq := range owed {
+func newFixture(pending ...events.Seq) *fixture {
+	r := &fixture{now: time.Unix(1e9, 0)}
+	for _, seq := range pending {
 		r.Add(seq, false)
 	}
 	return r
 }
 
 // try makes up to n tries.
-func (r *rig) try(n int, answer func(events.Seq) error) {
+func (r *fixture) try(n int, answer func(events.Seq) error) {
 	for range n {
 		seq, wait := r.Next(r.now)
 		if seq == 0 {
@@ -55,7 +55,7 @@ func onlyFirst(err error) func(events.Seq) error {
 }
 
 func TestADeadChannelBacksOffAndThenGetsAllInOrder(t *testing.T) {
-	r := newRig(1, 2, 3)
+	r := newFixture(1, 2, 3)
 	r.try(11, always(errDown))
 	s := time.Second
 	assert.Equal(t, []time.Duration{0, s, 0, 4 * s, 0, 16 * s, 0, 64 * s, 0, 256 * s, 0}, r.waits)
@@ -65,20 +65,20 @@ func TestADeadChannelBacksOffAndThenGetsAllInOrder(t *testing.T) {
 }
 
 func TestAChannelThatRefusesEverythingLosesNothing(t *testing.T) {
-	r := newRig(1, 2, 3)
+	r := newFixture(1, 2, 3)
 	r.try(200, always(RejectedError{errDown}))
 	assert.Empty(t, r.givenUp)
 }
 
 func TestARefusedEventIsGivenUpOnceAnotherIsTaken(t *testing.T) {
-	r := newRig(1, 2, 3)
+	r := newFixture(1, 2, 3)
 	r.try(9, onlyFirst(RejectedError{errDown}))
 	assert.Equal(t, []events.Seq{2, 3}, r.taken)
 	assert.Equal(t, []events.Seq{1}, r.givenUp)
 }
 
 func TestAnEventThatAlwaysFailsHoldsUpNoEscalation(t *testing.T) {
-	r := newRig(1)
+	r := newFixture(1)
 	for seq := events.Seq(2); seq < 2+maxStrikes; seq++ {
 		assert.Empty(t, r.givenUp)
 		r.try(20, onlyFirst(errDown))
@@ -93,7 +93,7 @@ func TestAnEventThatAlwaysFailsHoldsUpNoEscalation(t *testing.T) {
 }
 
 func TestNothingCutsARetryAfterShort(t *testing.T) {
-	r := newRig(1)
+	r := newFixture(1)
 	r.try(1, always(ThrottledError{errDown, 20 * time.Minute}))
 	r.Add(2, true)
 	r.SkipBackoff()
@@ -106,9 +106,9 @@ func TestNothingCutsARetryAfterShort(t *testing.T) {
 	}
 }
 
-func TestWhateverAChannelDidItGetsEveryEventThatItWillTake(t *testing.T) {
+func TestAChannelThatRecoversGetsEveryEventThatItAccepts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r, n := newRig(), events.Seq(rapid.IntRange(1, 12).Draw(t, "events"))
+		r, n := newFixture(), events.Seq(rapid.IntRange(1, 12).Draw(t, "events"))
 		answers := rapid.SampledFrom([]error{nil, errDown, ThrottledError{errDown, 0}, ThrottledError{errDown, time.Minute}})
 		bad := rapid.SliceOfN(rapid.Bool(), int(n)+1, int(n)+1).Draw(t, "refused")
 		channel := func(otherwise func() error) func(events.Seq) error {

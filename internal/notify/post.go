@@ -29,7 +29,7 @@ func post(ctx context.Context, address string, header http.Header, body []byte) 
 	client := http.Client{Timeout: Timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
-		return errors.New(unreached(err))
+		return errors.New(describeFailure(err))
 	}
 	_ = response.Body.Close()
 
@@ -49,8 +49,8 @@ func post(ctx context.Context, address string, header http.Header, body []byte) 
 	}
 }
 
-// unreached names the cause of a failed request in words of our own, since those of net/http quote the address.
-func unreached(err error) string {
+// describeFailure explains a failed request without using the text of err, because net/http's errors quote the address.
+func describeFailure(err error) string {
 	var errno syscall.Errno
 	var network net.Error
 	switch {
@@ -63,7 +63,7 @@ func unreached(err error) string {
 	case errors.As(err, &errno):
 		return "the receiver cannot be reached: " + errno.Error()
 	default:
-		return "the receiver gave no answer in HTTP"
+		return "the receiver did not send an HTTP response"
 	}
 }
 

@@ -50,7 +50,7 @@ func TestTheLibraryVerifiesTheSignature(t *testing.T) {
 	assert.ErrorContains(t, Webhook(address, "whsec_!")(t.Context(), escalation("")), "not base64")
 }
 
-func TestAnswersAreToldApart(t *testing.T) {
+func TestHTTPStatusesAreClassified(t *testing.T) {
 	answer := func(code int, after string) error {
 		return Webhook(receiver(t, func(w http.ResponseWriter, r *http.Request) {
 			assert.Equal(t, secretPath, r.URL.Path, "a redirect was followed")
@@ -87,7 +87,7 @@ func TestAReceiverThatIsDownOrSlowIsNamedWithoutItsAddress(t *testing.T) {
 	assert.EqualError(t, Webhook(slow, "")(ctx, escalation("")), "the receiver did not answer in time")
 }
 
-func TestSlackTextStaysText(t *testing.T) {
+func TestSlackTextIsEscapedAndBounded(t *testing.T) {
 	got := make(chan slackMessage, 1)
 	send := Slack(receiver(t, func(_ http.ResponseWriter, r *http.Request) {
 		m := slackMessage{Markup: true}

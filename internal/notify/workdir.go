@@ -15,9 +15,9 @@ import (
 	"landfall/internal/proc"
 )
 
-// A Workdir is where the command runs. The command has all the operator's authority, and a
-// checkout holds whatever agents have landed. So it runs in a folder that has, of the
-// repository, only the files that no agent can change without a person's approval (P8).
+// A Workdir is the folder in which notifications.command runs. The command runs unconfined, as the operator, so it must
+// not run in a checkout, which holds whatever agents have landed. Of the repository's files, this folder has only the
+// protected ones, which no agent can change without a person's approval.
 type Workdir struct {
 	Dir string
 	Env []string
@@ -25,12 +25,12 @@ type Workdir struct {
 
 // Populate copies a checkout's files that match the protected globs, in place of any earlier copies.
 // What the command itself has written there under other names stays.
-func (s Workdir) Populate(checkout string, protected []string) error {
+func (w Workdir) Populate(checkout string, protected []string) error {
 	checkout = proc.RealPath(checkout)
-	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
 		return errors.WithStack(err)
 	}
-	if err := eachFile(s.Dir, protected, func(name string) error { return os.RemoveAll(filepath.Join(s.Dir, name)) }); err != nil {
+	if err := eachFile(w.Dir, protected, func(name string) error { return os.RemoveAll(filepath.Join(w.Dir, name)) }); err != nil {
 		return err
 	}
 	return eachFile(checkout, protected, func(name string) error {
@@ -40,7 +40,7 @@ func (s Workdir) Populate(checkout string, protected []string) error {
 		if !inside || !slices.ContainsFunc(protected, func(glob string) bool { return doublestar.MatchUnvalidated(glob, target) }) {
 			return nil
 		}
-		return copyFile(source, filepath.Join(s.Dir, name))
+		return copyFile(source, filepath.Join(w.Dir, name))
 	})
 }
 
@@ -59,7 +59,7 @@ func eachFile(dir string, globs []string, visit func(name string) error) error {
 	return nil
 }
 
-// copyFile passes over what is not a regular file, such as a link that leads nowhere.
+// copyFile copies a regular file, and skips anything else, such as a broken symbolic link.
 func copyFile(from, to string) error {
 	info, err := os.Lstat(from)
 	if err != nil || !info.Mode().IsRegular() {
@@ -75,19 +75,20 @@ func copyFile(from, to string) error {
 	return err
 }
 
-// CheckCommand refuses a command that goes round the stage, by naming a checkout in full.
-func (s Workdir) CheckCommand(command string, checkouts []string) error {
-	for _, path := range s.pathsIn(command) {
+// CheckCommand refuses a command that bypasses the Workdir by naming an absolute path inside a checkout.
+func (w Workdir) CheckCommand(command string, checkouts []string) error {
+	for _, path := range w.pathsIn(command) {
 		if slices.ContainsFunc(checkouts, func(root string) bool { return proc.Within(proc.RealPath(path), proc.RealPath(root)) }) {
-			return errors.Newf("notifications.command names %s, where agents' work lands, and would run that as you: "+
+			return errors.Newf("notifications.command names %s, which agents can change, and would run it with your permissions: "+
 				"write the path relative to the repository's root, and start `landfall drive` again", path)
 		}
 	}
 	return nil
 }
 
-// pathsIn returns the absolute paths in a command, but for those that it only writes, or gives to programs that run nothing from them.
-func (s Workdir) pathsIn(command string) (paths []string) {
+// pathsIn returns the absolute paths in a command. It omits the targets of output redirections, and the arguments of
+// programs that do not execute the files that they are given.
+func (w Workdir) pathsIn(command string) (paths []string) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(command), "")
 	if err != nil {
 		return nil // The shell cannot run it either.
@@ -104,8 +105,8 @@ func (s Workdir) pathsIn(command string) (paths []string) {
 				harmless = append(harmless, n.Args[1:]...)
 			}
 		case *syntax.Word:
-			// A word that only a run can tell stays empty. The commands inside it are walked all the same.
-			text, _ := expand.Literal(&expand.Config{Env: expand.ListEnviron(s.Env...)}, n)
+			// A word whose value is only known at run time expands to "". Any commands inside it are still walked.
+			text, _ := expand.Literal(&expand.Config{Env: expand.ListEnviron(w.Env...)}, n)
 			if !slices.Contains(harmless, n) {
 				paths = append(append(paths, text), strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(" \t\n=:;'\"", c) })...)
 			}

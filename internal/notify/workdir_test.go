@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAStageHoldsOnlyWhatIsProtected(t *testing.T) {
-	checkout, stage := t.TempDir(), Workdir{Dir: t.TempDir()}
+func TestAWorkdirHoldsOnlyProtectedFiles(t *testing.T) {
+	checkout, workdir := t.TempDir(), Workdir{Dir: t.TempDir()}
 	write := func(dir, names string) {
 		for name := range strings.FieldsSeq(names) {
 			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
@@ -20,21 +20,21 @@ func TestAStageHoldsOnlyWhatIsProtected(t *testing.T) {
 		}
 	}
 	write(checkout, "ops/a.sh src/b.sh .git/c.conf")
-	write(stage.Dir, "ops/deleted.sh sent.log")
+	write(workdir.Dir, "ops/deleted.sh sent.log")
 	for link, target := range map[string]string{"ops/same.sh": "a.sh", "ops/other.sh": "../src/b.sh", "ops/broken.sh": "none", "lib": "src"} {
 		require.NoError(t, os.Symlink(target, filepath.Join(checkout, link)))
 	}
-	require.NoError(t, stage.Populate(checkout, []string{"ops/**", "ops/a.sh", "lib/b.sh", "**/*.conf", "missing.sh"}))
-	files, err := doublestar.Glob(os.DirFS(stage.Dir), "**", doublestar.WithFilesOnly())
+	require.NoError(t, workdir.Populate(checkout, []string{"ops/**", "ops/a.sh", "lib/b.sh", "**/*.conf", "missing.sh"}))
+	files, err := doublestar.Glob(os.DirFS(workdir.Dir), "**", doublestar.WithFilesOnly())
 	require.NoError(t, err)
 	assert.ElementsMatch(t, []string{"ops/a.sh", "ops/same.sh", "sent.log"}, files)
 }
 
-func TestACommandMayNotGoRoundItsStage(t *testing.T) {
+func TestACommandMayNotNameAPathInACheckout(t *testing.T) {
 	home := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(home, "my app"), 0o700))
 	require.NoError(t, os.Symlink("my app", filepath.Join(home, "link")))
-	stage := Workdir{Env: []string{"HOME=" + home}}
+	workdir := Workdir{Env: []string{"HOME=" + home}}
 	for command, refused := range map[string]bool{
 		`notify-send Landfall "$LANDFALL_SUMMARY"`:           false,
 		`curl -d @- https://chat.example/hook; ./ops/a.sh`:   false,
@@ -47,6 +47,6 @@ func TestACommandMayNotGoRoundItsStage(t *testing.T) {
 		`sh -c "sh $HOME/link/a.sh"`:                         true,
 		`sh <~/link/a.sh`:                                    true,
 	} {
-		assert.Equal(t, refused, stage.CheckCommand(command, []string{filepath.Join(home, "my app")}) != nil, command)
+		assert.Equal(t, refused, workdir.CheckCommand(command, []string{filepath.Join(home, "my app")}) != nil, command)
 	}
 }

@@ -1,5 +1,5 @@
-// Package natsretry carries JetStream requests through reconnects, changes of holder
-// and elections. The log and the work queues share it.
+// Package natsretry retries JetStream requests across reconnects, restarts of the embedded server and a cluster's
+// elections. The log and the work queues both use it.
 package natsretry
 
 import (
@@ -21,12 +21,12 @@ import (
 const (
 	// RequestTimeout is how long one try of an ordinary request may take.
 	RequestTimeout = 3 * time.Second
-	// patience is how long Do keeps trying. An election takes about 5 s.
-	patience = 2 * time.Minute
-	// stopPatience replaces it in a process that is stopping.
-	stopPatience = 5 * time.Second
-	firstPause   = time.Millisecond
-	lastPause    = 250 * time.Millisecond
+	// retryTimeout is how long Do keeps trying. An election takes about 5 s.
+	retryTimeout = 2 * time.Minute
+	// shutdownTimeout replaces retryTimeout after Shutdown.
+	shutdownTimeout = 5 * time.Second
+	firstPause      = time.Millisecond
+	maxPause        = 250 * time.Millisecond
 
 	// noDuplicateWindow is the least that the server allows. Nothing here uses message
 	// ids, and the server reads every message in the window each time it starts.
@@ -54,12 +54,12 @@ var (
 	ErrRetry = errors.New("JetStream is not ready")
 )
 
-// A Client is a connection to JetStream that knows when it has been cut.
+// A Client is a JetStream client that notices when its connection drops, and then cancels the requests in flight.
 type Client struct {
 	jetstream.JetStream
 
 	mu sync.Mutex
-	// session ends when the connection drops, since no reply will come then.
+	// session is cancelled when the connection drops, because no reply can arrive after that.
 	session context.Context
 	failed  time.Time
 	// dropped is set once the connection has been lost for the first time.
@@ -70,22 +70,22 @@ type Client struct {
 	shutdown, abandon   context.CancelFunc
 }
 
-// New watches nc until it is closed.
+// New returns a client that watches the state of nc until nc is closed.
 func New(nc *nats.Conn) (*Client, error) {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, errors.Wrap(err, "use JetStream")
 	}
-	l := &Client{JetStream: js}
-	l.stopping, l.shutdown = context.WithCancel(context.Background())
-	l.abandoned, l.abandon = context.WithCancel(context.Background())
+	c := &Client{JetStream: js}
+	c.stopping, c.shutdown = context.WithCancel(context.Background())
+	c.abandoned, c.abandon = context.WithCancel(context.Background())
 	drops := nc.StatusChanged(nats.RECONNECTING, nats.CLOSED)
-	end := l.renew()
+	end := c.newSession()
 	go func() {
 		for status := range drops {
-			l.dropped.Store(true)
+			c.dropped.Store(true)
 			previous := end
-			end = l.renew()
+			end = c.newSession()
 			previous()
 			if status == nats.CLOSED {
 				end()
@@ -93,69 +93,71 @@ func New(nc *nats.Conn) (*Client, error) {
 			}
 		}
 	}()
-	return l, nil
+	return c, nil
 }
 
-func (l *Client) renew() (end context.CancelFunc) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.session, end = context.WithCancel(context.Background())
+func (c *Client) newSession() (end context.CancelFunc) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.session, end = context.WithCancel(context.Background())
 	return end
 }
 
-// Shutdown says that the process is stopping. The first request that then has waited for a few seconds ends every
-// request, now and later, with ErrUnreachable. To the log that is a crash: nothing follows a write that is in doubt.
-func (l *Client) Shutdown() { l.shutdown() }
+// Shutdown says that the process is stopping. Once any request has then waited for a few seconds, all current and
+// future requests fail with ErrUnreachable. The log sees this as a crash: no write can follow one whose outcome is
+// unknown.
+func (c *Client) Shutdown() { c.shutdown() }
 
-// Do calls try, for at most limit each time, until it succeeds or fails for a
-// reason that waiting will not cure. A try that failed may have taken effect.
-func (l *Client) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+// Do calls try, with a time-out of limit for each call, until it succeeds or fails with an error that is not transient.
+// A call that failed may still have taken effect.
+func (c *Client) Do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	began := time.Now()
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.abandoned, cancel)()
-	defer context.AfterFunc(l.stopping, func() {
+	defer context.AfterFunc(c.abandoned, cancel)()
+	defer context.AfterFunc(c.stopping, func() {
 		select {
 		case <-waiting.Done():
-		case <-time.After(max(time.Second, max(limit, stopPatience)-time.Since(began))):
+		case <-time.After(max(time.Second, max(limit, shutdownTimeout)-time.Since(began))):
 			if waiting.Err() == nil {
-				l.abandon()
+				c.abandon()
 			}
 		}
 	})()
-	err := l.abandoned.Err()
+	err := c.abandoned.Err()
 	if err == nil {
-		err = l.repeat(waiting, limit, try)
+		err = c.repeat(waiting, limit, try)
 	}
-	if err != nil && ctx.Err() == nil && l.abandoned.Err() != nil {
-		return Unreachable(stopPatience, err)
+	if err != nil && ctx.Err() == nil && c.abandoned.Err() != nil {
+		return Unreachable(shutdownTimeout, err)
 	}
 	return err
 }
 
-func (l *Client) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	began, suspect := time.Now(), false
-	for pause := firstPause; ; pause = min(pause+pause/2, lastPause) {
-		before := l.state(ctx)
-		err := l.once(ctx, before.status, limit, try)
-		denial := l.denial(ctx, err, before.lastErr)
+func (c *Client) repeat(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	began, deniedBefore := time.Now(), false
+	for pause := firstPause; ; pause = min(pause+pause/2, maxPause) {
+		before := c.state(ctx)
+		err := c.once(ctx, before.status, limit, try)
+		denial := c.denial(ctx, err, before.lastErr)
 		switch {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case denial != nil && suspect:
+		case denial != nil && deniedBefore:
 			return denial
 		case !transient(err):
 			return err
-		case time.Since(began) > patience:
-			return Unreachable(patience, err)
+		case time.Since(began) > retryTimeout:
+			return Unreachable(retryTimeout, err)
 		}
-		l.mu.Lock()
-		l.failed = time.Now()
-		l.mu.Unlock()
-		// One denial may be another request's, while this one merely waits for an election.
-		suspect = denial != nil
+		c.mu.Lock()
+		c.failed = time.Now()
+		c.mu.Unlock()
+		// A permission error is reported for the whole connection, so it may belong to another request while this one
+		// waits for an election. Only a second one in a row counts.
+		deniedBefore = denial != nil
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -164,10 +166,10 @@ func (l *Client) repeat(ctx context.Context, limit time.Duration, try func(conte
 }
 
 // LastFailure returns when a try last had to be repeated, or the zero time.
-func (l *Client) LastFailure() time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.failed
+func (c *Client) LastFailure() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failed
 }
 
 // Unreachable returns the ErrUnreachable of a request that was tried for so long, and last failed with err.
@@ -182,11 +184,11 @@ type connState struct {
 	lastErr error
 }
 
-// state asks the connection, unless ctx ends first. While the client waits for a
-// frozen server's greeting, it holds for many seconds the lock that any question needs.
-func (l *Client) state(ctx context.Context) connState {
-	ask := func() connState { return connState{l.Conn().Status(), l.Conn().LastError()} }
-	if !l.dropped.Load() {
+// state returns the connection's state, or RECONNECTING if ctx ends first. Asking can block: while the NATS client
+// waits for a frozen server's greeting, it holds the connection's lock for many seconds.
+func (c *Client) state(ctx context.Context) connState {
+	ask := func() connState { return connState{c.Conn().Status(), c.Conn().LastError()} }
+	if !c.dropped.Load() {
 		return ask()
 	}
 	answer := make(chan connState, 1)
@@ -199,13 +201,13 @@ func (l *Client) state(ctx context.Context) connState {
 	}
 }
 
-func (l *Client) once(ctx context.Context, status nats.Status, limit time.Duration, try func(context.Context) error) error {
+func (c *Client) once(ctx context.Context, status nats.Status, limit time.Duration, try func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	session := l.session
-	l.mu.Unlock()
+	c.mu.Lock()
+	session := c.session
+	c.mu.Unlock()
 	if status == nats.CLOSED {
 		return nats.ErrConnectionClosed
 	} else if status != nats.CONNECTED {
@@ -217,18 +219,19 @@ func (l *Client) once(ctx context.Context, status nats.Status, limit time.Durati
 	return try(ctx)
 }
 
-// denial returns what may explain a try's time-out: the server does not answer a request that it
-// denies, and tells the connection instead. before was the connection's last error when the try began.
-func (l *Client) denial(ctx context.Context, err, before error) error {
+// denial returns ErrDenied if a permission error may explain a try's time-out. The server does not answer a request
+// that it denies, and sends an error to the connection instead. Before is the connection's last error when the try
+// began.
+func (c *Client) denial(ctx context.Context, err, before error) error {
 	if !errors.IsAny(err, context.DeadlineExceeded, nats.ErrTimeout) {
 		return nil
 	}
-	last := l.state(ctx).lastErr
+	last := c.state(ctx).lastErr
 	if last == before || !errors.Is(last, nats.ErrPermissionViolation) { //nolint:errorlint // Each denial is a value of its own.
 		return nil
 	}
 	return errors.WithHint(errors.Mark(errors.Newf("%v: %v", ErrDenied, last), ErrDenied),
-		"a worker's credentials serve lanes, once a daemon has started the project; to drive or decide, use the daemon's")
+		"a worker's credentials can only run jobs, and only after a daemon has started the project; for anything else, use the daemon's credentials")
 }
 
 // HasCode reports whether err is the server's answer, with one of the codes.
@@ -252,12 +255,12 @@ func transient(err error) bool {
 }
 
 // EnsureStream returns the stream that config names, and creates it only if it is missing.
-func (l *Client) EnsureStream(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+func (c *Client) EnsureStream(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
 	config.Duplicates = noDuplicateWindow
-	err = l.Do(ctx, RequestTimeout, func(ctx context.Context) error {
-		stream, err = l.Stream(ctx, config.Name)
+	err = c.Do(ctx, RequestTimeout, func(ctx context.Context) error {
+		stream, err = c.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			stream, err = l.CreateStream(ctx, config)
+			stream, err = c.CreateStream(ctx, config)
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 			return ErrRetry
