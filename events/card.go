@@ -7,7 +7,7 @@ type Status string
 
 // The statuses.
 const (
-	// StatusDraft is the entry state.
+	// StatusDraft is the status of a new story, which is not queued yet.
 	StatusDraft Status = "draft"
 	StatusReady Status = "ready"
 	StatusDone  Status = "done"
@@ -18,7 +18,7 @@ const (
 // Priority orders ready stories: higher goes first, and the default is zero.
 type Priority int
 
-// A Card is one file of the board, as it was read.
+// A Card is one story as it was read from the board.
 type Card struct {
 	// Path is relative to the repository's root. It identifies the card.
 	Path string `json:"path"`
@@ -36,12 +36,12 @@ type Card struct {
 	Defects []string `json:"defects,omitempty"`
 }
 
-// A Contract is what a story asks for. Dispatch pins a copy of it.
+// A Contract is what a story asks for. The dispatch event records a copy, which the work is judged against.
 type Contract struct {
 	Title    string   `json:"title"`
 	Goal     string   `json:"goal,omitempty"`
 	Criteria []string `json:"criteria,omitempty"`
-	// Notes is the rest of the story's text. Agents read it; editing it stops no turn.
+	// Notes is the rest of the story's text. Agents read it, but editing it does not interrupt a turn.
 	Notes  string   `json:"notes,omitempty"`
 	Areas  []string `json:"areas,omitempty"`
 	Labels []string `json:"labels,omitempty"`
@@ -67,7 +67,8 @@ func (c Contract) HasLabel(labels ...string) bool {
 // A StoryKey is an id as it is compared: see StoryID.Key.
 type StoryKey string
 
-// Key ignores letter case and the leading zeros of numbers, so S-07 is s-7.
+// Key returns the id in the form in which it is compared. It ignores letter case and the leading zeros of numbers, so
+// S-07 equals s-7.
 func (id StoryID) Key() StoryKey {
 	text := strings.ToLower(string(id))
 	if !strings.Contains(text, "0") {

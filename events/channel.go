@@ -1,6 +1,6 @@
 package events
 
-// Channel names a way in which events reach people.
+// Channel names a way of sending notifications.
 type Channel string
 
 // The channels.
@@ -10,27 +10,27 @@ const (
 	ChannelSlack   Channel = "slack"
 )
 
-// Subscribed records which events are owed to which channels from here on. It holds no address.
+// Subscribed records which types of event are sent to which notification channels from now on. It holds no addresses.
 type Subscribed struct {
 	Channels []Channel `json:"channels"`
-	// Events are owed in addition to escalate.
+	// Events are sent in addition to escalate.
 	Events []Type `json:"events"`
 }
 
-// ChannelFailed says that a channel has stopped taking what it is owed.
+// ChannelFailed says that notifications to a channel have started to fail.
 type ChannelFailed struct {
 	Channel Channel `json:"channel"`
 	Message string  `json:"message"`
 }
 
-// ChannelRecovered says that a channel that had failed is owed nothing any more.
+// ChannelRecovered says that a channel that had failed has no undelivered events left.
 type ChannelRecovered struct {
 	Channel Channel `json:"channel"`
-	// Through is the last event that it has been through. None up to it is sent again.
+	// Through is the last event that was delivered or skipped. No event up to it is sent again.
 	Through Seq `json:"through"`
 }
 
-// ChannelSkipped says that a channel, which takes other events, will not take this one.
+// ChannelSkipped says that one event was given up, because the channel refuses it while accepting others.
 type ChannelSkipped struct {
 	Channel Channel `json:"channel"`
 	Event   Seq     `json:"event"`

@@ -45,8 +45,8 @@ type Envelope struct {
 	Job  JobID  `json:"job,omitempty"`
 	// Run is the sequence of the started event under which the work was done.
 	Run Seq `json:"run,omitempty"`
-	// DataRef stands in for a Data that is too large to store in the event:
-	// "sha256:" and the name under which the object store has it.
+	// DataRef replaces a Data that is too large to store in the event. It is "sha256:" and the digest under which the
+	// object store has the payload.
 	DataRef string `json:"dataref,omitempty"`
 	// Data is the payload.
 	Data json.RawMessage `json:"data,omitempty"`
@@ -158,8 +158,8 @@ var payloadTypes = sync.OnceValue(func() map[Type]reflect.Type {
 	return types
 })
 
-// marshal uses the standard encoder, since what it writes is hashed and kept
-// for good. Only decoding, which bounds a replay, needs the faster library.
+// marshal uses the standard encoder, because its output is hashed and stored permanently. Only decoding, which limits
+// the speed of a replay, needs the faster library.
 func marshal(v any) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -168,8 +168,8 @@ func marshal(v any) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
-// withLists returns a copy of v in which no list is nil, so that a script never
-// meets null where the schema promises an array.
+// withLists returns a copy of v in which no slice is nil, so that a field that the schema declares as an array is never
+// encoded as null.
 func withLists(v reflect.Value) reflect.Value {
 	switch v.Kind() {
 	case reflect.Slice:

@@ -34,26 +34,26 @@ func Stages() []Stage {
 	return []Stage{Stage(Turns), Stage(Reviews), Stage(Integrations), Stage(Applies), StagePlan, StageRelease}
 }
 
-// Escalate calls for a person.
+// Escalate says that work has stopped and needs a person.
 type Escalate struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 	// Command is what to type next.
 	Command string `json:"command,omitempty"`
-	// Stop is the event at which the fleet stopped for this.
+	// Stop is the sequence of the event that caused the stop.
 	Stop Seq `json:"stop"`
 	// Subject names the plan or whatever else has stopped, if it is not a story or a stage.
 	Subject string `json:"subject,omitempty"`
 	Stage   Stage  `json:"stage,omitempty"`
 }
 
-// ApprovalGate names a place where a person approves something.
+// ApprovalGate names a point at which work waits for a person's approval.
 type ApprovalGate string
 
 // The gates that an approval passes.
 const (
 	GateMerge ApprovalGate = "merge"
-	// GateUnverifiable lets a commit that no test could prove go on as gate-only.
+	// GateUnverifiable lets a commit continue without a failing test, on the ground gate-only.
 	GateUnverifiable ApprovalGate = "unverifiable"
 	GatePRD          ApprovalGate = "prd"
 	GateDesign       ApprovalGate = "design"
@@ -64,7 +64,7 @@ const (
 // Target is exactly what an approval is for: a commit's sha or a document's digest.
 type Target string
 
-// ApprovalRequested says that something waits at a gate.
+// ApprovalRequested says that something is waiting for a person's approval.
 type ApprovalRequested struct {
 	Gate ApprovalGate `json:"gate"`
 	// Subject names the plan or the proposal, where the event is not about a story.
@@ -74,14 +74,14 @@ type ApprovalRequested struct {
 	Command string `json:"command"`
 }
 
-// Approval passes a gate for one target, and for nothing else.
+// Approval is a person's approval of exactly one commit or document.
 type Approval struct {
 	Gate    ApprovalGate `json:"gate"`
 	Subject string       `json:"subject,omitempty"`
 	Target  Target       `json:"target"`
 }
 
-// Rejection sends back what waits at a gate.
+// Rejection is a person's refusal to approve, which sends the work back with a reason.
 type Rejection struct {
 	Gate    ApprovalGate `json:"gate"`
 	Subject string       `json:"subject,omitempty"`
@@ -89,7 +89,7 @@ type Rejection struct {
 	Reason  string       `json:"reason"`
 }
 
-// Answer replies to a story's escalation, or corrects its standing task.
+// Answer is a person's reply to a story's escalation, or correction to its standing task.
 type Answer struct {
 	// Stop identifies the question: the event at which it arose.
 	Stop     Seq    `json:"stop"`
@@ -100,23 +100,23 @@ type Answer struct {
 // Cancelled withdraws a story until a person resumes it.
 type Cancelled struct{}
 
-// Paused holds a story, or the stage that it names.
+// Paused pauses a story, or the stage that it names.
 type Paused struct {
 	Stage Stage `json:"stage,omitempty"`
 }
 
-// Resumed lets a story, or the stage that it names, go on.
+// Resumed resumes a story, or the stage that it names.
 type Resumed struct {
 	Stage Stage `json:"stage,omitempty"`
 }
 
-// Recheck asks for a red base, and a board update that failed, to be tried again now, whatever their back-off.
+// Recheck asks for the gate on a failing base, and any failed board update, to be retried now and not after their back-off.
 type Recheck struct{}
 
-// RevertRequested asks for a landing to be undone, through the gate.
+// RevertRequested asks for a landing to be reverted. The revert must pass the gate.
 type RevertRequested struct {
 	Landing SHA `json:"landing"`
-	// Resolve lets a worker finish a revert that cannot land as git makes it. Without it, such a revert ends there.
+	// Resolve lets a worker finish a revert that cannot land as git makes it. Without it, such a revert fails.
 	Resolve bool `json:"resolve,omitempty"`
 }
 

@@ -1,6 +1,5 @@
-// Package events is Landfall's vocabulary: the envelope that every step is
-// recorded in, the payload of each type of event, and the policy that a fleet
-// runs under. It does no I/O and imports nothing else of Landfall's.
+// Package events defines the records of Landfall's log: the envelope of an event, the payload of each type of event,
+// and the policy that a fleet runs under. It does no I/O and imports nothing else of Landfall's.
 package events
 
 import (
@@ -14,7 +13,7 @@ import (
 const Format = 1
 
 type (
-	// Type names a kind of event. It is the last token of the event's subject.
+	// Type names a kind of event. It is the last token of the event's NATS subject.
 	Type string
 	// StoryID is a story's id as its board spells it.
 	StoryID string
@@ -22,7 +21,7 @@ type (
 	WaveID string
 	// TrainID names the stories that are integrated together.
 	TrainID string
-	// JobID names one piece of work for a lane. It derives from the log.
+	// JobID names one piece of work for a lane. It is derived from the events in the log.
 	JobID string
 	// Actor says who appended an event: "landfall", or the person who decided.
 	Actor string
@@ -56,8 +55,8 @@ type TurnReporter interface {
 
 // TurnOf returns the agent's turn that a payload reports, if it reports one.
 func TurnOf(data Data) *Turn {
-	if spender, ok := data.(TurnReporter); ok {
-		return spender.ReportedTurn()
+	if reporter, ok := data.(TurnReporter); ok {
+		return reporter.ReportedTurn()
 	}
 	return nil
 }
@@ -108,11 +107,11 @@ func About(story StoryID, data Data) Event { return Event{Story: story, Data: da
 // Type returns the type of the event's payload.
 func (e Event) Type() Type { return e.Data.Type() }
 
-// Head returns the place in the log just after e.
+// Head returns the head of the log when e is its last event.
 func (e Event) Head() Head { return Head{Seq: e.Seq, Hash: e.Hash} }
 
-// A Head is a place in the log. Through the hash chain it vouches for every
-// event up to it. The zero Head is the start of an empty log.
+// A Head is a position in the log: the sequence and the hash of an event. Through the hash chain it identifies every
+// event up to that one. The zero Head is the start of an empty log.
 type Head struct {
 	Seq  Seq    `json:"seq"`
 	Hash Digest `json:"hash"`

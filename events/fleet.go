@@ -47,11 +47,11 @@ const (
 // Opened is the first event of every log.
 type Opened struct {
 	Format int `json:"format"`
-	// Log tells this log's trailers and branches from those of any other.
+	// Log is the log's id, which tells its commit trailers and branches from those of any other log.
 	Log string `json:"log"`
 }
 
-// Configured records the policy that holds from here on.
+// Configured records the policy that applies from now on.
 type Configured struct {
 	Policy Policy `json:"policy"`
 }
@@ -62,12 +62,11 @@ type Tip struct {
 	Tree   SHA `json:"tree"`
 }
 
-// Observed records what changed outside: the base, the board, the operator's
-// checkout. They share one event so that no dispatch pins a contract to a base
-// that it was not read from.
+// Observed records changes that were made outside Landfall: to the base, the board or the operator's checkout. They
+// share one event so that a story is never dispatched with a base other than the one that its contract was read from.
 type Observed struct {
-	// Since is the last event that told of the base when the observer began to
-	// look. The log refuses an observation that another has overtaken.
+	// Since is the last event about the base at the time when this observation began. The observation is refused if a
+	// newer one has been recorded since.
 	Since Seq `json:"since"`
 	Base  Tip `json:"base"`
 	// Cards are new or changed, and Removed holds the paths of those that are gone.
@@ -92,40 +91,40 @@ type Mention struct {
 	Commit SHA     `json:"commit"`
 }
 
-// A Checkout is a working tree of the operator's that waits on a side branch.
+// A Checkout is one of the operator's working trees, which a landing has left on a side branch.
 type Checkout struct {
 	Path   string `json:"path"`
 	Branch string `json:"branch"`
 }
 
-// FaultCachesFull holds new turns until the running jobs have ended, and the build caches can be emptied.
+// FaultCachesFull stops new turns from starting until the running jobs have ended and the build caches can be emptied.
 const FaultCachesFull FaultKind = "caches-full"
 
-// Preflight records that the machine became fit, or unfit, to start work.
+// Preflight records that the checks before starting work have begun to fail or, without a fault, that they pass again.
 type Preflight struct {
 	Fault *Fault `json:"fault,omitempty"`
 }
 
-// Started opens a run of a job. Its sequence is the run's fencing token.
+// Started begins a run of a job. Its sequence is the run's fencing token.
 type Started struct {
 	Kind    JobKind `json:"kind"`
 	Lane    Lane    `json:"lane"`
 	Machine string  `json:"machine"`
 }
 
-// Spawned records the process that the host owns for a worker's turn.
+// Spawned records the process id of a worker's agent.
 type Spawned struct {
 	PID int `json:"pid"`
 }
 
-// Failure ends a run whose machinery failed.
+// Failure ends a job's run that failed because of a fault, and not because of the story's work.
 type Failure struct {
 	Fault
 	// Turn is set if an agent had been started.
 	Turn *Turn `json:"turn,omitempty"`
 }
 
-// Interrupted ends a run that was stopped, or found that it had to wait. It costs nothing.
+// Interrupted ends a job's run that was stopped, or found that it had to wait. It does not count as an attempt.
 type Interrupted struct {
 	Reason string `json:"reason"`
 	Turn   *Turn  `json:"turn,omitempty"`
@@ -138,7 +137,7 @@ type Gap struct {
 	// Lost is the last head that the log was known to have had.
 	Lost   Head   `json:"lost"`
 	Reason string `json:"reason"`
-	// Kept is where the damaged store was set aside.
+	// Kept is the folder to which the damaged store was moved.
 	Kept string `json:"kept,omitempty"`
 }
 
@@ -155,8 +154,8 @@ func (Gap) Type() Type         { return "gap" }
 func (Failure) endsRun()     {}
 func (Interrupted) endsRun() {}
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d Failure) ReportedTurn() *Turn { return d.Turn }
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d Interrupted) ReportedTurn() *Turn { return d.Turn }

@@ -4,11 +4,11 @@ package events
 const (
 	FaultUnreachable FaultKind = "unreachable"
 	FaultRateLimit   FaultKind = "rate-limit"
-	// FaultDenied: the credentials are missing, revoked, or lack a permission.
+	// FaultDenied means that the credentials are missing or revoked, or lack a permission.
 	FaultDenied FaultKind = "credentials-refused"
-	// FaultForbidden: the remote turned a push down.
+	// FaultForbidden means that the remote refused a push.
 	FaultForbidden FaultKind = "push-forbidden"
-	// FaultDeclined: the forge turned a request down for another reason.
+	// FaultDeclined means that the forge refused a request for another reason.
 	FaultDeclined FaultKind = "forge-declined"
 )
 
@@ -18,19 +18,19 @@ func (k FaultKind) External() bool {
 	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined
 }
 
-// The outages that only a person can end are escalations.
+// The reasons to escalate an outage that only a person can end.
 const (
 	ReasonDenied    Reason = "credentials-refused"
 	ReasonForbidden Reason = "push-forbidden"
 )
 
-// ReasonTrunk: the trunk cannot be followed into the base without a person.
+// ReasonTrunk means that the trunk cannot be merged into the base without a person.
 const ReasonTrunk Reason = "trunk-not-followed"
 
 // JobFollow merges the trunk into the base, through the gate.
 const JobFollow JobKind = "follow"
 
-// Service names something outside that a fleet relies on.
+// Service names an external service that a fleet depends on.
 type Service string
 
 // The services.
@@ -58,13 +58,13 @@ const (
 	AwaitsRemote   Awaited = "remote"
 	AwaitsForge    Awaited = "forge"
 	AwaitsGateSlot Awaited = "gate-slot"
-	// AwaitsSetup: the working copy is being prepared, and the agent has not started.
+	// AwaitsSetup means that the working copy is being prepared, and the agent has not started.
 	AwaitsSetup Awaited = "setup"
-	// AwaitsSave: the agent has ended, and its work is being saved.
+	// AwaitsSave means that the agent has ended, and its work is being saved.
 	AwaitsSave Awaited = "saving"
 )
 
-// Waiting records what a running job has been waiting for some seconds or, if it is empty, that the job goes on.
+// Waiting records that a running job has been waiting for several seconds, and for what. If it is empty, the job has continued.
 type Waiting struct {
 	For     Awaited `json:"for,omitempty"`
 	Message string  `json:"message,omitempty"`
@@ -97,7 +97,7 @@ type PullSeen struct {
 	Objectors []string `json:"objectors,omitempty"`
 }
 
-// TrunkSeen records a change to the trunk, or to the pull request that leads there.
+// TrunkSeen records a change to the trunk, or to the pull request from the base to the trunk.
 type TrunkSeen struct {
 	Commit SHA `json:"commit"`
 	// Merged is the commit of the base that the trunk last took in, whether by a merge, a squash or a rebase.
@@ -113,7 +113,7 @@ type FollowIntent struct {
 	Trunk SHA `json:"trunk"`
 }
 
-// Followed ends a try at following the trunk. Without a Problem, the base holds it.
+// Followed ends a job that tried to merge the trunk into the base. It succeeded unless there is a problem.
 type Followed struct {
 	Trunk   SHA    `json:"trunk"`
 	Merged  SHA    `json:"merged,omitempty"`

@@ -34,7 +34,7 @@ func planningEvents() []Data {
 	}
 }
 
-// PlanStarted opens a plan.
+// PlanStarted starts a plan for an objective.
 type PlanStarted struct {
 	Plan      PlanID `json:"plan"`
 	Objective string `json:"objective"`
@@ -76,7 +76,7 @@ type PlanDrafted struct {
 	Turn Turn `json:"turn"`
 }
 
-// PlanEdited puts a person's version in the place of a document, and voids all that rested on the old one.
+// PlanEdited replaces a document with a person's version, and invalidates everything that was based on the old one.
 type PlanEdited struct {
 	Draft
 	Replaces Target `json:"replaces"`
@@ -116,7 +116,7 @@ type PlannedStory struct {
 	// Notes is what its worker needs to know of the design.
 	Notes string   `json:"notes,omitempty"`
 	Areas []string `json:"areas,omitempty"`
-	// DependsOn numbers earlier stories of the plan, and Objections the standing objections, each from 1.
+	// DependsOn holds the numbers of earlier stories of the plan, and Objections those of open objections, each from 1.
 	DependsOn  []int `json:"depends_on,omitempty"`
 	Objections []int `json:"objections,omitempty"`
 }
@@ -124,7 +124,7 @@ type PlannedStory struct {
 // A Breakdown is the stories of an approved design.
 type Breakdown struct {
 	Stories []PlannedStory `json:"stories"`
-	// Objections are those that still stood when the design was approved.
+	// Objections are those that were still open when the design was approved.
 	Objections []string `json:"objections,omitempty"`
 }
 
@@ -140,7 +140,7 @@ type PlanDecomposed struct {
 	Turn Turn `json:"turn"`
 }
 
-// StoriesIntent is a person's decision to write a plan's stories, made before they are written.
+// StoriesIntent records a person's decision to write a plan's stories to the board, before they are written.
 type StoriesIntent struct {
 	Plan PlanID `json:"plan"`
 	// Target is the digest of the breakdown.
@@ -150,21 +150,21 @@ type StoriesIntent struct {
 	Replaces Seq `json:"replaces,omitempty"`
 }
 
-// StoriesCreated says that the board holds a plan's stories.
+// StoriesCreated says that a plan's stories have been written to the board.
 type StoriesCreated struct {
 	Plan    PlanID    `json:"plan"`
 	Stories []StoryID `json:"stories"`
 	Commit  SHA       `json:"commit,omitempty"`
 }
 
-// StoriesFound ends a plan whose stories were created within a gap in the log.
+// StoriesFound ends a plan whose stories are on the board, although the events that recorded their creation were lost.
 type StoriesFound struct {
 	Plan    PlanID    `json:"plan"`
 	Stories []StoryID `json:"stories"`
 	Commit  SHA       `json:"commit,omitempty"`
 }
 
-// PlanCancelled gives a plan up.
+// PlanCancelled cancels a plan.
 type PlanCancelled struct {
 	Plan PlanID `json:"plan"`
 }
@@ -186,14 +186,14 @@ func (PlanDrafted) endsRun()    {}
 func (Vote) endsRun()           {}
 func (PlanDecomposed) endsRun() {}
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d PlanAsked) ReportedTurn() *Turn { return &d.Turn }
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d PlanDrafted) ReportedTurn() *Turn { return &d.Turn }
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d Vote) ReportedTurn() *Turn { return &d.Turn }
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d PlanDecomposed) ReportedTurn() *Turn { return &d.Turn }

@@ -93,7 +93,7 @@ func (p *Policy) UsesForge() bool {
 	return p.Board.OnForge() || p.Forge.PullRequests || p.Forge.Trunk != ""
 }
 
-// TestGate says how a tree is proved.
+// TestGate says how the project is tested.
 type TestGate struct {
 	// Command runs the project's tests. Nothing lands unless it exits 0. Default: required.
 	Command string `json:"command" toml:"command"`
@@ -148,7 +148,7 @@ type Limits struct {
 	WorktreeRoot string `json:"worktree_root,omitempty" toml:"worktree_root"`
 }
 
-// Bridge names the adapter that starts an agent program.
+// Bridge names the agent program to run, or is "command" for an agent of your own.
 type Bridge string
 
 // BridgeCommand runs a command line of the user's as the agent. Every other bridge is named after an agent program.
@@ -208,7 +208,7 @@ type Budget struct {
 	PerDayTokens int64 `json:"per_day_tokens" toml:"per_day_tokens"`
 }
 
-// Resilience says how long the fleet puts up with failing machinery.
+// Resilience says how long the fleet retries after faults.
 type Resilience struct {
 	// MaxConsecutiveFailures is how many faults or merge conflicts in a row pause a story or a stage, and how many
 	// gate runs in a row the base may outpace before `base-busy` is raised.
@@ -238,7 +238,7 @@ const (
 	SandboxOff SandboxMode = "off"
 )
 
-// Sandbox widens what agents and gates may touch.
+// Sandbox says what confined agents and gate commands may use.
 type Sandbox struct {
 	// Mode says whether agents and gate commands are confined.
 	Mode SandboxMode `json:"mode" toml:"mode"`

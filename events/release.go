@@ -17,7 +17,7 @@ const (
 	StepRollback Step = "rollback"
 )
 
-// PromotionIntent begins a promotion, just before the release branch moves. It spends the approval.
+// PromotionIntent begins a promotion, just before the release branch moves. It uses up the approval.
 type PromotionIntent struct {
 	Commit SHA    `json:"commit"`
 	Branch string `json:"branch"`
@@ -33,7 +33,7 @@ type StepIntent struct {
 	Command string `json:"command"`
 }
 
-// StepResult is what the host saw of one of the release's commands.
+// StepResult records how one of the release's commands ended.
 type StepResult struct {
 	Step   Step   `json:"step"`
 	Result Result `json:"result"`
@@ -45,7 +45,7 @@ type StepResult struct {
 	Excerpt string `json:"excerpt,omitempty"`
 }
 
-// Promoted ends a promotion whose every step came through.
+// Promoted ends a promotion in which every step succeeded.
 type Promoted struct {
 	Commit   SHA    `json:"commit"`
 	Branch   string `json:"branch"`
@@ -61,7 +61,7 @@ type PromotionFailed struct {
 	Message string `json:"message"`
 }
 
-// ReleaseVoided says that an approval no longer counts.
+// ReleaseVoided says that the approval of a release is no longer valid.
 type ReleaseVoided struct {
 	Commit SHA    `json:"commit"`
 	Reason string `json:"reason"`

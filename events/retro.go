@@ -6,11 +6,11 @@ func retroEvents() []Data {
 
 // RetroRequested asks for a retro.
 type RetroRequested struct {
-	// Evidence are the events that tell of what went wrong repeatedly. A proposal may cite no others.
+	// Evidence are the events that record repeated failures. A proposal may cite only these.
 	Evidence []Seq `json:"evidence"`
 }
 
-// RetroCancelled gives up the retro that was asked for. Whatever its turn still proposes is void.
+// RetroCancelled cancels the requested retro. Anything that its turn still proposes is ignored.
 type RetroCancelled struct{}
 
 // A Proposal is a new profile for a role. It has no effect until it is published.
@@ -35,11 +35,11 @@ type RetroProposed struct {
 	Turn      Turn       `json:"turn"`
 }
 
-// AgentPublished says that the base holds an approved proposal. The approval was its intent.
+// AgentPublished says that an approved profile has been committed to the base. The approval event serves as its intent record.
 type AgentPublished struct {
 	Role     Role   `json:"role"`
 	Proposal Digest `json:"proposal"`
-	// Version is what the turns that run under it name as their profile.
+	// Version identifies the profile in the turns that use it.
 	Version string `json:"version"`
 	Commit  SHA    `json:"commit"`
 }
@@ -58,5 +58,5 @@ func (ProposalLapsed) Type() Type { return "proposal_lapsed" }
 
 func (RetroProposed) endsRun() {}
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d RetroProposed) ReportedTurn() *Turn { return &d.Turn }

@@ -1,6 +1,6 @@
 package events
 
-// Dispatch starts work on a story, and pins what that work is measured against.
+// Dispatch starts work on a story, and records the base and the contract that the work is judged against.
 type Dispatch struct {
 	Base SHA `json:"base"`
 	// Tree is the base's tree without board files.
@@ -9,19 +9,19 @@ type Dispatch struct {
 	Attempts int      `json:"attempts"`
 }
 
-// Receipt ends a worker's turn with what the host saw of it.
+// Receipt ends a worker's turn, and records the commits that Landfall found in its working copy.
 type Receipt struct {
 	Turn
 	Fault *Fault `json:"fault,omitempty"`
-	// Base is the commit that the work stands on, and Head the last commit of it.
+	// Base is the commit that the work is based on, and Head is the work's last commit.
 	Base SHA `json:"base"`
 	Head SHA `json:"head"`
 	// Commits are those between Base and Head, oldest first.
 	Commits []SHA `json:"commits"`
-	// Changed reports whether the turn left the files otherwise than it found them.
+	// Changed says whether the turn changed any files.
 	Changed bool   `json:"changed"`
 	Branch  string `json:"branch"`
-	// Conflicts are the files that the turn was handed in conflict with the base.
+	// Conflicts are the files that were in conflict with the base when the turn began.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// Leaks say which secrets the turn committed, and where. The commits named here have them masked.
 	Leaks []string `json:"leaks,omitempty"`
@@ -29,7 +29,7 @@ type Receipt struct {
 	Filtered bool `json:"filtered,omitempty"`
 	// Kept are the turn's commits that are not on Branch.
 	Kept []KeptWork `json:"kept,omitempty"`
-	// Defects say why the state in which the turn left its copy is no candidate, such as an unfinished rebase.
+	// Defects say why the working copy, as the turn left it, cannot be a candidate, such as an unfinished rebase.
 	Defects []string     `json:"defects,omitempty"`
 	Answer  WorkerAnswer `json:"answer,omitzero"`
 }
@@ -58,7 +58,7 @@ const (
 	GateOnly      Ground = "gate-only"
 )
 
-// Handoff says that the host has proved a candidate fit for review.
+// Handoff says that Landfall has verified a candidate, which is now ready for the judge.
 type Handoff struct {
 	Commit SHA      `json:"commit"`
 	Base   SHA      `json:"base"`
@@ -77,14 +77,15 @@ type Handoff struct {
 	Runs    []CommandRun `json:"runs"`
 }
 
-// Refusal sends a candidate back to its worker.
+// Refusal says that a candidate failed verification, and sends it back to its worker.
 type Refusal struct {
 	Commit  SHA          `json:"commit"`
 	Defects []string     `json:"defects"`
 	Runs    []CommandRun `json:"runs,omitempty"`
 }
 
-// Replayed moves a candidate to the tip, at no cost, because its pinned base is red, outdated or rewritten away.
+// Replayed records that a candidate was rebased onto the tip of the base, because its own base fails the gate, is
+// outdated or is no longer in the history. It does not count as an attempt.
 type Replayed struct {
 	Base   Tip    `json:"base"`
 	Commit SHA    `json:"commit"`
@@ -100,7 +101,7 @@ type Verdict struct {
 	Turn Turn `json:"turn"`
 }
 
-// StandingTask asks a person to square an open story with a commit that claims it.
+// StandingTask asks a person to check an open story that a commit from outside Landfall refers to.
 type StandingTask struct {
 	Commit SHA `json:"commit"`
 }
@@ -119,8 +120,8 @@ func (Refusal) endsRun()  {}
 func (Replayed) endsRun() {}
 func (Verdict) endsRun()  {}
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d Receipt) ReportedTurn() *Turn { return &d.Turn }
 
-// ReportedTurn implements Spender.
+// ReportedTurn implements TurnReporter.
 func (d Verdict) ReportedTurn() *Turn { return &d.Turn }

@@ -13,13 +13,13 @@ type Car struct {
 	Tree   SHA `json:"tree"`
 	// Replayed is set if the merge conflicted and the commits were replayed instead.
 	Replayed bool `json:"replayed,omitempty"`
-	// Card is the story's file as the swap will leave it. If it cannot be
-	// advanced, BoardError says why. Both are set in a swap's intent only.
+	// Card is the story as the swap will leave it on the board. If its status cannot be changed, BoardError says why.
+	// Both are set only in a swap_intent event.
 	Card       *Card  `json:"card,omitempty"`
 	BoardError string `json:"board_error,omitempty"`
 }
 
-// Merged returns the commit that the car has for its second parent. A revert that needed no worker has none.
+// Merged returns the second parent of the car's commit. A revert that needed no worker has none.
 func (c Car) Merged() SHA {
 	if c.Revert {
 		return c.Resolution
@@ -27,40 +27,42 @@ func (c Car) Merged() SHA {
 	return c.Candidate
 }
 
-// TrainBuilt records the stories that were merged onto the tip, in order.
+// TrainBuilt records the stories that were merged onto the tip of the base, in order.
 type TrainBuilt struct {
 	Train TrainID `json:"train"`
 	Base  Tip     `json:"base"`
 	Cars  []Car   `json:"cars"`
 }
 
-// Contest sends a story round again because it conflicts with the tip.
+// Contest sends a story back for more work because it conflicts with the tip of the base.
 type Contest struct {
 	Commit SHA      `json:"commit"`
 	Base   SHA      `json:"base"`
 	Paths  []string `json:"paths"`
-	// Rewritten says that the conflict is only that the base has lost the story's pinned commit, or has given one of its files a filter. A replay can mend that.
+	// Rewritten says that the only conflict is that the base has lost the commit that the story was based on, or has
+	// given one of its files a git filter. Replaying the commits can fix that.
 	Rewritten bool `json:"rewritten,omitempty"`
 }
 
-// A Blame names the story whose car turns a green prefix red.
+// A Blame names the first story in a train with which the gate fails.
 type Blame struct {
 	Story   StoryID `json:"story"`
 	Output  Digest  `json:"output,omitempty"`
 	Excerpt string  `json:"excerpt,omitempty"`
-	// Race says that the story passes the gate on its own base, and fails only beside newer work. That costs no attempt.
+	// Race says that the story passes the gate on its own base, and fails only together with newer work. That does not
+	// count as an attempt.
 	Race bool `json:"race,omitempty"`
 }
 
-// TrainGated ends an integration. The first Green cars go on to apply, and the
-// rest join the next train, but for the one that is blamed.
+// TrainGated ends an integration. The first stories, as many as green says, passed the gate and go on to be applied.
+// The rest join the next train, except for the one that is blamed.
 type TrainGated struct {
 	Train TrainID `json:"train"`
 	Green int     `json:"green"`
 	Blame *Blame  `json:"blame,omitempty"`
 }
 
-// TrainReturned sends a gated train back to integration, at no cost.
+// TrainReturned sends a train that has passed the gate back to integration. It does not count as an attempt.
 type TrainReturned struct {
 	Train  TrainID `json:"train"`
 	Reason string  `json:"reason"`
@@ -74,23 +76,24 @@ type SwapIntent struct {
 	Cars  []Car   `json:"cars"`
 }
 
-// Swapped says that the intended swap took place.
+// Swapped says that the announced compare-and-swap moved the base.
 type Swapped struct {
 	Train TrainID `json:"train"`
 }
 
-// SwapLost says that the intended swap did not take place. The train is applied again, unless its story is blamed.
+// SwapLost says that the announced compare-and-swap did not move the base. The train is applied again, unless its story is blamed.
 type SwapLost struct {
 	Train  TrainID `json:"train"`
 	Reason string  `json:"reason"`
-	// Moved is set if someone else committed first, and Fault if the machinery failed.
+	// Moved is set if someone else moved the base first, and Fault if a fault prevented the swap.
 	Moved bool   `json:"moved,omitempty"`
 	Fault *Fault `json:"fault,omitempty"`
-	// Blamed says that the remote takes other landings, and turns down this train's one story. That ends the train, and costs an attempt.
+	// Blamed says that the remote accepts other landings, but refuses this train's only story. That ends the train, and
+	// counts as an attempt.
 	Blamed bool `json:"blamed,omitempty"`
 }
 
-// Applied is the delivery record of one story.
+// Applied records that a story has landed on the base.
 type Applied struct {
 	// Commit is the story's commit on the base's first-parent line.
 	Commit    SHA     `json:"commit"`
@@ -105,7 +108,7 @@ type Reverted struct {
 	Train   TrainID `json:"train"`
 }
 
-// BoardAdvanced records that the board has been given what it was owed.
+// BoardAdvanced records that the pending updates to the stories' statuses have been made on the board.
 type BoardAdvanced struct {
 	Stories []StoryID `json:"stories"`
 	Commit  SHA       `json:"commit,omitempty"`

@@ -20,7 +20,7 @@ const (
 	RoleRetro   Role = "retro"
 )
 
-// A Turn is the host's record of one run of an agent, whatever its role.
+// A Turn is Landfall's record of one run of an agent, in any role.
 type Turn struct {
 	Role   Role   `json:"role"`
 	Bridge Bridge `json:"bridge"`
@@ -86,30 +86,30 @@ func (u *Usage) UnmarshalJSON(text []byte) error {
 	return fastjson.Unmarshal(text, (*[]ModelUsage)(u))
 }
 
-// Ending says how an agent's turn came to its end.
+// Ending says how an agent's turn ended.
 type Ending string
 
 // The endings.
 const (
-	// EndFinished: the agent ended its own turn, with its program's closing event.
+	// EndFinished means that the agent ended its own turn, and its program reported success.
 	EndFinished Ending = "finished"
-	// EndFailed: the agent ran and gave up, crashed or exited with an error.
+	// EndFailed means that the agent ran and gave up, crashed or exited with an error.
 	EndFailed   Ending = "failed"
 	EndTimedOut Ending = "timed-out"
-	// EndStuck: it printed nothing for its idle time-out.
+	// EndStuck means that it printed nothing for its idle time-out.
 	EndStuck Ending = "stuck"
-	// EndOverBudget: the host stopped it at a token budget.
+	// EndOverBudget means that Landfall stopped it at a token budget.
 	EndOverBudget Ending = "over-budget"
-	// EndInterrupted: the host stopped it, or died.
+	// EndInterrupted means that Landfall stopped it, or died.
 	EndInterrupted Ending = "interrupted"
-	// EndFault: the machinery failed; a Fault says how.
+	// EndFault means that something other than the agent's work failed. A Fault says what.
 	EndFault Ending = "fault"
 )
 
-// CutShort reports whether the host or the machinery ended the turn, so that it is no attempt.
+// CutShort reports whether Landfall or a fault ended the turn, so that it does not count as an attempt.
 func (e Ending) CutShort() bool { return e == EndInterrupted || e == EndFault || e == EndOverBudget }
 
-// FaultKind classifies a failure that is not the work's.
+// FaultKind classifies a failure that the story's work did not cause.
 type FaultKind string
 
 // The kinds of fault.
@@ -117,25 +117,26 @@ const (
 	FaultMissingBinary FaultKind = "missing-binary"
 	FaultLogin         FaultKind = "login-refused"
 	FaultUsageLimit    FaultKind = "usage-limit"
-	// FaultProvider: the model's service could not be reached, or failed.
+	// FaultProvider means that the model's service could not be reached, or failed.
 	FaultProvider FaultKind = "provider"
-	// FaultKilled: something outside Landfall killed the agent.
+	// FaultKilled means that something outside Landfall killed the agent.
 	FaultKilled    FaultKind = "killed"
 	FaultDiskFull  FaultKind = "disk-full"
 	FaultGate      FaultKind = "gate-could-not-run"
 	FaultSetup     FaultKind = "setup"
 	FaultPreflight FaultKind = "preflight"
 	FaultFlake     FaultKind = "flake"
-	// FaultNoVerdict: a judge, or another agent that owes an answer, gave none that can be read.
+	// FaultNoVerdict means that a judge, or another agent that must give an answer, gave none that can be parsed.
 	FaultNoVerdict FaultKind = "no-verdict"
 	FaultBoard     FaultKind = "board"
-	// FaultFilter: a git filter that a file needs could not run.
+	// FaultFilter means that a git filter that a file needs could not run.
 	FaultFilter FaultKind = "filter"
 	// FaultHost is any other failure of git, the disk or Landfall itself.
 	FaultHost FaultKind = "host"
 )
 
-// A Fault is a failure of the machinery. It costs no attempt.
+// A Fault is a failure that the story's work did not cause, such as a full disk or a refused login. It does not count
+// as an attempt.
 type Fault struct {
 	Kind    FaultKind `json:"kind"`
 	Message string    `json:"message"`
@@ -156,7 +157,7 @@ type WorkerAnswer struct {
 // Judgement is a judge's conclusion.
 type Judgement string
 
-// The decisions.
+// The judgements.
 const (
 	Pass   Judgement = "pass"
 	Reject Judgement = "reject"

@@ -11,7 +11,7 @@ import (
 	"landfall/events"
 )
 
-// The layout and the fixed words of a Backlog.md board.
+// The layout and the fixed names of a Backlog.md board.
 const (
 	settingsName    = "config.yml"
 	tasksFolder     = "tasks"
@@ -19,16 +19,16 @@ const (
 	completedFolder = "completed"
 	draftStatus     = "Draft"
 	draftPrefix     = "DRAFT"
-	// firstPrefix is what ids began with before a board could choose.
-	firstPrefix = "TASK"
+	// defaultPrefix is the prefix of ids unless the board sets another. Older tasks keep it.
+	defaultPrefix = "TASK"
 )
 
-// configure takes the board's words from Backlog.md's config.yml. Nothing else in
-// that file is read, least of all the shell command that it can hold.
+// configure reads the statuses, priorities and id format from Backlog.md's config.yml. It reads nothing else, and in
+// particular never the shell command that the file can hold.
 func (b *Board) configure(content []byte) error {
-	settings, flaw := readSettings(content)
-	if flaw != nil {
-		return errors.WithHint(errors.Newf("%s", flaw.in(SettingsPath(b.config))), "correct the file and commit it")
+	settings, defect := readSettings(content)
+	if defect != nil {
+		return errors.WithHint(errors.Newf("%s", defect.format(SettingsPath(b.config))), "correct the file and commit it")
 	}
 	first := func(key string) string { return strings.Join(settings[key], "") }
 	list := func(key string, otherwise ...string) []string {
@@ -37,14 +37,14 @@ func (b *Board) configure(content []byte) error {
 		}
 		return settings[key]
 	}
-	b.prefix = strings.ToUpper(cmp.Or(first("taskprefix"), firstPrefix))
+	b.prefix = strings.ToUpper(cmp.Or(first("taskprefix"), defaultPrefix))
 	digits, _ := strconv.Atoi(first("zeropaddedids")) // Anything but a number turns padding off.
 	b.digits = min(max(digits, 0), maxDigits)
 
 	b.priorities = nil
 	priorities := list("priorities", "high", "medium", "low")
 	for i, name := range priorities {
-		b.priorities = append(b.priorities, word[events.Priority]{strings.ToLower(name), events.Priority(len(priorities)/2 - i)})
+		b.priorities = append(b.priorities, named[events.Priority]{strings.ToLower(name), events.Priority(len(priorities)/2 - i)})
 	}
 	b.statuses = backlogStatuses(list("statuses", "To Do", "In Progress", "Done"), first("defaultstatus"))
 	if nameOf(b.statuses, events.StatusReady) == "" {
@@ -53,32 +53,32 @@ func (b *Board) configure(content []byte) error {
 	return nil
 }
 
-func readSettings(content []byte) (map[string][]string, *flaw) {
-	text, flaw := decode(content)
-	if flaw != nil {
-		return nil, flaw
+func readSettings(content []byte) (map[string][]string, *defect) {
+	text, defect := decode(content)
+	if defect != nil {
+		return nil, defect
 	}
 	wanted := func(key string) bool {
 		return slices.Contains([]string{"statuses", "defaultstatus", "priorities", "taskprefix", "zeropaddedids"}, key)
 	}
-	entries, flaw := parseYAML(splitLines(text), 1, wanted)
+	entries, defect := parseYAML(splitLines(text), 1, wanted)
 	settings := map[string][]string{}
 	for _, e := range entries {
 		settings[fold(e.key)] = e.values
 	}
-	return settings, flaw
+	return settings, defect
 }
 
-// backlogStatuses gives each of a board's columns its meaning. The last is
-// terminal, but a landing prefers Done to a last column such as "Won't Do".
-func backlogStatuses(columns []string, defaultStatus string) []word[events.Status] {
-	words := []word[events.Status]{{draftStatus, events.StatusDraft}}
-	// claim gives a meaning to the first of the names that is a column without one.
+// backlogStatuses maps a board's columns to statuses. The last column means done, but a landing writes Done if there is
+// such a column, since the last may be "Won't Do".
+func backlogStatuses(columns []string, defaultStatus string) []named[events.Status] {
+	words := []named[events.Status]{{draftStatus, events.StatusDraft}}
+	// claim assigns status to the first candidate that is a column and has no status yet.
 	claim := func(status events.Status, candidates ...string) {
 		for _, name := range candidates {
 			i := slices.IndexFunc(columns, func(column string) bool { return fold(column) == fold(name) })
 			if _, taken := lookUp(words, name); i >= 0 && !taken {
-				words = append(words, word[events.Status]{columns[i], status})
+				words = append(words, named[events.Status]{columns[i], status})
 				return
 			}
 		}
@@ -101,8 +101,8 @@ func (b *Board) folder(name string) string {
 	return folder
 }
 
-// placeStatus returns the status that a task has by its folder, whatever it says itself.
-func (b *Board) placeStatus(name string) (events.Status, bool) {
+// folderStatus returns the status that a task's folder implies. It overrides the status in the file.
+func (b *Board) folderStatus(name string) (events.Status, bool) {
 	switch b.folder(name) {
 	case draftsFolder:
 		return events.StatusDraft, true
@@ -118,7 +118,7 @@ func (b *Board) currentID(id events.StoryID) events.StoryID {
 		return id
 	}
 	upper := strings.ToUpper(string(id))
-	number := strings.TrimPrefix(upper, firstPrefix+"-")
+	number := strings.TrimPrefix(upper, defaultPrefix+"-")
 	if number == "" || strings.Trim(number, "0123456789.") != "" || upper == b.prefix+"-"+number {
 		return id
 	}

@@ -1,6 +1,5 @@
-// Package board reads stories from the files of a board, and edits and writes
-// those files. It is pure: bytes in, bytes out. Paths are relative to the
-// repository's root, with slashes.
+// Package board parses stories from the files of a board, and edits and creates those files. It does no I/O: it takes
+// and returns bytes. Paths are relative to the repository's root, with slashes.
 package board
 
 import (
@@ -13,19 +12,19 @@ import (
 	"landfall/events"
 )
 
-// A Board knows one board's layout and words. It is safe for concurrent use.
+// A Board knows one board's layout, and its names for statuses and priorities. It is safe for concurrent use.
 type Board struct {
 	config events.Board
-	// statuses lists the words that the board knows. The first for a status is the one that is written.
-	statuses   []word[events.Status]
-	priorities []word[events.Priority]
-	// prefix and digits shape the id of a new story.
+	// statuses lists the names that the board accepts. The first name for a status is the one that is written.
+	statuses   []named[events.Status]
+	priorities []named[events.Priority]
+	// prefix and digits are the prefix and the zero-padded width of a new story's id.
 	prefix string
 	digits int
 }
 
-// A word is what a board calls a value.
-type word[T comparable] struct {
+// A named is a status or a priority, with the board's name for it.
+type named[T comparable] struct {
 	name  string
 	value T
 }
@@ -46,8 +45,8 @@ func New(config events.Board, settings []byte) (*Board, error) {
 	b := &Board{
 		config:   config,
 		prefix:   "S",
-		statuses: []word[events.Status]{{"draft", events.StatusDraft}, {"ready", events.StatusReady}, {"done", events.StatusDone}},
-		priorities: []word[events.Priority]{
+		statuses: []named[events.Status]{{"draft", events.StatusDraft}, {"ready", events.StatusReady}, {"done", events.StatusDone}},
+		priorities: []named[events.Priority]{
 			{"critical", 2}, {"high", 1}, {"medium", 0}, {"low", -1},
 			{"urgent", 2}, {"normal", 0}, {"P0", 2}, {"P1", 1}, {"P2", 0}, {"P3", -1},
 		},
@@ -94,13 +93,13 @@ func (b *Board) MayBeStory(name string) bool {
 		}
 	}
 	if b.isBacklog() {
-		return slices.Contains([]string{tasksFolder, draftsFolder, completedFolder}, b.folder(name)) && !isGuide(name)
+		return slices.Contains([]string{tasksFolder, draftsFolder, completedFolder}, b.folder(name)) && !isReadmeOrTemplate(name)
 	}
-	return !isGuide(name)
+	return !isReadmeOrTemplate(name)
 }
 
-// isGuide matches whole names only: email-template.md and readme-links.md are stories.
-func isGuide(name string) bool {
+// isReadmeOrTemplate matches whole names only: email-template.md and readme-links.md are stories.
+func isReadmeOrTemplate(name string) bool {
 	base := strings.ToLower(stem(name))
 	first, _, _ := strings.Cut(base, ".")
 	return slices.Contains([]string{"readme", "template", "storytemplate"}, fold(first)) || strings.HasSuffix(base, ".template")
@@ -119,7 +118,7 @@ func (b *Board) isBacklog() bool { return b.config.Kind == events.BoardBacklog }
 
 func stem(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
 
-func lookUp[T comparable](words []word[T], name string) (value T, ok bool) {
+func lookUp[T comparable](words []named[T], name string) (value T, ok bool) {
 	name = fold(name)
 	for _, w := range words {
 		if fold(w.name) == name {
@@ -129,7 +128,7 @@ func lookUp[T comparable](words []word[T], name string) (value T, ok bool) {
 	return value, false
 }
 
-func nameOf[T comparable](words []word[T], value T) string {
+func nameOf[T comparable](words []named[T], value T) string {
 	for _, w := range words {
 		if w.value == value {
 			return w.name
@@ -138,7 +137,7 @@ func nameOf[T comparable](words []word[T], value T) string {
 	return ""
 }
 
-func names[T comparable](words []word[T]) string {
+func names[T comparable](words []named[T]) string {
 	var all []string
 	for _, w := range words {
 		all = append(all, w.name)

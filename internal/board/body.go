@@ -11,8 +11,8 @@ import (
 	"github.com/yuin/goldmark/text"
 )
 
-// maxNesting bounds the columns of indentation, quote marks and bullets that
-// start a line. The parser's cost grows with its square.
+// maxNesting bounds the columns of indentation, quote marks and bullets that start a line. The Markdown parser's time
+// is quadratic in that depth.
 const maxNesting = 200
 
 // blockParser leaves out inline markup: a story's text is kept as it was typed.
@@ -20,13 +20,13 @@ var blockParser = sync.OnceValue(func() parser.Parser {
 	return parser.NewParser(parser.WithBlockParsers(parser.DefaultBlockParsers()...))
 })
 
-// A body is the Markdown of a story, taken apart.
+// A body is the parsed Markdown of a story.
 type body struct {
 	title, goal, notes string
 	criteria           []string
 	// goalLine and criteriaLine are where the headings are, from 1, or else zero.
 	goalLine, criteriaLine int
-	// statesGoal is set where a heading is "Goal" itself, and not a word that any page might use.
+	// statesGoal is set if the goal's heading is "Goal" itself, and not one such as "Summary" that any page might have.
 	statesGoal bool
 }
 
@@ -69,9 +69,8 @@ var emptyItem = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:[ \t>]+(?:[-*+]|\d+[.)]))+[ \t]*$`)
 })
 
-// joinForParser returns the text to parse, with the hidden lines blank, and the
-// offset of each line in it. A run of blank lines becomes one: for each, the
-// parser would visit every open list many times over.
+// joinForParser returns the text to parse, with the hidden lines blanked, and the offset of each line in it. It
+// collapses runs of blank lines, because the parser revisits every open list for each one.
 func joinForParser(lines []string, hidden []bool) (source []byte, starts []int) {
 	starts = make([]int, len(lines))
 	source = make([]byte, 0, 32*len(lines))
@@ -82,7 +81,7 @@ func joinForParser(lines []string, hidden []bool) (source []byte, starts []int) 
 		if hidden[i] {
 			line = ""
 		}
-		// At a blank line after an empty item, the parser would also close the lists around that item's own.
+		// Give an empty list item some text. Otherwise a blank line after it makes the parser close the enclosing lists too.
 		if strings.HasPrefix(line, "  ") && emptyItem().MatchString(line) {
 			line += " ."
 		}
@@ -99,7 +98,7 @@ func joinForParser(lines []string, hidden []bool) (source []byte, starts []int) 
 	return source, starts
 }
 
-// Backlog.md writes free text between a pair of markers, and so does Write where it must.
+// Backlog.md puts free text between a pair of markers. Write does the same for text that would otherwise be parsed as structure.
 const (
 	markerStart   = "<!-- SECTION:"
 	markerBegin   = ":BEGIN -->"
@@ -109,7 +108,7 @@ const (
 	markerEscaper = `\`
 )
 
-// looksLikeMarker matches the lines that get one more backslash between markers.
+// looksLikeMarker reports whether a line must be escaped with one more backslash when it stands between markers.
 func looksLikeMarker(line string) bool {
 	return strings.HasPrefix(strings.TrimLeft(line, markerEscaper), markerStart)
 }
@@ -263,13 +262,13 @@ func (o *outline) readCriteria(list *ast.List, end int) {
 		for i, line := range lines[1:] {
 			lines[i+1] = line[min(item.Offset, len(line)-len(strings.TrimLeft(line, " "))):]
 		}
-		if criterion := tidy(lines); criterion != "" {
+		if criterion := normalise(lines); criterion != "" {
 			o.criteria = append(o.criteria, criterion)
 		}
 	}
 }
 
-// dropNotesHeading omits a heading that says no more than that the notes start here.
+// dropNotesHeading omits a "Notes" heading at the start of the notes.
 func (o *outline) dropNotesHeading() {
 	for i, line := range o.lines {
 		if o.parts[i] != inNotes || isBlank(line) {
@@ -291,7 +290,7 @@ func (o *outline) textOf(p part) string {
 			lines = append(lines, "")
 		}
 	}
-	return tidy(lines)
+	return normalise(lines)
 }
 
 // tooNested returns the index of the first line that passes maxNesting, or -1.

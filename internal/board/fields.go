@@ -64,7 +64,7 @@ func fieldOf(key string) (f field, exact bool) {
 		return fieldDependsOn, false
 	}
 	for _, f := range []field{fieldPriority, fieldAreas, fieldLabels} {
-		// Swapped letters are two edits, and the likeliest slip.
+		// Transposed letters are the most likely typo, but count as two edits.
 		if near(string(f), 1) || len(key) == len(f) && sorted(key) == sorted(string(f)) {
 			return f, false
 		}
@@ -74,7 +74,7 @@ func fieldOf(key string) (f field, exact bool) {
 
 func sorted(word string) string { return string(slices.Sorted(slices.Values([]rune(word)))) }
 
-// items returns a list's values. One text is a list too, with commas between its items.
+// items returns a list's values. A single string is read as a comma-separated list.
 func (e entry) items() []string {
 	if e.isList || len(e.values) == 0 {
 		return e.values
@@ -95,7 +95,7 @@ func (e entry) items() []string {
 	return slices.DeleteFunc(items, isBlank)
 }
 
-// parseID composes accents, so that an id that is typed equals one from a file's name.
+// parseID validates an id and normalises it to NFC, so that a typed id equals the same id from a file's name.
 func parseID(text string) (events.StoryID, error) {
 	text = norm.NFC.String(text)
 	if text == "" || text != oneLine(text) || strings.HasPrefix(text, "-") || utf8.RuneCountInString(text) > maxIDLength {

@@ -12,7 +12,7 @@ import (
 	"landfall/internal/truncate"
 )
 
-// priorityLabel starts a label that gives an issue's priority. P0 to P3 need no such start.
+// priorityLabel is the prefix of a label that gives an issue's priority. The labels P0 to P3 work without it.
 const priorityLabel = "priority:"
 
 var (
@@ -20,11 +20,11 @@ var (
 	issueField = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)^ {0,3}(#{1,6} +|[-*] +)?[*_]*(depends on|dependencies|blocked by|areas)\b[*_]*(:?)[*_]* *(.*)$`)
 	})
-	// issueReference matches #12, and with its first group what points elsewhere.
+	// issueReference matches a reference such as #12. Its first group is just "#" for an issue of this repository.
 	issueReference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\S+/\S+(?:#|/issues/|/pull/)|#)(\d{1,9})\b`) })
 )
 
-// ForIssues returns the board whose words and Markdown an issue is written in.
+// ForIssues returns the Board that parses and writes the Markdown of issues.
 func ForIssues() *Board {
 	b, _ := New(events.Board{Kind: events.BoardMarkdown, Path: "issues"}, nil) // This kind has no settings that could be wrong.
 	return b
@@ -39,7 +39,7 @@ type Issue struct {
 
 // ReadIssue returns the story in an issue, without a status.
 func (b *Board) ReadIssue(issue Issue) events.Card {
-	r := &reading{board: b, seen: map[field]int{}, opening: -1, closing: -1}
+	r := &storyParser{board: b, seen: map[field]int{}, opening: -1, closing: -1}
 	r.card = events.Card{Path: issue.URL, ID: issue.ID}
 	r.card.Title = truncate.Runes(oneLine(issue.Title), maxTitleLength)
 	for _, label := range issue.Labels {
@@ -52,7 +52,7 @@ func (b *Board) ReadIssue(issue Issue) events.Card {
 	}
 	lines := splitLines(issue.Body)
 	if i := tooNested(lines); i >= 0 {
-		r.hold(flawAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting))
+		r.addDefect(defectAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting))
 		return r.card
 	}
 	r.takeIssueFields(lines)
@@ -61,9 +61,9 @@ func (b *Board) ReadIssue(issue Issue) events.Card {
 }
 
 // takeIssueFields reads the dependencies and areas, and blanks their lines so that they are no part of the contract.
-func (r *reading) takeIssueFields(lines []string) {
+func (r *storyParser) takeIssueFields(lines []string) {
 	var section field
-	// closer starts the line that ends the code or the guarded text that is open.
+	// closer is the prefix of the line that ends the open code block or marked section, if any.
 	closer := ""
 	for i, line := range lines {
 		if closer != "" {
@@ -82,12 +82,12 @@ func (r *reading) takeIssueFields(lines []string) {
 			f, section = "", ""
 		}
 		if m := issueField().FindStringSubmatch(line); m != nil {
-			named, _ := fieldOf(fold(m[2]))
+			known, _ := fieldOf(fold(m[2]))
 			switch {
 			case strings.HasPrefix(m[1], "#") && m[4] == "":
-				f, section, value = named, named, ""
-			case m[3] == ":" || named == fieldDependsOn && issueReference().MatchString(m[4]):
-				f, value = named, m[4]
+				f, section, value = known, known, ""
+			case m[3] == ":" || known == fieldDependsOn && issueReference().MatchString(m[4]):
+				f, value = known, m[4]
 			}
 		}
 		if f != "" {
@@ -97,7 +97,7 @@ func (r *reading) takeIssueFields(lines []string) {
 	}
 }
 
-func (r *reading) takeIssueField(f field, value string, line int) {
+func (r *storyParser) takeIssueField(f field, value string, line int) {
 	if slices.Contains([]string{"", "none", "noresponse"}, fold(value)) || strings.HasPrefix(value, "<!--") {
 		return
 	}
@@ -109,7 +109,7 @@ func (r *reading) takeIssueField(f field, value string, line int) {
 	}
 	references := issueReference().FindAllStringSubmatch(value, -1)
 	if len(references) == 0 || slices.ContainsFunc(references, func(m []string) bool { return m[1] != "#" }) {
-		r.hold(flawAt(line, "a dependency must be an issue of this repository: write it as #12"))
+		r.addDefect(defectAt(line, "a dependency must be an issue of this repository: write it as #12"))
 		return
 	}
 	for _, m := range references {
@@ -136,8 +136,8 @@ func (b *Board) WriteIssue(card events.Card) (Issue, error) {
 	for _, area := range want.Areas {
 		fields += "Areas: `" + area + "`\n"
 	}
-	for _, guarded := range []bool{false, true} {
-		issue.Body = strings.TrimSpace(fields + "\n" + b.renderBody(want, guarded))
+	for _, marked := range []bool{false, true} {
+		issue.Body = strings.TrimSpace(fields + "\n" + b.renderBody(want, marked))
 		got := b.ReadIssue(issue)
 		if got.Digest() == want.Digest() && got.Notes == want.Notes && slices.Equal(got.DependsOn, want.DependsOn) && slices.Equal(got.Areas, want.Areas) {
 			return issue, nil

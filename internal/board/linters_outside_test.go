@@ -17,17 +17,17 @@ import (
 	"landfall/events"
 )
 
-// A linted is a folder of files that must pass Prettier and markdownlint.
-type linted struct {
+// A lintFolder is a folder of files that must pass Prettier and markdownlint.
+type lintFolder struct {
 	t   *testing.T
 	dir string
 }
 
-func (l linted) save(name string, content []byte) {
+func (l lintFolder) save(name string, content []byte) {
 	require.NoError(l.t, os.WriteFile(filepath.Join(l.dir, name+".md"), content, 0o600))
 }
 
-func (l linted) passes(program string, args ...string) {
+func (l lintFolder) passes(program string, args ...string) {
 	cmd := exec.CommandContext(l.t.Context(), program, append(args, ".")...)
 	cmd.Dir, cmd.Env = l.dir, []string{"HOME=" + l.dir, "PATH=" + os.Getenv("PATH")}
 	out, err := cmd.CombinedOutput()
@@ -56,7 +56,7 @@ func proseLike() *rapid.Generator[string] {
 }
 
 func TestOutsideWrittenFilesPassPrettierAndMarkdownlint(t *testing.T) {
-	files := linted{t, t.TempDir()}
+	files := lintFolder{t, t.TempDir()}
 	plain := events.Contract{Title: "Accept refunds", Goal: "It is read.", Criteria: []string{"It is"}}
 	contracts := []events.Contract{{Title: "Later"}, {Title: "Later", Notes: "Soon."}, plain}
 	texts := realisticTexts()

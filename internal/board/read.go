@@ -19,10 +19,10 @@ const maxDefects = 10
 
 // TooLarge returns the card of a file that is larger than MaxStorySize.
 func TooLarge(path string) events.Card {
-	flaw := flawAt(1, "the file is larger than %d KiB: move the detail to another file and link to it", MaxStorySize>>10)
+	defect := defectAt(1, "the file is larger than %d KiB: move the detail to another file and link to it", MaxStorySize>>10)
 	return events.Card{
 		Path: path, ID: idFromName(path), Status: events.StatusOther,
-		Contract: events.Contract{Title: oneLine(stem(path))}, Defects: []string{flaw.in(path)},
+		Contract: events.Contract{Title: oneLine(stem(path))}, Defects: []string{defect.format(path)},
 	}
 }
 
@@ -38,7 +38,7 @@ func (b *Board) Read(path string, content []byte) (card events.Card, ok bool) {
 		return events.Card{}, false
 	}
 	if r.card.Status == events.StatusDone {
-		// Nothing reads a finished story's text, and a board is mostly finished stories.
+		// Drop the text of a finished story. Nothing reads it, and most stories on a board are finished.
 		r.card.Goal, r.card.Criteria, r.card.Notes, r.card.Questions = "", nil, "", nil
 		if r.readable {
 			r.card.Defects = nil
@@ -47,8 +47,8 @@ func (b *Board) Read(path string, content []byte) (card events.Card, ok bool) {
 	return r.card, true
 }
 
-// A reading is a card in the making, with what an edit must know of its file.
-type reading struct {
+// A storyParser builds a card from a file, and keeps the positions that SetStatus needs to edit that file.
+type storyParser struct {
 	board   *Board
 	card    events.Card
 	isStory bool
@@ -59,55 +59,55 @@ type reading struct {
 	seen             map[field]int
 }
 
-func (b *Board) read(path string, content []byte) *reading {
-	r := &reading{board: b, isStory: true, seen: map[field]int{}}
+func (b *Board) read(path string, content []byte) *storyParser {
+	r := &storyParser{board: b, isStory: true, seen: map[field]int{}}
 	r.card = events.Card{Path: path, ID: b.currentID(idFromName(path)), Status: events.StatusOther}
 	if len(content) > MaxStorySize {
 		r.card.Defects = TooLarge(path).Defects
-	} else if flaw := r.parse(content); flaw != nil {
-		r.hold(flaw)
+	} else if defect := r.parse(content); defect != nil {
+		r.addDefect(defect)
 	}
-	if status, placed := b.placeStatus(path); placed {
+	if status, byFolder := b.folderStatus(path); byFolder {
 		r.card.Status, r.card.StatusName = status, nameOf(b.statuses, status)
 	}
 	r.card.Title = truncate.Runes(cmp.Or(r.card.Title, oneLine(stem(path)), string(r.card.ID)), maxTitleLength)
 	return r
 }
 
-func (r *reading) hold(f *flaw) {
+func (r *storyParser) addDefect(f *defect) {
 	if len(r.card.Defects) < maxDefects {
-		r.card.Defects = append(r.card.Defects, f.in(r.card.Path))
+		r.card.Defects = append(r.card.Defects, f.format(r.card.Path))
 	}
 }
 
-// parse returns the flaw that stops it. Lesser ones hold the card, and it goes on.
-func (r *reading) parse(content []byte) *flaw {
-	text, flaw := decode(content)
-	if flaw != nil {
-		return flaw
+// parse returns a defect that makes the file unreadable. It adds any other defect to the card, and continues.
+func (r *storyParser) parse(content []byte) *defect {
+	text, defect := decode(content)
+	if defect != nil {
+		return defect
 	}
 	lines := splitLines(text)
 	if i := tooNested(lines); i >= 0 {
-		return flawAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting)
+		return defectAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting)
 	}
-	entries, flaw := r.frontMatter(lines)
-	if flaw != nil {
-		return flaw
+	entries, defect := r.frontMatter(lines)
+	if defect != nil {
+		return defect
 	}
 	r.readable = true
 	for _, e := range entries {
-		r.take(e, lines[e.line-1])
+		r.takeEntry(e, lines[e.line-1])
 	}
-	_, placed := r.board.placeStatus(r.card.Path)
-	if r.card.StatusName == "" && !placed {
+	_, byFolder := r.board.folderStatus(r.card.Path)
+	if r.card.StatusName == "" && !byFolder {
 		r.card.Status = events.StatusDraft
-		r.hold(flawAt(max(r.seen[fieldStatus], 1), "the story has no status: write `status: %s` in front matter, between two lines of --- at the top", nameOf(r.board.statuses, events.StatusReady)))
+		r.addDefect(defectAt(max(r.seen[fieldStatus], 1), "the story has no status: write `status: %s` in front matter, between two lines of --- at the top", nameOf(r.board.statuses, events.StatusReady)))
 	}
 	r.takeBody(parseBody(lines[r.closing+1:], r.board.isBacklog()))
 	return nil
 }
 
-func (r *reading) frontMatter(lines []string) ([]entry, *flaw) {
+func (r *storyParser) frontMatter(lines []string) ([]entry, *defect) {
 	r.opening, r.closing = -1, -1
 	first := slices.IndexFunc(lines, func(line string) bool { return !isBlank(line) })
 	if first < 0 || strings.TrimSpace(lines[first]) != fence {
@@ -119,7 +119,7 @@ func (r *reading) frontMatter(lines []string) ([]entry, *flaw) {
 		return line == fence || line == "..."
 	})
 	if length < 0 {
-		return nil, flawAt(first+1, "the front matter is never closed: end it with a line of ---")
+		return nil, defectAt(first+1, "the front matter is never closed: end it with a line of ---")
 	}
 	r.opening, r.closing = first, first+1+length
 	return parseYAML(inside[:length], first+2, func(key string) bool {
@@ -128,32 +128,32 @@ func (r *reading) frontMatter(lines []string) ([]entry, *flaw) {
 	})
 }
 
-// fence stands above and below front matter.
+// fence is the line above and below front matter.
 const fence = "---"
 
 // numberAsComment matches `depends_on: #12`, which YAML reads as no value and a comment.
 var numberAsComment = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:\s+#\d`) })
 
-func (r *reading) take(e entry, source string) {
+func (r *storyParser) takeEntry(e entry, source string) {
 	f, exact := fieldOf(fold(e.key))
 	single := f == fieldID || f == fieldTitle || f == fieldStatus || f == fieldPriority
 	earlier := r.seen[f]
 	r.seen[f] = e.line
 	switch {
 	case !exact:
-		r.hold(flawAt(e.line, "unknown key %q: write %s, or give the key a name that is less like it", e.key, f))
+		r.addDefect(defectAt(e.line, "unknown key %q: write %s, or give the key a name that is less like it", e.key, f))
 	case f == fieldMerge:
-		r.hold(flawAt(e.line, "merge keys are not read: write each key out"))
+		r.addDefect(defectAt(e.line, "merge keys are not read: write each key out"))
 	case single && earlier > 0:
 		r.card.Status, r.readable = events.StatusOther, false
-		r.hold(flawAt(e.line, "%s is also set on line %d: remove one", f, earlier))
+		r.addDefect(defectAt(e.line, "%s is also set on line %d: remove one", f, earlier))
 	case single && (e.nested || e.isList):
-		r.hold(flawAt(e.line, "%s must be one value: write it as text, in quotes if it has punctuation", f))
+		r.addDefect(defectAt(e.line, "%s must be one value: write it as text, in quotes if it has punctuation", f))
 	case e.nested:
-		r.hold(flawAt(e.line, `%s must be a list of texts: write it as ["a", "b"], with the quotes`, e.key))
+		r.addDefect(defectAt(e.line, `%s must be a list of texts: write it as ["a", "b"], with the quotes`, e.key))
 	case len(e.values) == 0:
 		if !e.isList && numberAsComment().MatchString(source) {
-			r.hold(flawAt(e.line, "# starts a comment, so %s is empty: put the value in quotes", e.key))
+			r.addDefect(defectAt(e.line, "# starts a comment, so %s is empty: put the value in quotes", e.key))
 		}
 	case single:
 		r.takeValue(f, e.values[0], e.line)
@@ -164,7 +164,7 @@ func (r *reading) take(e entry, source string) {
 	}
 }
 
-func (r *reading) takeValue(f field, value string, line int) {
+func (r *storyParser) takeValue(f field, value string, line int) {
 	var err error
 	switch card := &r.card; f {
 	case fieldID:
@@ -188,20 +188,20 @@ func (r *reading) takeValue(f field, value string, line int) {
 		card.Labels = appendNew(card.Labels, oneLine(value))
 	}
 	if err != nil {
-		r.hold(flawAt(line, "%v", err))
+		r.addDefect(defectAt(line, "%v", err))
 	}
 }
 
-func (r *reading) takeStatus(name string, line int) {
+func (r *storyParser) takeStatus(name string, line int) {
 	r.card.StatusName = truncate.Runes(oneLine(name), maxTitleLength)
 	if status, known := lookUp(r.board.statuses, name); known {
 		r.card.Status = status
-	} else if _, placed := r.board.placeStatus(r.card.Path); !placed {
-		r.hold(flawAt(line, "unknown status %.60q: write one of %s", name, names(r.board.statuses)))
+	} else if _, byFolder := r.board.folderStatus(r.card.Path); !byFolder {
+		r.addDefect(defectAt(line, "unknown status %.60q: write one of %s", name, names(r.board.statuses)))
 	}
 }
 
-func (r *reading) takeDependency(value string) error {
+func (r *storyParser) takeDependency(value string) error {
 	id, err := parseID(value)
 	if err == nil {
 		r.card.DependsOn = appendNew(r.card.DependsOn, r.board.currentID(id))
@@ -209,7 +209,7 @@ func (r *reading) takeDependency(value string) error {
 	return err
 }
 
-func (r *reading) takeArea(value string) error {
+func (r *storyParser) takeArea(value string) error {
 	glob, err := parseArea(value)
 	r.card.Areas = appendNew(r.card.Areas, glob)
 	return err
@@ -222,17 +222,17 @@ func appendNew[S ~string](list []S, item S) []S {
 	return append(list, item)
 }
 
-func (r *reading) takeBody(b body) {
+func (r *storyParser) takeBody(b body) {
 	card := &r.card
 	card.Title = cmp.Or(card.Title, b.title)
 	card.Goal, card.Criteria, card.Notes = b.goal, b.criteria, b.notes
 	card.Questions = questionsOf(card.Contract)
 
-	// A page of prose can have a title and a description, but nothing else of a story's.
+	// An ordinary page can have a title and a description too, so those alone do not make a file a story.
 	delete(r.seen, fieldTitle)
 	r.isStory = len(r.seen) > 0 || b.criteriaLine > 0 || b.statesGoal || r.board.isBacklog() && strings.Contains(stem(card.Path), " - ")
 
-	// A part without a heading is missing from the file as a whole.
+	// A missing heading is reported at line 1.
 	lineOr1 := func(inBody int) int {
 		if inBody == 0 {
 			return 1
@@ -241,9 +241,9 @@ func (r *reading) takeBody(b body) {
 	}
 	goalHeading, criteriaHeading, _ := r.board.headings()
 	if card.Goal == "" {
-		r.hold(flawAt(lineOr1(b.goalLine), "the story has no goal: write it under `%s`", goalHeading))
+		r.addDefect(defectAt(lineOr1(b.goalLine), "the story has no goal: write it under `%s`", goalHeading))
 	}
 	if len(card.Criteria) == 0 {
-		r.hold(flawAt(lineOr1(b.criteriaLine), "the story has no acceptance criteria: list them under `%s`, each as `- [ ] …`", criteriaHeading))
+		r.addDefect(defectAt(lineOr1(b.criteriaLine), "the story has no acceptance criteria: list them under `%s`, each as `- [ ] …`", criteriaHeading))
 	}
 }

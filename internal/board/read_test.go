@@ -235,7 +235,7 @@ func TestQuestions(t *testing.T) {
 	}
 }
 
-func TestDoneStoryIsSmallAndWhole(t *testing.T) {
+func TestADoneStoryHasNoTextAndNoDefects(t *testing.T) {
 	want := storyCard()
 	want.Status, want.StatusName, want.Goal, want.Criteria = events.StatusDone, "Done", "", nil
 	assert.Equal(t, want, mustRead(t, markdown(t), storyPath, edited("ready", "Done")))

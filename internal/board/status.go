@@ -45,18 +45,18 @@ func (b *Board) SetStatus(name string, content []byte, to events.Status, existin
 		changed = setKey(changed, b.read(name, []byte(changed)), fieldID, string(edit.ID))
 	}
 	edit.Content, err = encodingOf(content).NewEncoder().Bytes([]byte(changed))
-	if err != nil || !r.becomes(b.read(edit.Path, edit.Content), to, edit.ID) {
+	if err != nil || !r.sameExceptStatus(b.read(edit.Path, edit.Content), to, edit.ID) {
 		err := errors.Newf("%s:%d: the status cannot be changed by editing its line", name, max(r.seen[fieldStatus], 1))
 		return Edit{}, errors.WithHintf(err, "write it as `status: %s` on a line of its own, with no anchor or alias", status)
 	}
 	return edit, nil
 }
 
-// destination returns the path and the id of a story whose status changes. In
-// drafts/ and completed/ the folder is the status, so the file must leave.
+// destination returns the path and the id that a story gets when its status changes. In drafts/ and completed/ the
+// folder determines the status, so the file must move to tasks/.
 func (b *Board) destination(card events.Card, existing []events.StoryID) (Edit, error) {
 	edit := Edit{Path: card.Path, ID: card.ID}
-	if _, placed := b.placeStatus(card.Path); !placed {
+	if _, byFolder := b.folderStatus(card.Path); !byFolder {
 		return edit, nil
 	}
 	edit.Path = path.Join(b.config.Path, tasksFolder, path.Base(card.Path))
@@ -71,8 +71,8 @@ func (b *Board) destination(card events.Card, existing []events.StoryID) (Edit, 
 	return edit, nil
 }
 
-// becomes reports whether after is the same story, with the status and the id that were meant.
-func (r *reading) becomes(after *reading, status events.Status, id events.StoryID) bool {
+// sameExceptStatus reports whether after is the same story as r, but with the given status and id.
+func (r *storyParser) sameExceptStatus(after *storyParser, status events.Status, id events.StoryID) bool {
 	want, got := r.card, after.card
 	want.Path, want.ID, want.Status, want.StatusName, want.Defects = got.Path, id, status, got.StatusName, got.Defects
 	if want.Path != r.card.Path {
@@ -90,8 +90,8 @@ var (
 	})
 )
 
-// setKey rewrites the line of one key, or adds it. The caller reads the result back.
-func setKey(text string, r *reading, key field, value string) string {
+// setKey rewrites the line of one key, or adds it. The caller must parse the result to check the edit.
+func setKey(text string, r *storyParser, key field, value string) string {
 	lines := lineWithEnding().FindAllString(text, -1)
 	ending := cmp.Or(lines[0][len(strings.TrimRight(lines[0], "\r\n")):], "\n")
 	// Prettier accepts a value without quotes under any setting.
@@ -112,7 +112,8 @@ func setKey(text string, r *reading, key field, value string) string {
 	return strings.Join(lines, "")
 }
 
-// quotedLike gives a value the quotes of the one that it replaces. Quotes that either text forces say nothing of the file's style.
+// quotedLike quotes value in the same way as the old value. It does not if either holds quotes or backslashes, which
+// dictate the quoting.
 func quotedLike(old, value string) string {
 	const quotes = `"'`
 	text := strings.Trim(value, `"`)

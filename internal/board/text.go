@@ -14,31 +14,31 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// A flaw is one thing that is wrong with a file, and what to do about it.
-type flaw struct {
+// A defect is one thing that is wrong with a file. Its message also says how to fix it.
+type defect struct {
 	line    int
 	message string
 }
 
-func flawAt(line int, format string, args ...any) *flaw {
-	return &flaw{line, fmt.Sprintf(format, args...)}
+func defectAt(line int, format string, args ...any) *defect {
+	return &defect{line, fmt.Sprintf(format, args...)}
 }
 
-// in words the flaw as a defect of the named file, on one line of bounded length.
-func (f *flaw) in(name string) string {
+// format returns the defect as "name:line: message", on one line of bounded length.
+func (f *defect) format(name string) string {
 	return oneLine(fmt.Sprintf("%s:%d: %.400s", name, f.line, f.message))
 }
 
 // decode returns a file's text, with its own line endings and without a byte-order mark.
-func decode(content []byte) (string, *flaw) {
-	// Neither decoder fails: what is not text is found below.
+func decode(content []byte) (string, *defect) {
+	// The decoders never fail. Invalid text is detected below.
 	decoded, _, _ := transform.Bytes(utf.BOMOverride(transform.Nop), content)
 	text := string(decoded)
 	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
 		return text, nil
 	}
 	bad := strings.IndexAny(text, "\x00\uFFFD")
-	return text, flawAt(len(splitLines(text[:bad])), "this is not UTF-8 text: save the file as UTF-8")
+	return text, defectAt(len(splitLines(text[:bad])), "this is not UTF-8 text: save the file as UTF-8")
 }
 
 // encodingOf returns the encoding that writes text as content was written.
@@ -54,7 +54,8 @@ func encodingOf(content []byte) encoding.Encoding {
 	return encoding.Nop
 }
 
-// splitLines also reads a no-break space as a space: after a # or a -, it looks like one and would hide the markup.
+// splitLines splits text at any kind of line ending. It also replaces no-break spaces, which look like spaces but stop
+// a # or a - from being markup.
 func splitLines(text string) []string {
 	text = strings.ReplaceAll(text, "\u00a0", " ")
 	return strings.Split(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
@@ -62,7 +63,7 @@ func splitLines(text string) []string {
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
 
-// isControl also covers the characters that reorder a line or hide in it.
+// isControl reports control characters, including the invisible ones and those that reorder text.
 func isControl(c rune) bool {
 	return unicode.IsControl(c) || c > unicode.MaxLatin1 && (unicode.In(c, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || c == '\uFEFF' || c == '\u200B')
 }
@@ -94,9 +95,9 @@ var tickedBox = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]`)
 })
 
-// tidy joins lines without what editing leaves behind: trailing space, blank
-// lines at the ends and ticks in boxes. None of those changes a contract.
-func tidy(lines []string) string {
+// normalise joins lines, and removes trailing space, blank lines at both ends and the ticks in checkboxes, so that
+// editing any of those does not change a contract.
+func normalise(lines []string) string {
 	var joined strings.Builder
 	for _, line := range lines {
 		joined.WriteString(strings.TrimRightFunc(line, unicode.IsSpace))

@@ -67,18 +67,17 @@ func (b *Board) splitID(id events.StoryID) (prefix, number string) {
 	return string(id[:len(id)-len(rest)]), rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
 }
 
-// Write returns a new file that reads back as the card, whatever its text holds.
-// A card without a status is a draft. One without a goal or criteria gets a
-// skeleton, which is held until it is filled in.
+// Write returns a new file that parses back to the same card, whatever its text holds. A card without a status is a
+// draft. One without a goal or criteria gets placeholders, and has defects until they are filled in.
 func (b *Board) Write(card events.Card) (Edit, error) {
 	want, err := b.canonical(card)
 	if err != nil {
 		return Edit{}, errors.Wrap(err, "cannot write the story")
 	}
 	var got events.Card
-	// The plain form is the nicer to edit. The guarded one holds any text.
-	for _, guarded := range []bool{b.isBacklog(), true} {
-		content := []byte(b.render(want, guarded))
+	// Try plain Markdown first, which is easier to edit. Text between markers parses back whatever it holds.
+	for _, marked := range []bool{b.isBacklog(), true} {
+		content := []byte(b.render(want, marked))
 		got = b.read(want.Path, content).card
 		want.Questions, want.Defects = got.Questions, got.Defects
 		if reflect.DeepEqual(got, want) {
@@ -89,13 +88,13 @@ func (b *Board) Write(card events.Card) (Edit, error) {
 	return Edit{}, errors.WithHint(err, "shorten or simplify its text")
 }
 
-// canonical returns the card as a reader would give it.
+// canonical returns the card as Read would return it.
 func (b *Board) canonical(card events.Card) (events.Card, error) {
 	id, err := parseID(string(card.ID))
 	if err != nil {
 		return card, err
 	}
-	r := reading{board: b}
+	r := storyParser{board: b}
 	out := &r.card
 	out.ID, out.Status = b.currentID(id), cmp.Or(card.Status, events.StatusDraft)
 	out.StatusName = nameOf(b.statuses, out.Status)
@@ -103,7 +102,7 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 		return card, errors.Newf("%s cannot have the status %q on this board", id, out.Status)
 	}
 	if card.Priority != 0 {
-		byValue := func(x, y word[events.Priority]) int { return cmp.Compare(x.value, y.value) }
+		byValue := func(x, y named[events.Priority]) int { return cmp.Compare(x.value, y.value) }
 		out.Priority = min(max(card.Priority, slices.MinFunc(b.priorities, byValue).value), slices.MaxFunc(b.priorities, byValue).value)
 	}
 	for _, dependency := range card.DependsOn {
@@ -129,7 +128,7 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 
 func canonicalText(out *events.Card, card events.Card) {
 	clean := func(text string) string {
-		return tidy(splitLines(strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "")))
+		return normalise(splitLines(strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "")))
 	}
 	out.Goal, out.Notes = clean(card.Goal), clean(card.Notes)
 	for _, criterion := range card.Criteria {
@@ -174,20 +173,20 @@ func (b *Board) headings() (goal, criteria, notes string) {
 }
 
 // render returns a file that Prettier and markdownlint accept, whatever its text and their settings.
-func (b *Board) render(card events.Card, guarded bool) string {
-	body := b.renderBody(card, guarded)
-	if !guarded {
+func (b *Board) render(card events.Card, marked bool) string {
+	body := b.renderBody(card, marked)
+	if !marked {
 		body = titleMark + card.Title + "\n\n" + body
 	}
-	// The markers of guarded text stand where Prettier wants blank lines.
-	// Text that is too nested to parse is refused when it is read back.
-	if (guarded || !isProse(card.Contract)) && tooNested(splitLines(body)) < 0 {
+	// Marked text always needs the ignore comments, because Prettier would add blank lines around the markers. Text
+	// that is too deeply nested is not wrapped, and is refused when it is parsed back.
+	if (marked || !isProse(card.Contract)) && tooNested(splitLines(body)) < 0 {
 		body = lintignore.Wrap(body)
 	}
-	return b.renderFrontMatter(card, guarded) + "\n" + body
+	return b.renderFrontMatter(card, marked) + "\n" + body
 }
 
-// isProse reports whether a story's text needs no guarding against formatters and linters.
+// isProse reports whether Prettier and markdownlint accept a story's text without ignore comments.
 func isProse(c events.Contract) bool {
 	fits := func(mark, text string) bool {
 		return len(mark+text) <= lintignore.MaxLineWidth && lintignore.IsProse(text)
@@ -203,11 +202,11 @@ func isProse(c events.Contract) bool {
 }
 
 // renderBody returns what follows the title.
-func (b *Board) renderBody(card events.Card, guarded bool) string {
+func (b *Board) renderBody(card events.Card, marked bool) string {
 	goalHeading, criteriaHeading, notesHeading := b.headings()
 	goal, notes := cmp.Or(card.Goal, "<!-- What is true once this story has landed, and why does it matter? -->"), card.Notes
-	if guarded {
-		goal, notes = guard(goalMarker, card.Goal), guard(notesMarker, card.Notes)
+	if marked {
+		goal, notes = betweenMarkers(goalMarker, card.Goal), betweenMarkers(notesMarker, card.Notes)
 	}
 	lines := append([]string{goalHeading, "", goal, "", criteriaHeading}, b.renderCriteria(card.Criteria)...)
 	if card.Notes != "" {
@@ -254,7 +253,7 @@ func (b *Board) renderCriteria(criteria []string) []string {
 		if b.isBacklog() {
 			criterion = fmt.Sprintf("#%d %s", i+1, criterion)
 		}
-		lines = append(lines, tidy(splitLines(criterionMark+strings.ReplaceAll(criterion, "\n", "\n  "))))
+		lines = append(lines, normalise(splitLines(criterionMark+strings.ReplaceAll(criterion, "\n", "\n  "))))
 	}
 	if b.isBacklog() {
 		return slices.Concat([]string{"<!-- AC:BEGIN -->"}, lines, []string{"<!-- AC:END -->"})
@@ -265,8 +264,8 @@ func (b *Board) renderCriteria(criteria []string) []string {
 	return append([]string{""}, lines...)
 }
 
-// guard puts text between markers, where nothing in it is structure.
-func guard(marker, text string) string {
+// betweenMarkers puts text between a pair of markers, where none of it is parsed as structure.
+func betweenMarkers(marker, text string) string {
 	lines := splitLines(text)
 	for i, line := range lines {
 		if looksLikeMarker(line) {

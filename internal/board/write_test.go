@@ -67,7 +67,7 @@ func TestWriteKeepsFormattersFromOtherText(t *testing.T) {
 	assert.Regexp(t, `(?s)markdownlint-disable.*prettier-ignore-start.*\*all\*.*prettier-ignore-end`, string(edit.Content))
 }
 
-func TestSkeletonIsHeld(t *testing.T) {
+func TestAStoryWithPlaceholdersHasDefects(t *testing.T) {
 	for _, b := range []*Board{markdown(t), backlog(t, "")} {
 		edit, err := b.Write(events.Card{ID: b.NextID(nil), Contract: events.Contract{Title: "Later"}})
 		require.NoError(t, err)
@@ -112,7 +112,7 @@ func awkward() []string {
 
 func requireRoundTrip(t require.TestingT, b *Board, title, goal, criterion, notes string) {
 	// Each text is in the form that the reader gives, so it must come back exactly.
-	line, text := oneLine("T"+title), func(s string) string { return tidy(splitLines(s)) }
+	line, text := oneLine("T"+title), func(s string) string { return normalise(splitLines(s)) }
 	want := events.Card{ID: b.NextID(nil), Status: events.StatusReady, Priority: 1, DependsOn: []events.StoryID{"X-1"}}
 	want.Contract = events.Contract{
 		Title: line, Goal: text(goal + "."), Criteria: []string{text(criterion + "."), "last"}, Notes: text(notes), Labels: []string{line},
@@ -147,7 +147,7 @@ func FuzzWrite(f *testing.F) {
 	}
 	boards := []*Board{markdown(f), backlog(f, backlogSettings)}
 	f.Fuzz(func(t *testing.T, title, goal, criterion, notes string) {
-		// Well within every limit, and text.
+		// Keep the input valid text, and well within every limit.
 		text := func(s string) string {
 			return truncate.Runes(strings.ReplaceAll(strings.ToValidUTF8(s, ""), "\x00", ""), 200)
 		}

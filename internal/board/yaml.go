@@ -35,27 +35,27 @@ type entry struct {
 }
 
 // parseYAML returns the entries whose folded key is wanted. The lines start at line number first.
-func parseYAML(lines []string, first int, wanted func(key string) bool) ([]entry, *flaw) {
+func parseYAML(lines []string, first int, wanted func(key string) bool) ([]entry, *defect) {
 	source := withoutForeign(lines, wanted)
 	if len(source) > maxYAMLSize {
-		return nil, flawAt(first, "the YAML is larger than %d KiB: shorten it", maxYAMLSize>>10)
+		return nil, defectAt(first, "the YAML is larger than %d KiB: shorten it", maxYAMLSize>>10)
 	}
 	entries, ok := plainEntries(source, first)
 	if !ok {
-		var flaw *flaw
-		if entries, flaw = parsedEntries(source, first); flaw != nil {
-			return nil, flaw
+		var defect *defect
+		if entries, defect = parsedEntries(source, first); defect != nil {
+			return nil, defect
 		}
 	}
 	return slices.DeleteFunc(entries, func(e entry) bool { return !wanted(fold(e.key)) }), nil
 }
 
-func parsedEntries(source string, first int) ([]entry, *flaw) {
+func parsedEntries(source string, first int) ([]entry, *defect) {
 	lines := max(strings.Count(source, "\n"), 1)
 	lineOf := func(t *token.Token) int { return first + min(max(t.Position.Line, 1), lines) - 1 }
 	tokens := lexer.Tokenize(source)
 	if at := pastLimits(tokens); at != nil {
-		return nil, flawAt(lineOf(at), "the YAML has more than %d levels, %d aliases or %d keys: simplify it", maxYAMLDepth, maxYAMLAliases, maxYAMLKeys)
+		return nil, defectAt(lineOf(at), "the YAML has more than %d levels, %d aliases or %d keys: simplify it", maxYAMLDepth, maxYAMLAliases, maxYAMLKeys)
 	}
 	file, err := parser.Parse(tokens, 0)
 	if err != nil {
@@ -65,7 +65,7 @@ func parsedEntries(source string, first int) ([]entry, *flaw) {
 		}
 		// The parser's own line numbers do not count what precedes the YAML.
 		cause, _, _ = strings.Cut(cause, " at [")
-		return nil, flawAt(line, "this is not valid YAML (%s): write each key once, as `key: value`, and put text that has punctuation in quotes", cause)
+		return nil, defectAt(line, "this is not valid YAML (%s): write each key once, as `key: value`, and put text that has punctuation in quotes", cause)
 	}
 	var entries []entry
 	for _, doc := range file.Docs {
@@ -74,7 +74,7 @@ func parsedEntries(source string, first int) ([]entry, *flaw) {
 		}
 		mapping, ok := doc.Body.(*ast.MappingNode)
 		if !ok {
-			return nil, flawAt(first, "the YAML is not a set of keys: write `key: value`, with a space after the colon")
+			return nil, defectAt(first, "the YAML is not a set of keys: write `key: value`, with a space after the colon")
 		}
 		r := resolver{mapping}
 		for _, pair := range mapping.Values {
@@ -85,8 +85,8 @@ func parsedEntries(source string, first int) ([]entry, *flaw) {
 	return entries, nil
 }
 
-// withoutForeign blanks each one-line entry that is not wanted. Other tools' keys
-// are often not valid YAML, as in `assignee: @name`, and are no reason to hold a story.
+// withoutForeign blanks each one-line entry that is not wanted. Other tools' entries are often invalid YAML, as in
+// `assignee: @name`, and must not make a story defective.
 func withoutForeign(lines []string, wanted func(key string) bool) string {
 	var source strings.Builder
 	for i, line := range lines {
@@ -108,8 +108,7 @@ func continues(rest []string) bool {
 	return next >= 0 && !startsKey(rest[next])
 }
 
-// pastLimits returns the first token that passes a limit. It runs before the
-// parser, whose cost grows with the square of the depth.
+// pastLimits returns the first token that exceeds a limit. It runs before the parser, whose time is quadratic in the depth.
 func pastLimits(tokens token.Tokens) *token.Token {
 	var columns []int
 	brackets, aliases, keys := 0, 0, 0
@@ -175,7 +174,7 @@ func (r resolver) text(node ast.Node) (text string, ok bool) {
 	return "", false
 }
 
-// resolve looks through an anchor or an alias. It returns nil for an alias of nothing.
+// resolve returns the value behind an anchor or an alias. It returns nil for an alias without an anchor.
 func (r resolver) resolve(node ast.Node) ast.Node {
 	switch n := node.(type) {
 	case *ast.AnchorNode:

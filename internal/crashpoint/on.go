@@ -12,7 +12,7 @@ import (
 	"syscall"
 )
 
-// callers is how many functions up the stack tell one use of an effect from another.
+// callers is how many calling functions are included in a point's name, to tell one use of an effect from another.
 const callers = 3
 
 var (
@@ -20,8 +20,8 @@ var (
 	visits = map[string]int{}
 )
 
-// Around is the point before an effect, and returns the point after it. The words
-// name the effect. Their numbers are left out, so that a job's id stands for its kind.
+// Around marks the point before an effect, and returns a function that marks the point after it. The words name the
+// effect. Numbers are removed from them, so that a job's id is reduced to its kind.
 func Around(words ...string) (after func()) {
 	name := strings.Join(strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool {
 		return strings.ContainsRune(" -0123456789", r)
@@ -30,7 +30,7 @@ func Around(words ...string) (after func()) {
 	return func() { reach("after " + name) }
 }
 
-// AroundCall is Around for an effect that is also named by the functions that asked for it.
+// AroundCall is like Around, but adds the names of the calling functions to the name of the effect.
 func AroundCall(words ...string) (after func()) {
 	const skipped = 3 // Callers, AroundCall, and the function that has the effect
 	stack := make([]uintptr, callers)

@@ -1,5 +1,5 @@
-// Package demo lays out a small real repository: a project, a board of stories,
-// and a scripted agent that the ordinary command bridge runs.
+// Package demo creates the repository for `landfall demo`: a small project, a board of stories, and a scripted agent
+// that the ordinary command bridge runs.
 package demo
 
 import (
@@ -24,7 +24,7 @@ var project []byte
 // Without confined, its configuration turns confinement off.
 func Create(ctx context.Context, dir string, confined bool) error {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return errors.WithHint(errors.Newf("%s is there already, and is not an empty folder", dir), "name a new folder, or none for a temporary one")
+		return errors.WithHint(errors.Newf("%s already exists, and is not an empty folder", dir), "name a new folder, or none for a temporary one")
 	}
 	repo, err := gitexec.Init(ctx, dir, "main")
 	if err != nil {

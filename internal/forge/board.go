@@ -25,13 +25,13 @@ const PausedLabel = "landfall:paused"
 type Board struct {
 	*Client
 	settings events.Board
-	words    *board.Board
+	parser   *board.Board
 }
 
-// Board returns the board that the settings' labels make of the issues.
+// Board returns the board of the issues that have the labels in settings.
 func (c *Client) Board(settings events.Board) Board { return Board{c, settings, board.ForIssues()} }
 
-// An issue holds what is read of one. Both forges give these fields alike.
+// An issue has the fields of an issue that Landfall reads. GitHub and Gitea name them alike.
 type issue struct {
 	Number             int
 	Title, Body, State string
@@ -64,7 +64,7 @@ func IssueNumber(id events.StoryID) int {
 	return int(number)
 }
 
-// issue gives errGone also for one that has been moved to another repository.
+// issue fetches one issue. It returns errGone if the issue does not exist, or was moved to another repository.
 func (c *Client) issue(ctx context.Context, number int) (found issue, err error) {
 	err = c.call(ctx, http.MethodGet, fmt.Sprintf("/issues/%d", number), nil, &found)
 	if err == nil && found.Number != number {
@@ -75,13 +75,13 @@ func (c *Client) issue(ctx context.Context, number int) (found issue, err error)
 
 // labelled returns the issues in a state that have a label.
 func (c *Client) labelled(ctx context.Context, state, label string) ([]issue, error) {
-	// Gitea takes a label that does not exist for no filter at all.
+	// Gitea ignores a filter for a label that does not exist, so the result is filtered again here.
 	issues, err := list[issue](ctx, c, "/issues", url.Values{"state": {state}, "labels": {label}})
 	return slices.DeleteFunc(issues, func(i issue) bool { return i.PullRequest != nil || i.label(label) == nil }), err
 }
 
-// Cards returns the whole board, given what it was last known to be: the open
-// issues that have the draft or the ready label, those that were closed while they had, and what they depend on.
+// Cards returns the whole board: the open issues that have the draft or the ready label, the known stories whose issues
+// have since been closed, and the issues that any of them depend on. Known is the board as it was last read.
 func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, error) {
 	last, now := map[int]events.Card{}, map[int]events.Card{}
 	for _, card := range known {
@@ -100,7 +100,8 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 			}
 		}
 	}
-	// A listing can skip an issue when pages shift under it, so none leaves the board unasked.
+	// A listing can skip an issue if the pages shift while it is read. So an issue that is missing from it is fetched
+	// by number before it is dropped from the board.
 	for number, card := range last {
 		if _, listed := now[number]; !listed && card.Status == events.StatusDone {
 			now[number] = card
@@ -122,7 +123,8 @@ func (b Board) Cards(ctx context.Context, known []events.Card) ([]events.Card, e
 	return slices.SortedFunc(maps.Values(now), func(x, y events.Card) int { return IssueNumber(x.ID) - IssueNumber(y.ID) }), nil
 }
 
-// lookUp reads one issue into now. One that is no story is left out, unless a story needs it, or it was queued and is held.
+// lookUp fetches one issue, and adds its card to now. An issue that is not a story is left out, unless needed is set or
+// it has the ready label and is held.
 func (b Board) lookUp(ctx context.Context, number int, last, now map[int]events.Card, needed bool) error {
 	i, err := b.issue(ctx, number)
 	if isGone(err) || err == nil && i.PullRequest != nil {
@@ -138,8 +140,8 @@ func (b Board) lookUp(ctx context.Context, number int, last, now map[int]events.
 	return err
 }
 
-// bare returns a card that holds none of its issue's text.
-func bare(i issue, last events.Card, status events.Status, name string) events.Card {
+// cardWithoutText returns a card that holds none of its issue's text.
+func cardWithoutText(i issue, last events.Card, status events.Status, name string) events.Card {
 	card := events.Card{Path: i.URL, ID: i.id(), Status: status, StatusName: name}
 	card.Title = last.Title
 	if card.Title == "" {
@@ -148,24 +150,24 @@ func bare(i issue, last events.Card, status events.Status, name string) events.C
 	return card
 }
 
-// held returns the card of an issue that a person must see to before it can be worked on.
-func held(i issue, last events.Card, format string, args ...any) events.Card {
-	card := bare(i, last, events.StatusOther, "held")
+// heldCard returns the card of an issue that cannot be worked on until a person has fixed the given defect.
+func heldCard(i issue, last events.Card, format string, args ...any) events.Card {
+	card := cardWithoutText(i, last, events.StatusOther, "held")
 	card.Defects = []string{i.URL + ": " + fmt.Sprintf(format, args...)}
 	return card
 }
 
 func isHeld(card events.Card) bool { return card.Status == events.StatusOther && len(card.Defects) > 0 }
 
-// card reads an issue. The forge does not say who edited a body, but only its
-// author and people with write access can: so the author must have that too.
+// card returns the card for an issue. Its author must have write access, because the forge does not say who edited a
+// body, and both the author and people with write access can.
 func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	ready := i.label(b.settings.ReadyLabel) != nil
 	switch {
 	case i.State == closed:
-		return b.vetClose(ctx, i, last)
+		return b.closedCard(ctx, i, last)
 	case !ready && i.label(b.settings.DraftLabel) == nil:
-		return bare(i, last, events.StatusOther, "open, and not labelled"), nil
+		return cardWithoutText(i, last, events.StatusOther, "open, and not labelled"), nil
 	case last.Status == events.StatusDone:
 		if again, err := b.isWantedAgain(ctx, i); !again || err != nil {
 			return last, err
@@ -177,15 +179,16 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 	if ready && changed {
 		maxAge = forDecision
 	}
-	switch trusted, err := b.writes(ctx, i.User, maxAge); {
+	trusted, err := b.hasWriteAccess(ctx, i.User, maxAge)
+	switch {
 	case err != nil:
 		return card, err
 	case !trusted && ready:
-		return held(i, last, "%s opened it and can edit it, but has no write access: copy it into an issue of your own", i.User.GetLogin()), nil
+		return heldCard(i, last, "%s opened it and can edit it, but has no write access: copy it into an issue of your own", i.User.GetLogin()), nil
 	case !trusted:
-		return bare(i, last, events.StatusOther, "opened by someone without write access"), nil
+		return cardWithoutText(i, last, events.StatusOther, "opened by someone without write access"), nil
 	case changed && (ready || isHeld(last)):
-		return b.vet(ctx, i, last)
+		return b.verifiedCard(ctx, i, last)
 	default:
 		return card, nil
 	}
@@ -193,7 +196,7 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 
 func everyLabel(string) bool { return true }
 
-// read returns an issue's story, with those of its labels that count.
+// read parses an issue's story. It includes only the labels for which counts returns true.
 func (b Board) read(i issue, counts func(label string) bool) events.Card {
 	text := board.Issue{ID: i.id(), URL: i.URL, Title: i.Title, Body: withoutMarkers(i.Body)}
 	own := []string{b.settings.ReadyLabel, b.settings.DraftLabel, PausedLabel}
@@ -203,7 +206,7 @@ func (b Board) read(i issue, counts func(label string) bool) events.Card {
 		}
 	}
 	slices.Sort(text.Labels)
-	card := b.words.ReadIssue(text)
+	card := b.parser.ReadIssue(text)
 	card.Status, card.StatusName = events.StatusDraft, b.settings.DraftLabel
 	if i.label(b.settings.ReadyLabel) != nil {
 		card.Status, card.StatusName = events.StatusReady, b.settings.ReadyLabel
@@ -211,41 +214,44 @@ func (b Board) read(i issue, counts func(label string) bool) events.Card {
 	return card
 }
 
-// vetClose reads a closed issue. Its author can close it, with whatever access, and that must not release what depends on it.
-func (b Board) vetClose(ctx context.Context, i issue, last events.Card) (events.Card, error) {
+// closedCard returns the card for a closed issue. It is done only if someone with write access closed it: an author can
+// close their issue without any access, and that must not unblock the stories that depend on it.
+func (b Board) closedCard(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	history, err := b.dialect.history(ctx, i.Number)
 	if err != nil {
 		return last, err
 	}
 	_, others := lastActors(history)
-	switch trusted, err := b.writes(ctx, others[closed], forDecision); {
+	trusted, err := b.hasWriteAccess(ctx, others[closed], forDecision)
+	switch {
 	case err != nil:
 		return last, err
 	case !trusted:
-		return held(i, last, "it was closed by %s, who has no write access: reopen it, and close it yourself if that is right",
+		return heldCard(i, last, "it was closed by %s, who has no write access: reopen it, and close it yourself if that is right",
 			cmp.Or(others[closed].GetLogin(), "someone")), nil
 	case i.abandoned():
-		return bare(i, last, events.StatusOther, "closed, and not done"), nil
+		return cardWithoutText(i, last, events.StatusOther, "closed, and not done"), nil
 	default:
-		return bare(i, last, events.StatusDone, closed), nil
+		return cardWithoutText(i, last, events.StatusDone, closed), nil
 	}
 }
 
-// isWantedAgain reports whether someone with write access is behind the return of an issue that was done.
+// isWantedAgain reports whether an issue that was done has been reopened, or labelled ready again, by someone with write access.
 func (b Board) isWantedAgain(ctx context.Context, i issue) (bool, error) {
 	history, err := b.dialect.history(ctx, i.Number)
 	labels, others := lastActors(history)
 	if _, back := others[reopened]; !back || err != nil {
-		return false, err // The listing is older than the close. Taken at its word, it would have the story delivered again.
+		return false, err // The listing predates the close. Trusting it would deliver the story a second time.
 	}
-	if trusted, err := b.writes(ctx, others[reopened], forDecision); trusted || err != nil {
+	if trusted, err := b.hasWriteAccess(ctx, others[reopened], forDecision); trusted || err != nil {
 		return trusted, err
 	}
-	return b.writes(ctx, labels[strings.ToLower(b.settings.ReadyLabel)], forDecision)
+	return b.hasWriteAccess(ctx, labels[strings.ToLower(b.settings.ReadyLabel)], forDecision)
 }
 
-// vet reads an issue by its history: only people with write access can queue it, reopen it, or give it a label that counts.
-func (b Board) vet(ctx context.Context, i issue, last events.Card) (events.Card, error) {
+// verifiedCard returns the card for an issue after checking its history. Only people with write access may queue,
+// reopen or rename it, and only the labels that they added count.
+func (b Board) verifiedCard(ctx context.Context, i issue, last events.Card) (events.Card, error) {
 	history, err := b.dialect.history(ctx, i.Number)
 	if err != nil {
 		return last, err
@@ -255,18 +261,18 @@ func (b Board) vet(ctx context.Context, i issue, last events.Card) (events.Card,
 		if err != nil {
 			return false
 		}
-		var writes bool
-		writes, err = b.writes(ctx, user, forDecision)
-		return writes
+		var hasWriteAccess bool
+		hasWriteAccess, err = b.hasWriteAccess(ctx, user, forDecision)
+		return hasWriteAccess
 	}
 	card := b.read(i, func(label string) bool { return trusted(labels[strings.ToLower(label)]) })
 	for _, event := range []string{reopened, renamed} {
 		if user, happened := others[event]; happened && !trusted(user) {
-			return held(i, last, "it was %s by %s, who has no write access: do that again yourself", event, user.GetLogin()), err
+			return heldCard(i, last, "it was %s by %s, who has no write access: do that again yourself", event, user.GetLogin()), err
 		}
 	}
 	if label := b.settings.ReadyLabel; card.Status == events.StatusReady && !trusted(labels[strings.ToLower(label)]) {
-		return held(i, last, "%s was not put on by someone with write access: take it off, and put it on again", label), err
+		return heldCard(i, last, "%s was not put on by someone with write access: take it off, and put it on again", label), err
 	}
 	return card, err
 }

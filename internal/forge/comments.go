@@ -11,28 +11,28 @@ import (
 	"landfall/internal/truncate"
 )
 
-// markerStart begins the hidden line by which Landfall knows what it has written.
+// markerStart begins the HTML comment by which Landfall recognises the issues and comments that it has created.
 const markerStart = "<!-- landfall:"
 
-// A Key identifies one thing that is to be written once.
+// A Key is an idempotency key: it identifies one issue or comment that must be created only once.
 type Key string
 
-// KeyOf returns the key for what its parts name.
+// KeyOf derives a key from the values that identify an issue or a comment.
 func KeyOf(parts ...any) Key { return Key(events.DigestOf(fmt.Appendln(nil, parts...))[:24]) }
 
 func (k Key) marker() string { return markerStart + string(k) + " -->" }
 
-// sign returns a body that fits the forge, and has this marker and no other.
-func (k Key) sign(text string) string {
+// withMarker returns text, cut to the forge's limit, with this key's marker and no other.
+func (k Key) withMarker(text string) string {
 	return truncate.Bytes(strings.ReplaceAll(text, markerStart, "<!-- landfall "), maxBody) + "\n\n" + k.marker()
 }
 
-// carries reports whether a body has the key's marker. One that a stranger has copied does not count.
-func (c *Client) carries(ctx context.Context, key Key, body string, author *github.User) (bool, error) {
+// hasMarker reports whether a body has the key's marker. A marker that someone without write access has copied does not count.
+func (c *Client) hasMarker(ctx context.Context, key Key, body string, author *github.User) (bool, error) {
 	if !strings.Contains(body, "\n"+key.marker()) {
 		return false, nil
 	}
-	return c.writes(ctx, author, forReading)
+	return c.hasWriteAccess(ctx, author, forReading)
 }
 
 func withoutMarkers(body string) string { return withoutLines(body, markerStart) }
@@ -48,8 +48,8 @@ func withoutLines(body, prefix string) string {
 	return strings.Join(lines, "\n")
 }
 
-// ownWords returns a person's text without what it quotes, which may be a stranger's.
-func ownWords(body string) string {
+// withoutQuotes removes the quoted lines from a comment. They may come from someone without write access.
+func withoutQuotes(body string) string {
 	return strings.TrimSpace(strings.ReplaceAll(withoutLines(body, ">"), "\r", ""))
 }
 
@@ -59,8 +59,8 @@ type Reply struct {
 	Text  string
 }
 
-// CommentOnce comments on an issue or a pull request, once for each key, and returns the
-// replies that have followed. It asks for the text only if it has yet to be said.
+// CommentOnce posts a comment on an issue or a pull request, unless one with this key exists, and returns the replies
+// that follow it. It calls text only if it has to post.
 func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func() (string, error)) (replies []Reply, err error) {
 	comments, err := list[struct {
 		Body string
@@ -69,13 +69,14 @@ func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func
 	said := false
 	for _, comment := range comments {
 		var trusted bool
-		if words := ownWords(comment.Body); !said {
-			said, err = c.carries(ctx, key, comment.Body, comment.User)
+		if words := withoutQuotes(comment.Body); !said {
+			said, err = c.hasMarker(ctx, key, comment.Body, comment.User)
 		} else if words != "" && !strings.Contains(words, markerStart) {
-			// A stranger's comment stays, and would be asked about at every poll.
-			trusted, err = c.writes(ctx, comment.User, forReading)
+			// Check the cached access first. A comment by someone without access is seen again at every poll, and would
+			// otherwise cost a request each time.
+			trusted, err = c.hasWriteAccess(ctx, comment.User, forReading)
 			if trusted {
-				trusted, err = c.writes(ctx, comment.User, forDecision)
+				trusted, err = c.hasWriteAccess(ctx, comment.User, forDecision)
 			}
 			if trusted {
 				replies = append(replies, Reply{c.Actor(comment.User.GetLogin()), words})
@@ -92,6 +93,6 @@ func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func
 	if err != nil {
 		return nil, err
 	}
-	_, _, err = c.api.Issues.CreateComment(ctx, c.owner, c.name, number, github.IssueCommentRequest{Body: key.sign(body)})
+	_, _, err = c.api.Issues.CreateComment(ctx, c.owner, c.name, number, github.IssueCommentRequest{Body: key.withMarker(body)})
 	return nil, c.fault(err)
 }

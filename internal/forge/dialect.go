@@ -13,24 +13,24 @@ import (
 	"landfall/events"
 )
 
-// A dialect is where the forges differ.
+// A dialect holds the requests in which GitHub and Gitea differ.
 type dialect interface {
 	// pageSize returns the parameter that sizes a page, and its largest value.
 	pageSize() (key string, size int)
-	// history returns who did what to an issue, oldest first, in GitHub's words.
-	history(ctx context.Context, number int) ([]act, error)
+	// history returns an issue's events, oldest first, under GitHub's names.
+	history(ctx context.Context, number int) ([]issueEvent, error)
 	checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error)
-	// labelKey returns what names a label in a path.
+	// labelKey returns the label's name or id, as it is written in the path of a request.
 	labelKey(label *github.Label) string
 	// mergedHead returns the commit that a pull request was merged at.
 	mergedHead(ctx context.Context, pull Pull) (events.SHA, error)
 	protected(ctx context.Context, branch string) (bool, error)
-	// writersMayVet reports whether write access is enough to ask for another account's.
-	writersMayVet() bool
+	// writersCanReadPermissions reports whether write access is enough to read another account's permissions.
+	writersCanReadPermissions() bool
 }
 
-// An act is one thing that somebody did to an issue.
-type act struct {
+// An issueEvent is one entry in an issue's history.
+type issueEvent struct {
 	Event string
 	Actor *github.User
 	Label github.Label
@@ -49,8 +49,8 @@ type gitHub struct{ *Client }
 
 func (gitHub) pageSize() (string, int) { return "per_page", 100 }
 
-func (g gitHub) history(ctx context.Context, number int) ([]act, error) {
-	return list[act](ctx, g.Client, fmt.Sprintf("/issues/%d/events", number), nil)
+func (g gitHub) history(ctx context.Context, number int) ([]issueEvent, error) {
+	return list[issueEvent](ctx, g.Client, fmt.Sprintf("/issues/%d/events", number), nil)
 }
 
 func (g gitHub) checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error) {
@@ -62,8 +62,8 @@ func (gitHub) labelKey(label *github.Label) string { return url.PathEscape(label
 
 func (gitHub) mergedHead(_ context.Context, pull Pull) (events.SHA, error) { return pull.Head, nil }
 
-// protected goes by the rules that a push of Landfall's cannot meet. Only an
-// admin may read a classic protection's rules, so there any counts.
+// protected reports whether a branch has a rule that would refuse Landfall's push. Only an admin can read the rules of
+// a classic branch protection, so any classic protection counts.
 func (g gitHub) protected(ctx context.Context, branch string) (bool, error) {
 	var found struct {
 		Protected  bool
@@ -82,13 +82,13 @@ func (g gitHub) protected(ctx context.Context, branch string) (bool, error) {
 	}), err
 }
 
-func (gitHub) writersMayVet() bool { return true }
+func (gitHub) writersCanReadPermissions() bool { return true }
 
 type gitea struct{ *Client }
 
 func (gitea) pageSize() (string, int) { return "limit", 50 }
 
-func (g gitea) history(ctx context.Context, number int) (acts []act, err error) {
+func (g gitea) history(ctx context.Context, number int) (history []issueEvent, err error) {
 	entries, err := list[struct {
 		Type, Body string
 		User       *github.User
@@ -99,9 +99,9 @@ func (g gitea) history(ctx context.Context, number int) (acts []act, err error) 
 		if event == unlabeled && entry.Body == "1" {
 			event = labeled
 		}
-		acts = append(acts, act{event, entry.User, entry.Label})
+		history = append(history, issueEvent{event, entry.User, entry.Label})
 	}
-	return acts, err
+	return history, err
 }
 
 func (gitea) checkRuns(context.Context, events.SHA) ([]*github.CheckRun, error) { return nil, nil }
@@ -126,4 +126,4 @@ func (g gitea) protected(ctx context.Context, branch string) (bool, error) {
 	return found.Protected && !found.UserCanPush, err
 }
 
-func (gitea) writersMayVet() bool { return false }
+func (gitea) writersCanReadPermissions() bool { return false }

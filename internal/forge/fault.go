@@ -11,12 +11,12 @@ import (
 	"landfall/events"
 )
 
-// errGone marks the fault of a request for something that is not there, or not for this token.
+// errGone marks the fault of a request for something that does not exist, or that this token may not see.
 var errGone = errors.New("not on the forge")
 
 func isGone(err error) bool { return errors.Is(err, errGone) }
 
-// fault says what kind of failure an error of go-github's is.
+// fault converts an error from go-github into an *events.Fault.
 func (c *Client) fault(err error) error {
 	var fault *events.Fault
 	var reply *github.ErrorResponse
@@ -39,7 +39,7 @@ func (c *Client) fault(err error) error {
 	case status == http.StatusForbidden:
 		return &events.Fault{Kind: events.FaultDenied, Message: said + ": the token lacks a permission"}
 	case status == http.StatusNotFound || status == http.StatusGone:
-		// A private repository is not there for a token that may not see it.
+		// The forge answers 404 for a private repository that the token may not see.
 		return errors.Mark(&events.Fault{Kind: events.FaultDenied, Message: said + ": check forge.repo, and that the token may see it"}, errGone)
 	case status >= http.StatusInternalServerError:
 		return &events.Fault{Kind: events.FaultUnreachable, Message: said}

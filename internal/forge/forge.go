@@ -1,9 +1,8 @@
-// Package forge talks to GitHub, GitHub Enterprise Server and Gitea: issues as a
-// board, comments, pull requests and their checks.
+// Package forge is the client for GitHub, GitHub Enterprise Server and Gitea: issues as a board, comments, pull
+// requests and their checks.
 //
-// It hands on only what people with write access have written. Whatever it
-// creates carries a marker and is looked for first, so any call may be repeated.
-// A failure of the forge is an *events.Fault.
+// It returns only text that people with write access have written. Everything that it creates carries a hidden marker,
+// which it looks for before creating again, so any call may be repeated. A failure of the forge is an *events.Fault.
 package forge
 
 import (
@@ -27,7 +26,7 @@ var ErrNoForge = errors.New("no forge is known")
 // A Client is one repository on a forge. It is safe for concurrent use.
 type Client struct {
 	api         *github.Client
-	line        *transport
+	transport   *transport
 	dialect     dialect
 	owner, name string
 	// Host is the forge's name, as people know it.
@@ -37,7 +36,7 @@ type Client struct {
 	access map[string]access
 }
 
-// New returns the client of the repository that the settings, or else the remote's address, name. It sends nothing.
+// New returns a client for the repository in the settings or, by default, the one at remoteURL. It sends no request.
 func New(settings events.Forge, remoteURL string) (*Client, error) {
 	host, repo := splitRemote(remoteURL)
 	root := settings.URL
@@ -48,27 +47,27 @@ func New(settings events.Forge, remoteURL string) (*Client, error) {
 		repo = settings.Repo
 	}
 	owner, name, _ := strings.Cut(repo, "/")
-	// The token goes to no host but github.com unless the operator has named it.
+	// The token is sent to a host other than github.com only if the operator has named it in forge.url.
 	api, err := url.Parse(strings.TrimSuffix(root, "/") + "/")
 	if root == "" || name == "" || err != nil {
 		return nil, errors.WithHint(errors.Mark(errors.New("the remote is not a repository on github.com"), ErrNoForge),
 			`under [forge], set url to the root of the API, as in "https://HOST/api/v3", and repo to "owner/name"`)
 	}
 	if api.Scheme != "https" && !net.ParseIP(api.Hostname()).IsLoopback() && api.Hostname() != "localhost" {
-		return nil, errors.WithHint(errors.New("the forge's address would send the token in the clear"), "start it with https://")
+		return nil, errors.WithHint(errors.New("the forge's address would send the token unencrypted"), "start it with https://")
 	}
 	c := &Client{owner: owner, name: name, Host: api.Host, access: map[string]access{}}
-	c.line = &transport{api: api, cache: map[string]cached{}}
+	c.transport = &transport{api: api, cache: map[string]cached{}}
 	c.dialect = (gitHub{c})
 	if strings.HasSuffix(api.Path, "/api/v1/") {
 		c.dialect = gitea{c}
 	}
-	// The clouds serve their API from a host of its own, and always limit how fast content is made.
+	// GitHub's cloud services serve their API from an api. subdomain, and always limit the rate of writes.
 	if site, cloud := strings.CutPrefix(api.Host, "api."); cloud {
-		c.Host, c.line.writePause = site, time.Second
+		c.Host, c.transport.writePause = site, time.Second
 	}
-	c.line.site = c.Host
-	c.api, err = github.NewClient(github.WithTransport(c.line), github.WithURLs(new(api.String()), nil),
+	c.transport.site = c.Host
+	c.api, err = github.NewClient(github.WithTransport(c.transport), github.WithURLs(new(api.String()), nil),
 		github.WithUserAgent("landfall"), github.WithDisableRateLimitCheck())
 	return c, errors.WithStack(err)
 }
@@ -93,16 +92,16 @@ func (c *Client) String() string { return c.Host + "/" + c.owner + "/" + c.name 
 func (c *Client) Actor(login string) events.Actor { return events.Actor(login + "@" + c.Host) }
 
 // Token returns the token that requests carry.
-func (c *Client) Token(ctx context.Context) (string, error) { return c.line.credential(ctx) }
+func (c *Client) Token(ctx context.Context) (string, error) { return c.transport.credential(ctx) }
 
 // Access is what the token may do.
 type Access struct {
 	Login string
-	// Write is write access to the repository, and Vet the right to ask who else has it.
+	// Write says that the account can push, and ReadPermissions that it can read other accounts' permissions.
 	Write, ReadPermissions bool
 }
 
-// Access returns whose the token is, and what that account may do in the repository.
+// Access returns the token's account, and what that account may do in the repository.
 func (c *Client) Access(ctx context.Context) (Access, error) {
 	user, _, err := c.api.Users.Get(ctx, "")
 	if err != nil {
@@ -111,7 +110,7 @@ func (c *Client) Access(ctx context.Context) (Access, error) {
 	var repo struct{ Permissions struct{ Push, Admin bool } }
 	err = c.call(ctx, http.MethodGet, "", nil, &repo)
 	may := repo.Permissions
-	return Access{Login: user.GetLogin(), Write: may.Push, ReadPermissions: may.Admin || may.Push && c.dialect.writersMayVet()}, err
+	return Access{Login: user.GetLogin(), Write: may.Push, ReadPermissions: may.Admin || may.Push && c.dialect.writersCanReadPermissions()}, err
 }
 
 // IsProtected reports whether the forge keeps the token's account from pushing straight to a branch.
@@ -123,7 +122,7 @@ func (c *Client) IsProtected(ctx context.Context, branch string) (bool, error) {
 	return protected, err
 }
 
-// call makes a request below the repository, for what go-github has no fitting method or type for.
+// call sends a request to a path below the repository. It is for requests that go-github has no suitable method or type for.
 func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
 	request, err := c.api.NewRequest(ctx, method, "repos/"+c.owner+"/"+c.name+path, body)
 	if err == nil {

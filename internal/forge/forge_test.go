@@ -20,7 +20,7 @@ func connect(t *testing.T, url, token string) *Client {
 	t.Helper()
 	c, err := New(events.Forge{URL: url, Repo: forgetest.Repo}, "")
 	require.NoError(t, err)
-	c.line.token = token
+	c.transport.token = token
 	return c
 }
 
@@ -45,7 +45,7 @@ func story(dependsOn ...events.StoryID) events.Card {
 	return events.Card{DependsOn: dependsOn, Contract: events.Contract{Title: "T", Goal: "G", Criteria: []string{"C"}}}
 }
 
-// New sends nothing, so these addresses are only read.
+// New sends no request, so these addresses are only parsed.
 func TestWhereTheTokenMayGo(t *testing.T) {
 	for _, c := range []struct{ remote, url, want string }{
 		{"git@github.com:a/b.git", "", "github.com/a/b"},
@@ -54,7 +54,7 @@ func TestWhereTheTokenMayGo(t *testing.T) {
 		{"git@work:a/b", "https://git.example/api/v3", "git.example/a/b"},
 		{"https://github.com.example/a/b", "", "not a repository on github.com"},
 		{"/srv/a/b.git", "", "not a repository on github.com"},
-		{"git@work:a/b", "http://git.example/api/v3", "in the clear"},
+		{"git@work:a/b", "http://git.example/api/v3", "unencrypted"},
 	} {
 		client, err := New(events.Forge{URL: c.url}, c.remote)
 		if err != nil {
@@ -71,38 +71,38 @@ func TestWhereTheTokenMayGo(t *testing.T) {
 	assert.Equal(t, events.FaultDeclined, kindOf(err))
 }
 
-func TestARateLimitIsSatOutInSilence(t *testing.T) {
+func TestNoRequestIsSentDuringARateLimit(t *testing.T) {
 	for _, fault := range []forgetest.Fault{forgetest.RateLimited, forgetest.Throttled} {
 		server, b := start(t, nil)
 		server.Fail(fault)
 		asked := time.Now()
 		_, err := b.Access(t.Context())
 		assert.Equal(t, events.FaultRateLimit, kindOf(err))
-		assert.WithinRange(t, b.line.heldUntil.Add(-time.Second), asked, time.Now())
+		assert.WithinRange(t, b.transport.limitedUntil.Add(-time.Second), asked, time.Now())
 
 		server.Fail(forgetest.None)
-		b.line.heldUntil = asked.Add(time.Hour) // The second that was named could end at any time.
+		b.transport.limitedUntil = asked.Add(time.Hour) // The second that was named could end at any time.
 		for range 2 {
 			_, err = b.Access(t.Context())
 			assert.Equal(t, events.FaultRateLimit, kindOf(err))
 		}
 		assert.Len(t, server.Statuses(), 1)
-		b.line.heldUntil = time.Time{}
+		b.transport.limitedUntil = time.Time{}
 		_, err = b.Access(t.Context())
 		assert.NoError(t, err)
 	}
 }
 
 func TestALimitThatNamesNoWaitBacksOff(t *testing.T) {
-	var line transport
+	var limiter transport
 	for _, want := range []time.Duration{time.Minute, 2 * time.Minute, 4 * time.Minute} {
-		assert.True(t, line.heedLimit(&http.Response{StatusCode: http.StatusForbidden}, []byte("You have exceeded a secondary rate limit")))
-		assert.WithinDuration(t, time.Now().Add(want), line.heldUntil, 10*time.Second)
+		assert.True(t, limiter.recordRateLimit(&http.Response{StatusCode: http.StatusForbidden}, []byte("You have exceeded a secondary rate limit")))
+		assert.WithinDuration(t, time.Now().Add(want), limiter.limitedUntil, 10*time.Second)
 	}
-	assert.False(t, line.heedLimit(&http.Response{StatusCode: http.StatusForbidden}, []byte("Resource not accessible")))
+	assert.False(t, limiter.recordRateLimit(&http.Response{StatusCode: http.StatusForbidden}, []byte("Resource not accessible")))
 }
 
-func TestAReplyAfterAFullCachedPageIsHeard(t *testing.T) {
+func TestAReplyAfterAFullCachedPageIsFound(t *testing.T) {
 	server, b := start(t, nil)
 	_, err := b.Create(t.Context(), KeyOf(1), time.Now(), story())
 	require.NoError(t, err)
@@ -116,7 +116,7 @@ func TestAReplyAfterAFullCachedPageIsHeard(t *testing.T) {
 		return replies
 	}
 	for range 99 {
-		comment("eve", KeyOf("ask").sign("A copy of the marker"))
+		comment("eve", KeyOf("ask").withMarker("A copy of the marker"))
 	}
 	assert.Empty(t, ask())
 	assert.Empty(t, ask())
@@ -127,7 +127,7 @@ func TestAReplyAfterAFullCachedPageIsHeard(t *testing.T) {
 	assert.Empty(t, replies)
 }
 
-func TestAListingIsNotTakenAtItsWord(t *testing.T) {
+func TestAnIncompleteOrStaleListingChangesNoCard(t *testing.T) {
 	var listing []forgetest.Object
 	var replay bool
 	_, b := start(t, func(c *forgetest.Call) {
@@ -159,7 +159,7 @@ func TestAListingIsNotTakenAtItsWord(t *testing.T) {
 	assert.Equal(t, done, cards, "a listing from before the close reopens nothing")
 }
 
-func TestWhatIsNoStory(t *testing.T) {
+func TestPullRequestsAreNotStoriesAndAbandonedIssuesAreNotDone(t *testing.T) {
 	_, b := start(t, func(c *forgetest.Call) {
 		if items, listed := c.Reply.([]forgetest.Object); listed && c.FormValue("labels") == "ready" {
 			c.Reply = append(items, forgetest.Object{"number": 50, "labels": []any{forgetest.Object{"name": "ready"}}, "pull_request": forgetest.Object{}})
@@ -181,7 +181,7 @@ func TestWhatIsNoStory(t *testing.T) {
 	assert.Equal(t, []string{"1 done", "2 other", "3 draft"}, got)
 }
 
-func TestTextStaysTextAndFits(t *testing.T) {
+func TestQuotedTextIsInertAndBodiesFitTheLimit(t *testing.T) {
 	assert.Equal(t, "``````text\n```\n@everyone closes #1\n``````\n", Quote("```\n@everyone closes #1"))
 	long := &Evidence{Name: "#1", Contract: events.Contract{Goal: strings.Repeat("x", 100_000)}}
 	var landings []Landing

@@ -21,16 +21,16 @@ const clockSlack = time.Hour
 
 // Create opens a story's issue as a draft, unless one with that key has been opened since the given time.
 func (b Board) Create(ctx context.Context, key Key, since time.Time, card events.Card) (events.Card, error) {
-	text, err := b.words.WriteIssue(card)
+	text, err := b.parser.WriteIssue(card)
 	if err != nil {
 		return card, err
 	}
 	if len(text.Body) > maxBody {
 		return card, errors.WithHint(errors.Newf("%q is longer than an issue can be", text.Title), "move the detail to a file, and link to it")
 	}
-	i, err := b.created(ctx, key, since)
+	i, err := b.findByKey(ctx, key, since)
 	if err == nil && i.Number == 0 {
-		request := github.CreateIssueRequest{Title: strings.ToValidUTF8(truncate.Bytes(text.Title, maxTitle), ""), Body: new(key.sign(text.Body))}
+		request := github.CreateIssueRequest{Title: strings.ToValidUTF8(truncate.Bytes(text.Title, maxTitle), ""), Body: new(key.withMarker(text.Body))}
 		err = b.call(ctx, http.MethodPost, "/issues", request, &i)
 	}
 	if err == nil && i.State != closed && i.label(b.settings.ReadyLabel) == nil {
@@ -39,18 +39,19 @@ func (b Board) Create(ctx context.Context, key Key, since time.Time, card events
 	return b.read(i, everyLabel), err
 }
 
-// created returns the issue that carries a key, or a zero one.
-func (b Board) created(ctx context.Context, key Key, since time.Time) (issue, error) {
+// findByKey returns the issue that has the key's marker, or a zero issue.
+func (b Board) findByKey(ctx context.Context, key Key, since time.Time) (issue, error) {
 	recent, err := list[issue](ctx, b.Client, "/issues", url.Values{"state": {"all"}, "since": {since.Add(-clockSlack).UTC().Format(time.RFC3339)}})
 	for _, i := range recent {
-		if ours, err := b.carries(ctx, key, i.Body, i.User); ours || err != nil {
+		if ours, err := b.hasMarker(ctx, key, i.Body, i.User); ours || err != nil {
 			return i, err
 		}
 	}
 	return issue{}, err
 }
 
-// PreviewReady returns the story of an issue as it will be once it is queued, or why it cannot be.
+// PreviewReady returns the card that an issue would have with the ready label, or an error if it cannot be queued. It
+// changes nothing.
 func (b Board) PreviewReady(ctx context.Context, id events.StoryID) (events.Card, error) {
 	i, err := b.issue(ctx, IssueNumber(id))
 	if isGone(err) || err == nil && (i.PullRequest != nil || i.State == closed) {
@@ -59,19 +60,20 @@ func (b Board) PreviewReady(ctx context.Context, id events.StoryID) (events.Card
 	if err != nil {
 		return events.Card{}, err
 	}
-	if trusted, err := b.writes(ctx, i.User, forDecision); !trusted || err != nil {
+	if trusted, err := b.hasWriteAccess(ctx, i.User, forDecision); !trusted || err != nil {
 		return events.Card{}, errors.CombineErrors(err, errors.WithHint(
 			errors.Newf("%s was opened by someone without write access", i.URL), "copy it into an issue of your own"))
 	}
 	card := b.read(i, everyLabel)
 	if len(card.Defects) > 0 {
-		return card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "mend the issue, and run this again")
+		return card, errors.WithHint(errors.Newf("%s is not ready: %s", id, strings.Join(card.Defects, "; ")), "fix the issue, and run this again")
 	}
 	card.Status, card.StatusName = events.StatusReady, b.settings.ReadyLabel
 	return card, nil
 }
 
-// SetStatus gives an issue a status. At no step between does it look ready unless it is to be, or leave the board.
+// SetStatus gives an issue a status. Its requests are ordered so that a reader never finds the issue off the board, or
+// ready when it is not meant to be.
 func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.Status) error {
 	i, err := b.issue(ctx, IssueNumber(id))
 	if err != nil {
@@ -106,7 +108,7 @@ func (b Board) SetStatus(ctx context.Context, id events.StoryID, status events.S
 	return setState("open")
 }
 
-// MarkPaused has the paused label on the issues of these stories, and on no other.
+// MarkPaused adds the paused label to the issues of these stories, and removes it from all others.
 func (b Board) MarkPaused(ctx context.Context, paused []events.StoryID) error {
 	marked, err := b.labelled(ctx, "all", PausedLabel)
 	if err != nil {
@@ -125,7 +127,7 @@ func (b Board) MarkPaused(ctx context.Context, paused []events.StoryID) error {
 	return err
 }
 
-// addLabels puts labels on an issue, and first makes those that the repository lacks.
+// addLabels adds labels to an issue, and first creates those that the repository lacks.
 func (c *Client) addLabels(ctx context.Context, i *issue, names ...string) error {
 	names = slices.DeleteFunc(names, func(name string) bool { return i.label(name) != nil })
 	if len(names) == 0 {

@@ -21,7 +21,7 @@ type Pull struct {
 	Head             events.SHA
 }
 
-// A pullReply holds what is read of one. Both forges give these fields alike.
+// A pullReply has the fields of a pull request that Landfall reads. GitHub and Gitea name them alike.
 type pullReply struct {
 	Number             int
 	Title, Body, State string
@@ -41,8 +41,8 @@ func (r pullReply) pull() Pull {
 	return p
 }
 
-// joins reports whether it leads from one branch of the repository itself to
-// another. A fork's branch may have any name. Once a branch is deleted, Gitea has its name only in the label.
+// joins reports whether the pull request goes from head to base within this repository, and is not from a fork's branch
+// of the same name. After a branch is deleted, Gitea keeps its name only in the label.
 func (r pullReply) joins(head, base string) bool {
 	return (r.Head.Ref == head || r.Head.Label == head) && r.Base.Ref == base && r.Head.Repo.ID == r.Base.Repo.ID
 }
@@ -76,14 +76,14 @@ func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, er
 // OpenPull opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
 func (c *Client) OpenPull(ctx context.Context, head, base string, text PullText) (Pull, error) {
 	var reply pullReply
-	text = text.fitted()
+	text = text.truncated()
 	err := c.call(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body}, &reply)
 	return reply.pull(), err
 }
 
 // SetPullText gives a pull request a title and a body, unless it has them.
 func (c *Client) SetPullText(ctx context.Context, pull Pull, text PullText) error {
-	text = text.fitted()
+	text = text.truncated()
 	if text == (PullText{pull.Title, strings.TrimSpace(pull.Body)}) {
 		return nil
 	}

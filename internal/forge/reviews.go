@@ -14,10 +14,10 @@ import (
 	"landfall/internal/truncate"
 )
 
-// maxObjection bounds what a reviewer's words add to a retry brief, in bytes.
+// maxObjection bounds how many bytes of a review are added to the brief for the next attempt.
 const maxObjection = 16 << 10
 
-// A Review is the last word of one approver.
+// A Review is the latest approval or request for changes by one approver.
 type Review struct {
 	Login    string
 	Approves bool
@@ -31,12 +31,12 @@ type reviewReply struct {
 	User        *github.User
 	Body, State string
 	Commit      events.SHA `json:"commit_id"`
-	// Dismissed is Gitea's. GitHub changes the state.
+	// Dismissed is set by Gitea. GitHub sets State to DISMISSED instead.
 	Dismissed bool
 }
 
-// Reviews returns, for each of the approvers who has write access, the review
-// that stands for a commit. A mere comment leaves an earlier review standing; a dismissal does not.
+// Reviews returns the current review of a commit by each of the approvers who has write access. A later comment does
+// not replace a review, but a dismissal cancels it.
 func (c *Client) Reviews(ctx context.Context, number int, commit events.SHA, approvers []string) (reviews []Review, err error) {
 	replies, err := list[reviewReply](ctx, c, fmt.Sprintf("/pulls/%d/reviews", number), nil)
 	if err != nil {
@@ -55,7 +55,7 @@ func (c *Client) Reviews(ctx context.Context, number int, commit events.SHA, app
 		if reply.Commit != commit || reply.Dismissed || reply.State == "DISMISSED" {
 			continue
 		}
-		if trusted, err := c.writes(ctx, reply.User, forDecision); err != nil {
+		if trusted, err := c.hasWriteAccess(ctx, reply.User, forDecision); err != nil {
 			return nil, err
 		} else if trusted {
 			reviews = append(reviews, Review{Login: login, Approves: reply.State == "APPROVED", id: reply.ID, body: reply.Body})
@@ -64,16 +64,16 @@ func (c *Client) Reviews(ctx context.Context, number int, commit events.SHA, app
 	return reviews, nil
 }
 
-// RequestedChanges returns what a review asks for, with its remarks on single lines.
+// RequestedChanges returns the text of a review, followed by its inline comments.
 func (c *Client) RequestedChanges(ctx context.Context, number int, review Review) (string, error) {
 	remarks, err := list[struct {
 		Path, Body string
 		User       *github.User
 	}](ctx, c, fmt.Sprintf("/pulls/%d/reviews/%d/comments", number, review.id), nil)
-	text := ownWords(review.body)
+	text := withoutQuotes(review.body)
 	for _, remark := range remarks {
 		if remark.User.GetLogin() == review.Login {
-			text += "\n" + remark.Path + ": " + ownWords(remark.Body)
+			text += "\n" + remark.Path + ": " + withoutQuotes(remark.Body)
 		}
 	}
 	return cmp.Or(truncate.Bytes(strings.TrimSpace(text), maxObjection), "changes were requested, with no comment"), err

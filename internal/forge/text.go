@@ -19,12 +19,11 @@ const (
 // PullText is the title and the body of a pull request.
 type PullText struct{ Title, Body string }
 
-func (t PullText) fitted() PullText {
+func (t PullText) truncated() PullText {
 	return PullText{truncate.Bytes(t.Title, maxTitle), strings.TrimSpace(truncate.Bytes(t.Body, maxBody))}
 }
 
-// Quote sets text apart as a block in which nothing is markup: an agent's words
-// mention nobody, close no issue and load no image.
+// Quote wraps text in a code block, so that an agent's words cannot mention anyone, close an issue or load an image.
 func Quote(text string) string {
 	text = truncate.Bytes(strings.TrimSpace(text), MaxQuote)
 	fence := "```"
@@ -34,12 +33,12 @@ func Quote(text string) string {
 	return fence + "text\n" + text + "\n" + fence + "\n"
 }
 
-// code is Quote for a few words within a line.
+// code is like Quote, but returns an inline code span.
 func code(text string) string {
 	return "`" + strings.ReplaceAll(strings.Join(strings.Fields(truncate.Bytes(text, maxTitle)), " "), "`", "'") + "`"
 }
 
-// Evidence is why a story's candidate may land.
+// Evidence is what justifies landing a story's candidate.
 type Evidence struct {
 	// Name is how the forge knows the story: #12 for an issue, and otherwise its id.
 	Name     string
@@ -48,7 +47,7 @@ type Evidence struct {
 	Verdict  *events.Verdict
 }
 
-// Markdown returns the contract, what the host saw, and the verdict.
+// Markdown returns the contract, the test runs of the handoff, and the verdict.
 func (e Evidence) Markdown() string {
 	var b strings.Builder
 	contract := e.Contract.Goal + "\n"

@@ -28,8 +28,8 @@ const (
 	maxLimitPause = time.Hour
 )
 
-// A transport keeps to GitHub's rules for a client: one request at a time, a
-// pause between writes, conditional reads, and silence while a rate limit holds.
+// A transport follows GitHub's rules for API clients: one request at a time, a pause between writes, conditional reads,
+// and no requests while a rate limit lasts.
 type transport struct {
 	api        *url.URL
 	site       string
@@ -40,9 +40,9 @@ type transport struct {
 	cache     map[string]cached
 	cacheSize int
 	lastWrite time.Time
-	// heldUntil ends a rate limit, and limits counts those that have followed each other.
-	heldUntil time.Time
-	limits    int
+	// limitedUntil is when the current rate limit ends, and limits counts consecutive rate-limited replies.
+	limitedUntil time.Time
+	limits       int
 }
 
 type cached struct {
@@ -50,7 +50,7 @@ type cached struct {
 	body   []byte
 }
 
-// RoundTrip implements http.RoundTripper. A reply of 304 is handed on as the one that it stands for.
+// RoundTrip implements http.RoundTripper. It replaces a 304 reply with the cached one.
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Scheme != t.api.Scheme || request.URL.Host != t.api.Host {
 		return nil, &events.Fault{Kind: events.FaultDeclined, Message: t.site + " redirects to another host: check forge.url"}
@@ -61,7 +61,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Now().Before(t.heldUntil) {
+	if time.Now().Before(t.limitedUntil) {
 		return nil, t.limitFault()
 	}
 	if request.Method != http.MethodGet {
@@ -85,12 +85,12 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err = errors.CombineErrors(err, response.Body.Close()); err != nil {
 		return nil, err
 	}
-	if t.heedLimit(response, body) {
+	if t.recordRateLimit(response, body) {
 		return nil, t.limitFault()
 	}
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		t.token = "" // The operator may log in again.
+		t.token = "" // Read the token again next time, in case the operator has logged in again.
 	case response.StatusCode == http.StatusNotModified && isKnown:
 		response.StatusCode, response.Header, body = http.StatusOK, known.header.Clone(), known.body
 	case response.StatusCode == http.StatusOK && request.Method == http.MethodGet && response.Header.Get("ETag") != "":
@@ -104,8 +104,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// heedLimit notes for how long a reply asks for silence, and reports whether it turned its request down for that.
-func (t *transport) heedLimit(response *http.Response, body []byte) (limited bool) {
+// recordRateLimit records how long a reply asks the client to wait, and reports whether it refused the request for that reason.
+func (t *transport) recordRateLimit(response *http.Response, body []byte) (limited bool) {
 	seconds := func(header string) int64 {
 		n, _ := strconv.ParseInt(response.Header.Get(header), 10, 64)
 		return n
@@ -118,7 +118,7 @@ func (t *transport) heedLimit(response *http.Response, body []byte) (limited boo
 	case limited && seconds("Retry-After") > 0:
 		pause = time.Duration(seconds("Retry-After")) * time.Second
 	case spent:
-		// The reset is by the forge's clock, which ours may be far from.
+		// The reset time is on the forge's clock, which may differ from this machine's.
 		now, err := http.ParseTime(response.Header.Get("Date"))
 		if err != nil {
 			now = time.Now()
@@ -131,12 +131,12 @@ func (t *transport) heedLimit(response *http.Response, body []byte) (limited boo
 	if !limited {
 		t.limits = 0
 	}
-	t.heldUntil = time.Now().Add(min(pause, maxLimitPause))
+	t.limitedUntil = time.Now().Add(min(pause, maxLimitPause))
 	return limited
 }
 
 func (t *transport) limitFault() error {
-	until := t.heldUntil.UTC()
+	until := t.limitedUntil.UTC()
 	return &events.Fault{Kind: events.FaultRateLimit, Until: until, Message: t.site + "'s rate limit holds until " + until.Format("15:04:05 UTC")}
 }
 

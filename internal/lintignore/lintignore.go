@@ -1,8 +1,7 @@
-// Package lintignore marks Markdown that Prettier and markdownlint are to leave as it is.
+// Package lintignore wraps Markdown in the comments that make Prettier and markdownlint ignore it.
 //
-// Landfall writes other people's text into a repository whose gate may check every
-// file. Formatting that text would change a contract or an approved profile, and no
-// one layout of a long line passes under every project's settings.
+// Landfall writes other people's text into a repository whose gate may lint every file. Reformatting that text would
+// change a contract or an approved profile, and no single layout of a long line passes under every project's settings.
 package lintignore
 
 import (
@@ -20,14 +19,15 @@ const (
 
 	// MaxOverhead bounds the bytes that Wrap adds.
 	MaxOverhead = 128
-	// MaxLineWidth is the longest line that both tools accept by default. No character has more columns than bytes.
+	// MaxLineWidth is the longest line, in columns, that both tools accept by default. It is safe to compare with a
+	// length in bytes, because no character has more columns than bytes.
 	MaxLineWidth = 80
-	// YAMLNextKey, on a line of YAML, has Prettier leave the following key and its value as they are.
+	// YAMLNextKey is the YAML comment that makes Prettier ignore the next key and its value.
 	YAMLNextKey = "# prettier-ignore"
 )
 
-// closers are comments that end a block which the text has left open, and which would
-// swallow the closing comment: none, one of HTML, or a fence of either kind.
+// closers returns comments that close a block which the text has left open, and which would otherwise swallow the
+// closing comment. In order, they close nothing, an HTML block, a backtick fence and a tilde fence.
 func closers() []string {
 	return []string{"", "\n<!-- </pre> ?> ]]> -->\n", "\n<!--\n````````\n-->\n", "\n<!--\n~~~~~~~~\n-->\n"}
 }

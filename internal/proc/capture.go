@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// liveFactor times a capture's limit is how much its live writer gets.
+	// A capture's live writer gets at most liveFactor times the capture's limit.
 	liveFactor = 4
-	// lineSlack is how much more is cut to make a cut fall between lines.
+	// lineSlack is how many more bytes may be dropped to make a cut fall between lines.
 	lineSlack = 256
 )
 
@@ -25,7 +25,7 @@ type Capture struct {
 
 	head, tail           []byte
 	headLimit, tailLimit int
-	oldest               int // where tail, a ring once it is full, starts
+	oldest               int // the start of tail, which is a ring buffer once it is full
 
 	live     io.Writer
 	liveRoom int
@@ -119,7 +119,7 @@ func (c *Capture) ends() (head, tail []byte, cut int64) {
 	return slices.Clone(c.head), tail, c.total - int64(len(c.head)+len(c.tail))
 }
 
-// trimEnd drops a short broken line, or else a broken character, from the end.
+// trimEnd drops a short partial line from the end or, if there is none, a partial character.
 func trimEnd(p []byte) []byte {
 	if i := bytes.LastIndexByte(p, '\n'); i >= 0 && len(p)-i <= lineSlack {
 		return p[:i+1]

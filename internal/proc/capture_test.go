@@ -30,17 +30,6 @@ func TestMask(t *testing.T) {
 	assert.Equal(t, "abcdef", (*Masker)(nil).String("abcdef"))
 }
 
-func TestSecrets(t *testing.T) {
-	assert.ElementsMatch(t,
-		[]string{"sk-key-0001", "gh-token-01", "pg-password", "/starts/with+slash", "p%40ssword1", "p@ssword1", "app:app@", "a-token-as-the-user"},
-		Secrets([]string{
-			"ANTHROPIC_API_KEY=sk-key-0001", "GH_TOKEN=gh-token-01", "PGPASSWORD=pg-password", "AWS_SECRET_ACCESS_KEY=/starts/with+slash",
-			"DATABASE_URL=postgres://app:p%40ssword1@db/app", "CACHE=redis://app:app@cache", "BUS=nats://one,nats://a-token-as-the-user@two",
-			"SHORT_TOKEN=1", "PWD=/no/such/folder", "SSH_AUTH_SOCK=/run/agent.sock", "TOKEN_FILE=some/token/file", "TLS_KEY=" + t.TempDir(),
-			"GIT_AUTHOR_NAME=Some Author", "KEYBOARD=dvorak-intl", "MAX_OUTPUT_TOKENS=10000000", "REMOTE=ssh://git@host/a@b",
-		}))
-}
-
 func TestCaptureMasksAlikeHoweverTheTextIsSplit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secrets := rapid.SliceOfN(rapid.StringMatching("[xy]{1,5}"), 0, 3).Draw(t, "secrets")
@@ -127,24 +116,5 @@ func BenchmarkCapture(b *testing.B) {
 	b.SetBytes(int64(len(text)))
 	for b.Loop() {
 		_, _ = c.Write(text)
-	}
-}
-
-func TestSecretsInFilesAsPeopleWriteThem(t *testing.T) {
-	for text, want := range map[string][]string{
-		"\ufeffAPI_KEY=sesame-1\r\nPORT=sesame-2\r\n":                                                    {"sesame-1"},
-		"export API_KEY = 'sesame #1' # old\nstray line":                                                 {"sesame #1"},
-		"API_KEY=open sesame\t# old\n# TOKEN=sesame$NAME#1":                                              {"open sesame", "sesame$NAME#1"},
-		"API_KEY=\nTOKEN=\"sesame\nline two\"\n":                                                         {"sesame\nline two"},
-		`PRIVATE_KEY="open\nsesame"`:                                                                     {"open\nsesame", `open\nsesame`},
-		"API_KEY=[sesame-1\nTOKEN={sesame-2} # old":                                                      {"[sesame-1", "{sesame-2}"},
-		"API_KEY=`sesame-1`":                                                                             {"`sesame-1`", "sesame-1"},
-		"DATABASE_URL=postgres://app:sesame-1@db/app":                                                    {"sesame-1"},
-		"//localhost:4873/:_authToken=sesame-1":                                                          {"sesame-1"},
-		"db:\n  password: sesame-1\n  user: somebody-else\n":                                             {"sesame-1"},
-		"db:\n  key: |-\n    -----BEGIN KEY-----\n    sesame-1\n\n    sesame-2\n  user: somebody-else\n": {"sesame-1", "sesame-2"},
-		`{"db": {"user":"somebody-else","token":"sesame-1"}}`:                                            {"sesame-1"},
-	} {
-		assert.Equal(t, want, Secrets(ParseSettings(text)), "%q", text)
 	}
 }

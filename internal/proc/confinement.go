@@ -9,13 +9,12 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// A Confinement says which files a command may touch. It may write only under
-// Write, and read everything but Hide. Read and Write open paths inside Hide
-// again. Where paths nest the deeper one decides, and a Read path never takes
-// writing away. Paths are absolute and need not exist. The network stays open.
+// A Confinement says which files a command may access. It may write only under Write, and read everything except Hide.
+// A path in Read or Write is accessible even inside a path in Hide. Where paths nest, the deeper one decides, except
+// that a Read path never removes write access. Paths are absolute and need not exist. The network is not restricted.
 //
-// On Linux the names in a hidden folder can still be listed, and nothing can be
-// created directly in a Write folder that has a Hide path somewhere below it.
+// On Linux the names in a hidden folder can still be listed, and nothing can be created directly in a Write folder that
+// has a Hide path somewhere below it.
 type Confinement struct {
 	Write, Hide, Read []string
 }
@@ -55,7 +54,7 @@ func RealPath(path string) string {
 	return filepath.Join(RealPath(parent), filepath.Base(path))
 }
 
-// realPaths is RealPath for many paths that share their folders.
+// realPaths caches RealPath, for many paths that share their folders.
 type realPaths map[string]string
 
 func (known realPaths) of(path string) string {
@@ -79,10 +78,9 @@ func (c *Confinement) check() error {
 	return nil
 }
 
-// openings returns the Read and Write rules, by real path. It leaves out paths
-// that are writable anyway: an earlier command could have swapped one for a link
-// to something that it wants opened.
-func (c *Confinement) openings() []rule {
+// allowRules returns the rules for Read and Write, by real path. It omits paths that lie inside a writable one, because
+// an earlier command could have replaced such a path with a link to something that it should not reach.
+func (c *Confinement) allowRules() []rule {
 	var rules []rule
 	add := func(paths []string, a access) {
 		for _, path := range paths {
@@ -124,7 +122,7 @@ func newPathTree(rules []rule, hide []string) *pathTree {
 	for _, r := range rules {
 		root.insert(r)
 	}
-	root.settle(readable)
+	root.inherit(readable)
 	return root
 }
 
@@ -141,12 +139,12 @@ func (t *pathTree) insert(r rule) {
 	t.access = max(t.access, r.access)
 }
 
-func (t *pathTree) settle(above access) {
+func (t *pathTree) inherit(above access) {
 	if t.access == inherited || t.access == readable && above == writable {
 		t.access = above
 	}
 	for name, child := range t.children {
-		child.settle(t.access)
+		child.inherit(t.access)
 		if child.access == t.access && len(child.children) == 0 {
 			delete(t.children, name)
 		}

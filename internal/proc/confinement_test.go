@@ -11,28 +11,28 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A site is a folder in which commands are tried.
-type site struct {
+// A testFolder is a folder in which confined commands are run.
+type testFolder struct {
 	*testing.T
 	runner  *Runner
 	root    string
 	confine *Confinement
 }
 
-func newSite(t *testing.T, files ...string) *site {
-	s := &site{T: t, runner: newRunner(t), root: t.TempDir()}
+func newTestFolder(t *testing.T, files ...string) *testFolder {
+	s := &testFolder{T: t, runner: newRunner(t), root: t.TempDir()}
 	s.create(files...)
 	return s
 }
 
-func (s *site) create(files ...string) {
+func (s *testFolder) create(files ...string) {
 	for _, path := range s.paths(files...) {
 		require.NoError(s, os.MkdirAll(filepath.Dir(path), 0o700))
 		require.NoError(s, os.WriteFile(path, []byte("text\n"), 0o600))
 	}
 }
 
-func (s *site) paths(names ...string) []string {
+func (s *testFolder) paths(names ...string) []string {
 	paths := make([]string, len(names))
 	for i, name := range names {
 		paths[i] = filepath.Join(s.root, name)
@@ -40,11 +40,11 @@ func (s *site) paths(names ...string) []string {
 	return paths
 }
 
-func (s *site) try(script string) (string, Result) {
+func (s *testFolder) try(script string) (string, Result) {
 	return output(s, s.runner, Spec{Args: Shell(script), Dir: s.root, Confine: s.confine})
 }
 
-func (s *site) allows(scripts ...string) {
+func (s *testFolder) allows(scripts ...string) {
 	s.Helper()
 	for _, script := range scripts {
 		out, result := s.try(script)
@@ -53,7 +53,7 @@ func (s *site) allows(scripts ...string) {
 }
 
 // denies also checks the message, so that a mistyped script does not pass.
-func (s *site) denies(scripts ...string) {
+func (s *testFolder) denies(scripts ...string) {
 	s.Helper()
 	for _, script := range scripts {
 		out, result := s.try(script)
@@ -63,7 +63,7 @@ func (s *site) denies(scripts ...string) {
 }
 
 func TestConfinement(t *testing.T) {
-	s := newSite(t, "plain/f", "open/f", "single", "secret", "hide/f", "hide/read/f", "hide/read/hide/f", "hide/mine/f", "hide/theirs/f")
+	s := newTestFolder(t, "plain/f", "open/f", "single", "secret", "hide/f", "hide/read/f", "hide/read/hide/f", "hide/mine/f", "hide/theirs/f")
 	require.NoError(t, os.Symlink("hide", s.root+"/link"))
 	s.confine = &Confinement{
 		Write: s.paths("open", "single", "hide/mine", "missing"),
@@ -82,7 +82,7 @@ func TestConfinement(t *testing.T) {
 }
 
 func TestHidingFollowsLinks(t *testing.T) {
-	s := newSite(t, "dotfiles/ssh/key", "dotfiles/other")
+	s := newTestFolder(t, "dotfiles/ssh/key", "dotfiles/other")
 	require.NoError(t, os.Symlink("dotfiles/ssh", s.root+"/.ssh"))
 	s.confine = &Confinement{Hide: s.paths(".ssh")}
 	s.denies("cat .ssh/key", "cat dotfiles/ssh/key")
@@ -90,21 +90,21 @@ func TestHidingFollowsLinks(t *testing.T) {
 }
 
 func TestHideWinsInsideWrite(t *testing.T) {
-	s := newSite(t, "home/key", "home/work/f")
+	s := newTestFolder(t, "home/key", "home/work/f")
 	s.confine = &Confinement{Write: s.paths("home"), Hide: s.paths("home/key")}
 	s.allows("echo >home/work/new")
 	s.denies("cat home/key", "echo >home/key", "rm -f home/key", "mv home/key home/work/")
 }
 
-func TestAPlantedLinkOpensNothingNextTime(t *testing.T) {
-	s := newSite(t, "copy/tmp/f", "hide/f")
+func TestALinkLeftByOneCommandGivesTheNextNoAccess(t *testing.T) {
+	s := newTestFolder(t, "copy/tmp/f", "hide/f")
 	s.confine = &Confinement{Write: s.paths("copy", "copy/tmp"), Hide: s.paths("hide")}
 	s.allows("rm -r copy/tmp && ln -s ../hide copy/tmp")
 	s.denies("cat hide/f", "echo >copy/tmp/f")
 }
 
 func TestConfinementFollowsChangesBetweenRuns(t *testing.T) {
-	s := newSite(t, "settings", "key.new", "tmp/f")
+	s := newTestFolder(t, "settings", "key.new", "tmp/f")
 	s.confine = &Confinement{Write: s.paths("tmp"), Hide: s.paths("key")}
 	s.allows("cat settings key.new")
 
@@ -122,7 +122,7 @@ func TestHidingInACrowdedFolder(t *testing.T) {
 	for i := range names {
 		names[i] = fmt.Sprint("entry-", i)
 	}
-	s := newSite(t, names...)
+	s := newTestFolder(t, names...)
 	s.confine = &Confinement{Hide: s.paths(names[0])}
 	s.allows("cat " + strings.Join(names[1:], " "))
 	s.denies("cat " + names[0])
@@ -134,7 +134,7 @@ func TestRelativePathsAreRefused(t *testing.T) {
 }
 
 func TestProbe(t *testing.T) {
-	s := newSite(t, "open/f", "plain", "secret")
+	s := newTestFolder(t, "open/f", "plain", "secret")
 	require.NoError(t, s.runner.ProbeConfinement(t.Context()))
 	require.EqualError(t, s.runner.probe(t.Context(), s.root, nil), "a forbidden write succeeded; a hidden file could be read")
 	require.EqualError(t, s.runner.probe(t.Context(), s.root, &Confinement{Hide: []string{s.root}}),

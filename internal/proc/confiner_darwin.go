@@ -13,8 +13,8 @@ import (
 
 const sandboxExec = "/usr/bin/sandbox-exec"
 
-// baseProfile closes writing, Unix sockets, signals to strangers and the ways of
-// having another program act unconfined. In a profile the last matching rule wins.
+// baseProfile denies writing, Unix sockets, signals to processes outside the sandbox, and the ways to make an
+// unconfined program act for the command. In a profile the last matching rule wins.
 const baseProfile = `(version 1)
 (allow default)
 (deny file-write*)
@@ -42,7 +42,7 @@ func (*confiner) prepare(cmd *command, c *Confinement) ([]int, error) {
 	}
 	p := profile{args: []string{sandboxExec}}
 	p.text.WriteString(baseProfile)
-	p.render("/", newPathTree(c.openings(), c.Hide), readable)
+	p.render("/", newPathTree(c.allowRules(), c.Hide), readable)
 	cmd.Args = slices.Concat(p.args, []string{"-p", p.text.String(), cmd.Path}, cmd.Args[1:])
 	cmd.Path = sandboxExec
 	return nil, nil

@@ -10,15 +10,14 @@ import (
 )
 
 const (
-	// rulesetLife bounds how long a rule follows a file that has been moved, and
-	// keeps one that has been deleted on the disk.
+	// rulesetLife is how long a ruleset is cached. A rule refers to an inode, so until then it follows a file that has
+	// been moved, and keeps a deleted one on the disk.
 	rulesetLife = 5 * time.Second
 	maxRulesets = 128
 )
 
-// systemRules hold for every confined command. Devices are closed, since root
-// could read the disk through them, apart from those that programs expect.
-// The sockets are those through which the C library looks up hosts and users.
+// systemRules apply to every confined command. Devices are hidden, apart from those that programs expect, because root
+// could read the disk through them. The sockets are those through which the C library looks up hosts and users.
 var systemRules = sync.OnceValue(func() []rule {
 	rules := []rule{{"/dev", hidden}}
 	for _, path := range []string{
@@ -33,8 +32,8 @@ var systemRules = sync.OnceValue(func() []rule {
 	return rules
 })
 
-// A confiner makes rulesets, and keeps them for a while: one costs a few system
-// calls for each entry beside a hidden path, and /tmp can have thousands.
+// A confiner builds Landlock rulesets and caches them briefly. Building one costs a few system calls for each sibling
+// of a hidden path, and /tmp can have thousands.
 type confiner struct {
 	mu   sync.Mutex
 	kept map[string]*keptRuleset
@@ -50,13 +49,13 @@ func (f *confiner) prepare(cmd *command, c *Confinement) ([]int, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	openings := c.openings()
-	key := rulesetKey(openings, c.Hide)
+	allowRules := c.allowRules()
+	key := rulesetKey(allowRules, c.Hide)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.kept[key] == nil {
-		r, err := newRuleset(newPathTree(append(openings, systemRules()...), c.Hide))
+		r, err := newRuleset(newPathTree(append(allowRules, systemRules()...), c.Hide))
 		if err != nil {
 			return nil, err
 		}
@@ -74,11 +73,11 @@ func (f *confiner) prepare(cmd *command, c *Confinement) ([]int, error) {
 	return []int{fd}, nil
 }
 
-// rulesetKey covers which file each hidden path is, since a file that had a rule
-// may since have been renamed to that path, or linked from it.
-func rulesetKey(openings []rule, hide []string) string {
+// rulesetKey returns the cache key of a ruleset. It includes the inode of each hidden path, because a file that already
+// has a rule may since have been renamed to that path, or linked from it.
+func rulesetKey(allowRules []rule, hide []string) string {
 	var key []byte
-	for _, r := range openings {
+	for _, r := range allowRules {
 		key = append(append(key, r.path...), 0, byte(r.access))
 	}
 	for _, path := range hide {

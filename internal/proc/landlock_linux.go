@@ -23,8 +23,8 @@ const (
 	// minLandlock is the first version that lets files move between folders, as git and compilers need.
 	minLandlock = 2
 
-	// keptCapabilities is what a command keeps when the daemon is root: enough to
-	// unpack archives and run servers, and nothing that reaches around Landlock.
+	// keptCapabilities is what a command keeps when the daemon is root: enough to unpack archives and run servers, and
+	// nothing that can bypass Landlock.
 	keptCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
 		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETFCAP | 1<<unix.CAP_NET_BIND_SERVICE
 )
@@ -51,8 +51,8 @@ var restrictions = sync.OnceValues(func() (attr unix.LandlockRulesetAttr, err er
 	if version >= 9 {
 		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	}
-	// Listing stays free. To deny it in a hidden folder is to deny it in all the
-	// folders above, and bundlers and runtimes list those on their way up.
+	// Listing is not restricted. Denying it in a hidden folder would deny it in all of that folder's parents too, and
+	// bundlers and runtimes list those while they search upwards.
 	attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_READ_DIR
 	return attr, nil
 })
@@ -72,9 +72,8 @@ func addRule(ruleset, file int, rights uint64) unix.Errno {
 	return errno
 }
 
-// forkConfined calls fork on a thread that has been confined, so that the child
-// is confined from birth, with no second exec. The thread is never unlocked, so
-// the runtime ends it with its goroutine.
+// forkConfined calls fork on a thread that has been confined, so that the child is confined from its start, with no
+// second exec. The thread is never unlocked, so the runtime discards it when its goroutine ends.
 func forkConfined(ruleset int, fork func() (int, error)) (pid int, err error) {
 	done := make(chan struct{})
 	go func() {

@@ -28,7 +28,7 @@ func init() {
 }
 
 // succeeds runs the test binary, confined, in a role that prints true or false.
-func (s *site) succeeds(role string, args ...string) bool {
+func (s *testFolder) succeeds(role string, args ...string) bool {
 	out, _ := output(s, s.runner, Spec{
 		Args: append([]string{os.Args[0]}, args...), Env: []string{roleVariable + "=" + role}, Confine: s.confine,
 	})
@@ -37,7 +37,7 @@ func (s *site) succeeds(role string, args ...string) bool {
 }
 
 func TestOtherProcessesAreOutOfReach(t *testing.T) {
-	s := newSite(t, "secret")
+	s := newTestFolder(t, "secret")
 	s.confine = &Confinement{Hide: s.paths("secret")}
 	daemon := fmt.Sprint("/proc/", os.Getpid())
 	s.denies("cat "+daemon+"/environ >/dev/null", "true <"+daemon+"/mem", "cat /proc/$PPID/environ", "cat "+daemon+"/root"+s.root+"/secret")
@@ -50,7 +50,7 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 }
 
 func TestSockets(t *testing.T) {
-	s := newSite(t, "open/f")
+	s := newTestFolder(t, "open/f")
 	s.confine = &Confinement{Write: s.paths("open")}
 	reaches := func(network, address string) bool {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
@@ -67,7 +67,7 @@ func TestSockets(t *testing.T) {
 }
 
 func TestDevices(t *testing.T) {
-	s := newSite(t, "open/f")
+	s := newTestFolder(t, "open/f")
 	s.confine = &Confinement{Write: s.paths("open")}
 	s.allows(`f=$(mktemp -p /dev/shm) && echo >"$f" && rm "$f"`)
 	s.denies("mknod open/null c 1 3")

@@ -12,8 +12,8 @@ import (
 
 const (
 	maskText = "[masked]"
-	// minSecret is the length under which a value is likelier a setting than a
-	// secret, and masking it would garble ordinary text.
+	// minSecret is the minimum length of a secret. A shorter value is probably a setting, and masking it would garble
+	// ordinary text.
 	minSecret = 8
 )
 
@@ -80,8 +80,8 @@ func (m *Masker) String(text string) string { return string(m.Mask([]byte(text))
 // A span is a stretch of text that secrets cover.
 type span struct{ from, to int }
 
-// find returns, in order, the stretches to mask, given that the first covered
-// bytes are. Secrets that overlap make one stretch, so that no part of either shows.
+// find returns the spans to mask, in order. The first covered bytes are already known to be part of a secret.
+// Overlapping secrets are merged into one span, so that no part of either shows.
 func (m *Masker) find(text []byte, covered int) []span {
 	var spans []span
 	if covered > 0 {
@@ -109,9 +109,8 @@ func (m *Masker) find(text []byte, covered int) []span {
 	return merged
 }
 
-// emitMasked emits text with a mask for each span that starts in it, apart from
-// the first if that continues one whose mask is already out. It returns how far
-// the last span reaches beyond the text.
+// emitMasked emits text, with a mask in place of each span that starts in it. If continues is set, the first span's
+// mask has been emitted already. It returns how far the last span reaches beyond the text.
 func emitMasked(text []byte, spans []span, continues bool, emit func([]byte)) (beyond int) {
 	at := 0
 	for i, s := range spans {
@@ -130,7 +129,7 @@ func emitMasked(text []byte, spans []span, continues bool, emit func([]byte)) (b
 	return max(at-len(text), 0)
 }
 
-// undecided returns where the longest end of text starts that more text could make a secret.
+// undecided returns the start of the longest suffix of text that is a proper prefix of a secret.
 func (m *Masker) undecided(text []byte) int {
 	first := len(text)
 	for _, secret := range m.known() {
@@ -148,7 +147,7 @@ func (m *Masker) undecided(text []byte) int {
 type maskStream struct {
 	masker  *Masker
 	held    []byte
-	covered int // how much of held belongs to a stretch whose mask is out
+	covered int // how much of held belongs to a span whose mask has been emitted
 }
 
 func (s *maskStream) write(p []byte, emit func([]byte)) {

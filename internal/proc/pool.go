@@ -11,19 +11,19 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// retireAfter is how long a supervisor may sit idle.
-const retireAfter = 20 * time.Second
+// idleLimit is how long a supervisor may stay idle before it is closed.
+const idleLimit = 20 * time.Second
 
 // A supervisor is the daemon's handle on one supervisor process.
 type supervisor struct {
 	*wire
 	// reports is closed when the process has gone.
-	reports    chan report
-	retirement *time.Timer
+	reports   chan report
+	idleTimer *time.Timer
 }
 
-// dismiss hangs up, on which the supervisor ends its command, if any, and exits.
-func (s *supervisor) dismiss() { _ = s.conn.Close() }
+// close closes the connection, which makes the supervisor kill its command, if any, and exit.
+func (s *supervisor) close() { _ = s.conn.Close() }
 
 // A pool keeps idle supervisors, since starting one costs far more than a command does.
 type pool struct {
@@ -35,23 +35,23 @@ type pool struct {
 // assign hands a command to a supervisor.
 func (p *pool) assign(c *command, fds []int) (*supervisor, error) {
 	for s := p.take(); s != nil; s = p.take() {
-		if s.send(order{Start: c}, fds...) == nil {
+		if s.send(request{Start: c}, fds...) == nil {
 			return s, nil
 		}
-		s.dismiss() // it was killed while idle
+		s.close() // it was killed while idle
 	}
 	s, err := p.start()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.send(order{Start: c}, fds...); err != nil {
-		s.dismiss()
+	if err := s.send(request{Start: c}, fds...); err != nil {
+		s.close()
 		return nil, errors.Wrap(err, "reach a new supervisor")
 	}
 	return s, nil
 }
 
-// take returns the supervisor that was used last, so that spare ones retire.
+// take returns the most recently used idle supervisor, so that surplus ones reach idleLimit.
 func (p *pool) take() *supervisor {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -60,7 +60,7 @@ func (p *pool) take() *supervisor {
 	}
 	s := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]
-	s.retirement.Stop()
+	s.idleTimer.Stop()
 	return s
 }
 
@@ -68,15 +68,15 @@ func (p *pool) put(s *supervisor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, s)
-	s.retirement = time.AfterFunc(retireAfter, func() { p.retire(s) })
+	s.idleTimer = time.AfterFunc(idleLimit, func() { p.closeIdle(s) })
 }
 
-func (p *pool) retire(s *supervisor) {
+func (p *pool) closeIdle(s *supervisor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.idle, s); i >= 0 {
 		p.idle = slices.Delete(p.idle, i, i+1)
-		s.dismiss()
+		s.close()
 	}
 }
 
@@ -89,7 +89,7 @@ func (p *pool) size() int {
 // close waits for every supervisor to exit. None may be in use.
 func (p *pool) close() {
 	for s := p.take(); s != nil; s = p.take() {
-		s.dismiss()
+		s.close()
 	}
 	p.alive.Wait()
 }
@@ -102,12 +102,12 @@ func (p *pool) start() (*supervisor, error) {
 	if err != nil {
 		return nil, errors.Wrap(err, "find this program")
 	}
-	near, far, err := socketPair()
+	parent, child, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	defer closeFiles(far)
-	w, err := newWire(near)
+	defer closeFiles(child)
+	w, err := newWire(parent)
 	if err != nil {
 		return nil, err
 	}
@@ -118,17 +118,17 @@ func (p *pool) start() (*supervisor, error) {
 		Args:       []string{supervisorName},
 		Dir:        "/",
 		Env:        []string{"GOMAXPROCS=2"},
-		ExtraFiles: []*os.File{far},
-		// A session of its own keeps it from signals aimed at the daemon's group.
+		ExtraFiles: []*os.File{child},
+		// A separate session keeps it from getting the signals that are sent to the daemon's process group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := cmd.Start(); err != nil {
-		s.dismiss()
+		s.close()
 		return nil, errors.Wrap(err, "start a supervisor")
 	}
 	p.alive.Go(func() {
 		s.listen()
-		_ = cmd.Wait() // closing reports says all that a Run needs
+		_ = cmd.Wait() // Run needs only to see reports closed
 		close(s.reports)
 	})
 	return s, nil
@@ -138,7 +138,7 @@ func (s *supervisor) listen() {
 	for {
 		var r report
 		if s.dec.Decode(&r) != nil {
-			s.dismiss()
+			s.close()
 			return
 		}
 		s.reports <- r

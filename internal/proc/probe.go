@@ -41,7 +41,7 @@ func (r *Runner) ProbeConfinement(ctx context.Context) error {
 	err = r.probe(ctx, dir, &Confinement{
 		Write: []string{filepath.Join(dir, "open")},
 		Read:  []string{filepath.Join(dir, "plain")},
-		// Hiding all of the temporary folder spares a rule for each of its entries.
+		// Hiding the whole temporary folder avoids a rule for each of its entries.
 		Hide: []string{filepath.Dir(dir)},
 	})
 	if err == nil || ctx.Err() != nil {
@@ -63,7 +63,7 @@ func (r *Runner) probe(ctx context.Context, dir string, confine *Confinement) er
 	case out.Len() > 0:
 		return errors.Newf("%s", strings.ReplaceAll(strings.TrimSpace(out.String()), "\n", "; "))
 	case result.Code != 0:
-		return errors.Newf("its test ended as %s, code %d", result.End, result.Code)
+		return errors.Newf("the test command ended as %s, with code %d", result.End, result.Code)
 	}
 	return nil
 }

@@ -21,14 +21,14 @@ type relay struct {
 	spools []*spool
 }
 
-// newRelay takes the daemon's ends of standard output and error from fds. Standard output is also copied to kept.
+// newRelay relays to the daemon's ends of standard output and error, which are in fds. Standard output is also copied to kept.
 func newRelay(fds []int, oneOutput bool, kept io.Writer) (*relay, error) {
 	r := &relay{streams: streams{opened: time.Now()}}
 	var outErr, errErr error
-	r.far[1], outErr = r.collect(io.MultiWriter(kept, r.spool(fds[1])))
-	r.far[2] = r.far[1]
+	r.child[1], outErr = r.collect(io.MultiWriter(kept, r.spool(fds[1])))
+	r.child[2] = r.child[1]
 	if !oneOutput {
-		r.far[2], errErr = r.collect(r.spool(fds[2]))
+		r.child[2], errErr = r.collect(r.spool(fds[2]))
 	}
 	if err := errors.Join(outErr, errErr); err != nil {
 		_ = r.finish()
@@ -40,7 +40,7 @@ func newRelay(fds []int, oneOutput bool, kept io.Writer) (*relay, error) {
 
 // inPlaceOf returns the command's descriptors: fds, with the relay's pipes for its output.
 func (r *relay) inPlaceOf(fds []int) []int {
-	return append([]int{fds[0], int(r.far[1].Fd()), int(r.far[2].Fd())}, fds[standardFiles:]...)
+	return append([]int{fds[0], int(r.child[1].Fd()), int(r.child[2].Fd())}, fds[standardFiles:]...)
 }
 
 func (r *relay) spool(fd int) *spool {

@@ -29,7 +29,7 @@ type Result struct {
 	Wall time.Duration
 }
 
-// The exit codes by which a shell or a launcher tells what became of its child.
+// The exit codes with which a shell or a launcher reports how its child ended.
 const (
 	codeCannotExecute = 126
 	codeNotFound      = 127

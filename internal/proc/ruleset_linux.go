@@ -10,14 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stampSlack is the coarsest step of a folder's change time that is allowed for:
-// a change this soon after another may leave the time as it was.
-const stampSlack = 20 * time.Millisecond
+// ctimeResolution is the coarsest resolution of a folder's change time that is allowed for. A change this soon after
+// another may leave the time the same.
+const ctimeResolution = 20 * time.Millisecond
 
-// A ruleset renders a pathTree for Landlock, which can only allow, and allows
-// whole subtrees. So a folder with something hidden below it gets no rule, and
-// each of its other entries gets one. Rules bind inodes, not names: a link to a
-// hidden file gains nothing, and entries made later need a refresh.
+// A ruleset translates a pathTree for Landlock, whose rules can only allow, and only whole subtrees. So a folder with
+// something hidden below it gets no rule, and each of its other entries gets one. Rules apply to inodes and not to
+// names: a link to a hidden file gains no access, and entries that are created later need a refresh.
 type ruleset struct {
 	fd       int
 	handled  uint64
@@ -28,7 +27,7 @@ type ruleset struct {
 // A listing remembers which entries of a folder have their rule.
 type listing struct {
 	changed unix.Timespec
-	// allowed holds inodes by name. A rule pins its inode, so a replacement has another.
+	// allowed holds inode numbers by name. A rule keeps its inode in use, so a file that replaces it has a different number.
 	allowed map[string]uint64
 }
 
@@ -49,7 +48,7 @@ func (r *ruleset) refresh() error {
 	return r.render(unix.AT_FDCWD, "/", "/", r.tree, hidden)
 }
 
-// render handles the entry name of the open folder parent, which already has the access granted.
+// render adds the rules for the entry name in the open folder parent. Granted is the access that the parent's rules already give.
 func (r *ruleset) render(parent int, name, path string, node *pathTree, granted access) error {
 	if whole := node.least(); whole > granted {
 		if err := r.allow(parent, name, whole); err != nil {
@@ -98,7 +97,7 @@ func (r *ruleset) allowOthers(dir int, node *pathTree) error {
 	if err := unix.Fstat(dir, &stat); err != nil || stat.Ctim == l.changed {
 		return err
 	}
-	settled := time.Since(time.Unix(stat.Ctim.Unix())) > stampSlack
+	settled := time.Since(time.Unix(stat.Ctim.Unix())) > ctimeResolution
 	err := eachEntry(dir, func(name []byte, inode uint64, kind byte) error {
 		if kind == unix.DT_LNK || l.allowed[string(name)] == inode || node.children[string(name)] != nil {
 			return nil
@@ -137,8 +136,8 @@ func (r *ruleset) allow(dir int, name string, a access) error {
 	return errno
 }
 
-// unlessUnreachable keeps only the errors of our own making. A path that is
-// missing, forbidden or on a dead mount gets no rule, which leaves it closed.
+// unlessUnreachable returns err only if it comes from a lack of resources or an interruption. A path that is missing,
+// forbidden or on a dead mount just gets no rule, which leaves it inaccessible.
 func unlessUnreachable(err error) error {
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EINTR) {
 		return err

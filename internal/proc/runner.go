@@ -63,9 +63,8 @@ func (r *Runner) enter() bool {
 	return !r.closed
 }
 
-// Run runs a command, and returns when it and all its descendants are dead. An
-// error means that the machinery failed: the command could not be started, its
-// supervisor died, or a writer refused its output.
+// Run runs a command, and returns when it and all its descendants are dead. A command that fails is not an error. An
+// error means that the command could not be started, its supervisor died, or a writer refused its output.
 func (r *Runner) Run(ctx context.Context, spec Spec) (Result, error) {
 	defer crashpoint.AroundCall("run")()
 	if ctx.Err() != nil || !r.enter() {
@@ -104,7 +103,7 @@ func (r *Runner) launch(c *command, confine *Confinement, streams *streams) (*su
 	return r.pool.assign(c, fds)
 }
 
-// follow sees a command through from its first report to its last.
+// follow handles a command's reports, from its start to its end.
 func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner string, streams *streams) (Result, error) {
 	result := Result{Code: -1}
 	last, alive := <-s.reports
@@ -122,7 +121,7 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 		killUntil(func() bool { return killOwned(ownedBy(owner)) })
 		return result, errors.Newf("the supervisor of %s died", spec.Args[0])
 	case last.Failure != "":
-		s.dismiss()
+		s.close()
 		return result, errors.Newf("cannot run %s: %s", spec.Args[0], last.Failure)
 	}
 	r.pool.put(s)
@@ -132,11 +131,11 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 	if last.Errno != 0 {
 		return result, startError(spec.Args[0], last.Errno)
 	}
-	result.settle(last.Status)
+	result.setStatus(last.Status)
 	return result, nil
 }
 
-// watch waits for the last report. If it had to stop the command, it says why.
+// watch waits for the last report. It stops the command on a time-out or a cancellation, and then returns the reason.
 func (r *Runner) watch(ctx context.Context, s *supervisor, first syscall.Signal, clock *clock, streams *streams) (last report, alive bool, why End) {
 	timer := time.NewTimer(clock.next())
 	defer timer.Stop()
@@ -149,13 +148,13 @@ func (r *Runner) watch(ctx context.Context, s *supervisor, first syscall.Signal,
 		case <-r.closing:
 			why = Stopped
 		case <-timer.C:
-			why = clock.advance(time.Now(), streams.lastHeard())
+			why = clock.advance(time.Now(), streams.lastOutput())
 			timer.Reset(clock.next())
 		}
 	}
-	// A supervisor that cannot be sent to has died, which closes its reports.
+	// Errors from send are ignored: they mean that the supervisor has died, which closes its reports.
 	if first != 0 {
-		_ = s.send(order{Signal: first})
+		_ = s.send(request{Signal: first})
 		grace := newClock(&Spec{Timeout: stopGrace}, time.Now())
 		for over := End(""); over == ""; over = grace.advance(time.Now(), time.Time{}) {
 			select {
@@ -165,12 +164,12 @@ func (r *Runner) watch(ctx context.Context, s *supervisor, first syscall.Signal,
 			}
 		}
 	}
-	_ = s.send(order{Signal: syscall.SIGKILL})
+	_ = s.send(request{Signal: syscall.SIGKILL})
 	last, alive = <-s.reports
 	return last, alive, why
 }
 
-func (r *Result) settle(status syscall.WaitStatus) {
+func (r *Result) setStatus(status syscall.WaitStatus) {
 	if status.Signaled() {
 		r.Signal = status.Signal()
 	}

@@ -104,7 +104,7 @@ func TestOutputKeepsItsOrderAndItsStreams(t *testing.T) {
 	assert.Equal(t, []string{"1\n3\n", "2\n"}, []string{stdout, stderr})
 }
 
-func TestASlowWriterLosesNothingAndIsNoSilence(t *testing.T) {
+func TestASlowWriterLosesNothingAndCausesNoIdleTimeOut(t *testing.T) {
 	t.Parallel()
 	total := 0
 	result, err := newRunner(t).Run(t.Context(), Spec{
@@ -199,9 +199,9 @@ func TestTimeOuts(t *testing.T) {
 func TestAStallCountsForNeitherTimeOut(t *testing.T) {
 	now := time.Now()
 	c := newClock(&Spec{Timeout: 4 * time.Second, IdleTimeout: 2 * time.Second}, now)
-	after := func(d time.Duration, heard time.Time) End {
+	after := func(d time.Duration, outputAt time.Time) End {
 		now = now.Add(d)
-		return c.advance(now, heard)
+		return c.advance(now, outputAt)
 	}
 	assert.Empty(t, after(time.Second, time.Time{}))
 	assert.Empty(t, after(8*time.Hour, time.Time{}))
@@ -299,5 +299,23 @@ func BenchmarkRun(b *testing.B) {
 		}
 		bench(fmt.Sprintf("confined/siblings=%d/same", siblings), func(int) *Confinement { return confine(0) })
 		bench(fmt.Sprintf("confined/siblings=%d/new", siblings), confine)
+	}
+}
+
+// A daemon that resumes from a suspend may learn at the same moment that a command has ended and that it should be stopped.
+func TestACommandThatHasEndedKeepsItsResultWhenItIsStopped(t *testing.T) {
+	r := newRunner(t)
+	for range 20 {
+		ctx, stop := context.WithCancel(t.Context())
+		path := filepath.Join(t.TempDir(), "exit-record")
+		result, err := r.Run(ctx, Spec{Args: Shell("exit 7"), ExitRecordPath: path, Started: func(int) {
+			require.Eventually(t, func() bool {
+				_, ended := ReadExitRecord(path)
+				return ended
+			}, time.Minute, time.Millisecond)
+			stop()
+		}})
+		require.NoError(t, err)
+		require.Equal(t, Result{End: Exited, Code: 7, Wall: result.Wall}, result)
 	}
 }

@@ -34,16 +34,16 @@ var envValue = regexp.MustCompile("(\\w+)=(?:`([^`]*)`|([{[]\\S*))")
 // blockHeader matches a YAML key whose value is on the further indented lines below it, with the mark of a block if it has one.
 var blockHeader = regexp.MustCompile(`^([ -]*)["']?([\w.-]+)["']?:(?: +([|>])[-+\d]*)?\s*(?:\s#.*\s*)?$`)
 
-// structure matches a line of YAML that is a comment, an item or a key, and so no value of the key above it.
+// structure matches a line of YAML that is a comment, an item or a key, and so is not the value of the key above it.
 var structure = regexp.MustCompile(`^[#{\[]|^-( |$)|:( |$)`)
 
 // properties matches the anchors and tags between a YAML key and its value.
 var properties = regexp.MustCompile(`(?m)^([ -]*["']?[\w.-]+["']?: +)(?:[&!]\S* +)+([^\s#])`)
 
-// ParseSettings returns the settings in a file as NAME=value pairs, those that are commented out too.
+// ParseSettings returns the settings in a file as NAME=value pairs, including those that are commented out.
 //
-// It is no parser of any one format: those give up at a stray line and expand $names, while what
-// must be masked is whatever could be printed. So a value that can be read in several ways is given in each.
+// It does not use a parser for any one format, because those give up at a stray line and expand $names, whereas
+// anything that could be printed must be masked. A value that can be read in several ways is returned in each.
 func ParseSettings(text string) (pairs []string) {
 	text = properties.ReplaceAllString(text, "$1$2")
 	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
@@ -97,7 +97,7 @@ func IsSecretName(name string) bool {
 	}
 	switch words[len(words)-1] {
 	case "FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "MODE", "PROVIDER", "HOST", "DOMAIN":
-		return false // it says where or how, as in TOKEN_FILE
+		return false // such a variable locates or describes a credential, as in TOKEN_FILE
 	case "PWD":
 		return len(words) > 1
 	}

@@ -1,9 +1,9 @@
-// Package proc runs commands so that nothing they start outlives them, confines
-// what they may touch, and captures their output bounded and masked.
+// Package proc runs commands so that nothing they start outlives them. It also confines which files they can access,
+// and captures their output with bounded memory and with secrets masked.
 //
-// Each command runs under a supervisor: this same program, started again, which
-// adopts the command's orphans and ends them all when the command ends or the
-// daemon dies. Supervisors are pooled, and serve one command at a time.
+// Each command runs under a supervisor, which is this same program started again. The supervisor adopts the command's
+// orphans, and kills them all when the command ends or the daemon dies. Supervisors are pooled, and serve one command
+// at a time. In this package "the daemon" is whichever process has the Runner.
 package proc
 
 import (
@@ -38,9 +38,9 @@ type Spec struct {
 	Timeout, IdleTimeout time.Duration
 	// Confine is nil for a command that may do whatever the daemon may.
 	Confine *Confinement
-	// StopSignal, if set, goes to the process group a short grace before the kill.
+	// StopSignal, if set, is sent to the process group stopGrace before SIGKILL.
 	StopSignal syscall.Signal
-	// ExitRecordPath, if set, is the absolute path at which the command's Will is written.
+	// ExitRecordPath, if set, is the absolute path at which the command's ExitRecord is written.
 	ExitRecordPath string
 	// Started is called with the command's process id, on the goroutine that called Run.
 	Started func(pid int)
@@ -51,8 +51,8 @@ func Shell(command string) []string {
 	return []string{"/bin/sh", "-c", command}
 }
 
-// command settles what the supervisor cannot know: it has neither the daemon's
-// folder nor its environment.
+// command resolves the program, the folder and the environment. The supervisor cannot, because it has neither the
+// daemon's working folder nor its environment.
 func (s *Spec) command(owner string) (*command, error) {
 	if len(s.Args) == 0 || s.Args[0] == "" {
 		return nil, errors.New("the command is empty")
@@ -68,7 +68,7 @@ func (s *Spec) command(owner string) (*command, error) {
 	cmd.Env = append(cmd.Environ(), ownerVariable+"="+owner)
 	env := cmd.Environ()
 	path, err := lookPath(s.Args[0], dir, env)
-	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, Will: s.ExitRecordPath, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
+	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, ExitRecordPath: s.ExitRecordPath, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
 }
 
 // lookPath skips relative PATH entries, which would let a working copy supply the program.

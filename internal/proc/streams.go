@@ -17,34 +17,34 @@ const (
 	chunkSize = 64 << 10
 	// maxPipeChunks covers the largest pipe buffer that a command can ask for.
 	maxPipeChunks = 16
-	// feedPatience bounds the wait for a Stdin that is blocked in Read.
-	feedPatience = 10 * time.Millisecond
+	// stdinTimeout bounds the wait for a Stdin that is blocked in Read.
+	stdinTimeout = 10 * time.Millisecond
 )
 
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // streams connects a command's standard files to a Spec's reader and writers.
 type streams struct {
-	far     [standardFiles]*os.File // the command's ends
+	child   [standardFiles]*os.File // the command's ends
 	input   *os.File
 	fed     chan struct{}
 	outputs []*os.File
 	pumps   errgroup.Group
 
-	opened  time.Time
-	heard   atomic.Int64 // time since opened
-	writing atomic.Int32
+	opened   time.Time
+	outputAt atomic.Int64 // time since opened
+	writing  atomic.Int32
 }
 
 func openStreams(spec *Spec) (*streams, error) {
 	s := &streams{opened: time.Now()}
 	var errs [standardFiles]error
-	s.far[0], errs[0] = s.feed(spec.Stdin)
-	s.far[1], errs[1] = s.collect(spec.Stdout)
+	s.child[0], errs[0] = s.feed(spec.Stdin)
+	s.child[1], errs[1] = s.collect(spec.Stdout)
 	if sameWriter(spec.Stdout, spec.Stderr) {
-		s.far[2] = s.far[1]
+		s.child[2] = s.child[1]
 	} else {
-		s.far[2], errs[2] = s.collect(spec.Stderr)
+		s.child[2], errs[2] = s.collect(spec.Stderr)
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, errors.CombineErrors(errors.Wrapf(err, "cannot start %s", spec.Args[0]), s.finish())
@@ -57,37 +57,37 @@ func sameWriter(a, b io.Writer) bool {
 }
 
 func (s *streams) descriptors() []int {
-	return []int{int(s.far[0].Fd()), int(s.far[1].Fd()), int(s.far[2].Fd())}
+	return []int{int(s.child[0].Fd()), int(s.child[1].Fd()), int(s.child[2].Fd())}
 }
 
 func (s *streams) feed(from io.Reader) (*os.File, error) {
 	if from == nil {
 		return os.Open(os.DevNull)
 	}
-	far, near, err := os.Pipe()
+	child, parent, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	s.input, s.fed = near, make(chan struct{})
+	s.input, s.fed = parent, make(chan struct{})
 	go func() {
 		defer close(s.fed)
-		defer closeFiles(near)
-		_, _ = io.Copy(near, from) // a command need not read its input
+		defer closeFiles(parent)
+		_, _ = io.Copy(parent, from) // a command need not read its input
 	}()
-	return far, nil
+	return child, nil
 }
 
 func (s *streams) collect(to io.Writer) (*os.File, error) {
 	if to == nil {
 		to = io.Discard
 	}
-	near, far, err := os.Pipe()
+	parent, child, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	s.outputs = append(s.outputs, near)
-	s.pumps.Go(func() error { return s.pump(near, to) })
-	return far, nil
+	s.outputs = append(s.outputs, parent)
+	s.pumps.Go(func() error { return s.pump(parent, to) })
+	return child, nil
 }
 
 // pump copies until finish interrupts it, and then takes what the pipe still
@@ -102,7 +102,7 @@ func (s *streams) pump(pipe *os.File, to io.Writer) (err error) {
 		if err == nil {
 			_, err = to.Write(chunk[:n])
 		}
-		s.heard.Store(int64(time.Since(s.opened)))
+		s.outputAt.Store(int64(time.Since(s.opened)))
 		s.writing.Add(-1)
 	}
 	for {
@@ -130,13 +130,12 @@ func readReady(pipe *os.File, p []byte) (n int) {
 	return n
 }
 
-// lastHeard returns when the command last printed. While a slow writer holds it
-// up, the silence is not the command's.
-func (s *streams) lastHeard() time.Time {
+// lastOutput returns when the command last printed. Time during which a slow writer blocks its output does not count as silence.
+func (s *streams) lastOutput() time.Time {
 	if s.writing.Load() > 0 {
 		return time.Now()
 	}
-	return s.opened.Add(time.Duration(s.heard.Load()))
+	return s.opened.Add(time.Duration(s.outputAt.Load()))
 }
 
 // finish delivers the rest of the output. The command must be dead.
@@ -146,12 +145,12 @@ func (s *streams) finish() error {
 	}
 	err := s.pumps.Wait()
 	closeFiles(s.outputs...)
-	closeFiles(s.far[:]...)
+	closeFiles(s.child[:]...)
 	if s.input != nil {
 		closeFiles(s.input)
 		select {
 		case <-s.fed:
-		case <-time.After(feedPatience):
+		case <-time.After(stdinTimeout):
 		}
 	}
 	return err

@@ -15,27 +15,28 @@ import (
 )
 
 const (
-	// supervisorName leaves out the program's own name, so that killing the
-	// daemon by name spares the processes that clean up after it.
+	// supervisorName does not contain "landfall", so that killing the daemon by name spares the supervisors, which
+	// clean up after it.
 	supervisorName = "lf-supervisor"
 	// socketDescriptor is where a supervisor finds its socket.
 	socketDescriptor = 3
-	// killPatience bounds the wait for a process that survives SIGKILL: one of
-	// another user's, or one stuck in the kernel.
-	killPatience = 30 * time.Second
+	// killTimeout bounds the wait for a process that survives SIGKILL, because it belongs to another user or is stuck
+	// in the kernel.
+	killTimeout  = 30 * time.Second
 	killInterval = time.Millisecond
 )
 
 // errTooManyFiles is why a command arrives without all its descriptors.
 var errTooManyFiles = errors.New("too many open files")
 
-// mainCalled guards against starting, as a supervisor, a program that would run as itself.
+// mainCalled records that Main has run. A program that does not call it cannot be started as a supervisor, because it
+// would run its own main instead.
 var mainCalled atomic.Bool
 
 func isSupervisor() bool { return len(os.Args) == 1 && os.Args[0] == supervisorName }
 
-// The first thread cannot be thrown away, so it must never be the one that gets
-// confined. Only a lock taken during init is sure to reserve it.
+// The main thread cannot be discarded, so it must never be the one that gets confined. Only LockOSThread during init is
+// sure to reserve it.
 func init() {
 	if isSupervisor() {
 		runtime.LockOSThread()
@@ -58,9 +59,9 @@ func Main() {
 	syscall.Exit(0)
 }
 
-// A delivery is an order with the descriptors that came with it.
-type delivery struct {
-	order
+// A receivedRequest is a request with the descriptors that came with it.
+type receivedRequest struct {
+	request
 	fds []int
 }
 
@@ -73,28 +74,28 @@ func supervise() error {
 	if err != nil {
 		return err
 	}
-	if err := sealDescriptors(); err != nil {
+	if err := markCloseOnExec(); err != nil {
 		return err
 	}
-	family, err := newFamily()
+	tree, err := newProcessTree()
 	if err != nil {
 		return err
 	}
-	orders := make(chan delivery)
-	go receiveOrders(w, orders)
-	for d := range orders {
-		if d.Start == nil {
-			continue // a signal that crossed the end of its command
+	requests := make(chan receivedRequest)
+	go receiveRequests(w, requests)
+	for req := range requests {
+		if req.Start == nil {
+			continue // a signal that arrived after its command had ended
 		}
-		// A daemon that cannot be told has gone, which closes orders.
-		_ = w.enc.Encode(serve(w, family, d, orders))
+		// A failure to send means that the daemon has gone, which closes requests.
+		_ = w.enc.Encode(serve(w, tree, req, requests))
 	}
 	return nil
 }
 
-// sealDescriptors keeps from commands whatever files the daemon's own parent
-// left open. No confinement applies to a file that is open already.
-func sealDescriptors() error {
+// markCloseOnExec keeps commands from inheriting the files that the daemon's own parent left open. Confinement does not
+// apply to a file that is already open.
+func markCloseOnExec() error {
 	dir, err := os.Open("/dev/fd")
 	if err != nil {
 		return errors.Wrap(err, "list the open files")
@@ -109,70 +110,70 @@ func sealDescriptors() error {
 	return errors.Wrap(err, "list the open files")
 }
 
-func receiveOrders(w *wire, orders chan<- delivery) {
-	defer close(orders)
+func receiveRequests(w *wire, requests chan<- receivedRequest) {
+	defer close(requests)
 	for {
-		var d delivery
-		if w.dec.Decode(&d.order) != nil {
+		var req receivedRequest
+		if w.dec.Decode(&req.request) != nil {
 			return
 		}
-		if d.Start != nil {
-			d.fds, w.incoming = w.incoming, nil
+		if req.Start != nil {
+			req.fds, w.incoming = w.incoming, nil
 		}
-		orders <- d
+		requests <- req
 	}
 }
 
 // serve runs one command and returns its last report, once all its descendants are dead and its output is passed on.
-func serve(w *wire, family *family, d delivery, orders <-chan delivery) report {
-	defer closeDescriptors(d.fds...)
-	if len(d.fds) < standardFiles {
+func serve(w *wire, tree *processTree, req receivedRequest, requests <-chan receivedRequest) report {
+	defer closeDescriptors(req.fds...)
+	if len(req.fds) < standardFiles {
 		return report{Failure: errTooManyFiles.Error()}
 	}
 	kept := NewCapture(0, nil, nil)
-	if d.Start.Will != "" {
-		kept = NewCapture(maxWill, nil, nil)
+	if req.Start.ExitRecordPath != "" {
+		kept = NewCapture(maxRecordedOutput, nil, nil)
 	}
-	relay, err := newRelay(d.fds, d.Start.OneOutput, kept)
+	relay, err := newRelay(req.fds, req.Start.OneOutput, kept)
 	if err != nil {
 		return report{Failure: err.Error()}
 	}
 	defer relay.flush()
-	last, ran := execute(w, family, delivery{d.order, relay.inPlaceOf(d.fds)}, orders)
-	if relay.finish() == nil && ran && d.Start.Will != "" && last.Sent == 0 {
-		writeWill(d.Start.Will, last.Status, time.Since(relay.opened), kept.Bytes())
+	last, ran := execute(w, tree, receivedRequest{req.request, relay.inPlaceOf(req.fds)}, requests)
+	if relay.finish() == nil && ran && req.Start.ExitRecordPath != "" && last.Sent == 0 {
+		writeExitRecord(req.Start.ExitRecordPath, last.Status, time.Since(relay.opened), kept.Bytes())
 	}
 	return last
 }
 
-// execute also reports whether the command could be started.
-func execute(w *wire, family *family, d delivery, orders <-chan delivery) (last report, ran bool) {
-	pid, err := spawn(d.Start, d.fds)
+// execute starts a command, waits for it and kills its descendants. Ran is false if it could not be started.
+func execute(w *wire, tree *processTree, req receivedRequest, requests <-chan receivedRequest) (last report, ran bool) {
+	pid, err := spawn(req.Start, req.fds)
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
 		return report{Errno: errno}, false
 	} else if err != nil {
 		return report{Failure: err.Error()}, false
 	}
-	family.adopt(pid, d.Start.Owner)
+	tree.adopt(pid, req.Start.Owner)
 	_ = w.enc.Encode(report{Pid: pid})
 
-	last.Status, last.Sent = await(pid, orders)
-	// An exit status may be the command's answer to a signal, unless that is SIGKILL.
+	last.Status, last.Sent = await(pid, requests)
+	// SIGKILL cannot be caught, so a command that exited normally had ended before that signal reached it.
 	if last.Sent == syscall.SIGKILL && last.Status.Exited() {
 		last.Sent = 0
 	}
-	if !killUntil(family.kill) {
+	if !killUntil(tree.kill) {
 		last.Failure = "one of its processes cannot be killed"
 	}
 	return last, true
 }
 
 // await passes signals on until the process ends, and returns the first of them. It kills the process if the daemon goes.
-func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, sent syscall.Signal) {
+func await(pid int, requests <-chan receivedRequest) (_ syscall.WaitStatus, sent syscall.Signal) {
 	ended := make(chan syscall.WaitStatus)
 	go func() {
 		for {
-			// Any child will do: adopted orphans must not pile up as zombies.
+			// Reap every child, so that adopted orphans do not pile up as zombies.
 			var status syscall.WaitStatus
 			if reaped, _ := syscall.Wait4(-1, &status, 0, nil); reaped == pid {
 				ended <- status
@@ -184,21 +185,22 @@ func await(pid int, orders <-chan delivery) (_ syscall.WaitStatus, sent syscall.
 		select {
 		case status := <-ended:
 			return status, sent
-		case d, open := <-orders:
+		case req, open := <-requests:
 			if !open {
-				orders, d.Signal = nil, syscall.SIGKILL
+				requests, req.Signal = nil, syscall.SIGKILL
 			}
-			sent = cmp.Or(sent, d.Signal)
+			sent = cmp.Or(sent, req.Signal)
 			// A session leader cannot leave its group, so this always reaches it.
-			_ = syscall.Kill(-pid, d.Signal)
+			_ = syscall.Kill(-pid, req.Signal)
 		}
 	}
 }
 
-// killUntil repeats kill, for the dying may fork, until it says that none is left.
+// killUntil repeats kill until it reports that no process is left, because a dying process may still fork. It returns
+// false after killTimeout.
 func killUntil(kill func() (noneLeft bool)) bool {
 	for start := time.Now(); !kill(); time.Sleep(killInterval) {
-		if time.Since(start) > killPatience {
+		if time.Since(start) > killTimeout {
 			return false
 		}
 	}

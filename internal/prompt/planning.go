@@ -6,10 +6,10 @@ import (
 	"landfall/events"
 )
 
-// An Exchange is something that a person has said, and what it was in reply to.
+// An Exchange is a question, and a person's answer to it.
 type Exchange struct{ Question, Answer string }
 
-// Planning is what a planner or a voter is told.
+// Planning is the input to a planner's or a voter's prompt.
 type Planning struct {
 	// Document is the one that the planner is to write.
 	Document  events.Document
@@ -18,9 +18,9 @@ type Planning struct {
 	Dir, Profile string
 	PRD, Design  string
 	Exchanges    []Exchange
-	// Objections stand against the design. No voter is told them.
+	// Objections are the open objections to the design. They are not shown to voters.
 	Objections []string
-	// Stories are those of a breakdown that was sent back.
+	// Stories are those of a breakdown that a person has rejected.
 	Stories []events.PlannedStory
 	// Fault is why the last answer could not be used.
 	Fault string
@@ -38,14 +38,14 @@ func (p Planning) StoriesJSON() (string, error) {
 	return string(text), err
 }
 
-// A Trouble is an event that tells of something gone wrong.
+// A Trouble is an event that records a failure, which a retro may cite.
 type Trouble struct {
 	Event        events.Seq
 	Story        events.StoryID
 	Kind, Detail string
 }
 
-// Retro is what the retro is told.
+// Retro is the input to a retro's prompt.
 type Retro struct {
 	Dir, Profile string
 	// Profiles holds the published text of each role that may be changed.

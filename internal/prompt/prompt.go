@@ -1,4 +1,4 @@
-// Package prompt writes what agents are told. The words are in the template
+// Package prompt renders the prompts for agents, and the JSON Schemas of their answers. The wording is in the template
 // files beside this one.
 package prompt
 
@@ -22,11 +22,11 @@ var templates = sync.OnceValue(func() *template.Template {
 		"join":   strings.Join,
 		"number": func(i int) int { return i + 1 },
 		"fence":  fence,
-		"some":   some,
+		"some":   firstPaths,
 	}).ParseFS(files, "*.tmpl"))
 })
 
-// fence sets text apart as data, between fences longer than any inside it.
+// fence wraps text in a code fence that is longer than any run of backticks in it, to mark it as data.
 func fence(text string) string {
 	longest, run := 2, 0
 	for _, c := range []byte(text) {
@@ -40,8 +40,8 @@ func fence(text string) string {
 	return line + "\n" + strings.TrimRight(text, "\n") + "\n" + line
 }
 
-// some names the first of many paths, and counts the rest.
-func some(paths []string) string {
+// firstPaths lists the first 30 paths, and counts the rest.
+func firstPaths(paths []string) string {
 	const most = 30
 	if len(paths) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
@@ -55,7 +55,7 @@ func render[T any](file string, data T) (string, error) {
 	return text.String(), errors.Wrapf(err, "write the prompt from %s", file)
 }
 
-// Worker is what a worker is told.
+// Worker is the input to a worker's prompt.
 type Worker struct {
 	Story    events.StoryID
 	Contract events.Contract
@@ -84,22 +84,22 @@ type Worker struct {
 
 // Conflicts are the files in which the work conflicts with the base.
 type Conflicts struct {
-	// Marked have conflict markers. Unmarked could not take any.
+	// Marked have conflict markers. Unmarked are conflicts that markers cannot express.
 	Marked, Unmarked []string
-	// Own is a commit that has the work's side of them.
+	// Own is a commit that has the story's version of the files.
 	Own events.SHA
 }
 
 // Text returns the prompt.
 func (w Worker) Text() (string, error) { return render("worker.tmpl", w) }
 
-// Judge is what a judge is told.
+// Judge is the input to a judge's prompt.
 type Judge struct {
 	Story    events.StoryID
 	Contract events.Contract
 	Profile  string
 	Handoff  events.Handoff
-	// Runs describes each of the host's runs in a line.
+	// Runs has one line for each command that Landfall ran to verify the candidate.
 	Runs []string
 	// OldTests is the run of the tests as they were before the candidate changed them, if it did.
 	OldTests *events.CommandRun

@@ -1,5 +1,5 @@
-// Package term writes for people: text that cannot act on a terminal, colour
-// where there is one, tables, and a block of lines that is redrawn in place.
+// Package term writes to terminals: it sanitises untrusted text, adds colour, lays out tables, and redraws a block of
+// lines in place.
 package term
 
 import (
@@ -33,10 +33,11 @@ func New(file *os.File) *Printer {
 	return &Printer{Writer: bufio.NewWriterSize(file, 64<<10), file: file, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
-// IsTerminal reports whether a person is watching.
+// IsTerminal reports whether the stream is a terminal that supports escape sequences.
 func (p *Printer) IsTerminal() bool { return p.terminal }
 
-// Sanitize replaces the characters with which text from a user or an agent could act on a terminal.
+// Sanitize replaces control characters and those that reorder text, with which a user's or an agent's text could
+// manipulate a terminal. It keeps newlines and tabs, and drops carriage returns.
 func Sanitize(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -52,7 +53,7 @@ func Sanitize(text string) string {
 	}, text)
 }
 
-// SanitizeOutput is Plain for what a command printed, whose colour codes are dropped whole.
+// SanitizeOutput is Sanitize for a command's output. It first removes whole escape sequences, such as colour codes.
 func SanitizeOutput(text []byte) string { return Sanitize(ansi.Strip(string(text))) }
 
 // Linef writes one line, or several if the text has line breaks.
@@ -77,7 +78,7 @@ func JSON[T any](w io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// A Tone says how much a piece of text matters.
+// A Tone is the colour or weight in which text is printed.
 type Tone int
 
 // The tones.
@@ -166,7 +167,7 @@ func (p *Printer) Draw(lines []string) {
 	p.drawn = len(lines)
 }
 
-// Age says roughly how long a time is.
+// Age formats a duration briefly, as in 45s, 12m, 3h05m or 2d.
 func Age(d time.Duration) string {
 	switch {
 	case d < time.Minute:
@@ -180,7 +181,7 @@ func Age(d time.Duration) string {
 	}
 }
 
-// Clip cuts text to a width.
+// Clip sanitises text, and truncates it to width columns.
 func Clip(text string, width int) string { return ansi.Truncate(Sanitize(text), width, "…") }
 
 // WholeLines writes the complete lines of a command's output, and returns the rest.

@@ -22,7 +22,7 @@ const (
 	durationPattern = `^[-+]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$`
 )
 
-// A source is what the Go files say and reflection does not, by the full name of a type or field.
+// A source holds what reflection cannot see: doc comments and the values of constants, by the full name of a type or field.
 type source struct {
 	comments map[string]string
 	enums    map[string][]any

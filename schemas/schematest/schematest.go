@@ -1,4 +1,4 @@
-// Package schematest lets tests hold what Landfall prints against its schemas.
+// Package schematest lets tests validate Landfall's output against its published schemas.
 package schematest
 
 import (

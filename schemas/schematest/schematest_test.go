@@ -20,7 +20,7 @@ func line(t *testing.T, data events.Data) string {
 	return string(text)
 }
 
-func TestAnEmptyPayloadLacksNothingButItsChoices(t *testing.T) {
+func TestAnEmptyPayloadFailsOnlyOnItsEnums(t *testing.T) {
 	for _, data := range events.Catalog() {
 		err := schematest.ValidateEvent([]byte(line(t, data)))
 		if err == nil {
@@ -32,7 +32,7 @@ func TestAnEmptyPayloadLacksNothingButItsChoices(t *testing.T) {
 	}
 }
 
-func TestEventsAreHeldToTheSchemaOfTheirType(t *testing.T) {
+func TestEventsAreValidatedByTheSchemaOfTheirType(t *testing.T) {
 	receipt := events.Receipt{Turn: events.Turn{Role: events.RoleWorker, Bridge: events.BridgeCommand, Ending: events.EndFinished}}
 	unknown := line(t, receipt)
 	receipt.Usage = events.Usage{{Model: "m", InputTokens: 1}}

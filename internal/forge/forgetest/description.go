@@ -32,21 +32,21 @@ func LoadDescription(path string) (*Description, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	admitNull(d.root)
+	allowNull(d.root)
 	d.compiler.DefaultDraft(jsonschema.Draft4)
 	return d, errors.WithStack(d.compiler.AddResource("github.json", d.root))
 }
 
-// admitNull says in JSON Schema what OpenAPI 3.0 says with nullable.
-func admitNull(node any) {
+// allowNull rewrites OpenAPI 3.0's nullable into its JSON Schema equivalent.
+func allowNull(node any) {
 	switch node := node.(type) {
 	case []any:
 		for _, item := range node {
-			admitNull(item)
+			allowNull(item)
 		}
 	case Object:
 		for _, value := range node {
-			admitNull(value)
+			allowNull(value)
 		}
 		if node["nullable"] == true {
 			inner := maps.Clone(node)
@@ -56,13 +56,13 @@ func admitNull(node any) {
 	}
 }
 
-// A place is a node of the description, with the pointer to it.
+// A place is a node of the description, with its JSON pointer.
 type place struct {
 	node    any
 	pointer string
 }
 
-// at goes down from a place, and follows references.
+// at descends from a place by the keys, and follows references.
 func (d *Description) at(p place, keys ...string) place {
 	for _, key := range keys {
 		switch node := p.node.(type) {
@@ -95,8 +95,8 @@ func (d *Description) each(p place, key string) (items []place) {
 	return items
 }
 
-// Check holds a call to the description: its route, query, body, status and
-// reply. The server gives only the fields that matter to a test, so the reply is first completed with the other required ones.
+// Check validates a call against the description: its route, query, body, status and reply. The server sends only the
+// fields that matter to a test, so the other required fields are first added to the reply.
 func (d *Description) Check(c *Call) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -107,10 +107,10 @@ func (d *Description) Check(c *Call) error {
 	}
 	err := d.checkQuery(operation, c)
 	if c.Sent != nil {
-		_, bad := d.fit(d.at(operation, "requestBody", "content", "application/json", "schema"), c.Sent, false)
+		_, bad := d.validate(d.at(operation, "requestBody", "content", "application/json", "schema"), c.Sent, false)
 		err = errors.Join(err, errors.Wrap(bad, "the request"))
 	}
-	reply, bad := d.fit(d.at(response, "content", "application/json", "schema"), c.Reply, true)
+	reply, bad := d.validate(d.at(response, "content", "application/json", "schema"), c.Reply, true)
 	c.Reply = reply
 	return errors.Wrapf(errors.Join(err, errors.Wrap(bad, "the reply")), "%s %s", c.Method, c.URL)
 }
@@ -131,14 +131,14 @@ func (d *Description) checkQuery(operation place, c *Call) (err error) {
 		if schema.object()["type"] == "integer" {
 			value = json.Number(values[0])
 		}
-		_, bad := d.fit(schema, value, false)
+		_, bad := d.validate(schema, value, false)
 		err = errors.Join(err, errors.Wrap(bad, name))
 	}
 	return err
 }
 
-// fit validates a value, and returns it as it was validated.
-func (d *Description) fit(schema place, value any, complete bool) (any, error) {
+// validate validates a value, and returns it with any fields that complete has added.
+func (d *Description) validate(schema place, value any, complete bool) (any, error) {
 	text, err := json.Marshal(value)
 	if err == nil {
 		value, err = jsonschema.UnmarshalJSON(bytes.NewReader(text))
@@ -205,7 +205,7 @@ func (d *Description) walkObject(schema place, value Object, complete bool) (_ a
 	return fields, nil
 }
 
-// blank returns the plainest value that a schema allows.
+// blank returns the simplest value that a schema allows.
 func (d *Description) blank(schema place) any {
 	if choices := slices.Concat(d.each(schema, "anyOf"), d.each(schema, "oneOf"), d.each(schema, "enum")); len(choices) > 0 {
 		if last := choices[len(choices)-1]; last.object() != nil {
@@ -215,7 +215,7 @@ func (d *Description) blank(schema place) any {
 	}
 	switch kind := schema.object()["type"]; {
 	case kind == "object":
-		value, _ := d.walkObject(schema, nil, true) // With no field, none is unknown.
+		value, _ := d.walkObject(schema, nil, true) // An empty object cannot have an unknown field.
 		return value
 	case schema.object()["format"] == "date-time":
 		return "2026-01-02T03:04:05Z"

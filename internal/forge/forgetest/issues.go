@@ -10,7 +10,7 @@ import (
 	"strconv"
 )
 
-// An issue is one of those, or a pull request.
+// An issue is an issue or, if pull is set, a pull request.
 type issue struct {
 	number                     int
 	author, title, body, state string
@@ -62,7 +62,7 @@ func (s *Server) routes() map[string]handler {
 		"POST /check-runs":                                   s.addCheckRun,
 		"PUT " + onePull + "/reviews/{review_id}/dismissals": s.on(dismiss),
 		"GET " + onePull + "/reviews/{review_id}/comments": s.on(func(c *Call, h http.Header, i *issue) (int, any) {
-			return http.StatusOK, page(c, h, i.remarks[c.PathValue("review_id")])
+			return http.StatusOK, page(c, h, i.inlineComments[c.PathValue("review_id")])
 		}),
 	}
 }
@@ -83,7 +83,7 @@ func (s *Server) on(handle func(*Call, http.Header, *issue) (int, any)) handler 
 	}
 }
 
-// getBranch takes main for protected if the repository has an update hook.
+// getBranch reports main as protected if the repository has an update hook.
 func (s *Server) getBranch(c *Call, _ http.Header) (int, any) {
 	_, err := os.Stat(filepath.Join(s.gitDir, "hooks", "update"))
 	protected := err == nil && c.PathValue("branch") == "main"
@@ -133,18 +133,18 @@ func (s *Server) listIssues(c *Call, header http.Header) (int, any) {
 	return http.StatusOK, page(c, header, found)
 }
 
-func (i *issue) happened(c *Call, event string) Object {
+func (i *issue) addEvent(c *Call, event string) Object {
 	i.events = append(i.events, Object{"event": event, "actor": user(c.User)})
 	return i.events[len(i.events)-1]
 }
 
 func (i *issue) edit(c *Call) *issue {
 	if title := text(c.Sent, "title"); title != "" && title != i.title {
-		i.happened(c, "renamed")["rename"] = Object{"from": i.title, "to": title}
+		i.addEvent(c, "renamed")["rename"] = Object{"from": i.title, "to": title}
 		i.title = title
 	}
 	if state := text(c.Sent, "state"); state != "" && state != i.state {
-		i.happened(c, map[string]string{"open": "reopened", "closed": "closed"}[state])
+		i.addEvent(c, map[string]string{"open": "reopened", "closed": "closed"}[state])
 		i.state, i.reason = state, text(c.Sent, "state_reason")
 	}
 	i.body = cmp.Or(text(c.Sent, "body"), i.body)
@@ -161,7 +161,7 @@ func (s *Server) addLabels(c *Call, _ http.Header, i *issue) (int, any) {
 	for _, name := range names {
 		if name := fmt.Sprint(name); !named(i.labels, name) {
 			i.labels = append(i.labels, s.label(name))
-			i.happened(c, "labeled")["label"] = Object{"name": name, "color": "ededed"}
+			i.addEvent(c, "labeled")["label"] = Object{"name": name, "color": "ededed"}
 		}
 	}
 	return http.StatusOK, i.labels
@@ -173,6 +173,6 @@ func removeLabel(c *Call, _ http.Header, i *issue) (int, any) {
 		return problem(http.StatusNotFound, "Label does not exist")
 	}
 	i.labels = slices.DeleteFunc(i.labels, func(o Object) bool { return o["name"] == name })
-	i.happened(c, "unlabeled")["label"] = Object{"name": name, "color": "ededed"}
+	i.addEvent(c, "unlabeled")["label"] = Object{"name": name, "color": "ededed"}
 	return http.StatusOK, i.labels
 }

@@ -16,10 +16,11 @@ type pull struct {
 	headSHA, baseSHA string
 	merged           bool
 	reviews          []Object
-	remarks          map[string][]Object
+	inlineComments   map[string][]Object
 }
 
-// branch reads a loose ref, which all are in a repository that is only pushed to.
+// branch returns the commit of a branch. It reads the loose ref, since refs are never packed in a repository that is
+// only pushed to.
 func (s *Server) branch(name string) string {
 	sha, _ := os.ReadFile(filepath.Join(s.gitDir, "refs", "heads", name))
 	return strings.TrimSpace(string(sha))
@@ -56,7 +57,8 @@ func (s *Server) listPulls(c *Call, header http.Header) (int, any) {
 	var found []Object
 	for _, i := range slices.Backward(s.issues) {
 		if i.pull != nil && cmp.Or(c.FormValue("head"), "team:"+i.head) == "team:"+i.head && cmp.Or(c.FormValue("base"), i.base) == i.base {
-			if o, state := s.showPull(i), cmp.Or(c.FormValue("state"), "open"); state == "all" || state == i.state {
+			o := s.showPull(i) // This also refreshes i.state.
+			if state := cmp.Or(c.FormValue("state"), "open"); state == "all" || state == i.state {
 				found = append(found, o)
 			}
 		}
@@ -65,7 +67,7 @@ func (s *Server) listPulls(c *Call, header http.Header) (int, any) {
 }
 
 func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
-	p := &pull{head: text(c.Sent, "head"), base: text(c.Sent, "base"), remarks: map[string][]Object{}}
+	p := &pull{head: text(c.Sent, "head"), base: text(c.Sent, "base"), inlineComments: map[string][]Object{}}
 	if head := s.branch(p.head); head == "" || s.git("merge-base", head, s.branch(p.base)) == head {
 		return problem(http.StatusUnprocessableEntity, "No commits between "+p.base+" and "+p.head)
 	}
@@ -99,10 +101,10 @@ func (s *Server) review(c *Call, _ http.Header, i *issue) (int, any) {
 	review := Object{
 		"id": len(i.reviews) + 1, "user": user(c.User), "state": state, "body": text(c.Sent, "body"), "commit_id": cmp.Or(text(c.Sent, "commit_id"), i.headSHA),
 	}
-	remarks, _ := c.Sent["comments"].([]any)
-	for _, remark := range remarks {
+	inlineComments, _ := c.Sent["comments"].([]any)
+	for _, remark := range inlineComments {
 		id, remark := fmt.Sprint(review["id"]), remark.(Object)
-		i.remarks[id] = append(i.remarks[id], Object{"path": remark["path"], "body": remark["body"], "user": user(c.User)})
+		i.inlineComments[id] = append(i.inlineComments[id], Object{"path": remark["path"], "body": remark["body"], "user": user(c.User)})
 	}
 	i.reviews = append(i.reviews, review)
 	return http.StatusOK, review

@@ -1,8 +1,8 @@
-// Package forgetest is a GitHub on loopback, for tests: one repository, whose
-// git side is a real bare one. A token is its owner's login, and may go on after a colon.
+// Package forgetest is a fake GitHub on loopback, for tests. It serves one repository, backed by a real bare git
+// repository. A token is the login of its account, optionally followed by a colon and any text.
 //
-// It has what is particular to GitHub: ETags, rate limits, cursors in its page
-// links, pull requests among the issues, check runs and dismissed reviews.
+// It implements what is particular to GitHub: ETags, rate limits, cursors in page links, pull requests among the
+// issues, check runs and dismissed reviews.
 package forgetest
 
 import (
@@ -30,7 +30,7 @@ type Object = map[string]any
 // A Fault is a way in which the server can be made to fail.
 type Fault string
 
-// The faults. They meet only the requests of the account bot.
+// The faults. They affect only the requests of the account "bot".
 const (
 	None    Fault = "none"
 	Down    Fault = "down"
@@ -56,7 +56,7 @@ type Call struct {
 type Server struct {
 	*httptest.Server
 	gitDir string
-	// inspect sees each call before its reply is sent, and may complete that.
+	// inspect is called with each call before its reply is sent, and may change the reply.
 	inspect func(*Call)
 
 	mu       sync.Mutex
@@ -90,7 +90,7 @@ func (s *Server) Fail(fault Fault) {
 	s.fault = fault
 }
 
-// Statuses returns the status of each reply that bot has had so far.
+// Statuses returns the status of each reply that the account "bot" has had so far.
 func (s *Server) Statuses() []int {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,11 +9,11 @@ import (
 	"github.com/google/go-github/v93/github"
 )
 
-// How old an answer about someone's access may be.
+// The maximum ages of a cached answer about someone's access.
 const (
-	// forDecision is for what is about to take effect.
+	// forDecision is for input that is about to take effect.
 	forDecision = time.Second
-	// forReading is for what has been vetted before, or takes no effect.
+	// forReading is for input that has been checked before, or has no effect.
 	forReading = 10 * time.Minute
 )
 
@@ -22,9 +22,9 @@ type access struct {
 	asked time.Time
 }
 
-// writes reports whether an account is a person's who has write access. GitHub
-// counts triage, which may label, close and reopen, as read.
-func (c *Client) writes(ctx context.Context, user *github.User, maxAge time.Duration) (bool, error) {
+// hasWriteAccess reports whether an account belongs to a person with write access. The triage role can label, close and
+// reopen issues, but GitHub reports it as read access.
+func (c *Client) hasWriteAccess(ctx context.Context, user *github.User, maxAge time.Duration) (bool, error) {
 	login := strings.ToLower(user.GetLogin())
 	if login == "" || user.GetType() == "Bot" {
 		return false, nil
@@ -47,8 +47,8 @@ func (c *Client) writes(ctx context.Context, user *github.User, maxAge time.Dura
 	return known.write, nil
 }
 
-// lastActors returns who last did each thing to an issue that still stands.
-func lastActors(history []act) (labels map[string]*github.User, others map[string]*github.User) {
+// lastActors returns who added each label that an issue still has, and who last closed, reopened or renamed it.
+func lastActors(history []issueEvent) (labels map[string]*github.User, others map[string]*github.User) {
 	labels, others = map[string]*github.User{}, map[string]*github.User{}
 	for _, a := range history {
 		switch name := strings.ToLower(a.Label.Name); a.Event {

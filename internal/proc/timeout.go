@@ -3,15 +3,14 @@ package proc
 import "time"
 
 const (
-	// clockTick is the longest that a clock goes unread while the machine is awake.
+	// clockTick is the longest time between two readings of a clock while the machine is awake.
 	clockTick = time.Second
-	// maxLateness is how late a reading may come before the time since the last one is
-	// taken for a stall. The monotonic clock stands still in a suspend, but not in a
-	// paused virtual machine, a frozen container or a stopped process.
+	// maxLateness is how late a reading may be before the time since the last one counts as a stall. The monotonic
+	// clock stops during a suspend, but not in a paused virtual machine, a frozen container or a stopped process.
 	maxLateness = 500 * time.Millisecond
 )
 
-// A clock measures a command's time-outs in time that the daemon was running.
+// A clock measures a command's time-outs. It counts only the time during which the daemon was running.
 type clock struct {
 	timeout, idleTimeout time.Duration
 	awake, silent        time.Duration
@@ -22,16 +21,16 @@ func newClock(spec *Spec, now time.Time) *clock {
 	return &clock{timeout: spec.Timeout, idleTimeout: spec.IdleTimeout, read: now}
 }
 
-// advance moves to now, given when the command last printed, and names the limit reached, if any.
-func (c *clock) advance(now, heard time.Time) End {
+// advance moves the clock to now, and returns the time-out that has been reached, if any.
+func (c *clock) advance(now, outputAt time.Time) End {
 	step := now.Sub(c.read)
 	if step > c.next()+maxLateness {
 		step = 0
 	}
 	c.awake += step
 	c.silent += step
-	if heard.After(c.read) {
-		c.silent = min(step, now.Sub(heard))
+	if outputAt.After(c.read) {
+		c.silent = min(step, now.Sub(outputAt))
 	}
 	c.read = now
 	switch {

@@ -14,10 +14,9 @@ import (
 // can still be found when their supervisor has been killed.
 const ownerVariable = "LANDFALL_OWNER"
 
-// KillLeftovers ends what is left of the commands of earlier Runners that had the same
-// Inherit file. Something is left only if a daemon and its supervisors were
-// killed together. The caller must hold the file's lock, for that is the proof
-// that those Runners are dead.
+// KillLeftovers kills any processes that are left from earlier Runners with the same LockFile. There are some only if a
+// daemon and its supervisors were killed together. The caller must hold the file's lock, which proves that those
+// Runners are dead.
 func (r *Runner) KillLeftovers() error {
 	lock := r.lockID()
 	if lock == "" {
@@ -27,7 +26,7 @@ func (r *Runner) KillLeftovers() error {
 		return strings.HasPrefix(owner, lock+"/") && !strings.HasPrefix(owner, lock+"/"+r.id+"/")
 	}
 	if !killUntil(func() bool { return killOwned(stale) }) {
-		return errors.WithHintf(errors.New("a process of an earlier run cannot be killed"),
+		return errors.WithHintf(errors.New("a process that an earlier Landfall started cannot be killed"),
 			"end the processes that have %s=%s/... in their environment", ownerVariable, lock)
 	}
 	return nil

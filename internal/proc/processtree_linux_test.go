@@ -19,19 +19,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// brood prints the ids of its supervisor, itself, a child in its group, and an
-// orphan in a session of its own, once all of them are in place.
-const brood = `sleep 60 & child=$!
+// spawnTree is a script that prints the ids of its supervisor, itself, a child in its group, and an orphan in a session
+// of its own, once all of them are running.
+const spawnTree = `sleep 60 & child=$!
 detached=$(setsid sh -c 'trap "" TERM HUP; echo $$; exec sleep 60 >&2' &)
 echo $PPID $$ $child $detached
 `
 
-// patience is how long a killed process may take to end. It is well short of the brood's own sleep.
-const patience = 30 * time.Second
+// killWait is how long a killed process may take to end. It is much shorter than the sleep in spawnTree.
+const killWait = 30 * time.Second
 
-type broodIDs struct{ supervisor, leader, child, detached int }
+type treeIDs struct{ supervisor, leader, child, detached int }
 
-func parseBrood(t *testing.T, line string) (b broodIDs) {
+func parseTreeIDs(t *testing.T, line string) (b treeIDs) {
 	_, err := fmt.Sscan(line, &b.supervisor, &b.leader, &b.child, &b.detached)
 	require.NoError(t, err, line)
 	return b
@@ -62,18 +62,18 @@ func assertEnded(t *testing.T, wait time.Duration, pids ...int) {
 func TestNoDescendantOutlivesARun(t *testing.T) {
 	r := newRunner(t)
 	for _, confine := range []*Confinement{nil, {}} {
-		out, result := output(t, r, Spec{Args: Shell(brood), Confine: confine})
-		b := parseBrood(t, out)
+		out, result := output(t, r, Spec{Args: Shell(spawnTree), Confine: confine})
+		b := parseTreeIDs(t, out)
 		assert.Equal(t, 0, result.Code)
 		assertEnded(t, 0, b.leader, b.child, b.detached)
 
 		ctx, cancel := context.WithCancel(t.Context())
 		result, err := r.Run(ctx, Spec{
-			Args: Shell(brood + "wait"), Confine: confine,
+			Args: Shell(spawnTree + "wait"), Confine: confine,
 			Stdout: onOutput(func(s string) { out = s; cancel() }),
 		})
 		require.NoError(t, err)
-		stopped := parseBrood(t, out)
+		stopped := parseTreeIDs(t, out)
 		assert.Equal(t, Stopped, result.End)
 		assertEnded(t, 0, stopped.leader, stopped.child, stopped.detached)
 		assert.Equal(t, b.supervisor, stopped.supervisor, "the supervisor is reused")
@@ -96,16 +96,16 @@ func TestCommandsGetNoTerminalAndNoStrayFiles(t *testing.T) {
 
 func TestADeadSupervisorIsAnErrorAndLeavesNothing(t *testing.T) {
 	r := newRunner(t)
-	var b broodIDs
-	_, err := r.Run(t.Context(), Spec{Args: Shell(brood + "wait"), Stdout: onOutput(func(s string) {
-		b = parseBrood(t, s)
+	var b treeIDs
+	_, err := r.Run(t.Context(), Spec{Args: Shell(spawnTree + "wait"), Stdout: onOutput(func(s string) {
+		b = parseTreeIDs(t, s)
 		assert.NoError(t, syscall.Kill(b.supervisor, syscall.SIGKILL))
 	})})
 	require.ErrorContains(t, err, "supervisor")
-	assertEnded(t, patience, b.leader, b.child, b.detached)
+	assertEnded(t, killWait, b.leader, b.child, b.detached)
 }
 
-func TestAProcessDoesNotShedItsMarkByChangingItsProgram(t *testing.T) {
+func TestTheOwnerVariableIsFoundDuringAnExec(t *testing.T) {
 	const again, mark = `exec sh -c "$0" "$0"`, ownerVariable + "=mine"
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", again, again)
 	cmd.Env = append(os.Environ(), "PADDING="+strings.Repeat("x", 10_000), mark)
@@ -116,7 +116,7 @@ func TestAProcessDoesNotShedItsMarkByChangingItsProgram(t *testing.T) {
 	}
 }
 
-func TestIdleSupervisorsAreReplacedAndRetired(t *testing.T) {
+func TestIdleSupervisorsAreReplacedWhenKilledAndClosedWhenUnused(t *testing.T) {
 	r := newRunner(t)
 	supervisorID := func() int {
 		out, _ := output(t, r, Spec{Args: Shell("printf $PPID")})
@@ -126,10 +126,10 @@ func TestIdleSupervisorsAreReplacedAndRetired(t *testing.T) {
 	}
 	first := supervisorID()
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
-	assertEnded(t, patience, first)
+	assertEnded(t, killWait, first)
 	second := supervisorID()
-	r.pool.idle[0].retirement.Reset(0)
-	assertEnded(t, patience, second)
+	r.pool.idle[0].idleTimer.Reset(0)
+	assertEnded(t, killWait, second)
 }
 
 func openLock(t *testing.T, path string) *os.File {
@@ -147,16 +147,16 @@ func init() {
 		r.LockFile, _ = os.Create(os.Args[1])
 		_ = syscall.Flock(int(r.LockFile.Fd()), syscall.LOCK_EX)
 		result, _ := r.Run(context.Background(), Spec{
-			Args: Shell("read line\n" + brood + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
+			Args: Shell("read line\n" + spawnTree + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
 			Started: func(int) { fmt.Println("started") },
 		})
 		fmt.Println(result.End, <-interrupts)
 	}
 }
 
-// A daemon is a process of its own that runs brood and holds a lock.
+// A daemon is a separate process that runs spawnTree and holds a lock.
 type daemon struct {
-	broodIDs
+	treeIDs
 	pid   int
 	lock  string
 	input *os.File
@@ -175,17 +175,17 @@ func startDaemon(t *testing.T) *daemon {
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { closeFiles(stdin, input); _ = cmd.Wait() })
 	d.pid, d.input, d.lines = cmd.Process.Pid, input, bufio.NewScanner(stdout)
-	// The command begins before its supervisor has tied it to its own life, so it waits to be told.
+	// The command starts before its supervisor has set up the kill pipe, so it waits for a line before it goes on.
 	require.True(t, d.lines.Scan())
 	_, err = input.WriteString("\n")
 	require.NoError(t, err)
 	require.True(t, d.lines.Scan())
-	d.broodIDs = parseBrood(t, d.lines.Text())
+	d.treeIDs = parseTreeIDs(t, d.lines.Text())
 	return d
 }
 
-// succeed waits for the daemon's lock as the next daemon would.
-func (d *daemon) succeed(t *testing.T) *Runner {
+// takeOver waits for the daemon's lock, as the next daemon would.
+func (d *daemon) takeOver(t *testing.T) *Runner {
 	r := newRunner(t)
 	r.LockFile = openLock(t, d.lock)
 	require.NoError(t, syscall.Flock(int(r.LockFile.Fd()), syscall.LOCK_EX))
@@ -195,9 +195,9 @@ func (d *daemon) succeed(t *testing.T) *Runner {
 func TestAKilledDaemonsLockOutlastsItsCommands(t *testing.T) {
 	d := startDaemon(t)
 	require.NoError(t, syscall.Kill(-d.pid, syscall.SIGKILL))
-	d.succeed(t)
+	d.takeOver(t)
 	assertEnded(t, 0, d.leader, d.child, d.detached)
-	assertEnded(t, patience, d.supervisor)
+	assertEnded(t, killWait, d.supervisor)
 }
 
 func TestDaemonAndSupervisorKilledTogether(t *testing.T) {
@@ -205,11 +205,11 @@ func TestDaemonAndSupervisorKilledTogether(t *testing.T) {
 	// Stopped first, the daemon cannot clean up after its supervisor.
 	require.NoError(t, syscall.Kill(d.pid, syscall.SIGSTOP))
 	require.NoError(t, syscall.Kill(d.supervisor, syscall.SIGKILL))
-	assertEnded(t, patience, d.leader, d.child)
+	assertEnded(t, killWait, d.leader, d.child)
 	require.NoError(t, syscall.Kill(d.pid, syscall.SIGKILL))
 
-	require.NoError(t, d.succeed(t).KillLeftovers())
-	assertEnded(t, patience, d.detached)
+	require.NoError(t, d.takeOver(t).KillLeftovers())
+	assertEnded(t, killWait, d.detached)
 	assert.False(t, endsWithin(t, bystander.detached, 0), "another repository's process was hit")
 }
 

@@ -1,6 +1,6 @@
 package events
 
-// Result is what a command said of a tree.
+// Result is the outcome of running a command on a tree.
 type Result string
 
 // The results.
@@ -21,11 +21,11 @@ const (
 	// CauseKilled is a signal from outside.
 	CauseKilled Cause = "killed"
 	CauseSetup  Cause = "setup"
-	// CauseMissing: on the base itself, the shell could not find or start the command.
+	// CauseMissing means that the shell could not find or start the command on the base itself.
 	CauseMissing Cause = "missing-command"
 )
 
-// Purpose says which question a run was to answer.
+// Purpose says why a command was run.
 type Purpose string
 
 // The purposes.
@@ -40,7 +40,8 @@ const (
 	ForTestsOnBase Purpose = "tests-on-base"
 	// ForRedCommit validates an earlier commit of the candidate that has the same tests.
 	ForRedCommit Purpose = "red-commit"
-	// ForGarbledOnBase and ForGarbledCandidate find out whether the tests are run at all.
+	// ForGarbledOnBase and ForGarbledCandidate run with the test files deliberately broken, to find out whether the
+	// command runs those tests at all.
 	ForGarbledOnBase    Purpose = "garbled-on-base"
 	ForGarbledCandidate Purpose = "garbled-candidate"
 	// ForOldTests validates the candidate with the tests that it changed put back.
@@ -51,20 +52,20 @@ const (
 	ForBuild Purpose = "build"
 )
 
-// A CommandRun is one command that the host ran on one tree, and what it saw.
+// A CommandRun records one command that Landfall ran on one tree, and its outcome.
 type CommandRun struct {
 	Purpose Purpose `json:"purpose"`
 	Command string  `json:"command"`
-	// Commit is what the copy was reset to, and Tree the files in it without the board's.
+	// Commit is what the working copy was reset to, and Tree is its tree without board files.
 	Commit SHA `json:"commit"`
 	Tree   SHA `json:"tree"`
 	// Base is the commit that the base branch named in the copy, if that is not Commit.
 	Base SHA `json:"base,omitempty"`
-	// Key is set if this was the gate itself, so that its result holds for that tree.
+	// Key is set if the command was the gate itself, whose result can be reused for the same tree and settings.
 	Key    Digest `json:"key,omitempty"`
 	Result Result `json:"result"`
 	Cause  Cause  `json:"cause,omitempty"`
-	// Unbuilt is set on a red if gate.build failed too.
+	// Unbuilt is set on a red result if gate.build failed too, so the tests did not compile.
 	Unbuilt bool   `json:"unbuilt,omitempty"`
 	Exit    int    `json:"exit"`
 	WallMS  int64  `json:"wall_ms"`
@@ -73,8 +74,8 @@ type CommandRun struct {
 	Excerpt string `json:"excerpt,omitempty"`
 }
 
-// Failed reports whether the tree itself may be at fault: a red, a hang, a
-// crash, or a set-up that fails. Only a red can prove a test.
+// Failed reports whether the tree itself may have caused a failure: a red result, a time-out, a crash or a failed
+// set-up. Only a red result can prove that a test fails.
 func (r CommandRun) Failed() bool {
 	return r.Result == Red || r.Cause == CauseTimeout || r.Cause == CauseCrash || r.Cause == CauseSetup
 }
@@ -82,26 +83,26 @@ func (r CommandRun) Failed() bool {
 // ProvesFailure reports whether tests ran and failed.
 func (r CommandRun) ProvesFailure() bool { return r.Result == Red && !r.Unbuilt }
 
-// GateResult records the gate's answer for a tree.
+// GateResult records the result of the gate for a tree.
 type GateResult struct {
 	CommandRun
 	Train TrainID `json:"train,omitempty"`
-	// Reused is set if nothing ran, and From is then the event that holds the run.
+	// Reused is set if an earlier result was used and nothing ran. From is then the event that holds that result.
 	Reused bool `json:"reused"`
 	From   Seq  `json:"from,omitempty"`
 }
 
-// Flake reports a tree that gave both answers.
+// Flake reports that the same tree passed once and failed once.
 type Flake struct {
 	Commit SHA `json:"commit"`
 	Tree   SHA `json:"tree"`
 }
 
-// BaseChecked ends a check of the base. Its result has been reproduced where that was needed.
+// BaseChecked ends a job that ran the gate on the base. Its result has been confirmed by a second run where that was needed.
 type BaseChecked struct {
 	Base  Tip  `json:"base"`
 	Green bool `json:"green"`
-	// Cause is set if the gate gave no answer at all, as when the set-up fails.
+	// Cause is set if the gate gave no result at all, as when the set-up fails.
 	Cause   Cause  `json:"cause,omitempty"`
 	Excerpt string `json:"excerpt,omitempty"`
 }

@@ -10,15 +10,15 @@ import (
 
 func requireAgreement(t require.TestingT, source string) {
 	if quick, ok := plainEntries(source, 2); ok {
-		parsed, flaw := parsedEntries(source, 2)
-		require.Nil(t, flaw)
+		parsed, defect := parsedEntries(source, 2)
+		require.Nil(t, defect)
 		require.Equal(t, parsed, quick)
 	}
 }
 
 func TestPlainEntriesAgreeWithTheParser(t *testing.T) {
 	_, ok := plainEntries(strings.Split(story, "---\n")[1], 2)
-	require.True(t, ok, "an ordinary story takes the quick way")
+	require.True(t, ok, "an ordinary story takes the fast path")
 
 	value := rapid.SampledFrom([]string{"a", "S-1", "To Do", "1.10", "007", "null", "true", "a - b", "'a: b'", `"a/**"`, "[]", "[a, 1]", "['a', b c]", "a...", "a/**", "[a/*.go, b *]", ""})
 	line := rapid.Custom(func(t *rapid.T) string {

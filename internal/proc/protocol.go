@@ -9,20 +9,20 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// An order goes from the daemon to a supervisor: start a command, or signal the running one.
-type order struct {
+// A request goes from the daemon to a supervisor. It either starts a command or signals the running one.
+type request struct {
 	Start  *command
 	Signal syscall.Signal
 }
 
-// A command travels with descriptors: standard input, output and error, the
-// Landlock ruleset if Ruleset is set, and then any that are only to be held open.
+// A command is sent with these descriptors: standard input, output and error, the Landlock ruleset if Ruleset is set,
+// and then any that are only to be held open.
 type command struct {
-	Path, Dir string
-	Args, Env []string
-	Owner     string
-	Will      string
-	Ruleset   bool
+	Path, Dir      string
+	Args, Env      []string
+	Owner          string
+	ExitRecordPath string
+	Ruleset        bool
 	// OneOutput is set if standard output and error are the same pipe.
 	OneOutput bool
 }
@@ -32,7 +32,8 @@ const (
 	maxFiles      = standardFiles + 2
 )
 
-// A report answers a command: one with Pid or a failure and, after a Pid, one with Status.
+// A report goes from a supervisor to the daemon. The first for a command has its Pid, or the reason why it did not
+// start. After a Pid, a second has its Status.
 type report struct {
 	Pid     int
 	Errno   syscall.Errno
@@ -68,7 +69,7 @@ func newWire(socket *os.File) (*wire, error) {
 	return w, nil
 }
 
-func (w *wire) send(o order, fds ...int) error {
+func (w *wire) send(o request, fds ...int) error {
 	w.outgoing = fds
 	return w.enc.Encode(o)
 }
@@ -103,7 +104,7 @@ func (w *wire) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func socketPair() (near, far *os.File, err error) {
+func socketPair() (parent, child *os.File, err error) {
 	// macOS has no SOCK_CLOEXEC; the lock keeps a fork from slipping in between.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()

@@ -13,18 +13,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A family is the descendants of a supervisor. The supervisor is a subreaper,
-// so each of them, however it detaches, becomes its child once orphaned.
-type family struct {
-	// tripwire is a pipe that the supervisor alone holds and never uses. When
-	// one end closes the kernel signals the owner of the other; the signal is
-	// SIGKILL and the owner is the command's process group. So the group dies
-	// with the supervisor even if no process of ours is left to kill it.
-	tripwire [2]int
+// A processTree tracks the descendants of a supervisor. The supervisor is a subreaper, so every descendant becomes its
+// child once it is orphaned, however it has detached.
+type processTree struct {
+	// killPipe is a pipe that only the supervisor holds, and never uses. When one end closes, the kernel signals the
+	// owner of the other end. The signal is set to SIGKILL and the owner to the command's process group, so the group
+	// dies with the supervisor even if no Landfall process is left to kill it.
+	killPipe [2]int
 }
 
-func newFamily() (*family, error) {
-	f := new(family)
+func newProcessTree() (*processTree, error) {
+	t := new(processTree)
 	// The name is only for ps, which would otherwise show "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0)
 	err := errors.Join(
@@ -32,32 +31,31 @@ func newFamily() (*family, error) {
 		// For an instant a command shares its confinement with the thread that
 		// forked it, so Landlock alone would let it trace that thread.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-		unix.Pipe2(f.tripwire[:], unix.O_CLOEXEC),
+		unix.Pipe2(t.killPipe[:], unix.O_CLOEXEC),
 	)
 	if err != nil {
-		return nil, errors.Wrap(err, "become a supervisor")
+		return nil, errors.Wrap(err, "set up the supervisor process")
 	}
-	f.setTripwire(unix.F_SETSIG, int(unix.SIGKILL))
-	f.setTripwire(unix.F_SETFL, unix.O_ASYNC)
-	return f, nil
+	t.setKillPipe(unix.F_SETSIG, int(unix.SIGKILL))
+	t.setKillPipe(unix.F_SETFL, unix.O_ASYNC)
+	return t, nil
 }
 
-// setTripwire sets both ends, since either may close first. It is a second line
-// of defence, which kernels that only emulate Linux may lack.
-func (f *family) setTripwire(setting, value int) {
-	for _, end := range f.tripwire {
+// setKillPipe applies a setting to both ends, since either may close first. Errors are ignored: the pipe is a second
+// line of defence, which kernels that only emulate Linux may not support.
+func (t *processTree) setKillPipe(setting, value int) {
+	for _, end := range t.killPipe {
 		_, _ = unix.FcntlInt(uintptr(end), setting, value)
 	}
 }
 
-func (f *family) adopt(leader int, _ string) {
-	f.setTripwire(unix.F_SETOWN, -leader)
+func (t *processTree) adopt(leader int, _ string) {
+	t.setKillPipe(unix.F_SETOWN, -leader)
 }
 
-// kill kills the supervisor's children and their groups; the next generation is
-// adopted, and dies in the next round. An unreaped child keeps its id and its
-// group's from being reused, so no stranger is ever hit.
-func (f *family) kill() (noneLeft bool) {
+// kill kills the supervisor's children and their process groups. Their own children are then adopted, and killed by the
+// next call. The id of an unreaped child and of its group cannot be reused, so no unrelated process is ever signalled.
+func (t *processTree) kill() (noneLeft bool) {
 	for {
 		pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG|syscall.WALL, nil)
 		if errors.Is(err, syscall.ECHILD) {
@@ -94,7 +92,7 @@ func processIDs() []int {
 
 func procPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }
 
-// The places of fields in what statOf returns.
+// The indexes of fields in the result of statOf.
 const statParent, statGroup, statMemory, statCode, statEnvStart, statEnvEnd = 1, 2, 20, 23, 47, 48
 
 // statOf returns the fields after a process's name, which may hold anything. It returns none for one that has gone.
@@ -103,8 +101,8 @@ func statOf(pid int) []string {
 	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }
 
-// execPatience bounds the wait for a process that is changing its program.
-const execPatience = time.Second
+// execTimeout bounds the wait for a process that is in the middle of an exec.
+const execTimeout = time.Second
 
 // environOf returns the NUL-separated variables that a process started with, or nothing if it is not ours to read.
 // In the middle of an exec they read as empty or cut short, so it waits that out.
@@ -115,10 +113,10 @@ func environOf(pid int) []byte {
 			return nil
 		}
 		environ, _ := io.ReadAll(file)
-		// The file is bound to one program's memory. If that is still there, it was for the whole read.
+		// The file refers to the memory of one program image. If a second read still succeeds, no exec interrupted the first.
 		again, _ := file.ReadAt(make([]byte, 1), 0)
 		closeFiles(file)
-		if len(environ) > 0 && again > 0 || hasNoEnviron(pid) || time.Since(began) > execPatience {
+		if len(environ) > 0 && again > 0 || hasNoEnviron(pid) || time.Since(began) > execTimeout {
 			return environ
 		}
 	}
@@ -130,5 +128,5 @@ func hasNoEnviron(pid int) bool {
 	return len(stat) <= statEnvEnd || stat[statMemory] == "0" || stat[statCode] != "0" && stat[statEnvStart] == stat[statEnvEnd]
 }
 
-// executable names this very program, even after an upgrade has replaced its file.
+// executable returns a path to the running program that stays valid after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }

@@ -7,10 +7,9 @@ import (
 	"landfall/internal/lintignore"
 )
 
-// plainEntries reads the YAML that nearly all front matter is, several times
-// faster than the parser: lower-case keys, each with one simple value or a list
-// of them. For anything else ok is false, and the parser decides. Where ok is
-// true the two agree, which FuzzPlainEntries holds.
+// plainEntries is a fast path for the simple YAML of most front matter: lower-case keys, each with one simple value or
+// a list of them. It is several times faster than the parser. For anything else ok is false, and the parser is used.
+// FuzzPlainEntries checks that the two agree whenever ok is true.
 func plainEntries(source string, first int) (entries []entry, ok bool) {
 	// listIndent is the indentation of the open block list: unset before its first item.
 	const closed, unset = -2, -1
@@ -66,7 +65,7 @@ func plainEntry(line string) (e entry, ok bool) {
 	return e, true
 }
 
-// addPlain adds a value in which no character has a meaning of its own.
+// addPlain adds a value, unless it holds a character that is special in YAML.
 func (e *entry) addPlain(value string) (ok bool) {
 	alphanumeric := func(c rune) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' }
 	punctuation := " ._/-*"

@@ -20,11 +20,11 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values) 
 	return listIn(ctx, c, path, query, func(page []T) ([]T, bool) { return page, true })
 }
 
-// listIn is list with a function that takes the items out of a page, and says whether to go on.
+// listIn is list for pages that wrap their items. Unwrap extracts a page's items, and says whether to continue.
 //
-// A full page is followed by a request for the next even if it has no link: a
-// cached last page keeps its ETag when another page comes to follow it.
-func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Values, open func(P) ([]T, bool)) (all []T, err error) {
+// After a full page the next one is requested even if there is no link to it, because a cached last page keeps its ETag
+// when a further page is added.
+func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Values, unwrap func(P) ([]T, bool)) (all []T, err error) {
 	query = maps.Collect(maps.All(query))
 	sizeKey, size := c.dialect.pageSize()
 	query.Set(sizeKey, strconv.Itoa(size))
@@ -39,9 +39,9 @@ func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Val
 		if err != nil {
 			return nil, c.fault(err)
 		}
-		items, more := open(page)
+		items, more := unwrap(page)
 		if n > 1 && reflect.DeepEqual(items, previous) {
-			return all, nil // This listing has no pages.
+			return all, nil // This endpoint ignores the page parameter.
 		}
 		all, previous = append(all, items...), items
 		if !more || response.NextPage == 0 && response.After == "" && len(items) != size {
