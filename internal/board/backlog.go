@@ -26,9 +26,9 @@ const (
 // configure reads the statuses, priorities and id format from Backlog.md's config.yml. It reads nothing else, and in
 // particular never the shell command that the file can hold.
 func (b *Board) configure(content []byte) error {
-	settings, defect := readSettings(content)
-	if defect != nil {
-		return errors.WithHint(errors.Newf("%s", defect.format(SettingsPath(b.config))), "correct the file and commit it")
+	settings, problem := readSettings(content)
+	if problem != nil {
+		return errors.WithHint(errors.Newf("%s", problem.format(SettingsPath(b.config))), "correct the file and commit it")
 	}
 	first := func(key string) string { return strings.Join(settings[key], "") }
 	list := func(key string, otherwise ...string) []string {
@@ -54,19 +54,19 @@ func (b *Board) configure(content []byte) error {
 }
 
 func readSettings(content []byte) (map[string][]string, *defect) {
-	text, defect := decode(content)
-	if defect != nil {
-		return nil, defect
+	text, problem := decode(content)
+	if problem != nil {
+		return nil, problem
 	}
 	wanted := func(key string) bool {
 		return slices.Contains([]string{"statuses", "defaultstatus", "priorities", "taskprefix", "zeropaddedids"}, key)
 	}
-	entries, defect := parseYAML(splitLines(text), 1, wanted)
+	entries, problem := parseYAML(splitLines(text), 1, wanted)
 	settings := map[string][]string{}
 	for _, e := range entries {
 		settings[fold(e.key)] = e.values
 	}
-	return settings, defect
+	return settings, problem
 }
 
 // backlogStatuses maps a board's columns to statuses. The last column means done, but a landing writes Done if there is

@@ -39,29 +39,29 @@ type Issue struct {
 
 // ReadIssue returns the story in an issue, without a status.
 func (b *Board) ReadIssue(issue Issue) events.Card {
-	r := &storyParser{board: b, seen: map[field]int{}, opening: -1, closing: -1}
-	r.card = events.Card{Path: issue.URL, ID: issue.ID}
-	r.card.Title = truncate.Runes(oneLine(issue.Title), maxTitleLength)
+	p := &storyParser{board: b, seen: map[field]int{}, opening: -1, closing: -1}
+	p.card = events.Card{Path: issue.URL, ID: issue.ID}
+	p.card.Title = truncate.Runes(oneLine(issue.Title), maxTitleLength)
 	for _, label := range issue.Labels {
 		name, prefixed := strings.CutPrefix(strings.ToLower(label), priorityLabel)
 		if priority, known := lookUp(b.priorities, name); known && (prefixed || len(name) == len("p0")) {
-			r.card.Priority = priority
+			p.card.Priority = priority
 		} else {
-			r.card.Labels = appendNew(r.card.Labels, oneLine(label))
+			p.card.Labels = appendNew(p.card.Labels, oneLine(label))
 		}
 	}
 	lines := splitLines(issue.Body)
 	if i := tooNested(lines); i >= 0 {
-		r.addDefect(defectAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting))
-		return r.card
+		p.addDefect(defectAt(i+1, "the line is nested more than %d columns deep: flatten it", maxNesting))
+		return p.card
 	}
-	r.takeIssueFields(lines)
-	r.takeBody(parseBody(lines, false))
-	return r.card
+	p.takeIssueFields(lines)
+	p.takeBody(parseBody(lines, false))
+	return p.card
 }
 
 // takeIssueFields reads the dependencies and areas, and blanks their lines so that they are no part of the contract.
-func (r *storyParser) takeIssueFields(lines []string) {
+func (p *storyParser) takeIssueFields(lines []string) {
 	var section field
 	// closer is the prefix of the line that ends the open code block or marked section, if any.
 	closer := ""
@@ -82,38 +82,38 @@ func (r *storyParser) takeIssueFields(lines []string) {
 			f, section = "", ""
 		}
 		if m := issueField().FindStringSubmatch(line); m != nil {
-			known, _ := fieldOf(fold(m[2]))
+			key, _ := fieldOf(fold(m[2]))
 			switch {
 			case strings.HasPrefix(m[1], "#") && m[4] == "":
-				f, section, value = known, known, ""
-			case m[3] == ":" || known == fieldDependsOn && issueReference().MatchString(m[4]):
-				f, value = known, m[4]
+				f, section, value = key, key, ""
+			case m[3] == ":" || key == fieldDependsOn && issueReference().MatchString(m[4]):
+				f, value = key, m[4]
 			}
 		}
 		if f != "" {
-			r.takeIssueField(f, strings.TrimSpace(value), i+1)
+			p.takeIssueField(f, strings.TrimSpace(value), i+1)
 			lines[i] = ""
 		}
 	}
 }
 
-func (r *storyParser) takeIssueField(f field, value string, line int) {
+func (p *storyParser) takeIssueField(f field, value string, line int) {
 	if slices.Contains([]string{"", "none", "noresponse"}, fold(value)) || strings.HasPrefix(value, "<!--") {
 		return
 	}
 	if f == fieldAreas {
 		for _, area := range (entry{values: []string{value}}).items() {
-			r.takeValue(f, strings.Trim(area, "`"), line)
+			p.takeValue(f, strings.Trim(area, "`"), line)
 		}
 		return
 	}
 	references := issueReference().FindAllStringSubmatch(value, -1)
 	if len(references) == 0 || slices.ContainsFunc(references, func(m []string) bool { return m[1] != "#" }) {
-		r.addDefect(defectAt(line, "a dependency must be an issue of this repository: write it as #12"))
+		p.addDefect(defectAt(line, "a dependency must be an issue of this repository: write it as #12"))
 		return
 	}
 	for _, m := range references {
-		r.takeValue(f, m[2], line)
+		p.takeValue(f, m[2], line)
 	}
 }
 

@@ -25,28 +25,28 @@ func (b *Board) SetStatus(name string, content []byte, to events.Status, existin
 	if status == "" || to == events.StatusOther {
 		return Edit{}, errors.Newf("a story cannot be given the status %q", to)
 	}
-	r := b.read(name, content)
-	if !b.MayBeStory(name) || !r.isStory {
+	p := b.read(name, content)
+	if !b.MayBeStory(name) || !p.isStory {
 		return Edit{}, errors.WithHint(errors.Newf("%s is not a story", name), "write one with `landfall story new`")
 	}
-	if r.card.Status == to && r.card.StatusName != "" {
-		return Edit{Path: name, Content: content, ID: r.card.ID}, nil
+	if p.card.Status == to && p.card.StatusName != "" {
+		return Edit{Path: name, Content: content, ID: p.card.ID}, nil
 	}
-	if !r.readable {
-		return Edit{}, errors.WithHint(errors.Newf("cannot change the status: %s", strings.Join(r.card.Defects, "; ")), "correct the file and commit it")
+	if !p.readable {
+		return Edit{}, errors.WithHint(errors.Newf("cannot change the status: %s", strings.Join(p.card.Defects, "; ")), "correct the file and commit it")
 	}
-	edit, err := b.destination(r.card, existing)
+	edit, err := b.destination(p.card, existing)
 	if err != nil {
 		return Edit{}, err
 	}
 	text, _ := decode(content)
-	changed := setKey(text, r, fieldStatus, status)
-	if edit.ID != r.card.ID {
+	changed := setKey(text, p, fieldStatus, status)
+	if edit.ID != p.card.ID {
 		changed = setKey(changed, b.read(name, []byte(changed)), fieldID, string(edit.ID))
 	}
 	edit.Content, err = encodingOf(content).NewEncoder().Bytes([]byte(changed))
-	if err != nil || !r.sameExceptStatus(b.read(edit.Path, edit.Content), to, edit.ID) {
-		err := errors.Newf("%s:%d: the status cannot be changed by editing its line", name, max(r.seen[fieldStatus], 1))
+	if err != nil || !p.sameExceptStatus(b.read(edit.Path, edit.Content), to, edit.ID) {
+		err := errors.Newf("%s:%d: the status cannot be changed by editing its line", name, max(p.seen[fieldStatus], 1))
 		return Edit{}, errors.WithHintf(err, "write it as `status: %s` on a line of its own, with no anchor or alias", status)
 	}
 	return edit, nil
@@ -71,11 +71,11 @@ func (b *Board) destination(card events.Card, existing []events.StoryID) (Edit, 
 	return edit, nil
 }
 
-// sameExceptStatus reports whether after is the same story as r, but with the given status and id.
-func (r *storyParser) sameExceptStatus(after *storyParser, status events.Status, id events.StoryID) bool {
-	want, got := r.card, after.card
+// sameExceptStatus reports whether after is the same story as p, but with the given status and id.
+func (p *storyParser) sameExceptStatus(after *storyParser, status events.Status, id events.StoryID) bool {
+	want, got := p.card, after.card
 	want.Path, want.ID, want.Status, want.StatusName, want.Defects = got.Path, id, status, got.StatusName, got.Defects
-	if want.Path != r.card.Path {
+	if want.Path != p.card.Path {
 		// A story without a title is named after its file.
 		want.Title = got.Title
 	}
@@ -91,7 +91,7 @@ var (
 )
 
 // setKey rewrites the line of one key, or adds it. The caller must parse the result to check the edit.
-func setKey(text string, r *storyParser, key field, value string) string {
+func setKey(text string, p *storyParser, key field, value string) string {
 	lines := lineWithEnding().FindAllString(text, -1)
 	ending := cmp.Or(lines[0][len(strings.TrimRight(lines[0], "\r\n")):], "\n")
 	// Prettier accepts a value without quotes under any setting.
@@ -99,13 +99,13 @@ func setKey(text string, r *storyParser, key field, value string) string {
 		value = scalar(value)
 	}
 	added := string(key) + ": " + value + ending
-	if r.opening < 0 {
+	if p.opening < 0 {
 		return fence + ending + added + fence + ending + ending + text
 	}
-	if r.seen[key] == 0 {
-		return strings.Join(slices.Insert(lines, r.closing, added), "")
+	if p.seen[key] == 0 {
+		return strings.Join(slices.Insert(lines, p.closing, added), "")
 	}
-	i := r.seen[key] - 1
+	i := p.seen[key] - 1
 	if parts := keyLine().FindStringSubmatch(lines[i]); parts != nil {
 		lines[i] = parts[1] + cmp.Or(parts[2], " ") + quotedLike(parts[3], value) + parts[4]
 	}

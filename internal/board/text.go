@@ -25,8 +25,8 @@ func defectAt(line int, format string, args ...any) *defect {
 }
 
 // format returns the defect as "name:line: message", on one line of bounded length.
-func (f *defect) format(name string) string {
-	return oneLine(fmt.Sprintf("%s:%d: %.400s", name, f.line, f.message))
+func (d *defect) format(name string) string {
+	return oneLine(fmt.Sprintf("%s:%d: %.400s", name, d.line, d.message))
 }
 
 // decode returns a file's text, with its own line endings and without a byte-order mark.

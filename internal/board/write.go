@@ -94,8 +94,8 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 	if err != nil {
 		return card, err
 	}
-	r := storyParser{board: b}
-	out := &r.card
+	p := storyParser{board: b}
+	out := &p.card
 	out.ID, out.Status = b.currentID(id), cmp.Or(card.Status, events.StatusDraft)
 	out.StatusName = nameOf(b.statuses, out.Status)
 	if out.StatusName == "" || b.isBacklog() && isDraftID(id) && out.Status != events.StatusDraft {
@@ -106,13 +106,13 @@ func (b *Board) canonical(card events.Card) (events.Card, error) {
 		out.Priority = min(max(card.Priority, slices.MinFunc(b.priorities, byValue).value), slices.MaxFunc(b.priorities, byValue).value)
 	}
 	for _, dependency := range card.DependsOn {
-		err = errors.CombineErrors(err, r.takeDependency(string(dependency)))
+		err = errors.CombineErrors(err, p.takeDependency(string(dependency)))
 	}
 	for _, area := range card.Areas {
 		if b.isBacklog() {
 			area = fileAsArea(area)
 		}
-		err = errors.CombineErrors(err, r.takeArea(area))
+		err = errors.CombineErrors(err, p.takeArea(area))
 	}
 	for _, label := range card.Labels {
 		out.Labels = appendNew(out.Labels, oneLine(label))

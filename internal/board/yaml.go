@@ -42,9 +42,9 @@ func parseYAML(lines []string, first int, wanted func(key string) bool) ([]entry
 	}
 	entries, ok := plainEntries(source, first)
 	if !ok {
-		var defect *defect
-		if entries, defect = parsedEntries(source, first); defect != nil {
-			return nil, defect
+		var problem *defect
+		if entries, problem = parsedEntries(source, first); problem != nil {
+			return nil, problem
 		}
 	}
 	return slices.DeleteFunc(entries, func(e entry) bool { return !wanted(fold(e.key)) }), nil

@@ -10,8 +10,8 @@ import (
 
 func requireAgreement(t require.TestingT, source string) {
 	if quick, ok := plainEntries(source, 2); ok {
-		parsed, defect := parsedEntries(source, 2)
-		require.Nil(t, defect)
+		parsed, problem := parsedEntries(source, 2)
+		require.Nil(t, problem)
 		require.Equal(t, parsed, quick)
 	}
 }

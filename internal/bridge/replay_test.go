@@ -210,7 +210,7 @@ func TestCodexErrors(t *testing.T) {
 	}
 }
 
-// readStream feeds a stream to an adapter in pieces, as a pipe would.
+// readStream feeds a stream to a program's reader in pieces, as a pipe would.
 func readStream(bridge events.Bridge, stream string) *recorder {
 	rec := newRecorder(Turn{Agent: events.Agent{Bridge: bridge}}, nil, func() {})
 	p, _ := programNamed(bridge)

@@ -18,8 +18,9 @@ const (
 	socketName = "store.sock"
 	secretName = "store.secret"
 	// pidName holds the owner's process id. Only an unclean stop leaves it behind.
-	pidName      = "store.pid"
-	copiesName   = "store.copies"
+	pidName    = "store.pid"
+	copiesName = "store.copies"
+	// headFileName is the log's head file.
 	headFileName = "witness"
 	// These hold the server's TCP address: the one in nats.listen, and the one that was picked because nats.listen is not set.
 	configuredAddressName = "listen"

@@ -6,7 +6,7 @@ import (
 	"landfall/events"
 )
 
-// An Exchange is a question, and a person's answer to it.
+// An Exchange is something that a person has said, and the question that it replies to.
 type Exchange struct{ Question, Answer string }
 
 // Planning is the input to a planner's or a voter's prompt.
@@ -20,7 +20,7 @@ type Planning struct {
 	Exchanges    []Exchange
 	// Objections are the open objections to the design. They are not shown to voters.
 	Objections []string
-	// Stories are those of a breakdown that a person has rejected.
+	// Stories are those of an earlier breakdown that was sent back to the planner.
 	Stories []events.PlannedStory
 	// Fault is why the last answer could not be used.
 	Fault string
