@@ -80,7 +80,7 @@ func (c *chain) extend(head events.Head, prev events.Digest) error {
 	case head.Seq != c.head.Seq+1:
 		return c.broken("event %d is missing", c.head.Seq+1)
 	case prev != c.head.Hash:
-		// Either of the two may be the one that was changed, so neither is good.
+		// Either of the two events may have been changed, so the last good head is the one before both.
 		return damaged(c.before, c.lost, "event %d does not follow from event %d", head.Seq, c.head.Seq)
 	case head.Seq == c.recorded.Seq && head != c.recorded:
 		return c.broken("event %d is not the one that was recorded", head.Seq)

@@ -133,7 +133,7 @@ func (o *outline) markVerbatim(from, to int, isGoal bool) {
 	for i := from; i < to; i++ {
 		o.verbatim[i] = true
 		if strings.HasPrefix(o.lines[i], markerStart) {
-			// Markers are sometimes doubled.
+			// Backlog.md files sometimes have a repeated marker inside a section, which is not part of the text.
 			o.parts[i] = omitted
 			continue
 		}

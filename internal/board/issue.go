@@ -30,7 +30,7 @@ func ForIssues() *Board {
 	return b
 }
 
-// An Issue is a story as a forge holds it. Labels are those that give no status.
+// An Issue is a story as it is stored on a forge. Labels leaves out the labels that give its status.
 type Issue struct {
 	ID               events.StoryID
 	URL, Title, Body string

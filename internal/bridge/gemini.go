@@ -225,7 +225,7 @@ func (g *geminiReader) end(ran proc.Result) {
 	case ran.Code == 0 || ran.Code == geminiTurnLimit || ran.Code == geminiToolError:
 		g.failure = g.failed
 	default:
-		// Exit statuses wrap at 256, and the HTTP statuses of failures lie in the next 256.
+		// Gemini exits with the HTTP status modulo 256. Error statuses lie between 256 and 511, so adding 256 restores it.
 		const wrap = 256
 		g.fault = faultForStatus(ran.Code+wrap, g.failed)
 		g.refineFault()

@@ -26,11 +26,11 @@ const (
 type Options struct {
 	// Dir is the folder for the embedded server's store and the log's head file. Connect restricts it to the current user.
 	Dir string
-	// URL names outside servers, separated by commas. If it is empty the server is embedded.
+	// URL names external servers, separated by commas. If it is empty the server is embedded.
 	URL string
 	// Listen is a TCP address for the embedded server, which otherwise has none until a subscriber needs one.
 	Listen string
-	// Creds, CA, Cert and Key are files for an outside server: NATS credentials,
+	// Creds, CA, Cert and Key are files for an external server: NATS credentials,
 	// the authority that signed its certificate, and a certificate of our own.
 	Creds, CA, Cert, Key string
 }
@@ -39,7 +39,7 @@ type Options struct {
 type Conn struct {
 	nc  *nats.Conn
 	url string
-	// store is nil with an outside server.
+	// store is nil with an external server.
 	store *store
 }
 

@@ -20,7 +20,7 @@ const subscriberUser = "subscriber"
 type SubscriberAccess struct {
 	URL  string `json:"url"`
 	User string `json:"user"`
-	// Password is empty with an outside server, whose operator chose it.
+	// Password is empty with an external server, whose operator chose it.
 	Password string `json:"password,omitempty"`
 }
 

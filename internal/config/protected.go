@@ -65,7 +65,7 @@ func packageScripts(content []byte) (scripts map[string]any, ok bool) {
 	if len(content) == 0 {
 		return nil, true
 	}
-	// A struct would also match "Scripts", which npm does not read.
+	// Decode into a map, because a struct field would also match "Scripts", which npm does not read.
 	var manifest map[string]json.RawMessage
 	if json.Unmarshal([]byte(strings.TrimPrefix(string(content), "\uFEFF")), &manifest) != nil {
 		return nil, false

@@ -26,7 +26,7 @@ func (f *File) secrets() []secret {
 // expandSecrets replaces each "$NAME" with the variable's value. An unset variable is an error: an empty value would
 // silently turn a channel off, or start a second, embedded log.
 func (r *report) expandSecrets(f *File) {
-	// Agents can read what is committed, and whoever can write to the log can approve.
+	// A password in the file is refused: agents can read what is committed, and anyone who can write to the log can approve.
 	if strings.Contains(f.NATS.URL, "@") {
 		r.add("nats.url", "holds a password or a token, which agents could read once this file is committed",
 			`write url = "$LANDFALL_NATS_URL" and export that, or use nats.creds; if it was ever committed, change it`)

@@ -32,8 +32,8 @@ func Webhook(address, secret string) Sender {
 	}
 }
 
-// sign reads the secret as a receiver's library does: as base64, after an optional whsec_.
-// Other text, which such a library takes only as a raw key, is that key.
+// sign decodes the secret as a receiver's library does: as base64, after an optional whsec_. A secret that is neither
+// prefixed nor base64 is used as a raw key.
 func sign(secret, id string, at time.Time, body []byte) (string, error) {
 	signer, err := webhooks.NewWebhook(secret)
 	if err != nil && !strings.HasPrefix(secret, "whsec_") {

@@ -117,7 +117,7 @@ func socketPair() (parent, child *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "supervisor"), os.NewFile(uintptr(fds[1]), "daemon"), nil
 }
 
-// closeFiles closes pipes and sockets, which have nothing to lose by a failed close.
+// closeFiles closes pipes and sockets. It ignores errors, since closing those cannot lose data.
 func closeFiles(files ...*os.File) {
 	for _, f := range files {
 		_ = f.Close()

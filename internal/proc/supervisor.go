@@ -149,7 +149,7 @@ func serve(w *wire, tree *processTree, req receivedRequest, requests <-chan rece
 // execute starts a command, waits for it and kills its descendants. Ran is false if it could not be started.
 func execute(w *wire, tree *processTree, req receivedRequest, requests <-chan receivedRequest) (last report, ran bool) {
 	pid, err := spawn(req.Start, req.fds)
-	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno is the program's; a wrapped one is ours
+	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno comes from starting the program, and a wrapped one from confining it
 		return report{Errno: errno}, false
 	} else if err != nil {
 		return report{Failure: err.Error()}, false

@@ -49,7 +49,7 @@ func otherLogins() AgentLogins {
 	return AgentLogins{Home: []string{".copilot", ".aider.conf.yml", "Library/Keychains"}, Config: []string{"github-copilot"}}
 }
 
-// A user is the operator, as the daemon's environment shows them.
+// A user is the operator: the daemon's environment and home folder.
 type user struct {
 	env  variables
 	home string

@@ -178,7 +178,7 @@ func Unreachable(tried time.Duration, err error) error {
 		"check that the disk is not full and, with nats.url, that the server is up")
 }
 
-// A connState is what the connection says of itself.
+// A connState is a connection's status and its last error.
 type connState struct {
 	status  nats.Status
 	lastErr error
@@ -227,7 +227,7 @@ func (c *Client) denial(ctx context.Context, err, before error) error {
 		return nil
 	}
 	last := c.state(ctx).lastErr
-	if last == before || !errors.Is(last, nats.ErrPermissionViolation) { //nolint:errorlint // Each denial is a value of its own.
+	if last == before || !errors.Is(last, nats.ErrPermissionViolation) { //nolint:errorlint // Identity tells a new permission error from an earlier one.
 		return nil
 	}
 	return errors.WithHint(errors.Mark(errors.Newf("%v: %v", ErrDenied, last), ErrDenied),
