@@ -57,7 +57,7 @@ func (v validator) checkPersonEventOnStory(st *Story) error {
 	case events.ApprovalRequested:
 		w := st.Work
 		due := w != nil && v.state.needsApproval(w) && !w.Candidate.ApprovalRequested && d.Target == events.Target(w.Candidate.Commit)
-return v.require(st, due, "has nothing to ask approval for")
+		return v.require(st, due, "has nothing to ask approval for")
 	case events.Approval:
 		return v.checkApprovalTarget(st, d.Gate, d.Target)
 	case events.Rejection:

@@ -121,9 +121,9 @@ func (r reducer) recordLanding() {
 	st.Work, st.Saved, st.Stops, st.PendingStatus, st.Since = nil, SavedWork{}, nil, nil, r.event.Time
 	if car.BoardError != "" && !requeued {
 		st.PendingStatus = &PendingStatus{
-Status: StatusAfter(car.Revert), Unwritable: !r.state.Policy.Board.OnForge(),
-Notice: Notice{Message: car.BoardError, Since: r.event.Time},
-}
+			Status: StatusAfter(car.Revert), Unwritable: !r.state.Policy.Board.OnForge(),
+			Notice: Notice{Message: car.BoardError, Since: r.event.Time},
+		}
 	} else if car.Card != nil {
 		r.changeCards([]events.Card{*car.Card}, []string{st.Card().Path})
 		r.updateClarificationStop(st)

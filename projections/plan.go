@@ -232,7 +232,7 @@ func (p *PlanState) personWait(s *State) *Wait {
 			command += " " + wording.ShellQuote(id)
 		}
 		return waitf(WaitNotReady, p.Since,
-"its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).withCommand(command)
+			"its stories are drafts, and none runs until it is ready; to leave them for later, run `landfall plan cancel %s`", p.ID).withCommand(command)
 	default:
 		return nil
 	}

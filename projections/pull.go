@@ -107,7 +107,7 @@ func (f *Forge) pullWait(s *State, st *Story) *Wait {
 		return waitf(WaitPull, st.Since, "its pull request has yet to be opened")
 	case pull.Head != pull.Commit:
 		return waitf(WaitPullChanged, pull.Since,
-"someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
+			"someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
 	case len(pull.Failed) > 0:
 		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).withCommand(reject)
 	case s.needsApproval(st.Work):

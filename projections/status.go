@@ -161,7 +161,7 @@ func (b statusBuilder) fleetAttention() []Attention {
 	for _, checkout := range b.state.Base.Behind {
 		all = append(all, Attention{Wait: *waitf(WaitCheckout, b.state.Base.BehindSince,
 			"%s stays on %s, because it could not be updated after a landing without harming its local changes",
-checkout.Path, checkout.Branch).withCommand("landfall sync")})
+			checkout.Path, checkout.Branch).withCommand("landfall sync")})
 	}
 	return all
 }
@@ -232,15 +232,15 @@ func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 // boardUpdateWait describes the story's pending status, or returns nil.
 // Once writing it has failed, a person is asked to edit the card.
 func (b statusBuilder) boardUpdateWait(st *Story) *Wait {
-pending := st.PendingStatus
-if pending == nil {
-return nil
-}
-wait := waitf(WaitBoardUpdate, pending.Since, "its status on the board has yet to be set to %s: %s", pending.Status, pending.Message)
-if pending.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
-return wait.withCommand(b.state.editCommand(st.Card()))
-}
-return wait.withCommand("landfall drive")
+	pending := st.PendingStatus
+	if pending == nil {
+		return nil
+	}
+	wait := waitf(WaitBoardUpdate, pending.Since, "its status on the board has yet to be set to %s: %s", pending.Status, pending.Message)
+	if pending.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
+		return wait.withCommand(b.state.editCommand(st.Card()))
+	}
+	return wait.withCommand("landfall drive")
 }
 
 // heldWait says why a story that is not live is not dispatched.

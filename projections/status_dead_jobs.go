@@ -51,5 +51,5 @@ func (b statusBuilder) deadJobAttention() []Attention {
 	}
 	return []Attention{{Wait: *waitf(WaitDriverDied, b.state.deadJobs[len(b.state.deadJobs)-1].Since,
 		"drive died with %s under way; the next start keeps what was done, and carries on",
-wording.Count(len(b.state.deadJobs), "job")).withCommand("landfall drive")}}
+		wording.Count(len(b.state.deadJobs), "job")).withCommand("landfall drive")}}
 }

@@ -43,6 +43,6 @@ func (t *Trunk) attention(s *State) []Attention {
 	}
 	remote, base := wording.ShellQuote(s.Policy.Remote), wording.ShellQuote(s.Policy.Base)
 	command := fmt.Sprintf("git fetch %[1]s && git switch --detach %[1]s/%[2]s && git merge %[1]s/%[3]s && git push %[1]s HEAD:%[2]s",
-remote, base, wording.ShellQuote(t.Branch))
+		remote, base, wording.ShellQuote(t.Branch))
 	return []Attention{{Subject: t.Branch, Wait: *t.Stop.wait(command), stop: t.Stop}}
 }

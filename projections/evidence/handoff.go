@@ -66,7 +66,7 @@ func RuleOnHandoff(f Findings) Ruling {
 		return Ruling{Ground: events.FailingFirst}
 	case !f.AllNew:
 		return Ruling{Defect: wording.WithExcerpt("the tests ("+wording.List(f.Tests)+") do not build on the base, "+
-"and no earlier commit has the same tests, builds and fails: "+
+			"and no earlier commit has the same tests, builds and fails: "+
 			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
 	default:
 		return f.ruleWithoutBase()

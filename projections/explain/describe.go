@@ -122,7 +122,7 @@ func describeStory(e events.Event) string {
 		return "refused: " + strings.Join(d.Defects, "; ")
 	case events.Replayed:
 		return fmt.Sprintf("replayed on %s as %s, because its own base is red, outdated or rewritten, or a git filter now covers its files",
-d.Base.Commit.Short(), d.Commit.Short())
+			d.Base.Commit.Short(), d.Commit.Short())
 	case events.Verdict:
 		return fmt.Sprintf("verdict %s on %s: %s", d.Verdict, d.Commit.Short(), d.Reason)
 	case events.StandingTask:
@@ -151,7 +151,7 @@ func describeTrain(e events.Event) string {
 	case events.TrainGated:
 		if d.Blame != nil && d.Blame.Race {
 			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land",
-d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
+				d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
 		}
 		if d.Blame != nil {
 			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))

@@ -264,8 +264,8 @@ func TestPromisesAllowValidLogs(t *testing.T) {
 
 func TestGeneratedLogIsValid(t *testing.T) {
 	log := slices.Collect(longlog.Generate(longlog.Options{
-Stories: 23, Events: 2000, Start: logtest.Start, End: logtest.Start.Add(24 * time.Hour), Policy: logtest.Policy(),
-}))
+		Stories: 23, Events: 2000, Start: logtest.Start, End: logtest.Start.Add(24 * time.Hour), Policy: logtest.Policy(),
+	}))
 	require.InDelta(t, 2000, len(log), 20)
 	require.NoError(t, firstViolation(log))
 	s := projections.New()

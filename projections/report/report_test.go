@@ -42,7 +42,7 @@ func TestReportSaysWhereTheHoursWent(t *testing.T) {
 	r := Build(l.State, logtest.Start, l.Now)
 	require.Equal(t, map[projections.WaitCode]float64{
 		projections.WaitQueued: 3, projections.DoingTurn: 10, projections.WaitUsageLimit: 90,
-projections.WaitCode(events.ReasonQuestion): 200, projections.WaitStagePaused: 7, projections.WaitApproval: 50,
+		projections.WaitCode(events.ReasonQuestion): 200, projections.WaitStagePaused: 7, projections.WaitApproval: 50,
 	}, minutesOf(r.Hours))
 	require.Equal(t, map[projections.WaitCode]float64{projections.WaitUsageLimit: 90, projections.WaitStagePaused: 7}, minutesOf(r.Held))
 	require.Equal(t, projections.WaitApproval, r.Attention[0].Code)
