@@ -3,7 +3,6 @@ package gitexec
 import (
 	"cmp"
 	"context"
-	"iter"
 	"path"
 	"path/filepath"
 	"strings"
@@ -15,15 +14,17 @@ import (
 
 const (
 	attributesFile = ".gitattributes"
-	// In a scratch checkout, these hold the repository's own attributes and the user's.
+	// localAttributes and globalAttributes are the paths, in a scratch checkout, of the repository's info/attributes
+	// and of the user's global attributes file.
 	localAttributes  = ".git/info/attributes"
 	globalAttributes = ".git/info/global-attributes"
 )
 
-// attributeFiles are the contents of attribute files, by their paths in a scratch checkout.
+// attributeFiles maps the path of an attributes file in a scratch checkout to its content.
 type attributeFiles map[string]string
 
-// attributesFor returns the attribute files that bear on some paths: a tree's, the repository's and the user's.
+// attributesFor returns the attributes files that can apply to the given paths: those committed in treeish, the
+// repository's info/attributes and the user's global file.
 func (r *Repo) attributesFor(ctx context.Context, treeish events.SHA, names []string) (attributeFiles, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
@@ -50,7 +51,7 @@ func (r *Repo) attributesFor(ctx context.Context, treeish events.SHA, names []st
 	return files, nil
 }
 
-// mention reports whether any of the files has the text.
+// mention reports whether any of the files contains text.
 func (files attributeFiles) mention(text string) bool {
 	for _, content := range files {
 		if strings.Contains(content, text) {
@@ -60,29 +61,30 @@ func (files attributeFiles) mention(text string) bool {
 	return false
 }
 
-// underAttributes calls use with a scratch checkout in which the files apply.
-func (r *Repo) underAttributes(ctx context.Context, files attributeFiles, config settings, use func(call) error) error {
+// underAttributes calls use with a scratch checkout that holds the given attributes files.
+func (r *Repo) underAttributes(ctx context.Context, files attributeFiles, config settings, use func(invocation) error) error {
 	return r.inScratch(ctx, append(settings{{"core.attributesFile", globalAttributes}}, config...), files, use)
 }
 
-// attribute returns the value that the files give an attribute, for each path that has one.
+// attribute returns the value of an attribute under the given files, for each path that has one. It starts no process
+// if no file mentions the attribute.
 func (r *Repo) attribute(ctx context.Context, files attributeFiles, attribute string, names []string) (values map[string]string, err error) {
 	if len(names) == 0 || !files.mention(attribute) {
 		return nil, nil
 	}
-	err = r.underAttributes(ctx, files, nil, func(where call) (err error) {
-		values, err = r.checkAttribute(ctx, where, attribute, names)
+	err = r.underAttributes(ctx, files, nil, func(inv invocation) (err error) {
+		values, err = r.checkAttribute(ctx, inv, attribute, names)
 		return err
 	})
 	return values, err
 }
 
-// checkAttribute asks git for an attribute of some paths. Its value may be "set" or "unset".
-func (r *Repo) checkAttribute(ctx context.Context, where call, attribute string, names []string) (map[string]string, error) {
+// checkAttribute runs `git check-attr` on the paths. A value may be "set" or "unset"; unspecified paths are left out.
+func (r *Repo) checkAttribute(ctx context.Context, inv invocation, attribute string, names []string) (map[string]string, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	out, err := r.run(ctx, where.feed(terminated(names)), "check-attr", "-z", "--stdin", attribute)
+	out, err := r.run(ctx, inv.withInput(joinNUL(names)), "check-attr", "-z", "--stdin", attribute)
 	values := map[string]string{}
 	for fields := strings.Split(out, "\x00"); len(fields) >= 3; fields = fields[3:] {
 		if fields[2] != "unspecified" {
@@ -92,38 +94,7 @@ func (r *Repo) checkAttribute(ctx context.Context, where call, attribute string,
 	return values, err
 }
 
-// literalPattern matches just this path, in an attribute or ignore file.
-func literalPattern(name string) string {
-	return "/" + strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(name)
-}
-
-// attributeLine gives one path an attribute, such as "merge=text".
+// attributeLine returns a line for an attributes file that gives exactly one path an attribute, such as "merge=text".
 func attributeLine(name, attribute string) string {
 	return quote(literalPattern(name)) + " " + attribute + "\n"
-}
-
-// parents yields the folders above a path, from the top down.
-func parents(name string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i := range len(name) {
-			if name[i] == '/' && !yield(name[:i]) {
-				return
-			}
-		}
-	}
-}
-
-// addParents adds the folders above a path, without the top.
-func addParents(folders map[string]bool, name string) {
-	for dir := range parents(name) {
-		folders[dir] = true
-	}
-}
-
-func pathsOf(changes []Change) []string {
-	names := make([]string, len(changes))
-	for i, change := range changes {
-		names[i] = change.Path
-	}
-	return names
 }

@@ -39,12 +39,12 @@ func Benchmark(b *testing.B) {
 			require.NoError(b, f.SetRefs(ctx, map[Ref]events.SHA{Branch(fmt.Sprint("impl/", n)): f.first}))
 		})
 		step("reset", func() { f.reset(c, f.commit(f.first, edit("a"))) })
-		step("harvest", func() {
+		step("collect", func() {
 			require.NoError(b, os.WriteFile(c.path("a"), []byte(edit("a")["a"]), 0o600))
 			must(c.CollectWork(ctx, CollectOptions{}))
 		})
 		ours := f.commit(f.first, edit("b"))
 		step("merge", func() { must(f.Merge(ctx, ours, f.commit(f.first, edit("a")), nil)) })
-		step("swap", func() { f.deliver(edit("a")) })
+		step("swap", func() { f.land(edit("a")) })
 	}
 }

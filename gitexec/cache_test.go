@@ -16,9 +16,9 @@ func TestACacheKeepsWhatIsUsedAndDoesNotGrowWithTime(t *testing.T) {
 			t.Fatalf("the value in use was dropped after %d others", n)
 		}
 	}
-	assert.LessOrEqual(t, len(c.young)+len(c.old), 2*minRoom/size)
+	assert.LessOrEqual(t, len(c.young)+len(c.old), 2*minCapacity/size)
 
-	const many = 10 * minRoom / size
+	const many = 10 * minCapacity / size
 	c.reserve(many * (size + entryCost))
 	for n := range many {
 		c.put(-n, n, size)

@@ -2,7 +2,6 @@ package gitexec
 
 import (
 	"context"
-	"path"
 	"slices"
 	"strings"
 
@@ -11,7 +10,8 @@ import (
 	"landfall/events"
 )
 
-// Limits on a walk of trees. A few small objects can describe billions of paths.
+// These limits bound a walk of trees, because a few small objects that refer to each other can describe billions of
+// paths.
 const (
 	maxPaths = 2_000_000
 	maxDepth = 256
@@ -31,17 +31,14 @@ type Change struct {
 	Old, New Entry
 }
 
-// A Scope is the board's files: those under Dir whose names end with one of Suffixes, in any letter
-// case. The zero Scope contains nothing.
+// A Scope selects the files under Dir whose names end with one of Suffixes, in any letter case. It is used to name the
+// board's files. The zero Scope contains nothing.
 type Scope struct {
 	Dir      string
 	Suffixes []string
 }
 
-// cleanPath returns a path as trees spell it; the top is "".
-func cleanPath(name string) string { return path.Clean("/" + name)[1:] }
-
-// Contains reports whether the scope has the file at path.
+// Contains reports whether the file at path is in the scope.
 func (s Scope) Contains(path string) bool {
 	dir := cleanPath(s.Dir)
 	return (dir == "" || strings.HasPrefix(path, dir+"/")) && s.hasSuffix(path)
@@ -80,20 +77,21 @@ func (r *Repo) changesUnder(ctx context.Context, from, to events.SHA, dir string
 	if dir != "" {
 		dir += "/"
 	}
-	walk := comparison{repo: r}
+	walk := treeDiff{repo: r}
 	if err := walk.trees(ctx, dir, before.subtree(), after.subtree()); err != nil {
 		return nil, err
 	}
 	return walk.changes, nil
 }
 
-type comparison struct {
+// A treeDiff collects the changes between two trees. It skips subtrees that have the same id.
+type treeDiff struct {
 	repo    *Repo
 	changes []Change
 	visited int
 }
 
-func (c *comparison) trees(ctx context.Context, prefix string, from, to events.SHA) error {
+func (c *treeDiff) trees(ctx context.Context, prefix string, from, to events.SHA) error {
 	if from == to {
 		return nil
 	}
@@ -120,7 +118,7 @@ func (c *comparison) trees(ctx context.Context, prefix string, from, to events.S
 	return err
 }
 
-func (c *comparison) entries(ctx context.Context, prefix, name string, old, next Entry) error {
+func (c *treeDiff) entries(ctx context.Context, prefix, name string, old, next Entry) error {
 	c.visited++
 	switch {
 	case !validName(name):
@@ -146,13 +144,14 @@ func (r *Repo) TreeWithout(ctx context.Context, commit events.SHA, scope Scope) 
 	if err != nil || len(scope.Suffixes) == 0 {
 		return tree, err
 	}
-	if tree, err = r.strip(ctx, tree, cleanPath(scope.Dir), scope); err != nil || tree != "" {
+	tree, err = r.strip(ctx, tree, cleanPath(scope.Dir), scope)
+	if err != nil || tree != "" {
 		return tree, err
 	}
 	return r.treeID(nil)
 }
 
-// strip removes the scope's files from the folder dir of tree. It returns "" if nothing is left.
+// strip returns the id of tree without the scope's files under dir, or "" if nothing is left.
 func (r *Repo) strip(ctx context.Context, tree events.SHA, dir string, scope Scope) (events.SHA, error) {
 	key := strippedKey{tree, dir, strings.Join(scope.Suffixes, "/")}
 	if id, ok := r.stripped.get(key); ok {
@@ -184,4 +183,12 @@ func (r *Repo) strip(ctx context.Context, tree events.SHA, dir string, scope Sco
 	}
 	r.stripped.put(key, id, 0)
 	return id, nil
+}
+
+func pathsOf(changes []Change) []string {
+	names := make([]string, len(changes))
+	for i, change := range changes {
+		names[i] = change.Path
+	}
+	return names
 }

@@ -14,7 +14,8 @@ import (
 	"landfall/events"
 )
 
-// maxWalk is how many commits are walked through the reader before the question goes to git.
+// maxWalk is how many commits are read one by one through the batch reader before a git command is run to walk the
+// history instead.
 const maxWalk = 256
 
 // A Commit is a parsed commit object.
@@ -58,8 +59,8 @@ func (r *Repo) Resolve(ctx context.Context, rev string) (events.SHA, error) {
 	if err == nil && found.kind != commitType {
 		found, err = r.lookUp(ctx, "info", string(found.sha)+"^{commit}")
 	}
-	// Git dies on some names that mean nothing, such as the upstream of a branch that has none.
-	if errors.Is(err, ErrNotFound) || strings.Contains(rev, "@{") && refused(err) {
+	// Git exits on some names that resolve to nothing, such as the upstream of a branch that has none.
+	if errors.Is(err, ErrNotFound) || strings.Contains(rev, "@{") && isInputError(err) {
 		return "", notFound(rev)
 	}
 	return found.sha, err
@@ -88,7 +89,7 @@ func parseCommit(sha events.SHA, text string) Commit {
 		case "tree":
 			commit.Tree = cmp.Or(commit.Tree, events.SHA(value))
 		case "parent":
-			// Git takes for parents only the lines that follow the tree.
+			// Git ignores a parent line that comes after the author.
 			if commit.author == "" {
 				commit.Parents = append(commit.Parents, events.SHA(value))
 			}
@@ -135,9 +136,10 @@ func (r *Repo) writeCommit(ctx context.Context, c Commit) (events.SHA, error) {
 	return sha, err
 }
 
-// chain follows first parents from head down to, but without, stop ("" is below the root), or until
-// it has limit commits. It returns false if the walk is long or breaks off, as in a shallow clone.
-func (r *Repo) chain(ctx context.Context, stop, head events.SHA, limit int) ([]Commit, bool) {
+// firstParentChain returns the commits from head back along first parents, up to but not including stop. An empty stop
+// means the whole history, and a positive limit bounds the count. It returns false if the walk exceeds maxWalk or
+// reaches a missing commit, as in a shallow clone.
+func (r *Repo) firstParentChain(ctx context.Context, stop, head events.SHA, limit int) ([]Commit, bool) {
 	var commits []Commit
 	for head != stop && (limit <= 0 || len(commits) < limit) {
 		commit, err := r.Commit(ctx, head)
@@ -163,14 +165,14 @@ func (r *Repo) IsAncestor(ctx context.Context, a, b events.SHA) (bool, error) {
 	if err := r.mustExist(ctx, a, b); err != nil {
 		return false, err
 	}
-	if _, ok := r.chain(ctx, a, b, 0); ok {
+	if _, ok := r.firstParentChain(ctx, a, b, 0); ok {
 		return true, nil
 	}
-	if _, ok := r.chain(ctx, b, a, 0); ok {
+	if _, ok := r.firstParentChain(ctx, b, a, 0); ok {
 		return false, nil
 	}
 	_, err := r.git(ctx, "merge-base", "--is-ancestor", string(a), string(b))
-	if answersNo(err) {
+	if foundNoMergeBase(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -186,9 +188,10 @@ func (r *Repo) Commits(ctx context.Context, base, head events.SHA) ([]events.SHA
 	return shas, err
 }
 
-// countCommits returns how many commits of head's history none of the others holds. Those may be very many, or gone.
+// countCommits returns how many commits are reachable from head and from none of the others. There may be very many
+// others, and those that the repository lacks are ignored.
 func (r *Repo) countCommits(ctx context.Context, head events.SHA, others []events.SHA) (int, error) {
-	out, err := r.run(ctx, r.own().feed(excluding(others)), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
+	out, err := r.run(ctx, r.inCheckout().withInput(excluding(others)), "rev-list", "--count", string(head), "--ignore-missing", "--stdin")
 	if err != nil {
 		return 0, err
 	}
@@ -254,13 +257,13 @@ func (r *Repo) Log(ctx context.Context, options LogOptions) ([]Commit, error) {
 	return commits, nil
 }
 
-// shortLog answers without a process when the range is a short straight line.
+// shortLog answers a Log without starting a process, if the range is short and has no merge to follow.
 func (r *Repo) shortLog(ctx context.Context, options LogOptions) ([]Commit, bool) {
 	enough := 0
 	if options.From == "" && options.Grep == "" {
 		enough = options.Limit
 	}
-	commits, ok := r.chain(ctx, options.From, options.To, enough)
+	commits, ok := r.firstParentChain(ctx, options.From, options.To, enough)
 	if !ok || options.Path != "" || !options.FirstParent && slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
 		return nil, false
 	}
@@ -271,6 +274,15 @@ func (r *Repo) shortLog(ctx context.Context, options LogOptions) ([]Commit, bool
 	return commits, true
 }
 
-// answersNo reports whether git merge-base has found nothing. Older versions
-// also exit with 1 when they cannot read a commit on the way, and say so.
-func answersNo(err error) bool { return exitCode(err) == 1 && !says(err, "error: ") }
+// foundNoMergeBase reports whether err is the exit status 1 by which `git merge-base` answers "no" or "none". Older
+// versions also exit with 1 when they cannot read a commit, but then they print an error.
+func foundNoMergeBase(err error) bool { return exitCode(err) == 1 && !errorMentions(err, "error: ") }
+
+// Divergence counts the commits that only ours has (ahead), and those that only theirs has (behind).
+func (r *Repo) Divergence(ctx context.Context, ours, theirs events.SHA) (ahead, behind int, err error) {
+	out, err := r.git(ctx, "rev-list", "--count", "--left-right", string(ours)+"..."+string(theirs), "--")
+	if err == nil {
+		_, err = fmt.Sscan(out, &ahead, &behind)
+	}
+	return ahead, behind, errors.WithStack(err)
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 )
 
+// A setting is one key and value of git's config.
 type setting struct{ key, value string }
 
 // parseSetting reads a record of `git config --list -z`.
@@ -27,10 +28,10 @@ func (s setting) is(section, name string) bool {
 	return ok && strings.HasSuffix(rest, "."+name)
 }
 
-// settings is git config in the order that git reads it: the last value wins.
+// settings is a list of git config entries in the order that git reads them, so the last value of a key wins.
 type settings []setting
 
-// settings returns the operator's git config, as it was when first asked for.
+// settings returns the operator's git config. It is read once, on the first call.
 func (r *Repo) settings(ctx context.Context) (settings, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -41,7 +42,7 @@ func (r *Repo) settings(ctx context.Context) (settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, record := range records(out) {
+	for _, record := range splitNUL(out) {
 		r.config = append(r.config, parseSetting(record))
 	}
 	return r.config, nil
@@ -53,7 +54,7 @@ func (r *Repo) configFile(ctx context.Context, path string) (found settings) {
 		return nil
 	}
 	out, _ := r.git(ctx, "config", "--list", "-z", "--file", path)
-	for _, record := range records(out) {
+	for _, record := range splitNUL(out) {
 		found = append(found, parseSetting(record))
 	}
 	return found
@@ -72,12 +73,12 @@ func (s settings) only(prefixes ...string) settings {
 	return slices.DeleteFunc(slices.Clone(s), func(entry setting) bool { return !hasAnyPrefix(entry.key, prefixes...) })
 }
 
-// conversion is the config that decides how blobs become files and which files count.
+// conversion returns the settings that decide how blobs are converted to files, and how file names are compared.
 func (s settings) conversion() settings {
 	return s.only("core.autocrlf", "core.eol", "core.ignorecase", "core.precomposeunicode", "filter.lfs.")
 }
 
-// remoteAccess is the config with which LFS, or a partial clone, fetches what is not here yet.
+// remoteAccess returns the settings that LFS and a partial clone need to fetch missing content.
 func (s settings) remoteAccess() settings {
 	return s.only("remote.", "url.", "http.", "credential.", "core.sshcommand")
 }
@@ -97,7 +98,8 @@ func (s settings) file() string {
 	return text.String()
 }
 
-// configEnv replaces the user's and the system's config with s, which so never touches the disk.
+// configEnv returns environment variables that make git ignore the global and system config and use s instead. Passing
+// s this way keeps any credentials in it off the disk.
 func configEnv(s settings) []string {
 	env := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
 		fmt.Sprintf("GIT_CONFIG_COUNT=%d", len(s))}
@@ -109,7 +111,7 @@ func configEnv(s settings) []string {
 
 type identity struct{ name, email string }
 
-// identity is who commits: the operator, or Landfall where git has not been told who that is.
+// identity returns the committer: the operator, or "Landfall" if git's config names no user.
 func (s settings) identity() identity { return s.identityOr("Landfall", "landfall@localhost") }
 
 func (s settings) identityOr(name, email string) identity {
@@ -131,6 +133,6 @@ func (r *Repo) User(ctx context.Context) string {
 	if current, err := user.Current(); err == nil {
 		login = current.Username
 	}
-	config, _ := r.settings(ctx) // the login stands in for a config that cannot be read
+	config, _ := r.settings(ctx) // if the config cannot be read, the login name is used
 	return config.identityOr(login, login+"@localhost").String()
 }

@@ -21,39 +21,41 @@ import (
 
 // A Copy is a working copy for one agent or gate at a time.
 //
-// Nothing in Dir is trusted. The host lists and compares the files itself, and runs git there only
-// with a git folder of its own and on paths that it names, so git never looks into a .git in Dir.
+// Nothing in Dir is trusted. The host lists and compares the files itself. It runs git there only with a git folder of
+// its own (hostDir) and on paths that it names, so git never reads a .git in Dir.
 type Copy struct {
 	Dir      string // the working tree
 	Temp     string // its temporary folder, emptied by Reset
-	NotesDir string // for the host's notes; survives Reset, unless Dir had to be made anew
+	NotesDir string // a folder for the caller's own files; it survives Reset, unless Dir had to be created again
 
-	repo    *Repo
-	options PoolOptions
-	shared  *sharedRefsCache
-	home    string
-	hostDir string
+	repo       *Repo
+	options    PoolOptions
+	sharedRefs *sharedRefsCache
+	home       string
+	hostDir    string
 
-	mu      sync.Mutex
-	known   *stamped
-	unsaved int // stamps taken since they last went to disk
-	// head and parent say where the last Reset went. The pool's lock guards them while the copy is idle.
+	mu           sync.Mutex
+	statCache    *statCache
+	unsavedStats int // how many file stats have been added to statCache since it was last saved
+	// head is the commit of the last Reset, and parent is its first parent. The pool's lock guards them while the copy
+	// is idle.
 	head, parent events.SHA
 }
 
-// A Checkout says what a copy shall hold.
+// A Checkout describes the files, index and refs that Reset gives a copy.
 type Checkout struct {
 	Head       events.SHA
 	Tree       events.SHA // the files; by default Head's
-	Staged     bool       // whether the index has Tree too
+	Staged     bool       // whether the index has Tree too; otherwise it has Head's tree
 	Branch     string     // the branch at Head; if empty, HEAD is detached
-	BaseBranch string     // a private branch at Base, if both are set
+	BaseBranch string     // a branch at Base that exists only in the copy, if both are set
 	Base       events.SHA
-	// Refs are further refs. They come before the repository's tags and remote-tracking branches, which every copy has.
+	// Refs are further refs to create. They take precedence over the repository's tags and remote-tracking branches,
+	// which every copy has.
 	Refs map[Ref]events.SHA
 }
 
-// refs returns all the refs that are the checkout's own.
+// refs returns the refs that the checkout asks for: Refs, BaseBranch and Branch.
 func (c Checkout) refs() map[Ref]events.SHA {
 	refs := map[Ref]events.SHA{}
 	maps.Copy(refs, c.Refs)
@@ -66,7 +68,8 @@ func (c Checkout) refs() map[Ref]events.SHA {
 	return refs
 }
 
-// A resetRecord can be read only while the last Reset is complete.
+// A resetRecord describes the last Reset of a copy, and is stored as JSON in hostDir. Reset invalidates the file first
+// and writes it last, so it can be read only if the last Reset finished.
 type resetRecord struct {
 	Checkout
 	CopiedIn   []string
@@ -87,20 +90,21 @@ func (c *Copy) writeRecord(record resetRecord) error {
 	return overwrite(c.recordPath(), string(data))
 }
 
-// withRecord calls use while the copy is locked. It returns ErrNotFound if the last Reset is not complete.
-func (c *Copy) withRecord(ctx context.Context, use func(call, resetRecord) error) error {
+// withRecord locks the copy, and calls use with an invocation for git there and the record of the last Reset. It
+// returns ErrNotFound if that Reset did not finish.
+func (c *Copy) withRecord(ctx context.Context, use func(invocation, resetRecord) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	where, err := c.enter(ctx)
+	inv, err := c.lock(ctx)
 	if err != nil {
 		return err
 	}
-	defer release(where.held)
+	defer unlockFile(inv.inherited)
 	record, ok := c.record()
 	if !ok {
-		return mark(errors.Newf("%s holds no work", c.Dir), ErrNotFound)
+		return mark(errors.Newf("%s holds no work, because it was deleted or its last reset did not finish", c.Dir), ErrNotFound)
 	}
-	return use(where, record)
+	return use(inv, record)
 }
 
 func (c *Copy) path(name string) string { return c.Dir + "/" + name }
@@ -110,8 +114,8 @@ func (c *Copy) makeFolders() error {
 		return err
 	}
 	if !isDir(c.Dir) {
-		c.known = nil
-		// Notes about what was installed in the working tree went with it.
+		c.statCache = nil
+		// The working tree is gone, so anything recorded about it, such as what was installed there, is out of date.
 		if err := errors.Join(removeAll(c.NotesDir), removeAll(c.hostDir)); err != nil {
 			return err
 		}
@@ -119,43 +123,44 @@ func (c *Copy) makeFolders() error {
 	return errors.Join(ensureDir(c.Dir), ensureDir(c.Temp), ensureDir(c.NotesDir))
 }
 
-// enter locks the copy, which waits for any git that a killed process left at work in it, and
-// returns how to run git there. The caller releases the call's lock.
-func (c *Copy) enter(ctx context.Context) (call, error) {
+// lock locks the copy, and returns an invocation that runs git on its files with the host's git folder. Git inherits
+// the lock, so this waits for any git that a killed process left running there. The caller must unlock the invocation's
+// inherited file.
+func (c *Copy) lock(ctx context.Context) (invocation, error) {
 	config, err := c.repo.settings(ctx)
 	if err != nil {
-		return call{}, err
+		return invocation{}, err
 	}
 	lfs, err := c.repo.lfsStore(ctx)
 	if err != nil {
-		return call{}, err
+		return invocation{}, err
 	}
 	if err := c.makeFolders(); err != nil {
-		return call{}, err
+		return invocation{}, err
 	}
-	lock, err := hold(ctx, filepath.Join(c.home, "lock"))
+	lock, err := lockFile(ctx, filepath.Join(c.home, "lock"))
 	if err != nil {
-		return call{}, err
+		return invocation{}, err
 	}
-	files := c.repo.gitFolder(unbornHead, nil)
+	files := c.repo.gitDirFiles(unbornHead, nil)
 	files["info/exclude"] = c.repo.excludes()
 	delete(files, "refs/")
 	maps.DeleteFunc(files, func(name, content string) bool { return readOptional(filepath.Join(c.hostDir, name)) == content })
 	if err := errors.Join(ensureDir(filepath.Join(c.hostDir, "refs")), writeFiles(c.hostDir, files)); err != nil {
-		release(lock)
-		return call{}, err
+		unlockFile(lock)
+		return invocation{}, err
 	}
-	where := c.repo.isolated(c.hostDir, c.Dir, slices.Concat(config.conversion(), config.remoteAccess(),
+	inv := c.repo.isolated(c.hostDir, c.Dir, slices.Concat(config.conversion(), config.remoteAccess(),
 		config.only("core.excludesfile", "lfs."), settings{{"lfs.storage", string(lfs)}}))
-	where.held = lock
-	return where, nil
+	inv.inherited = lock
+	return inv, nil
 }
 
 func (r *Repo) excludes() string {
 	return readOptional(filepath.Join(r.CommonDir, "info", "exclude")) + "\n"
 }
 
-// Reset makes the copy hold exactly a checkout, with a new .git of its own, whatever was done to it.
+// Reset gives the copy exactly the files of a checkout and a new .git, whatever was done to it before.
 func (c *Copy) Reset(ctx context.Context, to Checkout) error {
 	for ref := range to.refs() {
 		if !ref.valid() {
@@ -166,32 +171,32 @@ func (c *Copy) Reset(ctx context.Context, to Checkout) error {
 	if err != nil {
 		return err
 	}
-	want, err := c.repo.topFolder(ctx, cmp.Or(to.Tree, head.Tree))
+	want, err := c.repo.loadTreeOf(ctx, cmp.Or(to.Tree, head.Tree))
 	if err != nil {
 		return err
 	}
 	to.Tree = want.sha
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	where, err := c.enter(ctx)
+	inv, err := c.lock(ctx)
 	if err != nil {
 		return err
 	}
-	defer release(where.held)
+	defer unlockFile(inv.inherited)
 	c.head, c.parent = head.SHA, head.firstParent()
-	return errors.Wrapf(c.reset(ctx, where, to, want), "reset %s", c.Dir)
+	return errors.Wrapf(c.reset(ctx, inv, to, want), "reset %s", c.Dir)
 }
 
-func (c *Copy) reset(ctx context.Context, where call, to Checkout, want *folder) (err error) {
+func (c *Copy) reset(ctx context.Context, inv invocation, to Checkout, want *treeNode) (err error) {
 	before, _ := c.record()
 	record := resetRecord{Checkout: to, Attributes: want.attributes}
-	if err := errors.Join(overwrite(c.recordPath(), "?"), lay(c.Temp, nil)); err != nil {
+	if err := errors.Join(overwrite(c.recordPath(), "?"), syncDir(c.Temp, nil)); err != nil {
 		return err
 	}
 	if err := c.removeDeleted(ctx, before.Tree, to.Tree); err != nil {
 		return err
 	}
-	taken, err := c.checkOut(ctx, where, want, before.Tree != "" && before.Attributes == record.Attributes)
+	newStats, err := c.checkOut(ctx, inv, want, before.Tree != "" && before.Attributes == record.Attributes)
 	if err == nil {
 		record.CopiedIn, err = c.copyIn(want)
 	}
@@ -202,25 +207,27 @@ func (c *Copy) reset(ctx context.Context, where call, to Checkout, want *folder)
 		err = c.writeRecord(record)
 	}
 	if err != nil {
-		c.known = nil
+		c.statCache = nil
 		return err
 	}
-	// A stamp is proof only if the file system's clock has moved on before the copy is handed out.
-	now := stampAt(c.recordPath()).Changed
-	for _, s := range taken {
+	// A file stat proves that a file is unchanged only if any later edit gets a later change time. So drop the stats
+	// whose change time is not older than the record that was just written. Git calls such entries racily clean.
+	now := lstat(c.recordPath()).Changed
+	for _, s := range newStats {
 		if s.Changed >= now {
-			*s = stamp{}
+			*s = fileStat{}
 		}
 	}
-	if c.unsaved += len(taken); c.unsaved >= max(worthSaving, want.files/10) {
-		c.unsaved = 0
-		c.saveStamps()
+	c.unsavedStats += len(newStats)
+	if c.unsavedStats >= max(minStatsToSave, want.files/10) {
+		c.unsavedStats = 0
+		c.saveStatCache()
 	}
 	return nil
 }
 
-// copyIn copies the CopyIn files that the tree leaves room for, and returns their paths.
-func (c *Copy) copyIn(want *folder) ([]string, error) {
+// copyIn copies in the CopyIn files that do not collide with a path of the tree, and returns their paths.
+func (c *Copy) copyIn(want *treeNode) ([]string, error) {
 	names, err := c.repo.findFiles(c.options.CopyIn)
 	if err != nil {
 		return nil, err
@@ -277,8 +284,9 @@ func (c *Copy) copyFile(name string) error {
 	return createFile(c.path(name), info.Mode().Perm(), file)
 }
 
-// writeAgentGit writes the .git that the copy's user sees. It borrows the repository's objects, and
-// starts with its tags and remote-tracking branches. It names no remote, whose address may hold a password.
+// writeAgentGit writes the .git that the agent or gate sees. It reads the repository's objects through alternates, and
+// starts with the repository's tags and remote-tracking branches. It has no remote, because a remote's URL may contain
+// a password.
 func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	config, err := c.repo.settings(ctx)
 	if err != nil {
@@ -292,7 +300,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	if err != nil {
 		return err
 	}
-	shared, err := c.shared.get(ctx, c.repo)
+	shared, err := c.sharedRefs.get(ctx, c.repo)
 	if err != nil {
 		return err
 	}
@@ -300,10 +308,10 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	if record.Branch != "" {
 		head = "ref: " + string(Branch(record.Branch))
 	}
-	files := c.repo.gitFolder(head, slices.Concat(config.conversion(), config.filtersOff(), hooks.off(), config.only("merge."), config.identity().settings(), settings{
+	files := c.repo.gitDirFiles(head, slices.Concat(config.conversion(), config.filtersOff(), hooks.disablingConfig(), config.only("merge."), config.identity().settings(), settings{
 		{"core.hooksPath", os.DevNull}, {"core.fsmonitor", "false"}, {"core.logAllRefUpdates", "true"},
 		{"commit.gpgSign", "false"}, {"tag.gpgSign", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"},
-		{"lfs.storage", "lfs"}, // not a store that the user's own config names, which cannot be written
+		{"lfs.storage", "lfs"}, // override the user's own lfs.storage, which the sandbox cannot write
 	}))
 	files["packed-refs"] = shared.packed
 	for ref, target := range shared.symbolic {
@@ -313,7 +321,8 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 		files[string(ref)] = string(commit) + "\n"
 	}
 	if record.Branch != "" && record.Branch != record.BaseBranch {
-		// Git would make these at the first commit. Laid empty, they keep their folders from turn to turn.
+		// Git would create these reflogs at the first commit. Creating them empty keeps syncDir from deleting their
+		// folders at every Reset.
 		files["logs/HEAD"], files["logs/"+string(Branch(record.Branch))] = "", ""
 	}
 	lfs, err := c.repo.lfsAlternates(ctx)
@@ -329,7 +338,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	for _, name := range record.CopiedIn {
 		files["info/exclude"] += literalPattern(name) + "\n"
 	}
-	return lay(c.path(".git"), files)
+	return syncDir(c.path(".git"), files)
 }
 
 // agentIndex returns the index that the copy starts with.
@@ -338,9 +347,37 @@ func (c *Copy) agentIndex(ctx context.Context, record resetRecord) (string, erro
 	if record.Staged {
 		indexed = record.Tree
 	}
-	tracked, err := c.repo.topFolder(ctx, indexed)
+	tracked, err := c.repo.loadTreeOf(ctx, indexed)
 	if err != nil {
 		return "", err
 	}
-	return c.repo.indexOf(tracked, c.known), nil
+	return c.repo.indexOf(tracked, c.statCache), nil
+}
+
+// WatchWrites takes a snapshot of the copy. The function that it returns reports whether everything written since then
+// is in places that a Reset keeps. Changes to .git/index are ignored. It reports false if the copy cannot be read.
+func (c *Copy) WatchWrites() (survives func() bool) {
+	before, beforeErr := c.disposableFiles()
+	return func() bool {
+		after, err := c.disposableFiles()
+		return beforeErr == nil && err == nil && maps.Equal(before, after)
+	}
+}
+
+// disposableFiles returns the fileStat of each file that a Reset does not keep, and a zero one for each such folder
+// that is empty.
+func (c *Copy) disposableFiles() (map[string]fileStat, error) {
+	stats := map[string]fileStat{}
+	return stats, walk(c.Dir, "", func(name string, s fileStat) (enter bool, _ error) {
+		delete(stats, path.Dir(name))
+		switch {
+		case name == ".git/index", c.isKept(name), s.Mode.IsDir() && matchesAny(c.options.Keep, path.Base(name)):
+			return false, nil
+		case s.Mode.IsDir():
+			stats[name] = fileStat{}
+		default:
+			stats[name] = s
+		}
+		return s.Mode.IsDir(), nil
+	})
 }

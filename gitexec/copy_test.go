@@ -15,7 +15,7 @@ import (
 
 const listing = "find . -name .git -prune -o ! -name . -print | LC_ALL=C sort | tr '\\n' ' '"
 
-func TestHarvestTakesCommitsAndLeftoversAndDropsTheBoard(t *testing.T) {
+func TestCollectWorkTakesCommitsAndUncommittedFilesAndDropsTheBoard(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a", "gone": "g", "swap/x": "x", "board/s.md": "open", ".gitignore": "*.log\n"})
 	f.sh("echo secret >.env")
@@ -28,14 +28,14 @@ func TestHarvestTakesCommitsAndLeftoversAndDropsTheBoard(t *testing.T) {
 	assert.Contains(t, f.sh("git fsck --strict; git ls-tree "+string(work.Head)+" a"), "100755")
 }
 
-func TestATurnCostsFewProcesses(t *testing.T) {
+func TestATurnStartsFewProcesses(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	c, next := f.newCopy(PoolOptions{}), f.commit(f.first, files{"a": "b"})
-	assert.Zero(t, f.cost(func() { assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Commits) }))
-	assert.Zero(t, f.cost(func() { f.reset(c, next) }))
+	assert.Zero(t, f.countProcesses(func() { assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Commits) }))
+	assert.EqualValues(t, 1, f.countProcesses(func() { f.reset(c, next) }))
 	shell(t, c.Dir, "echo c >a; git commit -qam c; echo d >d")
-	assert.EqualValues(t, 5, f.cost(func() { must(c.CollectWork(t.Context(), CollectOptions{})) }))
+	assert.EqualValues(t, 5, f.countProcesses(func() { must(c.CollectWork(t.Context(), CollectOptions{})) }))
 }
 
 func TestCopiesShareNothing(t *testing.T) {
@@ -77,7 +77,22 @@ func TestNothingThatAnAgentLeavesIsRunFollowedOrInherited(t *testing.T) {
 	assert.Equal(t, "./x outside", shell(t, outside, listing+"; cat x"))
 }
 
-func TestHarvestSurvivesABrokenGitFolder(t *testing.T) {
+// Git's own stat cache fails both cases. It compares change times in whole seconds, and it opens the .git of a folder
+// that has replaced a tracked file.
+func TestResetRestoresAFileThatWasMadeReadOnlyOrReplacedByARepository(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	for _, script := range []string{"chmod 400 a", "rm a; git init -q a; rm a/.git/config; mkfifo a/.git/config"} {
+		c := f.newCopy(PoolOptions{})
+		shell(t, c.Dir, script)
+		must(c.CollectWork(t.Context(), CollectOptions{}))
+		f.reset(c, f.first)
+		assert.Equal(t, "a", readOptional(c.path("a")), script)
+		assert.EqualValues(t, 0o600, lstat(c.path("a")).Mode&0o600, script)
+	}
+}
+
+func TestCollectWorkSurvivesABrokenGitFolder(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	c := f.newCopy(PoolOptions{})
@@ -93,14 +108,14 @@ func TestHarvestSurvivesABrokenGitFolder(t *testing.T) {
 	}
 }
 
-func TestHarvestRefusesBadWork(t *testing.T) {
+func TestCollectWorkRefusesBadWork(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	c := f.newCopy(PoolOptions{})
 	for _, script := range []string{
 		`git update-ref HEAD $(git commit-tree -p HEAD -m x $(printf '100644 blob %s\t.git\n' $(git rev-parse HEAD:a) | git mktree))`,
 		`git rev-parse HEAD:a >.git/HEAD.new; mv .git/HEAD.new .git/HEAD`,
-		fmt.Sprintf("dd if=/dev/zero of=huge bs=1 count=1 seek=%d", maxWork),
+		fmt.Sprintf("dd if=/dev/zero of=huge bs=1 count=1 seek=%d", maxWorkBytes),
 	} {
 		f.reset(c, f.first)
 		shell(t, c.Dir, script)
@@ -110,7 +125,7 @@ func TestHarvestRefusesBadWork(t *testing.T) {
 	f.sh("git fsck --strict")
 }
 
-func TestANewProcessAdoptsCopies(t *testing.T) {
+func TestANewProcessReusesCopies(t *testing.T) {
 	t.Parallel()
 	f, ctx := newFixture(t, files{"a": "a\n", ".gitattributes": "a eol=crlf\n"}), t.Context()
 	c := f.newCopy(PoolOptions{})
@@ -165,14 +180,14 @@ func TestCopiesHaveSubmodules(t *testing.T) {
 	assert.Equal(t, "one", shell(t, c.Dir, "git status --porcelain; cat third/lib/lib.c; echo edit >third/lib/lib.c"))
 	assert.Empty(t, must(c.CollectWork(t.Context(), CollectOptions{})).Commits)
 
-	newer := Entry{ModeSubmodule, library.deliver(files{"lib.c": "two"})}
+	newer := Entry{ModeSubmodule, library.land(files{"lib.c": "two"})}
 	tree := must(f.EditTree(t.Context(), f.trunkTip(), map[string]Entry{"third/lib": newer}))
 	require.NoError(t, c.Reset(t.Context(), Checkout{Head: f.trunkTip(), Tree: tree}))
 	assert.Equal(t, "two", readOptional(c.path("third/lib/lib.c")))
 	assert.Equal(t, tree, must(c.CollectWork(t.Context(), CollectOptions{})).Tree)
 }
 
-func TestANestedRepositoryIsHarvestedAsFiles(t *testing.T) {
+func TestANestedRepositoryIsCollectedAsFiles(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	c := f.newCopy(PoolOptions{})
@@ -192,26 +207,27 @@ func TestACopyOfASparsePartialCloneIsWhole(t *testing.T) {
 	assert.Equal(t, "a", f.sh("git status --porcelain; ls"))
 }
 
-// Stamps spare a Reset from reading files, also in a later process. They must never hide an edit.
-func TestStampsHideNoEdit(t *testing.T) {
+// The stat cache saves a Reset from reading files, also in a later process. It must never hide an edit.
+func TestTheStatCacheHidesNoEdit(t *testing.T) {
 	t.Parallel()
 	tree := files{}
-	for i := range worthSaving {
+	for i := range minStatsToSave {
 		tree[fmt.Sprintf("d%d/e/f%d", i%5, i)] = "same"
 	}
 	f, root := newFixture(t, tree), t.TempDir()
 	open := func() *Copy { return must(must(f.OpenPool(root, PoolOptions{})).Get(t.Context())) }
 	c := open()
 	for _, next := range []func() *Copy{func() *Copy { return c }, open} {
-		// The second Reset settles the stamps of the folders, and of the files that the first wrote last.
+		// Only the second Reset caches the stats of the folders, and of the files that were racily clean after the
+		// first.
 		f.reset(c, f.first)
 		f.reset(c, f.first)
-		c.saveStamps()
+		c.saveStatCache()
 		shell(t, c.Dir, `cp -p d0/e/f0 ../was; printf SAME >d0/e/f0; touch -r ../was d0/e/f0
 			rm d1/e/f1; echo new >d2/e/new; chmod +x d3/e/f3; rm -r d4/e; ln -s ../d0/e d4/e`)
 		c = next()
 		work := must(c.CollectWork(t.Context(), CollectOptions{}))
-		assert.Len(t, must(f.Changes(t.Context(), f.first, work.Head)), 5+worthSaving/5)
+		assert.Len(t, must(f.Changes(t.Context(), f.first, work.Head)), 5+minStatsToSave/5)
 		f.reset(c, f.first)
 		shell(t, c.Dir, `rm .git/index; git reset -q; test -z "$(git status --porcelain)"`)
 	}

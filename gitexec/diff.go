@@ -18,7 +18,7 @@ const maxAdded = 64 << 20
 type Patch struct {
 	Text      []byte
 	Truncated bool       // whether Text was cut at the limit
-	Files     []FileDiff // every file, however Text was cut
+	Files     []FileDiff // every changed file, even if Text was cut
 }
 
 // A FileDiff is what a Patch does to one file.
@@ -30,8 +30,8 @@ type FileDiff struct {
 	Partial bool // whether Added lacks text because the whole patch adds more than 64 MiB
 }
 
-// Diff compares two commits or trees, and keeps up to limit bytes of text. No attribute or config
-// applies: only its content makes a file binary.
+// Diff compares two commits or trees, and keeps up to limit bytes of the patch text. No attribute or config applies, so
+// a change cannot be hidden by marking its file as binary.
 func (r *Repo) Diff(ctx context.Context, from, to events.SHA, limit int64) (Patch, error) {
 	changes, err := r.Changes(ctx, from, to)
 	if err != nil || len(changes) == 0 {
@@ -43,9 +43,9 @@ func (r *Repo) Diff(ctx context.Context, from, to events.SHA, limit int64) (Patc
 		}
 	}
 	text, parser := &prefixWriter{limit: limit}, &patchParser{changes: changes, room: maxAdded}
-	err = r.inScratch(ctx, settings{{"core.quotePath", "false"}}, nil, func(where call) error {
-		where.stdout = io.MultiWriter(text, parser)
-		_, err := r.run(ctx, where, "diff-tree", "-r", "--patch", "--no-renames", "--no-ext-diff", "--no-textconv",
+	err = r.inScratch(ctx, settings{{"core.quotePath", "false"}}, nil, func(inv invocation) error {
+		inv.stdout = io.MultiWriter(text, parser)
+		_, err := r.run(ctx, inv, "diff-tree", "-r", "--patch", "--no-renames", "--no-ext-diff", "--no-textconv",
 			"--ignore-submodules=none", string(from), string(to), "--")
 		return err
 	})
@@ -61,13 +61,14 @@ func (r *Repo) Diff(ctx context.Context, from, to events.SHA, limit int64) (Patc
 	return Patch{Text: text.kept, Truncated: text.cut, Files: parser.files}, nil
 }
 
-// A patchParser reads a patch as it streams by. Files come in the order of changes.
+// A patchParser fills in FileDiffs from the output of `git diff-tree` as it is written. Git shows the files in the
+// order of changes, which is where their paths are taken from.
 type patchParser struct {
 	changes []Change
 	files   []FileDiff
 	header  string
 	inHunk  bool
-	// pieces are the start of the line that is being read, and size is their length.
+	// pieces hold the part of the current line that has arrived so far, and size is their total length.
 	pieces []string
 	size   int64
 	room   int64

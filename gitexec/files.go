@@ -1,46 +1,36 @@
 package gitexec
 
 import (
-	"context"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/cockroachdb/errors"
-	"golang.org/x/sys/unix"
 )
-
-// lockPoll is how often a lock that another holds is tried again.
-const lockPoll = 2 * time.Millisecond
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
 
-// isDir does not follow a symlink.
+// isDir reports whether path is a folder. It does not follow a symlink.
 func isDir(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir()
 }
 
-func absolute(base, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(base, path)
-}
-
-// readOptional reads one of git's own files, whose absence means the same as its being empty.
+// readOptional returns the content of a trusted file, or "" if it cannot be read. It is for files whose absence means
+// the same as their being empty.
 func readOptional(path string) string {
 	data, _ := os.ReadFile(path)
 	return string(data)
 }
 
-// openRegular opens a file that an agent may have replaced with a symlink or a FIFO.
+// openRegular opens a regular file for reading. It fails, without following or blocking, if an agent has put a symlink
+// or a FIFO at path.
 func openRegular(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -94,7 +84,7 @@ func createFile(path string, perm fs.FileMode, content io.Reader) error {
 	return errors.Join(err, file.Close())
 }
 
-// removeAll also removes read-only folders.
+// removeAll is os.RemoveAll that also removes folders without write or search permission.
 func removeAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
@@ -108,7 +98,8 @@ func removeAll(path string) error {
 	return errors.WithStack(os.RemoveAll(path))
 }
 
-// ensureDir makes path a real folder that its owner can use, whatever is there now.
+// ensureDir makes path a real folder that its owner can read, write and search. It replaces a file or symlink that is
+// there.
 func ensureDir(path string) error {
 	info, err := os.Lstat(path)
 	switch {
@@ -122,102 +113,49 @@ func ensureDir(path string) error {
 	return errors.WithStack(os.MkdirAll(path, 0o777))
 }
 
-// A stamp is what lstat says about a file. No edit leaves it the same, since a process cannot set
-// the change time. The zero stamp is a missing file.
-type stamp struct {
-	Size, Modified, Changed int64
-	Inode                   uint64
-	Mode                    fs.FileMode
-	Owner, Group            uint32
-}
-
-// is reports whether a file that has the stamp now is the one that s was taken of.
-func (s stamp) is(now stamp) bool { return s == now && s.Inode != 0 }
-
-func stampAt(path string) stamp { return stampIn(unix.AT_FDCWD, path) }
-
-// stampIn returns the stamp of a name in an open folder.
-func stampIn(dir int, name string) stamp {
-	var sys unix.Stat_t
-	err := unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
-	for err == unix.EINTR {
-		err = unix.Fstatat(dir, name, &sys, unix.AT_SYMLINK_NOFOLLOW)
+// syncDir makes dir contain exactly the given files, whatever it contains now. A name that ends in a slash is a folder.
+// It follows no symlink. Existing files are overwritten in place, because creating an inode costs far more than a
+// write.
+func syncDir(dir string, files map[string]string) error {
+	folders := map[string]bool{}
+	for name := range files {
+		addParents(folders, name)
 	}
-	if err != nil {
-		return stamp{}
-	}
-	mode := fs.FileMode(sys.Mode & 0o777)
-	switch sys.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-	case unix.S_IFDIR:
-		mode |= fs.ModeDir
-	case unix.S_IFLNK:
-		mode |= fs.ModeSymlink
-	default:
-		mode |= fs.ModeIrregular
-	}
-	return stamp{sys.Size, sys.Mtim.Nano(), sys.Ctim.Nano(), sys.Ino, mode, sys.Uid, sys.Gid}
-}
-
-// A visitor is shown a name, and says whether a folder is to be entered.
-type visitor func(name string, s stamp) (enter bool, err error)
-
-// walk visits what is under a folder ("" or "name/") of root, never through a symlink. It first makes usable each folder that it enters.
-func walk(root, prefix string, visit visitor) error {
-	path := filepath.Join(root, prefix)
-	if err := ensureDir(path); err != nil {
-		return err
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	names, err := dir.Readdirnames(0)
-	stamps, fd := make([]stamp, len(names)), int(dir.Fd())
-	for i, name := range names {
-		stamps[i] = stampIn(fd, name)
-	}
-	_ = dir.Close()
-	for i := 0; err == nil && i < len(names); i++ {
-		err = descend(root, prefix+names[i], stamps[i], visit)
+	err := walk(dir, "", func(name string, s fileStat) (bool, error) {
+		if _, wanted := files[name]; wanted && s.Mode.IsRegular() && s.Mode&0o600 == 0o600 || folders[name] && s.Mode.IsDir() {
+			return s.Mode.IsDir(), nil
+		}
+		return false, removeAll(filepath.Join(dir, name))
+	})
+	for name, content := range files {
+		switch path := filepath.Join(dir, name); {
+		case err != nil:
+		case strings.HasSuffix(name, "/"):
+			err = os.MkdirAll(path, 0o777)
+		default:
+			err = overwrite(path, content)
+		}
 	}
 	return errors.WithStack(err)
 }
 
-// descend visits one name and, if it is to be entered, what is under it.
-func descend(root, name string, s stamp, visit visitor) error {
-	if enter, err := visit(name, s); !enter || err != nil {
-		return err
-	}
-	return walk(root, name+"/", visit)
-}
-
-// hold takes a lock that the kernel drops when we, and any git that inherited it, have gone.
-func hold(ctx context.Context, path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, errors.WithStack(err)
-	}
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	for {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
+// overwrite writes content into the existing file at path. If the file is missing it is created, and if it has other
+// hard links it is replaced, so that the write does not reach those.
+func overwrite(path, content string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		var info syscall.Stat_t
+		if syscall.Fstat(int(file.Fd()), &info) == nil && info.Nlink == 1 {
+			_, err = io.WriteString(file, content)
+			if err == nil && info.Size > int64(len(content)) {
+				err = file.Truncate(int64(len(content)))
+			}
+			return errors.WithStack(err)
 		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = ctx.Err()
-		}
-		if err != nil {
-			_ = file.Close()
-			return nil, errors.Wrapf(err, "lock %s", path)
-		}
-		time.Sleep(lockPoll)
+		_ = os.Remove(path)
+	} else if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return errors.WithStack(err)
 	}
-}
-
-func release(lock *os.File) {
-	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
-	_ = lock.Close()
+	return createFile(path, 0o666, strings.NewReader(content))
 }

@@ -12,17 +12,18 @@ import (
 	"landfall/events"
 )
 
-// lfsFilter is the one filter that git runs in the copies.
+// lfsFilter is the name of Git LFS's filter, which is the only filter that runs in a copy.
 const lfsFilter = "lfs"
 
-// encrypting matches the usual names of filters that encrypt. Such a filter counts as
-// required even where git's config does not say so, or lacks it, as in a locked clone.
+// encrypting matches the usual names of filters that encrypt. Such a filter counts as required even if git's config
+// does not say so or does not define it, as in a locked git-crypt clone.
 var encrypting = regexp.MustCompile(`(?i)crypt|sops|secret|vault|strongbox|gpg|seal`)
 
-// A Filter is one that a repository's attributes name.
+// A Filter is a clean/smudge filter that a repository's attributes name.
 type Filter struct {
 	Name string
-	// Configured is set if git's config has its command, and Required if no file may be stored without it.
+	// Configured is set if git's config has a command for the filter. Required is set if no file may be stored without
+	// passing through it.
 	Configured, Required bool
 }
 
@@ -34,12 +35,13 @@ func (s settings) filter(name string) Filter {
 	}
 }
 
-// filtersOff keeps git in a copy from running the filters of the user's global config, other
-// than that of LFS. It would show the agent files in clear, and the host would filter its files a second time.
+// filtersOff returns config for a copy that disables every filter but LFS. Otherwise git there would run the filters of
+// the user's global config: the agent would see decrypted files, and the host would filter the agent's files a second
+// time.
 func (s settings) filtersOff() (off settings) {
 	for _, entry := range s.only("filter.") {
 		if !strings.HasPrefix(entry.key, "filter."+lfsFilter+".") {
-			off = append(off, setting{entry.key, ""}) // an empty value is no command, and is false
+			off = append(off, setting{entry.key, ""}) // an empty value means no command, and false
 		}
 	}
 	return off
@@ -53,7 +55,7 @@ func (r *Repo) Filters(ctx context.Context, commit events.SHA) (filters []Filter
 	if err != nil {
 		return nil, err
 	}
-	top, err := r.topFolder(ctx, commit)
+	top, err := r.loadTreeOf(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,8 @@ func (r *Repo) Filters(ctx context.Context, commit events.SHA) (filters []Filter
 	return filters, err
 }
 
-func (f *folder) attributePaths(prefix string) (names []string) {
+// attributePaths returns the path of .gitattributes in each folder that has such a file in it or below it.
+func (f *treeNode) attributePaths(prefix string) (names []string) {
 	if f == nil || f.attributes == "" {
 		return nil
 	}
@@ -84,12 +87,13 @@ func (f *folder) attributePaths(prefix string) (names []string) {
 
 func changesAttributes(c Change) bool { return path.Base(c.Path) == attributesFile }
 
-// writtenBy returns all that the commits from base to head write, and those commits that bring attributes of their own.
+// writtenBy returns every version of a file that the commits from base to head write. ownRules are those of the commits
+// that change a .gitattributes file.
 func (r *Repo) writtenBy(ctx context.Context, base, head events.SHA) (written []Change, ownRules []events.SHA, _ error) {
 	commits, err := r.Commits(ctx, base, head)
 	seen := map[Change]bool{}
 	for _, commit := range commits {
-		fork, err := r.forkOf(ctx, base, commit)
+		fork, err := r.forkPoint(ctx, base, commit)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -101,15 +105,16 @@ func (r *Repo) writtenBy(ctx context.Context, base, head events.SHA) (written []
 		for _, change := range changes {
 			seen[change] = true
 		}
-		if written = append(written, changes...); slices.ContainsFunc(changes, changesAttributes) {
+		written = append(written, changes...)
+		if slices.ContainsFunc(changes, changesAttributes) {
 			ownRules = append(ownRules, commit)
 		}
 	}
 	return written, ownRules, err
 }
 
-// filtersOfWork returns the filter of each of the paths under the rules of a base and of some commits on it.
-// A rule of the base holds even if a commit takes it away, and one of any commit holds for all.
+// filtersOfWork returns the filter of each path under the attributes of base and of the commits ownRules. A rule of the
+// base applies even if a commit removes it, and a rule that any commit adds applies to all the commits.
 func (r *Repo) filtersOfWork(ctx context.Context, base events.SHA, ownRules []events.SHA, names []string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, commit := range append(slices.Clip(ownRules), base) {
@@ -133,14 +138,15 @@ func (r *Repo) filtersAt(ctx context.Context, commit events.SHA, names []string)
 	return filters, err
 }
 
-// A Move is work that is to go from one base to another.
+// A Move describes the commits from Base to Head, which are about to be moved on to Onto.
 type Move struct {
 	Base, Head, Onto events.SHA
-	// Unfiltered is set if the commits have not been through Clean at all.
+	// Unfiltered is set if the commits have never been through ApplyCleanFilters.
 	Unfiltered bool
 }
 
-// NewlyFiltered returns the required filter of each file that the work writes, that has not been through it, and that would be under it.
+// NewlyFiltered returns the files that the work writes, that a required filter covers at m.Onto, and that have not been
+// through that filter. It maps each path to the filter's name.
 func (r *Repo) NewlyFiltered(ctx context.Context, m Move) (map[string]string, error) {
 	if moved, err := r.Changes(ctx, m.Base, m.Onto); err != nil || !m.Unfiltered && !slices.ContainsFunc(moved, changesAttributes) {
 		return nil, err
@@ -161,7 +167,8 @@ func (r *Repo) NewlyFiltered(ctx context.Context, m Move) (map[string]string, er
 	return r.newlyRequired(ctx, before, now)
 }
 
-// UnfilteredByRevert returns the files that a landing's revert would bring back from before a required filter covered them.
+// UnfilteredByRevert returns the files that reverting a landing would restore in unfiltered form, because they were
+// stored before a required filter covered them.
 func (r *Repo) UnfilteredByRevert(ctx context.Context, landing, onto events.SHA) ([]string, error) {
 	commit, err := r.Commit(ctx, landing)
 	if err != nil {
@@ -178,6 +185,7 @@ func (r *Repo) UnfilteredByRevert(ctx context.Context, landing, onto events.SHA)
 	return slices.Sorted(maps.Keys(exposed)), err
 }
 
+// newlyRequired reduces now to the paths that had no filter before and have a required one now.
 func (r *Repo) newlyRequired(ctx context.Context, before, now map[string]string) (map[string]string, error) {
 	config, err := r.settings(ctx)
 	maps.DeleteFunc(now, func(path, name string) bool { return before[path] != "" || !config.filter(name).Required })

@@ -8,8 +8,9 @@ import (
 	"landfall/events"
 )
 
-// storedBlobs returns those of the work's blobs that are a filter's output already, and must not go through it
-// again. A blob is that only if a rule covered its file where it was stored: one from before the rule is in clear.
+// storedBlobs returns those of the work's blobs that are already the output of a filter, and so must not be filtered
+// again. A blob counts only if a filter rule covered its path in the commit where it is found: a blob from before the
+// rule was added is unfiltered.
 func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered []string) (map[events.SHA]bool, error) {
 	written, _, err := r.writtenBy(ctx, options.Base, options.Head)
 	if err != nil {
@@ -35,7 +36,7 @@ func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered [
 	for i := 0; err == nil && i < len(options.Given); i++ {
 		var fork events.SHA
 		var ownRules []events.SHA
-		if fork, err = r.forkOf(ctx, options.Base, options.Given[i]); err == nil {
+		if fork, err = r.forkPoint(ctx, options.Base, options.Given[i]); err == nil {
 			files, ownRules, err = r.writtenBy(ctx, fork, options.Given[i])
 		}
 		if err == nil {
@@ -45,7 +46,7 @@ func (r *Repo) storedBlobs(ctx context.Context, options CleanOptions, filtered [
 	if err != nil {
 		return nil, err
 	}
-	// It may also have been put back as it once was.
+	// A file may also have been restored to a version from the base's history.
 	commits, err := r.commitsChanging(ctx, options.Base, filtered)
 	for _, commit := range commits {
 		files = nil
@@ -70,7 +71,7 @@ func (r *Repo) commitsChanging(ctx context.Context, tip events.SHA, names []stri
 	for _, name := range names {
 		input.WriteString(":(top,literal)" + strings.ReplaceAll(name, "\n", "") + "\n")
 	}
-	out, err := r.run(ctx, r.own().feed(input.String()), "rev-list", "--stdin")
+	out, err := r.run(ctx, r.inCheckout().withInput(input.String()), "rev-list", "--stdin")
 	for _, sha := range lines(out) {
 		commits = append(commits, events.SHA(sha))
 	}

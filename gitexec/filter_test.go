@@ -8,7 +8,8 @@ import (
 	"landfall/events"
 )
 
-// The filter is its own inverse, so a file that went through it twice is in clear. Its key is in the git folder.
+// scramble configures a filter that is its own inverse, so a file that was filtered twice is plain text again. Its key
+// is in the git folder.
 const scramble = `echo n-za-m >.git/key
 	for way in clean smudge; do git config filter.scramble.$way 'tr a-z $(cat .git/key)'; done; git config filter.scramble.required true`
 
@@ -18,7 +19,7 @@ func newVault(t *testing.T, config string) *fixture {
 	return openFixture(t, f.Root)
 }
 
-func TestCleanFiltersEveryCommitOnce(t *testing.T) {
+func TestCleanFiltersApplyToEveryCommitOnce(t *testing.T) {
 	t.Parallel()
 	f, ctx := newVault(t, scramble), t.Context()
 	draft := f.commit(f.first, files{"vault/new": "draft\n", "plain": "plain\n"})
@@ -41,7 +42,7 @@ func TestGitInACopyRunsNoFilterOfTheGlobalConfig(t *testing.T) {
 		rm vault/old; git checkout -q vault/old; cat vault/old; echo new >vault/new; git add vault; git cat-file blob :vault/new`))
 }
 
-func TestCleanFollowsARuleThatTheWorkAdds(t *testing.T) {
+func TestCleanFiltersFollowARuleThatTheWorkAdds(t *testing.T) {
 	t.Parallel()
 	f := newVault(t, scramble+"; git config filter.other.clean 'touch ran'")
 	work := f.commit(f.commit(f.first, files{"d/key": "key\n", "d/x": "x\n"}), files{"d/.gitattributes": "key filter=scramble\nx filter=other\n"})
@@ -50,7 +51,7 @@ func TestCleanFollowsARuleThatTheWorkAdds(t *testing.T) {
 	assert.NoFileExists(t, f.Root+"/ran", "an agent cannot choose a program for the host to run")
 }
 
-func TestCleanLeavesOutWhatItCannotStoreSafely(t *testing.T) {
+func TestAFileThatCannotBeFilteredSafelyIsLeftOut(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ config, path, failure string }{
 		"the filter fails":          {scramble + "; git config filter.scramble.clean 'echo locked >&2; exit 1'", "vault/new", "locked"},
@@ -75,7 +76,7 @@ func TestAFilterThatThisMachineLacksIsRequiredOnlyIfItEncrypts(t *testing.T) {
 	assert.Equal(t, []string{"a.ipynb"}, pathsOf(must(f.Changes(t.Context(), f.first, cleaned.Head))))
 }
 
-func TestCleanForARuleThatIsNewerThanTheWork(t *testing.T) {
+func TestARuleThatIsNewerThanTheWorkIsApplied(t *testing.T) {
 	t.Parallel()
 	f, ctx := newVault(t, scramble), t.Context()
 	work := f.commit(f.first, files{"a.key": "key\n", "vault/new": "arj\n"})

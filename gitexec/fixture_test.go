@@ -12,7 +12,7 @@ import (
 	"landfall/events"
 )
 
-// The base branch of every test repository.
+// trunk is the base branch of every test repository.
 const trunk = "release/2.x"
 
 type files = map[string]string
@@ -97,7 +97,8 @@ func (f *fixture) sh(script string) string {
 func (f *fixture) commit(parent events.SHA, content files) events.SHA {
 	ctx, edits := f.t.Context(), map[string]Entry{}
 	for name, text := range content {
-		if edits[name] = (Entry{}); text != "" {
+		edits[name] = (Entry{})
+		if text != "" {
 			edits[name] = Entry{ModeFile, must(f.WriteBlob(ctx, []byte(text)))}
 		}
 	}
@@ -114,7 +115,8 @@ func (f *fixture) content(treeish events.SHA) files {
 
 func (f *fixture) trunkTip() events.SHA { return must(f.Resolve(f.t.Context(), trunk)) }
 
-func (f *fixture) deliver(content files) events.SHA {
+// land commits content on the base branch with SwapBranch, and returns the commit.
+func (f *fixture) land(content files) events.SHA {
 	f.t.Helper()
 	from := f.trunkTip()
 	to := f.commit(from, content)
@@ -134,8 +136,8 @@ func (f *fixture) reset(c *Copy, at events.SHA) {
 	require.NoError(f.t, c.Reset(f.t.Context(), Checkout{Head: at, Branch: "impl/w-1", BaseBranch: trunk, Base: at}))
 }
 
-// cost counts the git processes that do starts.
-func (f *fixture) cost(do func()) int64 {
+// countProcesses counts the git processes that do starts.
+func (f *fixture) countProcesses(do func()) int64 {
 	before := f.ProcessCount()
 	do()
 	return f.ProcessCount() - before

@@ -11,13 +11,13 @@ import (
 	"landfall/internal/crashpoint"
 )
 
-// placeholderHead is what the file HEAD names where refs are not kept in files.
+// placeholderHead is what the file HEAD points to in a repository that does not store its refs as files.
 const placeholderHead = branchPrefix + ".invalid"
 
-// errSwitched means that HEAD is not on the branch that it was to be turned from.
+// errSwitched means that HEAD was not on the expected branch, because the operator has switched branches.
 var errSwitched = errors.New("its branch was switched")
 
-// reftable returns the stack that holds the checkout's HEAD, if it has one.
+// reftable returns the reftable that holds the checkout's HEAD, and false if the refs are stored as files.
 func (w worktree) reftable() (reftable, bool) {
 	return reftable(w.file("reftable")), exists(w.file("reftable/tables.list"))
 }
@@ -31,7 +31,7 @@ func (w worktree) readHead() (Ref, error) {
 	name, symbolic := strings.CutPrefix(strings.TrimSpace(readOptional(w.file("HEAD"))), "ref: ")
 	switch {
 	case name == placeholderHead:
-		return "", errors.WithHint(errors.Newf("%s keeps its refs in another place, which is not supported", w.gitDir),
+		return "", errors.WithHint(errors.Newf("%s uses a ref storage that is not supported", w.gitDir),
 			"make a clone whose `extensions.refStorage` is unset or `reftable`, and run landfall there")
 	case symbolic:
 		return Ref(name), nil
@@ -39,7 +39,7 @@ func (w worktree) readHead() (Ref, error) {
 	return "", nil
 }
 
-// head is readHead for those to whom a HEAD that cannot be read is on no branch.
+// head is readHead, but returns "" if HEAD cannot be read.
 func (w worktree) head() Ref {
 	head, _ := w.readHead()
 	return head
@@ -59,10 +59,10 @@ func (w worktree) has(name string) bool {
 func (r *Repo) headWritten(ctx context.Context, w worktree) time.Time {
 	stack, ok := w.reftable()
 	if !ok {
-		return time.Unix(0, stampAt(w.file("HEAD")).Modified)
+		return time.Unix(0, lstat(w.file("HEAD")).Modified)
 	}
 	head, _ := stack.read("HEAD")
-	out, _ := r.run(ctx, call{dir: w.root}.with("GIT_DIR="+w.gitDir), "log", "--walk-reflogs", "-1", "--no-show-signature", "--date=unix", "--format=%gd", "HEAD", "--")
+	out, _ := r.run(ctx, invocation{dir: w.root}.withEnv("GIT_DIR="+w.gitDir), "log", "--walk-reflogs", "-1", "--no-show-signature", "--date=unix", "--format=%gd", "HEAD", "--")
 	var logged int64
 	if _, err := fmt.Sscanf(out, "HEAD@{%d}", &logged); err == nil && head.written.Unix() > logged {
 		return time.Unix(logged+1, 0)
@@ -70,16 +70,17 @@ func (r *Repo) headWritten(ctx context.Context, w worktree) time.Time {
 	return head.written
 }
 
-// turnHead points HEAD from one branch at another, if whileLocked agrees. While that runs, no commit or
-// switch in the checkout can complete. It must be brief and write no ref: in a reftable, all refs share the lock.
-func (r *Repo) turnHead(ctx context.Context, w worktree, from, to Ref, whileLocked func() error) error {
+// switchHead changes HEAD from one branch to another, unless whileLocked returns an error. It touches neither the index
+// nor the files. While whileLocked runs, no commit or switch in the checkout can complete. It must be quick and must
+// write no ref, because all the refs of a reftable share one lock.
+func (r *Repo) switchHead(ctx context.Context, w worktree, from, to Ref, whileLocked func() error) error {
 	if _, ok := w.reftable(); ok {
-		return r.turnHeadByGit(ctx, w, from, to, whileLocked)
+		return r.switchHeadInReftable(ctx, w, from, to, whileLocked)
 	}
-	// Before 2.46, git cannot change a symbolic ref in a transaction.
+	// Git before 2.46 cannot change a symbolic ref in a transaction, so we take HEAD.lock ourselves.
 	lock := w.gitLock("HEAD")
 	defer lock.drop()
-	if err := lock.take("ref: "+string(to)+"\n", headPatience); err != nil {
+	if err := lock.take("ref: "+string(to)+"\n", headLockTimeout); err != nil {
 		return err
 	}
 	if w.head() != from {
@@ -91,11 +92,13 @@ func (r *Repo) turnHead(ctx context.Context, w worktree, from, to Ref, whileLock
 	return lock.commit()
 }
 
-func (r *Repo) turnHeadByGit(ctx context.Context, w worktree, from, to Ref, whileLocked func() error) error {
+// switchHeadInReftable is switchHead by a `git update-ref` transaction, which holds the lock between its prepare and
+// its commit.
+func (r *Repo) switchHeadInReftable(ctx context.Context, w worktree, from, to Ref, whileLocked func() error) error {
 	defer crashpoint.AroundCall("turn", "HEAD")()
 	updater := r.updater
-	if w.gitDir != r.gitDir { // git lets nobody set another checkout's HEAD
-		updater = &server{repo: r, args: updater.args, finishes: true, gitDir: w.gitDir}
+	if w.gitDir != r.gitDir { // git can set only the HEAD of the checkout that it runs in
+		updater = &batchProcess{repo: r, args: updater.args, outlivesHost: true, gitDir: w.gitDir}
 		defer updater.close()
 	}
 	var veto error
@@ -109,17 +112,18 @@ func (r *Repo) turnHeadByGit(ctx context.Context, w worktree, from, to Ref, whil
 			}
 		}
 		end := "commit\x00"
-		if veto = whileLocked(); veto != nil {
+		veto = whileLocked()
+		if veto != nil {
 			end = "abort\x00"
 		}
 		agreed = veto == nil
 		_, err := updater.ask(end)
 		return err
 	}
-	err := despiteKills(ctx, func() error {
-		err := r.withIntent(ctx, r.reftableLocks(w), func() error { return updater.doOnce(ctx, transact) })
+	err := retryIfKilled(ctx, func() error {
+		err := r.withLockIntent(ctx, r.reftableLocks(w), func() error { return updater.doOnce(ctx, transact) })
 		if agreed && w.head() == to {
-			return nil // even if git was killed just after it had finished
+			return nil // HEAD was switched, even if git was killed before it could say so
 		}
 		return err
 	})

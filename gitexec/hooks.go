@@ -14,29 +14,31 @@ var hookEvents = []string{
 	"post-update", "reference-transaction", "push-to-checkout", "pre-auto-gc", "post-rewrite", "sendemail-validate", "post-index-change",
 }
 
-// hookNames are the values of NAME in hook.NAME.enabled that turn off the hooks which config defines.
-// core.hooksPath has no effect on those.
+// hookNames are the values of NAME for which hook.NAME.enabled=false must be set to disable the hooks that are defined
+// in git's config. Setting core.hooksPath does not disable those.
 type hookNames []string
 
-// falseVariable holds "false" in every git that we start. Unlike -c, --config-env takes a key with an equals sign.
+// falseVariable is an environment variable that is "false" in every git that we start. It is for --config-env, which
+// unlike -c accepts a key that contains an equals sign.
 const falseVariable = "LANDFALL_FALSE"
 
 func (names hookNames) flags() (flags []string) {
-	for _, entry := range names.off() {
+	for _, entry := range names.disablingConfig() {
 		flags = append(flags, "--config-env="+entry.key+"="+falseVariable)
 	}
 	return flags
 }
 
-func (names hookNames) off() (off settings) {
+func (names hookNames) disablingConfig() (disablingConfig settings) {
 	for _, name := range names {
-		off = append(off, setting{"hook." + name + ".enabled", "false"})
+		disablingConfig = append(disablingConfig, setting{"hook." + name + ".enabled", "false"})
 	}
-	return off
+	return disablingConfig
 }
 
-// configHooks names each event and each hook. Git 2.55 can turn off an event, which also covers a hook that is
-// added while it runs. But 2.54 cannot, and no version does if config has given that event's name to a hook.
+// configHooks returns the name of every hook event, and of every hook that the config defines. Both are needed. Git
+// 2.55 can disable a whole event, which also covers a hook that is added while git runs. But 2.54 cannot, and no
+// version does if the config has a hook with the same name as the event.
 func (r *Repo) configHooks(ctx context.Context) (hookNames, error) {
 	if !r.version.atLeast(hasConfigHooks) {
 		return nil, nil
@@ -68,7 +70,7 @@ func (r *Repo) submoduleHooks(ctx context.Context, dir string) (hookNames, error
 		return nil, err
 	}
 	index, err := sub.git(ctx, "ls-files", "--stage", "-z")
-	for _, record := range records(index) {
+	for _, record := range splitNUL(index) {
 		_, name, _ := strings.Cut(record, "\t")
 		if nested := filepath.Join(dir, name); err == nil && strings.HasPrefix(record, string(ModeSubmodule)) && isDir(nested) && exists(nested+"/.git") {
 			var more hookNames

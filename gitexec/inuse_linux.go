@@ -2,7 +2,8 @@ package gitexec
 
 import "golang.org/x/sys/unix"
 
-// inUse reports whether a process is known to have the file open. Only then does Linux deny a lease with EAGAIN.
+// inUse reports whether another process is known to have the file open. Linux refuses a write lease with EAGAIN only in
+// that case.
 func inUse(path string) bool {
 	file, err := openRegular(path)
 	if err != nil {

@@ -21,21 +21,23 @@ import (
 )
 
 const (
-	// maxAttributes bounds an attributes file that is searched.
+	// maxAttributes is the size of the largest .gitattributes file that is searched for LFS rules.
 	maxAttributes = 16 << 20
-	// pointerFormat is the blob that git holds in place of an LFS file: its content's id, and its size.
+	// pointerFormat is the format of the blob that git stores in place of an LFS file. It gives the content's SHA-256
+	// and size.
 	pointerFormat = "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n"
 )
 
 var pointerPattern = regexp.MustCompile(`\Aversion https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize \d+\n\z`)
 
-// CheckLFS reports whether the entries of a tree use LFS, and why copies would then lack the files' contents.
+// CheckLFS reports whether the entries of a tree use LFS. If they do, it returns an error when git-lfs is not installed
+// or not set up, since copies would then hold pointers instead of contents.
 func (r *Repo) CheckLFS(ctx context.Context, entries []Change) (used bool, err error) {
 	if !slices.ContainsFunc(entries, func(entry Change) bool {
 		if filepath.Base(entry.Path) != attributesFile {
 			return false
 		}
-		text, _ := r.ReadBlob(ctx, entry.New.SHA, maxAttributes) // what cannot be read names no filter
+		text, _ := r.ReadBlob(ctx, entry.New.SHA, maxAttributes) // an unreadable file counts as having no LFS rule
 		return slices.ContainsFunc(lines(string(text)), func(line string) bool {
 			return !strings.HasPrefix(line, "#") && slices.Contains(strings.Fields(line), "filter=lfs")
 		})
@@ -61,25 +63,27 @@ func (r *Repo) lfsStore(ctx context.Context) (lfsStore, error) {
 	return lfsStore(absolute(r.CommonDir, cmp.Or(config.get("lfs.storage"), "lfs"))), err
 }
 
-// readableLFS returns the folders through which git-lfs in a copy reads the store.
+// readableLFS returns the folders that git-lfs in a copy must be able to read to reach the operator's LFS store.
 func (r *Repo) readableLFS() (folders []string) {
-	// A config that cannot be read, or a link that cannot be made, fails the first Reset.
+	// Errors are ignored here, because the first Reset meets and reports the same ones.
 	store, _ := r.lfsStore(context.Background())
 	_, _ = r.lfsAlternates(context.Background())
-	return slices.DeleteFunc([]string{store.objects(), r.state(lfsLender)}, func(dir string) bool { return !exists(dir) })
+	return slices.DeleteFunc([]string{store.objects(), r.statePath(lfsAlternateDir)}, func(dir string) bool { return !exists(dir) })
 }
 
-// lfsLender is a folder of ours that looks like a repository with no objects but those in LFS.
-const lfsLender = "lfs-lender"
+// lfsAlternateDir names a state folder that is laid out like a git folder: it has an empty objects folder, and a
+// symlink lfs to the operator's LFS store.
+const lfsAlternateDir = "lfs-lender"
 
-// lfsAlternates returns the lines that a copy's alternates need for git-lfs to find the store. It
-// looks for lfs/objects beside each alternate, and does not ask where lfs.storage has put that.
+// lfsAlternates returns the extra line that a copy's objects/info/alternates needs if lfs.storage has moved the store.
+// git-lfs looks for lfs/objects beside each alternate and ignores that repository's lfs.storage, so the line points
+// into lfsAlternateDir.
 func (r *Repo) lfsAlternates(ctx context.Context) (string, error) {
 	store, err := r.lfsStore(ctx)
 	if err != nil || string(store) == filepath.Join(r.CommonDir, "lfs") {
 		return "", err
 	}
-	objects, link := r.state(lfsLender+"/objects"), r.state(lfsLender+"/lfs")
+	objects, link := r.statePath(lfsAlternateDir+"/objects"), r.statePath(lfsAlternateDir+"/lfs")
 	if target, _ := os.Readlink(link); target != string(store) {
 		temp := link + rand.Text()
 		err = errors.Join(os.MkdirAll(objects, 0o777), os.Symlink(string(store), temp), os.Rename(temp, link))
@@ -91,7 +95,8 @@ func (s lfsStore) objects() string { return filepath.Join(string(s), "objects") 
 
 func (s lfsStore) path(id string) string { return filepath.Join(s.objects(), id[:2], id[2:4], id) }
 
-// resolve returns the content that a blob points to, if it is a pointer and the store has that within limit.
+// resolve returns the content that an LFS pointer refers to. If blob is not a pointer, or the content is missing or
+// larger than limit, it returns blob itself and false.
 func (s lfsStore) resolve(blob []byte, limit int64) (content []byte, found bool, err error) {
 	pointer := pointerPattern.FindSubmatch(blob)
 	if pointer == nil {
@@ -105,9 +110,9 @@ func (s lfsStore) resolve(blob []byte, limit int64) (content []byte, found bool,
 	return content, true, errors.WithStack(err)
 }
 
-// put stores content under the id that it has, and returns its pointer.
+// put stores content under its SHA-256, and returns its pointer.
 func (s lfsStore) put(content io.Reader) (pointer []byte, _ error) {
-	scratch := filepath.Join(string(s), "tmp") // git-lfs clears it of what a killed process leaves
+	scratch := filepath.Join(string(s), "tmp") // git-lfs removes what a killed process leaves here
 	if err := os.MkdirAll(scratch, 0o777); err != nil {
 		return nil, errors.WithStack(err)
 	}
@@ -117,12 +122,12 @@ func (s lfsStore) put(content io.Reader) (pointer []byte, _ error) {
 		return nil, err
 	}
 	id := hex.EncodeToString(hash.Sum(nil))
-	pointer = fmt.Appendf(nil, pointerFormat, id, stampAt(temp).Size)
+	pointer = fmt.Appendf(nil, pointerFormat, id, lstat(temp).Size)
 	return pointer, errors.Join(os.MkdirAll(filepath.Dir(s.path(id)), 0o777), os.Rename(temp, s.path(id)))
 }
 
-// importLFS takes the contents that the agent's git-lfs stored. The copy's files
-// hold only the last version of each, and the agent's commits may name earlier ones.
+// importLFS copies the contents that the agent's git-lfs stored into the operator's store. The copy's files have only
+// the last version of each, and the agent's commits may point to earlier versions.
 func (c *Copy) importLFS(ctx context.Context) error {
 	theirs := lfsStore(c.path(".git/lfs"))
 	if !isDir(string(theirs)) || !isDir(theirs.objects()) {
@@ -133,11 +138,12 @@ func (c *Copy) importLFS(ctx context.Context) error {
 		return err
 	}
 	var size int64
-	return walk(theirs.objects(), "", func(name string, s stamp) (bool, error) {
+	return walk(theirs.objects(), "", func(name string, s fileStat) (bool, error) {
 		if !s.Mode.IsRegular() || exists(filepath.Join(ours.objects(), name)) {
 			return s.Mode.IsDir() && path.Dir(path.Dir(name)) == ".", nil
 		}
-		if size += s.Size; size > maxWork {
+		size += s.Size
+		if size > maxWorkBytes {
 			return false, tooMuchWork()
 		}
 		file, err := openRegular(filepath.Join(theirs.objects(), name))
@@ -150,8 +156,9 @@ func (c *Copy) importLFS(ctx context.Context) error {
 	})
 }
 
-// copyLFS gives a remote whose LFS store is a folder the contents that some commits point to, and reports whether it is one.
-// git-lfs would take the user's own lfs.storage for the remote's, and so copy nothing. It also fails under safe.bareRepository.
+// copyLFS uploads the LFS contents of some commits by copying files, if the remote's LFS store is a folder on this
+// machine, and reports whether it is. `git lfs push` cannot be used there: it mistakes the user's own lfs.storage for
+// the remote's, and so copies nothing, and it fails under safe.bareRepository.
 func (r Remote) copyLFS(ctx context.Context, commits []string) (isFolder bool, _ error) {
 	ours, err := r.repo.lfsStore(ctx)
 	if err != nil {
@@ -178,7 +185,7 @@ func (r Remote) copyLFS(ctx context.Context, commits []string) (isFolder bool, _
 				return true, mark(errors.Wrapf(err, "%s cannot store the LFS content of %s", r.name, name), ErrUnreachable)
 			}
 		}
-		if !exists(theirs.path(id)) { // a damaged file has gone in under another id
+		if !exists(theirs.path(id)) { // the local file was damaged, so put stored it under another id
 			return true, mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", name), ErrForbidden)
 		}
 	}
@@ -197,7 +204,8 @@ func (r Remote) lfsFolder(ctx context.Context) (lfsStore, error) {
 	remote := "remote." + r.name
 	address := cmp.Or(config.get("lfs.pushurl"), config.get("lfs.url"), config.get(remote+".lfspushurl"), config.get(remote+".lfsurl"))
 	if address == "" {
-		out, _ := r.repo.git(ctx, "remote", "get-url", "--push", "--", r.name) // the push names a remote that is missing
+		// If the remote is missing, the push reports it.
+		out, _ := r.repo.git(ctx, "remote", "get-url", "--push", "--", r.name)
 		address = strings.TrimSuffix(out, "\n")
 	}
 	if parsed, err := url.Parse(address); err == nil && parsed.Scheme == "file" {
@@ -208,7 +216,7 @@ func (r Remote) lfsFolder(ctx context.Context) (lfsStore, error) {
 		if address == "" || !exists(dir) {
 			continue
 		}
-		out, err := r.repo.run(ctx, call{dir: r.repo.Root}.with("GIT_DIR="+dir), "rev-parse", "--path-format=absolute", "--git-common-dir")
+		out, err := r.repo.run(ctx, invocation{dir: r.repo.Root}.withEnv("GIT_DIR="+dir), "rev-parse", "--path-format=absolute", "--git-common-dir")
 		if err == nil {
 			dir = strings.TrimSuffix(out, "\n")
 			return lfsStore(absolute(dir, cmp.Or(r.repo.configFile(ctx, filepath.Join(dir, "config")).get("lfs.storage"), "lfs"))), nil

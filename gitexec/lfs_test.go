@@ -3,6 +3,9 @@
 package gitexec
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
 	"path/filepath"
 	"testing"
 
@@ -12,7 +15,7 @@ import (
 	"landfall/events"
 )
 
-func TestOutsideCopiesHaveLFSFilesAndHarvestKeepsNewOnes(t *testing.T) {
+func TestOutsideCopiesHaveLFSFilesAndCollectWorkKeepsNewOnes(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm lfs")
 	c := f.newCopy(PoolOptions{})
@@ -41,7 +44,7 @@ func withLFSStorage(t *testing.T) (f *fixture, store string) {
 
 func TestOutsideACopyReadsEarlierVersionsFromTheUsersLFSStore(t *testing.T) {
 	f, store := withLFSStorage(t)
-	assert.Subset(t, f.ReadableDirs(), []string{store + "/objects", f.state(lfsLender)})
+	assert.Subset(t, f.ReadableDirs(), []string{store + "/objects", f.statePath(lfsAlternateDir)})
 	c := f.newCopy(PoolOptions{})
 	f.reset(c, f.trunkTip())
 	assert.Equal(t, "one", shell(t, c.Dir, "git checkout -q HEAD~ -- a.bin; cat a.bin"))
@@ -58,5 +61,26 @@ func TestOutsideAPushToAFolderBringsTheLFSContents(t *testing.T) {
 		f.sh("origin=" + origin + "; git init -q --bare $origin; " + setUp)
 		require.NoError(t, f.Remote("origin").SetRefs(t.Context(), map[Ref]events.SHA{Branch(trunk): f.trunkTip()}), setUp)
 		assert.Equal(t, "one\ntwo", shell(t, origin, "grep -rh . "+store+"/objects | sort"), setUp)
+	}
+}
+
+func TestOutsideAnLFSFileThatTheServerTurnsDownForbidsThePush(t *testing.T) {
+	f := newFixture(t, files{"a": "a"})
+	f.sh("git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one")
+	answer := fmt.Sprintf(`{"objects": [{"oid": "%x", "size": 3, "error": {"code": 422, "message": "too large"}}]}`, sha256.Sum256([]byte("one")))
+	remote := refusingRemote(t, f, http.StatusOK, answer)
+	assert.ErrorIs(t, remote.SetRefs(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
+}
+
+func TestOutsideAnLFSPointerWithoutContentForbidsThePushWhereverTheStoreIs(t *testing.T) {
+	for _, setUp := range []string{"store=.git/lfs", "store=" + t.TempDir() + "; git config lfs.storage $store"} {
+		f := newFixture(t, files{"a": "a"})
+		origin := t.TempDir()
+		f.sh("git init -q --bare " + origin + "; git remote add origin file://" + origin)
+		f.sh(setUp + "; git lfs install --local; git lfs track '*.bin'; printf one >one.bin; git add -A; git commit -qm one; rm one.bin $store/objects/*/*/*")
+		f = openFixture(t, f.Root) // The config is read once.
+		err := f.Remote("origin").SetRefs(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()})
+		assert.ErrorIs(t, err, ErrForbidden, setUp)
+		assert.ErrorContains(t, err, "LFS lacks the content of one.bin", setUp)
 	}
 }

@@ -11,25 +11,27 @@ import (
 	"landfall/events"
 )
 
-// A Link is a symbolic link in a checkout, followed to its end. All its paths are relative to the top.
+// A Link is a symbolic link in a checkout, resolved to its final target. All its paths are relative to the top of the
+// checkout.
 type Link struct {
 	Path string
-	// Target need not exist. It is "." for the top, and "" if the link leads out of the checkouts, or in a circle.
+	// Target need not exist. It is "." for the top of the checkout, and "" if the link leads out of the checkouts or
+	// forms a loop.
 	Target string
-	// Via are the links and folders on the way there.
+	// Via are the links and folders in the checkout that the resolution passes through.
 	Via []string
 }
 
 const (
 	// maxLinkHops is the longest chain of links that Linux follows.
 	maxLinkHops = 40
-	// maxLinkTarget is the most that a link can hold.
+	// maxLinkTarget is the length of the longest target that a link can have.
 	maxLinkTarget = 4096
 )
 
-// Links returns the symbolic links of a commit, and those that lie untracked at the top of a checkout.
+// Links returns the symbolic links in a commit, and the untracked ones in the top folder of each checkout.
 func (r *Repo) Links(ctx context.Context, commit events.SHA) ([]Link, error) {
-	top, err := r.topFolder(ctx, commit)
+	top, err := r.loadTreeOf(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +60,7 @@ func (r *Repo) Links(ctx context.Context, commit events.SHA) ([]Link, error) {
 	return links, nil
 }
 
-func (f *folder) eachLink(prefix string, see func(name string, blob events.SHA)) {
+func (f *treeNode) eachLink(prefix string, see func(name string, blob events.SHA)) {
 	for i, entry := range f.entries {
 		if entry.Mode == ModeSymlink {
 			see(prefix+entry.name, entry.SHA)
@@ -68,10 +70,10 @@ func (f *folder) eachLink(prefix string, see func(name string, blob events.SHA))
 	}
 }
 
-// A CheckoutView tells which paths of the machine lead into one of the operator's checkouts.
+// A CheckoutView resolves paths on this machine, to tell which of them lead into one of the operator's checkouts.
 type CheckoutView struct {
-	roots []string          // the longest first, since one may lie in another
-	links map[string]string // if set, these stand in for the links that the checkouts have on disk
+	roots []string          // the longest first, since one checkout may be inside another
+	links map[string]string // if set, used instead of the links that the checkouts have on disk
 }
 
 // CheckoutView returns a view of the operator's checkouts as they are on disk.
@@ -86,7 +88,8 @@ func (r *Repo) CheckoutView() CheckoutView {
 	return CheckoutView{roots: roots}
 }
 
-// inside returns a real path as a tree would name it, or "" if no tree can hold it.
+// inside returns a resolved path relative to the top of its checkout, or "" if it is outside the checkouts or inside
+// .git.
 func (v CheckoutView) inside(real string) string {
 	for _, root := range v.roots {
 		if rest, ok := strings.CutPrefix(real+"/", root+"/"); ok && !strings.HasPrefix(rest, ".git/") {
@@ -96,8 +99,8 @@ func (v CheckoutView) inside(real string) string {
 	return ""
 }
 
-// follow resolves an absolute path as the kernel does, but goes on past names that do not exist.
-func (v CheckoutView) follow(name string) (real string, way Link) {
+// follow resolves an absolute path as the kernel does, but continues past names that do not exist.
+func (v CheckoutView) follow(name string) (real string, link Link) {
 	real = "/"
 	for rest, hops := strings.Split(name, "/"), 0; len(rest) > 0; {
 		next := path.Join(real, rest[0])
@@ -108,35 +111,39 @@ func (v CheckoutView) follow(name string) (real string, way Link) {
 			target, _ = os.Readlink(next)
 		}
 		if within != "" && within != "." && (target != "" || len(rest) > 0) {
-			way.Via = appendOnce(way.Via, within)
+			link.Via = appendOnce(link.Via, within)
 		}
 		if target == "" {
 			real = next
 			continue
 		}
-		if hops++; hops > maxLinkHops {
-			return "", way
+		hops++
+		if hops > maxLinkHops {
+			return "", link
 		}
-		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			real = "/"
 		}
 	}
-	way.Target = v.inside(real)
-	return real, way
+	link.Target = v.inside(real)
+	return real, link
 }
 
-// Follow returns the ways by which a path leads into the checkouts. It is absolute, or starts with ~, or is relative to the top of each.
-func (v CheckoutView) Follow(name string) (ways []Link) {
-	for _, start := range v.spellings(name) {
-		if _, way := v.follow(start); way.Target != "" || len(way.Via) > 0 {
-			ways = append(ways, way)
+// Follow resolves a path, and returns each resolution that ends in or passes through a checkout. The path is absolute,
+// or starts with ~, or is relative, in which case it is tried from the top of each checkout.
+func (v CheckoutView) Follow(name string) (links []Link) {
+	for _, start := range v.absolutePaths(name) {
+		if _, link := v.follow(start); link.Target != "" || len(link.Via) > 0 {
+			links = append(links, link)
 		}
 	}
-	return ways
+	return links
 }
 
-func (v CheckoutView) spellings(name string) (paths []string) {
-	if name = expandPath(name); path.IsAbs(name) {
+func (v CheckoutView) absolutePaths(name string) (paths []string) {
+	name = expandPath(name)
+	if path.IsAbs(name) {
 		return []string{name}
 	}
 	for _, root := range v.roots {

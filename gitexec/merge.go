@@ -8,27 +8,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 )
 
-// Merged is the result of a merge. Tree has markers in those of the conflicts that can take them.
+// Merged is the result of a merge. Conflicts lists the paths that conflict; those that are text files have conflict
+// markers in Tree.
 type Merged struct {
 	Tree      events.SHA
 	Conflicts []string
 }
 
-// MergeOptions say how a file that both sides have changed is merged. The attributes are those committed in our side.
+// MergeOptions say how a file that both sides have changed is merged. Merge attributes are read from our side of the
+// merge.
 type MergeOptions struct {
-	// Union holds the globs of the files that keep both sides where both merely add lines.
+	// Union holds the globs of files, such as changelogs, in which both sides' lines are kept if both only add lines.
 	Union []string
 	// RunDriver runs one of the user's merge drivers. Without it, a file that names one is merged as text.
 	RunDriver func(context.Context, DriverCall) (DriverResult, error)
 }
 
-// mergeRules say how one merge is made.
+// mergeRules are the options of one merge, with its conflict labels and extra git config.
 type mergeRules struct {
 	MergeOptions
 	ours, theirs string // the names on conflict markers
@@ -44,14 +45,15 @@ func (r *Repo) Merge(ctx context.Context, ours, theirs events.SHA, options *Merg
 	if err := r.mustExist(ctx, ours, theirs); err != nil {
 		return Merged{}, err
 	}
-	if _, ahead := r.chain(ctx, ours, theirs, 0); ahead {
+	if _, ahead := r.firstParentChain(ctx, ours, theirs, 0); ahead {
 		tree, err := r.treeOf(ctx, theirs)
 		return Merged{Tree: tree}, err
 	}
 	return r.merge(ctx, ours, theirs, landingRules(options))
 }
 
-// merge has git merge all but the files that a driver's program is to, and then settles what it can of the conflicts.
+// merge runs `git merge-tree` in a scratch checkout, where no merge driver is defined. Files that have a driver are
+// made to conflict there. It then resolves those, and the conflicts in union files, itself.
 func (r *Repo) merge(ctx context.Context, ours, theirs events.SHA, rules mergeRules) (Merged, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
@@ -69,11 +71,11 @@ func (r *Repo) merge(ctx context.Context, ours, theirs events.SHA, rules mergeRu
 	if err != nil {
 		return Merged{}, err
 	}
-	m := fileMerges{Repo: r, rules: rules, onto: ours, commands: map[string]string{}, unions: map[string]bool{}}
+	m := conflictResolver{Repo: r, rules: rules, onto: ours, commands: map[string]string{}, unions: map[string]bool{}}
 	for _, change := range changes {
 		driver := cmp.Or(drivers[change.Path], config.get("merge.default"), "text")
 		switch command := config.get("merge." + driver + ".driver"); {
-		case command == "true": // The customary driver for "keep ours" is the shell's own, and no program.
+		case command == "true": // The driver `true` means "keep ours", and is safe to run.
 			files[localAttributes] += attributeLine(change.Path, "merge=keep-ours")
 		case command != "" && rules.RunDriver != nil:
 			m.commands[change.Path] = command
@@ -85,8 +87,8 @@ func (r *Repo) merge(ctx context.Context, ours, theirs events.SHA, rules mergeRu
 	}
 	files[".git/refs/"+rules.ours], files[".git/refs/"+rules.theirs] = string(ours), string(theirs)
 	var out string
-	err = r.underAttributes(ctx, files, append(settings{{"merge.keep-ours.driver", "true"}}, rules.config...), func(where call) (err error) {
-		out, err = r.run(ctx, where, "merge-tree", "--write-tree", "-z", rules.ours, rules.theirs)
+	err = r.underAttributes(ctx, files, append(settings{{"merge.keep-ours.driver", "true"}}, rules.config...), func(inv invocation) (err error) {
+		out, err = r.run(ctx, inv, "merge-tree", "--write-tree", "-z", rules.ours, rules.theirs)
 		return err
 	})
 	tree, rest, _ := strings.Cut(out, "\x00")
@@ -96,21 +98,21 @@ func (r *Repo) merge(ctx context.Context, ours, theirs events.SHA, rules mergeRu
 	case exitCode(err) != 1 || !validSHA(events.SHA(tree)):
 		return Merged{}, err
 	}
-	return m.settle(ctx, events.SHA(tree), parseConflicts(rest))
+	return m.resolveAll(ctx, events.SHA(tree), parseConflicts(rest))
 }
 
-// conflicts are what git merge-tree reports.
+// conflicts is the parsed conflict report of `git merge-tree`.
 type conflicts struct {
 	// stages holds each file's entries in the ancestor, in ours and in theirs.
 	stages map[string][3]Entry
-	// structural is set if any is about more than a file's content.
+	// structural is set if a conflict is about more than a file's content, such as a rename.
 	structural bool
 }
 
 func parseConflicts(out string) conflicts {
 	c := conflicts{stages: map[string][3]Entry{}}
 	files, messages, _ := strings.Cut("\x00"+out, "\x00\x00")
-	for _, record := range records(files) {
+	for _, record := range splitNUL(files) {
 		header, name, _ := strings.Cut(record, "\t")
 		if fields := strings.Fields(header); len(fields) == 3 {
 			stages := c.stages[name]
@@ -118,26 +120,26 @@ func parseConflicts(out string) conflicts {
 			c.stages[name] = stages
 		}
 	}
-	c.structural = len(c.stages) == 0 || slices.ContainsFunc(records(messages), func(field string) bool {
+	c.structural = len(c.stages) == 0 || slices.ContainsFunc(splitNUL(messages), func(field string) bool {
 		return strings.HasPrefix(field, "CONFLICT") && !hasAnyPrefix(field, "CONFLICT (content", "CONFLICT (add/add)", "CONFLICT (binary)")
 	})
 	return c
 }
 
-// fileMerges are the files of one merge that git does not have the last word on.
-type fileMerges struct {
+// A conflictResolver resolves the conflicts that git reports in files that have a merge driver or a union rule.
+type conflictResolver struct {
 	*Repo
 	rules mergeRules
 	onto  events.SHA
-	// commands holds the driver of each file that has one.
+	// commands holds the driver's command for each file that has one, and unions the files that a union glob matches.
 	commands map[string]string
 	unions   map[string]bool
 }
 
-func (m fileMerges) settle(ctx context.Context, tree events.SHA, c conflicts) (merged Merged, err error) {
+func (m conflictResolver) resolveAll(ctx context.Context, tree events.SHA, c conflicts) (merged Merged, err error) {
 	edits := map[string]Entry{}
 	for _, name := range slices.Sorted(maps.Keys(c.stages)) {
-		result, err := m.file(ctx, name, c.stages[name])
+		result, err := m.resolveFile(ctx, name, c.stages[name])
 		if err != nil {
 			return Merged{}, err
 		}
@@ -153,14 +155,16 @@ func (m fileMerges) settle(ctx context.Context, tree events.SHA, c conflicts) (m
 	if len(merged.Conflicts) == 0 && c.structural {
 		merged.Conflicts = []string{"."} // Some conflicts, as over a renamed folder, belong to no file.
 	}
-	if merged.Tree = tree; len(edits) > 0 {
+	merged.Tree = tree
+	if len(edits) > 0 {
 		merged.Tree, err = m.EditTree(ctx, tree, edits)
 	}
 	return merged, err
 }
 
-// file returns the zero result for a conflict that stays as git left it.
-func (m fileMerges) file(ctx context.Context, name string, stages [3]Entry) (result DriverResult, _ error) {
+// resolveFile merges one file by its driver or as a union. It returns the zero result if the conflict stays as git left
+// it.
+func (m conflictResolver) resolveFile(ctx context.Context, name string, stages [3]Entry) (result DriverResult, _ error) {
 	ancestor, ours, theirs := stages[0], stages[1], stages[2]
 	if m.commands[name] == "" && !m.unions[name] || !ours.isFile() || !theirs.isFile() {
 		return result, nil
@@ -178,14 +182,8 @@ func (m fileMerges) file(ctx context.Context, name string, stages [3]Entry) (res
 	})
 }
 
-func ignoreTooLarge(err error) error {
-	if errors.Is(err, ErrTooLarge) {
-		return nil
-	}
-	return err
-}
-
-// TakeSide returns a merge's tree with each file that conflicts as it is in one commit or tree.
+// TakeSide returns the tree of a merge in which each conflicting path is replaced by its version in side, a commit or
+// tree.
 func (r *Repo) TakeSide(ctx context.Context, merged Merged, side events.SHA) (_ events.SHA, err error) {
 	edits := map[string]Entry{}
 	for _, reported := range merged.Conflicts {
@@ -207,26 +205,20 @@ func (r *Repo) TakeSide(ctx context.Context, merged Merged, side events.SHA) (_ 
 	return r.EditTree(ctx, merged.Tree, edits)
 }
 
-// intendedPath undoes the renaming by which git gets a file out of the way of a folder.
+// intendedPath removes the suffix, such as "~story", that git adds to a file's name when a folder of the same name is
+// in its way.
 func intendedPath(conflict string) string { return sideSuffix.ReplaceAllString(conflict, "") }
 
 var sideSuffix = regexp.MustCompile(`~(base|story|revert)$`)
 
-func matchesAny(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool {
-		matched, _ := doublestar.Match(glob, name) // a malformed glob matches nothing
-		return matched
-	})
-}
-
-// MergeSince is Merge over a given ancestor, even if the two commits share a later one: theirs
-// brings just what it has changed since then. It starts no process if they have changed different files.
+// MergeSince is Merge with a given merge base, even if the two commits share a later ancestor: theirs contributes
+// exactly what it has changed since then. It starts no process if the two sides have changed different files.
 func (r *Repo) MergeSince(ctx context.Context, ancestor, ours, theirs events.SHA, options *MergeOptions) (Merged, error) {
 	return r.mergeFrom(ctx, ancestor, ours, theirs, landingRules(options))
 }
 
-// mergeApart merges commits or trees without git, or gives errOverlap.
-func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs events.SHA) (_ Merged, err error) {
+// mergeDisjoint merges commits or trees without starting git, or returns errOverlap if git is needed.
+func (r *Repo) mergeDisjoint(ctx context.Context, ancestor, ours, theirs events.SHA) (_ Merged, err error) {
 	for _, side := range []*events.SHA{&ancestor, &ours, &theirs} {
 		if *side, err = r.treeOf(ctx, *side); err != nil {
 			return Merged{}, err
@@ -235,17 +227,18 @@ func (r *Repo) mergeApart(ctx context.Context, ancestor, ours, theirs events.SHA
 	if ours == theirs {
 		return Merged{Tree: ours}, nil
 	}
-	tree, err := r.combine(ctx, ancestor, ours, theirs)
+	tree, err := r.mergeDisjointTrees(ctx, ancestor, ours, theirs)
 	if err == nil && tree == "" {
 		tree, err = r.write(ctx, treeType, nil)
 	}
 	return Merged{Tree: tree}, err
 }
 
-// mergeFrom merges two commits or trees over a chosen ancestor. Git 2.39 cannot be told the
-// ancestor, so each side becomes a child of it.
+// mergeFrom merges two commits or trees with a given merge base. `git merge-tree` in 2.39 has no option for that, so
+// each side's tree is first committed as a child of the ancestor.
 func (r *Repo) mergeFrom(ctx context.Context, ancestor, ours, theirs events.SHA, rules mergeRules) (Merged, error) {
-	if merged, err := r.mergeApart(ctx, ancestor, ours, theirs); !errors.Is(err, errOverlap) {
+	merged, err := r.mergeDisjoint(ctx, ancestor, ours, theirs)
+	if !errors.Is(err, errOverlap) {
 		return merged, err
 	}
 	for _, side := range []*events.SHA{&ours, &theirs} {

@@ -19,7 +19,7 @@ func TestMergeConflictsAndUnion(t *testing.T) {
 	ours := f.commit(f.first, files{log: "ours\nold\n", "a": "ours\n"})
 	theirs := f.commit(f.first, files{log: "theirs\nold\n", "a": "theirs\n"})
 	assert.Equal(t, []string{"a", log}, must(f.Merge(ctx, ours, theirs, nil)).Conflicts)
-	assert.EqualValues(t, 2, f.cost(func() {
+	assert.EqualValues(t, 2, f.countProcesses(func() {
 		merged := must(f.Merge(ctx, ours, theirs, &MergeOptions{Union: []string{"**/*.{md,txt}"}}))
 		assert.Equal(t, []string{"a"}, merged.Conflicts)
 		assert.Equal(t, files{log: "ours\ntheirs\nold\n", "a": "<<<<<<< base\nours\n=======\ntheirs\n>>>>>>> story\n"}, f.content(merged.Tree))
@@ -100,7 +100,7 @@ func TestUpdateKeepsTheCommitsThroughConflicts(t *testing.T) {
 	assert.NotContains(t, f.content(reset.Tree), "dropped")
 	assert.False(t, must(f.IsAncestor(ctx, tip, reset.Head)))
 
-	// What only the old base had is nothing that the work wrote.
+	// Text that only the old base had is not part of the work, so it is not redacted.
 	assert.Equal(t, resolved, must(f.Redact(ctx, tip, resolved, func(_ TextKind, _ string, text []byte) []byte {
 		return bytes.ReplaceAll(text, []byte("old secret"), nil)
 	})))

@@ -19,7 +19,7 @@ import (
 )
 
 func TestNewGitRunsNoHookThatConfigDefines(t *testing.T) {
-	// Named after the events, these keys keep git from turning off an event as a whole.
+	// A hook that is named after an event keeps git from disabling that event as a whole.
 	for name, extra := range (files{"by event": "", "by name": "parallel = true\n"}) {
 		t.Run(name, func(t *testing.T) {
 			ctx, dir := t.Context(), t.TempDir()
@@ -51,7 +51,7 @@ func TestNewGitRunsNoHookThatConfigDefines(t *testing.T) {
 				f.gitDir + "/modules/lib/config", f.gitDir + "/modules/lib/modules/inner/config",
 			} {
 				define(file, fmt.Sprint("a=", i))
-				f.deliver(files{"a": file})
+				f.land(files{"a": file})
 			}
 			from := f.trunkTip()
 			bump := must(f.EditTree(ctx, from, map[string]Entry{"lib": {ModeSubmodule, library.trunkTip()}}))
@@ -112,9 +112,9 @@ func TestNewGitRefsMayChangeFormatUnderUs(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	for _, format := range []string{"files", "reftable"} {
-		f.deliver(files{"a": "before " + format})
+		f.land(files{"a": "before " + format})
 		f.sh("git refs migrate --ref-format=" + format)
-		f.deliver(files{"a": format})
+		f.land(files{"a": format})
 		assert.Equal(t, onTrunk+"\n"+format, f.sh(status+"; cat a"))
 	}
 }
@@ -136,11 +136,11 @@ func TestNewGitRecoverLeavesTheLockOfALiveGit(t *testing.T) {
 	assert.Equal(t, f.first, must(f.Resolve(t.Context(), "mine")))
 }
 
-func TestNewGitRecoverClearsTheLocksOfATurnInALinkedWorktree(t *testing.T) {
+func TestNewGitRecoverClearsTheLocksOfAHeadSwitchInALinkedWorktree(t *testing.T) {
 	f := newFixture(t, files{"a": "a"})
 	f.sh("git switch -q --detach; git worktree add -q ../linked " + trunk)
 	const locks = `case $GIT_DIR in */linked) : >"$GIT_DIR/reftable/tables.list.lock"; : >"$GIT_DIR/reftable/0.ref.lock";; *) exec "$real" "$@";; esac`
 	f.crashSwap(f.commit(f.first, files{"a": "b"}), "update-ref -z", locks)
-	f.deliver(files{"a": "c"})
+	f.land(files{"a": "c"})
 	assert.Equal(t, onTrunk+"\nc", f.sh("find .git -name '*.lock'; cd ../linked; "+status+"; cat a"))
 }

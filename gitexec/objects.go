@@ -36,7 +36,7 @@ const (
 	commitType objectType = "commit"
 )
 
-// maxMetadata bounds one commit or tree object.
+// maxMetadata is the size of the largest commit or tree object that is read.
 const maxMetadata = 64 << 20
 
 // objectFormat is the repository's hash function: sha1 or sha256.
@@ -64,11 +64,7 @@ type object struct {
 	data []byte
 }
 
-func notFound(name string) error {
-	return mark(errors.Newf("%q is not in the repository", name), ErrNotFound)
-}
-
-// lookUp asks the reader for an object's "info" or "contents".
+// lookUp sends one command, "info" or "contents", to `git cat-file`. It returns ErrNotFound if the object is missing.
 func (r *Repo) lookUp(ctx context.Context, verb, name string) (object, error) {
 	found, err := r.lookUpAll(ctx, verb, []string{name})
 	if err == nil && found[0].sha == "" {
@@ -77,7 +73,8 @@ func (r *Repo) lookUp(ctx context.Context, verb, name string) (object, error) {
 	return found[0], err
 }
 
-// lookUpAll sends all its requests before it reads an answer, so they must fit in a pipe. An object that is missing stays zero.
+// lookUpAll is lookUp for several names; the result for a missing object is the zero value. It writes all the requests
+// before it reads an answer, so they must fit in a pipe's buffer.
 func (r *Repo) lookUpAll(ctx context.Context, verb string, names []string) ([]object, error) {
 	found := make([]object, len(names))
 	var request strings.Builder
@@ -106,7 +103,8 @@ func readObject(out *bufio.Reader, withData bool) (found object, err error) {
 		return found, errors.Newf("unexpected answer %q", header)
 	}
 	found = object{sha: events.SHA(fields[0]), kind: objectType(fields[1])}
-	if found.size, err = strconv.ParseInt(fields[2], 10, 64); err != nil || !withData {
+	found.size, err = strconv.ParseInt(fields[2], 10, 64)
+	if err != nil || !withData {
 		return found, err
 	}
 	found.data = make([]byte, found.size+1)
@@ -115,7 +113,8 @@ func readObject(out *bufio.Reader, withData bool) (found object, err error) {
 	return found, err
 }
 
-// ReadBlobs gives see each of many blobs, by its index, or tells it that the blob has more than limit bytes.
+// ReadBlobs calls see for each blob in order, with its index and content. For a blob of more than limit bytes, tooLarge
+// is set instead.
 func (r *Repo) ReadBlobs(ctx context.Context, shas []events.SHA, limit int64, see func(i int, data []byte, tooLarge bool)) error {
 	const atOnce = 100
 	for first := 0; first < len(shas); first += atOnce {
@@ -185,7 +184,7 @@ func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (events.
 	writer := r.writers[kind]
 	var answer string
 	err := writer.do(ctx, func() (err error) {
-		if err = writer.fill(data); err == nil {
+		if err = writer.writeSpool(data); err == nil {
 			answer, err = writer.ask(spoolPath + "\n")
 		}
 		return err
@@ -193,7 +192,7 @@ func (r *Repo) write(ctx context.Context, kind objectType, data []byte) (events.
 	return events.SHA(answer), err
 }
 
-// WriteBlob stores data as it is.
+// WriteBlob stores data as a blob, without any filter or conversion of line ends.
 func (r *Repo) WriteBlob(ctx context.Context, data []byte) (events.SHA, error) {
 	return r.write(ctx, blobType, data)
 }

@@ -15,14 +15,14 @@ import (
 	"landfall/events"
 )
 
-// PoolOptions say what a copy holds besides its tree. Globs start at the top of the checkout.
+// PoolOptions say what a copy holds in addition to its tree. Globs are relative to the top of the checkout.
 type PoolOptions struct {
-	// Keep names folders that survive a Reset. A bare name also keeps ignored folders of that name
-	// further down.
+	// Keep has globs of the folders that survive a Reset. A name without a slash also keeps nested folders of that
+	// name, if git ignores them.
 	Keep []string
-	// CopyIn names files and folders that each Reset takes from the operator's checkout.
+	// CopyIn has globs of the files and folders that each Reset copies in from the operator's checkout.
 	CopyIn []string
-	// OnCopyIn, if set, is shown those files when the pool opens, and again before each Reset takes them.
+	// OnCopyIn, if set, is called with those files when the pool opens, and again before each Reset copies them.
 	OnCopyIn func(paths []string)
 	// Temp is the folder for the copies' temporary folders. By default each is beside its working tree.
 	Temp string
@@ -41,7 +41,7 @@ type Pool struct {
 	last int
 }
 
-// OpenPool opens the pool in the folder root, and adopts the copies that are there.
+// OpenPool opens the pool in the folder root. Copies that an earlier process left there are reused.
 func (r *Repo) OpenPool(root string, options PoolOptions) (*Pool, error) {
 	keep, keepErr := cleanGlobs(options.Keep)
 	copyIn, copyErr := cleanGlobs(options.CopyIn)
@@ -56,7 +56,8 @@ func (r *Repo) OpenPool(root string, options PoolOptions) (*Pool, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	if options.Keep, options.CopyIn = keep, copyIn; options.OnCopyIn == nil {
+	options.Keep, options.CopyIn = keep, copyIn
+	if options.OnCopyIn == nil {
 		options.OnCopyIn = func([]string) {}
 	}
 	copied, err := r.findFiles(copyIn)
@@ -91,7 +92,7 @@ func (p *Pool) add(name string) *Copy {
 	home := filepath.Join(p.root, name)
 	c := &Copy{
 		Dir: filepath.Join(home, "work"), Temp: filepath.Join(home, "tmp"), NotesDir: filepath.Join(home, "private"),
-		repo: p.repo, options: p.options, shared: &p.shared, home: home, hostDir: filepath.Join(home, "host"),
+		repo: p.repo, options: p.options, sharedRefs: &p.shared, home: home, hostDir: filepath.Join(home, "host"),
 	}
 	if p.options.Temp != "" {
 		c.Temp = filepath.Join(p.options.Temp, name)
@@ -100,15 +101,15 @@ func (p *Pool) add(name string) *Copy {
 	return c
 }
 
-// Get lends a copy, which must be Reset before use. It is the idle one whose files are likely the
-// closest to the commit near, if that is given, or else the one that was returned last, or a new one.
+// Get lends a copy, which must be Reset before use. If near is given, it prefers the idle copy whose last commit is
+// closest to that one, and otherwise the copy that was returned last. If none is idle, it creates one.
 func (p *Pool) Get(ctx context.Context, near ...events.SHA) (*Copy, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, errors.WithStack(err)
 	}
 	var goal Commit
 	if len(near) > 0 {
-		goal, _ = p.repo.Commit(ctx, near[0]) // a commit that cannot be read fails the Reset
+		goal, _ = p.repo.Commit(ctx, near[0]) // if the commit cannot be read, the Reset reports it
 	}
 	c := p.take(goal)
 	if err := c.makeFolders(); err != nil {
@@ -146,7 +147,7 @@ func (p *Pool) addNew() *Copy {
 	return p.add(strconv.Itoa(p.last))
 }
 
-// Put takes a copy back.
+// Put returns a copy to the pool.
 func (p *Pool) Put(c *Copy) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -160,4 +161,23 @@ func (p *Pool) All() []*Copy {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.all)
+}
+
+// DeleteIdle deletes the copies that are not lent, except those for which spare is true. It returns how many it
+// deleted, and their size.
+func (p *Pool) DeleteIdle(spare func(*Copy) bool) (count int, bytes int64, err error) {
+	p.mu.Lock()
+	deleted := slices.DeleteFunc(slices.Clone(p.idle), spare)
+	gone := func(c *Copy) bool { return slices.Contains(deleted, c) }
+	p.idle, p.all = slices.DeleteFunc(p.idle, gone), slices.DeleteFunc(p.all, gone)
+	p.mu.Unlock()
+	for _, c := range deleted {
+		// Delete the notes and the host's records first, so that a kill cannot leave records that describe a
+		// half-deleted copy.
+		for _, folder := range []string{c.NotesDir, c.hostDir, c.home} {
+			size, removeErr := RemoveAll(folder)
+			bytes, err = bytes+size, errors.CombineErrors(err, removeErr)
+		}
+	}
+	return len(deleted), bytes, err
 }

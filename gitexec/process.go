@@ -17,31 +17,33 @@ import (
 const (
 	// stopGrace is how long git has between SIGTERM and SIGKILL, to remove its lock files.
 	stopGrace = 3 * time.Second
-	// outputGrace is how long the output of a git that has ended is waited for. It outlasts a stall of this process.
+	// outputGrace is how long we wait for the rest of the output after git has exited. It is long so that a stall of
+	// this process does not cut the output short.
 	outputGrace = 15 * time.Second
-	// finishGrace is how long a git that changes the operator's refs or files may outlive us.
+	// finishGrace is how long a git that changes the operator's refs or files may keep running after this process has
+	// died.
 	finishGrace = time.Minute
 )
 
-// A process is git in a session of its own: no Ctrl-C reaches it, and it has no terminal to ask on.
-// When its context ends, or we die, it is ended with all its children.
+// A process is one git command. It runs in its own session, so Ctrl-C does not reach it and it has no terminal to
+// prompt on. When its context ends or this process dies, its whole process group is ended.
 type process struct {
 	*exec.Cmd
-	finishes bool
-	kill     *time.Timer // set once it has been cancelled
+	outlivesHost bool
+	kill         *time.Timer // set once it has been cancelled
 }
 
-func (r *Repo) process(ctx context.Context, c call, args []string) *process {
-	p := &process{Cmd: exec.CommandContext(ctx, r.program, slices.Concat(hostFlags, c.hooks.flags(), args)...), finishes: c.finishes}
-	p.Dir, p.Env = c.dir, slices.Concat(r.env, c.env)
+func (r *Repo) process(ctx context.Context, inv invocation, args []string) *process {
+	p := &process{Cmd: exec.CommandContext(ctx, r.program, slices.Concat(hostFlags, inv.hooks.flags(), args)...), outlivesHost: inv.outlivesHost}
+	p.Dir, p.Env = inv.dir, slices.Concat(r.env, inv.env)
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	p.Cancel = func() error {
 		p.kill = time.AfterFunc(stopGrace, func() { _ = p.signal(syscall.SIGKILL) })
 		return p.signal(syscall.SIGTERM)
 	}
 	p.WaitDelay = outputGrace
-	if c.held != nil {
-		p.ExtraFiles = append(p.ExtraFiles, c.held)
+	if inv.inherited != nil {
+		p.ExtraFiles = append(p.ExtraFiles, inv.inherited)
 	}
 	r.processes.Add(1)
 	return p
@@ -61,7 +63,8 @@ func (p *process) start() error {
 	return nil
 }
 
-// wait leaves alone what a git that ended by itself has started on purpose, such as a credential cache.
+// wait waits for git to exit. If git was cancelled or killed, it kills the rest of the process group. Otherwise it
+// leaves the group alone, since git may have started a process on purpose, such as a credential cache.
 func (p *process) wait() error {
 	err := p.Wait()
 	if p.kill != nil {
@@ -74,8 +77,9 @@ func (p *process) wait() error {
 	return err
 }
 
-// watchdogScript reads lines of process groups: those to end at once, a colon, and those that may finish.
-// Its input closes when we die, and it then acts on the last line. Its arguments are the two graces, in seconds.
+// watchdogScript is the shell script of the watchdog. Each line of its input lists the running process groups: those to
+// end at once, a colon, and those that may finish first. The input closes when this process dies, and the script then
+// acts on the last line. Its arguments are stopGrace and finishGrace, in seconds.
 const watchdogScript = `
 await() {
 	left=$(($1 * 20))
@@ -94,8 +98,8 @@ groups=${last%:*}; end "$1"
 groups=${last#*:}; await "$2"; end "$1"
 `
 
-// A groupWatchdog is one shell that ends the running gits if we are killed. No signal from the
-// kernel would do: Linux's reaches only git itself, and macOS has none.
+// A groupWatchdog is one shell process that ends the running git commands if this process is killed. A parent-death
+// signal would not do: on Linux it reaches only git and not its children, and macOS has none.
 type groupWatchdog struct {
 	mu      sync.Mutex
 	running []*process
@@ -108,29 +112,30 @@ func (w *groupWatchdog) add(p *process) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running = append(w.running, p)
-	if w.input != nil && w.tell() == nil {
+	if w.input != nil && w.sendGroups() == nil {
 		return nil
 	}
 	if err := w.start(); err != nil {
 		return errors.Wrap(err, "start the shell that watches git")
 	}
-	_ = w.tell() // one that was killed at once is replaced for the next git
+	_ = w.sendGroups() // if the new shell is already dead, the next call of add replaces it
 	return nil
 }
 
 func (w *groupWatchdog) remove(p *process) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.running = slices.DeleteFunc(w.running, func(other *process) bool { return other == p }); w.input != nil {
-		_ = w.tell()
+	w.running = slices.DeleteFunc(w.running, func(other *process) bool { return other == p })
+	if w.input != nil {
+		_ = w.sendGroups()
 	}
 }
 
-func (w *groupWatchdog) tell() error {
+func (w *groupWatchdog) sendGroups() error {
 	var atOnce, later strings.Builder
 	for _, p := range w.running {
 		list := &atOnce
-		if p.finishes {
+		if p.outlivesHost {
 			list = &later
 		}
 		fmt.Fprintf(list, " -%d", p.Process.Pid)

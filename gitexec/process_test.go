@@ -19,7 +19,7 @@ import (
 func init() {
 	if verb := os.Getenv("GITEXEC_TEST_RUN"); verb != "" {
 		repo := must(Open(context.Background(), "."))
-		git := repo.process(context.Background(), repo.own(), []string{verb})
+		git := repo.process(context.Background(), repo.inCheckout(), []string{verb})
 		fmt.Println(git.start()) // Only now does the watchdog know of it.
 		fmt.Println(git.wait())
 		os.Exit(0)

@@ -15,10 +15,11 @@ import (
 	"landfall/events"
 )
 
-// maxHook bounds what is read of a hook.
+// maxHook is how much of a hook's text is read.
 const maxHook = 256 << 10
 
-// Programs is what the operator's own git runs, or takes its orders from. Its paths are for CheckoutView.Follow.
+// Programs lists the files and commands that decide what the operator's own git runs. Resolve its paths with
+// CheckoutView.Follow.
 type Programs struct {
 	// Files are config files and hooks, and Folders the folders of hooks. They need not exist.
 	Files, Folders []string
@@ -28,10 +29,10 @@ type Programs struct {
 // A Script is a hook, or a command in git's config. Git starts it at the top of a checkout.
 type Script struct {
 	Text string
-	Dirs []string // the folders that it may find by its own name
+	Dirs []string // the folders in which it may find other files relative to its own path
 }
 
-// commandKeys are the config keys whose values git runs unasked. A star stands for any name.
+// commandKeys are the config keys whose values git runs as commands during ordinary use. A star stands for any name.
 var commandKeys = []string{
 	"hook.*.command", "filter.*.clean", "filter.*.smudge", "filter.*.process", "merge.*.driver", "diff.*.command", "diff.*.textconv",
 	"diff.external", "core.fsmonitor", "core.sshcommand", "core.askpass", "core.editor", "core.pager", "sequence.editor",
@@ -45,7 +46,7 @@ func (s setting) isCommand() bool {
 	})
 }
 
-// Programs returns what git runs in any of the checkouts, now or once they are at a commit.
+// Programs returns what git would run in any of the operator's checkouts, either now or once they are at commit.
 func (r *Repo) Programs(ctx context.Context, commit events.SHA) (Programs, error) {
 	scan, err := r.scanConfig(ctx)
 	if err != nil {
@@ -59,14 +60,15 @@ func (r *Repo) Programs(ctx context.Context, commit events.SHA) (Programs, error
 			found.Scripts = append(found.Scripts, Script{Text: strings.TrimPrefix(entry.value, "!")})
 		case entry.key == "core.hookspath" && entry.value != "" && entry.value != os.DevNull:
 			folders = appendOnce(folders, entry.value)
-			if dir, last := path.Split(path.Clean(entry.value)); last == "_" && dir != "" { // husky's, whose hooks run those above
+			// Husky's layout: the hooks in _ run those in its parent.
+			if dir, last := path.Split(path.Clean(entry.value)); last == "_" && dir != "" {
 				folders = appendOnce(folders, dir)
 			}
 		}
 	}
 	view := r.CheckoutView()
 	for _, folder := range folders {
-		for _, dir := range view.spellings(folder) {
+		for _, dir := range view.absolutePaths(folder) {
 			if err := r.addHooks(ctx, &found, view, dir, commit); err != nil {
 				return Programs{}, err
 			}
@@ -75,13 +77,14 @@ func (r *Repo) Programs(ctx context.Context, commit events.SHA) (Programs, error
 	return found, nil
 }
 
-// addHooks notes a folder of hooks. What else is in it counts too, since a hook may run all of pre-commit.d.
+// addHooks adds a folder of hooks to found. Files in it that are not named after a hook event are added too, since a
+// hook may run everything in a folder such as pre-commit.d.
 func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView, dir string, commit events.SHA) error {
 	var hooks []string
 	for _, event := range hookEvents {
 		hooks = append(hooks, dir+"/"+event)
 	}
-	if real, way := view.follow(dir); real != "" && way.Target != "." {
+	if real, link := view.follow(dir); real != "" && link.Target != "." {
 		found.Folders = append(found.Folders, dir)
 		const mostLevels = 2
 		_ = fs.WalkDir(os.DirFS(real), ".", func(name string, entry fs.DirEntry, _ error) error {
@@ -100,10 +103,10 @@ func (r *Repo) addHooks(ctx context.Context, found *Programs, view CheckoutView,
 	}
 	found.Files = append(found.Files, hooks...)
 	for _, hook := range hooks {
-		real, way := view.follow(hook)
+		real, link := view.follow(hook)
 		texts := []string{readRegular(real, maxHook)}
-		if way.Target != "" {
-			committed, err := r.ReadFile(ctx, commit, way.Target, maxHook)
+		if link.Target != "" {
+			committed, err := r.ReadFile(ctx, commit, link.Target, maxHook)
 			if err != nil && !errors.IsAny(err, ErrNotFound, ErrTooLarge) {
 				return err
 			}

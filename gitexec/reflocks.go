@@ -15,23 +15,25 @@ import (
 )
 
 const (
-	// lockGrace is far longer than git takes to fill in a ref's lock file, or to begin an update.
+	// lockGrace is far longer than git needs to start an update, or to write the content of a ref's lock file.
 	lockGrace = time.Second
 	// reftableUpdateTime is far longer than git takes to wait for a reftable's lock, write a table and compact the stack.
 	reftableUpdateTime = 10 * time.Second
 )
 
-// An intent has the lock files that git is about to take, with what it will write in them. A reftable's
-// folder stands for all the locks in it. This is the proof by which the locks of a killed git are told from the operator's.
-type intent map[string]events.SHA
+// A lockIntent maps each lock file that git is about to create to the content that git will write in it. The folder of
+// a reftable stands for all the locks in it. It is written to a journal before a ref update, so that after a crash the
+// locks of our killed git can be told from those of the operator's git.
+type lockIntent map[string]events.SHA
 
-// withIntent records an intent for as long as an update runs.
-func (r *Repo) withIntent(ctx context.Context, locks func() intent, update func() error) error {
-	journal, err := hold(ctx, r.state("refs"))
+// withLockIntent runs update with its lockIntent recorded in the journal. It first removes the locks that an earlier,
+// killed update left. The journal's flock lets only one such update run at a time.
+func (r *Repo) withLockIntent(ctx context.Context, locks func() lockIntent, update func() error) error {
+	journal, err := lockFile(ctx, r.statePath("refs"))
 	if err != nil {
 		return err
 	}
-	defer release(journal)
+	defer unlockFile(journal)
 	if err := clearRefLocks(journal); err != nil {
 		return err
 	}
@@ -39,16 +41,18 @@ func (r *Repo) withIntent(ctx context.Context, locks func() intent, update func(
 	if err := json.NewEncoder(io.NewOffsetWriter(journal, 0)).Encode(wanted); err != nil {
 		return errors.Wrap(err, "record a ref update")
 	}
-	if err = update(); err != nil && exitCode(err) < 0 {
+	err = update()
+	if err != nil && exitCode(err) < 0 {
 		return errors.CombineErrors(err, clearRefLocks(journal))
 	}
 	return errors.CombineErrors(wanted.explain(err), journal.Truncate(0))
 }
 
-// explain names the lock that keeps every ref of a reftable from changing, which git does not.
-func (i intent) explain(err error) error {
+// explain adds the path of the lock file to git's "cannot lock references" error for a reftable, which does not name
+// it.
+func (i lockIntent) explain(err error) error {
 	for dir := range i {
-		if lock := filepath.Join(dir, "tables.list.lock"); says(err, "cannot lock references") && exists(lock) {
+		if lock := filepath.Join(dir, "tables.list.lock"); errorMentions(err, "cannot lock references") && exists(lock) {
 			return errors.WithHintf(errors.Wrapf(err, "another git command holds %s", lock),
 				"let that command finish; if none is running, remove %s", lock)
 		}
@@ -56,14 +60,14 @@ func (i intent) explain(err error) error {
 	return err
 }
 
-// refLocks finds the lock files that the updates need and that nobody holds.
-func (r *Repo) refLocks(updates ...refUpdate) func() intent {
+// refLocks returns a function that lists the lock files that the updates need and that do not exist yet.
+func (r *Repo) refLocks(updates ...refUpdate) func() lockIntent {
 	own := worktree{gitDir: r.gitDir}
 	if _, ok := own.reftable(); ok && len(updates) > 0 {
 		return r.reftableLocks(own)
 	}
-	return func() intent {
-		locks := intent{}
+	return func() lockIntent {
+		locks := lockIntent{}
 		add := func(dir, name string, content events.SHA) {
 			if path := filepath.Join(dir, name); !exists(path) {
 				locks[path] = content
@@ -83,27 +87,28 @@ func (r *Repo) refLocks(updates ...refUpdate) func() intent {
 	}
 }
 
-// reftableLocks names the stack of the shared refs, and that of a checkout's HEAD.
-func (r *Repo) reftableLocks(w worktree) func() intent {
-	return func() intent {
-		locks := intent{filepath.Join(r.CommonDir, "reftable"): ""}
+// reftableLocks returns a function that lists two reftables: that of the shared refs, and that of a checkout's HEAD.
+func (r *Repo) reftableLocks(w worktree) func() lockIntent {
+	return func() lockIntent {
+		locks := lockIntent{filepath.Join(r.CommonDir, "reftable"): ""}
 		locks[w.file("reftable")] = ""
 		return locks
 	}
 }
 
-// clearRefLocks removes what an update that never finished has left. A lock is ours if the journal
-// names it, it has the content or the age of that update, and nobody finishes with it.
+// clearRefLocks removes the lock files of an update that never finished, and empties the journal. A lock counts as ours
+// if the journal names it, its content or its time fits that update, and no process still uses it.
 func clearRefLocks(journal *os.File) error {
 	info, err := journal.Stat()
 	if err != nil || info.Size() == 0 {
 		return errors.WithStack(err)
 	}
-	var locks intent
-	_ = json.NewDecoder(io.NewSectionReader(journal, 0, info.Size())).Decode(&locks) // if torn, git never began
-	age := func(s stamp) time.Duration { return time.Unix(0, s.Modified).Sub(info.ModTime()) }
+	var locks lockIntent
+	// If the journal is incomplete, git was never started.
+	_ = json.NewDecoder(io.NewSectionReader(journal, 0, info.Size())).Decode(&locks)
+	age := func(s fileStat) time.Duration { return time.Unix(0, s.Modified).Sub(info.ModTime()) }
 	for path, content := range locks {
-		if before := stampAt(path); !before.Mode.IsDir() {
+		if before := lstat(path); !before.Mode.IsDir() {
 			written := events.SHA(strings.TrimSpace(readOptional(path)))
 			if written != "" && written == content || written == "" && age(before).Abs() < lockGrace {
 				removeAbandoned(path, before)
@@ -113,7 +118,7 @@ func clearRefLocks(journal *os.File) error {
 		entries, _ := os.ReadDir(path)
 		for _, entry := range entries {
 			lock := filepath.Join(path, entry.Name())
-			if before := stampAt(lock); strings.HasSuffix(lock, ".lock") && age(before) >= 0 && age(before) < reftableUpdateTime {
+			if before := lstat(lock); strings.HasSuffix(lock, ".lock") && age(before) >= 0 && age(before) < reftableUpdateTime {
 				removeAbandoned(lock, before)
 			}
 		}
@@ -121,10 +126,11 @@ func clearRefLocks(journal *os.File) error {
 	return errors.WithStack(journal.Truncate(0))
 }
 
-// removeAbandoned removes a lock file that stays as it is. Git keeps tables.list.lock open while it holds it.
-func removeAbandoned(path string, before stamp) {
+// removeAbandoned removes a lock file if it is still unchanged once it is lockGrace old, and no process has it open.
+// Git keeps tables.list.lock open while it holds it.
+func removeAbandoned(path string, before fileStat) {
 	time.Sleep(min(lockGrace, lockGrace-time.Since(time.Unix(0, before.Modified))))
-	if inUse(path) || stampAt(path) != before {
+	if inUse(path) || lstat(path) != before {
 		return
 	}
 	if filepath.Base(path) == "packed-refs.lock" {

@@ -12,7 +12,23 @@ import (
 	"landfall/internal/crashpoint"
 )
 
-// A refUpdate sets a ref, or deletes it if to is "". If from is set, the ref must be there.
+// A Ref is a full ref name, such as refs/heads/main.
+type Ref string
+
+const (
+	branchPrefix  = "refs/heads/"
+	remotesPrefix = "refs/remotes/"
+)
+
+// Branch returns the ref of a local branch.
+func Branch(name string) Ref { return Ref(branchPrefix + name) }
+
+// RemoteBranch returns the ref of a remote-tracking branch.
+func RemoteBranch(remote, name string) Ref { return Ref(remotesPrefix + remote + "/" + name) }
+
+func (ref Ref) short() string { return strings.TrimPrefix(string(ref), branchPrefix) }
+
+// A refUpdate sets a ref, or deletes it if to is "". If from is set, the update fails unless the ref is at from.
 type refUpdate struct {
 	ref      Ref
 	from, to events.SHA
@@ -23,7 +39,7 @@ func (r *Repo) Refs(ctx context.Context, prefix string) (map[Ref]events.SHA, err
 	return r.listRefs(ctx, prefix)
 }
 
-// RefsWithin is Refs for those that are at a commit or at one of its ancestors.
+// RefsWithin is Refs, limited to the refs that point to commit or to one of its ancestors.
 func (r *Repo) RefsWithin(ctx context.Context, prefix string, commit events.SHA) (map[Ref]events.SHA, error) {
 	return r.listRefs(ctx, prefix, "--merged="+string(commit))
 }
@@ -46,7 +62,7 @@ func (r *Repo) listRefs(ctx context.Context, prefix string, filters ...string) (
 	return refs, nil
 }
 
-// SetRefs sets refs in one transaction; "" deletes. The base branch moves only by Swap.
+// SetRefs sets refs in one transaction; "" deletes a ref. The base branch must be moved with SwapBranch instead.
 func (r *Repo) SetRefs(ctx context.Context, refs map[Ref]events.SHA) error {
 	var updates []refUpdate
 	for ref, sha := range refs {
@@ -77,15 +93,36 @@ func (r *Repo) updateRefs(ctx context.Context, updates ...refUpdate) error {
 		_, err := r.updater.out.ReadString('\n')
 		return errors.WithStack(err)
 	}
-	// Each try has its own intent, so that the locks of a killed one are gone before the next.
-	return despiteKills(ctx, func() error {
-		return r.withIntent(ctx, r.refLocks(updates...), func() error { return r.updater.doOnce(context.WithoutCancel(ctx), commit) })
+	// Each try records its own lockIntent, so that the locks of a killed try are removed before the next.
+	return retryIfKilled(ctx, func() error {
+		return r.withLockIntent(ctx, r.refLocks(updates...), func() error { return r.updater.doOnce(context.WithoutCancel(ctx), commit) })
 	})
 }
 
-// valid holds for every name under refs/ that git accepts, and makes it safe to use as a path.
+// valid reports whether the ref is under refs/ and is safe to use as a path. It is true of every such name that git
+// accepts.
 func (ref Ref) valid() bool {
 	name := string(ref)
 	return strings.HasPrefix(name, "refs/") && name == cleanPath(name) && !strings.Contains(name, "..") &&
 		!strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`~^:?*[\`, r) })
+}
+
+// CreateBranch makes a branch at a commit. It fails, and changes nothing, if the branch exists.
+func (r *Repo) CreateBranch(ctx context.Context, branch string, at events.SHA) error {
+	absent := events.SHA(strings.Repeat("0", len(at)))
+	return r.updateRefs(ctx, refUpdate{ref: Branch(branch), from: absent, to: at})
+}
+
+// Upstream returns the ref that a branch pulls from, such as refs/remotes/origin/main, or ErrNotFound.
+func (r *Repo) Upstream(ctx context.Context, branch string) (Ref, error) {
+	config, err := r.settings(ctx)
+	var out string
+	if err == nil && config.get("branch."+branch+".merge") != "" {
+		out, err = r.git(ctx, "for-each-ref", "--format=%(upstream)", "--", string(Branch(branch)))
+	}
+	out = strings.TrimSpace(out)
+	if err == nil && out == "" {
+		err = notFound(branch + "@{upstream}")
+	}
+	return Ref(out), err
 }

@@ -13,22 +13,25 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// A reftable is the folder in which git keeps refs as a stack of tables. Only git writes there. We read
-// HEAD and its like ourselves, because they are polled. The format is in git's technical/reftable.
+// A reftable is the folder in which git stores refs as a stack of tables. Only git writes there. We parse it to read
+// HEAD and refs like REVERT_HEAD, because they are polled too often to start a process each time. The format is
+// described in git's Documentation/technical/reftable.
 type reftable string
 
 // A rootRef is a ref outside refs/, such as HEAD or REVERT_HEAD. The zero rootRef does not exist.
 type rootRef struct {
 	exists  bool
 	target  Ref       // if it is symbolic
-	written time.Time // of its table: when the ref was set or, after a compaction, later
+	written time.Time // the time of its table: when the ref was set, or later after a compaction
 }
 
 func (t reftable) read(name string) (ref rootRef, err error) {
-	// A compaction removes tables after it has replaced the list.
+	// A compaction removes tables after it has replaced the list, so a listed table may be gone. Read the list again
+	// then.
 	const tries = 20
 	for range tries {
-		if ref, err = t.readOnce(name); !errors.Is(err, fs.ErrNotExist) {
+		ref, err = t.readOnce(name)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
@@ -50,8 +53,8 @@ func (t reftable) readOnce(name string) (rootRef, error) {
 
 var errTableFormat = errors.New("a table is damaged, or of an unknown version")
 
-// readTable finds the record of a root ref, which may be its deletion. Such names sort before refs/,
-// so they are in the first block or, if blocks are tiny, the first few.
+// readTable looks in one table for the record of a root ref, which may record its deletion. Such names sort before
+// refs/, so they are in the first block or, if blocks are tiny, in the first few.
 func readTable(path, name string) (ref rootRef, found bool, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -68,7 +71,8 @@ func readTable(path, name string) (ref rootRef, found bool, _ error) {
 	}
 	header := read(0, 28)
 	magic, blockSize, headerSize, idSize := string(header.next(5)), header.uint24(), 24, 20
-	if header.next(16); magic == "REFT\x02" {
+	header.next(16)
+	if magic == "REFT\x02" {
 		headerSize, idSize = 28, map[string]int{"sha1": 20, "s256": 32}[string(header.next(4))]
 	}
 	if header.failed || idSize == 0 || magic != "REFT\x01" && magic != "REFT\x02" {
@@ -90,13 +94,14 @@ func readTable(path, name string) (ref rootRef, found bool, _ error) {
 			ref.written = info.ModTime()
 			return ref, last == name, nil
 		}
-		if start += length; bytes.Equal(read(start, 1).data, []byte{0}) { // padding
+		start += length
+		if bytes.Equal(read(start, 1).data, []byte{0}) { // padding
 			start += max(0, blockSize-length)
 		}
 	}
 }
 
-// A tableReader consumes a part of a table. Past its end it gives zeros, and has failed.
+// A tableReader consumes a part of a table. A read past its end returns zeros and sets failed.
 type tableReader struct {
 	data   []byte
 	failed bool

@@ -15,45 +15,46 @@ import (
 )
 
 const (
-	// A remote that says nothing for this long is taken to be down. A transfer may have to wait for the remote's hooks.
-	askSilence      = 30 * time.Second
-	transferSilence = 2 * time.Minute
-	// maxTransfer also bounds a remote that keeps talking.
-	maxTransfer = 15 * time.Minute
+	// A remote that produces no output for this long counts as unreachable. A transfer gets longer, because it may have
+	// to wait for the remote's hooks.
+	queryIdleTimeout    = 30 * time.Second
+	transferIdleTimeout = 2 * time.Minute
+	// maxTransferTime bounds a command even if the remote keeps producing output.
+	maxTransferTime = 15 * time.Minute
 )
 
-// What a remote can say, beside ErrRefMoved and ErrNotFound.
+// A Remote's methods return these errors, as well as ErrRefMoved and ErrNotFound.
 var (
-	// ErrUnreachable means that no answer came. A push that ends so may have taken place.
+	// ErrUnreachable means that the remote gave no answer. A push that fails with it may still have taken effect.
 	ErrUnreachable = errors.New("the remote cannot be reached")
-	// ErrIdleTimeout is the ErrUnreachable of a remote that was waited for in vain.
-	ErrIdleTimeout = errors.New("the remote is silent")
+	// ErrIdleTimeout means that the remote produced no output for too long. Such an error also matches ErrUnreachable.
+	ErrIdleTimeout = errors.New("the remote does not answer")
 	// ErrDenied means that the remote does not accept the operator's credentials.
 	ErrDenied = errors.New("the remote refuses the credentials")
-	// ErrForbidden means that the remote turned a push down, as for a protected branch.
+	// ErrForbidden means that the remote rejected a push, for example to a protected branch.
 	ErrForbidden = errors.New("the remote forbids the push")
 )
 
-// A Remote is one of the repository's remotes. It is reached with the operator's
-// own git config and credentials, and never asks for any.
+// A Remote is one of the repository's remotes. It is reached with the operator's own git config and credentials, and
+// git never prompts for any.
 type Remote struct {
 	repo *Repo
 	name string
-	// patience, if not zero, shortens the silence that a command sits out.
-	patience time.Duration
-	shutdown *Shutdown
+	// idleTimeout, if not zero, shortens how long a command waits without output.
+	idleTimeout time.Duration
+	shutdown    *Shutdown
 }
 
 // Remote returns the remote of that name.
 func (r *Repo) Remote(name string) Remote { return Remote{repo: r, name: name} }
 
-// WithIdleTimeout returns the remote for a caller that gives up after a shorter silence than is usual.
-func (r Remote) WithIdleTimeout(silence time.Duration) Remote {
-	r.patience = silence
+// WithIdleTimeout returns a copy of the remote whose commands give up after at most timeout without output.
+func (r Remote) WithIdleTimeout(timeout time.Duration) Remote {
+	r.idleTimeout = timeout
 	return r
 }
 
-// WithShutdown returns the remote for a process that may be told to stop.
+// WithShutdown returns a copy of the remote whose commands give up sooner once s has begun.
 func (r Remote) WithShutdown(s *Shutdown) Remote {
 	r.shutdown = s
 	return r
@@ -69,20 +70,22 @@ func (r Remote) URL(ctx context.Context) (string, error) {
 	return address, err
 }
 
-// mirror is the ref that holds what was last seen of a branch. Unlike a
-// remote-tracking branch, no command of the operator's moves or prunes it.
-func (r Remote) mirror(branch string) Ref {
+// lastKnownRef returns the local ref that records where a branch was last seen on the remote. Unlike a remote-tracking
+// branch, it is never moved or pruned by the operator's commands.
+func (r Remote) lastKnownRef(branch string) Ref {
 	return Ref("refs/landfall/remotes/" + r.name + "/" + branch)
 }
 
-// LastKnown returns where a branch was when it was last fetched or swapped, or ErrNotFound. It asks nobody.
+// LastKnown returns where a branch was when it was last fetched or swapped, or ErrNotFound. It does not contact the
+// remote.
 func (r Remote) LastKnown(ctx context.Context, branch string) (events.SHA, error) {
-	return r.repo.Resolve(ctx, string(r.mirror(branch)))
+	return r.repo.Resolve(ctx, string(r.lastKnownRef(branch)))
 }
 
-// Fetch returns the commit that a branch is at now, and brings it here. It gives ErrNotFound if there is no such branch.
+// Fetch fetches the commit that a branch is at on the remote, and returns it. It returns ErrNotFound if there is no
+// such branch.
 func (r Remote) Fetch(ctx context.Context, branch string) (events.SHA, error) {
-	tip, err := r.ask(ctx, Branch(branch))
+	tip, err := r.lookUpRef(ctx, Branch(branch))
 	if err != nil {
 		return "", err
 	}
@@ -92,13 +95,13 @@ func (r Remote) Fetch(ctx context.Context, branch string) (events.SHA, error) {
 	if err := r.FetchCommits(ctx, tip); err != nil {
 		return "", err
 	}
-	return tip, r.saw(ctx, branch, tip)
+	return tip, r.recordTip(ctx, branch, tip)
 }
 
-func (r Remote) ask(ctx context.Context, ref Ref) (events.SHA, error) {
+func (r Remote) lookUpRef(ctx context.Context, ref Ref) (events.SHA, error) {
 	which := "--refs"
 	if strings.HasPrefix(string(ref), branchPrefix) {
-		which = "--heads" // Only this spares the remote from listing every ref that it has.
+		which = "--heads" // Only with --heads does the server filter the refs that it sends.
 	}
 	refs, err := r.list(ctx, which, string(ref))
 	if err == nil && refs[ref] == "" {
@@ -113,7 +116,7 @@ func (r Remote) Refs(ctx context.Context, prefix Ref) (map[Ref]events.SHA, error
 }
 
 func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]events.SHA, error) {
-	out, err := r.talk(ctx, askSilence, "ls-remote", which, "--", r.name, pattern)
+	out, err := r.run(ctx, queryIdleTimeout, "ls-remote", which, "--", r.name, pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +128,10 @@ func (r Remote) list(ctx context.Context, which, pattern string) (map[Ref]events
 	return refs, nil
 }
 
-// saw notes a branch's tip, also in its remote-tracking branch, so that `git status` stays true.
-func (r Remote) saw(ctx context.Context, branch string, tip events.SHA) error {
-	refs := map[Ref]events.SHA{r.mirror(branch): tip}
+// recordTip records a branch's tip in lastKnownRef. It also updates the remote-tracking branch, if there is one, so
+// that the operator's `git status` stays accurate.
+func (r Remote) recordTip(ctx context.Context, branch string, tip events.SHA) error {
+	refs := map[Ref]events.SHA{r.lastKnownRef(branch): tip}
 	tracking := "refs/remotes/" + r.name + "/" + branch
 	if _, err := r.repo.Resolve(ctx, tracking); err == nil {
 		refs[Ref(tracking)] = tip
@@ -135,8 +139,8 @@ func (r Remote) saw(ctx context.Context, branch string, tip events.SHA) error {
 	return r.repo.SetRefs(ctx, refs)
 }
 
-// FetchCommits fetches those of the commits that are not here. It moves no ref, so a
-// kill leaves no lock, and what it fetches appears as one pack, whole or not at all.
+// FetchCommits fetches those of the commits that the repository lacks. It moves no ref, so a killed fetch leaves no
+// lock, and the objects arrive as one pack, so they appear all at once or not at all.
 func (r Remote) FetchCommits(ctx context.Context, commits ...events.SHA) error {
 	args := []string{"fetch", "--progress", "--keep", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--", r.name}
 	fixed := len(args)
@@ -148,13 +152,13 @@ func (r Remote) FetchCommits(ctx context.Context, commits ...events.SHA) error {
 	if len(args) == fixed {
 		return nil
 	}
-	_, err := r.talk(ctx, transferSilence, args...)
+	_, err := r.run(ctx, transferIdleTimeout, args...)
 	return err
 }
 
-// SwapBranch moves a branch from one commit to another, by a push with a lease. With
-// no from it makes the branch. A branch that is at to already is no error, so a
-// push whose outcome is in doubt can be made again.
+// SwapBranch moves a branch from one commit to another with `git push --force-with-lease`, or returns ErrRefMoved. An
+// empty from creates the branch. It is not an error if the branch is already at to, so a push whose outcome is unknown
+// can be repeated.
 func (r Remote) SwapBranch(ctx context.Context, branch string, from, to events.SHA) error {
 	err := r.pushLFS(ctx, to)
 	if err == nil {
@@ -163,15 +167,16 @@ func (r Remote) SwapBranch(ctx context.Context, branch string, from, to events.S
 	if err != nil {
 		return err
 	}
-	return r.saw(ctx, branch, to)
+	return r.recordTip(ctx, branch, to)
 }
 
-// swap compares and swaps any ref. With no to it deletes the ref.
+// swap compares and swaps any ref on the remote. An empty to deletes the ref.
 func (r Remote) swap(ctx context.Context, ref Ref, from, to events.SHA) error {
 	err := r.push(ctx, fmt.Sprintf("--force-with-lease=%s:%s", ref, from), map[Ref]events.SHA{ref: to})
 	if errors.Is(err, ErrForbidden) {
-		// A rival that gets in after the lease was checked is reported like a refusal.
-		if tip, unknown := r.ask(ctx, ref); unknown == nil && tip == to {
+		// If another push wins after git has checked the lease, the remote reports ours as rejected. The ref's value
+		// tells that from a real refusal.
+		if tip, unknown := r.lookUpRef(ctx, ref); unknown == nil && tip == to {
 			err = nil
 		} else if unknown == nil && tip != from {
 			err = mark(errors.Newf("%s has moved on %s to %.12s", ref.short(), r.name, tip), ErrRefMoved)
@@ -180,7 +185,7 @@ func (r Remote) swap(ctx context.Context, ref Ref, from, to events.SHA) error {
 	return err
 }
 
-// SetRefs sets refs that are Landfall's alone, whatever they held; "" deletes.
+// SetRefs force-pushes refs; "" deletes a ref. It is for refs that only Landfall writes.
 func (r Remote) SetRefs(ctx context.Context, refs map[Ref]events.SHA) error {
 	if err := r.pushLFS(ctx, slices.Collect(maps.Values(refs))...); err != nil {
 		return err
@@ -188,9 +193,9 @@ func (r Remote) SetRefs(ctx context.Context, refs map[Ref]events.SHA) error {
 	return r.push(ctx, "--force", refs)
 }
 
-// TryPush finds out whether the credentials may push at all. It changes nothing.
+// TryPush checks with a dry run that the credentials allow pushing at all.
 func (r Remote) TryPush(ctx context.Context, commit events.SHA) error {
-	_, err := r.talk(ctx, askSilence, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
+	_, err := r.run(ctx, queryIdleTimeout, "push", "--dry-run", "--", r.name, string(commit)+":refs/landfall/probe")
 	return err
 }
 
@@ -199,11 +204,12 @@ func (r Remote) push(ctx context.Context, how string, refs map[Ref]events.SHA) e
 	for ref, commit := range refs {
 		args = append(args, fmt.Sprintf("%s:%s", commit, ref))
 	}
-	_, err := r.talkOr(ctx, transferSilence, r.pushRefusal, args...)
+	_, err := r.runExplained(ctx, transferIdleTimeout, r.pushRefusal, args...)
 	return err
 }
 
-// pushLFS uploads what LFS would from a hook, since no hook runs for us. Empty commits are skipped.
+// pushLFS uploads the LFS contents of the commits. git-lfs normally does that from the pre-push hook, but we run no
+// hooks. Empty ids are skipped.
 func (r Remote) pushLFS(ctx context.Context, commits ...events.SHA) error {
 	args := []string{"lfs", "push", r.name}
 	fixed := len(args)
@@ -219,7 +225,7 @@ func (r Remote) pushLFS(ctx context.Context, commits ...events.SHA) error {
 	if copied, err := r.copyLFS(ctx, args[fixed:]); copied || err != nil {
 		return err
 	}
-	_, err = r.talkOr(ctx, transferSilence, r.lfsRefusal, args...)
+	_, err = r.runExplained(ctx, transferIdleTimeout, r.lfsRefusal, args...)
 	return err
 }
 
@@ -227,8 +233,8 @@ func (r Remote) lfsRefusal(out string, err error) error {
 	if _, rest, missing := strings.Cut(out, "(missing) "); missing {
 		return mark(errors.Newf("LFS lacks the content of %s, so it cannot be pushed", lines(rest)[0]), ErrForbidden)
 	}
-	if says(err, "[413] ", "[422] ", "HTTP 413") {
-		return r.forbids(out, err)
+	if errorMentions(err, "[413] ", "[422] ", "HTTP 413") {
+		return r.forbiddenError(out, err)
 	}
 	return nil
 }
@@ -237,33 +243,33 @@ func (r Remote) pushRefusal(out string, err error) error {
 	switch {
 	case strings.Contains(out, "[rejected] (stale info)"):
 		return mark(errors.Newf("the branch has moved on %s", r.name), ErrRefMoved)
-	case strings.Contains(out, "[remote rejected]"), says(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
-		return r.forbids(out, err)
+	case strings.Contains(out, "[remote rejected]"), errorMentions(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
+		return r.forbiddenError(out, err)
 	}
 	return nil
 }
 
-func (r Remote) forbids(out string, err error) error {
-	return mark(errors.Newf("%s forbids the push: %s", r.name, refusal(out, err)), ErrForbidden)
+func (r Remote) forbiddenError(out string, err error) error {
+	return mark(errors.Newf("%s forbids the push: %s", r.name, refusalReason(out, err)), ErrForbidden)
 }
 
-// refusal returns the remote's own words for turning a push down.
-func refusal(out string, err error) string {
-	var said []string
+// refusalReason returns the remote's own explanation of why it rejected a push.
+func refusalReason(out string, err error) string {
+	var reasons []string
 	for _, line := range lines(out) {
 		if _, rest, rejected := strings.Cut(line, "[remote rejected] "); rejected {
-			said = appendOnce(said, strings.Trim(rest, "()"))
+			reasons = appendOnce(reasons, strings.Trim(rest, "()"))
 		}
 	}
 	for _, line := range lines(err.Error()) {
 		if _, rest, remote := strings.Cut(line, "remote: "); remote && strings.TrimSpace(rest) != "" {
-			said = appendOnce(said, strings.TrimSpace(rest))
+			reasons = appendOnce(reasons, strings.TrimSpace(rest))
 		}
 	}
-	if len(said) == 0 {
+	if len(reasons) == 0 {
 		return err.Error()
 	}
-	return strings.Join(said, "; ")
+	return strings.Join(reasons, "; ")
 }
 
 func appendOnce(list []string, item string) []string {
@@ -273,24 +279,25 @@ func appendOnce(list []string, item string) []string {
 	return append(list, item)
 }
 
-// talk runs a git command that reaches the remote, and says whose failure it was.
-func (r Remote) talk(ctx context.Context, silence time.Duration, args ...string) (string, error) {
-	return r.talkOr(ctx, silence, func(string, error) error { return nil }, args...)
+// run runs a git command that contacts the remote. A failure matches ErrDenied or ErrUnreachable.
+func (r Remote) run(ctx context.Context, timeout time.Duration, args ...string) (string, error) {
+	return r.runExplained(ctx, timeout, func(string, error) error { return nil }, args...)
 }
 
-// talkOr is talk for a command that has failures of its own. explain names those, and returns nil for any other.
-func (r Remote) talkOr(ctx context.Context, silence time.Duration, explain func(out string, err error) error, args ...string) (string, error) {
+// runExplained is run for a command that can fail in further ways. The function explain returns the error for those,
+// and nil for any other failure.
+func (r Remote) runExplained(ctx context.Context, timeout time.Duration, explain func(out string, err error) error, args ...string) (string, error) {
 	if _, err := r.URL(ctx); err != nil {
 		return "", err
 	}
-	out, err := r.runUnlessSilent(ctx, min(silence, cmp.Or(r.patience, silence)), args)
+	out, err := r.runWithIdleTimeout(ctx, min(timeout, cmp.Or(r.idleTimeout, timeout)), args)
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return out, err
 	}
 	switch own := explain(out, err); {
 	case own != nil:
 		return out, own
-	case says(err, "Authentication failed", "terminal prompts disabled", "Permission denied (", "Host key verification failed",
+	case errorMentions(err, "Authentication failed", "terminal prompts disabled", "Permission denied (", "Host key verification failed",
 		"returned error: 401", "returned error: 403", "Repository not found"):
 		return out, mark(errors.Wrapf(err, "%s refuses git's credentials", r.name), ErrDenied)
 	default:

@@ -14,7 +14,7 @@ import (
 	"landfall/events"
 )
 
-func TestARemoteSaysWhoseFailureItIs(t *testing.T) {
+func TestARemotesFailuresAreClassified(t *testing.T) {
 	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	t.Setenv("HOME", t.TempDir())
@@ -65,9 +65,9 @@ func slowRemote(t *testing.T, script string) (Remote, events.SHA) {
 	return repo.Remote("origin"), commit
 }
 
-func TestASilentRemoteIsGivenUp(t *testing.T) {
+func TestAnIdleRemoteTimesOut(t *testing.T) {
 	remote, commit := slowRemote(t, "sleep 600")
-	remote = remote.WithIdleTimeout(silenceChecks)
+	remote = remote.WithIdleTimeout(idleCheckInterval)
 	_, listErr := remote.Fetch(t.Context(), "main")
 	for _, err := range []error{listErr, remote.FetchCommits(t.Context(), events.SHA(strings.Repeat("1", len(commit)))), remote.SwapBranch(t.Context(), "main", "", commit)} {
 		assert.ErrorIs(t, err, ErrIdleTimeout)
@@ -82,8 +82,26 @@ func TestARemoteThatShowsProgressIsWaitedFor(t *testing.T) {
 }
 
 func TestProgressMetersStayOutOfAFailure(t *testing.T) {
-	said := &progressFilter{rest: prefixWriter{limit: maxComplaint}}
-	_, _ = io.WriteString(said, "Enumerating objects: 5, done.\n"+strings.Repeat("Writing objects:  50% (1/2)\r", maxComplaint)+
+	said := &progressFilter{rest: prefixWriter{limit: maxStderr}}
+	_, _ = io.WriteString(said, "Enumerating objects: 5, done.\n"+strings.Repeat("Writing objects:  50% (1/2)\r", maxStderr)+
 		"Total 3 (delta 0), reused 0\nremote: Resolving deltas: 100% (1/1), done.\nremote: too large\n")
 	assert.Equal(t, "remote: too large\n", string(said.rest.kept))
+}
+
+// refusingRemote gives the fixture a remote that answers every request with that status and body.
+func refusingRemote(t *testing.T, f *fixture, status int, body string) Remote {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+		w.WriteHeader(status)
+		_, _ = w.Write([]byte(body))
+	}))
+	t.Cleanup(server.Close)
+	f.sh("git remote add origin " + server.URL + "/a.git")
+	return openFixture(t, f.Root).Remote("origin") // The config is read once.
+}
+
+func TestAPushThatIsTooLargeIsForbidden(t *testing.T) {
+	f := newFixture(t, files{"a": "a"})
+	remote := refusingRemote(t, f, http.StatusRequestEntityTooLarge, "")
+	assert.ErrorIs(t, remote.SetRefs(t.Context(), map[Ref]events.SHA{"refs/landfall/probe": f.trunkTip()}), ErrForbidden)
 }

@@ -10,17 +10,18 @@ import (
 	"landfall/events"
 )
 
-// Replayed is work that has been moved to another base. Without conflicts, Tree is Head's. With them,
-// Head has the new base's version of those files, and Tree has markers in those that can take them.
+// Replayed is work that has been moved to another base. Without conflicts, Tree is Head's tree. With conflicts, Head
+// has the new base's version of the conflicting files, and Tree has conflict markers in those that are text.
 type Replayed struct {
 	Head      events.SHA
 	Tree      events.SHA
 	Conflicts []string
 }
 
-// Replay applies the commits from base to head, one by one, on top of onto, with their messages and authors.
-// A commit whose change is there already is dropped. One that conflicts is kept, without its change to those
-// files. A merge counts as its change from its first parent, unless it only brought the work up to base.
+// Replay applies the commits from base to head, one by one, on top of onto, and keeps their messages and authors. A
+// commit whose change is already present is dropped. A commit that conflicts is kept, without its changes to the
+// conflicting files. A merge commit is applied as its change from its first parent, unless it only merged base or an
+// ancestor of base, in which case it is skipped.
 func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options *MergeOptions) (Replayed, error) {
 	commits, err := r.Log(ctx, LogOptions{From: base, To: head, FirstParent: true})
 	if err != nil {
@@ -40,7 +41,7 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options 
 				continue
 			}
 		}
-		if done, err = r.pick(ctx, commit, done, options); err != nil {
+		if done, err = r.cherryPick(ctx, commit, done, options); err != nil {
 			return Replayed{}, err
 		}
 		whole = whole && len(done.Conflicts) == 0
@@ -48,7 +49,8 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options 
 	if whole {
 		return done, nil
 	}
-	// Some change has been left out. The work as a whole is clean if a later commit took the conflict back.
+	// The replay left out a conflict or flattened a merge, so merge the work as a whole. That can be clean, if a later
+	// commit undid the conflicting change.
 	fork, err := r.mergeBase(ctx, base, head)
 	if err != nil {
 		return Replayed{}, err
@@ -66,13 +68,15 @@ func (r *Repo) Replay(ctx context.Context, base, head, onto events.SHA, options 
 	return r.PrepareResolution(ctx, done.Head, merged)
 }
 
-// pick applies one commit. The Tree that it returns is always its Head's.
-func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *MergeOptions) (Replayed, error) {
+// cherryPick applies one commit on top of onto.Head. The Tree that it returns is always the tree of the Head that it
+// returns.
+func (r *Repo) cherryPick(ctx context.Context, commit Commit, onto Replayed, options *MergeOptions) (Replayed, error) {
 	parent := commit.firstParent()
 	if parent == "" {
 		return Replayed{}, errUnrelated()
 	}
-	if parent == onto.Head && len(commit.Parents) == 1 { // A merge could bring back commits that onto has dropped.
+	// A merge is not reused: it could bring back commits that onto has dropped.
+	if parent == onto.Head && len(commit.Parents) == 1 {
 		return Replayed{Head: commit.SHA, Tree: commit.Tree}, nil
 	}
 	merged, err := r.MergeSince(ctx, parent, onto.Head, commit.Tree, options)
@@ -87,7 +91,7 @@ func (r *Repo) pick(ctx context.Context, commit Commit, onto Replayed, options *
 	return Replayed{Head: head, Tree: commit.Tree, Conflicts: merged.Conflicts}, err
 }
 
-// UpdateOptions say how Update moves work.
+// UpdateOptions say how UpdateWork moves work.
 type UpdateOptions struct {
 	Message string // for the merge commit, if one is needed
 	// AlwaysMerge keeps the commits as they were made even where they would replay cleanly.
@@ -95,14 +99,15 @@ type UpdateOptions struct {
 	Merge       *MergeOptions
 }
 
-// UpdateWork moves the work from base to head on to a new base. It replays the commits if that is clean.
-// Otherwise it merges onto into them, so that they stay in the history just as they were made. Only a
-// new base that has dropped the old one forces a replay, since a merge would bring back what was dropped.
+// UpdateWork moves the work from base to head on to the new base onto. It replays the commits if that causes no
+// conflict. Otherwise it merges onto into them, so that they stay in the history as they were made. If the new base no
+// longer contains the old one, it always replays, because a merge would bring back the dropped commits.
 func (r *Repo) UpdateWork(ctx context.Context, base, head, onto events.SHA, options UpdateOptions) (Replayed, error) {
 	mergeable := true
 	for _, side := range []events.SHA{head, onto} {
 		descends, err := r.IsAncestor(ctx, base, side)
-		if mergeable = mergeable && descends; err != nil {
+		mergeable = mergeable && descends
+		if err != nil {
 			return Replayed{}, err
 		}
 	}
@@ -111,7 +116,8 @@ func (r *Repo) UpdateWork(ctx context.Context, base, head, onto events.SHA, opti
 		return Replayed{}, err
 	}
 	if !mergeable || !options.AlwaysMerge && !slices.ContainsFunc(commits, func(c Commit) bool { return len(c.Parents) > 1 }) {
-		if replayed, err := r.Replay(ctx, base, head, onto, options.Merge); err != nil || !mergeable || len(replayed.Conflicts) == 0 {
+		replayed, err := r.Replay(ctx, base, head, onto, options.Merge)
+		if err != nil || !mergeable || len(replayed.Conflicts) == 0 {
 			return replayed, err
 		}
 	}
@@ -129,8 +135,9 @@ func (r *Repo) UpdateWork(ctx context.Context, base, head, onto events.SHA, opti
 	return r.PrepareResolution(ctx, head, merged)
 }
 
-// PrepareResolution returns a merge as it is handed to someone who has head checked out. A file that conflicts and
-// has no markers is as in head, since whatever git left there would otherwise be committed unnoticed.
+// PrepareResolution turns a merge into the files for an agent that has head checked out and is to resolve the
+// conflicts. A conflicting file that has no markers is set to its version in head, because whatever git left there
+// could be committed unnoticed.
 func (r *Repo) PrepareResolution(ctx context.Context, head events.SHA, merged Merged) (work Replayed, err error) {
 	unmarked := slices.DeleteFunc(slices.Clone(merged.Conflicts), func(name string) bool { return r.HasConflictMarkers(ctx, merged.Tree, name) })
 	for _, name := range merged.Conflicts {
@@ -144,19 +151,20 @@ func (r *Repo) PrepareResolution(ctx context.Context, head events.SHA, merged Me
 func errUnrelated() error { return badWork(errors.New("the commits share no history with their base")) }
 
 func (r *Repo) mergeBase(ctx context.Context, a, b events.SHA) (events.SHA, error) {
-	if _, ahead := r.chain(ctx, a, b, 0); ahead {
+	if _, ahead := r.firstParentChain(ctx, a, b, 0); ahead {
 		return a, nil
 	}
 	out, err := r.git(ctx, "merge-base", string(a), string(b))
-	if answersNo(err) {
+	if foundNoMergeBase(err) {
 		return "", errUnrelated()
 	}
 	return events.SHA(strings.TrimSpace(out)), err
 }
 
-// forkOf returns the commit of base's history that another commit stands on. Work from
-// before base was merged into it differs from base in files that it never touched.
-func (r *Repo) forkOf(ctx context.Context, base, commit events.SHA) (events.SHA, error) {
+// forkPoint returns the merge base of base and commit, or base if they are unrelated. A commit's own changes are
+// measured from there, because a commit from before base was merged into the work differs from base in files that it
+// never touched.
+func (r *Repo) forkPoint(ctx context.Context, base, commit events.SHA) (events.SHA, error) {
 	fork, err := r.mergeBase(ctx, base, commit)
 	if errors.Is(err, ErrBadWork) {
 		return base, nil

@@ -1,9 +1,3 @@
-// Package gitexec is the only code that runs git: reads, writes, merges, the working copies of
-// agents and gates, and moving the base branch under an operator's checkout.
-//
-// Starting a process costs more than most git operations, so objects and refs go through a few
-// long-lived processes. Git never prompts, signs, runs a hook or collects garbage on our behalf.
-// Everything is safe for concurrent use.
 package gitexec
 
 import (
@@ -20,40 +14,32 @@ import (
 	"landfall/events"
 )
 
-// A Ref is a full ref name, such as refs/heads/main.
-type Ref string
-
-const branchPrefix = "refs/heads/"
-
-// Branch returns the ref of a local branch.
-func Branch(name string) Ref { return Ref(branchPrefix + name) }
-
 // A Repo is an open repository.
 type Repo struct {
 	Root      string // the top of the checkout that it was opened from
 	CommonDir string // the git folder that all its worktrees share
 
-	gitDir    string
-	program   string
-	version   version
-	format    objectFormat
-	env       []string
-	processes *atomic.Int64
-	scan      atomic.Pointer[configScan]
+	gitDir     string
+	program    string
+	version    version
+	format     objectFormat
+	env        []string
+	processes  *atomic.Int64
+	configScan atomic.Pointer[configScan]
 
-	reader  *server
-	updater *server
-	writers map[objectType]*server
+	reader  *batchProcess
+	updater *batchProcess
+	writers map[objectType]*batchProcess
 
-	commits  cache[events.SHA, Commit]
-	trees    cache[events.SHA, []treeEntry]
-	folders  cache[events.SHA, *folder]
-	blobs    cache[events.SHA, []byte]
-	stripped cache[strippedKey, events.SHA]
+	commits   cache[events.SHA, Commit]
+	trees     cache[events.SHA, []treeEntry]
+	treeNodes cache[events.SHA, *treeNode]
+	blobs     cache[events.SHA, []byte]
+	stripped  cache[strippedKey, events.SHA]
 
 	mu         sync.Mutex
 	config     settings
-	scratches  []string // idle
+	scratches  []string // scratch folders that are not in use
 	submodules map[string]*Repo
 }
 
@@ -79,11 +65,11 @@ func Init(ctx context.Context, dir, branch string) (*Repo, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.version = parseVersion("version " + installed) // `git init` runs a hook too
+	r.version = parseVersion("version " + installed) // needed to disable config hooks, which `git init` would run
 	if _, err := r.git(ctx, "init", "--quiet", "--template=", "--initial-branch="+branch); err != nil {
 		return nil, err
 	}
-	r.scan.Store(nil) // it lacks the new repository's config
+	r.configScan.Store(nil) // the cached scan predates the new repository's config
 	return r, r.discover(ctx)
 }
 
@@ -99,20 +85,21 @@ func newRepo(dir string) (*Repo, error) {
 	return &Repo{Root: root, program: program, env: hostEnv(), processes: new(atomic.Int64)}, nil
 }
 
+// discover finds the repository's folders, object format and git version, and sets up the batch processes.
 func (r *Repo) discover(ctx context.Context) error {
 	if _, err := os.Stat(r.Root); err != nil {
 		return errors.WithHint(errors.Wrap(err, "open the repository"), "name a folder of your project")
 	}
-	// The trace begins with git's version, which saves a process.
+	// The trace output begins with git's version, which saves running `git version`.
 	var trace strings.Builder
-	out, err := r.runOnly(ctx, call{dir: r.Root, env: []string{"GIT_TRACE2=2", "GIT_TRACE2_BRIEF=1"}, stderr: &trace}, []string{
+	out, err := r.runHookless(ctx, invocation{dir: r.Root, env: []string{"GIT_TRACE2=2", "GIT_TRACE2_BRIEF=1"}, stderr: &trace}, []string{
 		"rev-parse", "--is-bare-repository", "--show-object-format", "--path-format=absolute",
 		"--git-common-dir", "--git-dir", "--show-toplevel",
 	})
 	if err != nil && exitCode(err) < 0 {
 		return err
 	}
-	r.version = parseVersion(trace.String()) // a git that cannot trace is too old
+	r.version = parseVersion(trace.String()) // zero if git is too old to trace, which check rejects
 	if err := r.version.check(); err != nil {
 		return err
 	}
@@ -124,20 +111,20 @@ func (r *Repo) discover(ctx context.Context) error {
 		return errors.WithHint(errors.Newf("%s is not in a git repository", r.Root),
 			"change to your project's folder, or run `git init`")
 	case err != nil || len(fields) != 5:
-		_, said, _ := strings.Cut(trace.String(), "fatal: ")
-		said, _, _ = strings.Cut(said, "\n")
-		return errors.WithHint(errors.Newf("git cannot open a checkout at %s: %s", r.Root, said),
+		_, reason, _ := strings.Cut(trace.String(), "fatal: ")
+		reason, _, _ = strings.Cut(reason, "\n")
+		return errors.WithHint(errors.Newf("git cannot open a checkout at %s: %s", r.Root, reason),
 			"run `git status` there, and follow what it says")
 	}
 	r.format, r.CommonDir, r.gitDir, r.Root = objectFormat(fields[1]), fields[2], fields[3], fields[4]
 	if err := r.checkRefFormat(); err != nil {
 		return err
 	}
-	r.reader = &server{repo: r, args: []string{"cat-file", "--batch-command"}}
-	r.updater = &server{repo: r, args: []string{"update-ref", "-z", "--stdin"}, finishes: true}
-	r.writers = map[objectType]*server{}
+	r.reader = &batchProcess{repo: r, args: []string{"cat-file", "--batch-command"}}
+	r.updater = &batchProcess{repo: r, args: []string{"update-ref", "-z", "--stdin"}, outlivesHost: true}
+	r.writers = map[objectType]*batchProcess{}
 	for _, kind := range []objectType{blobType, treeType, commitType} {
-		r.writers[kind] = &server{repo: r, spooled: true,
+		r.writers[kind] = &batchProcess{repo: r, spooled: true,
 			args: []string{"hash-object", "-w", "-t", string(kind), "--no-filters", "--stdin-paths"}}
 	}
 	return nil
@@ -171,59 +158,6 @@ func (r *Repo) Close() {
 // ProcessCount returns how many git processes have been started.
 func (r *Repo) ProcessCount() int64 { return r.processes.Load() }
 
-// CurrentBranch returns the branch of the checkout at Root, or ErrNotFound if HEAD is detached.
-// A checkout that a landing left on a side branch counts as being on the branch that it left.
-func (r *Repo) CurrentBranch(context.Context) (string, error) {
-	head, err := worktree{gitDir: r.gitDir}.readHead()
-	if err != nil {
-		return "", err
-	}
-	if base, ok := baseOfSide(head); ok {
-		return base, nil
-	}
-	if name, ok := strings.CutPrefix(string(head), branchPrefix); ok {
-		return name, nil
-	}
-	return "", errors.WithHint(mark(errors.Newf("%s is not on a branch", r.Root), ErrNotFound),
-		"run `git switch BRANCH`")
-}
-
-// CommitAll commits everything in the checkout at Root.
-func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error) {
-	config, err := r.settings(ctx)
-	if err != nil {
-		return "", err
-	}
-	if _, err := r.git(ctx, "add", "--all"); err != nil {
-		return "", err
-	}
-	commit := r.own().feed(message).with(configEnv(config.identity().settings())...)
-	commit.finishes = true
-	if _, err := r.run(ctx, commit, "commit", "--quiet", "--allow-empty", "--file=-"); err != nil {
-		return "", err
-	}
-	return r.Resolve(ctx, "HEAD")
-}
-
-// Uncommitted lists the staged, edited and untracked files under dir, which is absolute or relative
-// to Root. The paths are relative to the top of the checkout.
-func (r *Repo) Uncommitted(ctx context.Context, dir string) ([]string, error) {
-	where := r.own()
-	if filepath.IsAbs(dir) {
-		if !exists(dir) {
-			return nil, nil
-		}
-		where, dir = call{dir: dir}, "."
-	}
-	out, err := r.run(ctx, where.with("GIT_LITERAL_PATHSPECS=1"), "status", "--porcelain", "-z", "--no-renames",
-		"--untracked-files=all", "--ignore-submodules=dirty", "--", filepath.Clean(dir))
-	var paths []string
-	for _, record := range records(out) {
-		paths = append(paths, record[len("XY "):])
-	}
-	return paths, err
-}
-
 // ReadableDirs returns the folders of the repository that a process confined to a copy must be able to
 // read. Submodules are plain files in a copy, and need none.
 func (r *Repo) ReadableDirs() []string {
@@ -242,5 +176,5 @@ func (r *Repo) ReadableDirs() []string {
 
 func (r *Repo) objectDir() string { return filepath.Join(r.CommonDir, "objects") }
 
-// state returns a path in the folder that holds this package's locks and scratch space.
-func (r *Repo) state(name string) string { return filepath.Join(r.CommonDir, "landfall-git", name) }
+// statePath returns a path in the folder, inside the git folder, that holds this package's locks and scratch space.
+func (r *Repo) statePath(name string) string { return filepath.Join(r.CommonDir, "landfall-git", name) }

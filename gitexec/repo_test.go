@@ -59,7 +59,7 @@ func TestHostNeverSignsOrRunsHooks(t *testing.T) {
 		mkdir .git/hooks; for h in pre-commit reference-transaction post-checkout post-index-change; do
 		printf '#!/bin/sh\ntouch "%s/.git/ran"; exit 1\n' "$PWD" >.git/hooks/$h; chmod +x .git/hooks/$h; done; echo a >a`)
 	f.first = must(repo.CommitAll(ctx, "first"))
-	f.deliver(files{"a": "b"})
+	f.land(files{"a": "b"})
 	shell(t, f.newCopy(PoolOptions{}).Dir, "git commit --allow-empty -qm agent")
 	assert.NoFileExists(t, filepath.Join(f.CommonDir, "ran"))
 	assert.Equal(t, `Op "O" <op@example.com>`, repo.User(ctx))
@@ -101,7 +101,7 @@ func TestHistory(t *testing.T) {
 	assert.Equal(t, []events.SHA{right, merge}, must(f.Commits(ctx, left, merge)))
 	assert.Len(t, must(f.Log(ctx, LogOptions{To: merge})), 4)
 	assert.Len(t, must(f.Log(ctx, LogOptions{To: merge, Grep: "[x]"})), 1)
-	assert.Zero(t, f.cost(func() {
+	assert.Zero(t, f.countProcesses(func() {
 		assert.Len(t, must(f.Log(ctx, LogOptions{To: merge, FirstParent: true, Grep: "change"})), 1)
 		assert.Len(t, must(f.Log(ctx, LogOptions{To: merge, FirstParent: true, Limit: 2})), 2)
 		assert.True(t, must(f.IsAncestor(ctx, f.first, merge)))
@@ -200,7 +200,7 @@ func TestAStoryLandsInUnusualRepositories(t *testing.T) {
 		shell(t, c.Dir, "git log >/dev/null; echo b >b; git add b; git commit -qm b")
 		f.sh("git gc -q --prune=now")
 		work := must(c.CollectWork(ctx, CollectOptions{}))
-		tip := f.deliver(files{"c": "c"})
+		tip := f.land(files{"c": "c"})
 		merge := must(f.CommitTree(ctx, must(f.Merge(ctx, tip, work.Head, nil)).Tree, "merge", tip, work.Head))
 		require.NoError(t, f.SwapBranch(ctx, trunk, tip, merge), name)
 		assert.Equal(t, "## "+trunk, strings.Split(f.sh("git fsck --strict; cat b c >/dev/null; git status -sb"), "...")[0], name)

@@ -9,30 +9,31 @@ import (
 	"landfall/events"
 )
 
-// A rewriter says what each part of a commit is to become.
+// A rewriter says how each commit is to be changed.
 type rewriter struct {
 	// tree returns a commit's new tree.
 	tree func(context.Context, Commit) (events.SHA, error)
-	// text, if set, is given the commit object.
+	// text, if set, edits the raw commit object. The new commit takes its message from the result. It keeps its author
+	// only if the edit left that unchanged.
 	text func([]byte) []byte
 }
 
-// rewrite returns the head of commits like those from base to head, or head itself if none changes.
+// rewrite rewrites the commits from base to head, and returns the new head. A commit that does not change keeps its id.
 func (r *Repo) rewrite(ctx context.Context, base, head events.SHA, how rewriter) (events.SHA, error) {
 	commits, err := r.Commits(ctx, base, head)
 	if err != nil {
 		return "", err
 	}
-	became := map[events.SHA]events.SHA{}
+	rewritten := map[events.SHA]events.SHA{}
 	for _, sha := range commits {
-		if became[sha], err = r.rewriteCommit(ctx, sha, became, how); err != nil {
+		if rewritten[sha], err = r.rewriteCommit(ctx, sha, rewritten, how); err != nil {
 			return "", err
 		}
 	}
-	return cmp.Or(became[head], head), nil
+	return cmp.Or(rewritten[head], head), nil
 }
 
-func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, became map[events.SHA]events.SHA, how rewriter) (events.SHA, error) {
+func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, rewritten map[events.SHA]events.SHA, how rewriter) (events.SHA, error) {
 	text, err := r.read(ctx, commitType, sha, maxMetadata)
 	if err != nil {
 		return "", err
@@ -42,7 +43,7 @@ func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, became map[eve
 		return "", err
 	}
 	for i, parent := range was.Parents {
-		now.Parents[i] = cmp.Or(became[parent], parent)
+		now.Parents[i] = cmp.Or(rewritten[parent], parent)
 	}
 	edited := text
 	if how.text != nil {
@@ -62,10 +63,11 @@ func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, became map[eve
 // A fileRewriter returns the new path and entry of a file.
 type fileRewriter func(context.Context, Change) (string, Entry, error)
 
-// eachWritten returns a function for rewriter.tree. It passes to file each file that a commit's work on base has written.
+// eachWritten returns a function for rewriter.tree that passes to file each file that a commit has added or changed
+// since its fork point from base.
 func (r *Repo) eachWritten(base events.SHA, file fileRewriter) func(context.Context, Commit) (events.SHA, error) {
 	return func(ctx context.Context, commit Commit) (events.SHA, error) {
-		fork, err := r.forkOf(ctx, base, commit.SHA)
+		fork, err := r.forkPoint(ctx, base, commit.SHA)
 		if err != nil {
 			return "", err
 		}

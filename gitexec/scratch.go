@@ -11,11 +11,11 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// scratchLife is the age at which scratch space can only be the leaving of a killed process.
-const scratchLife = time.Hour
+// maxScratchAge is the age after which a scratch folder must have been left by a killed process.
+const maxScratchAge = time.Hour
 
-// gitFolder returns the files of a minimal git folder for this repository's objects.
-func (r *Repo) gitFolder(head string, config settings) map[string]string {
+// gitDirFiles returns the files of a minimal git folder that can use this repository's objects.
+func (r *Repo) gitDirFiles(head string, config settings) map[string]string {
 	format := settings{{"core.repositoryformatversion", "0"}}
 	if r.format != "sha1" {
 		format = settings{{"core.repositoryformatversion", "1"}, {"extensions.objectformat", string(r.format)}}
@@ -27,16 +27,18 @@ func (r *Repo) gitFolder(head string, config settings) map[string]string {
 	return files
 }
 
-// isolated aims git at the repository's objects through a git folder of our own, with no config but
-// that given. Whatever a tree's attributes name, there is no such program to run.
-func (r *Repo) isolated(gitDir, workTree string, config settings) call {
+// isolated returns an invocation that uses the repository's objects through a git folder that the host owns, with no
+// config but the given one. A filter or driver that the work tree's attributes name is not defined there, so it cannot
+// run.
+func (r *Repo) isolated(gitDir, workTree string, config settings) invocation {
 	config = append(settings{{"core.attributesFile", os.DevNull}}, config...)
-	return call{dir: workTree, env: configEnv(config)}.
-		with("GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree, "GIT_OBJECT_DIRECTORY="+r.objectDir())
+	return invocation{dir: workTree, env: configEnv(config)}.
+		withEnv("GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree, "GIT_OBJECT_DIRECTORY="+r.objectDir())
 }
 
-// inScratch calls use with a throw-away checkout that has just the given files, its .git included.
-func (r *Repo) inScratch(ctx context.Context, config settings, files map[string]string, use func(call) error) error {
+// inScratch calls use with a temporary checkout that has only the given files. Names under .git/ go into its git
+// folder.
+func (r *Repo) inScratch(ctx context.Context, config settings, files map[string]string, use func(invocation) error) error {
 	operator, err := r.settings(ctx)
 	if err != nil {
 		return err
@@ -47,11 +49,11 @@ func (r *Repo) inScratch(ctx context.Context, config settings, files map[string]
 	}
 	defer r.putScratch(dir)
 	all := map[string]string{}
-	for name, content := range r.gitFolder(unbornHead, nil) {
+	for name, content := range r.gitDirFiles(unbornHead, nil) {
 		all[".git/"+name] = content
 	}
 	maps.Copy(all, files)
-	if err := lay(dir, all); err != nil {
+	if err := syncDir(dir, all); err != nil {
 		return err
 	}
 	return use(r.isolated(filepath.Join(dir, ".git"), dir, slices.Concat(operator.remoteAccess(), config)))
@@ -62,15 +64,16 @@ func (r *Repo) takeScratch() (string, error) {
 	defer r.mu.Unlock()
 	for len(r.scratches) > 0 {
 		dir, now := r.scratches[len(r.scratches)-1], time.Now()
-		// The new time keeps other processes from sweeping it.
-		if r.scratches = r.scratches[:len(r.scratches)-1]; os.Chtimes(dir, now, now) == nil {
+		// Touch the folder, so that removeOldScratch in another process leaves it alone.
+		r.scratches = r.scratches[:len(r.scratches)-1]
+		if os.Chtimes(dir, now, now) == nil {
 			return dir, nil
 		}
 	}
-	if err := os.MkdirAll(r.state("scratch"), 0o777); err != nil {
+	if err := os.MkdirAll(r.statePath("scratch"), 0o777); err != nil {
 		return "", errors.WithStack(err)
 	}
-	dir, err := os.MkdirTemp(r.state("scratch"), "")
+	dir, err := os.MkdirTemp(r.statePath("scratch"), "")
 	return dir, errors.WithStack(err)
 }
 
@@ -91,23 +94,23 @@ func (r *Repo) dropScratches() {
 
 const unbornHead = "ref: refs/heads/unborn"
 
-// namelessFile returns a file that vanishes when it is closed.
-func (r *Repo) namelessFile() (*os.File, error) {
-	if err := os.MkdirAll(r.state("scratch"), 0o777); err != nil {
+// unlinkedTempFile returns an open temporary file that has no name, so its space is freed when it is closed.
+func (r *Repo) unlinkedTempFile() (*os.File, error) {
+	if err := os.MkdirAll(r.statePath("scratch"), 0o777); err != nil {
 		return nil, errors.WithStack(err)
 	}
-	file, err := os.CreateTemp(r.state("scratch"), "")
+	file, err := os.CreateTemp(r.statePath("scratch"), "")
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
 	return file, errors.WithStack(os.Remove(file.Name()))
 }
 
-func (r *Repo) sweepScratch() {
-	entries, _ := os.ReadDir(r.state("scratch"))
+func (r *Repo) removeOldScratch() {
+	entries, _ := os.ReadDir(r.statePath("scratch"))
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > scratchLife {
-			_ = os.RemoveAll(filepath.Join(r.state("scratch"), entry.Name()))
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > maxScratchAge {
+			_ = os.RemoveAll(filepath.Join(r.statePath("scratch"), entry.Name()))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package gitexec
 
 import (
 	"context"
+	"path/filepath"
 	"strings"
 
 	"github.com/cockroachdb/errors"
@@ -9,41 +10,41 @@ import (
 	"landfall/events"
 )
 
-// moveSubmodules checks out, in each submodule that the operator has initialised, the commit that the
-// changes give it. One that stayed behind would look like an edit, which `git commit -a` would commit.
-func (v *visit) moveSubmodules(ctx context.Context, changes []Change) error {
+// moveSubmodules checks out the new commit in each changed submodule that the operator has initialised. A submodule
+// left at its old commit would show as modified, and `git commit -a` would commit it.
+func (cu *checkoutUpdate) moveSubmodules(ctx context.Context, changes []Change) error {
 	for _, change := range changes {
-		if change.Old.Mode != ModeSubmodule || change.New.Mode != ModeSubmodule || !exists(v.path(change.Path+"/.git")) {
+		if change.Old.Mode != ModeSubmodule || change.New.Mode != ModeSubmodule || !exists(cu.path(change.Path+"/.git")) {
 			continue
 		}
-		if err := v.moveSubmodule(ctx, change); err != nil {
-			return errors.WithHintf(mark(errors.Wrapf(err, "move submodule %s to %.12s", change.Path, change.New.SHA), errStays),
+		if err := cu.moveSubmodule(ctx, change); err != nil {
+			return errors.WithHintf(mark(errors.Wrapf(err, "move submodule %s to %.12s", change.Path, change.New.SHA), errStaysBehind),
 				"keep your work in %s, check that commit out there, then run `landfall sync`", change.Path)
 		}
 	}
 	return nil
 }
 
-func (v *visit) moveSubmodule(ctx context.Context, link Change) error {
-	hooks, err := v.submoduleHooks(ctx, v.path(link.Path))
+func (cu *checkoutUpdate) moveSubmodule(ctx context.Context, link Change) error {
+	hooks, err := cu.submoduleHooks(ctx, cu.path(link.Path))
 	if err != nil {
 		return err
 	}
-	where := call{dir: v.path(link.Path), held: v.lock, hooks: hooks}
-	head, err := v.run(ctx, where, "rev-parse", "HEAD")
+	inv := invocation{dir: cu.path(link.Path), inherited: cu.lock, hooks: hooks}
+	head, err := cu.run(ctx, inv, "rev-parse", "HEAD")
 	switch at := events.SHA(strings.TrimSpace(head)); {
 	case err != nil || at == link.New.SHA:
 		return err
 	case at != link.Old.SHA:
-		return errors.Newf("it is at %.12s, a commit of your choosing", at)
+		return errors.Newf("you have checked out another commit there, %.12s", at)
 	}
-	if _, err := v.run(ctx, where, "cat-file", "-e", string(link.New.SHA)); err != nil {
-		if _, err := v.run(v.stopping, where, "fetch", "--quiet", "--no-write-fetch-head"); err != nil {
+	if _, err := cu.run(ctx, inv, "cat-file", "-e", string(link.New.SHA)); err != nil {
+		if _, err := cu.run(cu.callerCtx, inv, "fetch", "--quiet", "--no-write-fetch-head"); err != nil {
 			return err
 		}
 	}
-	where.finishes = true
-	_, err = v.run(ctx, where, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", "--recurse-submodules", string(link.New.SHA))
+	inv.outlivesHost = true
+	_, err = cu.run(ctx, inv, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", "--recurse-submodules", string(link.New.SHA))
 	return err
 }
 
@@ -62,4 +63,50 @@ func (r *Repo) AbsentSubmodules(ctx context.Context, entries []Change) (absent [
 		}
 	}
 	return absent, nil
+}
+
+// submoduleTree returns the tree of a submodule's commit, read from the operator's clone of the submodule. If the
+// operator has not initialised the submodule, the tree is empty, as in their own checkout. The URLs in .gitmodules are
+// never contacted.
+func (r *Repo) submoduleTree(ctx context.Context, name string, commit events.SHA) (*Repo, *treeNode, error) {
+	sub, err := r.submodule(ctx, name)
+	if err != nil || sub == nil {
+		return r, &treeNode{}, err
+	}
+	tree, err := sub.treeOf(ctx, commit)
+	if errors.Is(err, ErrNotFound) && validSHA(commit) {
+		if _, err = sub.git(ctx, "fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"); err == nil {
+			tree, err = sub.treeOf(ctx, commit)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := sub.loadTree(ctx, tree)
+	return sub, f, err
+}
+
+// submodule opens the operator's clone of a submodule, or returns nil if there is none.
+func (r *Repo) submodule(ctx context.Context, name string) (*Repo, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if sub := r.submodules[name]; sub != nil {
+		return sub, nil
+	}
+	for _, checkout := range append([]worktree{{root: r.Root}}, r.worktrees()...) {
+		dir := filepath.Join(checkout.root, name)
+		if real, _ := filepath.EvalSymlinks(dir); real != dir || !exists(filepath.Join(dir, ".git")) {
+			continue
+		}
+		sub := &Repo{Root: dir, program: r.program, env: r.env, processes: r.processes}
+		if err := sub.discover(ctx); err != nil {
+			return nil, err
+		}
+		if r.submodules == nil {
+			r.submodules = map[string]*Repo{}
+		}
+		r.submodules[name] = sub
+		return sub, nil
+	}
+	return nil, nil
 }

@@ -12,35 +12,39 @@ import (
 )
 
 const (
-	// headPatience is how long we wait for HEAD.lock, which git holds only for an instant.
-	headPatience = 2 * time.Second
-	// indexPatience outlasts an editor's `git status`, but not a commit message being written.
-	indexPatience = 50 * time.Millisecond
+	// headLockTimeout is how long we wait for HEAD.lock, which git holds only for an instant.
+	headLockTimeout = 2 * time.Second
+	// indexLockTimeout is how long we wait for index.lock: long enough for an editor's `git status`, but not for a
+	// commit whose message is being written.
+	indexLockTimeout = 50 * time.Millisecond
 )
 
-// A landing is the sole right, among all processes, to move a branch and the checkouts on it.
+// A lockedBranch is a branch while this process holds the lock, shared by all processes, for moving it and the
+// checkouts that are on it.
 //
-// A checkout that is on the branch never has an index that is behind it. So HEAD is turned to a side
-// branch before the branch moves, and is turned back only after the index and files have caught up.
-// A crash at any point leaves a checkout that is consistent, or one that repair makes so.
-type landing struct {
+// The invariant is that a checkout on the branch never has an index that is behind the branch; its next commit would
+// otherwise undo the landing. So HEAD is switched to a side branch before the branch moves, and is switched back only
+// after the index and the files have been updated. A crash at any point leaves a checkout that is consistent, or one
+// that checkoutUpdate.repair makes consistent.
+type lockedBranch struct {
 	*Repo
 	branch string
 	lock   *os.File
-	// stopping ends with the caller's context. It cancels only waits for a network.
-	stopping context.Context
+	// callerCtx is the caller's context. Only network operations use it; local steps are not cancelled.
+	callerCtx context.Context
 }
 
-// land calls do after finishing what a killed process left. Once begun, it is not cancelled.
-func (r *Repo) land(ctx context.Context, branch string, do func(context.Context, landing) error) error {
+// withBranchLock takes the lock, cleans up after any killed process, and calls do. Once it has the lock, it ignores the
+// cancellation of ctx.
+func (r *Repo) withBranchLock(ctx context.Context, branch string, do func(context.Context, lockedBranch) error) error {
 	if !Branch(branch).valid() {
 		return errors.Newf("%q cannot be the name of a branch", branch)
 	}
-	lock, err := hold(ctx, r.state("landing"))
+	lock, err := lockFile(ctx, r.statePath("landing"))
 	if err != nil {
 		return err
 	}
-	defer release(lock)
+	defer unlockFile(lock)
 	if err := ctx.Err(); err != nil {
 		return errors.WithStack(err)
 	}
@@ -48,134 +52,137 @@ func (r *Repo) land(ctx context.Context, branch string, do func(context.Context,
 		w.gitLock("HEAD").drop()
 		w.gitLock("index").drop()
 	}
-	ctx, l := context.WithoutCancel(ctx), landing{r, branch, lock, ctx}
-	_ = l.catchLatecomers(ctx) // one that cannot be caught now stays noted
-	return do(ctx, l)
+	ctx, lb := context.WithoutCancel(ctx), lockedBranch{r, branch, lock, ctx}
+	_ = lb.fixStaleIndexes(ctx) // a checkout that cannot be fixed now stays recorded for the next time
+	return do(ctx, lb)
 }
 
-// SwapBranch moves a branch from one commit to another, or returns ErrRefMoved or ErrRebasing. A checkout
-// of the branch follows if that overwrites nothing of the operator's. Otherwise it stays on a side
-// branch, which Checkouts reports, until a later Swap or Sync brings it back.
+// SwapBranch moves a branch from one commit to another, or returns ErrRefMoved or ErrRebasing. A checkout of the branch
+// is updated too, if that overwrites none of the operator's work. Otherwise it is left on a side branch, which
+// CheckoutStatus reports, until a later SwapBranch or Sync brings it back.
 func (r *Repo) SwapBranch(ctx context.Context, branch string, from, to events.SHA) error {
 	if err := r.mustExist(ctx, from, to); err != nil {
 		return err
 	}
-	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
-		defer l.bringAllBack(ctx)
-		return l.move(ctx, from, to)
+	return r.withBranchLock(ctx, branch, func(ctx context.Context, lb lockedBranch) error {
+		defer lb.returnCheckouts(ctx)
+		return lb.move(ctx, from, to)
 	})
 }
 
-// Recover clears the locks of a killed process and finishes with the checkouts that it was moving.
-// A checkout that cannot follow is no error here either.
+// Recover removes the locks of a killed process, and finishes updating the checkouts that it was moving. As with
+// SwapBranch, it is not an error if a checkout has to stay on its side branch.
 func (r *Repo) Recover(ctx context.Context, branch string) error {
-	r.sweepScratch()
-	return r.land(ctx, branch, func(ctx context.Context, l landing) error {
-		defer l.bringAllBack(ctx)
-		return r.withIntent(ctx, r.refLocks(), func() error { return nil })
+	r.removeOldScratch()
+	return r.withBranchLock(ctx, branch, func(ctx context.Context, lb lockedBranch) error {
+		defer lb.returnCheckouts(ctx)
+		return r.withLockIntent(ctx, r.refLocks(), func() error { return nil })
 	})
 }
 
-func (l landing) tip(ctx context.Context) (events.SHA, error) {
-	return l.Resolve(ctx, string(Branch(l.branch)))
+func (lb lockedBranch) tip(ctx context.Context) (events.SHA, error) {
+	return lb.Resolve(ctx, string(Branch(lb.branch)))
 }
 
-// mayMove says why the branch cannot be moved from a commit.
-func (l landing) mayMove(ctx context.Context, from events.SHA) error {
-	if state := l.checkouts(l.branch); state.Rebasing != "" {
-		return errors.WithHint(mark(errors.Newf("%s is being rebased in %s", l.branch, state.Rebasing), ErrRebasing),
+// checkMovable returns an error if the branch is being rebased, or is not at from.
+func (lb lockedBranch) checkMovable(ctx context.Context, from events.SHA) error {
+	if state := lb.readCheckoutStatus(lb.branch); state.Rebasing != "" {
+		return errors.WithHint(mark(errors.Newf("%s is being rebased in %s", lb.branch, state.Rebasing), ErrRebasing),
 			"finish with `git rebase --continue` or `git rebase --abort`")
 	}
-	tip, err := l.tip(ctx)
+	tip, err := lb.tip(ctx)
 	if err == nil && tip != from {
-		return mark(errors.Newf("%s has moved from %.12s to %.12s", l.branch, from, tip), ErrRefMoved)
+		return mark(errors.Newf("%s has moved from %.12s to %.12s", lb.branch, from, tip), ErrRefMoved)
 	}
 	return err
 }
 
-func (l landing) move(ctx context.Context, from, to events.SHA) error {
-	if err := l.mayMove(ctx, from); err != nil || from == to {
+func (lb lockedBranch) move(ctx context.Context, from, to events.SHA) error {
+	if err := lb.checkMovable(ctx, from); err != nil || from == to {
 		return err
 	}
-	for _, w := range l.worktrees() {
+	for _, w := range lb.worktrees() {
 		head, err := w.readHead()
 		if err != nil && w.present() {
 			return err
 		}
-		if head == Branch(l.branch) {
-			if err := l.stepAside(ctx, w, from, from); err != nil {
+		if head == Branch(lb.branch) {
+			if err := lb.moveToSideBranch(ctx, w, from, from); err != nil {
 				return err
 			}
 		}
 	}
-	if err := l.noteBypasses(from); err != nil {
+	if err := lb.recordSkipped(from); err != nil {
 		return err
 	}
-	update := refUpdate{Branch(l.branch), from, to}
-	err := l.withIntent(ctx, l.refLocks(update), func() error {
-		// A rebase that began while we stepped aside has read the old tip.
-		if err := l.mayMove(ctx, from); err != nil {
+	update := refUpdate{Branch(lb.branch), from, to}
+	err := lb.withLockIntent(ctx, lb.refLocks(update), func() error {
+		// Check again: a rebase that began while we switched the checkouts has read the old tip.
+		if err := lb.checkMovable(ctx, from); err != nil {
 			return err
 		}
-		where := l.own()
-		where.held, where.finishes = l.lock, true
-		_, err := l.run(ctx, where, "update-ref", "-m", "landfall: land", string(update.ref), string(to), string(from))
+		inv := lb.inCheckout()
+		inv.inherited, inv.outlivesHost = lb.lock, true
+		_, err := lb.run(ctx, inv, "update-ref", "-m", "landfall: land", string(update.ref), string(to), string(from))
 		return err
 	})
 	if err == nil || errors.IsAny(err, ErrRefMoved, ErrRebasing) {
 		return err
 	}
-	if tip, _ := l.tip(ctx); tip == to {
+	if tip, _ := lb.tip(ctx); tip == to {
 		return nil // git was killed just after it had finished
 	}
-	return errors.CombineErrors(l.mayMove(ctx, from), err)
+	return errors.CombineErrors(lb.checkMovable(ctx, from), err)
 }
 
-// stepAside turns HEAD to a side branch at the commit that the checkout holds, if the branch is still at
-// tip. A commit that is under way either got in first, and the swap is lost, or goes to the side branch.
-func (l landing) stepAside(ctx context.Context, w worktree, at, tip events.SHA) error {
-	side, err := l.freeSide(ctx, tip)
+// moveToSideBranch creates a side branch at the commit at, which the checkout's files hold, and switches HEAD to it if
+// the branch is still at tip. A concurrent commit by the operator either completes first, and then this returns
+// ErrRefMoved, or goes on to the side branch.
+func (lb lockedBranch) moveToSideBranch(ctx context.Context, w worktree, at, tip events.SHA) error {
+	side, err := lb.unusedSideBranch(ctx, tip)
 	if err != nil {
 		return err
 	}
-	if err := l.updateRefs(ctx, refUpdate{ref: side, to: at}); err != nil {
+	if err := lb.updateRefs(ctx, refUpdate{ref: side, to: at}); err != nil {
 		return err
 	}
-	err = l.turnHead(ctx, w, Branch(l.branch), side, func() error { return l.mayMove(ctx, tip) })
+	err = lb.switchHead(ctx, w, Branch(lb.branch), side, func() error { return lb.checkMovable(ctx, tip) })
 	if err == nil {
 		return nil
 	}
 	if errors.Is(err, errSwitched) {
-		err = l.mayMove(ctx, tip)
+		err = lb.checkMovable(ctx, tip)
 	}
-	return errors.CombineErrors(err, l.updateRefs(ctx, refUpdate{ref: side, from: at}))
+	return errors.CombineErrors(err, lb.updateRefs(ctx, refUpdate{ref: side, from: at}))
 }
 
-// freeSide names a side branch that nobody is on and that holds no commit of its own.
-func (l landing) freeSide(ctx context.Context, tip events.SHA) (Ref, error) {
+// unusedSideBranch returns the name of a side branch that no checkout is on, and that either does not exist or has no
+// commit that tip lacks.
+func (lb lockedBranch) unusedSideBranch(ctx context.Context, tip events.SHA) (Ref, error) {
 	for number := 1; ; number++ {
-		side := sideBranch(number, l.branch)
-		if slices.ContainsFunc(l.worktrees(), func(w worktree) bool { return w.head() == side || w.rebasing(side.short()) }) {
+		side := sideBranch(number, lb.branch)
+		if slices.ContainsFunc(lb.worktrees(), func(w worktree) bool { return w.head() == side || w.rebasing(side.short()) }) {
 			continue
 		}
-		at, err := l.Resolve(ctx, string(side))
+		at, err := lb.Resolve(ctx, string(side))
 		if errors.Is(err, ErrNotFound) {
 			return side, nil
 		}
 		if err != nil {
 			return "", err
 		}
-		if spent, err := l.IsAncestor(ctx, at, tip); spent || err != nil {
+		if spent, err := lb.IsAncestor(ctx, at, tip); spent || err != nil {
 			return side, err
 		}
 	}
 }
 
-// bringAllBack brings back the checkouts for which that is safe. No checkout's trouble holds a
-// delivery: Checkouts shows one that stays, and Sync names the cause.
-func (l landing) bringAllBack(ctx context.Context) {
-	_ = l.catchLatecomers(ctx)
-	for _, w := range l.worktrees() {
-		_ = despiteKills(ctx, func() error { return l.visit(ctx, w, (*visit).fastForward) })
+// returnCheckouts brings each checkout back from its side branch, if that is safe. It ignores errors, because a problem
+// in a checkout must not fail a landing. CheckoutStatus reports a checkout that stays behind, and Sync returns the
+// cause.
+func (lb lockedBranch) returnCheckouts(ctx context.Context) {
+	_ = lb.fixStaleIndexes(ctx)
+	for _, w := range lb.worktrees() {
+		_ = retryIfKilled(ctx, func() error { return lb.returnCheckout(ctx, w, (*checkoutUpdate).fastForward) })
 	}
 }

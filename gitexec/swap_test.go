@@ -25,11 +25,11 @@ func TestSwapLeavesUnrelatedWorkAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a", "staged": "s", "edited": "e", "dir/x": "x", "file": "f"})
 	f.sh("echo 1 >staged; git add staged; echo 2 >edited; echo 3 >untracked; touch -t 202001010000 a")
-	before := stampAt(filepath.Join(f.Root, "edited"))
-	f.deliver(files{"a": "b", "dir": "d", "file/y": "y"})
+	before := lstat(filepath.Join(f.Root, "edited"))
+	f.land(files{"a": "b", "dir": "d", "file/y": "y"})
 	assert.Equal(t, onTrunk+"\n M edited\nM  staged\n?? untracked\nbdy", f.sh(status+"; git stash list; git branch --list 'landfall/*'; cat a dir file/y"))
-	assert.Equal(t, before, stampAt(filepath.Join(f.Root, "edited")))
-	assert.EqualValues(t, 2, f.cost(func() { f.deliver(files{"new": "n"}) }))
+	assert.Equal(t, before, lstat(filepath.Join(f.Root, "edited")))
+	assert.EqualValues(t, 2, f.countProcesses(func() { f.land(files{"new": "n"}) }))
 	assert.Empty(t, f.sh("find .git -name '*.lock' -o -name 'landfall-*' -type f"))
 }
 
@@ -41,7 +41,7 @@ func TestSwapIsLostToAnOperatorsCommit(t *testing.T) {
 	assert.Equal(t, onTrunk+"\nmine", f.sh(status+"; git log -1 --format=%s"))
 }
 
-func TestACheckoutStaysAsideUntilItIsSafe(t *testing.T) {
+func TestACheckoutStaysOnItsSideBranchUntilItCanBeUpdatedSafely(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ do, check, undo string }{
 		"edit":             {"echo mine >a", "grep mine a", "git checkout -q a"},
@@ -61,20 +61,20 @@ func TestACheckoutStaysAsideUntilItIsSafe(t *testing.T) {
 			f := newFixture(t, files{"a": "a", ".gitignore": "out\n"})
 			require.NoError(t, f.SetRefs(t.Context(), map[Ref]events.SHA{Branch("topic"): f.commit(f.first, files{"t": "t"})}))
 			f.sh(c.do)
-			landed := f.deliver(files{"a": "landed", "out/new": "new"})
+			landed := f.land(files{"a": "landed", "out/new": "new"})
 			require.NoError(t, f.Recover(t.Context(), trunk))
 			assert.Equal(t, landed, f.trunkTip())
 			assert.Equal(t, []SideCheckout{{f.Root, side}}, f.behind())
 			assert.Equal(t, trunk, must(f.CurrentBranch(t.Context())))
 			assert.Equal(t, string(f.first), f.sh(c.check+" >/dev/null; git rev-parse HEAD"))
 			f.sh(c.undo)
-			f.deliver(files{"b": "b"})
+			f.land(files{"b": "b"})
 			assert.Equal(t, onTrunk+"\nlandednewb", f.sh(status+"; cat a out/new b"))
 		})
 	}
 }
 
-func TestARebaseOfTheBranchHoldsTheSwap(t *testing.T) {
+func TestARebaseOfTheBranchBlocksTheSwap(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	f.sh("git switch -q --detach; git worktree add -q ../linked " + trunk)
@@ -83,7 +83,7 @@ func TestARebaseOfTheBranchHoldsTheSwap(t *testing.T) {
 	assert.Equal(t, linked, must(f.CheckoutStatus(t.Context(), trunk)).Rebasing)
 	require.ErrorIs(t, f.SwapBranch(t.Context(), trunk, f.first, f.commit(f.first, files{"a": "b"})), ErrRebasing)
 	shell(t, linked, "git rebase --abort")
-	f.deliver(files{"a": "b"})
+	f.land(files{"a": "b"})
 	assert.Equal(t, onTrunk+"\nb", shell(t, linked, status+"; cat a"))
 	assert.Equal(t, "a", f.sh("cat a"))
 }
@@ -96,7 +96,7 @@ func TestACommitUnderWayNeverUndoesALanding(t *testing.T) {
 		in, out := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
 		require.NoError(t, cmd.Start())
 		must(bufio.NewReader(out).ReadString('\n'))
-		f.deliver(files{"a": "landed"})
+		f.land(files{"a": "landed"})
 		must(in.Write([]byte("\n")))
 		_ = cmd.Wait() // git either commits on the side branch or notices that HEAD has moved
 		must(f.Sync(t.Context(), trunk))
@@ -109,9 +109,9 @@ func TestASideBranchWithCommitsIsNeverReused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a"})
 	f.sh("echo mine >a")
-	f.deliver(files{"a": "landed"})
+	f.land(files{"a": "landed"})
 	f.sh("git commit -qam mine; git switch -q " + trunk)
-	f.deliver(files{"b": "b"})
+	f.land(files{"b": "b"})
 	assert.Equal(t, onTrunk+"\nmine", f.sh(status+"; git show "+side+":a"))
 }
 
@@ -120,7 +120,7 @@ func TestSyncMergesEditsAndReplaysCommits(t *testing.T) {
 	const text = "1\n2\n3\n4\n5\n"
 	f := newFixture(t, files{"clean": text, "staged": text, "clash": "0\n", "other": "o", ".gitignore": "*.bin\n"})
 	f.sh(`echo mine >>clean; echo mine >>staged; git add staged; echo mine >clash; printf '\0mine' >x.bin; echo u >untracked`)
-	f.deliver(files{"clean": "0\n" + text, "staged": "0\n" + text, "clash": "landed\n", "x.bin": "\x00landed"})
+	f.land(files{"clean": "0\n" + text, "staged": "0\n" + text, "clash": "landed\n", "x.bin": "\x00landed"})
 	f.sh("echo mine >other; git commit -qm mine other")
 	done := must(f.Sync(t.Context(), trunk)).Checkouts[0]
 	assert.Equal(t, Synced{f.Root, f.trunkTip(), 1, []string{"clash", "x.bin"}, done.Saved}, done)
@@ -134,7 +134,7 @@ func TestSyncChangesNothingWhenCommitsConflict(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "a\n"})
 	f.sh("echo mine >a")
-	landed := f.deliver(files{"a": "landed\n"})
+	landed := f.land(files{"a": "landed\n"})
 	f.sh("git commit -qam mine")
 	_, err := f.Sync(t.Context(), trunk)
 	require.ErrorContains(t, err, "conflict with "+trunk+" in a")
@@ -166,7 +166,7 @@ func TestAnOperatorWhoCommitsAllTheTimeLosesAndUndoesNothing(t *testing.T) {
 	assert.Equal(t, trunk+"\n25", f.sh("git branch --show-current; cat mine; git diff --name-only HEAD -- 'n*'"))
 }
 
-func TestCheckoutsDoesNotShowASwapInPassing(t *testing.T) {
+func TestCheckoutStatusDoesNotReportASwapInProgress(t *testing.T) {
 	t.Parallel()
 	f, done := newFixture(t, files{"a": "a"}), make(chan error)
 	to := f.commit(f.first, files{"a": "b"})
@@ -182,15 +182,15 @@ func TestCheckoutsDoesNotShowASwapInPassing(t *testing.T) {
 	}
 }
 
-func TestWhatTheOperatorDoesWhileTheFilesChangeGoesFirst(t *testing.T) {
+func TestAnOperatorsCommitOrSwitchDuringTheUpdateWins(t *testing.T) {
 	for name, c := range map[string]struct{ do, want string }{
 		"commit": {`git update-ref HEAD $(git -c user.name=A -c user.email=a@b commit-tree -p HEAD -m mine HEAD:)`, "## " + side + "\namine"},
 		"switch": {"git branch topic; git symbolic-ref HEAD refs/heads/topic", "## topic\nafirst"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, files{"a": "a"})
-			f = f.killOnce("read-tree", c.do+`; exec git "$@"`)
-			f.deliver(files{"a": "landed", "new/n": "n"})
+			f = f.killGitOnce("read-tree", c.do+`; exec git "$@"`)
+			f.land(files{"a": "landed", "new/n": "n"})
 			assert.Equal(t, c.want, f.sh(status+"; cat a; git log -1 --format=%s"))
 		})
 	}

@@ -14,7 +14,7 @@ import (
 // savedPrefix starts the refs that hold what a checkout had before a Sync merged its edits.
 const savedPrefix = "refs/landfall/before-sync/"
 
-// A SyncReport lists the checkouts that Sync brought back; none if none was behind.
+// A SyncReport lists the checkouts that Sync brought back. It is empty if none was behind.
 type SyncReport struct{ Checkouts []Synced }
 
 // Synced is what Sync did to one checkout.
@@ -26,15 +26,15 @@ type Synced struct {
 	Saved     Ref      // a commit of the files as they were, if edits were merged; its parent is the index
 }
 
-// Sync brings the checkouts that a landing left behind back to the branch. Commits made on the side
-// branch are carried over to the branch; if they conflict, nothing changes. Uncommitted edits are merged
-// with what landed, with markers where they conflict.
+// Sync brings the checkouts that a landing left on side branches back to the branch. Commits made on a side branch are
+// carried over to the branch; if they conflict, nothing changes. Uncommitted edits are merged with what landed, with
+// markers where they conflict.
 func (r *Repo) Sync(ctx context.Context, branch string) (SyncReport, error) {
 	var report SyncReport
-	err := r.land(ctx, branch, func(ctx context.Context, l landing) error {
-		for _, w := range l.worktrees() {
+	err := r.withBranchLock(ctx, branch, func(ctx context.Context, lb lockedBranch) error {
+		for _, w := range lb.worktrees() {
 			done := Synced{Path: w.root}
-			err := l.visit(ctx, w, func(v *visit, ctx context.Context) error { return v.sync(ctx, &done) })
+			err := lb.returnCheckout(ctx, w, func(cu *checkoutUpdate, ctx context.Context) error { return cu.sync(ctx, &done) })
 			if err != nil {
 				return errors.Wrapf(err, "sync %s", w.root)
 			}
@@ -42,148 +42,151 @@ func (r *Repo) Sync(ctx context.Context, branch string) (SyncReport, error) {
 				report.Checkouts = append(report.Checkouts, done)
 			}
 		}
-		l.bringAllBack(ctx) // a later checkout's commits may have left an earlier one behind again
+		lb.returnCheckouts(ctx) // a later checkout's commits may have left an earlier one behind again
 		return nil
 	})
 	return report, err
 }
 
-func (v *visit) sync(ctx context.Context, done *Synced) error {
-	if err := v.fastForward(ctx); !errors.Is(err, errStays) {
-		done.Head = v.tip
+func (cu *checkoutUpdate) sync(ctx context.Context, done *Synced) error {
+	err := cu.fastForward(ctx)
+	if !errors.Is(err, errStaysBehind) {
+		done.Head = cu.tip
 		return err
 	}
-	replayed, how, err := v.carryOver(ctx)
+	replayed, how, err := cu.carryOverCommits(ctx)
 	if err != nil {
 		return err
 	}
 	if len(replayed.Conflicts) > 0 {
 		return errors.WithHintf(errors.Newf("your commits on %s conflict with %s in %s",
-			v.side.short(), v.branch, strings.Join(replayed.Conflicts, ", ")),
-			"run `git %s --autostash %s`, resolve the conflicts, then run `landfall sync` again", how, v.branch)
+			cu.side.short(), cu.branch, strings.Join(replayed.Conflicts, ", ")),
+			"run `git %s --autostash %s`, resolve the conflicts, then run `landfall sync` again", how, cu.branch)
 	}
-	own, err := v.Commits(ctx, v.tip, replayed.Head)
+	own, err := cu.Commits(ctx, cu.tip, replayed.Head)
 	if err != nil {
 		return err
 	}
 	done.Head, done.Replayed = replayed.Head, len(own)
 	if how == "merge" {
-		done.Replayed-- // The merge is not the operator's.
+		done.Replayed-- // Do not count our own merge commit.
 	}
-	u, err := v.mergeEdits(ctx, done)
+	u, err := cu.mergeEdits(ctx, done)
 	if err != nil {
 		return err
 	}
-	if err := v.move(ctx, v.tip, done.Head); err != nil {
+	if err := cu.move(ctx, cu.tip, done.Head); err != nil {
 		return err
 	}
-	v.tip = done.Head
-	if err := v.updateFiles(ctx, u); err != nil {
+	cu.tip = done.Head
+	if err := cu.updateFiles(ctx, u); err != nil {
 		return err
 	}
-	if err := v.restage(ctx, u); err != nil {
-		return errors.CombineErrors(err, v.revert(ctx, *v.pending))
+	if err := cu.restage(ctx, u); err != nil {
+		return errors.CombineErrors(err, cu.revert(ctx, *cu.pending))
 	}
 	return nil
 }
 
-// carryOver puts the side branch's commits on top of the branch. It replays them, unless one merges
-// another branch: a replay would keep that one's files and drop its history, so then it merges.
-// How is the git command that does the same.
-func (v *visit) carryOver(ctx context.Context) (_ Replayed, how string, _ error) {
-	all, err := v.Commits(ctx, v.tip, v.at)
+// carryOverCommits returns the side branch's commits on top of the branch. It replays them, unless one of them merges
+// another branch: a replay would keep that branch's files but drop its history, so it merges instead. The result how is
+// the equivalent git command, "rebase" or "merge".
+func (cu *checkoutUpdate) carryOverCommits(ctx context.Context) (_ Replayed, how string, _ error) {
+	all, err := cu.Commits(ctx, cu.tip, cu.at)
 	if err != nil {
 		return Replayed{}, "", err
 	}
-	line, err := v.Log(ctx, LogOptions{From: v.tip, To: v.at, FirstParent: true})
+	line, err := cu.Log(ctx, LogOptions{From: cu.tip, To: cu.at, FirstParent: true})
 	if err != nil {
 		return Replayed{}, "", err
 	}
 	if len(line) == len(all) {
-		replayed, err := v.Replay(ctx, v.tip, v.at, v.tip, nil)
+		replayed, err := cu.Replay(ctx, cu.tip, cu.at, cu.tip, nil)
 		return replayed, "rebase", err
 	}
-	merged, err := v.Merge(ctx, v.tip, v.at, nil)
+	merged, err := cu.Merge(ctx, cu.tip, cu.at, nil)
 	if err != nil || len(merged.Conflicts) > 0 {
 		return Replayed{Conflicts: merged.Conflicts}, "merge", err
 	}
-	head, err := v.CommitTree(ctx, merged.Tree, "Merge the commits of "+v.side.short(), v.tip, v.at)
+	head, err := cu.CommitTree(ctx, merged.Tree, "Merge the commits of "+cu.side.short(), cu.tip, cu.at)
 	return Replayed{Head: head, Tree: merged.Tree}, "merge", err
 }
 
-// mergeEdits works out the files and the index that the checkout will have at done.Head. It leaves
-// the draft index holding the files as they are.
-func (v *visit) mergeEdits(ctx context.Context, done *Synced) (update, error) {
-	staged, files, err := v.snapshot(ctx, done.Head)
+// mergeEdits computes the files and the index that the checkout will have at done.Head. It leaves the draft index
+// describing the files as they are now.
+func (cu *checkoutUpdate) mergeEdits(ctx context.Context, done *Synced) (updateJournal, error) {
+	staged, files, err := cu.snapshot(ctx, done.Head)
 	if err != nil {
-		return update{}, err
+		return updateJournal{}, err
 	}
-	// The operator's side is ours, so their version stays of a file that cannot take markers.
+	// The operator's side is "ours", so their version is kept of a file that cannot hold conflict markers.
 	rules := mergeRules{ours: "yours", theirs: "landed", config: settings{{"merge.directoryRenames", "false"}}}
-	merged, err := v.mergeFrom(ctx, v.at, files, done.Head, rules)
+	merged, err := cu.mergeFrom(ctx, cu.at, files, done.Head, rules)
 	if err != nil {
-		return update{}, err
+		return updateJournal{}, err
 	}
-	index, err := v.mergeFrom(ctx, v.at, staged, done.Head, rules)
+	index, err := cu.mergeFrom(ctx, cu.at, staged, done.Head, rules)
 	if err != nil {
-		return update{}, err
+		return updateJournal{}, err
 	}
-	u := update{From: files, To: merged.Tree, Index: index.Tree}
+	u := updateJournal{From: files, To: merged.Tree, Index: index.Tree}
 	if len(index.Conflicts) > 0 {
 		u.Index = done.Head // markers are never staged
 	}
 	done.Conflicts = merged.Conflicts
-	if clean, _ := v.treeOf(ctx, v.at); staged != clean || files != clean {
-		done.Saved, err = v.save(ctx, staged, files)
+	if clean, _ := cu.treeOf(ctx, cu.at); staged != clean || files != clean {
+		done.Saved, err = cu.save(ctx, staged, files)
 	}
 	return u, err
 }
 
-// snapshot returns the trees of the index and of the files, with any untracked file that is in the
-// way of target.
-func (v *visit) snapshot(ctx context.Context, target events.SHA) (staged, files events.SHA, err error) {
-	changes, err := v.Changes(ctx, v.at, target)
-	if err := errors.CombineErrors(err, v.newDraft()); err != nil {
+// snapshot returns the index and the working files as trees. The files include any untracked file that is in the way of
+// target.
+func (cu *checkoutUpdate) snapshot(ctx context.Context, target events.SHA) (staged, files events.SHA, err error) {
+	changes, err := cu.Changes(ctx, cu.at, target)
+	if err := errors.CombineErrors(err, cu.newDraft()); err != nil {
 		return "", "", err
 	}
-	out, err := v.draft(ctx, "", "write-tree")
+	out, err := cu.runOnDraft(ctx, "", "write-tree")
 	if err != nil {
 		return "", "", errors.WithHint(err, "resolve the conflicts that `git status` shows, then run `landfall sync` again")
 	}
 	staged = events.SHA(strings.TrimSpace(out))
-	if _, err := v.draft(ctx, "", "add", "--update"); err != nil {
+	if _, err := cu.runOnDraft(ctx, "", "add", "--update"); err != nil {
 		return "", "", err
 	}
-	inTheWay := v.obstacles(changes)
-	for _, change := range changes { // taken out of the index, perhaps, but still on disk
-		if s := stampAt(v.path(change.Path)); change.Old.Mode != "" && s != (stamp{}) && !s.Mode.IsDir() {
+	inTheWay := cu.obstacles(changes)
+	for _, change := range changes { // a file may have been removed from the index and still be on disk
+		if s := lstat(cu.path(change.Path)); change.Old.Mode != "" && s != (fileStat{}) && !s.Mode.IsDir() {
 			inTheWay = append(inTheWay, change.Path)
 		}
 	}
 	slices.Sort(inTheWay)
-	if _, err := v.draft(ctx, terminated(inTheWay), "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
+	if _, err := cu.runOnDraft(ctx, joinNUL(inTheWay), "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
 		return "", "", err
 	}
-	out, err = v.draft(ctx, "", "write-tree")
+	out, err = cu.runOnDraft(ctx, "", "write-tree")
 	return staged, events.SHA(strings.TrimSpace(out)), err
 }
 
-func (v *visit) save(ctx context.Context, staged, files events.SHA) (Ref, error) {
-	index, err := v.CommitTree(ctx, staged, "The index before landfall sync", v.at)
+// save commits the index and the files under a ref, so that the operator can get back what they had before the Sync.
+func (cu *checkoutUpdate) save(ctx context.Context, staged, files events.SHA) (Ref, error) {
+	index, err := cu.CommitTree(ctx, staged, "The index before landfall sync", cu.at)
 	if err != nil {
 		return "", err
 	}
-	saved, err := v.CommitTree(ctx, files, "The files before landfall sync", index)
+	saved, err := cu.CommitTree(ctx, files, "The files before landfall sync", index)
 	if err != nil {
 		return "", err
 	}
 	ref := Ref(fmt.Sprintf("%s%.12s", savedPrefix, saved))
-	return ref, v.updateRefs(ctx, refUpdate{ref: ref, to: saved})
+	return ref, cu.updateRefs(ctx, refUpdate{ref: ref, to: saved})
 }
 
-// restage takes out of the draft index again what the operator had not staged.
-func (v *visit) restage(ctx context.Context, u update) error {
-	changes, err := v.Changes(ctx, u.To, u.Index)
+// restage changes the draft index from u.To to u.Index, so that edits that the operator had not staged are unstaged
+// again.
+func (cu *checkoutUpdate) restage(ctx context.Context, u updateJournal) error {
+	changes, err := cu.Changes(ctx, u.To, u.Index)
 	if err != nil {
 		return err
 	}
@@ -195,6 +198,6 @@ func (v *visit) restage(ctx context.Context, u update) error {
 			fmt.Fprintf(&additions, "%s %s\t%s\x00", change.New.Mode, change.New.SHA, change.Path)
 		}
 	}
-	_, err = v.draft(ctx, removals.String()+additions.String(), "update-index", "-z", "--index-info")
+	_, err = cu.runOnDraft(ctx, removals.String()+additions.String(), "update-index", "-z", "--index-info")
 	return err
 }

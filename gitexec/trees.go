@@ -35,7 +35,8 @@ func (m Mode) bits() uint32 {
 	return uint32(bits)
 }
 
-// canonicalMode reads the odd modes of old repositories as git does.
+// canonicalMode maps a mode to one of the five that git uses, as git does for the nonstandard modes in old
+// repositories.
 func canonicalMode(text string) Mode {
 	bits := Mode(text).bits()
 	switch kind := bits >> 12; {
@@ -51,7 +52,7 @@ func canonicalMode(text string) Mode {
 	return ModeFile
 }
 
-// An Entry is what a tree holds at a path. The zero Entry is nothing.
+// An Entry is what a tree holds at a path. The zero Entry means that nothing is there.
 type Entry struct {
 	Mode Mode
 	SHA  events.SHA
@@ -59,7 +60,7 @@ type Entry struct {
 
 func (e Entry) isFile() bool { return e.Mode == ModeFile || e.Mode == ModeExecutable }
 
-// subtree returns the entry's tree, or the empty tree "" if it is no folder.
+// subtree returns the id of the entry's tree, or "" (the empty tree) if the entry is not a tree.
 func (e Entry) subtree() events.SHA {
 	if e.Mode == modeTree {
 		return e.SHA
@@ -72,7 +73,7 @@ type treeEntry struct {
 	Entry
 }
 
-// compareEntries is git's order, in which a folder's name ends with a slash.
+// compareEntries orders entries as git does, where a folder sorts as if its name ended with a slash.
 func compareEntries(a, b treeEntry) int {
 	shared := min(len(a.name), len(b.name))
 	next := func(e treeEntry) byte {
@@ -85,13 +86,6 @@ func compareEntries(a, b treeEntry) int {
 		return 0
 	}
 	return cmp.Or(strings.Compare(a.name[:shared], b.name[:shared]), cmp.Compare(next(a), next(b)))
-}
-
-// validName refuses the names that could reach outside a working tree or into its git folder.
-func validName(name string) bool {
-	plain := strings.TrimRight(name, ". ")
-	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00") &&
-		!strings.EqualFold(plain, ".git") && !strings.EqualFold(plain, "git~1")
 }
 
 // tree returns a tree's entries, which the caller must not change. "" is the empty tree.
@@ -133,7 +127,7 @@ func (r *Repo) treeID(entries []treeEntry) (events.SHA, error) {
 	return r.format.id(treeType, int64(len(data)), bytes.NewReader(data))
 }
 
-// treeOf returns the tree of a commit, or a tree itself.
+// treeOf returns the id of a commit's tree. Given the id of a tree, it returns that.
 func (r *Repo) treeOf(ctx context.Context, treeish events.SHA) (events.SHA, error) {
 	if _, ok := r.trees.get(treeish); ok || treeish == "" {
 		return treeish, nil
@@ -146,23 +140,23 @@ func (r *Repo) treeOf(ctx context.Context, treeish events.SHA) (events.SHA, erro
 	return commit.Tree, err
 }
 
-// search returns the position of a file or folder among sorted entries.
-func search(entries []treeEntry, name string) (int, bool) {
+// searchEntries returns the position of the file or folder with a name among sorted entries, and whether there is one.
+func searchEntries(entries []treeEntry, name string) (int, bool) {
 	if i, ok := slices.BinarySearchFunc(entries, treeEntry{name: name}, compareEntries); ok {
 		return i, true
 	}
 	return slices.BinarySearchFunc(entries, treeEntry{name, Entry{Mode: modeTree}}, compareEntries)
 }
 
-// named returns the entry that has a name, or the zero Entry.
-func named(entries []treeEntry, name string) Entry {
-	if i, ok := search(entries, name); ok {
+// entryNamed returns the entry with a name, or the zero Entry.
+func entryNamed(entries []treeEntry, name string) Entry {
+	if i, ok := searchEntries(entries, name); ok {
 		return entries[i].Entry
 	}
 	return Entry{}
 }
 
-// entryAt returns the zero Entry if nothing is at path. The path "" is the tree itself.
+// entryAt returns the entry at path in a commit or tree, or the zero Entry. The path "" is the tree itself.
 func (r *Repo) entryAt(ctx context.Context, treeish events.SHA, path string) (Entry, error) {
 	root, err := r.treeOf(ctx, treeish)
 	entry := Entry{modeTree, root}
@@ -171,7 +165,8 @@ func (r *Repo) entryAt(ctx context.Context, treeish events.SHA, path string) (En
 	}
 	for name := range strings.SplitSeq(path, "/") {
 		entries, err := r.tree(ctx, entry.subtree())
-		if entry = named(entries, name); entry == (Entry{}) {
+		entry = entryNamed(entries, name)
+		if entry == (Entry{}) {
 			return entry, err
 		}
 	}
@@ -191,7 +186,8 @@ func (r *Repo) ReadFile(ctx context.Context, treeish events.SHA, path string, li
 	return data, errors.Wrapf(err, "read %s", path)
 }
 
-// WriteEntry returns an entry with new content for the file at path. It is executable only if that file is.
+// WriteEntry stores content as a blob, and returns the entry with which it would replace the file at path in treeish.
+// The entry is executable only if that file is.
 func (r *Repo) WriteEntry(ctx context.Context, treeish events.SHA, path string, content []byte) (Entry, error) {
 	entry, err := r.entryAt(ctx, treeish, cleanPath(path))
 	if err != nil {
@@ -216,7 +212,8 @@ func (r *Repo) EditTree(ctx context.Context, treeish events.SHA, edits map[strin
 			return "", err
 		}
 	}
-	if root, err = r.edit(ctx, root, edits); err != nil || root != "" {
+	root, err = r.edit(ctx, root, edits)
+	if err != nil || root != "" {
 		return root, err
 	}
 	return r.write(ctx, treeType, nil)
@@ -239,7 +236,7 @@ func (r *Repo) checkEdit(ctx context.Context, path string, entry Entry) error {
 	return errors.Wrapf(err, "set %s", path)
 }
 
-// edit returns "" for a tree that ends up empty.
+// edit applies edits to a tree recursively, and stores the result. It returns "" if the tree ends up empty.
 func (r *Repo) edit(ctx context.Context, tree events.SHA, edits map[string]Entry) (events.SHA, error) {
 	entries, err := r.tree(ctx, tree)
 	if err != nil {
@@ -257,8 +254,9 @@ func (r *Repo) edit(ctx context.Context, tree events.SHA, edits map[string]Entry
 		}
 	}
 	for name, nested := range below {
-		old := named(entries, name)
-		switch sub, err := r.edit(ctx, old.subtree(), nested); {
+		old := entryNamed(entries, name)
+		sub, err := r.edit(ctx, old.subtree(), nested)
+		switch {
 		case err != nil:
 			return "", err
 		case here[name] != Entry{}:

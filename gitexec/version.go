@@ -1,6 +1,7 @@
 package gitexec
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 
 type version struct{ major, minor int }
 
-// The first versions of git that have what we rely on, or must guard against.
+// These are the first versions of git with a feature that we rely on or must guard against.
 var (
 	oldestGit        = version{2, 39}
 	namesConfigFiles = version{2, 42} // git var GIT_CONFIG_SYSTEM
@@ -39,4 +40,10 @@ func (v version) check() error {
 		found = "git " + v.String()
 	}
 	return errors.WithHintf(errors.Newf("%s is too old", found), "install git %s or newer", oldestGit)
+}
+
+// Version returns git's version.
+func (r *Repo) Version(ctx context.Context) (string, error) {
+	out, err := r.git(ctx, "version")
+	return strings.TrimPrefix(strings.TrimSpace(out), "git version "), err
 }

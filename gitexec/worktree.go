@@ -3,19 +3,16 @@ package gitexec
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
-
-	"landfall/internal/crashpoint"
 )
 
-// sidePrefix starts the name of a side branch: landfall/aside-1/main stands in for main.
+// sidePrefix starts the name of a side branch. A side branch, such as landfall/aside-1/main for main, is where a
+// checkout waits at its old commit while the real branch moves (see lockedBranch).
 const sidePrefix = branchPrefix + "landfall/aside-"
 
 func sideBranch(number int, base string) Ref {
@@ -27,8 +24,6 @@ func baseOfSide(ref Ref) (string, bool) {
 	_, base, ok := strings.Cut(rest, "/")
 	return base, isSide && ok
 }
-
-func (ref Ref) short() string { return strings.TrimPrefix(string(ref), branchPrefix) }
 
 // A worktree is one of the operator's checkouts.
 type worktree struct {
@@ -55,11 +50,11 @@ func (r *Repo) worktrees() []worktree {
 
 func (w worktree) file(name string) string { return filepath.Join(w.gitDir, name) }
 
-// present is false for a checkout that was deleted or moved, or whose disk is not mounted.
+// present reports whether the checkout is on disk. It is not if it was deleted or moved, or its disk is not mounted.
 func (w worktree) present() bool { return exists(filepath.Join(w.root, ".git")) }
 
-// asideFrom returns the side branch that the checkout is on in place of branch.
-func (w worktree) asideFrom(branch string) (Ref, bool) {
+// sideBranchOf returns the branch that is checked out, and whether it is a side branch of branch.
+func (w worktree) sideBranchOf(branch string) (Ref, bool) {
 	head := w.head()
 	base, ok := baseOfSide(head)
 	return head, ok && base == branch
@@ -72,100 +67,53 @@ func (w worktree) rebasing(branch string) bool {
 		})
 }
 
-// CheckoutStatus is how the operator's checkouts stand towards a branch.
+// A CheckoutStatus lists the operator's checkouts that block a branch or lag behind it.
 type CheckoutStatus struct {
-	Rebasing string         // the path of one that is rebasing the branch, which holds every Swap
-	Behind   []SideCheckout // those that a landing left on a side branch
+	Rebasing string         // the path of a checkout that is rebasing the branch, which blocks SwapBranch
+	Behind   []SideCheckout // the checkouts that a landing left on a side branch
 }
 
-// An SideCheckout is a checkout on a side branch.
+// A SideCheckout is a checkout that is on a side branch.
 type SideCheckout struct{ Path, Branch string }
 
-// CheckoutStatus can be polled: it reads a few small files, and does more only for a checkout that has
-// switched to the branch just as it moved.
+// CheckoutStatus returns the state of the operator's checkouts for a branch. It is cheap enough to poll: it reads a few
+// small files, and does more only for a checkout that switched to the branch just as the branch moved.
 func (r *Repo) CheckoutStatus(ctx context.Context, branch string) (CheckoutStatus, error) {
-	if r.anyArrived(branch) {
+	if r.anySkippedOnBranch(branch) {
 		if err := r.Recover(ctx, branch); err != nil {
 			return CheckoutStatus{}, err
 		}
 	}
-	if state := r.checkouts(branch); len(state.Behind) == 0 {
+	if state := r.readCheckoutStatus(branch); len(state.Behind) == 0 {
 		return state, nil
 	}
-	// Every Swap has a checkout aside for a moment, which is not being left behind.
-	brief, cancel := context.WithTimeout(ctx, headPatience)
+	// Every SwapBranch puts a checkout on a side branch for a moment. Wait for it to finish, so that this is not
+	// reported.
+	brief, cancel := context.WithTimeout(ctx, headLockTimeout)
 	defer cancel()
-	if lock, err := hold(brief, r.state("landing")); err == nil {
-		defer release(lock)
+	if lock, err := lockFile(brief, r.statePath("landing")); err == nil {
+		defer unlockFile(lock)
 	}
-	return r.checkouts(branch), errors.WithStack(ctx.Err())
+	return r.readCheckoutStatus(branch), errors.WithStack(ctx.Err())
 }
 
-func (r *Repo) checkouts(branch string) CheckoutStatus {
+func (r *Repo) readCheckoutStatus(branch string) CheckoutStatus {
 	var state CheckoutStatus
 	for _, w := range r.worktrees() {
 		if w.rebasing(branch) {
 			state.Rebasing = w.root
 		}
-		if side, ok := w.asideFrom(branch); ok && w.present() {
+		if side, ok := w.sideBranchOf(branch); ok && w.present() {
 			state.Behind = append(state.Behind, SideCheckout{w.root, side.short()})
 		}
 	}
 	return state
 }
 
-// A gitLock is one of git's own lock files, held by us. It is a second name for a token file beside
-// it, so after a crash the shared inode proves whose it is.
-type gitLock struct{ target, token string }
-
-func (w worktree) gitLock(name string) gitLock {
-	return gitLock{w.file(name), w.file("landfall-" + name + "-token")}
-}
-
-// take waits up to patience for the operator's lock to go.
-func (l gitLock) take(content string, patience time.Duration) error {
-	defer crashpoint.AroundCall("lock", filepath.Base(l.target))()
-	l.drop()
-	if err := createFile(l.token, 0o666, strings.NewReader(content)); err != nil {
-		return err
+// Worktrees returns the top folder of each of the operator's checkouts.
+func (r *Repo) Worktrees() (roots []string) {
+	for _, w := range r.worktrees() {
+		roots = append(roots, w.root)
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(lockPoll) {
-		err := os.Link(l.token, l.target+".lock")
-		if errors.Is(err, fs.ErrExist) {
-			if time.Now().Before(deadline) {
-				continue
-			}
-			err = errors.WithHintf(errors.Newf("another git command holds %s.lock", l.target),
-				"let that command finish; if none is running, remove %s.lock", l.target)
-		}
-		if err != nil {
-			l.drop()
-		}
-		return errors.WithStack(err)
-	}
-}
-
-// commit gives the target the lock's content.
-func (l gitLock) commit() error {
-	defer crashpoint.AroundCall("turn", filepath.Base(l.target))()
-	token, err := os.OpenFile(l.token, os.O_WRONLY, 0)
-	if err == nil {
-		err = errors.Join(token.Sync(), token.Close()) // a power cut must not leave an empty HEAD
-	}
-	if err == nil {
-		err = os.Rename(l.target+".lock", l.target)
-	}
-	return errors.WithStack(err)
-}
-
-// drop removes the lock if it is ours.
-func (l gitLock) drop() {
-	token := stampAt(l.token)
-	if token == (stamp{}) {
-		return
-	}
-	if stampAt(l.target+".lock").Inode == token.Inode {
-		_ = os.Remove(l.target + ".lock")
-	}
-	_ = os.Remove(l.token)
+	return roots
 }

@@ -1,0 +1,83 @@
+package gitexec
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// CommitPaths commits some files of the checkout at Root as they are now, and
+// leaves whatever else is staged or edited as it is.
+func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string) (events.SHA, error) {
+	config, err := r.settings(ctx)
+	if err != nil {
+		return "", err
+	}
+	literal := r.inCheckout().withEnv("GIT_LITERAL_PATHSPECS=1")
+	if _, err := r.run(ctx, literal, append([]string{"add", "--all", "--sparse", "--"}, paths...)...); err != nil {
+		return "", err
+	}
+	commit := literal.withInput(message).withEnv(configEnv(config.identity().settings())...)
+	commit.outlivesHost = true
+	if _, err := r.run(ctx, commit, append([]string{"commit", "--quiet", "--only", "--file=-", "--"}, paths...)...); err != nil {
+		return "", err
+	}
+	return r.Resolve(ctx, "HEAD")
+}
+
+// CurrentBranch returns the branch of the checkout at Root, or ErrNotFound if HEAD is detached.
+// A checkout that a landing left on a side branch counts as being on the branch that it left.
+func (r *Repo) CurrentBranch(context.Context) (string, error) {
+	head, err := worktree{gitDir: r.gitDir}.readHead()
+	if err != nil {
+		return "", err
+	}
+	if base, ok := baseOfSide(head); ok {
+		return base, nil
+	}
+	if name, ok := strings.CutPrefix(string(head), branchPrefix); ok {
+		return name, nil
+	}
+	return "", errors.WithHint(mark(errors.Newf("%s is not on a branch", r.Root), ErrNotFound),
+		"run `git switch BRANCH`")
+}
+
+// CommitAll commits everything in the checkout at Root.
+func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error) {
+	config, err := r.settings(ctx)
+	if err != nil {
+		return "", err
+	}
+	if _, err := r.git(ctx, "add", "--all"); err != nil {
+		return "", err
+	}
+	commit := r.inCheckout().withInput(message).withEnv(configEnv(config.identity().settings())...)
+	commit.outlivesHost = true
+	if _, err := r.run(ctx, commit, "commit", "--quiet", "--allow-empty", "--file=-"); err != nil {
+		return "", err
+	}
+	return r.Resolve(ctx, "HEAD")
+}
+
+// Uncommitted lists the staged, edited and untracked files under dir, which is absolute or relative
+// to Root. The paths are relative to the top of the checkout.
+func (r *Repo) Uncommitted(ctx context.Context, dir string) ([]string, error) {
+	inv := r.inCheckout()
+	if filepath.IsAbs(dir) {
+		if !exists(dir) {
+			return nil, nil
+		}
+		inv, dir = invocation{dir: dir}, "."
+	}
+	out, err := r.run(ctx, inv.withEnv("GIT_LITERAL_PATHSPECS=1"), "status", "--porcelain", "-z", "--no-renames",
+		"--untracked-files=all", "--ignore-submodules=dirty", "--", filepath.Clean(dir))
+	var paths []string
+	for _, record := range splitNUL(out) {
+		paths = append(paths, record[len("XY "):])
+	}
+	return paths, err
+}
