@@ -71,25 +71,41 @@ linters:
           allow: [landfall/events$, landfall/internal/proc, landfall/internal/crashpoint]
           deny:
             - {pkg: landfall, desc: gitexec imports only the ids in events and the handling of processes}
-        below-lanes:
-          files: ["**/lanes/ledger/**", "**/lanes/queue/**", "**/lanes/courier/**", "**/lanes/trailer/**", "**/lanes/wholefile/**", "!$test"]
+        # Imports run lanes -> jobs -> machine -> fleet -> boards -> refstore -> ledger. Each rule lists all that its packages may import of lanes.
+        lanes-base:
+          files: ["**/lanes/{faults,graceful,ledger,outbox,queue,trailer,waits,wholefile}/*.go", "!$test"]
           list-mode: lax
-          allow:
-            - landfall/events
-            - landfall/projections
-            - landfall/gitexec
-            - landfall/internal/crashpoint
-            - landfall/internal/notify
-            - landfall/lanes/ledger
-            - landfall/lanes/wholefile
+          allow: [landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/wholefile]
           deny:
-            - {pkg: landfall, desc: "what lanes is built on knows no fleet, config, board or agent"}
-        above-lanes:
-          files: ["**/lanes/audit/**", "**/lanes/desk/**", "!$test"]
+            - {pkg: landfall/lanes, desc: the base packages know no fleet}
+            - {pkg: landfall/internal/config, desc: the base packages know no config}
+            - {pkg: landfall/internal/bridge, desc: the base packages know no agent}
+        lanes-git:
+          files: ["**/lanes/{boards,refstore,release}/*.go", "!$test"]
+          list-mode: lax
+          allow: [landfall/lanes/faults, landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/refstore, landfall/lanes/trailer,
+            landfall/lanes/waits, landfall/lanes/wholefile]
           deny:
-            - {pkg: landfall/lanes/queue, desc: the audit and the desk take no lane}
-            - {pkg: landfall/internal/bridge, desc: the audit and the desk start no agent}
-            - {pkg: landfall/internal/proc, desc: the audit and the desk run no command}
+            - {pkg: landfall/lanes, desc: "boards, refs and releases are below the fleet"}
+        lanes-fleet:
+          files: ["**/lanes/{authoring,fleet,forgesync,recovery}/*.go", "!$test"]
+          deny:
+            - {pkg: landfall/lanes$, desc: nothing imports the daemon but the commands}
+            - {pkg: landfall/lanes/jobs, desc: these packages run no job}
+            - {pkg: landfall/lanes/machine, desc: these packages run no command}
+            - {pkg: landfall/internal/proc, desc: these packages run no command}
+            - {pkg: landfall/internal/bridge, desc: these packages start no agent}
+        lanes-machine:
+          files: ["**/lanes/{audit,candidate,doctor,machine}/*.go", "!$test"]
+          deny:
+            - {pkg: landfall/lanes$, desc: nothing imports the daemon but the commands}
+            - {pkg: landfall/lanes/jobs, desc: these packages run commands outside any job}
+            - {pkg: landfall/lanes/queue, desc: these packages take no lane}
+        lanes-jobs:
+          files: ["**/lanes/jobs/*.go", "!$test"]
+          deny:
+            - {pkg: landfall/lanes$, desc: nothing imports the daemon but the commands}
+            - {pkg: landfall/lanes/queue, desc: a job does not know how it was delivered}
         edges:
           files: ["**/internal/**", "!$test"]
           deny:

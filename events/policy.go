@@ -68,6 +68,9 @@ type Board struct {
 // OnForge reports whether the stories are issues, and not files.
 func (b Board) OnForge() bool { return b.Kind == BoardGitHub }
 
+// InRepository reports whether the stories are files on the base, so that the commit which lands a story can also update it.
+func (b Board) InRepository() bool { return b.Kind != BoardGitHub }
+
 // Forge says which forge the remote belongs to, and what is done there.
 type Forge struct {
 	// URL is the root of the API: `https://HOST/api/v3` for GitHub Enterprise Server, `https://HOST/api/v1` for Gitea.

@@ -5,13 +5,17 @@ import (
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/lanes/queue"
+	"landfall/lanes/fleet"
+	"landfall/lanes/graceful"
 )
 
-// errLeaseLost is the cause with which the context of a lease's holder ends, if it is no longer the holder.
+// unnamedHolder describes the holder of a lease that has not said who it is.
+const unnamedHolder = "a daemon on another clone"
+
+// errLeaseLost marks the cause with which the context of a lease's holder ends, if it is no longer the holder.
 var errLeaseLost = errors.New("the lease on the fleet was lost")
 
-// A lease lets one daemon drive a fleet that several clones could.
+// A lease lets only one daemon drive a fleet that several clones could drive.
 type lease interface {
 	// acquire stands by until no other daemon drives. Without Loop it gives errLeaseHeld once the holder has shown that it is alive.
 	acquire(ctx context.Context) error
@@ -25,48 +29,43 @@ func errLeaseHeld(holder string) error {
 		"watch it with `landfall status`, or stand by for it with `landfall drive --loop`")
 }
 
-// Driven reports whether a process serves this log, from this clone or any other.
-func (f *Fleet) Driven() bool {
-	_, here := RunningDriver(f.Repo)
-	return here || !f.embedded() && queue.CallDriver(f.conn.NATS(), f.nats.Project)
-}
-
-// leaseFor returns the lease that a drive needs, or nil if the lock on the repository is enough.
-func (f *Fleet) leaseFor(d *drive) lease {
-	switch {
-	case !f.embedded():
-		return &clusterLease{Fleet: f, drive: d}
-	case f.config != nil && f.config.Remote != "" && d.opts.Only == nil:
-		return newRemoteLease(f, d)
+// lease returns the lease that the daemon needs, or nil if the lock on the repository is enough.
+func (d *daemon) lease() lease {
+	switch file := d.config(); {
+	case !d.fleet.Embedded():
+		return &clusterLease{daemon: d}
+	case file != nil && file.Remote != "" && d.opts.Only == nil:
+		return newRemoteLease(d, &file.Policy)
 	}
 	return nil
 }
 
-// driveLeased drives for as long as it holds the lease, and stands by whenever it does not.
-func (f *Fleet) driveLeased(ctx context.Context, d *drive, l lease) error {
+// driveWithLease drives for as long as it holds the lease, and stands by whenever it does not.
+func (d *daemon) driveWithLease(ctx context.Context, l lease) error {
 	for {
-		lost, err := f.driveOneLease(ctx, d, l)
+		lost, err := d.acquireAndDrive(ctx, l)
 		switch {
 		case ctx.Err() != nil:
 			return err
 		case lost != nil:
 			d.reporter.note(lost.Error())
-		case !d.opts.Loop || f.embedded() || !d.reporter.outlasts(err):
+		case !d.opts.Loop || d.fleet.Embedded() || !d.reporter.noteLongOutage(err):
 			return err
 		}
 	}
 }
 
-func (f *Fleet) driveOneLease(ctx context.Context, d *drive, l lease) (lost, err error) {
+// acquireAndDrive drives once. If that ends because the lease is lost, lost says how.
+func (d *daemon) acquireAndDrive(ctx context.Context, l lease) (lost, err error) {
 	if err := l.acquire(ctx); errors.Is(err, errStandbyEnded) {
 		return nil, nil
 	} else if err != nil {
-		return nil, UnlessStopped(ctx, err)
+		return nil, graceful.IgnoreIfStopped(ctx, err)
 	}
 	held, release, err := l.hold(ctx)
 	defer release()
-	if err = UnlessStopped(held, errors.CombineErrors(err, d.lock.standBy(""))); err == nil {
-		err = f.driveAlone(held, d)
+	if err = graceful.IgnoreIfStopped(held, errors.CombineErrors(err, d.markStandby(""))); err == nil {
+		err = d.drive(held)
 	}
 	if cause := context.Cause(held); errors.Is(cause, errLeaseLost) {
 		return cause, err
@@ -74,9 +73,12 @@ func (f *Fleet) driveOneLease(ctx context.Context, d *drive, l lease) (lost, err
 	return nil, err
 }
 
-// standBy tells the operator, and the commands that ask, for whom this drive waits.
-func (d *drive) standBy(holder, note string) {
+// announceStandby tells the operator, and the commands that ask, for whom this daemon waits.
+func (d *daemon) announceStandby(holder, note string) {
 	d.reporter.note(note)
-	// This only informs other commands, and driveAlone reports a file that cannot be written.
-	_ = d.lock.standBy(holder)
+	_ = d.markStandby(holder) // This only informs other commands. If the file cannot be written, drive reports that.
+}
+
+func (d *daemon) markStandby(holder string) error {
+	return d.lock.Update(func(driver *fleet.Driver) { driver.StandsByFor = holder })
 }

@@ -6,43 +6,40 @@ import (
 
 	"github.com/cockroachdb/errors"
 
+	"landfall/lanes/graceful"
 	"landfall/lanes/queue"
 )
 
-const (
-	// leasePatience is how long the wait for the lease may last before the operator is told of it.
-	leasePatience = 500 * time.Millisecond
-	// unnamedHolder stands for a holder that has not said who it is.
-	unnamedHolder = "a daemon on another clone"
-)
+// standbyNoticeDelay is how long the wait for the lease may last before the operator is told of it.
+const standbyNoticeDelay = 500 * time.Millisecond
 
-// A clusterLease is the lease of a fleet on an outside server. The log's fences would keep the promises without
-// one, but two daemons would each record their own checkout and preflight over the other's, and send every notice twice.
+// A clusterLease is the lease of a fleet on an outside server. The log's fencing tokens would keep the promises without
+// one, but two daemons would each record their own checkout and preflight over the other's, and send every notification twice.
 type clusterLease struct {
-	*Fleet
-	*drive
-	delivery *queue.Delivery
+	daemon *daemon
+	claim  *queue.Claim
 }
 
 func (l *clusterLease) acquire(ctx context.Context) (err error) {
-	if !l.opts.Loop {
-		if queue.CallDriver(l.conn.NATS(), l.nats.Project) {
+	d := l.daemon
+	if !d.opts.Loop {
+		if d.fleet.DrivenOnCluster() {
 			return errLeaseHeld(unnamedHolder)
 		}
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, 2*l.queues.AckWait()+leasePatience, errLeaseHeld(unnamedHolder))
+		ctx, cancel = context.WithTimeoutCause(ctx, 2*d.queues.AckWait()+standbyNoticeDelay, errLeaseHeld(unnamedHolder))
 		defer cancel()
 	}
-	if err := l.queues.OfferLease(ctx); err != nil {
+	if err := d.queues.EnsureLease(ctx); err != nil {
 		return err
 	}
-	defer background(ctx, func(ctx context.Context) {
-		if rest(ctx, leasePatience) {
-			l.standBy(unnamedHolder, "standing by until no other daemon drives this fleet")
-			_ = l.lock.ready() // It only lets `daemon start` return.
+	defer graceful.Go(ctx, func(ctx context.Context) {
+		if graceful.Sleep(ctx, standbyNoticeDelay) {
+			d.announceStandby(unnamedHolder, "standing by until no other daemon drives this fleet")
+			_ = d.markReady()
 		}
 	})()
-	if l.delivery, err = l.queues.Lease(ctx); err != nil && ctx.Err() != nil {
+	if l.claim, err = d.queues.Lease(ctx); err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
@@ -50,15 +47,15 @@ func (l *clusterLease) acquire(ctx context.Context) (err error) {
 
 func (l *clusterLease) hold(ctx context.Context) (context.Context, func(), error) {
 	held, lose := context.WithCancelCause(ctx)
-	beating, endHold := l.delivery.Hold(ctx)
-	context.AfterFunc(beating, func() {
-		if errors.Is(context.Cause(beating), queue.ErrLost) {
+	claimed, endHeartbeats := l.claim.Hold(ctx)
+	context.AfterFunc(claimed, func() {
+		if errors.Is(context.Cause(claimed), queue.ErrLost) {
 			lose(errors.Mark(errors.New("lost touch with the cluster, and stopped driving"), errLeaseLost))
 		}
 	})
 	return held, func() {
 		lose(nil)
-		endHold()
-		l.delivery.Release()
-	}, errors.CombineErrors(l.queues.AnswerCalls(held), l.CatchUp(held))
+		endHeartbeats()
+		l.claim.Release()
+	}, errors.CombineErrors(l.daemon.queues.AnswerPings(held), l.daemon.fleet.Ledger.CatchUp(held))
 }

@@ -11,93 +11,93 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/fleet"
+	"landfall/lanes/graceful"
+	"landfall/lanes/waits"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
 
 const (
-	// A lease is renewed at every fourth poll, within these bounds, and holds for three renewals.
+	// A lease is renewed at every fourth poll, within these bounds, and its term is three renewals.
 	pollsPerRenewal, renewalsPerTerm = 4, 3
 	minRenewal, maxRenewal           = 2 * time.Second, time.Minute
 	minTerm, maxTerm                 = 10 * time.Second, renewalsPerTerm * maxRenewal
-	// leaseCommits is how many commits one process's renewals go round, so that they litter neither repository.
-	// A round lasts longer than a term, so whoever looks at least once a term cannot miss that the lease has moved.
+	// leaseCommits is how many commits one process's renewals cycle through, so that they do not fill either repository.
+	// A cycle lasts longer than a term, so whoever looks at least once a term cannot miss that the lease was renewed.
 	leaseCommits = 16
-	// waiterPoll is the longest pause between two looks of a drive that somebody is waiting for.
-	waiterPoll = 3 * time.Second
-	// releasePatience is how long a drive that has ended waits for a silent remote. The lease would run out anyway.
-	releasePatience = 5 * time.Second
+	// foregroundPoll is the longest pause between two looks at the lease by a drive without --loop, which a person is waiting for.
+	foregroundPoll = 3 * time.Second
+	// releaseTimeout is how long a drive that has ended waits for an idle remote. The lease would expire anyway.
+	releaseTimeout = 5 * time.Second
 )
 
 // errStandbyEnded says that a drive has used up its ticks while it stood by.
 var errStandbyEnded = errors.New("the drive ended while it stood by")
 
 // A remoteLease is the lease of clones that each have a log of their own: a ref on their remote. It only keeps them
-// from buying the same turns, since the swap of the base is safe without it. So a drive stands by only for a holder
-// that it has seen, and goes on if the remote is out of reach or refuses the ref.
+// from paying for the same turns, since the swap of the base is safe without it. So a daemon stands by only for a holder
+// that it has seen, and goes on if the remote is unreachable or refuses the ref.
 type remoteLease struct {
-	fleet *Fleet
-	*drive
-	base    string
+	daemon  *daemon
+	policy  *events.Policy
 	remote  gitexec.Remote
 	poll    time.Duration
 	renewal time.Duration
 
 	mine gitexec.Lease
-	// commit is where this process last put the lease, as far as it knows. pushed is set once it has tried.
+	// commit is where this process last put the lease, as far as it knows.
 	commit events.SHA
-	pushed bool
-	// led is set once it has held the lease.
-	led bool
-	// rival is the lease of another process, as it was last seen.
-	rival sighting
-	// refusal tells once of a remote that does not take the ref.
-	refusal complaint
+	// pushed is set once this process has tried to push the lease, and everHeld once it has held it.
+	pushed, everHeld bool
+	other            otherLease
+	refusal          repeatedFailure
 }
 
-// A sighting is another process's lease, and for how long it has been seen unchanged.
-// Only this machine's clock counts, so the clocks of two machines need not agree.
-type sighting struct {
-	gitexec.Lease
-	commit      events.SHA
-	first, last time.Time
-	expired     bool
+// An otherLease is another process's lease, and for how long it has been seen unchanged.
+// Only this machine's clock is used, so the clocks of two machines need not agree.
+type otherLease struct {
+	lease               gitexec.Lease
+	commit              events.SHA
+	firstSeen, lastSeen time.Time
+	expired             bool
 }
 
-// see notes a look that found a lease.
-func (s *sighting) see(commit events.SHA, lease gitexec.Lease, now time.Time) {
+// see notes that the lease was found at a commit.
+func (o *otherLease) see(commit events.SHA, lease gitexec.Lease, now time.Time) {
 	term := min(lease.Term, maxTerm)
-	// After a gap, the holder may have been as cut off as this process was. It then gets a whole term again.
-	if commit != s.commit || !s.expired && elapsed(s.last, now) > term {
-		*s = sighting{commit: commit, first: now}
+	// After a long time without a look, the holder may have been cut off just as this process was. It then gets a whole term again.
+	if commit != o.commit || !o.expired && elapsed(o.lastSeen, now) > term {
+		*o = otherLease{commit: commit, firstSeen: now}
 	}
-	s.Lease, s.last = lease, now
-	s.expired = s.expired || now.Sub(s.first) >= term
+	o.lease, o.lastSeen = lease, now
+	o.expired = o.expired || now.Sub(o.firstSeen) >= term
 }
 
-// elapsed also goes by the wall clock, which runs while the machine sleeps.
+func (o *otherLease) valid() bool { return o.commit != "" && !o.expired }
+
+// elapsed also goes by the wall clock, which keeps running while the machine sleeps.
 func elapsed(from, to time.Time) time.Duration {
 	return max(to.Sub(from), to.Round(0).Sub(from.Round(0)))
 }
 
-func (s *sighting) holds() bool { return s.commit != "" && !s.expired }
-
-func newRemoteLease(f *Fleet, d *drive) *remoteLease {
-	p := &f.config.Policy
+func newRemoteLease(d *daemon, p *events.Policy) *remoteLease {
 	renewal := min(max(pollsPerRenewal*time.Duration(p.Poll), minRenewal), maxRenewal)
 	host, _ := os.Hostname()
 	return &remoteLease{
-		fleet: f, drive: d, base: p.Base, remote: f.remote(p).WithIdleTimeout(slotPatience),
+		daemon: d, policy: p, remote: d.fleet.Refs.Remote(p.Remote).WithShortTimeout().Git,
 		poll: min(time.Duration(p.Poll), renewal), renewal: renewal,
 		mine: gitexec.Lease{
-			Clone: f.cloneID(), Since: time.Now().UTC(), Holder: fmt.Sprintf("the clone at %s:%s", host, f.Repo.Root),
+			Clone: fleet.CloneID(d.fleet.Repo), Since: time.Now().UTC(), Holder: fmt.Sprintf("the clone at %s:%s", host, d.fleet.Repo.Root),
 			Term: max(renewalsPerTerm*renewal, minTerm),
 		},
-		refusal: complaint{reporter: d.reporter, about: "drives without the lease " + string(gitexec.LeaseRef(p.Base)) + ", so another clone would not stand by"},
+		refusal: repeatedFailure{
+			reporter: d.reporter, about: "drives without the lease " + string(gitexec.LeaseRef(p.Base)) + ", so another clone would not stand by",
+		},
 	}
 }
 
-// readLease returns the lease in a commit. One that cannot be read is held all the same.
+// readLease returns the lease in a commit. One that cannot be read counts as held.
 func readLease(ctx context.Context, remote gitexec.Remote, commit events.SHA) gitexec.Lease {
 	lease, err := remote.ReadLease(ctx, commit)
 	if err != nil {
@@ -107,46 +107,47 @@ func readLease(ctx context.Context, remote gitexec.Remote, commit events.SHA) gi
 	return lease
 }
 
-// look finds out who has the lease, and returns its commit.
-func (l *remoteLease) look(ctx context.Context) (events.SHA, error) {
-	commit, err := l.remote.FindLease(ctx, l.base)
+// refresh finds out who has the lease, and returns its commit.
+func (l *remoteLease) refresh(ctx context.Context) (events.SHA, error) {
+	commit, err := l.remote.FindLease(ctx, l.policy.Base)
 	if err != nil {
-		l.rival.last = time.Time{}
+		l.other.lastSeen = time.Time{}
 		return "", err
 	}
-	if l.commit = ""; commit == "" {
-		l.rival = sighting{}
+	l.commit = ""
+	if commit == "" {
+		l.other = otherLease{}
 		return "", nil
 	}
-	// The lock on the repository proves that an earlier process of this clone is dead. Any later one runs in a copy of it.
-	if lease := readLease(ctx, l.remote, commit); lease.Clone == l.mine.Clone && (!l.led || lease.Since.Equal(l.mine.Since)) {
-		l.commit, l.rival = commit, sighting{}
+	// The lock on the repository proves that an earlier process with this clone's id is dead. A later one must be running in a copy of the clone.
+	if lease := readLease(ctx, l.remote, commit); lease.Clone == l.mine.Clone && (!l.everHeld || lease.Since.Equal(l.mine.Since)) {
+		l.commit, l.other = commit, otherLease{}
 	} else {
-		l.rival.see(commit, lease, time.Now())
+		l.other.see(commit, lease, time.Now())
 	}
 	return commit, nil
 }
 
-// claim takes or renews the lease unless a rival holds it, and reports whether this process may drive.
+// claim takes or renews the lease unless another process holds it, and reports whether this process may drive.
 func (l *remoteLease) claim(ctx context.Context) bool {
 	const tries = 3
 	err := gitexec.ErrRefMoved
 	for try := 0; try < tries && errors.Is(err, gitexec.ErrRefMoved); try++ {
 		from := l.commit
 		if from == "" || try > 0 {
-			if from, err = l.look(ctx); err != nil || l.rival.holds() {
-				return !l.rival.holds()
+			if from, err = l.refresh(ctx); err != nil || l.other.valid() {
+				return !l.other.valid()
 			}
 		}
 		l.mine.Renewal, l.pushed = (l.mine.Renewal+1)%leaseCommits, true
-		if l.commit, err = l.remote.SwapLease(ctx, l.base, from, l.mine); err != nil {
+		if l.commit, err = l.remote.SwapLease(ctx, l.policy.Base, from, l.mine); err != nil {
 			l.commit = ""
 		}
 	}
 	if err == nil {
-		l.led, l.rival = true, sighting{}
+		l.everHeld, l.other = true, otherLease{}
 	}
-	if !errors.Is(err, gitexec.ErrUnreachable) { // The log tells of an outage.
+	if !errors.Is(err, gitexec.ErrUnreachable) { // An outage is reported through the log.
 		l.refusal.update(ctx, err)
 	}
 	return true
@@ -156,27 +157,29 @@ func (l *remoteLease) acquire(ctx context.Context) error {
 	if won, err := l.firstClaim(ctx); won || err != nil {
 		return err
 	}
-	if !l.opts.Loop {
-		return l.awaitRival(ctx)
+	if !l.daemon.opts.Loop {
+		return l.awaitExpiry(ctx)
 	}
-	// Meanwhile the log keeps up with the board, and this clone's planning commands get their turns.
-	standby := *l.drive
+	// While it stands by, the daemon keeps the log up to date with the board, and runs the turns of this clone's planning commands.
+	standby := *l.daemon
 	standby.opts.Only = projections.Job.IsPlanning
 	waiting, acquired := context.WithCancel(ctx)
 	defer acquired()
-	l.announceRival()
+	l.announceHolder()
 	var won bool
-	join := background(waiting, func(ctx context.Context) {
+	join := graceful.Go(waiting, func(ctx context.Context) {
 		defer acquired()
-		for holder := l.rival.Holder; !won && rest(ctx, l.poll); {
-			if won = l.claim(ctx); !won && l.rival.Holder != holder {
-				holder = l.rival.Holder
-				l.announceRival()
+		for holder := l.other.lease.Holder; !won && graceful.Sleep(ctx, l.poll); {
+			won = l.claim(ctx)
+			if !won && l.other.lease.Holder != holder {
+				holder = l.other.lease.Holder
+				l.announceHolder()
 			}
 		}
 	})
-	err := l.fleet.driveAlone(waiting, &standby)
-	if join(); err == nil && won {
+	err := standby.drive(waiting)
+	join()
+	if err == nil && won {
 		return nil
 	}
 	l.release(ctx)
@@ -184,31 +187,32 @@ func (l *remoteLease) acquire(ctx context.Context) error {
 }
 
 func (l *remoteLease) firstClaim(ctx context.Context) (won bool, err error) {
-	ctx, stopNoting := l.reporter.noteWaits(ctx)
+	ctx, stopNoting := l.daemon.reporter.noteWaits(ctx)
 	defer stopNoting()
 	// A config that cannot work must not leave a lease behind.
-	p := &l.fleet.config.Policy
-	if _, err := l.fleet.resolveBase(ctx, p); err != nil {
+	if _, err := l.daemon.fleet.Refs.ResolveBase(ctx, l.policy); err != nil {
 		return false, err
 	}
-	defer l.fleet.remoteHome(p).beginWait(ctx, "give it the lease on "+l.base)()
+	defer waits.ForRemote(ctx, l.policy.Remote, "give it the lease on "+l.policy.Base)()
 	return l.claim(ctx), nil
 }
 
-func (l *remoteLease) announceRival() {
-	l.standBy(l.rival.Holder, fmt.Sprintf("standing by: %s drives %s", l.rival.Holder, l.base))
+func (l *remoteLease) announceHolder() {
+	holder := l.other.lease.Holder
+	l.daemon.announceStandby(holder, fmt.Sprintf("standing by: %s drives %s", holder, l.policy.Base))
 }
 
-// awaitRival waits until the rival's lease is released or runs out. A renewal shows that there is no point in that.
-func (l *remoteLease) awaitRival(ctx context.Context) error {
-	first := l.rival
-	l.standBy(first.Holder, fmt.Sprintf("%s has the lease on %s: waiting up to %s to see whether it still drives", first.Holder, l.base, min(first.Term, maxTerm)))
-	for rest(ctx, min(l.poll, waiterPoll)) {
+// awaitExpiry waits until the other process's lease is released or expires. It gives up when that is renewed.
+func (l *remoteLease) awaitExpiry(ctx context.Context) error {
+	first := l.other
+	l.daemon.announceStandby(first.lease.Holder, fmt.Sprintf("%s has the lease on %s: waiting up to %s to see whether it still drives",
+		first.lease.Holder, l.policy.Base, min(first.lease.Term, maxTerm)))
+	for graceful.Sleep(ctx, min(l.poll, foregroundPoll)) {
 		if l.claim(ctx) {
 			return nil
 		}
-		if l.rival.commit != first.commit || time.Since(first.first) > 2*maxTerm {
-			return errLeaseHeld(l.rival.Holder)
+		if l.other.commit != first.commit || time.Since(first.firstSeen) > 2*maxTerm {
+			return errLeaseHeld(l.other.lease.Holder)
 		}
 	}
 	return ctx.Err()
@@ -216,16 +220,19 @@ func (l *remoteLease) awaitRival(ctx context.Context) error {
 
 func (l *remoteLease) hold(ctx context.Context) (context.Context, func(), error) {
 	held, lose := context.WithCancelCause(ctx)
-	// Renewals go on while a stop saves the work.
-	join := background(context.WithoutCancel(ctx), func(ctx context.Context) {
-		// After a sleep of the machine, or an outage, another clone may be driving. That is found out at once.
-		for last, out := time.Now(), l.fleet.RemoteIsOut(); rest(ctx, tick); {
-			wasOut := out
-			if out = l.fleet.RemoteIsOut(); elapsed(last, time.Now()) < l.renewal && (out || !wasOut) {
+	remoteIsDown := l.daemon.fleet.Ledger.RemoteIsDown
+	// Renewals go on after ctx has ended, while the jobs save their work.
+	join := graceful.Go(context.WithoutCancel(ctx), func(ctx context.Context) {
+		// After the machine has slept, or after an outage, another clone may be driving. So the lease is then renewed at once.
+		for last, down := time.Now(), remoteIsDown(); graceful.Sleep(ctx, tick); {
+			wasDown := down
+			down = remoteIsDown()
+			if backUp := wasDown && !down; !backUp && elapsed(last, time.Now()) < l.renewal {
 				continue
 			}
-			if last = time.Now(); !l.claim(ctx) {
-				lose(errors.Mark(errors.Newf("stopped driving, since %s has the lease on %s", l.rival.Holder, l.base), errLeaseLost))
+			last = time.Now()
+			if !l.claim(ctx) {
+				lose(errors.Mark(errors.Newf("stopped driving, since %s has the lease on %s", l.other.lease.Holder, l.policy.Base), errLeaseLost))
 				return
 			}
 		}
@@ -237,43 +244,43 @@ func (l *remoteLease) hold(ctx context.Context) (context.Context, func(), error)
 	}, nil
 }
 
-// release gives the lease up, if this process has it and the remote answers.
+// release gives up the lease, if this process has it and the remote answers.
 func (l *remoteLease) release(ctx context.Context) {
-	if !l.pushed || l.rival.commit != "" && l.commit == "" {
+	if !l.pushed || l.other.commit != "" && l.commit == "" {
 		return
 	}
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := graceful.Context(ctx)
 	defer cancel()
 	usual := l.remote
-	l.remote = usual.WithIdleTimeout(releasePatience)
+	l.remote = usual.WithIdleTimeout(releaseTimeout)
 	defer func() { l.remote, l.commit, l.pushed = usual, "", false }()
-	if l.commit == "" { // The last push may have arrived without an answer.
-		if _, err := l.look(ctx); err != nil || l.commit == "" {
+	if l.commit == "" { // The last push may have arrived although it got no answer.
+		if _, err := l.refresh(ctx); err != nil || l.commit == "" {
 			return
 		}
 	}
-	if err := l.remote.DropLease(ctx, l.base, l.commit); errors.Is(err, gitexec.ErrForbidden) {
-		// A remote that lets no ref be deleted is left a lease that has run out.
-		over := l.mine
-		over.Term = 0
-		_, _ = l.remote.SwapLease(ctx, l.base, l.commit, over)
+	if err := l.remote.DropLease(ctx, l.policy.Base, l.commit); errors.Is(err, gitexec.ErrForbidden) {
+		// On a remote that lets no ref be deleted, leave a lease that has expired.
+		expired := l.mine
+		expired.Term = 0
+		_, _ = l.remote.SwapLease(ctx, l.policy.Base, l.commit, expired)
 	}
 }
 
-// OtherDriver names the holder of the lease, if that is another clone. With no drive here, it asks the remote.
-func (f *Fleet) OtherDriver(ctx context.Context, p *events.Policy, remoteIsOut bool) string {
-	if driver, here := RunningDriver(f.Repo); here {
+// OtherDriver names the holder of the lease, if that is another clone. If no daemon runs here, it asks the remote.
+func OtherDriver(ctx context.Context, f *fleet.Fleet, p *events.Policy, remoteIsDown bool) string {
+	if driver, here := fleet.RunningDriver(f.Repo); here {
 		return driver.StandsByFor
 	}
-	if !f.embedded() || p.Remote == "" || remoteIsOut {
+	if !f.Embedded() || p.Remote == "" || remoteIsDown {
 		return ""
 	}
-	remote := f.remote(p).WithIdleTimeout(releasePatience)
+	remote := f.Refs.Remote(p.Remote).Git.WithIdleTimeout(releaseTimeout)
 	commit, err := remote.FindLease(ctx, p.Base)
 	if err != nil || commit == "" {
 		return ""
 	}
-	if lease := readLease(ctx, remote, commit); lease.Clone != f.cloneID() && lease.Term > 0 {
+	if lease := readLease(ctx, remote, commit); lease.Clone != fleet.CloneID(f.Repo) && lease.Term > 0 {
 		return lease.Holder
 	}
 	return ""

@@ -26,11 +26,11 @@ func TestALeaseRunsOutOnlyIfItIsSeenUnchangedForATerm(t *testing.T) {
 		"run out, and then left alone":   {[]look{{0, "a"}, {60, "a"}, {600, "a"}}, false},
 		"run out, and renewed after all": {[]look{{0, "a"}, {60, "a"}, {70, "b"}}, true},
 	} {
-		var seen sighting
+		var seen otherLease
 		began := time.Now()
 		for _, l := range c.looks {
 			seen.see(l.commit, gitexec.Lease{Term: time.Minute}, began.Add(time.Duration(l.second)*time.Second))
 		}
-		assert.Equal(t, c.holds, seen.holds(), name)
+		assert.Equal(t, c.holds, seen.valid(), name)
 	}
 }

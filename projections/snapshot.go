@@ -18,6 +18,15 @@ func (s *State) Snapshot() ([]byte, error) {
 	return buf.Bytes(), errors.Wrap(err, "encode a snapshot")
 }
 
+// Clone returns a copy of the state that shares nothing with it.
+func (s *State) Clone() (*State, error) {
+	snapshot, err := s.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return FromSnapshot(snapshot)
+}
+
 // FromSnapshot decodes what Snapshot encoded.
 func FromSnapshot(snapshot []byte) (*State, error) {
 	s := New()

@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes/desk"
+	"landfall/lanes/authoring"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/explain"
@@ -24,14 +24,14 @@ type agentCmd struct {
 }
 
 // registry returns the roles' profiles as they are on the base.
-func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []desk.Registered, err error) {
+func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []authoring.RoleProfile, err error) {
 	state, err := a.preview(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, role := range roles {
 		waiting, _ := state.Retro.OpenProposal(role)
-		entry, err := desk.LookUp(ctx, a.openFleet, state.Base.Commit, role, waiting)
+		entry, err := authoring.ReadRoleProfile(ctx, a.openFleet, state.Base.Commit, role, waiting)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func (c agentShowCmd) Run(ctx context.Context, a *app) error {
 }
 
 // printProposal prints a proposal whole, with the lines that it adds and drops marked, and the events that it cites.
-func (a *app) printProposal(ctx context.Context, entry desk.Registered) {
+func (a *app) printProposal(ctx context.Context, entry authoring.RoleProfile) {
 	p := entry.Proposal
 	a.out.Line(term.Strong, fmt.Sprintf("\nProposal %s for the %s, in place of %s", p.Digest.Short(), p.Role, p.Replaces))
 	a.out.Indented(2, term.Normal, p.Reason)
@@ -129,15 +129,15 @@ type agentPublishCmd struct {
 }
 
 func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	target, err := ledger.Find(fleet.Ledger, c.Target.in)
+	target, err := ledger.Find(f.Ledger, c.Target.in)
 	if err != nil {
 		return err
 	}
-	done, err := desk.Publish(ctx, fleet, c.Target.Name, target)
+	done, err := authoring.Publish(ctx, f, c.Target.Name, target)
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}

@@ -7,23 +7,25 @@ import (
 	"time"
 
 	"landfall/gitexec"
+	"landfall/internal/clock"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/projections"
 )
 
 // An app is what every command is given: where it runs, and where it prints.
 type app struct {
-	dir  string
-	json bool
+	dir   string
+	json  bool
+	clock clock.Clock
 	// out takes results, and progress everything else.
 	out, progress *term.Printer
 
 	// These are opened when first asked for, and closed when the command ends.
 	openRepo  *gitexec.Repo
-	openFleet *lanes.Fleet
+	openFleet *fleet.Fleet
 	// driveLock is given up last, since `daemon stop` takes that for the end of the daemon.
-	driveLock *lanes.DriveLock
+	driveLock *fleet.DriveLock
 }
 
 func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
@@ -37,42 +39,42 @@ func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
 	return a.openRepo, nil
 }
 
-func (a *app) fleet(ctx context.Context) (*lanes.Fleet, error) {
+func (a *app) fleet(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil && a.openFleet == nil {
 		// A cluster without a leader, for one, keeps every request waiting for minutes.
 		end := a.remind("waiting for the log")
-		a.openFleet, err = lanes.Open(ctx, repo)
+		a.openFleet, err = fleet.Open(ctx, repo, a.clock)
 		end()
 	}
 	return a.openFleet, err
 }
 
 // bareFleet reaches the log without folding it, for a command that reads it from the start.
-func (a *app) bareFleet(ctx context.Context) (*lanes.Fleet, error) {
+func (a *app) bareFleet(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil {
-		a.openFleet, err = lanes.Connect(ctx, repo)
+		a.openFleet, err = fleet.Connect(ctx, repo, a.clock)
 	}
 	return a.openFleet, err
 }
 
 // refreshed returns the fleet, with the log brought up to date with the base.
-func (a *app) refreshed(ctx context.Context) (*lanes.Fleet, error) {
-	fleet, err := a.fleet(ctx)
+func (a *app) refreshed(ctx context.Context) (*fleet.Fleet, error) {
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return fleet, fleet.Refresh(ctx)
+	return f, f.Refresh(ctx)
 }
 
 // preview returns the state with the board as it is now, for a command that appends nothing.
 func (a *app) preview(ctx context.Context) (*projections.State, error) {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Present(ctx)
+	return f.PreviewForDisplay(ctx)
 }
 
 func (a *app) close() {
@@ -107,7 +109,7 @@ func (a *app) notef(format string, args ...any) {
 // signOfLife is how often a command that waits for something slow says so.
 const signOfLife = 10 * time.Second
 
-// meanwhile implements lanes.Meanwhile. Nothing else may print until end has returned.
+// meanwhile says that something slow has begun, and repeats that until end is called. Nothing else may print until end has returned.
 func (a *app) meanwhile(doing string) (end func()) {
 	a.notef("%s…", doing)
 	return a.remind(doing)

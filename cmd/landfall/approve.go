@@ -37,7 +37,7 @@ func (c rejectCmd) Run(ctx context.Context, a *app) error {
 func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 	return func(e events.Event) error {
 		dossier := ledger.Read(a.openFleet.Ledger, func(s *projections.State) explain.StoryRefs { return explain.RefsOf(s, s.Story(e.Story)) })
-		c, err := a.openFleet.Case(ctx, dossier)
+		c, err := a.openFleet.StoryDetail(ctx, dossier)
 		if err == nil {
 			a.printCandidate(c)
 			a.out.Linef("")

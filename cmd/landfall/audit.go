@@ -3,14 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
 	"landfall/lanes/audit"
+	"landfall/lanes/fleet"
 	"landfall/projections/explain"
 	"landfall/projections/wording"
 )
@@ -34,15 +33,15 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	case c.Subject == "":
 		return usage(errors.New("there is nothing to audit"), "name a story or a commit, or check the whole log with `landfall audit --verify`")
 	}
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	inquiry, err := c.inquire(ctx, fleet)
+	inquiry, err := c.inquire(ctx, f)
 	if err != nil {
 		return err
 	}
-	chain, err := audit.Explain(ctx, fleet, inquiry)
+	chain, err := audit.Explain(ctx, f, inquiry)
 	if err != nil {
 		return err
 	}
@@ -53,26 +52,26 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 }
 
 // inquire also finds a story that has been committed, or changed, since the log last saw the board.
-func (c auditCmd) inquire(ctx context.Context, fleet *lanes.Fleet) (explain.AuditQuery, error) {
-	inquiry, err := audit.Inquire(ctx, fleet, c.Subject)
+func (c auditCmd) inquire(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
+	inquiry, err := audit.Inquire(ctx, f, c.Subject)
 	if err == nil && (inquiry.Landing != nil || c.Rerun) {
 		return inquiry, nil
 	}
 	// The log alone must do where the base cannot be read.
-	if state, unseen := fleet.Present(ctx); unseen == nil {
+	if state, unseen := f.PreviewForDisplay(ctx); unseen == nil {
 		if st := state.Story(events.StoryID(c.Subject)); st != nil {
-			return explain.QueryAudit(state, st, "", time.Now()), nil
+			return explain.QueryAudit(state, st, "", f.Clock.Now()), nil
 		}
 	}
 	return inquiry, err
 }
 
 func (c auditCmd) verify(ctx context.Context, a *app) error {
-	fleet, err := a.bareFleet(ctx)
+	f, err := a.bareFleet(ctx)
 	if err != nil {
 		return err
 	}
-	found, err := audit.Verify(ctx, fleet)
+	found, err := audit.Verify(ctx, f)
 	if err == nil {
 		err = report(a, found, func() { a.printFindings(found, c.All) })
 	}
@@ -122,11 +121,11 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 }
 
 func (a *app) rerun(ctx context.Context, inquiry explain.AuditQuery, chain explain.Audit) error {
-	reruns, err := a.openFleet.Rerun(ctx, inquiry, chain, a.meanwhile)
+	reruns, err := audit.Rerun(ctx, a.openFleet, inquiry, chain, a.meanwhile)
 	if err != nil {
 		return err
 	}
-	var differing []lanes.Rerun
+	var differing []audit.Repetition
 	rows := [][]term.Cell{headings("run", "commit", "recorded", "now", "")}
 	for _, r := range reruns {
 		verdict := term.Cell{Text: "agrees", Tone: term.Good}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"landfall/events"
-	"landfall/lanes"
+	"landfall/lanes/recovery"
 )
 
 type backupCmd struct {
@@ -22,7 +22,7 @@ func (c backupCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	result := backupResult{File: a.path(c.File)}
-	if result.Head, err = lanes.Backup(ctx, repo, result.File); err != nil {
+	if result.Head, err = recovery.Backup(ctx, repo, a.clock, result.File); err != nil {
 		return err
 	}
 	return report(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })

@@ -15,7 +15,7 @@ import (
 	"landfall/projections"
 )
 
-// Each outage lasts longer than any one request is tried, which is two minutes. They wait side by side, in one slot of -parallel.
+// Each outage lasts longer than any one request is tried. That is two minutes, which these tests shorten to 20 s.
 func TestOutsideAFleetOutlastsALongOutage(t *testing.T) {
 	t.Parallel()
 	var both sync.WaitGroup
@@ -25,11 +25,12 @@ func TestOutsideAFleetOutlastsALongOutage(t *testing.T) {
 }
 
 func (p *process) givesUpOnce() {
-	require.Eventually(p.rig.t, func() bool { return strings.Contains(p.said(), "out of reach for minutes") }, 7*time.Minute, time.Second)
+	require.Eventually(p.rig.t, func() bool { return strings.Contains(p.said(), "out of reach for minutes") }, 2*patience, 100*time.Millisecond)
 }
 
 func outlastTheCluster(t *testing.T) {
 	c := startCluster(t)
+	c.shortTimeouts = true
 	f := c.startTrial(t, "outage", "nats.ack_wait = '30s'")
 	standby := f.standBy()
 	f.await("every agent to be on record", func() bool {
@@ -52,6 +53,7 @@ func outlastTheCluster(t *testing.T) {
 // The worker must find that its receipt is in the log. If it saved the work again, it would move the attempt's branch.
 func outlastALostAnswer(t *testing.T) {
 	r, address, p := newRig(t), serve(t, ""), &proxy{lastWords: ".events.receipt _INBOX"}
+	r.shortenTimeouts()
 	p.forward(t, address)
 	require.NoError(t, r.UseNATS("nats://"+address))
 	require.NoError(t, r.Configure("remote = 'origin'", "poll = '500ms'", fmt.Sprintf("nats.ack_wait = %q", ackWait)))

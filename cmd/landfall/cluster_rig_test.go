@@ -40,6 +40,8 @@ type cluster struct {
 	ca        string
 	addresses []string
 	nodes     map[string]*process
+	// shortTimeouts is set if the fleets on it are to give up on a request after seconds instead of minutes.
+	shortTimeouts bool
 }
 
 func startCluster(t testing.TB) *cluster {
@@ -119,6 +121,9 @@ type crowd struct {
 func (c *cluster) newCrowd(t testing.TB, project string, settings ...string) *crowd {
 	r := newRig(t)
 	c.admit(r, project)
+	if c.shortTimeouts {
+		r.shortenTimeouts()
+	}
 	require.NoError(t, r.Configure(append([]string{"remote = 'origin'", "poll = '500ms'"}, settings...)...))
 	r.must("git", "init", "--quiet", "--bare", "../origin.git")
 	r.must("git", "remote", "add", "origin", filepath.Join(r.Dir, "origin.git"))
@@ -140,8 +145,14 @@ func (f *crowd) clone(user string, addresses ...string) rig {
 	require.NoError(f.t, r.Write("home/.gitconfig", "[user]\nname = Other\nemail = other@example.com\n"))
 	f.must("git", "clone", "--quiet", "--no-local", filepath.Join(f.Dir, "origin.git"), r.Repo())
 	require.NoError(f.t, r.UseNATS(urlFor(user, addresses...)))
+	if f.cluster.shortTimeouts {
+		r.shortenTimeouts()
+	}
 	return r
 }
+
+// shortenTimeouts makes the site's commands give up on a server that does not answer after 20 s instead of two minutes.
+func (r rig) shortenTimeouts() { require.NoError(r.t, r.Setenv("LANDFALL_TEST_TIMEOUT_DIVISOR", "6")) }
 
 // hire starts a worker on a clone, with any further variables, and returns its name.
 func (f *crowd) hire(on rig, env ...string) string {

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -150,7 +149,7 @@ func valuesOf(ctx context.Context, a *app, value *kong.Value) (found []candidate
 	case kind == reflect.TypeFor[events.StoryID](), strings.Contains(value.Name, "story"):
 		// Outside a repository there is nothing to offer, and nothing to complain of.
 		if state, err := a.preview(ctx); err == nil {
-			for _, st := range state.Status(time.Now()).Stories {
+			for _, st := range state.Status(a.clock.Now()).Stories {
 				found = append(found, candidate{string(st.ID), string(st.State) + ": " + st.Title})
 			}
 		}

@@ -182,7 +182,7 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 	for _, data := range events.Catalog() {
 		subject := "landfall.p.events." + string(data.Type())
 		require.NoError(t, worker.Publish(subject, nil))
-		if slices.Contains(lanes.WorkerEvents(), data.Type()) {
+		if slices.Contains(lanes.WorkerProcessEvents(), data.Type()) {
 			want = append(want, subject)
 		}
 	}
@@ -199,7 +199,7 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 	t.Parallel()
 	_, worker := serveAccounts(t)
-	l, err := natsretry.New(worker)
+	l, err := natsretry.New(worker, 0)
 	require.NoError(t, err)
 	const denied = "$JS.API.STREAM.PURGE.OBJ_landfall-blobs-p"
 	// An election leaves a request unanswered, while another on its connection is denied.

@@ -12,7 +12,7 @@ import (
 
 	"landfall/gitexec"
 	"landfall/internal/config"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 )
 
 type daemonCmd struct {
@@ -23,18 +23,18 @@ type daemonCmd struct {
 
 type daemonState struct {
 	Running bool `json:"running"`
-	*lanes.Driver
+	*fleet.Driver
 	Log string `json:"log"`
 }
 
-func daemonLog(repo *gitexec.Repo) string { return filepath.Join(lanes.Dir(repo), "daemon.log") }
+func daemonLog(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.log") }
 
 // daemonErrors is the daemon's stderr, which gets only its last words: the error that ended it, or a crash.
-func daemonErrors(repo *gitexec.Repo) string { return filepath.Join(lanes.Dir(repo), "daemon.err") }
+func daemonErrors(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.err") }
 
 func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, err error) {
 	state := daemonState{Log: daemonLog(repo)}
-	if driver, running := lanes.RunningDriver(repo); running {
+	if driver, running := fleet.RunningDriver(repo); running {
 		state.Running, state.Driver = true, &driver
 	}
 	return state.Running, report(a, state, func() {
@@ -67,7 +67,7 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if _, err := a.fleet(ctx); err != nil {
 		return err
 	}
-	lock, err := lanes.TakeDriveLock(ctx, repo)
+	lock, err := fleet.TakeDriveLock(ctx, repo)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func awaitDaemon(ctx context.Context, repo *gitexec.Repo, daemon *exec.Cmd) erro
 	exited := make(chan error, 1)
 	go func() { exited <- daemon.Wait() }()
 	for {
-		if driver, running := lanes.RunningDriver(repo); running && driver.Ready && driver.PID == daemon.Process.Pid {
+		if driver, running := fleet.RunningDriver(repo); running && driver.Ready && driver.PID == daemon.Process.Pid {
 			return nil
 		}
 		select {
@@ -130,14 +130,14 @@ func (daemonStopCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	said := "No daemon is running."
-	if driver, running := lanes.RunningDriver(repo); running {
+	if driver, running := fleet.RunningDriver(repo); running {
 		if machine, _ := os.Hostname(); driver.PID == 0 || driver.Machine != machine {
 			return errors.WithHint(errors.Newf("the daemon is just starting, or runs on another machine (%q)", driver.Machine), "try again, on that machine")
 		}
 		if err := syscall.Kill(driver.PID, syscall.SIGTERM); err != nil && !errors.Is(err, syscall.ESRCH) {
 			return errors.Wrapf(err, "stop process %d", driver.PID)
 		}
-		if err := lanes.AwaitNoDriver(ctx, repo); err != nil {
+		if err := fleet.AwaitNoDriver(ctx, repo); err != nil {
 			return err
 		}
 		said = "The daemon has stopped."

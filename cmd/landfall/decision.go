@@ -6,12 +6,13 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/projections"
 	"landfall/projections/explain"
 )
 
 // onStory makes a decision about one story.
-func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) lanes.Decision {
+func onStory(id events.StoryID, data func(*projections.State, *projections.Story) events.Data) fleet.Decision {
 	return func(s *projections.State) (events.Event, error) {
 		st, err := s.FindStory(id)
 		if err != nil {
@@ -22,19 +23,19 @@ func onStory(id events.StoryID, data func(*projections.State, *projections.Story
 }
 
 // choose appends a person's decision. If show is set, it first prints what is decided on.
-func (a *app) choose(ctx context.Context, decision lanes.Decision, show func(events.Event) error) (events.Event, error) {
-	fleet, err := a.fleet(ctx)
+func (a *app) choose(ctx context.Context, decision fleet.Decision, show func(events.Event) error) (events.Event, error) {
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return events.Event{}, err
 	}
 	if a.json {
 		show = nil
 	}
-	return fleet.Choose(ctx, decision, show)
+	return f.SubmitDecision(ctx, decision, show)
 }
 
 // decide is choose for a command whose result is the decision.
-func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(events.Event) error) error {
+func (a *app) decide(ctx context.Context, decision fleet.Decision, show func(events.Event) error) error {
 	e, err := a.choose(ctx, decision, show)
 	if err != nil {
 		return err
@@ -50,15 +51,15 @@ func (a *app) decide(ctx context.Context, decision lanes.Decision, show func(eve
 // noteNoDaemon says that a decision waits for the next drive, and warns if another clone holds the lease.
 func (a *app) noteNoDaemon(ctx context.Context, e events.Event) {
 	a.notef("No daemon is running: the next `landfall drive` acts on it.")
-	if policy, err := a.openFleet.Policy(); err == nil && lanes.SteersDelivery(e) {
-		if holder := a.openFleet.OtherDriver(ctx, &policy, a.openFleet.RemoteIsOut()); holder != "" {
+	if policy, err := a.openFleet.Policy(); err == nil && fleet.ConcernsBase(e) {
+		if holder := lanes.OtherDriver(ctx, a.openFleet, &policy, a.openFleet.Ledger.RemoteIsDown()); holder != "" {
 			a.out.Line(term.Warn, "But "+holder+" has the lease on "+policy.Base+", and does not see it. If that still drives, run the command there.")
 		}
 	}
 }
 
 // decideAndStay is choose for a decision that is only the start of its command's work.
-func (a *app) decideAndStay(ctx context.Context, decision lanes.Decision) error {
+func (a *app) decideAndStay(ctx context.Context, decision fleet.Decision) error {
 	e, err := a.choose(ctx, decision, nil)
 	if err == nil {
 		a.notef("%s", explain.Headline(e))

@@ -13,6 +13,7 @@ import (
 	"landfall/internal/proc"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/machine"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -52,7 +53,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	// The repository is the user's to delete, and then nobody would free its working copies.
-	if _, err := a.openFleet.Collect(ctx); err != nil && ctx.Err() == nil {
+	if _, err := machine.CollectGarbage(ctx, a.openFleet); err != nil && ctx.Err() == nil {
 		return err
 	}
 	unfinished := slices.ContainsFunc(status.Stories, func(st projections.StoryView) bool {

@@ -9,15 +9,15 @@ import (
 
 	"landfall/internal/config"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/doctor"
 	"landfall/projections/wording"
 )
 
 type doctorCmd struct{}
 
 type doctorResult struct {
-	OK     bool              `json:"ok"`
-	Checks []lanes.Diagnosis `json:"checks"`
+	OK     bool               `json:"ok"`
+	Checks []doctor.Diagnosis `json:"checks"`
 }
 
 func (doctorCmd) Run(ctx context.Context, a *app) error {
@@ -26,8 +26,8 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	var result doctorResult
-	counts := map[lanes.Health]int{}
-	err = lanes.Doctor(ctx, repo, a.meanwhile, func(found lanes.Diagnosis) {
+	counts := map[doctor.Health]int{}
+	err = doctor.Check(ctx, repo, a.clock, a.meanwhile, func(found doctor.Diagnosis) {
 		result.Checks = append(result.Checks, found)
 		if counts[found.Health]++; !a.json {
 			a.printDiagnosis(found)
@@ -41,7 +41,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		if result.OK {
 			a.out.Line(term.Good, "\nReady to drive.")
 		} else {
-			a.out.Line(term.Bad, "\n"+wording.Count(counts[lanes.Failed], "check")+" failed. Run `landfall doctor` again after the fix.")
+			a.out.Line(term.Bad, "\n"+wording.Count(counts[doctor.Failed], "check")+" failed. Run `landfall doctor` again after the fix.")
 		}
 	})
 	if errors.Is(err, config.ErrInvalid) {
@@ -53,9 +53,9 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 }
 
 // printDiagnosis prints at once, since the next check may take as long as the gate.
-func (a *app) printDiagnosis(found lanes.Diagnosis) {
+func (a *app) printDiagnosis(found doctor.Diagnosis) {
 	const margin = len("warning  confinement  ")
-	tone := map[lanes.Health]term.Tone{lanes.Warning: term.Warn, lanes.Failed: term.Bad, lanes.Skipped: term.Faint}[found.Health]
+	tone := map[doctor.Health]term.Tone{doctor.Warning: term.Warn, doctor.Failed: term.Bad, doctor.Skipped: term.Faint}[found.Health]
 	first, rest, more := strings.Cut(strings.TrimSpace(found.Message), "\n")
 	a.out.Line(tone, fmt.Sprintf("%-8s %-12s %s", found.Health, found.Check, first))
 	if more {

@@ -8,6 +8,8 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/lanes"
+	"landfall/lanes/fleet"
+	"landfall/lanes/graceful"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/wording"
@@ -45,7 +47,7 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 	}
 	// The log is opened even if the time runs out meanwhile, for the summary.
 	if _, err := a.fleet(ctx); err != nil {
-		return lanes.UnlessStopped(ctx, err)
+		return graceful.IgnoreIfStopped(ctx, err)
 	}
 	status, err := a.drive(driving, lanes.DriveOptions{Loop: c.Loop || c.Until != "", Ticks: int(c.Ticks), Report: show})
 	if err != nil {
@@ -62,11 +64,11 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 
 // drive drives the fleet and returns how it stands at the end. Unless opts has a Report, it shows progress on stderr.
 func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.Status, error) {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return projections.Status{}, err
 	}
-	if a.driveLock, err = lanes.TakeDriveLock(context.WithoutCancel(ctx), fleet.Repo); err != nil {
+	if a.driveLock, err = fleet.TakeDriveLock(context.WithoutCancel(ctx), f.Repo); err != nil {
 		return projections.Status{}, err
 	}
 	stopWatching := func() {}
@@ -74,9 +76,9 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 		progress := &driveProgress{Printer: a.progress, layout: time.TimeOnly}
 		opts.Report, stopWatching = progress.show, progress.watch(ctx)
 	}
-	err = fleet.Drive(ctx, a.driveLock, opts)
+	err = lanes.Drive(ctx, f, a.driveLock, opts)
 	stopWatching()
-	return ledger.Read(fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(time.Now()) }),
+	return ledger.Read(f.Ledger, func(s *projections.State) projections.Status { return s.Status(a.clock.Now()) }),
 		errors.CombineErrors(err, a.progress.Flush())
 }
 
@@ -97,7 +99,7 @@ func untilClock(ctx context.Context, end time.Time) (context.Context, context.Ca
 
 // printSummary says how a run left the fleet.
 func (a *app) printSummary(status projections.Status) {
-	a.printAttention(status.Attention, time.Now())
+	a.printAttention(status.Attention, a.clock.Now())
 	a.out.Linef("%s", tally(status))
 	if i := slices.IndexFunc(status.Stories, func(st projections.StoryView) bool {
 		return st.Reason != nil && !st.Reason.Until.IsZero()

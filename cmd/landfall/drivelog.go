@@ -13,6 +13,7 @@ import (
 
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/faults"
 	"landfall/projections/explain"
 )
 
@@ -113,7 +114,7 @@ func (l *jsonLog) show(r lanes.Report) {
 
 func (l *jsonLog) end(err error) {
 	if failed(err) {
-		l.Error(lastWords(err), "hints", lanes.Hints(err))
+		l.Error(lastWords(err), "hints", faults.Hints(err))
 	} else {
 		l.Info(lastWords(err))
 	}

@@ -46,27 +46,27 @@ func (c eventsCmd) Run(ctx context.Context, a *app) error {
 
 // readAll needs no state, so it shows a damaged log as far as that is sound.
 func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) error) error {
-	fleet, err := a.bareFleet(ctx)
+	f, err := a.bareFleet(ctx)
 	if err != nil {
 		return err
 	}
 	var head events.Head
-	err = fleet.Log.Read(ctx, head, func(e events.Event) error {
+	err = f.Log.Read(ctx, head, func(e events.Event) error {
 		head = e.Head()
 		return show(e)
 	})
 	if err = errors.CombineErrors(err, a.out.Flush()); err != nil || !c.Follow {
 		return err
 	}
-	return fleet.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })
+	return f.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })
 }
 
 func (c eventsCmd) readStory(ctx context.Context, a *app, show func(events.Event) error) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	return fleet.FollowStory(ctx, c.Story, c.Follow, func(history []events.Event) (bool, error) {
+	return f.FollowStory(ctx, c.Story, c.Follow, func(history []events.Event) (bool, error) {
 		for _, e := range history {
 			if err := show(e); err != nil {
 				return false, err

@@ -7,7 +7,7 @@ import (
 
 	"landfall/internal/config"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/faults"
 )
 
 // The exit codes.
@@ -46,7 +46,7 @@ func (a *app) exit(err error) int {
 	}
 	indent := func(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n       ") }
 	a.progress.Line(term.Bad, "error: "+indent(err.Error()))
-	for _, hint := range lanes.Hints(err) {
+	for _, hint := range faults.Hints(err) {
 		a.progress.Line(term.Normal, "hint:  "+indent(hint))
 	}
 	if errors.IsAny(err, errUsage, config.ErrInvalid) {

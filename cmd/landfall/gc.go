@@ -6,17 +6,18 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"landfall/internal/term"
+	"landfall/lanes/machine"
 	"landfall/projections/wording"
 )
 
 type gcCmd struct{}
 
 func (gcCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	freed, err := fleet.Collect(ctx)
+	freed, err := machine.CollectGarbage(ctx, f)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/config"
 	"landfall/internal/forge"
-	"landfall/lanes"
-	"landfall/lanes/desk"
+	"landfall/lanes/forgesync"
+	"landfall/lanes/wholefile"
 )
 
 type initCmd struct {
@@ -76,7 +76,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	path := filepath.Join(repo.Root, config.FileName)
-	if err := desk.CreateFile(path, text); errors.Is(err, os.ErrExist) {
+	if err := wholefile.Create(path, text); errors.Is(err, os.ErrExist) {
 		return usage(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
 	} else if err != nil {
 		return err
@@ -138,7 +138,7 @@ func (c initCmd) heedForge(ctx context.Context, a *app, found *config.Detected) 
 	if c.ForgeURL != "" {
 		found.Remote, found.Forge.URL = config.DefaultRemote, c.ForgeURL
 	}
-	protected, err := lanes.IsProtected(ctx, a.openRepo, config.DefaultRemote, events.Forge{URL: c.ForgeURL, Trunk: found.Base}, found.Base)
+	protected, err := forgesync.IsProtected(ctx, a.openRepo, config.DefaultRemote, events.Forge{URL: c.ForgeURL, Trunk: found.Base}, found.Base)
 	if protected {
 		found.Base, found.Remote, found.Forge.Trunk = config.LandingBranch, config.DefaultRemote, found.Base
 	} else if err != nil && (c.ForgeURL != "" || !errors.Is(err, forge.ErrNoForge)) {

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 )
 
 var (
@@ -101,7 +101,7 @@ func (h *hunt) start() {
 	h.daemon = h.spawn(h.Command("landfall", "drive", "--loop"))
 	h.soon("the daemon to be ready", func() bool {
 		require.False(h.t, h.daemon.hasEnded(), "the daemon did not start")
-		var driver lanes.Driver
+		var driver fleet.Driver
 		text, _ := os.ReadFile(h.private("driver.json"))
 		return json.Unmarshal(text, &driver) == nil && driver.PID == h.daemon.cmd.Process.Pid && driver.Ready
 	})

@@ -12,7 +12,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/explain"
@@ -37,15 +37,15 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 	if c.Base == (c.Story != "") {
 		return usage(errors.New("name either a story or --base"), "list the stories with `landfall status`")
 	}
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
 	if c.Base {
-		return c.showBase(ctx, a, fleet)
+		return c.showBase(ctx, a, f)
 	}
-	tail := &logTail{logsCmd: c, app: a, fleet: fleet, shown: map[events.JobID]bool{}}
-	err = fleet.FollowStory(ctx, c.Story, c.Follow, func(news []events.Event) (bool, error) { return tail.show(ctx, news) })
+	tail := &logTail{logsCmd: c, app: a, fleet: f, shown: map[events.JobID]bool{}}
+	err = f.FollowStory(ctx, c.Story, c.Follow, func(news []events.Event) (bool, error) { return tail.show(ctx, news) })
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil
 	}
@@ -57,20 +57,20 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-func (c logsCmd) showBase(ctx context.Context, a *app, fleet *lanes.Fleet) error {
-	seq := ledger.Read(fleet.Ledger, func(s *projections.State) events.Seq { return s.Base.LastGateRun })
+func (c logsCmd) showBase(ctx context.Context, a *app, f *fleet.Fleet) error {
+	seq := ledger.Read(f.Ledger, func(s *projections.State) events.Seq { return s.Base.LastGateRun })
 	if seq == 0 {
 		return errors.WithHint(errors.New("the gate has not been run on the base yet"), "run it with `landfall doctor` or `landfall drive`")
 	}
-	e, err := fleet.Log.Get(ctx, seq)
+	e, err := f.Log.Get(ctx, seq)
 	if err != nil {
 		return err
 	}
-	return a.printOutput(ctx, fleet, explain.Outputs("", []events.Event{e})[0])
+	return a.printOutput(ctx, f, explain.Outputs("", []events.Event{e})[0])
 }
 
-func (a *app) printOutput(ctx context.Context, fleet *lanes.Fleet, output explain.Output) error {
-	text, err := fleet.Log.Blob(ctx, output.Blob)
+func (a *app) printOutput(ctx context.Context, f *fleet.Fleet, output explain.Output) error {
+	text, err := f.Log.Blob(ctx, output.Blob)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (a *app) printOutput(ctx context.Context, fleet *lanes.Fleet, output explai
 type logTail struct {
 	logsCmd
 	*app
-	fleet   *lanes.Fleet
+	fleet   *fleet.Fleet
 	history []events.Event
 	// done counts the outputs that have been dealt with. shown holds the jobs whose transcripts were shown live.
 	done    int
@@ -98,9 +98,9 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 	var view projections.StoryView
 	var running *projections.Job
 	var unread bool
-	t.fleet.View(func(s *projections.State) {
+	t.fleet.Ledger.View(func(s *projections.State) {
 		st := s.Story(t.Story)
-		view, running = s.StoryView(st, time.Now()), s.AgentJob(st)
+		view, running = s.StoryView(st, t.fleet.Clock.Now()), s.AgentJob(st)
 		// The event that ends the story's run may have come since news was read.
 		unread = len(st.Events) > len(t.history)
 	})
@@ -130,7 +130,7 @@ func (t *logTail) showLive(ctx context.Context, id events.JobID) bool {
 	for ended := false; !ended; {
 		ended = !t.Follow || ctx.Err() != nil || !ledger.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Running[id] != nil })
 		if live == nil {
-			if live, _ = os.Open(lanes.LivePath(t.fleet.Repo, id)); live != nil {
+			if live, _ = os.Open(fleet.TranscriptPath(t.fleet.Repo, id)); live != nil {
 				defer func() { _ = live.Close() }()
 				t.printed = true
 				t.out.Line(term.Strong, fmt.Sprintf("== job %s, as it runs", id))

@@ -16,10 +16,10 @@ func TestFollowingLogsGoesOnUntilTheLastEventIsRead(t *testing.T) {
 	r.must("landfall", "drive")
 	a := &app{dir: r.Repo(), out: printerTo(io.Discard)}
 	defer a.close()
-	fleet, err := a.fleet(t.Context())
+	f, err := a.fleet(t.Context())
 	require.NoError(t, err)
-	tail := &logTail{logsCmd: logsCmd{Story: "S-1", Follow: true}, app: a, fleet: fleet}
-	require.NoError(t, fleet.FollowStory(t.Context(), "S-1", false, func(history []events.Event) (bool, error) {
+	tail := &logTail{logsCmd: logsCmd{Story: "S-1", Follow: true}, app: a, fleet: f}
+	require.NoError(t, f.FollowStory(t.Context(), "S-1", false, func(history []events.Event) (bool, error) {
 		more, err := tail.show(t.Context(), history[:1])
 		require.NoError(t, err)
 		require.True(t, more, "the story has landed, but only its first event was read")

@@ -77,7 +77,7 @@ func run(args []string) int {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	a := &app{out: term.New(os.Stdout), progress: term.New(os.Stderr)}
+	a := &app{clock: newClock(), out: term.New(os.Stdout), progress: term.New(os.Stderr)}
 	command, err := parser.Parse(args)
 	if err != nil {
 		return a.exit(usage(err, "see `landfall --help`, or add --help to the command"))

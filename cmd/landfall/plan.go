@@ -2,10 +2,9 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"landfall/events"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/explain"
@@ -34,7 +33,7 @@ type afterwards struct {
 // decide appends a decision about a plan, and stays for what follows if that is wanted.
 func (w afterwards) decide(ctx context.Context, a *app, id events.PlanID, choose planDecision) error {
 	return w.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
-		plan, err := s.FindPlan(id, time.Now())
+		plan, err := s.FindPlan(id, a.clock.Now())
 		if err != nil {
 			return events.Event{}, err
 		}
@@ -44,7 +43,7 @@ func (w afterwards) decide(ctx context.Context, a *app, id events.PlanID, choose
 }
 
 // follow is decide for a decision that sets id.
-func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose lanes.Decision) error {
+func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose fleet.Decision) error {
 	if w.Wait == nil && !a.interactive() || w.Wait != nil && !*w.Wait {
 		return a.decide(ctx, choose, nil)
 	}
@@ -56,15 +55,15 @@ func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choos
 
 // planFile returns a plan with its documents.
 func (a *app) planFile(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return explain.PlanDetail{}, err
 	}
-	plan, err := ledger.Find(fleet.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, time.Now()) })
+	plan, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.PlanView, error) { return s.FindPlan(id, a.clock.Now()) })
 	if err != nil {
 		return explain.PlanDetail{}, err
 	}
-	return fleet.PlanFile(ctx, plan)
+	return fleet.ReadPlan(ctx, f.Log, plan)
 }
 
 type planStartCmd struct {
@@ -100,9 +99,9 @@ func (c planAnswerCmd) Run(ctx context.Context, a *app) error {
 }
 
 // orPlanAnswer lets `landfall answer` name a plan where no story has that id.
-func orPlanAnswer(id events.StoryID, text string, otherwise lanes.Decision) lanes.Decision {
+func (a *app) orPlanAnswer(id events.StoryID, text string, otherwise fleet.Decision) fleet.Decision {
 	return func(s *projections.State) (events.Event, error) {
-		if plan, err := s.FindPlan(events.PlanID(id), time.Now()); err == nil && id != "" && s.Story(id) == nil {
+		if plan, err := s.FindPlan(events.PlanID(id), a.clock.Now()); err == nil && id != "" && s.Story(id) == nil {
 			return events.New(events.PlanAnswered{Plan: plan.ID, Stop: plan.Asked, Answers: []string{text}}), nil
 		}
 		return otherwise(s)

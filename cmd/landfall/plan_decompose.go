@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes/desk"
+	"landfall/lanes/authoring"
 	"landfall/projections"
 	"landfall/projections/explain"
 	"landfall/projections/wording"
@@ -41,9 +41,9 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	unseen := c.Create && c.Target.Digest == "" && !desk.Previewed(a.openFleet, plan.PlanView)
+	unseen := c.Create && c.Target.Digest == "" && !authoring.Previewed(a.openFleet, plan.PlanView)
 	if c.Create && !unseen {
-		if err := desk.CreateStories(ctx, a.openFleet, plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
+		if err := authoring.CreateStories(ctx, a.openFleet, plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
 			return err
 		}
 		if plan, err = a.planFile(ctx, plan.ID); err != nil {
@@ -51,7 +51,7 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 		}
 	}
 	result := decomposeResult{Plan: plan.ID, Digest: plan.Breakdown.Digest, Created: plan.Phase == projections.PlanCreated, Objections: plan.UnnamedObjections()}
-	if result.Stories, err = desk.PreviewStories(ctx, a.openFleet, plan); err != nil {
+	if result.Stories, err = authoring.PreviewStories(ctx, a.openFleet, plan); err != nil {
 		return err
 	}
 	if err := report(a, result, func() { a.printBreakdown(result, plan.Reason) }); err != nil || !unseen {

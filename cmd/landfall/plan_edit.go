@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -43,7 +42,7 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 		return c.replace(ctx, a, plan, c.File)
 	}
 	if err := ledger.Read(a.openFleet.Ledger, func(s *projections.State) error {
-		return s.CheckEditable(plan.ID, c.Document, c.replaces(plan), time.Now())
+		return s.CheckEditable(plan.ID, c.Document, c.replaces(plan), a.clock.Now())
 	}); err != nil {
 		return err
 	}

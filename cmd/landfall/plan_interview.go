@@ -24,13 +24,13 @@ func (a *app) interactive() bool {
 }
 
 // attend stays until some jobs of the plan stage have ended or are held.
-func (a *app) attend(ctx context.Context, wanted lanes.Attendance) error {
-	fleet, err := a.refreshed(ctx)
+func (a *app) attend(ctx context.Context, wanted lanes.AwaitOptions) error {
+	f, err := a.refreshed(ctx)
 	if err != nil {
 		return err
 	}
-	wanted.Tell = func(wait projections.Wait) { a.notef("%s…", wording.FirstLine(wait.Message)) }
-	if err := fleet.Attend(ctx, wanted); ctx.Err() == nil {
+	wanted.OnProgress = func(wait projections.Wait) { a.notef("%s…", wording.FirstLine(wait.Message)) }
+	if err := lanes.AwaitJobs(ctx, f, wanted); ctx.Err() == nil {
 		return err
 	}
 	return errors.WithHint(errors.New("stopped waiting"), "what you decided stands: a daemon, or the next `landfall drive`, goes on with it")
@@ -40,7 +40,7 @@ func (a *app) attend(ctx context.Context, wanted lanes.Attendance) error {
 func (a *app) attendPlan(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
 	plan, err := a.planFile(ctx, id)
 	if err == nil {
-		err = a.attend(ctx, lanes.Attendance{Owns: plan.Owns, Progress: func(s *projections.State, now time.Time) *projections.Wait {
+		err = a.attend(ctx, lanes.AwaitOptions{Owns: plan.Owns, Progress: func(s *projections.State, now time.Time) *projections.Wait {
 			view, _ := s.FindPlan(plan.ID, now)
 			return view.Reason
 		}})
@@ -67,7 +67,7 @@ func (a *app) interview(ctx context.Context, id events.PlanID) error {
 			return report(a, plan, func() { a.printPlan(plan, plan.At) })
 		}
 		answered := events.New(events.PlanAnswered{Plan: plan.ID, Stop: plan.Asked, Answers: answers})
-		if _, err := a.openFleet.Decide(ctx, answered); err != nil {
+		if _, err := a.openFleet.AppendAsUser(ctx, answered); err != nil {
 			return err
 		}
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/internal/term"
+	"landfall/lanes/fleet"
 	"landfall/projections"
 	"landfall/projections/explain"
 )
@@ -25,14 +25,14 @@ func (c planShowCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if c.Plan == "" && c.Document == "" {
-		plans := state.Plans(time.Now())
+		plans := state.Plans(a.clock.Now())
 		return report(a, plans, func() { a.printPlans(plans) })
 	}
-	view, err := state.FindPlan(c.Plan, time.Now())
+	view, err := state.FindPlan(c.Plan, a.clock.Now())
 	if err != nil {
 		return err
 	}
-	plan, err := a.openFleet.PlanFile(ctx, view)
+	plan, err := fleet.ReadPlan(ctx, a.openFleet.Log, view)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (a *app) printPlanWait(plan projections.PlanView) {
 		a.out.Line(term.Faint, fmt.Sprintf("\n%s is %s.", plan.ID, plan.Phase))
 		return
 	}
-	a.out.Line(term.Warn, fmt.Sprintf("\n%s %s, for %s", plan.ID, why.Code, term.Age(time.Since(why.Since))))
+	a.out.Line(term.Warn, fmt.Sprintf("\n%s %s, for %s", plan.ID, why.Code, term.Age(a.clock.Since(why.Since))))
 	if plan.Phase != projections.PlanAwaitingApproval {
 		a.out.Indented(2, term.Normal, why.Message)
 	} else if plan.At == events.DocumentStories {

@@ -3,15 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/internal/config"
 	"landfall/internal/term"
-	"landfall/lanes"
 	"landfall/lanes/ledger"
+	"landfall/lanes/release"
 	"landfall/projections"
 	"landfall/projections/explain"
 	"landfall/projections/wording"
@@ -32,10 +31,10 @@ type releaseResult struct {
 }
 
 func (a *app) readRelease(ctx context.Context, view projections.ReleaseView) (releaseResult, error) {
-	if a.openFleet.UnrecordedRelease(view.Settings) {
+	if file, err := a.openFleet.Config(); err == nil && file.Release != view.Settings {
 		a.notef("[release] in %s has changed: the change counts from the next start of drive.", config.FileName)
 	}
-	batch, err := a.openFleet.Batch(ctx, view)
+	batch, err := release.ReadBatch(ctx, a.openFleet.Repo, a.openFleet.Refs, view)
 	return releaseResult{view, batch, batch.Notes()}, err
 }
 
@@ -46,7 +45,7 @@ func (releaseStatusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	r, err := a.readRelease(ctx, state.ReleaseView(time.Now()))
+	r, err := a.readRelease(ctx, state.ReleaseView(a.clock.Now()))
 	if err != nil {
 		return err
 	}
@@ -78,7 +77,7 @@ func (a *app) printPromotion(p *projections.Promotion) {
 	if p == nil {
 		return
 	}
-	a.out.Line(term.Strong, fmt.Sprintf("Last promotion: %s, begun %s ago, approved by %s", p.Commit.Short(), term.Age(time.Since(p.Began)), p.ApprovedBy))
+	a.out.Line(term.Strong, fmt.Sprintf("Last promotion: %s, begun %s ago, approved by %s", p.Commit.Short(), term.Age(a.clock.Since(p.Began)), p.ApprovedBy))
 	for _, result := range p.Results {
 		a.out.Indented(2, resultTone(result.Result), explain.DescribeStep(result))
 	}
@@ -91,7 +90,7 @@ func (a *app) printReleaseStanding(r releaseResult) {
 		return
 	}
 	a.out.Indented(0, term.Warn, r.Reason.Message)
-	if err := lanes.Releasable(r.ReleaseView, r.Batch); err != nil {
+	if err := release.CheckBatch(r.ReleaseView, r.Batch); err != nil {
 		a.out.Line(term.Bad, err.Error())
 		a.out.Indented(2, term.Normal, errors.FlattenHints(err))
 	} else if r.Reason.Command != "" {
@@ -110,11 +109,11 @@ func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 	var r releaseResult
 	return a.decide(ctx, func(s *projections.State) (e events.Event, err error) {
 		e = events.New(s.ReleaseApproval(c.SHA))
-		if err = a.openFleet.RequireReleaseInPlace(s.Policy); err != nil {
+		if err = a.openFleet.CheckReleaseNotRelocated(s.Policy); err != nil {
 			return e, err
 		}
-		if r, err = a.readRelease(ctx, s.ReleaseView(time.Now())); err == nil {
-			err = lanes.Releasable(r.ReleaseView, r.Batch)
+		if r, err = a.readRelease(ctx, s.ReleaseView(a.clock.Now())); err == nil {
+			err = release.CheckBatch(r.ReleaseView, r.Batch)
 		}
 		return e, err
 	}, func(events.Event) error {
@@ -138,11 +137,11 @@ type stepOutput struct {
 }
 
 func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	last := ledger.Read(fleet.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(time.Now()).Last })
+	last := ledger.Read(f.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(a.clock.Now()).Last })
 	if last == nil {
 		return errors.WithHint(errors.New("nothing has been promoted yet"), "see what could be with `landfall release status`")
 	}
@@ -150,7 +149,7 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 		a.notef("No command of the promotion of %s has come to an end.", last.Commit.Short())
 	}
 	for _, result := range last.Results {
-		text, err := fleet.Log.Blob(ctx, result.Output)
+		text, err := f.Log.Blob(ctx, result.Output)
 		if err != nil {
 			return err
 		}

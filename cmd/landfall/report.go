@@ -29,7 +29,7 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if c.Markdown && a.json {
 		return usage(errors.New("a report is either Markdown or JSON"), "leave out --markdown or --json")
 	}
-	since, err := past.moment(c.Since, time.Now())
+	since, err := past.moment(c.Since, a.clock.Now())
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	digest := morning.Build(state, since, time.Now())
+	digest := morning.Build(state, since, a.clock.Now())
 	return report(a, digest, func() {
 		title := fmt.Sprintf("From %s to %s", localTime(digest.Since), localTime(digest.Until))
 		sections := []section{

@@ -15,9 +15,11 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/clock"
 	"landfall/internal/fleettest"
 	"landfall/internal/fleettest/longlog"
-	"landfall/lanes"
+	"landfall/lanes/boards"
+	"landfall/lanes/fleet"
 )
 
 func TestMarkdownTextStaysText(t *testing.T) {
@@ -41,16 +43,16 @@ func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
 	repo, err := gitexec.Open(t.Context(), site.Repo())
 	require.NoError(t, err)
 	defer repo.Close()
-	fleet, err := lanes.Open(t.Context(), repo)
+	f, err := fleet.Open(t.Context(), repo, clock.Clock{})
 	require.NoError(t, err)
-	defer fleet.Close()
-	policy, err := fleet.Policy()
+	defer f.Close()
+	policy, err := f.Policy()
 	require.NoError(t, err)
 	commit, err := repo.Resolve(t.Context(), "HEAD")
 	require.NoError(t, err)
-	tree, err := repo.TreeWithout(t.Context(), commit, lanes.BoardScope(&policy))
+	tree, err := repo.TreeWithout(t.Context(), commit, boards.Scope(&policy))
 	require.NoError(t, err)
-	_, err = longlog.Load(t.Context(), fleet.Log, longlog.Generate(longlog.Options{
+	_, err = longlog.Load(t.Context(), f.Log, longlog.Generate(longlog.Options{
 		Stories: stories, Events: length, Start: time.Now().Add(-23 * time.Hour), End: time.Now(), Policy: policy,
 		Base: events.Tip{Commit: commit, Tree: tree},
 	}))

@@ -6,7 +6,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/internal/term"
-	"landfall/lanes"
+	"landfall/lanes/recovery"
 	"landfall/projections/wording"
 )
 
@@ -23,11 +23,11 @@ func (c restoreCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	var done lanes.Restored
+	var done recovery.Restored
 	if c.Salvage {
-		done, err = lanes.Salvage(ctx, repo)
+		done, err = recovery.Salvage(ctx, repo, a.clock)
 	} else {
-		done, err = lanes.Restore(ctx, repo, a.path(c.File))
+		done, err = recovery.Restore(ctx, repo, a.clock, a.path(c.File))
 	}
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (c restoreCmd) Run(ctx context.Context, a *app) error {
 	return report(a, done, func() { a.printRestored(done) })
 }
 
-func (a *app) printRestored(done lanes.Restored) {
+func (a *app) printRestored(done recovery.Restored) {
 	a.out.Linef("Restored %d events.", done.Head.Seq)
 	if done.Kept != "" {
 		a.out.Linef("The store that was there is kept in %s.", done.Kept)

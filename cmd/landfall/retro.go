@@ -3,13 +3,12 @@ package main
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/lanes"
-	"landfall/lanes/desk"
+	"landfall/lanes/authoring"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/wording"
@@ -25,43 +24,43 @@ type retroStartCmd struct {
 }
 
 func (c retroStartCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.refreshed(ctx)
+	f, err := a.refreshed(ctx)
 	if err != nil {
 		return err
 	}
-	progress := func(s *projections.State) *projections.Wait { return s.RetroProgress(time.Now()) }
-	evidence, begun := ledger.Read(fleet.Ledger, func(s *projections.State) []events.Seq { return s.Retro.RepeatedTroubles() }), fleet.Head().Seq
+	progress := func(s *projections.State) *projections.Wait { return s.RetroProgress(a.clock.Now()) }
+	evidence, begun := ledger.Read(f.Ledger, func(s *projections.State) []events.Seq { return s.Retro.RepeatedTroubles() }), f.Ledger.Head().Seq
 	request := func(*projections.State) (events.Event, error) {
 		return events.New(events.RetroRequested{Evidence: evidence}), nil
 	}
 	switch {
 	case len(evidence) == 0:
-		return report(a, []desk.Registered{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
+		return report(a, []authoring.RoleProfile{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
 	case !c.Wait:
 		return a.decide(ctx, request, nil)
-	case ledger.Read(fleet.Ledger, progress) == nil:
+	case ledger.Read(f.Ledger, progress) == nil:
 		err = a.decideAndStay(ctx, request)
 	}
 	if err == nil {
-		err = a.attend(ctx, lanes.Attendance{
+		err = a.attend(ctx, lanes.AwaitOptions{
 			Owns: func(job projections.Job) bool { return job.Kind == events.JobRetro }, Progress: (*projections.State).RetroProgress,
 		})
 	}
 	if err != nil {
 		return err
 	}
-	if held := ledger.Read(fleet.Ledger, progress); held != nil {
+	if held := ledger.Read(f.Ledger, progress); held != nil {
 		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message),
 			"`landfall status` says what lets it go on, and `landfall retro cancel` gives it up")
 	}
-	if ledger.Read(fleet.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
+	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
 		return errors.WithHint(errors.New("the retro was cancelled"), "ask for another with `landfall retro`")
 	}
 	entries, err := a.registry(ctx, projections.ImprovableRoles()...)
 	if err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(entry desk.Registered) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
+	entries = slices.DeleteFunc(entries, func(entry authoring.RoleProfile) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
 	return report(a, entries, func() {
 		if len(entries) == 0 {
 			a.out.Linef("The retro read %s, and proposes no change.", wording.Count(len(evidence), "event"))

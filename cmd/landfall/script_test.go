@@ -82,7 +82,7 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 func scriptCommands() commands {
 	return commands{
 		"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
-		"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "sameday": cmdSameDay,
+		"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "clock": cmdClock,
 	}
 }
 
@@ -144,12 +144,13 @@ func cmdCapture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
-// sameday: wait out the last minutes of a day in UTC, so that the rest of the script meets one day's budget.
-func cmdSameDay(*testscript.TestScript, bool, []string) {
-	const day = 24 * time.Hour
-	for midnight := time.Now().Add(2 * patience).Truncate(day); time.Now().Before(midnight); {
-		time.Sleep(time.Second)
-	}
+// clock TIME: make it that time, such as 2030-01-01T12:00:00Z, for every landfall process that starts from now on. The clock keeps running.
+func cmdClock(ts *testscript.TestScript, _ bool, args []string) {
+	now, err := time.Parse(time.RFC3339, args[0])
+	ts.Check(err)
+	offset := time.Until(now).String()
+	ts.Setenv("LANDFALL_TEST_CLOCK_OFFSET", offset)
+	ts.Check(siteOf(ts).Setenv("LANDFALL_TEST_CLOCK_OFFSET", offset))
 }
 
 // state ID STATE [attempts=N] [reason=CODE] [wave=STATE]: check a story in status --json.

@@ -15,6 +15,8 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes"
 	"landfall/lanes/audit"
+	"landfall/lanes/boards"
+	"landfall/lanes/fleet"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -34,7 +36,7 @@ type statusResult struct {
 	// DrivenBy names the other clone that has the lease, if one does.
 	DrivenBy string `json:"driven_by,omitempty"`
 	// StaleBase is set if a local base is behind its upstream.
-	StaleBase *lanes.StaleBase `json:"stale_base,omitempty"`
+	StaleBase *fleet.StaleBase `json:"stale_base,omitempty"`
 	// Uncommitted are the board's files that are not yet as the fleet sees them.
 	Uncommitted []string `json:"uncommitted,omitempty"`
 	// Unadopted are the settings of landfall.toml that differ from those in force.
@@ -58,23 +60,23 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 		}
 		return err
 	})
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	unadopted := fleet.Unadopted()
+	unadopted := f.PendingConfig()
 	state, err := a.preview(ctx)
 	if err != nil {
 		return err
 	}
-	now := time.Now()
+	now := a.clock.Now()
 	result := statusResult{Status: state.Status(now), Unadopted: unadopted}
-	result.Driving, result.StaleBase = fleet.Driven(), fleet.StaleBase(ctx, &state.Policy)
-	result.DrivenBy = fleet.OtherDriver(ctx, &state.Policy, state.Forge.IsDown(events.ServiceRemote))
+	result.Driving, result.StaleBase = f.Driven(), fleet.FindStaleBase(ctx, f.Repo, &state.Policy)
+	result.DrivenBy = lanes.OtherDriver(ctx, f, &state.Policy, state.Forge.IsDown(events.ServiceRemote))
 	if err := git.Wait(); err != nil {
 		return err
 	}
-	scope := lanes.BoardScope(&state.Policy)
+	scope := boards.Scope(&state.Policy)
 	result.Uncommitted = slices.DeleteFunc(edited, func(path string) bool { return !scope.Contains(path) })
 	return report(a, result, func() {
 		a.printStatus(result.Status, now, c.All)
@@ -112,16 +114,16 @@ func (c statusCmd) past(ctx context.Context, a *app) (err error) {
 	seq, notSeq := strconv.ParseUint(c.At, 10, 64)
 	tooLate := func(e events.Event) bool { return e.Seq > events.Seq(seq) }
 	if notSeq != nil {
-		if at, err = past.moment(c.At, time.Now()); err != nil {
+		if at, err = past.moment(c.At, a.clock.Now()); err != nil {
 			return err
 		}
 		tooLate = func(e events.Event) bool { return e.Time.After(at) }
 	}
-	fleet, err := a.bareFleet(ctx)
+	f, err := a.bareFleet(ctx)
 	if err != nil {
 		return err
 	}
-	state, err := audit.StateAt(ctx, fleet, tooLate)
+	state, err := audit.StateAt(ctx, f, tooLate)
 	switch {
 	case err != nil:
 		return err

@@ -17,7 +17,7 @@ type answerCmd struct {
 }
 
 func (c answerCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, orPlanAnswer(c.Story, c.Text, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+	return a.decide(ctx, a.orPlanAnswer(c.Story, c.Text, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
 		return st.Answer(c.Text)
 	})), nil)
 }

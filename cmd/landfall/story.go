@@ -8,7 +8,8 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
-	"landfall/lanes/desk"
+	"landfall/lanes/authoring"
+	"landfall/lanes/boards"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/explain"
@@ -33,7 +34,7 @@ type storyNewCmd struct {
 }
 
 func (c storyNewCmd) Run(ctx context.Context, a *app) error {
-	stories, err := a.desk(ctx)
+	stories, err := a.editBoard(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,12 +58,12 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (a *app) desk(ctx context.Context) (desk.Desk, error) {
-	fleet, err := a.fleet(ctx)
+func (a *app) editBoard(ctx context.Context) (boards.Editor, error) {
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return desk.Open(ctx, fleet)
+	return authoring.EditBoard(ctx, f)
 }
 
 type storyReadyCmd struct {
@@ -70,12 +71,12 @@ type storyReadyCmd struct {
 }
 
 func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	stopped := ledger.Read(fleet.Ledger, c.stopped)
-	stories, err := desk.Open(ctx, fleet)
+	stopped := ledger.Read(f.Ledger, func(s *projections.State) []projections.StoryView { return c.stopped(s, a.clock.Now()) })
+	stories, err := authoring.EditBoard(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 	}
 	return report(a, cards, func() {
 		for _, card := range cards {
-			a.out.Linef("%s is %s: %s", card.ID, stories.Queued(), card.Path)
+			a.out.Linef("%s is %s: %s", card.ID, stories.DescribeQueued(), card.Path)
 		}
 		for _, view := range stopped {
 			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, wording.ShellQuote(view.ID))
@@ -94,10 +95,10 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 }
 
 // stopped returns the stories that being ready does not set going.
-func (c storyReadyCmd) stopped(s *projections.State) (views []projections.StoryView) {
+func (c storyReadyCmd) stopped(s *projections.State, now time.Time) (views []projections.StoryView) {
 	for _, id := range c.Stories {
 		if st := s.Story(id); st != nil {
-			switch view := s.StoryView(st, time.Now()); view.State {
+			switch view := s.StoryView(st, now); view.State {
 			case projections.Cancelled, projections.Blocked, projections.Paused:
 				views = append(views, view)
 			}
@@ -125,9 +126,9 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	now := time.Now()
+	now := a.clock.Now()
 	view := state.StoryView(st, now)
-	story, err := a.openFleet.Case(ctx, explain.RefsOf(state, st))
+	story, err := a.openFleet.StoryDetail(ctx, explain.RefsOf(state, st))
 	if err != nil {
 		return err
 	}

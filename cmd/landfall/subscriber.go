@@ -10,11 +10,11 @@ import (
 type subscriberCmd struct{}
 
 func (subscriberCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	sub, err := fleet.Subscription(ctx)
+	sub, err := f.Subscription(ctx)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/internal/fleettest"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 )
 
 func freeAddress(t testing.TB) string {
@@ -21,7 +21,7 @@ func freeAddress(t testing.TB) string {
 }
 
 // asking returns a running fleet that rests on a worker's question, and its subscription.
-func asking(t *testing.T) (rig, *process, lanes.Subscription) {
+func asking(t *testing.T) (rig, *process, fleet.Subscription) {
 	r, address := newRig(t), freeAddress(t)
 	r.checkAtEnd()
 	require.NoError(t, r.Configure("nats.listen = '"+address+"'"))
@@ -35,7 +35,7 @@ func asking(t *testing.T) (rig, *process, lanes.Subscription) {
 	return r, daemon, sub
 }
 
-func (r rig) subscription() (sub lanes.Subscription) {
+func (r rig) subscription() (sub fleet.Subscription) {
 	require.NoError(r.t, json.Unmarshal([]byte(r.must("landfall", "subscriber", "--json")), &sub))
 	return sub
 }
@@ -71,7 +71,7 @@ func TestASubscriberCannotAddToTheLog(t *testing.T) {
 }
 
 // requireReadOnly has a subscriber name an event's subject wherever NATS takes one.
-func (r rig) requireReadOnly(sub lanes.Subscription, options ...nats.Option) {
+func (r rig) requireReadOnly(sub fleet.Subscription, options ...nats.Option) {
 	t, before := r.t, r.must("landfall", "events", "--json")
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
 	nc, err := nats.Connect(sub.URL, append(options, quiet, nats.Timeout(patience), nats.UserInfo(sub.User, sub.Password))...)

@@ -17,15 +17,15 @@ type syncResult struct {
 }
 
 func (syncCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	policy, err := fleet.Policy()
+	policy, err := f.Policy()
 	if err != nil {
 		return err
 	}
-	synced, err := fleet.Repo.Sync(ctx, policy.Base)
+	synced, err := f.Repo.Sync(ctx, policy.Base)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 	"landfall/internal/term"
 	"landfall/internal/web"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 )
 
 type webCmd struct {
@@ -32,7 +32,7 @@ type webResult struct {
 }
 
 func (c webCmd) Run(ctx context.Context, a *app) error {
-	fleet, err := a.fleet(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
@@ -41,17 +41,17 @@ func (c webCmd) Run(ctx context.Context, a *app) error {
 		return usage(errors.WithStack(err), "give --listen a free address, such as 127.0.0.1:7878")
 	}
 	defer func() { _ = listener.Close() }()
-	if err := fleet.Refresh(ctx); err != nil {
+	if err := f.Refresh(ctx); err != nil {
 		return err
 	}
 	// Agents cannot read this folder.
-	private := lanes.Dir(fleet.Repo)
+	private := fleet.Dir(f.Repo)
 	result := webResult{LinkFile: filepath.Join(private, "web.link"), TokenFile: filepath.Join(private, "scrape.token")}
 	token, err := scrapeToken(result.TokenFile)
 	if err != nil {
 		return err
 	}
-	d := newDashboard(fleet, web.Options{ScrapeToken: token, Hosts: c.Host})
+	d := newDashboard(f, web.Options{ScrapeToken: token, Hosts: c.Host})
 	address := listener.Addr().(*net.TCPAddr)
 	origin := c.origin(address)
 	result.Metrics, result.Health = origin+"/metrics", origin+"/healthz"

@@ -13,39 +13,45 @@ import (
 
 	"landfall/events"
 	"landfall/internal/web"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
+	"landfall/lanes/release"
+	"landfall/projections"
 )
 
 // A dashboard is a web server together with the fleet that it shows.
 type dashboard struct {
 	*web.Server
-	fleet *lanes.Fleet
+	fleet *fleet.Fleet
 	// counted is the last event that the metrics hold.
 	counted events.Head
 	// lost is why the log is not being followed, if it is not.
 	lost atomic.Pointer[error]
 }
 
-func newDashboard(fleet *lanes.Fleet, options web.Options) *dashboard {
-	d := &dashboard{fleet: fleet, counted: fleet.Head()}
+func newDashboard(f *fleet.Fleet, options web.Options) *dashboard {
+	d := &dashboard{fleet: f, counted: f.Ledger.Head()}
 	d.Server = web.New(web.Fleet{
-		Name: filepath.Base(fleet.Repo.Root), View: fleet.Show, Changed: fleet.Changed, Decide: d.decide,
-		Events: fleet.Log.GetAll, Blob: fleet.Log.Blob, Case: fleet.Case, Diff: fleet.Repo.Diff, Readable: d.readable,
-		LivePath: func(id events.JobID) string { return lanes.LivePath(fleet.Repo, id) },
-		Batch:    fleet.Batch, Releasable: lanes.Releasable, Driving: fleet.Driven,
+		Name: filepath.Base(f.Repo.Root), View: f.ViewForDisplay, Changed: f.Ledger.Changed, Decide: d.decide,
+		Events: f.Log.GetAll, Blob: f.Log.Blob, Case: f.StoryDetail, Diff: f.Repo.Diff, Readable: d.readable,
+		LivePath: func(id events.JobID) string { return fleet.TranscriptPath(f.Repo, id) },
+		Clock:    f.Clock,
+		Batch: func(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
+			return release.ReadBatch(ctx, f.Repo, f.Refs, view)
+		},
+		Releasable: release.CheckBatch, Driving: f.Driven,
 	}, options)
 	return d
 }
 
-func (d *dashboard) decide(ctx context.Context, decision lanes.Decision) (events.Event, error) {
-	return d.fleet.Choose(ctx, decision, nil)
+func (d *dashboard) decide(ctx context.Context, decision fleet.Decision) (events.Event, error) {
+	return d.fleet.SubmitDecision(ctx, decision, nil)
 }
 
 func (d *dashboard) readable(ctx context.Context) error {
 	if lost := d.lost.Load(); lost != nil {
 		return *lost
 	}
-	return d.fleet.Log.VerifyHead(ctx, d.fleet.Head())
+	return d.fleet.Log.VerifyHead(ctx, d.fleet.Ledger.Head())
 }
 
 // serve answers requests until ctx ends. A log that fails does not end it, so that the health check can say so.
@@ -76,12 +82,12 @@ func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(
 
 // follow keeps the state and the metrics up with the log, until that fails.
 func (d *dashboard) follow(ctx context.Context) error {
-	if err := d.fleet.CatchUp(ctx); err != nil {
+	if err := d.fleet.Ledger.CatchUp(ctx); err != nil {
 		return err
 	}
 	d.lost.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.fleet.Follow(ctx) })
+	group.Go(func() error { return d.fleet.Ledger.Follow(ctx) })
 	group.Go(func() error {
 		return d.fleet.Log.Follow(ctx, d.counted, func(e events.Event) error {
 			d.Count(e)

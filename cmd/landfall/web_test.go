@@ -233,10 +233,10 @@ func TestWebTurnsAwayWhatItShould(t *testing.T) {
 	s.landfall("pause", "--stage", "turns")
 	a := &app{dir: s.Repo()}
 	defer a.close()
-	fleet, err := a.fleet(t.Context())
+	f, err := a.fleet(t.Context())
 	require.NoError(t, err)
-	d := newDashboard(fleet, web.Options{ScrapeToken: "token", Hosts: []string{"fleet.example"}})
-	head, home := fleet.Head(), "http://127.0.0.1:1"+d.Path()
+	d := newDashboard(f, web.Options{ScrapeToken: "token", Hosts: []string{"fleet.example"}})
+	head, home := f.Ledger.Head(), "http://127.0.0.1:1"+d.Path()
 
 	for _, c := range []struct {
 		name, address, header, form string
@@ -275,7 +275,7 @@ func TestWebTurnsAwayWhatItShould(t *testing.T) {
 		assert.Contains(t, response.Header().Get("Content-Security-Policy"), "default-src 'none'", c.name)
 		assert.Empty(t, response.Header().Get("Set-Cookie"), c.name)
 	}
-	assert.Equal(t, head, fleet.Head())
+	assert.Equal(t, head, f.Ledger.Head())
 
 	a.close()
 	request, response := httptest.NewRequest(http.MethodGet, "/healthz", nil), httptest.NewRecorder()

@@ -10,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/internal/term"
 	"landfall/lanes"
+	"landfall/lanes/graceful"
 	"landfall/projections/explain"
 )
 
@@ -22,14 +23,14 @@ func (c workerCmd) Run(ctx context.Context, a *app) error {
 	if len(c.Lanes) == 0 {
 		return usage(errors.New("--lanes names no lane"), "give turns, reviews or both")
 	}
-	repo, err := a.repo(ctx)
+	f, err := a.fleet(ctx)
 	if err != nil {
-		return err
+		return graceful.IgnoreIfStopped(ctx, err)
 	}
 	slices.Sort(c.Lanes)
-	return lanes.Work(ctx, repo, lanes.WorkOptions{Lanes: slices.Compact(c.Lanes), Jobs: int(c.Jobs), Report: func(r lanes.Report) {
+	return lanes.RunWorkerProcess(ctx, f, lanes.WorkerProcessOptions{Lanes: slices.Compact(c.Lanes), Jobs: int(c.Jobs), Report: func(r lanes.Report) {
 		for _, note := range r.Notes {
-			a.progress.Line(term.Warn, time.Now().Format(time.TimeOnly)+" "+note)
+			a.progress.Line(term.Warn, a.clock.Now().Format(time.TimeOnly)+" "+note)
 		}
 		for _, e := range r.Events {
 			a.progress.Line(toneOf(e), e.Time.Local().Format(time.TimeOnly)+" "+explain.Headline(e))

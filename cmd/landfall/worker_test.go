@@ -23,7 +23,7 @@ func TestTheClusterGrantsWorkersExactlyTheirEvents(t *testing.T) {
 	for _, match := range regexp.MustCompile(`"landfall\.\*\.events\.(\w+)"`).FindAllSubmatch(accounts, -1) {
 		granted = append(granted, events.Type(match[1]))
 	}
-	assert.Equal(t, slices.Repeat(lanes.WorkerEvents(), 2), granted, "once as imports, and once as permissions")
+	assert.Equal(t, slices.Repeat(lanes.WorkerProcessEvents(), 2), granted, "once as imports, and once as permissions")
 }
 
 func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {

@@ -22,6 +22,8 @@ type Options struct {
 	Project string
 	// Replicas applies when the log is created. Zero means one.
 	Replicas int
+	// RetryFor is how long a request is repeated while the server does not answer. Zero means natsretry.DefaultRetryFor.
+	RetryFor time.Duration
 	// HeadFile is a file, outside the store, for the last acknowledged head.
 	// Without one, a log that has lost its tail cannot be told from a short one.
 	HeadFile string
@@ -49,7 +51,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 	l := &Log{project: opts.Project, headFile: headFile(opts.HeadFile)}
 	l.seen.Store(&events.Head{})
 	var err error
-	if l.js, err = natsretry.New(nc); err != nil {
+	if l.js, err = natsretry.New(nc, opts.RetryFor); err != nil {
 		return nil, err
 	}
 	// AllowDirect stays off: on a cluster, only the leader may say that an event is not there.

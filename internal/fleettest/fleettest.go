@@ -35,7 +35,7 @@ func Build(dir string, tags ...string) (string, error) {
 	binary := filepath.Join(dir, "landfall")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-tags", strings.Join(tags, ","), "-ldflags", "-s -w", "-o", binary, "landfall/cmd/landfall")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-tags", strings.Join(tags, ","), "-ldflags", "-s -w -X main.testBuild=yes", "-o", binary, "landfall/cmd/landfall")
 	output, err := build.CombinedOutput()
 	return binary, errors.Wrapf(err, "go build: %s", output)
 }
@@ -62,9 +62,15 @@ func (s Site) Env() []string {
 	}, strings.Fields(string(exported))...)
 }
 
+// Setenv adds a variable to Env, or overrides it. The value may not contain a space.
+func (s Site) Setenv(name, value string) error {
+	exported, _ := os.ReadFile(filepath.Join(s.Dir, "env"))
+	return s.Write("env", string(exported)+"\n"+name+"="+value)
+}
+
 // UseNATS puts the log on an outside server. Its address, which may hold a password, goes into the environment.
 func (s Site) UseNATS(url string) error {
-	return errors.Join(s.Write("env", "LANDFALL_NATS_URL="+url), s.Configure("nats.url = '$LANDFALL_NATS_URL'"))
+	return errors.Join(s.Setenv("LANDFALL_NATS_URL", url), s.Configure("nats.url = '$LANDFALL_NATS_URL'"))
 }
 
 // Command returns a command that runs in the repository. The name "landfall" is the binary under test.

@@ -62,7 +62,7 @@ type version struct {
 }
 
 func (s *Server) version(story events.StoryID) version {
-	v := version{driving: s.fleet.Driving(), age: time.Now().Truncate(agePace).Unix()}
+	v := version{driving: s.fleet.Driving(), age: s.fleet.Clock.Now().Truncate(agePace).Unix()}
 	var job *projections.Job
 	s.fleet.View(func(state *projections.State) {
 		st := state.Story(story)
@@ -71,7 +71,7 @@ func (s *Server) version(story events.StoryID) version {
 			return
 		}
 		v.seq, job = st.Events[len(st.Events)-1], state.AgentJob(st)
-		if wait := state.StoryView(st, time.Now()).Reason; wait != nil {
+		if wait := state.StoryView(st, s.fleet.Clock.Now()).Reason; wait != nil {
 			v.wait = wait.Message
 		}
 	})

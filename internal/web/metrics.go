@@ -81,7 +81,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, labels prometheus.Labels, value float64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
 	}
-	now := time.Now()
+	now := g.fleet.Clock.Now()
 	var status projections.Status
 	var day projections.DailySpend
 	g.fleet.View(func(s *projections.State) { status, day = s.Status(now), s.Daily })

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"landfall/events"
 	"landfall/projections"
@@ -94,7 +93,7 @@ func (s *Server) overview(r *http.Request) (page, error) {
 	var status projections.Status
 	var content overviewPage
 	s.fleet.View(func(state *projections.State) {
-		status = state.Status(time.Now())
+		status = state.Status(s.fleet.Clock.Now())
 		content.Attention = paginate(r, status.Attention, requestsPerPage)
 		content.Requests = requestsOf(state, content.Attention.Items)
 		content.Landed = lastLanded(state, status.Stories)
@@ -151,7 +150,9 @@ type storiesPage struct {
 }
 
 func (s *Server) stories(r *http.Request) (page, error) {
-	stories := read(s.fleet, func(state *projections.State) []projections.StoryView { return state.Status(time.Now()).Stories })
+	stories := read(s.fleet, func(state *projections.State) []projections.StoryView {
+		return state.Status(s.fleet.Clock.Now()).Stories
+	})
 	content := storiesPage{State: projections.StoryState(r.FormValue("state")), Search: strings.TrimSpace(r.FormValue("q"))}
 	wanted := strings.ToLower(content.Search)
 	stories = slices.DeleteFunc(stories, func(st projections.StoryView) bool {

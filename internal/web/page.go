@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"landfall/events"
+	"landfall/internal/clock"
 	"landfall/internal/term"
 	"landfall/projections"
 	"landfall/projections/explain"
@@ -125,10 +126,10 @@ func paginate[T any](r *http.Request, all []T, size int) pager[T] {
 
 func storyLink(id events.StoryID) string { return "story?id=" + url.QueryEscape(string(id)) }
 
-func templateFuncs() template.FuncMap {
+func templateFuncs(c clock.Clock) template.FuncMap {
 	return template.FuncMap{
 		"storyLink": storyLink,
-		"age":       func(t time.Time) string { return term.Age(time.Since(t)) },
+		"age":       func(t time.Time) string { return term.Age(c.Since(t)) },
 		"clock":     func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
 		"took":      func(ms int64) time.Duration { return roughly(time.Duration(ms) * time.Millisecond) },
 		"number":    humanize.Comma,

@@ -3,7 +3,6 @@ package web
 import (
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -13,7 +12,7 @@ import (
 )
 
 func (s *Server) plans(r *http.Request) (page, error) {
-	plans := read(s.fleet, func(state *projections.State) []projections.PlanView { return state.Plans(time.Now()) })
+	plans := read(s.fleet, func(state *projections.State) []projections.PlanView { return state.Plans(s.fleet.Clock.Now()) })
 	slices.Reverse(plans)
 	return page{Title: "Plans", Section: "plans", Changes: fleetChanges, template: "plans", content: paginate(r, plans, storiesPerPage)}, nil
 }
@@ -34,7 +33,7 @@ func (s *Server) plan(r *http.Request) (page, error) {
 	var content planPage
 	var err error
 	s.fleet.View(func(state *projections.State) {
-		now := time.Now()
+		now := s.fleet.Clock.Now()
 		content.PlanView, err = state.FindPlan(events.PlanID(r.FormValue("id")), now)
 		others := func(a projections.Attention) bool { return a.Subject != string(content.ID) }
 		content.Requests = requestsOf(state, slices.DeleteFunc(state.Status(now).Attention, others))

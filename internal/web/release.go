@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -23,7 +22,7 @@ type releaseGate struct {
 
 func (s *Server) readRelease(ctx context.Context) (gate releaseGate, err error) {
 	s.fleet.View(func(state *projections.State) {
-		gate.ReleaseView, gate.Choices = state.ReleaseView(time.Now()), state.ReleaseChoices()
+		gate.ReleaseView, gate.Choices = state.ReleaseView(s.fleet.Clock.Now()), state.ReleaseChoices()
 	})
 	gate.Batch, err = s.fleet.Batch(ctx, gate.ReleaseView)
 	gate.Obstacle = s.fleet.Releasable(gate.ReleaseView, gate.Batch)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -54,7 +53,7 @@ func (s *Server) story(r *http.Request) (page, error) {
 	var dossier explain.StoryRefs
 	var running *projections.Job
 	err := s.viewStory(r, func(state *projections.State, st *projections.Story) {
-		now := time.Now()
+		now := s.fleet.Clock.Now()
 		content.Story, dossier, running = state.StoryView(st, now), explain.RefsOf(state, st), state.AgentJob(st)
 		content.Requests = requestsOf(state, state.AttentionOf(st, now))
 	})

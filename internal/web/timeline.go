@@ -56,7 +56,7 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	now := time.Now()
+	now := s.fleet.Clock.Now()
 	s.fleet.View(func(state *projections.State) {
 		for i, id := range content.Pager.Items {
 			var history []events.Event

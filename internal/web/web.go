@@ -12,6 +12,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/clock"
 	"landfall/projections"
 	"landfall/projections/explain"
 )
@@ -22,7 +23,8 @@ var files embed.FS
 // A Fleet is what the server is given of one repository. Whoever gives it keeps the state up with the log.
 type Fleet struct {
 	// Name is the repository's.
-	Name string
+	Name  string
+	Clock clock.Clock
 	// View calls look with the state, which it must not change or keep.
 	View func(look func(*projections.State))
 	// Changed returns a channel that is closed when the state next changes.
@@ -72,7 +74,7 @@ type Server struct {
 // New returns a server with a fresh secret.
 func New(fleet Fleet, options Options) *Server {
 	s := &Server{fleet: fleet, options: options, secret: rand.Text(), meters: newMeters(fleet)}
-	s.templates = template.Must(template.New("").Funcs(templateFuncs()).ParseFS(files, "pages/*.html"))
+	s.templates = template.Must(template.New("").Funcs(templateFuncs(fleet.Clock)).ParseFS(files, "pages/*.html"))
 
 	// All pages are in one folder, so that links are relative and no page holds the secret.
 	pages := http.NewServeMux()

@@ -6,7 +6,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sync/errgroup"
@@ -14,7 +13,7 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
@@ -25,7 +24,7 @@ import (
 const maxOutput = 16 << 10
 
 // Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
-func Inquire(ctx context.Context, f *lanes.Fleet, subject string) (explain.AuditQuery, error) {
+func Inquire(ctx context.Context, f *fleet.Fleet, subject string) (explain.AuditQuery, error) {
 	id, commit := events.StoryID(subject), events.SHA("")
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
 		landing, err := landingWith(ctx, f, subject)
@@ -39,14 +38,14 @@ func Inquire(ctx context.Context, f *lanes.Fleet, subject string) (explain.Audit
 		if err != nil {
 			return explain.AuditQuery{}, err
 		}
-		return explain.QueryAudit(s, st, commit, time.Now()), nil
+		return explain.QueryAudit(s, st, commit, f.Clock.Now()), nil
 	})
 }
 
-func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projections.Landing, err error) {
+func landingWith(ctx context.Context, f *fleet.Fleet, rev string) (found *projections.Landing, err error) {
 	var unsure []projections.Landing
 	search := func(sha string) bool {
-		f.View(func(s *projections.State) { found, unsure = explain.FindLanding(s, sha) })
+		f.Ledger.View(func(s *projections.State) { found, unsure = explain.FindLanding(s, sha) })
 		return found != nil
 	}
 	// The log comes first: it knows a landing that the repository has lost.
@@ -64,7 +63,7 @@ func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projec
 		return nil, err
 	}
 	// The commit that advances the board belongs to the train beneath it.
-	if len(commit.Trailers(trailer.KeySeal)) > 0 && len(commit.Trailers(trailer.KeyStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
+	if len(commit.Trailers(trailer.KeyLogHead)) > 0 && len(commit.Trailers(trailer.KeyStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
 		return found, nil
 	}
 	for _, l := range unsure {
@@ -80,9 +79,9 @@ func landingWith(ctx context.Context, f *lanes.Fleet, rev string) (found *projec
 }
 
 // notLanded says what the log knows of a commit that came with no landing.
-func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error {
+func notLanded(ctx context.Context, f *fleet.Fleet, commit gitexec.Commit) error {
 	sha := commit.SHA.Short()
-	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.LogID() {
+	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.Ledger.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
 			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, explain.Headline(e)),
 				"read what led to it with `landfall events`")
@@ -92,7 +91,7 @@ func notLanded(ctx context.Context, f *lanes.Fleet, commit gitexec.Commit) error
 }
 
 // Explain gathers the chain of evidence. It reads only the events that concern the story.
-func Explain(ctx context.Context, f *lanes.Fleet, q explain.AuditQuery) (explain.Audit, error) {
+func Explain(ctx context.Context, f *fleet.Fleet, q explain.AuditQuery) (explain.Audit, error) {
 	history, err := f.Log.GetAll(ctx, q.History)
 	if err != nil {
 		return explain.Audit{}, err
@@ -127,7 +126,7 @@ func Explain(ctx context.Context, f *lanes.Fleet, q explain.AuditQuery) (explain
 	return audit, err
 }
 
-func outputOf(ctx context.Context, f *lanes.Fleet, run events.CommandRun) (string, error) {
+func outputOf(ctx context.Context, f *fleet.Fleet, run events.CommandRun) (string, error) {
 	output, err := f.Log.Blob(ctx, run.Output)
 	if errors.Is(err, log.ErrNoBlob) {
 		return "[the store no longer has this output]\n" + run.Excerpt, nil
@@ -135,8 +134,8 @@ func outputOf(ctx context.Context, f *lanes.Fleet, run events.CommandRun) (strin
 	return strings.ToValidUTF8(string(output[max(0, len(output)-maxOutput):]), ""), err
 }
 
-// StateAt folds the log up to the first event that is too late. It needs no more than lanes.Connect.
-func StateAt(ctx context.Context, f *lanes.Fleet, tooLate func(events.Event) bool) (*projections.State, error) {
+// StateAt folds the log up to the first event that is too late. It needs no more than fleet.Connect.
+func StateAt(ctx context.Context, f *fleet.Fleet, tooLate func(events.Event) bool) (*projections.State, error) {
 	state, enough := projections.New(), errors.New("read enough")
 	err := f.Log.Read(ctx, events.Head{}, func(e events.Event) error {
 		if tooLate(e) {

@@ -11,7 +11,7 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/config"
-	"landfall/lanes"
+	"landfall/lanes/boards"
 	"landfall/lanes/trailer"
 	"landfall/projections/wording"
 )
@@ -21,15 +21,15 @@ func (in *inspection) firstParents(ctx context.Context) ([]gitexec.Commit, error
 	if in.policy == nil {
 		return nil, nil
 	}
-	policy, _ := in.Relocated(*in.policy)
+	policy, _ := in.fleet.Relocated(*in.policy)
 	in.Base = policy.Base
-	tip, err := in.DrivenBase(ctx, &policy)
+	tip, err := in.fleet.Refs.SharedBase(ctx, &policy)
 	if errors.Is(err, config.ErrInvalid) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return in.Repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true})
+	return in.fleet.Repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true})
 }
 
 // checkLine holds the log to the seals on the base, and lists the commits that the log did not land.
@@ -44,12 +44,12 @@ func (in *inspection) checkLine(ctx context.Context, line []gitexec.Commit) erro
 	var vouched events.Seq
 	broken := false
 	for _, commit := range slices.Backward(line) {
-		s, sha := trailer.SealOf(commit), commit.SHA
+		s, sha := trailer.LogHeadOf(commit), commit.SHA
 		gap, ours := in.logIDs[s.Log]
 		// A seal from past a gap names events that are known to be lost.
 		sealed := ours && (gap == 0 || s.Head.Seq < gap)
 		if sealed && !broken && (s.Head.Seq <= in.head.Seq || !in.damaged) {
-			if err := in.Log.VerifyHead(ctx, s.Head); log.AsDamage(err) != nil {
+			if err := in.fleet.Log.VerifyHead(ctx, s.Head); log.AsDamage(err) != nil {
 				broken = true
 				in.brokenSeal(sha, s.Head.Seq, vouched)
 			} else if err != nil {
@@ -91,9 +91,9 @@ func (in *inspection) onlyBoard(ctx context.Context, commit gitexec.Commit) bool
 	if len(commit.Parents) != 1 {
 		return false
 	}
-	board := lanes.BoardScope(in.policy)
-	own, err := in.Repo.TreeWithout(ctx, commit.SHA, board)
-	parent, parentErr := in.Repo.TreeWithout(ctx, commit.Parents[0], board)
+	board := boards.Scope(in.policy)
+	own, err := in.fleet.Repo.TreeWithout(ctx, commit.SHA, board)
+	parent, parentErr := in.fleet.Repo.TreeWithout(ctx, commit.Parents[0], board)
 	return err == nil && parentErr == nil && own == parent
 }
 
@@ -141,7 +141,7 @@ func (in *inspection) holds(ctx context.Context, tip events.SHA, commit events.S
 	if tip == commit {
 		return true, nil
 	}
-	follows, err := in.Follows(ctx, commit, tip)
+	follows, err := in.fleet.Repo.IsKnownAncestor(ctx, commit, tip)
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return false, nil
 	}
@@ -155,7 +155,7 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 	}
 	onto := swap.From
 	for _, car := range swap.Cars {
-		commit, err := in.Repo.Commit(ctx, car.Commit)
+		commit, err := in.fleet.Repo.Commit(ctx, car.Commit)
 		if err != nil {
 			return err
 		}
@@ -166,12 +166,12 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 		if !slices.Equal(commit.Parents, parents) {
 			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, onto.Short())
 		}
-		if _, ours := in.logIDs[trailer.SealOf(commit).Log]; !ours {
+		if _, ours := in.logIDs[trailer.LogHeadOf(commit).Log]; !ours {
 			fault("%s was not landed from this log", car.Commit.Short())
 		}
 		onto = commit.SHA
 	}
-	top, err := in.Repo.Commit(ctx, swap.To.Commit)
+	top, err := in.fleet.Repo.Commit(ctx, swap.To.Commit)
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
 	}
 	for _, commit := range slices.Compact([]events.SHA{onto, top.SHA}) {
-		tree, err := in.Repo.TreeWithout(ctx, commit, lanes.BoardScope(swap.policy))
+		tree, err := in.fleet.Repo.TreeWithout(ctx, commit, boards.Scope(swap.policy))
 		if err != nil {
 			return err
 		}
@@ -191,11 +191,11 @@ func (in *inspection) checkTrain(ctx context.Context, swap swapClaim) error {
 }
 
 func (in *inspection) checkBranches(ctx context.Context) error {
-	refs, err := in.AttemptBranches(ctx, in.policy)
+	refs, err := in.fleet.Refs.AttemptBranches(ctx, in.policy)
 	if err != nil {
 		return err
 	}
-	twins, err := in.AttemptTwins(ctx)
+	twins, err := in.fleet.Refs.AttemptMirrors(ctx)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/internal/config"
-	"landfall/lanes"
+	"landfall/lanes/fleet"
 	"landfall/projections/explain"
 	"landfall/projections/invariants"
 )
@@ -68,7 +68,7 @@ type Outsider struct {
 
 // An inspection gathers, in one pass over the log, all that the log claims of the world.
 type inspection struct {
-	*lanes.Fleet
+	fleet *fleet.Fleet
 	Findings
 	promises *invariants.Checker
 	head     events.Head
@@ -102,11 +102,11 @@ type swapClaim struct {
 }
 
 // Verify checks the whole log, its blobs and the repository against one another.
-// It needs no more than lanes.Connect, so it works on a damaged log, and a daemon may
+// It needs no more than fleet.Connect, so it works on a damaged log, and a daemon may
 // run meanwhile. An error means that the check could not be made.
-func Verify(ctx context.Context, f *lanes.Fleet) (Findings, error) {
+func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
 	in := &inspection{
-		Fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: invariants.NewChecker(),
+		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: invariants.NewChecker(),
 		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, boarded: map[events.StoryKey]events.Seq{},
 	}
 	// The file stands in until the log has recorded a policy.
@@ -155,7 +155,7 @@ func (in *inspection) readOn(ctx context.Context) error {
 	if in.damaged {
 		return nil
 	}
-	err := in.Log.Read(ctx, in.head, func(e events.Event) error {
+	err := in.fleet.Log.Read(ctx, in.head, func(e events.Event) error {
 		in.see(e)
 		return nil
 	})
@@ -225,7 +225,7 @@ func (in *inspection) checkBlobs(ctx context.Context) error {
 	group.SetLimit(blobReaders)
 	for i, digest := range digests {
 		group.Go(func() error {
-			_, err := in.Log.Blob(ctx, digest)
+			_, err := in.fleet.Log.Blob(ctx, digest)
 			if missing[i] = errors.Is(err, log.ErrNoBlob); missing[i] {
 				return nil
 			}

@@ -12,6 +12,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
+	"landfall/internal/clock"
 	"landfall/internal/crashpoint"
 	"landfall/projections"
 )
@@ -22,6 +23,7 @@ const stallTime = 3 * time.Second
 // A Ledger is the log together with its folded state. It is safe for concurrent use.
 type Ledger struct {
 	log      *log.Log
+	clock    clock.Clock
 	snapshot snapshotFile
 	// only, if set, lists the types that this process may append.
 	only []events.Type
@@ -30,21 +32,21 @@ type Ledger struct {
 	state *projections.State
 	// changed is closed when the state changes, and replaced when next asked for.
 	changed chan struct{}
-	tap     Tap
+	hooks   Hooks
 }
 
-// A Tap is told what goes on in a ledger. Its functions may be nil. They are called
+// Hooks are told what goes on in a ledger. They may be nil. They are called
 // while the ledger is locked, and so must not use it.
-type Tap struct {
-	// Folded is given each event as it is folded.
-	Folded func(events.Event)
-	// Stalled is called when the log keeps an append waiting, as it does for minutes on a full disk.
-	Stalled func()
+type Hooks struct {
+	// OnEvent is given each event as it is folded.
+	OnEvent func(events.Event)
+	// OnStall is called when the log keeps an append waiting, as it does for minutes on a full disk.
+	OnStall func()
 }
 
 // Open folds a log, beginning at the snapshot in a file if that is of use.
-func Open(ctx context.Context, lg *log.Log, snapshotPath string) (*Ledger, error) {
-	l := &Ledger{log: lg, snapshot: snapshotFile{path: snapshotPath}, changed: make(chan struct{})}
+func Open(ctx context.Context, lg *log.Log, snapshotPath string, c clock.Clock) (*Ledger, error) {
+	l := &Ledger{log: lg, clock: c, snapshot: snapshotFile{path: snapshotPath}, changed: make(chan struct{})}
 	l.state = l.snapshot.load(ctx, lg)
 	return l, l.CatchUp(ctx)
 }
@@ -59,11 +61,11 @@ func (l *Ledger) Restrict(types []events.Type) {
 	l.only = types
 }
 
-// SetTap replaces the ledger's tap.
-func (l *Ledger) SetTap(tap Tap) {
+// SetHooks replaces the ledger's hooks.
+func (l *Ledger) SetHooks(hooks Hooks) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tap = tap
+	l.hooks = hooks
 }
 
 // Append is the one way into the log, whoever asks. It checks the event
@@ -92,7 +94,7 @@ func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Ev
 		if e.Wave == "" {
 			e.Wave = l.state.WaveOf(e.Story)
 		}
-		e.Time = time.Now().UTC()
+		e.Time = l.clock.Now().UTC()
 		head := l.state.Head
 		refusal := l.state.Check(e)
 		if refusal == nil {
@@ -116,8 +118,8 @@ func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Ev
 
 func (l *Ledger) write(ctx context.Context, head events.Head, e events.Event) (events.Event, error) {
 	defer crashpoint.Around("append", string(e.Type()), string(e.Job))()
-	if l.tap.Stalled != nil {
-		defer time.AfterFunc(stallTime, l.tap.Stalled).Stop()
+	if l.hooks.OnStall != nil {
+		defer time.AfterFunc(stallTime, l.hooks.OnStall).Stop()
 	}
 	return l.log.Append(ctx, head, e)
 }
@@ -132,7 +134,7 @@ func IgnoreRefusal(err error) error {
 
 // Check reports whether the event could be appended now.
 func (l *Ledger) Check(e events.Event) error {
-	e.Time = time.Now()
+	e.Time = l.clock.Now()
 	return Read(l, func(s *projections.State) error { return s.Check(e) })
 }
 
@@ -141,8 +143,8 @@ func (l *Ledger) fold(e events.Event) {
 		return // Both Append and Follow deliver this process's own events.
 	}
 	l.state.Apply(e)
-	if l.tap.Folded != nil {
-		l.tap.Folded(e)
+	if l.hooks.OnEvent != nil {
+		l.hooks.OnEvent(e)
 	}
 	select {
 	case <-l.changed:
@@ -209,14 +211,19 @@ func (l *Ledger) View(look func(*projections.State)) {
 	look(l.state)
 }
 
+// A Viewer can read the state, and cannot append.
+type Viewer interface {
+	View(look func(*projections.State))
+}
+
 // Read returns what get makes of the state.
-func Read[T any](l *Ledger, get func(*projections.State) T) (value T) {
+func Read[T any](l Viewer, get func(*projections.State) T) (value T) {
 	l.View(func(s *projections.State) { value = get(s) })
 	return value
 }
 
 // Find is Read for something that the state may not have.
-func Find[T any](l *Ledger, find func(*projections.State) (T, error)) (value T, err error) {
+func Find[T any](l Viewer, find func(*projections.State) (T, error)) (value T, err error) {
 	l.View(func(s *projections.State) { value, err = find(s) })
 	return value, err
 }
@@ -228,6 +235,11 @@ func (l *Ledger) Head() events.Head {
 
 // LogID returns the id by which trailers and branches name the log.
 func (l *Ledger) LogID() string { return Read(l, func(s *projections.State) string { return s.Log }) }
+
+// Policy returns the last policy that the log has recorded. Its Base is empty if there is none.
+func (l *Ledger) Policy() events.Policy {
+	return Read(l, func(s *projections.State) events.Policy { return s.Policy })
+}
 
 // BaseCommit returns the commit at which the log last saw the base.
 func (l *Ledger) BaseCommit() events.SHA {

@@ -16,13 +16,13 @@ const leaseLane events.Lane = "lease"
 // callPatience is how long a driver may take to say that it is there.
 const callPatience = time.Second
 
-// OfferLease sets the lease up, which only credentials that may drive can do.
-func (q *Queues) OfferLease(ctx context.Context) error {
+// EnsureLease sets the lease up, which only credentials that may drive can do.
+func (q *Queues) EnsureLease(ctx context.Context) error {
 	return q.ensure(ctx, map[events.Lane]int{leaseLane: 1})
 }
 
 // Lease waits until no other process holds the project's lease. Keep it with Hold, and give it up with Release.
-func (q *Queues) Lease(ctx context.Context) (*Delivery, error) {
+func (q *Queues) Lease(ctx context.Context) (*Claim, error) {
 	for {
 		// Asking again each time mends a queue that was lost meanwhile.
 		if _, err := q.enqueue(ctx, leaseLane, "drive"); err != nil {
@@ -36,9 +36,9 @@ func (q *Queues) Lease(ctx context.Context) (*Delivery, error) {
 
 func driverSubject(project string) string { return "landfall." + project + ".driver" }
 
-// AnswerCalls tells whoever calls that this process drives, until ctx ends. The lease
+// AnswerPings tells whoever calls that this process drives, until ctx ends. The lease
 // itself cannot tell them: it stays pending when its holder is dead.
-func (q *Queues) AnswerCalls(ctx context.Context) error {
+func (q *Queues) AnswerPings(ctx context.Context) error {
 	sub, err := q.link.Conn().Subscribe(driverSubject(q.opts.Project), func(call *nats.Msg) { _ = call.Respond(nil) })
 	if err == nil {
 		context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() })
@@ -46,8 +46,8 @@ func (q *Queues) AnswerCalls(ctx context.Context) error {
 	return errors.Wrap(err, "listen for calls to the driver")
 }
 
-// CallDriver reports whether a process on any machine says that it drives a project.
-func CallDriver(nc *nats.Conn, project string) bool {
+// PingDriver reports whether a process on any machine says that it drives a project.
+func PingDriver(nc *nats.Conn, project string) bool {
 	_, err := nc.Request(driverSubject(project), nil, callPatience)
 	return err == nil
 }

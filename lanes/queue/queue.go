@@ -37,6 +37,8 @@ type Options struct {
 	Project string
 	// Replicas applies when the queues are created. Zero means one.
 	Replicas int
+	// RetryFor is how long a request is repeated while the server does not answer. Zero means natsretry.DefaultRetryFor.
+	RetryFor time.Duration
 	// AckWait is what Ensure sets, for workers on every machine. Zero means DefaultAckWait.
 	AckWait time.Duration
 }
@@ -63,7 +65,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Queues, error) {
 	}
 	q := &Queues{opts: opts, ceilings: map[events.Lane]int{}, consumers: map[events.Lane]jetstream.Consumer{}}
 	var err error
-	if q.link, err = natsretry.New(nc); err != nil {
+	if q.link, err = natsretry.New(nc, opts.RetryFor); err != nil {
 		return nil, err
 	}
 	if q.stream, err = q.link.EnsureStream(ctx, q.streamConfig()); err != nil {
@@ -169,9 +171,9 @@ func (q *Queues) Reset(ctx context.Context) error {
 	return errors.Wrap(err, "empty the lanes")
 }
 
-// Dismantle removes the lanes until the next Ensure, as far as it can. Call it only when no worker is left.
+// DeleteConsumers removes the lanes until the next Ensure, as far as it can. Call it only when no worker is left.
 // The server takes 10 ms to stop for each lane that it has, which every command would pay while no daemon runs.
-func (q *Queues) Dismantle(ctx context.Context) {
+func (q *Queues) DeleteConsumers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
 	defer cancel()
 	var all sync.WaitGroup
@@ -210,7 +212,7 @@ func occupied(err error) bool {
 }
 
 // Next waits for a job and a free slot in the lane. It takes one job and no more.
-func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) {
+func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Claim, error) {
 	if err := checkLane(lane); err != nil {
 		return nil, err
 	}
@@ -222,7 +224,7 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Delivery, error) 
 }
 
 // try makes one request for a job. It returns nil if none came.
-func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Delivery, err error) {
+func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Claim, err error) {
 	err = q.do(ctx, longestPull+natsretry.RequestTimeout, func(ctx context.Context) (err error) {
 		delivery, err = q.pull(ctx, lane)
 		return err
@@ -230,7 +232,7 @@ func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Delivery,
 	return delivery, errors.Wrapf(err, "wait for a job in the %s lane", lane)
 }
 
-func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Delivery, error) {
+func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Claim, error) {
 	consumer, err := q.consumer(ctx, lane)
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func enqueue(t testing.TB, q *queue.Queues, job events.JobID) bool {
 	return fresh
 }
 
-func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Delivery {
+func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Claim {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -99,7 +99,7 @@ func TestCeilingHoldsAcrossConnections(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
 	var running atomic.Int32
-	deliveries := make(chan *queue.Delivery, jobs)
+	deliveries := make(chan *queue.Claim, jobs)
 	for i := range 10 {
 		q := []*queue.Queues{holder, guest}[i%2]
 		workers.Go(func() {
@@ -114,7 +114,7 @@ func TestCeilingHoldsAcrossConnections(t *testing.T) {
 	}
 	done := map[events.JobID]bool{}
 	for range jobs / ceiling {
-		for _, d := range []*queue.Delivery{<-deliveries, <-deliveries, <-deliveries} {
+		for _, d := range []*queue.Claim{<-deliveries, <-deliveries, <-deliveries} {
 			running.Add(-1)
 			require.NoError(t, d.Ack(ctx))
 			done[d.Job] = true
@@ -232,10 +232,10 @@ func TestTheLeaseHasOneHolderAndPassesOn(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	const ackWait = 2 * time.Second
-	lease := func() *queue.Delivery {
+	lease := func() *queue.Claim {
 		q, err := queue.Open(t.Context(), conn.NATS(), queue.Options{Project: "p", AckWait: ackWait})
 		require.NoError(t, err)
-		require.NoError(t, q.OfferLease(t.Context()))
+		require.NoError(t, q.EnsureLease(t.Context()))
 		held, err := q.Lease(t.Context())
 		require.NoError(t, err)
 		return held

@@ -3,7 +3,9 @@
 package trailer
 
 import (
+	"context"
 	"fmt"
+	"strings"
 
 	"landfall/events"
 	"landfall/gitexec"
@@ -15,30 +17,30 @@ const (
 	KeyStory = "Landfall-Story"
 	// KeyTrunk names the trunk's commit that a commit merges into the base.
 	KeyTrunk = "Landfall-Trunk"
-	// KeySeal holds a Seal, and KeyDecision a Decision.
-	KeySeal     = "Landfall-Log"
+	// KeyLogHead holds a LogHead, and KeyDecision a Decision.
+	KeyLogHead  = "Landfall-Log"
 	KeyDecision = "Landfall-Decision"
 )
 
-// A Seal names the log that made a commit, and that log's head at the time.
-type Seal struct {
+// A LogHead names the log that made a commit, and that log's head at the time.
+type LogHead struct {
 	Log  string
 	Head events.Head
 }
 
 // String returns the whole trailer.
-func (s Seal) String() string {
-	return fmt.Sprintf("%s: %s %d %s", KeySeal, s.Log, s.Head.Seq, s.Head.Hash)
+func (s LogHead) String() string {
+	return fmt.Sprintf("%s: %s %d %s", KeyLogHead, s.Log, s.Head.Seq, s.Head.Hash)
 }
 
-// SealOf returns a commit's seal. Its Log is empty if there is none.
-func SealOf(commit gitexec.Commit) (s Seal) {
-	for _, value := range commit.Trailers(KeySeal) {
+// LogHeadOf returns a commit's seal. Its Log is empty if there is none.
+func LogHeadOf(commit gitexec.Commit) (s LogHead) {
+	for _, value := range commit.Trailers(KeyLogHead) {
 		if _, err := fmt.Sscanf(value, "%s %d %s", &s.Log, &s.Head.Seq, &s.Head.Hash); err == nil {
 			return s
 		}
 	}
-	return Seal{}
+	return LogHead{}
 }
 
 // A Decision names the event of a person's that a commit carries out.
@@ -58,4 +60,18 @@ func DecisionOf(commit gitexec.Commit) (d Decision) {
 		}
 	}
 	return Decision{}
+}
+
+// Find returns the commit at or below tip that has carried out the decision, or "".
+func (d Decision) Find(ctx context.Context, repo *gitexec.Repo, tip events.SHA) (events.SHA, error) {
+	commits, err := repo.Log(ctx, gitexec.LogOptions{To: tip, Grep: d.String(), Limit: 1})
+	if len(commits) == 0 || err != nil {
+		return "", err
+	}
+	return commits[0].SHA, nil
+}
+
+// Message returns a commit message of a subject and trailers, of which the last names the log's head. The subject is always put on one line.
+func Message(subject string, head LogHead, trailers ...string) string {
+	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(append(trailers, head.String()), "\n") + "\n"
 }

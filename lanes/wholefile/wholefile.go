@@ -66,3 +66,16 @@ func ReadJSON[T any](path string) (value T, ok bool) {
 	ok = err == nil && json.Unmarshal(text, &value) == nil
 	return value, ok
 }
+
+// Create writes a new file of the user's, and never replaces one.
+func Create(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return errors.WithStack(err)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	_, err = file.Write(content)
+	return errors.CombineErrors(err, file.Close())
+}

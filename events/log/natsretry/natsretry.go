@@ -3,6 +3,7 @@
 package natsretry
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -21,9 +22,9 @@ import (
 const (
 	// RequestTimeout is how long one try of an ordinary request may take.
 	RequestTimeout = 3 * time.Second
-	// retryTimeout is how long Do keeps trying. An election takes about 5 s.
-	retryTimeout = 2 * time.Minute
-	// shutdownTimeout replaces retryTimeout after Shutdown.
+	// DefaultRetryFor is how long Do keeps trying. An election takes about 5 s.
+	DefaultRetryFor = 2 * time.Minute
+	// shutdownTimeout replaces that after Shutdown.
 	shutdownTimeout = 5 * time.Second
 	firstPause      = time.Millisecond
 	maxPause        = 250 * time.Millisecond
@@ -57,6 +58,7 @@ var (
 // A Client is a JetStream client that notices when its connection drops, and then cancels the requests in flight.
 type Client struct {
 	jetstream.JetStream
+	retryFor time.Duration
 
 	mu sync.Mutex
 	// session is cancelled when the connection drops, because no reply can arrive after that.
@@ -70,13 +72,13 @@ type Client struct {
 	shutdown, abandon   context.CancelFunc
 }
 
-// New returns a client that watches the state of nc until nc is closed.
-func New(nc *nats.Conn) (*Client, error) {
+// New returns a client that watches the state of nc until nc is closed. Do keeps trying a request for retryFor or, if that is zero, for DefaultRetryFor.
+func New(nc *nats.Conn, retryFor time.Duration) (*Client, error) {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, errors.Wrap(err, "use JetStream")
 	}
-	c := &Client{JetStream: js}
+	c := &Client{JetStream: js, retryFor: cmp.Or(retryFor, DefaultRetryFor)}
 	c.stopping, c.shutdown = context.WithCancel(context.Background())
 	c.abandoned, c.abandon = context.WithCancel(context.Background())
 	drops := nc.StatusChanged(nats.RECONNECTING, nats.CLOSED)
@@ -149,8 +151,8 @@ func (c *Client) repeat(ctx context.Context, limit time.Duration, try func(conte
 			return denial
 		case !transient(err):
 			return err
-		case time.Since(began) > retryTimeout:
-			return Unreachable(retryTimeout, err)
+		case time.Since(began) > c.retryFor:
+			return Unreachable(c.retryFor, err)
 		}
 		c.mu.Lock()
 		c.failed = time.Now()

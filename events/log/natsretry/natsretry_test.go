@@ -38,7 +38,7 @@ func connect(t *testing.T) *nats.Conn {
 
 func newClient(t *testing.T, nc *nats.Conn) *Client {
 	t.Helper()
-	c, err := New(nc)
+	c, err := New(nc, 0)
 	require.NoError(t, err)
 	return c
 }
@@ -89,7 +89,7 @@ func TestASilentServerIsGivenUpAfterTheRetryTimeout(t *testing.T) {
 		err := c.Do(t.Context(), RequestTimeout, hang)
 		require.ErrorIs(t, err, ErrUnreachable)
 		assert.NotEmpty(t, errors.GetAllHints(err))
-		assert.WithinRange(t, time.Now(), began.Add(retryTimeout), began.Add(retryTimeout+RequestTimeout+maxPause))
+		assert.WithinRange(t, time.Now(), began.Add(DefaultRetryFor), began.Add(DefaultRetryFor+RequestTimeout+maxPause))
 	})
 }
 

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"os"
+	"strconv"
+	"time"
+
+	"landfall/internal/clock"
+)
+
+// testBuild is set by the linker for the binary that the tests run. It is empty in every other build.
+var testBuild string
+
+// newClock returns the system's clock. Only a test's binary takes another from the environment,
+// so that no variable can change the times in a real log.
+func newClock() (c clock.Clock) {
+	if testBuild != "" {
+		c.Offset, _ = time.ParseDuration(os.Getenv("LANDFALL_TEST_CLOCK_OFFSET"))
+		c.TimeoutDivisor, _ = strconv.Atoi(os.Getenv("LANDFALL_TEST_TIMEOUT_DIVISOR"))
+	}
+	return c
+}

@@ -1,0 +1,34 @@
+package gitexec
+
+import (
+	"context"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+)
+
+// IsKnownAncestor is IsAncestor for an older commit that the repository may no longer have. It is then no ancestor.
+func (r *Repo) IsKnownAncestor(ctx context.Context, old, commit events.SHA) (bool, error) {
+	if _, err := r.Commit(ctx, old); errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return r.IsAncestor(ctx, old, commit)
+}
+
+// CommitsSince returns the range of tip's commits that are newer than old. If tip does not descend from old, that is all of them.
+func (r *Repo) CommitsSince(ctx context.Context, old, tip events.SHA) (LogOptions, error) {
+	descends, err := r.IsKnownAncestor(ctx, old, tip)
+	if !descends {
+		old = ""
+	}
+	return LogOptions{From: old, To: tip}, err
+}
+
+// Paths returns the paths of changes.
+func Paths(changes []Change) (paths []string) {
+	for _, change := range changes {
+		paths = append(paths, change.Path)
+	}
+	return paths
+}

@@ -1,0 +1,156 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/proc"
+	"landfall/internal/sandbox"
+)
+
+const (
+	// maxOutput bounds what is kept of a command's output, and maxExcerpt what an event quotes of it.
+	maxOutput  = 1 << 20
+	maxExcerpt = 2 << 10
+	// candidateBranch is the branch of a gate's copy that is not at the base.
+	candidateBranch = "impl/candidate"
+)
+
+// A Shell runs the project's commands in one working copy, confined.
+type Shell struct {
+	Copy *gitexec.Copy
+	// Env is added to the environment of each command.
+	Env []string
+
+	machine *Machine
+	kind    sandbox.Kind
+}
+
+// An Exit is what the host saw of one command.
+type Exit struct {
+	Process proc.Result
+	Result  events.Result
+	Cause   events.Cause
+	Output  *proc.Capture
+}
+
+// Green reports whether the command succeeded.
+func (x Exit) Green() bool { return x.Result == events.Green }
+
+// Excerpt returns the end of the output.
+func (x Exit) Excerpt() string { return x.Output.Tail(maxExcerpt) }
+
+// InGateCopy calls use with a shell in a clean copy from the gates' pool.
+func (m *Machine) InGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(Shell) error) error {
+	c, err := m.gateCopies.Get(ctx, checkout.Head)
+	if err != nil {
+		return err
+	}
+	defer m.gateCopies.Put(c)
+	if err := m.ResetCopy(ctx, c, checkout); err != nil {
+		return err
+	}
+	return m.withShell(c, sandbox.Gate, use)
+}
+
+// InTurnCopy calls use with a shell in a worker's copy, as that is.
+func (m *Machine) InTurnCopy(c *gitexec.Copy, use func(Shell) error) error {
+	return m.withShell(c, sandbox.Agent, use)
+}
+
+func (m *Machine) withShell(c *gitexec.Copy, kind sandbox.Kind, use func(Shell) error) error {
+	slot, free, err := m.slots.take()
+	if err != nil {
+		return err
+	}
+	defer free()
+	return use(Shell{Copy: c, Env: []string{slot}, machine: m, kind: kind})
+}
+
+// ResetCopy checks out a commit in a copy, with the branches that a person's clone would have.
+// The base branch names the checkout's Base, which is by default its Head.
+func (m *Machine) ResetCopy(ctx context.Context, c *gitexec.Copy, to gitexec.Checkout) error {
+	p := m.Policy
+	to.BaseBranch, to.Base = p.Base, cmp.Or(to.Base, to.Head)
+	if to.Head == to.Base {
+		to.Branch = cmp.Or(to.Branch, p.Base)
+	}
+	to.Branch = cmp.Or(to.Branch, candidateBranch)
+	if p.Remote == "" {
+		return c.Reset(ctx, to)
+	}
+	refs := map[gitexec.Ref]events.SHA{gitexec.RemoteBranch(p.Remote, p.Base): to.Base}
+	if p.Forge.Trunk != "" {
+		// After an error, the copy gets the repository's own remote-tracking branch.
+		if trunk, err := m.repo.Remote(p.Remote).LastKnown(ctx, p.Forge.Trunk); err == nil {
+			refs[gitexec.Branch(p.Forge.Trunk)], refs[gitexec.RemoteBranch(p.Remote, p.Forge.Trunk)] = trunk, trunk
+		}
+	}
+	maps.Copy(refs, to.Refs)
+	to.Refs = refs
+	return c.Reset(ctx, to)
+}
+
+// Run runs one command line within gate.timeout. An error means that ctx ended or the machinery failed.
+func (sh Shell) Run(ctx context.Context, command string) (Exit, error) {
+	return sh.runWithin(ctx, command, time.Duration(sh.machine.Policy.Gate.Timeout))
+}
+
+func (sh Shell) runWithin(ctx context.Context, command string, timeout time.Duration) (Exit, error) {
+	m := sh.machine
+	output := proc.NewCapture(maxOutput, m.Masker, nil)
+	confine, env := m.sandbox.For(sandbox.Access{Kind: sh.kind, Write: []string{sh.Copy.Dir}, Temp: sh.Copy.Temp, Env: sh.Env})
+	result, err := m.procs.Run(ctx, proc.Spec{
+		Args: proc.Shell(command), Dir: sh.Copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: confine,
+	})
+	if err != nil {
+		return Exit{}, errors.Wrapf(err, "run %q", command)
+	}
+	if result.End == proc.Stopped {
+		return Exit{}, errors.CombineErrors(context.Cause(ctx), errors.Newf("%q was stopped", command))
+	}
+	return exitOf(result, output, timeout), nil
+}
+
+// exitOf tells a command that passed or failed from one that ended without a result. It notes a timeout in the output.
+func exitOf(process proc.Result, output *proc.Capture, timeout time.Duration) Exit {
+	x := Exit{Process: process, Output: output, Result: events.CouldNotRun}
+	switch {
+	case process.End == proc.TimedOut:
+		x.Cause = events.CauseTimeout
+		_, _ = fmt.Fprintf(output, "\n[stopped after %s]\n", timeout)
+	case process.KillSignal() != 0:
+		x.Cause = events.CauseKilled
+	case process.Crashed():
+		x.Cause = events.CauseCrash
+	case process.Code == 0:
+		x.Result = events.Green
+	default:
+		x.Result = events.Red
+	}
+	return x
+}
+
+// MergeOptions has each of the user's merge drivers run as a gate does: confined, in a copy of the side that is merged into.
+func (m *Machine) MergeOptions() *gitexec.MergeOptions {
+	return &gitexec.MergeOptions{
+		Union: m.Policy.Merge.Union,
+		RunDriver: func(ctx context.Context, call gitexec.DriverCall) (result gitexec.DriverResult, _ error) {
+			err := m.InGateCopy(ctx, gitexec.Checkout{Head: call.Onto}, func(sh Shell) (err error) {
+				result, err = call.Run(sh.Copy, func(command string) (bool, error) {
+					x, err := sh.Run(ctx, command)
+					return x.Green(), err
+				})
+				return err
+			})
+			return result, err
+		},
+	}
+}

@@ -1,0 +1,56 @@
+package recovery
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/internal/clock"
+	"landfall/lanes/fleet"
+	"landfall/lanes/wholefile"
+)
+
+// Backup writes a repository's log and blobs to a file. A daemon may be running.
+func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string) (head events.Head, err error) {
+	if err := checkReplaceable(path); err != nil {
+		return head, err
+	}
+	f, err := fleet.Connect(ctx, repo, c)
+	if err != nil {
+		return head, err
+	}
+	defer f.Close()
+	return head, wholefile.Stream(path, func(w io.Writer) (err error) {
+		if head, err = f.Log.Backup(ctx, w); err == nil {
+			err = f.CheckComplete(head)
+		}
+		if err == nil && head.Seq == 0 {
+			err = errors.WithHint(errors.New("the log is empty"), "there is something to back up after the first `landfall drive`")
+		}
+		return err
+	})
+}
+
+// checkReplaceable lets a backup replace only an earlier one, or an empty file.
+func checkReplaceable(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || isBackup(path)) {
+		return nil //nolint:nilerr // Writing the file reports what is wrong with its path.
+	}
+	return errors.WithHint(errors.Newf("%s exists, and is not a backup", path), "name a new file")
+}
+
+func isBackup(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	_, err = log.CheckBackup(file)
+	return err == nil
+}

@@ -1,0 +1,77 @@
+// Package release reads from git what a release would add, and keeps the refs that record how the last promotion ended.
+package release
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/lanes/refstore"
+	"landfall/lanes/trailer"
+	"landfall/projections"
+	"landfall/projections/wording"
+)
+
+// maxBatch bounds the commits that a batch lists. A first release holds the whole history.
+const maxBatch = 500
+
+// ReadBatch returns what a release of the base's head would add.
+func ReadBatch(ctx context.Context, repo *gitexec.Repo, refs *refstore.Stores, view projections.ReleaseView) (projections.Batch, error) {
+	batch := projections.Batch{Stories: []projections.BatchEntry{}, Commits: []projections.BatchEntry{}}
+	tip, err := refs.On(view.Remote).Tip(ctx, view.Settings.Branch)
+	if err == nil {
+		var contained bool
+		contained, err = repo.IsAncestor(ctx, tip, view.Head)
+		batch.Tip, batch.Diverged = tip, !contained
+	}
+	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+		return batch, err
+	}
+	if batch.Previous, err = deployedCommit(ctx, repo, refs, view, batch.Tip); err != nil {
+		return batch, err
+	}
+	batch.Unfinished = batch.Tip != "" && batch.Previous != batch.Tip && (view.Gap != nil || view.Last.Commit == batch.Tip)
+	var since events.SHA
+	if batch.Previous != "" {
+		// A rewrite and `git gc` may have removed it. The batch is then the whole history.
+		since, _ = repo.Resolve(ctx, string(batch.Previous))
+	}
+	commits, err := repo.Log(ctx, gitexec.LogOptions{From: since, To: view.Head, FirstParent: true, Limit: maxBatch + 1})
+	batch.Truncated = len(commits) > maxBatch
+	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
+		entry := projections.BatchEntry{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)}
+		switch stories, ours := commit.Trailers(trailer.KeyStory), len(commit.Trailers(trailer.KeyLogHead)) > 0; {
+		case !ours:
+			batch.Commits = append(batch.Commits, entry)
+		case len(stories) > 0:
+			entry.Story, entry.Subject = events.StoryID(stories[0]), strings.TrimPrefix(entry.Subject, "Land ")
+			batch.Stories = append(batch.Stories, entry)
+		}
+	}
+	return batch, err
+}
+
+// CheckBatch refuses a release that would drop commits from the release branch (P4).
+func CheckBatch(view projections.ReleaseView, batch projections.Batch) error {
+	if !batch.Diverged {
+		return nil
+	}
+	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
+	err := errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base)
+	if !batch.Unfinished {
+		return errors.WithHintf(err, "on %s, run `git merge %s`; then approve the new head", view.Base, wording.ShellQuote(theirs))
+	}
+	// A merge would bring back the commits whose promotion failed, so the hint is to reset the branch.
+	branch, previous := view.Settings.Branch, batch.Previous.Short()
+	command := "git branch -f " + wording.ShellQuote(branch) + " " + previous
+	if view.Remote != "" {
+		command = "git push --force-with-lease " + wording.ShellQuote(view.Remote) + " " + wording.ShellQuote(previous+":refs/heads/"+branch)
+	} else if previous == "" {
+		command = "git branch -D " + wording.ShellQuote(branch)
+	}
+	return errors.WithHintf(err, "it is at %s, whose promotion failed: to give that up, run `%s`; then approve again", batch.Tip.Short(), command)
+}
