@@ -115,7 +115,7 @@ linters:
           deny:
             - {pkg: landfall/projections, desc: "of the edges, only web sees the projections"}
         processes:
-          files: ["**/lanes/**", "**/events/**", "**/projections/**", "!$test"]
+          files: ["**/lanes/**", "**/events/**", "**/projections/**", "!**/lanestest/**", "!$test"]
           deny:
             - {pkg: os/exec, desc: "git is run by gitexec, and everything else by internal/proc"}
   exclusions:
