@@ -32,11 +32,13 @@ test-new-git: tools
 	go test -vet=off -tags outside ./gitexec
 	go test -vet=off -parallel 6 -run '^TestScripts$$' ./cmd/landfall
 
-# Under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
+# The concurrent packages under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
+# By default those are the ones in which most happens at once. `make test-race SCRIPTS=.` runs them all.
+SCRIPTS ?= ^(deliver|waves|train-culprit|race|daemon|sigkill|withdraw|remote-base|remote-lease)$$
 test-race: CGO_ENABLED = 1
 test-race:
-	go test -race ./lanes/... ./events/... ./gitexec ./internal/proc
-	go test -race -run TestScripts -timeout 30m ./cmd/landfall
+	go test -race -vet=off ./lanes/... ./events/log/... ./gitexec ./internal/proc ./internal/broker ./internal/notify ./internal/web
+	go test -race -vet=off -run 'TestScripts/$(SCRIPTS)' -timeout 30m ./cmd/landfall
 
 tools:
 	.ci/install

@@ -15,23 +15,22 @@ import (
 const previewTimeout = 10 * time.Second
 
 // Preview returns a copy of the state, as it would be if the base and the board were observed now. It appends nothing.
+// The caller must not change the copy, which is made as Ledger.Fork describes.
 func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	policy, err := f.Policy()
 	if err != nil {
 		return nil, err
 	}
-	state, err := ledger.Find(f.Ledger, (*projections.State).Clone)
-	if err != nil {
-		return nil, err
-	}
-	p := f.newPreview(state)
+	p := f.newPreview(f.Ledger.Fork())
 	policy, moved := f.Relocated(policy)
-	if state.Policy.Base == "" || moved {
-		p.apply(events.Configured{Policy: policy})
+	if f.Ledger.Policy().Base == "" || moved {
+		if err := p.apply(events.Configured{Policy: policy}); err != nil {
+			return nil, err
+		}
 	}
 	if policy.Remote != "" {
 		if f.Driven() {
-			return state, nil // The daemon keeps the log up to date with the remote.
+			return p.state(), nil // The daemon keeps the log up to date with the remote.
 		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, previewTimeout)
@@ -39,43 +38,59 @@ func (f *Fleet) Preview(ctx context.Context) (*projections.State, error) {
 	}
 	err = p.observe(ctx, scanOptions{retryBoard: true, onResult: p.applyOutage})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return state, nil
+		return p.state(), nil
 	} else if err != nil {
-		return state, err
+		return nil, err
 	}
 	lapsed, err := lapsedProposals(ctx, p.fleet)
 	for _, lapse := range lapsed {
-		p.apply(lapse)
+		err = errors.CombineErrors(err, p.apply(lapse))
 	}
-	return state, err
+	return p.state(), err
 }
 
-// PreviewNewLog returns the state that a new log would have once it had recorded p and observed the board. An outage is an error here.
+// PreviewNewLog returns the state that a new log would have once it had recorded a policy and observed the board. An outage is an error here.
 func (f *Fleet) PreviewNewLog(ctx context.Context, policy events.Policy) (*projections.State, error) {
-	p := f.newPreview(projections.New())
-	p.apply(events.Configured{Policy: policy})
-	return p.state, p.observe(ctx, scanOptions{onResult: func(_ context.Context, _ events.Service, result error) error { return result }})
+	p := f.newPreview(ledger.Detached(projections.New()))
+	err := p.apply(events.Configured{Policy: policy})
+	if err == nil {
+		err = p.observe(ctx, scanOptions{onResult: func(_ context.Context, _ events.Service, result error) error { return result }})
+	}
+	return p.state(), err
 }
 
 // A preview is a private state to which events are applied that are not in the log.
 type preview struct {
-	state *projections.State
-	// fleet reads that state in place of the log's, and cannot append.
+	// fleet has that state in place of the log's, and cannot append.
 	fleet *Fleet
 }
 
-func (f *Fleet) newPreview(state *projections.State) preview {
-	return preview{state, &Fleet{Repo: f.Repo, Log: f.Log, Ledger: ledger.Detached(state), Refs: f.Refs, Clock: f.Clock, forge: f.forge}}
+func (f *Fleet) newPreview(detached *ledger.Ledger) preview {
+	return preview{&Fleet{Repo: f.Repo, Log: f.Log, Ledger: detached, Refs: f.Refs, Clock: f.Clock, forge: f.forge}}
 }
 
-func (p preview) apply(data events.Data) {
-	p.state.Apply(events.Event{Seq: p.state.Head.Seq, Hash: p.state.Head.Hash, Time: p.fleet.Clock.Now().UTC(), Data: data})
+func (p preview) state() *projections.State {
+	return ledger.Read(p.fleet.Ledger, func(s *projections.State) *projections.State { return s })
+}
+
+// apply folds an event, but keeps it out of the stories' histories, since it could not be read from the log.
+func (p preview) apply(data events.Data) error {
+	return p.fleet.Ledger.Edit(func(s *projections.State) {
+		recorded := make(map[*projections.Story]int, len(s.Stories))
+		for _, st := range s.Stories {
+			recorded[st] = len(st.Events)
+		}
+		s.Apply(events.Event{Seq: s.Head.Seq, Hash: s.Head.Hash, Time: p.fleet.Clock.Now().UTC(), Data: data})
+		for _, st := range s.Stories {
+			st.Events = st.Events[:recorded[st]]
+		}
+	})
 }
 
 func (p preview) applyOutage(_ context.Context, service events.Service, result error) error {
 	outage, err := ledger.OutageOf(service, result)
-	if p.state.Forge.OutageChanged(outage) && err == nil {
-		p.apply(outage)
+	if err == nil && p.state().Forge.OutageChanged(outage) {
+		return p.apply(outage)
 	}
 	return err
 }
@@ -85,16 +100,7 @@ func (p preview) observe(ctx context.Context, opts scanOptions) error {
 	if seen == nil || err != nil {
 		return err
 	}
-	// The event is kept out of the stories' histories, since it could not be read from the log.
-	recorded := make(map[*projections.Story]int, len(p.state.Stories))
-	for _, st := range p.state.Stories {
-		recorded[st] = len(st.Events)
-	}
-	p.apply(*seen)
-	for _, st := range p.state.Stories {
-		st.Events = st.Events[:recorded[st]]
-	}
-	return nil
+	return p.apply(*seen)
 }
 
 // ViewForDisplay is Ledger.View for what a person is shown: the runs of a dead daemon do not appear to be running.

@@ -30,6 +30,8 @@ type Ledger struct {
 
 	mu    sync.Mutex
 	state *projections.State
+	// shared is set while a fork may have the same state.
+	shared bool
 	// changed is closed when the state changes, and replaced when next asked for.
 	changed chan struct{}
 	hooks   Hooks
@@ -100,7 +102,7 @@ func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Ev
 		if refusal == nil {
 			stored, err := l.write(ctx, head, e)
 			if err == nil {
-				l.fold(stored)
+				err = l.fold(stored)
 			}
 			if !errors.Is(err, log.ErrConflict) {
 				return stored, err
@@ -138,9 +140,12 @@ func (l *Ledger) Check(e events.Event) error {
 	return Read(l, func(s *projections.State) error { return s.Check(e) })
 }
 
-func (l *Ledger) fold(e events.Event) {
+func (l *Ledger) fold(e events.Event) error {
 	if e.Seq != l.state.Head.Seq+1 {
-		return // Both Append and Follow deliver this process's own events.
+		return nil // Both Append and Follow deliver this process's own events.
+	}
+	if err := l.unshare(); err != nil {
+		return err
 	}
 	l.state.Apply(e)
 	if l.hooks.OnEvent != nil {
@@ -151,6 +156,7 @@ func (l *Ledger) fold(e events.Event) {
 	default:
 		close(l.changed)
 	}
+	return nil
 }
 
 // CatchUp folds what other processes have appended.
@@ -161,10 +167,7 @@ func (l *Ledger) CatchUp(ctx context.Context) error {
 }
 
 func (l *Ledger) catchUp(ctx context.Context) error {
-	return l.log.Read(ctx, l.state.Head, func(e events.Event) error {
-		l.fold(e)
-		return nil
-	})
+	return l.log.Read(ctx, l.state.Head, l.fold)
 }
 
 // Follow folds events as they are appended, until ctx ends or the log fails.
@@ -172,8 +175,7 @@ func (l *Ledger) Follow(ctx context.Context) error {
 	return l.log.Follow(ctx, l.Head(), func(e events.Event) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.fold(e)
-		return nil
+		return l.fold(e)
 	})
 }
 
