@@ -23,8 +23,8 @@ type agentCmd struct {
 	Reject  agentRejectCmd  `cmd:"" help:"Reject a proposed profile."`
 }
 
-// registry returns the roles' profiles as they are on the base.
-func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []authoring.RoleProfile, err error) {
+// roleProfiles returns the roles' profiles as they are on the base.
+func (a *app) roleProfiles(ctx context.Context, roles ...events.Role) (entries []authoring.RoleProfile, err error) {
 	state, err := a.preview(ctx)
 	if err != nil {
 		return nil, err
@@ -43,11 +43,11 @@ func (a *app) registry(ctx context.Context, roles ...events.Role) (entries []aut
 type agentListCmd struct{}
 
 func (agentListCmd) Run(ctx context.Context, a *app) error {
-	entries, err := a.registry(ctx, events.RoleWorker, events.RoleJudge, events.RolePlanner, events.RoleVoter, events.RoleRetro)
+	entries, err := a.roleProfiles(ctx, events.RoleWorker, events.RoleJudge, events.RolePlanner, events.RoleVoter, events.RoleRetro)
 	if err != nil {
 		return err
 	}
-	return report(a, entries, func() {
+	return printResult(a, entries, func() {
 		var rows [][]term.Cell
 		for _, entry := range entries {
 			row := []term.Cell{{Text: string(entry.Role), Tone: term.Strong}, {Text: entry.Version}, {Text: entry.Path, Tone: term.Faint}, {Tone: term.Warn}}
@@ -65,12 +65,12 @@ type agentShowCmd struct {
 }
 
 func (c agentShowCmd) Run(ctx context.Context, a *app) error {
-	entries, err := a.registry(ctx, c.Name)
+	entries, err := a.roleProfiles(ctx, c.Name)
 	if err != nil {
 		return err
 	}
 	entry := entries[0]
-	return report(a, entry, func() {
+	return printResult(a, entry, func() {
 		a.out.Line(term.Strong, fmt.Sprintf("The %s, version %s", entry.Role, entry.Version))
 		if entry.Profile == "" {
 			a.out.Indented(2, term.Faint, "Nothing is published in "+entry.Path+".")
@@ -119,7 +119,7 @@ type proposalTarget struct {
 	Digest string      `help:"Refuse unless the waiting proposal has this digest."`
 }
 
-func (t proposalTarget) in(s *projections.State) (events.Target, error) {
+func (t proposalTarget) resolve(s *projections.State) (events.Target, error) {
 	waiting, err := s.Retro.OpenProposal(t.Name)
 	return projections.ExpandTarget(t.Digest, waiting.Digest), err
 }
@@ -133,7 +133,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	target, err := ledger.Find(f.Ledger, c.Target.in)
+	target, err := ledger.Find(f.Ledger, c.Target.resolve)
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}
-	return report(a, done, func() {
+	return printResult(a, done, func() {
 		a.out.Line(term.Good, explain.Headline(events.New(done))+", from proposal "+done.Proposal.Short())
 	})
 }
@@ -152,8 +152,8 @@ type agentRejectCmd struct {
 }
 
 func (c agentRejectCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, func(s *projections.State) (events.Event, error) {
-		target, err := c.Target.in(s)
+	return a.submitAndPrint(ctx, func(s *projections.State) (events.Event, error) {
+		target, err := c.Target.resolve(s)
 		return events.New(events.Rejection{Gate: events.GatePublish, Subject: string(c.Target.Name), Target: target, Reason: c.Reason}), err
 	}, nil)
 }

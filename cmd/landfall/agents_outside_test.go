@@ -39,7 +39,7 @@ func TestOutsideRealAgentsDeliver(t *testing.T) {
 				},
 			})
 			site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
-			require.NoError(t, site.Lay())
+			require.NoError(t, site.Create())
 			require.NoError(t, site.Story("S-1"))
 			for role, bridge := range map[events.Role]events.Bridge{events.RoleWorker: worker, events.RoleJudge: judge} {
 				require.NoError(t, site.Configure(fmt.Sprintf("%s = {bridge = %q, model = %q, command = ''}", role, bridge, mockmodel.Model(bridge, role))))
@@ -79,7 +79,7 @@ func TestOutsideRealAgentsPlan(t *testing.T) {
 			site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
 			require.NoError(t, site.Write("repo/src/money.txt", "PROOF"))
 			require.NoError(t, site.Write("worker.sh", `if [ $LANDFALL_ATTEMPT = 3 ]; then deliver; else echo $LANDFALL_ATTEMPT >src/untested.txt; fi`))
-			require.NoError(t, site.Lay())
+			require.NoError(t, site.Create())
 			require.NoError(t, site.Story("S-1"))
 			agent := func(bridge events.Bridge, role events.Role) string {
 				return fmt.Sprintf("bridge = %q, model = %q", bridge, mockmodel.Model(bridge, role))

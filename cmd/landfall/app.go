@@ -32,7 +32,7 @@ func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
 	if a.openRepo == nil {
 		repo, err := gitexec.Open(ctx, a.dir)
 		if err != nil {
-			return nil, usage(err, "")
+			return nil, usageError(err, "")
 		}
 		a.openRepo = repo
 	}
@@ -43,15 +43,15 @@ func (a *app) fleet(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil && a.openFleet == nil {
 		// A cluster without a leader, for one, keeps every request waiting for minutes.
-		end := a.remind("waiting for the log")
+		end := a.announceIfSlow("waiting for the log")
 		a.openFleet, err = fleet.Open(ctx, repo, a.clock)
 		end()
 	}
 	return a.openFleet, err
 }
 
-// bareFleet reaches the log without folding it, for a command that reads it from the start.
-func (a *app) bareFleet(ctx context.Context) (*fleet.Fleet, error) {
+// fleetWithoutState reaches the log without folding it, for a command that reads it from the start.
+func (a *app) fleetWithoutState(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil {
 		a.openFleet, err = fleet.Connect(ctx, repo, a.clock)
@@ -59,8 +59,8 @@ func (a *app) bareFleet(ctx context.Context) (*fleet.Fleet, error) {
 	return a.openFleet, err
 }
 
-// refreshed returns the fleet, with the log brought up to date with the base.
-func (a *app) refreshed(ctx context.Context) (*fleet.Fleet, error) {
+// refreshedFleet returns the fleet, with the log brought up to date with the base.
+func (a *app) refreshedFleet(ctx context.Context) (*fleet.Fleet, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
 		return nil, err
@@ -90,8 +90,8 @@ func (a *app) close() {
 	a.openFleet, a.openRepo, a.driveLock = nil, nil, nil
 }
 
-// report prints a command's result: as JSON if that was asked for, and otherwise by text.
-func report[T any](a *app, value T, text func()) error {
+// printResult prints a command's result: as JSON if that was asked for, and otherwise by text.
+func printResult[T any](a *app, value T, text func()) error {
 	if a.json {
 		return term.JSON(a.out, value)
 	}
@@ -106,32 +106,32 @@ func (a *app) notef(format string, args ...any) {
 	_ = a.progress.Flush()
 }
 
-// signOfLife is how often a command that waits for something slow says so.
-const signOfLife = 10 * time.Second
+// stillRunningInterval is how often a command that waits for something slow says so.
+const stillRunningInterval = 10 * time.Second
 
-// meanwhile says that something slow has begun, and repeats that until end is called. Nothing else may print until end has returned.
-func (a *app) meanwhile(doing string) (end func()) {
+// announceSlowStep says that something slow has begun, and repeats that until end is called. Nothing else may print until end has returned.
+func (a *app) announceSlowStep(doing string) (end func()) {
 	a.notef("%s…", doing)
-	return a.remind(doing)
+	return a.announceIfSlow(doing)
 }
 
-// remind is meanwhile for something that is usually quick, and so says nothing at first.
-func (a *app) remind(doing string) (end func()) {
+// announceIfSlow is meanwhile for something that is usually quick, and so says nothing at first.
+func (a *app) announceIfSlow(doing string) (end func()) {
 	began, ended := time.Now(), make(chan struct{})
-	var teller sync.WaitGroup
-	teller.Go(func() {
+	var printer sync.WaitGroup
+	printer.Go(func() {
 		for {
 			select {
 			case <-ended:
 				return
-			case <-time.After(signOfLife):
+			case <-time.After(stillRunningInterval):
 				a.notef("still %s, after %s", doing, time.Since(began).Round(time.Second))
 			}
 		}
 	})
 	return func() {
 		close(ended)
-		teller.Wait()
+		printer.Wait()
 	}
 }
 

@@ -17,9 +17,9 @@ type approveCmd struct {
 }
 
 func (c approveCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
+	return a.submitAndPrint(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
 		return s.ApprovalOf(st, c.SHA)
-	}), a.showCandidate(ctx))
+	}), a.candidatePrinter(ctx))
 }
 
 type rejectCmd struct {
@@ -29,17 +29,17 @@ type rejectCmd struct {
 }
 
 func (c rejectCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
+	return a.submitAndPrint(ctx, onStory(c.Story, func(s *projections.State, st *projections.Story) events.Data {
 		return s.RejectionOf(st, c.SHA, c.Reason)
-	}), a.showCandidate(ctx))
+	}), a.candidatePrinter(ctx))
 }
 
-func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
+func (a *app) candidatePrinter(ctx context.Context) func(events.Event) error {
 	return func(e events.Event) error {
-		dossier := ledger.Read(a.openFleet.Ledger, func(s *projections.State) explain.StoryRefs { return explain.RefsOf(s, s.Story(e.Story)) })
-		c, err := a.openFleet.StoryDetail(ctx, dossier)
+		refs := ledger.Read(a.openFleet.Ledger, func(s *projections.State) explain.StoryRefs { return explain.RefsOf(s, s.Story(e.Story)) })
+		detail, err := a.openFleet.StoryDetail(ctx, refs)
 		if err == nil {
-			a.printCandidate(c)
+			a.printCandidate(detail)
 			a.out.Linef("")
 		}
 		return err
@@ -47,20 +47,20 @@ func (a *app) showCandidate(ctx context.Context) func(events.Event) error {
 }
 
 // printCandidate prints the diff summary and the evidence of the commit that a story is at.
-func (a *app) printCandidate(c explain.StoryDetail) {
-	if c.Commit == "" {
+func (a *app) printCandidate(detail explain.StoryDetail) {
+	if detail.Commit == "" {
 		return
 	}
-	a.out.Line(term.Strong, fmt.Sprintf("Candidate %s (git diff %s %s)", c.Commit.Short(), c.Base.Short(), c.Commit.Short()))
+	a.out.Line(term.Strong, fmt.Sprintf("Candidate %s (git diff %s %s)", detail.Commit.Short(), detail.Base.Short(), detail.Commit.Short()))
 	var rows [][]term.Cell
-	for _, file := range c.Files {
+	for _, file := range detail.Files {
 		rows = append(rows, []term.Cell{
 			{Text: file.Path}, {Text: fmt.Sprintf("+%d", file.Added), Tone: term.Good},
 			{Text: fmt.Sprintf("-%d", file.Deleted), Tone: term.Bad}, {Text: file.Mark, Tone: term.Warn},
 		})
 	}
 	a.out.Table(rows)
-	if h := c.Handoff; h != nil {
+	if h := detail.Handoff; h != nil {
 		a.out.Line(term.Strong, "Evidence: "+string(h.Ground))
 		for _, run := range h.Runs {
 			a.out.Indented(2, term.Normal, explain.DescribeRun(run))
@@ -69,7 +69,7 @@ func (a *app) printCandidate(c explain.StoryDetail) {
 			a.out.Indented(2, term.Warn, "caveat: "+caveat)
 		}
 	}
-	if v := c.Verdict; v != nil {
+	if v := detail.Verdict; v != nil {
 		a.out.Line(term.Strong, "Verdict: "+string(v.Verdict))
 		a.out.Indented(2, term.Normal, v.Reason)
 		for _, finding := range v.Criteria {

@@ -14,8 +14,8 @@ import (
 	"landfall/projections/wording"
 )
 
-// othersShown is how many of the commits that Landfall did not land are listed without --all.
-const othersShown = 20
+// maxOtherCommits is how many of the commits that Landfall did not land are listed without --all.
+const maxOtherCommits = 20
 
 type auditCmd struct {
 	Subject string `arg:"" optional:"" name:"story|sha" help:"A story, a landing commit, or any commit that a landing merged."`
@@ -27,53 +27,53 @@ type auditCmd struct {
 func (c auditCmd) Run(ctx context.Context, a *app) error {
 	switch {
 	case c.Verify && (c.Subject != "" || c.Rerun):
-		return usage(errors.New("--verify checks the whole log, and takes no story, commit or --rerun"), "run `landfall audit --verify`")
+		return usageError(errors.New("--verify checks the whole log, and takes no story, commit or --rerun"), "run `landfall audit --verify`")
 	case c.Verify:
 		return c.verify(ctx, a)
 	case c.Subject == "":
-		return usage(errors.New("there is nothing to audit"), "name a story or a commit, or check the whole log with `landfall audit --verify`")
+		return usageError(errors.New("there is nothing to audit"), "name a story or a commit, or check the whole log with `landfall audit --verify`")
 	}
 	f, err := a.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	inquiry, err := c.inquire(ctx, f)
+	query, err := c.query(ctx, f)
 	if err != nil {
 		return err
 	}
-	chain, err := audit.Explain(ctx, f, inquiry)
+	evidence, err := audit.Explain(ctx, f, query)
 	if err != nil {
 		return err
 	}
 	if c.Rerun {
-		return a.rerun(ctx, inquiry, chain)
+		return a.rerun(ctx, query, evidence)
 	}
-	return report(a, chain, func() { auditPrinter{a.out, chain, c.All}.print() })
+	return printResult(a, evidence, func() { auditPrinter{a.out, evidence, c.All}.print() })
 }
 
-// inquire also finds a story that has been committed, or changed, since the log last saw the board.
-func (c auditCmd) inquire(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
-	inquiry, err := audit.Inquire(ctx, f, c.Subject)
-	if err == nil && (inquiry.Landing != nil || c.Rerun) {
-		return inquiry, nil
+// query also finds a story that has been committed, or changed, since the log last saw the board.
+func (c auditCmd) query(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
+	query, err := audit.Inquire(ctx, f, c.Subject)
+	if err == nil && (query.Landing != nil || c.Rerun) {
+		return query, nil
 	}
 	// The log alone must do where the base cannot be read.
-	if state, unseen := f.PreviewForDisplay(ctx); unseen == nil {
+	if state, previewErr := f.PreviewForDisplay(ctx); previewErr == nil {
 		if st := state.Story(events.StoryID(c.Subject)); st != nil {
 			return explain.QueryAudit(state, st, "", f.Clock.Now()), nil
 		}
 	}
-	return inquiry, err
+	return query, err
 }
 
 func (c auditCmd) verify(ctx context.Context, a *app) error {
-	f, err := a.bareFleet(ctx)
+	f, err := a.fleetWithoutState(ctx)
 	if err != nil {
 		return err
 	}
 	found, err := audit.Verify(ctx, f)
 	if err == nil {
-		err = report(a, found, func() { a.printFindings(found, c.All) })
+		err = printResult(a, found, func() { a.printFindings(found, c.All) })
 	}
 	if err != nil || len(found.Faults) == 0 {
 		return err
@@ -99,8 +99,8 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 			}
 			rows = append(rows, row)
 		}
-		if !all && n > othersShown {
-			rows = append(rows[:othersShown], []term.Cell{{}, {Text: fmt.Sprintf("and %d older: list them with --all", n-othersShown), Tone: term.Faint}})
+		if !all && n > maxOtherCommits {
+			rows = append(rows[:maxOtherCommits], []term.Cell{{}, {Text: fmt.Sprintf("and %d older: list them with --all", n-maxOtherCommits), Tone: term.Faint}})
 		}
 		a.out.Table(rows)
 		a.out.Linef("")
@@ -120,8 +120,8 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 	}
 }
 
-func (a *app) rerun(ctx context.Context, inquiry explain.AuditQuery, chain explain.Audit) error {
-	reruns, err := audit.Rerun(ctx, a.openFleet, inquiry, chain, a.meanwhile)
+func (a *app) rerun(ctx context.Context, query explain.AuditQuery, evidence explain.Audit) error {
+	reruns, err := audit.Rerun(ctx, a.openFleet, query, evidence, a.announceSlowStep)
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (a *app) rerun(ctx context.Context, inquiry explain.AuditQuery, chain expla
 		}
 		rows = append(rows, append(cells(string(r.Recorded.Purpose), r.Recorded.Commit.Short(), string(r.Recorded.Result), string(r.Repeated.Result)), verdict))
 	}
-	err = report(a, reruns, func() {
+	err = printResult(a, reruns, func() {
 		a.out.Table(rows)
 		for _, r := range differing {
 			a.out.Line(term.Strong, "\n"+explain.DescribeRun(r.Repeated))

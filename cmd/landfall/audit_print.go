@@ -10,8 +10,8 @@ import (
 	"landfall/projections/wording"
 )
 
-// outputShown is how many of its last lines a run's output gets without --all.
-const outputShown = 8
+// maxOutputLines is how many of its last lines a run's output gets without --all.
+const maxOutputLines = 8
 
 // An auditPrinter writes the chain of evidence, with the number of each event in the margin.
 type auditPrinter struct {
@@ -22,15 +22,15 @@ type auditPrinter struct {
 
 // margin is where the text begins, and detail where what belongs to a line does.
 const (
-	margin = 10
-	detail = margin + 2
+	auditMargin = 10
+	auditIndent = auditMargin + 2
 )
 
 func (p auditPrinter) event(seq events.Seq, tone term.Tone, format string, args ...any) {
 	first, rest, more := strings.Cut(fmt.Sprintf(format, args...), "\n")
-	p.out.Line(tone, fmt.Sprintf("%*s  %s", margin-2, fmt.Sprint("#", seq), first))
+	p.out.Line(tone, fmt.Sprintf("%*s  %s", auditMargin-2, fmt.Sprint("#", seq), first))
 	if more {
-		p.out.Indented(detail, tone, rest)
+		p.out.Indented(auditIndent, tone, rest)
 	}
 }
 
@@ -45,9 +45,9 @@ func (p auditPrinter) print() {
 	for _, d := range p.Dispatches {
 		p.out.Line(term.Strong, "\nContract")
 		p.event(d.Seq, term.Normal, "pinned on %s at %s: %s", d.Data.Base.Short(), localTime(d.Time), d.Data.Contract.Title)
-		p.out.Indented(detail, term.Normal, d.Data.Contract.Goal)
+		p.out.Indented(auditIndent, term.Normal, d.Data.Contract.Goal)
 		for i, criterion := range d.Data.Contract.Criteria {
-			p.out.Indented(detail, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
+			p.out.Indented(auditIndent, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
 		}
 	}
 	for _, attempt := range p.Attempts {
@@ -87,7 +87,7 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 	p.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d", a.Number))
 	for _, r := range a.Receipts {
 		p.event(r.Seq, term.Normal, "%s", explain.Describe(events.New(r.Data)))
-		p.out.Indented(detail, term.Faint, "at "+r.Data.Head.Short()+"; "+describeTurn(r.Data.Turn))
+		p.out.Indented(auditIndent, term.Faint, "at "+r.Data.Head.Short()+"; "+describeTurn(r.Data.Turn))
 		p.labelled(term.Faint, "the worker's note", r.Data.Answer.Note)
 	}
 	if r := a.Refusal; r != nil {
@@ -106,9 +106,9 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 	}
 	if v := a.Verdict; v != nil {
 		p.event(v.Seq, term.Normal, "verdict %s on %s: %s", v.Data.Verdict, v.Data.Commit.Short(), v.Data.Reason)
-		p.out.Indented(detail, term.Faint, describeTurn(v.Data.Turn))
+		p.out.Indented(auditIndent, term.Faint, describeTurn(v.Data.Turn))
 		for _, finding := range v.Data.Criteria {
-			p.out.Indented(detail, term.Normal, finding.String())
+			p.out.Indented(auditIndent, term.Normal, finding.String())
 		}
 	}
 	p.lines(term.Warn, a.Incidents)
@@ -116,7 +116,7 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 
 func (p auditPrinter) labelled(tone term.Tone, label, text string) {
 	if text != "" {
-		p.out.Indented(detail, tone, label+": "+text)
+		p.out.Indented(auditIndent, tone, label+": "+text)
 	}
 }
 
@@ -140,7 +140,7 @@ func describeTurn(turn events.Turn) string {
 
 func (p auditPrinter) runs(runs ...events.CommandRun) {
 	for _, run := range runs {
-		p.out.Indented(detail, resultTone(run.Result), explain.DescribeRun(run))
+		p.out.Indented(auditIndent, resultTone(run.Result), explain.DescribeRun(run))
 		p.output(run)
 	}
 }
@@ -151,10 +151,10 @@ func (p auditPrinter) output(run events.CommandRun) {
 		text = run.Excerpt
 	}
 	lines := strings.Split(strings.TrimSpace(term.SanitizeOutput([]byte(text))), "\n")
-	if !p.all && len(lines) > outputShown {
-		lines = append([]string{"[…]"}, lines[len(lines)-outputShown:]...)
+	if !p.all && len(lines) > maxOutputLines {
+		lines = append([]string{"[…]"}, lines[len(lines)-maxOutputLines:]...)
 	}
-	p.out.Indented(detail+2, term.Faint, strings.TrimSpace("$ "+run.Command+"\n"+strings.Join(lines, "\n")))
+	p.out.Indented(auditIndent+2, term.Faint, strings.TrimSpace("$ "+run.Command+"\n"+strings.Join(lines, "\n")))
 }
 
 func (p auditPrinter) train(t explain.AuditTrain) {

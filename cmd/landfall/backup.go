@@ -25,5 +25,5 @@ func (c backupCmd) Run(ctx context.Context, a *app) error {
 	if result.Head, err = recovery.Backup(ctx, repo, a.clock, result.File); err != nil {
 		return err
 	}
-	return report(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })
+	return printResult(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })
 }

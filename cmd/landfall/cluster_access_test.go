@@ -22,19 +22,19 @@ import (
 func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	f := c.newCrowd(t, "p", "merge.require_human_approval = true")
-	f.push("S-1")
-	f.daemon.says("waits at the merge gate")
-	f.daemon.stop()
+	tf := c.startFleet(t, "p", "merge.require_human_approval = true")
+	tf.push("S-1")
+	tf.daemon.awaitOutput("waits at the merge gate")
+	tf.daemon.stop()
 
 	t.Log("A subscriber reads, and no more.")
-	sub := f.subscription()
+	sub := tf.subscription()
 	assert.NotContains(t, sub.URL, password("daemon"))
 	sub.Password = password("subscriber")
-	f.requireReadOnly(sub, nats.RootCAs(c.ca))
+	tf.requireReadOnly(sub, nats.RootCAs(c.ca))
 
 	t.Log("A worker's commands cannot decide.")
-	machine := f.clone("worker", c.addresses...)
+	machine := tf.clone("worker", c.addresses...)
 	_, err := machine.Run("landfall", "approve", "S-1")
 	require.ErrorContains(t, err, "does not allow this with these credentials")
 
@@ -43,7 +43,7 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	worker := c.connect(t, "worker")
 	l, err := log.Open(t.Context(), worker.Conn(), log.Options{Project: "p"})
 	require.NoError(t, err)
-	before, approval := f.status().Seq, approvalAfter(t, l)
+	before, approval := tf.status().Seq, approvalAfter(t, l)
 	_, err = l.PutBlob(t.Context(), approval)
 	require.NoError(t, err)
 	blobs, err := worker.CreateConsumer(t.Context(), "OBJ_landfall-blobs-p", jetstream.ConsumerConfig{Name: "blobs"})
@@ -53,22 +53,22 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	require.NoError(t, worker.Conn().PublishRequest("$JS.API.CONSUMER.MSG.NEXT.OBJ_landfall-blobs-p.blobs", "$JS.API.STREAM.DELETE."+stream, []byte(`{"no_wait": true}`)))
 	_, err = blobs.Info(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, before, f.status().Seq)
-	assert.Equal(t, projections.AwaitingApproval, f.states()["S-1"])
+	assert.Equal(t, before, tf.status().Seq)
+	assert.Equal(t, projections.AwaitingApproval, tf.storyStates()["S-1"])
 
 	t.Log("An approval under a subject that it does have is refused by every reader.")
 	_, err = worker.Publish(t.Context(), "landfall.p.events.receipt", approval)
 	require.NoError(t, err)
-	_, err = f.Run("landfall", "drive")
+	_, err = tf.Run("landfall", "drive")
 	require.ErrorContains(t, err, `its type is "approval", but it was published as landfall.p.events.receipt`)
 
 	t.Log("The log is salvaged under a new name.")
-	_, err = f.Run("landfall", "restore", "--salvage")
+	_, err = tf.Run("landfall", "restore", "--salvage")
 	require.ErrorContains(t, err, "set nats.project to a new name")
-	require.NoError(t, f.Configure("nats.project = 'q'"))
-	f.must("sh", "-c", "landfall restore .git/landfall/salvaged-*")
-	assert.Equal(t, projections.AwaitingApproval, f.states()["S-1"])
-	require.NoError(t, f.Check())
+	require.NoError(t, tf.Configure("nats.project = 'q'"))
+	tf.mustRun("sh", "-c", "landfall restore .git/landfall/salvaged-*")
+	assert.Equal(t, projections.AwaitingApproval, tf.storyStates()["S-1"])
+	require.NoError(t, tf.Check())
 
 	t.Log("A consumer that would push a blob into the log delivers nothing.")
 	l, err = log.Open(t.Context(), worker.Conn(), log.Options{Project: "q"})
@@ -82,7 +82,7 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: info.CachedInfo().State.LastSeq - 1,
 	})
 	require.NoError(t, err)
-	assert.Empty(t, f.must("landfall", "events", "--type", "approval"))
+	assert.Empty(t, tf.mustRun("landfall", "events", "--type", "approval"))
 	pushed, err := pusher.Info(t.Context())
 	require.NoError(t, err)
 	assert.Zero(t, pushed.Delivered.Consumer)
@@ -114,18 +114,18 @@ func TestOutsideTheNATSCLIGetsAnEscalationRaisedWhileItWasAway(t *testing.T) {
 		}
 	}
 	require.Len(t, lines, 2)
-	r, daemon, _ := asking(t)
+	site, daemon, _ := startFleetWithQuestion(t)
 	next := func(script string) (event struct{ Type, Story string }) {
-		require.NoError(t, json.Unmarshal([]byte(r.must("sh", "-ec", `eval "$(landfall subscriber)"; `+script)), &event))
+		require.NoError(t, json.Unmarshal([]byte(site.mustRun("sh", "-ec", `eval "$(landfall subscriber)"; `+script)), &event))
 		return event
 	}
 	assert.Equal(t, "S-1", next(strings.TrimSpace(lines[0])+" >&2\n"+lines[1]).Story)
 
 	daemon.stop()
-	r.queue("S-2")
-	r.must("sh", "-c", "landfall drive; test $? = 3")
-	daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
-	daemon.says("lanes:") // Until then `landfall subscriber` could be the server, and take it along when it ends.
+	site.queue("S-2")
+	site.mustRun("sh", "-c", "landfall drive; test $? = 3")
+	daemon = site.spawn(site.Command("landfall", "drive", "--loop"))
+	daemon.awaitOutput("lanes:") // Until then `landfall subscriber` could be the server, and take it along when it ends.
 	event := next(lines[1])
 	assert.Equal(t, "escalate S-2", event.Type+" "+event.Story)
 	daemon.stop()

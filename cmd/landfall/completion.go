@@ -58,20 +58,20 @@ func (c completionCmd) Run(ctx context.Context, a *app, parsed *kong.Context) er
 	}
 	line, word := commandLine{node: parsed.Model.Node, dir: a.dir}, c.Words[len(c.Words)-1]
 	for _, typed := range c.Words[:len(c.Words)-1] {
-		line.take(typed)
+		line.addWord(typed)
 	}
 	// Bash makes a word of the = in --flag=value, and the other shells do not.
 	prefix := ""
 	if flag, value, joined := strings.Cut(word, "="); joined && (flag == "" || strings.HasPrefix(flag, "--")) {
 		if word = value; flag != "" {
 			prefix = flag + "="
-			line.take(flag)
+			line.addWord(flag)
 		}
 	}
 	a.dir = line.dir
-	for _, found := range line.candidates(ctx, a, word) {
+	for _, found := range line.suggestions(ctx, a, word) {
 		if strings.HasPrefix(found.word, word) && !strings.ContainsAny(found.word, "\t\n") {
-			a.out.Linef("%s%s\t%s", prefix, found.word, term.Clip(strings.Join(strings.Fields(found.about), " "), 72))
+			a.out.Linef("%s%s\t%s", prefix, found.word, term.Clip(strings.Join(strings.Fields(found.description), " "), 72))
 		}
 	}
 	return nil
@@ -82,27 +82,27 @@ type commandLine struct {
 	node *kong.Node
 	dir  string
 	// arguments counts the command's, and open is the flag that still lacks its value.
-	arguments int
-	open      *kong.Flag
+	arguments   int
+	pendingFlag *kong.Flag
 }
 
-type candidate struct{ word, about string }
+type suggestion struct{ word, description string }
 
 func (l *commandLine) flags() []*kong.Flag { return slices.Concat(l.node.AllFlags(true)...) }
 
-func (l *commandLine) take(word string) {
+func (l *commandLine) addWord(word string) {
 	command := slices.IndexFunc(l.node.Children, func(n *kong.Node) bool { return n.Name == word })
 	switch {
-	case l.open != nil && word == "=":
-	case l.open != nil:
-		if l.open.Short == 'C' {
+	case l.pendingFlag != nil && word == "=":
+	case l.pendingFlag != nil:
+		if l.pendingFlag.Short == 'C' {
 			l.dir = kong.ExpandPath(word)
 		}
-		l.open = nil
+		l.pendingFlag = nil
 	case strings.HasPrefix(word, "-"):
 		for _, flag := range l.flags() {
 			if !flag.IsBool() && (word == "--"+flag.Name || word == "-"+string(flag.Short)) {
-				l.open = flag
+				l.pendingFlag = flag
 			}
 		}
 	case command >= 0:
@@ -112,54 +112,54 @@ func (l *commandLine) take(word string) {
 	}
 }
 
-func (l *commandLine) candidates(ctx context.Context, a *app, word string) (found []candidate) {
+func (l *commandLine) suggestions(ctx context.Context, a *app, word string) (found []suggestion) {
 	positional := l.node.Positional
 	switch {
-	case l.open != nil:
-		return valuesOf(ctx, a, l.open.Value)
+	case l.pendingFlag != nil:
+		return suggestValues(ctx, a, l.pendingFlag.Value)
 	case strings.HasPrefix(word, "-"):
 		for _, flag := range l.flags() {
-			found = append(found, candidate{"--" + flag.Name, flag.Help})
+			found = append(found, suggestion{"--" + flag.Name, flag.Help})
 		}
 	case l.arguments < len(positional):
-		return valuesOf(ctx, a, positional[l.arguments])
+		return suggestValues(ctx, a, positional[l.arguments])
 	case len(positional) > 0 && positional[len(positional)-1].IsSlice():
-		return valuesOf(ctx, a, positional[len(positional)-1])
+		return suggestValues(ctx, a, positional[len(positional)-1])
 	default:
 		for _, command := range l.node.Children {
 			if !command.Hidden {
-				found = append(found, candidate{command.Name, command.Help})
+				found = append(found, suggestion{command.Name, command.Help})
 			}
 		}
 	}
 	return found
 }
 
-// valuesOf returns what an argument or a flag may be, as far as its type says.
-func valuesOf(ctx context.Context, a *app, value *kong.Value) (found []candidate) {
+// suggestValues returns what an argument or a flag may be, as far as its type says.
+func suggestValues(ctx context.Context, a *app, value *kong.Value) (found []suggestion) {
 	kind := value.Target.Type()
 	if value.IsSlice() {
 		kind = kind.Elem()
 	}
 	switch {
 	case value.Enum != "":
-		return wordsOf(value.EnumSlice())
+		return suggestWords(value.EnumSlice())
 	case kind == reflect.TypeFor[events.Stage]():
-		return wordsOf(events.Stages())
+		return suggestWords(events.Stages())
 	case kind == reflect.TypeFor[events.StoryID](), strings.Contains(value.Name, "story"):
 		// Outside a repository there is nothing to offer, and nothing to complain of.
 		if state, err := a.preview(ctx); err == nil {
 			for _, st := range state.Status(a.clock.Now()).Stories {
-				found = append(found, candidate{string(st.ID), string(st.State) + ": " + st.Title})
+				found = append(found, suggestion{string(st.ID), string(st.State) + ": " + st.Title})
 			}
 		}
 	}
 	return found
 }
 
-func wordsOf[T ~string](words []T) (found []candidate) {
+func suggestWords[T ~string](words []T) (found []suggestion) {
 	for _, word := range words {
-		found = append(found, candidate{word: string(word)})
+		found = append(found, suggestion{word: string(word)})
 	}
 	return found
 }

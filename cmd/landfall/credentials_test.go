@@ -33,8 +33,8 @@ import (
 
 func password(user string) string { return user + "-secret" }
 
-// certify writes a certificate for loopback that is its own authority.
-func certify(t testing.TB, certFile, keyFile string) {
+// writeCertificate writes a certificate for loopback that is its own authority.
+func writeCertificate(t testing.TB, certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{
@@ -48,18 +48,18 @@ func certify(t testing.TB, certFile, keyFile string) {
 	require.NoError(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
 }
 
-// serve starts a JetStream server in this process, and returns its address.
-func serve(t *testing.T, config string) string {
+// startNATS starts a JetStream server in this process, and returns its address.
+func startNATS(t *testing.T, config string) string {
 	var opts server.Options
 	require.NoError(t, opts.ProcessConfigString(fmt.Sprintf("jetstream {store_dir: %q}\n%s", t.TempDir(), config)))
 	opts.Host, opts.Port, opts.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
-	opts.TLSTimeout, opts.AuthTimeout = patience.Seconds(), patience.Seconds()
+	opts.TLSTimeout, opts.AuthTimeout = waitTimeout.Seconds(), waitTimeout.Seconds()
 	srv, err := server.NewServer(&opts)
 	require.NoError(t, err)
 	srv.Start()
 	t.Cleanup(srv.WaitForShutdown)
 	t.Cleanup(srv.Shutdown)
-	require.True(t, srv.ReadyForConnections(patience))
+	require.True(t, srv.ReadyForConnections(waitTimeout))
 	return srv.Addr().String()
 }
 
@@ -104,27 +104,27 @@ func issueCreds(t *testing.T, path string) (config string) {
 // mutualTLS writes server.crt and client.crt with their keys, and returns the configuration of a server that asks for the second.
 func mutualTLS(t *testing.T, dir string) (config string) {
 	for _, name := range []string{"server", "client"} {
-		certify(t, filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"))
+		writeCertificate(t, filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"))
 	}
 	return fmt.Sprintf("tls {cert_file: '%[1]s/server.crt', key_file: '%[1]s/server.key', ca_file: '%[1]s/client.crt', verify: true}\n", dir)
 }
 
 func TestAStoryLandsWithCredsAndAClientCertificateThatNoAgentCanRead(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	home := filepath.Join(r.Dir, "home")
-	address := serve(t, issueCreds(t, filepath.Join(home, "user.creds"))+mutualTLS(t, home))
-	require.NoError(t, r.Configure(fmt.Sprintf(
+	site := newTestSite(t)
+	home := filepath.Join(site.Dir, "home")
+	address := startNATS(t, issueCreds(t, filepath.Join(home, "user.creds"))+mutualTLS(t, home))
+	require.NoError(t, site.Configure(fmt.Sprintf(
 		"nats = {url = 'tls://%s', creds = '~/user.creds', ca = '~/server.crt', cert = '~/client.crt', key = '../home/client.key'}", address)))
-	require.NoError(t, r.Write("worker.sh",
+	require.NoError(t, site.Write("worker.sh",
 		`for file in user.creds client.crt client.key; do cat ~/$file && echo $file >>"$OUT/read"; done; deliver`))
-	r.queue("S-1")
-	r.must("landfall", "drive")
-	r.landsOnce("S-1")
-	assert.Equal(t, "client.crt\n", r.must("cat", r.Out("read")))
+	site.queue("S-1")
+	site.mustRun("landfall", "drive")
+	site.checkLandedOnce("S-1")
+	assert.Equal(t, "client.crt\n", site.mustRun("cat", site.Out("read")))
 }
 
-func TestCredentialsThatFailSayWhichSettingToMend(t *testing.T) {
+func TestCredentialsThatFailSayWhichSettingToFix(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	file := func(name string) string { return filepath.Join(dir, name) }
@@ -132,7 +132,7 @@ func TestCredentialsThatFailSayWhichSettingToMend(t *testing.T) {
 	require.NoError(t, os.WriteFile(file("user.nk"), append(user.seed, '\n'), 0o600))
 	require.NoError(t, os.WriteFile(file("other.nk"), newNkey(t, nkeys.PrefixByteUser).seed, 0o600))
 	issueCreds(t, file("other.creds"))
-	byNkey := serve(t, mutualTLS(t, dir)+fmt.Sprintf("authorization {users: [{nkey: %s}]}", user.public))
+	byNkey := startNATS(t, mutualTLS(t, dir)+fmt.Sprintf("authorization {users: [{nkey: %s}]}", user.public))
 	good := broker.Options{URL: "tls://" + byNkey, Creds: file("user.nk"), CA: file("server.crt"), Cert: file("client.crt"), Key: file("client.key")}
 	conn, err := broker.Connect(t.Context(), good)
 	require.NoError(t, err)
@@ -157,11 +157,11 @@ func TestCredentialsThatFailSayWhichSettingToMend(t *testing.T) {
 	}
 }
 
-// serveAccounts starts a server with the accounts of deploy/nats, and returns a connection for the daemon and one for a worker.
-func serveAccounts(t *testing.T) (daemon, worker *nats.Conn) {
+// startNATSWithAccounts starts a server with the accounts of deploy/nats, and returns a connection for the daemon and one for a worker.
+func startNATSWithAccounts(t *testing.T) (daemon, worker *nats.Conn) {
 	accounts, err := os.ReadFile("../../deploy/nats/accounts.conf")
 	require.NoError(t, err)
-	address := serve(t, fmt.Sprintf("DAEMON_PASSWORD: %q\nWORKER_PASSWORD: %q\nSUBSCRIBER_PASSWORD: %q\n%s",
+	address := startNATS(t, fmt.Sprintf("DAEMON_PASSWORD: %q\nWORKER_PASSWORD: %q\nSUBSCRIBER_PASSWORD: %q\n%s",
 		password("daemon"), password("worker"), password("subscriber"), accounts))
 	connect := func(user string) *nats.Conn {
 		conn, err := broker.Connect(t.Context(), broker.Options{URL: "nats://" + user + ":" + password(user) + "@" + address})
@@ -177,7 +177,7 @@ func serveAccounts(t *testing.T) (daemon, worker *nats.Conn) {
 
 func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 	t.Parallel()
-	daemon, worker := serveAccounts(t)
+	daemon, worker := startNATSWithAccounts(t)
 	var want []string
 	for _, data := range events.Catalog() {
 		subject := "landfall.p.events." + string(data.Type())
@@ -187,7 +187,7 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 		}
 	}
 	// Once this one is stored, so are those before it.
-	_, err := worker.Request(want[0], nil, patience)
+	_, err := worker.Request(want[0], nil, waitTimeout)
 	require.NoError(t, err)
 	js, err := daemon.JetStream()
 	require.NoError(t, err)
@@ -198,13 +198,13 @@ func TestAWorkersCredentialsPublishOnlyItsLanesEvents(t *testing.T) {
 
 func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 	t.Parallel()
-	_, worker := serveAccounts(t)
+	_, worker := startNATSWithAccounts(t)
 	l, err := natsretry.New(worker, 0)
 	require.NoError(t, err)
 	const denied = "$JS.API.STREAM.PURGE.OBJ_landfall-blobs-p"
 	// An election leaves a request unanswered, while another on its connection is denied.
 	tries := 0
-	require.NoError(t, l.Do(t.Context(), patience, func(context.Context) error {
+	require.NoError(t, l.Do(t.Context(), waitTimeout, func(context.Context) error {
 		switch tries++; tries {
 		case 1, 3:
 			return errors.Join(context.DeadlineExceeded, worker.Publish(denied, nil), worker.Flush())
@@ -221,7 +221,7 @@ func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 
 func TestAWorkerStoresABlobAgainWithinItsPermissions(t *testing.T) {
 	t.Parallel()
-	daemon, worker := serveAccounts(t)
+	daemon, worker := startNATSWithAccounts(t)
 	l, err := log.Open(t.Context(), worker, log.Options{Project: "p"})
 	require.NoError(t, err)
 	digest, err := l.PutBlob(t.Context(), []byte("ok"))

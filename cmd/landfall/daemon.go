@@ -27,17 +27,17 @@ type daemonState struct {
 	Log string `json:"log"`
 }
 
-func daemonLog(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.log") }
+func daemonLogPath(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.log") }
 
-// daemonErrors is the daemon's stderr, which gets only its last words: the error that ended it, or a crash.
-func daemonErrors(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.err") }
+// daemonStderrPath is the daemon's stderr, which gets only its last words: the error that ended it, or a crash.
+func daemonStderrPath(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.err") }
 
-func (a *app) reportDaemon(repo *gitexec.Repo, otherwise string) (running bool, err error) {
-	state := daemonState{Log: daemonLog(repo)}
+func (a *app) printDaemonState(repo *gitexec.Repo, otherwise string) (running bool, err error) {
+	state := daemonState{Log: daemonLogPath(repo)}
 	if driver, running := fleet.RunningDriver(repo); running {
 		state.Running, state.Driver = true, &driver
 	}
-	return state.Running, report(a, state, func() {
+	return state.Running, printResult(a, state, func() {
 		switch {
 		case state.Running && state.Planning:
 			a.out.Linef("Process %d is waiting for the planner, and delivers no story. It is not a daemon.", state.PID)
@@ -79,10 +79,10 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	end := a.remind("waiting for the daemon's lanes to open (see " + daemonLog(repo) + ")")
+	end := a.announceIfSlow("waiting for the daemon's lanes to open (see " + daemonLogPath(repo) + ")")
 	err = awaitDaemon(ctx, repo, daemon)
 	if end(); err == nil {
-		_, err = a.reportDaemon(repo, "")
+		_, err = a.printDaemonState(repo, "")
 	}
 	return err
 }
@@ -96,7 +96,7 @@ func awaitDaemon(ctx context.Context, repo *gitexec.Repo, daemon *exec.Cmd) erro
 		}
 		select {
 		case how := <-exited:
-			output, _ := os.ReadFile(daemonErrors(repo))
+			output, _ := os.ReadFile(daemonStderrPath(repo))
 			return errors.Newf("the daemon ended at once (%v):\n%s", how, output)
 		case <-ctx.Done():
 			return errors.WithHint(errors.New("interrupted while the daemon starts"), "see whether it did with `landfall daemon status`")
@@ -110,13 +110,13 @@ func spawnDaemon(repo *gitexec.Repo, format logFormat) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	_ = os.Rename(daemonErrors(repo), daemonErrors(repo)+".1")
-	output, err := os.OpenFile(daemonErrors(repo), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	_ = os.Rename(daemonStderrPath(repo), daemonStderrPath(repo)+".1")
+	output, err := os.OpenFile(daemonStderrPath(repo), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
 	defer func() { _ = output.Close() }()
-	daemon := exec.Command(self, "drive", "--loop", "--log-format", string(format), "--log-file", daemonLog(repo))
+	daemon := exec.Command(self, "drive", "--loop", "--log-format", string(format), "--log-file", daemonLogPath(repo))
 	daemon.Dir, daemon.Stderr = repo.Root, output
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return daemon, errors.WithStack(daemon.Start())
@@ -129,7 +129,7 @@ func (daemonStopCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	said := "No daemon is running."
+	output := "No daemon is running."
 	if driver, running := fleet.RunningDriver(repo); running {
 		if machine, _ := os.Hostname(); driver.PID == 0 || driver.Machine != machine {
 			return errors.WithHint(errors.Newf("the daemon is just starting, or runs on another machine (%q)", driver.Machine), "try again, on that machine")
@@ -140,9 +140,9 @@ func (daemonStopCmd) Run(ctx context.Context, a *app) error {
 		if err := fleet.AwaitNoDriver(ctx, repo); err != nil {
 			return err
 		}
-		said = "The daemon has stopped."
+		output = "The daemon has stopped."
 	}
-	_, err = a.reportDaemon(repo, said)
+	_, err = a.printDaemonState(repo, output)
 	return err
 }
 
@@ -153,7 +153,7 @@ func (daemonStatusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if running, err := a.reportDaemon(repo, "No daemon is running. Start one with `landfall daemon start`."); running || err != nil {
+	if running, err := a.printDaemonState(repo, "No daemon is running. Start one with `landfall daemon start`."); running || err != nil {
 		return err
 	}
 	return errReported

@@ -22,8 +22,8 @@ func onStory(id events.StoryID, data func(*projections.State, *projections.Story
 	}
 }
 
-// choose appends a person's decision. If show is set, it first prints what is decided on.
-func (a *app) choose(ctx context.Context, decision fleet.Decision, show func(events.Event) error) (events.Event, error) {
+// submitDecision appends a person's decision. If show is set, it first prints what is decided on.
+func (a *app) submitDecision(ctx context.Context, decision fleet.Decision, show func(events.Event) error) (events.Event, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
 		return events.Event{}, err
@@ -34,13 +34,13 @@ func (a *app) choose(ctx context.Context, decision fleet.Decision, show func(eve
 	return f.SubmitDecision(ctx, decision, show)
 }
 
-// decide is choose for a command whose result is the decision.
-func (a *app) decide(ctx context.Context, decision fleet.Decision, show func(events.Event) error) error {
-	e, err := a.choose(ctx, decision, show)
+// submitAndPrint is choose for a command whose result is the decision.
+func (a *app) submitAndPrint(ctx context.Context, decision fleet.Decision, show func(events.Event) error) error {
+	e, err := a.submitDecision(ctx, decision, show)
 	if err != nil {
 		return err
 	}
-	return report(a, e, func() {
+	return printResult(a, e, func() {
 		a.out.Line(term.Good, explain.Headline(e))
 		if !a.openFleet.Driven() {
 			a.noteNoDaemon(ctx, e)
@@ -52,15 +52,15 @@ func (a *app) decide(ctx context.Context, decision fleet.Decision, show func(eve
 func (a *app) noteNoDaemon(ctx context.Context, e events.Event) {
 	a.notef("No daemon is running: the next `landfall drive` acts on it.")
 	if policy, err := a.openFleet.Policy(); err == nil && fleet.ConcernsBase(e) {
-		if holder := lanes.OtherDriver(ctx, a.openFleet, &policy, a.openFleet.Ledger.RemoteIsDown()); holder != "" {
-			a.out.Line(term.Warn, "But "+holder+" has the lease on "+policy.Base+", and does not see it. If that still drives, run the command there.")
+		if leaseOwner := lanes.OtherDriver(ctx, a.openFleet, &policy, a.openFleet.Ledger.RemoteIsDown()); leaseOwner != "" {
+			a.out.Line(term.Warn, "But "+leaseOwner+" has the lease on "+policy.Base+", and does not see it. If that still drives, run the command there.")
 		}
 	}
 }
 
-// decideAndStay is choose for a decision that is only the start of its command's work.
-func (a *app) decideAndStay(ctx context.Context, decision fleet.Decision) error {
-	e, err := a.choose(ctx, decision, nil)
+// submitAndNote is choose for a decision that is only the start of its command's work.
+func (a *app) submitAndNote(ctx context.Context, decision fleet.Decision) error {
+	e, err := a.submitDecision(ctx, decision, nil)
 	if err == nil {
 		a.notef("%s", explain.Headline(e))
 	}

@@ -35,15 +35,15 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	probe := proc.NewRunner()
-	unconfined := probe.ProbeConfinement(ctx)
+	sandboxErr := probe.ProbeConfinement(ctx)
 	probe.Close()
-	if err := demo.Create(ctx, dir, unconfined == nil); err != nil {
-		return usage(err, "")
+	if err := demo.Create(ctx, dir, sandboxErr == nil); err != nil {
+		return usageError(err, "")
 	}
 	a.notef("Made %s: tally, a small expense tool, with a board of stories.", dir)
 	a.notef("The agent is a script, not a model. Everything else is real: git, the tests, the log.")
-	if unconfined != nil {
-		a.notef("The script runs unconfined, because %v.", unconfined)
+	if sandboxErr != nil {
+		a.notef("The script runs unconfined, because %v.", sandboxErr)
 	}
 	a.notef("")
 
@@ -59,7 +59,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 	unfinished := slices.ContainsFunc(status.Stories, func(st projections.StoryView) bool {
 		return st.Reason != nil && st.Reason.Code != projections.WaitNotReady
 	})
-	err = report(a, demoResult{dir, unconfined == nil, status}, func() {
+	err = printResult(a, demoResult{dir, sandboxErr == nil, status}, func() {
 		a.out.Linef("")
 		a.out.Table(storyRows(status.Stories, time.Time{}))
 		a.out.Linef("")
@@ -77,7 +77,7 @@ func (c demoCmd) folder(a *app) (dir string, err error) {
 	switch dir = c.Path; {
 	case dir == "":
 		if dir, err = os.MkdirTemp("", "landfall-demo-"); err != nil {
-			return "", usage(err, "name a folder for the demo")
+			return "", usageError(err, "name a folder for the demo")
 		}
 	case !filepath.IsAbs(dir):
 		dir = filepath.Join(a.dir, dir)

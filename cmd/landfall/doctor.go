@@ -27,7 +27,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 	}
 	var result doctorResult
 	counts := map[doctor.Health]int{}
-	err = doctor.Check(ctx, repo, a.clock, a.meanwhile, func(found doctor.Diagnosis) {
+	err = doctor.Check(ctx, repo, a.clock, a.announceSlowStep, func(found doctor.Diagnosis) {
 		result.Checks = append(result.Checks, found)
 		if counts[found.Health]++; !a.json {
 			a.printDiagnosis(found)
@@ -37,7 +37,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		return errors.Wrap(ctx.Err(), "the checks were stopped")
 	}
 	result.OK = err == nil
-	reportErr := report(a, result, func() {
+	reportErr := printResult(a, result, func() {
 		if result.OK {
 			a.out.Line(term.Good, "\nReady to drive.")
 		} else {
@@ -45,7 +45,7 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		}
 	})
 	if errors.Is(err, config.ErrInvalid) {
-		return usage(errors.Newf("nothing can run until %s and its base branch are in order", config.FileName), "")
+		return usageError(errors.Newf("nothing can run until %s and its base branch are in order", config.FileName), "")
 	} else if err != nil {
 		return errReported
 	}

@@ -37,12 +37,12 @@ func (c driveCmd) Run(ctx context.Context, a *app) error {
 func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) error {
 	driving := ctx
 	if c.Until != "" {
-		end, err := future.moment(c.Until, time.Now())
+		end, err := future.parseTime(c.Until, time.Now())
 		if err != nil {
 			return err
 		}
 		var cancel context.CancelFunc
-		driving, cancel = untilClock(ctx, end)
+		driving, cancel = withWallClockDeadline(ctx, end)
 		defer cancel()
 	}
 	// The log is opened even if the time runs out meanwhile, for the summary.
@@ -53,7 +53,7 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 	if err != nil {
 		return err
 	}
-	if err := report(a, status, func() { a.printSummary(status) }); err != nil {
+	if err := printResult(a, status, func() { a.printSummary(status) }); err != nil {
 		return err
 	}
 	if len(status.Attention) > 0 && ctx.Err() == nil {
@@ -82,8 +82,8 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 		errors.CombineErrors(err, a.progress.Flush())
 }
 
-// untilClock ends a context by the wall clock. A plain deadline would come late by as long as the machine slept.
-func untilClock(ctx context.Context, end time.Time) (context.Context, context.CancelFunc) {
+// withWallClockDeadline ends a context by the wall clock. A plain deadline would come late by as long as the machine slept.
+func withWallClockDeadline(ctx context.Context, end time.Time) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
@@ -100,7 +100,7 @@ func untilClock(ctx context.Context, end time.Time) (context.Context, context.Ca
 // printSummary says how a run left the fleet.
 func (a *app) printSummary(status projections.Status) {
 	a.printAttention(status.Attention, a.clock.Now())
-	a.out.Linef("%s", tally(status))
+	a.out.Linef("%s", storyCounts(status))
 	if i := slices.IndexFunc(status.Stories, func(st projections.StoryView) bool {
 		return st.Reason != nil && !st.Reason.Until.IsZero()
 	}); i >= 0 {

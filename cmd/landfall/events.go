@@ -25,14 +25,14 @@ func (c eventsCmd) Run(ctx context.Context, a *app) error {
 	}
 	for _, t := range c.Type {
 		if !slices.Contains(known, t) {
-			return usage(errors.Newf("there is no event type %q", t), fmt.Sprintf("the types are %v", known))
+			return usageError(errors.Newf("there is no event type %q", t), fmt.Sprintf("the types are %v", known))
 		}
 	}
 	show := func(e events.Event) error {
 		if len(c.Type) > 0 && !slices.Contains(c.Type, e.Type()) {
 			return nil
 		}
-		return report(a, e, func() { a.printEvent(e) })
+		return printResult(a, e, func() { a.printEvent(e) })
 	}
 	read := c.readAll
 	if c.Story != "" {
@@ -46,7 +46,7 @@ func (c eventsCmd) Run(ctx context.Context, a *app) error {
 
 // readAll needs no state, so it shows a damaged log as far as that is sound.
 func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) error) error {
-	f, err := a.bareFleet(ctx)
+	f, err := a.fleetWithoutState(ctx)
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ var (
 	errReported = errors.New("failed")
 )
 
-// usage marks an error as the user's to mend, with the way to do so.
-func usage(err error, hint string) error {
+// usageError marks an error as the user's to mend, with the way to do so.
+func usageError(err error, hint string) error {
 	if hint != "" {
 		err = errors.WithHint(err, hint)
 	}

@@ -73,8 +73,8 @@ LEVEL = Warn
 
 // TestOutsideGitea runs the whole flow against a real Gitea, where `gitea start` makes the accounts alice, bot and eve, and alice's repository.
 func TestOutsideGitea(t *testing.T) {
-	var forge hub
-	all := hubCommands(func(*testscript.TestScript) hub { return forge })
+	var forge forgeAPI
+	all := forgeCommands(func(*testscript.TestScript) forgeAPI { return forge })
 	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startGitea(ts) }
 	// merge N STYLE: alice merges a pull request. Gitea refuses while it is checking one, which it may begin at any moment.
 	all["merge"] = func(ts *testscript.TestScript, _ bool, args []string) {
@@ -86,9 +86,9 @@ func TestOutsideGitea(t *testing.T) {
 	runScripts(t, "testdata/gitea", all)
 }
 
-func startGitea(ts *testscript.TestScript) hub {
+func startGitea(ts *testscript.TestScript) forgeAPI {
 	site := siteOf(ts)
-	address, err := fleettest.Reserve(ts.Defer)
+	address, err := fleettest.ReservePort(ts.Defer)
 	ts.Check(err)
 	dir := filepath.Join(site.Dir, "gitea")
 	ts.Check(site.Write("gitea/app.ini", fmt.Sprintf(giteaSettings, dir, address.Port)))
@@ -111,10 +111,10 @@ func startGitea(ts *testscript.TestScript) hub {
 		if login == "alice" {
 			scopes = "all"
 		}
-		said := run("admin", "user", "create", "--username", login, "--email", login+"@example.com", "--random-password",
+		output := run("admin", "user", "create", "--username", login, "--email", login+"@example.com", "--random-password",
 			"--must-change-password=false", "--access-token", "--access-token-scopes", scopes)
-		_, said, _ = strings.Cut(said, "created... ")
-		tokens[login] = strings.Fields(said)[0]
+		_, output, _ = strings.Cut(output, "created... ")
+		tokens[login] = strings.Fields(output)[0]
 	}
 	server := gitea("web")
 	ts.Check(server.Start())
@@ -122,16 +122,16 @@ func startGitea(ts *testscript.TestScript) hub {
 		_ = server.Process.Kill()
 		_ = server.Wait()
 	})
-	api := hub{fmt.Sprintf("http://%s/api/v1", address), func(login string) string { return tokens[login] }}
+	api := forgeAPI{fmt.Sprintf("http://%s/api/v1", address), func(login string) string { return tokens[login] }}
 	eventually(ts, func() error {
 		_, err := api.call("alice", http.MethodPost, "/user/repos", `{"name": "app", "default_branch": "main"}`)
 		return err
 	})
-	ts.Setenv("FORGE", api.api)
+	ts.Setenv("FORGE", api.repoURL)
 	ts.Setenv("ORIGIN", fmt.Sprintf("http://%s/alice/app.git", address))
 	ts.Setenv("GITHUB_TOKEN", tokens["bot"])
 	ts.Check(site.Write("home/.git-credentials", fmt.Sprintf("http://bot:%s@%s\n", tokens["bot"], address)))
-	ts.Check(site.Configure(`poll = "500ms"`, fmt.Sprintf("forge.url = %q", api.api)))
-	api.api += "/repos/alice/app"
+	ts.Check(site.Configure(`poll = "500ms"`, fmt.Sprintf("forge.url = %q", api.repoURL)))
+	api.repoURL += "/repos/alice/app"
 	return api
 }

@@ -23,19 +23,19 @@ import (
 // TestGitHub runs the files in testdata/github, each against a GitHub of its own on loopback.
 func TestGitHub(t *testing.T) { runScripts(t, "testdata/github", gitHubCommands(nil)) }
 
-// A hub is a forge as the people in a script reach it.
-type hub struct {
-	// api is the address of the repository in the API.
-	api   string
-	token func(login string) string
+// A forgeAPI is a forge as the people in a script reach it.
+type forgeAPI struct {
+	// repoURL is the address of the repository in the API.
+	repoURL string
+	token   func(login string) string
 }
 
-func (h hub) call(login, method, path, body string) (string, error) {
-	request, err := http.NewRequest(method, h.api+path, strings.NewReader(body))
+func (api forgeAPI) call(login, method, path, body string) (string, error) {
+	request, err := http.NewRequest(method, api.repoURL+path, strings.NewReader(body))
 	if err != nil {
 		return "", err
 	}
-	request.Header.Set("Authorization", "Bearer "+h.token(login))
+	request.Header.Set("Authorization", "Bearer "+api.token(login))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -48,12 +48,12 @@ func (h hub) call(login, method, path, body string) (string, error) {
 	return string(reply), err
 }
 
-// hubCommands are what people do on any forge:
+// forgeCommands are what people do on any forge:
 //
 //	as LOGIN METHOD PATH [JSON]    make a request, and print the reply
 //	issue LOGIN TITLE [LINE...]    open an issue with a goal, a criterion and those lines
 //	eventually PATH REGEXP         wait until what alice gets there matches, and print it
-func hubCommands(of func(*testscript.TestScript) hub) commands {
+func forgeCommands(of func(*testscript.TestScript) forgeAPI) commands {
 	return commands{
 		"as": func(ts *testscript.TestScript, neg bool, args []string) {
 			reply, err := of(ts).call(args[0], args[1], args[2], os.Expand(strings.Join(args[3:], " "), ts.Getenv))
@@ -84,14 +84,14 @@ func issueBody(lines ...string) string {
 }
 
 func eventually(ts *testscript.TestScript, holds func() error) {
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(50 * time.Millisecond) {
 		err := holds()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
 			log, _ := siteOf(ts).Run("landfall", "events")
-			ts.Fatalf("still not so after %s: %v\n%s", patience, err, log)
+			ts.Fatalf("still not so after %s: %v\n%s", waitTimeout, err, log)
 		}
 	}
 }
@@ -108,10 +108,10 @@ func gitHubCommands(inspect func(*forgetest.Call)) commands {
 		s, _ := servers.Load(ts)
 		return s.(*forgetest.Server)
 	}
-	of := func(ts *testscript.TestScript) hub {
-		return hub{server(ts).URL + "/repos/" + forgetest.Repo, func(login string) string { return login }}
+	of := func(ts *testscript.TestScript) forgeAPI {
+		return forgeAPI{server(ts).URL + "/repos/" + forgetest.Repo, func(login string) string { return login }}
 	}
-	all := hubCommands(of)
+	all := forgeCommands(of)
 	all["github"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		n, _ := strconv.Atoi(args[len(args)-1])
 		switch args[0] {

@@ -11,9 +11,9 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// onAFullDisk moves the repository and the working copies to a small disk of their own, and
+// fullDiskScript moves the repository and the working copies to a small disk of their own, and
 // fills it while a turn runs. That turn's work and the log must both outlast this.
-const onAFullDisk = `
+const fullDiskScript = `
 site=$(dirname "$PWD")
 until_so() { for n in $(seq 600); do if "$@"; then return; fi; sleep 0.1; done; echo "never: $*"; landfall status; exit 1; }
 says() { landfall status | grep -q "$1"; }
@@ -41,15 +41,15 @@ landfall audit --verify
 cat src/S-1.txt
 `
 
-func TestOutsideTheLogOutlastsAFullDisk(t *testing.T) {
+func TestOutsideTheLogSurvivesAFullDisk(t *testing.T) {
 	t.Parallel()
 	site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
 	require.NoError(t, site.Write("worker-S-1.sh", `deliver; hold turn; : >"$OUT/turn.ended"`))
 	require.NoError(t, site.Story("S-1"))
 	require.NoError(t, site.Story("S-2", "depends_on: [S-1]"))
-	require.NoError(t, site.Lay())
+	require.NoError(t, site.Create())
 	require.NoError(t, site.Configure("fleet.min_free_mb = 20"))
-	output, err := site.Run("unshare", "--map-root-user", "--mount", "sh", "-ec", onAFullDisk)
+	output, err := site.Run("unshare", "--map-root-user", "--mount", "sh", "-ec", fullDiskScript)
 	require.NoError(t, err)
 	assert.Contains(t, output, "\nS-1 1\n", "the first attempt is the one that lands")
 	assert.NoFileExists(t, site.Out("worker-S-1-2.prompt"))

@@ -22,7 +22,7 @@ func (gcCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	size := func(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
-	return report(a, freed, func() {
+	return printResult(a, freed, func() {
 		a.out.Line(term.Strong, "Freed "+size(freed.CopyBytes+freed.CacheBytes+freed.StoreBytes+freed.PackedBytes))
 		a.out.Table([][]term.Cell{
 			{{Text: size(freed.CopyBytes)}, {Text: wording.Count(freed.Copies, "working copy")}},

@@ -53,12 +53,12 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	}
 	base, err := repo.CurrentBranch(ctx)
 	if err != nil {
-		return usage(err, "switch to the branch that stories should land on, and run init again")
+		return usageError(err, "switch to the branch that stories should land on, and run init again")
 	}
 	if strings.Contains(c.Command, repo.Root+"/") {
-		return usage(errors.Newf("--command names a file in %s, which agents cannot read", repo.Root), "keep the agent's program outside the checkout")
+		return usageError(errors.Newf("--command names a file in %s, which agents cannot read", repo.Root), "keep the agent's program outside the checkout")
 	}
-	found := config.Detect(unignored{ctx, repo}, exec.LookPath, base)
+	found := config.Detect(unignoredFS{ctx, repo}, exec.LookPath, base)
 	if c.Gate != "" {
 		found.Gate = c.Gate
 	}
@@ -67,7 +67,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	} else if c.Bridge != "" {
 		found.Bridge = c.Bridge
 	}
-	c.heedForge(ctx, a, &found)
+	c.configureForge(ctx, a, &found)
 	text, missing := found.Render(), found.Missing()
 	// What the user gave is checked also where something else is left for them to fill in.
 	whole := found
@@ -77,7 +77,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	}
 	path := filepath.Join(repo.Root, config.FileName)
 	if err := wholefile.Create(path, text); errors.Is(err, os.ErrExist) {
-		return usage(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
+		return usageError(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
 	} else if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	if c.Command != "" {
 		agent = "`" + c.Command + "`"
 	}
-	return report(a, result, func() {
+	return printResult(a, result, func() {
 		a.out.Linef("Wrote %s: stories in %s/ land on %s.", config.FileName, found.Board.Path, found.Base)
 		if found.Forge.Trunk != "" {
 			a.out.Linef("%s is protected, so Landfall follows it, and keeps one pull request to it.", base)
@@ -107,13 +107,13 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// unignored is a checkout without the files that git ignores, since no working copy will have those.
-type unignored struct {
+// unignoredFS is a checkout without the files that git ignores, since no working copy will have those.
+type unignoredFS struct {
 	ctx  context.Context
 	repo *gitexec.Repo
 }
 
-func (u unignored) Open(name string) (fs.File, error) {
+func (u unignoredFS) Open(name string) (fs.File, error) {
 	root := os.DirFS(u.repo.Root)
 	if info, err := fs.Stat(root, name); err == nil && !info.IsDir() && u.ignores(name) {
 		return nil, fs.ErrNotExist
@@ -121,7 +121,7 @@ func (u unignored) Open(name string) (fs.File, error) {
 	return root.Open(name)
 }
 
-func (u unignored) ignores(name string) bool {
+func (u unignoredFS) ignores(name string) bool {
 	if edited, err := u.repo.Uncommitted(u.ctx, name); err != nil || len(edited) > 0 {
 		return false
 	}
@@ -132,9 +132,9 @@ func (u unignored) ignores(name string) bool {
 	return errors.Is(err, gitexec.ErrNotFound)
 }
 
-// heedForge keeps a forge that the user has named, and gives Landfall a branch
+// configureForge keeps a forge that the user has named, and gives Landfall a branch
 // of its own if the forge keeps it from pushing to the one that was found.
-func (c initCmd) heedForge(ctx context.Context, a *app, found *config.Detected) {
+func (c initCmd) configureForge(ctx context.Context, a *app, found *config.Detected) {
 	if c.ForgeURL != "" {
 		found.Remote, found.Forge.URL = config.DefaultRemote, c.ForgeURL
 	}

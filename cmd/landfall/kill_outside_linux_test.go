@@ -29,42 +29,42 @@ var (
 const (
 	// killsPerSite and storiesPerSite keep the fleet at work for as long as the kills last.
 	killsPerSite, storiesPerSite = 16, 20
-	// longestCalm is the longest pause between two kills.
-	longestCalm = 400 * time.Millisecond
+	// maxKillPause is the longest pause between two kills.
+	maxKillPause = 400 * time.Millisecond
 )
 
-// A prey is a kind of process to kill.
-type prey string
+// A victimKind is a kind of process to kill.
+type victimKind string
 
 const (
-	preyDaemon prey = "daemon"
-	preyAgent  prey = "agent"
-	preyGate   prey = "gate"
-	preyGit    prey = "git"
+	victimDaemon victimKind = "daemon"
+	victimAgent  victimKind = "agent"
+	victimGate   victimKind = "gate"
+	victimGit    victimKind = "git"
 )
 
-// A hunt kills processes of one site's fleet.
-type hunt struct {
-	rig
-	dice    *rand.Rand
+// A killRun kills processes of one site's fleet.
+type killRun struct {
+	testSite
+	random  *rand.Rand
 	daemon  *process
 	stories []string
-	orphans []task
+	orphans []osProcess
 	// restarts are the times at which a daemon was killed.
 	restarts []time.Time
 }
 
 // TestOutsideRandomKills sends SIGKILL to the daemon, agents, gates and git children of a fleet at work.
 func TestOutsideRandomKills(t *testing.T) {
-	dice := rand.New(rand.NewPCG(*killSeed, 0))
-	kills, delays := map[prey]int{}, map[string][]time.Duration{}
+	random := rand.New(rand.NewPCG(*killSeed, 0))
+	kills, delays := map[victimKind]int{}, map[string][]time.Duration{}
 	for done := 0; done < *killCount && !t.Failed(); done += killsPerSite {
 		t.Run(fmt.Sprint("from kill ", done), func(t *testing.T) {
-			h := newHunt(t, dice)
+			run := newKillRun(t, random)
 			for range min(killsPerSite, *killCount-done) {
-				kills[h.strike()]++
+				kills[run.killOne()]++
 			}
-			h.measure(h.finish(), delays)
+			run.measureRecovery(run.finish(), delays)
 		})
 	}
 	t.Logf("seed %d, killed: %v", *killSeed, kills)
@@ -74,116 +74,116 @@ func TestOutsideRandomKills(t *testing.T) {
 	}
 }
 
-func newHunt(t *testing.T, dice *rand.Rand) *hunt {
-	h := &hunt{rig: newRig(t), dice: dice}
-	h.countTurns()
-	require.NoError(t, h.Write("worker.sh", "sleep 0.1; implement; sleep 0.1; if [ ${LANDFALL_STORY%[02468]} = $LANDFALL_STORY ]; then commit; fi"))
-	require.NoError(t, h.Write("judge.sh", "sleep 0.1; pass"))
+func newKillRun(t *testing.T, random *rand.Rand) *killRun {
+	run := &killRun{testSite: newTestSite(t), random: random}
+	run.countTurns()
+	require.NoError(t, run.Write("worker.sh", "sleep 0.1; implement; sleep 0.1; if [ ${LANDFALL_STORY%[02468]} = $LANDFALL_STORY ]; then commit; fi"))
+	require.NoError(t, run.Write("judge.sh", "sleep 0.1; pass"))
 	// The gate is one process, since the death of a test inside it would be a red like any other.
-	require.NoError(t, h.Write("gate.sh", `sleep 0.1; for test in tests/*_test.sh; do . "./$test" || exit 1; done`))
-	require.NoError(t, h.Configure(fmt.Sprintf("gate.command = 'exec sh %s/gate.sh'", h.Dir), "resilience.max_consecutive_failures = 100"))
+	require.NoError(t, run.Write("gate.sh", `sleep 0.1; for test in tests/*_test.sh; do . "./$test" || exit 1; done`))
+	require.NoError(t, run.Configure(fmt.Sprintf("gate.command = 'exec sh %s/gate.sh'", run.Dir), "resilience.max_consecutive_failures = 100"))
 	// Four chains of dependencies spread the work over all lanes, and over many landings.
 	for n := range storiesPerSite {
 		var fields []string
 		if n >= 4 {
-			fields = append(fields, "depends_on: ["+h.stories[n-4]+"]")
+			fields = append(fields, "depends_on: ["+run.stories[n-4]+"]")
 		}
-		h.stories = append(h.stories, fmt.Sprint("S-", n+1))
-		require.NoError(t, h.Story(h.stories[n], fields...))
+		run.stories = append(run.stories, fmt.Sprint("S-", n+1))
+		require.NoError(t, run.Story(run.stories[n], fields...))
 	}
-	h.queue()
-	h.start()
-	return h
+	run.queue()
+	run.start()
+	return run
 }
 
 // start returns when the daemon has recovered, which it does only after the last one's agents have died.
-func (h *hunt) start() {
-	h.daemon = h.spawn(h.Command("landfall", "drive", "--loop"))
-	h.soon("the daemon to be ready", func() bool {
-		require.False(h.t, h.daemon.hasEnded(), "the daemon did not start")
+func (r *killRun) start() {
+	r.daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
+	r.awaitQuickly("the daemon to be ready", func() bool {
+		require.False(r.t, r.daemon.hasEnded(), "the daemon did not start")
 		var driver fleet.Driver
-		text, _ := os.ReadFile(h.private("driver.json"))
-		return json.Unmarshal(text, &driver) == nil && driver.PID == h.daemon.cmd.Process.Pid && driver.Ready
+		text, _ := os.ReadFile(r.stateFile("driver.json"))
+		return json.Unmarshal(text, &driver) == nil && driver.PID == r.daemon.cmd.Process.Pid && driver.Ready
 	})
 }
 
-// strike kills one process. If none of the kind that the dice choose turns up, the daemon goes instead.
-func (h *hunt) strike() prey {
-	time.Sleep(time.Duration(h.dice.Int64N(int64(longestCalm))))
-	require.False(h.t, h.daemon.hasEnded(), "the daemon ended by itself")
-	kind, pick := []prey{preyDaemon, preyAgent, preyGate, preyGit, preyGit}[h.dice.IntN(5)], h.dice.Int()
-	for deadline := time.Now().Add(longestCalm); kind != preyDaemon && time.Now().Before(deadline); {
+// killOne kills one process. If none of the kind that the dice choose turns up, the daemon goes instead.
+func (r *killRun) killOne() victimKind {
+	time.Sleep(time.Duration(r.random.Int64N(int64(maxKillPause))))
+	require.False(r.t, r.daemon.hasEnded(), "the daemon ended by itself")
+	kind, pick := []victimKind{victimDaemon, victimAgent, victimGate, victimGit, victimGit}[r.random.IntN(5)], r.random.Int()
+	for deadline := time.Now().Add(maxKillPause); kind != victimDaemon && time.Now().Before(deadline); {
 		// Git's servers are always there, so they are taken only when no git that runs once has shown itself.
-		found := h.find(kind, time.Until(deadline) < longestCalm/2)
-		if len(found) > 0 && h.kill(kind, found[pick%len(found)]) {
+		found := r.find(kind, time.Until(deadline) < maxKillPause/2)
+		if len(found) > 0 && r.kill(kind, found[pick%len(found)]) {
 			return kind
 		}
 	}
-	orphans, thaw := h.daemon.crash()
-	h.orphans, h.restarts = append(h.orphans, orphans...), append(h.restarts, time.Now())
-	h.start()
+	orphans, thaw := r.daemon.crash()
+	r.orphans, r.restarts = append(r.orphans, orphans...), append(r.restarts, time.Now())
+	r.start()
 	thaw()
-	return preyDaemon
+	return victimDaemon
 }
 
-func (h *hunt) find(kind prey, servers bool) []task {
-	family := h.daemon.descendants()
-	supervised := func(t task) bool {
-		return slices.ContainsFunc(family, func(s task) bool { return s.pid == t.parent && s.name == "lf-supervisor" })
+func (r *killRun) find(kind victimKind, servers bool) []osProcess {
+	family := r.daemon.descendants()
+	supervised := func(p osProcess) bool {
+		return slices.ContainsFunc(family, func(s osProcess) bool { return s.pid == p.parent && s.name == "lf-supervisor" })
 	}
-	return slices.DeleteFunc(slices.Clone(family), func(t task) bool {
-		if kind != preyGit {
-			return !supervised(t) || !strings.Contains(t.command(), string(kind)+".sh")
+	return slices.DeleteFunc(slices.Clone(family), func(p osProcess) bool {
+		if kind != victimGit {
+			return !supervised(p) || !strings.Contains(p.command(), string(kind)+".sh")
 		}
-		isServer := slices.ContainsFunc([]string{"--batch", "--no-filters", "update-ref -z"}, func(sign string) bool { return strings.Contains(t.command(), sign) })
-		return t.name != "git" || t.parent != h.daemon.cmd.Process.Pid || isServer && !servers
+		isServer := slices.ContainsFunc([]string{"--batch", "--no-filters", "update-ref -z"}, func(sign string) bool { return strings.Contains(p.command(), sign) })
+		return p.name != "git" || p.parent != r.daemon.cmd.Process.Pid || isServer && !servers
 	})
 }
 
-func (h *hunt) kill(kind prey, victim task) bool {
-	if kind == preyAgent {
-		defer h.freeze()()
+func (r *killRun) kill(kind victimKind, victim osProcess) bool {
+	if kind == victimAgent {
+		defer r.holdAgentExits()()
 	}
 	return victim.kill()
 }
 
 // finish lets the fleet land what is left, checks it, and returns the log.
-func (h *hunt) finish() []events.Event {
-	h.await("every story to land", func() bool {
-		require.False(h.t, h.daemon.hasEnded(), "the daemon ended by itself")
-		return strings.Count(h.must("landfall", "events", "--json", "--type", "applied"), "\n") >= len(h.stories)
+func (r *killRun) finish() []events.Event {
+	r.await("every story to land", func() bool {
+		require.False(r.t, r.daemon.hasEnded(), "the daemon ended by itself")
+		return strings.Count(r.mustRun("landfall", "events", "--json", "--type", "applied"), "\n") >= len(r.stories)
 	})
-	h.orphans = append(h.orphans, h.daemon.descendants()...)
-	h.daemon.stop()
-	h.awaitEnd(h.orphans)
-	h.leavesNothing()
-	h.landsOnce(h.stories...)
-	assert.Equal(h.t, "## main\n", h.must("git", "status", "--short", "--branch"))
+	r.orphans = append(r.orphans, r.daemon.descendants()...)
+	r.daemon.stop()
+	r.awaitEnd(r.orphans)
+	r.checkNothingLeft()
+	r.checkLandedOnce(r.stories...)
+	assert.Equal(r.t, "## main\n", r.mustRun("git", "status", "--short", "--branch"))
 
 	var turns []string
-	for _, id := range h.stories {
+	for _, id := range r.stories {
 		turns = append(turns, "worker "+id+" 1", "judge "+id+" 1")
 	}
-	assert.ElementsMatch(h.t, turns, h.outLines("finished"), "each story costs one finished turn of each role")
-	history := h.history()
-	assert.Empty(h.t, slices.Concat(only[events.Refusal](history), only[events.Contest](history), only[events.Flake](history), only[events.Escalate](history)))
-	if h.t.Failed() {
-		h.t.Log(h.must("landfall", "events"))
+	assert.ElementsMatch(r.t, turns, r.outLines("finished"), "each story costs one finished turn of each role")
+	history := r.readLog()
+	assert.Empty(r.t, slices.Concat(eventsOfType[events.Refusal](history), eventsOfType[events.Contest](history), eventsOfType[events.Flake](history), eventsOfType[events.Escalate](history)))
+	if r.t.Failed() {
+		r.t.Log(r.mustRun("landfall", "events"))
 	}
 	return history
 }
 
-// measure adds how long it was from each death to the next start: of any job after the daemon's, and of the same job after a child's.
-func (h *hunt) measure(history []events.Event, delays map[string][]time.Duration) {
-	starts := only[events.Started](history)
+// measureRecovery adds how long it was from each death to the next start: of any job after the daemon's, and of the same job after a child's.
+func (r *killRun) measureRecovery(history []events.Event, delays map[string][]time.Duration) {
+	starts := eventsOfType[events.Started](history)
 	resumed := func(what string, since, until time.Time, wanted func(events.Event) bool) {
 		i := slices.IndexFunc(starts, func(e events.Event) bool { return e.Time.After(since) && e.Time.Before(until) && wanted(e) })
 		if i >= 0 {
 			delays[what] = append(delays[what], starts[i].Time.Sub(since).Round(time.Millisecond))
 		}
 	}
-	for i, killed := range h.restarts {
-		resumed("the daemon's death", killed, append(h.restarts, time.Now())[i+1], func(events.Event) bool { return true })
+	for i, killed := range r.restarts {
+		resumed("the daemon's death", killed, append(r.restarts, time.Now())[i+1], func(events.Event) bool { return true })
 	}
 	met := map[string]bool{}
 	for _, e := range history {

@@ -35,7 +35,7 @@ type logsResult struct {
 
 func (c logsCmd) Run(ctx context.Context, a *app) error {
 	if c.Base == (c.Story != "") {
-		return usage(errors.New("name either a story or --base"), "list the stories with `landfall status`")
+		return usageError(errors.New("name either a story or --base"), "list the stories with `landfall status`")
 	}
 	f, err := a.fleet(ctx)
 	if err != nil {
@@ -44,8 +44,8 @@ func (c logsCmd) Run(ctx context.Context, a *app) error {
 	if c.Base {
 		return c.showBase(ctx, a, f)
 	}
-	tail := &logTail{logsCmd: c, app: a, fleet: f, shown: map[events.JobID]bool{}}
-	err = f.FollowStory(ctx, c.Story, c.Follow, func(news []events.Event) (bool, error) { return tail.show(ctx, news) })
+	tail := &logTail{logsCmd: c, app: a, fleet: f, shownLive: map[events.JobID]bool{}}
+	err = f.FollowStory(ctx, c.Story, c.Follow, func(newEvents []events.Event) (bool, error) { return tail.show(ctx, newEvents) })
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (a *app) printOutput(ctx context.Context, f *fleet.Fleet, output explain.Ou
 	if err != nil {
 		return err
 	}
-	return report(a, logsResult{output, string(text)}, func() {
+	return printResult(a, logsResult{output, string(text)}, func() {
 		a.out.Line(term.Strong, fmt.Sprintf("== %s (event %d)", output.Title, output.Seq))
 		a.out.Indented(0, term.Normal, string(text))
 	})
@@ -86,15 +86,15 @@ type logTail struct {
 	*app
 	fleet   *fleet.Fleet
 	history []events.Event
-	// done counts the outputs that have been dealt with. shown holds the jobs whose transcripts were shown live.
-	done    int
-	shown   map[events.JobID]bool
-	printed bool
+	// outputsSeen counts the outputs that have been dealt with. shown holds the jobs whose transcripts were shown live.
+	outputsSeen int
+	shownLive   map[events.JobID]bool
+	printed     bool
 }
 
 // show prints what is new, and reports whether the story may have more to show.
-func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err error) {
-	t.history = append(t.history, news...)
+func (t *logTail) show(ctx context.Context, newEvents []events.Event) (more bool, err error) {
+	t.history = append(t.history, newEvents...)
 	var view projections.StoryView
 	var running *projections.Job
 	var unread bool
@@ -105,9 +105,9 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 		unread = len(st.Events) > len(t.history)
 	})
 	outputs := explain.Outputs(view.ID, t.history)
-	for _, output := range outputs[t.done:] {
+	for _, output := range outputs[t.outputsSeen:] {
 		if t.Attempt != 0 && output.Attempt != t.Attempt || output.Kind == explain.OutputPrompt && !t.Prompts ||
-			output.Kind == explain.OutputTranscript && t.shown[output.Job] {
+			output.Kind == explain.OutputTranscript && t.shownLive[output.Job] {
 			continue
 		}
 		t.printed = true
@@ -115,9 +115,9 @@ func (t *logTail) show(ctx context.Context, news []events.Event) (more bool, err
 			return false, err
 		}
 	}
-	t.done = len(outputs)
-	if running != nil && !t.json && !t.shown[running.ID] && (t.Attempt == 0 || t.Attempt == view.Attempts) {
-		t.shown[running.ID] = t.showLive(ctx, running.ID)
+	t.outputsSeen = len(outputs)
+	if running != nil && !t.json && !t.shownLive[running.ID] && (t.Attempt == 0 || t.Attempt == view.Attempts) {
+		t.shownLive[running.ID] = t.showLive(ctx, running.ID)
 	}
 	moving := slices.Contains([]projections.StoryState{projections.Active, projections.Held}, view.State)
 	return moving || unread, t.out.Flush()

@@ -11,10 +11,10 @@ import (
 
 func TestFollowingLogsGoesOnUntilTheLastEventIsRead(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.queue("S-1")
-	r.must("landfall", "drive")
-	a := &app{dir: r.Repo(), out: printerTo(io.Discard)}
+	site := newTestSite(t)
+	site.queue("S-1")
+	site.mustRun("landfall", "drive")
+	a := &app{dir: site.Repo(), out: printerTo(io.Discard)}
 	defer a.close()
 	f, err := a.fleet(t.Context())
 	require.NoError(t, err)

@@ -69,7 +69,7 @@ func main() {
 }
 
 func run(args []string) int {
-	ctx := untilSignalled()
+	ctx := signalContext()
 	var flags cli
 	parser := kong.Must(&flags, kong.Name("landfall"), kong.Vars{"version": "landfall " + buildVersion(), "programs": agentPrograms()},
 		kong.Description("Run coding agents on stories in parallel, and merge only the work that passes tests and review."),
@@ -80,7 +80,7 @@ func run(args []string) int {
 	a := &app{clock: newClock(), out: term.New(os.Stdout), progress: term.New(os.Stderr)}
 	command, err := parser.Parse(args)
 	if err != nil {
-		return a.exit(usage(err, "see `landfall --help`, or add --help to the command"))
+		return a.exit(usageError(err, "see `landfall --help`, or add --help to the command"))
 	}
 	a.dir, a.json = flags.Dir, flags.JSON
 	err = command.Run(a)
@@ -88,8 +88,8 @@ func run(args []string) int {
 	return a.exit(errors.CombineErrors(err, a.out.Flush()))
 }
 
-// untilSignalled returns a context that the first signal ends, for a clean stop. A second one ends the process at once, which is safe too.
-func untilSignalled() context.Context {
+// signalContext returns a context that the first signal ends, for a clean stop. A second one ends the process at once, which is safe too.
+func signalContext() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signalled, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(signalled, func() {

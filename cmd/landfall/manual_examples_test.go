@@ -115,11 +115,11 @@ func (s *readerShell) follow(examples []example) {
 
 // run returns all that the commands print. Each must succeed, except that the last may end by asking for a person.
 func (s *readerShell) run(commands string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	lastDir := filepath.Join(s.site.Dir, "last-dir")
 	cmd := exec.CommandContext(ctx, "sh", "-ec", `trap 'pwd >"$0"' EXIT; `+commands, lastDir)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, s.site.Env(), patience
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, s.site.Env(), waitTimeout
 	printed, err := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != exitWaiting {
 		require.NoError(s.t, err, "%s\n%s", commands, printed)

@@ -205,7 +205,7 @@ func checkCommandLine(root *kong.Node, words []string) error {
 	for _, word := range words {
 		node := line.node
 		switch {
-		case line.open != nil:
+		case line.pendingFlag != nil:
 		case strings.HasPrefix(word, "-"):
 			if !slices.ContainsFunc(line.flags(), func(flag *kong.Flag) bool { return spells(word, flag) }) {
 				return errors.Newf("%s has no flag %s", node.FullPath(), word)
@@ -214,7 +214,7 @@ func checkCommandLine(root *kong.Node, words []string) error {
 		case line.arguments >= len(node.Positional) && !slices.ContainsFunc(node.Positional, (*kong.Value).IsSlice):
 			return errors.Newf("%s does not take %s", node.FullPath(), word)
 		}
-		line.take(word)
+		line.addWord(word)
 	}
 	return nil
 }

@@ -20,41 +20,41 @@ import (
 )
 
 const (
-	hookSecret = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
-	hookPath   = "/hooks/private-path"
+	webhookSecret = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
+	webhookPath   = "/hooks/private-path"
 )
 
-// A hookRig is a site whose webhook is a loopback server. The test answers each request in turn.
-type hookRig struct {
-	rig
+// A webhookSite is a site whose webhook is a loopback server. The test answers each request in turn.
+type webhookSite struct {
+	testSite
 	address  string
 	server   *httptest.Server
-	requests chan hookRequest
+	requests chan webhookRequest
 }
 
-type hookRequest struct {
+type webhookRequest struct {
 	events.Event
 	at     time.Time
 	answer chan int
 }
 
-func newHookRig(t *testing.T) *hookRig {
+func newWebhookSite(t *testing.T) *webhookSite {
 	t.Parallel()
-	r := &hookRig{rig: newRig(t), address: freeAddress(t), requests: make(chan hookRequest, 64)}
-	require.NoError(t, r.Configure(fmt.Sprintf("notifications = {webhook = 'http://%s', webhook_secret = %q}", r.address+hookPath, hookSecret)))
-	r.listen()
-	return r
+	site := &webhookSite{testSite: newTestSite(t), address: freeAddress(t), requests: make(chan webhookRequest, 64)}
+	require.NoError(t, site.Configure(fmt.Sprintf("notifications = {webhook = 'http://%s', webhook_secret = %q}", site.address+webhookPath, webhookSecret)))
+	site.listen()
+	return site
 }
 
-func (r *hookRig) listen() {
-	t := r.t
+func (s *webhookSite) listen() {
+	t := s.t
 	// A process that another test is starting holds a copy of the last listener until it execs.
 	var listener net.Listener
-	r.await("the webhook's port", func() bool {
-		listener, _ = net.Listen("tcp", r.address)
+	s.await("the webhook's port", func() bool {
+		listener, _ = net.Listen("tcp", s.address)
 		return listener != nil
 	})
-	verifier, err := webhooks.NewWebhook(hookSecret)
+	verifier, err := webhooks.NewWebhook(webhookSecret)
 	require.NoError(t, err)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
@@ -63,7 +63,7 @@ func (r *hookRig) listen() {
 		assert.NoError(t, verifier.Verify(body, request.Header))
 		assert.Equal(t, e.ID, request.Header.Get(webhooks.HeaderWebhookID))
 		answer := make(chan int, 1)
-		r.requests <- hookRequest{e, time.Now(), answer}
+		s.requests <- webhookRequest{e, time.Now(), answer}
 		select {
 		case code := <-answer:
 			if code == http.StatusTooManyRequests {
@@ -73,99 +73,99 @@ func (r *hookRig) listen() {
 		case <-request.Context().Done():
 		}
 	})
-	r.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
-	r.server.Start()
-	t.Cleanup(r.server.Close)
+	s.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	s.server.Start()
+	t.Cleanup(s.server.Close)
 }
 
 // kill ends a daemon, and returns the further tries that a slow machine has given it time for.
-func (r *hookRig) kill(daemon *process, stage events.Stage) (tries []hookRequest) {
+func (s *webhookSite) kill(daemon *process, stage events.Stage) (tries []webhookRequest) {
 	daemon.kill()
-	r.server.Close() // This waits for any request that is still being read.
-	for len(r.requests) > 0 {
-		tries = append(tries, r.next(stage, 0))
+	s.server.Close() // This waits for any request that is still being read.
+	for len(s.requests) > 0 {
+		tries = append(tries, s.next(stage, 0))
 	}
-	r.listen()
+	s.listen()
 	return tries
 }
 
-func (r *hookRig) drive(args ...string) *process {
-	return r.spawn(r.Command("landfall", append([]string{"drive"}, args...)...))
+func (s *webhookSite) drive(args ...string) *process {
+	return s.spawn(s.Command("landfall", append([]string{"drive"}, args...)...))
 }
 
 // next waits for a request, which must be the escalation of a paused stage, and answers it unless code is zero.
-func (r *hookRig) next(stage events.Stage, code int) hookRequest {
-	r.t.Helper()
+func (s *webhookSite) next(stage events.Stage, code int) webhookRequest {
+	s.t.Helper()
 	select {
-	case request := <-r.requests:
-		require.Equal(r.t, stage, request.Data.(events.Escalate).Stage)
+	case request := <-s.requests:
+		require.Equal(s.t, stage, request.Data.(events.Escalate).Stage)
 		if code != 0 {
 			request.answer <- code
 		}
 		return request
-	case <-time.After(patience):
-		require.FailNow(r.t, "no request came", r.landfall("events"))
-		return hookRequest{}
+	case <-time.After(waitTimeout):
+		require.FailNow(s.t, "no request came", s.landfall("events"))
+		return webhookRequest{}
 	}
 }
 
-func (r *hookRig) awaitEvent(eventType string) {
-	r.await(eventType, func() bool { return r.landfall("events", "--json", "--type", eventType) != "" })
+func (s *webhookSite) awaitEvent(eventType string) {
+	s.await(eventType, func() bool { return s.landfall("events", "--json", "--type", eventType) != "" })
 }
 
-func (r *hookRig) end() {
-	assert.Empty(r.t, r.requests)
-	log := r.landfall("events", "--json")
-	for _, secret := range []string{hookSecret, hookPath, "127.0.0.1"} {
-		assert.NotContains(r.t, log, secret)
+func (s *webhookSite) checkEnd() {
+	assert.Empty(s.t, s.requests)
+	log := s.landfall("events", "--json")
+	for _, secret := range []string{webhookSecret, webhookPath, "127.0.0.1"} {
+		assert.NotContains(s.t, log, secret)
 	}
-	assert.NotContains(r.t, r.landfall("status", "--json"), "channel-failing")
-	assert.NoError(r.t, r.Check())
+	assert.NotContains(s.t, s.landfall("status", "--json"), "channel-failing")
+	assert.NoError(s.t, s.Check())
 }
 
-func TestASlowWebhookHoldsNothingAndIsSentAgainAfterAKill(t *testing.T) {
-	r := newHookRig(t)
-	r.landfall("pause", "--stage", "plan")
-	daemon := r.drive("--loop")
-	first := r.next(events.StagePlan, 0)
-	r.queue("S-1")
-	r.awaitEvent("applied")
-	r.kill(daemon, events.StagePlan)
+func TestASlowWebhookDelaysNoLandingAndIsSentAgainAfterAKill(t *testing.T) {
+	site := newWebhookSite(t)
+	site.landfall("pause", "--stage", "plan")
+	daemon := site.drive("--loop")
+	first := site.next(events.StagePlan, 0)
+	site.queue("S-1")
+	site.awaitEvent("applied")
+	site.kill(daemon, events.StagePlan)
 
-	drive := r.drive()
-	assert.Equal(t, first.ID, r.next(events.StagePlan, http.StatusOK).ID)
+	drive := site.drive()
+	assert.Equal(t, first.ID, site.next(events.StagePlan, http.StatusOK).ID)
 	<-drive.ended
-	<-r.drive().ended
-	r.end()
+	<-site.drive().ended
+	site.checkEnd()
 }
 
-func TestARetryAfterOutlastsARestart(t *testing.T) {
-	r := newHookRig(t)
-	r.landfall("pause", "--stage", "plan")
-	daemon := r.drive("--loop")
-	first := r.next(events.StagePlan, http.StatusTooManyRequests)
-	r.awaitEvent("channel_failed")
-	assert.Contains(t, r.landfall("status"), "429")
-	tries := r.kill(daemon, events.StagePlan)
+func TestRetryAfterIsHonouredAcrossARestart(t *testing.T) {
+	site := newWebhookSite(t)
+	site.landfall("pause", "--stage", "plan")
+	daemon := site.drive("--loop")
+	first := site.next(events.StagePlan, http.StatusTooManyRequests)
+	site.awaitEvent("channel_failed")
+	assert.Contains(t, site.landfall("status"), "429")
+	tries := site.kill(daemon, events.StagePlan)
 
-	drive := r.drive()
-	tries = append(tries, r.next(events.StagePlan, http.StatusOK))
+	drive := site.drive()
+	tries = append(tries, site.next(events.StagePlan, http.StatusOK))
 	assert.GreaterOrEqual(t, tries[0].at.Sub(first.at), 3*time.Second)
 	<-drive.ended
-	r.end()
+	site.checkEnd()
 }
 
 func TestARefusedEventDoesNotBlockTheNextEscalation(t *testing.T) {
-	r := newHookRig(t)
-	r.landfall("pause", "--stage", "plan")
-	r.landfall("pause", "--stage", "release")
-	drive := r.drive()
+	site := newWebhookSite(t)
+	site.landfall("pause", "--stage", "plan")
+	site.landfall("pause", "--stage", "release")
+	drive := site.drive()
 	go func() {
 		<-drive.ended
-		close(r.requests)
+		close(site.requests)
 	}()
 	taken := 0
-	for request := range r.requests {
+	for request := range site.requests {
 		if request.Data.(events.Escalate).Stage == events.StagePlan {
 			request.answer <- http.StatusUnprocessableEntity
 		} else {
@@ -174,37 +174,37 @@ func TestARefusedEventDoesNotBlockTheNextEscalation(t *testing.T) {
 		}
 	}
 	assert.Equal(t, 1, taken)
-	assert.Contains(t, r.landfall("events", "--type", "channel_skipped"), "422")
-	r.end()
+	assert.Contains(t, site.landfall("events", "--type", "channel_skipped"), "422")
+	site.checkEnd()
 }
 
-func TestWhatADeadWebhookIsOwedOutlastsItsConsumer(t *testing.T) {
-	r := newHookRig(t)
-	r.server.Close()
-	r.landfall("pause", "--stage", "plan")
-	<-r.drive().ended
-	assert.Contains(t, r.landfall("status"), "connection refused")
+func TestPendingNotificationsSurviveTheLossOfTheirConsumer(t *testing.T) {
+	site := newWebhookSite(t)
+	site.server.Close()
+	site.landfall("pause", "--stage", "plan")
+	<-site.drive().ended
+	assert.Contains(t, site.landfall("status"), "connection refused")
 
-	r.listen()
-	r.deleteConsumer()
-	daemon := r.drive("--loop")
-	r.next(events.StagePlan, http.StatusOK)
-	r.awaitEvent("channel_recovered")
+	site.listen()
+	site.deleteConsumer()
+	daemon := site.drive("--loop")
+	site.next(events.StagePlan, http.StatusOK)
+	site.awaitEvent("channel_recovered")
 
 	// Under a running daemon, that causes not even a repeat.
-	r.deleteConsumer()
-	r.landfall("pause", "--stage", "release")
-	r.next(events.StageRelease, http.StatusOK)
+	site.deleteConsumer()
+	site.landfall("pause", "--stage", "release")
+	site.next(events.StageRelease, http.StatusOK)
 	daemon.stop()
-	assert.Equal(t, 1, strings.Count(r.landfall("events", "--json", "--type", "channel_failed"), "\n"))
-	r.end()
+	assert.Equal(t, 1, strings.Count(site.landfall("events", "--json", "--type", "channel_failed"), "\n"))
+	site.checkEnd()
 }
 
-func (r *hookRig) deleteConsumer() {
-	conn, err := broker.Connect(r.t.Context(), broker.Options{Dir: r.private("")})
-	require.NoError(r.t, err)
+func (s *webhookSite) deleteConsumer() {
+	conn, err := broker.Connect(s.t.Context(), broker.Options{Dir: s.stateFile("")})
+	require.NoError(s.t, err)
 	defer conn.Close()
 	js, err := jetstream.New(conn.NATS())
-	require.NoError(r.t, err)
-	require.NoError(r.t, js.DeleteConsumer(r.t.Context(), "landfall-events-repo", "notify-webhook"))
+	require.NoError(s.t, err)
+	require.NoError(s.t, js.DeleteConsumer(s.t.Context(), "landfall-events-repo", "notify-webhook"))
 }

@@ -25,36 +25,36 @@ type planCmd struct {
 // A planDecision makes a decision about one plan.
 type planDecision func(projections.PlanView) events.Data
 
-// afterwards says whether a command stays for the turns that its decision calls for.
-type afterwards struct {
+// waitFlag says whether a command stays for the turns that its decision calls for.
+type waitFlag struct {
 	Wait *bool `negatable:"" help:"Wait until the plan needs you again, running its agents if no daemon does. Default: wait on a terminal."`
 }
 
-// decide appends a decision about a plan, and stays for what follows if that is wanted.
-func (w afterwards) decide(ctx context.Context, a *app, id events.PlanID, choose planDecision) error {
-	return w.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
+// submitForPlan appends a decision about a plan, and stays for what follows if that is wanted.
+func (w waitFlag) submitForPlan(ctx context.Context, a *app, id events.PlanID, decision planDecision) error {
+	return w.submit(ctx, a, &id, func(s *projections.State) (events.Event, error) {
 		plan, err := s.FindPlan(id, a.clock.Now())
 		if err != nil {
 			return events.Event{}, err
 		}
 		id = plan.ID
-		return events.New(choose(plan)), nil
+		return events.New(decision(plan)), nil
 	})
 }
 
-// follow is decide for a decision that sets id.
-func (w afterwards) follow(ctx context.Context, a *app, id *events.PlanID, choose fleet.Decision) error {
+// submit is decide for a decision that sets id.
+func (w waitFlag) submit(ctx context.Context, a *app, id *events.PlanID, decision fleet.Decision) error {
 	if w.Wait == nil && !a.interactive() || w.Wait != nil && !*w.Wait {
-		return a.decide(ctx, choose, nil)
+		return a.submitAndPrint(ctx, decision, nil)
 	}
-	if err := a.decideAndStay(ctx, choose); err != nil {
+	if err := a.submitAndNote(ctx, decision); err != nil {
 		return err
 	}
 	return a.interview(ctx, *id)
 }
 
-// planFile returns a plan with its documents.
-func (a *app) planFile(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
+// planDetail returns a plan with its documents.
+func (a *app) planDetail(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
 		return explain.PlanDetail{}, err
@@ -67,13 +67,13 @@ func (a *app) planFile(ctx context.Context, id events.PlanID) (explain.PlanDetai
 }
 
 type planStartCmd struct {
-	Objective string     `arg:"" help:"What you want to achieve, in a sentence or at length."`
-	Then      afterwards `embed:""`
+	Objective string   `arg:"" help:"What you want to achieve, in a sentence or at length."`
+	Wait      waitFlag `embed:""`
 }
 
 func (c planStartCmd) Run(ctx context.Context, a *app) error {
 	var id events.PlanID
-	return c.Then.follow(ctx, a, &id, func(s *projections.State) (events.Event, error) {
+	return c.Wait.submit(ctx, a, &id, func(s *projections.State) (events.Event, error) {
 		id = s.Planning.NextID()
 		return events.New(events.PlanStarted{Plan: id, Objective: c.Objective}), nil
 	})
@@ -83,14 +83,14 @@ type planAnswerCmd struct {
 	Plan    events.PlanID `arg:"" help:"The plan."`
 	Answers []string      `arg:"" optional:"" name:"answer" sep:"none" help:"One for each question, or one for them all. With none, you are asked at the prompt."`
 	Asked   events.Seq    `placeholder:"SEQ" help:"Refuse unless the open questions are those of this event, which status names."`
-	Then    afterwards    `embed:""`
+	Wait    waitFlag      `embed:""`
 }
 
 func (c planAnswerCmd) Run(ctx context.Context, a *app) error {
 	if len(c.Answers) == 0 && a.interactive() {
 		return a.interview(ctx, c.Plan)
 	}
-	return c.Then.decide(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
+	return c.Wait.submitForPlan(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
 		if c.Asked == 0 {
 			c.Asked = plan.Asked
 		}
@@ -122,27 +122,27 @@ func (t planTarget) approval(document events.Document) planDecision {
 
 type planApproveCmd struct {
 	Target planTarget `embed:""`
-	Then   afterwards `embed:""`
+	Wait   waitFlag   `embed:""`
 }
 
 func (c planApproveCmd) Run(ctx context.Context, a *app) error {
-	return c.Then.decide(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentPRD))
+	return c.Wait.submitForPlan(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentPRD))
 }
 
 type planApproveDesignCmd planApproveCmd
 
 func (c planApproveDesignCmd) Run(ctx context.Context, a *app) error {
-	return c.Then.decide(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentDesign))
+	return c.Wait.submitForPlan(ctx, a, c.Target.Plan, c.Target.approval(events.DocumentDesign))
 }
 
 type planRejectCmd struct {
 	Target planTarget `embed:""`
 	Reason string     `required:"" help:"What the planner must change."`
-	Then   afterwards `embed:""`
+	Wait   waitFlag   `embed:""`
 }
 
 func (c planRejectCmd) Run(ctx context.Context, a *app) error {
-	return c.Then.decide(ctx, a, c.Target.Plan, func(plan projections.PlanView) events.Data {
+	return c.Wait.submitForPlan(ctx, a, c.Target.Plan, func(plan projections.PlanView) events.Data {
 		target := projections.ExpandTarget(c.Target.Digest, plan.Version(plan.At).Digest)
 		return events.Rejection{Gate: plan.At.Gate(), Subject: string(plan.ID), Target: target, Reason: c.Reason}
 	})
@@ -153,7 +153,7 @@ type planCancelCmd struct {
 }
 
 func (c planCancelCmd) Run(ctx context.Context, a *app) error {
-	return afterwards{Wait: new(false)}.decide(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
+	return waitFlag{Wait: new(false)}.submitForPlan(ctx, a, c.Plan, func(plan projections.PlanView) events.Data {
 		return events.PlanCancelled{Plan: plan.ID}
 	})
 }

@@ -31,22 +31,22 @@ type decomposeResult struct {
 }
 
 func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
-	plan, err := a.planFile(ctx, c.Target.Plan)
+	plan, err := a.planDetail(ctx, c.Target.Plan)
 	if err == nil && plan.At == events.DocumentStories {
-		plan, err = a.attendPlan(ctx, plan.ID)
+		plan, err = a.awaitPlan(ctx, plan.ID)
 	}
 	if err == nil {
-		err = hasStories(plan)
+		err = checkHasStories(plan)
 	}
 	if err != nil {
 		return err
 	}
-	unseen := c.Create && c.Target.Digest == "" && !authoring.Previewed(a.openFleet, plan.PlanView)
-	if c.Create && !unseen {
+	notPreviewed := c.Create && c.Target.Digest == "" && !authoring.Previewed(a.openFleet, plan.PlanView)
+	if c.Create && !notPreviewed {
 		if err := authoring.CreateStories(ctx, a.openFleet, plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
 			return err
 		}
-		if plan, err = a.planFile(ctx, plan.ID); err != nil {
+		if plan, err = a.planDetail(ctx, plan.ID); err != nil {
 			return err
 		}
 	}
@@ -54,14 +54,14 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	if result.Stories, err = authoring.PreviewStories(ctx, a.openFleet, plan); err != nil {
 		return err
 	}
-	if err := report(a, result, func() { a.printBreakdown(result, plan.Reason) }); err != nil || !unseen {
+	if err := printResult(a, result, func() { a.printBreakdown(result, plan.Reason) }); err != nil || !notPreviewed {
 		return err
 	}
 	return errors.WithHintf(errors.Newf("nothing was created: these stories of %s had not been previewed", plan.ID),
 		"read them, and then run `%s`", plan.Reason.Command)
 }
 
-func hasStories(plan explain.PlanDetail) error {
+func checkHasStories(plan explain.PlanDetail) error {
 	if plan.Phase == projections.PlanCreated && len(plan.Planned) == 0 {
 		return errors.WithHintf(errors.Newf("%s has already created %s, within a gap in the log", plan.ID, wording.List(plan.Stories)),
 			"read them with `landfall story show %s`", wording.ShellQuote(plan.Stories[0]))

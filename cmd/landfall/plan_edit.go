@@ -21,11 +21,11 @@ type planEditCmd struct {
 	Target   planTarget      `embed:""`
 	Document events.Document `enum:",prd,design" default:"" placeholder:"prd|design" help:"The document to edit. Default: the design if there is one, else the PRD."`
 	File     string          `placeholder:"FILE" help:"Take the new text from FILE, or from stdin for -, and open no editor."`
-	Then     afterwards      `embed:""`
+	Wait     waitFlag        `embed:""`
 }
 
 func (c planEditCmd) Run(ctx context.Context, a *app) error {
-	plan, err := a.planFile(ctx, c.Target.Plan)
+	plan, err := a.planDetail(ctx, c.Target.Plan)
 	if err != nil {
 		return err
 	}
@@ -68,15 +68,15 @@ func (c planEditCmd) replace(ctx context.Context, a *app, plan explain.PlanDetai
 	if path != "-" {
 		var err error
 		if file, err = os.Open(a.path(path)); err != nil {
-			return usage(err, "")
+			return usageError(err, "")
 		}
 		defer func() { _ = file.Close() }()
 	}
 	text, err := io.ReadAll(io.LimitReader(file, projections.MaxDocument+1))
 	if err != nil {
-		return usage(err, "")
+		return usageError(err, "")
 	}
-	return c.Then.decide(ctx, a, plan.ID, func(projections.PlanView) events.Data {
+	return c.Wait.submitForPlan(ctx, a, plan.ID, func(projections.PlanView) events.Data {
 		return events.PlanEdited{Draft: events.NewDraft(plan.ID, c.Document, string(text)), Replaces: c.replaces(plan)}
 	})
 }
@@ -85,7 +85,7 @@ func (c planEditCmd) replace(ctx context.Context, a *app, plan explain.PlanDetai
 func editText(name, text string) (path string, err error) {
 	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
 	if editor == "" && !term.New(os.Stdin).IsTerminal() {
-		return "", usage(errors.New("there is no terminal for an editor"), "hand the new text in with --file, or set EDITOR")
+		return "", usageError(errors.New("there is no terminal for an editor"), "hand the new text in with --file, or set EDITOR")
 	}
 	file, err := os.CreateTemp("", name+"-*.md")
 	if err != nil {

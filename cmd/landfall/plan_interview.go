@@ -23,24 +23,24 @@ func (a *app) interactive() bool {
 	return !a.json && a.out.IsTerminal() && term.New(os.Stdin).IsTerminal()
 }
 
-// attend stays until some jobs of the plan stage have ended or are held.
-func (a *app) attend(ctx context.Context, wanted lanes.AwaitOptions) error {
-	f, err := a.refreshed(ctx)
+// awaitJobs stays until some jobs of the plan stage have ended or are held.
+func (a *app) awaitJobs(ctx context.Context, opts lanes.AwaitOptions) error {
+	f, err := a.refreshedFleet(ctx)
 	if err != nil {
 		return err
 	}
-	wanted.OnProgress = func(wait projections.Wait) { a.notef("%s…", wording.FirstLine(wait.Message)) }
-	if err := lanes.AwaitJobs(ctx, f, wanted); ctx.Err() == nil {
+	opts.OnProgress = func(wait projections.Wait) { a.notef("%s…", wording.FirstLine(wait.Message)) }
+	if err := lanes.AwaitJobs(ctx, f, opts); ctx.Err() == nil {
 		return err
 	}
 	return errors.WithHint(errors.New("stopped waiting"), "what you decided stands: a daemon, or the next `landfall drive`, goes on with it")
 }
 
-// attendPlan returns a plan once it has stopped moving.
-func (a *app) attendPlan(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
-	plan, err := a.planFile(ctx, id)
+// awaitPlan returns a plan once it has stopped moving.
+func (a *app) awaitPlan(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
+	plan, err := a.planDetail(ctx, id)
 	if err == nil {
-		err = a.attend(ctx, lanes.AwaitOptions{Owns: plan.Owns, Progress: func(s *projections.State, now time.Time) *projections.Wait {
+		err = a.awaitJobs(ctx, lanes.AwaitOptions{Owns: plan.Owns, Progress: func(s *projections.State, now time.Time) *projections.Wait {
 			view, _ := s.FindPlan(plan.ID, now)
 			return view.Reason
 		}})
@@ -48,23 +48,23 @@ func (a *app) attendPlan(ctx context.Context, id events.PlanID) (explain.PlanDet
 	if err != nil {
 		return plan, err
 	}
-	return a.planFile(ctx, plan.ID)
+	return a.planDetail(ctx, plan.ID)
 }
 
 // interview sees a plan through its turns, puts the planner's questions to the person if there is one, and shows where that leads.
 func (a *app) interview(ctx context.Context, id events.PlanID) error {
-	typed := bufio.NewReader(os.Stdin)
+	input := bufio.NewReader(os.Stdin)
 	for {
-		plan, err := a.attendPlan(ctx, id)
+		plan, err := a.awaitPlan(ctx, id)
 		if err != nil {
 			return err
 		}
 		var answers []string
 		if a.interactive() {
-			answers = a.ask(ctx, typed, plan.Questions)
+			answers = a.ask(ctx, input, plan.Questions)
 		}
 		if len(answers) == 0 {
-			return report(a, plan, func() { a.printPlan(plan, plan.At) })
+			return printResult(a, plan, func() { a.printPlan(plan, plan.At) })
 		}
 		answered := events.New(events.PlanAnswered{Plan: plan.ID, Stop: plan.Asked, Answers: answers})
 		if _, err := a.openFleet.AppendAsUser(ctx, answered); err != nil {
@@ -74,7 +74,7 @@ func (a *app) interview(ctx context.Context, id events.PlanID) error {
 }
 
 // ask returns an answer to each question, or none if the person leaves off.
-func (a *app) ask(ctx context.Context, typed *bufio.Reader, questions []string) (answers []string) {
+func (a *app) ask(ctx context.Context, input *bufio.Reader, questions []string) (answers []string) {
 	if len(questions) > 0 {
 		a.out.Line(term.Faint, "\nAnswer each on one line. Ctrl-D leaves the questions for later.")
 	}
@@ -83,7 +83,7 @@ func (a *app) ask(ctx context.Context, typed *bufio.Reader, questions []string) 
 		for len(answers) == i {
 			_, _ = a.out.WriteString("> ")
 			_ = a.out.Flush()
-			line, ok := readLine(ctx, typed)
+			line, ok := readLine(ctx, input)
 			if !ok {
 				a.out.Linef("")
 				return nil
@@ -97,11 +97,11 @@ func (a *app) ask(ctx context.Context, typed *bufio.Reader, questions []string) 
 }
 
 // readLine reads a line, unless the input or ctx ends first.
-func readLine(ctx context.Context, typed *bufio.Reader) (line string, ok bool) {
+func readLine(ctx context.Context, input *bufio.Reader) (line string, ok bool) {
 	read := make(chan string, 1)
 	go func() {
 		defer close(read)
-		if line, err := typed.ReadString('\n'); err == nil {
+		if line, err := input.ReadString('\n'); err == nil {
 			read <- line
 		}
 	}()

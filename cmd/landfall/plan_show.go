@@ -26,7 +26,7 @@ func (c planShowCmd) Run(ctx context.Context, a *app) error {
 	}
 	if c.Plan == "" && c.Document == "" {
 		plans := state.Plans(a.clock.Now())
-		return report(a, plans, func() { a.printPlans(plans) })
+		return printResult(a, plans, func() { a.printPlans(plans) })
 	}
 	view, err := state.FindPlan(c.Plan, a.clock.Now())
 	if err != nil {
@@ -37,7 +37,7 @@ func (c planShowCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if c.Document == "" {
-		return report(a, plan, func() {
+		return printResult(a, plan, func() {
 			a.printPlan(plan, events.DocumentPRD, events.DocumentDesign, events.DocumentStories)
 		})
 	}
@@ -45,7 +45,7 @@ func (c planShowCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, events.NewDraft(plan.ID, c.Document, text), func() { a.out.Linef("%s", strings.TrimSuffix(text, "\n")) })
+	return printResult(a, events.NewDraft(plan.ID, c.Document, text), func() { a.out.Linef("%s", strings.TrimSuffix(text, "\n")) })
 }
 
 func documentOf(plan explain.PlanDetail, document events.Document) (string, error) {

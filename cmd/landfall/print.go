@@ -30,8 +30,8 @@ func headings(texts ...string) []term.Cell {
 	return row
 }
 
-// routine are the events that the lanes already show.
-var routine = []events.Type{
+// routineEvents are the events that the lanes already show.
+var routineEvents = []events.Type{
 	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
 	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
 }
@@ -128,8 +128,8 @@ func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Ce
 	return rows
 }
 
-// tally counts the stories in each state.
-func tally(status projections.Status) string {
+// storyCounts counts the stories in each state.
+func storyCounts(status projections.Status) string {
 	if status.Base.Commit == "" {
 		return "The board has not been read yet."
 	}

@@ -11,46 +11,46 @@ import (
 
 // A process is a program that a test runs in the background. It ends with the test, at the latest.
 type process struct {
-	rig    rig
-	cmd    *exec.Cmd
-	output string
-	ended  chan struct{}
+	site       testSite
+	cmd        *exec.Cmd
+	outputPath string
+	ended      chan struct{}
 }
 
-func (r rig) spawn(cmd *exec.Cmd) *process {
-	output, err := os.CreateTemp(r.Dir, "output-")
-	require.NoError(r.t, err)
+func (s testSite) spawn(cmd *exec.Cmd) *process {
+	output, err := os.CreateTemp(s.Dir, "output-")
+	require.NoError(s.t, err)
 	defer func() { _ = output.Close() }()
 	cmd.Stdout, cmd.Stderr = output, output
-	require.NoError(r.t, cmd.Start())
-	p := &process{rig: r, cmd: cmd, output: output.Name(), ended: make(chan struct{})}
+	require.NoError(s.t, cmd.Start())
+	p := &process{site: s, cmd: cmd, outputPath: output.Name(), ended: make(chan struct{})}
 	go func() {
 		defer close(p.ended)
 		_ = cmd.Wait()
 	}()
-	r.t.Cleanup(func() {
-		if p.kill(); r.t.Failed() {
-			r.t.Logf("%s said:\n%s", cmd, p.said())
+	s.t.Cleanup(func() {
+		if p.kill(); s.t.Failed() {
+			s.t.Logf("%s said:\n%s", cmd, p.printed())
 		}
 	})
 	return p
 }
 
-func (p *process) said() string {
-	text, _ := os.ReadFile(p.output)
+func (p *process) printed() string {
+	text, _ := os.ReadFile(p.outputPath)
 	return string(text)
 }
 
-// says waits until the process has printed text.
-func (p *process) says(text string) {
-	p.rig.t.Helper()
-	p.rig.await(text, func() bool {
+// awaitOutput waits until the process has printed text.
+func (p *process) awaitOutput(text string) {
+	p.site.t.Helper()
+	p.site.await(text, func() bool {
 		select {
 		case <-p.ended:
-			require.Contains(p.rig.t, p.said(), text)
+			require.Contains(p.site.t, p.printed(), text)
 		default:
 		}
-		return strings.Contains(p.said(), text)
+		return strings.Contains(p.printed(), text)
 	})
 }
 
@@ -61,8 +61,8 @@ func (p *process) kill() {
 
 // stop asks the process to end, which it must do cleanly.
 func (p *process) stop() {
-	p.rig.t.Helper()
-	require.NoError(p.rig.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	p.site.t.Helper()
+	require.NoError(p.site.t, p.cmd.Process.Signal(syscall.SIGTERM))
 	<-p.ended
-	require.Zero(p.rig.t, p.cmd.ProcessState.ExitCode(), p.said())
+	require.Zero(p.site.t, p.cmd.ProcessState.ExitCode(), p.printed())
 }

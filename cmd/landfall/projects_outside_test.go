@@ -21,7 +21,7 @@ import (
 
 func TestOutsideScripts(t *testing.T) { runScripts(t, "testdata/outside") }
 
-func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testFlood(t, "1024") }
+func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testHugeOutput(t, "1024") }
 
 // TestOutsideProjects takes each project in testdata/projects from init, through doctor, to a
 // delivered story, with the defaults. An archive's comment is the kind of project that init must
@@ -44,7 +44,7 @@ func TestOutsideProjects(t *testing.T) {
 			require.NoError(t, site.Write("worker.sh", `cp -R "$SITE/change/." . && sh "$SITE/try.sh" && commit`))
 			require.NoError(t, site.Write("worker-S-2.sh", `cp -R "$SITE/broken/." . && commit`))
 			require.NoError(t, site.Story("S-1"))
-			require.NoError(t, site.Lay())
+			require.NoError(t, site.Create())
 			for _, name := range []string{"landfall.toml", "tests/base_test.sh", "src/.keep"} {
 				require.NoError(t, os.Remove(filepath.Join(site.Repo(), name)))
 			}

@@ -49,14 +49,14 @@ func (releaseStatusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, r, func() {
+	return printResult(a, r, func() {
 		a.printBatch(r)
 		a.printPromotion(r.Last)
 		if r.Gap != nil && r.Batch.Unfinished {
 			a.out.Line(term.Warn, fmt.Sprintf("Events were lost, and nothing shows that the promotion of %s to %s came through: "+
 				"find out what is deployed before you approve again.", r.Batch.Tip.Short(), r.Settings.Branch))
 		}
-		a.printReleaseStanding(r)
+		a.printReleaseState(r)
 	})
 }
 
@@ -84,7 +84,7 @@ func (a *app) printPromotion(p *projections.Promotion) {
 	a.out.Linef("")
 }
 
-func (a *app) printReleaseStanding(r releaseResult) {
+func (a *app) printReleaseState(r releaseResult) {
 	if r.Reason == nil {
 		a.out.Line(term.Good, r.Head.Short()+" is released.")
 		return
@@ -107,7 +107,7 @@ type releaseApproveCmd struct {
 
 func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 	var r releaseResult
-	return a.decide(ctx, func(s *projections.State) (e events.Event, err error) {
+	return a.submitAndPrint(ctx, func(s *projections.State) (e events.Event, err error) {
 		e = events.New(s.ReleaseApproval(c.SHA))
 		if err = a.openFleet.CheckReleaseNotRelocated(s.Policy); err != nil {
 			return e, err
@@ -125,7 +125,7 @@ func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 type releaseCancelCmd struct{}
 
 func (releaseCancelCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, func(s *projections.State) (events.Event, error) { return events.New(s.Release.Cancellation()), nil }, nil)
+	return a.submitAndPrint(ctx, func(s *projections.State) (events.Event, error) { return events.New(s.Release.Cancellation()), nil }, nil)
 }
 
 type releaseLogsCmd struct{}
@@ -153,7 +153,7 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		if err := report(a, stepOutput{result, string(text)}, func() {
+		if err := printResult(a, stepOutput{result, string(text)}, func() {
 			a.out.Line(term.Strong, fmt.Sprintf("== %s: %s", last.Commit.Short(), explain.DescribeStep(result)))
 			a.out.Indented(0, term.Normal, term.SanitizeOutput(text))
 		}); err != nil {

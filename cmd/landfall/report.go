@@ -12,12 +12,12 @@ import (
 
 	"landfall/internal/term"
 	"landfall/projections"
-	morning "landfall/projections/report"
+	"landfall/projections/report"
 	"landfall/projections/wording"
 )
 
-// sharesShown is how many stories' spending a report lists without --all.
-const sharesShown = 10
+// maxSpendRows is how many stories' spending a report lists without --all.
+const maxSpendRows = 10
 
 type reportCmd struct {
 	Since    string `default:"24h" placeholder:"TIME" help:"The start of the period, such as 12h, 7d, 18:00 or 2026-03-14. Default: 24h."`
@@ -27,9 +27,9 @@ type reportCmd struct {
 
 func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if c.Markdown && a.json {
-		return usage(errors.New("a report is either Markdown or JSON"), "leave out --markdown or --json")
+		return usageError(errors.New("a report is either Markdown or JSON"), "leave out --markdown or --json")
 	}
-	since, err := past.moment(c.Since, a.clock.Now())
+	since, err := past.parseTime(c.Since, a.clock.Now())
 	if err != nil {
 		return err
 	}
@@ -37,60 +37,60 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	digest := morning.Build(state, since, a.clock.Now())
-	return report(a, digest, func() {
-		title := fmt.Sprintf("From %s to %s", localTime(digest.Since), localTime(digest.Until))
-		sections := []section{
-			landedSection(digest), spendSection(digest, c.All),
-			hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", digest.Hours),
+	r := report.Build(state, since, a.clock.Now())
+	return printResult(a, r, func() {
+		title := fmt.Sprintf("From %s to %s", localTime(r.Since), localTime(r.Until))
+		sections := []reportSection{
+			landedSection(r), spendSection(r, c.All),
+			hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", r.Hours),
 		}
-		if len(digest.GivenUpReverts) > 0 {
-			sections = slices.Insert(sections, 1, givenUpSection(digest))
+		if len(r.GivenUpReverts) > 0 {
+			sections = slices.Insert(sections, 1, givenUpSection(r))
 		}
-		if len(digest.Held) > 0 {
-			sections = append(sections, hoursSection("What held the fleet", "By the clock.", digest.Held))
+		if len(r.Held) > 0 {
+			sections = append(sections, hoursSection("What held the fleet", "By the clock.", r.Held))
 		}
 		if c.Markdown {
-			a.printMarkdown(title, append([]section{attentionSection(digest)}, sections...))
+			a.printMarkdown(title, append([]reportSection{attentionSection(r)}, sections...))
 		} else {
-			a.printDigest(title, digest, sections)
+			a.printReport(title, r, sections)
 		}
 	})
 }
 
-// A section is a heading, a sentence of ours, and tables whose first rows are their headings.
-type section struct {
-	title, lead string
-	tables      [][][]term.Cell
+// A reportSection is a heading, a sentence of ours, and tables whose first rows are their headings.
+type reportSection struct {
+	title, intro string
+	tables       [][][]term.Cell
 }
 
-// add leaves out a table that has nothing but its headings.
-func (s *section) add(rows [][]term.Cell) {
+// addTable leaves out a table that has nothing but its headings.
+func (s *reportSection) addTable(rows [][]term.Cell) {
 	if len(rows) > 1 {
 		s.tables = append(s.tables, rows)
 	}
 }
 
-const nobodyNeeded = "Nothing needs a person."
+const nothingNeedsAPerson = "Nothing needs a person."
 
-func attentionSection(r morning.Report) section {
-	s := section{title: "Needs a person"}
+func attentionSection(r report.Report) reportSection {
+	s := reportSection{title: "Needs a person"}
 	rows := [][]term.Cell{headings("what", "reason", "for", "why", "command")}
 	for _, item := range r.Attention {
 		rows = append(rows, cells(cmp.Or(string(item.Story), item.Subject, string(item.Stage), "the fleet"), string(item.Code),
 			term.Age(r.Until.Sub(item.Since)), wording.FirstLine(item.Message), item.Command))
 	}
-	if s.add(rows); len(s.tables) == 0 {
-		s.lead = nobodyNeeded
+	if s.addTable(rows); len(s.tables) == 0 {
+		s.intro = nothingNeedsAPerson
 	}
 	return s
 }
 
-func landedSection(r morning.Report) section {
+func landedSection(r report.Report) reportSection {
 	const titleWidth = 40
-	s := section{title: "Landed", lead: "No story landed."}
+	s := reportSection{title: "Landed", intro: "No story landed."}
 	if r.Landings > 0 {
-		s.lead = fmt.Sprintf("%s, %d at the first attempt (%d%%). The weakest evidence is first.",
+		s.intro = fmt.Sprintf("%s, %d at the first attempt (%d%%). The weakest evidence is first.",
 			wording.Count(r.Landings, "story"), r.FirstAttempt, 100*r.FirstAttempt/r.Landings)
 	}
 	rows := [][]term.Cell{headings("story", "commit", "ground", "attempts", "title", "worth a look")}
@@ -99,23 +99,23 @@ func landedSection(r morning.Report) section {
 		if l.Revert {
 			row[2].Text, row[3].Text = "reverts "+l.Candidate.Short(), ""
 		}
-		rows = append(rows, append(row, term.Cell{Text: worthALook(l.Landing), Tone: term.Warn}))
+		rows = append(rows, append(row, term.Cell{Text: landingRemarks(l.Landing), Tone: term.Warn}))
 	}
-	s.add(rows)
+	s.addTable(rows)
 	return s
 }
 
-func givenUpSection(r morning.Report) section {
-	s := section{title: "Reverts that were given up", lead: "These changes are still on the base, and a release ships them."}
+func givenUpSection(r report.Report) reportSection {
+	s := reportSection{title: "Reverts that were given up", intro: "These changes are still on the base, and a release ships them."}
 	rows := [][]term.Cell{headings("story", "landing", "given up by", "at")}
 	for _, g := range r.GivenUpReverts {
 		rows = append(rows, cells(string(g.Story), g.Landing.Short(), string(g.By), localTime(g.Time)))
 	}
-	s.add(rows)
+	s.addTable(rows)
 	return s
 }
 
-func worthALook(l projections.Landing) string {
+func landingRemarks(l projections.Landing) string {
 	var remarks []string
 	if l.TestsChanged > 0 {
 		remarks = append(remarks, fmt.Sprintf("changes %s: %s", wording.Count(l.TestsChanged, "existing test"), wording.List(l.ChangedTests)))
@@ -129,33 +129,33 @@ func worthALook(l projections.Landing) string {
 	return strings.Join(remarks, "; ")
 }
 
-func spendSection(r morning.Report, all bool) section {
-	s := section{title: "Tokens and cost", lead: "No agent ran."}
+func spendSection(r report.Report, all bool) reportSection {
+	s := reportSection{title: "Tokens and cost", intro: "No agent ran."}
 	if len(r.ByRole) > 0 {
-		s.lead = fmt.Sprintf("Tokens: %s. Cost: %s.", tokensOf(r.Spend), costOf(r.Spend))
+		s.intro = fmt.Sprintf("Tokens: %s. Cost: %s.", tokensOf(r.Spend), costOf(r.Spend))
 	}
 	if n := r.Spend.UnknownTurns; n > 0 {
-		s.lead += fmt.Sprintf(" %s reported no usage.", wording.Count(n, "turn"))
+		s.intro += fmt.Sprintf(" %s reported no usage.", wording.Count(n, "turn"))
 	}
-	table := func(by string, shares []morning.Share) [][]term.Cell {
+	table := func(by string, shares []report.Share) [][]term.Cell {
 		rows := [][]term.Cell{headings(by, "tokens", "cost")}
 		for _, share := range shares {
 			rows = append(rows, cells(cmp.Or(share.Name, "(no story)"), tokensOf(share.Spend), costOf(share.Spend)))
 		}
 		return rows
 	}
-	s.add(table("role", r.ByRole))
-	s.add(table("model", r.ByModel))
-	if more := len(r.ByStory) - sharesShown; !all && more > 0 {
-		s.add(append(table("story", r.ByStory[:sharesShown]), headings(fmt.Sprintf("and %d more", more), "", "")))
+	s.addTable(table("role", r.ByRole))
+	s.addTable(table("model", r.ByModel))
+	if more := len(r.ByStory) - maxSpendRows; !all && more > 0 {
+		s.addTable(append(table("story", r.ByStory[:maxSpendRows]), headings(fmt.Sprintf("and %d more", more), "", "")))
 	} else {
-		s.add(table("story", r.ByStory))
+		s.addTable(table("story", r.ByStory))
 	}
 	return s
 }
 
-// partly words a sum that may leave something out, so that nobody reads what is unknown as zero.
-func partly(sum string, anyKnown, allKnown bool) string {
+// describeSum words a sum that may leave something out, so that nobody reads what is unknown as zero.
+func describeSum(sum string, anyKnown, allKnown bool) string {
 	switch {
 	case allKnown:
 		return sum
@@ -167,48 +167,48 @@ func partly(sum string, anyKnown, allKnown bool) string {
 }
 
 func tokensOf(s projections.Spend) string {
-	return partly(fmt.Sprint(s.Tokens), s.Tokens > 0, s.UnknownTurns == 0)
+	return describeSum(fmt.Sprint(s.Tokens), s.Tokens > 0, s.UnknownTurns == 0)
 }
 
 func costOf(s projections.Spend) string {
-	return partly(fmt.Sprintf("$%.2f", s.CostUSD), s.Tokens > s.UnpricedTokens, s.UnknownTurns == 0 && s.UnpricedTokens == 0)
+	return describeSum(fmt.Sprintf("$%.2f", s.CostUSD), s.Tokens > s.UnpricedTokens, s.UnknownTurns == 0 && s.UnpricedTokens == 0)
 }
 
-func hoursSection(title, lead string, stretches []morning.TimeSpent) section {
-	s := section{title: title, lead: lead}
+func hoursSection(title, intro string, times []report.TimeSpent) reportSection {
+	s := reportSection{title: title, intro: intro}
 	var total int64
-	for _, stretch := range stretches {
-		total += stretch.WallMS
+	for _, spent := range times {
+		total += spent.WallMS
 	}
 	rows := [][]term.Cell{headings("on", "time", "share")}
-	for _, stretch := range stretches {
+	for _, spent := range times {
 		doing := "waiting: "
-		if stretch.Working {
+		if spent.Working {
 			doing = "working: "
 		}
-		wall := stretch.Wall()
+		wall := spent.Wall()
 		if wall > time.Second {
 			wall = wall.Round(time.Second)
 		}
-		rows = append(rows, cells(doing+string(stretch.Code), wall.String(), fmt.Sprintf("%d%%", 100*stretch.WallMS/max(total, 1))))
+		rows = append(rows, cells(doing+string(spent.Code), wall.String(), fmt.Sprintf("%d%%", 100*spent.WallMS/max(total, 1))))
 	}
-	if s.add(rows); len(s.tables) == 0 {
-		s.lead = "No story was under way."
+	if s.addTable(rows); len(s.tables) == 0 {
+		s.intro = "No story was under way."
 	}
 	return s
 }
 
-func (a *app) printDigest(title string, r morning.Report, sections []section) {
+func (a *app) printReport(title string, r report.Report, sections []reportSection) {
 	a.out.Line(term.Faint, title+"\n")
 	if a.printAttention(r.Attention, r.Until); len(r.Attention) == 0 {
-		a.out.Line(term.Good, nobodyNeeded+"\n")
+		a.out.Line(term.Good, nothingNeedsAPerson+"\n")
 	}
 	for i, s := range sections {
 		if i > 0 {
 			a.out.Linef("")
 		}
 		a.out.Line(term.Strong, s.title)
-		a.out.Indented(2, term.Normal, s.lead)
+		a.out.Indented(2, term.Normal, s.intro)
 		for _, table := range s.tables {
 			a.out.Linef("")
 			a.out.Table(table)

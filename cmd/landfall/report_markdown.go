@@ -3,12 +3,12 @@ package main
 import "strings"
 
 // printMarkdown puts all text from users and agents in table cells, where it can begin no block.
-func (a *app) printMarkdown(title string, sections []section) {
+func (a *app) printMarkdown(title string, sections []reportSection) {
 	a.out.Linef("# Landfall report\n\n%s.", title)
 	for _, s := range sections {
 		a.out.Linef("\n## %s", s.title)
-		if s.lead != "" {
-			a.out.Linef("\n%s", markdownText(s.lead))
+		if s.intro != "" {
+			a.out.Linef("\n%s", markdownText(s.intro))
 		}
 		for _, table := range s.tables {
 			a.out.Linef("")

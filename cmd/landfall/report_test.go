@@ -36,10 +36,10 @@ func TestMarkdownTextStaysText(t *testing.T) {
 	})
 }
 
-// longSite returns a site whose log holds a day of generated work.
-func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
+// newSiteWithLongLog returns a site whose log holds a day of generated work.
+func newSiteWithLongLog(t testing.TB, dir string, stories, length int) fleettest.Site {
 	site := fleettest.Site{Dir: dir, Binary: binary}
-	require.NoError(t, site.Lay())
+	require.NoError(t, site.Create())
 	repo, err := gitexec.Open(t.Context(), site.Repo())
 	require.NoError(t, err)
 	defer repo.Close()
@@ -62,7 +62,7 @@ func longSite(t testing.TB, dir string, stories, length int) fleettest.Site {
 
 func TestASnapshotGivesTheSameAnswers(t *testing.T) {
 	t.Parallel()
-	site := longSite(t, t.TempDir(), 20, 1000)
+	site := newSiteWithLongLog(t, t.TempDir(), 20, 1000)
 	replayed, err := site.Run("landfall", "audit", "S-7")
 	require.NoError(t, err)
 	require.Contains(t, replayed, "with S-5, S-6, S-7, S-8")
@@ -80,7 +80,7 @@ func TestASnapshotGivesTheSameAnswers(t *testing.T) {
 
 // BenchmarkLongLog times whole commands on a million events, beside a daemon and from its snapshot.
 func BenchmarkLongLog(b *testing.B) {
-	site := longSite(b, b.TempDir(), 10_000, 1_000_000)
+	site := newSiteWithLongLog(b, b.TempDir(), 10_000, 1_000_000)
 	for _, args := range [][]string{{"status"}, {"daemon", "start"}} {
 		_, err := site.Run("landfall", args...)
 		require.NoError(b, err)

@@ -17,7 +17,7 @@ type restoreCmd struct {
 
 func (c restoreCmd) Run(ctx context.Context, a *app) error {
 	if (c.File != "") == c.Salvage {
-		return usage(errors.New("name either a backup or --salvage"), "a backup that is newer than the damage loses less")
+		return usageError(errors.New("name either a backup or --salvage"), "a backup that is newer than the damage loses less")
 	}
 	repo, err := a.repo(ctx)
 	if err != nil {
@@ -32,7 +32,7 @@ func (c restoreCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, done, func() { a.printRestored(done) })
+	return printResult(a, done, func() { a.printRestored(done) })
 }
 
 func (a *app) printRestored(done recovery.Restored) {

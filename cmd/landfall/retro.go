@@ -24,7 +24,7 @@ type retroStartCmd struct {
 }
 
 func (c retroStartCmd) Run(ctx context.Context, a *app) error {
-	f, err := a.refreshed(ctx)
+	f, err := a.refreshedFleet(ctx)
 	if err != nil {
 		return err
 	}
@@ -35,14 +35,14 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	}
 	switch {
 	case len(evidence) == 0:
-		return report(a, []authoring.RoleProfile{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
+		return printResult(a, []authoring.RoleProfile{}, func() { a.out.Linef("Nothing has gone wrong more than once, so there is nothing to propose.") })
 	case !c.Wait:
-		return a.decide(ctx, request, nil)
+		return a.submitAndPrint(ctx, request, nil)
 	case ledger.Read(f.Ledger, progress) == nil:
-		err = a.decideAndStay(ctx, request)
+		err = a.submitAndNote(ctx, request)
 	}
 	if err == nil {
-		err = a.attend(ctx, lanes.AwaitOptions{
+		err = a.awaitJobs(ctx, lanes.AwaitOptions{
 			Owns: func(job projections.Job) bool { return job.Kind == events.JobRetro }, Progress: (*projections.State).RetroProgress,
 		})
 	}
@@ -56,12 +56,12 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
 		return errors.WithHint(errors.New("the retro was cancelled"), "ask for another with `landfall retro`")
 	}
-	entries, err := a.registry(ctx, projections.ImprovableRoles()...)
+	entries, err := a.roleProfiles(ctx, projections.ImprovableRoles()...)
 	if err != nil {
 		return err
 	}
 	entries = slices.DeleteFunc(entries, func(entry authoring.RoleProfile) bool { return entry.Proposal == nil || entry.Proposal.Event <= begun })
-	return report(a, entries, func() {
+	return printResult(a, entries, func() {
 		if len(entries) == 0 {
 			a.out.Linef("The retro read %s, and proposes no change.", wording.Count(len(evidence), "event"))
 		}
@@ -74,5 +74,5 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 type retroCancelCmd struct{}
 
 func (retroCancelCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.New(events.RetroCancelled{}), nil }, nil)
+	return a.submitAndPrint(ctx, func(*projections.State) (events.Event, error) { return events.New(events.RetroCancelled{}), nil }, nil)
 }

@@ -21,15 +21,15 @@ import (
 	"landfall/projections"
 )
 
-// patience bounds a wait for something that should happen at once.
-const patience = 90 * time.Second
+// waitTimeout bounds a wait for something that should happen at once.
+const waitTimeout = 90 * time.Second
 
 // binary is the product, built once for all tests.
 var binary string
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 2 && os.Args[1] == weighVerb {
-		os.Exit(weigh(os.Args[2:]))
+	if len(os.Args) > 2 && os.Args[1] == peakMemoryArg {
+		os.Exit(printPeakMemory(os.Args[2:]))
 	}
 	dir, err := os.MkdirTemp("", "landfall-bin")
 	if err == nil {
@@ -68,7 +68,7 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 					}
 				}
 			})
-			return site.Lay()
+			return site.Create()
 		},
 		Cmds: scriptCommands(),
 	}
@@ -224,14 +224,14 @@ func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
 			return err
 		}
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(pause) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(pause) {
 		err := holds()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
 			log, _ := siteOf(ts).Run("landfall", "events")
-			ts.Fatalf("still not so after %s: %v\n%s", patience, err, log)
+			ts.Fatalf("still not so after %s: %v\n%s", waitTimeout, err, log)
 		}
 	}
 }

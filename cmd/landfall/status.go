@@ -21,8 +21,8 @@ import (
 	"landfall/projections/wording"
 )
 
-// finishedShown is how many finished stories a status lists before it only counts them.
-const finishedShown = 30
+// maxFinishedStories is how many finished stories a status lists before it only counts them.
+const maxFinishedStories = 30
 
 type statusCmd struct {
 	All bool   `help:"List every finished story and wave too."`
@@ -39,13 +39,13 @@ type statusResult struct {
 	StaleBase *fleet.StaleBase `json:"stale_base,omitempty"`
 	// Uncommitted are the board's files that are not yet as the fleet sees them.
 	Uncommitted []string `json:"uncommitted,omitempty"`
-	// Unadopted are the settings of landfall.toml that differ from those in force.
-	Unadopted []string `json:"unadopted,omitempty"`
+	// PendingConfig are the settings of landfall.toml that differ from those in force.
+	PendingConfig []string `json:"unadopted,omitempty"`
 }
 
 func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if c.At != "" {
-		return c.past(ctx, a)
+		return c.runAt(ctx, a)
 	}
 	repo, err := a.repo(ctx)
 	if err != nil {
@@ -55,7 +55,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	var edited []string
 	var git errgroup.Group
 	git.Go(func() (err error) {
-		if file, unreadable := config.Load(repo.Root); unreadable == nil {
+		if file, loadErr := config.Load(repo.Root); loadErr == nil {
 			edited, err = repo.Uncommitted(ctx, file.Board.Path)
 		}
 		return err
@@ -64,13 +64,13 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	unadopted := f.PendingConfig()
+	pendingConfig := f.PendingConfig()
 	state, err := a.preview(ctx)
 	if err != nil {
 		return err
 	}
 	now := a.clock.Now()
-	result := statusResult{Status: state.Status(now), Unadopted: unadopted}
+	result := statusResult{Status: state.Status(now), PendingConfig: pendingConfig}
 	result.Driving, result.StaleBase = f.Driven(), fleet.FindStaleBase(ctx, f.Repo, &state.Policy)
 	result.DrivenBy = lanes.OtherDriver(ctx, f, &state.Policy, state.Forge.IsDown(events.ServiceRemote))
 	if err := git.Wait(); err != nil {
@@ -78,17 +78,17 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	}
 	scope := boards.Scope(&state.Policy)
 	result.Uncommitted = slices.DeleteFunc(edited, func(path string) bool { return !scope.Contains(path) })
-	return report(a, result, func() {
+	return printResult(a, result, func() {
 		a.printStatus(result.Status, now, c.All)
 		if len(result.Uncommitted) > 0 {
 			a.out.Line(term.Warn, "Not committed, so not yet on the board: "+wording.List(result.Uncommitted))
 		}
-		if len(result.Unadopted) > 0 {
+		if len(result.PendingConfig) > 0 {
 			until := "the next drive"
 			if result.Driving {
 				until = "a restart (`landfall daemon stop`, then `landfall daemon start`)"
 			}
-			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+wording.List(result.Unadopted))
+			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+wording.List(result.PendingConfig))
 		}
 		if result.StaleBase != nil {
 			a.out.Line(term.Warn, result.StaleBase.String())
@@ -109,17 +109,17 @@ type pastStatus struct {
 	At time.Time `json:"at"`
 }
 
-func (c statusCmd) past(ctx context.Context, a *app) (err error) {
+func (c statusCmd) runAt(ctx context.Context, a *app) (err error) {
 	var at time.Time
-	seq, notSeq := strconv.ParseUint(c.At, 10, 64)
+	seq, parseErr := strconv.ParseUint(c.At, 10, 64)
 	tooLate := func(e events.Event) bool { return e.Seq > events.Seq(seq) }
-	if notSeq != nil {
-		if at, err = past.moment(c.At, a.clock.Now()); err != nil {
+	if parseErr != nil {
+		if at, err = past.parseTime(c.At, a.clock.Now()); err != nil {
 			return err
 		}
 		tooLate = func(e events.Event) bool { return e.Time.After(at) }
 	}
-	f, err := a.bareFleet(ctx)
+	f, err := a.fleetWithoutState(ctx)
 	if err != nil {
 		return err
 	}
@@ -128,14 +128,14 @@ func (c statusCmd) past(ctx context.Context, a *app) (err error) {
 	case err != nil:
 		return err
 	case state.Head.Seq < events.Seq(seq):
-		return usage(errors.Newf("there is no event %d: the log has %d", seq, state.Head.Seq), "list them with `landfall events`")
+		return usageError(errors.Newf("there is no event %d: the log has %d", seq, state.Head.Seq), "list them with `landfall events`")
 	case state.Head.Seq == 0:
-		return usage(errors.Newf("the log had not begun at %s", c.At), "see when it did with `landfall events`")
-	case notSeq == nil:
+		return usageError(errors.Newf("the log had not begun at %s", c.At), "see when it did with `landfall events`")
+	case parseErr == nil:
 		at = state.Time
 	}
 	result := pastStatus{Status: state.Status(at), At: at.UTC()}
-	return report(a, result, func() {
+	return printResult(a, result, func() {
 		a.out.Line(term.Warn, fmt.Sprintf("As it was at %s, after event %d.\n", localTime(at), result.Seq))
 		a.printStatus(result.Status, at, c.All)
 	})
@@ -157,7 +157,7 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 
 	stories, waves := status.Stories, status.Waves
 	if !all {
-		if open := slices.DeleteFunc(slices.Clone(stories), finished); len(stories)-len(open) > finishedShown {
+		if open := slices.DeleteFunc(slices.Clone(stories), finished); len(stories)-len(open) > maxFinishedStories {
 			stories = open
 		}
 		waves = slices.DeleteFunc(slices.Clone(waves), func(w projections.WaveView) bool {
@@ -177,12 +177,12 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		a.out.Table(rows)
 	}
 	if status.Base.Commit == "" {
-		a.out.Linef("\n%s", tally(status))
+		a.out.Linef("\n%s", storyCounts(status))
 		return
 	}
 	base := status.Base.Branch + " is at " + status.Base.Commit.Short()
 	if status.Base.Result != "" {
 		base += " and " + string(status.Base.Result)
 	}
-	a.out.Linef("\n%s %s.", tally(status), base)
+	a.out.Linef("\n%s %s.", storyCounts(status), base)
 }

@@ -34,14 +34,14 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 			{"tar", "-xzf", stored("store.tar.gz"), "-C", ".git"},
 			{"landfall", "restore", stored("backup.tar.gz")},
 		} {
-			r := newRigFromBundle(t, stored("repo.bundle"))
-			r.must(bring[0], bring[1:]...)
+			site := newSiteFromBundle(t, stored("repo.bundle"))
+			site.mustRun(bring[0], bring[1:]...)
 			text, err := os.ReadFile(stored("status.json"))
 			require.NoError(t, err)
 			var want projections.Status
 			require.NoError(t, json.Unmarshal(text, &want))
-			assert.Equal(t, factsOf(want), factsOf(r.status()), "format %d, by %s", format, bring[0])
-			r.landsOnce("S-1")
+			assert.Equal(t, factsOf(want), factsOf(site.status()), "format %d, by %s", format, bring[0])
+			site.checkLandedOnce("S-1")
 		}
 	}
 }
@@ -64,22 +64,22 @@ func factsOf(status projections.Status) (facts []string) {
 // storeFormat makes a log with a landing, a rejection, a question, a wait for approval and a cancellation.
 func storeFormat(t *testing.T, folder string) {
 	// The policy in the log names the site, so that is the same on every machine.
-	r := rig{fleettest.Site{Dir: "/tmp/landfall-format", Binary: binary}, t}
-	require.NoError(t, os.Mkdir(r.Dir, 0o700))
-	defer func() { _ = os.RemoveAll(r.Dir) }()
-	require.NoError(t, r.Lay())
-	require.NoError(t, r.Configure("fleet.attempts = 1", "gate.protected = ['src/S-4.txt']"))
-	require.NoError(t, r.Write("judge-S-2.sh", "reject 'not this'"))
-	require.NoError(t, r.Write("worker-S-3.sh", `echo '{"question": "Which file?"}'`))
-	r.queue("S-1", "S-2", "S-3", "S-4", "S-5")
-	r.must("landfall", "cancel", "S-5")
-	r.must("sh", "-c", "landfall drive; test $? = 3")
+	site := testSite{fleettest.Site{Dir: "/tmp/landfall-format", Binary: binary}, t}
+	require.NoError(t, os.Mkdir(site.Dir, 0o700))
+	defer func() { _ = os.RemoveAll(site.Dir) }()
+	require.NoError(t, site.Create())
+	require.NoError(t, site.Configure("fleet.attempts = 1", "gate.protected = ['src/S-4.txt']"))
+	require.NoError(t, site.Write("judge-S-2.sh", "reject 'not this'"))
+	require.NoError(t, site.Write("worker-S-3.sh", `echo '{"question": "Which file?"}'`))
+	site.queue("S-1", "S-2", "S-3", "S-4", "S-5")
+	site.mustRun("landfall", "cancel", "S-5")
+	site.mustRun("sh", "-c", "landfall drive; test $? = 3")
 
 	require.NoError(t, os.MkdirAll(folder, 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "status.json"), []byte(r.must("landfall", "status", "--json")), 0o644))
-	r.must("landfall", "backup", filepath.Join(folder, "backup.tar.gz"))
-	r.must("git", "bundle", "create", "--quiet", filepath.Join(folder, "repo.bundle"), "--all")
-	r.must("tar", "-czf", filepath.Join(folder, "store.tar.gz"), "-C", ".git", "landfall/store", "landfall/witness")
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "status.json"), []byte(site.mustRun("landfall", "status", "--json")), 0o644))
+	site.mustRun("landfall", "backup", filepath.Join(folder, "backup.tar.gz"))
+	site.mustRun("git", "bundle", "create", "--quiet", filepath.Join(folder, "repo.bundle"), "--all")
+	site.mustRun("tar", "-czf", filepath.Join(folder, "store.tar.gz"), "-C", ".git", "landfall/store", "landfall/witness")
 }
 
 // TestALogThatAReleaseLeftInMidWorkGoesOnToTheEnd upgrades from commit 7f895e6 after a crash, and lands every story.
@@ -100,47 +100,47 @@ func TestALogThatAReleaseLeftInMidWorkGoesOnToTheEnd(t *testing.T) {
 
 	t.Run("upgraded in place", func(t *testing.T) {
 		t.Parallel()
-		r := newRigFromBundle(t, stored("repo.bundle"))
-		gitDir := filepath.Join(r.Repo(), ".git")
-		r.must("tar", "-xzf", stored("store.tar.gz"), "-C", gitDir)
+		site := newSiteFromBundle(t, stored("repo.bundle"))
+		gitDir := filepath.Join(site.Repo(), ".git")
+		site.mustRun("tar", "-xzf", stored("store.tar.gz"), "-C", gitDir)
 		// This is where 7f895e6 keeps the workers' copies of a repository at this path.
 		copies := "home/.local/state/landfall/repo-" + events.DigestOf([]byte(gitDir)).Short() + "/copies/drive/workers"
-		r.write(copies+"/1/work/.git/objects/info/alternates", filepath.Join(gitDir, "objects")+"\n")
-		r.must("tar", "-xzf", stored("worker-copy.tar.gz"), "-C", filepath.Join(r.Dir, copies))
+		site.write(copies+"/1/work/.git/objects/info/alternates", filepath.Join(gitDir, "objects")+"\n")
+		site.mustRun("tar", "-xzf", stored("worker-copy.tar.gz"), "-C", filepath.Join(site.Dir, copies))
 
-		finishMidWork(r)
-		assert.FileExists(t, filepath.Join(r.Repo(), "src/committed.txt"))
-		assert.FileExists(t, filepath.Join(r.Repo(), "src/uncommitted.txt"))
-		assert.Contains(t, r.landfall("logs", "S-5"), "half way")
+		finishMidWork(site)
+		assert.FileExists(t, filepath.Join(site.Repo(), "src/committed.txt"))
+		assert.FileExists(t, filepath.Join(site.Repo(), "src/uncommitted.txt"))
+		assert.Contains(t, site.landfall("logs", "S-5"), "half way")
 	})
 
 	// A backup holds no working copy, so the interrupted turn starts afresh.
 	t.Run("restored from a backup", func(t *testing.T) {
 		t.Parallel()
-		r := newRigFromBundle(t, stored("repo.bundle"))
-		r.landfall("restore", stored("backup.tar.gz"))
-		finishMidWork(r)
+		site := newSiteFromBundle(t, stored("repo.bundle"))
+		site.landfall("restore", stored("backup.tar.gz"))
+		finishMidWork(site)
 	})
 }
 
 // finishMidWork checks the states of the stored stories, makes the decision that each waits for, and lands them all.
-func finishMidWork(r rig) {
-	t := r.t
+func finishMidWork(site testSite) {
+	t := site.t
 	assert.Equal(t, []string{
 		"S-1 landed, attempts=1",
 		"S-2 blocked, attempts=1, blocked",
 		"S-3 escalated, attempts=1, question",
 		"S-4 awaiting-approval, attempts=1, awaiting-approval",
 		"S-5 active, attempts=1, driver-died",
-	}, storyLines(r.status()))
-	r.landsOnce("S-1")
+	}, storyLines(site.status()))
+	site.checkLandedOnce("S-1")
 
 	// The first drive finishes the interrupted turn, and leaves the stories that wait for a person as they are.
-	r.must("sh", "-c", "landfall drive; test $? = 3")
-	r.landfall("resume", "S-2")
-	r.landfall("answer", "S-3", "The usual one.")
-	r.landfall("approve", "S-4")
-	r.landfall("drive")
+	site.mustRun("sh", "-c", "landfall drive; test $? = 3")
+	site.landfall("resume", "S-2")
+	site.landfall("answer", "S-3", "The usual one.")
+	site.landfall("approve", "S-4")
+	site.landfall("drive")
 
 	assert.Equal(t, []string{
 		"S-1 landed, attempts=1",
@@ -148,13 +148,13 @@ func finishMidWork(r rig) {
 		"S-3 landed, attempts=2",
 		"S-4 landed, attempts=1",
 		"S-5 landed, attempts=1",
-	}, storyLines(r.status()))
-	r.landsOnce("S-1", "S-2", "S-3", "S-4", "S-5") // This runs `audit --verify` too.
+	}, storyLines(site.status()))
+	site.checkLandedOnce("S-1", "S-2", "S-3", "S-4", "S-5") // This runs `audit --verify` too.
 
 	// No finished turn ran again, and the new turns were told what the old log holds.
-	assert.Equal(t, "judge S-2 2\njudge S-3 2\njudge S-5 1\nworker S-2 2\nworker S-3 2\nworker S-5 1\n", r.must("sort", r.Out("turns")))
-	assert.Contains(t, r.must("cat", r.Out("worker-S-2-2.prompt")), "not this")
-	assert.Regexp(t, `(?s)Which file\?.*The usual one\.`, r.must("cat", r.Out("worker-S-3-2.prompt")))
+	assert.Equal(t, "judge S-2 2\njudge S-3 2\njudge S-5 1\nworker S-2 2\nworker S-3 2\nworker S-5 1\n", site.mustRun("sort", site.Out("turns")))
+	assert.Contains(t, site.mustRun("cat", site.Out("worker-S-2-2.prompt")), "not this")
+	assert.Regexp(t, `(?s)Which file\?.*The usual one\.`, site.mustRun("cat", site.Out("worker-S-3-2.prompt")))
 }
 
 // storyLines returns each story's state, its attempts and the code of its reason.
@@ -175,10 +175,10 @@ func formatFolder(t testing.TB, format int) string {
 	return folder
 }
 
-// newRigFromBundle returns a rig whose repository has the refs of a git bundle, and no log.
-func newRigFromBundle(t testing.TB, bundle string) rig {
-	r := newRig(t)
-	r.must("git", "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*")
-	r.must("git", "reset", "--quiet", "--hard")
-	return r
+// newSiteFromBundle returns a rig whose repository has the refs of a git bundle, and no log.
+func newSiteFromBundle(t testing.TB, bundle string) testSite {
+	site := newTestSite(t)
+	site.mustRun("git", "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*")
+	site.mustRun("git", "reset", "--quiet", "--hard")
+	return site
 }

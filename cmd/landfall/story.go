@@ -43,13 +43,13 @@ func (c storyNewCmd) Run(ctx context.Context, a *app) error {
 	}}
 	if c.Priority != "" {
 		if card.Priority, err = stories.Priority(c.Priority); err != nil {
-			return usage(err, "")
+			return usageError(err, "")
 		}
 	}
 	if card, err = stories.Add(ctx, card); err != nil {
-		return usage(err, "")
+		return usageError(err, "")
 	}
-	return report(a, card, func() {
+	return printResult(a, card, func() {
 		a.out.Linef("Wrote %s.", card.Path)
 		if c.Goal == "" || len(c.Criterion) == 0 {
 			a.out.Linef("Fill in its goal and acceptance criteria.")
@@ -84,7 +84,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, cards, func() {
+	return printResult(a, cards, func() {
 		for _, card := range cards {
 			a.out.Linef("%s is %s: %s", card.ID, stories.DescribeQueued(), card.Path)
 		}
@@ -132,7 +132,7 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, storyResult{view, story, view.Commit}, func() {
+	return printResult(a, storyResult{view, story, view.Commit}, func() {
 		heading, file := string(view.ID), ""
 		if view.Path != "" {
 			heading, file = heading+": "+view.Title, " Its file is "+view.Path+"."
@@ -145,19 +145,19 @@ func (c storyShowCmd) Run(ctx context.Context, a *app) error {
 				a.out.Indented(2, term.Strong, "$ "+why.Command)
 			}
 		}
-		a.printCase(story)
+		a.printStoryDetail(story)
 	})
 }
 
-func (a *app) printCase(c explain.StoryDetail) {
-	if c.Contract.Goal != "" {
+func (a *app) printStoryDetail(detail explain.StoryDetail) {
+	if detail.Contract.Goal != "" {
 		a.out.Line(term.Strong, "\nContract")
-		a.out.Indented(2, term.Normal, c.Contract.Goal)
-		for i, criterion := range c.Contract.Criteria {
+		a.out.Indented(2, term.Normal, detail.Contract.Goal)
+		for i, criterion := range detail.Contract.Criteria {
 			a.out.Indented(2, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
 		}
 	}
-	for _, attempt := range c.Tries {
+	for _, attempt := range detail.Tries {
 		if attempt.Number == 0 {
 			a.out.Line(term.Strong, "\nBefore the first attempt")
 		} else {
@@ -167,13 +167,13 @@ func (a *app) printCase(c explain.StoryDetail) {
 			a.out.Indented(2, term.Normal, remark.Kind+": "+remark.Text)
 		}
 	}
-	if c.Commit != "" {
+	if detail.Commit != "" {
 		a.out.Linef("")
-		a.printCandidate(c)
+		a.printCandidate(detail)
 	}
-	if len(c.History) > 0 {
+	if len(detail.History) > 0 {
 		a.out.Line(term.Strong, "\nHistory")
-		a.printHistory(c.History)
+		a.printHistory(detail.History)
 	}
 }
 
@@ -181,7 +181,7 @@ func (a *app) printCase(c explain.StoryDetail) {
 func (a *app) printHistory(history []events.Event) {
 	var rows [][]term.Cell
 	for _, e := range history {
-		if !slices.Contains(routine, e.Type()) {
+		if !slices.Contains(routineEvents, e.Type()) {
 			rows = append(rows, []term.Cell{
 				{Text: fmt.Sprint(e.Seq), Tone: term.Faint}, {Text: e.Time.Local().Format(time.DateTime), Tone: term.Faint},
 				{Text: explain.Describe(e), Tone: toneOf(e)},

@@ -18,7 +18,7 @@ func (subscriberCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return report(a, sub, func() {
+	return printResult(a, sub, func() {
 		for _, line := range [][2]string{
 			{"NATS_URL", sub.URL}, {"NATS_USER", sub.User}, {"NATS_PASSWORD", cmp.Or(sub.Password, "$SUBSCRIBER_PASSWORD")},
 			{"LANDFALL_STREAM", sub.Stream}, {"LANDFALL_SUBJECTS", "'" + sub.Subjects + "'"},

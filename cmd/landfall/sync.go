@@ -33,7 +33,7 @@ func (syncCmd) Run(ctx context.Context, a *app) error {
 	for _, c := range synced.Checkouts {
 		results = append(results, syncResult{c.Path, c.Replayed, append([]string{}, c.Conflicts...), string(c.Saved)})
 	}
-	return report(a, results, func() {
+	return printResult(a, results, func() {
 		if len(results) == 0 {
 			a.out.Linef("No checkout is behind %s.", policy.Base)
 		}

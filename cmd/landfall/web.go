@@ -38,7 +38,7 @@ func (c webCmd) Run(ctx context.Context, a *app) error {
 	}
 	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {
-		return usage(errors.WithStack(err), "give --listen a free address, such as 127.0.0.1:7878")
+		return usageError(errors.WithStack(err), "give --listen a free address, such as 127.0.0.1:7878")
 	}
 	defer func() { _ = listener.Close() }()
 	if err := f.Refresh(ctx); err != nil {
@@ -61,7 +61,7 @@ func (c webCmd) Run(ctx context.Context, a *app) error {
 	if a.out.IsTerminal() || isPipe(os.Stdout) {
 		result.URL = origin + d.Path()
 	}
-	if err := errors.CombineErrors(report(a, result, func() { a.printWeb(result) }), a.out.Flush()); err != nil {
+	if err := errors.CombineErrors(printResult(a, result, func() { a.printWeb(result) }), a.out.Flush()); err != nil {
 		return err
 	}
 	if !address.IP.IsLoopback() {

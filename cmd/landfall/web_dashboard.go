@@ -24,32 +24,32 @@ type dashboard struct {
 	fleet *fleet.Fleet
 	// counted is the last event that the metrics hold.
 	counted events.Head
-	// lost is why the log is not being followed, if it is not.
-	lost atomic.Pointer[error]
+	// followErr is why the log is not being followed, if it is not.
+	followErr atomic.Pointer[error]
 }
 
 func newDashboard(f *fleet.Fleet, options web.Options) *dashboard {
 	d := &dashboard{fleet: f, counted: f.Ledger.Head()}
 	d.Server = web.New(web.Fleet{
-		Name: filepath.Base(f.Repo.Root), View: f.ViewForDisplay, Changed: f.Ledger.Changed, Decide: d.decide,
-		Events: f.Log.GetAll, Blob: f.Log.Blob, Case: f.StoryDetail, Diff: f.Repo.Diff, Readable: d.readable,
-		LivePath: func(id events.JobID) string { return fleet.TranscriptPath(f.Repo, id) },
-		Clock:    f.Clock,
-		Batch: func(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
+		Name: filepath.Base(f.Repo.Root), View: f.ViewForDisplay, Changed: f.Ledger.Changed, SubmitDecision: d.submitDecision,
+		Events: f.Log.GetAll, Blob: f.Log.Blob, StoryDetail: f.StoryDetail, Diff: f.Repo.Diff, CheckLog: d.checkLog,
+		TranscriptPath: func(id events.JobID) string { return fleet.TranscriptPath(f.Repo, id) },
+		Clock:          f.Clock,
+		ReleaseBatch: func(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
 			return release.ReadBatch(ctx, f.Repo, f.Refs, view)
 		},
-		Releasable: release.CheckBatch, Driving: f.Driven,
+		CheckRelease: release.CheckBatch, Driving: f.Driven,
 	}, options)
 	return d
 }
 
-func (d *dashboard) decide(ctx context.Context, decision fleet.Decision) (events.Event, error) {
+func (d *dashboard) submitDecision(ctx context.Context, decision fleet.Decision) (events.Event, error) {
 	return d.fleet.SubmitDecision(ctx, decision, nil)
 }
 
-func (d *dashboard) readable(ctx context.Context) error {
-	if lost := d.lost.Load(); lost != nil {
-		return *lost
+func (d *dashboard) checkLog(ctx context.Context) error {
+	if err := d.followErr.Load(); err != nil {
+		return *err
 	}
 	return d.fleet.Log.VerifyHead(ctx, d.fleet.Ledger.Head())
 }
@@ -64,7 +64,7 @@ func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(
 		const patience = 5 * time.Second
 		for {
 			err := d.follow(serving)
-			if serving.Err() == nil && d.lost.Swap(&err) == nil {
+			if serving.Err() == nil && d.followErr.Swap(&err) == nil {
 				warn(err)
 			}
 			select {
@@ -85,12 +85,12 @@ func (d *dashboard) follow(ctx context.Context) error {
 	if err := d.fleet.Ledger.CatchUp(ctx); err != nil {
 		return err
 	}
-	d.lost.Store(nil)
+	d.followErr.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return d.fleet.Ledger.Follow(ctx) })
 	group.Go(func() error {
 		return d.fleet.Log.Follow(ctx, d.counted, func(e events.Event) error {
-			d.Count(e)
+			d.RecordMetrics(e)
 			d.counted = e.Head()
 			return nil
 		})

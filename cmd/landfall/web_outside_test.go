@@ -26,10 +26,10 @@ func newBrowser(t *testing.T) browser {
 	path, err := exec.LookPath("chromium")
 	require.NoError(t, err)
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1200, 900), chromedp.WSURLReadTimeout(patience),
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1200, 900), chromedp.WSURLReadTimeout(waitTimeout),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	})
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*waitTimeout)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
@@ -54,7 +54,7 @@ func (b browser) eval(expression string) string {
 func (b browser) await(selector, text string) {
 	b.t.Helper()
 	holds := fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))", selector, text)
-	for deadline := time.Now().Add(patience); b.eval(holds) != "true"; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); b.eval(holds) != "true"; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("no %s holds %q:\n%s", selector, text, b.eval("document.body.innerText"))
 		}
@@ -68,7 +68,7 @@ func (b browser) click(selector string) {
 }
 
 func TestOutsideDashboardInChromium(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	s.serve()
 	b := newBrowser(t)
 	b.do(chromedp.Navigate(s.URL))
@@ -118,7 +118,7 @@ func TestOutsideDashboardInChromium(t *testing.T) {
 }
 
 func TestOutsideCompletionInRealShells(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	require.NoError(t, s.Story("S-2"))
 	require.NoError(t, s.Commit("Queue"))
 	for shell, script := range map[string]string{

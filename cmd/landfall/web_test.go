@@ -25,16 +25,16 @@ import (
 // markup does something that a test can see, if it is ever taken for HTML.
 const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`
 
-// A webSite is a site with a running `landfall web`.
-type webSite struct {
-	rig
+// A dashboardSite is a site with a running `landfall web`.
+type dashboardSite struct {
+	testSite
 	webResult
 }
 
-// newWebSite lays a site whose stories wait for approval, and whose agents write markup wherever they can.
-func newWebSite(t *testing.T) *webSite {
+// newDashboardSite lays a site whose stories wait for approval, and whose agents write markup wherever they can.
+func newDashboardSite(t *testing.T) *dashboardSite {
 	t.Parallel()
-	s := &webSite{rig: newRig(t)}
+	s := &dashboardSite{testSite: newTestSite(t)}
 	s.checkAtEnd()
 	require.NoError(t, s.Configure("merge.require_human_approval = true"))
 	s.write("worker.sh", "implement; echo 'code "+markup+"' >>src/$LANDFALL_STORY.txt; commit; echo 'said "+markup+"'\n"+
@@ -46,13 +46,13 @@ func newWebSite(t *testing.T) *webSite {
 }
 
 // drive runs until the fleet is quiet, whether or not something then waits for a person.
-func (s *webSite) drive() {
+func (s *dashboardSite) drive() {
 	cmd := s.Command("landfall", "drive")
 	output, _ := cmd.CombinedOutput()
 	require.Contains(s.t, []int{exitDone, exitWaiting}, cmd.ProcessState.ExitCode(), "%s", output)
 }
 
-func (s *webSite) serve() {
+func (s *dashboardSite) serve() {
 	cmd := s.Command("landfall", "web", "--json")
 	cmd.Stderr = s.t.Output()
 	stdout, err := cmd.StdoutPipe()
@@ -65,7 +65,7 @@ func (s *webSite) serve() {
 	require.NoError(s.t, json.NewDecoder(stdout).Decode(&s.webResult))
 }
 
-func (s *webSite) send(method, address string, form url.Values, bearer string) (status int, body string) {
+func (s *dashboardSite) send(method, address string, form url.Values, bearer string) (status int, body string) {
 	request, err := http.NewRequest(method, address, strings.NewReader(form.Encode()))
 	require.NoError(s.t, err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
@@ -78,16 +78,16 @@ func (s *webSite) send(method, address string, form url.Values, bearer string) (
 	return response.StatusCode, string(text)
 }
 
-func (s *webSite) get(page string) string {
+func (s *dashboardSite) get(page string) string {
 	status, body := s.send(http.MethodGet, s.URL+page, nil, "")
 	require.Equal(s.t, http.StatusOK, status, body)
 	return body
 }
 
 // await fetches a page each time its stream says to, until it holds the text.
-func (s *webSite) await(page, text string) string {
+func (s *dashboardSite) await(page, text string) string {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	body := s.get(page)
 	stream := regexp.MustCompile(`data-changes="(.+?)"`).FindStringSubmatch(body)[1]
@@ -106,7 +106,7 @@ func (s *webSite) await(page, text string) string {
 }
 
 // form waits for a page to offer a verb, and returns the fields of its first such form.
-func (s *webSite) form(page, verb, text string) url.Values {
+func (s *dashboardSite) form(page, verb, text string) url.Values {
 	s.t.Helper()
 	start := `action="decide" class="` + verb + `"`
 	_, form, _ := strings.Cut(s.await(page, start), start)
@@ -118,7 +118,7 @@ func (s *webSite) form(page, verb, text string) url.Values {
 	return fields
 }
 
-func (s *webSite) submit(form url.Values, wantStatus int, wantText string) {
+func (s *dashboardSite) submit(form url.Values, wantStatus int, wantText string) {
 	s.t.Helper()
 	status, body := s.send(http.MethodPost, s.URL+"decide", form, "")
 	require.Equal(s.t, wantStatus, status, body)
@@ -126,7 +126,7 @@ func (s *webSite) submit(form url.Values, wantStatus int, wantText string) {
 }
 
 func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	s.serve()
 	s.drive()
 	stale := s.form("", "approve", "")
@@ -181,7 +181,7 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 }
 
 func TestWebAnswersResumesAndFollowsATurn(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	s.write("worker-S-1-1.sh", `echo thinking; hold one; echo 'still at it'; hold two; echo '{"question": "Which file?"}'`)
 	s.write("worker-S-1-2.sh", `echo '{"question": "Are you sure?"}'`)
 	s.serve()
@@ -217,19 +217,19 @@ func TestWebAnswersResumesAndFollowsATurn(t *testing.T) {
 }
 
 func TestWebKeepsItsLinkOutOfFiles(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	server := s.spawn(s.Command("landfall", "web"))
-	server.says("web.link")
+	server.awaitOutput("web.link")
 	server.stop()
 
-	link, err := os.ReadFile(s.private("web.link"))
+	link, err := os.ReadFile(s.stateFile("web.link"))
 	require.NoError(t, err)
 	require.Regexp(t, `^http://127\.0\.0\.1:\d+/\w{26}/\n$`, string(link))
-	assert.NotContains(t, server.said(), strings.Split(string(link), "/")[3])
+	assert.NotContains(t, server.printed(), strings.Split(string(link), "/")[3])
 }
 
-func TestWebTurnsAwayWhatItShould(t *testing.T) {
-	s := newWebSite(t)
+func TestWebRefusesUnauthorisedAndMalformedRequests(t *testing.T) {
+	s := newDashboardSite(t)
 	s.landfall("pause", "--stage", "turns")
 	a := &app{dir: s.Repo()}
 	defer a.close()
@@ -287,7 +287,7 @@ func TestWebTurnsAwayWhatItShould(t *testing.T) {
 
 // BenchmarkWebOnALongLog times each page on a million events, beside a daemon. The first request is the one without a cache.
 func BenchmarkWebOnALongLog(b *testing.B) {
-	s := &webSite{rig: rig{longSite(b, b.TempDir(), 10_000, 1_000_000), b}}
+	s := &dashboardSite{testSite: testSite{newSiteWithLongLog(b, b.TempDir(), 10_000, 1_000_000), b}}
 	s.landfall("status")
 	s.landfall("daemon", "start")
 	b.Cleanup(func() { s.landfall("daemon", "stop") })
@@ -306,7 +306,7 @@ func BenchmarkWebOnALongLog(b *testing.B) {
 }
 
 func TestWebTakesAPlanThroughItsGates(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	s.write("planner.sh", `if once asked; then echo '{"questions": ["For whom?"]}'; exit; fi
 		printf '%s\n' '{"prd": "## Objective\n`+markup+`\n## Users\nClerks.\n## Scope\nDraft '$LANDFALL_ATTEMPT'.\n## Success criteria\nIt works."}'`)
 	s.landfall("cancel", "S-1")
@@ -326,7 +326,7 @@ func TestWebTakesAPlanThroughItsGates(t *testing.T) {
 }
 
 func TestWebShowsNoJobOfADeadDriverAsRunning(t *testing.T) {
-	s := newWebSite(t)
+	s := newDashboardSite(t)
 	s.write("worker.sh", "echo thinking; hold turn")
 	s.serve()
 	drive := s.spawn(s.Command("landfall", "drive"))

@@ -21,7 +21,7 @@ type workerCmd struct {
 
 func (c workerCmd) Run(ctx context.Context, a *app) error {
 	if len(c.Lanes) == 0 {
-		return usage(errors.New("--lanes names no lane"), "give turns, reviews or both")
+		return usageError(errors.New("--lanes names no lane"), "give turns, reviews or both")
 	}
 	f, err := a.fleet(ctx)
 	if err != nil {

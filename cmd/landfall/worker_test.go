@@ -28,17 +28,17 @@ func TestTheClusterGrantsWorkersExactlyTheirEvents(t *testing.T) {
 
 func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	site := newTestSite(t)
 	refused := func(why string, args ...string) {
 		t.Helper()
-		_, err := r.Run("landfall", append([]string{"worker"}, args...)...)
+		_, err := site.Run("landfall", append([]string{"worker"}, args...)...)
 		require.ErrorContains(t, err, why)
 	}
 	refused("nats.url is not set")
 	refused(`must be one of "turns","reviews"`, "--lanes", "applies")
 
-	url := "nats://" + serve(t, "")
-	nc, err := nats.Connect(url, nats.Timeout(patience))
+	url := "nats://" + startNATS(t, "")
+	nc, err := nats.Connect(url, nats.Timeout(waitTimeout))
 	require.NoError(t, err)
 	defer nc.Close()
 	for format, why := range map[int]string{
@@ -46,78 +46,78 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 		events.Format:     "its policy has no remote",
 		events.Format + 1: "upgrade landfall",
 	} {
-		r = newRig(t)
-		require.NoError(t, r.Configure(fmt.Sprintf("nats = {url = %q, project = 'p%d'}", url, format)))
+		site = newTestSite(t)
+		require.NoError(t, site.Configure(fmt.Sprintf("nats = {url = %q, project = 'p%d'}", url, format)))
 		refused("no daemon has driven the project")
 		opened, err := events.Encode(events.Event{ID: "1", Time: time.Now(), Data: events.Opened{Format: format, Log: "log"}})
 		require.NoError(t, err)
-		_, err = nc.Request(fmt.Sprintf("landfall.p%d.events.opened", format), opened, patience)
+		_, err = nc.Request(fmt.Sprintf("landfall.p%d.events.opened", format), opened, waitTimeout)
 		require.NoError(t, err)
 		refused(why)
 	}
 }
 
-// joinable returns a repository that has been driven on an outside server, with a remote.
-func joinable(t *testing.T) rig {
-	r := newRig(t)
-	require.NoError(t, r.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", serve(t, ""))))
-	r.checkAtEnd()
-	r.must("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
-	r.must("landfall", "drive")
-	return r
+// newSiteForWorkers returns a repository that has been driven on an outside server, with a remote.
+func newSiteForWorkers(t *testing.T) testSite {
+	site := newTestSite(t)
+	require.NoError(t, site.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", startNATS(t, ""))))
+	site.checkAtEnd()
+	site.mustRun("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
+	site.mustRun("landfall", "drive")
+	return site
 }
 
-// machine waits until a worker serves, and returns its name in the log.
-func (p *process) machine() string {
-	p.says(" serves ")
-	return regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(p.said())[1]
+// awaitMachineName waits until a worker serves, and returns its name in the log.
+func (p *process) awaitMachineName() string {
+	p.awaitOutput(" serves ")
+	return regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(p.printed())[1]
 }
 
 func TestWorkersOfOneHostNameAndPathAreToldApart(t *testing.T) {
 	t.Parallel()
-	r := joinable(t)
+	site := newSiteForWorkers(t)
 	name := func() string {
-		worker := r.spawn(r.Command("landfall", "worker"))
+		worker := site.spawn(site.Command("landfall", "worker"))
 		defer worker.stop()
-		return worker.machine()
+		return worker.awaitMachineName()
 	}
 	first := name()
 	assert.Equal(t, first, name())
-	r.must("rm", "-r", r.private(""))
+	site.mustRun("rm", "-r", site.stateFile(""))
 	assert.NotEqual(t, first, name())
 }
 
 func TestAWorkerThatCannotPushSaysSoAndTakesNoJobs(t *testing.T) {
 	t.Parallel()
-	r := joinable(t)
+	site := newSiteForWorkers(t)
 	refused := func(why string) {
-		worker := r.spawn(r.Command("landfall", "worker"))
-		worker.says("takes no jobs: its work cannot be pushed: " + why)
+		worker := site.spawn(site.Command("landfall", "worker"))
+		worker.awaitOutput("takes no jobs: its work cannot be pushed: " + why)
 		worker.stop()
-		assert.NotContains(t, worker.said(), " serves ")
+		assert.NotContains(t, worker.printed(), " serves ")
 	}
-	r.must("git", "config", "remote.origin.pushurl", "../missing.git")
+	site.mustRun("git", "config", "remote.origin.pushurl", "../missing.git")
 	refused("origin cannot be reached")
-	r.must("git", "config", "--unset", "remote.origin.pushurl")
+	site.mustRun("git", "config", "--unset", "remote.origin.pushurl")
 
 	t.Log("An attempt that a hook refuses stays on the worker, and follows once the remote takes it.")
 	const attempt, hook = "refs/heads/impl/w1-worker-1", "../origin.git/hooks/pre-receive"
-	r.must("git", "update-ref", "refs/landfall/unsent/"+attempt, "HEAD")
-	r.hook("exit 1")
+	site.mustRun("git", "update-ref", "refs/landfall/unsent/"+attempt, "HEAD")
+	site.setPreReceiveHook("exit 1")
 	refused("origin forbids the push")
-	r.must("rm", hook)
-	worker := r.spawn(r.Command("landfall", "worker"))
-	worker.says(" serves ")
+	site.mustRun("rm", hook)
+	worker := site.spawn(site.Command("landfall", "worker"))
+	worker.awaitOutput(" serves ")
 	worker.stop()
-	assert.NotEmpty(t, r.must("git", "ls-remote", "origin", "refs/landfall/impl/w1-worker-1"))
+	assert.NotEmpty(t, site.mustRun("git", "ls-remote", "origin", "refs/landfall/impl/w1-worker-1"))
 }
 
 func TestAWorkerEmptiesItsCaches(t *testing.T) {
 	t.Parallel()
-	r := joinable(t)
-	r.must("sh", "-ec", "cd $HOME/.local/state/landfall/repo-*/; touch cache/built cache.full")
-	worker := r.spawn(r.Command("landfall", "worker"))
-	worker.says(" serves ")
+	site := newSiteForWorkers(t)
+	site.mustRun("sh", "-ec", "cd $HOME/.local/state/landfall/repo-*/; touch cache/built cache.full")
+	worker := site.spawn(site.Command("landfall", "worker"))
+	worker.awaitOutput(" serves ")
 	worker.stop()
-	assert.Empty(t, r.must("find", "../home", "-name", "built", "-o", "-name", "cache.full"))
+	assert.Empty(t, site.mustRun("find", "../home", "-name", "built", "-o", "-name", "cache.full"))
 }

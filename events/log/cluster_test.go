@@ -25,7 +25,7 @@ func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
 	var ports []int
 	var routes, clients []string
 	for range 3 {
-		address, err := fleettest.Reserve(t.Cleanup)
+		address, err := fleettest.ReservePort(t.Cleanup)
 		require.NoError(t, err)
 		ports, routes = append(ports, address.Port), append(routes, "nats://"+address.String())
 	}

@@ -10,11 +10,11 @@ import (
 	"landfall/internal/fleettest"
 )
 
-func (b *bench) command(site fleettest.Site, line string) times {
-	return b.repeat(func() time.Duration { return timed(site, line) })
+func (b *bench) repeatCommand(site fleettest.Site, line string) durations {
+	return b.repeat(func() time.Duration { return timeCommand(site, line) })
 }
 
-func timed(site fleettest.Site, line string) time.Duration {
+func timeCommand(site fleettest.Site, line string) time.Duration {
 	began := time.Now()
 	must(site.Run("landfall", strings.Fields(line)...))
 	return time.Since(began)
@@ -22,23 +22,23 @@ func timed(site fleettest.Site, line string) time.Duration {
 
 // commands times what people type, in a small repository and among 15,000 files. Each has 28 landed stories.
 func (b *bench) commands() {
-	large := overheadWork
+	large := overheadLoad
 	large.prepare = addLargeTree
-	few, many := b.typeCommands(overheadWork), b.typeCommands(large)
+	few, many := b.timeCommands(overheadLoad), b.timeCommands(large)
 	for i, c := range few {
 		b.row("`"+c.line+"`", "", true, "%s, or %s with a daemon; among 15,000 files %s and %s",
-			brief(c.down), brief(c.up), brief(many[i].down), brief(many[i].up))
+			formatDuration(c.withoutDaemon), formatDuration(c.withDaemon), formatDuration(many[i].withoutDaemon), formatDuration(many[i].withDaemon))
 	}
 }
 
-// A typed command has its median time with no daemon, and with one.
-type typed struct {
-	line     string
-	down, up time.Duration
+// A commandTimes command has its median time with no daemon, and with one.
+type commandTimes struct {
+	line                      string
+	withoutDaemon, withDaemon time.Duration
 }
 
-func (b *bench) typeCommands(w work) []typed {
-	site := w.deliver(b.lay(w)).site
+func (b *bench) timeCommands(w workload) []commandTimes {
+	site := w.deliver(b.newSite(w)).site
 	check(site.Write("repo/Makefile", "test:\n\ttrue\n"))
 	check(site.Configure("merge.require_human_approval = true"))
 	for n := range 2 * b.runs {
@@ -52,24 +52,24 @@ func (b *bench) typeCommands(w work) []typed {
 		switch line {
 		case "approve":
 			approved++
-			return timed(site, fmt.Sprint("approve A-", approved))
+			return timeCommand(site, fmt.Sprint("approve A-", approved))
 		case "init":
 			config := filepath.Join(site.Repo(), "landfall.toml")
 			check(os.Rename(config, site.Out("landfall.toml")))
 			defer func() { check(os.Rename(site.Out("landfall.toml"), config)) }()
-			return timed(site, "init --command true")
+			return timeCommand(site, "init --command true")
 		default:
-			return timed(site, line)
+			return timeCommand(site, line)
 		}
 	}
-	var all []typed
+	var all []commandTimes
 	median := func(line string) time.Duration { return b.repeat(func() time.Duration { return once(line) }).median() }
 	for _, line := range []string{"--help", "status", "story show S-7", "events", "audit S-7", "report", "doctor", "init", "approve"} {
-		all = append(all, typed{line: line, down: median(line)})
+		all = append(all, commandTimes{line: line, withoutDaemon: median(line)})
 	}
-	awaitRest(startDaemon(site))
+	awaitIdle(startDaemon(site))
 	for i := range all {
-		all[i].up = median(all[i].line)
+		all[i].withDaemon = median(all[i].line)
 	}
 	must(site.Run("landfall", "daemon", "stop"))
 	return all

@@ -17,10 +17,10 @@ import (
 	"landfall/internal/fleettest/longlog"
 )
 
-// layHistory makes a site with a board of done stories, and a generated log of their delivery.
-func (b *bench) layHistory(stories, length int) fleettest.Site {
+// newSiteWithHistory makes a site with a board of done stories, and a generated log of their delivery.
+func (b *bench) newSiteWithHistory(stories, length int) fleettest.Site {
 	ctx := context.Background()
-	site := b.lay(work{
+	site := b.newSite(workload{
 		config: []string{"nats.project = 'history'"},
 		prepare: func(site fleettest.Site) {
 			for n := range stories {
@@ -48,35 +48,35 @@ func (b *bench) layHistory(stories, length int) fleettest.Site {
 }
 
 // replay times a command that finds no snapshot, and so folds the whole log and checks its chain.
-func (b *bench) replay(site fleettest.Site) times {
+func (b *bench) replay(site fleettest.Site) durations {
 	return b.repeat(func() time.Duration {
 		_ = os.Remove(filepath.Join(site.Repo(), ".git", "landfall", "snapshot"))
-		return timed(site, "status")
+		return timeCommand(site, "status")
 	})
 }
 
 func (b *bench) longHistory() {
 	const stories, length = 10_000, 1_000_000
-	tenth := b.replay(b.layHistory(stories/10, length/10))
-	site := b.layHistory(stories, length)
+	tenth := b.replay(b.newSiteWithHistory(stories/10, length/10))
+	site := b.newSiteWithHistory(stories, length)
 	all := b.replay(site)
 	rate, growth := length/all.median().Seconds(), ratio(all.median(), tenth.median())
 	b.row("W8 full replay", "100,000 a second", rate >= 100_000, "%s: %.0f events a second", all, rate)
-	b.row("Ten times the events", "12×", growth <= 12, "%.1f× of %s", growth, brief(tenth.median()))
+	b.row("Ten times the events", "12×", growth <= 12, "%.1f× of %s", growth, formatDuration(tenth.median()))
 
 	ask := func(when string, target time.Duration) {
 		for _, line := range []string{"status", "audit S-5002"} {
-			all := b.command(site, line)
-			b.row(fmt.Sprintf("W8 `%s`, %s", line, when), brief(target), all.median() < target, "%s", all)
+			all := b.repeatCommand(site, line)
+			b.row(fmt.Sprintf("W8 `%s`, %s", line, when), formatDuration(target), all.median() < target, "%s", all)
 		}
 	}
 	ask("no daemon", time.Second)
 	// A daemon begins by checking the whole chain.
-	awaitRest(startDaemon(site))
+	awaitIdle(startDaemon(site))
 	ask("with a daemon", 200*time.Millisecond)
 	for _, line := range []string{"report", "status --json", "story show S-5002", "events --story S-5002"} {
-		all := b.command(site, line)
-		b.row(fmt.Sprintf("W8 `%s`, with a daemon", line), brief(time.Second), all.median() < time.Second, "%s", all)
+		all := b.repeatCommand(site, line)
+		b.row(fmt.Sprintf("W8 `%s`, with a daemon", line), formatDuration(time.Second), all.median() < time.Second, "%s", all)
 	}
 	must(site.Run("landfall", "daemon", "stop"))
 }

@@ -15,15 +15,15 @@ import (
 // idle watches a daemon with nothing to do, with every process that it keeps. It reads /proc, so it needs Linux.
 func (b *bench) idle() {
 	const settle, watch = 10 * time.Second, 20 * time.Second
-	site := overheadWork.deliver(b.lay(overheadWork)).site
-	before := len(steps(site))
+	site := overheadLoad.deliver(b.newSite(overheadLoad)).site
+	before := len(readEvents(site))
 	daemon := startDaemon(site)
 	time.Sleep(settle)
-	began, _ := usage(daemon)
+	began, _ := resourceUse(daemon)
 	time.Sleep(watch)
-	ended, memory := usage(daemon)
+	ended, memory := resourceUse(daemon)
 	must(site.Run("landfall", "daemon", "stop"))
-	appends, share := len(steps(site))-before, 100*ratio(ended-began, watch)
+	appends, share := len(readEvents(site))-before, 100*ratio(ended-began, watch)
 	b.row("W9 idle", "none, 1%, 60 MB", appends == 0 && share < 1 && memory < 60<<20,
 		"%d appends, %.2f%% of a core, %d MB", appends, share, memory>>20)
 }
@@ -34,8 +34,8 @@ func startDaemon(site fleettest.Site) (pid int) {
 	return daemon.PID
 }
 
-// usage returns the processor time and the resident memory of a process and its descendants.
-func usage(pid int) (cpu time.Duration, memory int) {
+// resourceUse returns the processor time and the resident memory of a process and its descendants.
+func resourceUse(pid int) (cpu time.Duration, memory int) {
 	var size, resident int
 	must(fmt.Sscan(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid)))), &size, &resident))
 	memory = resident * os.Getpagesize()
@@ -46,16 +46,16 @@ func usage(pid int) (cpu time.Duration, memory int) {
 	}
 	children, _ := exec.Command("pgrep", "-P", strconv.Itoa(pid)).Output() // It fails if there are none.
 	for child := range strings.FieldsSeq(string(children)) {
-		childCPU, childMemory := usage(must(strconv.Atoi(child)))
+		childCPU, childMemory := resourceUse(must(strconv.Atoi(child)))
 		cpu, memory = cpu+childCPU, memory+childMemory
 	}
 	return cpu, memory
 }
 
-// awaitRest returns when a daemon has all but stopped using the processor.
-func awaitRest(pid int) {
+// awaitIdle returns when a daemon has all but stopped using the processor.
+func awaitIdle(pid int) {
 	for last := -time.Hour; ; time.Sleep(time.Second) {
-		now, _ := usage(pid)
+		now, _ := resourceUse(pid)
 		if now-last < 50*time.Millisecond {
 			return
 		}

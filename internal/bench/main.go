@@ -26,11 +26,11 @@ type bench struct {
 	missed             bool
 }
 
-var workloads = []struct {
+var benchmarks = []struct {
 	name string
 	run  func(*bench)
 }{
-	{"W1", (*bench).overhead}, {"W2", (*bench).funnel}, {"W3", (*bench).slowGate}, {"W4", (*bench).badApples},
+	{"W1", (*bench).overhead}, {"W2", (*bench).pipeline}, {"W3", (*bench).slowGate}, {"W4", (*bench).conflicts},
 	{"W5", (*bench).chain}, {"W6", (*bench).largeTree}, {"W7", (*bench).realSuite}, {"W8", (*bench).longHistory},
 	{"W9", (*bench).idle}, {"scale", (*bench).scale}, {"commands", (*bench).commands},
 }
@@ -50,12 +50,12 @@ func main() {
 	}
 	fmt.Printf("%s/%s, %d cores, %s; median of %d (least to most)\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.runs)
-	for _, w := range workloads {
+	for _, w := range benchmarks {
 		if chosen(w.name) {
 			w.run(b)
 		}
 	}
-	remove(b.dir)
+	removeAll(b.dir)
 	if b.missed {
 		log.Print("a target was missed")
 	}
@@ -65,12 +65,12 @@ func main() {
 func (b *bench) runBaselines(chosen func(string) bool) {
 	var all sync.WaitGroup
 	var mu sync.Mutex
-	for name, w := range map[string]work{"W2": funnelWork, "W3": slowGateWork, "W4": badApplesWork} {
+	for name, w := range map[string]workload{"W2": pipelineLoad, "W3": slowGateLoad, "W4": conflictsLoad} {
 		if chosen(name) {
 			log.Printf("running the baseline of %s", name)
 			w.config = []string{"fleet.max_train_size = 1", "gate.always_rerun = true"}
 			all.Go(func() {
-				took := w.deliver(b.lay(w)).took
+				took := w.deliver(b.newSite(w)).took
 				mu.Lock()
 				defer mu.Unlock()
 				b.baselines[name] = took
@@ -91,10 +91,10 @@ func (b *bench) row(name, target string, met bool, format string, args ...any) {
 	fmt.Printf("| %s | %s | %s | %s |\n", name, fmt.Sprintf(format, args...), target, verdict)
 }
 
-// times are the results of several runs, in order of size.
-type times []time.Duration
+// durations are the results of several runs, in order of size.
+type durations []time.Duration
 
-func (b *bench) repeat(run func() time.Duration) (all times) {
+func (b *bench) repeat(run func() time.Duration) (all durations) {
 	for range b.runs {
 		all = append(all, run())
 	}
@@ -102,15 +102,15 @@ func (b *bench) repeat(run func() time.Duration) (all times) {
 	return all
 }
 
-func (t times) percentile(p int) time.Duration { return t[min(len(t)*p/100, len(t)-1)] }
+func (t durations) percentile(p int) time.Duration { return t[min(len(t)*p/100, len(t)-1)] }
 
-func (t times) median() time.Duration { return t.percentile(50) }
+func (t durations) median() time.Duration { return t.percentile(50) }
 
-func (t times) String() string {
-	return fmt.Sprintf("%s (%s to %s)", brief(t.median()), brief(t[0]), brief(t[len(t)-1]))
+func (t durations) String() string {
+	return fmt.Sprintf("%s (%s to %s)", formatDuration(t.median()), formatDuration(t[0]), formatDuration(t[len(t)-1]))
 }
 
-func brief(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= time.Second:
 		return fmt.Sprintf("%.2f s", d.Seconds())
@@ -134,5 +134,5 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// remove deletes a folder, as far as it can: Go's module cache is read-only.
-func remove(dir string) { _ = os.RemoveAll(dir) }
+// removeAll deletes a folder, as far as it can: Go's module cache is read-only.
+func removeAll(dir string) { _ = os.RemoveAll(dir) }

@@ -44,7 +44,7 @@ func TestAPickedAddressIsOnLoopbackAndIsReused(t *testing.T) {
 // A NATS client's handshake is two writes, and it reads the answer only if both succeed.
 func TestARefusedClientCanFinishItsHandshakeAndReadWhy(t *testing.T) {
 	dir := t.TempDir()
-	address, err := fleettest.Reserve(t.Cleanup)
+	address, err := fleettest.ReservePort(t.Cleanup)
 	require.NoError(t, err)
 	write(t, filepath.Join(dir, pickedAddressName), address.String())
 	access, err := connect(t, dir).SubscriberAccess(t.Context())

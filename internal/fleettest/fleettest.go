@@ -101,9 +101,9 @@ func (s Site) Write(path, content string) error {
 	return errors.WithStack(os.WriteFile(path, []byte(content), 0o644))
 }
 
-// Lay makes the site's folders and files, but for those that are already there, and the first commit.
+// Create makes the site's folders and files, but for those that are already there, and the first commit.
 // LANDFALL_TEST_GITCONFIG may name a file with more config for git.
-func (s Site) Lay() error {
+func (s Site) Create() error {
 	var gitConfig []byte
 	if path := os.Getenv("LANDFALL_TEST_GITCONFIG"); path != "" {
 		var err error

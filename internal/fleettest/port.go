@@ -6,9 +6,9 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// Reserve returns an address on loopback that refuses connections until a server is told to listen on it.
+// ReservePort returns an address on loopback that refuses connections until a server is told to listen on it.
 // A connection to it stays open until cleanup, which keeps the kernel from handing its port to anyone else.
-func Reserve(cleanup func(func())) (*net.TCPAddr, error) {
+func ReservePort(cleanup func(func())) (*net.TCPAddr, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, errors.WithStack(err)

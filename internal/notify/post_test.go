@@ -74,7 +74,7 @@ func TestHTTPStatusesAreClassified(t *testing.T) {
 }
 
 func TestAReceiverThatIsDownOrSlowIsNamedWithoutItsAddress(t *testing.T) {
-	down, err := fleettest.Reserve(t.Cleanup)
+	down, err := fleettest.ReservePort(t.Cleanup)
 	require.NoError(t, err)
 	assert.EqualError(t, Slack("http://"+down.String()+secretPath)(t.Context(), escalation("")), "the receiver cannot be reached: connection refused")
 

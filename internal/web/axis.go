@@ -8,20 +8,20 @@ import (
 	"landfall/projections/explain"
 )
 
-// idleShare is the most room that a stretch in which nothing ran gets, as a
+// maxIdleShare is the most room that a stretch in which nothing ran gets, as a
 // share of the time in which something did. A night's wait would otherwise leave the work no room.
-const idleShare = 0.06
+const maxIdleShare = 0.06
 
 // An axis maps time to a place between 0 and 1. Its pieces follow one another without a gap.
-type axis []piece
+type axis []segment
 
-type piece struct {
+type segment struct {
 	from, to time.Time
 	// length is how long it is drawn.
 	length time.Duration
 }
 
-func (p piece) shortened() bool { return p.length < p.to.Sub(p.from) }
+func (p segment) shortened() bool { return p.length < p.to.Sub(p.from) }
 
 func newAxis(spans []explain.Span, now time.Time) (a axis) {
 	spans = slices.SortedFunc(slices.Values(spans), func(a, b explain.Span) int { return a.From.Compare(b.From) })
@@ -32,7 +32,7 @@ func newAxis(spans []explain.Span, now time.Time) (a axis) {
 	reached, end := spans[0].From, spans[0].From
 	extend := func(to time.Time, length time.Duration) {
 		if to.After(reached) {
-			a, reached, busy = append(a, piece{reached, to, length}), to, busy+length
+			a, reached, busy = append(a, segment{reached, to, length}), to, busy+length
 		}
 	}
 	for _, span := range spans {
@@ -48,7 +48,7 @@ func newAxis(spans []explain.Span, now time.Time) (a axis) {
 	extend(end, 0)
 	for i, p := range a {
 		if p.length == 0 {
-			a[i].length = min(p.to.Sub(p.from), max(time.Duration(idleShare*float64(busy)), 1))
+			a[i].length = min(p.to.Sub(p.from), max(time.Duration(maxIdleShare*float64(busy)), 1))
 		}
 	}
 	return a
@@ -61,7 +61,7 @@ func (a axis) length() (sum float64) {
 	return sum
 }
 
-func (a axis) place(t time.Time) float64 {
+func (a axis) position(t time.Time) float64 {
 	var before float64
 	for _, p := range a {
 		before += float64(p.length) * min(max(float64(t.Sub(p.from))/float64(p.to.Sub(p.from)), 0), 1)
@@ -69,8 +69,8 @@ func (a axis) place(t time.Time) float64 {
 	return before / a.length()
 }
 
-// at is the inverse of place.
-func (a axis) at(x float64) time.Time {
+// timeAt is the inverse of place.
+func (a axis) timeAt(x float64) time.Time {
 	left := x * a.length()
 	for _, p := range a {
 		if left <= float64(p.length) {

@@ -15,12 +15,12 @@ const (
 	// fleetChanges is the stream for a page that any event may change.
 	fleetChanges = "changes"
 
-	// changePace gathers a burst of events into one update.
-	changePace = 200 * time.Millisecond
-	// lookPace is how often the stream looks at what no event announces: a transcript, the daemon.
-	lookPace = 500 * time.Millisecond
-	// agePace is how old the ages on a page may get.
-	agePace = 10 * time.Second
+	// burstDelay gathers a burst of events into one update.
+	burstDelay = 200 * time.Millisecond
+	// pollInterval is how often the stream looks at what no event announces: a transcript, the daemon.
+	pollInterval = 500 * time.Millisecond
+	// ageRefreshInterval is how old the ages on a page may get.
+	ageRefreshInterval = 10 * time.Second
 )
 
 func storyChanges(id events.StoryID) string {
@@ -32,10 +32,10 @@ func storyChanges(id events.StoryID) string {
 func (s *Server) changes(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	story := events.StoryID(r.FormValue("story"))
-	var last version
+	var last pageVersion
 	for {
 		changed := s.fleet.Changed()
-		if now := s.version(story); now != last {
+		if now := s.pageVersion(story); now != last {
 			last = now
 			_, _ = fmt.Fprintf(w, "retry: 1000\ndata: %d\n\n", now.seq)
 			if http.NewResponseController(w).Flush() != nil {
@@ -46,14 +46,14 @@ func (s *Server) changes(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 			return
 		case <-changed:
-			time.Sleep(changePace)
-		case <-time.After(lookPace):
+			time.Sleep(burstDelay)
+		case <-time.After(pollInterval):
 		}
 	}
 }
 
-// A version differs from the last whenever a page may.
-type version struct {
+// A pageVersion differs from the last whenever a page may.
+type pageVersion struct {
 	seq        events.Seq
 	wait       string
 	transcript int64
@@ -61,8 +61,8 @@ type version struct {
 	age        int64
 }
 
-func (s *Server) version(story events.StoryID) version {
-	v := version{driving: s.fleet.Driving(), age: s.fleet.Clock.Now().Truncate(agePace).Unix()}
+func (s *Server) pageVersion(story events.StoryID) pageVersion {
+	v := pageVersion{driving: s.fleet.Driving(), age: s.fleet.Clock.Now().Truncate(ageRefreshInterval).Unix()}
 	var job *projections.Job
 	s.fleet.View(func(state *projections.State) {
 		st := state.Story(story)
@@ -76,7 +76,7 @@ func (s *Server) version(story events.StoryID) version {
 		}
 	})
 	if job != nil {
-		if info, err := os.Stat(s.fleet.LivePath(job.ID)); err == nil {
+		if info, err := os.Stat(s.fleet.TranscriptPath(job.ID)); err == nil {
 			v.transcript = info.Size()
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"landfall/projections"
 )
 
-// healthPatience bounds the wait for a log that does not answer.
-const healthPatience = 3 * time.Second
+// healthTimeout bounds the wait for a log that does not answer.
+const healthTimeout = 3 * time.Second
 
 type health struct {
 	Healthy     bool       `json:"healthy"`
@@ -23,10 +23,10 @@ type health struct {
 
 // health answers 200 if the log is readable and a daemon is driving, and otherwise 503.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	h := health{LogReadable: true, Driving: s.fleet.Driving(), Seq: read(s.fleet, func(s *projections.State) events.Seq { return s.Head.Seq })}
-	if err := s.fleet.Readable(ctx); err != nil {
+	h := health{LogReadable: true, Driving: s.fleet.Driving(), Seq: readState(s.fleet, func(s *projections.State) events.Seq { return s.Head.Seq })}
+	if err := s.fleet.CheckLog(ctx); err != nil {
 		h.LogReadable, h.Error = false, err.Error()
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -19,8 +19,8 @@ import (
 func TestADiffIsNumberedAndHidesNothing(t *testing.T) {
 	text := "diff --git a/a b/a\nindex 1..2 100644\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ func +1\n same\n--- gone\n+\x1b[8mx\ry\u202e\n\\ No newline at end of file\n" +
 		"diff --git a/b b/b\nold mode 100644\nnew mode 100755\n"
-	c := explain.StoryDetail{Handoff: &events.Handoff{Protected: []string{"b"}}}
-	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}, {Path: "b"}}}, c.Mark)
+	detail := explain.StoryDetail{Handoff: &events.Handoff{Protected: []string{"b"}}}
+	d := layOutDiff(gitexec.Patch{Text: []byte(text), Files: []gitexec.FileDiff{{Path: "a"}, {Path: "b"}}}, detail.Mark)
 	assert.Equal(t, []diffFile{
 		{Path: "a", Lines: []diffLine{
 			{lineNote, 0, 0, "@@ -7,2 +9,2 @@ func +1"}, {lineSame, 7, 9, " same"}, {lineDeleted, 8, 0, "--- gone"},
@@ -47,16 +47,16 @@ func TestPagesKeepTheQueryAndStayInRange(t *testing.T) {
 	assert.Equal(t, []int{1, 2}, at("page=-1").Items)
 }
 
-func TestANightOfWaitingLeavesTheWorkItsRoom(t *testing.T) {
+func TestALongWaitIsDrawnShort(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	a := newAxis([]explain.Span{
 		{Kind: explain.SpanTurn, From: start, To: start.Add(time.Minute)},
 		{Kind: explain.SpanPerson, From: start.Add(time.Minute)},
 	}, start.Add(9*time.Hour))
-	assert.Greater(t, a.place(start.Add(time.Minute)), 0.9)
+	assert.Greater(t, a.position(start.Add(time.Minute)), 0.9)
 }
 
-func TestTheAxisKeepsOrderAndCanBeReadBack(t *testing.T) {
+func TestAxisPositionsKeepOrderAndConvertBackToTimes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		moment := rapid.Map(rapid.Int64Range(0, 1000), func(n int64) time.Time { return time.Unix(1e9+n, 0) })
 		spans := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) explain.Span {
@@ -65,9 +65,9 @@ func TestTheAxisKeepsOrderAndCanBeReadBack(t *testing.T) {
 		}), 1, 10).Draw(t, "spans")
 		a := newAxis(spans, time.Unix(2e9, 0))
 		for _, span := range spans {
-			from, to := a.place(span.From), a.place(span.To)
+			from, to := a.position(span.From), a.position(span.To)
 			require.True(t, 0 <= from && from < to && to <= 1, "%v to %v", from, to)
-			require.WithinDuration(t, span.To, a.at(to), time.Millisecond)
+			require.WithinDuration(t, span.To, a.timeAt(to), time.Millisecond)
 		}
 	})
 }

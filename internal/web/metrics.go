@@ -11,16 +11,16 @@ import (
 	"landfall/projections"
 )
 
-// meters holds the metrics. Every label's values are a set that the code
+// metrics holds the metrics. Every label's values are a set that the code
 // fixes: none is a story's id, a model's name or other text from outside.
-type meters struct {
+type metrics struct {
 	registry       *prometheus.Registry
 	events, tokens *prometheus.CounterVec
 	cost           *prometheus.CounterVec
 	gates, turns   *prometheus.HistogramVec
 }
 
-func newMeters(fleet Fleet) *meters {
+func newMetrics(fleet Fleet) *metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
@@ -28,7 +28,7 @@ func newMeters(fleet Fleet) *meters {
 		seconds := []float64{1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600}
 		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: seconds}, labels)
 	}
-	m := &meters{
+	m := &metrics{
 		registry: prometheus.NewRegistry(),
 		events:   counter("landfall_events_total", "Events appended, by type.", "type"),
 		tokens:   counter("landfall_tokens_total", "Tokens that agents reported.", "role", "kind"),
@@ -40,13 +40,13 @@ func newMeters(fleet Fleet) *meters {
 	return m
 }
 
-func (m *meters) handler() http.Handler {
+func (m *metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
-// Count adds an event to the counters and histograms, which begin at zero with the server.
-func (s *Server) Count(e events.Event) {
-	m := s.meters
+// RecordMetrics adds an event to the counters and histograms, which begin at zero with the server.
+func (s *Server) RecordMetrics(e events.Event) {
+	m := s.metrics
 	m.events.WithLabelValues(string(e.Type())).Inc()
 	for _, run := range events.RunsOf(e.Data) {
 		m.gates.WithLabelValues(string(run.Purpose), string(run.Result)).Observe(float64(run.WallMS) / 1000)
@@ -99,7 +99,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 			gauge("landfall_lane_idle", "1 for the reason for which a lane is idle.", prometheus.Labels{"lane": string(lane.Name), "code": string(lane.IdleCode)}, 1)
 		}
 	}
-	for _, t := range tallies(status.Stories) {
+	for _, t := range countByState(status.Stories) {
 		gauge("landfall_stories", "Stories, by state.", prometheus.Labels{"state": string(t.State)}, float64(t.Count))
 	}
 	waiting, longest := map[projections.WaitCode]float64{}, map[projections.WaitCode]float64{}

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	requestsPerPage = 20
-	storiesPerPage  = 100
-	// glance is how many stories a list on the overview shows.
-	glance = 8
+	cardsPerPage   = 20
+	storiesPerPage = 100
+	// lastLandedShown is how many stories a list on the overview shows.
+	lastLandedShown = 8
 )
 
-// A request is something that waits for a person, with what they can do about it.
-type request struct {
+// A attentionCard is something that waits for a person, with what they can do about it.
+type attentionCard struct {
 	projections.Attention
 	// Link is the page that shows what the request is about, if there is one.
 	Title, Link string
@@ -29,14 +29,14 @@ type request struct {
 
 // Key is the same from one rendering to the next for as long as the same thing is asked. A live
 // update matches elements by it, so a form that a person is looking at never changes its target.
-func (r request) Key() string {
+func (r attentionCard) Key() string {
 	return "ask-" + events.DigestOf(fmt.Append(nil, r.Story, r.Stage, r.Subject, r.Code, r.Message, r.Choices)).Short()
 }
 
-func requestsOf(s *projections.State, attention []projections.Attention) []request {
-	requests := make([]request, len(attention))
+func attentionCards(s *projections.State, attention []projections.Attention) []attentionCard {
+	requests := make([]attentionCard, len(attention))
 	for i, a := range attention {
-		r := request{Attention: a, Choices: s.Choices(a)}
+		r := attentionCard{Attention: a, Choices: s.Choices(a)}
 		if st := s.Story(a.Story); st != nil {
 			r.Title, r.Link = st.Card().Title, storyLink(st.ID)
 		} else if a.Subject == string(events.GateRelease) {
@@ -49,8 +49,8 @@ func requestsOf(s *projections.State, attention []projections.Attention) []reque
 	return requests
 }
 
-// A tally is how many stories are in one state.
-type tally struct {
+// A stateCount is how many stories are in one state.
+type stateCount struct {
 	State projections.StoryState
 	Count int64
 }
@@ -62,14 +62,14 @@ func storyStates() []projections.StoryState {
 	}
 }
 
-// tallies counts the stories in every state, the most pressing state first.
-func tallies(stories []projections.StoryView) (all []tally) {
+// countByState counts the stories in every state, the most pressing state first.
+func countByState(stories []projections.StoryView) (all []stateCount) {
 	counts := map[projections.StoryState]int64{}
 	for _, st := range stories {
 		counts[st.State]++
 	}
 	for _, state := range storyStates() {
-		all = append(all, tally{state, counts[state]})
+		all = append(all, stateCount{state, counts[state]})
 	}
 	return all
 }
@@ -83,10 +83,10 @@ type laneCard struct {
 type overviewPage struct {
 	Base           projections.BaseStatus
 	Attention      pager[projections.Attention]
-	Requests       []request
+	Requests       []attentionCard
 	Lanes          []laneCard
 	Active, Landed []projections.StoryView
-	Tallies        []tally
+	Tallies        []stateCount
 }
 
 func (s *Server) overview(r *http.Request) (page, error) {
@@ -94,11 +94,11 @@ func (s *Server) overview(r *http.Request) (page, error) {
 	var content overviewPage
 	s.fleet.View(func(state *projections.State) {
 		status = state.Status(s.fleet.Clock.Now())
-		content.Attention = paginate(r, status.Attention, requestsPerPage)
-		content.Requests = requestsOf(state, content.Attention.Items)
+		content.Attention = paginate(r, status.Attention, cardsPerPage)
+		content.Requests = attentionCards(state, content.Attention.Items)
 		content.Landed = lastLanded(state, status.Stories)
 	})
-	content.Base, content.Tallies, content.Active = status.Base, tallies(status.Stories), inState(status.Stories, projections.Active)
+	content.Base, content.Tallies, content.Active = status.Base, countByState(status.Stories), inState(status.Stories, projections.Active)
 	content.Active = content.Active[:min(len(content.Active), storiesPerPage)]
 	for _, lane := range status.Lanes {
 		const mostSlots = 32
@@ -136,7 +136,7 @@ func lastLanded(s *projections.State, stories []projections.StoryView) (last []p
 		}
 	}
 	slices.SortFunc(landings, func(a, b landing) int { return cmp.Compare(b.seq, a.seq) })
-	for _, l := range landings[:min(len(landings), glance)] {
+	for _, l := range landings[:min(len(landings), lastLandedShown)] {
 		last = append(last, stories[l.story])
 	}
 	return last
@@ -144,13 +144,13 @@ func lastLanded(s *projections.State, stories []projections.StoryView) (last []p
 
 type storiesPage struct {
 	Stories pager[projections.StoryView]
-	Tallies []tally
+	Tallies []stateCount
 	State   projections.StoryState
 	Search  string
 }
 
 func (s *Server) stories(r *http.Request) (page, error) {
-	stories := read(s.fleet, func(state *projections.State) []projections.StoryView {
+	stories := readState(s.fleet, func(state *projections.State) []projections.StoryView {
 		return state.Status(s.fleet.Clock.Now()).Stories
 	})
 	content := storiesPage{State: projections.StoryState(r.FormValue("state")), Search: strings.TrimSpace(r.FormValue("q"))}
@@ -164,6 +164,6 @@ func (s *Server) stories(r *http.Request) (page, error) {
 			listed = append(listed, inState(stories, state)...)
 		}
 	}
-	content.Tallies, content.Stories = tallies(stories), paginate(r, listed, storiesPerPage)
+	content.Tallies, content.Stories = countByState(stories), paginate(r, listed, storiesPerPage)
 	return page{Title: "Stories", Section: "stories", Changes: fleetChanges, template: "stories", content: content}, nil
 }

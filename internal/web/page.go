@@ -40,8 +40,8 @@ type notice struct {
 	Hints   []string
 }
 
-// A frame is what the layout is given.
-type frame struct {
+// A layoutData is what the layout is given.
+type layoutData struct {
 	page
 	Name    string
 	Driving bool
@@ -49,18 +49,18 @@ type frame struct {
 }
 
 var (
-	errMissing    = errors.New("not found")
+	errNotFound   = errors.New("not found")
 	errBadRequest = errors.New("bad request")
 )
 
-func missing(what string) error { return errors.Mark(errors.New(what), errMissing) }
+func notFound(what string) error { return errors.Mark(errors.New(what), errNotFound) }
 
-// page makes a handler of a function that gathers a page.
-func (s *Server) page(gather func(*http.Request) (page, error)) http.Handler {
+// pageHandler makes a handler of a function that gathers a page.
+func (s *Server) pageHandler(gather func(*http.Request) (page, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p, err := gather(r)
 		if err != nil {
-			p = failure(err)
+			p = errorPage(err)
 		}
 		text, err := s.render(p)
 		if err != nil {
@@ -79,17 +79,17 @@ func (s *Server) render(p page) ([]byte, error) {
 		return nil, errors.WithStack(err)
 	}
 	var whole bytes.Buffer
-	err := s.templates.ExecuteTemplate(&whole, "layout", frame{page: p, Name: s.fleet.Name, Driving: s.fleet.Driving(), Main: template.HTML(main.String())})
+	err := s.templates.ExecuteTemplate(&whole, "layout", layoutData{page: p, Name: s.fleet.Name, Driving: s.fleet.Driving(), Main: template.HTML(main.String())})
 	return whole.Bytes(), errors.WithStack(err)
 }
 
-func failure(err error) page {
+func errorPage(err error) page {
 	p := page{
 		Title: "Failed", template: "outcome", status: http.StatusInternalServerError,
 		Notice: &notice{Failed: true, Message: err.Error(), Hints: errors.GetAllHints(err)},
 	}
 	switch {
-	case errors.Is(err, errMissing):
+	case errors.Is(err, errNotFound):
 		p.Title, p.status = "Not found", http.StatusNotFound
 	case errors.Is(err, errBadRequest):
 		p.status = http.StatusBadRequest
@@ -131,7 +131,7 @@ func templateFuncs(c clock.Clock) template.FuncMap {
 		"storyLink": storyLink,
 		"age":       func(t time.Time) string { return term.Age(c.Since(t)) },
 		"clock":     func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
-		"took":      func(ms int64) time.Duration { return roughly(time.Duration(ms) * time.Millisecond) },
+		"took":      func(ms int64) time.Duration { return roundDuration(time.Duration(ms) * time.Millisecond) },
 		"number":    humanize.Comma,
 		"count":     wording.Count,
 		"describe":  explain.Describe,
@@ -169,7 +169,7 @@ func phrases(message string) (all []phrase) {
 	return all
 }
 
-func roughly(d time.Duration) time.Duration {
+func roundDuration(d time.Duration) time.Duration {
 	if d < time.Second {
 		return d.Round(time.Millisecond)
 	}

@@ -12,14 +12,14 @@ import (
 )
 
 func (s *Server) plans(r *http.Request) (page, error) {
-	plans := read(s.fleet, func(state *projections.State) []projections.PlanView { return state.Plans(s.fleet.Clock.Now()) })
+	plans := readState(s.fleet, func(state *projections.State) []projections.PlanView { return state.Plans(s.fleet.Clock.Now()) })
 	slices.Reverse(plans)
 	return page{Title: "Plans", Section: "plans", Changes: fleetChanges, template: "plans", content: paginate(r, plans, storiesPerPage)}, nil
 }
 
 type planPage struct {
 	explain.PlanDetail
-	Requests []request
+	Requests []attentionCard
 	// Documents come newest first. They are shown as their source, since that is what an approval is for.
 	Documents []document
 }
@@ -36,10 +36,10 @@ func (s *Server) plan(r *http.Request) (page, error) {
 		now := s.fleet.Clock.Now()
 		content.PlanView, err = state.FindPlan(events.PlanID(r.FormValue("id")), now)
 		others := func(a projections.Attention) bool { return a.Subject != string(content.ID) }
-		content.Requests = requestsOf(state, slices.DeleteFunc(state.Status(now).Attention, others))
+		content.Requests = attentionCards(state, slices.DeleteFunc(state.Status(now).Attention, others))
 	})
 	if err != nil {
-		return page{}, errors.Mark(err, errMissing)
+		return page{}, errors.Mark(err, errNotFound)
 	}
 	history, err := s.fleet.Events(r.Context(), content.Events)
 	if err != nil {

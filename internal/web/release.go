@@ -11,53 +11,53 @@ import (
 	"landfall/projections/explain"
 )
 
-// A releaseGate is the release with its batch.
-type releaseGate struct {
+// A releaseInfo is the release with its batch.
+type releaseInfo struct {
 	projections.ReleaseView
 	Batch   projections.Batch
 	Choices []projections.Choice
-	// Obstacle is why the head cannot be approved, if git says that it cannot.
-	Obstacle error
+	// Blocker is why the head cannot be approved, if git says that it cannot.
+	Blocker error
 }
 
-func (s *Server) readRelease(ctx context.Context) (gate releaseGate, err error) {
+func (s *Server) readRelease(ctx context.Context) (info releaseInfo, err error) {
 	s.fleet.View(func(state *projections.State) {
-		gate.ReleaseView, gate.Choices = state.ReleaseView(s.fleet.Clock.Now()), state.ReleaseChoices()
+		info.ReleaseView, info.Choices = state.ReleaseView(s.fleet.Clock.Now()), state.ReleaseChoices()
 	})
-	gate.Batch, err = s.fleet.Batch(ctx, gate.ReleaseView)
-	gate.Obstacle = s.fleet.Releasable(gate.ReleaseView, gate.Batch)
-	return gate, err
+	info.Batch, err = s.fleet.ReleaseBatch(ctx, info.ReleaseView)
+	info.Blocker = s.fleet.CheckRelease(info.ReleaseView, info.Batch)
+	return info, err
 }
 
 type releasePage struct {
-	releaseGate
+	releaseInfo
 	// Request is nil once the head is released.
-	Request *request
-	Steps   []step
+	Request *attentionCard
+	Steps   []releaseStep
 }
 
-// A step is one of the last promotion's commands, with the end of what it printed.
-type step struct {
+// A releaseStep is one of the last promotion's commands, with the end of what it printed.
+type releaseStep struct {
 	events.StepResult
 	Printed *transcript
 }
 
 func (s *Server) release(r *http.Request) (page, error) {
-	gate, err := s.readRelease(r.Context())
+	info, err := s.readRelease(r.Context())
 	if err != nil {
 		return page{}, err
 	}
-	content := releasePage{releaseGate: gate}
-	if gate.Reason != nil {
-		asked := request{Attention: projections.Attention{Subject: "Release of " + gate.Head.Short(), Wait: *gate.Reason}, Choices: gate.Choices}
-		if gate.Obstacle != nil {
-			asked.Message, asked.Command, asked.Choices = gate.Obstacle.Error()+"\n"+errors.FlattenHints(gate.Obstacle), "", nil
+	content := releasePage{releaseInfo: info}
+	if info.Reason != nil {
+		card := attentionCard{Attention: projections.Attention{Subject: "Release of " + info.Head.Short(), Wait: *info.Reason}, Choices: info.Choices}
+		if info.Blocker != nil {
+			card.Message, card.Command, card.Choices = info.Blocker.Error()+"\n"+errors.FlattenHints(info.Blocker), "", nil
 		}
-		content.Request = &asked
+		content.Request = &card
 	}
-	if gate.Last != nil {
-		for _, result := range gate.Last.Results {
-			content.Steps = append(content.Steps, step{result, s.storedTail(r.Context(), explain.DescribeStep(result), result.Output)})
+	if info.Last != nil {
+		for _, result := range info.Last.Results {
+			content.Steps = append(content.Steps, releaseStep{result, s.storedTail(r.Context(), explain.DescribeStep(result), result.Output)})
 		}
 	}
 	return page{Title: "Release", Section: "release", Changes: fleetChanges, template: "release", content: content}, nil

@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// transcriptTail is how much of a transcript's end a story's page shows, in bytes.
-	transcriptTail = 32 << 10
-	historyPerPage = 200
+	// maxTranscriptBytes is how much of a transcript's end a story's page shows, in bytes.
+	maxTranscriptBytes = 32 << 10
+	historyPerPage     = 200
 )
 
 type storyPage struct {
 	Story    projections.StoryView
-	Requests []request
+	Requests []attentionCard
 	explain.StoryDetail
 	Criteria []criterion
 	Diff     diff
@@ -50,18 +50,18 @@ type transcript struct {
 
 func (s *Server) story(r *http.Request) (page, error) {
 	var content storyPage
-	var dossier explain.StoryRefs
+	var refs explain.StoryRefs
 	var running *projections.Job
 	err := s.viewStory(r, func(state *projections.State, st *projections.Story) {
 		now := s.fleet.Clock.Now()
-		content.Story, dossier, running = state.StoryView(st, now), explain.RefsOf(state, st), state.AgentJob(st)
-		content.Requests = requestsOf(state, state.AttentionOf(st, now))
+		content.Story, refs, running = state.StoryView(st, now), explain.RefsOf(state, st), state.AgentJob(st)
+		content.Requests = attentionCards(state, state.AttentionOf(st, now))
 	})
 	if err != nil {
 		return page{}, err
 	}
 	// A case that has its history lacks only the files, and the diff then says why.
-	if content.StoryDetail, err = s.fleet.Case(r.Context(), dossier); err != nil && content.History == nil {
+	if content.StoryDetail, err = s.fleet.StoryDetail(r.Context(), refs); err != nil && content.History == nil {
 		return page{}, err
 	}
 	if content.Commit != "" {
@@ -69,34 +69,34 @@ func (s *Server) story(r *http.Request) (page, error) {
 		patch, content.DiffError = s.fleet.Diff(r.Context(), content.Base, content.Commit, maxDiffBytes)
 		content.Diff = layOutDiff(patch, content.Mark)
 	}
-	content.Criteria, content.Outputs = criteriaOf(content.StoryDetail), explain.Outputs(dossier.Story, content.History)
+	content.Criteria, content.Outputs = criteriaOf(content.StoryDetail), explain.Outputs(refs.Story, content.History)
 	content.Transcript = s.lastTranscript(r.Context(), running, content.Outputs)
 	slices.Reverse(content.History)
 	content.Events = paginate(r, content.History, historyPerPage)
 	return page{
-		Title: string(dossier.Story) + " " + content.Story.Title, Section: "stories", Changes: storyChanges(dossier.Story),
+		Title: string(refs.Story) + " " + content.Story.Title, Section: "stories", Changes: storyChanges(refs.Story),
 		template: "story", content: content,
 	}, nil
 }
 
 // viewStory calls look with the story that the request names.
 func (s *Server) viewStory(r *http.Request, look func(*projections.State, *projections.Story)) error {
-	return read(s.fleet, func(state *projections.State) error {
+	return readState(s.fleet, func(state *projections.State) error {
 		st, err := state.FindStory(events.StoryID(r.FormValue("id")))
 		if err == nil {
 			look(state, st)
 		}
-		return errors.Mark(err, errMissing)
+		return errors.Mark(err, errNotFound)
 	})
 }
 
-func criteriaOf(c explain.StoryDetail) []criterion {
-	criteria := make([]criterion, len(c.Contract.Criteria))
-	for i, text := range c.Contract.Criteria {
+func criteriaOf(detail explain.StoryDetail) []criterion {
+	criteria := make([]criterion, len(detail.Contract.Criteria))
+	for i, text := range detail.Contract.Criteria {
 		criteria[i].Text = text
 	}
-	if c.Verdict != nil {
-		for _, finding := range c.Verdict.Criteria {
+	if detail.Verdict != nil {
+		for _, finding := range detail.Verdict.Criteria {
 			if 1 <= finding.N && finding.N <= len(criteria) {
 				criteria[finding.N-1].Finding = &finding
 			}
@@ -108,7 +108,7 @@ func criteriaOf(c explain.StoryDetail) []criterion {
 // lastTranscript returns that of the running turn or, failing one on this machine, of the worker's last.
 func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, outputs []explain.Output) *transcript {
 	if running != nil {
-		if text, err := readTail(s.fleet.LivePath(running.ID)); err == nil {
+		if text, err := readTail(s.fleet.TranscriptPath(running.ID)); err == nil {
 			t := tailOf("the "+string(running.Kind)+", as it runs", text)
 			t.Live = true
 			return t
@@ -142,12 +142,12 @@ func readTail(path string) ([]byte, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	text, err := io.ReadAll(io.NewSectionReader(file, max(0, size-transcriptTail-1), transcriptTail+1))
+	text, err := io.ReadAll(io.NewSectionReader(file, max(0, size-maxTranscriptBytes-1), maxTranscriptBytes+1))
 	return text, errors.WithStack(err)
 }
 
 func tailOf(title string, text []byte) *transcript {
-	from := max(0, len(text)-transcriptTail)
+	from := max(0, len(text)-maxTranscriptBytes)
 	return &transcript{Title: title, Text: term.SanitizeOutput(text[from:]), Cut: from > 0}
 }
 
@@ -158,20 +158,20 @@ type outputPage struct {
 
 // output shows the whole of one prompt, transcript or command output in a story's history.
 func (s *Server) output(r *http.Request) (page, error) {
-	var dossier explain.StoryRefs
-	if err := s.viewStory(r, func(state *projections.State, st *projections.Story) { dossier = explain.RefsOf(state, st) }); err != nil {
+	var refs explain.StoryRefs
+	if err := s.viewStory(r, func(state *projections.State, st *projections.Story) { refs = explain.RefsOf(state, st) }); err != nil {
 		return page{}, err
 	}
-	history, err := s.fleet.Events(r.Context(), dossier.History)
+	history, err := s.fleet.Events(r.Context(), refs.History)
 	if err != nil {
 		return page{}, err
 	}
-	for _, output := range slices.Backward(explain.Outputs(dossier.Story, history)) {
+	for _, output := range slices.Backward(explain.Outputs(refs.Story, history)) {
 		if output.Blob == events.Digest(r.FormValue("blob")) {
 			text, err := s.fleet.Blob(r.Context(), output.Blob)
-			content := outputPage{dossier.Story, transcript{Title: output.Title, Text: term.SanitizeOutput(text)}}
-			return page{Title: string(dossier.Story) + " " + output.Title, Section: "stories", template: "output", content: content}, err
+			content := outputPage{refs.Story, transcript{Title: output.Title, Text: term.SanitizeOutput(text)}}
+			return page{Title: string(refs.Story) + " " + output.Title, Section: "stories", template: "output", content: content}, err
 		}
 	}
-	return page{}, missing("the story has no such output")
+	return page{}, notFound("the story has no such output")
 }

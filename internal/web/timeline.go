@@ -21,14 +21,14 @@ const (
 
 type timelinePage struct {
 	Pager pager[events.StoryID]
-	Rows  []row
+	Rows  []timelineRow
 	Ticks []tick
 	// Breaks are the stretches in which nothing ran, and which are drawn shorter than they were.
 	Breaks []bar
 }
 
-// A row is one story's passage.
-type row struct {
+// A timelineRow is one story's passage.
+type timelineRow struct {
 	Story projections.StoryView
 	Bars  []bar
 	spans []explain.Span
@@ -46,7 +46,7 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 	var content timelinePage
 	var histories [][]events.Seq
 	s.fleet.View(func(state *projections.State) {
-		content.Pager = paginate(r, workedOn(state), rowsPerPage)
+		content.Pager = paginate(r, dispatchedStories(state), rowsPerPage)
 		for _, id := range content.Pager.Items {
 			seqs := state.Story(id).Events
 			histories = append(histories, slices.Clone(seqs[max(0, len(seqs)-eventsPerRow):]))
@@ -64,7 +64,7 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 				history = append(history, known[seq])
 			}
 			if st := state.Story(id); st != nil {
-				content.Rows = append(content.Rows, row{Story: state.StoryView(st, now), spans: explain.Spans(state, st, history)})
+				content.Rows = append(content.Rows, timelineRow{Story: state.StoryView(st, now), spans: explain.Spans(state, st, history)})
 			}
 		}
 	})
@@ -72,8 +72,8 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 	return page{Title: "Timeline", Section: "timeline", Changes: fleetChanges, template: "timeline", content: content}, nil
 }
 
-// workedOn returns the stories that have been dispatched, the last to be so first. That order keeps rows from jumping.
-func workedOn(s *projections.State) (ids []events.StoryID) {
+// dispatchedStories returns the stories that have been dispatched, the last to be so first. That order keeps rows from jumping.
+func dispatchedStories(s *projections.State) (ids []events.StoryID) {
 	seen := map[events.StoryKey]bool{}
 	for _, wave := range slices.Backward(s.Waves) {
 		for _, key := range wave.Stories {
@@ -87,13 +87,13 @@ func workedOn(s *projections.State) (ids []events.StoryID) {
 
 // timelineEvents returns the events at seqs, and reads only those that the last timeline did not have.
 func (s *Server) timelineEvents(ctx context.Context, seqs []events.Seq) (map[events.Seq]events.Event, error) {
-	s.drawnMu.Lock()
-	defer s.drawnMu.Unlock()
+	s.timelineMu.Lock()
+	defer s.timelineMu.Unlock()
 	slices.Sort(seqs)
 	known := map[events.Seq]events.Event{}
 	var unread []events.Seq
 	for _, seq := range slices.Compact(seqs) {
-		if e, ok := s.drawn[seq]; ok {
+		if e, ok := s.timelineCache[seq]; ok {
 			known[seq] = e
 		} else {
 			unread = append(unread, seq)
@@ -103,7 +103,7 @@ func (s *Server) timelineEvents(ctx context.Context, seqs []events.Seq) (map[eve
 	for _, e := range fresh {
 		known[e.Seq] = e
 	}
-	s.drawn = known
+	s.timelineCache = known
 	return known, err
 }
 
@@ -120,10 +120,10 @@ func (p *timelinePage) draw(now time.Time) {
 		// A step that took no time to speak of is still to be seen.
 		const narrowest = 0.004
 		to := cmp.Or(span.To, now)
-		x := min(axis.place(span.From), 1-narrowest)
+		x := min(axis.position(span.From), 1-narrowest)
 		return bar{
-			Span: span, X: percent(x), Width: percent(max(axis.place(to)-x, narrowest)),
-			Label: fmt.Sprintf("%s from %s", roughly(to.Sub(span.From)), span.From.Local().Format(time.TimeOnly)),
+			Span: span, X: percent(x), Width: percent(max(axis.position(to)-x, narrowest)),
+			Label: fmt.Sprintf("%s from %s", roundDuration(to.Sub(span.From)), span.From.Local().Format(time.TimeOnly)),
 		}
 	}
 	for i, r := range p.Rows {
@@ -137,13 +137,13 @@ func (p *timelinePage) draw(now time.Time) {
 		}
 	}
 	layout := time.TimeOnly
-	if axis.at(0).Local().Format(time.DateOnly) != now.Format(time.DateOnly) {
+	if axis.timeAt(0).Local().Format(time.DateOnly) != now.Format(time.DateOnly) {
 		layout = "Jan 2 15:04"
 	}
 	anchors := []string{"start", "middle", "middle", "middle", "end"}
 	for i, anchor := range anchors {
 		x := float64(i) / float64(len(anchors)-1)
-		p.Ticks = append(p.Ticks, tick{X: percent(x), Anchor: anchor, Label: axis.at(x).Local().Format(layout)})
+		p.Ticks = append(p.Ticks, tick{X: percent(x), Anchor: anchor, Label: axis.timeAt(x).Local().Format(layout)})
 	}
 }
 

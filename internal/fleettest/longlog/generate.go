@@ -40,28 +40,28 @@ type Options struct {
 func Generate(o Options) iter.Seq[events.Event] {
 	return func(yield func(events.Event) bool) {
 		o.Events = max(o.Events, o.Stories*landedEvents)
-		w := &writer{Options: o, yield: yield, tick: o.End.Sub(o.Start) / time.Duration(o.Events+1), steps: map[events.JobKind]events.Seq{}}
-		w.open()
-		for first := 1; first <= o.Stories && !w.stopped; first += trainSize {
-			w.deliver(first, min(first+trainSize-1, o.Stories))
+		g := &generator{Options: o, yield: yield, tick: o.End.Sub(o.Start) / time.Duration(o.Events+1), lastStep: map[events.JobKind]events.Seq{}}
+		g.open()
+		for first := 1; first <= o.Stories && !g.stopped; first += trainSize {
+			g.deliver(first, min(first+trainSize-1, o.Stories))
 		}
 		if o.Base.Commit != "" {
-			w.add(events.New(events.Observed{Since: w.seen, Base: o.Base}))
+			g.add(events.New(events.Observed{Since: g.lastBaseEvent, Base: o.Base}))
 		}
 	}
 }
 
-type writer struct {
+type generator struct {
 	Options
 	yield   func(events.Event) bool
 	stopped bool
 	tick    time.Duration
 
-	// seen is the last event that told of the base, and steps the last that ended each kind of the fleet's jobs.
-	seq, seen events.Seq
-	steps     map[events.JobKind]events.Seq
-	tip       events.Tip
-	objects   int
+	// lastBaseEvent is the last event that told of the base, and steps the last that ended each kind of the fleet's jobs.
+	seq, lastBaseEvent events.Seq
+	lastStep           map[events.JobKind]events.Seq
+	tip                events.Tip
+	objects            int
 }
 
 // A story is one that is on its way.
@@ -73,62 +73,62 @@ type story struct {
 	candidate   events.SHA
 }
 
-func (w *writer) add(e events.Event) events.Seq {
-	w.seq++
-	e.Seq, e.ID, e.Source, e.Actor = w.seq, fmt.Sprint("event-", w.seq), "landfall/longlog", events.ActorLandfall
-	if e.Time = w.Start.Add(time.Duration(w.seq) * w.tick).UTC(); e.Time.After(w.End) {
-		e.Time = w.End.UTC()
+func (g *generator) add(e events.Event) events.Seq {
+	g.seq++
+	e.Seq, e.ID, e.Source, e.Actor = g.seq, fmt.Sprint("event-", g.seq), "landfall/longlog", events.ActorLandfall
+	if e.Time = g.Start.Add(time.Duration(g.seq) * g.tick).UTC(); e.Time.After(g.End) {
+		e.Time = g.End.UTC()
 	}
-	w.stopped = w.stopped || !w.yield(e)
-	return w.seq
+	g.stopped = g.stopped || !g.yield(e)
+	return g.seq
 }
 
-func (w *writer) newSHA() events.SHA {
-	w.objects++
-	return events.SHA(events.DigestOf(fmt.Append(nil, w.objects))[:40])
+func (g *generator) newSHA() events.SHA {
+	g.objects++
+	return events.SHA(events.DigestOf(fmt.Append(nil, g.objects))[:40])
 }
 
-func (w *writer) newTip() events.Tip { return events.Tip{Commit: w.newSHA(), Tree: w.newSHA()} }
+func (g *generator) newTip() events.Tip { return events.Tip{Commit: g.newSHA(), Tree: g.newSHA()} }
 
-// start opens a run, and returns the function that adds its events.
-func (w *writer) start(run events.Event, kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
+// startJob opens a run, and returns the function that adds its events.
+func (g *generator) startJob(run events.Event, kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
 	run.Data = events.Started{Kind: kind, Lane: lane, Machine: "longlog"}
-	run.Run = w.add(run)
+	run.Run = g.add(run)
 	return func(data events.Data) events.Seq {
 		run.Data = data
-		return w.add(run)
+		return g.add(run)
 	}
 }
 
-func (w *writer) startFleet(kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
-	return w.start(events.Event{Job: events.JobID(fmt.Sprintf("%s-%d", kind, w.steps[kind]))}, kind, lane)
+func (g *generator) startFleetJob(kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
+	return g.startJob(events.Event{Job: events.JobID(fmt.Sprintf("%s-%d", kind, g.lastStep[kind]))}, kind, lane)
 }
 
-func (w *writer) startStory(st *story, kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
+func (g *generator) startStoryJob(st *story, kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
 	job := events.JobID(fmt.Sprintf("%s-%d-%d", kind, st.began, st.step))
-	return w.start(events.Event{Story: st.card.ID, Wave: st.wave, Job: job}, kind, lane)
+	return g.startJob(events.Event{Story: st.card.ID, Wave: st.wave, Job: job}, kind, lane)
 }
 
-func (w *writer) gateRun(purpose events.Purpose, tip events.Tip) events.CommandRun {
+func (g *generator) gateRun(purpose events.Purpose, tip events.Tip) events.CommandRun {
 	return events.CommandRun{
-		Purpose: purpose, Command: w.Policy.Gate.Command, Commit: tip.Commit, Tree: tip.Tree,
-		Key: w.Policy.GateKey(tip.Tree), Result: events.Green, WallMS: w.tick.Milliseconds(),
+		Purpose: purpose, Command: g.Policy.Gate.Command, Commit: tip.Commit, Tree: tip.Tree,
+		Key: g.Policy.GateKey(tip.Tree), Result: events.Green, WallMS: g.tick.Milliseconds(),
 	}
 }
 
-func (w *writer) open() {
-	w.add(events.New(events.Opened{Format: events.Format, Log: logID}))
-	w.seen, w.tip = w.add(events.New(events.Configured{Policy: w.Policy})), w.newTip()
-	w.seen = w.add(events.New(events.Observed{Since: w.seen, Base: w.tip}))
-	add := w.startFleet(events.JobCheckBase, events.Integrations)
-	add(events.GateResult{CommandRun: w.gateRun(events.ForBase, w.tip)})
-	add(events.BaseChecked{Base: w.tip, Green: true})
+func (g *generator) open() {
+	g.add(events.New(events.Opened{Format: events.Format, Log: logID}))
+	g.lastBaseEvent, g.tip = g.add(events.New(events.Configured{Policy: g.Policy})), g.newTip()
+	g.lastBaseEvent = g.add(events.New(events.Observed{Since: g.lastBaseEvent, Base: g.tip}))
+	add := g.startFleetJob(events.JobCheckBase, events.Integrations)
+	add(events.GateResult{CommandRun: g.gateRun(events.ForBase, g.tip)})
+	add(events.BaseChecked{Base: g.tip, Green: true})
 }
 
-func (w *writer) newStory(n int) *story {
+func (g *generator) newStory(n int) *story {
 	id := events.StoryID(fmt.Sprint("S-", n))
 	return &story{attempts: 1, wave: events.WaveID(fmt.Sprintf("w%d-%s", n, logID[:4])), card: events.Card{
-		Path: fmt.Sprintf("%s/%s.md", w.Policy.Board.Path, id), ID: id, Status: events.StatusReady,
+		Path: fmt.Sprintf("%s/%s.md", g.Policy.Board.Path, id), ID: id, Status: events.StatusReady,
 		Contract: events.Contract{
 			Title: fmt.Sprint("Read format ", n), Goal: fmt.Sprintf("A file of format %d is read like any other.", n),
 			Criteria: []string{"A valid file gives its records", "A broken file is refused, with its line"},
@@ -137,90 +137,90 @@ func (w *writer) newStory(n int) *story {
 }
 
 // deliver takes the stories from first to last from the board to the base.
-func (w *writer) deliver(first, last int) {
+func (g *generator) deliver(first, last int) {
 	var stories []*story
 	var cards []events.Card
 	for n := first; n <= last; n++ {
-		st := w.newStory(n)
+		st := g.newStory(n)
 		stories, cards = append(stories, st), append(cards, st.card)
 	}
-	spare := last*w.Events/w.Stories - int(w.seq) - len(stories)*landedEvents
+	spare := last*g.Events/g.Stories - int(g.seq) - len(stories)*landedEvents
 	for i := range max(0, spare/refusedEvents) {
 		stories[2*i%(len(stories)+len(stories)%2)].attempts++
 	}
-	w.seen = w.add(events.New(events.Observed{Since: w.seen, Base: w.tip, Cards: cards}))
+	g.lastBaseEvent = g.add(events.New(events.Observed{Since: g.lastBaseEvent, Base: g.tip, Cards: cards}))
 	for _, st := range stories {
-		st.began = w.add(events.Event{Story: st.card.ID, Wave: st.wave, Data: events.Dispatch{
-			Base: w.tip.Commit, Tree: w.tip.Tree, Contract: st.card.Contract, Attempts: st.attempts,
+		st.began = g.add(events.Event{Story: st.card.ID, Wave: st.wave, Data: events.Dispatch{
+			Base: g.tip.Commit, Tree: g.tip.Tree, Contract: st.card.Contract, Attempts: st.attempts,
 		}})
 		st.step = st.began
 	}
 	for _, st := range stories {
 		for attempt := 1; attempt <= st.attempts; attempt++ {
-			w.attempt(st, attempt)
+			g.attempt(st, attempt)
 		}
 	}
-	w.land(stories)
+	g.land(stories)
 }
 
-func (w *writer) turn(role events.Role, model string) events.Turn {
+func (g *generator) turn(role events.Role, model string) events.Turn {
 	cost := 0.25
-	return events.Turn{Role: role, Bridge: w.Policy.Worker.Bridge, Ending: events.EndFinished, WallMS: 2 * w.tick.Milliseconds(), Usage: events.Usage{
+	return events.Turn{Role: role, Bridge: g.Policy.Worker.Bridge, Ending: events.EndFinished, WallMS: 2 * g.tick.Milliseconds(), Usage: events.Usage{
 		{Model: model, InputTokens: 9000, OutputTokens: 1000, CostUSD: &cost},
 	}}
 }
 
-func (w *writer) attempt(st *story, attempt int) {
-	own := w.newTip()
+func (g *generator) attempt(st *story, attempt int) {
+	own := g.newTip()
 	st.candidate = own.Commit
-	add := w.startStory(st, events.JobTurn, events.Turns)
+	add := g.startStoryJob(st, events.JobTurn, events.Turns)
 	add(events.Spawned{PID: 1000 + attempt})
 	st.step = add(events.Receipt{
-		Turn: w.turn(events.RoleWorker, "large"), Base: w.tip.Commit, Head: own.Commit, Commits: []events.SHA{own.Commit},
+		Turn: g.turn(events.RoleWorker, "large"), Base: g.tip.Commit, Head: own.Commit, Commits: []events.SHA{own.Commit},
 		Changed: true, Branch: fmt.Sprintf("impl/%s-worker-%d", st.wave, attempt),
 	})
-	add = w.startStory(st, events.JobVerify, events.Reviews)
+	add = g.startStoryJob(st, events.JobVerify, events.Reviews)
 	if attempt < st.attempts {
 		st.step = add(events.Refusal{Commit: own.Commit, Defects: []string{"the change has no test"}})
 		return
 	}
-	red := events.CommandRun{Purpose: events.ForTestsOnBase, Command: w.Policy.Gate.Command, Commit: w.tip.Commit, Tree: w.newSHA(), Result: events.Red, Exit: 1}
+	red := events.CommandRun{Purpose: events.ForTestsOnBase, Command: g.Policy.Gate.Command, Commit: g.tip.Commit, Tree: g.newSHA(), Result: events.Red, Exit: 1}
 	st.step = add(events.Handoff{
-		Commit: own.Commit, Base: w.tip.Commit, Writes: []string{"read.go", "read_test.go"}, Tests: []string{"read_test.go"},
-		Ground: events.FailingFirst, Runs: []events.CommandRun{w.gateRun(events.ForCandidate, own), red},
+		Commit: own.Commit, Base: g.tip.Commit, Writes: []string{"read.go", "read_test.go"}, Tests: []string{"read_test.go"},
+		Ground: events.FailingFirst, Runs: []events.CommandRun{g.gateRun(events.ForCandidate, own), red},
 	})
-	w.startStory(st, events.JobJudge, events.Reviews)(events.Verdict{
-		Commit: own.Commit, Turn: w.turn(events.RoleJudge, "small"), JudgeAnswer: events.JudgeAnswer{
+	g.startStoryJob(st, events.JobJudge, events.Reviews)(events.Verdict{
+		Commit: own.Commit, Turn: g.turn(events.RoleJudge, "small"), JudgeAnswer: events.JudgeAnswer{
 			Verdict: events.Pass, Reason: "both criteria are tested",
 			Criteria: []events.Finding{{N: 1, Met: true, Evidence: "TestRead"}, {N: 2, Met: true, Evidence: "TestBroken"}},
 		},
 	})
 }
 
-func (w *writer) land(stories []*story) {
-	add := w.startFleet(events.JobIntegrate, events.Integrations)
-	train := events.TrainID(fmt.Sprint("t", w.seq))
+func (g *generator) land(stories []*story) {
+	add := g.startFleetJob(events.JobIntegrate, events.Integrations)
+	train := events.TrainID(fmt.Sprint("t", g.seq))
 	var cars, closed []events.Car
 	var top events.Tip
 	for _, st := range stories {
-		top = w.newTip()
+		top = g.newTip()
 		car := events.Car{Story: st.card.ID, Candidate: st.candidate, Commit: top.Commit, Tree: top.Tree}
 		cars = append(cars, car)
 		done := st.card
 		done.Status, car.Card = events.StatusDone, &done
 		closed = append(closed, car)
 	}
-	add(events.TrainBuilt{Train: train, Base: w.tip, Cars: cars})
-	gated := add(events.GateResult{CommandRun: w.gateRun(events.ForTrain, top), Train: train})
-	w.steps[events.JobIntegrate] = add(events.TrainGated{Train: train, Green: len(cars)})
+	add(events.TrainBuilt{Train: train, Base: g.tip, Cars: cars})
+	gated := add(events.GateResult{CommandRun: g.gateRun(events.ForTrain, top), Train: train})
+	g.lastStep[events.JobIntegrate] = add(events.TrainGated{Train: train, Green: len(cars)})
 
-	add = w.startFleet(events.JobApply, events.Applies)
-	top.Commit = w.newSHA()
-	add(events.GateResult{CommandRun: w.gateRun(events.ForApply, top), Train: train, Reused: true, From: gated})
-	add(events.SwapIntent{Train: train, From: w.tip.Commit, To: top, Cars: closed})
-	w.seen, w.tip = add(events.Swapped{Train: train}), top
-	w.steps[events.JobApply] = w.seen
+	add = g.startFleetJob(events.JobApply, events.Applies)
+	top.Commit = g.newSHA()
+	add(events.GateResult{CommandRun: g.gateRun(events.ForApply, top), Train: train, Reused: true, From: gated})
+	add(events.SwapIntent{Train: train, From: g.tip.Commit, To: top, Cars: closed})
+	g.lastBaseEvent, g.tip = add(events.Swapped{Train: train}), top
+	g.lastStep[events.JobApply] = g.lastBaseEvent
 	for i, car := range cars {
-		w.add(events.Event{Story: car.Story, Wave: stories[i].wave, Data: events.Applied{Commit: car.Commit, Candidate: car.Candidate, Train: train}})
+		g.add(events.Event{Story: car.Story, Wave: stories[i].wave, Data: events.Applied{Commit: car.Commit, Candidate: car.Candidate, Train: train}})
 	}
 }

@@ -44,7 +44,7 @@ func (a *app) openLog(format logFormat, path string) (driveLog, error) {
 	if path != "" {
 		to = &lumberjack.Logger{Filename: a.path(path), MaxSize: logMegabytes, MaxBackups: logBackups}
 		if _, err := to.Write(nil); err != nil {
-			return driveLog{}, usage(errors.Wrap(err, "open the log file"), "give --log-file a path that you can write")
+			return driveLog{}, usageError(errors.Wrap(err, "open the log file"), "give --log-file a path that you can write")
 		}
 	}
 	switch {
@@ -58,7 +58,7 @@ func (a *app) openLog(format logFormat, path string) (driveLog, error) {
 	case path != "":
 		log := &driveProgress{Printer: printerTo(to), layout: time.DateTime}
 		return driveLog{show: log.show, end: func(err error) {
-			log.Linef("%s %s", time.Now().Format(log.layout), lastWords(err))
+			log.Linef("%s %s", time.Now().Format(log.layout), exitMessage(err))
 			_ = log.Flush()
 		}}, nil
 	default:
@@ -70,7 +70,7 @@ func printerTo(w io.Writer) *term.Printer { return &term.Printer{Writer: bufio.N
 
 func failed(err error) bool { return err != nil && !errors.Is(err, errWaiting) }
 
-func lastWords(err error) string {
+func exitMessage(err error) string {
 	if failed(err) {
 		return "failed: " + err.Error()
 	}
@@ -102,7 +102,7 @@ func (l *jsonLog) show(r lanes.Report) {
 		}
 		_ = l.Handler().Handle(context.Background(), record)
 	}
-	if line := laneLine(r.Lanes); line != l.lanes {
+	if line := lanesSummary(r.Lanes); line != l.lanes {
 		l.lanes = line
 		var groups []slog.Attr
 		for _, lane := range r.Lanes {
@@ -114,8 +114,8 @@ func (l *jsonLog) show(r lanes.Report) {
 
 func (l *jsonLog) end(err error) {
 	if failed(err) {
-		l.Error(lastWords(err), "hints", faults.Hints(err))
+		l.Error(exitMessage(err), "hints", faults.Hints(err))
 	} else {
-		l.Info(lastWords(err))
+		l.Info(exitMessage(err))
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"landfall/projections/explain"
 )
 
-// decide appends the choice that a form names, and says what came of it.
-func (s *Server) decide(r *http.Request) (page, error) {
+// submitDecision appends the choice that a form names, and says what came of it.
+func (s *Server) submitDecision(r *http.Request) (page, error) {
 	if err := r.ParseForm(); err != nil {
 		return page{}, errors.Mark(errors.Wrap(err, "read the form"), errBadRequest)
 	}
@@ -28,12 +28,12 @@ func (s *Server) decide(r *http.Request) (page, error) {
 		Subject: form.Get("subject"), Gate: events.ApprovalGate(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
 	}
 	if choice.Gate == events.GateRelease && choice.Verb == projections.VerbApprove {
-		if gate, err := s.readRelease(r.Context()); err != nil || gate.Obstacle != nil {
-			return page{}, cmp.Or(err, errors.Mark(gate.Obstacle, projections.ErrRefused))
+		if info, err := s.readRelease(r.Context()); err != nil || info.Blocker != nil {
+			return page{}, cmp.Or(err, errors.Mark(info.Blocker, projections.ErrRefused))
 		}
 	}
 	text := strings.ReplaceAll(form.Get("text"), "\r\n", "\n")
-	e, err := s.fleet.Decide(r.Context(), func(state *projections.State) (events.Event, error) { return state.Choose(choice, text) })
+	e, err := s.fleet.SubmitDecision(r.Context(), func(state *projections.State) (events.Event, error) { return state.Choose(choice, text) })
 	if err != nil {
 		return page{}, err
 	}

@@ -14,12 +14,12 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// weighVerb, as the first argument of this test binary, makes it call weigh.
-const weighVerb = "weigh"
+// peakMemoryArg, as the first argument of this test binary, makes it call weigh.
+const peakMemoryArg = "weigh"
 
-// weigh runs a command, and prints the most memory that it or a descendant held. Linux counts towards
+// printPeakMemory runs a command, and prints the most memory that it or a descendant held. Linux counts towards
 // that what the parent held at the start, so the parent must be a fresh process and not the one with the tests.
-func weigh(args []string) int {
+func printPeakMemory(args []string) int {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if cmd.Run() != nil {
@@ -33,21 +33,21 @@ func weigh(args []string) int {
 	return 0
 }
 
-func TestAFloodOfOutputCostsNoMemory(t *testing.T) { testFlood(t, "128") }
+func TestHugeOutputCostsNoMemory(t *testing.T) { testHugeOutput(t, "128") }
 
-// testFlood has a worker and a gate each print one line of that many MiB.
-func testFlood(t *testing.T, mebibytes string) {
+// testHugeOutput has a worker and a gate each print one line of that many MiB.
+func testHugeOutput(t *testing.T, mebibytes string) {
 	t.Parallel()
 	site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
-	flood := "echo the head; dd if=/dev/zero bs=1048576 count=" + mebibytes + " 2>/dev/null | tr '\\0' x; echo; echo the tail"
-	require.NoError(t, site.Write("worker.sh", "deliver\n"+flood))
-	require.NoError(t, site.Write("gate-hook.sh", "if once flood; then "+flood+"; fi"))
+	hugeLine := "echo the head; dd if=/dev/zero bs=1048576 count=" + mebibytes + " 2>/dev/null | tr '\\0' x; echo; echo the tail"
+	require.NoError(t, site.Write("worker.sh", "deliver\n"+hugeLine))
+	require.NoError(t, site.Write("gate-hook.sh", "if once flood; then "+hugeLine+"; fi"))
 	require.NoError(t, site.Story("S-1"))
-	require.NoError(t, site.Lay())
+	require.NoError(t, site.Create())
 
 	self, err := os.Executable()
 	require.NoError(t, err)
-	output, err := site.Run(self, weighVerb, binary, "drive")
+	output, err := site.Run(self, peakMemoryArg, binary, "drive")
 	require.NoError(t, err)
 	var peak int64
 	_, err = fmt.Sscanf(output, "1 story: 1 landed.\n%d", &peak)

@@ -12,10 +12,10 @@ import (
 
 func TestATurnThatEndsWhileTheDaemonIsFrozenLosesNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	require.NoError(t, r.Configure(`worker.idle_timeout = "3s"`))
+	site := newTestSite(t)
+	require.NoError(t, site.Configure(`worker.idle_timeout = "3s"`))
 	// It never waits in silence, prints more than the pipes hold, and goes on for longer than it may be silent.
-	r.write("worker.sh", `: >"$OUT/begun"
+	site.write("worker.sh", `: >"$OUT/begun"
 until [ -e "$OUT/frozen" ]; do echo waiting; sleep 0.05; done
 deliver
 seq 100000 >&2
@@ -24,26 +24,26 @@ for n in 1 2 3 4 5 6 7; do echo busy; sleep 0.5; done
 : >"$OUT/printed"
 until [ -e "$OUT/thawed" ]; do echo waiting; sleep 0.05; done
 echo the last words`)
-	r.queue("S-1")
+	site.queue("S-1")
 	reach := func(name string) {
-		r.await(name, func() bool {
-			_, err := os.Stat(r.Out(name))
+		site.await(name, func() bool {
+			_, err := os.Stat(site.Out(name))
 			return err == nil
 		})
 	}
 
-	drive := r.spawn(r.Command("landfall", "drive"))
+	drive := site.spawn(site.Command("landfall", "drive"))
 	reach("begun")
 	require.NoError(t, drive.cmd.Process.Signal(syscall.SIGSTOP))
-	r.write("out/frozen", "")
+	site.write("out/frozen", "")
 	reach("printed")
 	require.NoError(t, drive.cmd.Process.Signal(syscall.SIGCONT))
-	r.write("out/thawed", "")
+	site.write("out/thawed", "")
 	<-drive.ended
 
-	r.landsOnce("S-1")
-	transcript := r.landfall("logs", "S-1")
+	site.checkLandedOnce("S-1")
+	transcript := site.landfall("logs", "S-1")
 	assert.Equal(t, 2, strings.Count(transcript, "\n100000\n"))
 	assert.Equal(t, 1, strings.Count(transcript, "\nthe last words\n"))
-	assert.Equal(t, 1, strings.Count(r.landfall("events", "--type", "receipt"), "\n"))
+	assert.Equal(t, 1, strings.Count(site.landfall("events", "--type", "receipt"), "\n"))
 }

@@ -17,7 +17,7 @@ type answerCmd struct {
 }
 
 func (c answerCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, a.orPlanAnswer(c.Story, c.Text, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+	return a.submitAndPrint(ctx, a.orPlanAnswer(c.Story, c.Text, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
 		return st.Answer(c.Text)
 	})), nil)
 }
@@ -27,7 +27,7 @@ type cancelCmd struct {
 }
 
 func (c cancelCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, onStory(c.Story, func(*projections.State, *projections.Story) events.Data { return events.Cancelled{} }), nil)
+	return a.submitAndPrint(ctx, onStory(c.Story, func(*projections.State, *projections.Story) events.Data { return events.Cancelled{} }), nil)
 }
 
 type revertCmd struct {
@@ -35,7 +35,7 @@ type revertCmd struct {
 }
 
 func (c revertCmd) Run(ctx context.Context, a *app) error {
-	return a.decide(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
+	return a.submitAndPrint(ctx, onStory(c.Story, func(_ *projections.State, st *projections.Story) events.Data {
 		return st.RevertRequest()
 	}), nil)
 }
@@ -46,14 +46,14 @@ type storyOrStage struct {
 	Stage events.Stage   `help:"A stage, in place of a story: turns, reviews, integrations, applies, plan or release."`
 }
 
-func (c storyOrStage) decide(ctx context.Context, a *app, data events.Data) error {
+func (c storyOrStage) submit(ctx context.Context, a *app, data events.Data) error {
 	if (c.Story == "") == (c.Stage == "") {
-		return usage(errors.New("name either a story or a stage"), "see what there is with `landfall status`")
+		return usageError(errors.New("name either a story or a stage"), "see what there is with `landfall status`")
 	}
 	if c.Stage != "" && !slices.Contains(events.Stages(), c.Stage) {
-		return usage(errors.Newf("there is no stage %q", c.Stage), "the stages are "+wording.List(events.Stages()))
+		return usageError(errors.Newf("there is no stage %q", c.Stage), "the stages are "+wording.List(events.Stages()))
 	}
-	return a.decide(ctx, func(*projections.State) (events.Event, error) { return events.About(c.Story, data), nil }, nil)
+	return a.submitAndPrint(ctx, func(*projections.State) (events.Event, error) { return events.About(c.Story, data), nil }, nil)
 }
 
 type pauseCmd struct {
@@ -61,7 +61,7 @@ type pauseCmd struct {
 }
 
 func (c pauseCmd) Run(ctx context.Context, a *app) error {
-	return c.Target.decide(ctx, a, events.Paused{Stage: c.Target.Stage})
+	return c.Target.submit(ctx, a, events.Paused{Stage: c.Target.Stage})
 }
 
 type resumeCmd struct {
@@ -69,5 +69,5 @@ type resumeCmd struct {
 }
 
 func (c resumeCmd) Run(ctx context.Context, a *app) error {
-	return c.Target.decide(ctx, a, events.Resumed{Stage: c.Target.Stage})
+	return c.Target.submit(ctx, a, events.Resumed{Stage: c.Target.Stage})
 }

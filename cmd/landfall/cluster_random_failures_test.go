@@ -16,23 +16,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// BenchmarkOutsideStorm delivers a board while leaders step down, and nodes die and freeze, at random.
+// BenchmarkOutsideRandomNodeFailures delivers a board while leaders step down, and nodes die and freeze, at random.
 // It looks for rare faults, so it is for running many times, and not for CI.
-func BenchmarkOutsideStorm(b *testing.B) {
+func BenchmarkOutsideRandomNodeFailures(b *testing.B) {
 	for b.Loop() {
-		weatherStorm(b, startCluster(b))
+		deliverWithNodeFailures(b, startCluster(b))
 	}
 }
 
-func weatherStorm(b *testing.B, c *cluster) {
+func deliverWithNodeFailures(b *testing.B, c *cluster) {
 	const rounds, perRound = 12, 4
-	f := c.newCrowd(b, "storm")
-	shared := f.clone("worker", c.addresses...)
-	for _, machine := range []rig{f.clone("worker", c.addresses...), shared, shared} {
-		f.hire(machine)
+	tf := c.startFleet(b, "failures")
+	shared := tf.clone("worker", c.addresses...)
+	for _, machine := range []testSite{tf.clone("worker", c.addresses...), shared, shared} {
+		tf.startWorker(machine)
 	}
 	ids, nc := storyIDs(rounds*perRound), c.connect(b, "daemon").Conn()
-	author := f.clone("daemon", c.addresses...)
+	author := tf.clone("daemon", c.addresses...)
 	for batch := range slices.Chunk(ids, perRound) {
 		author.queue(batch...)
 		author.await("the stories to be pushed", func() bool {
@@ -42,8 +42,8 @@ func weatherStorm(b *testing.B, c *cluster) {
 		time.Sleep(rand.N(2 * time.Second))
 		name := pick(slices.Collect(maps.Keys(c.nodes))...)
 		node, away, began := c.nodes[name], rand.N(8*time.Second), time.Now()
-		blow := pick("kill", "freeze", "step down", "step down")
-		switch blow {
+		failure := pick("kill", "freeze", "step down", "step down")
+		switch failure {
 		case "kill":
 			node.kill()
 			time.Sleep(away)
@@ -56,26 +56,26 @@ func weatherStorm(b *testing.B, c *cluster) {
 			for range 8 {
 				// One that has no leader just now cannot step down.
 				_, _ = nc.Request("$JS.API."+pick(
-					"STREAM.LEADER.STEPDOWN.landfall-events-storm", "STREAM.LEADER.STEPDOWN.landfall-jobs-storm",
-					"STREAM.LEADER.STEPDOWN.OBJ_landfall-blobs-storm", "CONSUMER.LEADER.STEPDOWN.landfall-jobs-storm."+pick("turns", "reviews", "lease"),
+					"STREAM.LEADER.STEPDOWN.landfall-events-failures", "STREAM.LEADER.STEPDOWN.landfall-jobs-failures",
+					"STREAM.LEADER.STEPDOWN.OBJ_landfall-blobs-failures", "CONSUMER.LEADER.STEPDOWN.landfall-jobs-failures."+pick("turns", "reviews", "lease"),
 				), nil, time.Second)
 				time.Sleep(away / 32)
 			}
 		}
-		fmt.Printf("%s: %s, %s, for %v\n", began.Format(time.TimeOnly), blow, name, time.Since(began))
+		fmt.Printf("%s: %s, %s, for %v\n", began.Format(time.TimeOnly), failure, name, time.Since(began))
 	}
 	for landed := 0; landed < len(ids); {
-		landed = strings.Count(f.landfall("events", "--json", "--type", "applied"), "\n")
-		f.awaitLandings(min(landed+1, len(ids)))
+		landed = strings.Count(tf.landfall("events", "--json", "--type", "applied"), "\n")
+		tf.awaitLandings(min(landed+1, len(ids)))
 	}
-	for _, p := range append(slices.Collect(maps.Values(f.workers)), f.daemon) {
+	for _, p := range append(slices.Collect(maps.Values(tf.workers)), tf.daemon) {
 		p.stop()
 	}
-	for _, st := range f.status().Stories {
+	for _, st := range tf.status().Stories {
 		assert.Equal(b, 1, st.Attempts, "a failure of the machinery costs %s no attempt", st.ID)
 	}
-	f.must("git", "pull", "--quiet", "--ff-only", "origin", "main")
-	f.landsOnce(ids...)
+	tf.mustRun("git", "pull", "--quiet", "--ff-only", "origin", "main")
+	tf.checkLandedOnce(ids...)
 }
 
 func pick(choices ...string) string { return choices[rand.N(len(choices))] }

@@ -43,26 +43,26 @@ func (p *driveProgress) show(r lanes.Report) {
 		p.Line(term.Warn, now+" "+note)
 	}
 	for _, e := range r.Events {
-		if worthALine(e) {
+		if showInProgress(e) {
 			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+explain.Headline(e))
 		}
 	}
 	if p.last = r; p.IsTerminal() {
 		p.draw()
-	} else if line := laneLine(r.Lanes); line != p.lanes {
+	} else if line := lanesSummary(r.Lanes); line != p.lanes {
 		p.lanes = line
 		p.Linef("%s lanes: %s", now, line)
 	}
 }
 
-func worthALine(e events.Event) bool {
+func showInProgress(e events.Event) bool {
 	switch d := e.Data.(type) {
 	case events.GateResult:
 		return !d.Reused
 	case events.Waiting:
 		return d.For != ""
 	default:
-		return !slices.Contains(routine, e.Type())
+		return !slices.Contains(routineEvents, e.Type())
 	}
 }
 
@@ -111,7 +111,7 @@ func (p *driveProgress) watch(ctx context.Context) (stop func()) {
 	}
 }
 
-func laneLine(lanes []projections.LaneStatus) string {
+func lanesSummary(lanes []projections.LaneStatus) string {
 	parts := make([]string, len(lanes))
 	for i, lane := range lanes {
 		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {

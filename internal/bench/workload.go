@@ -13,8 +13,8 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// A work is a board to deliver, with a scripted agent and a gate that take set times.
-type work struct {
+// A workload is a board to deliver, with a scripted agent and a gate that take set times.
+type workload struct {
 	stories     int
 	agent, gate time.Duration
 	// chained makes each story depend on the last.
@@ -32,24 +32,24 @@ const (
 	runTests       = `for test in tests/*_test.sh; do . "./$test" || exit 1; done`
 )
 
-func sleep(d time.Duration) string {
+func sleepCommand(d time.Duration) string {
 	if d == 0 {
 		return ""
 	}
 	return fmt.Sprintf("sleep %g; ", d.Seconds())
 }
 
-// lay makes a fresh site for the work. Confinement and synced appends are on, as they are by default.
-func (b *bench) lay(w work) fleettest.Site {
+// newSite makes a fresh site for the work. Confinement and synced appends are on, as they are by default.
+func (b *bench) newSite(w workload) fleettest.Site {
 	site := fleettest.Site{Dir: must(os.MkdirTemp(b.dir, "site")), Binary: b.binary}
-	check(site.Lay())
+	check(site.Create())
 	must(site.Run("git", "config", "gc.auto", "0"))
 	if w.implement == "" {
 		w.implement = implementStory
 	}
 	check(site.Configure(
-		fmt.Sprintf("gate = {command = %q, parallel = 16}", "echo >>"+site.Out("gates")+"; "+sleep(w.gate)+runTests),
-		fmt.Sprintf("worker.command = %q", "id=$LANDFALL_STORY; "+sleep(w.agent)+w.implement+`; git add -A && git commit -qm "$id"`),
+		fmt.Sprintf("gate = {command = %q, parallel = 16}", "echo >>"+site.Out("gates")+"; "+sleepCommand(w.gate)+runTests),
+		fmt.Sprintf("worker.command = %q", "id=$LANDFALL_STORY; "+sleepCommand(w.agent)+w.implement+`; git add -A && git commit -qm "$id"`),
 		fmt.Sprintf("judge = {bridge = 'command', command = %q}", passAtOnce),
 	))
 	check(site.Configure(w.config...))
@@ -71,23 +71,23 @@ func (b *bench) lay(w work) fleettest.Site {
 // rewind puts a site back to before its delivery, with no log, but keeps its working copies and caches.
 func rewind(site fleettest.Site) fleettest.Site {
 	must(site.Run("git", "reset", "--quiet", "--hard", "start"))
-	remove(filepath.Join(site.Repo(), ".git", "landfall"))
-	remove(filepath.Join(site.Repo(), ".git", "landfall.opened"))
-	remove(site.Out("gates"))
+	removeAll(filepath.Join(site.Repo(), ".git", "landfall"))
+	removeAll(filepath.Join(site.Repo(), ".git", "landfall.opened"))
+	removeAll(site.Out("gates"))
 	return site
 }
 
-// A delivery is one drive, from a cold start to a quiet fleet.
-type delivery struct {
+// A driveResult is one drive, from a cold start to a quiet fleet.
+type driveResult struct {
 	site     fleettest.Site
 	took     time.Duration
 	gateRuns int
 }
 
-func (w work) deliver(site fleettest.Site) delivery {
+func (w workload) deliver(site fleettest.Site) driveResult {
 	began := time.Now()
 	summary := must(site.Run("landfall", "drive"))
-	d := delivery{site: site, took: time.Since(began)}
+	d := driveResult{site: site, took: time.Since(began)}
 	if want := fmt.Sprintf(": %d landed.", w.stories); !strings.Contains(summary, want) {
 		log.Fatalf("not all stories landed in %s: %s", site.Dir, summary)
 	}
@@ -96,8 +96,8 @@ func (w work) deliver(site fleettest.Site) delivery {
 	return d
 }
 
-// A step is what the benchmark reads of an event.
-type step struct {
+// A loggedEvent is what the benchmark reads of an event.
+type loggedEvent struct {
 	Seq  events.Seq
 	Type events.Type
 	Time time.Time
@@ -107,9 +107,9 @@ type step struct {
 	}
 }
 
-func steps(site fleettest.Site) (all []step) {
+func readEvents(site fleettest.Site) (all []loggedEvent) {
 	for line := range strings.Lines(must(site.Run("landfall", "events", "--json"))) {
-		var s step
+		var s loggedEvent
 		check(json.Unmarshal([]byte(line), &s))
 		all = append(all, s)
 	}
@@ -117,9 +117,9 @@ func steps(site fleettest.Site) (all []step) {
 }
 
 // measure delivers the work several times, each in a fresh site.
-func (b *bench) measure(name string, w work, each ...func(delivery)) times {
+func (b *bench) measure(name string, w workload, each ...func(driveResult)) durations {
 	all := b.repeat(func() time.Duration {
-		d := w.deliver(b.lay(w))
+		d := w.deliver(b.newSite(w))
 		for _, see := range each {
 			see(d)
 		}
@@ -130,7 +130,7 @@ func (b *bench) measure(name string, w work, each ...func(delivery)) times {
 }
 
 // measureWarm delivers the work once to warm its copies and caches, and then several times more in the same site.
-func (b *bench) measureWarm(w work) (cold time.Duration, warm times) {
-	site := b.lay(w)
+func (b *bench) measureWarm(w workload) (cold time.Duration, warm durations) {
+	site := b.newSite(w)
 	return w.deliver(site).took, b.repeat(func() time.Duration { return w.deliver(rewind(site)).took })
 }

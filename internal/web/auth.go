@@ -13,8 +13,8 @@ const (
 	metricsPath = "/metrics"
 	healthPath  = "/healthz"
 
-	// maxForm bounds a request's body, and so a reason or an answer.
-	maxForm = 256 << 10
+	// maxFormBytes bounds a request's body, and so a reason or an answer.
+	maxFormBytes = 256 << 10
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -32,20 +32,20 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 
 	first, _, inFolder := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	switch {
 	case r.URL.Path == metricsPath || r.URL.Path == healthPath:
-		if !matches(r.Header.Get("Authorization"), "Bearer "+s.options.ScrapeToken) || s.options.ScrapeToken == "" {
+		if !equalSecrets(r.Header.Get("Authorization"), "Bearer "+s.options.ScrapeToken) || s.options.ScrapeToken == "" {
 			header.Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "Send the scrape token as `Authorization: Bearer TOKEN`. `landfall web` names its file.", http.StatusUnauthorized)
 			return
 		}
-		s.scrapes.ServeHTTP(w, r)
-	case !s.answersTo(r.Host):
+		s.monitoring.ServeHTTP(w, r)
+	case !s.isAllowedHost(r.Host):
 		http.Error(w, "The dashboard does not answer to this host name. Allow it with `landfall web --host NAME`.", http.StatusMisdirectedRequest)
-	case !matches(first, s.secret):
+	case !equalSecrets(first, s.secret):
 		http.Error(w, "Open the link that `landfall web` gave. Each start makes a new one.", http.StatusForbidden)
 	case !inFolder:
 		http.Redirect(w, r, s.Path(), http.StatusSeeOther)
@@ -54,12 +54,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func matches(given, secret string) bool {
+func equalSecrets(given, secret string) bool {
 	return subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1
 }
 
-// answersTo stops DNS rebinding, which needs a name that a stranger controls.
-func (s *Server) answersTo(host string) bool {
+// isAllowedHost stops DNS rebinding, which needs a name that a stranger controls.
+func (s *Server) isAllowedHost(host string) bool {
 	name := (&url.URL{Host: host}).Hostname()
 	is := func(known string) bool { return strings.EqualFold(known, name) }
 	_, err := netip.ParseAddr(name)

@@ -13,15 +13,15 @@ import (
 	"landfall/internal/fleettest"
 )
 
-const stories = 28
+const defaultStories = 28
 
 var (
-	overheadWork = work{stories: stories}
-	funnelWork   = work{stories: stories, agent: 2 * time.Second, gate: time.Second}
-	slowGateWork = work{stories: stories, agent: 2 * time.Second, gate: 4 * time.Second}
+	overheadLoad = workload{stories: defaultStories}
+	pipelineLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: time.Second}
+	slowGateLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: 4 * time.Second}
 	// In each of the first three batches, one story's test forbids the file of
 	// another. Whichever of the two is blamed lifts that on its second attempt.
-	badApplesWork = work{stories: stories, agent: 2 * time.Second, gate: 4 * time.Second, implement: implementStory + `
+	conflictsLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: 4 * time.Second, implement: implementStory + `
 		n=${id#S-}
 		case $LANDFALL_ATTEMPT-$n in
 		1-4 | 1-11 | 1-18) echo "test -f src/$id.txt -a ! -f src/S-$((n - 3)).txt" >"tests/${id}_test.sh" ;;
@@ -29,62 +29,62 @@ var (
 		esac`}
 )
 
-// limit is the time that the work would take with no overhead at all.
-func (w work) limit() time.Duration {
+// idealTime is the time that the work would take with no overhead at all.
+func (w workload) idealTime() time.Duration {
 	const lanes = 7
 	return w.agent + time.Duration((w.stories+lanes-1)/lanes-1)*max(w.agent, w.gate) + 3*w.gate
 }
 
 func (b *bench) overhead() {
-	all := b.measure("W1", overheadWork)
-	rate := stories / all.median().Seconds()
+	all := b.measure("W1", overheadLoad)
+	rate := defaultStories / all.median().Seconds()
 	b.row("W1 overhead", "20 a second", rate >= 20, "%s: %.1f landings a second", all, rate)
-	b.row("W1 processes", "", true, "%.1f git processes for each landing", float64(b.countGit(overheadWork))/stories)
+	b.row("W1 processes", "", true, "%.1f git processes for each landing", float64(b.countGit(overheadLoad))/defaultStories)
 }
 
 // countGit counts the git processes that Landfall starts, as against its agents, through a wrapper on PATH.
-func (b *bench) countGit(w work) int {
-	site := b.lay(w)
+func (b *bench) countGit(w workload) int {
+	site := b.newSite(w)
 	wrapper := filepath.Join(b.dir, "git")
-	defer remove(wrapper)
+	defer removeAll(wrapper)
 	check(os.WriteFile(wrapper, fmt.Appendf(nil, "#!/bin/sh\n[ -n \"$LANDFALL_SLOT\" ] || echo >>%s\nexec %s \"$@\"\n",
 		site.Out("git"), must(exec.LookPath("git"))), 0o755))
 	w.deliver(site)
 	return len(must(os.ReadFile(site.Out("git"))))
 }
 
-func (b *bench) againstBaseline(name, title string, all times, target float64) {
+func (b *bench) againstBaseline(name, title string, all durations, target float64) {
 	if baseline, ran := b.baselines[name]; ran {
 		speed := ratio(baseline, all.median())
-		b.row(name+" "+title, fmt.Sprintf("%g×", target), speed >= target, "%s: %.1f× the baseline's %s", all, speed, brief(baseline))
+		b.row(name+" "+title, fmt.Sprintf("%g×", target), speed >= target, "%s: %.1f× the baseline's %s", all, speed, formatDuration(baseline))
 	} else {
 		b.row(name+" "+title, "", true, "%s", all)
 	}
 }
 
-func (b *bench) funnel() {
-	all := b.measure("W2", funnelWork)
+func (b *bench) pipeline() {
+	all := b.measure("W2", pipelineLoad)
 	b.againstBaseline("W2", "funnel", all, 4.5)
-	over := ratio(all.median(), funnelWork.limit())
-	b.row("W2 against the limit", "1.2×", over <= 1.2, "%.2f× of %s", over, brief(funnelWork.limit()))
+	over := ratio(all.median(), pipelineLoad.idealTime())
+	b.row("W2 against the limit", "1.2×", over <= 1.2, "%.2f× of %s", over, formatDuration(pipelineLoad.idealTime()))
 }
 
 func (b *bench) slowGate() {
 	var runs []int
-	b.againstBaseline("W3", "slow gate", b.measure("W3", slowGateWork, func(d delivery) { runs = append(runs, d.gateRuns) }), 8)
+	b.againstBaseline("W3", "slow gate", b.measure("W3", slowGateLoad, func(d driveResult) { runs = append(runs, d.gateRuns) }), 8)
 	slices.Sort(runs)
-	each := float64(runs[len(runs)/2]) / stories
+	each := float64(runs[len(runs)/2]) / defaultStories
 	b.row("W3 gate runs", "2.3", each <= 2.3, "%.2f for each landing", each)
 }
 
-func (b *bench) badApples() { b.againstBaseline("W4", "bad apples", b.measure("W4", badApplesWork), 4) }
+func (b *bench) conflicts() { b.againstBaseline("W4", "bad apples", b.measure("W4", conflictsLoad), 4) }
 
 // chain charges Landfall with all of the time, that of the agent and the gate too.
 func (b *bench) chain() {
-	w := work{stories: 10, chained: true}
-	var wakes times
-	all := b.measure("W5", w, func(d delivery) {
-		log := steps(d.site)
+	w := workload{stories: 10, chained: true}
+	var wakes durations
+	all := b.measure("W5", w, func(d driveResult) {
+		log := readEvents(d.site)
 		for _, s := range log {
 			// The id of a story's job ends with the event that called for it.
 			if parts := strings.Split(s.Job, "-"); s.Type == "started" && len(parts) == 3 && parts[0] != "check" {
@@ -93,9 +93,9 @@ func (b *bench) chain() {
 		}
 	})
 	link := all.median() / time.Duration(w.stories)
-	b.row("W5 chain", "150 ms", link < 150*time.Millisecond, "%s: %s for each link", all, brief(link))
+	b.row("W5 chain", "150 ms", link < 150*time.Millisecond, "%s: %s for each link", all, formatDuration(link))
 	slices.Sort(wakes)
-	b.row("W5 from an event to the next job", "", true, "p50 %s, p99 %s", brief(wakes.median()), brief(wakes.percentile(99)))
+	b.row("W5 from an event to the next job", "", true, "p50 %s, p99 %s", formatDuration(wakes.median()), formatDuration(wakes.percentile(99)))
 }
 
 func addLargeTree(site fleettest.Site) {
@@ -105,18 +105,18 @@ func addLargeTree(site fleettest.Site) {
 }
 
 func (b *bench) largeTree() {
-	w := funnelWork
+	w := pipelineLoad
 	w.prepare = addLargeTree
 	if b.medians["W2"] == 0 {
-		b.measure("W2", funnelWork)
+		b.measure("W2", pipelineLoad)
 	}
 	cold, all := b.measureWarm(w)
 	over := ratio(all.median(), b.medians["W2"])
-	b.row("W6 large tree", "1.5×", over <= 1.5, "%s: %.2f× of W2; %s with no copy made yet", all, over, brief(cold))
+	b.row("W6 large tree", "1.5×", over <= 1.5, "%s: %.2f× of W2; %s with no copy made yet", all, over, formatDuration(cold))
 }
 
 func (b *bench) realSuite() {
-	cold, all := b.measureWarm(work{
+	cold, all := b.measureWarm(workload{
 		stories: 14, config: []string{"gate = {command = 'go test ./...', parallel = 0}"},
 		prepare: func(site fleettest.Site) {
 			check(site.Write("repo/go.mod", "module example\n\ngo 1.22\n"))
@@ -126,15 +126,15 @@ func (b *bench) realSuite() {
 			printf 'package %s\nfunc Answer() int { return 42 }\n' $p >$p/p.go
 			printf 'package %s\nimport "testing"\nfunc TestAnswer(t *testing.T) { if Answer() != 42 { t.Fail() } }\n' $p >$p/p_test.go`,
 	})
-	b.row("W7 real suite", "", true, "%s; %s with an empty build cache", all, brief(cold))
+	b.row("W7 real suite", "", true, "%s; %s with an empty build cache", all, formatDuration(cold))
 }
 
 // scale uses a gate whose own cost does not grow with the number of stories.
 func (b *bench) scale() {
-	w := work{stories: stories, config: []string{`gate = {command = 'true', validate = '. ./$LANDFALL_TESTS'}`}}
+	w := workload{stories: defaultStories, config: []string{`gate = {command = 'true', validate = '. ./$LANDFALL_TESTS'}`}}
 	few := b.measure("few", w)
 	w.stories *= 10
 	many := b.measure("many", w)
 	growth := ratio(many.median(), few.median())
-	b.row("Ten times the stories", "12×", growth <= 12, "%s for %d: %.1f× of %s", many, w.stories, growth, brief(few.median()))
+	b.row("Ten times the stories", "12×", growth <= 12, "%s for %d: %.1f× of %s", many, w.stories, growth, formatDuration(few.median()))
 }

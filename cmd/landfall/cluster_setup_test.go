@@ -49,28 +49,28 @@ func startCluster(t testing.TB) *cluster {
 	require.NoError(t, err)
 	config, err := filepath.Abs("../../deploy/nats/node.conf")
 	require.NoError(t, err)
-	r := newRig(t)
-	c := &cluster{ca: r.Out("node.crt"), nodes: map[string]*process{}}
-	certify(t, c.ca, r.Out("node.key"))
+	site := newTestSite(t)
+	c := &cluster{ca: site.Out("node.crt"), nodes: map[string]*process{}}
+	writeCertificate(t, c.ca, site.Out("node.key"))
 	routes := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
 	for i, route := range routes {
 		name, address := fmt.Sprint("nats-", i+1), freeAddress(t)
-		cmd := r.Command(server, "-c", config)
+		cmd := site.Command(server, "-c", config)
 		cmd.Env = append(cmd.Env, `ROUTES=["nats://`+strings.Join(routes, `", "nats://`)+`"]`)
 		for key, value := range map[string]string{
-			"NODE_NAME": name, "CLIENT_LISTEN": address, "CLUSTER_LISTEN": route, "STORE_DIR": r.Out(name),
-			"TLS_CERT": c.ca, "TLS_CA": c.ca, "TLS_KEY": r.Out("node.key"),
+			"NODE_NAME": name, "CLIENT_LISTEN": address, "CLUSTER_LISTEN": route, "STORE_DIR": site.Out(name),
+			"TLS_CERT": c.ca, "TLS_CA": c.ca, "TLS_KEY": site.Out("node.key"),
 			"DAEMON_PASSWORD": password("daemon"), "WORKER_PASSWORD": password("worker"), "SUBSCRIBER_PASSWORD": password("subscriber"),
 		} {
 			cmd.Env = append(cmd.Env, fmt.Sprintf("%s=%q", key, value))
 		}
-		c.nodes[name], c.addresses = r.spawn(cmd), append(c.addresses, address)
+		c.nodes[name], c.addresses = site.spawn(cmd), append(c.addresses, address)
 	}
 	for _, node := range c.nodes {
-		node.says("Server is ready")
+		node.awaitOutput("Server is ready")
 	}
 	js := c.connect(t, "daemon")
-	r.await("three nodes", func() bool {
+	site.await("three nodes", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "probe", Replicas: 3})
@@ -84,8 +84,8 @@ func (c *cluster) restart(name string) {
 	dead := c.nodes[name]
 	cmd := exec.Command(dead.cmd.Path, dead.cmd.Args[1:]...)
 	cmd.Env = dead.cmd.Env
-	c.nodes[name] = dead.rig.spawn(cmd)
-	c.nodes[name].says("Server is ready")
+	c.nodes[name] = dead.site.spawn(cmd)
+	c.nodes[name].awaitOutput("Server is ready")
 }
 
 func urlFor(user string, addresses ...string) string {
@@ -94,7 +94,7 @@ func urlFor(user string, addresses ...string) string {
 }
 
 func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
-	nc, err := nats.Connect(urlFor(user, c.addresses...), nats.RootCAs(c.ca), nats.Timeout(patience),
+	nc, err := nats.Connect(urlFor(user, c.addresses...), nats.RootCAs(c.ca), nats.Timeout(waitTimeout),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	require.NoError(t, err)
 	t.Cleanup(nc.Close)
@@ -103,65 +103,67 @@ func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
 	return js
 }
 
-// admit puts a repository on the cluster, as a project.
-func (c *cluster) admit(r rig, project string) {
-	require.NoError(r.t, r.UseNATS(urlFor("daemon", c.addresses...)))
-	require.NoError(r.t, r.Configure(fmt.Sprintf("nats = {ca = %q, project = %q, ack_wait = %q}", c.ca, project, ackWait)))
+// addProject puts a repository on the cluster, as a project.
+func (c *cluster) addProject(site testSite, project string) {
+	require.NoError(site.t, site.UseNATS(urlFor("daemon", c.addresses...)))
+	require.NoError(site.t, site.Configure(fmt.Sprintf("nats = {ca = %q, project = %q, ack_wait = %q}", c.ca, project, ackWait)))
 }
 
-// A crowd is a repository on the cluster, with its remote, its daemon and its workers.
-type crowd struct {
-	rig
+// A testFleet is a repository on the cluster, with its remote, its daemon and its workers.
+type testFleet struct {
+	testSite
 	cluster *cluster
 	daemon  *process
 	// workers holds each worker by its name in the log.
 	workers map[string]*process
 }
 
-func (c *cluster) newCrowd(t testing.TB, project string, settings ...string) *crowd {
-	r := newRig(t)
-	c.admit(r, project)
+func (c *cluster) startFleet(t testing.TB, project string, settings ...string) *testFleet {
+	site := newTestSite(t)
+	c.addProject(site, project)
 	if c.shortTimeouts {
-		r.shortenTimeouts()
+		site.shortenTimeouts()
 	}
-	require.NoError(t, r.Configure(append([]string{"remote = 'origin'", "poll = '500ms'"}, settings...)...))
-	r.must("git", "init", "--quiet", "--bare", "../origin.git")
-	r.must("git", "remote", "add", "origin", filepath.Join(r.Dir, "origin.git"))
-	f := &crowd{rig: r, cluster: c, workers: map[string]*process{}}
-	f.push()
-	f.daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
-	f.daemon.says("is green")
-	return f
+	require.NoError(t, site.Configure(append([]string{"remote = 'origin'", "poll = '500ms'"}, settings...)...))
+	site.mustRun("git", "init", "--quiet", "--bare", "../origin.git")
+	site.mustRun("git", "remote", "add", "origin", filepath.Join(site.Dir, "origin.git"))
+	tf := &testFleet{testSite: site, cluster: c, workers: map[string]*process{}}
+	tf.push()
+	tf.daemon = site.spawn(site.Command("landfall", "drive", "--loop"))
+	tf.daemon.awaitOutput("is green")
+	return tf
 }
 
-func (f *crowd) push(ids ...string) {
-	f.queue(ids...)
-	f.must("git", "push", "--quiet", "origin", "main")
+func (tf *testFleet) push(ids ...string) {
+	tf.queue(ids...)
+	tf.mustRun("git", "push", "--quiet", "origin", "main")
 }
 
 // clone returns another machine's clone, which reaches the cluster as user.
-func (f *crowd) clone(user string, addresses ...string) rig {
-	r := rig{fleettest.Site{Dir: f.t.TempDir(), Binary: binary}, f.t}
-	require.NoError(f.t, r.Write("home/.gitconfig", "[user]\nname = Other\nemail = other@example.com\n"))
-	f.must("git", "clone", "--quiet", "--no-local", filepath.Join(f.Dir, "origin.git"), r.Repo())
-	require.NoError(f.t, r.UseNATS(urlFor(user, addresses...)))
-	if f.cluster.shortTimeouts {
-		r.shortenTimeouts()
+func (tf *testFleet) clone(user string, addresses ...string) testSite {
+	site := testSite{fleettest.Site{Dir: tf.t.TempDir(), Binary: binary}, tf.t}
+	require.NoError(tf.t, site.Write("home/.gitconfig", "[user]\nname = Other\nemail = other@example.com\n"))
+	tf.mustRun("git", "clone", "--quiet", "--no-local", filepath.Join(tf.Dir, "origin.git"), site.Repo())
+	require.NoError(tf.t, site.UseNATS(urlFor(user, addresses...)))
+	if tf.cluster.shortTimeouts {
+		site.shortenTimeouts()
 	}
-	return r
+	return site
 }
 
 // shortenTimeouts makes the site's commands give up on a server that does not answer after 20 s instead of two minutes.
-func (r rig) shortenTimeouts() { require.NoError(r.t, r.Setenv("LANDFALL_TEST_TIMEOUT_DIVISOR", "6")) }
+func (s testSite) shortenTimeouts() {
+	require.NoError(s.t, s.Setenv("LANDFALL_TEST_TIMEOUT_DIVISOR", "6"))
+}
 
-// hire starts a worker on a clone, with any further variables, and returns its name.
-func (f *crowd) hire(on rig, env ...string) string {
+// startWorker starts a worker on a clone, with any further variables, and returns its name.
+func (tf *testFleet) startWorker(on testSite, env ...string) string {
 	cmd := on.Command("landfall", "worker", "--lanes", "turns,reviews")
 	cmd.Env = append(cmd.Env, env...)
 	worker := on.spawn(cmd)
-	name := worker.machine()
-	require.NotContains(f.t, f.workers, name)
-	f.workers[name] = worker
+	name := worker.awaitMachineName()
+	require.NotContains(tf.t, tf.workers, name)
+	tf.workers[name] = worker
 	return name
 }
 
@@ -169,12 +171,12 @@ func (f *crowd) hire(on rig, env ...string) string {
 type proxy struct {
 	addresses []string
 	cut       sync.RWMutex
-	// lastWords, if set, cut the proxy the first time that they pass.
-	lastWords string
-	heard     atomic.Bool
-	// swallows keeps the last words themselves from the server.
-	swallows bool
-	accepted atomic.Int32
+	// cutAt, if set, cut the proxy the first time that they pass.
+	cutAt     string
+	triggered atomic.Bool
+	// dropTrigger keeps the last words themselves from the server.
+	dropTrigger bool
+	accepted    atomic.Int32
 }
 
 func (c *cluster) startProxy(t testing.TB) *proxy {
@@ -191,7 +193,7 @@ func (p *proxy) forward(t testing.TB, target string) {
 	t.Cleanup(func() { _ = listener.Close() })
 	p.addresses = append(p.addresses, listener.Addr().String())
 	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(gated{to, p}, from)
+		_, _ = io.Copy(proxyWriter{to, p}, from)
 		_, _ = to.Close(), from.Close()
 	}
 	go func() {
@@ -211,14 +213,14 @@ func (p *proxy) forward(t testing.TB, target string) {
 	}()
 }
 
-type gated struct {
+type proxyWriter struct {
 	io.Writer
 	*proxy
 }
 
-func (g gated) Write(b []byte) (int, error) {
-	if g.lastWords != "" && bytes.Contains(b, []byte(g.lastWords)) && !g.heard.Swap(true) {
-		if g.cut.Lock(); !g.swallows {
+func (g proxyWriter) Write(b []byte) (int, error) {
+	if g.cutAt != "" && bytes.Contains(b, []byte(g.cutAt)) && !g.triggered.Swap(true) {
+		if g.cut.Lock(); !g.dropTrigger {
 			return g.Writer.Write(b)
 		}
 	}
