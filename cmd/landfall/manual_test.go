@@ -141,6 +141,21 @@ func TestManualLinksResolve(t *testing.T) {
 	}
 }
 
+var sourcePath = regexp.MustCompile(`^(cmd|deploy|events|gitexec|internal|lanes|projections|schemas|\.ci)/\S+$`)
+
+func TestManualNamesRealSourcePaths(t *testing.T) {
+	t.Parallel()
+	for _, page := range readManual(t) {
+		for _, span := range page.spans {
+			if sourcePath.MatchString(span.text) {
+				found, err := fs.Glob(os.DirFS(moduleRoot), path.Clean(span.text))
+				require.NoError(t, err)
+				assert.NotEmpty(t, found, "%s names %s", page.path, span.text)
+			}
+		}
+	}
+}
+
 var mentionedPage = regexp.MustCompile(`\bdocs/[a-z/-]+\.md`)
 
 // Hints, comments and deployment files send their readers to pages too. Tests are left out, since they invent such paths.
