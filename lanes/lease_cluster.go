@@ -39,7 +39,7 @@ func (l *clusterLease) acquire(ctx context.Context) (err error) {
 			_ = d.markReady()
 		}
 	})()
-	if l.claim, err = d.queues.Lease(ctx); err != nil && ctx.Err() != nil {
+	if l.claim, err = d.queues.AcquireLease(ctx); err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err

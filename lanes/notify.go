@@ -50,6 +50,6 @@ func (d *daemon) startNotifying(ctx context.Context, m *machine.Machine) (finish
 	}
 	return outbox.Start(ctx, outbox.Options{
 		Ledger: d.fleet.Ledger, Log: d.fleet.Log, Project: d.fleet.NATS.Project, Senders: senders,
-		Explain: func(err error) string { return faults.OfHost(err, m.Masker).Message }, Note: d.reporter.note,
+		ErrorText: func(err error) string { return faults.OfHost(err, m.Masker).Message }, Note: d.reporter.note,
 	})
 }

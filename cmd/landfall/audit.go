@@ -53,7 +53,7 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 
 // query also finds a story that has been committed, or changed, since the log last saw the board.
 func (c auditCmd) query(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
-	query, err := audit.Inquire(ctx, f, c.Subject)
+	query, err := audit.FindSubject(ctx, f, c.Subject)
 	if err == nil && (query.Landing != nil || c.Rerun) {
 		return query, nil
 	}

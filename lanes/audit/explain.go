@@ -1,5 +1,5 @@
-// Package audit reads the log back: it explains one landing, shows the state at an
-// earlier event, and checks the whole log against git. It appends and runs nothing.
+// Package audit answers questions about the past. It explains a landing and can repeat its test runs,
+// shows the state at an earlier event, and checks the whole log against git. It appends no event.
 package audit
 
 import (
@@ -23,11 +23,12 @@ import (
 // maxOutput bounds what an audit quotes of one run's output.
 const maxOutput = 16 << 10
 
-// Inquire finds what to explain: a story's last landing, or the landing that a commit is or came in with.
-func Inquire(ctx context.Context, f *fleet.Fleet, subject string) (explain.AuditQuery, error) {
+// FindSubject returns the query for a story id or a commit. For a story that is its last landing.
+// For a commit it is the landing that the commit is, or was merged by.
+func FindSubject(ctx context.Context, f *fleet.Fleet, subject string) (explain.AuditQuery, error) {
 	id, commit := events.StoryID(subject), events.SHA("")
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
-		landing, err := landingWith(ctx, f, subject)
+		landing, err := findLanding(ctx, f, subject)
 		if err != nil {
 			return explain.AuditQuery{}, err
 		}
@@ -42,13 +43,13 @@ func Inquire(ctx context.Context, f *fleet.Fleet, subject string) (explain.Audit
 	})
 }
 
-func landingWith(ctx context.Context, f *fleet.Fleet, rev string) (found *projections.Landing, err error) {
-	var unsure []projections.Landing
+func findLanding(ctx context.Context, f *fleet.Fleet, rev string) (found *projections.Landing, err error) {
+	var candidates []projections.Landing
 	search := func(sha string) bool {
-		f.Ledger.View(func(s *projections.State) { found, unsure = explain.FindLanding(s, sha) })
+		f.Ledger.View(func(s *projections.State) { found, candidates = explain.FindLanding(s, sha) })
 		return found != nil
 	}
-	// The log comes first: it knows a landing that the repository has lost.
+	// The log is searched first, since it also knows a landing that the repository has lost.
 	if search(rev) {
 		return found, nil
 	}
@@ -62,24 +63,24 @@ func landingWith(ctx context.Context, f *fleet.Fleet, rev string) (found *projec
 	if err != nil {
 		return nil, err
 	}
-	// The commit that advances the board belongs to the train beneath it.
+	// A commit that updates the board belongs to the landing that is its parent.
 	if len(commit.Trailers(trailer.KeyLogHead)) > 0 && len(commit.Trailers(trailer.KeyStory)) == 0 && len(commit.Parents) == 1 && search(string(commit.Parents[0])) {
 		return found, nil
 	}
-	for _, l := range unsure {
+	for _, l := range candidates {
 		landed, err := f.Repo.Commit(ctx, l.Commit)
 		if err != nil || len(landed.Parents) == 0 {
-			continue // A landing that the repository has lost holds nothing.
+			continue // The repository has lost this landing, so its commits cannot be listed.
 		}
 		if inside, err := f.Repo.Commits(ctx, landed.Parents[0], landed.SHA); err != nil || slices.Contains(inside, sha) {
 			return &l, err
 		}
 	}
-	return nil, notLanded(ctx, f, commit)
+	return nil, notLandedError(ctx, f, commit)
 }
 
-// notLanded says what the log knows of a commit that came with no landing.
-func notLanded(ctx context.Context, f *fleet.Fleet, commit gitexec.Commit) error {
+// notLandedError returns the error for a commit that is part of no landing. It names the decision that made the commit, if there is one.
+func notLandedError(ctx context.Context, f *fleet.Fleet, commit gitexec.Commit) error {
 	sha := commit.SHA.Short()
 	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.Ledger.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
@@ -90,7 +91,7 @@ func notLanded(ctx context.Context, f *fleet.Fleet, commit gitexec.Commit) error
 	return errors.WithHint(errors.Newf("Landfall did not land %s", sha), "`landfall audit --verify` lists the commits of the base that came another way")
 }
 
-// Explain gathers the chain of evidence. It reads only the events that concern the story.
+// Explain gathers the evidence for a landing, with the output of its test runs. It reads only the events that concern the story.
 func Explain(ctx context.Context, f *fleet.Fleet, q explain.AuditQuery) (explain.Audit, error) {
 	history, err := f.Log.GetAll(ctx, q.History)
 	if err != nil {
@@ -126,6 +127,7 @@ func Explain(ctx context.Context, f *fleet.Fleet, q explain.AuditQuery) (explain
 	return audit, err
 }
 
+// outputOf returns the end of a run's output or, if the blob is lost, the excerpt in the event.
 func outputOf(ctx context.Context, f *fleet.Fleet, run events.CommandRun) (string, error) {
 	output, err := f.Log.Blob(ctx, run.Output)
 	if errors.Is(err, log.ErrNoBlob) {
@@ -134,17 +136,17 @@ func outputOf(ctx context.Context, f *fleet.Fleet, run events.CommandRun) (strin
 	return strings.ToValidUTF8(string(output[max(0, len(output)-maxOutput):]), ""), err
 }
 
-// StateAt folds the log up to the first event that is too late. It needs no more than fleet.Connect.
+// StateAt folds the log, and stops before the first event for which tooLate is true. It needs no more than fleet.Connect.
 func StateAt(ctx context.Context, f *fleet.Fleet, tooLate func(events.Event) bool) (*projections.State, error) {
-	state, enough := projections.New(), errors.New("read enough")
+	state, errStop := projections.New(), errors.New("stop reading")
 	err := f.Log.Read(ctx, events.Head{}, func(e events.Event) error {
 		if tooLate(e) {
-			return enough
+			return errStop
 		}
 		state.Apply(e)
 		return nil
 	})
-	if errors.Is(err, enough) {
+	if errors.Is(err, errStop) {
 		err = nil
 	}
 	return state, err

@@ -29,7 +29,7 @@ type Repetition struct {
 	Agrees bool `json:"agrees"`
 }
 
-// Rerun repeats the runs that a landing rests on, from the recorded commits and under the policy that
+// Rerun repeats the test runs that justified a landing, from the recorded commits and under the policy that
 // each ran under. It appends no event. It calls progress before each run, and what that returns after it.
 func Rerun(ctx context.Context, f *fleet.Fleet, q explain.AuditQuery, chain explain.Audit, progress func(doing string) (end func())) (all []Repetition, err error) {
 	handoff, gate := chain.Evidence()

@@ -30,13 +30,13 @@ type Findings struct {
 	Events   events.Seq `json:"events"`
 	Blobs    int        `json:"blobs"`
 	Landings int        `json:"landings"`
-	// Faults fail the check. Damage to the log comes first, since it may be the cause of the rest.
+	// Faults make the check fail. Damage to the log comes first, since it may be the cause of the rest.
 	Faults []Finding `json:"faults"`
-	// Notes are losses that a person has dealt with, or that break no promise.
+	// Notes are losses that a person has dealt with, or that violate no invariant.
 	Notes []Finding `json:"notes"`
 	Base  string    `json:"base"`
 	// Others are the commits on the base's first-parent line that this log did not land, newest first.
-	Others []Outsider `json:"others"`
+	Others []OtherCommit `json:"others"`
 }
 
 // FindingKind says what a finding is about.
@@ -51,27 +51,27 @@ const (
 	FindingBranch  FindingKind = "branch"
 )
 
-// A Finding is one thing that is amiss, at the first event that it may concern.
+// A Finding is one fault or note. Seq is the first event that it may concern.
 type Finding struct {
 	Kind    FindingKind `json:"kind"`
 	Seq     events.Seq  `json:"seq"`
 	Message string      `json:"message"`
 }
 
-// An Outsider is a commit of the base that this log did not land.
-type Outsider struct {
+// An OtherCommit is a commit of the base that this log did not land.
+type OtherCommit struct {
 	Commit  events.SHA `json:"commit"`
 	Subject string     `json:"subject"`
-	// Gap is set if Landfall made the commit, in events that this gap stands for.
+	// Gap is set if Landfall made the commit, but a restore lost its events. It is the event that records that loss.
 	Gap events.Seq `json:"gap,omitempty"`
 }
 
-// An inspection gathers, in one pass over the log, all that the log claims of the world.
-type inspection struct {
+// A verifier collects, in one pass over the log, the commits, branches and blobs that the log names, and then checks them.
+type verifier struct {
 	fleet *fleet.Fleet
 	Findings
-	promises *invariants.Checker
-	head     events.Head
+	invariants *invariants.Checker
+	head       events.Head
 	// damaged is set if the log could not be read to its end.
 	damaged bool
 	policy  *events.Policy
@@ -82,20 +82,21 @@ type inspection struct {
 	lastGap events.Seq
 
 	blobs    map[events.Digest]events.Seq
-	branches []branchClaim
-	swaps    []swapClaim
-	// boarded has the last swap that was announced with each story aboard.
-	boarded map[events.StoryKey]events.Seq
+	branches []recordedBranch
+	swaps    []recordedSwap
+	// lastSwapOf has, for each story, the last SwapIntent that includes it.
+	lastSwapOf map[events.StoryKey]events.Seq
 }
 
-type branchClaim struct {
+// A recordedBranch is the commit that an event says an attempt's branch holds.
+type recordedBranch struct {
 	seq    events.Seq
 	branch string
 	commit events.SHA
 }
 
-// A swapClaim is an announced swap. Done is the event that says that it took place.
-type swapClaim struct {
+// A recordedSwap is the SwapIntent at seq, with the policy then in force. done is its Swapped event, or zero.
+type recordedSwap struct {
 	events.SwapIntent
 	seq, done events.Seq
 	policy    *events.Policy
@@ -105,101 +106,103 @@ type swapClaim struct {
 // It needs no more than fleet.Connect, so it works on a damaged log, and a daemon may
 // run meanwhile. An error means that the check could not be made.
 func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
-	in := &inspection{
-		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []Outsider{}}, promises: invariants.NewChecker(),
-		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, boarded: map[events.StoryKey]events.Seq{},
+	v := &verifier{
+		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []OtherCommit{}}, invariants: invariants.NewChecker(),
+		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, lastSwapOf: map[events.StoryKey]events.Seq{},
 	}
-	// The file stands in until the log has recorded a policy.
+	// The config file is used until the log has recorded a policy.
 	if file, err := config.Load(f.Repo.Root); err == nil {
-		in.policy = &file.Policy
+		v.policy = &file.Policy
 	}
-	// The base is read between two readings of the log. So it has every swap
-	// of the first, and the second has every event that its commits name.
-	if err := in.readOn(ctx); err != nil {
+	// A daemon may be landing stories, so the base is read between two readings of the log. Then the base
+	// has every swap of the first reading, and the second reading has every event that the base's commits name.
+	if err := v.readNewEvents(ctx); err != nil {
 		return Findings{}, err
 	}
-	settled := in.head.Seq
-	line, err := in.firstParents(ctx)
+	firstRead := v.head.Seq
+	line, err := v.firstParents(ctx)
 	if err == nil {
-		err = in.readOn(ctx)
+		err = v.readNewEvents(ctx)
 	}
 	for _, check := range []func() error{
-		func() error { return in.checkLine(ctx, line) },
-		func() error { return in.checkSwaps(ctx, line, settled) },
-		func() error { return in.checkBranches(ctx) },
-		func() error { return in.checkBlobs(ctx) },
+		func() error { return v.checkBaseCommits(ctx, line) },
+		func() error { return v.checkSwaps(ctx, line, firstRead) },
+		func() error { return v.checkBranches(ctx) },
+		func() error { return v.checkBlobs(ctx) },
 	} {
 		if err == nil {
 			err = check()
 		}
 	}
-	in.Events = in.head.Seq
+	v.Events = v.head.Seq
 	rank := map[FindingKind]int{FindingLog: -1}
-	slices.SortStableFunc(in.Faults, func(a, b Finding) int {
+	slices.SortStableFunc(v.Faults, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(rank[a.Kind], rank[b.Kind]), cmp.Compare(a.Seq, b.Seq))
 	})
-	in.Faults = in.Faults[:min(len(in.Faults), maxFindings)]
-	return in.Findings, err
+	v.Faults = v.Faults[:min(len(v.Faults), maxFindings)]
+	return v.Findings, err
 }
 
-// found records a fault or, if it is excused, a note.
-func (in *inspection) found(excused bool, kind FindingKind, seq events.Seq, format string, args ...any) {
-	list := &in.Faults
-	if excused {
-		list = &in.Notes
-	}
-	*list = append(*list, Finding{Kind: kind, Seq: seq, Message: fmt.Sprintf(format, args...)})
+func (v *verifier) fault(kind FindingKind, seq events.Seq, format string, args ...any) {
+	v.Faults = append(v.Faults, Finding{Kind: kind, Seq: seq, Message: fmt.Sprintf(format, args...)})
 }
 
-func (in *inspection) readOn(ctx context.Context) error {
-	if in.damaged {
+func (v *verifier) note(kind FindingKind, seq events.Seq, format string, args ...any) {
+	v.Notes = append(v.Notes, Finding{Kind: kind, Seq: seq, Message: fmt.Sprintf(format, args...)})
+}
+
+// readNewEvents reads the log from where it last stopped. Damage is a fault, and not an error.
+func (v *verifier) readNewEvents(ctx context.Context) error {
+	if v.damaged {
 		return nil
 	}
-	err := in.fleet.Log.Read(ctx, in.head, func(e events.Event) error {
-		in.see(e)
+	err := v.fleet.Log.Read(ctx, v.head, func(e events.Event) error {
+		v.collect(e)
 		return nil
 	})
 	damage := log.AsDamage(err)
-	if in.damaged = damage != nil; !in.damaged {
+	if damage == nil {
 		return err
 	}
-	in.found(false, FindingLog, damage.Good.Seq+1, "the log is damaged at event %d: %s", damage.Good.Seq+1, damage.Reason)
+	v.damaged = true
+	v.fault(FindingLog, damage.Good.Seq+1, "the log is damaged at event %d: %s", damage.Good.Seq+1, damage.Reason)
 	return nil
 }
 
-func (in *inspection) see(e events.Event) {
-	in.head = e.Head()
-	if err := in.promises.Add(e); err != nil && len(in.Faults) < maxFindings {
-		in.found(false, FindingPromise, e.Seq, "%v", err)
+// collect checks an event against the invariants, and remembers what it says about git and the blobs.
+func (v *verifier) collect(e events.Event) {
+	v.head = e.Head()
+	if err := v.invariants.Add(e); err != nil && len(v.Faults) < maxFindings {
+		v.fault(FindingPromise, e.Seq, "%v", err)
 	}
 	for _, blob := range blobsOf(e.Data) {
 		if blob != "" {
-			in.blobs[blob] = e.Seq
+			v.blobs[blob] = e.Seq
 		}
 	}
 	switch d := e.Data.(type) {
 	case events.Opened:
-		in.logID, in.logIDs[d.Log] = d.Log, 0
+		v.logID, v.logIDs[d.Log] = d.Log, 0
 	case events.Gap:
-		in.logIDs[in.logID] = e.Seq
-		in.logID, in.logIDs[d.Log], in.lastGap = d.Log, 0, e.Seq
-		in.found(true, FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, explain.Describe(e))
+		v.logIDs[v.logID] = e.Seq
+		v.logID, v.logIDs[d.Log], v.lastGap = d.Log, 0, e.Seq
+		v.note(FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, explain.Describe(e))
 	case events.Configured:
-		in.policy = &d.Policy
+		v.policy = &d.Policy
 	case events.Receipt:
 		if len(d.Commits) > 0 {
-			in.branches = append(in.branches, branchClaim{e.Seq, d.Branch, d.Head})
+			v.branches = append(v.branches, recordedBranch{e.Seq, d.Branch, d.Head})
 		}
 	case events.Replayed:
-		in.branches = append(in.branches, branchClaim{e.Seq, d.Branch, d.Commit})
+		v.branches = append(v.branches, recordedBranch{e.Seq, d.Branch, d.Commit})
 	case events.SwapIntent:
 		for _, car := range d.Cars {
-			in.boarded[car.Story.Key()] = e.Seq
+			v.lastSwapOf[car.Story.Key()] = e.Seq
 		}
-		in.swaps = append(in.swaps, swapClaim{SwapIntent: d, seq: e.Seq, policy: in.policy})
+		v.swaps = append(v.swaps, recordedSwap{SwapIntent: d, seq: e.Seq, policy: v.policy})
 	case events.Swapped:
-		if n := len(in.swaps); n > 0 && in.swaps[n-1].Train == d.Train {
-			in.swaps[n-1].done = e.Seq
+		if n := len(v.swaps); n > 0 && v.swaps[n-1].Train == d.Train {
+			v.swaps[n-1].done = e.Seq
 		}
 	}
 }
@@ -218,26 +221,32 @@ func blobsOf(data events.Data) (blobs []events.Digest) {
 	return blobs
 }
 
-func (in *inspection) checkBlobs(ctx context.Context) error {
-	digests := slices.Sorted(maps.Keys(in.blobs))
+func (v *verifier) checkBlobs(ctx context.Context) error {
+	digests := slices.Sorted(maps.Keys(v.blobs))
 	missing := make([]bool, len(digests))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(blobReaders)
 	for i, digest := range digests {
 		group.Go(func() error {
-			_, err := in.fleet.Log.Blob(ctx, digest)
-			if missing[i] = errors.Is(err, log.ErrNoBlob); missing[i] {
+			_, err := v.fleet.Log.Blob(ctx, digest)
+			if errors.Is(err, log.ErrNoBlob) {
+				missing[i] = true
 				return nil
 			}
 			return err
 		})
 	}
 	err := group.Wait()
-	in.Blobs = len(digests)
+	v.Blobs = len(digests)
 	for i, digest := range digests {
-		if seq := in.blobs[digest]; missing[i] {
-			in.found(seq < in.lastGap, FindingBlob, seq, "blob %s, which event %d names, is missing or altered", digest.Short(), seq)
+		if !missing[i] {
+			continue
 		}
+		seq, report := v.blobs[digest], v.fault
+		if seq < v.lastGap {
+			report = v.note // A person accepted the loss when they restored the log.
+		}
+		report(FindingBlob, seq, "blob %s, which event %d names, is missing or altered", digest.Short(), seq)
 	}
 	return err
 }

@@ -1,25 +1,21 @@
+// Package doctor checks that a repository, its config and this machine are ready for a drive, and says how to fix what is not.
+// It starts no agent and appends no event.
 package doctor
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/cockroachdb/errors"
-	"github.com/dustin/go-humanize"
 
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/clock"
 	"landfall/internal/config"
-	"landfall/internal/proc"
 	"landfall/lanes/faults"
 	"landfall/lanes/fleet"
 	"landfall/lanes/machine"
-	"landfall/projections"
-	"landfall/projections/wording"
 )
 
 // Health is how a check came out.
@@ -41,17 +37,17 @@ type Diagnosis struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// A checkup is one of the doctor's checks. It returns what it found in order, or "" if it does not
-// apply. An error is a failure or, if marked errWarning, a warning; its hints are the fix.
-type checkup struct {
+// A check is one line of the doctor's output. Its run returns the message for a pass, or "" if the check does
+// not apply. An error is a failure or, if it is marked errWarning, a warning. The error's hints are the fix.
+type check struct {
 	name string
 	// needs names the earlier checks that must not have failed.
 	needs []string
 	run   func(*doctor, context.Context) (string, error)
 }
 
-// checkups run in this order.
-var checkups = []checkup{
+// checks run in this order.
+var checks = []check{
 	{"git", nil, (*doctor).checkGit},
 	{"config", nil, (*doctor).checkConfig},
 	{"remote", []string{"config"}, (*doctor).checkRemote},
@@ -67,7 +63,7 @@ var checkups = []checkup{
 	{"filters", []string{"base"}, (*doctor).checkFilters},
 	{"submodules", []string{"base"}, (*doctor).checkSubmodules},
 	{"confinement", []string{"base"}, (*doctor).checkConfinement},
-	{"disk", []string{"confinement"}, (*doctor).checkSpace},
+	{"disk", []string{"confinement"}, (*doctor).checkDisk},
 	{"agents", []string{"confinement"}, (*doctor).checkAgents},
 	{"preflight", []string{"confinement"}, (*doctor).checkPreflight},
 	{"gate", []string{"preflight"}, (*doctor).checkGate},
@@ -80,37 +76,37 @@ var errWarning = errors.New("only a warning")
 
 func warning(err error, fix string) error { return errors.Mark(errors.WithHint(err, fix), errWarning) }
 
-// A doctor holds what its checks have found so far. It judges the configuration in the checkout,
-// which the next drive will use. Its Fleet has no log, so it can append nothing.
+// A doctor holds what its checks have found so far. It checks the config in the checkout, which the next drive will use.
 type doctor struct {
 	repo  *gitexec.Repo
 	clock clock.Clock
-	// fleet has the config in the checkout, and no log.
+	// fleet has the config in the checkout. It has no log, so it can append nothing.
 	fleet  *fleet.Fleet
 	policy *events.Policy
 	tip    events.SHA
 	// files are the entries of the tip's tree.
 	files []gitexec.Change
-	// stored is the fleet with its log.
-	stored  *fleet.Fleet
-	machine *machine.Machine
-	begin   Meanwhile
+	// withLog is the fleet with its real log, for the checks that read it.
+	withLog  *fleet.Fleet
+	machine  *machine.Machine
+	progress Progress
 }
 
-// Meanwhile is told of something slow that begins, and returns what to call when it has ended.
-type Meanwhile func(doing string) (end func())
+// A Progress is called when a slow step begins. The function that it returns is called when the step has ended.
+type Progress func(doing string) (end func())
 
-// Check checks everything that a run needs, and tells of each check as it ends. It returns the first failure.
-func Check(ctx context.Context, repo *gitexec.Repo, c clock.Clock, begin Meanwhile, tell func(Diagnosis)) (first error) {
-	d := &doctor{repo: repo, clock: c, begin: begin}
-	defer d.leave()
-	// blocked holds, for each check that did not pass, the one that failed.
-	blocked := map[string]string{}
-	for _, c := range checkups {
-		if i := slices.IndexFunc(c.needs, func(name string) bool { return blocked[name] != "" }); i >= 0 {
-			// After a failure of the configuration, a list of all that was skipped would only bury it.
-			if blocked[c.name] = blocked[c.needs[i]]; !errors.Is(first, config.ErrInvalid) {
-				tell(Diagnosis{Check: c.name, Health: Skipped, Message: "the check of " + blocked[c.name] + " must pass first"})
+// Check checks everything that a run needs, and calls report as each check ends. It returns the first failure.
+func Check(ctx context.Context, repo *gitexec.Repo, clk clock.Clock, progress Progress, report func(Diagnosis)) (first error) {
+	d := &doctor{repo: repo, clock: clk, progress: progress}
+	defer d.close()
+	// blockedBy maps each check that failed or was skipped to the check whose failure caused that.
+	blockedBy := map[string]string{}
+	for _, c := range checks {
+		if i := slices.IndexFunc(c.needs, func(name string) bool { return blockedBy[name] != "" }); i >= 0 {
+			blockedBy[c.name] = blockedBy[c.needs[i]]
+			// An invalid config skips nearly every check, and listing them would hide the one message that matters.
+			if !errors.Is(first, config.ErrInvalid) {
+				report(Diagnosis{Check: c.name, Health: Skipped, Message: "the check of " + blockedBy[c.name] + " must pass first"})
 			}
 			continue
 		}
@@ -119,221 +115,23 @@ func Check(ctx context.Context, repo *gitexec.Repo, c clock.Clock, begin Meanwhi
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, errWarning):
-			tell(Diagnosis{c.name, Warning, err.Error(), fix})
+			report(Diagnosis{c.name, Warning, err.Error(), fix})
 		case err != nil:
-			tell(Diagnosis{c.name, Failed, err.Error(), fix})
-			blocked[c.name], first = c.name, errors.CombineErrors(first, err)
+			report(Diagnosis{c.name, Failed, err.Error(), fix})
+			blockedBy[c.name], first = c.name, errors.CombineErrors(first, err)
 		case found != "":
-			tell(Diagnosis{Check: c.name, Health: Healthy, Message: found})
+			report(Diagnosis{Check: c.name, Health: Healthy, Message: found})
 		}
 	}
 	return first
 }
 
-func (d *doctor) leave() {
+func (d *doctor) close() {
 	if d.machine != nil {
-		_ = d.machine.DeleteGateCopies() // what stays, gc frees
+		_ = d.machine.DeleteGateCopies() // `landfall gc` removes whatever stays.
 		d.machine.Close()
 	}
-	if d.stored != nil {
-		d.stored.Close()
+	if d.withLog != nil {
+		d.withLog.Close()
 	}
-}
-
-func (d *doctor) checkGit(ctx context.Context) (string, error) {
-	version, err := d.repo.Version(ctx)
-	return "version " + version + ", in " + d.repo.Root, err
-}
-
-func (d *doctor) checkConfig(context.Context) (string, error) {
-	file, err := config.Load(d.repo.Root)
-	if err != nil {
-		return "", err
-	}
-	d.policy, d.fleet = &file.Policy, fleet.WithoutLog(d.repo, file, d.clock)
-	return config.FileName + " is valid", nil
-}
-
-func (d *doctor) checkBase(ctx context.Context) (string, error) {
-	tip, err := d.fleet.Refs.ResolveBase(ctx, d.policy)
-	if err != nil {
-		return "", err
-	}
-	d.tip = tip
-	if d.files, err = d.repo.Changes(ctx, "", d.tip); err != nil {
-		return "", err
-	}
-	checkouts, err := d.repo.CheckoutStatus(ctx, d.policy.Base)
-	switch {
-	case checkouts.Rebasing != "":
-		err = warning(errors.Newf("%s is being rebased in %s, which holds every landing", d.policy.Base, checkouts.Rebasing), "finish or abort the rebase")
-	case len(checkouts.Behind) > 0:
-		err = warning(errors.Newf("%s is behind %s", checkouts.Behind[0].Path, d.policy.Base), "run `landfall sync`")
-	}
-	return d.policy.Base + " is at " + tip.Short(), err
-}
-
-func (d *doctor) checkUpstream(ctx context.Context) (string, error) {
-	if stale := fleet.FindStaleBase(ctx, d.repo, d.policy); stale != nil {
-		return "", warning(errors.Newf("%s", stale.Message), stale.Fix())
-	}
-	return "", nil
-}
-
-func (d *doctor) checkLog(ctx context.Context) (_ string, err error) {
-	if d.stored, err = fleet.Open(ctx, d.repo, d.clock); err != nil {
-		return "", err
-	}
-	count := 0
-	err = d.stored.Log.Read(ctx, events.Head{}, func(events.Event) error {
-		count++
-		return nil
-	})
-	if err == nil {
-		err = d.stored.CheckAgainstBase(ctx, d.policy)
-	}
-	if count == 0 {
-		return "empty so far", err
-	}
-	return wording.Count(count, "event") + ", in an unbroken chain", err
-}
-
-func (d *doctor) checkServer(ctx context.Context) (string, error) {
-	if d.fleet.Embedded() {
-		return "", nil
-	}
-	replicas, lagging, err := d.stored.Log.Replication(ctx)
-	found := fmt.Sprintf("nats-server %s keeps the log on %s", d.stored.ServerVersion(), wording.Count(replicas, "server"))
-	switch {
-	case err != nil:
-		return "", err
-	case len(lagging) > 0:
-		return "", warning(errors.Newf("%s, but %s is down or behind", found, wording.List(lagging)), "bring it back before another fails")
-	case replicas != d.stored.NATS.Replicas:
-		return "", warning(errors.Newf("%s, but nats.replicas is %d", found, d.stored.NATS.Replicas),
-			"nats.replicas counts only when the log is made: change the streams with `nats stream edit --replicas`")
-	default:
-		return "", warning(errors.Newf("%s. A client cannot see whether it syncs each write; by default a power cut loses up to two minutes", found),
-			"make sure that each server's jetstream block has `sync_interval: always`")
-	}
-}
-
-func (d *doctor) checkBoard(ctx context.Context) (string, error) {
-	state, err := d.fleet.PreviewNewLog(ctx, *d.policy)
-	if err != nil {
-		return "", errors.WithHint(err, "fix the board, or board.path, and commit")
-	}
-	stories := state.Status(d.clock.Now()).Stories
-	var defects []string
-	for _, st := range stories {
-		if st.Reason != nil && st.Reason.Code == projections.WaitDefect {
-			defects = append(defects, st.Reason.Message)
-		}
-	}
-	const shown = 10
-	where := d.fleet.Board(d.policy).Location()
-	switch {
-	case len(stories) == 0:
-		err = warning(errors.Newf("%s has no story in %s", d.policy.Base, where), "write one with `landfall story new`, and queue it with `landfall story ready`")
-	case len(defects) > 0:
-		err = warning(errors.Newf("a defect holds %d of %s\n%s", len(defects), wording.Count(len(stories), "story"),
-			strings.Join(defects[:min(len(defects), shown)], "\n")), "mend those files and commit them; the other stories go on meanwhile")
-	}
-	return wording.Count(len(stories), "story") + " in " + where + ", none with a defect", err
-}
-
-func (d *doctor) checkLFS(ctx context.Context) (string, error) {
-	if used, err := d.repo.CheckLFS(ctx, d.files); !used || err != nil {
-		return "", err
-	}
-	return "git-lfs is installed and set up", nil
-}
-
-func (d *doctor) checkSubmodules(ctx context.Context) (string, error) {
-	if !slices.ContainsFunc(d.files, func(c gitexec.Change) bool { return c.New.Mode == gitexec.ModeSubmodule }) {
-		return "", nil
-	}
-	absent, err := d.repo.AbsentSubmodules(ctx, d.files)
-	if len(absent) > 0 {
-		err = warning(errors.Newf("%s is not initialised, so it is empty in every working copy", wording.List(absent)),
-			"run `git submodule update --init --recursive`")
-	}
-	return "all are initialised", err
-}
-
-func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
-	if err := os.MkdirAll(fleet.Dir(d.repo), 0o700); err != nil {
-		return "", errors.WithStack(err)
-	}
-	if d.machine, err = machine.New(ctx, d.fleet, *d.policy, "doctor"); err != nil {
-		return "", err
-	}
-	// A doctor that was killed has left its copy, and the gate is to be tried in a fresh one.
-	if err = d.machine.DeleteGateCopies(); err == nil && d.policy.Sandbox.Mode == events.SandboxOff {
-		err = warning(errors.New("it is off: an agent can change any file of yours, move the base and give approvals"),
-			"remove sandbox.mode from "+config.FileName)
-	}
-	return "a forbidden write and a hidden read were both refused", err
-}
-
-func (d *doctor) checkSpace(context.Context) (string, error) {
-	if fault := d.machine.CheckDisk(); fault != nil {
-		return "", errors.WithHint(errors.Newf("%s", fault.Message), "free some space, or move fleet.worktree_root to a larger disk")
-	}
-	free, err := proc.FreeBytes(d.machine.Folders().Copies)
-	return humanize.Bytes(free) + " free for working copies, in " + d.machine.Folders().Copies, err
-}
-
-func (d *doctor) checkAgents(ctx context.Context) (string, error) {
-	p := d.policy
-	var seen []events.Agent
-	var names []string
-	for i, agent := range slices.Concat([]events.Agent{p.Worker, p.Judge, p.Planner.Agent}, p.Planner.Voters) {
-		if agent = (events.Agent{Bridge: agent.Bridge, Command: agent.Command, Model: agent.Model}); slices.Contains(seen, agent) {
-			continue
-		}
-		role := []string{"worker", "judge", "planner", "planner.voters"}[min(i, 3)]
-		err := d.machine.Agents.CheckLogin(ctx, agent)
-		if err != nil && len(faults.Hints(err)) == 0 {
-			err = errors.WithHintf(err, "install the program, or name another under [%s] in %s", role, config.FileName)
-		}
-		if err != nil {
-			return "", errors.Wrap(err, role)
-		}
-		found := string(agent.Bridge) + " has a key or a login"
-		if agent.Bridge == events.BridgeCommand {
-			found = "its command can be started"
-		}
-		seen, names = append(seen, agent), append(names, role+": "+found)
-	}
-	return strings.Join(names, "; "), nil
-}
-
-func (d *doctor) checkPreflight(ctx context.Context) (string, error) {
-	if d.policy.Gate.Preflight == "" {
-		return "", nil
-	}
-	defer d.begin("running `" + d.policy.Gate.Preflight + "`")()
-	if fault := d.machine.RunPreflightCommand(ctx, d.tip); fault != nil {
-		return "", errors.WithHint(errors.Newf("%s", fault.Message), "start what it looks for; if it needs a variable, add that to sandbox.env")
-	}
-	return "`" + d.policy.Gate.Preflight + "` passes", nil
-}
-
-// checkFilters says what becomes of the files that the repository's filters cover.
-func (d *doctor) checkFilters(ctx context.Context) (string, error) {
-	filters, err := d.repo.Filters(ctx, d.tip)
-	var running []string
-	for _, filter := range filters {
-		if filter.Configured {
-			running = append(running, filter.Name)
-		} else if filter.Required {
-			return "", warning(errors.Newf("git's config has no command for the filter %s, so a story that writes one of its files is paused", filter.Name),
-				"set the filter up in this clone, as `git-crypt unlock` does")
-		}
-	}
-	if len(running) == 0 {
-		return "", err
-	}
-	return wording.List(running) + " runs on the host, on what a story writes; agents and gates see filtered files as git stores them", err
 }

@@ -18,53 +18,52 @@ import (
 	"landfall/projections"
 )
 
-const maxLitterShown = 5
+const maxLeftoversShown = 5
 
-// runOn runs a command on a tree as a drive would, and records nothing. If it is green, each of afterwards sees the copy.
-func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, afterwards ...func(*gitexec.Copy)) (x machine.Exit, err error) {
+// runOn runs a command on a tree as a drive would, and records nothing. If it passes and inspect is not nil, inspect is given the copy.
+func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, inspect func(*gitexec.Copy)) (exit machine.Exit, err error) {
 	where := "a fresh copy"
 	if tree != d.tip {
 		where = "a copy that is broken on purpose"
 	}
-	defer d.begin("running `" + command + "` in " + where)()
+	defer d.progress("running `" + command + "` in " + where)()
 	err = d.machine.InGateCopy(ctx, machine.Trial{Commit: d.tip, Tree: tree}.Checkout(), func(sh machine.Shell) (err error) {
-		if x, err = sh.SetUpForGate(ctx, tree); err != nil || !x.Green() {
+		exit, err = sh.SetUpForGate(ctx, tree)
+		if err != nil || !exit.Green() {
 			return err
 		}
-		if len(afterwards) > 0 {
+		if inspect != nil {
 			if _, err := sh.ExcludeSetup(ctx); err != nil {
 				return err
 			}
 		}
-		x, err = sh.Run(ctx, command)
-		for _, look := range afterwards {
-			if err == nil && x.Green() {
-				look(sh.Copy)
-			}
+		exit, err = sh.Run(ctx, command)
+		if err == nil && exit.Green() && inspect != nil {
+			inspect(sh.Copy)
 		}
 		return err
 	})
-	return x, err
+	return exit, err
 }
 
 func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	command := d.policy.Gate.Command
-	var litter error
-	x, err := d.runOn(ctx, d.tip, command, func(c *gitexec.Copy) { litter = d.checkLitter(ctx, c) })
-	if err != nil || x.Green() {
-		return "`" + command + "` is green in a fresh copy, in " + x.Process.Wall.Round(time.Millisecond).String(), cmp.Or(err, litter)
+	var leftovers error
+	exit, err := d.runOn(ctx, d.tip, command, func(c *gitexec.Copy) { leftovers = d.checkLeftovers(ctx, c) })
+	if err != nil || exit.Green() {
+		return "`" + command + "` is green in a fresh copy, in " + exit.Process.Wall.Round(time.Millisecond).String(), cmp.Or(err, leftovers)
 	}
 	what := "is red"
-	if x.Cause == events.CauseSetup {
+	if exit.Cause == events.CauseSetup {
 		command, what = d.policy.Gate.Setup, "fails"
-	} else if x.Cause != "" {
-		what = "could not run (" + string(x.Cause) + ")"
+	} else if exit.Cause != "" {
+		what = "could not run (" + string(exit.Cause) + ")"
 	}
-	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, x.Excerpt()), d.gateFix(x))
+	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, exit.Excerpt()), d.hintFor(exit))
 }
 
-// checkLitter looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.
-func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
+// checkLeftovers looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.
+func (d *doctor) checkLeftovers(ctx context.Context, c *gitexec.Copy) error {
 	const fix = "add them to .gitignore, or commit them"
 	left, err := c.CollectWork(ctx, gitexec.CollectOptions{})
 	if err != nil {
@@ -72,57 +71,59 @@ func (d *doctor) checkLitter(ctx context.Context, c *gitexec.Copy) error {
 	}
 	changes, err := d.repo.Changes(ctx, d.tip, left.Tree)
 	paths := gitexec.Paths(changes)
-	for _, bulk := range left.Strays {
-		paths = append(paths, bulk.Path)
+	for _, stray := range left.Strays {
+		paths = append(paths, stray.Path)
 	}
 	if err != nil || len(paths) == 0 {
 		return err
 	}
 	return warning(errors.Newf("the gate is green, but it changes files that git does not ignore, and they would pass for a story's work (%d in all)\n%s",
-		len(paths), strings.Join(paths[:min(len(paths), maxLitterShown)], "\n")), fix)
+		len(paths), strings.Join(paths[:min(len(paths), maxLeftoversShown)], "\n")), fix)
 }
 
-// checkBuild runs gate.build where the tests pass. If it fails there, it tells nothing, and a handoff does without it.
+// checkBuild runs gate.build on the base, where the tests pass. If it fails even there its result means nothing, and verification ignores it.
 func (d *doctor) checkBuild(ctx context.Context) (string, error) {
 	command := d.policy.Gate.Build
 	if command == "" {
 		return "", nil
 	}
-	x, err := d.runOn(ctx, d.tip, command)
-	if err != nil || x.Green() {
+	exit, err := d.runOn(ctx, d.tip, command, nil)
+	if err != nil || exit.Green() {
 		return "`" + command + "` passes", err
 	}
 	return "", warning(errors.Newf("`%s` fails in a fresh copy of %s, so tests that do not build cannot be told from tests that fail\n%s",
-		command, d.policy.Base, x.Excerpt()), d.gateFix(x))
+		command, d.policy.Base, exit.Excerpt()), d.hintFor(exit))
 }
 
-// checkDone runs the commands of the definition of done. A red is only a warning, since one may ask for what each story must add.
+// checkDone runs the commands of the definition of done. A failure is only a warning, since a command may check for something that each story must add.
 func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
-	for _, check := range d.policy.Done {
-		if check.Command == "" {
+	for _, item := range d.policy.Done {
+		if item.Command == "" {
 			continue
 		}
-		x, err := d.runOn(ctx, d.tip, check.Command)
+		exit, err := d.runOn(ctx, d.tip, item.Command, nil)
 		if err != nil {
 			return "", err
 		}
-		if found = "its commands pass on " + d.policy.Base; x.Green() {
+		found = "its commands pass on " + d.policy.Base
+		if exit.Green() {
 			continue
 		}
-		err = errors.Newf("`%s` fails in a fresh copy of %s\n%s", check.Command, d.policy.Base, x.Excerpt())
-		if x.Process.NotFound() {
-			return "", errors.WithHint(err, d.gateFix(x))
+		err = errors.Newf("`%s` fails in a fresh copy of %s\n%s", item.Command, d.policy.Base, exit.Excerpt())
+		if exit.Process.NotFound() {
+			return "", errors.WithHint(err, d.hintFor(exit))
 		}
 		warned = cmp.Or(warned, warning(err, "make it pass there, unless every story is meant to have to"))
 	}
 	return found, warned
 }
 
-func (d *doctor) gateFix(x machine.Exit) string {
-	switch output := strings.ToLower(x.Excerpt()); {
-	case x.Cause == events.CauseTimeout:
+// hintFor returns the most likely fix for a command that failed in a copy.
+func (d *doctor) hintFor(exit machine.Exit) string {
+	switch output := strings.ToLower(exit.Excerpt()); {
+	case exit.Cause == events.CauseTimeout:
 		return "raise gate.timeout, or make the command end by itself"
-	case x.Process.NotFound():
+	case exit.Process.NotFound():
 		return "install the missing program, or have gate.setup install it in the copy"
 	case d.policy.Sandbox.Mode != events.SandboxOff && (strings.Contains(output, "permission denied") || strings.Contains(output, "not permitted")):
 		return "the gate is confined, and cannot see your checkout or write to /tmp: install the project in the copy with gate.setup, " +
@@ -133,30 +134,31 @@ func (d *doctor) gateFix(x machine.Exit) string {
 	}
 }
 
-// checkGateSeesCopy garbles the copy's code, and then its tests. A gate that stays green is testing something else.
+// checkGateSeesCopy replaces the copy's code, and then its tests, with garbage. A gate that still passes is not testing the copy.
 func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
 	gate := d.policy.Gate
-	// What starts the gate stays whole: its failure would say nothing of the tree that it would have tested.
-	spared := slices.Concat(config.ProtectedGlobs(d.policy), config.DependencyFiles(), gate.Untested, []string{"**/.*", "**/*.{toml,ini,cfg}", "**/*.config.*"})
+	// The files that start the gate are not garbled, since a gate that cannot start shows nothing about which tree it tests.
+	keptIntact := slices.Concat(config.ProtectedGlobs(d.policy), config.DependencyFiles(), gate.Untested, []string{"**/.*", "**/*.{toml,ini,cfg}", "**/*.config.*"})
 	var code, tests []gitexec.Change
 	for _, file := range d.files {
 		switch {
 		case file.New.Mode == gitexec.ModeSubmodule || file.New.Mode == gitexec.ModeSymlink:
-		case boards.Scope(d.policy).Contains(file.Path) || projections.MatchesAny(spared, file.Path):
+		case boards.Scope(d.policy).Contains(file.Path) || projections.MatchesAny(keptIntact, file.Path):
 		case projections.MatchesAny(gate.Tests, file.Path):
 			tests = append(tests, file)
 		default:
 			code = append(code, file)
 		}
 	}
-	if noticed, err := d.noticesGarbled(ctx, code); noticed || err != nil {
+	if failed, err := d.failsWhenGarbled(ctx, code); failed || err != nil {
 		return "the gate turns red when the copy's code is broken", err
 	}
 	const fix = "make gate.command test the folder that it runs in, and install the project there with gate.setup"
-	switch noticed, err := d.noticesGarbled(ctx, tests); {
-	case err != nil || noticed && len(code) == 0:
+	failed, err := d.failsWhenGarbled(ctx, tests)
+	switch {
+	case err != nil || failed && len(code) == 0:
 		return "the gate turns red when the copy's tests are broken", err
-	case noticed:
+	case failed:
 		return "", warning(errors.New("the gate runs the copy's tests, but stays green with all its other code broken: they test code from elsewhere, or none"), fix)
 	case len(code)+len(tests) == 0:
 		return "", warning(errors.New("there is no code yet with which to see whether the gate looks at its copy"), "run `landfall doctor` again when there is")
@@ -165,7 +167,7 @@ func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
 	}
 }
 
-func (d *doctor) noticesGarbled(ctx context.Context, files []gitexec.Change) (bool, error) {
+func (d *doctor) failsWhenGarbled(ctx context.Context, files []gitexec.Change) (bool, error) {
 	if len(files) == 0 {
 		return false, nil
 	}
@@ -181,6 +183,6 @@ func (d *doctor) noticesGarbled(ctx context.Context, files []gitexec.Change) (bo
 	if err != nil {
 		return false, err
 	}
-	x, err := d.runOn(ctx, tree, d.policy.Gate.Command)
-	return !x.Green(), err
+	exit, err := d.runOn(ctx, tree, d.policy.Gate.Command, nil)
+	return !exit.Green(), err
 }

@@ -1,5 +1,5 @@
-// Package ledger keeps the folded state up with the log, and is the one way into
-// that log: every append is first checked against the state.
+// Package ledger keeps the folded state up to date with the log, and is the only code that
+// appends to that log. It checks every event against the state before it appends it.
 package ledger
 
 import (
@@ -17,7 +17,7 @@ import (
 	"landfall/projections"
 )
 
-// stallTime is far longer than an append to a healthy log takes.
+// stallTime is how long an append may take before Hooks.OnStall is called. It is far longer than a healthy log needs.
 const stallTime = 3 * time.Second
 
 // A Ledger is the log together with its folded state. It is safe for concurrent use.
@@ -25,42 +25,42 @@ type Ledger struct {
 	log      *log.Log
 	clock    clock.Clock
 	snapshot snapshotFile
-	// only, if set, lists the types that this process may append.
-	only []events.Type
 
 	mu    sync.Mutex
 	state *projections.State
 	// shared is set while a fork may have the same state.
 	shared bool
-	// changed is closed when the state changes, and replaced when next asked for.
+	// allowed lists the types of event that this process may append. Nil allows all.
+	allowed []events.Type
+	// changed is closed when the state changes, and replaced by the next call of Changed.
 	changed chan struct{}
 	hooks   Hooks
 }
 
-// Hooks are told what goes on in a ledger. They may be nil. They are called
-// while the ledger is locked, and so must not use it.
+// Hooks are a ledger's callbacks, each of which may be nil. They are called while
+// the ledger is locked, and so must not call its methods.
 type Hooks struct {
 	// OnEvent is given each event as it is folded.
 	OnEvent func(events.Event)
-	// OnStall is called when the log keeps an append waiting, as it does for minutes on a full disk.
+	// OnStall is called when an append has taken stallTime. On a full disk, one can take minutes.
 	OnStall func()
 }
 
-// Open folds a log, beginning at the snapshot in a file if that is of use.
+// Open folds a log. It starts from the snapshot at snapshotPath if that is valid for this log and this build.
 func Open(ctx context.Context, lg *log.Log, snapshotPath string, c clock.Clock) (*Ledger, error) {
 	l := &Ledger{log: lg, clock: c, snapshot: snapshotFile{path: snapshotPath}, changed: make(chan struct{})}
 	l.state = l.snapshot.load(ctx, lg)
 	return l, l.CatchUp(ctx)
 }
 
-// Detached returns a ledger for a state that no log stands behind. It can only be read.
+// Detached returns a ledger for a state that has no log. It must only be read.
 func Detached(state *projections.State) *Ledger { return &Ledger{state: state} }
 
-// Restrict has the ledger refuse every type of event but these.
+// Restrict makes the ledger refuse to append any type of event but these.
 func (l *Ledger) Restrict(types []events.Type) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.only = types
+	l.allowed = types
 }
 
 // SetHooks replaces the ledger's hooks.
@@ -70,10 +70,9 @@ func (l *Ledger) SetHooks(hooks Hooks) {
 	l.hooks = hooks
 }
 
-// Append is the one way into the log, whoever asks. It checks the event
-// against the state, and names the sequence that it expects; if another process
-// got there first, it catches up and checks again. An event that may not follow
-// gives an error marked projections.ErrRefused.
+// Append checks an event against the state, and appends it on condition that the log still ends where the state does.
+// If another process has appended first, it catches up and checks again. It fills in the time, the wave and a missing
+// actor. An event that the state does not allow gives an error marked projections.ErrRefused.
 func (l *Ledger) Append(ctx context.Context, e events.Event) error {
 	_, err := l.AppendReturning(ctx, e)
 	return err
@@ -83,7 +82,7 @@ func (l *Ledger) Append(ctx context.Context, e events.Event) error {
 func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Event, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.only != nil && !slices.Contains(l.only, e.Type()) {
+	if l.allowed != nil && !slices.Contains(l.allowed, e.Type()) {
 		return e, errors.Mark(errors.Newf("a worker may not append the %s event", e.Type()), projections.ErrRefused)
 	}
 	if e.Actor == "" {
@@ -111,7 +110,7 @@ func (l *Ledger) AppendReturning(ctx context.Context, e events.Event) (events.Ev
 		if err := l.catchUp(ctx); err != nil {
 			return e, err
 		}
-		// A refusal stands only if it was made on the whole log.
+		// A refusal is final only if the state was up to date. Otherwise the new events may allow this one.
 		if refusal != nil && l.state.Head == head {
 			return e, refusal
 		}
@@ -126,7 +125,7 @@ func (l *Ledger) write(ctx context.Context, head events.Head, e events.Event) (e
 	return l.log.Append(ctx, head, e)
 }
 
-// IgnoreRefusal is for an event that the log refuses only if it is no longer needed.
+// IgnoreRefusal returns nil for a refusal, and any other error unchanged. Use it for an event that is refused only when it is no longer needed.
 func IgnoreRefusal(err error) error {
 	if errors.Is(err, projections.ErrRefused) {
 		return nil
@@ -134,12 +133,13 @@ func IgnoreRefusal(err error) error {
 	return err
 }
 
-// Check reports whether the event could be appended now.
+// Check returns why the state does not allow the event, or nil. Unlike Append, it does not catch up with the log.
 func (l *Ledger) Check(e events.Event) error {
 	e.Time = l.clock.Now()
 	return Read(l, func(s *projections.State) error { return s.Check(e) })
 }
 
+// fold applies an event, unless the state already has it. The caller holds l.mu.
 func (l *Ledger) fold(e events.Event) error {
 	if e.Seq != l.state.Head.Seq+1 {
 		return nil // Both Append and Follow deliver this process's own events.
@@ -179,7 +179,7 @@ func (l *Ledger) Follow(ctx context.Context) error {
 	})
 }
 
-// Changed returns a channel that is closed when the state next changes. Ask for it before looking.
+// Changed returns a channel that is closed when the state next changes. Call it before reading the state, or a change may be missed.
 func (l *Ledger) Changed() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -191,7 +191,7 @@ func (l *Ledger) Changed() <-chan struct{} {
 	return l.changed
 }
 
-// Await returns once the state is as wanted, or ctx has ended.
+// Await returns nil once wanted is true of the state, or ctx's error if that ends first.
 func (l *Ledger) Await(ctx context.Context, wanted func(*projections.State) bool) error {
 	for {
 		changed := l.Changed()
@@ -218,19 +218,19 @@ type Viewer interface {
 	View(look func(*projections.State))
 }
 
-// Read returns what get makes of the state.
+// Read calls get with the state, and returns its result. The result must not point to anything that a later event changes.
 func Read[T any](l Viewer, get func(*projections.State) T) (value T) {
 	l.View(func(s *projections.State) { value = get(s) })
 	return value
 }
 
-// Find is Read for something that the state may not have.
+// Find is Read for a function that can fail.
 func Find[T any](l Viewer, find func(*projections.State) (T, error)) (value T, err error) {
 	l.View(func(s *projections.State) { value, err = find(s) })
 	return value, err
 }
 
-// Head returns the place in the log that the state has reached.
+// Head returns the last event that has been folded.
 func (l *Ledger) Head() events.Head {
 	return Read(l, func(s *projections.State) events.Head { return s.Head })
 }

@@ -15,21 +15,22 @@ import (
 )
 
 const (
-	// shortTail is how many events past the snapshot make a command write a new one as it ends.
-	shortTail = 500
-	// longTail is the same for a running fleet. It grows with the board, so that the cost per event does not.
-	longTail = 2000
+	// minEventsAtExit is how many events must follow the snapshot for a command to write a new one as it ends.
+	minEventsAtExit = 500
+	// minEventsWhileRunning is the same for a running daemon. Checkpoint raises it to the number
+	// of stories, so that the cost of snapshots per event does not grow with the board.
+	minEventsWhileRunning = 2000
 )
 
-// A snapshotFile saves replaying a long log. It can be thrown away at any time,
-// and is used only if this very build wrote it and the log vouches for its head.
+// A snapshotFile caches the folded state, so that a long log need not be replayed. It may be deleted at any time.
+// It is used only if this same executable wrote it, its checksum matches, and its last event is in the log.
 type snapshotFile struct {
 	path string
-	// at is the last event in the file, and loaded the last in the file that this process began from.
-	at, loaded events.Seq
+	// saved is the last event in the file. loaded is the last event in the snapshot that this process started from, or zero.
+	saved, loaded events.Seq
 }
 
-// buildID tells this executable from any other, whose fold may differ.
+// buildID identifies this executable. Another build may fold the same events into a different state.
 var buildID = sync.OnceValue(func() string {
 	path, _ := os.Executable()
 	info, err := os.Stat(path)
@@ -43,7 +44,7 @@ func snapshotHeader(body []byte) string {
 	return fmt.Sprintf("%s %08x", buildID(), crc32.ChecksumIEEE(body))
 }
 
-// load returns the saved state or, if it is of no use, the empty one.
+// load returns the saved state or, if the file is missing or not valid, the empty one.
 func (f *snapshotFile) load(ctx context.Context, lg *log.Log) *projections.State {
 	content, err := os.ReadFile(f.path)
 	header, body, _ := bytes.Cut(content, []byte("\n"))
@@ -54,25 +55,25 @@ func (f *snapshotFile) load(ctx context.Context, lg *log.Log) *projections.State
 	if err != nil || lg.VerifyHead(ctx, state.Head) != nil {
 		return projections.New()
 	}
-	f.at, f.loaded = state.Head.Seq, state.Head.Seq
+	f.saved, f.loaded = state.Head.Seq, state.Head.Seq
 	return state
 }
 
-// SaveSnapshot is for a process that is done with the log. It writes a snapshot if that saves the next one much.
-func (l *Ledger) SaveSnapshot() { l.saveSnapshot(shortTail) }
+// SaveSnapshot is for a process that is about to exit. It writes a snapshot if the next process would otherwise replay many events.
+func (l *Ledger) SaveSnapshot() { l.saveSnapshot(minEventsAtExit) }
 
-// Checkpoint is SaveSnapshot for a fleet that is running, which does so more rarely.
+// Checkpoint is SaveSnapshot for a running daemon, and writes less often.
 func (l *Ledger) Checkpoint() {
-	l.saveSnapshot(max(longTail, Read(l, func(s *projections.State) int { return len(s.Stories) })))
+	l.saveSnapshot(max(minEventsWhileRunning, Read(l, func(s *projections.State) int { return len(s.Stories) })))
 }
 
-// saveSnapshot writes a snapshot if the last one is at least tail events behind.
+// saveSnapshot writes a snapshot if the last one is at least minEvents behind.
 // A failure costs only a longer replay, so it is not reported.
-func (l *Ledger) saveSnapshot(tail int) {
+func (l *Ledger) saveSnapshot(minEvents int) {
 	var body []byte
 	l.View(func(s *projections.State) {
-		if s.Head.Seq >= l.snapshot.at+events.Seq(tail) {
-			l.snapshot.at = s.Head.Seq
+		if s.Head.Seq >= l.snapshot.saved+events.Seq(minEvents) {
+			l.snapshot.saved = s.Head.Seq
 			body, _ = s.Snapshot()
 		}
 	})
@@ -81,7 +82,7 @@ func (l *Ledger) saveSnapshot(tail int) {
 	}
 }
 
-// CheckChain reads the events that the snapshot stood in for, so that damage among them is not skipped over.
+// CheckChain verifies the whole hash chain if Open used a snapshot, and so did not read the events before it.
 func (l *Ledger) CheckChain(ctx context.Context) error {
 	if l.snapshot.loaded == 0 {
 		return nil

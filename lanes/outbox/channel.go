@@ -16,34 +16,35 @@ import (
 	"landfall/projections/explain"
 )
 
-// lastBackoff is the longest back-off that a drive sits out before it ends.
-const lastBackoff = 2 * time.Second
+// maxDrainBackoff is the longest back-off that a drive waits for when it is ending.
+const maxDrainBackoff = 2 * time.Second
 
-// A courier delivers to one channel. Nothing that goes wrong for it reaches the fleet.
-type courier struct {
+// A channelWorker sends events to one channel. Its errors never stop the drive.
+type channelWorker struct {
 	Options
 	channel events.Channel
 	send    notify.Sender
-	closing *lastCall
+	drain   *drainSignal
 
-	// acked is how far this process has come. It stands in for a consumer that is deleted under it.
+	// acked is the last event that this process has acknowledged. If the consumer is deleted, a new one starts after it.
 	acked events.Seq
-	// ending is set once the courier has heard the last call.
-	ending bool
+	// draining is set once the drain signal has been received.
+	draining bool
 
-	// The rest belongs to one opening of the consumer. Held are its deliveries that are not acknowledged.
+	// The other fields are reset each time that the consumer is opened.
 	durable *log.Durable
 	outbox  notify.Outbox
-	held    []log.PendingEvent
-	seen    events.Seq
+	// unacked are the events received but not acknowledged, and received is the last of all received.
+	unacked  []log.PendingEvent
+	received events.Seq
 }
 
-// run delivers until the last call has been served, or ctx ends.
-func (c *courier) run(ctx context.Context) {
-	// The first error in a row is most likely a change of the store's holder, and not worth a word.
+// run sends events until it has drained or ctx ends. After an error it waits, and opens the consumer again.
+func (c *channelWorker) run(ctx context.Context) {
+	// The first error in a row is not reported: most likely, another process has taken over the embedded server.
 	for failures := 0; ; failures++ {
 		before := c.acked
-		err := c.serve(ctx)
+		err := c.consume(ctx)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
@@ -51,33 +52,35 @@ func (c *courier) run(ctx context.Context) {
 			failures = 0
 		}
 		if failures == 1 {
-			c.Note("cannot read what the " + string(c.channel) + " channel is owed: " + c.Explain(err))
+			c.Note("cannot read the undelivered events of the " + string(c.channel) + " channel: " + c.ErrorText(err))
 		}
-		if failures > 1 && c.ending {
+		if failures > 1 && c.draining {
 			return
 		}
 		c.sleep(ctx, nil, time.After(time.Duration(min(failures, 10))*time.Second))
 	}
 }
 
-func (c *courier) known() projections.Channel {
+func (c *channelWorker) status() projections.Channel {
 	return ledger.Read(c.Ledger, func(s *projections.State) projections.Channel { return s.Channels.Channel(c.channel) })
 }
 
-func (c *courier) open(ctx context.Context) (err error) {
-	known := c.known()
-	if c.durable, err = c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(known.StartAfter, c.acked), known.Types()); err != nil {
+func (c *channelWorker) open(ctx context.Context) error {
+	status := c.status()
+	durable, err := c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(status.StartAfter, c.acked), status.Types())
+	if err != nil {
 		return err
 	}
-	c.outbox, c.held, c.seen = notify.Outbox{Backoff: c.outbox.Backoff}, nil, c.durable.Floor
+	c.durable = durable
+	c.outbox, c.unacked, c.received = notify.Outbox{Backoff: c.outbox.Backoff}, nil, c.durable.Floor
 	if c.outbox.Failures == 0 {
-		_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Backoff) // Without a note there is no back-off to go on with.
+		_ = json.Unmarshal([]byte(c.durable.Note()), &c.outbox.Backoff) // A consumer without a note has no saved back-off.
 	}
 	return nil
 }
 
-// serve works through one opening of the consumer.
-func (c *courier) serve(ctx context.Context) error {
+// consume opens the consumer, and sends its events until it has drained, ctx ends or a request fails.
+func (c *channelWorker) consume(ctx context.Context) error {
 	if err := c.open(ctx); err != nil {
 		return err
 	}
@@ -88,7 +91,7 @@ func (c *courier) serve(ctx context.Context) error {
 		}
 		seq, wait := c.outbox.Next(time.Now())
 		switch {
-		case c.ending && (seq == 0 || !c.worthWaiting(wait)):
+		case c.draining && (seq == 0 || !c.worthWaiting(wait)):
 			return nil
 		case seq == 0:
 			c.sleep(ctx, changed, nil)
@@ -103,63 +106,64 @@ func (c *courier) serve(ctx context.Context) error {
 	return nil
 }
 
-// worthWaiting says whether a drive that is ending waits for the next try. It does for a
-// receiver that has named its time, but a dead channel must not make every drive slow.
-func (c *courier) worthWaiting(wait time.Duration) bool {
-	return wait < time.Until(c.closing.deadline) && (wait <= lastBackoff || time.Now().Before(c.outbox.NotBefore))
+// worthWaiting reports whether a drive that is ending waits for the next try. It waits for a short back-off
+// or a Retry-After, but not for a long back-off, since a dead channel must not make every drive slow.
+func (c *channelWorker) worthWaiting(wait time.Duration) bool {
+	return wait < time.Until(c.drain.deadline) && (wait <= maxDrainBackoff || time.Now().Before(c.outbox.NotBefore))
 }
 
-func (c *courier) sleep(ctx context.Context, changed <-chan struct{}, due <-chan time.Time) {
-	called := c.closing.called
-	if c.ending {
-		called = nil
+// sleep returns when the state changes, the timer is due, the drain begins or ctx ends. Both changed and due may be nil.
+func (c *channelWorker) sleep(ctx context.Context, changed <-chan struct{}, due <-chan time.Time) {
+	begun := c.drain.begun
+	if c.draining {
+		begun = nil
 	}
 	select {
 	case <-ctx.Done():
 	case <-changed:
 	case <-due:
-	case <-called:
-		c.ending = true
+	case <-begun:
+		c.draining = true
 		c.outbox.SkipBackoff()
 	}
 }
 
-// collect takes what is newly owed from the consumer, and acknowledges what no longer is.
-// The state says when there is something to take, so an idle channel costs no request.
-func (c *courier) collect(ctx context.Context) error {
-	known := c.known()
-	for c.seen < known.Latest {
+// collect moves new events from the consumer to the outbox, and acknowledges those before the oldest that
+// is undelivered. The state says whether there are new events, so an idle channel costs no request.
+func (c *channelWorker) collect(ctx context.Context) error {
+	status := c.status()
+	for c.received < status.Latest {
 		deliveries, err := c.durable.Next()
 		if err != nil {
 			return err
 		}
 		for _, d := range deliveries {
-			if d.Seq > c.seen && known.Wants(d.Seq, d.Type) {
+			if d.Seq > c.received && status.Wants(d.Seq, d.Type) {
 				c.outbox.Add(d.Seq, d.Type == events.Escalate{}.Type())
 			}
-			c.held, c.seen = append(c.held, d), max(c.seen, d.Seq)
+			c.unacked, c.received = append(c.unacked, d), max(c.received, d.Seq)
 		}
 	}
 	done, oldest := 0, c.outbox.Oldest()
-	for done < len(c.held) && (oldest == 0 || c.held[done].Seq < oldest) {
+	for done < len(c.unacked) && (oldest == 0 || c.unacked[done].Seq < oldest) {
 		done++
 	}
 	if done > 0 {
-		through := c.held[done-1]
+		through := c.unacked[done-1]
 		defer crashpoint.Around("ack", string(c.channel))()
-		c.acked, c.held = max(c.acked, through.Seq), c.held[done:]
+		c.acked, c.unacked = max(c.acked, through.Seq), c.unacked[done:]
 		if err := c.durable.Ack(ctx, through); err != nil {
 			return err
 		}
 	}
-	if oldest == 0 && known.Failing != nil {
-		return c.tell(ctx, events.ChannelRecovered{Channel: c.channel, Through: c.seen})
+	if oldest == 0 && status.Failing != nil {
+		return c.recordHealth(ctx, events.ChannelRecovered{Channel: c.channel, Through: c.received})
 	}
 	return nil
 }
 
-// deliver makes one try at one event.
-func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
+// deliver tries once to send an event, and saves the resulting back-off.
+func (c *channelWorker) deliver(ctx context.Context, seq events.Seq) error {
 	defer crashpoint.Around("notify", string(c.channel))()
 	e, err := c.Log.Get(ctx, seq)
 	if err != nil {
@@ -167,20 +171,20 @@ func (c *courier) deliver(ctx context.Context, seq events.Seq) error {
 	}
 	failure := c.send(ctx, notify.Message{Event: e, Project: c.Project, Summary: explain.Headline(e)})
 	givenUp := c.outbox.RecordResult(seq, failure, time.Now())
-	pace, _ := json.Marshal(c.outbox.Backoff) // A count and a time always encode.
-	unsaved := c.durable.SetNote(ctx, string(pace))
+	backoff, _ := json.Marshal(c.outbox.Backoff) // A count and a time always encode.
+	saveErr := c.durable.SetNote(ctx, string(backoff))
 	switch {
 	case givenUp:
-		err = c.tell(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.Explain(failure)})
-	case failure != nil && c.known().Failing == nil:
-		err = c.tell(ctx, events.ChannelFailed{Channel: c.channel, Message: c.Explain(failure)})
+		err = c.recordHealth(ctx, events.ChannelSkipped{Channel: c.channel, Event: seq, Message: c.ErrorText(failure)})
+	case failure != nil && c.status().Failing == nil:
+		err = c.recordHealth(ctx, events.ChannelFailed{Channel: c.channel, Message: c.ErrorText(failure)})
 	}
-	return errors.CombineErrors(err, unsaved)
+	return errors.CombineErrors(err, saveErr)
 }
 
-// tell records a change in the channel's health, even if the drive's time has just run out.
-func (c *courier) tell(ctx context.Context, data events.Data) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurriedPost)
+// recordHealth records a change in the channel's health, even if ctx has just ended.
+func (c *channelWorker) recordHealth(ctx context.Context, data events.Data) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 	defer cancel()
 	return ledger.IgnoreRefusal(c.Ledger.Append(ctx, events.New(data)))
 }

@@ -1,5 +1,5 @@
-// Package outbox delivers the log's events to the channels that are owed them: at
-// least once, and beside the lanes, so that no channel can hold up the fleet.
+// Package outbox sends the log's events to the notification channels that subscribe to them, at least once.
+// It runs outside the lanes, so a slow or dead channel delays no job. The order of tries is decided by notify.Outbox.
 package outbox
 
 import (
@@ -14,49 +14,50 @@ import (
 )
 
 const (
-	// lastPost bounds the sending of what is owed when a drive ends, and hurriedPost when it is stopped.
-	lastPost    = 15 * time.Second
-	hurriedPost = 5 * time.Second
+	// drainTimeout bounds the sending of undelivered events when a drive ends by itself, and stopTimeout when it is stopped.
+	drainTimeout = 15 * time.Second
+	stopTimeout  = 5 * time.Second
 )
 
-// Options say whose events to deliver, and how.
+// Options say which log's events to send, and how.
 type Options struct {
 	Ledger  *ledger.Ledger
 	Log     *log.Log
 	Project string
 	Senders map[events.Channel]notify.Sender
-	// Explain returns the text of an error, fit to be stored. Note tells the operator something.
-	Explain func(error) string
-	Note    func(string)
+	// ErrorText returns an error's message with secrets masked, so that it can be stored.
+	ErrorText func(error) string
+	// Note shows a message to the operator.
+	Note func(string)
 }
 
-// Start starts a courier for each channel. The function that it returns sends what is still owed, and ends them.
+// Start starts a goroutine for each channel. The function that it returns sends what is still undelivered, within a time limit, and waits for them to end.
 func Start(ctx context.Context, opts Options) (finish func()) {
-	// The couriers outlive ctx: a fleet that is stopped still has its last escalations to announce.
+	// The goroutines outlive ctx, since a drive that is stopped must still send its last escalations.
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
-	closing := &lastCall{called: make(chan struct{})}
-	var couriers sync.WaitGroup
+	drain := &drainSignal{begun: make(chan struct{})}
+	var workers sync.WaitGroup
 	for channel, send := range opts.Senders {
-		c := &courier{Options: opts, channel: channel, send: send, closing: closing}
-		couriers.Go(func() { c.run(sending) })
+		c := &channelWorker{Options: opts, channel: channel, send: send, drain: drain}
+		workers.Go(func() { c.run(sending) })
 	}
 	return func() {
 		defer stop()
-		patience := lastPost
+		timeout := drainTimeout
 		if ctx.Err() != nil {
-			patience = hurriedPost
+			timeout = stopTimeout
 		}
-		closing.deadline = time.Now().Add(patience)
-		close(closing.called)
-		defer time.AfterFunc(patience, stop).Stop()
-		// The stop may also come during the wait.
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedPost, stop) })()
-		couriers.Wait()
+		drain.deadline = time.Now().Add(timeout)
+		close(drain.begun)
+		defer time.AfterFunc(timeout, stop).Stop()
+		// If ctx ends during the wait, the shorter limit applies from then.
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, stop) })()
+		workers.Wait()
 	}
 }
 
-// A lastCall tells the couriers that the drive is ending. Its deadline may be read once called is closed.
-type lastCall struct {
-	called   chan struct{}
+// A drainSignal tells each channel's goroutine that the drive is ending. Its deadline may be read once begun is closed.
+type drainSignal struct {
+	begun    chan struct{}
 	deadline time.Time
 }

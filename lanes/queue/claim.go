@@ -14,10 +14,18 @@ import (
 )
 
 const (
-	// beatsPerAckWait leaves room for three heartbeats before a job counts as lost.
-	beatsPerAckWait = 8
-	// releaseTime bounds how long giving a job back holds up a shutdown.
-	releaseTime = time.Second
+	// heartbeatsPerAckWait allows three heartbeats in half of AckWait, after which a job counts as lost.
+	heartbeatsPerAckWait = 8
+	// releaseTimeout bounds how long giving a job back may delay a shutdown.
+	releaseTimeout = time.Second
+)
+
+// An ackKind is the body of a JetStream acknowledgement.
+type ackKind string
+
+const (
+	ackInProgress ackKind = "+WPI"
+	ackRedeliver  ackKind = "-NAK"
 )
 
 // ErrLost says that the server may have given the job to another worker.
@@ -34,23 +42,24 @@ type Claim struct {
 	mu sync.Mutex
 	// confirmed is when the last heartbeat that the server confirmed was sent.
 	confirmed time.Time
-	// The server honours an ack from anyone, so a job that is lost must send none.
-	lost, settled bool
+	// lost is set once the job may be another worker's. The server accepts an ack from anyone, so a lost claim must send none.
+	// finished is set by the first Ack or Release.
+	lost, finished bool
 }
 
-func (q *Queues) deliver(msg jetstream.Msg, ackWait time.Duration) *Claim {
+func (q *Queues) newClaim(msg jetstream.Msg, ackWait time.Duration) *Claim {
 	return &Claim{Job: events.JobID(msg.Data()), queues: q, msg: msg, ackWait: ackWait, confirmed: time.Now()}
 }
 
-// Hold keeps the job with heartbeats. The context that it returns ends with ctx, or
-// with the cause ErrLost once they have gone unconfirmed for half of AckWait.
-// They go on until cancel is called, so work that is being stopped keeps its slot.
-func (d *Claim) Hold(ctx context.Context) (held context.Context, cancel context.CancelFunc) {
+// Hold sends heartbeats, so that the server does not give the job to another worker.
+// The context that it returns ends with ctx, or with the cause ErrLost once they have gone unconfirmed for half of AckWait.
+// The heartbeats continue until cancel is called, so work that is being stopped keeps its slot.
+func (c *Claim) Hold(ctx context.Context) (held context.Context, cancel context.CancelFunc) {
 	held, end := context.WithCancelCause(ctx)
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var beats sync.WaitGroup
 	beats.Go(func() {
-		if d.heartbeat(beating) != nil {
+		if c.heartbeat(beating) != nil {
 			end(ErrLost)
 		}
 	})
@@ -61,9 +70,9 @@ func (d *Claim) Hold(ctx context.Context) (held context.Context, cancel context.
 	}
 }
 
-// heartbeat returns ErrLost, or nil when the job no longer needs to be held.
-func (d *Claim) heartbeat(ctx context.Context) error {
-	ticker := time.NewTicker(d.ackWait / beatsPerAckWait)
+// heartbeat sends heartbeats until one is not confirmed in time, which gives ErrLost, or until the job no longer needs them.
+func (c *Claim) heartbeat(ctx context.Context) error {
+	ticker := time.NewTicker(c.ackWait / heartbeatsPerAckWait)
 	defer ticker.Stop()
 	for {
 		select {
@@ -72,19 +81,19 @@ func (d *Claim) heartbeat(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		sent := time.Now()
-		left := d.ackWait/2 - d.silence()
+		left := c.ackWait/2 - c.sinceConfirmed()
 		beat, cancel := context.WithTimeout(ctx, left)
-		err := d.signal(beat, "+WPI")
+		err := c.sendAck(beat, ackInProgress)
 		cancel()
 
-		d.mu.Lock()
-		over := d.settled || ctx.Err() != nil
+		c.mu.Lock()
+		over := c.finished || ctx.Err() != nil
 		if err == nil {
-			d.confirmed = sent
+			c.confirmed = sent
 		} else if !over {
-			d.lost = true
+			c.lost = true
 		}
-		d.mu.Unlock()
+		c.mu.Unlock()
 		if over {
 			return nil
 		} else if err != nil {
@@ -93,85 +102,86 @@ func (d *Claim) heartbeat(ctx context.Context) error {
 	}
 }
 
-// OutageAllowance returns for how much longer the job's last holder may be silent only because the server was away:
-// one AckWait from the last failure that this process met, on the queues or at the time given.
-func (d *Claim) OutageAllowance(failed time.Time) time.Duration {
-	return d.ackWait - min(time.Since(failed), time.Since(d.queues.link.LastFailure()))
+// OutageAllowance returns how much longer the job's previous worker may be alive although its heartbeats were missed, because the server
+// was unreachable. That is one AckWait from the later of failed and this process's last failed request to the queues.
+func (c *Claim) OutageAllowance(failed time.Time) time.Duration {
+	return c.ackWait - min(time.Since(failed), time.Since(c.queues.client.LastFailure()))
 }
 
-// silence is the time since the last confirmed heartbeat.
-func (d *Claim) silence() time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return since(d.confirmed)
+// sinceConfirmed is the time since the last confirmed heartbeat.
+func (c *Claim) sinceConfirmed() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return elapsed(c.confirmed)
 }
 
-// since also goes by the wall clock, as the server does. Unlike the monotonic one, it runs while the machine sleeps.
-func since(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
+// elapsed returns the time since t by the monotonic or the wall clock, whichever is longer.
+// The server uses the wall clock, which keeps running while this machine sleeps.
+func elapsed(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
 
-// signal sends a word about the job, and waits until the server has acted on it.
-func (d *Claim) signal(ctx context.Context, word string) error {
-	l := d.queues.link
-	return l.Do(ctx, min(natsretry.RequestTimeout, d.ackWait/beatsPerAckWait), func(ctx context.Context) error {
-		_, err := l.Conn().RequestWithContext(ctx, d.msg.Reply(), []byte(word))
+// sendAck sends one of JetStream's acknowledgements for the job, and waits until the server has acted on it.
+func (c *Claim) sendAck(ctx context.Context, kind ackKind) error {
+	client := c.queues.client
+	return client.Do(ctx, min(natsretry.RequestTimeout, c.ackWait/heartbeatsPerAckWait), func(ctx context.Context) error {
+		_, err := client.Conn().RequestWithContext(ctx, c.msg.Reply(), []byte(kind))
 		return err
 	})
 }
 
-// settle ends the heartbeats. It reports how much longer the job is surely ours,
-// and whether it had been settled before.
-func (d *Claim) settle() (left time.Duration, again bool) {
-	// Only half, as for heartbeats: the server began to count before the job got here.
-	left = d.ackWait/2 - d.silence()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.lost {
+// finish ends the heartbeats. It returns how much longer the job is certain to be this worker's,
+// and whether finish had been called before.
+func (c *Claim) finish() (left time.Duration, already bool) {
+	// Only half of AckWait is certain, since the server started its timer before the job arrived here.
+	left = c.ackWait/2 - c.sinceConfirmed()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lost {
 		left = 0
 	}
-	again, d.settled = d.settled, true
-	return left, again
+	already, c.finished = c.finished, true
+	return left, already
 }
 
 // Ack removes the job and frees its slot. When it returns, the job can be enqueued
-// again. If the job was lost it returns ErrLost, and the job will be delivered anew.
+// again. If the job was lost it returns ErrLost, and the job will be redelivered.
 // It tries a little longer than ctx lasts, so that a worker that stops leaves no slot taken.
-func (d *Claim) Ack(ctx context.Context) error {
-	defer crashpoint.Around("ack", string(d.Job))()
-	left, again := d.settle()
-	if again {
+func (c *Claim) Ack(ctx context.Context) error {
+	defer crashpoint.Around("ack", string(c.Job))()
+	left, already := c.finish()
+	if already {
 		return nil
 	}
 	acking, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), left, ErrLost)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTime, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTimeout, cancel) })()
 	repeat := false
-	err := d.queues.link.Do(acking, natsretry.RequestTimeout, func(ctx context.Context) error {
+	err := c.queues.client.Do(acking, natsretry.RequestTimeout, func(ctx context.Context) error {
 		// The server does not answer for a job that it no longer has.
-		if repeat && d.gone(ctx) {
+		if repeat && c.isRemoved(ctx) {
 			return nil
 		}
 		repeat = true
-		return d.msg.DoubleAck(ctx)
+		return c.msg.DoubleAck(ctx)
 	})
 	if err != nil && acking.Err() != nil {
 		err = context.Cause(acking)
 	}
-	return errors.Wrapf(err, "acknowledge job %s", d.Job)
+	return errors.Wrapf(err, "acknowledge job %s", c.Job)
 }
 
-func (d *Claim) gone(ctx context.Context) bool {
-	_, err := d.queues.stream.GetLastMsgForSubject(ctx, d.msg.Subject())
+func (c *Claim) isRemoved(ctx context.Context) bool {
+	_, err := c.queues.stream.GetLastMsgForSubject(ctx, c.msg.Subject())
 	return errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
 }
 
 // Release gives the job back, for another worker to take at once. After Ack it does nothing.
-func (d *Claim) Release() {
-	left, again := d.settle()
-	if again {
+func (c *Claim) Release() {
+	left, already := c.finish()
+	if already {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), min(left, releaseTime))
+	ctx, cancel := context.WithTimeout(context.Background(), min(left, releaseTimeout))
 	defer cancel()
 	// If this fails, the job comes back after AckWait.
-	_ = d.signal(ctx, "-NAK")
+	_ = c.sendAck(ctx, ackRedeliver)
 }

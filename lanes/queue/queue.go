@@ -1,8 +1,8 @@
-// Package queue hands jobs to the workers of each lane, and holds each lane to its
-// ceiling: a lane is a JetStream consumer whose MaxAckPending is that ceiling.
+// Package queue hands jobs to the workers of each lane, and limits how many of a lane's jobs run at once.
+// That limit is the lane's ceiling: a lane is a JetStream consumer whose MaxAckPending is the ceiling.
 //
-// A queue holds only the ids of jobs, and is not the record of anything. It outlives
-// a change of holder, but whatever it loses is mended by enqueueing it again.
+// A queue holds only the ids of jobs, and the log is the only record. A queue survives when another
+// process takes over the embedded server. If it does lose a job, the daemon enqueues that job again.
 package queue
 
 import (
@@ -23,11 +23,11 @@ import (
 )
 
 const (
-	// DefaultAckWait is how long a silent worker keeps its job.
+	// DefaultAckWait is how long a worker keeps its job without sending a heartbeat.
 	DefaultAckWait = 30 * time.Second
 	// pullsPerAckWait is how often an idle worker renews its request, which bounds how old a job can be when it arrives.
 	pullsPerAckWait = 4
-	longestPull     = 30 * time.Second
+	maxPullWait     = 30 * time.Second
 	// maxJobID keeps a subject well within the server's limit on a line.
 	maxJobID = 512
 )
@@ -45,12 +45,12 @@ type Options struct {
 
 // Queues are one project's lanes. They are safe for concurrent use.
 type Queues struct {
-	link   *natsretry.Client
+	client *natsretry.Client
 	opts   Options
 	stream jetstream.Stream
 
 	mu sync.Mutex
-	// ceilings are those of the last Ensure, for setting up again queues that have vanished.
+	// ceilings are those of the last Ensure, and are used to recreate queues that have been deleted.
 	ceilings  map[events.Lane]int
 	consumers map[events.Lane]jetstream.Consumer
 }
@@ -65,10 +65,10 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Queues, error) {
 	}
 	q := &Queues{opts: opts, ceilings: map[events.Lane]int{}, consumers: map[events.Lane]jetstream.Consumer{}}
 	var err error
-	if q.link, err = natsretry.New(nc, opts.RetryFor); err != nil {
+	if q.client, err = natsretry.New(nc, opts.RetryFor); err != nil {
 		return nil, err
 	}
-	if q.stream, err = q.link.EnsureStream(ctx, q.streamConfig()); err != nil {
+	if q.stream, err = q.client.EnsureStream(ctx, q.streamConfig()); err != nil {
 		return nil, err
 	}
 	return q, nil
@@ -85,11 +85,11 @@ func (q *Queues) streamConfig() jetstream.StreamConfig {
 		MaxMsgsPerSubject:    1,
 		Discard:              jetstream.DiscardNew,
 		DiscardNewPerSubject: true,
-		// An ack names only a sequence, so one for a stream that is gone must match nothing in this.
+		// An ack names only a sequence, so a late ack for a deleted stream must match no message of the new one.
 		FirstSeq: uint64(time.Now().UnixMicro()),
 	}
 	if q.opts.Replicas <= 1 {
-		// On file, so that running jobs keep their slots when the holder changes, but never synced.
+		// The queues are on disk, so that running jobs keep their slots when another process takes over the embedded server. They need no sync.
 		config.PersistMode = jetstream.AsyncPersistMode
 	}
 	return config
@@ -113,22 +113,22 @@ func (q *Queues) Ensure(ctx context.Context, ceilings map[events.Lane]int) error
 	return q.ensure(ctx, ceilings)
 }
 
-// AckWait returns how long a silent holder keeps a job of the lanes that this process sets up.
+// AckWait returns how long a worker keeps a job without a heartbeat, in the lanes that this process sets up.
 func (q *Queues) AckWait() time.Duration { return q.opts.AckWait }
 
 func (q *Queues) ensure(ctx context.Context, ceilings map[events.Lane]int) error {
 	q.mu.Lock()
 	maps.Copy(q.ceilings, ceilings)
 	q.mu.Unlock()
-	return errors.Wrap(q.link.Do(ctx, 4*natsretry.RequestTimeout, q.setUp), "set up the lanes")
+	return errors.Wrap(q.client.Do(ctx, 4*natsretry.RequestTimeout, q.setUp), "set up the lanes")
 }
 
-// setUp makes the stream and the lanes that this process knows the ceilings of.
+// setUp creates the stream, and the lanes whose ceilings this process knows.
 func (q *Queues) setUp(ctx context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	clear(q.consumers)
-	if _, err := q.link.EnsureStream(ctx, q.streamConfig()); err != nil {
+	if _, err := q.client.EnsureStream(ctx, q.streamConfig()); err != nil {
 		return err
 	}
 	for lane, ceiling := range q.ceilings {
@@ -147,9 +147,9 @@ func (q *Queues) setUp(ctx context.Context) error {
 	return nil
 }
 
-// do is link.Do, but sets the queues up again if they turn out to have been deleted.
+// do is client.Do, but sets the queues up again if they turn out to have been deleted.
 func (q *Queues) do(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	return q.link.Do(ctx, limit, func(ctx context.Context) error {
+	return q.client.Do(ctx, limit, func(ctx context.Context) error {
 		err := try(ctx)
 		if err == nil || !errors.IsAny(err, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
 			jetstream.ErrStreamNotFound, jetstream.ErrConsumerNotFound, jetstream.ErrConsumerDeleted) {
@@ -197,8 +197,9 @@ func (q *Queues) Enqueue(ctx context.Context, lane events.Lane, job events.JobID
 func (q *Queues) enqueue(ctx context.Context, lane events.Lane, job events.JobID) (fresh bool, err error) {
 	subject := q.prefix(lane) + strings.ReplaceAll(url.QueryEscape(string(job)), ".", "%2E")
 	err = q.do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
-		_, err := q.link.Publish(ctx, subject, []byte(job), jetstream.WithRetryAttempts(0))
-		if fresh = err == nil; fresh || occupied(err) {
+		_, err := q.client.Publish(ctx, subject, []byte(job), jetstream.WithRetryAttempts(0))
+		fresh = err == nil
+		if fresh || isSubjectFull(err) {
 			return nil
 		}
 		return err
@@ -206,8 +207,8 @@ func (q *Queues) enqueue(ctx context.Context, lane events.Lane, job events.JobID
 	return fresh, errors.Wrapf(err, "enqueue job %s", job)
 }
 
-// occupied tells a subject that has its message from other failures to store, which share the code.
-func occupied(err error) bool {
+// isSubjectFull reports whether a publish failed because the subject already has a message. Other failures have the same error code.
+func isSubjectFull(err error) bool {
 	return natsretry.HasCode(err, natsretry.CodeStoreFailed) && strings.Contains(err.Error(), "per subject")
 }
 
@@ -217,19 +218,19 @@ func (q *Queues) Next(ctx context.Context, lane events.Lane) (*Claim, error) {
 		return nil, err
 	}
 	for {
-		if delivery, err := q.try(ctx, lane); delivery != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
-			return delivery, err
+		if claim, err := q.requestJob(ctx, lane); claim != nil || err != nil && !errors.Is(err, natsretry.ErrUnreachable) {
+			return claim, err
 		}
 	}
 }
 
-// try makes one request for a job. It returns nil if none came.
-func (q *Queues) try(ctx context.Context, lane events.Lane) (delivery *Claim, err error) {
-	err = q.do(ctx, longestPull+natsretry.RequestTimeout, func(ctx context.Context) (err error) {
-		delivery, err = q.pull(ctx, lane)
+// requestJob makes one request for a job. It returns nil if none came.
+func (q *Queues) requestJob(ctx context.Context, lane events.Lane) (claim *Claim, err error) {
+	err = q.do(ctx, maxPullWait+natsretry.RequestTimeout, func(ctx context.Context) (err error) {
+		claim, err = q.pull(ctx, lane)
 		return err
 	})
-	return delivery, errors.Wrapf(err, "wait for a job in the %s lane", lane)
+	return claim, errors.Wrapf(err, "wait for a job in the %s lane", lane)
 }
 
 func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Claim, error) {
@@ -238,26 +239,26 @@ func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Claim, error) {
 		return nil, err
 	}
 	ackWait, asked := consumer.CachedInfo().Config.AckWait, time.Now()
-	wait := min(ackWait/pullsPerAckWait, longestPull)
+	wait := min(ackWait/pullsPerAckWait, maxPullWait)
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	msg, err := consumer.Next(jetstream.FetchContext(waiting))
 	switch {
-	case err == nil && since(asked) > wait+ackWait/beatsPerAckWait:
-		// This process stood still while the job lay in its socket. By now it may be another's.
+	case err == nil && elapsed(asked) > wait+ackWait/heartbeatsPerAckWait:
+		// This process was suspended while the job waited in its socket, so the server may have given the job to another worker.
 		return nil, nil
 	case err == nil:
-		return q.deliver(msg, ackWait), nil
+		return q.newClaim(msg, ackWait), nil
 	case errors.IsAny(err, nats.ErrTimeout, context.DeadlineExceeded, jetstream.ErrInvalidOption):
-		// The last is the library's word for a deadline that has just passed.
-		q.forget(lane)
+		// The library returns ErrInvalidOption for a deadline that has just passed.
+		q.forgetConsumer(lane)
 		return nil, ctx.Err()
 	}
 	return nil, err
 }
 
-// forget has an idle lane's settings read again, which a new daemon may have changed.
-func (q *Queues) forget(lane events.Lane) {
+// forgetConsumer makes the next pull read a lane's settings again, since a new daemon may have changed them. It keeps a lane that this process set up.
+func (q *Queues) forgetConsumer(lane events.Lane) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if _, ours := q.ceilings[lane]; !ours {

@@ -3,6 +3,7 @@ package queue_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,10 +44,10 @@ func next(t testing.TB, q *queue.Queues, want events.JobID) *queue.Claim {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	d, err := q.Next(ctx, lane)
+	claim, err := q.Next(ctx, lane)
 	require.NoError(t, err)
-	require.Equal(t, want, d.Job)
-	return d
+	require.Equal(t, want, claim.Job)
+	return claim
 }
 
 func requireNothing(t *testing.T, q *queue.Queues, wait time.Duration) {
@@ -62,12 +63,12 @@ func TestEnqueueIsIdempotentUntilAck(t *testing.T) {
 	for _, job := range []events.JobID{"turn-1", "back-100.2 *.>\r\n"} {
 		assert.True(t, enqueue(t, q, job))
 		assert.False(t, enqueue(t, q, job))
-		d := next(t, q, job)
+		claim := next(t, q, job)
 		assert.False(t, enqueue(t, q, job))
-		d.Release()
-		d = next(t, q, job)
-		require.NoError(t, d.Ack(t.Context()))
-		d.Release()
+		claim.Release()
+		claim = next(t, q, job)
+		require.NoError(t, claim.Ack(t.Context()))
+		claim.Release()
 		assert.True(t, enqueue(t, q, job))
 		require.NoError(t, next(t, q, job).Ack(t.Context()))
 	}
@@ -79,7 +80,7 @@ func TestAWorkerThatIsStoppingStillFreesItsSlot(t *testing.T) {
 	enqueue(t, q, "second")
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	_ = next(t, q, "first").Ack(stopped) // It may give up on the answer, but not on asking.
+	_ = next(t, q, "first").Ack(stopped) // It may stop waiting for the reply, but must send the ack.
 	next(t, q, "second")
 }
 
@@ -94,30 +95,30 @@ func TestBadInputIsRefused(t *testing.T) {
 func TestCeilingHoldsAcrossConnections(t *testing.T) {
 	const ceiling, jobs = 3, 60
 	dir := t.TempDir()
-	_, holder := open(t, dir, ceiling, 0)
-	_, guest := open(t, dir, 0, 0)
+	_, owner := open(t, dir, ceiling, 0)
+	_, client := open(t, dir, 0, 0)
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
 	var running atomic.Int32
-	deliveries := make(chan *queue.Claim, jobs)
+	claims := make(chan *queue.Claim, jobs)
 	for i := range 10 {
-		q := []*queue.Queues{holder, guest}[i%2]
+		q := []*queue.Queues{owner, client}[i%2]
 		workers.Go(func() {
-			for d, err := q.Next(ctx, lane); err == nil; d, err = q.Next(ctx, lane) {
+			for claim, err := q.Next(ctx, lane); err == nil; claim, err = q.Next(ctx, lane) {
 				assert.LessOrEqual(t, running.Add(1), int32(ceiling))
-				deliveries <- d
+				claims <- claim
 			}
 		})
 	}
 	for i := range jobs {
-		enqueue(t, guest, events.JobID(fmt.Sprint(i)))
+		enqueue(t, client, events.JobID(fmt.Sprint(i)))
 	}
 	done := map[events.JobID]bool{}
 	for range jobs / ceiling {
-		for _, d := range []*queue.Claim{<-deliveries, <-deliveries, <-deliveries} {
+		for _, claim := range []*queue.Claim{<-claims, <-claims, <-claims} {
 			running.Add(-1)
-			require.NoError(t, d.Ack(ctx))
-			done[d.Job] = true
+			require.NoError(t, claim.Ack(ctx))
+			done[claim.Job] = true
 		}
 	}
 	stop()
@@ -125,7 +126,7 @@ func TestCeilingHoldsAcrossConnections(t *testing.T) {
 	assert.Len(t, done, jobs)
 }
 
-func TestRunningJobsKeepTheirSlotsWhenTheHolderChanges(t *testing.T) {
+func TestRunningJobsKeepTheirSlotsWhenTheServerMovesToAnotherProcess(t *testing.T) {
 	dir := t.TempDir()
 	command, _ := open(t, dir, 0, 0)
 	_, q := open(t, dir, 1, 0)
@@ -139,7 +140,7 @@ func TestRunningJobsKeepTheirSlotsWhenTheHolderChanges(t *testing.T) {
 	next(t, q, "b")
 }
 
-func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
+func TestAWaitingWorkerSurvivesTheServerMovingToAnotherProcess(t *testing.T) {
 	dir := t.TempDir()
 	command, _ := open(t, dir, 0, 0)
 	conn, q := open(t, dir, 1, 0)
@@ -157,26 +158,40 @@ func TestAWaitingWorkerSurvivesAChangeOfHolder(t *testing.T) {
 	require.NoError(t, next(t, q, "a").Ack(t.Context()))
 }
 
-func TestHeartbeatsKeepAJobAndTheirLossEndsIt(t *testing.T) {
+func TestHeartbeatsKeepAJobForLongerThanAckWait(t *testing.T) {
 	t.Parallel()
-	const ackWait = 15 * time.Second // A stall of three eighths of this loses the job.
+	keptFor := func(ackWait time.Duration) bool {
+		_, q := open(t, t.TempDir(), 2, ackWait)
+		enqueue(t, q, "a")
+		held, cancel := next(t, q, "a").Hold(t.Context())
+		defer cancel()
+		waiting, stop := context.WithTimeout(t.Context(), ackWait*3/2)
+		defer stop()
+		redelivered, _ := q.Next(waiting, lane)
+		return held.Err() == nil && redelivered == nil
+	}
+	// If this process stalls for three eighths of AckWait, it is right to lose the job. So a busy machine gets a longer one.
+	assert.True(t, slices.ContainsFunc([]time.Duration{time.Second, 4 * time.Second, 16 * time.Second}, keptFor))
+}
+
+func TestAJobIsLostWhenItsHeartbeatsStop(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
-	_, q := open(t, dir, 2, ackWait)
+	_, q := open(t, dir, 2, time.Second)
 	workerConn, worker := open(t, dir, 0, 0)
 	enqueue(t, q, "a")
-	d := next(t, worker, "a")
-	held, cancel := d.Hold(t.Context())
+	claim := next(t, worker, "a")
+	held, cancel := claim.Hold(t.Context())
 	defer cancel()
-	requireNothing(t, q, ackWait+time.Second)
-	require.NoError(t, held.Err())
 
 	workerConn.Close()
 	next(t, q, "a")
+	<-held.Done()
 	require.ErrorIs(t, context.Cause(held), queue.ErrLost)
-	require.ErrorIs(t, d.Ack(t.Context()), queue.ErrLost)
+	require.ErrorIs(t, claim.Ack(t.Context()), queue.ErrLost)
 }
 
-func TestAWorkerThatOverstayedCannotRemoveItsSuccessorsJob(t *testing.T) {
+func TestALateAckDoesNotRemoveARedeliveredJob(t *testing.T) {
 	t.Parallel()
 	_, q := open(t, t.TempDir(), 1, time.Second)
 	enqueue(t, q, "a")
@@ -186,7 +201,7 @@ func TestAWorkerThatOverstayedCannotRemoveItsSuccessorsJob(t *testing.T) {
 	assert.False(t, enqueue(t, q, "a"))
 }
 
-func TestResetFreesTheSlotsOfTheDead(t *testing.T) {
+func TestResetFreesTheSlotsOfDeadWorkers(t *testing.T) {
 	dir := t.TempDir()
 	conn, q := open(t, dir, 1, 0)
 	enqueue(t, q, "a")
@@ -204,7 +219,7 @@ func TestResetFreesTheSlotsOfTheDead(t *testing.T) {
 	next(t, q, "a")
 }
 
-func TestDeletedQueuesComeBack(t *testing.T) {
+func TestDeletedQueuesAreRecreated(t *testing.T) {
 	conn, q := open(t, t.TempDir(), 1, 0)
 	enqueue(t, q, "old")
 	old := next(t, q, "old")
@@ -236,13 +251,13 @@ func TestTheLeaseHasOneHolderAndPassesOn(t *testing.T) {
 		q, err := queue.Open(t.Context(), conn.NATS(), queue.Options{Project: "p", AckWait: ackWait})
 		require.NoError(t, err)
 		require.NoError(t, q.EnsureLease(t.Context()))
-		held, err := q.Lease(t.Context())
+		held, err := q.AcquireLease(t.Context())
 		require.NoError(t, err)
 		return held
 	}
 	lease().Release()
 	asked := time.Now()
-	lease() // Its holder goes silent.
+	lease() // This holder sends no heartbeats.
 	lease()
 	assert.GreaterOrEqual(t, time.Since(asked), ackWait)
 }

@@ -1,3 +1,4 @@
+// Package recovery backs up a log with its blobs, restores one from a backup, and salvages one that is damaged.
 package recovery
 
 import (
@@ -25,8 +26,9 @@ func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string)
 		return head, err
 	}
 	defer f.Close()
-	return head, wholefile.Stream(path, func(w io.Writer) (err error) {
-		if head, err = f.Log.Backup(ctx, w); err == nil {
+	err = wholefile.Stream(path, func(w io.Writer) (err error) {
+		head, err = f.Log.Backup(ctx, w)
+		if err == nil {
 			err = f.CheckComplete(head)
 		}
 		if err == nil && head.Seq == 0 {
@@ -34,6 +36,7 @@ func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string)
 		}
 		return err
 	})
+	return head, err
 }
 
 // checkReplaceable lets a backup replace only an earlier one, or an empty file.

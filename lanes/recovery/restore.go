@@ -29,7 +29,7 @@ import (
 
 // Restored says what a restore did.
 type Restored struct {
-	// Head is the last event that was brought back.
+	// Head is the last event that was restored.
 	Head events.Head `json:"head"`
 	// Gap is set if events were lost, or may have been.
 	Gap *events.Gap `json:"gap,omitempty"`
@@ -42,7 +42,7 @@ type Restored struct {
 	Created []events.PlanID `json:"created,omitempty"`
 }
 
-// Restore puts a backup in the place of the repository's log. What was there is kept.
+// Restore replaces the repository's log with a backup. An embedded store is moved aside, and a log on an outside server is never overwritten.
 func Restore(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string) (Restored, error) {
 	backup, err := os.Open(path)
 	if err != nil {
@@ -60,7 +60,7 @@ func Restore(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string
 		return Restored{}, errors.WithHint(errors.Newf("%s is a backup of another repository: this one has none of its commits", path),
 			"restore it in a clone of that repository, after `git fetch`")
 	}
-	return mend(ctx, repo, c, func(*fleet.Fleet, *Restored) (fleet.RestoreIntent, error) {
+	return replaceLog(ctx, repo, c, func(*fleet.Fleet, *Restored) (fleet.RestoreIntent, error) {
 		path, err := filepath.Abs(path)
 		return fleet.RestoreIntent{Backup: path}, errors.WithStack(err)
 	})
@@ -68,29 +68,30 @@ func Restore(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string
 
 // Salvage replaces a damaged log with the events that come before the damage.
 func Salvage(ctx context.Context, repo *gitexec.Repo, c clock.Clock) (Restored, error) {
-	return mend(ctx, repo, c, func(f *fleet.Fleet, done *Restored) (m fleet.RestoreIntent, err error) {
+	return replaceLog(ctx, repo, c, func(f *fleet.Fleet, result *Restored) (intent fleet.RestoreIntent, err error) {
 		if _, unfinished := wholefile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo)); unfinished {
-			return m, f.CheckComplete(events.Head{})
+			return intent, f.CheckComplete(events.Head{})
 		}
-		m.Backup = filepath.Join(fleet.Dir(repo), "salvaged-"+time.Now().UTC().Format("20060102T150405.000Z")+".tar.gz")
-		err = wholefile.Stream(m.Backup, func(w io.Writer) error {
+		intent.Backup = filepath.Join(fleet.Dir(repo), "salvaged-"+time.Now().UTC().Format("20060102T150405.000Z")+".tar.gz")
+		err = wholefile.Stream(intent.Backup, func(w io.Writer) error {
 			found, err := f.Log.Salvage(ctx, w)
-			if done.LostBlobs = found.LostBlobs; err != nil {
+			result.LostBlobs = found.LostBlobs
+			if err != nil {
 				return err
 			}
 			if found.Damage != nil {
-				m.Lost = found.Damage.Lost
-			} else if len(found.LostBlobs) == 0 && checkStart(ctx, f) == nil {
+				intent.Lost = found.Damage.Lost
+			} else if len(found.LostBlobs) == 0 && checkUsable(ctx, f) == nil {
 				return errors.WithHint(errors.New("the log is not damaged"), "check it against git with `landfall audit --verify`")
 			}
 			return nil
 		})
-		return m, err
+		return intent, err
 	})
 }
 
-// checkStart makes the checks that a log which reads to its end must also pass.
-func checkStart(ctx context.Context, f *fleet.Fleet) error {
+// checkUsable returns the damage that a log can have although its hash chain is intact: it was deleted, or lacks a head that the base names.
+func checkUsable(ctx context.Context, f *fleet.Fleet) error {
 	if err := f.Fold(ctx); err != nil {
 		return err
 	}
@@ -107,79 +108,82 @@ func checkStart(ctx context.Context, f *fleet.Fleet) error {
 	return err
 }
 
-// mend replaces the log with the backup that choose names, having seen the log as it is.
-func mend(ctx context.Context, repo *gitexec.Repo, c clock.Clock, choose func(*fleet.Fleet, *Restored) (fleet.RestoreIntent, error)) (done Restored, err error) {
+// replaceLog replaces the log with a backup. It calls prepare, with the old log and under the drive lock, to name or write that backup.
+// The RestoreIntent is on disk from before the first change until after the last, so an interrupted restore can be run again.
+func replaceLog(ctx context.Context, repo *gitexec.Repo, c clock.Clock, prepare func(*fleet.Fleet, *Restored) (fleet.RestoreIntent, error)) (result Restored, err error) {
 	f, err := fleet.Connect(ctx, repo, c)
 	if err != nil {
-		return done, err
+		return result, err
 	}
 	defer func() { f.Close() }()
-	// Other commands fall back on where the log was last. A restore may be meant to move it.
+	// With an invalid config, other commands use the saved connection. A restore must not, since the config may name a new place for the log.
 	if _, err := f.Config(); err != nil && !errors.Is(err, config.ErrMissing) {
-		return done, err
+		return result, err
 	}
 	lock, err := fleet.TakeDriveLock(ctx, repo)
 	if err != nil {
-		return done, err
+		return result, err
 	}
 	defer lock.Release()
-	m, err := choose(f, &done)
+	intent, err := prepare(f, &result)
 	if err != nil {
-		return done, err
+		return result, err
 	}
-	// A witness that cannot be read is one more thing that was lost.
-	witnessed, _ := f.Log.RecordedHead()
-	earlier, again := wholefile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo))
-	if again {
-		witnessed = earlier.Lost
+	// If the head file cannot be read, it is only unknown how many events were lost.
+	recorded, _ := f.Log.RecordedHead()
+	earlier, resuming := wholefile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo))
+	if resuming {
+		recorded = earlier.Lost
 	}
-	if witnessed.Seq >= m.Lost.Seq {
-		m.Lost = witnessed
+	if recorded.Seq >= intent.Lost.Seq {
+		intent.Lost = recorded
 	}
-	if err := wholefile.WriteJSON(fleet.RestoreIntentPath(repo), m); err != nil {
-		return done, err
+	if err := wholefile.WriteJSON(fleet.RestoreIntentPath(repo), intent); err != nil {
+		return result, err
 	}
-	untouched := func(err error) (Restored, error) {
-		if !again {
+	// abandon is for a failure that has left the old log as it was.
+	abandon := func(err error) (Restored, error) {
+		if !resuming {
 			_ = os.Remove(fleet.RestoreIntentPath(repo))
 		}
-		return done, err
+		return result, err
 	}
 	if f.Embedded() {
 		f.Close()
-		if done.Kept, err = broker.MoveStoreAside(fleet.Dir(repo)); err != nil {
-			return untouched(err)
+		result.Kept, err = broker.MoveStoreAside(fleet.Dir(repo))
+		if err != nil {
+			return abandon(err)
 		}
 		fresh, err := fleet.Connect(ctx, repo, c)
 		if err != nil {
-			return done, err
+			return result, err
 		}
 		f = fresh
 	}
-	if err := load(ctx, f, m, &done); errors.Is(err, log.ErrNotEmpty) {
-		return untouched(errors.WithHintf(err,
-			"a log on an outside server is never overwritten: set nats.project to a new name, and run `landfall restore %s`", wording.ShellQuote(m.Backup)))
+	if err := fillLog(ctx, f, intent, &result); errors.Is(err, log.ErrNotEmpty) {
+		return abandon(errors.WithHintf(err,
+			"a log on an outside server is never overwritten: set nats.project to a new name, and run `landfall restore %s`", wording.ShellQuote(intent.Backup)))
 	} else if err != nil {
-		return done, err
+		return result, err
 	}
-	return done, errors.WithStack(os.Remove(fleet.RestoreIntentPath(repo)))
+	return result, errors.WithStack(os.Remove(fleet.RestoreIntentPath(repo)))
 }
 
-// load fills the empty log, and records what is missing from it.
-func load(ctx context.Context, f *fleet.Fleet, m fleet.RestoreIntent, done *Restored) error {
-	backup, err := os.Open(m.Backup)
+// fillLog fills the empty log from the backup. Unless it is certain that no event was lost, it appends a Gap.
+func fillLog(ctx context.Context, f *fleet.Fleet, intent fleet.RestoreIntent, result *Restored) error {
+	backup, err := os.Open(intent.Backup)
 	if err != nil {
 		return errors.WithStack(err)
 	}
 	defer func() { _ = backup.Close() }()
-	if done.Head, err = f.Log.Restore(ctx, backup); err != nil {
+	if result.Head, err = f.Log.Restore(ctx, backup); err != nil {
 		return err
 	}
 	if err := f.Fold(ctx); err != nil {
 		return err
 	}
-	if done.Head.Seq > 0 && done.Head == m.Lost {
-		// The witness may be as old as the backup, as when the whole folder was copied back.
+	if result.Head.Seq > 0 && result.Head == intent.Lost {
+		// The head file may be as old as the backup, as when the whole folder was copied back, so the base must agree too.
 		if policy, err := f.Policy(); err == nil && f.CheckAgainstBase(ctx, &policy) == nil {
 			return nil
 		}
@@ -187,25 +191,25 @@ func load(ctx context.Context, f *fleet.Fleet, m fleet.RestoreIntent, done *Rest
 	if err := f.BeginLog(ctx); err != nil {
 		return err
 	}
-	done.Gap = &events.Gap{Log: nextLogID(f.Ledger.LogID()), Lost: m.Lost, Reason: lossOf(done.Head, m.Lost), Kept: done.Kept}
-	if _, err := f.AppendAsUser(ctx, events.New(*done.Gap)); err != nil {
+	result.Gap = &events.Gap{Log: nextLogID(f.Ledger.LogID()), Lost: intent.Lost, Reason: describeLoss(result.Head, intent.Lost), Kept: result.Kept}
+	if _, err := f.AppendAsUser(ctx, events.New(*result.Gap)); err != nil {
 		return err
 	}
-	if done.Paused, err = pauseLanded(ctx, f); err != nil {
+	if result.Paused, err = pauseLanded(ctx, f); err != nil {
 		return err
 	}
-	done.Created, err = authoring.RecordCreatedStories(ctx, f)
+	result.Created, err = authoring.RecordCreatedStories(ctx, f)
 	return err
 }
 
-func lossOf(head, lost events.Head) string {
+func describeLoss(head, lost events.Head) string {
 	if lost.Seq > head.Seq {
 		return fmt.Sprintf("events %d to %d were lost", head.Seq+1, lost.Seq)
 	}
 	return fmt.Sprintf("whatever followed event %d was lost", head.Seq)
 }
 
-// nextLogID returns an id whose start, which goes into the names of branches, is not the present one's.
+// nextLogID returns an id whose first characters differ from the old one's, since they are part of the names of branches.
 func nextLogID(old string) string {
 	for {
 		if id := uuid.NewString(); len(old) < 2 || id[:2] != old[:2] {
@@ -214,8 +218,8 @@ func nextLogID(old string) string {
 	}
 }
 
-// pauseLanded holds the stories that the base shows to have landed since the log
-// last saw it. Most are done on the board and need nothing; the rest would be delivered twice.
+// pauseLanded pauses the stories that have landed since the log last saw the base, but that the board
+// still calls ready. They would otherwise be delivered twice. Most such stories are done on the board.
 func pauseLanded(ctx context.Context, f *fleet.Fleet) (paused []events.StoryID, err error) {
 	since := f.Ledger.BaseCommit()
 	if err := f.Refresh(ctx); err != nil {

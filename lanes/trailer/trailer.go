@@ -11,7 +11,7 @@ import (
 	"landfall/gitexec"
 )
 
-// The keys.
+// The keys of the trailers.
 const (
 	// KeyStory names the story that a commit lands or reverts.
 	KeyStory = "Landfall-Story"
@@ -22,34 +22,35 @@ const (
 	KeyDecision = "Landfall-Decision"
 )
 
-// A LogHead names the log that made a commit, and that log's head at the time.
+// A LogHead names the log that made a commit, and that log's head at the time. The head's
+// hash covers all earlier events, so git can show that one of them was later changed or lost.
 type LogHead struct {
 	Log  string
 	Head events.Head
 }
 
-// String returns the whole trailer.
-func (s LogHead) String() string {
-	return fmt.Sprintf("%s: %s %d %s", KeyLogHead, s.Log, s.Head.Seq, s.Head.Hash)
+// String returns the trailer, with its key.
+func (h LogHead) String() string {
+	return fmt.Sprintf("%s: %s %d %s", KeyLogHead, h.Log, h.Head.Seq, h.Head.Hash)
 }
 
-// LogHeadOf returns a commit's seal. Its Log is empty if there is none.
-func LogHeadOf(commit gitexec.Commit) (s LogHead) {
+// LogHeadOf returns the log and head that a commit names. Its Log is empty if the commit has no such trailer.
+func LogHeadOf(commit gitexec.Commit) (h LogHead) {
 	for _, value := range commit.Trailers(KeyLogHead) {
-		if _, err := fmt.Sscanf(value, "%s %d %s", &s.Log, &s.Head.Seq, &s.Head.Hash); err == nil {
-			return s
+		if _, err := fmt.Sscanf(value, "%s %d %s", &h.Log, &h.Head.Seq, &h.Head.Hash); err == nil {
+			return h
 		}
 	}
 	return LogHead{}
 }
 
-// A Decision names the event of a person's that a commit carries out.
+// A Decision names the event in which a person decided what a commit does.
 type Decision struct {
 	Log string
 	Seq events.Seq
 }
 
-// String returns the whole trailer.
+// String returns the trailer, with its key.
 func (d Decision) String() string { return fmt.Sprintf("%s: %d of %s", KeyDecision, d.Seq, d.Log) }
 
 // DecisionOf returns the decision that a commit names. Its Log is empty if there is none.

@@ -1,5 +1,5 @@
-// Package wholefile writes Landfall's private files so that a reader, even after
-// a kill, finds the old content or the new, and never a part.
+// Package wholefile reads and writes small files in one step. It replaces a file atomically, so that
+// a reader finds the old content or the new, and never a part, even if the writer is killed.
 package wholefile
 
 import (
@@ -14,7 +14,7 @@ import (
 	"landfall/internal/crashpoint"
 )
 
-// Write replaces a file, and makes its folder. It does not wait for the disk.
+// Write replaces a private file, and creates its folder if need be. It does not sync, so a power cut may lose the content.
 func Write(path string, content []byte) error {
 	defer crashpoint.AroundCall("write")()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -26,7 +26,7 @@ func Write(path string, content []byte) error {
 	})
 }
 
-// Stream replaces a file with what write gives, which is on disk before it has the name.
+// Stream replaces a file with what write produces, and syncs it before the rename. If write fails, the old file stays.
 func Stream(path string, write func(io.Writer) error) error {
 	return replace(path, func(temp *os.File) error {
 		buffered := bufio.NewWriter(temp)
@@ -37,12 +37,14 @@ func Stream(path string, write func(io.Writer) error) error {
 	})
 }
 
+// replace fills a temporary file beside path, and renames it to path.
 func replace(path string, fill func(*os.File) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
 		return errors.Wrapf(err, "write %s", path)
 	}
-	if err = errors.CombineErrors(fill(temp), temp.Close()); err == nil {
+	err = errors.CombineErrors(fill(temp), temp.Close())
+	if err == nil {
 		err = errors.Wrapf(os.Rename(temp.Name(), path), "write %s", path)
 	}
 	if err != nil {
@@ -51,7 +53,7 @@ func replace(path string, fill func(*os.File) error) error {
 	return err
 }
 
-// WriteJSON is Write for a value.
+// WriteJSON is Write for a value that is encoded as JSON.
 func WriteJSON[T any](path string, value T) error {
 	text, err := json.Marshal(value)
 	if err != nil {
@@ -60,14 +62,14 @@ func WriteJSON[T any](path string, value T) error {
 	return Write(path, text)
 }
 
-// ReadJSON returns the value in a file, if there is a whole one.
+// ReadJSON decodes a file. It reports false if the file is missing or is not valid JSON.
 func ReadJSON[T any](path string) (value T, ok bool) {
 	text, err := os.ReadFile(path)
 	ok = err == nil && json.Unmarshal(text, &value) == nil
 	return value, ok
 }
 
-// Create writes a new file of the user's, and never replaces one.
+// Create writes a new file that belongs to the user, with the usual permissions. It fails if the file exists, and is not atomic.
 func Create(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return errors.WithStack(err)

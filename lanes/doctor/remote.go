@@ -30,9 +30,9 @@ func (d *doctor) checkRemote(ctx context.Context) (string, error) {
 		errors.WithHintf(err, "make `git push %s` work in this shell without asking for anything, as with an ssh agent or a credential helper", p.Remote)
 }
 
-// checkPushes reports what the log knows, since a dry run meets none of the remote's rules.
+// checkPushes reports a refused push that the log has recorded, since a dry run does not trigger the remote's rules.
 func (d *doctor) checkPushes(context.Context) (string, error) {
-	for _, item := range ledger.Read(d.stored.Ledger, func(s *projections.State) projections.Status { return s.Status(d.clock.Now()) }).Attention {
+	for _, item := range ledger.Read(d.withLog.Ledger, func(s *projections.State) projections.Status { return s.Status(d.clock.Now()) }).Attention {
 		if item.Code == projections.WaitCode(events.ReasonForbidden) {
 			return "", warning(errors.Newf("%s", item.Message), "have the remote's rules allow the push, then run `landfall drive`")
 		}
@@ -69,7 +69,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s has write access to %s", access.Login, client), err
 }
 
-// checkProtection notices a base that the team cannot push to, also where Landfall lands only locally so far.
+// checkProtection warns of a base that is protected on the forge. It also does so if Landfall lands only locally, since the landings must be pushed some day.
 func (d *doctor) checkProtection(ctx context.Context) (string, error) {
 	p := d.policy
 	remote := cmp.Or(p.Remote, config.DefaultRemote)
@@ -88,6 +88,6 @@ func (d *doctor) checkProtection(ctx context.Context) (string, error) {
 	if p.Forge.Trunk != "" {
 		fix = "lift the protection from " + p.Base + ": it is Landfall's own branch"
 	}
-	// The account may be one that the rules exempt, which the forge does not say.
+	// This is only a warning, since the rules may exempt this account, and the forge does not say so.
 	return "", warning(err, fix)
 }

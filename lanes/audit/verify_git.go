@@ -1,0 +1,225 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/events/log"
+	"landfall/gitexec"
+	"landfall/internal/config"
+	"landfall/lanes/boards"
+	"landfall/lanes/trailer"
+	"landfall/projections/wording"
+)
+
+// firstParents returns the base's first-parent line, newest first. A base that is gone has none.
+func (v *verifier) firstParents(ctx context.Context) ([]gitexec.Commit, error) {
+	if v.policy == nil {
+		return nil, nil
+	}
+	policy, _ := v.fleet.Relocated(*v.policy)
+	v.Base = policy.Base
+	tip, err := v.fleet.Refs.SharedBase(ctx, &policy)
+	if errors.Is(err, config.ErrInvalid) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return v.fleet.Repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true})
+}
+
+// checkBaseCommits checks that the log still has each head that a commit of the base names in its trailer, and lists the commits that the log did not land.
+func (v *verifier) checkBaseCommits(ctx context.Context, line []gitexec.Commit) error {
+	announced := map[events.SHA]bool{}
+	for _, swap := range v.swaps {
+		announced[swap.To.Commit] = true
+		for _, car := range swap.Cars {
+			announced[car.Commit] = true
+		}
+	}
+	var verified events.Seq
+	mismatched := false
+	for _, commit := range slices.Backward(line) {
+		named, sha := trailer.LogHeadOf(commit), commit.SHA
+		gap, ours := v.logIDs[named.Log]
+		// A head at or after a gap names events that are known to be lost, so it cannot be checked.
+		checkable := ours && (gap == 0 || named.Head.Seq < gap)
+		if checkable && !mismatched && (named.Head.Seq <= v.head.Seq || !v.damaged) {
+			if err := v.fleet.Log.VerifyHead(ctx, named.Head); log.AsDamage(err) != nil {
+				mismatched = true
+				v.reportLogHeadMismatch(sha, named.Head.Seq, verified)
+			} else if err != nil {
+				return err
+			}
+			verified = max(verified, named.Head.Seq)
+		}
+		if announced[sha] || checkable && (v.damaged || mismatched || v.changesOnlyBoard(ctx, commit)) {
+			continue
+		}
+		v.Others = append(v.Others, OtherCommit{Commit: sha, Subject: wording.FirstLine(commit.Message), Gap: gap})
+		// If the commit is a copy of a landing, as a rebase makes, the log has a swap of its story
+		// after the head that it names. If it has none, the landing's events were cut off the log.
+		for _, story := range commit.Trailers(trailer.KeyStory) {
+			if checkable && gap == 0 && v.lastSwapOf[events.StoryID(story).Key()] < named.Head.Seq {
+				v.fault(FindingLog, named.Head.Seq+1, "events after %d are missing or altered: commit %s landed %s from this log, which has no swap for it",
+					named.Head.Seq, sha.Short(), story)
+			}
+		}
+	}
+	slices.Reverse(v.Others)
+	return nil
+}
+
+// reportLogHeadMismatch reports a commit that names a head which the log does not have. A head's
+// hash covers all events up to it, so the fault lies after verified, the last head that matched.
+func (v *verifier) reportLogHeadMismatch(commit events.SHA, named, verified events.Seq) {
+	if named > v.head.Seq {
+		v.fault(FindingLog, v.head.Seq+1, "event %d is missing: the log ends before it, but commit %s was landed after event %d",
+			v.head.Seq+1, commit.Short(), named)
+		return
+	}
+	first := min(verified+1, named)
+	v.fault(FindingLog, first, "one of events %d to %d was altered or dropped: commit %s holds another hash for event %d",
+		first, named, commit.Short(), named)
+}
+
+// changesOnlyBoard reports whether a commit is known to change nothing but board files.
+func (v *verifier) changesOnlyBoard(ctx context.Context, commit gitexec.Commit) bool {
+	if len(commit.Parents) != 1 {
+		return false
+	}
+	board := boards.Scope(v.policy)
+	own, err := v.fleet.Repo.TreeWithout(ctx, commit.SHA, board)
+	parent, parentErr := v.fleet.Repo.TreeWithout(ctx, commit.Parents[0], board)
+	return err == nil && parentErr == nil && own == parent
+}
+
+// checkSwaps checks that the base has the landings of every swap that had taken place by the event firstRead.
+func (v *verifier) checkSwaps(ctx context.Context, line []gitexec.Commit, firstRead events.Seq) error {
+	onLine := make(map[events.SHA]bool, len(line))
+	for _, commit := range line {
+		onLine[commit.SHA] = true
+	}
+	var tip events.SHA
+	if len(line) > 0 {
+		tip = line[0].SHA
+	}
+	for _, swap := range v.swaps {
+		if swap.done == 0 || swap.done > firstRead || swap.policy == nil {
+			continue
+		}
+		for _, car := range swap.Cars {
+			v.Landings++
+			if onLine[car.Commit] {
+				continue
+			}
+			held, err := v.isAncestor(ctx, car.Commit, tip)
+			switch what := fmt.Sprintf("%s, the landing of %s at event %d", car.Commit.Short(), car.Story, swap.done); {
+			case err != nil:
+				return err
+			case held:
+				v.note(FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", v.Base, what)
+			case v.invariants.LandingStands(car.Story, car.Commit):
+				v.fault(FindingLanding, swap.done, "%s no longer holds %s", v.Base, what)
+			default:
+				v.note(FindingLanding, swap.done, "%s no longer holds %s; a person has since dealt with that story", v.Base, what)
+			}
+		}
+		// Commits that are gone cannot be read. Their loss has been reported above.
+		if err := v.checkTrain(ctx, swap); err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// isAncestor reports whether a commit is tip or one of its ancestors. A tip that is empty, or that this clone lacks, has no ancestors.
+func (v *verifier) isAncestor(ctx context.Context, commit, tip events.SHA) (bool, error) {
+	if tip == commit {
+		return true, nil
+	}
+	descends, err := v.fleet.Repo.IsKnownAncestor(ctx, commit, tip)
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return false, nil
+	}
+	return descends, err
+}
+
+// checkTrain compares the commits of a swap with what the log says of them.
+func (v *verifier) checkTrain(ctx context.Context, swap recordedSwap) error {
+	fault := func(format string, args ...any) {
+		v.fault(FindingLanding, swap.seq, "event %d does not match git: %s", swap.seq, fmt.Sprintf(format, args...))
+	}
+	onto := swap.From
+	for _, car := range swap.Cars {
+		commit, err := v.fleet.Repo.Commit(ctx, car.Commit)
+		if err != nil {
+			return err
+		}
+		parents := []events.SHA{onto}
+		if car.Merged() != "" {
+			parents = append(parents, car.Merged())
+		}
+		if !slices.Equal(commit.Parents, parents) {
+			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, onto.Short())
+		}
+		if _, ours := v.logIDs[trailer.LogHeadOf(commit).Log]; !ours {
+			fault("%s was not landed from this log", car.Commit.Short())
+		}
+		onto = commit.SHA
+	}
+	top, err := v.fleet.Repo.Commit(ctx, swap.To.Commit)
+	if err != nil {
+		return err
+	}
+	if top.SHA != onto && !slices.Equal(top.Parents, []events.SHA{onto}) {
+		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
+	}
+	for _, commit := range slices.Compact([]events.SHA{onto, top.SHA}) {
+		tree, err := v.fleet.Repo.TreeWithout(ctx, commit, boards.Scope(swap.policy))
+		if err != nil {
+			return err
+		}
+		if tree != swap.To.Tree {
+			fault("the files of %s are not those that passed the gate", commit.Short())
+		}
+	}
+	return nil
+}
+
+// checkBranches checks that each attempt's branch still has its commit. A deleted branch is only a note if its mirror has that commit.
+func (v *verifier) checkBranches(ctx context.Context) error {
+	refs, err := v.fleet.Refs.AttemptBranches(ctx, v.policy)
+	if err != nil {
+		return err
+	}
+	mirrors, err := v.fleet.Refs.AttemptMirrors(ctx)
+	if err != nil {
+		return err
+	}
+	var deleted []recordedBranch
+	for _, attempt := range v.branches {
+		ref := gitexec.Branch(attempt.branch)
+		tip, exists := refs[ref]
+		held, err := v.isAncestor(ctx, attempt.commit, tip)
+		switch {
+		case err != nil:
+			return err
+		case !exists && mirrors[ref] == attempt.commit:
+			deleted = append(deleted, attempt)
+		case !exists:
+			v.fault(FindingBranch, attempt.seq, "branch %s, which held the attempt of event %d at %s, is gone", attempt.branch, attempt.seq, attempt.commit.Short())
+		case !held:
+			v.fault(FindingBranch, attempt.seq, "branch %s no longer holds %s, the attempt of event %d", attempt.branch, attempt.commit.Short(), attempt.seq)
+		}
+	}
+	if len(deleted) > 0 {
+		v.note(FindingBranch, deleted[0].seq, "refs/landfall/impl/ holds %s whose branch was deleted, such as %s",
+			wording.Count(len(deleted), "attempt"), deleted[0].branch)
+	}
+	return nil
+}
