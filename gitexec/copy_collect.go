@@ -87,7 +87,7 @@ func (c *Copy) collect(ctx context.Context, col collection) (work Work, err erro
 	if operation := unfinishedOperation(col.agent.has); operation != "" {
 		work.Unfinished = "a `git " + operation + "`"
 	}
-	line, err := c.chooseHead(ctx, col, head, &work)
+	tip, err := c.chooseHead(ctx, col, head, &work)
 	if err != nil {
 		return work, err
 	}
@@ -98,8 +98,8 @@ func (c *Copy) collect(ctx context.Context, col collection) (work Work, err erro
 	if badFiles != nil && !errors.Is(badFiles, ErrBadWork) {
 		return Work{}, badFiles
 	}
-	covered := []events.SHA{col.record.Head, line.SHA}
-	if len(edits) > 0 && (work.Unfinished != "" || line.SHA != head.SHA) {
+	covered := []events.SHA{col.record.Head, tip.SHA}
+	if len(edits) > 0 && (work.Unfinished != "" || tip.SHA != head.SHA) {
 		files, err := c.repo.commitEdits(ctx, col, head, edits)
 		if err != nil {
 			return Work{}, err
@@ -111,17 +111,17 @@ func (c *Copy) collect(ctx context.Context, col collection) (work Work, err erro
 		}
 		edits = nil
 	}
-	if line, err = c.repo.commitsWithoutSetup(ctx, col, line); err != nil {
+	if tip, err = c.repo.commitsWithoutSetup(ctx, col, tip); err != nil {
 		return Work{}, err
 	}
-	if line, err = c.repo.commitEdits(ctx, col, line, edits); err != nil {
+	if tip, err = c.repo.commitEdits(ctx, col, tip, edits); err != nil {
 		return Work{}, err
 	}
 	others, err := c.importOtherCommits(ctx, col, covered, work.Strays)
 	if err != nil {
 		return Work{}, err
 	}
-	work.Head, work.Tree, work.OtherCommits = line.SHA, line.Tree, append(others, work.OtherCommits...)
+	work.Head, work.Tree, work.OtherCommits = tip.SHA, tip.Tree, append(others, work.OtherCommits...)
 	if work.Commits, err = c.repo.Commits(ctx, col.Base, work.Head); err != nil {
 		return Work{}, err
 	}
