@@ -12,7 +12,6 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/cockroachdb/errors"
 
-	"landfall/internal/heap"
 	"landfall/internal/proc"
 	"landfall/internal/term"
 )
@@ -64,7 +63,6 @@ type cli struct {
 
 func main() {
 	proc.Main()
-	heap.MakeRoom()
 	os.Exit(run(os.Args[1:]))
 }
 
