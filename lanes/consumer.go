@@ -73,32 +73,35 @@ func (c *consumer) serve(ctx, intake context.Context, lanes []events.Lane) error
 		// They ask one at a time, so that the queue hands its jobs to the machines in turn.
 		var asking sync.Mutex
 		for range min(c.policy.MaxJobs(lane), cmp.Or(c.maxJobs, math.MaxInt)) {
-			group.Go(func() error {
-				for intake.Err() == nil {
-					asking.Lock()
-					claim, err := c.queues.Next(intake, lane)
-					asking.Unlock()
-					if err == nil && intake.Err() == nil {
-						err = c.handle(ctx, claim)
-					}
-					failed := err != nil && (intake.Err() == nil || !errors.Is(err, context.Canceled))
-					// A failure may leave the job open for recovery. Intake closes before the claim is
-					// released, or another goroutine would take the job and abandon its finished turn.
-					if failed {
-						closeIntake()
-					}
-					if claim != nil {
-						claim.Release()
-					}
-					if failed {
-						return err
-					}
-				}
-				return nil
-			})
+			group.Go(func() error { return c.consume(ctx, intake, closeIntake, lane, &asking) })
 		}
 	}
 	return group.Wait()
+}
+
+// consume handles one job of a lane after another, until intake ends or one fails.
+func (c *consumer) consume(ctx, intake context.Context, closeIntake func(), lane events.Lane, asking *sync.Mutex) error {
+	for intake.Err() == nil {
+		asking.Lock()
+		claim, err := c.queues.Next(intake, lane)
+		asking.Unlock()
+		if err == nil && intake.Err() == nil {
+			err = c.handle(ctx, claim)
+		}
+		failed := err != nil && (intake.Err() == nil || !errors.Is(err, context.Canceled))
+		// A failure may leave the job open for recovery. Intake closes before the claim is
+		// released, or another goroutine would take the job and abandon its finished turn.
+		if failed {
+			closeIntake()
+		}
+		if claim != nil {
+			claim.Release()
+		}
+		if failed {
+			return err
+		}
+	}
+	return nil
 }
 
 // handle does one job: it appends started, sends heartbeats, appends the outcome, and only then acknowledges the job. The caller releases the claim.
