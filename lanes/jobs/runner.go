@@ -89,9 +89,14 @@ func (r *Runner) do(ctx context.Context, j *job) ([]events.Event, error) {
 	return j.do(watched)
 }
 
+// An appender checks an event against the state and appends it. It is a *ledger.Ledger, except in tests.
+type appender interface {
+	Append(ctx context.Context, e events.Event) error
+}
+
 // A fencedRecorder is the recorder that writes to the log.
 type fencedRecorder struct {
-	ledger  *ledger.Ledger
+	ledger  appender
 	running projections.RunningJob
 }
 
