@@ -35,7 +35,7 @@ func publicDir(t *testing.T) string {
 	return dir
 }
 
-// requireDemo runs the demo on a clean account that is not root's.
+// requireDemo checks that the binary is static, and runs the demo with an empty home folder as a user other than root.
 func requireDemo(t *testing.T, binary string) {
 	file, err := elf.Open(binary)
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestOutsideSystemdAcceptsTheUnits(t *testing.T) {
 	for _, unit := range []string{"landfall", "landfall-worker"} {
 		verify := exec.Command("systemd-analyze", "--user", "verify", "systemd/"+unit+"@tmp.service")
 		verify.Env = append(os.Environ(), "XDG_RUNTIME_DIR="+t.TempDir())
-		// An unknown key is only a warning.
+		// An unknown key only causes a warning, so the exit code is not enough.
 		assert.NotContains(t, run(t, verify), unit+"@")
 	}
 }

@@ -16,13 +16,14 @@ v[0-9]*.*) deb_version=${version#v} ;;
 esac
 deb_version=$(printf %s "$deb_version" | tr -c 'A-Za-z0-9.+' +)
 
-# Unpacked by root, the files would otherwise belong to whoever has the builder's user id there.
+# Store the files as root's. Otherwise, when root unpacks them, they belong to whoever has the builder's user id on
+# that machine.
 case $(tar --version) in
 *GNU*) as_root='--owner=0 --group=0 --numeric-owner' ;;
 *) as_root='--uid 0 --gid 0 --numeric-owner' ;;
 esac
 
-# manual FOLDER: copy what a user reads.
+# manual FOLDER: copy the documentation into FOLDER.
 manual() {
 	mkdir -p "$1"
 	for file in README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs deploy schemas; do
@@ -47,7 +48,7 @@ deb() {
 		Depends: git (>= 1:2.39)
 		Section: devel
 		Priority: optional
-		Description: runs coding agents side by side, and lands only what the host has proved
+		Description: runs coding agents in parallel, and merges only work that passes tests and review
 	END
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/landfall_${deb_version}_$2.deb" >/dev/null
 	made="$made landfall_${deb_version}_$2.deb"

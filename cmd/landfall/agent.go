@@ -23,7 +23,7 @@ type agentCmd struct {
 	Reject  agentRejectCmd  `cmd:"" help:"Reject a proposed profile."`
 }
 
-// roleProfiles returns the roles' profiles as they are on the base.
+// roleProfiles returns each role's profile as it is on the base, with the proposal that is waiting for it, if any.
 func (a *app) roleProfiles(ctx context.Context, roles ...events.Role) (entries []authoring.RoleProfile, err error) {
 	state, err := a.preview(ctx)
 	if err != nil {
@@ -52,7 +52,7 @@ func (agentListCmd) Run(ctx context.Context, a *app) error {
 		for _, entry := range entries {
 			row := []term.Cell{{Text: string(entry.Role), Tone: term.Strong}, {Text: entry.Version}, {Text: entry.Path, Tone: term.Faint}, {Tone: term.Warn}}
 			if entry.Proposal != nil {
-				row[3].Text = "proposal " + entry.Proposal.Digest.Short() + " waits"
+				row[3].Text = "proposal " + entry.Proposal.Digest.Short() + " is waiting"
 			}
 			rows = append(rows, row)
 		}
@@ -83,7 +83,7 @@ func (c agentShowCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// printProposal prints a proposal whole, with the lines that it adds and drops marked, and the events that it cites.
+// printProposal prints the events that a proposal cites and its full text, with added and removed lines marked.
 func (a *app) printProposal(ctx context.Context, entry authoring.RoleProfile) {
 	p := entry.Proposal
 	a.out.Line(term.Strong, fmt.Sprintf("\nProposal %s for the %s, in place of %s", p.Digest.Short(), p.Role, p.Replaces))
@@ -113,7 +113,7 @@ func (a *app) printProposal(ctx context.Context, entry authoring.RoleProfile) {
 	a.out.Indented(2, term.Strong, "$ "+p.Command())
 }
 
-// A proposalTarget names a role, and the proposal that is meant.
+// A proposalTarget is the arguments that select a proposal: its role and, optionally, its digest.
 type proposalTarget struct {
 	Name   events.Role `arg:"" enum:"worker,judge" help:"The role: ${enum}."`
 	Digest string      `help:"Refuse unless the waiting proposal has this digest."`

@@ -17,7 +17,7 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// Each real program delivers a story as the worker, confined, and judges that of the next program.
+// Each real agent program delivers a story as the worker, in the sandbox, and the next program in the list judges it.
 func TestOutsideRealAgentsDeliver(t *testing.T) {
 	bridges := mockmodel.Bridges()
 	for i, worker := range bridges {
@@ -69,8 +69,8 @@ func TestOutsideRealAgentsDeliver(t *testing.T) {
 	}
 }
 
-// The two programs that are handed a schema hold an interview, write each document of a plan, and hold a retro.
-// The other two only find the schema in their prompt, so one role is enough for them. All four vote.
+// The two programs that accept an output schema each run an interview, write every document of a plan, and run a retro.
+// The other two get the schema only in their prompt, so one role is enough to test them. All four vote.
 func TestOutsideRealAgentsPlan(t *testing.T) {
 	for bridge, other := range map[events.Bridge]events.Bridge{"claude": "gemini", "codex": "opencode"} {
 		t.Run(string(bridge), func(t *testing.T) {
@@ -148,7 +148,7 @@ func planOrRetro(r mockmodel.Request) mockmodel.Step {
 	}
 }
 
-// voteOnWhatIsRead is for the design only if the program could read the repository.
+// voteOnWhatIsRead votes for the design only if the agent program could read the repository.
 func voteOnWhatIsRead(r mockmodel.Request) mockmodel.Step {
 	switch {
 	case r.Step == 0:

@@ -13,18 +13,19 @@ import (
 	"landfall/projections"
 )
 
-// An app is what every command is given: where it runs, and where it prints.
+// An app is the environment that every command runs in: its folder, its output, and the repository and fleet that it
+// has opened.
 type app struct {
 	dir   string
 	json  bool
 	clock clock.Clock
-	// out takes results, and progress everything else.
+	// out is stdout, for the command's result. progress is stderr, for everything else.
 	out, progress *term.Printer
 
 	// These are opened when first asked for, and closed when the command ends.
 	openRepo  *gitexec.Repo
 	openFleet *fleet.Fleet
-	// driveLock is given up last, since `daemon stop` takes that for the end of the daemon.
+	// driveLock is released last, because `daemon stop` treats its release as the end of the daemon.
 	driveLock *fleet.DriveLock
 }
 
@@ -42,7 +43,7 @@ func (a *app) repo(ctx context.Context) (*gitexec.Repo, error) {
 func (a *app) fleet(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil && a.openFleet == nil {
-		// A cluster without a leader, for one, keeps every request waiting for minutes.
+		// Opening can take minutes, for example while a cluster has no leader.
 		end := a.announceIfSlow("waiting for the log")
 		a.openFleet, err = fleet.Open(ctx, repo, a.clock)
 		end()
@@ -50,7 +51,8 @@ func (a *app) fleet(ctx context.Context) (*fleet.Fleet, error) {
 	return a.openFleet, err
 }
 
-// fleetWithoutState reaches the log without folding it, for a command that reads it from the start.
+// fleetWithoutState connects to the log but does not fold it into a state. It is for commands that read the log from
+// the start.
 func (a *app) fleetWithoutState(ctx context.Context) (*fleet.Fleet, error) {
 	repo, err := a.repo(ctx)
 	if err == nil {
@@ -59,7 +61,7 @@ func (a *app) fleetWithoutState(ctx context.Context) (*fleet.Fleet, error) {
 	return a.openFleet, err
 }
 
-// refreshedFleet returns the fleet, with the log brought up to date with the base.
+// refreshedFleet returns the fleet, after recording in the log any change to the base and the board.
 func (a *app) refreshedFleet(ctx context.Context) (*fleet.Fleet, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
@@ -68,7 +70,7 @@ func (a *app) refreshedFleet(ctx context.Context) (*fleet.Fleet, error) {
 	return f, f.Refresh(ctx)
 }
 
-// preview returns the state with the board as it is now, for a command that appends nothing.
+// preview returns the state as it would be if the current board were recorded. It appends nothing to the log.
 func (a *app) preview(ctx context.Context) (*projections.State, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
@@ -90,32 +92,33 @@ func (a *app) close() {
 	a.openFleet, a.openRepo, a.driveLock = nil, nil, nil
 }
 
-// printResult prints a command's result: as JSON if that was asked for, and otherwise by text.
-func printResult[T any](a *app, value T, text func()) error {
+// printResult prints a command's result. With --json it prints value, and otherwise it calls printText.
+func printResult[T any](a *app, value T, printText func()) error {
 	if a.json {
 		return term.JSON(a.out, value)
 	}
-	text()
+	printText()
 	return nil
 }
 
-// notef tells the user something that is not the command's result.
+// notef prints a line to stderr at once. It flushes stdout first, so that the two stay in order on a terminal.
 func (a *app) notef(format string, args ...any) {
 	_ = a.out.Flush()
 	a.progress.Linef(format, args...)
 	_ = a.progress.Flush()
 }
 
-// stillRunningInterval is how often a command that waits for something slow says so.
+// stillRunningInterval is how often a command prints that a slow step is still running.
 const stillRunningInterval = 10 * time.Second
 
-// announceSlowStep says that something slow has begun, and repeats that until end is called. Nothing else may print until end has returned.
+// announceSlowStep prints that a step has begun, and then that it is still running until end is called. Nothing else
+// may print until end has returned.
 func (a *app) announceSlowStep(doing string) (end func()) {
 	a.notef("%s…", doing)
 	return a.announceIfSlow(doing)
 }
 
-// announceIfSlow is meanwhile for something that is usually quick, and so says nothing at first.
+// announceIfSlow is like announceSlowStep for a step that is usually quick: it prints nothing for the first interval.
 func (a *app) announceIfSlow(doing string) (end func()) {
 	began, ended := time.Now(), make(chan struct{})
 	var printer sync.WaitGroup

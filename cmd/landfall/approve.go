@@ -34,6 +34,7 @@ func (c rejectCmd) Run(ctx context.Context, a *app) error {
 	}), a.candidatePrinter(ctx))
 }
 
+// candidatePrinter returns a function that prints the candidate of the story that an approval or a rejection is about.
 func (a *app) candidatePrinter(ctx context.Context) func(events.Event) error {
 	return func(e events.Event) error {
 		refs := ledger.Read(a.openFleet.Ledger, func(s *projections.State) explain.StoryRefs { return explain.RefsOf(s, s.Story(e.Story)) })
@@ -46,7 +47,7 @@ func (a *app) candidatePrinter(ctx context.Context) func(events.Event) error {
 	}
 }
 
-// printCandidate prints the diff summary and the evidence of the commit that a story is at.
+// printCandidate prints the changed files, the evidence and the verdict of a story's current candidate, if it has one.
 func (a *app) printCandidate(detail explain.StoryDetail) {
 	if detail.Commit == "" {
 		return

@@ -51,13 +51,14 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 	return printResult(a, evidence, func() { auditPrinter{a.out, evidence, c.All}.print() })
 }
 
-// query also finds a story that has been committed, or changed, since the log last saw the board.
+// query resolves the argument to a story or a landing. It also finds a story that was committed or changed after the
+// log last recorded the board.
 func (c auditCmd) query(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
 	query, err := audit.FindSubject(ctx, f, c.Subject)
 	if err == nil && (query.Landing != nil || c.Rerun) {
 		return query, nil
 	}
-	// The log alone must do where the base cannot be read.
+	// If the base cannot be read, the answer from the log alone is used.
 	if state, previewErr := f.PreviewForDisplay(ctx); previewErr == nil {
 		if st := state.Story(events.StoryID(c.Subject)); st != nil {
 			return explain.QueryAudit(state, st, "", f.Clock.Now()), nil
@@ -95,7 +96,7 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 		for _, other := range found.Others {
 			row := cells(other.Commit.Short(), other.Subject)
 			if other.Gap > 0 {
-				row[1].Text += fmt.Sprintf(" (landed within the gap at event %d)", other.Gap)
+				row[1].Text += fmt.Sprintf(" (landed in lost events: see the gap at event %d)", other.Gap)
 			}
 			rows = append(rows, row)
 		}
@@ -120,6 +121,7 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 	}
 }
 
+// rerun repeats the test runs of a landing, and fails if any result differs from the recorded one.
 func (a *app) rerun(ctx context.Context, query explain.AuditQuery, evidence explain.Audit) error {
 	reruns, err := audit.Rerun(ctx, a.openFleet, query, evidence, a.announceSlowStep)
 	if err != nil {
@@ -144,6 +146,6 @@ func (a *app) rerun(ctx context.Context, query explain.AuditQuery, evidence expl
 	if err != nil || len(differing) == 0 {
 		return err
 	}
-	return errors.WithHint(errors.Newf("%d of %s did not repeat", len(differing), wording.Count(len(reruns), "run")),
-		"the commits and commands are the recorded ones, so look for a flaky test or for what has changed on this machine")
+	return errors.WithHint(errors.Newf("%d of %s gave a different result", len(differing), wording.Count(len(reruns), "run")),
+		"the same commands ran on the same commits, so look for a flaky test or for what has changed on this machine")
 }

@@ -10,17 +10,17 @@ import (
 	"landfall/projections/wording"
 )
 
-// maxOutputLines is how many of its last lines a run's output gets without --all.
+// maxOutputLines is how many lines from the end of a command's output are printed without --all.
 const maxOutputLines = 8
 
-// An auditPrinter writes the chain of evidence, with the number of each event in the margin.
+// An auditPrinter prints a story's evidence, with the sequence number of each event in the left margin.
 type auditPrinter struct {
 	out *term.Printer
 	explain.Audit
 	all bool
 }
 
-// margin is where the text begins, and detail where what belongs to a line does.
+// An event's text begins in the column auditMargin, and its details in the column auditIndent.
 const (
 	auditMargin = 10
 	auditIndent = auditMargin + 2
@@ -44,7 +44,7 @@ func (p auditPrinter) print() {
 	p.heading()
 	for _, d := range p.Dispatches {
 		p.out.Line(term.Strong, "\nContract")
-		p.event(d.Seq, term.Normal, "pinned on %s at %s: %s", d.Data.Base.Short(), localTime(d.Time), d.Data.Contract.Title)
+		p.event(d.Seq, term.Normal, "dispatched on %s at %s: %s", d.Data.Base.Short(), localTime(d.Time), d.Data.Contract.Title)
 		p.out.Indented(auditIndent, term.Normal, d.Data.Contract.Goal)
 		for i, criterion := range d.Data.Contract.Criteria {
 			p.out.Indented(auditIndent, term.Normal, fmt.Sprintf("%d. %s", i+1, criterion))
@@ -72,7 +72,7 @@ func (p auditPrinter) heading() {
 	case l.Revert:
 		p.out.Line(term.Warn, fmt.Sprintf("%s reverted its landing %s at %s.", l.Commit.Short(), l.Candidate.Short(), localTime(l.Time)))
 	default:
-		p.out.Line(term.Good, fmt.Sprintf("Landed as %s at %s, after %s, on the ground %s.",
+		p.out.Line(term.Good, fmt.Sprintf("Landed as %s at %s, after %s, with %s evidence.",
 			l.Commit.Short(), localTime(l.Time), wording.Count(l.Attempts, "attempt"), l.Ground))
 	}
 	if p.RevertedBy != nil {
@@ -181,6 +181,6 @@ func (p auditPrinter) train(t explain.AuditTrain) {
 	}
 	p.lines(term.Normal, steps)
 	if swap := t.Swap; swap != nil {
-		p.event(swap.Seq, term.Good, "swapped the base from %s to %s at %s", swap.Data.From.Short(), swap.Data.To.Commit.Short(), localTime(swap.Time))
+		p.event(swap.Seq, term.Good, "moved the base from %s to %s at %s", swap.Data.From.Short(), swap.Data.To.Commit.Short(), localTime(swap.Time))
 	}
 }

@@ -24,7 +24,7 @@ import (
 type tamperedSite struct {
 	*testing.T
 	fleettest.Site
-	// log is what the site's log held at first.
+	// log holds the site's events from before any tampering.
 	log []events.Event
 }
 
@@ -50,7 +50,8 @@ func (s tamperedSite) nth(n int, t events.Type) events.Seq {
 	return slices.DeleteFunc(slices.Clone(s.log), func(e events.Event) bool { return e.Type() != t })[n-1].Seq
 }
 
-// store replaces the stored events. One without data is left as a hole.
+// store replaces the stored events. An event without data is stored and then deleted, which leaves a hole in the
+// sequence.
 func (s tamperedSite) store(all []events.Event) {
 	s.inStore(func(js jetstream.JetStream) {
 		const name = "landfall-events-repo"
@@ -73,7 +74,8 @@ func (s tamperedSite) store(all []events.Event) {
 	})
 }
 
-// storeRehashed stores events with every hash made anew, and removes the witness, so that only git can tell.
+// storeRehashed stores events with a recomputed hash chain and removes the log's head file, so that only the trailers
+// in git can reveal the change.
 func (s tamperedSite) storeRehashed(all []events.Event) {
 	var prev events.Digest
 	for i := range all {
@@ -92,7 +94,7 @@ func (s tamperedSite) edited(seq events.Seq) []events.Event {
 	return all
 }
 
-// trailerSeq returns the event that the nth landing's trailer names.
+// trailerSeq returns the sequence number in the Landfall-Log trailer of the nth landing.
 func (s tamperedSite) trailerSeq(n int) (seq events.Seq) {
 	trailer := s.run("git", "log", "--format=%(trailers:key=Landfall-Log,valueonly)", fmt.Sprint("--grep=^Land S-", n))
 	_, err := fmt.Sscan(strings.Fields(trailer)[1], &seq)
@@ -100,8 +102,8 @@ func (s tamperedSite) trailerSeq(n int) (seq events.Seq) {
 	return seq
 }
 
-// requireFault checks that audit --verify exits with 1, and names this first.
-func (s tamperedSite) requireFault(kind audit.FindingKind, seq events.Seq, says string) {
+// requireFault checks that audit --verify exits with 1, and that its first fault has this kind, event and message.
+func (s tamperedSite) requireFault(kind audit.FindingKind, seq events.Seq, message string) {
 	var stderr bytes.Buffer
 	cmd := s.Command("landfall", "audit", "--verify", "--json")
 	cmd.Stderr = &stderr
@@ -111,7 +113,7 @@ func (s tamperedSite) requireFault(kind audit.FindingKind, seq events.Seq, says 
 	require.NoError(s, json.Unmarshal(output, &found), &stderr)
 	require.Equal(s, kind, found.Faults[0].Kind, found.Faults)
 	require.Equal(s, seq, found.Faults[0].Seq, found.Faults)
-	require.Contains(s, stderr.String(), says)
+	require.Contains(s, stderr.String(), message)
 }
 
 var tamperings = map[string]func(site tamperedSite){
@@ -135,17 +137,17 @@ var tamperings = map[string]func(site tamperedSite){
 		site.store(site.log[:len(site.log)-1])
 		site.requireFault(audit.FindingLog, events.Seq(len(site.log)), "but had reached")
 	},
-	"a cut tail and no witness": func(site tamperedSite) {
+	"a cut tail and no head file": func(site tamperedSite) {
 		seq := site.nth(2, "receipt")
 		site.storeRehashed(slices.Clone(site.log[:seq]))
 		site.requireFault(audit.FindingLog, seq+1, fmt.Sprintf("event %d is missing", seq+1))
 	},
-	"a tail cut just after the last seal": func(site tamperedSite) {
+	"a tail cut just after the last trailer": func(site tamperedSite) {
 		seq := site.nth(2, "swap_intent") - 1
 		site.storeRehashed(slices.Clone(site.log[:seq]))
 		site.requireFault(audit.FindingLog, site.trailerSeq(2)+1, "has no swap for it")
 	},
-	"an edit with later hashes made anew": func(site tamperedSite) {
+	"an edit with later hashes recomputed": func(site tamperedSite) {
 		site.storeRehashed(site.edited(site.nth(1, "verdict")))
 		site.requireFault(audit.FindingLog, 1, fmt.Sprintf("one of events 1 to %d was altered", site.trailerSeq(1)))
 	},
@@ -155,7 +157,7 @@ var tamperings = map[string]func(site tamperedSite){
 		site.storeRehashed(all)
 		site.requireFault(audit.FindingLanding, site.nth(1, "swap_intent"), "was not landed from this log")
 	},
-	"a forged tree after the last seal": func(site tamperedSite) {
+	"a forged tree after the last trailer": func(site tamperedSite) {
 		seq, all := site.nth(2, "swap_intent"), slices.Clone(site.log)
 		intent := all[seq-1].Data.(events.SwapIntent)
 		intent.To.Tree = all[site.nth(1, "swap_intent")-1].Data.(events.SwapIntent).To.Tree
@@ -193,7 +195,7 @@ var tamperings = map[string]func(site tamperedSite){
 		seq := site.nth(2, "receipt")
 		gap := events.Event{Actor: "Operator", Data: events.Gap{Log: "after", Lost: events.Head{Seq: events.Seq(len(site.log))}, Reason: "restored"}}
 		site.storeRehashed(append(slices.Clone(site.log[:seq]), gap))
-		require.Contains(site, site.run("landfall", "audit", "--verify"), fmt.Sprintf("Land S-2: Story S-2 (landed within the gap at event %d)", seq+1))
+		require.Contains(site, site.run("landfall", "audit", "--verify"), fmt.Sprintf("Land S-2: Story S-2 (landed in lost events: see the gap at event %d)", seq+1))
 	},
 }
 

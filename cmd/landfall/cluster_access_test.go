@@ -27,18 +27,18 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	tf.daemon.awaitOutput("waits at the merge gate")
 	tf.daemon.stop()
 
-	t.Log("A subscriber reads, and no more.")
+	t.Log("A subscriber can only read.")
 	sub := tf.subscription()
 	assert.NotContains(t, sub.URL, password("daemon"))
 	sub.Password = password("subscriber")
 	tf.requireReadOnly(sub, nats.RootCAs(c.ca))
 
-	t.Log("A worker's commands cannot decide.")
+	t.Log("A command that runs with a worker's credentials cannot approve.")
 	machine := tf.clone("worker", c.addresses...)
 	_, err := machine.Run("landfall", "approve", "S-1")
 	require.ErrorContains(t, err, "does not allow this with these credentials")
 
-	t.Log("Nor can its credentials, by a reply subject.")
+	t.Log("Nor can those credentials store an approval by naming its subject as a reply subject.")
 	const subject, stream = "landfall.p.events.approval", "landfall-events-p"
 	worker := c.connect(t, "worker")
 	l, err := log.Open(t.Context(), worker.Conn(), log.Options{Project: "p"})
@@ -56,7 +56,7 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	assert.Equal(t, before, tf.status().Seq)
 	assert.Equal(t, projections.AwaitingApproval, tf.storyStates()["S-1"])
 
-	t.Log("An approval under a subject that it does have is refused by every reader.")
+	t.Log("An approval published under a subject that a worker may use is refused by every reader.")
 	_, err = worker.Publish(t.Context(), "landfall.p.events.receipt", approval)
 	require.NoError(t, err)
 	_, err = tf.Run("landfall", "drive")
@@ -88,7 +88,7 @@ func TestOutsideCredentialsGrantNoMoreThanTheirRole(t *testing.T) {
 	assert.Zero(t, pushed.Delivered.Consumer)
 }
 
-// approvalAfter returns an approval of what waits, as it would be stored next.
+// approvalAfter returns an approval of the waiting candidate, encoded as the next event of the log.
 func approvalAfter(t *testing.T, l *log.Log) []byte {
 	approval := events.Event{ID: "forged", Source: "/test", Time: time.Now(), Story: "S-1", Actor: "someone"}
 	require.NoError(t, l.Read(t.Context(), events.Head{}, func(e events.Event) error {
@@ -125,7 +125,7 @@ func TestOutsideTheNATSCLIGetsAnEscalationRaisedWhileItWasAway(t *testing.T) {
 	site.queue("S-2")
 	site.mustRun("sh", "-c", "landfall drive; test $? = 3")
 	daemon = site.spawn(site.Command("landfall", "drive", "--loop"))
-	daemon.awaitOutput("lanes:") // Until then `landfall subscriber` could be the server, and take it along when it ends.
+	daemon.awaitOutput("lanes:") // Before this, `landfall subscriber` could become the embedded server, which ends when it exits.
 	event := next(lines[1])
 	assert.Equal(t, "escalate S-2", event.Type+" "+event.Story)
 	daemon.stop()

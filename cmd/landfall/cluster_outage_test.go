@@ -15,12 +15,12 @@ import (
 	"landfall/projections"
 )
 
-// Each outage lasts longer than any one request is tried. That is two minutes, which these tests shorten to 20 s.
+// Each outage lasts longer than a request is retried. That is normally two minutes, and these tests shorten it to 20 s.
 func TestOutsideAFleetSurvivesALongOutage(t *testing.T) {
 	t.Parallel()
 	var both sync.WaitGroup
 	both.Go(func() { t.Run("of the whole cluster", testClusterOutage) })
-	both.Go(func() { t.Run("that swallows the answer to a receipt", testLostReply) })
+	both.Go(func() { t.Run("that loses the reply to a receipt", testLostReply) })
 	both.Wait()
 }
 
@@ -47,7 +47,7 @@ func testClusterOutage(t *testing.T) {
 		c.restart(name)
 	}
 	tf.finish(tf.daemon)
-	assert.Equal(t, busyStories, strings.Count(tf.agentTurns(), "worker"), "no turn that finished meanwhile is bought again")
+	assert.Equal(t, busyStories, strings.Count(tf.agentTurns(), "worker"), "no turn that finished during the outage is run again")
 }
 
 // The worker must find that its receipt is in the log. If it saved the work again, it would move the attempt's branch.
@@ -93,7 +93,7 @@ func TestOutsideAStopInAnOutageEndsInSecondsAndLosesNothing(t *testing.T) {
 			site.write("judge.sh", "echo transcript of judge; pass")
 			site.queue("S-1")
 			site.mustRun("sh", "-ec", "git clone --quiet --bare . ../origin.git; git remote add origin ../origin.git")
-			// Each later outage meets the recovery from the first.
+			// Each outage after the first interrupts the recovery from the one before.
 			outcome := map[string]string{"worker": ".events.receipt", "judge": ".events.verdict"}[role]
 			for _, cutAt := range []string{"transcript of " + role, "MSG.GET.OBJ_", outcome} {
 				p := &proxy{cutAt: cutAt, dropTrigger: true}
@@ -111,7 +111,8 @@ func TestOutsideAStopInAnOutageEndsInSecondsAndLosesNothing(t *testing.T) {
 	}
 }
 
-// Once its pings have gone unanswered, the client connects again and again to a server that never greets it.
+// Once its pings have gone unanswered, the client keeps reconnecting to a server that accepts the connection but never
+// replies.
 func TestOutsideAStopDoesNotWaitForAServerThatHasLongBeenFrozen(t *testing.T) {
 	t.Parallel()
 	site, address, p := newTestSite(t), startNATS(t, ""), &proxy{}
@@ -135,17 +136,17 @@ func TestOutsideAStopDoesNotWaitForAServerThatHasLongBeenFrozen(t *testing.T) {
 	tf.daemon.stopWithinSeconds()
 }
 
-// The first turn gives its slot up after a while, and no later job waits for the remote again.
+// The first turn stops waiting for its push after a while, and no later job waits for the remote again.
 func TestOutsideAPushThatHangsFreesItsTurnSlot(t *testing.T) {
 	t.Parallel()
 	site := newSiteWithRemote(t, "fleet.turns = 1", "fleet.max_wave_size = 1")
-	site.setPreReceiveHook("! grep -q refs/landfall/impl/ || while [ -e ../out/silent ]; do sleep 0.1; done")
-	site.write("out/silent", "")
+	site.setPreReceiveHook("! grep -q refs/landfall/impl/ || while [ -e ../out/hang ]; do sleep 0.1; done")
+	site.write("out/hang", "")
 	daemon := site.spawn(site.Command("landfall", "drive", "--loop"))
 	daemon.awaitOutput("S-2: landed")
 	assert.Equal(t, 1, strings.Count(daemon.printed(), "waits for origin to take the push of its work"))
 	assert.Contains(t, site.landfall("status"), "origin cannot be reached: git push: no answer for 20s")
-	site.mustRun("rm", site.Out("silent"))
+	site.mustRun("rm", site.Out("hang"))
 	daemon.awaitOutput("the outage (attempts) is over")
 	daemon.stop()
 	assert.Equal(t, 2, strings.Count(site.mustRun("git", "ls-remote", "origin", "refs/landfall/impl/*"), "\n"))

@@ -54,7 +54,7 @@ func deliverWithNodeFailures(b *testing.B, c *cluster) {
 			require.NoError(b, node.cmd.Process.Signal(syscall.SIGCONT))
 		default:
 			for range 8 {
-				// One that has no leader just now cannot step down.
+				// The request fails if the stream or consumer has no leader at the moment, which is fine.
 				_, _ = nc.Request("$JS.API."+pick(
 					"STREAM.LEADER.STEPDOWN.landfall-events-failures", "STREAM.LEADER.STEPDOWN.landfall-jobs-failures",
 					"STREAM.LEADER.STEPDOWN.OBJ_landfall-blobs-failures", "CONSUMER.LEADER.STEPDOWN.landfall-jobs-failures."+pick("turns", "reviews", "lease"),

@@ -23,10 +23,10 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// ackWait is short, so that a silent worker is soon replaced, but outlasts a busy machine's pauses.
+// ackWait is short, so that an unresponsive worker is soon replaced, but longer than the pauses of a busy machine.
 const ackWait = 6 * time.Second
 
-// natsServer builds the server of go.mod, once.
+// natsServer builds the version of nats-server that go.mod names, once, and returns its path.
 var natsServer = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(filepath.Dir(binary), "nats-server")
 	if output, err := exec.Command("go", "build", "-ldflags", "-s -w", "-o", path, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
@@ -103,7 +103,7 @@ func (c *cluster) connect(t testing.TB, user string) jetstream.JetStream {
 	return js
 }
 
-// addProject puts a repository on the cluster, as a project.
+// addProject configures a site to keep its log on the cluster, under a project name.
 func (c *cluster) addProject(site testSite, project string) {
 	require.NoError(site.t, site.UseNATS(urlFor("daemon", c.addresses...)))
 	require.NoError(site.t, site.Configure(fmt.Sprintf("nats = {ca = %q, project = %q, ack_wait = %q}", c.ca, project, ackWait)))
@@ -167,14 +167,15 @@ func (tf *testFleet) startWorker(on testSite, env ...string) string {
 	return name
 }
 
-// A proxy stands between a worker and every node. While it is cut it passes nothing on, and says nothing.
+// A proxy forwards a worker's connections to the NATS servers. While cut is locked it forwards nothing, but keeps the
+// connections open.
 type proxy struct {
 	addresses []string
 	cut       sync.RWMutex
-	// cutAt, if set, cut the proxy the first time that they pass.
+	// If cutAt is set, the proxy is cut the first time that this text passes through it, and triggered is set.
 	cutAt     string
 	triggered atomic.Bool
-	// dropTrigger keeps the last words themselves from the server.
+	// dropTrigger keeps the data that contains cutAt from reaching the server. Otherwise only the reply is lost.
 	dropTrigger bool
 	accepted    atomic.Int32
 }
@@ -198,33 +199,35 @@ func (p *proxy) forward(t testing.TB, target string) {
 	}
 	go func() {
 		for {
-			near, err := listener.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
 			p.accepted.Add(1)
-			if far, err := net.Dial("tcp", target); err == nil {
-				go relay(near, far)
-				go relay(far, near)
+			if server, err := net.Dial("tcp", target); err == nil {
+				go relay(client, server)
+				go relay(server, client)
 			} else {
-				_ = near.Close()
+				_ = client.Close()
 			}
 		}
 	}()
 }
 
+// A proxyWriter writes one direction of a connection, and blocks while its proxy is cut.
 type proxyWriter struct {
 	io.Writer
 	*proxy
 }
 
-func (g proxyWriter) Write(b []byte) (int, error) {
-	if g.cutAt != "" && bytes.Contains(b, []byte(g.cutAt)) && !g.triggered.Swap(true) {
-		if g.cut.Lock(); !g.dropTrigger {
-			return g.Writer.Write(b)
+func (w proxyWriter) Write(b []byte) (int, error) {
+	if w.cutAt != "" && bytes.Contains(b, []byte(w.cutAt)) && !w.triggered.Swap(true) {
+		w.cut.Lock()
+		if !w.dropTrigger {
+			return w.Writer.Write(b)
 		}
 	}
-	g.cut.RLock()
-	defer g.cut.RUnlock()
-	return g.Writer.Write(b)
+	w.cut.RLock()
+	defer w.cut.RUnlock()
+	return w.Writer.Write(b)
 }

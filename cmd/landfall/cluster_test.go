@@ -19,7 +19,7 @@ import (
 	"landfall/projections"
 )
 
-// waitingWorkerScript waits for out/go, and says first that it is at work.
+// waitingWorkerScript writes its process id, waits for the file out/go, and then delivers.
 const waitingWorkerScript = `echo $$ >"$OUT/$LANDFALL_STORY.pid"; until [ -e "$OUT/go" ]; do sleep 0.3; done; deliver`
 
 func storyIDs(n int) (ids []string) {
@@ -32,7 +32,8 @@ func storyIDs(n int) (ids []string) {
 // A busyFleet is a fleet of a daemon and three workers, with every turn slot taken by a turn that waits.
 type busyFleet struct {
 	*testFleet
-	// victim is a worker that got a turn, job is that turn, and proxy is its way to the cluster.
+	// victim is the name of a worker that is running a turn, job is that turn, and proxy carries its connections to the
+	// cluster.
 	victim string
 	job    projections.RunningJobView
 	proxy  *proxy
@@ -72,7 +73,7 @@ func (tf *busyFleet) awaitTakeover() {
 	})
 }
 
-// watchVictimsAgent returns a test of whether the agent that the victim runs now has ended.
+// watchVictimsAgent returns a function that reports whether the victim's current agent process has ended.
 func (tf *busyFleet) watchVictimsAgent() (ended func() bool) {
 	var pid int
 	tf.await("the agent's process id", func() bool {
@@ -83,7 +84,7 @@ func (tf *busyFleet) watchVictimsAgent() (ended func() bool) {
 	return func() bool { return syscall.Kill(pid, 0) != nil }
 }
 
-// finish lets the turns go on, and checks the promises once every story has landed.
+// finish lets the waiting turns continue, and checks the invariants once every story has landed.
 func (tf *busyFleet) finish(driver *process) {
 	require.NoError(tf.t, tf.Write("out/go", ""))
 	tf.awaitLandings(busyStories)
@@ -149,7 +150,7 @@ func freezeWorker(tf *busyFleet) *process {
 	require.NoError(tf.t, worker.Signal(syscall.SIGSTOP))
 	tf.awaitTakeover()
 	require.NoError(tf.t, worker.Signal(syscall.SIGCONT))
-	tf.await("the thawed worker to stop its agent", ended)
+	tf.await("the resumed worker to stop its agent", ended)
 	return tf.daemon
 }
 
@@ -157,7 +158,7 @@ func cutWorkerOff(tf *busyFleet) *process {
 	ended := tf.watchVictimsAgent()
 	tf.proxy.cut.Lock()
 	defer tf.proxy.cut.Unlock()
-	tf.await("the worker to stop its agent unasked", ended)
+	tf.await("the worker to stop its agent by itself", ended)
 	tf.awaitTakeover()
 	return tf.daemon
 }

@@ -18,8 +18,8 @@ type completionCmd struct {
 	Words []string `arg:"" optional:"" hidden:"" help:"Left to the script, which passes the words to complete."`
 }
 
-// The scripts hand over the words typed so far, and get a line for each
-// candidate: the word, a tab and a description. No shell evaluates those lines.
+// Each script passes the words typed so far to `landfall completion`, and reads one line for each suggestion: the word,
+// a tab and a description. No shell evaluates those lines.
 const (
 	bashCompletion = `_landfall() {
 	local word rest
@@ -60,10 +60,11 @@ func (c completionCmd) Run(ctx context.Context, a *app, parsed *kong.Context) er
 	for _, typed := range c.Words[:len(c.Words)-1] {
 		line.addWord(typed)
 	}
-	// Bash makes a word of the = in --flag=value, and the other shells do not.
+	// Bash passes the = of --flag=value as a word of its own. The other shells pass the whole as one word.
 	prefix := ""
 	if flag, value, joined := strings.Cut(word, "="); joined && (flag == "" || strings.HasPrefix(flag, "--")) {
-		if word = value; flag != "" {
+		word = value
+		if flag != "" {
 			prefix = flag + "="
 			line.addWord(flag)
 		}
@@ -77,11 +78,11 @@ func (c completionCmd) Run(ctx context.Context, a *app, parsed *kong.Context) er
 	return nil
 }
 
-// A commandLine is where the words typed so far lead.
+// A commandLine is the result of parsing the words typed so far: the subcommand that they select, and its -C folder.
 type commandLine struct {
 	node *kong.Node
 	dir  string
-	// arguments counts the command's, and open is the flag that still lacks its value.
+	// arguments counts the positional arguments. pendingFlag is the last flag, if its value has not been typed yet.
 	arguments   int
 	pendingFlag *kong.Flag
 }
@@ -135,7 +136,7 @@ func (l *commandLine) suggestions(ctx context.Context, a *app, word string) (fou
 	return found
 }
 
-// suggestValues returns what an argument or a flag may be, as far as its type says.
+// suggestValues returns the possible values of an argument or a flag, where its type determines them.
 func suggestValues(ctx context.Context, a *app, value *kong.Value) (found []suggestion) {
 	kind := value.Target.Type()
 	if value.IsSlice() {
@@ -147,7 +148,7 @@ func suggestValues(ctx context.Context, a *app, value *kong.Value) (found []sugg
 	case kind == reflect.TypeFor[events.Stage]():
 		return suggestWords(events.Stages())
 	case kind == reflect.TypeFor[events.StoryID](), strings.Contains(value.Name, "story"):
-		// Outside a repository there is nothing to offer, and nothing to complain of.
+		// Outside a repository there are no stories to suggest. That is not an error.
 		if state, err := a.preview(ctx); err == nil {
 			for _, st := range state.Status(a.clock.Now()).Stories {
 				found = append(found, suggestion{string(st.ID), string(st.State) + ": " + st.Title})

@@ -25,15 +25,15 @@ var (
 	crashPoints = flag.String("crash.points", "", "crash only at the points that match this")
 )
 
-// TestOutsideCrashMatrix finds the crash points by going through a scenario
-// once, and then goes through it again for each of them, with a SIGKILL there.
+// TestOutsideCrashMatrix runs each scenario once to find the crash points that it passes, and then once more for each
+// point, with a SIGKILL there.
 func TestOutsideCrashMatrix(t *testing.T) {
 	instrumented, err := fleettest.Build(t.TempDir(), "crashpoint")
 	require.NoError(t, err)
 	for _, scenario := range []struct {
-		name string
-		play func(*crashRun)
-		// kinds are the points without which the act would not be what it is for.
+		name    string
+		perform func(*crashRun)
+		// kinds are crash points that the scenario must pass, or it no longer tests what it was written for.
 		kinds []string
 	}{
 		{"delivery", (*crashRun).deliver, []string{
@@ -44,21 +44,21 @@ func TestOutsideCrashMatrix(t *testing.T) {
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			recording := newCrashRun(t, instrumented, "")
-			scenario.play(recording)
+			scenario.perform(recording)
 			for _, kind := range scenario.kinds {
 				require.Contains(t, "\n"+strings.Join(recording.passedPoints(), "\n"), "\nafter "+kind)
 			}
 			for _, point := range choosePoints(t, recording.passedPoints()) {
 				t.Run(point, func(t *testing.T) {
 					t.Parallel()
-					crashAt(t, instrumented, point, scenario.play)
+					crashAt(t, instrumented, point, scenario.perform)
 				})
 			}
 		})
 	}
 }
 
-// testedPoints holds the points that an earlier act has taken.
+// testedPoints holds the crash points that an earlier scenario has covered.
 var testedPoints = map[string]bool{}
 
 func choosePoints(t *testing.T, passed []string) (points []string) {
@@ -74,15 +74,15 @@ func choosePoints(t *testing.T, passed []string) (points []string) {
 	return points
 }
 
-func crashAt(t *testing.T, instrumented, point string, play func(*crashRun)) {
+func crashAt(t *testing.T, instrumented, point string, perform func(*crashRun)) {
 	run := newCrashRun(t, instrumented, point)
-	play(run)
+	perform(run)
 	if !run.crashed {
 		t.Logf("not reached this time: %s", point)
 	}
 }
 
-// A crashRun is one go through an act, with at most one crash.
+// A crashRun is one run of a scenario, with a crash at no more than one point.
 type crashRun struct {
 	testSite
 	point   string
@@ -108,7 +108,8 @@ func (r *crashRun) writeFiles(files map[string]string) {
 
 func (r *crashRun) passedPoints() []string { return r.outLines("../points/" + crashpoint.PassedFile) }
 
-// drive runs the fleet until it rests. If it is killed on the way, the next one starts at once.
+// drive runs `landfall drive` to its end. If it reaches the armed crash point, it is killed there, afterCrash is
+// called, and a new drive starts at once.
 func (r *crashRun) drive(afterCrash func()) (exitCode int) {
 	cmd := r.Command("landfall", "drive")
 	cmd.Env = append(cmd.Env, crashpoint.EnvVar+"="+filepath.Join(r.Dir, "points"))
@@ -119,15 +120,15 @@ func (r *crashRun) drive(afterCrash func()) (exitCode int) {
 		return p.cmd.ProcessState.ExitCode()
 	}
 	r.crashed = true
-	orphans, thaw := p.crash()
+	orphans, release := p.crash()
 	r.awaitEnd(orphans)
-	thaw()
+	release()
 	afterCrash()
 	return r.drive(nil)
 }
 
-// deliver lands two stories under a dirty checkout. S-1 is refused once. Each then passes alone, but
-// not with the other, so the second in their train is its culprit, and goes round.
+// deliver lands two stories while the checkout has uncommitted edits. S-1 is refused once. Each then passes alone but
+// not with the other, so the second in their train is blamed and redone.
 func (r *crashRun) deliver() {
 	r.writeFiles(map[string]string{
 		"repo/src/staged.txt": "", "repo/src/unstaged.txt": "",
@@ -157,7 +158,8 @@ func (r *crashRun) deliver() {
 	assert.Empty(r.t, eventsOfType[events.Escalate](history))
 }
 
-// checkCheckout holds at every instant: the operator's edits are there, and their next commit would undo no landing.
+// checkCheckout checks what must hold at every instant: the operator's edits are intact, and their next commit would
+// undo no landing.
 func (r *crashRun) checkCheckout() {
 	for _, name := range []string{"src/staged.txt", "src/unstaged.txt", "untracked.txt"} {
 		content, err := os.ReadFile(filepath.Join(r.Repo(), name))
@@ -169,7 +171,8 @@ func (r *crashRun) checkCheckout() {
 	}
 }
 
-// release moves the release branch and deploys. A crash after the intent leaves it to a person.
+// release moves the release branch and deploys. After a crash that follows the promotion_intent event, the release is
+// escalated to a person.
 func (r *crashRun) release() {
 	r.mustRun("git", "branch", "release")
 	require.NoError(r.t, r.Configure("release.branch = 'release'"))
@@ -191,7 +194,7 @@ func (r *crashRun) release() {
 	assert.Equal(r.t, r.mustRun("git", "rev-parse", "main"), r.mustRun("git", "rev-parse", "release"))
 }
 
-// checkEnd checks what holds after any act, and returns the log.
+// checkEnd checks what must hold after any scenario, and returns the log.
 func (r *crashRun) checkEnd() []events.Event {
 	r.checkNothingLeft()
 	require.NoError(r.t, r.Check())

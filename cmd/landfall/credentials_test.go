@@ -33,7 +33,7 @@ import (
 
 func password(user string) string { return user + "-secret" }
 
-// writeCertificate writes a certificate for loopback that is its own authority.
+// writeCertificate writes a self-signed certificate for 127.0.0.1, and its key.
 func writeCertificate(t testing.TB, certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
@@ -63,7 +63,7 @@ func startNATS(t *testing.T, config string) string {
 	return srv.Addr().String()
 }
 
-// An nkey is a new key of one of NATS's kinds.
+// An nkey is a NATS key pair, with its public key and seed.
 type nkey struct {
 	nkeys.KeyPair
 	public string
@@ -101,7 +101,8 @@ func issueCreds(t *testing.T, path string) (config string) {
 		system.public, operator.sign(t, jwt.NewAccountClaims(system.public)), account.public, operator.sign(t, rights))
 }
 
-// mutualTLS writes server.crt and client.crt with their keys, and returns the configuration of a server that asks for the second.
+// mutualTLS writes server.crt and client.crt with their keys, and returns the configuration of a server that requires
+// client.crt.
 func mutualTLS(t *testing.T, dir string) (config string) {
 	for _, name := range []string{"server", "client"} {
 		writeCertificate(t, filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"))
@@ -139,8 +140,8 @@ func TestCredentialsThatFailSayWhichSettingToFix(t *testing.T) {
 	conn.Close()
 
 	for name, c := range map[string]struct {
-		spoil func(*broker.Options)
-		hint  string
+		damage func(*broker.Options)
+		hint   string
 	}{
 		"no login":            {func(o *broker.Options) { o.Creds = "" }, "or nats.creds"},
 		"another nkey":        {func(o *broker.Options) { o.Creds = file("other.nk") }, "or nats.creds"},
@@ -151,7 +152,7 @@ func TestCredentialsThatFailSayWhichSettingToFix(t *testing.T) {
 		"another certificate": {func(o *broker.Options) { o.Cert, o.Key = file("server.crt"), file("server.key") }, "set nats.cert"},
 	} {
 		opts := good
-		c.spoil(&opts)
+		c.damage(&opts)
 		_, err := broker.Connect(t.Context(), opts)
 		assert.Contains(t, errors.FlattenHints(err), c.hint, "%s: %v", name, err)
 	}
@@ -205,7 +206,8 @@ func TestADenialFailsOnlyTheRequestThatWasDenied(t *testing.T) {
 	// An election leaves a request unanswered, while another on its connection is denied.
 	tries := 0
 	require.NoError(t, l.Do(t.Context(), waitTimeout, func(context.Context) error {
-		switch tries++; tries {
+		tries++
+		switch tries {
 		case 1, 3:
 			return errors.Join(context.DeadlineExceeded, worker.Publish(denied, nil), worker.Flush())
 		case 2:

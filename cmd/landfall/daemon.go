@@ -29,10 +29,12 @@ type daemonState struct {
 
 func daemonLogPath(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.log") }
 
-// daemonStderrPath is the daemon's stderr, which gets only its last words: the error that ended it, or a crash.
+// daemonStderrPath is the file that receives the daemon's stderr. It gets only the error that ended the daemon, or a
+// crash's stack trace.
 func daemonStderrPath(repo *gitexec.Repo) string { return filepath.Join(fleet.Dir(repo), "daemon.err") }
 
-func (a *app) printDaemonState(repo *gitexec.Repo, otherwise string) (running bool, err error) {
+// printDaemonState prints whether a daemon is running. ifStopped is the message for when none is.
+func (a *app) printDaemonState(repo *gitexec.Repo, ifStopped string) (running bool, err error) {
 	state := daemonState{Log: daemonLogPath(repo)}
 	if driver, running := fleet.RunningDriver(repo); running {
 		state.Running, state.Driver = true, &driver
@@ -40,13 +42,13 @@ func (a *app) printDaemonState(repo *gitexec.Repo, otherwise string) (running bo
 	return state.Running, printResult(a, state, func() {
 		switch {
 		case state.Running && state.Planning:
-			a.out.Linef("Process %d is waiting for the planner, and delivers no story. It is not a daemon.", state.PID)
+			a.out.Linef("Process %d is waiting for the planner, and works on no story. It is not a daemon.", state.PID)
 		case state.Running && state.StandsByFor != "":
 			a.out.Linef("The daemon is running as process %d, and stands by: %s drives. Its output is in %s.", state.PID, state.StandsByFor, state.Log)
 		case state.Running:
 			a.out.Linef("The daemon is running as process %d, since %s. Its output is in %s.", state.PID, state.Since.Local().Format(time.DateTime), state.Log)
 		default:
-			a.out.Linef("%s", otherwise)
+			a.out.Linef("%s", ifStopped)
 		}
 	})
 }
@@ -60,7 +62,7 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	// What would stop the daemon at once is better said here.
+	// Check the config, the log and the lock first, so that an error is printed here instead of ending the daemon.
 	if _, err := config.Load(repo.Root); err != nil {
 		return err
 	}
@@ -79,14 +81,16 @@ func (c daemonStartCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	end := a.announceIfSlow("waiting for the daemon's lanes to open (see " + daemonLogPath(repo) + ")")
+	end := a.announceIfSlow("waiting for the daemon to start taking jobs (see " + daemonLogPath(repo) + ")")
 	err = awaitDaemon(ctx, repo, daemon)
-	if end(); err == nil {
+	end()
+	if err == nil {
 		_, err = a.printDaemonState(repo, "")
 	}
 	return err
 }
 
+// awaitDaemon waits until the daemon is ready to take jobs. If it exits first, the error contains its stderr.
 func awaitDaemon(ctx context.Context, repo *gitexec.Repo, daemon *exec.Cmd) error {
 	exited := make(chan error, 1)
 	go func() { exited <- daemon.Wait() }()
@@ -95,11 +99,11 @@ func awaitDaemon(ctx context.Context, repo *gitexec.Repo, daemon *exec.Cmd) erro
 			return nil
 		}
 		select {
-		case how := <-exited:
+		case waitErr := <-exited:
 			output, _ := os.ReadFile(daemonStderrPath(repo))
-			return errors.Newf("the daemon ended at once (%v):\n%s", how, output)
+			return errors.Newf("the daemon exited while starting (%v):\n%s", waitErr, output)
 		case <-ctx.Done():
-			return errors.WithHint(errors.New("interrupted while the daemon starts"), "see whether it did with `landfall daemon status`")
+			return errors.WithHint(errors.New("interrupted while the daemon was starting"), "check whether it started with `landfall daemon status`")
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
@@ -129,10 +133,10 @@ func (daemonStopCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	output := "No daemon is running."
+	message := "No daemon is running."
 	if driver, running := fleet.RunningDriver(repo); running {
 		if machine, _ := os.Hostname(); driver.PID == 0 || driver.Machine != machine {
-			return errors.WithHint(errors.Newf("the daemon is just starting, or runs on another machine (%q)", driver.Machine), "try again, on that machine")
+			return errors.WithHint(errors.Newf("the daemon is just starting, or runs on another machine (%q)", driver.Machine), "try again in a moment, or run this on that machine")
 		}
 		if err := syscall.Kill(driver.PID, syscall.SIGTERM); err != nil && !errors.Is(err, syscall.ESRCH) {
 			return errors.Wrapf(err, "stop process %d", driver.PID)
@@ -140,9 +144,9 @@ func (daemonStopCmd) Run(ctx context.Context, a *app) error {
 		if err := fleet.AwaitNoDriver(ctx, repo); err != nil {
 			return err
 		}
-		output = "The daemon has stopped."
+		message = "The daemon has stopped."
 	}
-	_, err = a.printDaemonState(repo, output)
+	_, err = a.printDaemonState(repo, message)
 	return err
 }
 

@@ -28,7 +28,7 @@ func (s testSite) editFile(path string, edit func([]byte) []byte) {
 	require.NoError(s.t, os.WriteFile(path, edit(content), 0o600))
 }
 
-// appendRaw appends events as they are, with the times that they bring.
+// appendRaw appends events without checking them, and keeps their times.
 func (s testSite) appendRaw(all ...events.Event) {
 	conn, err := broker.Connect(s.t.Context(), broker.Options{Dir: s.stateFile("")})
 	require.NoError(s.t, err)
@@ -90,7 +90,7 @@ func TestARestoreThatIsCutShortKeepsItsGap(t *testing.T) {
 	site.mustRun("landfall", "backup", site.Out("log.tar.gz"))
 	site.mustRun("landfall", "pause", "--stage", "turns")
 	lost := site.status().Seq
-	// With its base gone, the restore fails after it has replaced the log and the witness.
+	// With its base gone, the restore fails after it has replaced the log and its head file.
 	site.mustRun("git", "branch", "--move", "main", "away")
 	_, err := site.Run("landfall", "restore", site.Out("log.tar.gz"))
 	require.Error(t, err)

@@ -43,7 +43,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 	a.notef("Made %s: tally, a small expense tool, with a board of stories.", dir)
 	a.notef("The agent is a script, not a model. Everything else is real: git, the tests, the log.")
 	if sandboxErr != nil {
-		a.notef("The script runs unconfined, because %v.", sandboxErr)
+		a.notef("The script runs without the sandbox, because %v.", sandboxErr)
 	}
 	a.notef("")
 
@@ -52,7 +52,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	// The repository is the user's to delete, and then nobody would free its working copies.
+	// Free the working copies now. They are outside the repository, and would stay on disk after the user deletes it.
 	if _, err := machine.CollectGarbage(ctx, a.openFleet); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -63,7 +63,8 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		a.out.Linef("")
 		a.out.Table(storyRows(status.Stories, time.Time{}))
 		a.out.Linef("")
-		if a.printSummary(status); !unfinished {
+		a.printSummary(status)
+		if !unfinished {
 			a.printTour(dir, time.Since(began), status.Lanes[0].Peak)
 		}
 	})
@@ -74,7 +75,8 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 }
 
 func (c demoCmd) folder(a *app) (dir string, err error) {
-	switch dir = c.Path; {
+	dir = c.Path
+	switch {
 	case dir == "":
 		if dir, err = os.MkdirTemp("", "landfall-demo-"); err != nil {
 			return "", usageError(err, "name a folder for the demo")
@@ -89,7 +91,7 @@ func (c demoCmd) folder(a *app) (dir string, err error) {
 func (a *app) printTour(dir string, took time.Duration, turns int) {
 	a.out.Linef(`
 In %s, with up to %d turns side by side:
-  S-2 and S-3 passed alone and failed together. The train found the culprit, and the rest landed without it.
+  S-2 and S-3 passed alone and failed together. The one at fault was sent back, and the rest landed without it.
   S-5's first test passed without its change, so it was refused.
   S-6 was rejected by the judge, and its retry was told why.
   S-8 and S-9 waited for the stories that they depend on.
@@ -101,7 +103,7 @@ In %s, with up to %d turns side by side:
 		{"git log --first-parent --oneline", "one commit for each story"},
 		{"landfall story show S-5", "the refusal, and the retry"},
 		{"landfall audit S-6", "why this landing can be trusted"},
-		{"landfall report", "the morning's digest"},
+		{"landfall report", "what landed, and what it cost"},
 		{"landfall story ready S-10 && landfall drive", "deliver one more"},
 	} {
 		rows = append(rows, []term.Cell{{Text: step[0]}, {Text: "# " + step[1], Tone: term.Faint}})

@@ -29,7 +29,8 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 	counts := map[doctor.Health]int{}
 	err = doctor.Check(ctx, repo, a.clock, a.announceSlowStep, func(found doctor.Diagnosis) {
 		result.Checks = append(result.Checks, found)
-		if counts[found.Health]++; !a.json {
+		counts[found.Health]++
+		if !a.json {
 			a.printDiagnosis(found)
 		}
 	})
@@ -45,14 +46,15 @@ func (doctorCmd) Run(ctx context.Context, a *app) error {
 		}
 	})
 	if errors.Is(err, config.ErrInvalid) {
-		return usageError(errors.Newf("nothing can run until %s and its base branch are in order", config.FileName), "")
+		return usageError(errors.Newf("nothing can run until %s and its base branch are valid", config.FileName), "")
 	} else if err != nil {
 		return errReported
 	}
 	return reportErr
 }
 
-// printDiagnosis prints at once, since the next check may take as long as the gate.
+// printDiagnosis prints one check's result and flushes it, because the next check may take as long as the project's
+// tests.
 func (a *app) printDiagnosis(found doctor.Diagnosis) {
 	const margin = len("warning  confinement  ")
 	tone := map[doctor.Health]term.Tone{doctor.Warning: term.Warn, doctor.Failed: term.Bad, doctor.Skipped: term.Faint}[found.Health]

@@ -45,7 +45,7 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 		driving, cancel = withWallClockDeadline(ctx, end)
 		defer cancel()
 	}
-	// The log is opened even if the time runs out meanwhile, for the summary.
+	// Opening the log ignores the --until deadline, because the final summary needs the log.
 	if _, err := a.fleet(ctx); err != nil {
 		return graceful.IgnoreIfStopped(ctx, err)
 	}
@@ -62,7 +62,7 @@ func (c driveCmd) run(ctx context.Context, a *app, show func(lanes.Report)) erro
 	return nil
 }
 
-// drive drives the fleet and returns how it stands at the end. Unless opts has a Report, it shows progress on stderr.
+// drive runs the fleet and returns its final status. Unless opts.Report is set, it shows progress on stderr.
 func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.Status, error) {
 	f, err := a.fleet(ctx)
 	if err != nil {
@@ -82,7 +82,8 @@ func (a *app) drive(ctx context.Context, opts lanes.DriveOptions) (projections.S
 		errors.CombineErrors(err, a.progress.Flush())
 }
 
-// withWallClockDeadline ends a context by the wall clock. A plain deadline would come late by as long as the machine slept.
+// withWallClockDeadline returns a context that is cancelled when the wall clock reaches end. context.WithDeadline uses
+// the monotonic clock, so it would be late by as long as the machine was suspended.
 func withWallClockDeadline(ctx context.Context, end time.Time) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -97,7 +98,8 @@ func withWallClockDeadline(ctx context.Context, end time.Time) (context.Context,
 	return ctx, cancel
 }
 
-// printSummary says how a run left the fleet.
+// printSummary prints what needs a person, the number of stories in each state, and when a postponed story can
+// continue.
 func (a *app) printSummary(status projections.Status) {
 	a.printAttention(status.Attention, a.clock.Now())
 	a.out.Linef("%s", storyCounts(status))

@@ -31,11 +31,11 @@ type logFlags struct {
 	Format logFormat `name:"log-format" enum:"text,json" default:"text" help:"Write progress as text (the default), or as json with one object on each line."`
 }
 
-// A driveLog is where a run's progress goes.
+// A driveLog is the destination of drive's progress: stderr or a file, as text or JSON.
 type driveLog struct {
-	// show is nil for text on stderr, which is what drive does by itself.
+	// show writes one report. It is nil for text on stderr, which app.drive handles by default.
 	show func(lanes.Report)
-	// end records how the run ended.
+	// end records how drive ended.
 	end func(error)
 }
 
@@ -50,7 +50,8 @@ func (a *app) openLog(format logFormat, path string) (driveLog, error) {
 	switch {
 	case format == logJSON:
 		if path == "" {
-			// Nothing but records may reach that stream, not even the error that ends the run.
+			// Only JSON records may be written to stderr, so other output is discarded. The final error becomes a
+			// record.
 			a.progress = printerTo(io.Discard)
 		}
 		log := &jsonLog{Logger: slog.New(slog.NewJSONHandler(to, nil))}
@@ -80,7 +81,7 @@ func exitMessage(err error) string {
 // A jsonLog writes a record for each event, note and change of the lanes.
 type jsonLog struct {
 	*slog.Logger
-	// lanes is how the lanes stood in their last record.
+	// lanes is the summary of the lanes that was last logged, so that only changes are logged.
 	lanes string
 }
 

@@ -19,15 +19,16 @@ import (
 	"landfall/projections/wording"
 )
 
-// driveProgress shows a run: on a terminal with live lanes and stories, and otherwise in plain lines.
+// driveProgress prints drive's progress: a line for each notable event and, on a terminal, a live view of the lanes and
+// stories below those lines.
 type driveProgress struct {
 	*term.Printer
-	// layout is that of the time before each line.
+	// layout is the format of the time that starts each line.
 	layout string
 
 	mu   sync.Mutex
 	last lanes.Report
-	// stopping is set once the run has been asked to end.
+	// stopping is set once drive has been asked to stop.
 	stopping bool
 	// lanes is the last line about the lanes that was printed.
 	lanes string
@@ -47,7 +48,8 @@ func (p *driveProgress) show(r lanes.Report) {
 			p.Line(toneOf(e), e.Time.Local().Format(p.layout)+" "+explain.Headline(e))
 		}
 	}
-	if p.last = r; p.IsTerminal() {
+	p.last = r
+	if p.IsTerminal() {
 		p.draw()
 	} else if line := lanesSummary(r.Lanes); line != p.lanes {
 		p.lanes = line
@@ -69,15 +71,15 @@ func showInProgress(e events.Event) bool {
 func (p *driveProgress) draw() {
 	block := slices.Concat([]string{""}, p.Rows(laneRows(p.last.Lanes)))
 	if p.stopping {
-		block = append(block, "", "  Stopping, and saving the work of running turns. Ctrl-C again ends at once.")
+		block = append(block, "", "  Stopping, and saving the work of running turns. Press Ctrl-C again to quit at once.")
 	} else if len(p.last.Live) > 0 {
 		block = slices.Concat(block, []string{""}, p.Rows(storyRows(p.last.Live, time.Now())))
 	}
 	p.Draw(block)
 }
 
-// watch keeps a terminal's live block true between reports: as ages grow, when
-// the window changes size, and once ctx ends. Calling stop takes the block away.
+// watch redraws the live view between reports: every second, when the window is resized, and when ctx ends. Calling
+// stop erases the view.
 func (p *driveProgress) watch(ctx context.Context) (stop func()) {
 	if !p.IsTerminal() {
 		return func() {}
@@ -114,7 +116,8 @@ func (p *driveProgress) watch(ctx context.Context) (stop func()) {
 func lanesSummary(lanes []projections.LaneStatus) string {
 	parts := make([]string, len(lanes))
 	for i, lane := range lanes {
-		if parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling); lane.Idle != "" {
+		parts[i] = fmt.Sprintf("%s %d/%d", lane.Name, lane.Running, lane.Ceiling)
+		if lane.Idle != "" {
 			parts[i] += " (" + wording.FirstLine(lane.Idle) + ")"
 		}
 	}

@@ -44,7 +44,7 @@ func (c eventsCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-// readAll needs no state, so it shows a damaged log as far as that is sound.
+// readAll does not fold the log, so it can show a damaged log up to the damage.
 func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) error) error {
 	f, err := a.fleetWithoutState(ctx)
 	if err != nil {
@@ -55,7 +55,8 @@ func (c eventsCmd) readAll(ctx context.Context, a *app, show func(events.Event) 
 		head = e.Head()
 		return show(e)
 	})
-	if err = errors.CombineErrors(err, a.out.Flush()); err != nil || !c.Follow {
+	err = errors.CombineErrors(err, a.out.Flush())
+	if err != nil || !c.Follow {
 		return err
 	}
 	return f.Log.Follow(ctx, head, func(e events.Event) error { return errors.CombineErrors(show(e), a.out.Flush()) })

@@ -20,12 +20,13 @@ const (
 
 var (
 	errUsage = errors.New("wrong usage")
-	// errWaiting and errReported set the exit code of a command that has already said all there is to say.
+	// errWaiting and errReported only set the exit code. The command has already printed what happened.
 	errWaiting  = errors.New("something waits for a person")
 	errReported = errors.New("failed")
 )
 
-// usageError marks an error as the user's to mend, with the way to do so.
+// usageError marks err as a mistake in how the command was called, so that it exits with exitUsage. A hint, if given,
+// says how to fix it.
 func usageError(err error, hint string) error {
 	if hint != "" {
 		err = errors.WithHint(err, hint)

@@ -20,7 +20,8 @@ import (
 	"landfall/internal/forge/forgetest"
 )
 
-// TestOutsideGitHubAsDescribed runs TestGitHub's scripts with every request and reply held to GitHub's own description.
+// TestOutsideGitHubAsDescribed runs TestGitHub's scripts, and validates every request and reply against GitHub's
+// OpenAPI description.
 func TestOutsideGitHubAsDescribed(t *testing.T) {
 	var path string
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
@@ -44,7 +45,7 @@ func TestOutsideGitHubAsDescribed(t *testing.T) {
 	runScripts(t, "testdata/github", gitHubCommands(func(c *forgetest.Call) { assert.NoError(t, description.Check(c)) }))
 }
 
-// giteaSettings keep Gitea on loopback, and from asking anything of the world.
+// giteaSettings make Gitea listen only on loopback, and make no outgoing request.
 const giteaSettings = `RUN_MODE = prod
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 WORK_PATH = %[1]s

@@ -23,9 +23,9 @@ import (
 // TestGitHub runs the files in testdata/github, each against a GitHub of its own on loopback.
 func TestGitHub(t *testing.T) { runScripts(t, "testdata/github", gitHubCommands(nil)) }
 
-// A forgeAPI is a forge as the people in a script reach it.
+// A forgeAPI makes requests to a forge as one of the users in a script.
 type forgeAPI struct {
-	// repoURL is the address of the repository in the API.
+	// repoURL is the repository's address in the API.
 	repoURL string
 	token   func(login string) string
 }
@@ -48,7 +48,7 @@ func (api forgeAPI) call(login, method, path, body string) (string, error) {
 	return string(reply), err
 }
 
-// forgeCommands are what people do on any forge:
+// forgeCommands returns the script commands that act as a user of any forge:
 //
 //	as LOGIN METHOD PATH [JSON]    make a request, and print the reply
 //	issue LOGIN TITLE [LINE...]    open an issue with a goal, a criterion and those lines
@@ -57,7 +57,8 @@ func forgeCommands(of func(*testscript.TestScript) forgeAPI) commands {
 	return commands{
 		"as": func(ts *testscript.TestScript, neg bool, args []string) {
 			reply, err := of(ts).call(args[0], args[1], args[2], os.Expand(strings.Join(args[3:], " "), ts.Getenv))
-			if _, _ = fmt.Fprintln(ts.Stdout(), reply); (err != nil) != neg {
+			_, _ = fmt.Fprintln(ts.Stdout(), reply)
+			if (err != nil) != neg {
 				ts.Fatalf("the request ended with %v", err)
 			}
 		},
@@ -96,7 +97,7 @@ func eventually(ts *testscript.TestScript, holds func() error) {
 	}
 }
 
-// gitHubCommands adds to hubCommands:
+// gitHubCommands adds to forgeCommands:
 //
 //	github start        make origin, push main there, and point landfall.toml at the server, with bot's token
 //	github fail FAULT   see forgetest.Fault

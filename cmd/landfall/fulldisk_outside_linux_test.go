@@ -11,32 +11,32 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// fullDiskScript moves the repository and the working copies to a small disk of their own, and
-// fills it while a turn runs. That turn's work and the log must both outlast this.
+// fullDiskScript moves the repository and the working copies to a small file system, and fills it while a turn runs.
+// That turn's work and the log must both survive.
 const fullDiskScript = `
 site=$(dirname "$PWD")
-until_so() { for n in $(seq 600); do if "$@"; then return; fi; sleep 0.1; done; echo "never: $*"; landfall status; exit 1; }
-says() { landfall status | grep -q "$1"; }
+wait_until() { for n in $(seq 600); do if "$@"; then return; fi; sleep 0.1; done; echo "never: $*"; landfall status; exit 1; }
+status_has() { landfall status | grep -q "$1"; }
 mkdir "$site/disk"
 mount -t tmpfs -o size=48m tmpfs "$site/disk"
 cp -R . "$site/disk/repo" && cd "$site/disk/repo"
 export XDG_STATE_HOME=$site/disk/state
-trap 'rm -f ../ballast; landfall daemon stop; cat .git/landfall/daemon.log' EXIT
+trap 'rm -f ../filler; landfall daemon stop; cat .git/landfall/daemon.log' EXIT
 
 landfall daemon start
-until_so test -e "$site/out/turn.reached"
-cat /dev/zero >../ballast || true
+wait_until test -e "$site/out/turn.reached"
+cat /dev/zero >../filler || true
 : >"$site/out/turn.go"
-until_so test -e "$site/out/turn.ended"
+wait_until test -e "$site/out/turn.ended"
 sleep 6 # the turn is saved, and its receipt written, with no room for either
 
 # With room for the log but less than fleet.min_free_mb, nothing new starts.
-truncate -s -8M ../ballast
-until_so says 'has less than 20 MB free'
+truncate -s -8M ../filler
+wait_until status_has 'has less than 20 MB free'
 test ! -e "$site/out/worker-S-2-1.prompt"
 
-rm ../ballast
-until_so says '2 landed'
+rm ../filler
+wait_until status_has '2 landed'
 landfall audit --verify
 cat src/S-1.txt
 `

@@ -27,7 +27,7 @@ func (gcCmd) Run(ctx context.Context, a *app) error {
 		a.out.Table([][]term.Cell{
 			{{Text: size(freed.CopyBytes)}, {Text: wording.Count(freed.Copies, "working copy")}},
 			{{Text: size(freed.CacheBytes)}, {Text: "build caches"}},
-			{{Text: size(freed.StoreBytes)}, {Text: "spare copies of the store"}},
+			{{Text: size(freed.StoreBytes)}, {Text: "old copies of the log's store"}},
 			{{Text: size(freed.PackedBytes)}, {Text: "by packing git objects; " + wording.Count(freed.TrainRefs, "train ref") + " dropped"}},
 		})
 		a.out.Linef("Kept every attempt's branch, and the log with its transcripts (%s).", size(freed.LogBytes))
@@ -36,7 +36,7 @@ func (gcCmd) Run(ctx context.Context, a *app) error {
 				wording.List(freed.InUse))
 		}
 		for _, dir := range freed.Unsaved {
-			a.out.Line(term.Warn, "Kept "+dir+": it holds a turn that the next `landfall drive` saves.")
+			a.out.Line(term.Warn, "Kept "+dir+": it has unsaved work of an agent, which the next `landfall drive` saves.")
 		}
 	})
 }

@@ -14,11 +14,11 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// peakMemoryArg, as the first argument of this test binary, makes it call weigh.
+// peakMemoryArg, as the first argument of this test binary, makes it call printPeakMemory instead of running tests.
 const peakMemoryArg = "weigh"
 
-// printPeakMemory runs a command, and prints the most memory that it or a descendant held. Linux counts towards
-// that what the parent held at the start, so the parent must be a fresh process and not the one with the tests.
+// printPeakMemory runs a command, and prints the peak resident memory of it or any descendant. Linux includes what the
+// parent held at the fork, so the parent must be a fresh process and not the one that runs the tests.
 func printPeakMemory(args []string) int {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
@@ -41,7 +41,7 @@ func testHugeOutput(t *testing.T, mebibytes string) {
 	site := fleettest.Site{Dir: t.TempDir(), Binary: binary}
 	hugeLine := "echo the head; dd if=/dev/zero bs=1048576 count=" + mebibytes + " 2>/dev/null | tr '\\0' x; echo; echo the tail"
 	require.NoError(t, site.Write("worker.sh", "deliver\n"+hugeLine))
-	require.NoError(t, site.Write("gate-hook.sh", "if once flood; then "+hugeLine+"; fi"))
+	require.NoError(t, site.Write("gate-hook.sh", "if once huge; then "+hugeLine+"; fi"))
 	require.NoError(t, site.Story("S-1"))
 	require.NoError(t, site.Create())
 
@@ -53,7 +53,7 @@ func testHugeOutput(t *testing.T, mebibytes string) {
 	_, err = fmt.Sscanf(output, "1 story: 1 landed.\n%d", &peak)
 	require.NoError(t, err, output)
 	t.Logf("at most %d MiB", peak>>20)
-	assert.Less(t, peak, int64(150<<20), "the flood would come on top of the 100 MiB that a busy drive holds")
+	assert.Less(t, peak, int64(150<<20), "buffering the output would add to the 100 MiB that a busy drive uses")
 
 	transcript, err := site.Run("landfall", "logs", "S-1")
 	require.NoError(t, err)

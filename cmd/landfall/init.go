@@ -69,10 +69,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	}
 	c.configureForge(ctx, a, &found)
 	text, missing := found.Render(), found.Missing()
-	// What the user gave is checked also where something else is left for them to fill in.
-	whole := found
-	whole.Gate, whole.Bridge = cmp.Or(strings.TrimSpace(whole.Gate), "true"), cmp.Or(whole.Bridge, bridge.Programs()[0])
-	if _, err := config.Parse(whole.Render()); err != nil {
+	// Validate what the user gave, with placeholders for the settings that they have yet to fill in.
+	filled := found
+	filled.Gate, filled.Bridge = cmp.Or(strings.TrimSpace(filled.Gate), "true"), cmp.Or(filled.Bridge, bridge.Programs()[0])
+	if _, err := config.Parse(filled.Render()); err != nil {
 		return err
 	}
 	path := filepath.Join(repo.Root, config.FileName)
@@ -102,12 +102,13 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 			a.out.Linef("No agent program is on your PATH: install %s, or use a command of your own.", agentPrograms())
 		}
 		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n"+
-			"  landfall story new \"Title\" --goal \"What is to be true\" --criterion \"How to tell\"\n"+
+			"  landfall story new \"Title\" --goal \"What it should achieve\" --criterion \"How to check it\"\n"+
 			"  landfall story ready ID\n  landfall drive", config.FileName)
 	})
 }
 
-// unignoredFS is a checkout without the files that git ignores, since no working copy will have those.
+// An unignoredFS is the checkout without the files that git ignores. Detection uses it, because no working copy will
+// have those files.
 type unignoredFS struct {
 	ctx  context.Context
 	repo *gitexec.Repo
@@ -132,8 +133,8 @@ func (u unignoredFS) ignores(name string) bool {
 	return errors.Is(err, gitexec.ErrNotFound)
 }
 
-// configureForge keeps a forge that the user has named, and gives Landfall a branch
-// of its own if the forge keeps it from pushing to the one that was found.
+// configureForge records the forge of --forge-url in found. If the forge protects the current branch, stories land on a
+// branch of Landfall's own, and the protected branch becomes the trunk.
 func (c initCmd) configureForge(ctx context.Context, a *app, found *config.Detected) {
 	if c.ForgeURL != "" {
 		found.Remote, found.Forge.URL = config.DefaultRemote, c.ForgeURL

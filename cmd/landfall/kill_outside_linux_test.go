@@ -27,7 +27,7 @@ var (
 )
 
 const (
-	// killsPerSite and storiesPerSite keep the fleet at work for as long as the kills last.
+	// These two are chosen so that the fleet is still busy at the last kill.
 	killsPerSite, storiesPerSite = 16, 20
 	// maxKillPause is the longest pause between two kills.
 	maxKillPause = 400 * time.Millisecond
@@ -43,7 +43,7 @@ const (
 	victimGit    victimKind = "git"
 )
 
-// A killRun kills processes of one site's fleet.
+// A killRun kills random processes of one site's fleet.
 type killRun struct {
 	testSite
 	random  *rand.Rand
@@ -79,7 +79,7 @@ func newKillRun(t *testing.T, random *rand.Rand) *killRun {
 	run.countTurns()
 	require.NoError(t, run.Write("worker.sh", "sleep 0.1; implement; sleep 0.1; if [ ${LANDFALL_STORY%[02468]} = $LANDFALL_STORY ]; then commit; fi"))
 	require.NoError(t, run.Write("judge.sh", "sleep 0.1; pass"))
-	// The gate is one process, since the death of a test inside it would be a red like any other.
+	// The gate is a single process, because killing one of its children would look like an ordinary test failure.
 	require.NoError(t, run.Write("gate.sh", `sleep 0.1; for test in tests/*_test.sh; do . "./$test" || exit 1; done`))
 	require.NoError(t, run.Configure(fmt.Sprintf("gate.command = 'exec sh %s/gate.sh'", run.Dir), "resilience.max_consecutive_failures = 100"))
 	// Four chains of dependencies spread the work over all lanes, and over many landings.
@@ -96,7 +96,8 @@ func newKillRun(t *testing.T, random *rand.Rand) *killRun {
 	return run
 }
 
-// start returns when the daemon has recovered, which it does only after the last one's agents have died.
+// start starts a daemon, and returns when it has recovered. It recovers only after the previous daemon's agents have
+// died.
 func (r *killRun) start() {
 	r.daemon = r.spawn(r.Command("landfall", "drive", "--loop"))
 	r.awaitQuickly("the daemon to be ready", func() bool {
@@ -107,22 +108,22 @@ func (r *killRun) start() {
 	})
 }
 
-// killOne kills one process. If none of the kind that the dice choose turns up, the daemon goes instead.
+// killOne kills one process of a random kind. If none of that kind appears in time, it kills the daemon instead.
 func (r *killRun) killOne() victimKind {
 	time.Sleep(time.Duration(r.random.Int64N(int64(maxKillPause))))
 	require.False(r.t, r.daemon.hasEnded(), "the daemon ended by itself")
 	kind, pick := []victimKind{victimDaemon, victimAgent, victimGate, victimGit, victimGit}[r.random.IntN(5)], r.random.Int()
 	for deadline := time.Now().Add(maxKillPause); kind != victimDaemon && time.Now().Before(deadline); {
-		// Git's servers are always there, so they are taken only when no git that runs once has shown itself.
+		// The long-running git processes are always there, so they are chosen only if no short-lived one has appeared.
 		found := r.find(kind, time.Until(deadline) < maxKillPause/2)
 		if len(found) > 0 && r.kill(kind, found[pick%len(found)]) {
 			return kind
 		}
 	}
-	orphans, thaw := r.daemon.crash()
+	orphans, release := r.daemon.crash()
 	r.orphans, r.restarts = append(r.orphans, orphans...), append(r.restarts, time.Now())
 	r.start()
-	thaw()
+	release()
 	return victimDaemon
 }
 
@@ -173,7 +174,8 @@ func (r *killRun) finish() []events.Event {
 	return history
 }
 
-// measureRecovery adds how long it was from each death to the next start: of any job after the daemon's, and of the same job after a child's.
+// measureRecovery adds to delays the time from each kill until work resumed: until any job started if the daemon was
+// killed, and until the same story's job started if a child was.
 func (r *killRun) measureRecovery(history []events.Event, delays map[string][]time.Duration) {
 	starts := eventsOfType[events.Started](history)
 	resumed := func(what string, since, until time.Time, wanted func(events.Event) bool) {
@@ -185,17 +187,17 @@ func (r *killRun) measureRecovery(history []events.Event, delays map[string][]ti
 	for i, killed := range r.restarts {
 		resumed("the daemon's death", killed, append(r.restarts, time.Now())[i+1], func(events.Event) bool { return true })
 	}
-	met := map[string]bool{}
+	seen := map[string]bool{}
 	for _, e := range history {
 		receipt, _ := e.Data.(events.Receipt)
 		if _, failed := e.Data.(events.Failure); e.Story == "" || !failed && receipt.Fault == nil {
 			continue
 		}
 		what, work := "a child's death", string(e.Story)+string(e.Job[:4])
-		if met[work] {
+		if seen[work] {
 			what = "a further death in the same job"
 		}
-		met[work] = true
+		seen[work] = true
 		resumed(what, e.Time, time.Now(), func(next events.Event) bool { return next.Story == e.Story })
 	}
 }

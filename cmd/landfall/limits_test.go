@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// runWithLimits runs the binary with 400 MiB of memory and 10 seconds of CPU for each process, and returns all that it says.
+// runWithLimits runs the binary with 400 MiB of memory and 10 seconds of CPU for each process, checks its exit code,
+// and returns its output.
 func (s testSite) runWithLimits(exitCode int, args ...string) string {
 	s.t.Helper()
 	cmd := s.Command("sh", append([]string{"-c", `ulimit -d 409600; ulimit -t 10; exec landfall "$@"`, "sh"}, args...)...)
@@ -22,7 +23,7 @@ func (s testSite) runWithLimits(exitCode int, args ...string) string {
 	return string(output)
 }
 
-// growToGiB makes a file a gibibyte long, without taking the disk for it.
+// growToGiB extends a file to 1 GiB. The file is sparse, so it takes no disk space.
 func (s testSite) growToGiB(path string) {
 	require.NoError(s.t, os.Truncate(filepath.Join(s.Dir, path), 1<<30))
 }

@@ -86,7 +86,8 @@ type logTail struct {
 	*app
 	fleet   *fleet.Fleet
 	history []events.Event
-	// outputsSeen counts the outputs that have been dealt with. shown holds the jobs whose transcripts were shown live.
+	// outputsSeen counts the outputs that have been printed or skipped. shownLive holds the jobs whose transcripts were
+	// printed while they ran.
 	outputsSeen int
 	shownLive   map[events.JobID]bool
 	printed     bool
@@ -101,7 +102,8 @@ func (t *logTail) show(ctx context.Context, newEvents []events.Event) (more bool
 	t.fleet.Ledger.View(func(s *projections.State) {
 		st := s.Story(t.Story)
 		view, running = s.StoryView(st, t.fleet.Clock.Now()), s.AgentJob(st)
-		// The event that ends the story's run may have come since news was read.
+		// The story's last event may have been appended after newEvents was read. It must be read before following
+		// stops.
 		unread = len(st.Events) > len(t.history)
 	})
 	outputs := explain.Outputs(view.ID, t.history)
@@ -123,17 +125,19 @@ func (t *logTail) show(ctx context.Context, newEvents []events.Event) (more bool
 	return moving || unread, t.out.Flush()
 }
 
-// showLive prints a running turn's transcript: so far or, when following, to its end. It reports whether there was one.
+// showLive prints a running turn's transcript so far or, with --follow, until the turn ends. It reports whether the
+// transcript is on this machine.
 func (t *logTail) showLive(ctx context.Context, id events.JobID) bool {
 	var live *os.File
 	var unfinished []byte
 	for ended := false; !ended; {
 		ended = !t.Follow || ctx.Err() != nil || !ledger.Read(t.fleet.Ledger, func(s *projections.State) bool { return s.Running[id] != nil })
 		if live == nil {
-			if live, _ = os.Open(fleet.TranscriptPath(t.fleet.Repo, id)); live != nil {
+			live, _ = os.Open(fleet.TranscriptPath(t.fleet.Repo, id))
+			if live != nil {
 				defer func() { _ = live.Close() }()
 				t.printed = true
-				t.out.Line(term.Strong, fmt.Sprintf("== job %s, as it runs", id))
+				t.out.Line(term.Strong, fmt.Sprintf("== job %s, still running", id))
 			}
 		}
 		if live != nil {

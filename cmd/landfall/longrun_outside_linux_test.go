@@ -21,10 +21,11 @@ import (
 
 var longRunStories = flag.Int("longrun.stories", 40, "how many stories go through the daemon")
 
-// longRunBatch stories are on the board at a time, and each rewrites files of the batch before, so the tree keeps its size.
+// longRunBatch is how many stories are on the board at a time. Each rewrites files of the batch before, so the tree
+// keeps its size.
 const longRunBatch = 20
 
-// resourceUse are what a daemon holds while it is idle.
+// resourceUse is what a daemon uses while it is idle.
 type resourceUse struct {
 	stories, heapMiB, residentMiB, goroutines, descriptors, children, copies int
 	copyKiB, logKiB, snapshotKiB                                             int64
@@ -54,7 +55,8 @@ echo $LANDFALL_STORY >src/$slot.txt; echo "grep -qx $LANDFALL_STORY src/$slot.tx
 	require.NoError(t, os.Truncate(daemon.outputPath, 0))
 	require.NoError(t, site.Check())
 
-	// Pools fill as far as the busiest moment so far needed, so each count is taken net of them.
+	// Pools grow to what the busiest moment so far needed, so what belongs to pooled child processes is subtracted from
+	// each count.
 	middle, last := samples[(len(samples)-1)/2], samples[len(samples)-1]
 	since := last.stories - middle.stories
 	assert.LessOrEqual(t, last.goroutines-2*last.children, middle.goroutines-2*middle.children+15)
@@ -84,7 +86,7 @@ func (s testSite) landNextBatch(done int) {
 
 func (p *process) resourceUse(stories int) resourceUse {
 	site, pid := p.site, p.cmd.Process.Pid
-	// The listing that is wanted is the first whole one from now.
+	// Take the first complete goroutine listing that the runtime prints from now on.
 	var before, listing string
 	site.await("the runtime's listing", func() bool {
 		output := p.printed()

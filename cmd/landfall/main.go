@@ -1,5 +1,6 @@
-// Landfall takes stories from a board, runs coding agents on them side by side,
-// and lands on the base branch only what the host has proved.
+// Landfall takes stories from a board, runs coding agents on them in parallel, and merges into the base branch only the
+// work that has passed its checks. This package holds the commands: it parses flags and prints results, and leaves the
+// work to the packages under lanes.
 package main
 
 import (
@@ -86,12 +87,14 @@ func run(args []string) int {
 	return a.exit(errors.CombineErrors(err, a.out.Flush()))
 }
 
-// signalContext returns a context that the first signal ends, for a clean stop. A second one ends the process at once, which is safe too.
+// signalContext returns a context that is cancelled by the first signal, for a clean stop. A second signal kills the
+// process at once, which is also safe.
 func signalContext() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signalled, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(signalled, func() {
-		// Ctrl-C also ends the rest of a pipeline, and a write to it must not cut the stop short.
+		// Ctrl-C also ends the other commands of a pipeline. Catch SIGPIPE, so that writing to one does not interrupt
+		// the clean stop.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		release()
 		cancel(context.Cause(signalled))

@@ -78,7 +78,7 @@ func (s *webhookSite) listen() {
 	t.Cleanup(s.server.Close)
 }
 
-// kill ends a daemon, and returns the further tries that a slow machine has given it time for.
+// kill kills a daemon, and returns any retries that it had time to send first, as it may on a slow machine.
 func (s *webhookSite) kill(daemon *process, stage events.Stage) (tries []webhookRequest) {
 	daemon.kill()
 	s.server.Close() // This waits for any request that is still being read.
@@ -191,7 +191,7 @@ func TestPendingNotificationsSurviveTheLossOfTheirConsumer(t *testing.T) {
 	site.next(events.StagePlan, http.StatusOK)
 	site.awaitEvent("channel_recovered")
 
-	// Under a running daemon, that causes not even a repeat.
+	// Deleting the consumer under a running daemon does not even cause a duplicate.
 	site.deleteConsumer()
 	site.landfall("pause", "--stage", "release")
 	site.next(events.StageRelease, http.StatusOK)

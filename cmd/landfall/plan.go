@@ -22,15 +22,16 @@ type planCmd struct {
 	Cancel        planCancelCmd        `cmd:"" help:"Cancel a plan."`
 }
 
-// A planDecision makes a decision about one plan.
+// A planDecision returns the event data of a person's decision about a plan.
 type planDecision func(projections.PlanView) events.Data
 
-// waitFlag says whether a command stays for the turns that its decision calls for.
+// A waitFlag is the --wait flag of the plan commands. It says whether a command waits for the agent turns that its
+// decision starts.
 type waitFlag struct {
 	Wait *bool `negatable:"" help:"Wait until the plan needs you again, running its agents if no daemon does. Default: wait on a terminal."`
 }
 
-// submitForPlan appends a decision about a plan, and stays for what follows if that is wanted.
+// submitForPlan submits a decision about an existing plan, and then waits if the flag says so.
 func (w waitFlag) submitForPlan(ctx context.Context, a *app, id events.PlanID, decision planDecision) error {
 	return w.submit(ctx, a, &id, func(s *projections.State) (events.Event, error) {
 		plan, err := s.FindPlan(id, a.clock.Now())
@@ -42,7 +43,7 @@ func (w waitFlag) submitForPlan(ctx context.Context, a *app, id events.PlanID, d
 	})
 }
 
-// submit is decide for a decision that sets id.
+// submit submits a decision, and then waits for the plan *id if the flag says so. The decision sets *id.
 func (w waitFlag) submit(ctx context.Context, a *app, id *events.PlanID, decision fleet.Decision) error {
 	if w.Wait == nil && !a.interactive() || w.Wait != nil && !*w.Wait {
 		return a.submitAndPrint(ctx, decision, nil)
@@ -98,7 +99,8 @@ func (c planAnswerCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// orPlanAnswer lets `landfall answer` name a plan where no story has that id.
+// orPlanAnswer returns a decision that answers the plan with that id, if there is one and no story has the id.
+// Otherwise it decides as otherwise does. This lets `landfall answer` take a plan's id.
 func (a *app) orPlanAnswer(id events.StoryID, text string, otherwise fleet.Decision) fleet.Decision {
 	return func(s *projections.State) (events.Event, error) {
 		if plan, err := s.FindPlan(events.PlanID(id), a.clock.Now()); err == nil && id != "" && s.Story(id) == nil {
@@ -108,7 +110,7 @@ func (a *app) orPlanAnswer(id events.StoryID, text string, otherwise fleet.Decis
 	}
 }
 
-// A planTarget names a plan, and the version of its document that is meant.
+// A planTarget is the arguments that select a plan's document: the plan and, optionally, the document's digest.
 type planTarget struct {
 	Plan   events.PlanID `arg:"" optional:"" help:"The plan. Default: the only open one."`
 	Digest string        `help:"Refuse unless the waiting document has this digest."`

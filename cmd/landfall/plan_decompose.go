@@ -26,7 +26,7 @@ type decomposeResult struct {
 	Digest  events.Digest `json:"digest"`
 	Created bool          `json:"created"`
 	Stories []events.Card `json:"stories"`
-	// Objections stand against the design, but the planner found that they concern none of its stories.
+	// Objections are the open objections to the design that the planner attached to none of the stories.
 	Objections []string `json:"other_objections,omitempty"`
 }
 
@@ -63,7 +63,7 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 
 func checkHasStories(plan explain.PlanDetail) error {
 	if plan.Phase == projections.PlanCreated && len(plan.Planned) == 0 {
-		return errors.WithHintf(errors.Newf("%s has already created %s, within a gap in the log", plan.ID, wording.List(plan.Stories)),
+		return errors.WithHintf(errors.Newf("%s has already created %s, but the events that recorded them were lost", plan.ID, wording.List(plan.Stories)),
 			"read them with `landfall story show %s`", wording.ShellQuote(plan.Stories[0]))
 	}
 	ready := []projections.PlanPhase{projections.PlanAwaitingApproval, projections.PlanCreating, projections.PlanCreated}
@@ -99,10 +99,10 @@ func (a *app) printBreakdown(result decomposeResult, next *projections.Wait) {
 		a.out.Linef("")
 	}
 	for _, objection := range result.Objections {
-		a.out.Line(term.Warn, "This objection stands, and no story names it: "+objection+"\n")
+		a.out.Line(term.Warn, "No story addresses this open objection: "+objection+"\n")
 	}
 	if count := wording.Count(len(result.Stories), "story"); result.Created {
-		a.out.Line(term.Good, "Created "+count+" in the entry state. None runs until it is ready.")
+		a.out.Line(term.Good, "Created "+count+" as drafts. None runs until it is ready.")
 	} else {
 		a.out.Linef("This is a preview of %s. To write exactly these, as drafts:", count)
 	}

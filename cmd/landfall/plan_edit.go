@@ -30,7 +30,8 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if c.Document == "" {
-		if c.Document = events.DocumentPRD; plan.DesignText != "" {
+		c.Document = events.DocumentPRD
+		if plan.DesignText != "" {
 			c.Document = events.DocumentDesign
 		}
 	}
@@ -46,14 +47,14 @@ func (c planEditCmd) Run(ctx context.Context, a *app) error {
 	}); err != nil {
 		return err
 	}
-	// An editor may stay open for hours, and must not keep the store meanwhile.
+	// An editor may stay open for hours, so close the log's store first: this process may be the one that serves it.
 	a.close()
 	path, err := editText(string(plan.ID)+"-"+string(c.Document), old)
 	if err != nil {
 		return err
 	}
 	if err := c.replace(ctx, a, plan, path); err != nil {
-		return errors.WithHintf(err, "your text is kept in %s; hand it in with --file", path)
+		return errors.WithHintf(err, "your text is kept in %s; pass it with --file", path)
 	}
 	return errors.WithStack(os.Remove(path))
 }
@@ -62,7 +63,8 @@ func (c planEditCmd) replaces(plan explain.PlanDetail) events.Target {
 	return projections.ExpandTarget(c.Target.Digest, plan.Version(c.Document).Digest)
 }
 
-// replace puts a file's text in the place of the version that plan holds.
+// replace submits the file's text as the new version of the document. It is refused if the document has changed since
+// plan was read.
 func (c planEditCmd) replace(ctx context.Context, a *app, plan explain.PlanDetail, path string) error {
 	file := os.Stdin
 	if path != "-" {
@@ -85,7 +87,7 @@ func (c planEditCmd) replace(ctx context.Context, a *app, plan explain.PlanDetai
 func editText(name, text string) (path string, err error) {
 	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
 	if editor == "" && !term.New(os.Stdin).IsTerminal() {
-		return "", usageError(errors.New("there is no terminal for an editor"), "hand the new text in with --file, or set EDITOR")
+		return "", usageError(errors.New("there is no terminal for an editor"), "pass the new text with --file, or set EDITOR")
 	}
 	file, err := os.CreateTemp("", name+"-*.md")
 	if err != nil {
@@ -99,7 +101,7 @@ func editText(name, text string) (path string, err error) {
 	cmd := exec.Command("sh", "-c", editor+` "$1"`, "sh", file.Name())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
-		return "", errors.WithHintf(errors.Wrapf(err, "the editor %q failed", editor), "set EDITOR, or edit %s and hand it in with --file", file.Name())
+		return "", errors.WithHintf(errors.Wrapf(err, "the editor %q failed", editor), "set EDITOR, or edit %s and pass it with --file", file.Name())
 	}
 	return filepath.Abs(file.Name())
 }

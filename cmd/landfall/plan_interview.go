@@ -18,12 +18,13 @@ import (
 	"landfall/projections/wording"
 )
 
-// interactive reports whether a person is there to be asked.
+// interactive reports whether the command runs on a terminal, and so may ask questions.
 func (a *app) interactive() bool {
 	return !a.json && a.out.IsTerminal() && term.New(os.Stdin).IsTerminal()
 }
 
-// awaitJobs stays until some jobs of the plan stage have ended or are held.
+// awaitJobs waits until the plan or retro jobs that opts selects have ended or cannot proceed. If no daemon is running,
+// this process runs them.
 func (a *app) awaitJobs(ctx context.Context, opts lanes.AwaitOptions) error {
 	f, err := a.refreshedFleet(ctx)
 	if err != nil {
@@ -33,10 +34,10 @@ func (a *app) awaitJobs(ctx context.Context, opts lanes.AwaitOptions) error {
 	if err := lanes.AwaitJobs(ctx, f, opts); ctx.Err() == nil {
 		return err
 	}
-	return errors.WithHint(errors.New("stopped waiting"), "what you decided stands: a daemon, or the next `landfall drive`, goes on with it")
+	return errors.WithHint(errors.New("stopped waiting"), "your decision is recorded: a daemon, or the next `landfall drive`, continues from it")
 }
 
-// awaitPlan returns a plan once it has stopped moving.
+// awaitPlan waits until the plan's jobs have ended or cannot proceed, and returns the plan.
 func (a *app) awaitPlan(ctx context.Context, id events.PlanID) (explain.PlanDetail, error) {
 	plan, err := a.planDetail(ctx, id)
 	if err == nil {
@@ -51,7 +52,8 @@ func (a *app) awaitPlan(ctx context.Context, id events.PlanID) (explain.PlanDeta
 	return a.planDetail(ctx, plan.ID)
 }
 
-// interview sees a plan through its turns, puts the planner's questions to the person if there is one, and shows where that leads.
+// interview waits for the plan's turns and, on a terminal, asks the planner's questions. It repeats that until there is
+// nothing to answer, and then prints the plan.
 func (a *app) interview(ctx context.Context, id events.PlanID) error {
 	input := bufio.NewReader(os.Stdin)
 	for {
@@ -73,10 +75,10 @@ func (a *app) interview(ctx context.Context, id events.PlanID) error {
 	}
 }
 
-// ask returns an answer to each question, or none if the person leaves off.
+// ask prompts for an answer to each question. It returns none if the input ends first.
 func (a *app) ask(ctx context.Context, input *bufio.Reader, questions []string) (answers []string) {
 	if len(questions) > 0 {
-		a.out.Line(term.Faint, "\nAnswer each on one line. Ctrl-D leaves the questions for later.")
+		a.out.Line(term.Faint, "\nAnswer each on one line. Press Ctrl-D to answer them later.")
 	}
 	for i, question := range questions {
 		a.out.Line(term.Strong, fmt.Sprintf("\n%d/%d %s", i+1, len(questions), question))
@@ -88,7 +90,8 @@ func (a *app) ask(ctx context.Context, input *bufio.Reader, questions []string) 
 				a.out.Linef("")
 				return nil
 			}
-			if line = strings.TrimSpace(strings.ToValidUTF8(line, "")); line != "" {
+			line = strings.TrimSpace(strings.ToValidUTF8(line, ""))
+			if line != "" {
 				answers = append(answers, line)
 			}
 		}

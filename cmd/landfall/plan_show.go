@@ -53,7 +53,7 @@ func documentOf(plan explain.PlanDetail, document events.Document) (string, erro
 		return text, nil
 	}
 	return "", errors.WithHintf(errors.Newf("%s has no %s yet", plan.ID, projections.DocumentName(document)),
-		"see where it stands with `landfall plan show %s`", plan.ID)
+		"see its state with `landfall plan show %s`", plan.ID)
 }
 
 func (a *app) printPlans(plans []projections.PlanView) {
@@ -75,7 +75,7 @@ func (a *app) printPlans(plans []projections.PlanView) {
 	a.out.Table(rows)
 }
 
-// printPlan prints some of a plan's documents, and last what it waits for.
+// printPlan prints the given documents of a plan, followed by what the plan is waiting for.
 func (a *app) printPlan(plan explain.PlanDetail, documents ...events.Document) {
 	a.out.Line(term.Strong, fmt.Sprintf("%s: %s", plan.ID, plan.Title))
 	if len(documents) > 1 && len(plan.Exchanges) > 0 {

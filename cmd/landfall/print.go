@@ -12,7 +12,7 @@ import (
 	"landfall/projections/wording"
 )
 
-// This file lays out what several commands show.
+// This file formats what several commands print.
 
 func cells(texts ...string) []term.Cell {
 	row := make([]term.Cell, len(texts))
@@ -30,7 +30,8 @@ func headings(texts ...string) []term.Cell {
 	return row
 }
 
-// routineEvents are the events that the lanes already show.
+// routineEvents are left out of progress and of a story's history. The view of the lanes, or the event that follows,
+// says the same.
 var routineEvents = []events.Type{
 	events.Opened{}.Type(), events.Configured{}.Type(), events.Started{}.Type(), events.Spawned{}.Type(),
 	events.SwapIntent{}.Type(), events.Swapped{}.Type(),
@@ -70,7 +71,8 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 	a.out.Line(term.Strong, "Needs a person")
 	for _, item := range attention {
 		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", string(item.Story)+item.Subject, item.Code, term.Age(now.Sub(item.Since)))))
-		// A message may end with a command's output, of which the end says most.
+		// A message may end with a command's output. Keep its first line and its last lines, which usually say what
+		// failed.
 		const shown = 6
 		lines := strings.Split(strings.TrimSpace(item.Message), "\n")
 		if len(lines) > shown+1 {
@@ -82,7 +84,7 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 	a.out.Linef("")
 }
 
-// laneRows lays out the lanes. It names the machine of each job that runs on another.
+// laneRows returns a table row for each lane. A job that runs on another machine is shown with that machine's name.
 func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
 	here, _ := os.Hostname()
 	for _, lane := range lanes {
@@ -102,7 +104,7 @@ func laneRows(lanes []projections.LaneStatus) (rows [][]term.Cell) {
 	return rows
 }
 
-// storyRows lays out stories. With a zero now, it leaves out their ages.
+// storyRows returns a table row for each story. If now is zero, it leaves out how long each has waited.
 func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Cell) {
 	const titleWidth = 40
 	for _, st := range stories {
@@ -117,7 +119,8 @@ func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Ce
 		default:
 		}
 		if st.Reason != nil {
-			if doing = wording.FirstLine(st.Reason.Message); !now.IsZero() {
+			doing = wording.FirstLine(st.Reason.Message)
+			if !now.IsZero() {
 				doing += " (" + term.Age(now.Sub(st.Reason.Since)) + ")"
 			}
 		}
@@ -128,7 +131,7 @@ func storyRows(stories []projections.StoryView, now time.Time) (rows [][]term.Ce
 	return rows
 }
 
-// storyCounts counts the stories in each state.
+// storyCounts returns a sentence with the number of stories in each state.
 func storyCounts(status projections.Status) string {
 	if status.Base.Commit == "" {
 		return "The board has not been read yet."

@@ -29,8 +29,9 @@ func (s testSite) spawn(cmd *exec.Cmd) *process {
 		_ = cmd.Wait()
 	}()
 	s.t.Cleanup(func() {
-		if p.kill(); s.t.Failed() {
-			s.t.Logf("%s said:\n%s", cmd, p.printed())
+		p.kill()
+		if s.t.Failed() {
+			s.t.Logf("%s printed:\n%s", cmd, p.printed())
 		}
 	})
 	return p

@@ -20,21 +20,22 @@ import (
 	"landfall/events"
 )
 
-// countingAgent runs the scripted agent, and adds to out/finished each turn that it sees through to its exit.
-// No kill may fall between that line and the exit, so it says that it is leaving, and stays while out/frozen is there.
+// countingAgent runs the scripted agent, and then adds a line to out/finished, so that a test can count the turns that
+// ran to their end. A kill between that line and the exit would make the count wrong. So the agent first creates
+// out/leaving.PID, and does not go on while out/frozen exists.
 const countingAgent = `. "${0%/*}/lib.sh"
 (. "$SITE/agent.sh") || exit
 while : >"$OUT/leaving.$$"; [ -e "$OUT/frozen" ]; do rm "$OUT/leaving.$$"; sleep 0.02; done
 echo "$LANDFALL_ROLE $LANDFALL_STORY $LANDFALL_ATTEMPT" >>"$OUT/finished"
 `
 
-// countTurns makes the site's agents keep their own count.
+// countTurns makes the site's agents record each finished turn in out/finished.
 func (s testSite) countTurns() {
 	require.NoError(s.t, s.Write("counting-agent.sh", countingAgent))
 	require.NoError(s.t, s.Configure(fmt.Sprintf("worker.command = 'exec sh %s/counting-agent.sh'", s.Dir)))
 }
 
-// awaitQuickly is await for what takes milliseconds.
+// awaitQuickly is like await, but polls every 5 ms.
 func (s testSite) awaitQuickly(what string, holds func() bool) {
 	s.t.Helper()
 	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
@@ -42,8 +43,8 @@ func (s testSite) awaitQuickly(what string, holds func() bool) {
 	}
 }
 
-// holdAgentExits returns when each agent has either exited or will not count its turn before the thaw.
-func (s testSite) holdAgentExits() (thaw func()) {
+// holdAgentExits returns once every agent has either exited, or cannot count its turn and exit until release is called.
+func (s testSite) holdAgentExits() (release func()) {
 	require.NoError(s.t, s.Write("out/frozen", ""))
 	leaving, _ := filepath.Glob(s.Out("leaving.*"))
 	for _, path := range leaving {
@@ -70,17 +71,17 @@ func (s testSite) outLines(name string) []string {
 	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }
 
-// A osProcess is a live process. Its id and its birth together are never used again.
+// An osProcess is a process as /proc shows it. Its id and start time together identify it, even after the id is reused.
 type osProcess struct {
 	pid, parent     int
 	name, startTime string
 }
 
-func readProcess(pid int) (other osProcess, alive bool) {
+func readProcess(pid int) (proc osProcess, alive bool) {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	open, closed := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	if closed < 0 {
-		return other, false
+		return proc, false
 	}
 	fields := strings.Fields(string(stat[closed+1:]))
 	parent, _ := strconv.Atoi(fields[1])
@@ -91,8 +92,8 @@ func listProcesses() (processes []osProcess) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if other, alive := readProcess(pid); alive {
-				processes = append(processes, other)
+			if proc, alive := readProcess(pid); alive {
+				processes = append(processes, proc)
 			}
 		}
 	}
@@ -109,7 +110,8 @@ func (p osProcess) command() string {
 	return string(bytes.ReplaceAll(line, []byte{0}, []byte(" ")))
 }
 
-// kill reports whether the task was still there. The handle is taken first, so that no heir of its id is hit.
+// kill sends SIGKILL, and reports whether the process was still running. It opens a handle before it checks, so that it
+// cannot kill a later process with the same id.
 func (p osProcess) kill() bool {
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
@@ -120,16 +122,16 @@ func (p osProcess) kill() bool {
 }
 
 // descendants returns the process's children, theirs, and so on.
-func (p *process) descendants() (family []osProcess) {
+func (p *process) descendants() (found []osProcess) {
 	processes := listProcesses()
 	for parents := []int{p.cmd.Process.Pid}; len(parents) > 0; parents = parents[1:] {
-		for _, other := range processes {
-			if other.parent == parents[0] {
-				family, parents = append(family, other), append(parents, other.pid)
+		for _, proc := range processes {
+			if proc.parent == parents[0] {
+				found, parents = append(found, proc), append(parents, proc.pid)
 			}
 		}
 	}
-	return family
+	return found
 }
 
 func (p *process) hasEnded() bool {
@@ -141,14 +143,14 @@ func (p *process) hasEnded() bool {
 	}
 }
 
-// crash kills the process as of this instant, and returns those that it leaves behind.
-// Agents that are leaving do so first, with no daemon to see it. The caller thaws the others.
-func (p *process) crash() (orphans []osProcess, thaw func()) {
+// crash stops the process at once, kills it, and returns the descendants that it leaves behind. Agents that were about
+// to exit do so while it is stopped. The others cannot exit until the caller calls release.
+func (p *process) crash() (orphans []osProcess, release func()) {
 	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
-	thaw = p.site.holdAgentExits()
+	release = p.site.holdAgentExits()
 	orphans = p.descendants()
 	p.kill()
-	return orphans, thaw
+	return orphans, release
 }
 
 func (s testSite) awaitEnd(orphans []osProcess) {
@@ -156,12 +158,13 @@ func (s testSite) awaitEnd(orphans []osProcess) {
 	s.awaitQuickly(fmt.Sprint("the end of ", orphans), func() bool { return !slices.ContainsFunc(orphans, osProcess.alive) })
 }
 
-// checkNothingLeft checks that no process is at work at the site, and that no lock of git's, note of a turn or will is left.
+// checkNothingLeft checks that no process is running in the site, and that no git lock, turn.json, live transcript or
+// exit record is left.
 func (s testSite) checkNothingLeft() {
 	s.t.Helper()
 	s.awaitQuickly("the site's last process to end", func() bool {
-		return !slices.ContainsFunc(listProcesses(), func(other osProcess) bool {
-			folder, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", other.pid))
+		return !slices.ContainsFunc(listProcesses(), func(proc osProcess) bool {
+			folder, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", proc.pid))
 			return strings.HasPrefix(folder, s.Dir+"/")
 		})
 	})

@@ -26,7 +26,7 @@ func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testHugeOutput(t,
 // TestOutsideProjects takes each project in testdata/projects from init, through doctor, to a
 // delivered story, with the defaults. An archive's comment is the kind of project that init must
 // find, repo/ is the project, and change/ is what the worker writes before it runs the tests itself.
-// A second story writes broken/, if there is one: a fault that an install left from before would hide.
+// A second story writes broken/, if there is one: a fault that the first story's installed package would hide.
 func TestOutsideProjects(t *testing.T) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/projects/*.txtar")
@@ -69,10 +69,11 @@ func TestOutsideProjects(t *testing.T) {
 	}
 }
 
-// requireRefusal has the second story tested in a copy that the first has used. Its worker then takes the fault back.
+// requireRefusal runs a second story in a working copy that the first has used, and checks that its broken change is
+// refused. Its worker then undoes that change.
 func requireRefusal(t *testing.T, site fleettest.Site, landfall func(args ...string) string) {
 	t.Helper()
-	require.NoError(t, site.Write("worker-S-2-2.sh", `git reset -q --hard main && echo Mended >README.md && commit`))
+	require.NoError(t, site.Write("worker-S-2-2.sh", `git reset -q --hard main && echo Fixed >README.md && commit`))
 	require.NoError(t, site.Configure("gate.only_labels = ['chore']"))
 	require.NoError(t, site.Story("S-2", "labels: [chore]"))
 	require.NoError(t, site.Commit("Add a story"))
@@ -96,7 +97,8 @@ func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) stri
 	return landfallWith(t, site, append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1"))
 }
 
-// landfallWith returns a function that runs the binary at a site with further variables, and returns all that it says.
+// landfallWith returns a function that runs the binary at a site with further variables, and returns its combined
+// output.
 func landfallWith(t *testing.T, site fleettest.Site, env []string) func(args ...string) string {
 	return func(args ...string) string {
 		t.Helper()

@@ -13,7 +13,7 @@ import (
 
 const refuseDumpsHook = `while read -r _ new _; do if git cat-file -e "$new:dump.sql" 2>/dev/null; then echo no dumps >&2; exit 1; fi; done`
 
-// setPreReceiveHook has the remote run a script before it takes a push.
+// setPreReceiveHook installs a script that the remote runs before it accepts a push.
 func (s testSite) setPreReceiveHook(script string) {
 	s.write("origin.git/hooks/pre-receive", "#!/bin/sh\n"+script+"\n")
 	s.mustRun("chmod", "+x", "../origin.git/hooks/pre-receive")

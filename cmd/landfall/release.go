@@ -23,7 +23,7 @@ type releaseCmd struct {
 	Logs    releaseLogsCmd    `cmd:"" help:"Print the output of the last release's deploy, smoke and rollback commands."`
 }
 
-// A releaseResult is the release gate with its batch.
+// A releaseResult is the state of the release, with the commits that it would contain.
 type releaseResult struct {
 	projections.ReleaseView
 	Batch projections.Batch `json:"batch"`
@@ -32,7 +32,7 @@ type releaseResult struct {
 
 func (a *app) readRelease(ctx context.Context, view projections.ReleaseView) (releaseResult, error) {
 	if file, err := a.openFleet.Config(); err == nil && file.Release != view.Settings {
-		a.notef("[release] in %s has changed: the change counts from the next start of drive.", config.FileName)
+		a.notef("[release] in %s has changed: the change takes effect when drive next starts.", config.FileName)
 	}
 	batch, err := release.ReadBatch(ctx, a.openFleet.Repo, a.openFleet.Refs, view)
 	return releaseResult{view, batch, batch.Notes()}, err
@@ -53,7 +53,7 @@ func (releaseStatusCmd) Run(ctx context.Context, a *app) error {
 		a.printBatch(r)
 		a.printPromotion(r.Last)
 		if r.Gap != nil && r.Batch.Unfinished {
-			a.out.Line(term.Warn, fmt.Sprintf("Events were lost, and nothing shows that the promotion of %s to %s came through: "+
+			a.out.Line(term.Warn, fmt.Sprintf("Events were lost, and nothing shows that the promotion of %s to %s finished: "+
 				"find out what is deployed before you approve again.", r.Batch.Tip.Short(), r.Settings.Branch))
 		}
 		a.printReleaseState(r)
@@ -97,7 +97,7 @@ func (a *app) printReleaseState(r releaseResult) {
 		a.out.Indented(2, term.Strong, r.Reason.Command)
 	}
 	if r.State == projections.ReleaseEscalated {
-		a.out.Indented(2, term.Normal, "or read `landfall release logs`, or close this with `landfall release cancel`")
+		a.out.Indented(2, term.Normal, "or read `landfall release logs`, or dismiss it with `landfall release cancel`")
 	}
 }
 
@@ -112,7 +112,8 @@ func (c releaseApproveCmd) Run(ctx context.Context, a *app) error {
 		if err = a.openFleet.CheckReleaseNotRelocated(s.Policy); err != nil {
 			return e, err
 		}
-		if r, err = a.readRelease(ctx, s.ReleaseView(a.clock.Now())); err == nil {
+		r, err = a.readRelease(ctx, s.ReleaseView(a.clock.Now()))
+		if err == nil {
 			err = release.CheckBatch(r.ReleaseView, r.Batch)
 		}
 		return e, err
@@ -143,10 +144,10 @@ func (releaseLogsCmd) Run(ctx context.Context, a *app) error {
 	}
 	last := ledger.Read(f.Ledger, func(s *projections.State) *projections.Promotion { return s.ReleaseView(a.clock.Now()).Last })
 	if last == nil {
-		return errors.WithHint(errors.New("nothing has been promoted yet"), "see what could be with `landfall release status`")
+		return errors.WithHint(errors.New("nothing has been promoted yet"), "see what can be released with `landfall release status`")
 	}
 	if len(last.Results) == 0 {
-		a.notef("No command of the promotion of %s has come to an end.", last.Commit.Short())
+		a.notef("No command of the promotion of %s has finished.", last.Commit.Short())
 	}
 	for _, result := range last.Results {
 		text, err := f.Log.Blob(ctx, result.Output)

@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// stopWithinSeconds is stop, with a bound that is below every time-out that it must not wait for.
+// stopWithinSeconds is like stop, and also checks that stopping takes less than any of the network timeouts, which it
+// must not wait for.
 func (p *process) stopWithinSeconds() {
 	p.site.t.Helper()
 	began := time.Now()
@@ -19,7 +20,7 @@ func (p *process) stopWithinSeconds() {
 	assert.Less(p.site.t, time.Since(began), 15*time.Second)
 }
 
-// newSiteWithRemote returns a repository whose base is on a remote beside it.
+// newSiteWithRemote returns a site with two ready stories, whose base is on a bare remote in the site's folder.
 func newSiteWithRemote(t *testing.T, settings ...string) testSite {
 	site := newTestSite(t)
 	require.NoError(t, site.Configure(append(settings, "remote = 'origin'", "poll = '100ms'")...))
@@ -53,9 +54,9 @@ func TestADriveThatBeganInAnOutageStandsByIfAnotherCloneHasTheLease(t *testing.T
 	t.Parallel()
 	site := newSiteWithRemote(t, "fleet.max_wave_size = 1")
 	site.write("worker.sh", "hold turn")
-	site.mustRun("git", "clone", "--quiet", "../origin.git", "../mate")
+	site.mustRun("git", "clone", "--quiet", "../origin.git", "../other")
 	site.landfall("status")
-	leaseOwner := site.spawn(site.Command("landfall", "-C", "../mate", "drive", "--loop"))
+	leaseOwner := site.spawn(site.Command("landfall", "-C", "../other", "drive", "--loop"))
 	leaseOwner.awaitOutput("dispatched")
 	site.mustRun("git", "remote", "set-url", "origin", "../origin.link")
 	late := site.spawn(site.Command("landfall", "drive", "--loop"))
@@ -63,6 +64,6 @@ func TestADriveThatBeganInAnOutageStandsByIfAnotherCloneHasTheLease(t *testing.T
 	site.mustRun("ln", "-s", "origin.git", "../origin.link")
 	late.awaitOutput("standing by: the clone at")
 	late.stop()
-	assert.NotEmpty(t, site.mustRun("git", "ls-remote", "origin", "refs/landfall/leases/main"), "only its holder releases a lease")
+	assert.NotEmpty(t, site.mustRun("git", "ls-remote", "origin", "refs/landfall/leases/main"), "only the clone that has a lease releases it")
 	leaseOwner.stop()
 }

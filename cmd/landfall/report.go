@@ -48,7 +48,7 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 			sections = slices.Insert(sections, 1, givenUpSection(r))
 		}
 		if len(r.Held) > 0 {
-			sections = append(sections, hoursSection("What held the fleet", "By the clock.", r.Held))
+			sections = append(sections, hoursSection("What held up the fleet", "Elapsed time in which a whole stage could start no job.", r.Held))
 		}
 		if c.Markdown {
 			a.printMarkdown(title, append([]reportSection{attentionSection(r)}, sections...))
@@ -58,13 +58,14 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// A reportSection is a heading, a sentence of ours, and tables whose first rows are their headings.
+// A reportSection is a heading, an introductory sentence and some tables. The first row of each table is its column
+// headings. Text from users and agents appears only in the tables.
 type reportSection struct {
 	title, intro string
 	tables       [][][]term.Cell
 }
 
-// addTable leaves out a table that has nothing but its headings.
+// addTable adds a table, unless it has only its headings.
 func (s *reportSection) addTable(rows [][]term.Cell) {
 	if len(rows) > 1 {
 		s.tables = append(s.tables, rows)
@@ -80,7 +81,8 @@ func attentionSection(r report.Report) reportSection {
 		rows = append(rows, cells(cmp.Or(string(item.Story), item.Subject, string(item.Stage), "the fleet"), string(item.Code),
 			term.Age(r.Until.Sub(item.Since)), wording.FirstLine(item.Message), item.Command))
 	}
-	if s.addTable(rows); len(s.tables) == 0 {
+	s.addTable(rows)
+	if len(s.tables) == 0 {
 		s.intro = nothingNeedsAPerson
 	}
 	return s
@@ -115,6 +117,7 @@ func givenUpSection(r report.Report) reportSection {
 	return s
 }
 
+// landingRemarks lists what a reader may want to check about a landing.
 func landingRemarks(l projections.Landing) string {
 	var remarks []string
 	if l.TestsChanged > 0 {
@@ -154,7 +157,7 @@ func spendSection(r report.Report, all bool) reportSection {
 	return s
 }
 
-// describeSum words a sum that may leave something out, so that nobody reads what is unknown as zero.
+// describeSum qualifies a sum that may be incomplete, so that an unknown amount is never shown as zero.
 func describeSum(sum string, anyKnown, allKnown bool) string {
 	switch {
 	case allKnown:
@@ -192,7 +195,8 @@ func hoursSection(title, intro string, times []report.TimeSpent) reportSection {
 		}
 		rows = append(rows, cells(doing+string(spent.Code), wall.String(), fmt.Sprintf("%d%%", 100*spent.WallMS/max(total, 1))))
 	}
-	if s.addTable(rows); len(s.tables) == 0 {
+	s.addTable(rows)
+	if len(s.tables) == 0 {
 		s.intro = "No story was under way."
 	}
 	return s
@@ -200,7 +204,8 @@ func hoursSection(title, intro string, times []report.TimeSpent) reportSection {
 
 func (a *app) printReport(title string, r report.Report, sections []reportSection) {
 	a.out.Line(term.Faint, title+"\n")
-	if a.printAttention(r.Attention, r.Until); len(r.Attention) == 0 {
+	a.printAttention(r.Attention, r.Until)
+	if len(r.Attention) == 0 {
 		a.out.Line(term.Good, nothingNeedsAPerson+"\n")
 	}
 	for i, s := range sections {

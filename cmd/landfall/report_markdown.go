@@ -2,7 +2,8 @@ package main
 
 import "strings"
 
-// printMarkdown puts all text from users and agents in table cells, where it can begin no block.
+// printMarkdown prints the report as Markdown. All text from users and agents is in table cells, where it cannot start
+// a block such as a heading.
 func (a *app) printMarkdown(title string, sections []reportSection) {
 	a.out.Linef("# Landfall report\n\n%s.", title)
 	for _, s := range sections {
@@ -26,7 +27,8 @@ func (a *app) printMarkdown(title string, sections []reportSection) {
 	}
 }
 
-// markdownText puts text on one line, and escapes all that could make markup, a link or a mention of it.
+// markdownText joins text into one line, and escapes every character that could turn it into markup, a link or a
+// mention.
 func markdownText(text string) string {
 	text = strings.Join(strings.Fields(text), " ")
 	var escaped strings.Builder

@@ -73,9 +73,9 @@ func TestASnapshotGivesTheSameAnswers(t *testing.T) {
 	loaded, err := site.Run("landfall", "audit", "S-7")
 	require.NoError(t, err)
 	require.Equal(t, replayed, loaded)
-	digest, err := site.Run("landfall", "report")
+	summary, err := site.Run("landfall", "report")
 	require.NoError(t, err)
-	require.Contains(t, digest, "20 stories, 10 at the first attempt (50%)")
+	require.Contains(t, summary, "20 stories, 10 at the first attempt (50%)")
 }
 
 // BenchmarkLongLog times whole commands on a million events, beside a daemon and from its snapshot.

@@ -17,7 +17,7 @@ type restoreCmd struct {
 
 func (c restoreCmd) Run(ctx context.Context, a *app) error {
 	if (c.File != "") == c.Salvage {
-		return usageError(errors.New("name either a backup or --salvage"), "a backup that is newer than the damage loses less")
+		return usageError(errors.New("name either a backup or --salvage"), "prefer a backup that is newer than the damage: it loses fewer events")
 	}
 	repo, err := a.repo(ctx)
 	if err != nil {
@@ -38,18 +38,18 @@ func (c restoreCmd) Run(ctx context.Context, a *app) error {
 func (a *app) printRestored(done recovery.Restored) {
 	a.out.Linef("Restored %d events.", done.Head.Seq)
 	if done.Kept != "" {
-		a.out.Linef("The store that was there is kept in %s.", done.Kept)
+		a.out.Linef("The log's previous store is kept in %s.", done.Kept)
 	}
 	if len(done.LostBlobs) > 0 {
-		a.out.Linef("%d transcripts, briefs or gate outputs could not be read.", len(done.LostBlobs))
+		a.out.Linef("%d transcripts, prompts or test outputs could not be read.", len(done.LostBlobs))
 	}
 	if done.Gap != nil {
 		a.out.Line(term.Warn, "Recorded a gap: "+done.Gap.Reason+". Approvals that were not yet used must be given again.")
 	}
 	if len(done.Created) > 0 {
-		a.out.Linef("The stories of %s were created within the gap, and are not written again.", wording.List(done.Created))
+		a.out.Linef("The stories of %s were created by events that were lost, and are not written again.", wording.List(done.Created))
 	}
 	if len(done.Paused) > 0 {
-		a.out.Line(term.Warn, "Paused "+wording.List(done.Paused)+": landed within the gap, but still ready on the board.")
+		a.out.Line(term.Warn, "Paused "+wording.List(done.Paused)+": landed by events that were lost, but still ready on the board.")
 	}
 }

@@ -50,8 +50,8 @@ func (c retroStartCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if held := ledger.Read(f.Ledger, progress); held != nil {
-		return errors.WithHint(errors.Newf("the retro is held: %s", held.Message),
-			"`landfall status` says what lets it go on, and `landfall retro cancel` gives it up")
+		return errors.WithHint(errors.Newf("the retro cannot proceed: %s", held.Message),
+			"`landfall status` says what it is waiting for, and `landfall retro cancel` cancels it")
 	}
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Retro.Cancelled > begun }) {
 		return errors.WithHint(errors.New("the retro was cancelled"), "ask for another with `landfall retro`")

@@ -21,10 +21,11 @@ import (
 	"landfall/projections"
 )
 
-// waitTimeout bounds a wait for something that should happen at once.
+// waitTimeout limits the wait for something that should happen at once. It is long, because a test machine may be very
+// busy.
 const waitTimeout = 90 * time.Second
 
-// binary is the product, built once for all tests.
+// binary is the path of the landfall binary, which is built once for all tests.
 var binary string
 
 func TestMain(m *testing.M) {
@@ -57,7 +58,7 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 		Setup: func(env *testscript.Env) error {
 			site := fleettest.Site{Dir: env.WorkDir, Binary: binary}
 			env.Vars = append(env.Vars, append(site.Env(), "OUT="+site.Out(""))...)
-			// A script may look into a bare repository. Landfall keeps this variable from its own git.
+			// A script may look into a bare repository. Landfall does not pass this variable to the git that it runs.
 			env.Setenv("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=all'")
 			env.Cd = site.Repo()
 			env.Defer(func() {
@@ -207,7 +208,7 @@ func countEvents(ts *testscript.TestScript, args []string) (n int, text string) 
 // await FILE | await state ... | await count N TYPE [STORY]: wait until a file
 // exists, a story is in a state, or there are at least N events.
 func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
-	pause := 200 * time.Millisecond // Each look starts the binary.
+	pause := 200 * time.Millisecond // Each check starts the binary.
 	holds := func() error {
 		switch args[0] {
 		case "state":

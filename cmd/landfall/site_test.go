@@ -15,7 +15,8 @@ import (
 	"landfall/projections"
 )
 
-// A testSite is a site that a Go test drives, where a script could not. A failure ends the test.
+// A testSite is a fleettest.Site for tests that are written in Go because a script cannot express them. Its methods
+// fail the test instead of returning errors.
 type testSite struct {
 	fleettest.Site
 	t testing.TB
@@ -29,7 +30,8 @@ func newTestSite(t testing.TB) testSite {
 	return site
 }
 
-// checkAtEnd checks the promises when the test ends: after what is started later has been stopped, and while what was started earlier still serves.
+// checkAtEnd runs Check as a test cleanup. Cleanups run in reverse order, so processes started after this call have
+// been stopped by then, and servers started before it are still up.
 func (s testSite) checkAtEnd() { s.t.Cleanup(func() { assert.NoError(s.t, s.Check()) }) }
 
 func (s testSite) write(path, content string) { require.NoError(s.t, s.Write(path, content)) }
@@ -68,7 +70,7 @@ func (s testSite) storyStates() map[events.StoryID]projections.StoryState {
 	return states
 }
 
-// await polls until something holds that another process brings about.
+// await polls until a condition holds, and fails the test after waitTimeout.
 func (s testSite) await(what string, holds func() bool) {
 	s.t.Helper()
 	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(50 * time.Millisecond) {
@@ -79,11 +81,12 @@ func (s testSite) await(what string, holds func() bool) {
 	}
 }
 
+// stateFile returns a path in the repository's .git/landfall folder.
 func (s testSite) stateFile(name string) string {
 	return filepath.Join(s.Repo(), ".git", "landfall", name)
 }
 
-// checkLandedOnce checks that the fleet goes on, and that each story has one landing.
+// checkLandedOnce checks that each story has exactly one landing commit, and then runs Check.
 func (s testSite) checkLandedOnce(ids ...string) {
 	s.t.Helper()
 	subjects := s.mustRun("git", "log", "--first-parent", "--format=%s")

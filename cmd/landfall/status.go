@@ -37,9 +37,9 @@ type statusResult struct {
 	DrivenBy string `json:"driven_by,omitempty"`
 	// StaleBase is set if a local base is behind its upstream.
 	StaleBase *fleet.StaleBase `json:"stale_base,omitempty"`
-	// Uncommitted are the board's files that are not yet as the fleet sees them.
+	// Uncommitted lists the board's files with uncommitted changes, which the fleet does not see.
 	Uncommitted []string `json:"uncommitted,omitempty"`
-	// PendingConfig are the settings of landfall.toml that differ from those in force.
+	// PendingConfig lists the settings of landfall.toml that differ from those in effect.
 	PendingConfig []string `json:"unadopted,omitempty"`
 }
 
@@ -51,7 +51,8 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	// On a large board, git takes a good part of the time that the log does. So it starts first, where the config points.
+	// On a large board, finding uncommitted files takes almost as long as opening the log, so the two run in parallel.
+	// The board's path comes from the config file, because the policy has not been read yet.
 	var edited []string
 	var git errgroup.Group
 	git.Go(func() (err error) {
@@ -88,7 +89,7 @@ func (c statusCmd) Run(ctx context.Context, a *app) error {
 			if result.Driving {
 				until = "a restart (`landfall daemon stop`, then `landfall daemon start`)"
 			}
-			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in force until "+until+": "+wording.List(result.PendingConfig))
+			a.out.Line(term.Warn, "Changed in "+config.FileName+", and not in effect until "+until+": "+wording.List(result.PendingConfig))
 		}
 		if result.StaleBase != nil {
 			a.out.Line(term.Warn, result.StaleBase.String())
@@ -109,6 +110,7 @@ type pastStatus struct {
 	At time.Time `json:"at"`
 }
 
+// runAt prints the status as it was after the event, or at the time, that --at gives.
 func (c statusCmd) runAt(ctx context.Context, a *app) (err error) {
 	var at time.Time
 	seq, parseErr := strconv.ParseUint(c.At, 10, 64)
@@ -130,7 +132,7 @@ func (c statusCmd) runAt(ctx context.Context, a *app) (err error) {
 	case state.Head.Seq < events.Seq(seq):
 		return usageError(errors.Newf("there is no event %d: the log has %d", seq, state.Head.Seq), "list them with `landfall events`")
 	case state.Head.Seq == 0:
-		return usageError(errors.Newf("the log had not begun at %s", c.At), "see when it did with `landfall events`")
+		return usageError(errors.Newf("the log has no event as early as %s", c.At), "see when it starts with `landfall events`")
 	case parseErr == nil:
 		at = state.Time
 	}

@@ -94,7 +94,7 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-// stopped returns the stories that being ready does not set going.
+// stopped returns those of the stories that are cancelled, blocked or paused. Marking them ready does not start them.
 func (c storyReadyCmd) stopped(s *projections.State, now time.Time) (views []projections.StoryView) {
 	for _, id := range c.Stories {
 		if st := s.Story(id); st != nil {
@@ -177,7 +177,7 @@ func (a *app) printStoryDetail(detail explain.StoryDetail) {
 	}
 }
 
-// printHistory lists a story's events, but for those that only say that a job began.
+// printHistory lists a story's events, except the routine ones.
 func (a *app) printHistory(history []events.Event) {
 	var rows [][]term.Cell
 	for _, e := range history {

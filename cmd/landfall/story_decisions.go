@@ -40,7 +40,7 @@ func (c revertCmd) Run(ctx context.Context, a *app) error {
 	}), nil)
 }
 
-// A storyOrStage is what pause and resume act on.
+// A storyOrStage is the argument of pause and resume.
 type storyOrStage struct {
 	Story events.StoryID `arg:"" optional:"" help:"The story."`
 	Stage events.Stage   `help:"A stage, in place of a story: turns, reviews, integrations, applies, plan or release."`

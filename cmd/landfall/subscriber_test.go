@@ -20,7 +20,8 @@ func freeAddress(t testing.TB) string {
 	return address.String()
 }
 
-// startFleetWithQuestion returns a running fleet that rests on a worker's question, and its subscription.
+// startFleetWithQuestion starts a daemon whose one story is escalated with a worker's question. It returns the site,
+// the daemon and the subscriber's credentials.
 func startFleetWithQuestion(t *testing.T) (testSite, *process, fleet.Subscription) {
 	site, address := newTestSite(t), freeAddress(t)
 	site.checkAtEnd()
@@ -70,7 +71,8 @@ func TestASubscriberCannotAddToTheLog(t *testing.T) {
 	daemon.stop()
 }
 
-// requireReadOnly has a subscriber name an event's subject wherever NATS takes one.
+// requireReadOnly checks that a subscriber cannot add to the log. It uses an event's subject everywhere that NATS
+// accepts one: to publish, as a reply subject, and as a consumer's delivery subject.
 func (s testSite) requireReadOnly(sub fleet.Subscription, options ...nats.Option) {
 	t, before := s.t, s.mustRun("landfall", "events", "--json")
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})

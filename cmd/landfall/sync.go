@@ -40,13 +40,13 @@ func (syncCmd) Run(ctx context.Context, a *app) error {
 		for _, c := range results {
 			a.out.Linef("%s is on %s again.", c.Path, policy.Base)
 			if c.Replayed > 0 {
-				a.out.Linef("Your %s went on top of what had landed.", wording.Count(c.Replayed, "commit"))
+				a.out.Linef("Rebased your %s onto what had landed.", wording.Count(c.Replayed, "commit"))
 			}
 			if len(c.Conflicts) > 0 {
 				a.out.Line(term.Warn, "Your edits conflict with what landed. Resolve the markers in: "+wording.List(c.Conflicts))
 			}
 			if c.Saved != "" {
-				a.out.Linef("Your files as they were are kept in %s.", c.Saved)
+				a.out.Linef("A copy of your files from before the sync is kept in %s.", c.Saved)
 			}
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/errors"
 )
 
-// A timeDirection is the side of now on which a time that a person types must lie.
+// A timeDirection says whether a time given on the command line must be in the past or in the future.
 type timeDirection int
 
 const (
@@ -16,7 +16,8 @@ const (
 	future timeDirection = 1
 )
 
-// parseTime reads a length of time from now, the nearest time at which the clock shows a time of day, or a date.
+// parseTime parses a duration, a time of day or a date. A duration is counted from now in direction d, and a time of
+// day is its nearest occurrence in that direction.
 func (d timeDirection) parseTime(text string, now time.Time) (time.Time, error) {
 	const forms = "give a length of time (90m, 12h, 7d), a time of day (07:30, 6pm), or a date (2026-03-14, 2026-03-14T18:00)"
 	t, understood := d.tryFormats(text, now)

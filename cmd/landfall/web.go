@@ -23,7 +23,8 @@ type webCmd struct {
 }
 
 type webResult struct {
-	// URL holds the secret. It is left out where it would be kept, and LinkFile always has it.
+	// URL contains the secret. It is left out when stdout is a file or a journal, which agents may be able to read. The
+	// file at LinkFile always has it.
 	URL       string `json:"url,omitempty"`
 	LinkFile  string `json:"link_file"`
 	Metrics   string `json:"metrics"`
@@ -65,9 +66,9 @@ func (c webCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if !address.IP.IsLoopback() {
-		a.notef("This is plain HTTP beyond loopback: whoever sees the traffic can approve. Use a network that you trust, or a tunnel.")
+		a.notef("The dashboard is served to other machines over plain HTTP: anyone who sees the traffic can approve. Use a network that you trust, or a tunnel.")
 	}
-	return d.serve(ctx, listener, func(err error) { a.notef("The log cannot be followed: %v", err) })
+	return d.serve(ctx, listener, func(err error) { a.notef("Cannot read new events from the log: %v", err) })
 }
 
 func (c webCmd) origin(address *net.TCPAddr) string {
@@ -95,7 +96,8 @@ func isPipe(file *os.File) bool {
 	return err == nil && info.Mode()&fs.ModeNamedPipe != 0
 }
 
-// scrapeToken returns the token in a file, and makes one up the first time. It outlives the server, as a scraper's config does.
+// scrapeToken returns the token in a file, and generates one if there is none. The token is kept across restarts, so
+// that a scraper's config stays valid.
 func scrapeToken(path string) (string, error) {
 	text, err := os.ReadFile(path)
 	if token := strings.TrimSpace(string(text)); token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -22,9 +22,9 @@ import (
 type dashboard struct {
 	*web.Server
 	fleet *fleet.Fleet
-	// counted is the last event that the metrics hold.
+	// counted is the last event that has been recorded in the metrics.
 	counted events.Head
-	// followErr is why the log is not being followed, if it is not.
+	// followErr is the error that stopped follow. It is nil while follow is running.
 	followErr atomic.Pointer[error]
 }
 
@@ -54,14 +54,15 @@ func (d *dashboard) checkLog(ctx context.Context) error {
 	return d.fleet.Log.VerifyHead(ctx, d.fleet.Ledger.Head())
 }
 
-// serve answers requests until ctx ends. A log that fails does not end it, so that the health check can say so.
+// serve answers requests until ctx ends. If the log fails, serve keeps running and retries, so that the health check
+// can report the failure.
 func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(error)) error {
 	group, serving := errgroup.WithContext(ctx)
 	server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	context.AfterFunc(serving, func() { _ = server.Close() })
 	group.Go(func() error { return errors.WithStack(server.Serve(listener)) })
 	group.Go(func() error {
-		const patience = 5 * time.Second
+		const retryDelay = 5 * time.Second
 		for {
 			err := d.follow(serving)
 			if serving.Err() == nil && d.followErr.Swap(&err) == nil {
@@ -70,7 +71,7 @@ func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(
 			select {
 			case <-serving.Done():
 				return nil
-			case <-time.After(patience):
+			case <-time.After(retryDelay):
 			}
 		}
 	})
@@ -80,7 +81,7 @@ func (d *dashboard) serve(ctx context.Context, listener net.Listener, warn func(
 	return nil
 }
 
-// follow keeps the state and the metrics up with the log, until that fails.
+// follow applies new events to the state and the metrics, until reading the log fails.
 func (d *dashboard) follow(ctx context.Context) error {
 	if err := d.fleet.Ledger.CatchUp(ctx); err != nil {
 		return err

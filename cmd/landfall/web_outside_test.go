@@ -81,7 +81,7 @@ func TestOutsideDashboardInChromium(t *testing.T) {
 	b.await("#top .state.landed", "driving")
 	first := b.eval(`document.querySelector("[name=target]").value`)
 
-	// An update leaves alone what is being typed, and the focus.
+	// An update keeps the typed text and the focus.
 	b.do(chromedp.SendKeys(chromedp.CSS(".reject textarea"), "half a thought"))
 	s.landfall("pause", "--stage", "release")
 	b.await(".request", "The release stage")

@@ -22,7 +22,7 @@ import (
 	"landfall/internal/web"
 )
 
-// markup does something that a test can see, if it is ever taken for HTML.
+// markup is text that would run a script and add elements if it were ever rendered as HTML.
 const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`
 
 // A dashboardSite is a site with a running `landfall web`.
@@ -31,7 +31,7 @@ type dashboardSite struct {
 	webResult
 }
 
-// newDashboardSite lays a site whose stories wait for approval, and whose agents write markup wherever they can.
+// newDashboardSite returns a site whose stories wait for approval, and whose agents write markup wherever they can.
 func newDashboardSite(t *testing.T) *dashboardSite {
 	t.Parallel()
 	s := &dashboardSite{testSite: newTestSite(t)}
@@ -105,7 +105,7 @@ func (s *dashboardSite) await(page, text string) string {
 	return body
 }
 
-// form waits for a page to offer a verb, and returns the fields of its first such form.
+// form waits until a page has a form for the verb, and returns the fields of the first one, with text filled in.
 func (s *dashboardSite) form(page, verb, text string) url.Values {
 	s.t.Helper()
 	start := `action="decide" class="` + verb + `"`
@@ -160,7 +160,7 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 		assert.Equal(t, n, strings.Count(timeline, `class="bar `+kind), kind)
 	}
 	assert.Contains(t, s.get("stories?q=TITLE&state=landed"), "story-S-1")
-	assert.Contains(t, s.get("stories?state=held"), "No story fits")
+	assert.Contains(t, s.get("stories?state=held"), "No story matches")
 
 	release := s.form("release", "approve", "")
 	require.NoError(t, s.Commit("Later"))
@@ -194,7 +194,7 @@ func TestWebAnswersResumesAndFollowsATurn(t *testing.T) {
 	status, _ = s.send(http.MethodGet, s.Health, nil, token)
 	assert.Equal(t, http.StatusOK, status)
 
-	assert.Contains(t, s.await("story?id=S-1", "thinking"), "as it runs")
+	assert.Contains(t, s.await("story?id=S-1", "thinking"), "still running")
 	s.write("out/one.go", "")
 	s.await("story?id=S-1", "still at it")
 	s.write("out/two.go", "")
@@ -330,8 +330,8 @@ func TestWebShowsNoJobOfADeadDriverAsRunning(t *testing.T) {
 	s.write("worker.sh", "echo thinking; hold turn")
 	s.serve()
 	drive := s.spawn(s.Command("landfall", "drive"))
-	s.await("story?id=S-1", "as it runs")
+	s.await("story?id=S-1", "still running")
 	drive.kill()
-	assert.NotContains(t, s.await("story?id=S-1", "drive died during its turn job"), "as it runs")
+	assert.NotContains(t, s.await("story?id=S-1", "drive died during its turn job"), "still running")
 	assert.Contains(t, s.get(""), "drive died with 1 job under way")
 }

@@ -57,7 +57,8 @@ func TestAWorkerSaysWhyItCannotJoin(t *testing.T) {
 	}
 }
 
-// newSiteForWorkers returns a repository that has been driven on an outside server, with a remote.
+// newSiteForWorkers returns a site that `landfall worker` can join: it has a remote and an external NATS server, and
+// has been driven once.
 func newSiteForWorkers(t *testing.T) testSite {
 	site := newTestSite(t)
 	require.NoError(t, site.Configure("remote = 'origin'", fmt.Sprintf("nats.url = 'nats://%s'", startNATS(t, ""))))
@@ -67,7 +68,7 @@ func newSiteForWorkers(t *testing.T) testSite {
 	return site
 }
 
-// awaitMachineName waits until a worker serves, and returns its name in the log.
+// awaitMachineName waits until a worker process is taking jobs, and returns the machine name that it uses in the log.
 func (p *process) awaitMachineName() string {
 	p.awaitOutput(" serves ")
 	return regexp.MustCompile(`(\S+) serves `).FindStringSubmatch(p.printed())[1]

@@ -20,7 +20,7 @@ func timeCommand(site fleettest.Site, line string) time.Duration {
 	return time.Since(began)
 }
 
-// commands times what people type, in a small repository and among 15,000 files. Each has 28 landed stories.
+// commands times the everyday commands, in a small repository and in one of 15,000 files. Each has 28 landed stories.
 func (b *bench) commands() {
 	large := overheadLoad
 	large.prepare = addLargeTree
@@ -31,7 +31,7 @@ func (b *bench) commands() {
 	}
 }
 
-// A commandTimes command has its median time with no daemon, and with one.
+// commandTimes holds a command's median time without a daemon and with one.
 type commandTimes struct {
 	line                      string
 	withoutDaemon, withDaemon time.Duration

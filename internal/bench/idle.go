@@ -12,7 +12,7 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// idle watches a daemon with nothing to do, with every process that it keeps. It reads /proc, so it needs Linux.
+// idle measures a daemon that has nothing to do, including its child processes. It reads /proc, so it needs Linux.
 func (b *bench) idle() {
 	const settle, watch = 10 * time.Second, 20 * time.Second
 	site := overheadLoad.deliver(b.newSite(overheadLoad)).site
@@ -52,7 +52,7 @@ func resourceUse(pid int) (cpu time.Duration, memory int) {
 	return cpu, memory
 }
 
-// awaitIdle returns when a daemon has all but stopped using the processor.
+// awaitIdle returns once a daemon uses less than 50 ms of processor time in a second.
 func awaitIdle(pid int) {
 	for last := -time.Hour; ; time.Sleep(time.Second) {
 		now, _ := resourceUse(pid)

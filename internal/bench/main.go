@@ -6,6 +6,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"runtime"
@@ -17,11 +18,15 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// A bench is one sitting. Its figures are compared only with each other.
+// A bench is one run of this program. Its figures are compared only with each other, because a machine's speed varies
+// between runs.
 type bench struct {
 	dir, binary string
 	runs        int
-	// baselines holds the time of each workload under the classic design, and medians its time under this one.
+	// out receives the table.
+	out io.Writer
+	// baselines holds each workload's time with the baseline settings, and medians its median time with the default
+	// ones.
 	baselines, medians map[string]time.Duration
 	missed             bool
 }
@@ -37,9 +42,9 @@ var benchmarks = []struct {
 
 func main() {
 	log.SetFlags(0)
-	b := &bench{baselines: map[string]time.Duration{}, medians: map[string]time.Duration{}}
+	b := &bench{out: os.Stdout, baselines: map[string]time.Duration{}, medians: map[string]time.Duration{}}
 	flag.IntVar(&b.runs, "runs", 5, "runs of each workload")
-	withBaselines := flag.Bool("baselines", true, "also run the classic design, which takes five minutes")
+	withBaselines := flag.Bool("baselines", true, "also run the baselines, which land one story at a time. This takes five minutes")
 	flag.Parse()
 	chosen := func(name string) bool { return flag.NArg() == 0 || slices.Contains(flag.Args(), name) }
 
@@ -48,7 +53,7 @@ func main() {
 	if *withBaselines {
 		b.runBaselines(chosen)
 	}
-	fmt.Printf("%s/%s, %d cores, %s; median of %d (least to most)\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
+	_, _ = fmt.Fprintf(b.out, "%s/%s, %d cores, %s; median of %d (least to most)\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.runs)
 	for _, w := range benchmarks {
 		if chosen(w.name) {
@@ -61,7 +66,8 @@ func main() {
 	}
 }
 
-// runBaselines runs the classic design once for each workload. These runs mostly sleep, so they go side by side.
+// runBaselines runs each workload that has a baseline once, with one story in each train and no test result reused.
+// These runs mostly sleep, so they run in parallel.
 func (b *bench) runBaselines(chosen func(string) bool) {
 	var all sync.WaitGroup
 	var mu sync.Mutex
@@ -80,7 +86,7 @@ func (b *bench) runBaselines(chosen func(string) bool) {
 	all.Wait()
 }
 
-// row prints one figure. An empty target means that it is only reported.
+// row prints one row of the table. An empty target means that the figure is only reported.
 func (b *bench) row(name, target string, met bool, format string, args ...any) {
 	verdict := map[bool]string{true: "yes", false: "NO"}[met]
 	if target == "" {
@@ -88,10 +94,10 @@ func (b *bench) row(name, target string, met bool, format string, args ...any) {
 	} else if !met {
 		b.missed = true
 	}
-	fmt.Printf("| %s | %s | %s | %s |\n", name, fmt.Sprintf(format, args...), target, verdict)
+	_, _ = fmt.Fprintf(b.out, "| %s | %s | %s | %s |\n", name, fmt.Sprintf(format, args...), target, verdict)
 }
 
-// durations are the results of several runs, in order of size.
+// durations are the times of several runs, in ascending order.
 type durations []time.Duration
 
 func (b *bench) repeat(run func() time.Duration) (all durations) {

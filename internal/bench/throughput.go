@@ -19,8 +19,8 @@ var (
 	overheadLoad = workload{stories: defaultStories}
 	pipelineLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: time.Second}
 	slowGateLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: 4 * time.Second}
-	// In each of the first three batches, one story's test forbids the file of
-	// another. Whichever of the two is blamed lifts that on its second attempt.
+	// In each of the first three batches, one story's test fails if another story's file exists. Whichever of the two
+	// is blamed removes that condition at its second attempt.
 	conflictsLoad = workload{stories: defaultStories, agent: 2 * time.Second, gate: 4 * time.Second, implement: implementStory + `
 		n=${id#S-}
 		case $LANDFALL_ATTEMPT-$n in
@@ -29,7 +29,8 @@ var (
 		esac`}
 )
 
-// idealTime is the time that the work would take with no overhead at all.
+// idealTime is how long the workload would take if Landfall had no overhead: the first batch of agents, then each
+// further batch at the pace of the slower of agent and gate, and three gate runs for the last batch.
 func (w workload) idealTime() time.Duration {
 	const lanes = 7
 	return w.agent + time.Duration((w.stories+lanes-1)/lanes-1)*max(w.agent, w.gate) + 3*w.gate
@@ -42,7 +43,8 @@ func (b *bench) overhead() {
 	b.row("W1 processes", "", true, "%.1f git processes for each landing", float64(b.countGit(overheadLoad))/defaultStories)
 }
 
-// countGit counts the git processes that Landfall starts, as against its agents, through a wrapper on PATH.
+// countGit counts the git processes that Landfall itself starts, through a wrapper on PATH. Those that agents start are
+// not counted.
 func (b *bench) countGit(w workload) int {
 	site := b.newSite(w)
 	wrapper := filepath.Join(b.dir, "git")
@@ -64,9 +66,9 @@ func (b *bench) againstBaseline(name, title string, all durations, target float6
 
 func (b *bench) pipeline() {
 	all := b.measure("W2", pipelineLoad)
-	b.againstBaseline("W2", "funnel", all, 4.5)
+	b.againstBaseline("W2", "pipeline", all, 4.5)
 	over := ratio(all.median(), pipelineLoad.idealTime())
-	b.row("W2 against the limit", "1.2×", over <= 1.2, "%.2f× of %s", over, formatDuration(pipelineLoad.idealTime()))
+	b.row("W2 against the ideal", "1.2×", over <= 1.2, "%.2f× of %s", over, formatDuration(pipelineLoad.idealTime()))
 }
 
 func (b *bench) slowGate() {
@@ -77,25 +79,26 @@ func (b *bench) slowGate() {
 	b.row("W3 gate runs", "2.3", each <= 2.3, "%.2f for each landing", each)
 }
 
-func (b *bench) conflicts() { b.againstBaseline("W4", "bad apples", b.measure("W4", conflictsLoad), 4) }
+func (b *bench) conflicts() { b.againstBaseline("W4", "conflicts", b.measure("W4", conflictsLoad), 4) }
 
-// chain charges Landfall with all of the time, that of the agent and the gate too.
+// chain delivers stories that each depend on the one before. All of the time counts as overhead, including the agent's
+// and the gate's.
 func (b *bench) chain() {
 	w := workload{stories: 10, chained: true}
-	var wakes durations
+	var delays durations
 	all := b.measure("W5", w, func(d driveResult) {
 		log := readEvents(d.site)
 		for _, s := range log {
-			// The id of a story's job ends with the event that called for it.
+			// The id of a story's job ends with the sequence number of the event that made it runnable.
 			if parts := strings.Split(s.Job, "-"); s.Type == "started" && len(parts) == 3 && parts[0] != "check" {
-				wakes = append(wakes, s.Time.Sub(log[must(strconv.Atoi(parts[2]))-1].Time))
+				delays = append(delays, s.Time.Sub(log[must(strconv.Atoi(parts[2]))-1].Time))
 			}
 		}
 	})
 	link := all.median() / time.Duration(w.stories)
 	b.row("W5 chain", "150 ms", link < 150*time.Millisecond, "%s: %s for each link", all, formatDuration(link))
-	slices.Sort(wakes)
-	b.row("W5 from an event to the next job", "", true, "p50 %s, p99 %s", formatDuration(wakes.median()), formatDuration(wakes.percentile(99)))
+	slices.Sort(delays)
+	b.row("W5 from an event to the next job", "", true, "p50 %s, p99 %s", formatDuration(delays.median()), formatDuration(delays.percentile(99)))
 }
 
 func addLargeTree(site fleettest.Site) {

@@ -13,11 +13,11 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// A workload is a board to deliver, with a scripted agent and a gate that take set times.
+// A workload is a board to deliver, with a scripted agent and a gate that take fixed times.
 type workload struct {
 	stories     int
 	agent, gate time.Duration
-	// chained makes each story depend on the last.
+	// chained makes each story depend on the one before it.
 	chained bool
 	// implement replaces the worker's script, which writes the story's file and its test.
 	implement string
@@ -39,7 +39,7 @@ func sleepCommand(d time.Duration) string {
 	return fmt.Sprintf("sleep %g; ", d.Seconds())
 }
 
-// newSite makes a fresh site for the work. Confinement and synced appends are on, as they are by default.
+// newSite creates a site for the workload. The sandbox and synced appends are on, as they are by default.
 func (b *bench) newSite(w workload) fleettest.Site {
 	site := fleettest.Site{Dir: must(os.MkdirTemp(b.dir, "site")), Binary: b.binary}
 	check(site.Create())
@@ -77,7 +77,7 @@ func rewind(site fleettest.Site) fleettest.Site {
 	return site
 }
 
-// A driveResult is one drive, from a cold start to a quiet fleet.
+// A driveResult is the measurement of one `landfall drive`, from a cold start until every story has landed.
 type driveResult struct {
 	site     fleettest.Site
 	took     time.Duration

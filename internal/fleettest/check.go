@@ -10,11 +10,11 @@ import (
 	"landfall/schemas/schematest"
 )
 
-// raceReport starts the name of each file in which the race detector reports.
+// raceReport is the prefix of the files to which the race detector writes its reports.
 const raceReport = "data-race"
 
-// Check is what every end-to-end test ends with: no process met a data race, each event fits its schema,
-// and the log and the repository keep the promises.
+// Check verifies what must hold at the end of every end-to-end test: no process reported a data race, every event
+// matches its schema, and `landfall audit --verify` finds no fault.
 func (s Site) Check() error {
 	if reports, _ := filepath.Glob(s.Out(raceReport + ".*")); len(reports) > 0 {
 		report, _ := os.ReadFile(reports[0])

@@ -7,7 +7,7 @@
 //	home/      HOME, and so Landfall's working copies
 //	out/       the one folder outside their copies that agents and gates may write
 //	env        further variables for its commands, if there are any
-//	agent.sh   the scripted agent; see that file for how a test steers it
+//	agent.sh   the scripted agent; that file says how a test controls it
 //	gate.sh    the gate: runs gate-hook.sh if there is one, then tests/*_test.sh
 package fleettest
 
@@ -29,8 +29,8 @@ import (
 //go:embed *.sh
 var scripts embed.FS
 
-// Build compiles the product into dir, with any build tags, and returns the binary's path.
-// Tests that run under the race detector get a product that does.
+// Build compiles the landfall binary into dir, with any build tags, and returns its path. If the tests run under the
+// race detector, so does the binary.
 func Build(dir string, tags ...string) (string, error) {
 	binary := filepath.Join(dir, "landfall")
 	info, _ := debug.ReadBuildInfo()
@@ -40,7 +40,7 @@ func Build(dir string, tags ...string) (string, error) {
 	return binary, errors.Wrapf(err, "go build: %s", output)
 }
 
-// A Site is a folder laid out for one test.
+// A Site is the folder of one test, with the layout that the package comment describes.
 type Site struct {
 	Dir    string
 	Binary string
@@ -52,7 +52,7 @@ func (s Site) Repo() string { return filepath.Join(s.Dir, "repo") }
 // Out returns a path in the folder that agents and gates may write.
 func (s Site) Out(name string) string { return filepath.Join(s.Dir, "out", name) }
 
-// Env returns the whole environment for commands at the site. Nothing in it is the developer's but PATH.
+// Env returns the whole environment for commands at the site. Only PATH is inherited from the developer's environment.
 func (s Site) Env() []string {
 	exported, _ := os.ReadFile(filepath.Join(s.Dir, "env"))
 	return append([]string{
@@ -68,7 +68,8 @@ func (s Site) Setenv(name, value string) error {
 	return s.Write("env", string(exported)+"\n"+name+"="+value)
 }
 
-// UseNATS puts the log on an outside server. Its address, which may hold a password, goes into the environment.
+// UseNATS configures an external NATS server for the log. The URL may contain a password, so it is passed in the
+// environment.
 func (s Site) UseNATS(url string) error {
 	return errors.Join(s.Setenv("LANDFALL_NATS_URL", url), s.Configure("nats.url = '$LANDFALL_NATS_URL'"))
 }
@@ -101,7 +102,7 @@ func (s Site) Write(path, content string) error {
 	return errors.WithStack(os.WriteFile(path, []byte(content), 0o644))
 }
 
-// Create makes the site's folders and files, but for those that are already there, and the first commit.
+// Create creates the site's folders and files, keeping any that already exist, and makes the first commit.
 // LANDFALL_TEST_GITCONFIG may name a file with more config for git.
 func (s Site) Create() error {
 	var gitConfig []byte

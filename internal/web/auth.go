@@ -13,17 +13,18 @@ const (
 	metricsPath = "/metrics"
 	healthPath  = "/healthz"
 
-	// maxFormBytes bounds a request's body, and so a reason or an answer.
+	// maxFormBytes limits the size of a request's body, and with it the length of a reason or an answer.
 	maxFormBytes = 256 << 10
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-// ServeHTTP lets in only a request that shows a secret.
+// ServeHTTP serves only requests that present a secret: the scrape token for the metrics and the health check, and the
+// secret path for the dashboard.
 //
-// The dashboard's secret is in the path, and never in a cookie: a browser sends
-// a host's cookies to every port, so also to a server that an agent has started.
+// The dashboard's secret is in the path and never in a cookie, because a browser sends a host's cookies to every port,
+// including that of a server that an agent has started.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", contentPolicy)
@@ -46,7 +47,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !s.isAllowedHost(r.Host):
 		http.Error(w, "The dashboard does not answer to this host name. Allow it with `landfall web --host NAME`.", http.StatusMisdirectedRequest)
 	case !equalSecrets(first, s.secret):
-		http.Error(w, "Open the link that `landfall web` gave. Each start makes a new one.", http.StatusForbidden)
+		http.Error(w, "Open the link that `landfall web` printed. The link changes each time that command starts.", http.StatusForbidden)
 	case !inFolder:
 		http.Redirect(w, r, s.Path(), http.StatusSeeOther)
 	default:
@@ -58,7 +59,8 @@ func equalSecrets(given, secret string) bool {
 	return subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1
 }
 
-// isAllowedHost stops DNS rebinding, which needs a name that a stranger controls.
+// isAllowedHost reports whether a Host header is an IP address, localhost or one of Options.Hosts. Refusing other names
+// prevents DNS rebinding, which needs a name that the attacker controls.
 func (s *Server) isAllowedHost(host string) bool {
 	name := (&url.URL{Host: host}).Hostname()
 	is := func(known string) bool { return strings.EqualFold(known, name) }

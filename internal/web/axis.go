@@ -8,16 +8,17 @@ import (
 	"landfall/projections/explain"
 )
 
-// maxIdleShare is the most room that a stretch in which nothing ran gets, as a
-// share of the time in which something did. A night's wait would otherwise leave the work no room.
+// maxIdleShare limits how wide a period in which no job ran is drawn, as a share of the total time in which jobs did
+// run. Without it, a night of waiting would squeeze the jobs into slivers.
 const maxIdleShare = 0.06
 
-// An axis maps time to a place between 0 and 1. Its pieces follow one another without a gap.
+// An axis is the timeline's horizontal axis. It maps a time to a position between 0 and 1. Its segments are in order
+// and have no gaps between them.
 type axis []segment
 
 type segment struct {
 	from, to time.Time
-	// length is how long it is drawn.
+	// length is the width that the segment is drawn with. It is less than its duration if the segment is shortened.
 	length time.Duration
 }
 
@@ -69,7 +70,7 @@ func (a axis) position(t time.Time) float64 {
 	return before / a.length()
 }
 
-// timeAt is the inverse of place.
+// timeAt is the inverse of position.
 func (a axis) timeAt(x float64) time.Time {
 	left := x * a.length()
 	for _, p := range a {

@@ -12,14 +12,15 @@ import (
 )
 
 const (
-	// fleetChanges is the stream for a page that any event may change.
+	// fleetChanges is the URL of the change stream for pages that any event may change.
 	fleetChanges = "changes"
 
-	// burstDelay gathers a burst of events into one update.
+	// burstDelay is how long the stream waits after an event, so that a burst of events causes one update.
 	burstDelay = 200 * time.Millisecond
-	// pollInterval is how often the stream looks at what no event announces: a transcript, the daemon.
+	// pollInterval is how often the stream checks for changes that append no event: a growing transcript, or a daemon
+	// starting or stopping.
 	pollInterval = 500 * time.Millisecond
-	// ageRefreshInterval is how old the ages on a page may get.
+	// ageRefreshInterval is how often a page is updated just to refresh times such as "for 2m".
 	ageRefreshInterval = 10 * time.Second
 )
 
@@ -27,8 +28,8 @@ func storyChanges(id events.StoryID) string {
 	return fleetChanges + "?story=" + url.QueryEscape(string(id))
 }
 
-// changes tells a page, by server-sent events, when to fetch itself again. The
-// first is sent at once, for what happened before the page was listening.
+// changes streams server-sent events that tell a page when to fetch itself again. The first is sent at once, to cover
+// changes from before the page connected.
 func (s *Server) changes(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	story := events.StoryID(r.FormValue("story"))
@@ -52,7 +53,7 @@ func (s *Server) changes(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// A pageVersion differs from the last whenever a page may.
+// A pageVersion is a cheap summary of what a page shows. It changes whenever the page may have changed.
 type pageVersion struct {
 	seq        events.Seq
 	wait       string

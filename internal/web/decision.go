@@ -13,7 +13,7 @@ import (
 	"landfall/projections/explain"
 )
 
-// submitDecision appends the choice that a form names, and says what came of it.
+// submitDecision appends the decision in a posted form, and returns a page with the outcome.
 func (s *Server) submitDecision(r *http.Request) (page, error) {
 	if err := r.ParseForm(); err != nil {
 		return page{}, errors.Mark(errors.Wrap(err, "read the form"), errBadRequest)
@@ -21,7 +21,7 @@ func (s *Server) submitDecision(r *http.Request) (page, error) {
 	form := r.PostForm
 	stop, err := strconv.ParseUint(cmp.Or(form.Get("stop"), "0"), 10, 64)
 	if err != nil {
-		return page{}, errors.Mark(errors.New("the form's stop is not the number of an event"), errBadRequest)
+		return page{}, errors.Mark(errors.New("the form's stop field is not an event number"), errBadRequest)
 	}
 	choice := projections.Choice{
 		Verb: projections.Verb(form.Get("verb")), Story: events.StoryID(form.Get("story")), Stage: events.Stage(form.Get("stage")),

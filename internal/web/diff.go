@@ -8,14 +8,14 @@ import (
 	"landfall/internal/term"
 )
 
-// A page shows no more of a diff than this, and says so.
+// A diff that exceeds one of these limits is truncated, and the page says so.
 const (
 	maxDiffBytes = 1 << 20
 	maxDiffLines = 6000
 	maxDiffFiles = 1000
 )
 
-// A diff is a patch laid out for reading.
+// A diff is a patch split into files and numbered lines, for display.
 type diff struct {
 	Files                 []diffFile
 	Total, Added, Deleted int
@@ -41,7 +41,7 @@ const (
 	lineSame    lineKind = "same"
 	lineAdded   lineKind = "add"
 	lineDeleted lineKind = "del"
-	// lineNote is git's own: the start of a hunk, a mode, a binary file.
+	// lineNote is a line of git's metadata, such as a hunk header, a mode change or the notice for a binary file.
 	lineNote lineKind = "note"
 )
 
@@ -57,7 +57,7 @@ func layOutDiff(patch gitexec.Patch, mark func(path string) string) diff {
 	file, header, room := -1, "", maxDiffLines
 	for text := range strings.Lines(string(patch.Text)) {
 		if strings.HasPrefix(text, "diff --git ") {
-			// A file that becomes a symlink is shown twice under one header.
+			// For a file that becomes a symlink, git prints two patches with the same header.
 			if text != header {
 				file++
 			}
@@ -83,7 +83,8 @@ type hunkReader struct {
 }
 
 func (h *hunkReader) read(text string) (line diffLine, shown bool) {
-	// Unlike a command's output, code is shown with its escape sequences: they must not hide any of it.
+	// Escape sequences in code are made visible instead of being removed, as they are from a command's output, so that
+	// they cannot hide any of it.
 	line = diffLine{Kind: lineNote, Text: term.Sanitize(strings.ReplaceAll(strings.TrimSuffix(text, "\r"), "\r", "␍"))}
 	switch {
 	case strings.HasPrefix(text, "@@ "):

@@ -10,7 +10,7 @@ import (
 	"landfall/projections"
 )
 
-// healthTimeout bounds the wait for a log that does not answer.
+// healthTimeout limits how long the health check waits for the log to answer.
 const healthTimeout = 3 * time.Second
 
 type health struct {
@@ -30,7 +30,8 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 		h.LogReadable, h.Error = false, err.Error()
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if h.Healthy = h.LogReadable && h.Driving; !h.Healthy {
+	h.Healthy = h.LogReadable && h.Driving
+	if !h.Healthy {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	_ = term.JSON(w, h)

@@ -11,8 +11,8 @@ import (
 	"landfall/projections"
 )
 
-// metrics holds the metrics. Every label's values are a set that the code
-// fixes: none is a story's id, a model's name or other text from outside.
+// metrics holds the Prometheus counters and histograms. Every label has a fixed set of values: none is a story's id, a
+// model's name or other text from outside, so the number of series is bounded.
 type metrics struct {
 	registry       *prometheus.Registry
 	events, tokens *prometheus.CounterVec
@@ -33,8 +33,8 @@ func newMetrics(fleet Fleet) *metrics {
 		events:   counter("landfall_events_total", "Events appended, by type.", "type"),
 		tokens:   counter("landfall_tokens_total", "Tokens that agents reported.", "role", "kind"),
 		cost:     counter("landfall_cost_usd_total", "Cost that agents reported, in US dollars.", "role"),
-		gates:    histogram("landfall_gate_duration_seconds", "Commands that the host ran on a tree, without reused results.", "purpose", "result"),
-		turns:    histogram("landfall_turn_duration_seconds", "Agents' turns.", "role", "ending"),
+		gates:    histogram("landfall_gate_duration_seconds", "Duration of the test commands that Landfall ran. Reused results are not counted.", "purpose", "result"),
+		turns:    histogram("landfall_turn_duration_seconds", "Duration of agents' turns.", "role", "ending"),
 	}
 	m.registry.MustRegister(m.events, m.tokens, m.cost, m.gates, m.turns, gauges{fleet})
 	return m
@@ -44,7 +44,7 @@ func (m *metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
-// RecordMetrics adds an event to the counters and histograms, which begin at zero with the server.
+// RecordMetrics adds an event to the counters and histograms. They start at zero when the server starts.
 func (s *Server) RecordMetrics(e events.Event) {
 	m := s.metrics
 	m.events.WithLabelValues(string(e.Type())).Inc()
@@ -57,7 +57,7 @@ func (s *Server) RecordMetrics(e events.Event) {
 	}
 	role := string(turn.Role)
 	m.turns.WithLabelValues(role, string(turn.Ending)).Observe(float64(turn.WallMS) / 1000)
-	// The figures are an agent's, and a counter panics on a negative one.
+	// The numbers come from an agent and are not trusted. A counter panics if a negative one is added.
 	for _, used := range turn.Usage {
 		for kind, n := range map[string]int64{
 			"input": used.InputTokens, "output": used.OutputTokens, "cache_read": used.CacheReadTokens, "cache_write": used.CacheWriteTokens,
@@ -70,10 +70,10 @@ func (s *Server) RecordMetrics(e events.Event) {
 	}
 }
 
-// gauges reads the state anew for each scrape.
+// gauges is a collector that computes the gauges from the current state at each scrape.
 type gauges struct{ fleet Fleet }
 
-// Describe implements prometheus.Collector. It describes nothing, since the waits come and go.
+// Describe implements prometheus.Collector. It describes no metric, because the set of series changes between scrapes.
 func (gauges) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
@@ -85,18 +85,18 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	var status projections.Status
 	var day projections.DailySpend
 	g.fleet.View(func(s *projections.State) { status, day = s.Status(now), s.Daily })
-	truth := map[bool]float64{true: 1}
-	gauge("landfall_driving", "1 if a daemon, or any drive, is running.", nil, truth[g.fleet.Driving()])
-	gauge("landfall_base_red", "1 if the base is red by itself.", nil, truth[status.Base.Result == events.Red])
-	gauge("landfall_log_seq", "The sequence of the last event.", nil, float64(status.Seq))
-	gauge("landfall_tokens_today", "Tokens spent today (UTC), as the day's budget counts them.", nil, truth[day.Date == now.UTC().Format(time.DateOnly)]*float64(day.Tokens))
+	oneIf := map[bool]float64{true: 1}
+	gauge("landfall_driving", "1 if a daemon, or any drive, is running.", nil, oneIf[g.fleet.Driving()])
+	gauge("landfall_base_red", "1 if the tests fail on the base branch.", nil, oneIf[status.Base.Result == events.Red])
+	gauge("landfall_log_seq", "The sequence number of the last event.", nil, float64(status.Seq))
+	gauge("landfall_tokens_today", "Tokens spent today (UTC), as counted against the daily budget.", nil, oneIf[day.Date == now.UTC().Format(time.DateOnly)]*float64(day.Tokens))
 	gauge("landfall_attention", "Things that wait for a person.", nil, float64(len(status.Attention)))
 	for _, lane := range status.Lanes {
 		labels := prometheus.Labels{"lane": string(lane.Name)}
 		gauge("landfall_lane_running", "Jobs that a lane is running.", labels, float64(lane.Running))
 		gauge("landfall_lane_ceiling", "The most jobs that a lane may run.", labels, float64(lane.Ceiling))
 		if lane.Running == 0 {
-			gauge("landfall_lane_idle", "1 for the reason for which a lane is idle.", prometheus.Labels{"lane": string(lane.Name), "code": string(lane.IdleCode)}, 1)
+			gauge("landfall_lane_idle", "1 if a lane is idle. The code label gives the reason.", prometheus.Labels{"lane": string(lane.Name), "code": string(lane.IdleCode)}, 1)
 		}
 	}
 	for _, t := range countByState(status.Stories) {

@@ -15,20 +15,20 @@ import (
 const (
 	cardsPerPage   = 20
 	storiesPerPage = 100
-	// lastLandedShown is how many stories a list on the overview shows.
+	// lastLandedShown is how many of the latest landings the overview lists.
 	lastLandedShown = 8
 )
 
-// A attentionCard is something that waits for a person, with what they can do about it.
+// An attentionCard is one item that needs a person, with the decisions that they can make about it.
 type attentionCard struct {
 	projections.Attention
-	// Link is the page that shows what the request is about, if there is one.
+	// Link is the page of the story, plan or release that the item is about, if there is one.
 	Title, Link string
 	Choices     []projections.Choice
 }
 
-// Key is the same from one rendering to the next for as long as the same thing is asked. A live
-// update matches elements by it, so a form that a person is looking at never changes its target.
+// Key is the card's element id. It stays the same between renderings for as long as the same thing is asked. A live
+// update matches elements by id, so a form that a person is looking at never changes its target.
 func (r attentionCard) Key() string {
 	return "ask-" + events.DigestOf(fmt.Append(nil, r.Story, r.Stage, r.Subject, r.Code, r.Message, r.Choices)).Short()
 }
@@ -74,7 +74,7 @@ func countByState(stories []projections.StoryView) (all []stateCount) {
 	return all
 }
 
-// A laneCard is a lane, with whether each of its slots is taken.
+// A laneCard is a lane for display. Slots has an entry for each slot, which is true if a job is running in it.
 type laneCard struct {
 	projections.LaneStatus
 	Slots []bool

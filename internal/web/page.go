@@ -20,12 +20,12 @@ import (
 	"landfall/projections/wording"
 )
 
-// A page is a template with what it shows, inside the frame that all pages share.
+// A page is a template and its data. It is rendered inside the layout that all pages share.
 type page struct {
 	// Section is the entry of the navigation that the page belongs to.
 	Title, Section string
 	Notice         *notice
-	// Changes is the stream that says when to fetch the page again. Without one, it never is.
+	// Changes is the URL of the stream that says when to fetch the page again. If it is empty, the page is not updated.
 	Changes string
 
 	template string
@@ -33,14 +33,14 @@ type page struct {
 	status   int
 }
 
-// A notice says what came of a request.
+// A notice is the message that reports the outcome of a request.
 type notice struct {
 	Failed  bool
 	Message string
 	Hints   []string
 }
 
-// A layoutData is what the layout is given.
+// layoutData is the data of the layout template.
 type layoutData struct {
 	page
 	Name    string
@@ -55,10 +55,10 @@ var (
 
 func notFound(what string) error { return errors.Mark(errors.New(what), errNotFound) }
 
-// pageHandler makes a handler of a function that gathers a page.
-func (s *Server) pageHandler(gather func(*http.Request) (page, error)) http.Handler {
+// pageHandler returns a handler that renders the page that build returns, or an error page.
+func (s *Server) pageHandler(build func(*http.Request) (page, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p, err := gather(r)
+		p, err := build(r)
 		if err != nil {
 			p = errorPage(err)
 		}
@@ -107,7 +107,8 @@ type pager[T any] struct {
 	Previous, Next string
 }
 
-// paginate returns the page of all that the request asks for, or the nearest that there is.
+// paginate returns the slice of all that the request's page parameter selects. A number out of range selects the
+// nearest page.
 func paginate[T any](r *http.Request, all []T, size int) pager[T] {
 	query := r.URL.Query()
 	last := max(1, (len(all)+size-1)/size)
@@ -147,12 +148,12 @@ func templateFuncs(c clock.Clock) template.FuncMap {
 		},
 		"phrases": phrases,
 		"ordinal": func(index int) int { return index + 1 },
-		// plain shows the characters with which text could hide or reorder itself.
+		// plain replaces the control characters with which text could hide or reorder itself.
 		"plain": term.Sanitize,
 	}
 }
 
-// A phrase is a part of a message: a command, which stood between backticks, or the words around one.
+// A phrase is a part of a message: either code that was between backticks, or the text around it.
 type phrase struct {
 	Text string
 	Code bool

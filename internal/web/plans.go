@@ -20,7 +20,8 @@ func (s *Server) plans(r *http.Request) (page, error) {
 type planPage struct {
 	explain.PlanDetail
 	Requests []attentionCard
-	// Documents come newest first. They are shown as their source, since that is what an approval is for.
+	// Documents are listed newest first. They are shown as Markdown source, not rendered, because the source is what is
+	// approved.
 	Documents []document
 }
 

@@ -11,12 +11,12 @@ import (
 	"landfall/projections/explain"
 )
 
-// A releaseInfo is the release with its batch.
+// A releaseInfo is the state of the release, with the commits that it would contain.
 type releaseInfo struct {
 	projections.ReleaseView
 	Batch   projections.Batch
 	Choices []projections.Choice
-	// Blocker is why the head cannot be approved, if git says that it cannot.
+	// Blocker is set if the state of git prevents approving the head of the base.
 	Blocker error
 }
 

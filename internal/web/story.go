@@ -60,8 +60,9 @@ func (s *Server) story(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	// A case that has its history lacks only the files, and the diff then says why.
-	if content.StoryDetail, err = s.fleet.StoryDetail(r.Context(), refs); err != nil && content.History == nil {
+	content.StoryDetail, err = s.fleet.StoryDetail(r.Context(), refs)
+	// If the history was read, only git failed. The page is still shown, and DiffError explains the missing diff.
+	if err != nil && content.History == nil {
 		return page{}, err
 	}
 	if content.Commit != "" {
@@ -105,11 +106,12 @@ func criteriaOf(detail explain.StoryDetail) []criterion {
 	return criteria
 }
 
-// lastTranscript returns that of the running turn or, failing one on this machine, of the worker's last.
+// lastTranscript returns the transcript of the running turn if it is on this machine, and otherwise that of the
+// worker's last turn.
 func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, outputs []explain.Output) *transcript {
 	if running != nil {
 		if text, err := readTail(s.fleet.TranscriptPath(running.ID)); err == nil {
-			t := tailOf("the "+string(running.Kind)+", as it runs", text)
+			t := tailOf("the "+string(running.Kind)+", still running", text)
 			t.Live = true
 			return t
 		}
@@ -122,7 +124,8 @@ func (s *Server) lastTranscript(ctx context.Context, running *projections.Job, o
 	return nil
 }
 
-// storedTail returns the end of a blob. One that gc has taken does not fail the page around it.
+// storedTail returns the end of a blob. If the blob cannot be read, it returns the error as the text, so that the page
+// still renders.
 func (s *Server) storedTail(ctx context.Context, title string, blob events.Digest) *transcript {
 	text, err := s.fleet.Blob(ctx, blob)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 
 const (
 	rowsPerPage = 20
-	// eventsPerRow is how far back a story's row goes.
+	// eventsPerRow is how many of a story's latest events its row is drawn from.
 	eventsPerRow = 120
 )
 
@@ -23,18 +23,18 @@ type timelinePage struct {
 	Pager pager[events.StoryID]
 	Rows  []timelineRow
 	Ticks []tick
-	// Breaks are the stretches in which nothing ran, and which are drawn shorter than they were.
+	// Breaks are the periods in which no job ran and which are drawn shortened.
 	Breaks []bar
 }
 
-// A timelineRow is one story's passage.
+// A timelineRow is the bars of one story.
 type timelineRow struct {
 	Story projections.StoryView
 	Bars  []bar
 	spans []explain.Span
 }
 
-// A bar is a span, placed in percent of the axis.
+// A bar is a span with its position and width, as percentages of the axis.
 type bar struct {
 	explain.Span
 	X, Width, Label string
@@ -72,7 +72,8 @@ func (s *Server) timeline(r *http.Request) (page, error) {
 	return page{Title: "Timeline", Section: "timeline", Changes: fleetChanges, template: "timeline", content: content}, nil
 }
 
-// dispatchedStories returns the stories that have been dispatched, the last to be so first. That order keeps rows from jumping.
+// dispatchedStories returns the stories that have been dispatched, the latest first. This order does not change as
+// stories progress, so rows do not jump.
 func dispatchedStories(s *projections.State) (ids []events.StoryID) {
 	seen := map[events.StoryKey]bool{}
 	for _, wave := range slices.Backward(s.Waves) {
@@ -85,7 +86,7 @@ func dispatchedStories(s *projections.State) (ids []events.StoryID) {
 	return ids
 }
 
-// timelineEvents returns the events at seqs, and reads only those that the last timeline did not have.
+// timelineEvents returns the events at seqs. It reads from the log only those that are not in timelineCache.
 func (s *Server) timelineEvents(ctx context.Context, seqs []events.Seq) (map[events.Seq]events.Event, error) {
 	s.timelineMu.Lock()
 	defer s.timelineMu.Unlock()
@@ -117,7 +118,7 @@ func (p *timelinePage) draw(now time.Time) {
 		return
 	}
 	place := func(span explain.Span) bar {
-		// A step that took no time to speak of is still to be seen.
+		// A very short span is drawn with this width, so that it is still visible.
 		const narrowest = 0.004
 		to := cmp.Or(span.To, now)
 		x := min(axis.position(span.From), 1-narrowest)

@@ -1,5 +1,5 @@
-// Package web serves the dashboard, the metrics and the health check. It reads
-// the same projections as the CLI, and appends through the same function.
+// Package web serves the dashboard, the metrics and the health check. It shows the same projections as the CLI, and
+// submits decisions through the same function.
 package web
 
 import (
@@ -20,16 +20,17 @@ import (
 //go:embed assets pages
 var files embed.FS
 
-// A Fleet is what the server is given of one repository. Whoever gives it keeps the state up with the log.
+// A Fleet is the server's access to one repository's state, log and git. The caller must keep the state up to date with
+// the log.
 type Fleet struct {
-	// Name is the repository's.
+	// Name is the repository's name.
 	Name  string
 	Clock clock.Clock
-	// View calls look with the state, which it must not change or keep.
+	// View calls look with the current state. look must not change the state or keep a reference to it.
 	View func(look func(*projections.State))
 	// Changed returns a channel that is closed when the state next changes.
 	Changed func() <-chan struct{}
-	// SubmitDecision appends, in the operator's name, the event that choose makes of the state as it is now.
+	// SubmitDecision calls choose with the current state, and appends the event that it returns in the operator's name.
 	SubmitDecision func(ctx context.Context, choose func(*projections.State) (events.Event, error)) (events.Event, error)
 
 	Events       func(context.Context, []events.Seq) ([]events.Event, error)
@@ -37,20 +38,20 @@ type Fleet struct {
 	StoryDetail  func(context.Context, explain.StoryRefs) (explain.StoryDetail, error)
 	Diff         func(ctx context.Context, from, to events.SHA, limit int64) (gitexec.Patch, error)
 	ReleaseBatch func(context.Context, projections.ReleaseView) (projections.Batch, error)
-	// CheckRelease returns what in git stands in the way of a release.
+	// CheckRelease returns an error if the state of git prevents the release.
 	CheckRelease func(projections.ReleaseView, projections.Batch) error
 	// TranscriptPath returns the file to which a running job's transcript is written.
 	TranscriptPath func(events.JobID) string
 
 	// Driving reports whether a daemon, or any drive, is running.
 	Driving func() bool
-	// CheckLog returns why the log cannot be read, if it cannot.
+	// CheckLog returns an error if the log cannot be read.
 	CheckLog func(context.Context) error
 }
 
-// Options say who is let in.
+// Options configure access to the server.
 type Options struct {
-	// ScrapeToken opens the metrics and the health check, and nothing else.
+	// ScrapeToken is the bearer token for the metrics and the health check. It gives no access to the dashboard.
 	ScrapeToken string
 	// Hosts are the names under which the dashboard answers, besides localhost and IP addresses.
 	Hosts []string
@@ -60,13 +61,14 @@ type Options struct {
 type Server struct {
 	fleet   Fleet
 	options Options
-	// secret is the first part of every dashboard path. It lives only as long as the server.
+	// secret is the first segment of every dashboard path. Each Server has a new one.
 	secret                string
 	dashboard, monitoring http.Handler
 	templates             *template.Template
 	metrics               *metrics
 
-	// drawn holds the events of the last timeline, of which the next needs nearly all.
+	// timelineCache holds the events of the timeline that was last rendered. The next one usually needs nearly all of
+	// them.
 	timelineMu    sync.Mutex
 	timelineCache map[events.Seq]events.Event
 }
@@ -76,7 +78,7 @@ func New(fleet Fleet, options Options) *Server {
 	s := &Server{fleet: fleet, options: options, secret: rand.Text(), metrics: newMetrics(fleet)}
 	s.templates = template.Must(template.New("").Funcs(templateFuncs(fleet.Clock)).ParseFS(files, "pages/*.html"))
 
-	// All pages are in one folder, so that links are relative and no page holds the secret.
+	// All pages are directly under the secret path, so that links can be relative and no page contains the secret.
 	pages := http.NewServeMux()
 	pages.Handle("GET /{$}", s.pageHandler(s.overview))
 	pages.Handle("GET /stories", s.pageHandler(s.stories))
@@ -102,7 +104,7 @@ func New(fleet Fleet, options Options) *Server {
 // Path returns the dashboard's path. Whoever knows it can approve.
 func (s *Server) Path() string { return "/" + s.secret + "/" }
 
-// readState returns what get makes of the state.
+// readState calls get with the current state, and returns its result.
 func readState[T any](fleet Fleet, get func(*projections.State) T) (value T) {
 	fleet.View(func(s *projections.State) { value = get(s) })
 	return value

@@ -1,6 +1,5 @@
-// Package longlog makes logs of any length for tests and benchmarks, without
-// running an agent or git. Every event passes the log's checks and keeps the
-// promises, but the commits that they name are in no repository.
+// Package longlog generates logs of any length for tests and benchmarks, without running an agent or git. Every event
+// passes the log's checks and the invariants, but the commits that the events name are in no repository.
 package longlog
 
 import (
@@ -14,7 +13,8 @@ import (
 const (
 	// trainSize is how many stories work side by side and then land together.
 	trainSize = 4
-	// A refused attempt takes refusedEvents. Landing at the first takes about landedEvents, with a share of the train's.
+	// A refused attempt adds refusedEvents events. A story that lands at its first attempt adds about landedEvents,
+	// including its share of the train's.
 	refusedEvents = 5
 	landedEvents  = 11
 	logID         = "10e6106e-0000-4000-8000-000000000000"
@@ -22,17 +22,17 @@ const (
 
 // Options say what log to make.
 type Options struct {
-	// Stories all land. They are called S-1, S-2 and so on.
+	// Stories is the number of stories. They are called S-1, S-2 and so on, and all of them land.
 	Stories int
-	// Events is about how long the log is. Every other story lands at its
-	// first attempt, and the rest are refused as often as that takes.
+	// Events is the approximate length of the log. Half of the stories land at their first attempt, and the rest are
+	// refused as often as it takes to reach this length.
 	Events int
 	// The events are spread evenly from Start to End.
 	Start, End time.Time
-	// Policy needs room for four turns and four reviews, and no budget or approval.
+	// Policy must allow four turns and four reviews at once, and must have no budget and require no approval.
 	Policy events.Policy
-	// Base, if set, is where the last event sees the base. Give a real repository's
-	// tip, so that commands there find nothing new and leave the board as it is.
+	// Base, if set, is recorded as the tip of the base by the last event. Give a real repository's tip, so that
+	// commands there see no new commit and do not read the board again.
 	Base events.Tip
 }
 
@@ -57,14 +57,15 @@ type generator struct {
 	stopped bool
 	tick    time.Duration
 
-	// lastBaseEvent is the last event that told of the base, and steps the last that ended each kind of the fleet's jobs.
+	// lastBaseEvent is the last event that recorded the base. lastStep is, for each kind of job that belongs to no
+	// story, the event that ended the last such job. Job ids are derived from it.
 	seq, lastBaseEvent events.Seq
 	lastStep           map[events.JobKind]events.Seq
 	tip                events.Tip
 	objects            int
 }
 
-// A story is one that is on its way.
+// A story is the generator's record of a story in progress.
 type story struct {
 	card        events.Card
 	wave        events.WaveID
@@ -76,7 +77,8 @@ type story struct {
 func (g *generator) add(e events.Event) events.Seq {
 	g.seq++
 	e.Seq, e.ID, e.Source, e.Actor = g.seq, fmt.Sprint("event-", g.seq), "landfall/longlog", events.ActorLandfall
-	if e.Time = g.Start.Add(time.Duration(g.seq) * g.tick).UTC(); e.Time.After(g.End) {
+	e.Time = g.Start.Add(time.Duration(g.seq) * g.tick).UTC()
+	if e.Time.After(g.End) {
 		e.Time = g.End.UTC()
 	}
 	g.stopped = g.stopped || !g.yield(e)
@@ -90,7 +92,7 @@ func (g *generator) newSHA() events.SHA {
 
 func (g *generator) newTip() events.Tip { return events.Tip{Commit: g.newSHA(), Tree: g.newSHA()} }
 
-// startJob opens a run, and returns the function that adds its events.
+// startJob adds a job's started event, and returns a function that adds further events of that job.
 func (g *generator) startJob(run events.Event, kind events.JobKind, lane events.Lane) func(events.Data) events.Seq {
 	run.Data = events.Started{Kind: kind, Lane: lane, Machine: "longlog"}
 	run.Run = g.add(run)
@@ -136,7 +138,7 @@ func (g *generator) newStory(n int) *story {
 	}}
 }
 
-// deliver takes the stories from first to last from the board to the base.
+// deliver generates the events that take the stories numbered first to last from the board to their landing.
 func (g *generator) deliver(first, last int) {
 	var stories []*story
 	var cards []events.Card

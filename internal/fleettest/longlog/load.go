@@ -17,7 +17,8 @@ import (
 // partSize is about how many bytes of events go in one file of the backup.
 const partSize = 4 << 20
 
-// Load chains events and fills an empty log with them, far faster than appending each.
+// Load computes the events' hash chain and restores them into an empty log as a backup, which is far faster than
+// appending each.
 func Load(ctx context.Context, into *log.Log, all iter.Seq[events.Event]) (events.Head, error) {
 	r, w := io.Pipe()
 	defer func() { _ = r.Close() }()
@@ -26,7 +27,7 @@ func Load(ctx context.Context, into *log.Log, all iter.Seq[events.Event]) (event
 }
 
 func writeBackup(w io.Writer, all iter.Seq[events.Event]) error {
-	// The level is a valid one.
+	// NewWriterLevel fails only for an invalid level.
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
 	archive := tar.NewWriter(zipped)
 	add := func(name string, content []byte) error {

@@ -1,7 +1,8 @@
-// Keeps a page up to date. The server says when; the page fetches itself and
-// changes only what differs, so that text being typed, focus and scrolling stay.
+// Keeps a page up to date. When the server reports a change, the page fetches itself and patches only what differs, so
+// that typed text, the focus and the scroll position are kept.
 
-// After the queue has shifted, a click may have been aimed at what was there before.
+// Forms are not submitted for this long after the list of requests changes, because a click may have been aimed at the
+// card that was there before.
 const settleMs = 900;
 
 const main = document.getElementById("main");
@@ -12,7 +13,7 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 const keyOf = (node) => node.nodeName + "#" + (node.getAttribute?.("id") ?? "");
 const holdsFocus = (node) => node.contains(document.activeElement);
 
-// A request that has gone stays while someone is using it. Its forms still name the old target.
+// A request that is no longer open stays on the page while someone is using it. Its forms still name the old target.
 const inUse = (node) =>
   node.matches?.(".request:not(.decided)") &&
   (holdsFocus(node) || [...node.querySelectorAll("textarea")].some((field) => field.value));
@@ -33,13 +34,13 @@ function morph(old, fresh) {
 }
 
 function morphChildren(old, fresh) {
-  const spare = Map.groupBy(old.childNodes, keyOf);
+  const unmatched = Map.groupBy(old.childNodes, keyOf);
   const wanted = [...fresh.childNodes].map((node) => {
-    const match = spare.get(keyOf(node))?.shift();
+    const match = unmatched.get(keyOf(node))?.shift();
     if (match) morph(match, node);
     return match ?? node;
   });
-  const gone = new Set([...spare.values()].flat());
+  const gone = new Set([...unmatched.values()].flat());
   for (const node of gone) {
     if (inUse(node)) node.classList.add("stale");
     else node.remove();
@@ -47,25 +48,25 @@ function morphChildren(old, fresh) {
   let next = old.firstChild;
   for (const node of wanted) {
     while (gone.has(next)) next = next.nextSibling;
-    // Moving a node would take the focus from it, so the others move around it.
+    // Moving a node would make it lose the focus, so the other nodes are moved around it.
     if (node === next || holdsFocus(node)) next = node.nextSibling;
     else old.insertBefore(node, next);
   }
 }
 
-const queue = () => [...main.querySelectorAll(".request")].map((request) => request.id).join();
+const requestIds = () => [...main.querySelectorAll(".request")].map((request) => request.id).join();
 const followed = () => [...main.querySelectorAll("[data-follow]")];
 const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 8;
 
 let settling;
 function show(page) {
-  const before = queue();
+  const before = requestIds();
   const scrolledBack = followed().filter((box) => !atEnd(box));
   document.title = page.title;
   morphChildren(document.getElementById("top"), page.getElementById("top"));
   morphChildren(main, page.getElementById("main"));
   for (const box of followed()) if (!scrolledBack.includes(box)) box.scrollTop = box.scrollHeight;
-  if (queue() !== before) {
+  if (requestIds() !== before) {
     main.classList.add("settling");
     clearTimeout(settling);
     settling = setTimeout(() => main.classList.remove("settling"), settleMs);
@@ -88,7 +89,7 @@ async function refresh() {
   fetching = false;
 }
 
-// A browser opens few connections to one server, so a hidden tab gives its stream up.
+// A browser allows only a few connections to one server, so a hidden tab closes its stream.
 let stream;
 function listen() {
   stream?.close();
