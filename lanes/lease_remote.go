@@ -36,8 +36,8 @@ const (
 var errStandbyEnded = errors.New("the drive ended while it stood by")
 
 // A remoteLease is the lease of clones that each have a log of their own: a ref on their remote. It only keeps them
-// from paying for the same turns, since the swap of the base is safe without it. So a daemon stands by only for a holder
-// that it has seen, and goes on if the remote is unreachable or refuses the ref.
+// from running the same turns twice, since the swap of the base is safe without it. So a daemon stands by only if it
+// has seen another clone's lease, and goes on if the remote is unreachable or refuses the ref.
 type remoteLease struct {
 	daemon  *daemon
 	policy  *events.Policy

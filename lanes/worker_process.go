@@ -236,7 +236,7 @@ func (w *workerProcess) repeatPreflight(ctx context.Context, m *machine.Machine,
 }
 
 // checkPush returns why this machine's work would not reach the others, or nil.
-// A worker process cannot record an outage, and would otherwise go on paying for turns that nobody can review.
+// A worker process cannot record an outage, and would otherwise keep running turns that nobody can review.
 func (w *workerProcess) checkPush(ctx context.Context, m *machine.Machine) *events.Fault {
 	err := w.fleet.Refs.Remote(m.Policy.Remote).CheckPush(ctx)
 	if err == nil {

@@ -175,7 +175,7 @@ func formatFolder(t testing.TB, format int) string {
 	return folder
 }
 
-// newSiteFromBundle returns a rig whose repository has the refs of a git bundle, and no log.
+// newSiteFromBundle returns a site whose repository has the refs of a git bundle, and no log.
 func newSiteFromBundle(t testing.TB, bundle string) testSite {
 	site := newTestSite(t)
 	site.mustRun("git", "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*")

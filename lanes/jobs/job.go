@@ -80,7 +80,7 @@ type job struct {
 	assigned projections.Assignment
 	// train is the train that the job's gate runs belong to.
 	train events.TrainID
-	// turn is the agent's turn that the job has paid for. Every outcome includes it, so that its usage is counted.
+	// turn is the agent's turn that the job has run. Every outcome includes it, so that its usage is counted.
 	turn *events.Turn
 	// recovered is set for the job of a dead process whose agent's exit was recorded, so that the agent need not run again.
 	recovered bool

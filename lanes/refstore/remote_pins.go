@@ -17,7 +17,7 @@ import (
 
 // A pin on a remote is first set locally, with a marker under unsentPrefix. The marker is deleted once the push has succeeded.
 
-// Pin implements Store. It does not fail when the push does: work that has been paid for is recorded, and is pushed when the remote
+// Pin implements Store. It does not fail when the push does: an agent's finished work is recorded, and is pushed when the remote
 // accepts it. But other machines could never go on with a turn whose content the remote refuses, so with several that is gitexec.ErrBadWork.
 func (r Remote) Pin(ctx context.Context, ref gitexec.Ref, commit events.SHA) error {
 	s := r.stores

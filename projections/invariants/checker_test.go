@@ -110,8 +110,8 @@ var badLogs = map[string]func(l *logtest.Log){
 		l.Add(events.New(intent))
 	},
 
-	"P5 a turn bought again":  func(l *logtest.Log) { l.Work("a"); l.Start("S-1", events.JobTurn) },
-	"P5 a judge bought again": func(l *logtest.Log) { l.Accept("a"); l.Start("S-1", events.JobJudge) },
+	"P5 a turn run again":  func(l *logtest.Log) { l.Work("a"); l.Start("S-1", events.JobTurn) },
+	"P5 a judge run again": func(l *logtest.Log) { l.Accept("a"); l.Start("S-1", events.JobJudge) },
 	"P5 a job that has ended": func(l *logtest.Log) {
 		l.Start("", events.JobSettle)(events.BoardAdvanced{})
 		l.Add(l.Events[len(l.Events)-2])
