@@ -17,8 +17,8 @@ import (
 	"landfall/projections"
 )
 
-// stallTime is how long an append may take before Hooks.OnStall is called. It is far longer than a healthy log needs.
-const stallTime = 3 * time.Second
+// stallTime is how long an append may take before Hooks.OnStall is called. It is far longer than a healthy log needs. Only tests change it.
+var stallTime = 3 * time.Second
 
 // A Ledger is the log together with its folded state. It is safe for concurrent use.
 type Ledger struct {
