@@ -75,8 +75,10 @@ func TestEveryTypeOfEventIsFoldedAndChecked(t *testing.T) {
 		catalog = append(catalog, name)
 		_, appended := folded[name]
 		assert.True(t, appended, "no scenario appends an event of type %s", name)
-		assert.True(t, folded[name] || notFolded[name] != "", "no scenario shows that %s changes the state: fold it in Apply, or list it in notFolded", name)
-		assert.True(t, checked[name] || notChecked[name] != "", "no scenario shows that %s can be refused: give it a rule in Check, or list it in notChecked", name)
+		assert.True(t, folded[name] || notFolded[name] != "",
+			"no scenario shows that %s changes the state: fold it in Apply, or list it in notFolded", name)
+		assert.True(t, checked[name] || notChecked[name] != "",
+			"no scenario shows that %s can be refused: give it a rule in Check, or list it in notChecked", name)
 		assert.False(t, folded[name] && notFolded[name] != "", "%s is folded: take it out of notFolded", name)
 		assert.False(t, checked[name] && notChecked[name] != "", "%s is checked: take it out of notChecked", name)
 	}

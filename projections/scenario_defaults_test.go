@@ -32,7 +32,9 @@ func defaultPolicy() events.Policy {
 }
 
 func readyCard(id events.StoryID) events.Card {
-	return events.Card{ID: id, Path: "stories/" + string(id) + ".md", Status: events.StatusReady, Contract: events.Contract{Title: "Story " + string(id)}}
+	return events.Card{
+		ID: id, Path: "stories/" + string(id) + ".md", Status: events.StatusReady, Contract: events.Contract{Title: "Story " + string(id)},
+	}
 }
 
 // newName returns the next of prefix-01, prefix-02 and so on. With four letters, that is as long as an abbreviated sha.
@@ -265,15 +267,21 @@ func (sc *scenario) usualOfStory(zero events.Data, st *projections.Story, run pr
 		return events.Dispatch{Base: sc.state.Base.Commit, Tree: sc.state.Base.Tree, Contract: st.Card().Contract}
 	case events.Receipt:
 		head := sc.newName("work")
-		return events.Receipt{Turn: usualTurn(events.RoleWorker), Base: work.Base.Commit, Head: head, Commits: []events.SHA{head}, Changed: true, Branch: run.Branch}
+		return events.Receipt{
+			Turn: usualTurn(events.RoleWorker), Base: work.Base.Commit, Head: head, Commits: []events.SHA{head}, Changed: true, Branch: run.Branch,
+		}
 	case events.Handoff:
-		return events.Handoff{Commit: candidate, Base: work.Base.Commit, Ground: events.FailingFirst, Writes: []string{"src/" + string(st.ID)}}
+		return events.Handoff{
+			Commit: candidate, Base: work.Base.Commit, Ground: events.FailingFirst, Writes: []string{"src/" + string(st.ID)},
+		}
 	case events.Refusal:
 		return events.Refusal{Commit: candidate, Defects: []string{"the change has no test"}}
 	case events.Replayed:
 		return events.Replayed{Base: sc.state.Base.Tip, Commit: sc.newName("work")}
 	case events.Verdict:
-		return events.Verdict{Commit: candidate, JudgeAnswer: events.JudgeAnswer{Verdict: events.Pass, Reason: "it does"}, Turn: usualTurn(events.RoleJudge)}
+		return events.Verdict{
+			Commit: candidate, JudgeAnswer: events.JudgeAnswer{Verdict: events.Pass, Reason: "it does"}, Turn: usualTurn(events.RoleJudge),
+		}
 	case events.Contest:
 		return events.Contest{Commit: candidate, Base: sc.state.Base.Commit}
 	case events.PullSeen:
@@ -372,7 +380,9 @@ func (sc *scenario) waitingAtGate(who string, st *projections.Story) events.Appr
 		return sc.state.ApprovalOf(st, "")
 	case strings.HasPrefix(who, "P-"):
 		plan := sc.plan(who)
-		return events.Approval{Gate: cmp.Or(plan.At, events.DocumentPRD).Gate(), Subject: who, Target: events.Target(plan.Version(plan.At).Digest)}
+		return events.Approval{
+			Gate: cmp.Or(plan.At, events.DocumentPRD).Gate(), Subject: who, Target: events.Target(plan.Version(plan.At).Digest),
+		}
 	case who == "release":
 		return sc.state.ReleaseApproval("")
 	default:
@@ -411,10 +421,14 @@ func (sc *scenario) usualOfPlan(zero events.Data, who string, run projections.Ru
 	case events.PlanEdited:
 		return events.PlanEdited{Draft: events.Draft{Plan: id, Document: plan.At, Text: sc.newDocument()}}
 	case events.Vote:
-		return events.Vote{Plan: id, Design: plan.Design.Digest, Voter: task.Voter, VoterAnswer: events.VoterAnswer{Vote: events.InFavour}, Turn: usualTurn(events.RoleVoter)}
+		return events.Vote{
+			Plan: id, Design: plan.Design.Digest, Voter: task.Voter, VoterAnswer: events.VoterAnswer{Vote: events.InFavour}, Turn: usualTurn(events.RoleVoter),
+		}
 	case events.PlanDecomposed:
 		story := events.PlannedStory{Title: "Parse a sign", Goal: string(sc.newName("text")), Criteria: []string{"-4.50 is read"}}
-		return events.PlanDecomposed{Plan: id, Breakdown: events.Breakdown{Stories: []events.PlannedStory{story}, Objections: plan.Objections}, Turn: turn}
+		return events.PlanDecomposed{
+			Plan: id, Breakdown: events.Breakdown{Stories: []events.PlannedStory{story}, Objections: plan.Objections}, Turn: turn,
+		}
 	case events.StoriesIntent:
 		return events.StoriesIntent{Plan: id, Target: events.Target(plan.Breakdown.Digest), Replaces: plan.Intent}
 	case events.StoriesCreated:

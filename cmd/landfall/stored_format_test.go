@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -87,7 +88,7 @@ func storeFormat(t *testing.T, folder string) {
 // The files in testdata/format-1/mid-work were made with the binary of that commit, at a fleettest.Site:
 //
 //  1. landfall.toml has fleet.attempts = 1 and gate.protected = ['src/S-4.txt']. It names the site's agent, gate and
-//     out folder through ~/.., so the recorded policy holds at any site. It sets no budget, so the date does not matter.
+//     out folder through ~/.., so the recorded policy holds at any site.
 //  2. S-1 to S-4 are queued, and `landfall drive` runs. The judge rejects S-2, and the worker of S-3 asks a question.
 //  3. S-5 is queued, and `landfall drive --loop` is started. The worker commits src/committed.txt, writes
 //     src/uncommitted.txt, prints "half way" and waits. The drive is then killed with SIGKILL.
@@ -98,21 +99,26 @@ func TestALogThatAReleaseLeftInMidWorkGoesOnToTheEnd(t *testing.T) {
 	t.Parallel()
 	stored := func(name string) string { return filepath.Join(formatFolder(t, 1), "mid-work", name) }
 
-	t.Run("upgraded in place", func(t *testing.T) {
-		t.Parallel()
-		site := newSiteFromBundle(t, stored("repo.bundle"))
-		gitDir := filepath.Join(site.Repo(), ".git")
-		site.mustRun("tar", "-xzf", stored("store.tar.gz"), "-C", gitDir)
-		// This is where 7f895e6 keeps the workers' copies of a repository at this path.
-		copies := "home/.local/state/landfall/repo-" + events.DigestOf([]byte(gitDir)).Short() + "/copies/drive/workers"
-		site.write(copies+"/1/work/.git/objects/info/alternates", filepath.Join(gitDir, "objects")+"\n")
-		site.mustRun("tar", "-xzf", stored("worker-copy.tar.gz"), "-C", filepath.Join(site.Dir, copies))
+	// The log was written in January 2027. The machine's clock may be behind that, or far ahead of it.
+	for _, year := range []int{2020, 2040} {
+		t.Run(fmt.Sprint("upgraded in place in ", year), func(t *testing.T) {
+			t.Parallel()
+			site := newSiteFromBundle(t, stored("repo.bundle"))
+			offset := time.Until(time.Date(year, 6, 1, 12, 0, 0, 0, time.UTC))
+			require.NoError(t, site.Setenv("LANDFALL_TEST_CLOCK_OFFSET", offset.String()))
+			gitDir := filepath.Join(site.Repo(), ".git")
+			site.mustRun("tar", "-xzf", stored("store.tar.gz"), "-C", gitDir)
+			// This is where 7f895e6 keeps the workers' copies of a repository at this path.
+			copies := "home/.local/state/landfall/repo-" + events.DigestOf([]byte(gitDir)).Short() + "/copies/drive/workers"
+			site.write(copies+"/1/work/.git/objects/info/alternates", filepath.Join(gitDir, "objects")+"\n")
+			site.mustRun("tar", "-xzf", stored("worker-copy.tar.gz"), "-C", filepath.Join(site.Dir, copies))
 
-		finishMidWork(site)
-		assert.FileExists(t, filepath.Join(site.Repo(), "src/committed.txt"))
-		assert.FileExists(t, filepath.Join(site.Repo(), "src/uncommitted.txt"))
-		assert.Contains(t, site.landfall("logs", "S-5"), "half way")
-	})
+			finishMidWork(site)
+			assert.FileExists(t, filepath.Join(site.Repo(), "src/committed.txt"))
+			assert.FileExists(t, filepath.Join(site.Repo(), "src/uncommitted.txt"))
+			assert.Contains(t, site.landfall("logs", "S-5"), "half way")
+		})
+	}
 
 	// A backup holds no working copy, so the interrupted turn starts afresh.
 	t.Run("restored from a backup", func(t *testing.T) {
