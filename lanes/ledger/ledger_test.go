@@ -201,11 +201,15 @@ func TestAFollowerSeesEachEventOnceAndAwaitWakesForIt(t *testing.T) {
 	awaited := make(chan error, 1)
 	go func() { awaited <- l.Await(t.Context(), turnsPaused) }()
 
-	require.NoError(t, l.Append(t.Context(), pauseReviews)) // Both Append and Follow deliver this one.
 	require.NoError(t, s.open().Append(t.Context(), pauseTurns))
 	require.NoError(t, <-awaited)
+
+	// Follow is now known to be running, so both it and Append deliver the next event.
+	require.NoError(t, l.Append(t.Context(), resumeTurns))
+	require.NoError(t, s.open().Append(t.Context(), pauseTurns))
+	require.NoError(t, l.Await(t.Context(), turnsPaused))
 	join()
-	assert.Equal(t, []events.Seq{2, 3}, folded)
+	assert.Equal(t, []events.Seq{2, 3, 4}, folded)
 }
 
 func TestAwaitEndsWithItsContextUnlessTheStateIsAsWanted(t *testing.T) {
