@@ -107,13 +107,13 @@ func swap(ctx context.Context, j *job, intent events.SwapIntent) ([]events.Event
 		return nil, err
 	}
 	suspect := ledger.Read(env.state, (*projections.State).PushRefusalSuspect)
-	err := env.stores.SwapBase(ctx, env.policy, intent.From, intent.To.Commit)
+	err := env.base.SwapBase(ctx, env.policy, intent.From, intent.To.Commit)
 	if suspect != "" && faults.Kind(err) == events.FaultForbidden {
 		// The remote objects to this story, and not to pushes in general, so no outage is recorded.
 		lost := events.SwapLost{Train: intent.Train, Reason: faults.Of(err, env.machine.Masker).Message, Blamed: true}
 		return []events.Event{events.About(suspect, lost)}, nil
 	}
-	env.stores.RecordSwapResult(ctx, err)
+	env.base.RecordSwapResult(ctx, err)
 	switch {
 	case err == nil:
 		return outcome(events.Swapped{Train: intent.Train})

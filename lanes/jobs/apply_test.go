@@ -1,23 +1,29 @@
 package jobs
 
 import (
+	"context"
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
 	"landfall/events/log/natsretry"
+	"landfall/gitexec"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
+// reused is the event by which an apply notes that its tree is already known to be green.
+const reused = "gate_result: reused for apply"
+
 // newGatedTrain returns a fixture in which a green train of S-1 and S-2 waits to be applied. S-2 edits the shared file.
 func newGatedTrain(t *testing.T, repo *lanestest.Repo, settings ...string) (f *fixture, candidates []events.SHA) {
 	f, candidates = newTrain(t, repo, []files{left, editShared("story")}, settings...)
-	require.Equal(t, 2, outcomeOf[events.TrainGated](t, f.integrate(nil)).Green)
+	require.Equal(t, 2, eventOf[events.TrainGated](t, f.integrate(nil)).Green)
 	return f, candidates
 }
 
@@ -69,7 +75,7 @@ func TestApply(t *testing.T) {
 		lands  bool
 	}{
 		"a gated train lands with the board's commit, and is not run again": {
-			want: []string{"gate_result: reused for apply", "swap_intent", "swapped"}, lands: true,
+			want: []string{reused, "swap_intent", "swapped"}, lands: true,
 		},
 		"gate.always_rerun runs it again": {
 			settings: []string{"gate.always_rerun = true"},
@@ -81,7 +87,7 @@ func TestApply(t *testing.T) {
 		},
 		"after a commit to the board, it is only merged again": {
 			tip:  files{"stories/S-9.md": lanestest.Story("Later", "status: draft")},
-			want: []string{"observed", "gate_result: reused for apply", "swap_intent", "swapped"}, lands: true,
+			want: []string{"observed", reused, "swap_intent", "swapped"}, lands: true,
 		},
 		"a tree that fails once lands after two passes": {
 			tip: unrelated, script: script{"apply(1,2)": {red, green}},
@@ -126,7 +132,6 @@ func TestApply(t *testing.T) {
 func TestApplyWhenSomethingComesBetweenItsSteps(t *testing.T) {
 	t.Parallel()
 	repo := newRepo(t)
-	const reused = "gate_result: reused for apply"
 	abandon := func(f *fixture, j *job) { f.end(j, events.Interrupted{Reason: "the daemon died"}) }
 
 	t.Run("a commit just before the swap is kept, and the train lands on it", func(t *testing.T) {
@@ -210,4 +215,93 @@ func TestApplyWhenSomethingComesBetweenItsSteps(t *testing.T) {
 		assertJob(t, f.run(stale, nil), "")
 		assertLanded(t, f, f.first, candidates)
 	})
+}
+
+// A failingSwap is a baseSwapper whose swap gives an error.
+type failingSwap struct {
+	fixture *fixture
+	err     error
+	// moves is set if the base moves despite the error.
+	moves bool
+	// recorded is the result that it was asked to record.
+	recorded error
+}
+
+func (s *failingSwap) SwapBase(_ context.Context, _ *events.Policy, _, to events.SHA) error {
+	if s.moves {
+		s.fixture.setBase(to)
+	}
+	return s.err
+}
+
+func (s *failingSwap) RecordSwapResult(_ context.Context, result error) { s.recorded = result }
+
+// applyFailing runs an apply with a swap that fails.
+func (f *fixture) applyFailing(swap *failingSwap) jobResult {
+	swap.fixture, f.env.base = f, swap
+	defer func() { f.env.base = f.env.stores }()
+	return f.apply(nil)
+}
+
+var errForbidden = &events.Fault{Kind: events.FaultForbidden, Message: "the file is too large"}
+
+func TestApplyWhenTheSwapFails(t *testing.T) {
+	t.Parallel()
+	repo := newRepo(t)
+	for name, c := range map[string]struct {
+		swap failingSwap
+		want string
+	}{
+		"a rebase in the checkout is no fault":          {failingSwap{err: gitexec.ErrRebasing}, "swap_lost: moved=false fault=false"},
+		"a refused push is a fault":                     {failingSwap{err: errForbidden}, "swap_lost: moved=false fault=true"},
+		"so is any other error, with secrets masked":    {failingSwap{err: errors.New("no " + secret)}, "swap_lost: moved=false fault=true: no [masked]"},
+		"if the base moved all the same, it has landed": {failingSwap{err: errors.New("connection lost"), moves: true}, "swapped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, candidates := newGatedTrain(t, repo)
+
+			assertJob(t, f.applyFailing(&c.swap), "", reused, "swap_intent", c.want)
+			assert.Equal(t, c.swap.err, c.swap.recorded)
+			if c.swap.moves {
+				assertLanded(t, f, f.first, candidates)
+			} else {
+				assert.Equal(t, f.first, f.tip())
+			}
+		})
+	}
+}
+
+func TestAStoryIsBlamedIfTheRemoteRefusesItAfterTakingAnother(t *testing.T) {
+	t.Parallel()
+	f, _ := newGatedTrain(t, newRepo(t))
+	assert.False(t, eventOf[events.SwapLost](t, f.applyFailing(&failingSwap{err: errForbidden})).Blamed)
+	assertJob(t, f.apply(nil), "", "train_returned: the remote turned it down")
+	assertJob(t, f.integrate(nil), "", "train_built: [S-1]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
+	assertJob(t, f.integrate(nil), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
+
+	swap := &failingSwap{err: errForbidden}
+	assert.True(t, eventOf[events.SwapLost](t, f.applyFailing(swap)).Blamed)
+	assert.NoError(t, swap.recorded, "the remote has no outage")
+	assert.Equal(t, projections.PhaseTurn, f.phase("S-2"))
+}
+
+func TestARevertLandsWithoutAWorker(t *testing.T) {
+	t.Parallel()
+	f, _ := newGatedTrain(t, newRepo(t))
+	f.apply(nil)
+	f.decide()
+	landing := ledger.Read(f.ledger, func(s *projections.State) events.SHA { return s.Story("S-2").Landing.Commit })
+	f.add(events.Event{Story: "S-2", Actor: "Operator", Data: events.RevertRequested{Landing: landing}})
+
+	assertJob(t, f.integrate(nil), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
+
+	tree := f.repo.FilesAt(f.tip())
+	assert.Equal(t, "first\n", tree["src/shared.txt"])
+	assert.Subset(t, tree, left)
+	assert.Contains(t, tree["stories/S-2.md"], "status: draft")
+	revert := lanestest.Must(f.repo.Commit(t.Context(), lanestest.Must(f.repo.Commit(t.Context(), f.tip())).Parents[0]))
+	assert.True(t, strings.HasPrefix(revert.Message, "Revert S-2: Story 2"), revert.Message)
+	assert.Len(t, revert.Parents, 1)
 }

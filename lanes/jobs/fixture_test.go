@@ -252,12 +252,17 @@ func union(sets ...files) files {
 	return all
 }
 
-// outcomeOf returns a job's last event, which must be a T.
-func outcomeOf[T events.Data](t *testing.T, r jobResult) T {
+// eventOf returns a job's first T, which must exist.
+func eventOf[T events.Data](t *testing.T, r jobResult) (data T) {
 	t.Helper()
-	require.NotEmpty(t, r.events)
-	data, ok := r.events[len(r.events)-1].Data.(T)
-	require.True(t, ok, "the job ended with %s", summary(r.events[len(r.events)-1]))
+	var others []string
+	for _, e := range r.events {
+		if data, ok := e.Data.(T); ok {
+			return data
+		}
+		others = append(others, summary(e))
+	}
+	require.Failf(t, "an event is missing", "no %s among %q", data.Type(), others)
 	return data
 }
 

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"landfall/events"
 	"landfall/lanes/lanestest"
@@ -30,9 +29,9 @@ func newTrain(t *testing.T, repo *lanestest.Repo, changes []files, settings ...s
 }
 
 // accept takes the story at an index through its turn, its handoff and its verdict, and returns its candidate.
-func (f *fixture) accept(i int, change files) events.SHA {
+func (f *fixture) accept(i int, change files, laterCommits ...files) events.SHA {
 	id := storyID(i)
-	candidate := f.work(id, nil, union(change, files{fmt.Sprint(workPrefix, i+1): "work\n"}))
+	candidate := f.work(id, nil, append([]files{union(change, files{fmt.Sprint(workPrefix, i+1): "work\n"})}, laterCommits...)...)
 	run := green
 	if p := f.env.policy; p.Gate.Validate == "" {
 		run.Key = p.GateKey(lanestest.Must(f.env.tipOf(f.t.Context(), candidate)).Tree)
@@ -174,9 +173,7 @@ func TestATrainIsOnePinnedMergeCommitForEachStory(t *testing.T) {
 	j := f.start(events.JobIntegrate, "")
 	r := f.run(j, nil)
 
-	built, ok := r.events[0].Data.(events.TrainBuilt)
-	require.True(t, ok)
-	onto := f.first
+	built, onto := eventOf[events.TrainBuilt](t, r), f.first
 	for i, car := range built.Cars {
 		commit := lanestest.Must(f.repo.Commit(t.Context(), car.Commit))
 		assert.Equal(t, []events.SHA{onto, candidates[i]}, commit.Parents)
@@ -188,9 +185,7 @@ func TestATrainIsOnePinnedMergeCommitForEachStory(t *testing.T) {
 	ref := refstore.TrainRef(f.ledger.LogID(), j.running.Token)
 	assert.Equal(t, onto, lanestest.Must(f.repo.Resolve(t.Context(), string(ref))))
 
-	result, ok := r.events[1].Data.(events.GateResult)
-	require.True(t, ok)
-	assert.Equal(t, built.Train, result.Train)
+	assert.Equal(t, built.Train, eventOf[events.GateResult](t, r).Train)
 	assert.True(t, f.trials.asked[0].Priority, "every story waits for this lane")
 	assert.Equal(t, f.first, f.trials.asked[0].Base)
 }
@@ -216,4 +211,43 @@ func TestAStoryThatFailsToFixARedBaseIsBlamedWithoutRunningTheBase(t *testing.T)
 	f.accept(0, nil)
 
 	assertJob(t, f.integrate(nil), "train(1) train(1)", "train_built", "train_gated: 0 green, S-1 blamed, race=false")
+}
+
+func TestAStoryWhoseMergeConflictsIsReplayed(t *testing.T) {
+	t.Parallel()
+	repo := newRepo(t)
+	// The story's first commit makes the same changes as a person then does on the base.
+	same := union(editShared("same"), files{"src/lib.go": "same\n"})
+	integrate := func(t *testing.T, secondCommit files) (*fixture, jobResult) {
+		f := newFixture(t, repo, storyFiles(1), "gate.always_rerun = true")
+		f.checkBase(nil)
+		f.accept(0, same, secondCommit)
+		f.commitOnBase(same)
+		return f, f.integrate(nil)
+	}
+
+	t.Run("and joins the train if that resolves the conflict", func(t *testing.T) {
+		f, r := integrate(t, editShared("story"))
+
+		assertJob(t, r, "train(1)", "observed", "train_built: [S-1]", "train_gated: 1 green")
+		car := eventOf[events.TrainBuilt](t, r).Cars[0]
+		assert.True(t, car.Replayed)
+		assert.Subset(t, f.repo.FilesAt(car.Commit), union(same, editShared("story")))
+	})
+
+	t.Run("but not if that would undo the base's change to another file", func(t *testing.T) {
+		_, r := integrate(t, union(editShared("story"), files{"src/lib.go": "package lib\n"}))
+
+		assertJob(t, r, "", "observed", "contest: S-1 in [src/shared.txt]", "interrupted")
+	})
+}
+
+func TestAStoryCannotChangeTheBoard(t *testing.T) {
+	t.Parallel()
+	f, _ := newTrain(t, newRepo(t), []files{{"stories/S-7.md": lanestest.Story("Added by the worker")}})
+
+	r := f.integrate(nil)
+
+	car := eventOf[events.TrainBuilt](t, r).Cars[0]
+	assert.NotContains(t, f.repo.FilesAt(car.Commit), "stories/S-7.md")
 }

@@ -42,6 +42,12 @@ type trialRunner interface {
 	RunTrial(ctx context.Context, t machine.Trial) (events.CommandRun, error)
 }
 
+// A baseSwapper moves the base for a landing. It is a *refstore.Stores, except in tests of a swap that fails.
+type baseSwapper interface {
+	SwapBase(ctx context.Context, p *events.Policy, from, to events.SHA) error
+	RecordSwapResult(ctx context.Context, result error)
+}
+
 // An archive is the part of the log that needs no fencing: past events, and blobs.
 type archive interface {
 	fleet.EventReader
@@ -58,6 +64,7 @@ type environment struct {
 	stores *refstore.Stores
 	// refs is the store that the policy names.
 	refs  refstore.Store
+	base  baseSwapper
 	board boards.Board
 	forge *forgesync.Syncer
 	// observe brings the log up to date with the base and the board.

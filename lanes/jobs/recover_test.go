@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,11 +13,8 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/lanes/fleet"
-	"landfall/lanes/forgesync"
 	"landfall/lanes/lanestest"
-	"landfall/lanes/ledger"
 	"landfall/lanes/machine"
-	"landfall/projections"
 )
 
 // storedNote is a turn.json as earlier versions wrote it. Its verbs are the job, its token, the base's tree, the base and the branch.
@@ -48,25 +44,15 @@ func TestATurnsNoteKeepsItsKeys(t *testing.T) {
 func TestRecoverSavesAnUnfinishedTurnAndEndsTheOtherJobs(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	f, repo := lanestest.NewFleet(t, storyFiles(2))
-	m := lanestest.Must(machine.New(ctx, f, f.Ledger.Policy(), "test"))
-	t.Cleanup(m.Close)
-	runner := NewRunner(f, m, forgesync.New(f, m.Policy), "test")
-	decide := func() projections.Actions {
-		return ledger.Read(f.Ledger, func(s *projections.State) projections.Actions { return projections.Decide(s, time.Now()) })
-	}
-	require.NoError(t, runner.Run(ctx, *lanestest.Must(runner.Start(ctx, decide().Jobs[0]))), "the check of the base")
-	for _, dispatch := range decide().Events {
-		require.NoError(t, f.Ledger.Append(ctx, dispatch))
-	}
-	turns := decide().Jobs
+	f := newRealFixture(t, storyFiles(2))
+	m, repo, runner := f.machine, f.repo, f.runner
+	turns := f.decide().Jobs
 	noted, other := lanestest.Must(runner.Start(ctx, turns[0])), lanestest.Must(runner.Start(ctx, turns[1]))
 	assert.Nil(t, lanestest.Must(runner.Start(ctx, turns[0])), "a job starts only once")
 
 	c := lanestest.Must(m.TurnCopies.Get(ctx))
 	require.NoError(t, m.ResetCopy(ctx, c, gitexec.Checkout{Head: repo.First, Branch: noted.Branch}))
 	tree, transcript := lanestest.Must(repo.Commit(ctx, repo.First)).Tree, fleet.TranscriptPath(repo.Repo, noted.ID)
-	require.NoError(t, os.MkdirAll(filepath.Dir(transcript), 0o700))
 	for path, content := range (files{
 		filepath.Join(c.Dir, "work.txt"): "key " + secret,
 		machine.TurnNotePath(c):          fmt.Sprintf(storedNote, noted.ID, noted.Token, tree, repo.First, noted.Branch),
@@ -74,14 +60,14 @@ func TestRecoverSavesAnUnfinishedTurnAndEndsTheOtherJobs(t *testing.T) {
 	}) {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	}
-	head := f.Ledger.Head()
+	head := f.fleet.Ledger.Head()
 
 	require.NoError(t, runner.Recover(ctx))
 
-	recorded := lanestest.EventsAfter(t, f, head)
+	recorded := lanestest.EventsAfter(t, f.fleet, head)
 	assertJob(t, jobResult{events: recorded}, "", "receipt", "interrupted: the daemon died")
 	assert.Equal(t, other.ID, recorded[1].Job)
-	receipt := outcomeOf[events.Receipt](t, jobResult{events: recorded[:1]})
+	receipt := eventOf[events.Receipt](t, jobResult{events: recorded})
 	assert.Equal(t, events.EndInterrupted, receipt.Ending)
 	assert.EqualValues(t, 7, receipt.Usage.Tokens())
 	assert.Equal(t, events.DigestOf([]byte("so far")), receipt.Transcript)

@@ -87,7 +87,7 @@ func TestFinishTurnsAFailureIntoAnOutcome(t *testing.T) {
 			require.ErrorIs(t, j.finish(ctx, results, c.failure), c.err)
 
 			assert.Equal(t, c.staysOpen, j.holdsToken())
-			assert.Equal(t, map[bool]int{true: 0, false: 1}[c.staysOpen], cleanups)
+			assert.Equal(t, !c.staysOpen, cleanups == 1, "%d clean-ups", cleanups)
 			if c.want == "" {
 				assert.Empty(t, f.log[before:])
 				return

@@ -91,7 +91,7 @@ func runVerifyCases(t *testing.T, cases map[string]verifyCase) {
 // wantCaveats returns a check that the handoff has exactly the caveats that start so.
 func wantCaveats(starts ...string) func(*testing.T, *fixture, jobResult) {
 	return func(t *testing.T, _ *fixture, r jobResult) {
-		caveats := outcomeOf[events.Handoff](t, r).Caveats
+		caveats := eventOf[events.Handoff](t, r).Caveats
 		require.Len(t, caveats, len(starts))
 		for i, start := range starts {
 			assert.True(t, strings.HasPrefix(caveats[i], start), "caveat %q", caveats[i])
@@ -108,7 +108,7 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 			settings: []string{withBuild},
 			trials:   "candidate tests-on-base", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
-				h := outcomeOf[events.Handoff](t, r)
+				h := eventOf[events.Handoff](t, r)
 				assert.Equal(t, f.first, h.Base)
 				assert.Equal(t, []string{"src/feature.go", "tests/new_test.sh"}, h.Writes)
 				assert.Equal(t, []string{"tests/new_test.sh"}, h.Tests)
@@ -129,7 +129,7 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 			script:  script{"tests-on-base": {unbuilt}, "red-commit": {red}},
 			trials:  "candidate tests-on-base red-commit", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
-				assert.Equal(t, "stub\n", f.repo.FilesAt(outcomeOf[events.Handoff](t, r).RedCommit)["src/feature.go"])
+				assert.Equal(t, "stub\n", f.repo.FilesAt(eventOf[events.Handoff](t, r).RedCommit)["src/feature.go"])
 			},
 		},
 		"the search for a red commit passes one that does not build, and stops at the first red": {
@@ -191,7 +191,7 @@ func TestVerifyTellsTheJudgeAndThePersonWhatToLookAt(t *testing.T) {
 			settings: []string{withBuild}, commits: []files{union(code, editedTest)},
 			trials: "candidate tests-on-base old-tests", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
-				h := outcomeOf[events.Handoff](t, r)
+				h := eventOf[events.Handoff](t, r)
 				assert.Equal(t, []string{"tests/old_test.sh"}, h.ChangedTests)
 				assert.Empty(t, h.Caveats)
 			},
@@ -221,7 +221,7 @@ func TestVerifyTellsTheJudgeAndThePersonWhatToLookAt(t *testing.T) {
 			settings: []string{"gate.protected = ['deploy/**']"}, commits: []files{union(code, newTest, newConfig, files{"deploy/run": "x"})},
 			trials: "candidate tests-on-base", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
-				assert.Equal(t, []string{"deploy/run", config.FileName}, outcomeOf[events.Handoff](t, r).Protected)
+				assert.Equal(t, []string{"deploy/run", config.FileName}, eventOf[events.Handoff](t, r).Protected)
 			},
 		},
 	})
@@ -289,7 +289,7 @@ func TestVerifyRefusesTestsThatProveNothing(t *testing.T) {
 		"a new test passes on the base": {
 			script: script{"tests-on-base": {green}, "garbled-on-base": {red}},
 			trials: "candidate tests-on-base garbled-on-base", want: []string{"refusal: the tests (tests/new_test.sh) pass without the change"},
-			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, outcomeOf[events.Refusal](t, r).Runs, 3) },
+			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, eventOf[events.Refusal](t, r).Runs, 3) },
 		},
 		"a changed test passes on the base": {
 			commits: []files{union(code, editedTest)},
@@ -348,7 +348,7 @@ func TestVerifyBlamesTheWorkOnlyForAFailureThatRepeatsWhileTheBasePasses(t *test
 		"tests that crash once on the base are run again": {
 			script: script{"tests-on-base": {crash, red}},
 			trials: "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
-			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, outcomeOf[events.Handoff](t, r).Runs, 3) },
+			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, eventOf[events.Handoff](t, r).Runs, 3) },
 		},
 		"a command that was killed from outside is a fault": {
 			story:  []string{"labels: [refactor]"},
@@ -398,7 +398,7 @@ func TestVerifyRunsTheDefinitionOfDone(t *testing.T) {
 			trials: "candidate done done base done@base tests-on-base",
 			want:   []string{"refusal: the definition of done is not met: `make lint` fails at your last commit"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
-				assert.NotContains(t, outcomeOf[events.Refusal](t, r).Defects[0], "base too")
+				assert.NotContains(t, eventOf[events.Refusal](t, r).Defects[0], "base too")
 			},
 		},
 		"the base and its tip do not meet it either": {
@@ -438,7 +438,7 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 			beforeDispatch: onUncheckedBase(broken), tip: files{"src/broken": "", "src/fix": "x"},
 			trials: "base base base@tip candidate tests-on-base", want: []string{"replayed"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
-				replayed := outcomeOf[events.Replayed](t, r)
+				replayed := eventOf[events.Replayed](t, r)
 				assert.Equal(t, f.tip(), replayed.Base.Commit)
 				assert.Equal(t, union(f.repo.FilesAt(f.tip()), code, newTest), f.repo.FilesAt(replayed.Commit))
 				assert.Equal(t, replayed.Commit, lanestest.Must(f.repo.Resolve(t.Context(), string(gitexec.Branch(replayed.Branch)))))
@@ -461,7 +461,7 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 			},
 			want: []string{"replayed"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
-				assert.Equal(t, union(f.repo.FilesAt(f.first), code, newTest), f.repo.FilesAt(outcomeOf[events.Replayed](t, r).Commit))
+				assert.Equal(t, union(f.repo.FilesAt(f.first), code, newTest), f.repo.FilesAt(eventOf[events.Replayed](t, r).Commit))
 			},
 		},
 		"a command fails that may have come with the tip's config": {
