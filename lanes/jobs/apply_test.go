@@ -23,7 +23,7 @@ const reused = "gate_result: reused for apply"
 // newGatedTrain returns a fixture in which a green train of S-1 and S-2 waits to be applied. S-2 edits the shared file.
 func newGatedTrain(t *testing.T, repo *lanestest.Repo, settings ...string) (f *fixture, candidates []events.SHA) {
 	f, candidates = newTrain(t, repo, []files{left, editShared("story")}, settings...)
-	require.Equal(t, 2, eventOf[events.TrainGated](t, f.integrate(nil)).Green)
+	require.Equal(t, 2, eventOf[events.TrainGated](t, f.integrate()).Green)
 	return f, candidates
 }
 
@@ -97,15 +97,15 @@ func TestApply(t *testing.T) {
 			tip:  editShared("person"),
 			want: []string{"observed", "train_returned: S-2 conflicts with what was committed to the base meanwhile"},
 		},
-		"so does a tree that is red with that commit": {
+		"a tree that is red with that commit returns it": {
 			tip:    right,
 			trials: "apply(1,2) apply(1,2)", want: []string{"observed", "train_returned: the tree that would remain is not green\noutput of apply(1,2)"},
 		},
-		"so does a gate that cannot run": {
+		"a gate that cannot run returns it": {
 			tip: unrelated, script: script{"apply(1,2)": {killed}},
 			trials: "apply(1,2)", want: []string{"observed", "train_returned: `make test` could not run (killed)"},
 		},
-		"so does a story that was withdrawn": {
+		"a story that was withdrawn returns it": {
 			tip:  files{"stories/S-2.md": lanestest.Story("Story 2", "status: draft")},
 			want: []string{"observed", "train_returned: S-2 was withdrawn or changed"},
 		},
@@ -212,7 +212,8 @@ func TestApplyWhenSomethingComesBetweenItsSteps(t *testing.T) {
 		f.apply(nil)
 		f.decide()
 
-		assertJob(t, f.run(stale, nil), "")
+		_, err := stale.do(t.Context())
+		require.ErrorIs(t, err, ErrUnwanted)
 		assertLanded(t, f, f.first, candidates)
 	})
 }
@@ -252,10 +253,10 @@ func TestApplyWhenTheSwapFails(t *testing.T) {
 		swap failingSwap
 		want string
 	}{
-		"a rebase in the checkout is no fault":          {failingSwap{err: gitexec.ErrRebasing}, "swap_lost: moved=false fault=false"},
-		"a refused push is a fault":                     {failingSwap{err: errForbidden}, "swap_lost: moved=false fault=true"},
-		"so is any other error, with secrets masked":    {failingSwap{err: errors.New("no " + secret)}, "swap_lost: moved=false fault=true: no [masked]"},
-		"if the base moved all the same, it has landed": {failingSwap{err: errors.New("connection lost"), moves: true}, "swapped"},
+		"a rebase in the checkout is no fault":            {failingSwap{err: gitexec.ErrRebasing}, "swap_lost: moved=false fault=false"},
+		"a refused push is a fault":                       {failingSwap{err: errForbidden}, "swap_lost: moved=false fault=true"},
+		"any other error is a fault, with secrets masked": {failingSwap{err: errors.New("no " + secret)}, "swap_lost: moved=false fault=true: no [masked]"},
+		"if the base moved all the same, it has landed":   {failingSwap{err: errors.New("connection lost"), moves: true}, "swapped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, candidates := newGatedTrain(t, repo)
@@ -276,9 +277,9 @@ func TestAStoryIsBlamedIfTheRemoteRefusesItAfterTakingAnother(t *testing.T) {
 	f, _ := newGatedTrain(t, newRepo(t))
 	assert.False(t, eventOf[events.SwapLost](t, f.applyFailing(&failingSwap{err: errForbidden})).Blamed)
 	assertJob(t, f.apply(nil), "", "train_returned: the remote turned it down")
-	assertJob(t, f.integrate(nil), "", "train_built: [S-1]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.integrate(), "", "train_built: [S-1]", "gate_result", "train_gated: 1 green")
 	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
-	assertJob(t, f.integrate(nil), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.integrate(), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
 
 	swap := &failingSwap{err: errForbidden}
 	assert.True(t, eventOf[events.SwapLost](t, f.applyFailing(swap)).Blamed)
@@ -294,7 +295,7 @@ func TestARevertLandsWithoutAWorker(t *testing.T) {
 	landing := ledger.Read(f.ledger, func(s *projections.State) events.SHA { return s.Story("S-2").Landing.Commit })
 	f.add(events.Event{Story: "S-2", Actor: "Operator", Data: events.RevertRequested{Landing: landing}})
 
-	assertJob(t, f.integrate(nil), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.integrate(), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
 	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
 
 	tree := f.repo.FilesAt(f.tip())

@@ -13,12 +13,12 @@ func TestCheckBase(t *testing.T) {
 		runs   int
 		want   []string
 	}{
-		"one pass makes it green":         {nil, 1, []string{"base_checked: green=true"}},
-		"two failures make it red":        {script{"base": {red}}, 2, []string{`base_checked: green=false cause="" output of base`}},
-		"so do two hangs":                 {script{"base": {hang}}, 2, []string{`base_checked: green=false cause="timeout"`}},
-		"one failure needs two passes":    {script{"base": {red, green}}, 3, []string{"flake", "base_checked: green=true"}},
-		"results that never agree":        {script{"base": alternating}, 6, []string{"flake", "failure: flake"}},
-		"a missing gate is the machine's": {script{"base": {gateMissing}}, 1, []string{"failure: gate-could-not-run: `make test` could not run (missing-command)"}},
+		"one pass makes it green":      {nil, 1, []string{"base_checked: green=true"}},
+		"two failures make it red":     {script{"base": {red}}, 2, []string{`base_checked: green=false cause="" output of base`}},
+		"two hangs make it red":        {script{"base": {hang}}, 2, []string{`base_checked: green=false cause="timeout"`}},
+		"one failure needs two passes": {script{"base": {red, green}}, 3, []string{"flake", "base_checked: green=true"}},
+		"results that never agree":     {script{"base": alternating}, 6, []string{"flake", "failure: flake"}},
+		"a missing program is a fault": {script{"base": {gateMissing}}, 1, []string{"failure: gate-could-not-run: `make test` could not run (missing-command)"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assertJob(t, newFixture(t, repo, nil).checkBase(c.script), strings.Repeat("base ", c.runs), c.want...)

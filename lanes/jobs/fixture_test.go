@@ -53,7 +53,7 @@ type fixture struct {
 	// first is the commit at which the base branch began.
 	first events.SHA
 
-	// ledger holds the state. Its lock also guards log and now.
+	// ledger holds the state. Its lock also guards log while a job runs.
 	ledger *ledger.Ledger
 	log    []events.Event
 	now    time.Time
@@ -297,7 +297,7 @@ func summary(e events.Event) string {
 	case events.Interrupted:
 		detail = d.Reason
 	case events.Failure:
-		detail = fmt.Sprintf("%s: %s", d.Fault.Kind, d.Fault.Message)
+		detail = fmt.Sprintf("%s: %s", d.Kind, d.Message)
 	case events.Contest:
 		detail = fmt.Sprintf("%s in %v, rewritten=%t", e.Story, d.Paths, d.Rewritten)
 	case events.GateResult:

@@ -41,7 +41,7 @@ func (f *fixture) accept(i int, change files, laterCommits ...files) events.SHA 
 	return candidate
 }
 
-func (f *fixture) integrate(s script) jobResult { return f.run(f.start(events.JobIntegrate, ""), s) }
+func (f *fixture) integrate() jobResult { return f.run(f.start(events.JobIntegrate, ""), nil) }
 
 // editShared returns a change that conflicts with every other change that it returns.
 func editShared(text string) files { return files{"src/shared.txt": text + "\n"} }
@@ -70,11 +70,11 @@ func TestIntegrate(t *testing.T) {
 			stories: make([]files, 1),
 			want:    []string{"train_built: [S-1]", "gate_result: reused for train", "train_gated: 1 green, none blamed"},
 		},
-		"a commit that changes only the board does not spoil that": {
+		"it is also reused after a commit to the board": {
 			stories: make([]files, 1), tip: files{"stories/S-9.md": lanestest.Story("Later", "status: draft")},
 			want: []string{"observed", "train_built: [S-1]", "gate_result: reused for train", "train_gated: 1 green, none blamed"},
 		},
-		"a commit that changes code does": {
+		"it is not reused after a commit to the code": {
 			stories: make([]files, 1), tip: unrelated,
 			trials: "train(1)", want: []string{"observed", "train_built: [S-1]", "train_gated: 1 green, none blamed"},
 		},
@@ -204,13 +204,14 @@ func TestAStoryIsNotMergedIfThatWouldBringBackCommitsThatTheBaseDropped(t *testi
 	assert.Equal(t, projections.PhaseVerify, f.phase("S-1"))
 }
 
-func TestAStoryThatFailsToFixARedBaseIsBlamedWithoutRunningTheBase(t *testing.T) {
+func TestAStoryThatFailsToFixARedBaseIsBlamedWithoutRunningTheBaseOrItAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, newRepo(t), union(storyFiles(1, "labels: [fixes-base]"), broken), withValidate)
 	f.checkBase(nil)
 	f.accept(0, nil)
+	f.commitOnBase(unrelated)
 
-	assertJob(t, f.integrate(nil), "train(1) train(1)", "train_built", "train_gated: 0 green, S-1 blamed, race=false")
+	assertJob(t, f.integrate(), "train(1) train(1)", "observed", "train_built", "train_gated: 0 green, S-1 blamed, race=false")
 }
 
 func TestAStoryWhoseMergeConflictsIsReplayed(t *testing.T) {
@@ -223,7 +224,7 @@ func TestAStoryWhoseMergeConflictsIsReplayed(t *testing.T) {
 		f.checkBase(nil)
 		f.accept(0, same, secondCommit)
 		f.commitOnBase(same)
-		return f, f.integrate(nil)
+		return f, f.integrate()
 	}
 
 	t.Run("and joins the train if that resolves the conflict", func(t *testing.T) {
@@ -246,7 +247,7 @@ func TestAStoryCannotChangeTheBoard(t *testing.T) {
 	t.Parallel()
 	f, _ := newTrain(t, newRepo(t), []files{{"stories/S-7.md": lanestest.Story("Added by the worker")}})
 
-	r := f.integrate(nil)
+	r := f.integrate()
 
 	car := eventOf[events.TrainBuilt](t, r).Cars[0]
 	assert.NotContains(t, f.repo.FilesAt(car.Commit), "stories/S-7.md")

@@ -17,7 +17,7 @@ import (
 	"landfall/lanes/machine"
 )
 
-// storedNote is a turn.json as earlier versions wrote it. Its verbs are the job, its token, the base's tree, the base and the branch.
+// storedNote is a turn.json as earlier versions wrote it. Its format verbs stand for the job, its token, the base's tree, the base and the branch.
 const storedNote = `{
 	"Run": {"id": %q, "kind": "turn", "lane": "turns", "story": "S-1", "wave": "w1", "Token": %d,
 		"Since": "2026-03-14T00:00:00Z", "Machine": "host", "Branch": %[5]q},

@@ -341,6 +341,13 @@ func TestVerifyBlamesTheWorkOnlyForAFailureThatRepeatsWhileTheBasePasses(t *test
 			script: script{"candidate": {red, green}},
 			trials: "candidate candidate candidate base tests-on-base", want: []string{"flake", "handoff: failing-first"},
 		},
+		"a tree that failed in an earlier attempt must pass twice": {
+			beforeVerify: func(f *fixture, _ events.SHA) {
+				f.run(f.start(events.JobVerify, "S-1"), script{"candidate": {red}})
+				f.work("S-1", nil, union(code, newTest))
+			},
+			trials: "candidate candidate tests-on-base", want: []string{"handoff: failing-first"},
+		},
 		"results that never agree are a fault": {
 			script: script{"candidate": alternating},
 			trials: strings.Repeat("candidate ", 6) + "base tests-on-base", want: []string{"flake", "failure: flake"},

@@ -56,8 +56,8 @@ func TestSecrets(t *testing.T) {
 			commits: []files{{"a": public + " " + fromEnv}},
 			want:    files{"a": public + " [masked]"}, leaks: []string{"the value of API_TOKEN in a"},
 		},
-		"a value that the base has is no secret":          {commits: []files{{"a": public}}, want: files{"a": public}},
-		"nor is one from a copied file that is a fixture": {commits: []files{{"a": notOne}}, want: files{"a": notOne}},
+		"a value that the base has is no secret": {commits: []files{{"a": public}}, want: files{"a": public}},
+		"a key in a copied fixture is no secret": {commits: []files{{"a": notOne}}, want: files{"a": notOne}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			head := repo.CommitOn(repo.First, c.commits...)

@@ -50,7 +50,7 @@ func TestATrialsResultAndCause(t *testing.T) {
 		"a program that is missing on the base is the machine's fault": {
 			trial: Trial{Purpose: events.ForBase, Command: "./missing 2>/dev/null"}, want: result{result: couldNotRun, cause: events.CauseMissing, exit: 127},
 		},
-		"elsewhere it is a failure": {
+		"a program that is missing elsewhere is a failure": {
 			trial: Trial{Purpose: events.ForTestsOnBase, Command: "./missing 2>/dev/null"}, want: result{result: red, exit: 127},
 		},
 		"the set-up comes first": {setup: "touch made", trial: Trial{Command: "test -f made"}, want: result{result: green}},
