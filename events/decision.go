@@ -50,15 +50,15 @@ type Escalate struct {
 // ApprovalGate names a point at which work waits for a person's approval.
 type ApprovalGate string
 
-// The gates that an approval passes.
+// The points at which a person approves.
 const (
-	GateMerge ApprovalGate = "merge"
-	// GateUnverifiable lets a commit continue without a failing test, on the ground gate-only.
-	GateUnverifiable ApprovalGate = "unverifiable"
-	GatePRD          ApprovalGate = "prd"
-	GateDesign       ApprovalGate = "design"
-	GateRelease      ApprovalGate = "release"
-	GatePublish      ApprovalGate = "publish"
+	MergeApproval ApprovalGate = "merge"
+	// UnverifiableApproval lets a commit continue without a failing test, on the ground gate-only.
+	UnverifiableApproval ApprovalGate = "unverifiable"
+	PRDApproval          ApprovalGate = "prd"
+	DesignApproval       ApprovalGate = "design"
+	ReleaseApproval      ApprovalGate = "release"
+	PublishApproval      ApprovalGate = "publish"
 )
 
 // Target is exactly what an approval is for: a commit's sha or a document's digest.

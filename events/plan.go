@@ -6,8 +6,8 @@ type PlanID string
 // ReasonNoConsensus stops a plan whose design keeps losing its vote.
 const ReasonNoConsensus Reason = "no-consensus"
 
-// GateQueue is where a plan's stories wait to be written to the board.
-const GateQueue ApprovalGate = "queue"
+// QueueApproval is where a plan's stories wait to be written to the board.
+const QueueApproval ApprovalGate = "queue"
 
 // Document names something that the planner writes.
 type Document string
@@ -22,7 +22,7 @@ const (
 // Gate returns the gate at which the document waits for a person.
 func (d Document) Gate() ApprovalGate {
 	if d == DocumentStories {
-		return GateQueue
+		return QueueApproval
 	}
 	return ApprovalGate(d)
 }

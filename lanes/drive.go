@@ -134,13 +134,13 @@ func (d *daemon) startUp(ctx context.Context) (executor, error) {
 	if err != nil {
 		return x, err
 	}
-	if err = d.recoverLastRun(ctx, x); err != nil {
+	if err = d.recoverLastDrive(ctx, x); err != nil {
 		x.machine.Close()
 	}
 	return x, err
 }
 
-func (d *daemon) recoverLastRun(ctx context.Context, x executor) error {
+func (d *daemon) recoverLastDrive(ctx context.Context, x executor) error {
 	f, policy := d.fleet, x.machine.Policy
 	if err := f.CheckAgainstBase(ctx, policy); err != nil {
 		return err

@@ -33,9 +33,9 @@ func (s *State) pendingApproval(st *Story) events.ApprovalGate {
 	case st.Work == nil:
 		return ""
 	case st.stopFor(events.ReasonUnverifiable) != nil:
-		return events.GateUnverifiable
+		return events.UnverifiableApproval
 	case s.needsApproval(st.Work) && !s.Train.isLanding(st.ID):
-		return events.GateMerge
+		return events.MergeApproval
 	default:
 		return ""
 	}
@@ -53,7 +53,7 @@ func (s *State) ApprovalOf(st *Story, sha string) events.Approval {
 // RejectionOf returns the rejection of the story's waiting candidate. If sha is given, it must name that candidate.
 func (s *State) RejectionOf(st *Story, sha, reason string) events.Rejection {
 	waiting := s.ApprovalOf(st, sha)
-	return events.Rejection{Gate: cmp.Or(waiting.Gate, events.GateMerge), Target: waiting.Target, Reason: reason}
+	return events.Rejection{Gate: cmp.Or(waiting.Gate, events.MergeApproval), Target: waiting.Target, Reason: reason}
 }
 
 func (st *Story) approveCommand() string {

@@ -80,10 +80,10 @@ func (p *PlanState) choices() (choices []Choice) {
 // ReleaseChoices returns the decisions about a release that Check would accept now.
 func (s *State) ReleaseChoices() (choices []Choice) {
 	if head := events.Target(s.Base.Commit); s.Release.checkApproval(s, head) == nil {
-		choices = append(choices, Choice{Verb: VerbApprove, Gate: events.GateRelease, Target: head})
+		choices = append(choices, Choice{Verb: VerbApprove, Gate: events.ReleaseApproval, Target: head})
 	}
 	if cancel := s.Release.Cancellation(); s.Release.checkCancel(cancel) == nil {
-		choices = append(choices, Choice{Verb: VerbCancel, Gate: events.GateRelease, Target: events.Target(cancel.Commit)})
+		choices = append(choices, Choice{Verb: VerbCancel, Gate: events.ReleaseApproval, Target: events.Target(cancel.Commit)})
 	}
 	return choices
 }
@@ -137,13 +137,13 @@ func (c Choice) wellFormed() bool {
 	switch {
 	case c.Story != "":
 		return c.Subject == "" && c.Stage == "" && (c.Verb == VerbAnswer || c.Verb == VerbResume ||
-			atGate && (c.Gate == events.GateMerge || c.Gate == events.GateUnverifiable))
+			atGate && (c.Gate == events.MergeApproval || c.Gate == events.UnverifiableApproval))
 	case c.Subject != "":
-		return c.Verb == VerbAnswer || atGate && (c.Gate == events.GatePRD || c.Gate == events.GateDesign)
+		return c.Verb == VerbAnswer || atGate && (c.Gate == events.PRDApproval || c.Gate == events.DesignApproval)
 	case c.Stage != "":
 		return c.Verb == VerbResume
 	default:
-		return c.Gate == events.GateRelease && (c.Verb == VerbApprove || c.Verb == VerbCancel)
+		return c.Gate == events.ReleaseApproval && (c.Verb == VerbApprove || c.Verb == VerbCancel)
 	}
 }
 

@@ -81,9 +81,9 @@ func (s *State) dueEvents() (due []events.Event) {
 		if st.hasOpenTask() && !st.StandingTask.Announced {
 			due = append(due, events.About(st.ID, events.StandingTask{Commit: st.StandingTask.Commit}))
 		}
-		if w := st.Work; s.pendingApproval(st) == events.GateMerge && !w.Candidate.ApprovalRequested {
+		if w := st.Work; s.pendingApproval(st) == events.MergeApproval && !w.Candidate.ApprovalRequested {
 			due = append(due, events.About(st.ID, events.ApprovalRequested{
-				Gate: events.GateMerge, Target: events.Target(w.Candidate.Commit),
+				Gate: events.MergeApproval, Target: events.Target(w.Candidate.Commit),
 				Message: s.approvalCause(w), Command: st.approveCommand(),
 			}))
 		}

@@ -71,7 +71,7 @@ func (r reducer) applyPersonEventToCandidate(st *Story) {
 		c.ApprovalRequested = true
 	case events.Approval:
 		st.Since = r.event.Time
-		if d.Gate == events.GateUnverifiable {
+		if d.Gate == events.UnverifiableApproval {
 			c.TestWaived, st.Saved.Rejected = true, false
 			st.removeStops(events.ReasonUnverifiable)
 		} else {

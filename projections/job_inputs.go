@@ -140,7 +140,7 @@ func (s *State) GatedTrain() (TrainInput, error) {
 		return d, err
 	}
 	if s.shouldYieldTrain() {
-		return d, refusef("the remote turned it down, and may take other stories")
+		return d, refusef("the remote refused its push, but may accept other stories")
 	}
 	for _, car := range s.Train.Cars {
 		d.Entries = append(d.Entries, trainEntry(s.storyOfCar(car)))

@@ -222,7 +222,7 @@ func (p *PlanState) personWait(s *State) *Wait {
 	case PlanAwaitingApproval:
 		return waitf(WaitApproval, p.Since, "%s", p.approvalMessage()).withCommand(p.approvalCommand())
 	case PlanCreating:
-		return waitf(WaitBoardUpdate, p.Since, "its stories may not all be written yet; the command writes the rest, and none twice").withCommand(p.approvalCommand())
+		return waitf(WaitBoardUpdate, p.Since, "some of its stories may not be written yet; creating them again writes only those that are missing").withCommand(p.approvalCommand())
 	case PlanCreated:
 		if !p.storiesUntouched(s) {
 			return nil

@@ -71,7 +71,7 @@ func (p *PlanState) checkPersonEvent(s *State, e events.Event) error {
 		}
 		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
 	case events.Approval:
-		if d.Gate == events.GateQueue {
+		if d.Gate == events.QueueApproval {
 			return refusef("a plan's stories are not approved: they are created with `landfall plan decompose --create`")
 		}
 		return p.checkApprovalTarget(s, e, d.Gate, d.Target, PlanAwaitingApproval)
@@ -118,7 +118,7 @@ func (p *PlanState) require(s *State, e events.Event, fits bool, otherwise strin
 // waits there.
 func (p *PlanState) checkApprovalTarget(s *State, e events.Event, gate events.ApprovalGate, target events.Target, phase PlanPhase) error {
 	document := events.Document(gate)
-	if gate == events.GateQueue {
+	if gate == events.QueueApproval {
 		document = events.DocumentStories
 	}
 	name, v := DocumentName(document), p.version(document)
@@ -188,7 +188,7 @@ func (p *PlanState) checkIntent(s *State, e events.Event, d events.StoriesIntent
 	if p.Phase == PlanCreating && d.Replaces == p.Intent {
 		err = p.checkVersion(events.DocumentStories, d.Target)
 	} else {
-		err = p.checkApprovalTarget(s, e, events.GateQueue, d.Target, PlanAwaitingApproval)
+		err = p.checkApprovalTarget(s, e, events.QueueApproval, d.Target, PlanAwaitingApproval)
 	}
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func (t *Planning) apply(s *State, e events.Event, ended *RunningJob) {
 // planNamedBy returns the plan that a decision, or the request for one, is about.
 func planNamedBy(e events.Event) (id events.PlanID, named bool) {
 	atGate := func(gate events.ApprovalGate, subject string) (events.PlanID, bool) {
-		return events.PlanID(subject), e.Story == "" && (gate == events.GatePRD || gate == events.GateDesign || gate == events.GateQueue)
+		return events.PlanID(subject), e.Story == "" && (gate == events.PRDApproval || gate == events.DesignApproval || gate == events.QueueApproval)
 	}
 	switch d := e.Data.(type) {
 	case events.ApprovalRequested:

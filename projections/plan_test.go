@@ -246,5 +246,5 @@ func TestACancelledRetroCountsOnlyAgainstTheBudget(t *testing.T) {
 	require.NoError(t, end(proposing("late")))
 	assert.Equal(t, first, b.Retro.OpenProposals())
 	assert.EqualValues(t, 14, b.Daily.Tokens)
-	b.must(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(first[0].Digest)})
+	b.must(events.Approval{Gate: events.PublishApproval, Subject: "worker", Target: events.Target(first[0].Digest)})
 }

@@ -110,7 +110,7 @@ func (s *State) jobProgress(job Job, held *Wait, since time.Time, doing string) 
 		return waitf(WaitRunning, running.Since, "%s", doing)
 	}
 	return cmp.Or(s.deadJobWait(func(running *RunningJob) bool { return running.ID == job.ID }), held,
-		waitf(WaitQueued, since, "its next turn waits for drive, in the %s lane", job.Lane))
+		waitf(WaitQueued, since, "its next turn waits for drive to start it in the %s lane", job.Lane))
 }
 
 // Version returns the present version of one of the plan's documents.

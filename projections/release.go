@@ -76,7 +76,7 @@ func (r *Release) apply(s *State, e events.Event, ended *RunningJob) {
 	r.followBase(s, e)
 	switch d := e.Data.(type) {
 	case events.Approval:
-		if d.Gate == events.GateRelease {
+		if d.Gate == events.ReleaseApproval {
 			r.Approval = &ReleaseApproval{Commit: events.SHA(d.Target), Branch: s.Policy.Release.Branch, By: e.Actor, At: e.Time}
 			r.Voided, r.Stop = nil, nil
 		}
@@ -203,5 +203,5 @@ func (r *Release) attention(*State) []Attention {
 	if r.Stop == nil {
 		return nil
 	}
-	return []Attention{{Subject: string(events.GateRelease), Wait: *r.Stop.wait("landfall release status"), stop: r.Stop}}
+	return []Attention{{Subject: string(events.ReleaseApproval), Wait: *r.Stop.wait("landfall release status"), stop: r.Stop}}
 }

@@ -12,7 +12,7 @@ import (
 func (r *Release) check(s *State, e events.Event) error {
 	switch d := e.Data.(type) {
 	case events.Approval:
-		if d.Gate == events.GateRelease {
+		if d.Gate == events.ReleaseApproval {
 			return r.checkApproval(s, d.Target)
 		}
 	case events.ReleaseCancelled:
@@ -129,5 +129,5 @@ func (r *Release) Cancellation() events.ReleaseCancelled {
 
 // ReleaseApproval returns the approval of the base's head. If sha is given, it must name that head.
 func (s *State) ReleaseApproval(sha string) events.Approval {
-	return events.Approval{Gate: events.GateRelease, Target: ExpandTarget(sha, s.Base.Commit)}
+	return events.Approval{Gate: events.ReleaseApproval, Target: ExpandTarget(sha, s.Base.Commit)}
 }

@@ -128,7 +128,7 @@ func (t *Retro) dueEvents(*State) (due []events.Event) {
 	for _, v := range t.next() {
 		if v.State == ProposalWaiting && !v.ApprovalRequested {
 			due = append(due, events.New(events.ApprovalRequested{
-				Gate: events.GatePublish, Subject: string(v.Role), Target: events.Target(v.Digest), Message: v.wait().Message, Command: v.Command(),
+				Gate: events.PublishApproval, Subject: string(v.Role), Target: events.Target(v.Digest), Message: v.wait().Message, Command: v.Command(),
 			}))
 		}
 	}

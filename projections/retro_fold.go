@@ -36,7 +36,7 @@ func (t *Retro) apply(_ *State, e events.Event, ended *RunningJob) {
 // proposalNamedBy returns the proposal that an event is about, and the state that it must be in.
 func proposalNamedBy(e events.Event) (role events.Role, target events.Target, needs ProposalState) {
 	atGate := func(gate events.ApprovalGate, subject string, target events.Target) (events.Role, events.Target, ProposalState) {
-		if gate != events.GatePublish || e.Story != "" {
+		if gate != events.PublishApproval || e.Story != "" {
 			return "", "", ""
 		}
 		return events.Role(subject), target, ProposalWaiting

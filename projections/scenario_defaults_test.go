@@ -387,7 +387,7 @@ func (sc *scenario) waitingAtGate(who string, st *projections.Story) events.Appr
 		return sc.state.ReleaseApproval("")
 	default:
 		proposal, _ := sc.state.Retro.OpenProposal(events.Role(who))
-		return events.Approval{Gate: events.GatePublish, Subject: who, Target: events.Target(proposal.Digest)}
+		return events.Approval{Gate: events.PublishApproval, Subject: who, Target: events.Target(proposal.Digest)}
 	}
 }
 

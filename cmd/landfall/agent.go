@@ -154,6 +154,6 @@ type agentRejectCmd struct {
 func (c agentRejectCmd) Run(ctx context.Context, a *app) error {
 	return a.submitAndPrint(ctx, func(s *projections.State) (events.Event, error) {
 		target, err := c.Target.resolve(s)
-		return events.New(events.Rejection{Gate: events.GatePublish, Subject: string(c.Target.Name), Target: target, Reason: c.Reason}), err
+		return events.New(events.Rejection{Gate: events.PublishApproval, Subject: string(c.Target.Name), Target: target, Reason: c.Reason}), err
 	}, nil)
 }

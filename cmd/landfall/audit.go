@@ -18,19 +18,19 @@ import (
 const maxOtherCommits = 20
 
 type auditCmd struct {
-	Subject string `arg:"" optional:"" name:"story|sha" help:"A story, a landing commit, or any commit that a landing merged."`
-	Verify  bool   `help:"Check the whole log for damage, and against the rules and git."`
-	Rerun   bool   `help:"Run the landing's tests again, and compare the results with the recorded ones."`
-	All     bool   `help:"Do not shorten output or lists."`
+	StoryOrCommit string `arg:"" optional:"" name:"story|sha" help:"A story, a landing commit, or any commit that a landing merged."`
+	Verify        bool   `help:"Check the whole log for damage, and against the rules and git."`
+	Rerun         bool   `help:"Run the landing's tests again, and compare the results with the recorded ones."`
+	All           bool   `help:"Do not shorten output or lists."`
 }
 
 func (c auditCmd) Run(ctx context.Context, a *app) error {
 	switch {
-	case c.Verify && (c.Subject != "" || c.Rerun):
+	case c.Verify && (c.StoryOrCommit != "" || c.Rerun):
 		return usageError(errors.New("--verify checks the whole log, and takes no story, commit or --rerun"), "run `landfall audit --verify`")
 	case c.Verify:
 		return c.verify(ctx, a)
-	case c.Subject == "":
+	case c.StoryOrCommit == "":
 		return usageError(errors.New("there is nothing to audit"), "name a story or a commit, or check the whole log with `landfall audit --verify`")
 	}
 	f, err := a.fleet(ctx)
@@ -54,13 +54,13 @@ func (c auditCmd) Run(ctx context.Context, a *app) error {
 // query resolves the argument to a story or a landing. It also finds a story that was committed or changed after the
 // log last recorded the board.
 func (c auditCmd) query(ctx context.Context, f *fleet.Fleet) (explain.AuditQuery, error) {
-	query, err := audit.FindSubject(ctx, f, c.Subject)
+	query, err := audit.QueryFor(ctx, f, c.StoryOrCommit)
 	if err == nil && (query.Landing != nil || c.Rerun) {
 		return query, nil
 	}
 	// If the base cannot be read, the answer from the log alone is used.
 	if state, previewErr := f.PreviewForDisplay(ctx); previewErr == nil {
-		if st := state.Story(events.StoryID(c.Subject)); st != nil {
+		if st := state.Story(events.StoryID(c.StoryOrCommit)); st != nil {
 			return explain.QueryAudit(state, st, "", f.Clock.Now()), nil
 		}
 	}

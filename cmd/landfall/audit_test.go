@@ -18,6 +18,7 @@ import (
 	"landfall/internal/broker"
 	"landfall/internal/fleettest"
 	"landfall/lanes/audit"
+	"landfall/lanes/lanestest"
 )
 
 // A tamperedSite is a copy of a site whose store a test may change.
@@ -36,15 +37,6 @@ func (s tamperedSite) run(name string, args ...string) string {
 
 func (s tamperedSite) stateDir() string { return filepath.Join(s.Repo(), ".git", "landfall") }
 
-func (s tamperedSite) inStore(use func(jetstream.JetStream)) {
-	conn, err := broker.Connect(s.Context(), broker.Options{Dir: s.stateDir()})
-	require.NoError(s, err)
-	defer conn.Close()
-	js, err := jetstream.New(conn.NATS())
-	require.NoError(s, err)
-	use(js)
-}
-
 // nth returns the sequence of the nth event of a type, from 1.
 func (s tamperedSite) nth(n int, t events.Type) events.Seq {
 	return slices.DeleteFunc(slices.Clone(s.log), func(e events.Event) bool { return e.Type() != t })[n-1].Seq
@@ -53,7 +45,7 @@ func (s tamperedSite) nth(n int, t events.Type) events.Seq {
 // store replaces the stored events. An event without data is stored and then deleted, which leaves a hole in the
 // sequence.
 func (s tamperedSite) store(all []events.Event) {
-	s.inStore(func(js jetstream.JetStream) {
+	lanestest.InStore(s.T, s.stateDir(), func(js jetstream.JetStream) {
 		const name = "landfall-events-repo"
 		require.NoError(s, js.DeleteStream(s.Context(), name))
 		stream, err := js.CreateStream(s.Context(), jetstream.StreamConfig{Name: name, Subjects: []string{"landfall.repo.events.*"}})
@@ -171,7 +163,7 @@ var tamperings = map[string]func(site tamperedSite){
 	},
 	"a lost blob": func(site tamperedSite) {
 		seq := site.nth(1, "receipt")
-		site.inStore(func(js jetstream.JetStream) {
+		lanestest.InStore(site.T, site.stateDir(), func(js jetstream.JetStream) {
 			blobs, err := js.ObjectStore(site.Context(), "landfall-blobs-repo")
 			require.NoError(site, err)
 			require.NoError(site, blobs.Delete(site.Context(), string(events.TurnOf(site.log[seq-1].Data).Brief)))
@@ -208,7 +200,7 @@ func TestVerifyNamesWhatWasChanged(t *testing.T) {
 	require.NoError(t, origin.Commit("Add stories"))
 	origin.run("landfall", "drive")
 	require.Contains(t, origin.run("landfall", "audit", "--verify"), "2 landings: no fault")
-	origin.inStore(func(js jetstream.JetStream) {
+	lanestest.InStore(origin.T, origin.stateDir(), func(js jetstream.JetStream) {
 		stored, err := log.Open(t.Context(), js.Conn(), log.Options{Project: "repo"})
 		require.NoError(t, err)
 		require.NoError(t, stored.Read(t.Context(), events.Head{}, func(e events.Event) error {

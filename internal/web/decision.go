@@ -27,7 +27,7 @@ func (s *Server) submitDecision(r *http.Request) (page, error) {
 		Verb: projections.Verb(form.Get("verb")), Story: events.StoryID(form.Get("story")), Stage: events.Stage(form.Get("stage")),
 		Subject: form.Get("subject"), Gate: events.ApprovalGate(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
 	}
-	if choice.Gate == events.GateRelease && choice.Verb == projections.VerbApprove {
+	if choice.Gate == events.ReleaseApproval && choice.Verb == projections.VerbApprove {
 		if info, err := s.readRelease(r.Context()); err != nil || info.Blocker != nil {
 			return page{}, cmp.Or(err, errors.Mark(info.Blocker, projections.ErrRefused))
 		}

@@ -39,7 +39,7 @@ func attentionCards(s *projections.State, attention []projections.Attention) []a
 		r := attentionCard{Attention: a, Choices: s.Choices(a)}
 		if st := s.Story(a.Story); st != nil {
 			r.Title, r.Link = st.Card().Title, storyLink(st.ID)
-		} else if a.Subject == string(events.GateRelease) {
+		} else if a.Subject == string(events.ReleaseApproval) {
 			r.Link = "release"
 		} else if i := slices.IndexFunc(s.Planning.Plans, func(p *projections.PlanState) bool { return string(p.ID) == a.Subject }); i >= 0 {
 			r.Title, r.Link = s.Planning.Plans[i].Title, "plan?id="+url.QueryEscape(a.Subject)

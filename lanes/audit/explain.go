@@ -23,12 +23,12 @@ import (
 // maxOutput bounds what an audit quotes of one run's output.
 const maxOutput = 16 << 10
 
-// FindSubject returns the query for a story id or a commit. For a story that is its last landing.
+// QueryFor returns the query for a story id or a commit. For a story that is its last landing.
 // For a commit it is the landing that the commit is, or was merged by.
-func FindSubject(ctx context.Context, f *fleet.Fleet, subject string) (explain.AuditQuery, error) {
-	id, commit := events.StoryID(subject), events.SHA("")
+func QueryFor(ctx context.Context, f *fleet.Fleet, storyOrCommit string) (explain.AuditQuery, error) {
+	id, commit := events.StoryID(storyOrCommit), events.SHA("")
 	if ledger.Read(f.Ledger, func(s *projections.State) bool { return s.Story(id) == nil }) {
-		landing, err := findLanding(ctx, f, subject)
+		landing, err := findLanding(ctx, f, storyOrCommit)
 		if err != nil {
 			return explain.AuditQuery{}, err
 		}
@@ -84,7 +84,7 @@ func notLandedError(ctx context.Context, f *fleet.Fleet, commit gitexec.Commit) 
 	sha := commit.SHA.Short()
 	if decision := trailer.DecisionOf(commit); decision.Log != "" && decision.Log == f.Ledger.LogID() {
 		if e, err := f.Log.Get(ctx, decision.Seq); err == nil {
-			return errors.WithHint(errors.Newf("%s is no landing: it names the decision of event %d, %s", sha, decision.Seq, explain.Headline(e)),
+			return errors.WithHint(errors.Newf("%s did not land a story: it names the decision of event %d, %s", sha, decision.Seq, explain.Headline(e)),
 				"read what led to it with `landfall events`")
 		}
 	}

@@ -35,26 +35,26 @@ var readOnlyTests = map[string]func(*testing.T, *fleet.Fleet, history){
 			"the branch's name":  receipt.Branch,
 			"the board's commit": string(swap.To.Commit),
 		} {
-			query, err := audit.FindSubject(t.Context(), f, subject)
+			query, err := audit.QueryFor(t.Context(), f, subject)
 			require.NoError(t, err, name)
 			assert.Equal(t, events.StoryID("S-1"), query.Story.ID, name)
 			assert.Equal(t, h.landing(1), query.Landing.Commit, name)
 		}
-		assert.Equal(t, h.landing(2), lanestest.Must(audit.FindSubject(t.Context(), f, "main")).Landing.Commit)
+		assert.Equal(t, h.landing(2), lanestest.Must(audit.QueryFor(t.Context(), f, "main")).Landing.Commit)
 	},
 	"a subject that is no landing": func(t *testing.T, f *fleet.Fleet, h history) {
-		_, err := audit.FindSubject(t.Context(), f, "S-9")
+		_, err := audit.QueryFor(t.Context(), f, "S-9")
 		require.ErrorContains(t, err, "neither a story that the log knows nor a commit")
-		_, err = audit.FindSubject(t.Context(), f, string(h.First))
+		_, err = audit.QueryFor(t.Context(), f, string(h.First))
 		require.ErrorContains(t, err, "Landfall did not land "+h.First.Short())
 
-		draft := lanestest.Must(audit.FindSubject(t.Context(), f, "S-3"))
+		draft := lanestest.Must(audit.QueryFor(t.Context(), f, "S-3"))
 		assert.Nil(t, draft.Landing)
 		_, err = audit.Rerun(t.Context(), f, draft, lanestest.Must(audit.Explain(t.Context(), f, draft)), nil)
 		require.ErrorContains(t, err, "nothing to run again")
 	},
 	"the evidence has the output of its runs, which can be repeated": func(t *testing.T, f *fleet.Fleet, h history) {
-		query := lanestest.Must(audit.FindSubject(t.Context(), f, "S-2"))
+		query := lanestest.Must(audit.QueryFor(t.Context(), f, "S-2"))
 		evidence := lanestest.Must(audit.Explain(t.Context(), f, query))
 		handoff, gate := evidence.Evidence()
 		seq, _ := nth[events.Handoff](h, 2)

@@ -75,7 +75,7 @@ var tamperingTests = map[string]func(*testing.T, history){
 		assert.Contains(t, found.Faults[0].Message, lost.Short())
 
 		f := lanestest.OpenFleet(t, h.Repo)
-		evidence := lanestest.Must(audit.Explain(t.Context(), f, lanestest.Must(audit.FindSubject(t.Context(), f, "S-2"))))
+		evidence := lanestest.Must(audit.Explain(t.Context(), f, lanestest.Must(audit.QueryFor(t.Context(), f, "S-2"))))
 		assert.Contains(t, evidence.Outputs[lost], "the store no longer has this output")
 	},
 	"a changed attempt's branch": func(t *testing.T, h history) {

@@ -81,7 +81,7 @@ func commitProfile(ctx context.Context, e baseEdit, entry RoleProfile) (events.S
 		return "", errors.Wrapf(gitexec.ErrRefMoved, "%s has changed", entry.Path)
 	}
 	if p.Approval == 0 {
-		approval, err := e.fleet.AppendAsUser(ctx, events.New(events.Approval{Gate: events.GatePublish, Subject: string(p.Role), Target: events.Target(p.Digest)}))
+		approval, err := e.fleet.AppendAsUser(ctx, events.New(events.Approval{Gate: events.PublishApproval, Subject: string(p.Role), Target: events.Target(p.Digest)}))
 		if err != nil {
 			return "", err
 		}

@@ -77,7 +77,7 @@ func (d *doctor) checkLeftovers(ctx context.Context, c *gitexec.Copy) error {
 	if err != nil || len(paths) == 0 {
 		return err
 	}
-	return warning(errors.Newf("the gate is green, but it changes files that git does not ignore, and they would pass for a story's work (%d in all)\n%s",
+	return warning(errors.Newf("the gate is green, but it changes files that git does not ignore, so they would be mistaken for a story's work (%d in all)\n%s",
 		len(paths), strings.Join(paths[:min(len(paths), maxLeftoversShown)], "\n")), fix)
 }
 
@@ -161,7 +161,7 @@ func (d *doctor) checkGateSeesCopy(ctx context.Context) (string, error) {
 	case failed:
 		return "", warning(errors.New("the gate runs the copy's tests, but stays green with all its other code broken: they test code from elsewhere, or none"), fix)
 	case len(code)+len(tests) == 0:
-		return "", warning(errors.New("there is no code yet with which to see whether the gate looks at its copy"), "run `landfall doctor` again when there is")
+		return "", warning(errors.New("the repository has no code yet, so doctor cannot check that the gate tests its own working copy"), "run `landfall doctor` again when it has some")
 	default:
 		return "", errors.WithHint(errors.New("the gate stays green when the copy's code and tests are broken, so it would pass anything"), fix)
 	}

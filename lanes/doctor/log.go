@@ -39,7 +39,7 @@ func (d *doctor) checkServer(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case len(lagging) > 0:
-		return "", warning(errors.Newf("%s, but %s is down or behind", found, wording.List(lagging)), "bring it back before another fails")
+		return "", warning(errors.Newf("%s, but %s is down or behind", found, wording.List(lagging)), "restore that server before another one fails")
 	case replicas != d.withLog.NATS.Replicas:
 		return "", warning(errors.Newf("%s, but nats.replicas is %d", found, d.withLog.NATS.Replicas),
 			"nats.replicas counts only when the log is made: change the streams with `nats stream edit --replicas`")

@@ -73,7 +73,7 @@ func (d *doctor) checkPreflight(ctx context.Context) (string, error) {
 	}
 	defer d.progress("running `" + d.policy.Gate.Preflight + "`")()
 	if fault := d.machine.RunPreflightCommand(ctx, d.tip); fault != nil {
-		return "", errors.WithHint(errors.Newf("%s", fault.Message), "start what it looks for; if it needs a variable, add that to sandbox.env")
+		return "", errors.WithHint(errors.Newf("%s", fault.Message), "start the service that gate.preflight checks; if the command needs a variable, add that to sandbox.env")
 	}
 	return "`" + d.policy.Gate.Preflight + "` passes", nil
 }

@@ -53,7 +53,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", errors.WithHint(err, "docs/github.md names the token's permissions")
 	case !access.Write:
-		return "", errors.WithHint(errors.Newf("%s has no write access to %s", access.Login, client), "use the token of an account that has")
+		return "", errors.WithHint(errors.Newf("%s has no write access to %s", access.Login, client), "use the token of an account that has write access")
 	case !access.ReadPermissions:
 		return "", errors.WithHint(errors.Newf("%s may not ask who has write access to %s", access.Login, client), "make that account an administrator of the repository")
 	}

@@ -40,7 +40,7 @@ func (d *doctor) checkBase(ctx context.Context) (string, error) {
 	checkouts, err := d.repo.CheckoutStatus(ctx, d.policy.Base)
 	switch {
 	case checkouts.Rebasing != "":
-		err = warning(errors.Newf("%s is being rebased in %s, which holds every landing", d.policy.Base, checkouts.Rebasing), "finish or abort the rebase")
+		err = warning(errors.Newf("%s is being rebased in %s, so no story can land", d.policy.Base, checkouts.Rebasing), "finish or abort the rebase")
 	case len(checkouts.Behind) > 0:
 		err = warning(errors.Newf("%s is behind %s", checkouts.Behind[0].Path, d.policy.Base), "run `landfall sync`")
 	}

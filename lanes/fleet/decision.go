@@ -43,7 +43,7 @@ func ConcernsBase(e events.Event) bool {
 	case events.Resumed:
 		return d.Stage != events.StagePlan
 	case events.Approval:
-		return e.Story != "" || d.Gate == events.GateRelease
+		return e.Story != "" || d.Gate == events.ReleaseApproval
 	case events.ReleaseCancelled:
 		return true
 	default:

@@ -52,7 +52,7 @@ func TestReviewsOfAPullRequestBecomeDecisions(t *testing.T) {
 	forge.Do("alice", http.MethodPost, "/statuses/"+string(candidate), `{"context": "ci", "state": "success"}`)
 	decided := syncOnce(t, f)
 	require.Len(t, decided, 1)
-	assert.Equal(t, events.Approval{Gate: events.GateMerge, Target: candidate}, decided[0].Data)
+	assert.Equal(t, events.Approval{Gate: events.MergeApproval, Target: candidate}, decided[0].Data)
 	assert.Contains(t, decided[0].Actor, "alice")
 
 	forge.Do("alice", http.MethodPost, "/pulls/1/reviews", `{"event": "REQUEST_CHANGES", "body": "Too long."}`)

@@ -154,10 +154,10 @@ func (s *Syncer) readReviews(ctx context.Context, client *forge.Client, task pro
 		if err != nil {
 			return err
 		}
-		return s.appendDecision(ctx, client.Actor(reviews[i].Login), task.Story, events.Rejection{Gate: events.GateMerge, Target: target, Reason: reason})
+		return s.appendDecision(ctx, client.Actor(reviews[i].Login), task.Story, events.Rejection{Gate: events.MergeApproval, Target: target, Reason: reason})
 	}
 	if len(reviews) == 0 || len(seen.Failed) > 0 || seen.Head != seen.Commit {
 		return nil
 	}
-	return s.appendDecision(ctx, client.Actor(reviews[0].Login), task.Story, events.Approval{Gate: events.GateMerge, Target: target})
+	return s.appendDecision(ctx, client.Actor(reviews[0].Login), task.Story, events.Approval{Gate: events.MergeApproval, Target: target})
 }

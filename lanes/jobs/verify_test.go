@@ -212,7 +212,7 @@ func TestVerifyTellsTheJudgeAndThePersonWhatToLookAt(t *testing.T) {
 			commits: []files{code},
 			receipt: func(r *events.Receipt) { r.Answer.Untestable = "it only logs" },
 			beforeVerify: func(f *fixture, candidate events.SHA) {
-				f.add(events.Event{Story: "S-1", Actor: "Operator", Data: events.Approval{Gate: events.GateUnverifiable, Target: events.Target(candidate)}})
+				f.add(events.Event{Story: "S-1", Actor: "Operator", Data: events.Approval{Gate: events.UnverifiableApproval, Target: events.Target(candidate)}})
 			},
 			trials: "candidate", want: []string{"handoff: gate-only"},
 			check: wantCaveats("the worker found that no test could fail"),

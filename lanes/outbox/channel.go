@@ -19,8 +19,8 @@ import (
 // maxDrainBackoff is the longest back-off that a drive waits for when it is ending.
 const maxDrainBackoff = 2 * time.Second
 
-// A channelWorker sends events to one channel. Its errors never stop the drive.
-type channelWorker struct {
+// A channelLoop sends events to one channel. Its errors never stop the drive.
+type channelLoop struct {
 	Options
 	channel events.Channel
 	send    notify.Sender
@@ -40,7 +40,7 @@ type channelWorker struct {
 }
 
 // run sends events until it has drained or ctx ends. After an error it waits, and opens the consumer again.
-func (c *channelWorker) run(ctx context.Context) {
+func (c *channelLoop) run(ctx context.Context) {
 	// The first error in a row is not reported: most likely, another process has taken over the embedded server.
 	for failures := 0; ; failures++ {
 		before := c.acked
@@ -61,11 +61,11 @@ func (c *channelWorker) run(ctx context.Context) {
 	}
 }
 
-func (c *channelWorker) status() projections.Channel {
+func (c *channelLoop) status() projections.Channel {
 	return ledger.Read(c.Ledger, func(s *projections.State) projections.Channel { return s.Channels.Channel(c.channel) })
 }
 
-func (c *channelWorker) open(ctx context.Context) error {
+func (c *channelLoop) open(ctx context.Context) error {
 	status := c.status()
 	durable, err := c.Log.OpenDurable(ctx, "notify-"+string(c.channel), max(status.StartAfter, c.acked), status.Types())
 	if err != nil {
@@ -80,7 +80,7 @@ func (c *channelWorker) open(ctx context.Context) error {
 }
 
 // consume opens the consumer, and sends its events until it has drained, ctx ends or a request fails.
-func (c *channelWorker) consume(ctx context.Context) error {
+func (c *channelLoop) consume(ctx context.Context) error {
 	if err := c.open(ctx); err != nil {
 		return err
 	}
@@ -108,12 +108,12 @@ func (c *channelWorker) consume(ctx context.Context) error {
 
 // worthWaiting reports whether a drive that is ending waits for the next try. It waits for a short back-off
 // or a Retry-After, but not for a long back-off, since a dead channel must not make every drive slow.
-func (c *channelWorker) worthWaiting(wait time.Duration) bool {
+func (c *channelLoop) worthWaiting(wait time.Duration) bool {
 	return wait < time.Until(c.drain.deadline) && (wait <= maxDrainBackoff || time.Now().Before(c.outbox.NotBefore))
 }
 
 // sleep returns when the state changes, the timer is due, the drain begins or ctx ends. Both changed and due may be nil.
-func (c *channelWorker) sleep(ctx context.Context, changed <-chan struct{}, due <-chan time.Time) {
+func (c *channelLoop) sleep(ctx context.Context, changed <-chan struct{}, due <-chan time.Time) {
 	begun := c.drain.begun
 	if c.draining {
 		begun = nil
@@ -130,7 +130,7 @@ func (c *channelWorker) sleep(ctx context.Context, changed <-chan struct{}, due 
 
 // collect moves new events from the consumer to the outbox, and acknowledges those before the oldest that
 // is undelivered. The state says whether there are new events, so an idle channel costs no request.
-func (c *channelWorker) collect(ctx context.Context) error {
+func (c *channelLoop) collect(ctx context.Context) error {
 	status := c.status()
 	for c.received < status.Latest {
 		deliveries, err := c.durable.Next()
@@ -163,7 +163,7 @@ func (c *channelWorker) collect(ctx context.Context) error {
 }
 
 // deliver tries once to send an event, and saves the resulting back-off.
-func (c *channelWorker) deliver(ctx context.Context, seq events.Seq) error {
+func (c *channelLoop) deliver(ctx context.Context, seq events.Seq) error {
 	defer crashpoint.Around("notify", string(c.channel))()
 	e, err := c.Log.Get(ctx, seq)
 	if err != nil {
@@ -183,7 +183,7 @@ func (c *channelWorker) deliver(ctx context.Context, seq events.Seq) error {
 }
 
 // recordHealth records a change in the channel's health, even if ctx has just ended.
-func (c *channelWorker) recordHealth(ctx context.Context, data events.Data) error {
+func (c *channelLoop) recordHealth(ctx context.Context, data events.Data) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 	defer cancel()
 	return ledger.IgnoreRefusal(c.Ledger.Append(ctx, events.New(data)))

@@ -36,10 +36,10 @@ func Start(ctx context.Context, opts Options) (finish func()) {
 	// The goroutines outlive ctx, since a drive that is stopped must still send its last escalations.
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
 	drain := &drainSignal{begun: make(chan struct{})}
-	var workers sync.WaitGroup
+	var loops sync.WaitGroup
 	for channel, send := range opts.Senders {
-		c := &channelWorker{Options: opts, channel: channel, send: send, drain: drain}
-		workers.Go(func() { c.run(sending) })
+		c := &channelLoop{Options: opts, channel: channel, send: send, drain: drain}
+		loops.Go(func() { c.run(sending) })
 	}
 	return func() {
 		defer stop()
@@ -52,7 +52,7 @@ func Start(ctx context.Context, opts Options) (finish func()) {
 		defer time.AfterFunc(timeout, stop).Stop()
 		// If ctx ends during the wait, the shorter limit applies from then.
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, stop) })()
-		workers.Wait()
+		loops.Wait()
 	}
 }
 

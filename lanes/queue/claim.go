@@ -28,7 +28,7 @@ const (
 	ackRedeliver  ackKind = "-NAK"
 )
 
-// ErrLost says that the server may have given the job to another worker.
+// ErrLost says that the server may have given the job to another claimant.
 var ErrLost = errors.New("the job's heartbeats went unconfirmed")
 
 // A Claim is a job that takes up one slot of its lane, until Ack or Release.
@@ -42,7 +42,7 @@ type Claim struct {
 	mu sync.Mutex
 	// confirmed is when the last heartbeat that the server confirmed was sent.
 	confirmed time.Time
-	// lost is set once the job may be another worker's. The server accepts an ack from anyone, so a lost claim must send none.
+	// lost is set once the job may be another claimant's. The server accepts an ack from anyone, so a lost claim must send none.
 	// finished is set by the first Ack or Release.
 	lost, finished bool
 }
@@ -51,7 +51,7 @@ func (q *Queues) newClaim(msg jetstream.Msg, ackWait time.Duration) *Claim {
 	return &Claim{Job: events.JobID(msg.Data()), queues: q, msg: msg, ackWait: ackWait, confirmed: time.Now()}
 }
 
-// Hold sends heartbeats, so that the server does not give the job to another worker.
+// Hold sends heartbeats, so that the server does not give the job to another claimant.
 // The context that it returns ends with ctx, or with the cause ErrLost once they have gone unconfirmed for half of AckWait.
 // The heartbeats continue until cancel is called, so work that is being stopped keeps its slot.
 func (c *Claim) Hold(ctx context.Context) (held context.Context, cancel context.CancelFunc) {
@@ -102,7 +102,7 @@ func (c *Claim) heartbeat(ctx context.Context) error {
 	}
 }
 
-// OutageAllowance returns how much longer the job's previous worker may be alive although its heartbeats were missed, because the server
+// OutageAllowance returns how much longer the job's previous claimant may be alive although its heartbeats were missed, because the server
 // was unreachable. That is one AckWait from the later of failed and this process's last failed request to the queues.
 func (c *Claim) OutageAllowance(failed time.Time) time.Duration {
 	return c.ackWait - min(time.Since(failed), time.Since(c.queues.client.LastFailure()))
@@ -128,7 +128,7 @@ func (c *Claim) sendAck(ctx context.Context, kind ackKind) error {
 	})
 }
 
-// finish ends the heartbeats. It returns how much longer the job is certain to be this worker's,
+// finish ends the heartbeats. It returns how much longer the job is certain to be this claimant's,
 // and whether finish had been called before.
 func (c *Claim) finish() (left time.Duration, already bool) {
 	// Only half of AckWait is certain, since the server started its timer before the job arrived here.
@@ -144,7 +144,7 @@ func (c *Claim) finish() (left time.Duration, already bool) {
 
 // Ack removes the job and frees its slot. When it returns, the job can be enqueued
 // again. If the job was lost it returns ErrLost, and the job will be redelivered.
-// It tries a little longer than ctx lasts, so that a worker that stops leaves no slot taken.
+// It tries a little longer than ctx lasts, so that a claimant that stops leaves no slot taken.
 func (c *Claim) Ack(ctx context.Context) error {
 	defer crashpoint.Around("ack", string(c.Job))()
 	left, already := c.finish()
@@ -174,7 +174,7 @@ func (c *Claim) isRemoved(ctx context.Context) bool {
 	return errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
 }
 
-// Release gives the job back, for another worker to take at once. After Ack it does nothing.
+// Release gives the job back, for another claimant to take at once. After Ack it does nothing.
 func (c *Claim) Release() {
 	left, already := c.finish()
 	if already {

@@ -1,5 +1,6 @@
-// Package queue hands jobs to the workers of each lane, and limits how many of a lane's jobs run at once.
+// Package queue hands jobs to the processes that serve each lane, and limits how many of a lane's jobs run at once.
 // That limit is the lane's ceiling: a lane is a JetStream consumer whose MaxAckPending is the ceiling.
+// Whoever has taken a job holds a Claim on it, and is called its claimant.
 //
 // A queue holds only the ids of jobs, and the log is the only record. A queue survives when another
 // process takes over the embedded server. If it does lose a job, the daemon enqueues that job again.
@@ -23,9 +24,9 @@ import (
 )
 
 const (
-	// DefaultAckWait is how long a worker keeps its job without sending a heartbeat.
+	// DefaultAckWait is how long a claimant keeps its job without sending a heartbeat.
 	DefaultAckWait = 30 * time.Second
-	// pullsPerAckWait is how often an idle worker renews its request, which bounds how old a job can be when it arrives.
+	// pullsPerAckWait is how often an idle process renews its request, which bounds how old a job can be when it arrives.
 	pullsPerAckWait = 4
 	maxPullWait     = 30 * time.Second
 	// maxJobID keeps a subject well within the server's limit on a line.
@@ -39,7 +40,7 @@ type Options struct {
 	Replicas int
 	// RetryFor is how long a request is repeated while the server does not answer. Zero means natsretry.DefaultRetryFor.
 	RetryFor time.Duration
-	// AckWait is what Ensure sets, for workers on every machine. Zero means DefaultAckWait.
+	// AckWait is what Ensure sets, for processes on every machine. Zero means DefaultAckWait.
 	AckWait time.Duration
 }
 
@@ -113,7 +114,7 @@ func (q *Queues) Ensure(ctx context.Context, ceilings map[events.Lane]int) error
 	return q.ensure(ctx, ceilings)
 }
 
-// AckWait returns how long a worker keeps a job without a heartbeat, in the lanes that this process sets up.
+// AckWait returns how long a claimant keeps a job without a heartbeat, in the lanes that this process sets up.
 func (q *Queues) AckWait() time.Duration { return q.opts.AckWait }
 
 func (q *Queues) ensure(ctx context.Context, ceilings map[events.Lane]int) error {
@@ -164,14 +165,14 @@ func (q *Queues) do(ctx context.Context, limit time.Duration, try func(context.C
 	})
 }
 
-// Reset drops every job, queued or in flight. Call it only when every worker
+// Reset drops every job, queued or in flight. Call it only when every claimant
 // that held one is known to be dead, or a lane could pass its ceiling.
 func (q *Queues) Reset(ctx context.Context) error {
 	err := q.do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error { return q.stream.Purge(ctx) })
 	return errors.Wrap(err, "empty the lanes")
 }
 
-// DeleteConsumers removes the lanes until the next Ensure, as far as it can. Call it only when no worker is left.
+// DeleteConsumers removes the lanes until the next Ensure, as far as it can. Call it only when no claimant is left.
 // The server takes 10 ms to stop for each lane that it has, which every command would pay while no daemon runs.
 func (q *Queues) DeleteConsumers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, natsretry.RequestTimeout)
@@ -245,7 +246,7 @@ func (q *Queues) pull(ctx context.Context, lane events.Lane) (*Claim, error) {
 	msg, err := consumer.Next(jetstream.FetchContext(waiting))
 	switch {
 	case err == nil && elapsed(asked) > wait+ackWait/heartbeatsPerAckWait:
-		// This process was suspended while the job waited in its socket, so the server may have given the job to another worker.
+		// This process was suspended while the job waited in its socket, so the server may have given the job to another claimant.
 		return nil, nil
 	case err == nil:
 		return q.newClaim(msg, ackWait), nil

@@ -74,7 +74,7 @@ func TestEnqueueIsIdempotentUntilAck(t *testing.T) {
 	}
 }
 
-func TestAWorkerThatIsStoppingStillFreesItsSlot(t *testing.T) {
+func TestAClaimantThatIsStoppingStillFreesItsSlot(t *testing.T) {
 	_, q := open(t, t.TempDir(), 1, time.Hour)
 	enqueue(t, q, "first")
 	enqueue(t, q, "second")
@@ -98,12 +98,12 @@ func TestCeilingHoldsAcrossConnections(t *testing.T) {
 	_, owner := open(t, dir, ceiling, 0)
 	_, client := open(t, dir, 0, 0)
 	ctx, stop := context.WithCancel(t.Context())
-	var workers sync.WaitGroup
+	var claimants sync.WaitGroup
 	var running atomic.Int32
 	claims := make(chan *queue.Claim, jobs)
 	for i := range 10 {
 		q := []*queue.Queues{owner, client}[i%2]
-		workers.Go(func() {
+		claimants.Go(func() {
 			for claim, err := q.Next(ctx, lane); err == nil; claim, err = q.Next(ctx, lane) {
 				assert.LessOrEqual(t, running.Add(1), int32(ceiling))
 				claims <- claim
@@ -122,7 +122,7 @@ func TestCeilingHoldsAcrossConnections(t *testing.T) {
 		}
 	}
 	stop()
-	workers.Wait()
+	claimants.Wait()
 	assert.Len(t, done, jobs)
 }
 
@@ -140,7 +140,7 @@ func TestRunningJobsKeepTheirSlotsWhenTheServerMovesToAnotherProcess(t *testing.
 	next(t, q, "b")
 }
 
-func TestAWaitingWorkerSurvivesTheServerMovingToAnotherProcess(t *testing.T) {
+func TestAWaitingClaimantSurvivesTheServerMovingToAnotherProcess(t *testing.T) {
 	dir := t.TempDir()
 	command, _ := open(t, dir, 0, 0)
 	conn, q := open(t, dir, 1, 0)
@@ -178,13 +178,13 @@ func TestAJobIsLostWhenItsHeartbeatsStop(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	_, q := open(t, dir, 2, time.Second)
-	workerConn, worker := open(t, dir, 0, 0)
+	claimantConn, claimant := open(t, dir, 0, 0)
 	enqueue(t, q, "a")
-	claim := next(t, worker, "a")
+	claim := next(t, claimant, "a")
 	held, cancel := claim.Hold(t.Context())
 	defer cancel()
 
-	workerConn.Close()
+	claimantConn.Close()
 	next(t, q, "a")
 	<-held.Done()
 	require.ErrorIs(t, context.Cause(held), queue.ErrLost)
@@ -201,7 +201,7 @@ func TestALateAckDoesNotRemoveARedeliveredJob(t *testing.T) {
 	assert.False(t, enqueue(t, q, "a"))
 }
 
-func TestResetFreesTheSlotsOfDeadWorkers(t *testing.T) {
+func TestResetFreesTheSlotsOfDeadClaimants(t *testing.T) {
 	dir := t.TempDir()
 	conn, q := open(t, dir, 1, 0)
 	enqueue(t, q, "a")

@@ -20,7 +20,7 @@ func landTwice() *logtest.Log {
 	l.Edit(func(*events.Card) {})
 	l.Dispatch()
 	l.Accept("rejected", "Makefile")
-	l.ByPerson(events.Rejection{Gate: events.GateMerge, Target: "rejected", Reason: "no"})
+	l.ByPerson(events.Rejection{Gate: events.MergeApproval, Target: "rejected", Reason: "no"})
 	l.Accept("b")
 	l.Land("b")
 	return l

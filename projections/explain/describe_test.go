@@ -32,7 +32,7 @@ func TestHeadline(t *testing.T) {
 		{"S-1", events.Paused{}, "S-1: paused by ann"},
 		{"S-1", events.Contest{Paths: []string{"a.go", "b.go"}}, "S-1: contest: it conflicts with the base in a.go, b.go"},
 		{"", events.Paused{Stage: events.StagePlan}, "stage plan paused by ann"},
-		{"", events.Approval{Gate: events.GatePRD, Subject: "P-1", Target: sha}, "P-1: 0123456 approved at the prd gate by ann"},
+		{"", events.Approval{Gate: events.PRDApproval, Subject: "P-1", Target: sha}, "P-1: 0123456 approved at the prd gate by ann"},
 		{"", events.Escalate{Subject: "P-1", Reason: events.ReasonQuestion, Message: "who?"}, "P-1: escalated (question): who?"},
 		{"", events.GateResult{CommandRun: run}, "gate for train: red at 0123456 in 1.3s"},
 		{"", events.GateResult{CommandRun: unbuilt}, "gate for train: red (does not build) at 0123456 in 1.3s"},

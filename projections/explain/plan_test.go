@@ -39,7 +39,7 @@ func TestPlanDetailPairsAnswersWithQuestions(t *testing.T) {
 		"one each":    {numbered(asked, events.PlanAnswered{Answers: []string{"all", "now"}}), []Exchange{{"who?", "all", "ann"}, {"when?", "now", "ann"}}},
 		"one for all": {numbered(asked, events.PlanAnswered{Answers: []string{"any"}}), []Exchange{{"who?\nwhen?", "any", "ann"}}},
 		"a rejection": {
-			numbered(events.Rejection{Gate: events.GatePRD, Reason: "vague"}),
+			numbered(events.Rejection{Gate: events.PRDApproval, Reason: "vague"}),
 			[]Exchange{{"Why was a draft sent back at the prd gate?", "vague", "ann"}},
 		},
 	} {

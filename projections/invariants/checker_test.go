@@ -134,11 +134,17 @@ var badLogs = map[string]func(l *logtest.Log){
 		l.Configure(func(p *events.Policy) { p.Merge.RequireHumanApproval = true })
 		l.AnnounceSwap("a")
 	},
-	"P8 a stale target":    func(l *logtest.Log) { l.Accept("a"); l.ByPerson(events.Approval{Gate: events.GateMerge, Target: "b"}) },
-	"P8 not from a person": func(l *logtest.Log) { l.Accept("a"); l.ByFleet(events.Approval{Gate: events.GateMerge, Target: "a"}) },
+	"P8 a stale target": func(l *logtest.Log) {
+		l.Accept("a")
+		l.ByPerson(events.Approval{Gate: events.MergeApproval, Target: "b"})
+	},
+	"P8 not from a person": func(l *logtest.Log) {
+		l.Accept("a")
+		l.ByFleet(events.Approval{Gate: events.MergeApproval, Target: "a"})
+	},
 	"P8 approval of the commit before": func(l *logtest.Log) {
 		l.Accept("a", "Makefile")
-		l.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
+		l.ByPerson(events.Approval{Gate: events.MergeApproval, Target: "a"})
 		l.ByFleet(events.Contest{Commit: "a"})
 		l.Accept("b", "Makefile")
 		l.AnnounceSwap("b")
@@ -167,7 +173,7 @@ var badLogs = map[string]func(l *logtest.Log){
 	},
 	"P8 approval of another proposal": func(l *logtest.Log) {
 		l.Propose()
-		l.ByPersonOnFleet(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: "other"})
+		l.ByPersonOnFleet(events.Approval{Gate: events.PublishApproval, Subject: "worker", Target: "other"})
 	},
 
 	"P9 a planner's question retried": func(l *logtest.Log) { l.PlannerAsks(); l.Draft(events.DocumentPRD) },
@@ -207,7 +213,7 @@ func TestPromisesAllowValidLogs(t *testing.T) {
 		},
 		"approved": func(l *logtest.Log) {
 			l.Accept("a", "Makefile")
-			l.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
+			l.ByPerson(events.Approval{Gate: events.MergeApproval, Target: "a"})
 			l.Land("a")
 		},
 		"followed": func(l *logtest.Log) { l.RecordGate("tree", events.Green); l.FollowTrunk(l.Tip.Commit) },
@@ -227,7 +233,7 @@ func TestPromisesAllowValidLogs(t *testing.T) {
 		},
 		"published": func(l *logtest.Log) {
 			proposal := l.Propose()
-			l.ByPersonOnFleet(events.Approval{Gate: events.GatePublish, Subject: "worker", Target: events.Target(proposal)})
+			l.ByPersonOnFleet(events.Approval{Gate: events.PublishApproval, Subject: "worker", Target: events.Target(proposal)})
 			l.Add(events.New(events.AgentPublished{Role: events.RoleWorker, Proposal: proposal}))
 		},
 		"reopened": func(l *logtest.Log) { l.Accept("a"); l.Land("a"); l.Edit(func(*events.Card) {}); again(l) },

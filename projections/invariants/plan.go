@@ -54,9 +54,9 @@ func (docs *documents) see(e events.Event) *Violation {
 	case events.PlanDecomposed:
 		return docs.seeDraft(e, d.Plan, events.DocumentStories, d.Digest())
 	case events.StoriesIntent:
-		return docs.approve(documentAt(events.GateQueue, string(d.Plan)), d.Target)
+		return docs.approve(documentAt(events.QueueApproval, string(d.Plan)), d.Target)
 	case events.StoriesCreated:
-		if docs.approved[documentAt(events.GateQueue, string(d.Plan))] == "" {
+		if docs.approved[documentAt(events.QueueApproval, string(d.Plan))] == "" {
 			return violation(PromiseApproved, "the stories of %s are created, and nobody asked for that", d.Plan)
 		}
 	case events.RetroCancelled:
@@ -66,10 +66,10 @@ func (docs *documents) see(e events.Event) *Violation {
 			break
 		}
 		for _, proposal := range d.Proposals {
-			docs.written[documentAt(events.GatePublish, string(proposal.Role))] = proposal.Digest()
+			docs.written[documentAt(events.PublishApproval, string(proposal.Role))] = proposal.Digest()
 		}
 	case events.Approval:
-		if d.Gate == events.GatePRD || d.Gate == events.GateDesign || d.Gate == events.GatePublish {
+		if d.Gate == events.PRDApproval || d.Gate == events.DesignApproval || d.Gate == events.PublishApproval {
 			return docs.approve(documentAt(d.Gate, d.Subject), d.Target)
 		}
 	case events.AgentPublished:
@@ -104,9 +104,9 @@ func (docs *documents) seeDraft(e events.Event, plan events.PlanID, document eve
 	if docs.asking[wholePlan(plan)] {
 		return violation(PromiseEscalation, "the planner goes on with %s, and its questions have no answer", plan)
 	}
-	before := events.GatePRD
+	before := events.PRDApproval
 	if document == events.DocumentStories {
-		before = events.GateDesign
+		before = events.DesignApproval
 	}
 	if document != events.DocumentPRD && docs.approved[documentAt(before, string(plan))] == "" {
 		return violation(PromiseApproved, "the planner goes on with %s past its %s gate, without an approval that still holds", plan, before)
@@ -123,7 +123,7 @@ func (docs *documents) approve(at document, target events.Target) *Violation {
 }
 
 func (docs *documents) seePublished(d events.AgentPublished) *Violation {
-	at := documentAt(events.GatePublish, string(d.Role))
+	at := documentAt(events.PublishApproval, string(d.Role))
 	approved := docs.approved[at]
 	delete(docs.approved, at)
 	if approved == "" || approved != d.Proposal {

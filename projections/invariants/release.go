@@ -20,7 +20,7 @@ func (c *Checker) seeRelease(e events.Event) *Violation {
 	}
 	switch d := e.Data.(type) {
 	case events.Approval:
-		if d.Gate != events.GateRelease {
+		if d.Gate != events.ReleaseApproval {
 			break
 		}
 		approval.commit = events.SHA(d.Target)

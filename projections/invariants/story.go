@@ -187,7 +187,7 @@ func (st *storyRecord) seePersonEvent(e events.Event) *Violation {
 		if d.Target != events.Target(st.proof.candidate) || d.Target == "" {
 			return violation(PromiseApproved, "the approval names %s, which is not the candidate of %s", events.SHA(d.Target).Short(), st.id)
 		}
-		if d.Gate == events.GateMerge {
+		if d.Gate == events.MergeApproval {
 			st.proof.approved = st.proof.candidate
 		} else {
 			st.removeStops(events.ReasonUnverifiable)

@@ -186,7 +186,7 @@ func (l *Log) Ask() events.Seq {
 
 // ApproveRelease records a person's approval to release Tip.
 func (l *Log) ApproveRelease() {
-	l.ByPersonOnFleet(events.Approval{Gate: events.GateRelease, Target: events.Target(l.Tip.Commit)})
+	l.ByPersonOnFleet(events.Approval{Gate: events.ReleaseApproval, Target: events.Target(l.Tip.Commit)})
 }
 
 // Promote starts a promotion of Tip, and appends further events under its token.

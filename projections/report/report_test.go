@@ -51,7 +51,7 @@ func TestReportSaysWhereTheHoursWent(t *testing.T) {
 	require.Equal(t, logtest.Start.Add(5*time.Hour), lastHour.Since)
 	require.Equal(t, map[projections.WaitCode]float64{projections.WaitCode(events.ReasonQuestion): 3, projections.WaitStagePaused: 7, projections.WaitApproval: 50}, minutesOf(lastHour.Hours))
 
-	l.ByPerson(events.Approval{Gate: events.GateMerge, Target: "a"})
+	l.ByPerson(events.Approval{Gate: events.MergeApproval, Target: "a"})
 	l.PassMinutes(4)
 	l.Land("a")
 	l.PassMinutes(600)

@@ -107,7 +107,7 @@ func newGenerator(w *world) generator {
 	}{
 		[]events.Ending{events.EndFinished, events.EndFailed, events.EndTimedOut, events.EndStuck, events.EndOverBudget, events.EndFault},
 		[]events.FaultKind{events.FaultHost, events.FaultFlake, events.FaultUsageLimit, events.FaultForbidden, events.FaultFilter},
-		[]events.ApprovalGate{events.GateMerge, events.GateUnverifiable, events.GateRelease, events.GatePRD, events.GatePublish},
+		[]events.ApprovalGate{events.MergeApproval, events.UnverifiableApproval, events.ReleaseApproval, events.PRDApproval, events.PublishApproval},
 		[]events.Cause{events.CauseSetup, events.CauseTimeout},
 		[]events.PullState{events.PullOpen, events.PullMerged, events.PullClosed},
 		events.ServiceBase,
