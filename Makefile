@@ -34,7 +34,7 @@ test-new-git: tools
 
 # The concurrent packages under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 # By default those are the ones in which most happens at once. `make test-race SCRIPTS=.` runs them all.
-SCRIPTS ?= ^(deliver|waves|train-culprit|race|daemon|sigkill|withdraw|remote-base|remote-lease)$$
+SCRIPTS ?= ^(daemon|kill|remote|stop|stories|story-edited|train|wave)
 test-race: CGO_ENABLED = 1
 test-race:
 	go test -race -vet=off ./lanes/... ./events/log/... ./gitexec ./internal/proc ./internal/broker ./internal/notify ./internal/web
