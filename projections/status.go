@@ -316,7 +316,7 @@ func (b statusBuilder) idleWait(lane events.Lane) *Wait {
 			continue
 		}
 		if needed.wait == nil {
-			return waitf(WaitQueued, time.Time{}, "a job is queued for drive")
+			return waitf(WaitQueued, time.Time{}, "a job is ready, and starts when `landfall drive` takes it")
 		}
 		if held == nil && needed.wait.Command == "" || needed.Story == "" {
 			held = needed.wait
@@ -329,6 +329,6 @@ func (b statusBuilder) idleWait(lane events.Lane) *Wait {
 		events.Turns:        "waits for a ready story",
 		events.Reviews:      "waits for a finished turn",
 		events.Integrations: "waits for an accepted story",
-		events.Applies:      "waits for a gated train",
+		events.Applies:      "waits for a train that has passed the gate",
 	}[lane]))
 }

@@ -68,7 +68,7 @@ func (p auditPrinter) heading() {
 	p.out.Line(term.Strong, fmt.Sprintf("%s: %s", p.Story.ID, p.Story.Title))
 	switch l := p.Landing; {
 	case l == nil:
-		p.out.Line(term.Warn, "It has not landed.")
+		p.out.Line(term.Warn, "The log records no landing of it.")
 	case l.Revert:
 		p.out.Line(term.Warn, fmt.Sprintf("%s reverted its landing %s at %s.", l.Commit.Short(), l.Candidate.Short(), localTime(l.Time)))
 	default:

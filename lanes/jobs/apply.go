@@ -16,7 +16,8 @@ import (
 	"landfall/projections"
 )
 
-// apply lands the gated train. It gates the tree that the base will have, and then moves the base by compare-and-swap.
+// apply lands the train that has passed the gate. It gates the tree that the base will have, and then moves
+// the base by compare-and-swap.
 func apply(ctx context.Context, j *job) ([]events.Event, error) {
 	env := j.env
 	gated := ledger.Read(env.state, func(s *projections.State) projections.Train { return *cmp.Or(s.Train, new(projections.Train)) })

@@ -74,7 +74,7 @@ func TestApply(t *testing.T) {
 		want   []string
 		lands  bool
 	}{
-		"a gated train lands with the board's commit, and is not run again": {
+		"a train that passed the gate lands with the board's commit, and is not run again": {
 			want: []string{reused, "swap_intent", "swapped"}, lands: true,
 		},
 		"gate.always_rerun runs it again": {

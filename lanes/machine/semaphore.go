@@ -34,7 +34,7 @@ func (s *prioritySemaphore) acquire(ctx context.Context, priority bool) error {
 	}
 	s.waiters = slices.Insert(s.waiters, position, granted)
 	s.mu.Unlock()
-	defer waits.Begin(ctx, events.AwaitsGateSlot, "waits for a gate slot: gate.parallel commands are running on its machine")()
+	defer waits.Begin(ctx, events.AwaitsGateSlot, "waits to run a test command: its machine already runs as many as gate.parallel allows")()
 	select {
 	case <-granted:
 		return nil

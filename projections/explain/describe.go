@@ -73,7 +73,7 @@ func describeFleet(e events.Event) string {
 	case events.Configured:
 		return "policy recorded"
 	case events.Observed:
-		return fmt.Sprintf("base seen at %s, %s changed", d.Base.Commit.Short(), wording.Count(len(d.Cards)+len(d.Removed), "board file"))
+		return fmt.Sprintf("the base is at %s, %s changed", d.Base.Commit.Short(), wording.Count(len(d.Cards)+len(d.Removed), "board file"))
 	case events.Preflight:
 		if d.Fault != nil {
 			return "preflight fails: " + d.Fault.Message
