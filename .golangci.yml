@@ -73,9 +73,9 @@ linters:
             - {pkg: landfall, desc: gitexec imports only the ids in events and the handling of processes}
         # Imports run lanes -> jobs -> machine -> fleet -> boards -> refstore -> ledger. Each rule lists all that its packages may import of lanes.
         lanes-base:
-          files: ["**/lanes/{faults,graceful,ledger,outbox,queue,trailer,waits,wholefile}/*.go", "!$test"]
+          files: ["**/lanes/{atomicfile,faults,graceful,ledger,outbox,queue,trailer,waits}/*.go", "!$test"]
           list-mode: lax
-          allow: [landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/wholefile]
+          allow: [landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/atomicfile]
           deny:
             - {pkg: landfall/lanes, desc: the base packages know no fleet}
             - {pkg: landfall/internal/config, desc: the base packages know no config}
@@ -84,7 +84,7 @@ linters:
           files: ["**/lanes/{boards,refstore,release}/*.go", "!$test"]
           list-mode: lax
           allow: [landfall/lanes/faults, landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/refstore, landfall/lanes/trailer,
-            landfall/lanes/waits, landfall/lanes/wholefile]
+            landfall/lanes/waits, landfall/lanes/atomicfile]
           deny:
             - {pkg: landfall/lanes, desc: "boards, refs and releases are below the fleet"}
         lanes-fleet:

@@ -31,17 +31,17 @@ type JobKind string
 
 // The kinds of job.
 const (
-	JobTurn      JobKind = "turn"
-	JobVerify    JobKind = "verify"
-	JobJudge     JobKind = "judge"
-	JobCheckBase JobKind = "check-base"
-	JobIntegrate JobKind = "integrate"
-	JobApply     JobKind = "apply"
-	JobSettle    JobKind = "settle"
-	JobPlan      JobKind = "plan"
-	JobVote      JobKind = "vote"
-	JobRetro     JobKind = "retro"
-	JobPromote   JobKind = "promote"
+	JobTurn        JobKind = "turn"
+	JobVerify      JobKind = "verify"
+	JobJudge       JobKind = "judge"
+	JobCheckBase   JobKind = "check-base"
+	JobIntegrate   JobKind = "integrate"
+	JobApply       JobKind = "apply"
+	JobUpdateBoard JobKind = "settle"
+	JobPlan        JobKind = "plan"
+	JobVote        JobKind = "vote"
+	JobRetro       JobKind = "retro"
+	JobPromote     JobKind = "promote"
 )
 
 // Opened is the first event of every log.

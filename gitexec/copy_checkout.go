@@ -59,7 +59,7 @@ func (pass *checkoutPass) cleanDir(ctx context.Context, dir checkoutDir) (*statC
 	if err != nil {
 		return nil, err
 	}
-	now := &statCache{Tree: dir.want.sha, Stamps: listing.stats, entries: dir.want.entries}
+	now := &statCache{Tree: dir.want.sha, Stats: listing.stats, entries: dir.want.entries}
 	untouched := len(listing.untracked) == 0
 	for name, s := range listing.untracked {
 		if err := descend(pass.Dir, name, s, pass.removeUntracked); err != nil {

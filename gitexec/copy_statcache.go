@@ -22,10 +22,10 @@ const minStatsToSave = 500
 //
 // The exported fields are saved with encoding/gob.
 type statCache struct {
-	Tree   events.SHA
-	Self   fileStat
-	Stamps []fileStat // parallel to the entries of Tree
-	Subs   map[string]*statCache
+	Tree  events.SHA
+	Self  fileStat
+	Stats []fileStat // parallel to the entries of Tree
+	Subs  map[string]*statCache
 	// Attributes is set for the top folder of the copy and of each submodule. It is the treeNode.attributes under which
 	// the files were written.
 	Attributes string
@@ -46,10 +46,10 @@ func (sc *statCache) statOf(f *treeNode, i int) fileStat {
 		return fileStat{}
 	}
 	if sc.Tree == f.sha {
-		return sc.Stamps[i]
+		return sc.Stats[i]
 	}
 	if old, found := searchEntries(sc.entries, f.entries[i].name); found && sc.entries[old] == f.entries[i] {
-		return sc.Stamps[old]
+		return sc.Stats[old]
 	}
 	return fileStat{}
 }
@@ -59,13 +59,13 @@ func (sc *statCache) withEntries(ctx context.Context, repo *Repo) *statCache {
 	if sc != nil && sc.entries == nil {
 		sc.entries, _ = repo.tree(ctx, sc.Tree) // the tree may have been pruned
 	}
-	if sc == nil || len(sc.entries) != len(sc.Stamps) {
+	if sc == nil || len(sc.entries) != len(sc.Stats) {
 		return nil
 	}
 	return sc
 }
 
-func (c *Copy) statCachePath() string { return filepath.Join(c.hostDir, "stamps") }
+func (c *Copy) statCachePath() string { return filepath.Join(c.hostDir, "stat-cache") }
 
 // loadStatCache loads the cache that an earlier process saved, if it was made under the same attributes. Without it, a
 // new process would have to read every file of the copy.

@@ -7,7 +7,7 @@
 //
 //   - [Repo] reads and writes objects, trees, commits and refs, and merges without a checkout (merge*, replay).
 //   - [Copy] is a working copy for an agent or a gate, and [Pool] lends copies (copy*).
-//   - [Repo.SwapBranch] and [Repo.Sync] move a branch while the operator has it checked out (swap*, sync).
+//   - [Repo.SwapBranch] and [Repo.Sync] move a branch while the operator has it checked out (swap*, checkout_sync).
 //   - [Remote] fetches, pushes and holds the lease on a remote's branch (remote*).
 //   - [Repo.ApplyCleanFilters] and [Repo.Redact] rewrite an agent's commits before they are stored (filter*, redact).
 //

@@ -32,8 +32,8 @@ const (
 	releaseTimeout = 5 * time.Second
 )
 
-// errStandbyEnded says that a drive has used up its ticks while it stood by.
-var errStandbyEnded = errors.New("the drive ended while it stood by")
+// errStandbyEnded says that a drive has used up its ticks while it waited for the lease.
+var errStandbyEnded = errors.New("drive stopped while it waited for the lease")
 
 // A remoteLease is the lease of clones that each have a log of their own: a ref on their remote. It only keeps them
 // from running the same turns twice, since the swap of the base is safe without it. So a daemon stands by only if it

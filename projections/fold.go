@@ -73,7 +73,7 @@ func (r reducer) applyToFleet() {
 	case events.BaseChecked:
 		r.baseChecked(d)
 	case events.Recheck:
-		r.state.Base.Recheck, r.ensureJobKind(events.JobSettle).Retry = Retry{}, Retry{}
+		r.state.Base.Recheck, r.ensureJobKind(events.JobUpdateBoard).Retry = Retry{}, Retry{}
 	}
 }
 

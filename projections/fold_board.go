@@ -105,12 +105,12 @@ func (r reducer) applyCardEdit(st *Story, statusChanged bool) {
 		st.Since = r.event.Time
 	}
 	if st.PendingStatus != nil {
-		r.ensureJobKind(events.JobSettle).Retry = Retry{}
+		r.ensureJobKind(events.JobUpdateBoard).Retry = Retry{}
 		// If a person reopens the story before the pending update is written, their choice of ready or draft wins.
 		overruled := statusChanged && open && card.Status != st.PendingStatus.Status && st.PendingStatus.Status != events.StatusDone
-		// On a forge the update stays pending even if the issue is closed already, for example by a commit message,
-		// because the evidence has yet to be posted on it.
-		if len(st.Cards) == 0 || overruled || card.Status == st.PendingStatus.Status && !r.state.Policy.Board.OnForge() {
+		// Outside the repository, the update stays pending even if the story has that status already, as when a commit
+		// message closed its issue, because the evidence has yet to be posted.
+		if len(st.Cards) == 0 || overruled || card.Status == st.PendingStatus.Status && r.state.Policy.Board.InRepository() {
 			st.PendingStatus = nil
 		}
 		if st.PendingStatus != nil || st.Landing != nil {

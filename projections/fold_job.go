@@ -132,7 +132,7 @@ func (r reducer) applyFault(job *RunningJob, st *Story, fault events.Fault) {
 		retry, story = &st.Work.Retry, st.ID
 	}
 	retry.fail(r.event.Time, fault)
-	if job.Kind == events.JobSettle || fault.Kind.External() {
+	if job.Kind == events.JobUpdateBoard || fault.Kind.External() {
 		// Never pause for these. A board that cannot be written must not block the landings in the same lane, and an
 		// outage ends by itself.
 		return

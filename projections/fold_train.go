@@ -121,7 +121,7 @@ func (r reducer) recordLanding() {
 	st.Work, st.Saved, st.Stops, st.PendingStatus, st.Since = nil, SavedWork{}, nil, nil, r.event.Time
 	if car.BoardError != "" && !requeued {
 		st.PendingStatus = &PendingStatus{
-			Status: StatusAfter(car.Revert), Unwritable: !r.state.Policy.Board.OnForge(),
+			Status: StatusAfter(car.Revert), Unwritable: r.state.Policy.Board.InRepository(),
 			Notice: Notice{Message: car.BoardError, Since: r.event.Time},
 		}
 	} else if car.Card != nil {

@@ -38,7 +38,7 @@ func (*Forge) check(s *State, e events.Event) error {
 func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 	switch d := e.Data.(type) {
 	case events.Failure:
-		if ended != nil && ended.Kind == events.JobSettle && d.Kind.External() {
+		if ended != nil && ended.Kind == events.JobUpdateBoard && d.Kind.External() {
 			s.setPendingReason(d.Message)
 		}
 	case events.Outage:

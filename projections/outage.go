@@ -49,7 +49,7 @@ func (f *Forge) applyOutage(s *State, e events.Event, d events.Outage) {
 // clearPushBackoffs ends the back-offs of the jobs that write to a remote or a forge.
 func (s *State) clearPushBackoffs() {
 	for kind, k := range s.JobKinds {
-		if LaneOf(kind) == events.Applies && (kind == events.JobSettle || k.Retry.Fault.Kind.External()) {
+		if LaneOf(kind) == events.Applies && (kind == events.JobUpdateBoard || k.Retry.Fault.Kind.External()) {
 			k.Retry = Retry{}
 		}
 	}

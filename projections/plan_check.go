@@ -92,7 +92,7 @@ func (p *PlanState) checkPersonEvent(s *State, e events.Event) error {
 	case events.StoriesCreated:
 		return p.require(s, e, p.Phase == PlanCreating, "has no stories that are being created")
 	case events.StoriesFound:
-		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories that lost events may have created")
+		return p.require(s, e, p.SpansGap && !p.finished() && len(d.Stories) > 0, "has no stories to recover after a restore")
 	default:
 		return p.require(s, e, p.open() || p.storiesUntouched(s), "cannot be cancelled")
 	}

@@ -67,7 +67,7 @@ func (sc *scenario) runFor(data events.Data, who string) projections.RunningJob 
 	case events.SwapIntent, events.Swapped, events.SwapLost, events.TrainReturned:
 		kinds = []events.JobKind{events.JobApply}
 	case events.BoardAdvanced:
-		kinds = []events.JobKind{events.JobSettle}
+		kinds = []events.JobKind{events.JobUpdateBoard}
 	case events.FollowIntent, events.Followed:
 		kinds = []events.JobKind{events.JobFollow}
 	case events.PlanAsked, events.PlanDrafted, events.PlanDecomposed:
@@ -122,7 +122,7 @@ func (sc *scenario) finish(run projections.RunningJob) {
 			emit(events.SwapIntent{})
 		}
 		emit(events.Swapped{})
-	case events.JobSettle:
+	case events.JobUpdateBoard:
 		advanced := sc.usual(events.BoardAdvanced{}, "", run)
 		sc.writeBoard()
 		sc.mustAppend(fromRun(run, advanced))

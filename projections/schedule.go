@@ -129,7 +129,7 @@ func (sc scheduler) contestWait(st *Story) *Wait {
 		if i := slices.IndexFunc(o.Contested, func(path string) bool { return slices.Contains(w.Contested, path) }); i >= 0 {
 			why = "also conflicts in " + o.Contested[i]
 		} else if o.LostRace && w.LostRace {
-			why = "has also lost a race with newer work"
+			why = "also passes alone but fails with newer work"
 		}
 		if why != "" && (o.Phase != PhaseAccepted || sc.state.landingWait(other) == nil) {
 			return waitf(WaitClaim, st.Since, "will be redone after %s, which %s", other.ID, why)

@@ -144,7 +144,7 @@ func (sc scheduler) applyJobs() (jobs []neededJob) {
 		}
 	}
 	if !sc.state.Train.swapping() && slices.ContainsFunc(sc.state.liveStories(), func(st *Story) bool { return st.PendingStatus != nil }) {
-		jobs = append(jobs, sc.serialJob(events.JobSettle, cmp.Or(held, sc.state.Forge.outageWait(events.ServiceBoard))))
+		jobs = append(jobs, sc.serialJob(events.JobUpdateBoard, cmp.Or(held, sc.state.Forge.outageWait(events.ServiceBoard))))
 	}
 	return jobs
 }
@@ -182,5 +182,5 @@ func (sc scheduler) batchingWait() *Wait {
 // push, or a failure to follow the trunk.
 func (s *State) AwaitsRecheck(now time.Time) bool {
 	return s.Base.Recheck.wait(now) != nil || s.scheduler(now).pushBacksOff() || s.Forge.Trunk.Stop != nil ||
-		len(s.PendingUpdates()) > 0 && s.jobKind(events.JobSettle).Retry.wait(now) != nil
+		len(s.PendingUpdates()) > 0 && s.jobKind(events.JobUpdateBoard).Retry.wait(now) != nil
 }

@@ -237,7 +237,7 @@ func (b statusBuilder) boardUpdateWait(st *Story) *Wait {
 		return nil
 	}
 	wait := waitf(WaitBoardUpdate, pending.Since, "its status on the board has yet to be set to %s: %s", pending.Status, pending.Message)
-	if pending.Unwritable || b.state.jobKind(events.JobSettle).Retry.Total > 0 {
+	if pending.Unwritable || b.state.jobKind(events.JobUpdateBoard).Retry.Total > 0 {
 		return wait.withCommand(b.state.editCommand(st.Card()))
 	}
 	return wait.withCommand("landfall drive")

@@ -16,8 +16,8 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/config"
 	"landfall/internal/forge"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/forgesync"
-	"landfall/lanes/wholefile"
 )
 
 type initCmd struct {
@@ -76,7 +76,7 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	path := filepath.Join(repo.Root, config.FileName)
-	if err := wholefile.Create(path, text); errors.Is(err, os.ErrExist) {
+	if err := atomicfile.Create(path, text); errors.Is(err, os.ErrExist) {
 		return usageError(errors.Newf("%s already exists", path), "edit it, and check it with `landfall doctor`; or delete it and run init again")
 	} else if err != nil {
 		return err

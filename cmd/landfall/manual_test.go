@@ -156,6 +156,50 @@ func TestManualNamesRealSourcePaths(t *testing.T) {
 	}
 }
 
+var (
+	goTestLine   = regexp.MustCompile(`go test .*`)
+	testSelector = regexp.MustCompile(` -(?:run|bench|fuzz) '?([^\s'/]+)`)
+	testPackage  = regexp.MustCompile(` \./(\S+)`)
+	testFunction = regexp.MustCompile(`(?m)^func ((?:Test|Benchmark|Fuzz)\w+)`)
+)
+
+// testsOf returns the names of the tests, benchmarks and fuzz targets in the packages that a `go test` command names.
+func testsOf(t *testing.T, command string) (names []string) {
+	root := os.DirFS(moduleRoot)
+	for _, folder := range testPackage.FindAllStringSubmatch(command, -1) {
+		files, err := doublestar.Glob(root, strings.Replace(folder[1], "...", "**", 1)+"/*_test.go")
+		require.NoError(t, err)
+		for _, file := range files {
+			source, err := fs.ReadFile(root, file)
+			require.NoError(t, err)
+			for _, function := range testFunction.FindAllStringSubmatch(string(source), -1) {
+				names = append(names, function[1])
+			}
+		}
+	}
+	return names
+}
+
+// `go test` passes when its pattern matches nothing, so a reader would not notice a name that is out of date.
+func TestManualNamesRealTests(t *testing.T) {
+	t.Parallel()
+	for _, page := range readManual(t) {
+		shell := page.blocksIn("sh")
+		for _, span := range page.spans {
+			shell = append(shell, span.text)
+		}
+		for _, command := range goTestLine.FindAllString(strings.Join(shell, "\n"), -1) {
+			for _, selector := range testSelector.FindAllStringSubmatch(command, -1) {
+				names := testsOf(t, command)
+				for pattern := range strings.SplitSeq(selector[1], "|") {
+					found := pattern == "^$" || slices.ContainsFunc(names, regexp.MustCompile(pattern).MatchString)
+					assert.True(t, found, "%s: no test matches %s in %s", page.path, pattern, command)
+				}
+			}
+		}
+	}
+}
+
 var mentionedPage = regexp.MustCompile(`\bdocs/[a-z/-]+\.md`)
 
 // Hints, comments and deployment files send their readers to pages too. Tests are left out, since they invent such paths.

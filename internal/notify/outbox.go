@@ -13,9 +13,9 @@ import (
 const (
 	firstBackoff = time.Second
 	maxBackoff   = 5 * time.Minute
-	// maxStrikes is how often an event may fail, each time after the channel has accepted a later event, before it is
+	// maxCountedFailures is how often an event may fail, each time after the channel has accepted a later event, before it is
 	// given up. An event that fails with a RejectedError is given up at its first strike.
-	maxStrikes = 8
+	maxCountedFailures = 8
 )
 
 // A Backoff is the part of an Outbox that is saved across restarts.
@@ -40,9 +40,9 @@ type Outbox struct {
 }
 
 type pendingEvent struct {
-	seq            events.Seq
-	urgent         bool
-	tries, strikes int
+	seq                    events.Seq
+	urgent                 bool
+	tries, countedFailures int
 	// overtaken is set if the channel has taken another event since this one last failed.
 	overtaken bool
 }
@@ -124,8 +124,8 @@ func (e *pendingEvent) fail(err error) bool {
 		return false
 	}
 	e.overtaken = false
-	e.strikes++
-	return e.strikes >= maxStrikes || errors.HasType(err, RejectedError{})
+	e.countedFailures++
+	return e.countedFailures >= maxCountedFailures || errors.HasType(err, RejectedError{})
 }
 
 func (o *Outbox) backOff(now time.Time) {

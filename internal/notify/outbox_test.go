@@ -79,7 +79,7 @@ func TestARefusedEventIsGivenUpOnceAnotherIsTaken(t *testing.T) {
 
 func TestAnEventThatAlwaysFailsHoldsUpNoEscalation(t *testing.T) {
 	r := newFixture(1)
-	for seq := events.Seq(2); seq < 2+maxStrikes; seq++ {
+	for seq := events.Seq(2); seq < 2+maxCountedFailures; seq++ {
 		assert.Empty(t, r.givenUp)
 		r.try(20, onlyFirst(errDown))
 		r.Add(seq, true)

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 
 	"landfall/events"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
-	"landfall/lanes/wholefile"
 	"landfall/projections"
 	"landfall/projections/explain"
 )
@@ -19,7 +19,7 @@ func previewPath(f *fleet.Fleet, id events.PlanID) string {
 
 // Previewed reports whether a person has seen the plan's present stories here, or has already decided to create them.
 func Previewed(f *fleet.Fleet, plan projections.PlanView) bool {
-	shown, _ := wholefile.ReadJSON[events.Digest](previewPath(f, plan.ID))
+	shown, _ := atomicfile.ReadJSON[events.Digest](previewPath(f, plan.ID))
 	return shown == plan.Breakdown.Digest || plan.Intent != 0
 }
 
@@ -38,7 +38,7 @@ func PreviewStories(ctx context.Context, f *fleet.Fleet, plan explain.PlanDetail
 	if err != nil {
 		return nil, err
 	}
-	return cards, wholefile.WriteJSON(previewPath(f, plan.ID), plan.Breakdown.Digest)
+	return cards, atomicfile.WriteJSON(previewPath(f, plan.ID), plan.Breakdown.Digest)
 }
 
 // CreateStories writes the breakdown that target names to the board, exactly once. It also finishes a creation that was interrupted.

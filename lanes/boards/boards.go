@@ -28,7 +28,7 @@ type Board interface {
 	// With an empty since, it reads the whole board.
 	Changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error)
 
-	// AddToTrain fills in what landing a train does to each car's card, and returns the commit to move the base to.
+	// AddToTrain fills in what landing a train does to each story's card, and returns the commit to move the base to.
 	AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) (events.SHA, error)
 	// ApplyUpdates writes as many as it can of the statuses that could not go with their train, and says why the rest failed.
 	ApplyUpdates(ctx context.Context, train projections.TrainInput, updates []projections.PendingUpdate) (events.BoardAdvanced, error)

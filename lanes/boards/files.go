@@ -93,7 +93,7 @@ func (b fileBoard) Changes(ctx context.Context, since, commit events.SHA) (cards
 	return cards, removed, nil
 }
 
-// AddToTrain puts the board's commit on top of the cars, so that one swap both lands the
+// AddToTrain puts the board's commit on top of the train, so that one swap both lands the
 // stories and marks them done, and no crash can come between the two.
 func (b fileBoard) AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) (events.SHA, error) {
 	updates := make([]projections.PendingUpdate, len(cars))

@@ -13,7 +13,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/board"
-	"landfall/lanes/wholefile"
+	"landfall/lanes/atomicfile"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -90,7 +90,7 @@ func (e *fileEditor) Add(_ context.Context, card events.Card) (events.Card, erro
 		return card, err
 	}
 	card, _ = e.format.Read(edit.Path, edit.Content)
-	return card, wholefile.Create(e.board.inCheckout(edit.Path), edit.Content)
+	return card, atomicfile.Create(e.board.inCheckout(edit.Path), edit.Content)
 }
 
 func (e *fileEditor) DescribeQueued() string {
@@ -184,7 +184,7 @@ func (e *fileEditor) write(edit fileEdit) error {
 	path := e.board.inCheckout(edit.Path)
 	switch {
 	case edit.Path != edit.oldPath:
-		if err := wholefile.Create(path, edit.Content); err != nil {
+		if err := atomicfile.Create(path, edit.Content); err != nil {
 			return err
 		}
 		return errors.WithStack(os.Remove(e.board.inCheckout(edit.oldPath)))

@@ -83,7 +83,7 @@ func (b issueBoard) Changes(ctx context.Context, _, _ events.SHA) (changed []eve
 // AddToTrain leaves every update to ApplyUpdates, since moving a branch cannot close an issue.
 func (issueBoard) AddToTrain(_ context.Context, _ projections.TrainInput, cars []events.Car) (events.SHA, error) {
 	for i := range cars {
-		cars[i].BoardError = "its issue is next in line"
+		cars[i].BoardError = "its issue is updated after the landing"
 	}
 	return cars[len(cars)-1].Commit, nil
 }

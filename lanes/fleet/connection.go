@@ -14,9 +14,9 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/broker"
 	"landfall/internal/config"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/queue"
 	"landfall/lanes/refstore"
-	"landfall/lanes/wholefile"
 )
 
 // Embedded reports whether the log is in the embedded server, so that no other machine takes part.
@@ -51,7 +51,7 @@ func (f *Fleet) Subscription(ctx context.Context) (sub Subscription, err error) 
 // still found when the repository's folder has been renamed, or the config is broken or on another branch.
 func (f *Fleet) findLog(ctx context.Context) (config.NATS, error) {
 	path := filepath.Join(Dir(f.Repo), "connection.json")
-	saved, known := wholefile.ReadJSON[config.NATS](path)
+	saved, known := atomicfile.ReadJSON[config.NATS](path)
 	if f.config == nil {
 		if known {
 			return saved, nil
@@ -73,7 +73,7 @@ func (f *Fleet) findLog(ctx context.Context) (config.NATS, error) {
 	if known && now == saved {
 		return now, nil
 	}
-	return now, wholefile.WriteJSON(path, now)
+	return now, atomicfile.WriteJSON(path, now)
 }
 
 // ConfigPath makes absolute a path from the config, which may be under ~/ or relative to the repository. An empty path stays empty.

@@ -11,8 +11,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"landfall/gitexec"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/queue"
-	"landfall/lanes/wholefile"
 )
 
 const (
@@ -47,7 +47,7 @@ func RunningDriver(repo *gitexec.Repo) (Driver, bool) {
 	if free, err := lock.TryRLock(); free || err != nil {
 		return Driver{}, false
 	}
-	driver, _ := wholefile.ReadJSON[Driver](driverPath(repo))
+	driver, _ := atomicfile.ReadJSON[Driver](driverPath(repo))
 	return driver, true
 }
 
@@ -87,7 +87,7 @@ func TakeDriveLock(ctx context.Context, repo *gitexec.Repo) (*DriveLock, error) 
 	defer cancel()
 	_, err := l.file.TryLockContext(ctx, lockRetry)
 	if errors.Is(err, context.DeadlineExceeded) {
-		other, _ := wholefile.ReadJSON[Driver](driverPath(repo))
+		other, _ := atomicfile.ReadJSON[Driver](driverPath(repo))
 		if other.Planning {
 			return nil, errors.WithHint(errors.Newf("process %d on %s is waiting for the planner, and delivers no story", other.PID, other.Machine),
 				"run this again once that command has ended, or has asked you something")
@@ -97,7 +97,7 @@ func TakeDriveLock(ctx context.Context, repo *gitexec.Repo) (*DriveLock, error) 
 			"watch it with `landfall status`, or end it with `landfall daemon stop`")
 	}
 	if err == nil {
-		err = wholefile.WriteJSON(driverPath(repo), l.driver)
+		err = atomicfile.WriteJSON(driverPath(repo), l.driver)
 	}
 	if err != nil {
 		_ = l.file.Close()
@@ -111,7 +111,7 @@ func (l *DriveLock) Update(change func(*Driver)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change(&l.driver)
-	return wholefile.WriteJSON(driverPath(l.repo), l.driver)
+	return atomicfile.WriteJSON(driverPath(l.repo), l.driver)
 }
 
 // Release gives up the lock.

@@ -10,8 +10,8 @@ import (
 	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/trailer"
-	"landfall/lanes/wholefile"
 	"landfall/projections/wording"
 )
 
@@ -35,7 +35,7 @@ func writeOpenedMarker(repo *gitexec.Repo) { _ = os.WriteFile(openedMarkerPath(r
 
 // CheckComplete detects what the log's hash chain cannot: that a restore is unfinished, or that the whole store has been deleted.
 func (f *Fleet) CheckComplete(head events.Head) error {
-	if intent, unfinished := wholefile.ReadJSON[RestoreIntent](RestoreIntentPath(f.Repo)); unfinished {
+	if intent, unfinished := atomicfile.ReadJSON[RestoreIntent](RestoreIntentPath(f.Repo)); unfinished {
 		return errors.WithHintf(errors.New("a restore has not been finished"), "run `landfall restore %s`", wording.ShellQuote(intent.Backup))
 	}
 	_, err := os.Stat(openedMarkerPath(f.Repo))

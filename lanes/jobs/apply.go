@@ -78,12 +78,12 @@ func apply(ctx context.Context, j *job) ([]events.Event, error) {
 	case err != nil:
 		return nil, err
 	case !green:
-		return returnTrain(strings.TrimSpace("the tree that would remain is not green\n" + failure.Excerpt))
+		return returnTrain(strings.TrimSpace("the gate fails on the tree that the base would have\n" + failure.Excerpt))
 	}
 	return swap(ctx, j, intent)
 }
 
-// prepareSwap returns the swap that lands the cars, with as much of the board's update as can go with it.
+// prepareSwap returns the swap that lands the stories, with as much of the board's update as can go with it.
 func prepareSwap(ctx context.Context, j *job, train projections.TrainInput, cars []events.Car) (events.SwapIntent, error) {
 	commit, err := j.env.board.AddToTrain(ctx, train, cars)
 	if err != nil {
@@ -96,7 +96,7 @@ func prepareSwap(ctx context.Context, j *job, train projections.TrainInput, cars
 	return events.SwapIntent{Train: train.Train, From: train.Tip.Commit, To: to, Cars: cars}, j.pinTrain(ctx, train, to.Commit)
 }
 
-// swap records the intent, at which the log checks every car once more, and then moves the base.
+// swap records the intent, at which the log checks every story once more, and then moves the base.
 func swap(ctx context.Context, j *job, intent events.SwapIntent) ([]events.Event, error) {
 	env := j.env
 	if err := cmp.Or(env.forge.SyncTrain(ctx, intent.Cars), context.Cause(ctx)); err != nil {

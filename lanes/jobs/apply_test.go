@@ -99,7 +99,7 @@ func TestApply(t *testing.T) {
 		},
 		"a tree that is red with that commit returns it": {
 			tip:    right,
-			trials: "apply(1,2) apply(1,2)", want: []string{"observed", "train_returned: the tree that would remain is not green\noutput of apply(1,2)"},
+			trials: "apply(1,2) apply(1,2)", want: []string{"observed", "train_returned: the gate fails on the tree that the base would have\noutput of apply(1,2)"},
 		},
 		"a gate that cannot run returns it": {
 			tip: unrelated, script: script{"apply(1,2)": {killed}},
@@ -276,7 +276,7 @@ func TestAStoryIsBlamedIfTheRemoteRefusesItAfterTakingAnother(t *testing.T) {
 	t.Parallel()
 	f, _ := newGatedTrain(t, newRepo(t))
 	assert.False(t, eventOf[events.SwapLost](t, f.applyFailing(&failingSwap{err: errForbidden})).Blamed)
-	assertJob(t, f.apply(nil), "", "train_returned: the remote turned it down")
+	assertJob(t, f.apply(nil), "", "train_returned: the remote refused its push, but may accept other stories")
 	assertJob(t, f.integrate(), "", "train_built: [S-1]", "gate_result", "train_gated: 1 green")
 	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
 	assertJob(t, f.integrate(), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")

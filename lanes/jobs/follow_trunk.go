@@ -79,7 +79,7 @@ func mergeTrunk(ctx context.Context, env *environment, train projections.TrainIn
 	onBase, baseErr := repo.IsKnownAncestor(ctx, trunk.Merged, base)
 	onTrunk, trunkErr := repo.IsKnownAncestor(ctx, trunk.Merged, trunk.Commit)
 	if err = cmp.Or(err, baseErr, trunkErr); err == nil && onBase && !onTrunk {
-		theirs.SHA, err = repo.CommitTree(ctx, theirs.Tree, "The trunk, with what it has taken in", trunk.Commit, trunk.Merged)
+		theirs.SHA, err = repo.CommitTree(ctx, theirs.Tree, "Temporary merge of the trunk and the base's commits that it contains", trunk.Commit, trunk.Merged)
 	}
 	if err != nil {
 		return events.Tip{}, nil, err

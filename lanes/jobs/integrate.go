@@ -64,7 +64,7 @@ func integrate(ctx context.Context, j *job) ([]events.Event, error) {
 	}
 }
 
-// passesAlone reports whether the story of a red car passes the gate on its own base. The
+// passesAlone reports whether a story that failed in a train passes the gate on its own base. The
 // handoff has usually shown that, but not if it ran gate.validate instead of the whole gate.
 func passesAlone(ctx context.Context, j *job, train projections.TrainInput, car events.Car) (bool, error) {
 	if car.Merged() == "" {
@@ -81,7 +81,7 @@ func passesAlone(ctx context.Context, j *job, train projections.TrainInput, car 
 }
 
 // buildTrain merges the stories in order. One that conflicts with the tip is recorded as a contest. One that conflicts with
-// an earlier car waits for the next train instead: that car may yet be blamed, and if it lands the worker needs to see it.
+// an earlier story waits for the next train instead: that story may yet be blamed, and if it lands the worker needs to see it.
 // A story whose commits another machine has yet to push also waits.
 func buildTrain(ctx context.Context, j *job, train projections.TrainInput) (cars []events.Car, err error) {
 	onto := train.Tip.Commit

@@ -102,18 +102,18 @@ type job struct {
 type jobFunc func(context.Context, *job) ([]events.Event, error)
 
 var jobFuncs = map[events.JobKind]jobFunc{
-	events.JobTurn:      runTurn,
-	events.JobVerify:    verify,
-	events.JobJudge:     judge,
-	events.JobCheckBase: checkBase,
-	events.JobIntegrate: integrate,
-	events.JobApply:     apply,
-	events.JobSettle:    updateBoard,
-	events.JobFollow:    followTrunk,
-	events.JobPlan:      runPlanner,
-	events.JobVote:      vote,
-	events.JobRetro:     retro,
-	events.JobPromote:   promote,
+	events.JobTurn:        runTurn,
+	events.JobVerify:      verify,
+	events.JobJudge:       judge,
+	events.JobCheckBase:   checkBase,
+	events.JobIntegrate:   integrate,
+	events.JobApply:       apply,
+	events.JobUpdateBoard: updateBoard,
+	events.JobFollow:      followTrunk,
+	events.JobPlan:        runPlanner,
+	events.JobVote:        vote,
+	events.JobRetro:       retro,
+	events.JobPromote:     promote,
 }
 
 // do fetches the commits that the job starts from, and runs its function.

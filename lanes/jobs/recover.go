@@ -15,10 +15,10 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/lanes/machine"
-	"landfall/lanes/wholefile"
 	"landfall/projections"
 )
 
@@ -26,7 +26,7 @@ import (
 // An agent's turn that had finished gets its outcome, and is not run again.
 func (r *Runner) Recover(ctx context.Context) error {
 	for _, c := range r.env.machine.TurnCopies.All() {
-		note, noted := wholefile.ReadJSON[turnNote](machine.TurnNotePath(c))
+		note, noted := atomicfile.ReadJSON[turnNote](machine.TurnNotePath(c))
 		if !noted {
 			continue
 		}

@@ -13,10 +13,10 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/prompt"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
 	"landfall/lanes/graceful"
 	"landfall/lanes/machine"
-	"landfall/lanes/wholefile"
 	"landfall/projections"
 	"landfall/projections/explain"
 )
@@ -76,16 +76,16 @@ func runWorker(ctx context.Context, j *job, a projections.Assignment, sh machine
 	call.onStart = func(turn events.Turn) error {
 		turn.Ending, turn.Detail = events.EndInterrupted, "the daemon died"
 		note.Receipt.Turn = turn
-		return wholefile.WriteJSON(notePath, note)
+		return atomicfile.WriteJSON(notePath, note)
 	}
 	// The note is needed only after a crash. If it cannot be updated, the turn is still worth finishing.
 	call.onUsage = func(usage events.Usage) {
 		note.Receipt.Usage = usage
-		_ = wholefile.WriteJSON(notePath, note)
+		_ = atomicfile.WriteJSON(notePath, note)
 	}
 	call.onEnd = func(result bridge.Result) {
 		note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = *j.turn, result.Fault, result.WorkerAnswer()
-		_ = wholefile.WriteJSON(notePath, note)
+		_ = atomicfile.WriteJSON(notePath, note)
 	}
 	call.turn.Started = func(pid int) { _ = j.record(ctx, events.Spawned{PID: pid}) }
 	if _, err := j.runAgent(ctx, call); err != nil {

@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/events/log"
-	"landfall/lanes/wholefile"
+	"landfall/lanes/atomicfile"
 	"landfall/projections"
 )
 
@@ -78,7 +78,7 @@ func (l *Ledger) saveSnapshot(minEvents int) {
 		}
 	})
 	if len(body) > 0 {
-		_ = wholefile.Write(l.snapshot.path, append([]byte(snapshotHeader(body)+"\n"), body...))
+		_ = atomicfile.Write(l.snapshot.path, append([]byte(snapshotHeader(body)+"\n"), body...))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/proc"
 	"landfall/internal/sandbox"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
-	"landfall/lanes/wholefile"
 )
 
 // Folders are where a repository's caches and working copies are kept, outside the repository.
@@ -90,7 +90,7 @@ type workspaceLocation struct{ GitDir, State, Copies string }
 // fleet.worktree_root changed, since they may hold turns that are not saved. It reports whether it did.
 func relocateWorkspace(repo *gitexec.Repo, workspace string, now workspaceLocation) (moved bool) {
 	path := filepath.Join(fleet.Dir(repo), workspace+".place.json")
-	last, known := wholefile.ReadJSON[workspaceLocation](path)
+	last, known := atomicfile.ReadJSON[workspaceLocation](path)
 	if last == now {
 		return false
 	}
@@ -102,7 +102,7 @@ func relocateWorkspace(repo *gitexec.Repo, workspace string, now workspaceLocati
 			_, _ = gitexec.RemoveAll(sandbox.CacheDir(last.State))
 		}
 	}
-	_ = wholefile.WriteJSON(path, now) // If this fails, only the next move goes unnoticed.
+	_ = atomicfile.WriteJSON(path, now) // If this fails, only the next move goes unnoticed.
 	return moved
 }
 

@@ -9,7 +9,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/config"
-	"landfall/lanes/wholefile"
+	"landfall/lanes/atomicfile"
 	"landfall/projections"
 )
 
@@ -42,7 +42,7 @@ func (sh Shell) SetUp(ctx context.Context, tree events.SHA) (Exit, error) {
 	if err != nil || !x.Green() || !survivesReset() {
 		return x, err
 	}
-	return x, wholefile.WriteJSON(setupRecordPath(sh.Copy), setupRecord{Settings: p.GateKey(""), Tree: tree, Kept: sh.keptFolders()})
+	return x, atomicfile.WriteJSON(setupRecordPath(sh.Copy), setupRecord{Settings: p.GateKey(""), Tree: tree, Kept: sh.keptFolders()})
 }
 
 // SetUpForGate is SetUp before a gate's command. If the set-up fails, the exit says that the gate could not run.
@@ -64,7 +64,7 @@ func (sh Shell) ExcludeSetup(ctx context.Context) ([]string, error) {
 
 // IsSetUpFor reports whether the copy's last set-up is still in place, and was made for the same dependency files as tree has.
 func (sh Shell) IsSetUpFor(ctx context.Context, tree events.SHA) bool {
-	record, recorded := wholefile.ReadJSON[setupRecord](setupRecordPath(sh.Copy))
+	record, recorded := atomicfile.ReadJSON[setupRecord](setupRecordPath(sh.Copy))
 	if !recorded || record.Settings != sh.machine.Policy.GateKey("") {
 		return false
 	}

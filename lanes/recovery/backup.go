@@ -12,8 +12,8 @@ import (
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/clock"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
-	"landfall/lanes/wholefile"
 )
 
 // Backup writes a repository's log and blobs to a file. A daemon may be running.
@@ -26,7 +26,7 @@ func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string)
 		return head, err
 	}
 	defer f.Close()
-	err = wholefile.Stream(path, func(w io.Writer) (err error) {
+	err = atomicfile.Stream(path, func(w io.Writer) (err error) {
 		head, err = f.Log.Backup(ctx, w)
 		if err == nil {
 			err = f.CheckComplete(head)

@@ -9,11 +9,11 @@ import (
 
 	"landfall/events"
 	"landfall/internal/clock"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/recovery"
 	"landfall/lanes/trailer"
-	"landfall/lanes/wholefile"
 )
 
 func TestMain(m *testing.M) { lanestest.Main(m) }
@@ -80,7 +80,7 @@ func TestAnInterruptedRestoreMustBeFinished(t *testing.T) {
 	path, _ := backUp(t, f)
 	f.Close()
 	lost := events.Head{Seq: 40}
-	require.NoError(t, wholefile.WriteJSON(fleet.RestoreIntentPath(f.Repo), fleet.RestoreIntent{Lost: lost, Backup: path}))
+	require.NoError(t, atomicfile.WriteJSON(fleet.RestoreIntentPath(f.Repo), fleet.RestoreIntent{Lost: lost, Backup: path}))
 
 	_, err := fleet.Open(t.Context(), f.Repo, clock.Clock{})
 	require.ErrorContains(t, err, "a restore has not been finished")

@@ -18,11 +18,11 @@ import (
 	"landfall/internal/broker"
 	"landfall/internal/clock"
 	"landfall/internal/config"
+	"landfall/lanes/atomicfile"
 	"landfall/lanes/authoring"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
-	"landfall/lanes/wholefile"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -69,11 +69,11 @@ func Restore(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string
 // Salvage replaces a damaged log with the events that come before the damage.
 func Salvage(ctx context.Context, repo *gitexec.Repo, c clock.Clock) (Restored, error) {
 	return replaceLog(ctx, repo, c, func(f *fleet.Fleet, result *Restored) (intent fleet.RestoreIntent, err error) {
-		if _, unfinished := wholefile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo)); unfinished {
+		if _, unfinished := atomicfile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo)); unfinished {
 			return intent, f.CheckComplete(events.Head{})
 		}
 		intent.Backup = filepath.Join(fleet.Dir(repo), "salvaged-"+time.Now().UTC().Format("20060102T150405.000Z")+".tar.gz")
-		err = wholefile.Stream(intent.Backup, func(w io.Writer) error {
+		err = atomicfile.Stream(intent.Backup, func(w io.Writer) error {
 			found, err := f.Log.Salvage(ctx, w)
 			result.LostBlobs = found.LostBlobs
 			if err != nil {
@@ -131,14 +131,14 @@ func replaceLog(ctx context.Context, repo *gitexec.Repo, c clock.Clock, prepare 
 	}
 	// If the head file cannot be read, it is only unknown how many events were lost.
 	recorded, _ := f.Log.RecordedHead()
-	earlier, resuming := wholefile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo))
+	earlier, resuming := atomicfile.ReadJSON[fleet.RestoreIntent](fleet.RestoreIntentPath(repo))
 	if resuming {
 		recorded = earlier.Lost
 	}
 	if recorded.Seq >= intent.Lost.Seq {
 		intent.Lost = recorded
 	}
-	if err := wholefile.WriteJSON(fleet.RestoreIntentPath(repo), intent); err != nil {
+	if err := atomicfile.WriteJSON(fleet.RestoreIntentPath(repo), intent); err != nil {
 		return result, err
 	}
 	// abandon is for a failure that has left the old log as it was.

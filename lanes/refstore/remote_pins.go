@@ -136,7 +136,7 @@ func (r Remote) PushUnsent(ctx context.Context) error {
 	if s.ledger.RemoteIsDown() {
 		return nil
 	}
-	defer waits.ForRemote(ctx, r.name, "take the work that it lacks")()
+	defer waits.ForRemote(ctx, r.name, "accept the commits that are not pushed yet")()
 	s.pushing.Lock()
 	defer s.pushing.Unlock()
 	if done, err := r.drainUnsent(ctx); done {

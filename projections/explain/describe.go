@@ -100,7 +100,7 @@ func describeFleet(e events.Event) string {
 		}
 		return "the base is red at " + d.Base.Commit.Short()
 	case events.Recheck:
-		return "what failed is to be tried again now"
+		return "a retry of whatever has failed was requested"
 	default:
 		return ""
 	}
@@ -150,7 +150,7 @@ func describeTrain(e events.Event) string {
 		return "contest: it conflicts with the base in " + wording.List(d.Paths)
 	case events.TrainGated:
 		if d.Blame != nil && d.Blame.Race {
-			return fmt.Sprintf("train %s is red because %s has lost a race with newer work; %s before it can land",
+			return fmt.Sprintf("train %s is red because %s passes alone but fails with newer work; %s before it can land",
 				d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
 		}
 		if d.Blame != nil {

@@ -113,11 +113,11 @@ var badLogs = map[string]func(l *logtest.Log){
 	"P5 a turn run again":  func(l *logtest.Log) { l.Work("a"); l.Start("S-1", events.JobTurn) },
 	"P5 a judge run again": func(l *logtest.Log) { l.Accept("a"); l.Start("S-1", events.JobJudge) },
 	"P5 a job that has ended": func(l *logtest.Log) {
-		l.Start("", events.JobSettle)(events.BoardAdvanced{})
+		l.Start("", events.JobUpdateBoard)(events.BoardAdvanced{})
 		l.Add(l.Events[len(l.Events)-2])
 	},
 
-	"P6 two applies": func(l *logtest.Log) { l.Start("", events.JobApply); l.Start("", events.JobSettle) },
+	"P6 two applies": func(l *logtest.Log) { l.Start("", events.JobApply); l.Start("", events.JobUpdateBoard) },
 	"P6 a fifth turn": func(l *logtest.Log) {
 		for range 5 {
 			l.Start("", events.JobPlan)

@@ -104,7 +104,7 @@ func (j *runner) do() events.Event {
 		return j.integrate()
 	case events.JobApply:
 		return j.apply()
-	case events.JobSettle:
+	case events.JobUpdateBoard:
 		return j.settle()
 	}
 	a, wanted := j.state.Assignment(j.job)

@@ -88,7 +88,7 @@ func (r *reporter) onEvent(e events.Event) {
 func (r *reporter) onStall() {
 	r.sending.Lock()
 	defer r.sending.Unlock()
-	const note = "the log cannot be written, and Landfall keeps trying: the disk may be full, or the server away"
+	const note = "the log cannot be written, and Landfall keeps trying: the disk may be full, or the server unreachable"
 	r.report(Report{Notes: []string{note}, Lanes: r.last.Lanes, Live: r.last.Live})
 }
 

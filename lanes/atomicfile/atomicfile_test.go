@@ -1,4 +1,4 @@
-package wholefile_test
+package atomicfile_test
 
 import (
 	"io"
@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"landfall/lanes/wholefile"
+	"landfall/lanes/atomicfile"
 )
 
 func contentOf(t *testing.T, path string) string {
@@ -24,29 +24,29 @@ func contentOf(t *testing.T, path string) string {
 
 func TestJSONIsReadBackOnlyIfItIsWhole(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "file")
-	_, ok := wholefile.ReadJSON[[]int](path)
+	_, ok := atomicfile.ReadJSON[[]int](path)
 	assert.False(t, ok)
 
-	require.NoError(t, wholefile.WriteJSON(path, []int{1, 2}))
-	value, ok := wholefile.ReadJSON[[]int](path)
+	require.NoError(t, atomicfile.WriteJSON(path, []int{1, 2}))
+	value, ok := atomicfile.ReadJSON[[]int](path)
 	assert.True(t, ok)
 	assert.Equal(t, []int{1, 2}, value)
 	info, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.Equal(t, fs.FileMode(0o600), info.Mode())
 
-	require.NoError(t, wholefile.Write(path, []byte("[1,")))
-	_, ok = wholefile.ReadJSON[[]int](path)
+	require.NoError(t, atomicfile.Write(path, []byte("[1,")))
+	_, ok = atomicfile.ReadJSON[[]int](path)
 	assert.False(t, ok)
 }
 
 func TestStreamKeepsTheOldContentUntilItHasSucceeded(t *testing.T) {
 	dir := t.TempDir()
 	path, long := filepath.Join(dir, "file"), strings.Repeat("new", 10_000)
-	require.NoError(t, wholefile.Write(path, []byte("old")))
+	require.NoError(t, atomicfile.Write(path, []byte("old")))
 
 	for _, result := range []error{errors.New("failed"), nil} {
-		err := wholefile.Stream(path, func(w io.Writer) error {
+		err := atomicfile.Stream(path, func(w io.Writer) error {
 			_, err := io.WriteString(w, long)
 			require.NoError(t, err)
 			assert.Equal(t, "old", contentOf(t, path))
@@ -62,7 +62,7 @@ func TestStreamKeepsTheOldContentUntilItHasSucceeded(t *testing.T) {
 
 func TestCreateNeverReplacesAFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "file")
-	require.NoError(t, wholefile.Create(path, []byte("first")))
-	require.ErrorIs(t, wholefile.Create(path, []byte("second")), fs.ErrExist)
+	require.NoError(t, atomicfile.Create(path, []byte("first")))
+	require.ErrorIs(t, atomicfile.Create(path, []byte("second")), fs.ErrExist)
 	assert.Equal(t, "first", contentOf(t, path))
 }

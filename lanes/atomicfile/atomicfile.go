@@ -1,6 +1,6 @@
-// Package wholefile reads and writes small files in one step. It replaces a file atomically, so that
+// Package atomicfile reads and writes small files in one step. It replaces a file atomically, so that
 // a reader finds the old content or the new, and never a part, even if the writer is killed.
-package wholefile
+package atomicfile
 
 import (
 	"bufio"
