@@ -13,8 +13,8 @@ import (
 const (
 	firstBackoff = time.Second
 	maxBackoff   = 5 * time.Minute
-	// maxCountedFailures is how often an event may fail, each time after the channel has accepted a later event, before it is
-	// given up. An event that fails with a RejectedError is given up at its first strike.
+	// maxCountedFailures is how often an event may fail, each time after the channel has accepted a later event,
+	// before it is given up. An event that fails with a RejectedError is given up at the first such failure.
 	maxCountedFailures = 8
 )
 

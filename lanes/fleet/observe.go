@@ -56,7 +56,7 @@ func (f *Fleet) observe(ctx context.Context, opts scanOptions) (changed bool, er
 // waitForObserver names the wait for another goroutine's observation after the network service that it may be waiting for.
 func waitForObserver(ctx context.Context, p events.Policy) (end func()) {
 	switch {
-	case !p.Board.InRepository():
+	case p.Board.OnForge():
 		return waits.Begin(ctx, events.AwaitsRemote, "waits for "+p.Remote+" and the forge to answer")
 	case p.Remote != "":
 		return waits.ForRemote(ctx, p.Remote, "answer a fetch")

@@ -105,7 +105,7 @@ func (j *runner) do() events.Event {
 	case events.JobApply:
 		return j.apply()
 	case events.JobUpdateBoard:
-		return j.settle()
+		return j.updateBoard()
 	}
 	a, wanted := j.state.Assignment(j.job)
 	if !wanted {
@@ -389,7 +389,7 @@ func (j *runner) push(intent events.SwapIntent) events.Event {
 	return events.New(events.Swapped{Train: intent.Train})
 }
 
-func (j *runner) settle() events.Event {
+func (j *runner) updateBoard() events.Event {
 	j.observe()
 	if updates := j.state.PendingUpdates(); len(updates) > 0 {
 		j.base = j.child(j.base, func(c *commit) {
