@@ -1,18 +1,14 @@
 package config
 
 import (
-	"encoding/json"
-	"path"
-	"reflect"
 	"slices"
-	"strings"
 
 	"landfall/events"
 	"landfall/internal/bridge"
 )
 
 // ProtectedGlobs returns globs of the paths that a story may change only with a person's approval: the files that
-// instruct Landfall, the agents, the gate or CI.
+// instruct Landfall, the agents, the gate, its test runners and linters, or CI.
 func ProtectedGlobs(p *events.Policy) []string {
 	globs := []string{
 		FileName, ".landfall/**",
@@ -41,42 +37,5 @@ func ProtectedGlobs(p *events.Policy) []string {
 		s.scan(command, ".")
 	}
 	slices.Sort(s.globs)
-	return slices.Concat(globs, bridge.ProtectedGlobs(), slices.Compact(s.globs), p.Gate.Protected)
-}
-
-// NPMManifest is the file that holds npm's scripts.
-const NPMManifest = "package.json"
-
-// scriptKeys are the keys of package.json that name commands: npm's own, and those of the hook managers.
-var scriptKeys = []string{"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks"}
-
-// ScriptsChanged reports whether the file is a package.json whose scripts or hooks differ.
-// Content is nil where the file does not exist. What cannot be read counts as changed.
-func ScriptsChanged(name string, before, after []byte) bool {
-	if path.Base(name) != NPMManifest || string(before) == string(after) {
-		return false
-	}
-	a, okA := packageScripts(before)
-	b, okB := packageScripts(after)
-	return !okA || !okB || len(a)+len(b) > 0 && !reflect.DeepEqual(a, b)
-}
-
-func packageScripts(content []byte) (scripts map[string]any, ok bool) {
-	if len(content) == 0 {
-		return nil, true
-	}
-	// Decode into a map, because a struct field would also match "Scripts", which npm does not read.
-	var manifest map[string]json.RawMessage
-	if json.Unmarshal([]byte(strings.TrimPrefix(string(content), "\uFEFF")), &manifest) != nil {
-		return nil, false
-	}
-	scripts = map[string]any{}
-	for _, key := range scriptKeys {
-		var value any
-		_ = json.Unmarshal(manifest[key], &value) // The manifest has been parsed, so this fails only for a missing key.
-		if table, isTable := value.(map[string]any); value != nil && (!isTable || len(table) > 0) {
-			scripts[key] = value
-		}
-	}
-	return scripts, true
+	return slices.Concat(globs, toolSettingsGlobs, bridge.ProtectedGlobs(), slices.Compact(s.globs), p.Gate.Protected)
 }

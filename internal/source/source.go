@@ -21,6 +21,18 @@ type File struct {
 	Before, After []byte
 }
 
+// Tokens returns the text of each token of a file that is not a comment. It fails if the file cannot be read.
+func Tokens(path string, content []byte) (tokens []string, ok bool) {
+	d := read(path, content)
+	if d == nil {
+		return nil, false
+	}
+	for i := range d.tokens {
+		tokens = append(tokens, d.at(i))
+	}
+	return tokens, true
+}
+
 // A document is one version of a file, as tokens.
 type document struct {
 	lang *language

@@ -12,7 +12,7 @@ import (
 	"landfall/internal/config"
 )
 
-// maxManifest bounds a file that is read for its scripts, such as a package.json.
+// maxManifest bounds a file that is read for its scripts or settings, such as a package.json.
 const maxManifest = 4 << 20
 
 // Protected returns the changed files that make the landing wait for a person's approval. Tip is the base as it is now.
@@ -21,30 +21,39 @@ func (c *Candidate) Protected(ctx context.Context, tip events.SHA) ([]string, er
 	if err := addGitPrograms(ctx, c.repo, paths, tip); err != nil {
 		return nil, err
 	}
-	links, err := symlinks(ctx, c.repo, c.base, tip)
+	links, err := symlinks(ctx, c.repo, c.Base, tip)
 	if err != nil {
 		return nil, err
 	}
-	manifests := config.NewPathSet([]string{"**/" + config.NPMManifest})
 	paths.FollowSymlinks(links)
-	manifests.FollowSymlinks(links)
-	read := func(entry gitexec.Entry) []byte {
+	// Each kind of file has its own set, since the target of a link is read as the kind that the link's name says.
+	settings := map[string]*config.PathSet{}
+	for _, glob := range config.SettingsFiles() {
+		settings[glob] = config.NewPathSet([]string{glob})
+		settings[glob].FollowSymlinks(links)
+	}
+	read := func(entry gitexec.Entry) ([]byte, error) {
 		if entry.SHA == "" {
-			return nil
+			return nil, nil
 		}
-		content, err := c.repo.ReadBlob(ctx, entry.SHA, maxManifest)
-		if err != nil {
-			return []byte(err.Error()) // A file that cannot be read counts as changed.
-		}
-		return content
+		return c.repo.ReadBlob(ctx, entry.SHA, maxManifest)
+	}
+	settingsChanged := func(glob string, change gitexec.Change) bool {
+		before, errBefore := read(change.Old)
+		after, errAfter := read(change.New)
+		return errBefore != nil || errAfter != nil || config.SettingsChanged(glob, before, after)
 	}
 	redirects := func(entry gitexec.Entry) bool {
 		return entry.Mode == gitexec.ModeSymlink || entry.Mode == gitexec.ModeSubmodule
 	}
 	return pathsWhere(c.Changes, func(change gitexec.Change) bool {
 		redirected := redirects(change.Old) || redirects(change.New)
-		return paths.Has(change.Path, redirected) ||
-			manifests.Has(change.Path, redirected) && config.ScriptsChanged(config.NPMManifest, read(change.Old), read(change.New))
+		for glob, files := range settings {
+			if files.Has(change.Path, redirected) && (redirected || settingsChanged(glob, change)) {
+				return true
+			}
+		}
+		return paths.Has(change.Path, redirected)
 	}), nil
 }
 
