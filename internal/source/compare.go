@@ -99,9 +99,11 @@ func (d *document) significantLines() (code, tests []significantLine) {
 		// The newline is included, since it is all that an empty line inside a string has.
 		present := r[start:min(end+1, len(r))]
 		isCode, isTest := slices.Contains(present, program), slices.Contains(present, inlineTest)
-		if isTest {
-			tests = append(tests, line)
+		if isTest && isCode {
+			tests = append(tests, significantLine{text: d.without(span{start, end}, r, program)})
 			line.text = d.without(span{start, end}, r, inlineTest)
+		} else if isTest {
+			tests = append(tests, line)
 		}
 		if isCode && number <= 2 && isFileHeader(line.text) {
 			line.number = number

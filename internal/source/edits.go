@@ -169,7 +169,7 @@ func (l codeLine) isArithmetic(i int) bool {
 		return false
 	case among(s, "++ --"):
 		return !l.has("for") && !l.isSpaced(i) // In a loop's header the result would rarely end.
-	case among(s, "+ += % *") && !nextToNumber && (l.hasLiteral() || l.is(i-1, literal) || l.is(i+1, literal)),
+	case among(s, "+ += % *") && !nextToNumber && (l.hasLiteral() || l.is(i+1, literal)),
 		l.is(i-1, literal), isTypeName(l.at(i-1)) && !nextToNumber, isTypeName(l.at(i+1)) && l.at(i+2) != "." && !nextToNumber,
 		among(l.at(i+1), "' ? [ , ) >"), among(s, "* *=") && l.at(i-1) == "]" && !nextToNumber:
 		return false
@@ -200,7 +200,7 @@ func (l codeLine) otherNumber(i int) string {
 	suffix := strings.TrimLeft(s, "0123456789")
 	digits := s[:len(s)-len(suffix)]
 	value, err := strconv.ParseUint(digits, 10, 64)
-	isLength := l.at(i+1) == "]" && (l.at(i-1) == ";" || l.lang.name == golang && l.at(i-1) == "[" && l.is(i+2, word) && !l.startsLine(i+2))
+	isLength := l.at(i+1) == "]" && (l.at(i-1) == ";" || l.lang.name == golang && l.at(i-1) == "[" && l.startsType(i+2))
 	switch {
 	case err != nil, digits != "0" && digits[0] == '0', digits == "0" && suffix != "" && isOneOf(suffix[0], "xXoObB"), isLength,
 		l.at(l.first) == "case", l.lang.name == rust && l.at(i+1) == "=>",
@@ -211,6 +211,11 @@ func (l codeLine) otherNumber(i int) string {
 	default: // It may be the largest that its type holds.
 		return strconv.FormatUint(value-1, 10) + suffix
 	}
+}
+
+// startsType reports whether token i directly follows the one before it, as the type does in Go's [4]byte and [4]*T.
+func (d *document) startsType(i int) bool {
+	return (d.is(i, word) || d.at(i) == "*") && d.tokens[i].start == d.tokens[i-1].end
 }
 
 // negation negates the condition of the if at token i, if all of that is on the line.
@@ -247,7 +252,7 @@ func (l codeLine) condition(i int) (first, last int) {
 			return first + 1, l.partner[first] - 1
 		}
 	case toLineEnd:
-		if !l.has("then do ; end") && l.endsOperand(l.last) && l.next(l.last) == l.last+1 && l.isBalanced(first, l.last) && !among(l.at(l.last+1), ". &") {
+		if !l.has("then do ; end") && l.endsOperand(l.last) && l.isBalanced(first, l.last) && !among(l.at(l.last+1), ". &") {
 			return first, l.last
 		}
 	case beforeBrace:
@@ -313,7 +318,8 @@ func (l codeLine) isWholeStatement() bool {
 		isBody := l.lang.grammar.condition == inParentheses && (before == "else" || before == ")" && among(l.at(l.previous), "if else for while }"))
 		starts := l.first == 0 || !l.is(l.first-1, symbol) && !among(before, "and or") || among(before, "; { } ) ] ++ --") ||
 			before == ":" && (l.lang.name == python || among(l.at(l.previous), "case default"))
-		ends := l.at(l.last) == ";" || (l.endsOperand(l.last) || among(l.at(l.last), "} ++ --")) && (!l.is(l.last+1, symbol) || among(after, "} @"))
+		isContinued := l.lang.name != golang && l.is(l.last+1, symbol) && !among(after, "} @")
+		ends := l.at(l.last) == ";" || (l.endsOperand(l.last) || among(l.at(l.last), "} ++ --")) && !isContinued
 		return starts && ends && !isBody
 	default:
 		return false
@@ -322,7 +328,7 @@ func (l codeLine) isWholeStatement() bool {
 
 // neededWords start a statement that a program needs in order to build, or one that is not a call or an assignment.
 const neededWords = "return yield throw raise panic unreachable unimplemented todo super if elif else for foreach while switch match when " +
-	"case catch except with assert del func function var const let _"
+	"case catch except with assert del func function var const let module exports _"
 
 func (l codeLine) isCallOrAssignment() bool {
 	i, last := l.first, l.last

@@ -162,8 +162,8 @@ func (l *lexer) yamlBlock(header string) {
 		end = lineEnd(l.text, start)
 		switch line = l.text[start:end]; {
 		case strings.TrimSpace(line) == "":
-			if strings.Contains(header, "+") {
-				l.pos = end
+			if strings.Contains(header, "+") { // It keeps the blank lines at its end.
+				l.pos = min(end+1, len(l.text))
 			}
 		case indentation(line) < least:
 			return

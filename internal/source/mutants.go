@@ -95,8 +95,10 @@ func (d *document) isGenerated() bool {
 // shuffle is seeded by the text of the lines alone.
 func shuffle(choices []choice) {
 	seed := sha256.New()
-	for _, c := range choices {
-		seed.Write([]byte(strings.TrimSpace(c.line)))
+	for i, c := range choices {
+		if i == 0 || c.line != choices[i-1].line {
+			seed.Write([]byte(strings.TrimSpace(c.line)))
+		}
 	}
 	random := rand.NewChaCha8([sha256.Size]byte(seed.Sum(nil)))
 	// Unlike that of rand.Shuffle, this order depends only on the generator, which is the same in every release of Go.

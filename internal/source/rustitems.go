@@ -12,7 +12,7 @@ type item struct {
 	span
 	// kind is a keyword such as "fn". It is empty for a file, a field, a variant and the call of a macro.
 	kind, name string
-	// header is the text before the body, without attributes. It tells apart the items of one kind and name.
+	// header is the start of the text before the body, without attributes. It tells apart the items of one kind and name.
 	header string
 	// first is the offset of the first attribute, or of the item itself.
 	first int
@@ -82,7 +82,7 @@ func (d *document) readItem(i, end, start int, isMember bool, depth int) (_ *ite
 	if d.at(last) == "}" && d.partner[last] >= keyword {
 		open = d.partner[last]
 	}
-	it.header = d.textOf(span{d.tokens[i].start, d.tokens[open].start})
+	it.header = d.textOf(span{d.tokens[i].start, min(d.tokens[open].start, d.tokens[i].start+maxLine)})
 	switch {
 	case it.kind == "impl":
 		it.name = d.implName(keyword+1, open)
