@@ -30,7 +30,7 @@ const (
 	reportsFolder = "reports"
 )
 
-//go:embed hooks
+//go:embed hooks/*.cjs hooks/*.mjs hooks/*.py hooks/*.sh
 var hookFiles embed.FS
 
 // Options say which hooks to install, and for which working copy.
@@ -57,7 +57,16 @@ type adapter interface {
 	read(h *Hooks, c *collector)
 }
 
-var adapters = []adapter{goAdapter{}}
+var adapters = []adapter{
+	goAdapter{},
+	pytestAdapter{},
+	nodeAdapter{name: events.RunnerVitest, extra: []string{"vitest-reporter.mjs"}},
+	nodeAdapter{name: events.RunnerJest},
+	nodeAdapter{name: events.RunnerNode},
+	nodeAdapter{name: events.RunnerMocha},
+	cargoAdapter{},
+	junitAdapter{},
+}
 
 // Hooks are the hooks for one run of one command.
 type Hooks struct {

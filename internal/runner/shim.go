@@ -94,6 +94,9 @@ func runShim(runner events.Runner, folder string, args []string) (int, error) {
 	if command, ok := parseGoCommand(args, variable(s.env, "GOFLAGS")); ok && runner == events.RunnerGo {
 		run = command.run
 	}
+	if command, ok := parseCargoCommand(args); ok && runner == events.RunnerCargo {
+		run = command.run
+	}
 	if run == nil {
 		return 0, syscall.Exec(s.program, append([]string{s.program}, args...), s.env)
 	}

@@ -1,0 +1,72 @@
+// The hook for jest. It changes jest's settings after they are read, since a flag would replace the user's reporters.
+// This file is also the reporter that it adds.
+'use strict';
+
+const Module = require('module');
+const { Report, selected, isSelected, describeError } = require('./report.cjs');
+
+let report;
+let begun = false;
+
+function main() {
+  report = Report.start('jest');
+  report.watchStartUp(() => begun);
+  const patches = new Map([['jest-config', patchConfig], ['@jest/core', patchSearch]]);
+  const load = Module._load;
+  Module._load = function (request, ...rest) {
+    const loaded = load.call(this, request, ...rest);
+    const patch = patches.get(request);
+    if (patch && patch(loaded)) patches.delete(request);
+    return loaded;
+  };
+}
+
+function patchConfig(config) {
+  const readConfigs = config.readConfigs;
+  if (!readConfigs) return false;
+  config.readConfigs = async (...args) => {
+    const read = await readConfigs(...args);
+    const changes = { reporters: [...(read.globalConfig.reporters || [['default', {}]]), [__filename, {}]] };
+    if (selected) Object.assign(changes, { bail: 0, passWithNoTests: true, coverageThreshold: undefined });
+    return { ...read, globalConfig: Object.freeze({ ...read.globalConfig, ...changes }) };
+  };
+  return true;
+}
+
+function patchSearch({ SearchSource }) {
+  if (!SearchSource) return false;
+  const getTestPaths = SearchSource.prototype.getTestPaths;
+  SearchSource.prototype.getTestPaths = async function (...args) {
+    const found = await getTestPaths.apply(this, args);
+    return { ...found, tests: found.tests.filter((test) => isSelected(test.path)) };
+  };
+  return true;
+}
+
+function outcome(test) {
+  if (test.status === 'failed') return 'failed';
+  return test.status === 'passed' && !test.failing ? 'passed' : 'skipped';
+}
+
+class Reporter {
+  onRunStart() {
+    begun = true;
+  }
+
+  onTestResult(_test, { testFilePath, testResults, testExecError, failureMessage }) {
+    for (const test of testResults) {
+      report.result(testFilePath, [...test.ancestorTitles, test.title].join(' > '), outcome(test), (test.failureMessages || []).join('\n'));
+    }
+    if (testExecError && testResults.length === 0) {
+      report.result(testFilePath, '', 'not-loaded', failureMessage || describeError(testExecError));
+    }
+  }
+
+  onRunComplete() {
+    report.end();
+  }
+
+  getLastError() {}
+}
+
+module.exports = Object.assign(Reporter, { main });

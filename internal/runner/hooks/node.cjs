@@ -1,0 +1,83 @@
+// The hook for `node --test`. Reporters can be added only on the command line, so it starts Node.js again with one more.
+// This file is also that reporter.
+'use strict';
+
+const path = require('path');
+const { Report, selected, isSelected, real, clip, describeError } = require('./report.cjs');
+
+function main() {
+  const options = [...(process.env.NODE_OPTIONS || '').split(/\s+/), ...process.execArgv];
+  const count = (name) => options.filter((option) => option === name || option.startsWith(`${name}=`)).length;
+  const added = [];
+  const [reporters, destinations] = [count('--test-reporter'), count('--test-reporter-destination')];
+  if (reporters === 0) added.push(`--test-reporter=${process.stdout.isTTY || parseInt(process.versions.node, 10) >= 23 ? 'spec' : 'tap'}`);
+  if (reporters <= 1 && destinations === 0) added.push('--test-reporter-destination=stdout');
+  else if (reporters !== destinations) return;
+  added.push(`--test-reporter=${require('url').pathToFileURL(__filename)}`, '--test-reporter-destination=stderr');
+
+  const report = Report.start('node');
+  const env = { ...process.env, LANDFALL_HOOKS_CHILD: JSON.stringify({ runner: 'node', report: report.file }) };
+  const args = [...process.execArgv, ...added, ...process.argv.slice(1)];
+  const size = require('fs').statSync(report.file).size;
+  const { status, signal, error } = require('child_process').spawnSync(process.execPath, args, { env, stdio: 'inherit' });
+  if (error) throw error;
+  if (signal) process.kill(process.pid, signal);
+  if (status !== 0 && require('fs').statSync(report.file).size === size) {
+    report.result('', '', 'not-loaded', `node --test exited with ${status} before it ran a test.`);
+    report.end();
+  }
+  process.exit(status ?? 1);
+}
+
+let reportFile;
+
+// Runs in the process that main starts, and in the one that this starts for each test file.
+function child(handover, script) {
+  const isRunner = process.execArgv.includes('--test') && !process.env.NODE_TEST_CONTEXT;
+  if (isRunner) {
+    reportFile = handover.report;
+    if (!/--(experimental-)?test-isolation[= ]none/.test(process.execArgv.join(' '))) return;
+  }
+  delete process.env.LANDFALL_HOOKS_CHILD;
+  if (isRunner) return;
+  if (!isSelected(script)) process.exit(0);
+
+  const report = new Report(handover.report);
+  const forcesExit = process.execArgv.some((option) => option.startsWith('--test-force-exit'));
+  let finished = false;
+  process.on('beforeExit', () => (finished = true));
+  process.on('exit', (status) => {
+    if (finished || status !== 0) return;
+    if (forcesExit && /at process\.exit .*\n.*node:internal\/test_runner/.test(new Error().stack)) return;
+    report.problem(`it is cut short, since ${script} exited before its tests had finished`);
+  });
+}
+
+async function* reporter(events) {
+  const report = new Report(reportFile);
+  // The tests that enclose the next result, and what each file has printed.
+  const enclosing = [];
+  const printed = new Map();
+  for await (const { type, data } of events) {
+    if (type === 'test:stderr' || type === 'test:stdout') printed.set(real(data.file), clip((printed.get(real(data.file)) || '') + data.message));
+    if (type === 'test:start') enclosing.splice(data.nesting, Infinity, data);
+    if (type !== 'test:pass' && type !== 'test:fail') continue;
+
+    const chain = [...enclosing.slice(0, data.nesting), data];
+    const file = data.entryFile || chain[0].file;
+    const error = data.details?.error;
+    if (data.nesting === 0 && file && path.resolve(data.name) === file) {
+      // Node.js gives a result for a file that has no tests, or that fails outside them.
+      if (type === 'test:fail') report.result(file, '', 'not-loaded', printed.get(real(file)) || describeError(error));
+      continue;
+    }
+    const isExcused = [data.skip, data.todo, data.expectFailure].some((reason) => reason !== undefined && reason !== false);
+    const outcome = type === 'test:fail' && (data.todo ?? false) === false ? 'failed' : isExcused ? 'skipped' : 'passed';
+    if (data.details?.type === 'suite' && (outcome !== 'failed' || error?.failureType === 'subtestsFailed')) continue;
+    if (selected && !process.env.LANDFALL_HOOKS_CHILD && !isSelected(file)) continue;
+    report.result(file, chain.map((test) => test.name).join(' > '), outcome, error && describeError(error.cause ?? error));
+  }
+  report.end();
+}
+
+module.exports = Object.assign(reporter, { main, child });

@@ -1,0 +1,112 @@
+// The hook for vitest. It adds vitest-reporter.mjs, which does its work through the class below.
+'use strict';
+
+const path = require('path');
+const { pathToFileURL } = require('url');
+const { Report, selected, isSelected, describeError } = require('./report.cjs');
+
+// Vitest loads a reporter with its own module loader, which would not share this file's variables.
+const reporterKey = Symbol.for('landfall.vitest');
+
+function main(script) {
+  const args = process.argv.slice(2);
+  if (['bench', 'init', 'list', 'complete'].includes(args[0])) return;
+  const report = Report.start('vitest');
+  const reporter = new Reporter(report, path.dirname(script), args.some((arg) => /^--reporter(=|$)/.test(arg)));
+  report.watchStartUp(() => reporter.begun);
+  process[reporterKey] = reporter;
+  const end = args.includes('--') ? process.argv.indexOf('--') : process.argv.length;
+  process.argv.splice(end, 0, `--reporter=${path.join(__dirname, 'vitest-reporter.mjs')}`);
+}
+
+class Reporter {
+  constructor(report, home, hasReporterFlag) {
+    Object.assign(this, { report, home, hasReporterFlag, begun: false });
+  }
+
+  async onInit(vitest) {
+    this.vitest = vitest;
+    if (selected) narrow(vitest);
+    if (!this.hasReporterFlag) await this.restoreReporters(vitest);
+  }
+
+  // The flag that adds this reporter replaces those of the config file, so they are made here.
+  async restoreReporters(vitest) {
+    const load = (file) => import(pathToFileURL(path.join(this.home, 'dist', file)).href);
+    const builtIn = (await load('node.js')).ReportersMap || (await load('reporters.js')).ReportersMap;
+    const configured = [].concat((vitest.vite || vitest.server).config.test?.reporters || []);
+    for (const entry of configured.length > 0 ? configured : ['default']) {
+      let [reporter, options] = [].concat(entry);
+      if (typeof reporter === 'string') {
+        const id = reporter === 'html' ? '@vitest/ui/reporter' : reporter;
+        const Class = builtIn[id] || (await (vitest.import ? vitest.import(id) : vitest.runner.executeId(id))).default;
+        reporter = new Class(options || {});
+      }
+      vitest.reporters.push(reporter);
+      await reporter.onInit?.(vitest);
+    }
+  }
+
+  // Vitest calls onTestRunStart and onTestRunEnd from version 3, and the other two before version 4.
+  onTestRunStart() {
+    this.begun = true;
+  }
+
+  onPathsCollected() {
+    this.begun = true;
+  }
+
+  onFinished() {
+    this.onTestRunEnd();
+  }
+
+  onTestRunEnd() {
+    if (this.report.closed) return;
+    for (const file of this.vitest.state.getFiles()) {
+      const before = this.report.count;
+      this.reportTasks(file.filepath, file, [], errorsOf(file));
+      if (this.report.count === before && file.result?.state === 'fail') this.report.result(file.filepath, '', 'not-loaded', errorsOf(file));
+    }
+    // An error in a global set-up file ends the run before any file is collected.
+    const unhandled = this.vitest.state.getUnhandledErrors();
+    if (this.report.count === 0 && unhandled.length > 0) this.report.result('', '', 'not-loaded', unhandled.map(describeError).join('\n'));
+    this.report.end();
+  }
+
+  // suiteErrors are those of the enclosing suites' hooks. Vitest gives the tests that they stopped as skipped.
+  reportTasks(file, suite, titles, suiteErrors) {
+    for (const task of suite.tasks) {
+      const name = [...titles, task.name];
+      const state = task.result?.state;
+      if (task.type === 'suite') this.reportTasks(file, task, name, suiteErrors || errorsOf(task));
+      else if (state === 'fail') this.report.result(file, name.join(' > '), 'failed', errorsOf(task));
+      else if (state === 'pass') this.report.result(file, name.join(' > '), task.fails ? 'skipped' : 'passed');
+      else if (state === 'run') this.report.result(file, name.join(' > '), 'failed', 'The process ended during this test.');
+      else if (suiteErrors && task.mode === 'run') this.report.result(file, name.join(' > '), 'failed', suiteErrors);
+      else if (state === 'skip' || task.mode !== 'run') this.report.result(file, name.join(' > '), 'skipped');
+    }
+  }
+}
+
+function errorsOf(task) {
+  return (task.result?.errors || []).map((error) => [describeError(error), error.diff].filter(Boolean).join('\n')).join('\n');
+}
+
+function narrow(vitest) {
+  for (const config of [vitest.config, ...vitest.projects.map((project) => project.config)]) {
+    Object.assign(config, { passWithNoTests: true, bail: 0 });
+  }
+  for (const coverage of [vitest.config.coverage, vitest.coverageProvider?.options]) {
+    if (coverage) coverage.thresholds = undefined;
+  }
+  for (const project of vitest.projects) {
+    const glob = project.globTestFiles;
+    project.globTestFiles = async function (...args) {
+      const found = await glob.apply(this, args);
+      if (Array.isArray(found)) return found.filter(isSelected);
+      return { ...found, testFiles: found.testFiles.filter(isSelected), typecheckTestFiles: found.typecheckTestFiles.filter(isSelected) };
+    };
+  }
+}
+
+module.exports = { main };
