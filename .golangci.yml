@@ -96,7 +96,7 @@ linters:
             - {pkg: landfall/internal/proc, desc: these packages run no command}
             - {pkg: landfall/internal/bridge, desc: these packages start no agent}
         lanes-machine:
-          files: ["**/lanes/{audit,candidate,doctor,machine}/*.go", "!$test"]
+          files: ["**/lanes/{audit,candidate,check,doctor,machine,proof}/*.go", "!$test"]
           deny:
             - {pkg: landfall/lanes$, desc: nothing imports the daemon but the commands}
             - {pkg: landfall/lanes/jobs, desc: these packages run commands outside any job}

@@ -38,7 +38,14 @@ const (
 	ForCandidate Purpose = "candidate"
 	// ForTestsOnBase validates the base with only the candidate's tests laid over it.
 	ForTestsOnBase Purpose = "tests-on-base"
-	// ForRedCommit validates an earlier commit of the candidate that has the same tests.
+	// ForOwnTests runs only the candidate's own tests, after a whole run whose report could not be used.
+	ForOwnTests Purpose = "own-tests"
+	// ForRepeatBefore and ForRepeatAfter run tests that seem lost again, without a change and with it.
+	ForRepeatBefore Purpose = "repeat-before"
+	ForRepeatAfter  Purpose = "repeat-after"
+	// ForMutant runs the candidate's own tests on a mutant.
+	ForMutant Purpose = "mutant"
+	// ForRedCommit is found only in stored logs. It validated an earlier commit of the candidate that had the same tests.
 	ForRedCommit Purpose = "red-commit"
 	// ForGarbledOnBase and ForGarbledCandidate run with the test files deliberately broken, to find out whether the
 	// command runs those tests at all.
@@ -70,8 +77,16 @@ type CommandRun struct {
 	Exit    int    `json:"exit"`
 	WallMS  int64  `json:"wall_ms"`
 	Output  Digest `json:"output,omitempty"`
-	// Excerpt is the end of the output of a run that was not green.
+	// Excerpt is the part of the output that shows the failure of a run that was not green.
 	Excerpt string `json:"excerpt,omitempty"`
+	// Selection are the files whose tests were asked for. Without any, all were.
+	Selection []string `json:"selection,omitempty"`
+	// Tests is set if a test runner reported.
+	Tests *TestCounts `json:"tests,omitempty"`
+	// Direct is set if the command failed before its test runner, which was then started directly.
+	Direct bool `json:"direct,omitempty"`
+	// NoHooks is set if the runners' hooks were left out, because they turn the gate red.
+	NoHooks bool `json:"no_hooks,omitempty"`
 }
 
 // Failed reports whether the tree itself may have caused a failure: a red result, a time-out, a crash or a failed
@@ -81,7 +96,17 @@ func (r CommandRun) Failed() bool {
 }
 
 // ProvesFailure reports whether tests ran and failed.
-func (r CommandRun) ProvesFailure() bool { return r.Result == Red && !r.Unbuilt }
+func (r CommandRun) ProvesFailure() bool {
+	return r.Result == Red && !r.Unbuilt && (r.Tests == nil || r.Tests.Failed > 0)
+}
+
+// Names returns the blob that lists the tests which ran, if there is one.
+func (r CommandRun) Names() Digest {
+	if r.Tests == nil {
+		return ""
+	}
+	return r.Tests.Names
+}
 
 // GateResult records the result of the gate for a tree.
 type GateResult struct {
@@ -105,6 +130,8 @@ type BaseChecked struct {
 	// Cause is set if the gate gave no result at all, as when the set-up fails.
 	Cause   Cause  `json:"cause,omitempty"`
 	Excerpt string `json:"excerpt,omitempty"`
+	// NoHooks is set if the base is green only without the runners' hooks. The fleet then works by exit codes.
+	NoHooks bool `json:"no_hooks,omitempty"`
 }
 
 func (GateResult) Type() Type  { return "gate_result" }

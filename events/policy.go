@@ -100,13 +100,20 @@ func (p *Policy) UsesForge() bool {
 type TestGate struct {
 	// Command runs the project's tests. Nothing lands unless it exits 0. Default: required.
 	Command string `json:"command" toml:"command"`
+	// Runner is the test runner whose results are read. `"auto"` uses whichever the command starts, and `"none"` only
+	// exit codes.
+	Runner Runner `json:"runner,omitempty" toml:"runner"`
+	// Report is a glob of the JUnit XML files that the command writes, for a runner that is not built in.
+	Report string `json:"report,omitempty" toml:"report"`
 	// Validate runs in place of `gate.command` when a worker's result is verified, so that it can run fewer tests. The
-	// changed test files are in `$LANDFALL_TESTS`. Default: `gate.command`.
+	// changed test files are in `$LANDFALL_TESTS`. A built-in runner needs none. Default: `gate.command`.
 	Validate string `json:"validate,omitempty" toml:"validate"`
+	// Mutants is how many small wrong edits to a story's code its tests are tried against. 0 is none.
+	Mutants int `json:"mutants,omitempty" toml:"mutants"`
 	// Preflight is a command that must pass before work starts, such as `pg_isready`.
 	Preflight string `json:"preflight,omitempty" toml:"preflight"`
-	// Build compiles the tests without running them. Without it, a test that does not compile counts as a failing
-	// test.
+	// Build compiles the tests without running them. It is used where no runner reports. Without it, a test that does
+	// not compile then counts as a failing test.
 	Build string `json:"build,omitempty" toml:"build"`
 	// Setup prepares a working copy, for instance by installing dependencies. It runs after every reset of the copy
 	// or, if `gate.keep` holds all that it makes, only when a manifest or lock file has changed. What it changes lands
@@ -255,8 +262,13 @@ type Sandbox struct {
 // and every setting that could change the gate's answer.
 func (p *Policy) GateKey(tree SHA) Digest {
 	g := p.Gate
+	scalars := []string{string(tree), g.Command, g.Setup, g.Timeout.String(), string(p.Sandbox.Mode)}
+	// A stored policy may have no runner, and its keys must stay as they were recorded.
+	if g.Runner != "" {
+		scalars = append(scalars, string(g.Runner), g.Report)
+	}
 	return digestOfJSON([][]string{
-		{string(tree), g.Command, g.Setup, g.Timeout.String(), string(p.Sandbox.Mode)},
+		scalars,
 		orNone(g.Keep), orNone(g.Copy), orNone(p.Sandbox.Writable), orNone(p.Sandbox.Env),
 	})
 }

@@ -64,14 +64,28 @@ type Handoff struct {
 	Base   SHA      `json:"base"`
 	Writes []string `json:"writes"`
 	Ground Ground   `json:"ground"`
-	// Tests are the writes that are tests, fixtures or golden files.
+	// Lines counts the lines that it adds and deletes, other than in tests and in files that need no test.
+	Lines int `json:"lines,omitempty"`
+	// Tests are the writes that are tests, fixtures or golden files, or that change inline tests.
 	Tests []string `json:"tests,omitempty"`
-	// RedCommit is the candidate's own commit at which its tests failed, if they do not build on the base.
+	// FailedOnBase are its own tests that failed twice without the change, with their output.
+	FailedOnBase TestList `json:"failed_on_base,omitzero"`
+	// Mutation is set unless the ground is gate-only.
+	Mutation *Mutation `json:"mutation,omitempty"`
+	// RedCommit is found only in stored logs. It is a commit of the candidate at which its tests failed.
 	RedCommit SHA `json:"red_commit,omitempty"`
 	// Protected are the writes that make the landing wait for a person.
 	Protected []string `json:"protected,omitempty"`
-	// ChangedTests are existing tests in which lines were changed or deleted.
+	// ChangedTests are existing test files in which lines were changed or deleted.
 	ChangedTests []string `json:"changed_tests,omitempty"`
+	// OldFailing are tests that remain, but fail or cannot be loaded in their old form.
+	OldFailing TestList `json:"old_failing,omitzero"`
+	// Removed are tests that are gone or skipped, and pass in their old form.
+	Removed TestList `json:"removed,omitzero"`
+	// Lost make the landing wait for a person.
+	Lost LostTests `json:"lost,omitzero"`
+	// Accounted are the files and suites in which tests went missing and were ruled on, so that a train does not ask again.
+	Accounted []string `json:"accounted,omitempty"`
 	// Caveats say where the evidence is weaker than its ground suggests.
 	Caveats []string     `json:"caveats,omitempty"`
 	Runs    []CommandRun `json:"runs"`

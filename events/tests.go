@@ -83,6 +83,75 @@ type TestReport struct {
 	Problem string
 }
 
+// Counts returns the report's summary.
+func (r TestReport) Counts() TestCounts {
+	c := TestCounts{Runners: r.Runners, Problem: r.Problem}
+	for _, result := range r.Results {
+		switch result.Outcome {
+		case TestPassed:
+			c.Passed++
+		case TestFailed:
+			c.Failed++
+		case TestSkipped:
+			c.Skipped++
+		default:
+			c.NotLoaded++
+		}
+	}
+	return c
+}
+
+// Reported reports whether any runner was seen.
+func (r TestReport) Reported() bool { return len(r.Runners) > 0 }
+
+// TestCounts summarises what the test runners said during one command.
+type TestCounts struct {
+	Runners   []Runner `json:"runners"`
+	Passed    int      `json:"passed"`
+	Failed    int      `json:"failed,omitempty"`
+	Skipped   int      `json:"skipped,omitempty"`
+	NotLoaded int      `json:"not_loaded,omitempty"`
+	// Problem says why a runner's report cannot be used.
+	Problem string `json:"problem,omitempty"`
+	// Names is the blob that lists the tests which ran. Only a run of the whole gate has one.
+	Names Digest `json:"names,omitempty"`
+}
+
+// A TestList counts some tests, and names the first few.
+type TestList struct {
+	Count int          `json:"count"`
+	First []TestResult `json:"first"`
+}
+
+// LostTests are tests that ran on the base, and are gone, skipped or failing unnoticed with a candidate. They make its
+// landing wait for a person.
+type LostTests struct {
+	TestList
+	// Why says what makes their loss suspect.
+	Why string `json:"why"`
+}
+
+// Mutation records how the candidate's own tests fared against small wrong edits to its code.
+type Mutation struct {
+	Mutants []Mutant `json:"mutants,omitempty"`
+	// Selection are the files whose tests were run. Without any, the whole suite was.
+	Selection []string `json:"selection,omitempty"`
+	// SetUpEach is set if gate.setup ran again for each mutant.
+	SetUpEach bool `json:"set_up_each,omitempty"`
+	// NotTried says why there are no mutants.
+	NotTried string `json:"not_tried,omitempty"`
+}
+
+// With returns the mutants that had a result.
+func (m Mutation) With(result MutantResult) (mutants []Mutant) {
+	for _, mutant := range m.Mutants {
+		if mutant.Result == result {
+			mutants = append(mutants, mutant)
+		}
+	}
+	return mutants
+}
+
 // MutantResult says what the candidate's own tests made of a mutant.
 type MutantResult string
 

@@ -54,12 +54,24 @@ type Blame struct {
 	Race bool `json:"race,omitempty"`
 }
 
+// A Hold names the first story in a train with which existing tests no longer run. That story waits for a person, at no
+// cost in attempts.
+type Hold struct {
+	Story StoryID `json:"story"`
+	// Commit is its candidate.
+	Commit SHA       `json:"commit"`
+	Lost   LostTests `json:"lost"`
+	// Accounted are the files and suites of all the lost tests.
+	Accounted []string `json:"accounted"`
+}
+
 // TrainGated ends an integration. The first stories, as many as green says, passed the gate and go on to be applied.
-// The rest join the next train, except for the one that is blamed.
+// The rest join the next train, except for the one that is blamed or held.
 type TrainGated struct {
 	Train TrainID `json:"train"`
 	Green int     `json:"green"`
 	Blame *Blame  `json:"blame,omitempty"`
+	Hold  *Hold   `json:"hold,omitempty"`
 }
 
 // TrainReturned sends a train that has passed the gate back to integration. It does not count as an attempt.

@@ -149,7 +149,9 @@ func (f *Fault) Error() string { return f.Message }
 
 // A WorkerAnswer is what a worker says at the end of its turn. It is never evidence.
 type WorkerAnswer struct {
-	Note       string `json:"note,omitempty"`
+	Note string `json:"note,omitempty"`
+	// Warning is something that a person should look at, although the work is done.
+	Warning    string `json:"warning,omitempty"`
 	Question   string `json:"question,omitempty"`
 	Untestable string `json:"untestable,omitempty"`
 }
@@ -168,6 +170,8 @@ type JudgeAnswer struct {
 	Verdict  Judgement `json:"verdict"`
 	Reason   string    `json:"reason"`
 	Criteria []Finding `json:"criteria,omitempty"`
+	// Remarks are what a person should know, but is no reason to reject.
+	Remarks []string `json:"remarks,omitempty"`
 }
 
 // A Finding is a judge's answer for one acceptance criterion, numbered from 1.

@@ -2,6 +2,7 @@ package gitexec
 
 import (
 	"context"
+	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -14,6 +15,15 @@ func (r *Repo) IsKnownAncestor(ctx context.Context, old, commit events.SHA) (boo
 		return false, nil
 	}
 	return r.IsAncestor(ctx, old, commit)
+}
+
+// MergeBase returns the best common ancestor of two commits, or ErrNotFound.
+func (r *Repo) MergeBase(ctx context.Context, a, b events.SHA) (events.SHA, error) {
+	out, err := r.git(ctx, "merge-base", string(a), string(b))
+	if exitCode(err) == 1 {
+		return "", mark(errors.Newf("%s and %s have no history in common", a.Short(), b.Short()), ErrNotFound)
+	}
+	return events.SHA(strings.TrimSpace(string(out))), err
 }
 
 // CommitsSince returns the range of tip's commits that are newer than old. If tip does not descend from old, that is all of them.

@@ -2,6 +2,7 @@ package gitexec
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -61,6 +62,29 @@ func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error
 		return "", err
 	}
 	return r.Resolve(ctx, "HEAD")
+}
+
+// Snapshot returns the tree that `git add --all` would stage in the checkout at Root. It changes no file, ref or index.
+func (r *Repo) Snapshot(ctx context.Context) (events.SHA, error) {
+	dir, err := os.MkdirTemp("", "landfall-index-")
+	if err != nil {
+		return "", errors.WithStack(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	// The real index says which files are tracked though ignored, or left out of a sparse checkout. Its copy keeps its
+	// time, by which git knows the files that changed just as it was written.
+	real, index := filepath.Join(r.gitDir, "index"), filepath.Join(dir, "index")
+	if info, err := os.Stat(real); err == nil {
+		if err := errors.Join(os.WriteFile(index, []byte(readOptional(real)), 0o600), os.Chtimes(index, info.ModTime(), info.ModTime())); err != nil {
+			return "", err
+		}
+	}
+	inv := r.inCheckout().withEnv("GIT_INDEX_FILE=" + index)
+	if _, err := r.run(ctx, inv, "add", "--all"); err != nil {
+		return "", err
+	}
+	out, err := r.run(ctx, inv, "write-tree")
+	return events.SHA(strings.TrimSpace(string(out))), err
 }
 
 // Uncommitted lists the staged, edited and untracked files under dir, which is absolute or relative

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 	"landfall/projections/wording"
 )
 
@@ -16,8 +17,8 @@ func (s *State) needsApproval(w *Work) bool {
 // approvalCause says why a candidate needs a person's approval. It returns "" if it needs none.
 func (s *State) approvalCause(w *Work) string {
 	switch {
-	case len(w.Candidate.Protected) > 0:
-		return "it changes protected files: " + wording.List(w.Candidate.Protected)
+	case w.Candidate.LostTests != "" || len(w.Candidate.Protected) > 0:
+		return evidence.WhyApproval(w.Candidate.LostTests, w.Candidate.Protected)
 	case s.Policy.Merge.RequireHumanApproval:
 		return "merge.require_human_approval is on"
 	case !s.Policy.Merge.Auto:

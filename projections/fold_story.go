@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 	"landfall/projections/wording"
 )
 
@@ -52,6 +53,8 @@ func (r reducer) applyOutcome(st *Story) {
 		r.applyReceipt(st, d)
 	case events.Handoff:
 		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = r.event.Seq, d.Writes, d.Protected
+		w.Candidate.Accounted = d.Accounted
+		w.Candidate.noteLostTests(d.Lost)
 		w.Candidate.FirstHandoff, w.Candidate.HandoffStale = cmp.Or(w.Candidate.FirstHandoff, r.event.Seq), false
 		w.enter(PhaseJudge, r.event)
 		if w.Candidate.VerdictPassed {
@@ -75,6 +78,15 @@ func (r reducer) applyOutcome(st *Story) {
 		}
 		w.Candidate.VerdictPassed = true
 		r.accept(w)
+	}
+}
+
+// noteLostTests makes the candidate wait for a person if it loses tests. An approval that was given without knowing of
+// them does not count.
+func (c *Candidate) noteLostTests(lost events.LostTests) {
+	known := c.LostTests
+	if c.LostTests = evidence.DescribeLost(lost); c.LostTests != "" && c.LostTests != known {
+		c.Approved, c.ApprovalRequested = false, false
 	}
 }
 

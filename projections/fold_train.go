@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 	"landfall/projections/wording"
 )
 
@@ -60,9 +61,13 @@ func (r reducer) addToCarHistories() {
 func (r reducer) trainGated(d events.TrainGated) {
 	t := r.state.Train
 	green := min(max(d.Green, 0), len(t.Cars))
-	if d.Blame != nil && green < len(t.Cars) {
+	if (d.Blame != nil || d.Hold != nil) && green < len(t.Cars) {
 		if st := r.state.storyOfCar(t.Cars[green]); st != nil {
-			r.blame(st, d)
+			if d.Hold != nil {
+				r.hold(st, d.Hold)
+			} else {
+				r.blame(st, d)
+			}
 			r.state.reindex(st)
 		}
 	}
@@ -70,6 +75,14 @@ func (r reducer) trainGated(d events.TrainGated) {
 	if green == 0 {
 		r.endTrain()
 	}
+}
+
+// hold makes a story wait for a person, because its train has lost tests with it.
+func (r reducer) hold(st *Story, d *events.Hold) {
+	c := &st.Work.Candidate
+	c.LostTests, c.Accounted = evidence.DescribeLost(d.Lost), slices.Concat(c.Accounted, d.Accounted)
+	c.Approved, c.ApprovalRequested = false, false
+	st.Work.Independent, st.Since = true, r.event.Time
 }
 
 func (r reducer) blame(st *Story, d events.TrainGated) {

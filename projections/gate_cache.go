@@ -23,6 +23,10 @@ type GateCache struct {
 	LastDuration time.Duration
 	// LastFlake is when a tree was last found to both pass and fail.
 	LastFlake time.Time
+	// RunnerHasReported is set once a run has named its tests.
+	RunnerHasReported bool
+	// NoHooks is set if the base was last found green only without the test runners' hooks.
+	NoHooks bool
 }
 
 func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
@@ -30,6 +34,7 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 		if run.Key == "" {
 			continue
 		}
+		g.RunnerHasReported = g.RunnerHasReported || run.Tests != nil
 		tally, known := g.Results[run.Key]
 		if !known {
 			g.Order = append(g.Order, run.Key)

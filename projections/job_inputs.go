@@ -31,6 +31,37 @@ type Assignment struct {
 	Branch string
 	// History lists the story's events so far, starting at Story.FirstOwnEvent.
 	History []events.Seq
+	// Dependencies are the stories that it depends on.
+	Dependencies []Dependency
+}
+
+// A Dependency is a story that another builds on.
+type Dependency struct {
+	Story    events.StoryID
+	Contract events.Contract
+	// Landing is empty if the story was closed by someone else.
+	Landing events.SHA
+	// History lists its events, starting at Story.FirstOwnEvent.
+	History []events.Seq
+}
+
+// ownEvents returns the story's events, starting at FirstOwnEvent.
+func (st *Story) ownEvents() []events.Seq {
+	first, _ := slices.BinarySearch(st.Events, st.FirstOwnEvent)
+	return slices.Clone(st.Events[first:])
+}
+
+func (s *State) dependenciesOf(st *Story) (all []Dependency) {
+	for _, id := range st.Card().DependsOn {
+		if other := s.Story(id); other != nil {
+			d := Dependency{Story: other.ID, Contract: other.Card().Contract}
+			if other.Landing != nil {
+				d.Landing, d.History = other.Landing.Commit, other.ownEvents()
+			}
+			all = append(all, d)
+		}
+	}
+	return all
 }
 
 // Assignment returns the input of a story's running job, or false if the job is no longer wanted.
@@ -40,11 +71,10 @@ func (s *State) Assignment(job RunningJob) (Assignment, bool) {
 		return Assignment{}, false
 	}
 	w := st.Work
-	first, _ := slices.BinarySearch(st.Events, st.FirstOwnEvent)
 	a := Assignment{
 		Story: st.ID, Wave: job.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
 		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.fixesBase(), LostRace: w.LostRace,
-		Saved: st.Saved, Candidate: w.Candidate, Branch: job.Branch, History: slices.Clone(st.Events[first:]),
+		Saved: st.Saved, Candidate: w.Candidate, Branch: job.Branch, History: st.ownEvents(), Dependencies: s.dependenciesOf(st),
 	}
 	if w.Revert != nil {
 		a.Reverts = w.Revert.Landing
@@ -68,6 +98,8 @@ type TrainEntry struct {
 	Filtered bool
 	// Alone is set if the story must have a train to itself, because the remote refused a push that contained it.
 	Alone bool
+	// Accounted are the files and suites in which the story's loss of tests has been ruled on.
+	Accounted []string
 	// Path is the story's file on the board, if it has one, and Status the status to write there when it lands.
 	Path   string
 	Status events.Status
@@ -76,7 +108,7 @@ type TrainEntry struct {
 func trainEntry(st *Story) TrainEntry {
 	w := st.Work
 	p := TrainEntry{
-		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit,
+		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit, Accounted: w.Candidate.Accounted,
 		Filtered: st.Saved.Filtered, Alone: w.pushWasRefused(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
 	}
 	if w.Revert != nil {
@@ -103,6 +135,8 @@ type TrainInput struct {
 	Tip     events.Tip
 	BaseRed bool
 	Entries []TrainEntry
+	// RunnerHasReported is set if any run of the gate has named its tests.
+	RunnerHasReported bool
 	// MaxCars, if not zero, bounds the size of the train.
 	MaxCars int
 	// Log and Head go into the trailers of the landing commits.
@@ -111,7 +145,15 @@ type TrainInput struct {
 }
 
 func (s *State) trainInput(train events.TrainID) TrainInput {
-	return TrainInput{Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head}
+	return TrainInput{
+		Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, RunnerHasReported: s.GateCache.RunnerHasReported,
+		MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head,
+	}
+}
+
+// EntryOf returns the entry that a car was made from.
+func (d TrainInput) EntryOf(car events.Car) TrainEntry {
+	return d.Entries[slices.IndexFunc(d.Entries, func(entry TrainEntry) bool { return entry.Story == car.Story })]
 }
 
 // Admits reports whether an entry may be added to a train that has these cars so far.

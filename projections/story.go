@@ -103,6 +103,10 @@ type Candidate struct {
 	Handoff    events.Seq
 	Writes     []string
 	Protected  []string
+	// LostTests, if set, says which tests no longer run with the commit. Accounted are the files and suites in which
+	// the loss of tests has been ruled on.
+	LostTests string
+	Accounted []string
 	// FirstHandoff is the commit's first handoff. Unlike Handoff, it does not change when the commit is verified
 	// again.
 	FirstHandoff events.Seq

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 )
 
 const (
@@ -85,11 +86,13 @@ type Landing struct {
 	Commits  []events.SHA  `json:"-"`
 	Attempts int           `json:"attempts"`
 	Ground   events.Ground `json:"ground,omitempty"`
-	// TestsChanged counts the existing tests that it changes or deletes. ChangedTests names up to maxNamed of them.
-	ChangedTests []string     `json:"changed_tests,omitempty"`
-	TestsChanged int          `json:"tests_changed"`
-	Caveats      []string     `json:"caveats,omitempty"`
-	ApprovedBy   events.Actor `json:"approved_by,omitempty"`
+	// TestsChanged counts the existing test files in which it changes or deletes lines. ChangedTests names up to maxNamed of them.
+	ChangedTests []string `json:"changed_tests,omitempty"`
+	TestsChanged int      `json:"tests_changed"`
+	Caveats      []string `json:"caveats,omitempty"`
+	// Concerns are the weak points of its evidence.
+	Concerns   []evidence.Concern `json:"concerns,omitempty"`
+	ApprovedBy events.Actor       `json:"approved_by,omitempty"`
 }
 
 // A GivenUpRevert is a landing that is still on the base although its revert was asked for.
@@ -143,7 +146,7 @@ func (t *Totals) noteEvidence(e events.Event) {
 	switch d := e.Data.(type) {
 	case events.Receipt:
 		draft := t.nextLanding(e.Story)
-		*draft = Landing{Attempts: draft.Attempts}
+		*draft = Landing{Attempts: draft.Attempts, Concerns: evidence.ConcernsOfWorker(d.Answer)}
 		if !d.Ending.CutShort() {
 			draft.Attempts++
 		}
@@ -156,12 +159,22 @@ func (t *Totals) noteEvidence(e events.Event) {
 		draft := t.nextLanding(e.Story)
 		draft.Ground, draft.Caveats, draft.TestsChanged = d.Ground, d.Caveats, len(d.ChangedTests)
 		draft.ChangedTests = slices.Clone(d.ChangedTests[:min(len(d.ChangedTests), maxNamed)])
+		draft.Concerns = evidence.WithHandoff(draft.Concerns, d)
+	case events.Verdict:
+		draft := t.nextLanding(e.Story)
+		draft.Concerns = append(draft.Concerns, evidence.ConcernsOfJudge(d.JudgeAnswer)...)
+	case events.TrainGated:
+		if d.Hold != nil {
+			draft := t.nextLanding(e.Story)
+			draft.Concerns = append(draft.Concerns, evidence.ConcernOfLost(d.Hold.Lost))
+		}
 	case events.Approval:
 		t.nextLanding(e.Story).ApprovedBy = e.Actor
 	case events.Applied:
 		t.addLanding(e, *t.nextLanding(e.Story), d.Commit, d.Candidate)
 	case events.Reverted:
-		t.addLanding(e, Landing{Revert: true, Caveats: t.nextLanding(e.Story).Caveats, ApprovedBy: t.nextLanding(e.Story).ApprovedBy}, d.Commit, d.Landing)
+		draft := t.nextLanding(e.Story)
+		t.addLanding(e, Landing{Revert: true, Caveats: draft.Caveats, Concerns: draft.Concerns, ApprovedBy: draft.ApprovedBy}, d.Commit, d.Landing)
 	}
 }
 

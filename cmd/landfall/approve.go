@@ -8,6 +8,7 @@ import (
 	"landfall/internal/term"
 	"landfall/lanes/ledger"
 	"landfall/projections"
+	"landfall/projections/evidence"
 	"landfall/projections/explain"
 )
 
@@ -63,12 +64,7 @@ func (a *app) printCandidate(detail explain.StoryDetail) {
 	a.out.Table(rows)
 	if h := detail.Handoff; h != nil {
 		a.out.Line(term.Strong, "Evidence: "+string(h.Ground))
-		for _, run := range h.Runs {
-			a.out.Indented(2, term.Normal, explain.DescribeRun(run))
-		}
-		for _, caveat := range h.Caveats {
-			a.out.Indented(2, term.Warn, "caveat: "+caveat)
-		}
+		a.printEvidence(h.Runs, detail.Points())
 	}
 	if v := detail.Verdict; v != nil {
 		a.out.Line(term.Strong, "Verdict: "+string(v.Verdict))
@@ -76,5 +72,27 @@ func (a *app) printCandidate(detail explain.StoryDetail) {
 		for _, finding := range v.Criteria {
 			a.out.Indented(2, term.Normal, finding.String())
 		}
+		for _, remark := range v.Remarks {
+			a.out.Indented(2, term.Warn, "remark: "+remark)
+		}
+	}
+}
+
+// printEvidence prints a handoff's runs, and what they show.
+func (a *app) printEvidence(runs []events.CommandRun, points []evidence.Point) {
+	for _, run := range runs {
+		a.out.Indented(2, term.Normal, explain.DescribeRun(run))
+	}
+	printPoints(a.out, 2, points)
+}
+
+func printPoints(out *term.Printer, margin int, points []evidence.Point) {
+	for _, point := range points {
+		tone := term.Normal
+		if point.Weak {
+			tone = term.Warn
+		}
+		out.Indented(margin, tone, point.Text)
+		out.Indented(margin+2, term.Faint, point.Detail)
 	}
 }

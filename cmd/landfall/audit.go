@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -134,11 +135,18 @@ func (a *app) rerun(ctx context.Context, query explain.AuditQuery, evidence expl
 		if !r.Agrees {
 			verdict, differing = term.Cell{Text: "differs", Tone: term.Bad}, append(differing, r)
 		}
-		rows = append(rows, append(cells(string(r.Recorded.Purpose), r.Recorded.Commit.Short(), string(r.Recorded.Result), string(r.Repeated.Result)), verdict))
+		row := cells(string(r.Recorded.Purpose), r.Recorded.Commit.Short(), string(r.Recorded.Result), string(r.Repeated.Result))
+		if m := r.Mutant; m != nil {
+			row = cells(fmt.Sprintf("mutant of %s:%d", m.Path, m.Line), r.Recorded.Commit.Short(), string(m.Result), cmp.Or(string(r.MutantNow), "not tried"))
+		}
+		rows = append(rows, append(row, verdict))
 	}
 	err = printResult(a, reruns, func() {
 		a.out.Table(rows)
 		for _, r := range differing {
+			if r.Mutant != nil {
+				continue
+			}
 			a.out.Line(term.Strong, "\n"+explain.DescribeRun(r.Repeated))
 			a.out.Indented(2, term.Faint, term.SanitizeOutput([]byte(r.Repeated.Excerpt)))
 		}

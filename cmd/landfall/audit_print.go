@@ -6,6 +6,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/term"
+	"landfall/projections/evidence"
 	"landfall/projections/explain"
 	"landfall/projections/wording"
 )
@@ -89,6 +90,7 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 		p.event(r.Seq, term.Normal, "%s", explain.Describe(events.New(r.Data)))
 		p.out.Indented(auditIndent, term.Faint, "at "+r.Data.Head.Short()+"; "+describeTurn(r.Data.Turn))
 		p.labelled(term.Faint, "the worker's note", r.Data.Answer.Note)
+		p.labelled(term.Warn, "the worker's warning", r.Data.Answer.Warning)
 	}
 	if r := a.Refusal; r != nil {
 		p.event(r.Seq, term.Bad, "refused: %s", strings.Join(r.Data.Defects, "\n"))
@@ -98,10 +100,7 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 		p.event(h.Seq, term.Normal, "%s", explain.Describe(events.New(h.Data)))
 		p.labelled(term.Normal, "writes", p.list(h.Data.Writes))
 		p.labelled(term.Warn, "protected", p.list(h.Data.Protected))
-		p.labelled(term.Warn, "changes existing tests", p.list(h.Data.ChangedTests))
-		for _, caveat := range h.Data.Caveats {
-			p.labelled(term.Warn, "caveat", caveat)
-		}
+		printPoints(p.out, auditIndent, evidence.Points(h.Data))
 		p.runs(h.Data.Runs...)
 	}
 	if v := a.Verdict; v != nil {
@@ -109,6 +108,9 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 		p.out.Indented(auditIndent, term.Faint, describeTurn(v.Data.Turn))
 		for _, finding := range v.Data.Criteria {
 			p.out.Indented(auditIndent, term.Normal, finding.String())
+		}
+		for _, remark := range v.Data.Remarks {
+			p.labelled(term.Warn, "remark", remark)
 		}
 	}
 	p.lines(term.Warn, a.Incidents)
@@ -147,12 +149,16 @@ func (p auditPrinter) runs(runs ...events.CommandRun) {
 
 func (p auditPrinter) output(run events.CommandRun) {
 	text, loaded := p.Outputs[run.Output]
-	if !loaded {
+	if !loaded || !p.all && run.Excerpt != "" {
 		text = run.Excerpt
 	}
 	lines := strings.Split(strings.TrimSpace(term.SanitizeOutput([]byte(text))), "\n")
 	if !p.all && len(lines) > maxOutputLines {
-		lines = append([]string{"[…]"}, lines[len(lines)-maxOutputLines:]...)
+		if run.Excerpt != "" { // It begins with the failure.
+			lines = append(lines[:maxOutputLines], "[…]")
+		} else {
+			lines = append([]string{"[…]"}, lines[len(lines)-maxOutputLines:]...)
+		}
 	}
 	p.out.Indented(auditIndent+2, term.Faint, strings.TrimSpace("$ "+run.Command+"\n"+strings.Join(lines, "\n")))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/internal/proc"
+	"landfall/internal/runner"
 	"landfall/internal/term"
 )
 
@@ -31,6 +32,7 @@ type cli struct {
 	Story  storyCmd  `cmd:"" group:"Set up:" help:"Write, queue or read a story."`
 
 	Drive  driveCmd  `cmd:"" group:"Run:" help:"Run agents on the ready stories, and land the results."`
+	Check  checkCmd  `cmd:"" group:"Run:" help:"Say whether the host would accept the work in this checkout. It changes no file, and records nothing."`
 	Daemon daemonCmd `cmd:"" group:"Run:" help:"Run drive --loop in the background."`
 	Worker workerCmd `cmd:"" group:"Run:" help:"Run jobs on this machine for a daemon on another."`
 
@@ -64,6 +66,7 @@ type cli struct {
 
 func main() {
 	proc.Main()
+	runner.Main()
 	os.Exit(run(os.Args[1:]))
 }
 

@@ -50,7 +50,7 @@ func toneOf(e events.Event) term.Tone {
 			return term.Warn
 		}
 	case events.TrainGated:
-		if d.Blame != nil {
+		if d.Blame != nil || d.Hold != nil {
 			return term.Warn
 		}
 	}

@@ -120,11 +120,8 @@ func givenUpSection(r report.Report) reportSection {
 // landingRemarks lists what a reader may want to check about a landing.
 func landingRemarks(l projections.Landing) string {
 	var remarks []string
-	if l.TestsChanged > 0 {
-		remarks = append(remarks, fmt.Sprintf("changes %s: %s", wording.Count(l.TestsChanged, "existing test"), wording.List(l.ChangedTests)))
-	}
-	if len(l.Caveats) > 0 {
-		remarks = append(remarks, wording.Count(len(l.Caveats), "caveat"))
+	for _, concern := range l.Concerns {
+		remarks = append(remarks, concern.Text)
 	}
 	if l.ApprovedBy != "" {
 		remarks = append(remarks, "approved by "+string(l.ApprovedBy))

@@ -18,8 +18,9 @@ const (
 	maxMessage = 1 << 20
 	// maxNote bounds each text of a worker's answer, and a judge's reason.
 	maxNote = 8 << 10
-	// maxEvidence bounds the evidence for one criterion.
+	// maxEvidence bounds the evidence for one criterion, and each of a judge's remarks.
 	maxEvidence = 2 << 10
+	maxRemarks  = 10
 	// maxOpenings is how many lines that open with a brace are tried as the start of an answer.
 	maxOpenings = 256
 )
@@ -28,11 +29,12 @@ const (
 // model providers ask for: every property is required and no other is allowed.
 // The verdict comes last, so that a model writes its evidence before it decides.
 func JudgeSchema() []byte {
-	return []byte(`{"type":"object","additionalProperties":false,"required":["criteria","reason","verdict"],"properties":{` +
+	return []byte(`{"type":"object","additionalProperties":false,"required":["criteria","remarks","reason","verdict"],"properties":{` +
 		`"criteria":{"type":"array","items":{"type":"object","additionalProperties":false,"required":["n","evidence","met"],"properties":{` +
 		`"n":{"type":"integer","description":"The number of the acceptance criterion, from 1."},` +
 		`"evidence":{"type":"string","description":"What in the candidate shows it."},` +
 		`"met":{"type":"boolean"}}}},` +
+		`"remarks":{"type":"array","description":"What a person should know, but is no reason to reject. Usually empty.","items":{"type":"string"}},` +
 		`"reason":{"type":"string"},` +
 		`"verdict":{"type":"string","enum":["pass","reject"]}}}`)
 }
@@ -42,7 +44,9 @@ func (r Result) WorkerAnswer() events.WorkerAnswer {
 	var said events.WorkerAnswer
 	// Decoding goes on past a field of the wrong type, so a question survives a malformed note.
 	_ = json.Unmarshal(r.Answer, &said)
-	said = events.WorkerAnswer{Note: cleanText(said.Note, maxNote), Question: cleanText(said.Question, maxNote), Untestable: cleanText(said.Untestable, maxNote)}
+	for _, text := range []*string{&said.Note, &said.Warning, &said.Question, &said.Untestable} {
+		*text = cleanText(*text, maxNote)
+	}
 	if said == (events.WorkerAnswer{}) {
 		said.Note = cleanText(strings.TrimSuffix(r.Text, string(r.Answer)), maxNote)
 	}
@@ -65,6 +69,13 @@ func (r Result) Verdict(criteria int) (events.JudgeAnswer, error) {
 	said.Reason = cleanText(said.Reason, maxNote)
 	for i, finding := range said.Criteria {
 		said.Criteria[i].Evidence = cleanText(finding.Evidence, maxEvidence)
+	}
+	remarks := said.Remarks
+	said.Remarks = nil
+	for _, remark := range remarks {
+		if remark = cleanText(remark, maxEvidence); remark != "" && len(said.Remarks) < maxRemarks {
+			said.Remarks = append(said.Remarks, remark)
+		}
 	}
 	if err := validate(said, criteria); err != nil {
 		return events.JudgeAnswer{}, err

@@ -46,6 +46,8 @@ type Turn struct {
 	Read []string
 	// Temp is an existing folder that only this turn uses.
 	Temp string
+	// Programs, if set, is a folder that goes first on the agent's PATH.
+	Programs string
 	// Env holds NAME=value pairs for the agent.
 	Env    []string
 	Prompt string
@@ -123,7 +125,7 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result
 
 // spec returns the confinement, environment and time limits for a process of the turn.
 func (r *Runner) spec(turn Turn, dir string, env []string) proc.Spec {
-	access := sandbox.Access{Kind: sandbox.Agent, Read: turn.Read, Temp: turn.Temp, Env: turn.Env}
+	access := sandbox.Access{Kind: sandbox.Agent, Read: turn.Read, Temp: turn.Temp, Programs: turn.Programs, Env: turn.Env}
 	if turn.ReadOnly {
 		access.Read = slices.Concat(turn.Read, []string{turn.Dir})
 	} else {

@@ -13,6 +13,7 @@ import (
 const (
 	defaultBase   = "main"
 	defaultVoters = 3
+	maxMutants    = 50
 )
 
 // defaults returns the settings whose default depends on no other setting.
@@ -24,6 +25,8 @@ func defaults() *File {
 			Poll:  events.Duration(15 * time.Second),
 			Board: events.Board{Kind: events.BoardMarkdown},
 			Gate: events.TestGate{
+				Runner:     events.RunnerAuto,
+				Mutants:    7,
 				Tests:      defaultTests(),
 				Untested:   defaultUntested(),
 				OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"},
@@ -52,6 +55,7 @@ func (f *File) derive(written lines) {
 			globs[i] = cleanGlob(glob)
 		}
 	}
+	f.Gate.Report = cleanGlob(f.Gate.Report)
 	// notifications.command is not part of the policy. It runs unconfined, though, so the scripts that it names are
 	// added to the protected paths.
 	var notifier scripts
@@ -123,12 +127,19 @@ func defaultTests() []string {
 	}
 }
 
+// defaultUntested matches files that are not code. It names kinds of files under doc/, since a package may be called so.
 func defaultUntested() []string {
 	return append([]string{
-		"**/*.{md,mdx,rst,adoc}",
-		"{doc,docs}/**",
-		"**/{README,CHANGELOG,CHANGES,NEWS,LICENSE,NOTICE,AUTHORS}{,.txt}",
-		"**/.gitignore",
+		"**/*.{md,mdx,markdown,rst,adoc}",
+		"{doc,docs}/**/*.{txt,html,css,scss,json,yml,yaml,toml,xml,csv,tex,bib,ipynb,dot,puml,mmd,drawio,pdf,[1-9]}",
+		"{doc,docs}/**/{conf.py,make.bat,CNAME,.nojekyll}",
+		"**/*.{png,jpg,jpeg,gif,svg,webp,ico}",
+		"**/{README,CHANGELOG,CHANGES,HISTORY,NEWS,NOTICE,AUTHORS,CONTRIBUTORS,MAINTAINERS,CODEOWNERS}{,.txt}",
+		"**/{LICENSE,LICENCE,COPYING}{,.txt,-*}",
+		".github/**/*.{yml,yaml,json}",
+		"**/.{gitignore,npmignore,dockerignore,editorconfig,mailmap,git-blame-ignore-revs}",
+		"{MANIFEST.in,CITATION.cff,mkdocs.yml,.readthedocs.y{,a}ml,{,.}codecov.y{,a}ml,renovate.json{,5},.goreleaser.y{,a}ml}",
+		"**/{.tool-versions,.nvmrc,.node-version,.python-version,.ruby-version,rust-toolchain{,.toml}}",
 	}, DependencyFiles()...)
 }
 

@@ -65,5 +65,5 @@ func TestHookManagers(t *testing.T) {
 	for _, odd := range []string{"", "# comment", "run:", "---\n---\n", "? \n: a", "{", "- \n- &a\n- !!str"} {
 		assert.Empty(t, HookManagerCommands([]byte(odd)), odd)
 	}
-	assert.True(t, ScriptsChanged(NPMManifest, []byte(`{}`), []byte(`{"simple-git-hooks": {"pre-commit": "sh x"}}`)))
+	assert.True(t, SettingsChanged("package.json", []byte(`{}`), []byte(`{"simple-git-hooks": {"pre-commit": "sh x"}}`)))
 }

@@ -62,6 +62,15 @@ func (r *report) gate(g events.TestGate) {
 	if g.Validate != "" && blank(g.Validate) {
 		r.add("gate.validate", "is blank, so it would pass anything", "remove it to use gate.command")
 	}
+	oneOf(r, "gate.runner", g.Runner, events.Runners()...)
+	switch {
+	case g.Report == "" && g.Runner == events.RunnerJUnit:
+		r.add("gate.runner", `is "junit", but gate.report is not set`, `name the files that the tests write, as in report = "reports/*.xml"`)
+	case g.Report != "" && g.Runner != events.RunnerAuto && g.Runner != events.RunnerJUnit:
+		r.add("gate.report", fmt.Sprintf("is never read, because gate.runner is %q", g.Runner), "remove one of the two")
+	case g.Report != "":
+		r.glob("gate.report", g.Report)
+	}
 	for i, folder := range g.Keep {
 		r.inside(element("gate.keep", i), folder)
 	}
@@ -81,6 +90,7 @@ func (r *report) gate(g events.TestGate) {
 
 func (r *report) counts(f *File) {
 	r.between("gate.parallel", f.Gate.Parallel, 0, maxCount)
+	r.between("gate.mutants", f.Gate.Mutants, 0, maxMutants)
 	r.between("fleet.max_wave_size", f.Fleet.MaxWaveSize, 1, maxCount)
 	r.between("fleet.max_train_size", f.Fleet.MaxTrainSize, 0, maxCount)
 	r.between("fleet.attempts", f.Fleet.Attempts, 1, maxCount)

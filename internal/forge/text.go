@@ -44,7 +44,9 @@ type Evidence struct {
 	Name     string
 	Contract events.Contract
 	Handoff  *events.Handoff
-	Verdict  *events.Verdict
+	// Points are what the handoff shows, in words.
+	Points  []string
+	Verdict *events.Verdict
 }
 
 // Markdown returns the contract, the test runs of the handoff, and the verdict.
@@ -63,7 +65,7 @@ func (e Evidence) Markdown() string {
 		for _, note := range []struct {
 			title string
 			items []string
-		}{{"Protected files that it changes", h.Protected}, {"Existing tests that it changes", h.ChangedTests}, {"Caveats", h.Caveats}} {
+		}{{"Protected files that it changes", h.Protected}, {"What the runs show", e.Points}} {
 			if len(note.items) > 0 {
 				b.WriteString("\n" + note.title + ":\n" + Quote(strings.Join(note.items, "\n")))
 			}
@@ -73,6 +75,9 @@ func (e Evidence) Markdown() string {
 		findings := v.Reason + "\n"
 		for _, finding := range v.Criteria {
 			findings += "\n" + finding.String()
+		}
+		for _, remark := range v.Remarks {
+			findings += "\nRemark: " + remark
 		}
 		fmt.Fprintf(&b, "\n### Verdict: %s\n%s", v.Verdict, Quote(findings))
 	}

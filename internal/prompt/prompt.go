@@ -70,8 +70,14 @@ type Worker struct {
 	Submodules bool
 	// Encrypted is set if it has files that a required git filter covers.
 	Encrypted bool
-	// Base is the base branch.
-	Base string
+	// Base is the base branch, and BaseCommit the commit that the work starts from.
+	Base       string
+	BaseCommit events.SHA
+	// TestPaths are the globs of the files that count as tests.
+	TestPaths []string
+	// Program is the path of `landfall`, for a shell that resets PATH.
+	Program      string
+	Dependencies []Dependency
 	// Resumed is set if the copy holds earlier work on this story.
 	Resumed   bool
 	Conflicts Conflicts
@@ -80,6 +86,17 @@ type Worker struct {
 	// SetupFailure is the output of a set-up that the earlier work breaks.
 	SetupFailure string
 	Brief        string
+}
+
+// A Dependency is a story that the worker's builds on.
+type Dependency struct {
+	Story       events.StoryID
+	Title, Goal string
+	// Landing and Writes are empty if someone else closed the story.
+	Landing events.SHA
+	Writes  []string
+	// Notes is what its worker said at the end.
+	Notes string
 }
 
 // Conflicts are the files in which the work conflicts with the base.
@@ -93,6 +110,9 @@ type Conflicts struct {
 // Text returns the prompt.
 func (w Worker) Text() (string, error) { return render("worker.tmpl", w) }
 
+// A Point is one thing that the host has found. Detail is text that the candidate wrote.
+type Point struct{ Text, Detail string }
+
 // Judge is the input to a judge's prompt.
 type Judge struct {
 	Story    events.StoryID
@@ -101,8 +121,8 @@ type Judge struct {
 	Handoff  events.Handoff
 	// Runs has one line for each command that Landfall ran to verify the candidate.
 	Runs []string
-	// OldTests is the run of the tests as they were before the candidate changed them, if it did.
-	OldTests *events.CommandRun
+	// Points are what those runs show.
+	Points []Point
 	// Answers are what people have said about the story.
 	Answers []events.Answer
 	// Dir holds the candidate's files, and DiffFile its diff. Diff is that diff, if it goes in the prompt too.

@@ -48,6 +48,8 @@ type Access struct {
 	Write, Read []string
 	// Temp becomes TMPDIR. Keeping the same path for the same copy makes starts cheaper.
 	Temp string
+	// Programs, if set, is a folder that goes first on PATH.
+	Programs string
 	// Env holds NAME=value pairs, which win over all others.
 	Env []string
 }
@@ -98,6 +100,13 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// Inherited returns the sandbox of a process that is itself in one. What it starts keeps its limits, its caches and its
+// environment.
+func Inherited(environ []string) *Sandbox {
+	rules := kindRules{env: parseVariables(environ)}
+	return &Sandbox{off: true, agents: rules, gates: rules}
 }
 
 func isEmpty(s string) bool { return s == "" }
@@ -157,6 +166,9 @@ func (s *Sandbox) For(a Access) (confine *proc.Confinement, env []string) {
 	if a.Temp != "" {
 		write = append(write, a.Temp)
 		vars["TMPDIR"], vars["TMP"], vars["TEMP"] = a.Temp, a.Temp, a.Temp
+	}
+	if a.Programs != "" {
+		vars["PATH"] = a.Programs + string(filepath.ListSeparator) + vars["PATH"]
 	}
 	maps.Copy(vars, parseVariables(a.Env))
 	if s.off {

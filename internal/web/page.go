@@ -136,6 +136,7 @@ func templateFuncs(c clock.Clock) template.FuncMap {
 		"number":    humanize.Comma,
 		"count":     wording.Count,
 		"describe":  explain.Describe,
+		"tests":     explain.DescribeTests,
 		"line":      wording.FirstLine,
 		"rest": func(text string) string {
 			_, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")

@@ -216,7 +216,7 @@ func blobsOf(data events.Data) (blobs []events.Digest) {
 		blobs = append(blobs, step.Output)
 	}
 	for _, run := range events.RunsOf(data) {
-		blobs = append(blobs, run.Output)
+		blobs = append(blobs, run.Output, run.Names())
 	}
 	return blobs
 }

@@ -6,54 +6,117 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cockroachdb/errors"
+
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/source"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // A Candidate is a commit with the changes that it makes to its base.
 type Candidate struct {
-	Changes []gitexec.Change
+	Changes      []gitexec.Change
+	Base, Commit events.SHA
 
-	repo         *gitexec.Repo
-	policy       *events.Policy
-	base, commit events.SHA
-	// tests are the changes to test files, including deletions.
-	tests []gitexec.Change
+	repo   *gitexec.Repo
+	policy *events.Policy
+	// tests are the changes to test files, including deletions, and inline those to the tests in other files.
+	tests, inline []gitexec.Change
+	// code are the changes that need a test, unless they are protected.
+	code []gitexec.Change
 }
 
 // Read compares a commit with its base.
 func Read(ctx context.Context, repo *gitexec.Repo, p *events.Policy, base, commit events.SHA) (*Candidate, error) {
 	changes, err := repo.Changes(ctx, base, commit)
-	c := &Candidate{Changes: changes, repo: repo, policy: p, base: base, commit: commit}
+	if err != nil {
+		return nil, err
+	}
+	c := &Candidate{Changes: changes, Base: base, Commit: commit, repo: repo, policy: p}
 	for _, change := range changes {
-		if c.isTest(change) {
+		if c.isTest(change.Path) {
 			c.tests = append(c.tests, change)
+		} else if !projections.MatchesAny(p.Gate.Untested, change.Path) {
+			err = errors.CombineErrors(err, c.classify(ctx, change))
 		}
 	}
 	return c, err
 }
 
-// Tests returns the test files that the candidate adds or changes.
-func (c *Candidate) Tests() []string { return pathsWhere(c.tests, existsAfter) }
-
-// OldTests returns the base's test files that the candidate changes or deletes.
-func (c *Candidate) OldTests() []string { return pathsWhere(c.tests, existsBefore) }
-
-// AllTestsAreNew reports whether the base lacks every file of Tests.
-func (c *Candidate) AllTestsAreNew() bool {
-	return !slices.ContainsFunc(c.tests, func(change gitexec.Change) bool { return existsBefore(change) && existsAfter(change) })
+// classify notes whether a change to a file of code touches the code, the tests that are written in it, or only comments.
+func (c *Candidate) classify(ctx context.Context, change gitexec.Change) error {
+	file, readable, err := c.readSource(ctx, change)
+	differs := source.Change{Code: true}
+	if readable {
+		differs = source.Compare(file)
+	}
+	// Adding a file, deleting it or changing its mode can alter a program whatever it holds.
+	onlyTests := differs.InlineTests && !differs.Code
+	if differs.Code || change.Old.Mode != change.New.Mode && !onlyTests {
+		c.code = append(c.code, change)
+	}
+	if differs.InlineTests {
+		c.inline = append(c.inline, change)
+	}
+	return err
 }
 
-// NeedsNoTest reports whether every changed file is a test, or matches gate.untested.
-func (c *Candidate) NeedsNoTest() bool {
-	return !slices.ContainsFunc(c.Changes, func(change gitexec.Change) bool {
-		return !c.isTest(change) && !projections.MatchesAny(c.policy.Gate.Untested, change.Path)
-	})
+// readSource returns both versions of a changed file, unless one is too large or is no regular file.
+func (c *Candidate) readSource(ctx context.Context, change gitexec.Change) (_ source.File, readable bool, err error) {
+	var versions [2][]byte
+	for i, entry := range []gitexec.Entry{change.Old, change.New} {
+		if entry.SHA == "" {
+			continue
+		}
+		if entry.Mode != gitexec.ModeFile && entry.Mode != gitexec.ModeExecutable {
+			return source.File{}, false, nil
+		}
+		content, err := c.repo.ReadBlob(ctx, entry.SHA, source.MaxSize)
+		if errors.Is(err, gitexec.ErrTooLarge) {
+			return source.File{}, false, nil
+		} else if err != nil {
+			return source.File{}, false, err
+		}
+		versions[i] = append([]byte{}, content...)
+	}
+	return source.File{Path: change.Path, Before: versions[0], After: versions[1]}, true, nil
 }
 
-func (c *Candidate) isTest(change gitexec.Change) bool {
-	return projections.MatchesAny(c.policy.Gate.Tests, change.Path)
+// TestFiles returns the files whose tests or fixtures the candidate adds, changes or deletes.
+func (c *Candidate) TestFiles() (files []evidence.TestFile) {
+	for _, change := range slices.Concat(c.tests, c.inline) {
+		files = append(files, evidence.TestFile{Path: change.Path, New: !existsBefore(change), Deleted: !existsAfter(change)})
+	}
+	return files
+}
+
+// NeedsNoTest reports whether the candidate changes no code, other than in these protected files.
+func (c *Candidate) NeedsNoTest(protected []string) bool {
+	return !slices.ContainsFunc(c.code, func(change gitexec.Change) bool { return !slices.Contains(protected, change.Path) })
+}
+
+// Mutants returns up to gate.mutants small wrong edits to the code that the candidate adds, outside these protected files.
+func (c *Candidate) Mutants(ctx context.Context, protected []string) ([]events.Mutant, error) {
+	// maxFiles bounds what is held in memory. A few mutants need no more.
+	const maxFiles = 100
+	var files []source.File
+	for _, change := range c.code {
+		if !existsAfter(change) || slices.Contains(protected, change.Path) || len(files) == maxFiles {
+			continue
+		}
+		if file, readable, err := c.readSource(ctx, change); err != nil {
+			return nil, err
+		} else if readable {
+			files = append(files, file)
+		}
+	}
+	return source.Mutants(files, c.policy.Gate.Mutants), nil
+}
+
+func (c *Candidate) isTest(path string) bool {
+	return projections.MatchesAny(c.policy.Gate.Tests, path)
 }
 
 func existsAfter(c gitexec.Change) bool  { return c.New.SHA != "" }

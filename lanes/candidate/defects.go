@@ -18,9 +18,17 @@ import (
 // MaxDiff bounds the diff of one candidate.
 const MaxDiff = 32 << 20
 
-// TextDefects returns what is wrong with the changed files and their added lines: conflict markers that were
-// left in, and breaches of the definition of done. Conflicts are the files that the worker was given to resolve.
-func (c *Candidate) TextDefects(ctx context.Context, conflicts []string, masker *proc.Masker) (defects []string, err error) {
+// StaticDefects returns what can be seen to be wrong without running anything: with the commit's history, its changed files
+// and their added lines. Conflicts are the files that the worker was given to resolve.
+func (c *Candidate) StaticDefects(ctx context.Context, conflicts []string, masker *proc.Masker) (defects []string, err error) {
+	switch descends, err := c.repo.IsKnownAncestor(ctx, c.Base, c.Commit); {
+	case err != nil:
+		return nil, err
+	case !descends:
+		return []string{"the work does not descend from its base " + c.Base.Short() + ": do not rewrite or leave the commits that you were given"}, nil
+	case len(c.Changes) == 0:
+		return []string{"no commit changes anything: the story needs a change to the repository, other than to the board"}, nil
+	}
 	writes := gitexec.Paths(c.Changes)
 	for _, check := range c.policy.Done {
 		if check.Changed != "" && !slices.ContainsFunc(writes, func(path string) bool { return projections.MatchesAny([]string{check.Changed}, path) }) {
@@ -40,7 +48,7 @@ func (c *Candidate) TextDefects(ctx context.Context, conflicts []string, masker 
 	if len(conflicts) == 0 && !slices.ContainsFunc(c.policy.Done, func(check events.DoneCheck) bool { return check.Absent != "" }) {
 		return defects, nil
 	}
-	patch, err := c.repo.Diff(ctx, c.base, c.commit, MaxDiff)
+	patch, err := c.repo.Diff(ctx, c.Base, c.Commit, MaxDiff)
 	if err != nil {
 		return nil, err
 	}
@@ -73,12 +81,12 @@ func (c *Candidate) TextDefects(ctx context.Context, conflicts []string, masker 
 
 // gainedMarkers reports whether a file has conflict markers that its first version lacked. A file that began with them is a fixture or an example.
 func (c *Candidate) gainedMarkers(ctx context.Context, change gitexec.Change) (bool, error) {
-	if !c.repo.HasConflictMarkers(ctx, c.commit, change.Path) {
+	if !c.repo.HasConflictMarkers(ctx, c.Commit, change.Path) {
 		return false, nil
 	}
-	first := c.base
+	first := c.Base
 	if !existsBefore(change) {
-		writes, err := c.repo.Log(ctx, gitexec.LogOptions{From: first, To: c.commit, Path: change.Path})
+		writes, err := c.repo.Log(ctx, gitexec.LogOptions{From: first, To: c.Commit, Path: change.Path})
 		if len(writes) == 0 || err != nil {
 			return false, err
 		}

@@ -10,7 +10,7 @@ import (
 	"landfall/lanes/lanestest"
 )
 
-func TestTextDefects(t *testing.T) {
+func TestStaticDefects(t *testing.T) {
 	const (
 		markers    = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
 		secret     = "hunter2-hunter2-hunter2"

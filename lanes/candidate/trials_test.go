@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"landfall/events"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/machine"
+	"landfall/projections/evidence"
 )
 
 const withValidate = "gate.validate = 'make some'"
@@ -41,24 +41,24 @@ func TestEachTrialHasItsOwnMixOfCodeAndTests(t *testing.T) {
 			commit, files{"code.go": "new code", "edited_test.go": Garbled, "added_test.go": Garbled}, newTests, false,
 		},
 		events.ForOldTests: {
-			commit, files{"code.go": "new code", "edited_test.go": "old edited", "deleted_test.go": "old deleted", "added_test.go": "added"},
+			commit, files{"code.go": "new code", "edited_test.go": "old edited", "deleted_test.go": "old deleted"},
 			[]string{"deleted_test.go", "edited_test.go"}, true,
 		},
 	} {
 		t.Run(string(purpose), func(t *testing.T) {
-			trial := lanestest.Must(candidate.Trial(t.Context(), purpose))
+			trial := lanestest.Must(candidate.Trial(t.Context(), evidence.Request{Purpose: purpose, Select: want.tests}))
 
 			assert.Equal(t, want.tree, repo.FilesAt(cmp.Or(trial.Tree, trial.Commit)))
 			assert.Equal(t, machine.Trial{
-				Purpose: purpose, Commit: want.commit, Base: repo.First, Tree: trial.Tree, Command: "make some", Tests: want.tests, CheckBuild: want.checkBuild,
+				Purpose: purpose, Commit: want.commit, Base: repo.First, Tree: trial.Tree, Command: "make some", Select: want.tests, CheckBuild: want.checkBuild,
 			}, trial)
-			recorded := events.CommandRun{Purpose: purpose, Commit: trial.Commit, Base: trial.Base}
+			recorded := events.CommandRun{Purpose: purpose, Commit: trial.Commit, Base: trial.Base, Selection: trial.Select}
 			assert.Equal(t, trial, lanestest.Must(candidate.TrialOf(t.Context(), recorded)), "an audit repeats the same trial")
 		})
 	}
 	t.Run("build", func(t *testing.T) {
 		want := machine.Trial{Purpose: events.ForBuild, Commit: repo.First, Command: "make build"}
-		assert.Equal(t, want, lanestest.Must(candidate.Trial(t.Context(), events.ForBuild)))
+		assert.Equal(t, want, lanestest.Must(candidate.Trial(t.Context(), evidence.Request{Purpose: events.ForBuild})))
 	})
 	t.Run("a recorded check of the definition of done keeps its command", func(t *testing.T) {
 		recorded := events.CommandRun{Purpose: events.ForDone, Commit: commit, Base: repo.First, Command: "make lint"}
@@ -79,63 +79,63 @@ func TestTheWholeGateRunsWhereValidateCannot(t *testing.T) {
 	}{
 		"it is not set":                 {nil, files{"new_test.go": "x"}},
 		"there is no test to name":      {[]string{withValidate}, files{"code.go": "x"}},
+		"a test is inline":              {[]string{withValidate}, files{"new_test.go": "x", "src/lib.rs": rustCode + rustTest}},
 		"the list of tests is too long": {[]string{withValidate}, manyTests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			candidate := read(t, repo, repo.First, repo.CommitOn(repo.First, c.change), c.settings...)
-			trial := lanestest.Must(candidate.Trial(t.Context(), events.ForCandidate))
+			trial := candidate.Checks()[0]
 
 			assert.True(t, trial.IsGate())
-			assert.Empty(t, trial.Tests)
+			assert.Empty(t, trial.Select)
 		})
 	}
 }
 
-func TestRedCommitsAreTheFirstThatHaveTheFinalTests(t *testing.T) {
+func TestInlineTestsChangeSidesWithoutTheirCode(t *testing.T) {
 	t.Parallel()
 	repo := newRepo(t)
-	test := files{"new_test.go": "final"}
-	version := func(text string) files { return files{"code.go": text} }
-	for name, c := range map[string]struct {
-		commits []files
-		// want holds the code at each commit that is tried.
-		want []string
-	}{
-		"a single commit":                {[]files{changed(test, version("done"))}, nil},
-		"the tests come first":           {[]files{test, version("stub"), version("done")}, []string{"old code", "stub"}},
-		"the tests come last":            {[]files{version("stub"), version("done"), test}, nil},
-		"the tests change along the way": {[]files{{"new_test.go": "draft"}, changed(test, version("stub")), version("done")}, []string{"stub"}},
-		"a commit has the final tree":    {[]files{changed(test, version("done")), version("detour"), version("done")}, []string{"detour"}},
-		"at most three are tried":        {[]files{test, version("1"), version("2"), version("3"), version("done")}, []string{"old code", "1", "2"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			candidate := read(t, repo, repo.First, repo.CommitOn(repo.First, c.commits...))
-			var got []string
-			for _, trial := range lanestest.Must(candidate.RedCommitTrials(t.Context())) {
-				assert.Equal(t, machine.Trial{Purpose: events.ForRedCommit, Commit: trial.Commit, Base: repo.First, CheckBuild: true}, trial)
-				got = append(got, repo.FilesAt(trial.Commit)["code.go"])
-			}
-			assert.Equal(t, c.want, got)
-		})
+	newCode, newTest := strings.Replace(rustCode, "{ 1 }", "{ 2 }", 1), strings.Replace(rustTest, "old", "new", 1)
+	base := repo.CommitOn(repo.First, files{"src/lib.rs": rustCode + rustTest})
+	candidate := read(t, repo, base, repo.CommitOn(base, files{"src/lib.rs": newCode + newTest, "src/added.rs": newCode + newTest}))
+	treeOf := func(purpose events.Purpose) files {
+		return repo.FilesAt(lanestest.Must(candidate.Trial(t.Context(), evidence.Request{Purpose: purpose})).Tree)
 	}
+
+	onBase, oldForm := treeOf(events.ForTestsOnBase), treeOf(events.ForOldTests)
+
+	assert.Equal(t, strings.Fields(rustCode+newTest), strings.Fields(onBase["src/lib.rs"]))
+	assert.NotContains(t, onBase, "src/added.rs")
+	assert.Equal(t, strings.Fields(newCode+rustTest), strings.Fields(oldForm["src/lib.rs"]))
+	assert.Equal(t, strings.Fields(newCode), strings.Fields(oldForm["src/added.rs"]))
 }
 
-func TestARedCommitFromBeforeAMergeOfTheBaseIsTriedWithThatBase(t *testing.T) {
+func TestTheRunsOfAStoredHandoffWithoutRunnersCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	ctx, repo := t.Context(), newRepo(t)
-	stubbed := repo.CommitOn(repo.First, files{"new_test.go": "final", "code.go": "stub"})
+	stubbed := repo.CommitOn(repo.First, files{"new_test.go": "final", "edited_test.go": "new edited", "code.go": "stub"})
 	done := repo.CommitOn(stubbed, files{"code.go": "done"})
-	base := repo.CommitOn(repo.First, files{"other.go": "landed", "other_test.go": "landed"})
-	merge := lanestest.Must(repo.CommitTree(ctx, lanestest.Must(repo.Merge(ctx, done, base, nil)).Tree, "Merge", done, base))
-	head := repo.CommitOn(merge, files{"adapter.go": "for what has landed"})
-	candidate := read(t, repo, base, head)
+	trialOf := func(base, head events.SHA, purpose events.Purpose, commit events.SHA) machine.Trial {
+		candidate := read(t, repo, base, head, withValidate)
+		candidate.policy.Gate.Runner = ""
+		return lanestest.Must(candidate.TrialOf(ctx, events.CommandRun{Purpose: purpose, Command: "make some", Commit: commit, Base: base}))
+	}
 
-	trials := lanestest.Must(candidate.RedCommitTrials(ctx))
-
-	// Neither the merge nor the commit before it is tried: they are red only because of what the base brought in.
-	require.Len(t, trials, 1)
-	assert.Equal(t, stubbed, trials[0].Commit)
-	assert.Equal(t, changed(repo.FilesAt(head), files{"code.go": "stub"}), repo.FilesAt(trials[0].Tree))
-	recorded := events.CommandRun{Purpose: events.ForRedCommit, Commit: stubbed, Base: base}
-	assert.Equal(t, trials[0], lanestest.Must(candidate.TrialOf(ctx, recorded)))
+	t.Run("the old tests ran beside the new ones", func(t *testing.T) {
+		trial := trialOf(repo.First, done, events.ForOldTests, done)
+		assert.Equal(t, changed(repo.FilesAt(done), files{"edited_test.go": "old edited"}), repo.FilesAt(trial.Tree))
+		assert.Equal(t, []string{"edited_test.go"}, trial.Select)
+	})
+	t.Run("a red commit was staged on the base", func(t *testing.T) {
+		trial := trialOf(repo.First, done, events.ForRedCommit, stubbed)
+		assert.Equal(t, repo.First, trial.Commit)
+		assert.Equal(t, repo.FilesAt(stubbed), repo.FilesAt(trial.Tree))
+		assert.Equal(t, []string{"edited_test.go", "new_test.go"}, trial.Select)
+	})
+	t.Run("one from before a merge of the base was tried with that base", func(t *testing.T) {
+		base := repo.CommitOn(repo.First, files{"other.go": "landed", "other_test.go": "landed"})
+		merge := lanestest.Must(repo.CommitTree(ctx, lanestest.Must(repo.Merge(ctx, done, base, nil)).Tree, "Merge", done, base))
+		head := repo.CommitOn(merge, files{"adapter.go": "for what has landed"})
+		assert.Equal(t, changed(repo.FilesAt(head), files{"code.go": "stub"}), repo.FilesAt(trialOf(base, head, events.ForRedCommit, stubbed).Tree))
+	})
 }

@@ -67,6 +67,8 @@ var checks = []check{
 	{"agents", []string{"confinement"}, (*doctor).checkAgents},
 	{"preflight", []string{"confinement"}, (*doctor).checkPreflight},
 	{"gate", []string{"preflight"}, (*doctor).checkGate},
+	{"results", []string{"gate"}, (*doctor).checkResults},
+	{"selection", []string{"results"}, (*doctor).checkSelection},
 	{"build", []string{"gate"}, (*doctor).checkBuild},
 	{"done", []string{"gate"}, (*doctor).checkDone},
 	{"copy", []string{"gate"}, (*doctor).checkGateSeesCopy},
@@ -86,6 +88,11 @@ type doctor struct {
 	tip    events.SHA
 	// files are the entries of the tip's tree.
 	files []gitexec.Change
+	// report is what the test runners said in the gate's green run.
+	report events.TestReport
+	// noHooks is set if the gate was red with the runners' hooks, and hookFailure is how it failed.
+	noHooks     bool
+	hookFailure string
 	// withLog is the fleet with its real log, for the checks that read it.
 	withLog  *fleet.Fleet
 	machine  *machine.Machine

@@ -16,19 +16,26 @@ import (
 	"landfall/lanes/candidate"
 	"landfall/lanes/machine"
 	"landfall/projections"
+	"landfall/projections/wording"
 )
 
 const maxLeftoversShown = 5
 
-// runOn runs a command on a tree as a drive would, and records nothing. If it passes and inspect is not nil, inspect is given the copy.
-func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, inspect func(*gitexec.Copy)) (exit machine.Exit, err error) {
-	where := "a fresh copy"
-	if tree != d.tip {
-		where = "a copy that is broken on purpose"
+// runOn runs a trial on the tip as a drive would, and records nothing. If it passes and inspect is not nil, inspect is given the copy.
+func (d *doctor) runOn(ctx context.Context, t machine.Trial, inspect func(*gitexec.Copy)) (exit machine.Exit, err error) {
+	where := "in a fresh copy"
+	switch {
+	case t.Tree != "":
+		where = "in a copy that is broken on purpose"
+	case len(t.Select) > 0:
+		where = "on " + wording.List(t.Select)
+	case d.noHooks:
+		where = "without the test runners' hooks"
 	}
-	defer d.progress("running `" + command + "` in " + where)()
-	err = d.machine.InGateCopy(ctx, machine.Trial{Commit: d.tip, Tree: tree}.Checkout(), func(sh machine.Shell) (err error) {
-		exit, err = sh.SetUpForGate(ctx, tree)
+	defer d.progress("running `" + cmp.Or(t.Command, d.policy.Gate.Command) + "` " + where)()
+	t.Commit, t.NoHooks = d.tip, d.noHooks
+	err = d.machine.InTrialCopy(ctx, t, func(sh machine.Shell) (err error) {
+		exit, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, d.tip))
 		if err != nil || !exit.Green() {
 			return err
 		}
@@ -37,7 +44,7 @@ func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, ins
 				return err
 			}
 		}
-		exit, err = sh.Run(ctx, command)
+		exit, err = sh.RunTests(ctx, t, time.Duration(d.policy.Gate.Timeout))
 		if err == nil && exit.Green() && inspect != nil {
 			inspect(sh.Copy)
 		}
@@ -49,7 +56,13 @@ func (d *doctor) runOn(ctx context.Context, tree events.SHA, command string, ins
 func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	command := d.policy.Gate.Command
 	var leftovers error
-	exit, err := d.runOn(ctx, d.tip, command, func(c *gitexec.Copy) { leftovers = d.checkLeftovers(ctx, c) })
+	inspect := func(c *gitexec.Copy) { leftovers = d.checkLeftovers(ctx, c) }
+	exit, err := d.runOn(ctx, machine.Trial{}, inspect)
+	if err == nil && exit.Result == events.Red && !exit.Process.CouldNotStart() && d.policy.Gate.Runner != events.RunnerNone {
+		d.noHooks, d.hookFailure = true, exit.Excerpt()
+		exit, err = d.runOn(ctx, machine.Trial{}, inspect)
+	}
+	d.report = exit.Report
 	if err != nil || exit.Green() {
 		return "`" + command + "` is green in a fresh copy, in " + exit.Process.Wall.Round(time.Millisecond).String(), cmp.Or(err, leftovers)
 	}
@@ -87,7 +100,7 @@ func (d *doctor) checkBuild(ctx context.Context) (string, error) {
 	if command == "" {
 		return "", nil
 	}
-	exit, err := d.runOn(ctx, d.tip, command, nil)
+	exit, err := d.runOn(ctx, machine.Trial{Purpose: events.ForBuild, Command: command}, nil)
 	if err != nil || exit.Green() {
 		return "`" + command + "` passes", err
 	}
@@ -101,7 +114,7 @@ func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 		if item.Command == "" {
 			continue
 		}
-		exit, err := d.runOn(ctx, d.tip, item.Command, nil)
+		exit, err := d.runOn(ctx, machine.Trial{Purpose: events.ForDone, Command: item.Command}, nil)
 		if err != nil {
 			return "", err
 		}
@@ -183,6 +196,6 @@ func (d *doctor) failsWhenGarbled(ctx context.Context, files []gitexec.Change) (
 	if err != nil {
 		return false, err
 	}
-	exit, err := d.runOn(ctx, tree, d.policy.Gate.Command, nil)
+	exit, err := d.runOn(ctx, machine.Trial{Tree: tree}, nil)
 	return !exit.Green(), err
 }

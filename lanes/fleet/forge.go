@@ -9,6 +9,7 @@ import (
 	"landfall/events"
 	"landfall/internal/config"
 	"landfall/internal/forge"
+	"landfall/projections/wording"
 )
 
 // A forgeCache keeps one client for a fleet, so that what the client has cached is shared.
@@ -40,5 +41,9 @@ func (f *Fleet) Forge(ctx context.Context, p *events.Policy) (*forge.Client, err
 // ForgeEvidence returns what a comment or a pull request says about a story's candidate.
 func (f *Fleet) ForgeEvidence(ctx context.Context, p *events.Policy, id events.StoryID) (forge.Evidence, error) {
 	detail, err := f.FetchStoryDetail(ctx, p, id)
-	return forge.Evidence{Name: forge.StoryName(id, p.Board), Contract: detail.Contract, Handoff: detail.Handoff, Verdict: detail.Verdict}, err
+	e := forge.Evidence{Name: forge.StoryName(id, p.Board), Contract: detail.Contract, Handoff: detail.Handoff, Verdict: detail.Verdict}
+	for _, point := range detail.Points() {
+		e.Points = append(e.Points, wording.WithExcerpt(point.Text, point.Detail))
+	}
+	return e, err
 }

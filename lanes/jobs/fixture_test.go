@@ -70,7 +70,7 @@ func newFixture(t *testing.T, repo *lanestest.Repo, more files, settings ...stri
 	file, err := config.Parse([]byte(lanestest.Config(slices.Concat(settings, []string{"base = 'base-" + id + "'", "gate.command = 'make test'"})...)))
 	require.NoError(t, err)
 	f := &fixture{t: t, repo: repo, ledger: ledger.Detached(projections.New()), now: logtest.Start, first: repo.CommitOn(repo.First, more)}
-	f.trials = &scriptedTrials{fixture: f}
+	f.trials = &scriptedTrials{fixture: f, names: map[events.Digest]events.TestReport{}}
 
 	offline := fleet.WithoutLog(repo.Repo, file, clock.Clock{})
 	offline.Ledger, offline.Refs = f.ledger, refstore.New(repo.Repo, f.ledger, false)
@@ -311,6 +311,9 @@ func summary(e events.Event) string {
 		detail = "[" + strings.TrimSpace(detail) + "]"
 	case events.TrainGated:
 		detail = fmt.Sprintf("%d green, none blamed", d.Green)
+		if d.Hold != nil {
+			detail = fmt.Sprintf("%d green, %s held for %v", d.Green, d.Hold.Story, d.Hold.Accounted)
+		}
 		if d.Blame != nil {
 			detail = fmt.Sprintf("%d green, %s blamed, race=%t: %s", d.Green, d.Blame.Story, d.Blame.Race, d.Blame.Excerpt)
 		}

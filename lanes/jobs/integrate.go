@@ -3,13 +3,13 @@ package jobs
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"landfall/events"
 	"landfall/lanes/faults"
 	"landfall/lanes/ledger"
 	"landfall/lanes/refstore"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // integrate builds a train of the accepted stories, and finds how many of them pass the gate together.
@@ -33,18 +33,15 @@ func integrate(ctx context.Context, j *job) ([]events.Event, error) {
 	if err := j.record(ctx, events.TrainBuilt{Train: train.Train, Base: train.Tip, Cars: cars}); err != nil {
 		return nil, err
 	}
-	if reused, err := j.reuseGreen(ctx, events.ForTrain, tipOfCar(last)); err != nil {
-		return nil, err
-	} else if reused {
-		return outcome(events.TrainGated{Train: train.Train, Green: len(cars)})
-	}
-
 	prefixes := []*treeUnderTest{j.underTest(events.ForBase, train.Tip).fresh()}
 	for _, car := range cars {
 		prefixes = append(prefixes, j.underTest(events.ForTrain, tipOfCar(car)).withBase(train.Tip.Commit).fresh())
 	}
-	found, err := j.attribute(ctx, prefixes, train.BaseRed)
-	gated := events.TrainGated{Train: train.Train, Green: found.Green}
+	found := evidence.Attribution{Green: len(cars)}
+	reused, err := j.reuseGreen(ctx, events.ForTrain, tipOfCar(last))
+	if err == nil && !reused {
+		found, err = j.attribute(ctx, prefixes, train.BaseRed)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -52,6 +49,14 @@ func integrate(ctx context.Context, j *job) ([]events.Event, error) {
 		return retryLater("the base is not green by itself")
 	case found.Flaky && found.Green == 0:
 		return nil, prefixes[1].flakeFault()
+	}
+	gated := events.TrainGated{Train: train.Train}
+	gated.Green, gated.Hold, err = findLostTests(ctx, j, train, cars[:found.Green], prefixes)
+	switch {
+	case err != nil:
+		return nil, err
+	case gated.Hold != nil:
+		return []events.Event{events.About(gated.Hold.Story, gated)}, nil
 	case found.Blame:
 		red := prefixes[found.Green+1].lastFailure()
 		gated.Blame = &events.Blame{Story: cars[found.Green].Story, Output: red.Output, Excerpt: red.Excerpt}
@@ -74,8 +79,7 @@ func passesAlone(ctx context.Context, j *job, train projections.TrainInput, car 
 	if err != nil || own.Tree == car.Tree {
 		return false, err
 	}
-	i := slices.IndexFunc(train.Entries, func(entry projections.TrainEntry) bool { return entry.Story == car.Story })
-	alone := j.underTest(events.ForCandidate, own).withBase(train.Entries[i].Base)
+	alone := j.underTest(events.ForCandidate, own).withBase(train.EntryOf(car).Base)
 	err = j.runUntilSettled(ctx, alone)
 	return alone.tally.Green(), err
 }

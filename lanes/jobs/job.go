@@ -17,6 +17,7 @@ import (
 	"landfall/lanes/forgesync"
 	"landfall/lanes/ledger"
 	"landfall/lanes/machine"
+	"landfall/lanes/proof"
 	"landfall/lanes/refstore"
 	"landfall/lanes/waits"
 	"landfall/projections"
@@ -39,7 +40,9 @@ type recorder interface {
 
 // A trialRunner runs a command on a tree.
 type trialRunner interface {
-	RunTrial(ctx context.Context, t machine.Trial) (events.CommandRun, error)
+	proof.Trials
+	// Names returns the tests of an earlier run.
+	Names(ctx context.Context, blob events.Digest) (events.TestReport, error)
 }
 
 // A baseSwapper moves the base for a landing. It is a *refstore.Stores, except in tests of a swap that fails.
@@ -51,6 +54,7 @@ type baseSwapper interface {
 // An archive is the part of the log that needs no fencing: past events, and blobs.
 type archive interface {
 	fleet.EventReader
+	Blob(ctx context.Context, digest events.Digest) ([]byte, error)
 	PutBlob(ctx context.Context, content []byte) (events.Digest, error)
 }
 
@@ -87,6 +91,8 @@ type job struct {
 	assigned projections.Assignment
 	// train is the train that the job's gate runs belong to.
 	train events.TrainID
+	// noHooks is set if its trials are run without the test runners' hooks.
+	noHooks bool
 	// turn is the agent's turn that the job has run. Every outcome includes it, so that its usage is counted.
 	turn *events.Turn
 	// recovered is set for the job of a dead process whose agent's exit was recorded, so that the agent need not run again.
@@ -131,7 +137,7 @@ func (j *job) fetchInput(ctx context.Context) error {
 	var tip events.SHA
 	j.env.state.View(func(s *projections.State) {
 		j.assigned, _ = s.Assignment(j.running)
-		tip = s.Base.Commit
+		tip, j.noHooks = s.Base.Commit, s.GateCache.NoHooks
 	})
 	remote, a := j.env.policy.Remote, j.assigned
 	if remote == "" || j.isSerial() && j.running.Kind != events.JobCheckBase {

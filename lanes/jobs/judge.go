@@ -13,6 +13,7 @@ import (
 	"landfall/internal/prompt"
 	"landfall/lanes/candidate"
 	"landfall/projections"
+	"landfall/projections/evidence"
 	"landfall/projections/explain"
 )
 
@@ -80,9 +81,9 @@ func judgeInput(ctx context.Context, lg archive, a projections.Assignment) (prom
 	}
 	for _, run := range input.Handoff.Runs {
 		input.Runs = append(input.Runs, explain.DescribeRun(run))
-		if run.Purpose == events.ForOldTests {
-			input.OldTests = &run
-		}
+	}
+	for _, point := range evidence.Points(input.Handoff) {
+		input.Points = append(input.Points, prompt.Point{Text: point.Text, Detail: point.Detail})
 	}
 	return input, err
 }

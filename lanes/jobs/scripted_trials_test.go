@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 
 	"landfall/events"
+	"landfall/events/log"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/machine"
+	"landfall/projections/evidence"
 )
 
 // The results that a trial can be given.
@@ -36,12 +39,21 @@ var (
 	left, right = files{"src/left": "x"}, files{"src/right": "x"}
 )
 
+// runnerFile makes a tree's trials name their tests.
+const runnerFile = "runner"
+
+var withRunner = files{runnerFile: "x"}
+
+// hiding returns the file that keeps a test from running.
+func hiding(test string) files { return files{"src/hides-" + path.Base(test): "x"} }
+
 // A script gives the results of the trials with a name, in order. The last result repeats.
 //
 // A trial's name is its purpose, with these additions:
 //
 //	done@base, done@tip, base@tip   it runs at the first commit of the base, or at a later one
 //	candidate/validate              it runs gate.validate
+//	base/no-hooks                   it runs without the runners' hooks
 //	train(1,2)                      its tree has the work of S-1 and S-2, as newTrain makes that
 //
 // A trial that is not in the script is green, unless its tree has broken, or left and right. Tests on the base are red.
@@ -56,11 +68,13 @@ type scriptedTrials struct {
 	// ran holds the names of the trials since the script was loaded, and asked the trials themselves.
 	ran   []string
 	asked []machine.Trial
+	// names holds the reports so far.
+	names map[events.Digest]events.TestReport
 }
 
 func (s *scriptedTrials) load(next script) { s.script, s.ran, s.asked = maps.Clone(next), nil, nil }
 
-func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (events.CommandRun, error) {
+func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// As on a real machine, a trial that has started is not lost because another of its round has ended the job.
@@ -77,6 +91,14 @@ func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (events.
 	case t.Purpose == events.ForTestsOnBase, contains(tree, broken), contains(tree, left) && contains(tree, right):
 		run = red
 	}
+	var report events.TestReport
+	if tree[runnerFile] != "" && !t.NoHooks {
+		report = reportOf(tree, t)
+		run.Tests = new(report.Counts())
+		run.Tests.Names = events.DigestOf(machine.EncodeNames(report))
+		s.names[run.Tests.Names] = report
+	}
+	run.Selection, run.NoHooks = t.Select, t.NoHooks
 	run.Purpose, run.Command, run.Commit, run.Tree = t.Purpose, cmp.Or(t.Command, env.policy.Gate.Command), t.Commit, tip.Tree
 	if t.IsGate() {
 		run.Key = env.policy.GateKey(tip.Tree)
@@ -84,12 +106,50 @@ func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (events.
 	if run.Result != events.Green {
 		run.Excerpt = "output of " + name
 	}
-	return run, nil
+	return machine.TrialResult{Run: evidence.Run{CommandRun: run, Report: report}}, nil
+}
+
+// reportOf returns one result for each selected test file of a tree. A test that the base lacks fails there.
+func reportOf(tree files, t machine.Trial) events.TestReport {
+	report := events.TestReport{Runners: []events.Runner{events.RunnerPytest}}
+	for _, file := range slices.Sorted(maps.Keys(tree)) {
+		if !strings.HasPrefix(file, "tests/") || len(t.Select) > 0 && !slices.Contains(t.Select, file) || contains(tree, hiding(file)) {
+			continue
+		}
+		result := events.TestResult{Test: events.Test{Suite: file, File: file, Name: "test"}, Outcome: events.TestPassed}
+		if t.Purpose == events.ForTestsOnBase && tree[file] == newTest["tests/new_test.sh"] {
+			result.Outcome, result.Output = events.TestFailed, "output of "+file
+		}
+		report.Results = append(report.Results, result)
+	}
+	return report
+}
+
+// RunMutants kills every mutant if the set-up runs for each or there is no set-up, and otherwise none.
+func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan events.Mutation) ([]events.Mutant, error) {
+	s.ran = append(s.ran, "mutants")
+	mutants := slices.Clone(plan.Mutants)
+	for i := range mutants {
+		if mutants[i].Result = events.MutantSurvived; plan.SetUpEach || s.fixture.env.policy.Gate.Setup == "" {
+			mutants[i].Result = events.MutantKilled
+		}
+	}
+	return mutants, nil
+}
+
+func (s *scriptedTrials) Names(_ context.Context, blob events.Digest) (events.TestReport, error) {
+	report, stored := s.names[blob]
+	if !stored && blob != "" {
+		return report, log.ErrNoBlob
+	}
+	return report, nil
 }
 
 func (s *scriptedTrials) name(t machine.Trial, tree files) string {
 	f, name := s.fixture, string(t.Purpose)
 	switch {
+	case t.NoHooks && t.Purpose == events.ForBase:
+		return name + "/no-hooks"
 	case t.Purpose == events.ForDone && t.Commit == f.first:
 		return name + "@base"
 	case (t.Purpose == events.ForDone || t.Purpose == events.ForBase) && t.Commit != f.first && t.Commit == f.tip():

@@ -5,26 +5,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cockroachdb/errors"
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
+	"landfall/events/log"
 	"landfall/lanes/ledger"
 	"landfall/lanes/machine"
 	"landfall/projections"
 	"landfall/projections/evidence"
 )
 
-// runTrial runs a trial for the job. A run on the base or on a train is recorded as an event of its own, and a candidate's goes
+// RunTrial runs a trial for the job. A run on the base or on a train is recorded as an event of its own, and a candidate's goes
 // into its handoff or refusal. A run that says nothing about the tree is always recorded, and ends the job with a fault.
-func (j *job) runTrial(ctx context.Context, t machine.Trial) (events.CommandRun, error) {
-	t.Priority = j.isSerial()
+func (j *job) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
+	t.Priority, t.NoHooks = j.isSerial(), t.NoHooks || j.noHooks
 	run, err := j.trials.RunTrial(ctx, t)
 	if err != nil {
 		return run, err
 	}
 	inconclusive := run.Result == events.CouldNotRun && !run.Failed()
-	if inconclusive || slices.Contains([]events.Purpose{events.ForBase, events.ForTrain, events.ForApply}, t.Purpose) {
-		if err := j.record(ctx, events.GateResult{CommandRun: run, Train: j.train}); err != nil {
+	if inconclusive || t.Purpose == events.ForBase || j.isSerial() && t.Purpose != events.ForCandidate {
+		if err := j.record(ctx, events.GateResult{CommandRun: run.CommandRun, Train: j.train}); err != nil {
 			return run, err
 		}
 	}
@@ -35,13 +37,19 @@ func (j *job) runTrial(ctx context.Context, t machine.Trial) (events.CommandRun,
 	return run, nil
 }
 
+// RunMutants runs a trial on mutants for the job.
+func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) ([]events.Mutant, error) {
+	t.NoHooks = j.noHooks
+	return j.trials.RunMutants(ctx, t, plan)
+}
+
 // runTrials runs trials in parallel.
-func (j *job) runTrials(ctx context.Context, trials []machine.Trial) ([]events.CommandRun, error) {
-	runs := make([]events.CommandRun, len(trials))
+func (j *job) runTrials(ctx context.Context, trials []machine.Trial) ([]machine.TrialResult, error) {
+	runs := make([]machine.TrialResult, len(trials))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, t := range trials {
 		group.Go(func() (err error) {
-			runs[i], err = j.runTrial(ctx, t)
+			runs[i], err = j.RunTrial(ctx, t)
 			return err
 		})
 	}
@@ -54,6 +62,8 @@ type treeUnderTest struct {
 	// tally includes what the log knew of the tree, and runs holds only this job's.
 	tally evidence.Tally
 	runs  []events.CommandRun
+	// lastGreen is this job's last green run, with its report.
+	lastGreen machine.TrialResult
 }
 
 // underTest returns a tree that is to be gated, with the results that the log has for it.
@@ -103,7 +113,10 @@ func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) 
 		return err
 	}
 	for i, tree := range trees {
-		run := runs[i]
+		run := runs[i].CommandRun
+		if run.Result == events.Green {
+			tree.lastGreen = runs[i]
+		}
 		agrees := func(earlier events.CommandRun) bool {
 			return (earlier.Result == events.Green) == (run.Result == events.Green)
 		}
@@ -147,6 +160,20 @@ func (j *job) attribute(ctx context.Context, prefixes []*treeUnderTest, baseRed 
 			return step, err
 		}
 	}
+}
+
+// testsOf returns the tests that ran in the last whole run of a tree. If the log has no such run, or has lost its names, the gate is run.
+func (j *job) testsOf(ctx context.Context, tree *treeUnderTest) (events.TestReport, error) {
+	if tree.lastGreen.Result == events.Green {
+		return tree.lastGreen.Report, nil
+	}
+	if known := tree.tally; known.Passed || known.Failed {
+		if report, err := j.trials.Names(ctx, known.Names); !errors.Is(err, log.ErrNoBlob) {
+			return report, err
+		}
+	}
+	run, err := j.RunTrial(ctx, tree.trial)
+	return run.Report, err
 }
 
 // reuseGreen reports whether the log already has a green result for a tree and, if so, records that it is reused.

@@ -121,8 +121,11 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	}
 	input := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(p.Gate.Validate, p.Gate.Command), Done: p.Done,
-		NeedsTest: !a.FixesBase && !a.Contract.HasLabel(p.Gate.OnlyLabels...), BoardDir: env.board.Scope().Dir,
-		Base: p.Base, Resumed: a.Saved.Head != "",
+		NeedsTest: !needsNoTest(p, a), TestPaths: p.Gate.Tests, BoardDir: env.board.Scope().Dir,
+		Base: p.Base, BaseCommit: a.Base.Commit, Resumed: a.Saved.Head != "",
+	}
+	if input.Dependencies, err = describeDependencies(ctx, env.log, a.Dependencies); err != nil {
+		return call, note, err
 	}
 	_, readErr := env.repo.ReadFile(ctx, start.Tree, ".gitmodules", 0)
 	input.Submodules = !errors.Is(readErr, gitexec.ErrNotFound)
@@ -152,6 +155,9 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	}
 	input.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.turn = bridge.Turn{Role: events.RoleWorker, Agent: p.Worker, Dir: sh.Copy.Dir, Temp: sh.Copy.Temp, Env: sh.Env}
+	if input.Program, err = offerCheck(ctx, j, a, sh.Copy, start.Conflicts, &call.turn); err != nil {
+		return call, note, err
+	}
 	call.turn.Prompt, err = input.Text()
 	return call, turnNote{
 		Run: j.running, Start: start.Tree, Kept: slices.Collect(maps.Values(kept)), Secrets: env.machine.CopiedSecrets(),

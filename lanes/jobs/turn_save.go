@@ -187,5 +187,9 @@ func (s *turnSaver) noteLeftOut(work sanitizedWork) {
 // needsNoTest reports whether the turn changed something, and only files that may land without a test.
 func (s *turnSaver) needsNoTest(ctx context.Context) bool {
 	c, err := candidate.Read(ctx, s.env.repo, s.env.policy, s.receipt.Base, s.receipt.Head)
-	return err == nil && len(c.Changes) > 0 && c.NeedsNoTest()
+	if err != nil || len(c.Changes) == 0 {
+		return false
+	}
+	protected, err := c.Protected(ctx, s.receipt.Base)
+	return err == nil && c.NeedsNoTest(protected)
 }

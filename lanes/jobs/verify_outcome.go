@@ -9,38 +9,20 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/proc"
 	"landfall/lanes/machine"
+	"landfall/lanes/proof"
 	"landfall/projections/wording"
 )
 
 // This file has the ways in which a verification ends: a handoff, a refusal, or a move to the tip of the base.
 
-// handOff accepts the candidate, and lists the weaknesses of its evidence for the judge.
-func (v *verification) handOff(ctx context.Context, ground events.Ground) ([]events.Event, error) {
-	protected, err := v.candidate.Protected(ctx, v.work.Tip.Commit)
-	if err != nil {
-		return nil, err
-	}
-	h := events.Handoff{
-		Commit: v.work.Candidate.Commit, Base: v.work.Base.Commit, Writes: gitexec.Paths(v.candidate.Changes), Ground: ground,
-		Tests: v.findings.Tests, Protected: protected, ChangedTests: v.candidate.OldTests(), Runs: v.allRuns(),
-	}
-	if red := v.findings.Trials[events.ForRedCommit]; red.ProvesFailure() {
-		h.RedCommit = red.Commit
-	}
-	if ground == events.FailingFirst && v.env.policy.Gate.Build == "" {
-		h.Caveats = append(h.Caveats, "gate.build is not set, so the red on the base may only mean that the tests do not build there")
-	}
-	if v.findings.BuildIsBroken() {
-		h.Caveats = append(h.Caveats, "gate.build fails even on the base itself, so the red on the base may only mean that the tests do not build there")
-	}
+// handOff accepts the candidate, with the caveats that come from its history.
+func (v *verification) handOff(h events.Handoff) ([]events.Event, error) {
+	h.Runs = v.allRuns()
 	if lost := slices.DeleteFunc(slices.Clone(v.work.Saved.Conflicts), func(path string) bool { return path == "." || slices.Contains(h.Writes, path) }); len(lost) > 0 {
 		h.Caveats = append(h.Caveats, "its change to "+wording.List(lost)+" conflicted with the base, and only the base's version remains")
 	}
 	if v.work.Candidate.TestWaived {
 		h.Caveats = append(h.Caveats, "the worker found that no test could fail, and a person let the commit go on")
-	}
-	if old, tried := v.findings.Trials[events.ForOldTests]; tried && old.Result != events.Green {
-		h.Caveats = append(h.Caveats, "existing tests that it changes or deletes fail against it as they were")
 	}
 	return outcome(h)
 }
@@ -49,7 +31,10 @@ func (v *verification) allRuns() (runs []events.CommandRun) {
 	for _, check := range v.checks {
 		runs = append(runs, check.runs...)
 	}
-	return append(runs, v.testRuns...)
+	if v.proof != nil {
+		runs = append(runs, v.proof.Runs...)
+	}
+	return runs
 }
 
 func (v *verification) refuse(defects ...string) ([]events.Event, error) {
@@ -63,16 +48,16 @@ func (v *verification) refuseFailedCheck(ctx context.Context, check *treeUnderTe
 		return v.replayOnTip(ctx)
 	}
 	failure := check.lastFailure()
-	defect, programMissing := describeFailure(failure), false
+	defect, programMissing := proof.CheckDefect(failure), false
 	switch {
 	case check.trial.Purpose == events.ForDone:
-		onBase, err := v.job.runTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Base.Commit, Command: check.trial.Command})
+		onBase, err := v.job.RunTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Base.Commit, Command: check.trial.Command})
 		if err != nil {
 			return nil, err
 		}
 		if onBase.Result == events.Red && v.work.Tip.Tree != v.work.Base.Tree {
 			// The base may have been fixed since.
-			onTip, err := v.job.runTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Tip.Commit, Command: check.trial.Command})
+			onTip, err := v.job.RunTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Tip.Commit, Command: check.trial.Command})
 			if err != nil {
 				return nil, err
 			}
@@ -80,12 +65,12 @@ func (v *verification) refuseFailedCheck(ctx context.Context, check *treeUnderTe
 				return v.replayOnTip(ctx)
 			}
 		}
-		programMissing = couldNotStart(failure) && couldNotStart(onBase)
+		programMissing = couldNotStart(failure) && couldNotStart(onBase.CommandRun)
 		if onBase.Result == events.Red {
 			defect += "\nIt fails on the base too."
 		}
 	case !check.trial.IsGate() && couldNotStart(failure):
-		whole, err := v.job.runTrial(ctx, v.candidate.Command(events.ForCandidate, ""))
+		whole, err := v.job.RunTrial(ctx, v.candidate.Command(events.ForCandidate, ""))
 		if err != nil {
 			return nil, err
 		}
@@ -100,20 +85,6 @@ func (v *verification) refuseFailedCheck(ctx context.Context, check *treeUnderTe
 
 func couldNotStart(run events.CommandRun) bool {
 	return run.Result == events.Red && proc.Result{End: proc.Exited, Code: run.Exit}.CouldNotStart()
-}
-
-// describeFailure returns what the worker is told about a failed check.
-func describeFailure(run events.CommandRun) string {
-	what := "`" + run.Command + "` fails at your last commit"
-	switch {
-	case run.Cause == events.CauseSetup:
-		what = "the project's set-up fails at your last commit"
-	case run.Cause != "":
-		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " at your last commit"
-	case run.Purpose == events.ForDone:
-		what = "the definition of done is not met: " + what
-	}
-	return strings.TrimSpace(what + "\n" + run.Excerpt)
 }
 
 // leaveRedBase deals with a pinned base that fails the gate by itself, which is not the

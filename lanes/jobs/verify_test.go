@@ -13,6 +13,7 @@ import (
 	"landfall/internal/config"
 	"landfall/lanes/lanestest"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // The changes that candidates are made of.
@@ -36,6 +37,8 @@ const (
 // A verifyCase is a story whose base has passed the gate, one turn, and what the verification of that turn does.
 type verifyCase struct {
 	settings []string
+	// base holds further files of the base.
+	base files
 	// story holds lines of the story's front matter.
 	story []string
 	// commits are the turn's. By default there is one, with code and a new test.
@@ -55,7 +58,7 @@ type verifyCase struct {
 }
 
 func (c verifyCase) run(t *testing.T, repo *lanestest.Repo) (*fixture, jobResult) {
-	f := newFixture(t, repo, storyFiles(1, c.story...), c.settings...)
+	f := newFixture(t, repo, union(storyFiles(1, c.story...), c.base), c.settings...)
 	f.checkBase(nil)
 	if c.beforeDispatch != nil {
 		c.beforeDispatch(f)
@@ -99,6 +102,18 @@ func wantCaveats(starts ...string) func(*testing.T, *fixture, jobResult) {
 	}
 }
 
+// noRunner starts the caveat of a handoff that has only exit codes.
+const noRunner = "no test runner reported"
+
+// pointsOf returns what a handoff shows, as one text.
+func pointsOf(h events.Handoff) string {
+	var lines []string
+	for _, point := range evidence.Points(h) {
+		lines = append(lines, point.Text, point.Detail)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // recordFlake makes the gate count as recently flaky.
 func recordFlake(f *fixture) { f.add(events.New(events.Flake{Commit: "other", Tree: "other"})) }
 
@@ -106,15 +121,14 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 	runVerifyCases(t, map[string]verifyCase{
 		"a new test fails on the base": {
 			settings: []string{withBuild},
-			trials:   "candidate tests-on-base", want: []string{"handoff: failing-first"},
+			trials:   "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
 				h := eventOf[events.Handoff](t, r)
 				assert.Equal(t, f.first, h.Base)
 				assert.Equal(t, []string{"src/feature.go", "tests/new_test.sh"}, h.Writes)
 				assert.Equal(t, []string{"tests/new_test.sh"}, h.Tests)
-				assert.Empty(t, slices.Concat(h.Protected, h.ChangedTests, h.Caveats))
-				assert.Empty(t, h.RedCommit)
-				assert.Len(t, h.Runs, 2)
+				assert.Empty(t, slices.Concat(h.Protected, h.ChangedTests))
+				assert.Len(t, h.Runs, 3)
 				assert.Len(t, r.events, 1, "a candidate's runs are only in its handoff")
 				assert.False(t, f.trials.asked[0].Priority)
 				assert.Equal(t, projections.PhaseJudge, f.phase("S-1"))
@@ -122,20 +136,7 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 		},
 		"gate.validate runs in place of the gate": {
 			settings: []string{withValidate},
-			trials:   "candidate/validate tests-on-base", want: []string{"handoff: failing-first"},
-		},
-		"the tests do not build on the base, and fail at a commit with stubs": {
-			commits: []files{union(stub, newTest), code},
-			script:  script{"tests-on-base": {unbuilt}, "red-commit": {red}},
-			trials:  "candidate tests-on-base red-commit", want: []string{"handoff: failing-first"},
-			check: func(t *testing.T, f *fixture, r jobResult) {
-				assert.Equal(t, "stub\n", f.repo.FilesAt(eventOf[events.Handoff](t, r).RedCommit)["src/feature.go"])
-			},
-		},
-		"the search for a red commit passes one that does not build, and stops at the first red": {
-			commits: []files{newTest, stub, unrelated, code},
-			script:  script{"tests-on-base": {unbuilt}, "red-commit": {unbuilt, red}},
-			trials:  "candidate tests-on-base red-commit red-commit", want: []string{"handoff: failing-first"},
+			trials:   "candidate/validate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},
 		"new tests do not build on the base, and garbling them fails the candidate": {
 			settings: []string{withBuild},
@@ -145,7 +146,7 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 		"the base never runs the new tests, and the candidate does": {
 			script: script{"tests-on-base": {green}, "garbled-candidate": {red}},
 			trials: "candidate tests-on-base garbled-on-base garbled-candidate", want: []string{"handoff: no-base-opinion"},
-			check: wantCaveats(),
+			check: wantCaveats(noRunner),
 		},
 		"a label waives the test": {
 			story: []string{"labels: [refactor]"}, commits: []files{code},
@@ -170,7 +171,7 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 		},
 		"a tip that has moved costs no trial": {
 			tip:    unrelated,
-			trials: "candidate tests-on-base", want: []string{"handoff: failing-first"},
+			trials: "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},
 	})
 }
@@ -178,35 +179,37 @@ func TestVerifyAcceptsOnEachGround(t *testing.T) {
 func TestVerifyTellsTheJudgeAndThePersonWhatToLookAt(t *testing.T) {
 	runVerifyCases(t, map[string]verifyCase{
 		"gate.build is not set": {
-			trials: "candidate tests-on-base", want: []string{"handoff: failing-first"},
-			check: wantCaveats("gate.build is not set"),
+			trials: "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
+			check: wantCaveats("gate.build is not set", noRunner),
 		},
 		"gate.build fails on the base itself": {
 			settings: []string{withBuild},
 			script:   script{"tests-on-base": {unbuilt}, "build": {red}},
-			trials:   "candidate tests-on-base build", want: []string{"handoff: failing-first"},
-			check: wantCaveats("gate.build fails even on the base"),
+			trials:   "candidate tests-on-base tests-on-base build", want: []string{"handoff: failing-first"},
+			check: wantCaveats("gate.build fails even on the base", noRunner),
 		},
 		"a changed test also passes as it was": {
 			settings: []string{withBuild}, commits: []files{union(code, editedTest)},
-			trials: "candidate tests-on-base old-tests", want: []string{"handoff: failing-first"},
+			trials: "candidate tests-on-base tests-on-base old-tests", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
 				h := eventOf[events.Handoff](t, r)
 				assert.Equal(t, []string{"tests/old_test.sh"}, h.ChangedTests)
-				assert.Empty(t, h.Caveats)
+				assert.Contains(t, pointsOf(h), "it changes existing tests, which still pass as they were")
 			},
 		},
 		"a deleted test fails against the change": {
 			story: []string{"labels: [refactor]"}, commits: []files{union(code, files{"tests/old_test.sh": ""})},
 			script: script{"old-tests": {red}},
 			trials: "candidate old-tests", want: []string{"handoff: gate-only"},
-			check: wantCaveats("existing tests that it changes or deletes fail"),
+			check: func(t *testing.T, _ *fixture, r jobResult) {
+				assert.Contains(t, pointsOf(eventOf[events.Handoff](t, r)), "the old tests FAIL with it\noutput of old-tests")
+			},
 		},
 		"the worker resolved a conflict by dropping its change": {
 			settings: []string{withBuild},
 			receipt:  func(r *events.Receipt) { r.Conflicts = []string{".", "src/feature.go", "src/shared.txt"} },
-			trials:   "candidate tests-on-base", want: []string{"handoff: failing-first"},
-			check: wantCaveats("its change to src/shared.txt conflicted"),
+			trials:   "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
+			check: wantCaveats(noRunner, "its change to src/shared.txt conflicted"),
 		},
 		"a person waived the test": {
 			commits: []files{code},
@@ -215,11 +218,11 @@ func TestVerifyTellsTheJudgeAndThePersonWhatToLookAt(t *testing.T) {
 				f.add(events.Event{Story: "S-1", Actor: "Operator", Data: events.Approval{Gate: events.UnverifiableApproval, Target: events.Target(candidate)}})
 			},
 			trials: "candidate", want: []string{"handoff: gate-only"},
-			check: wantCaveats("the worker found that no test could fail"),
+			check: wantCaveats(noRunner, "the worker found that no test could fail"),
 		},
 		"protected files change": {
 			settings: []string{"gate.protected = ['deploy/**']"}, commits: []files{union(code, newTest, newConfig, files{"deploy/run": "x"})},
-			trials: "candidate tests-on-base", want: []string{"handoff: failing-first"},
+			trials: "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
 				assert.Equal(t, []string{"deploy/run", config.FileName}, eventOf[events.Handoff](t, r).Protected)
 			},
@@ -300,20 +303,13 @@ func TestVerifyRefusesTestsThatProveNothing(t *testing.T) {
 			script: script{"tests-on-base": {green}},
 			trials: "candidate tests-on-base garbled-on-base garbled-candidate", want: []string{"refusal: the tests (tests/new_test.sh) are never run"},
 		},
-		"a changed test does not build on the base, and no commit has stubs": {
-			settings: []string{withBuild}, commits: []files{union(code, editedTest)},
-			script: script{"tests-on-base": {unbuilt}},
-			trials: "candidate tests-on-base old-tests build", want: []string{"refusal: the tests (tests/old_test.sh) do not build on the base"},
-		},
 		"the tests hang twice on the base": {
 			script: script{"tests-on-base": {hang}},
 			trials: "candidate tests-on-base tests-on-base", want: []string{"refusal: without the change, the tests (tests/new_test.sh) end in a timeout"},
 		},
-		"after a flake, a red on the base that does not repeat": {
-			beforeDispatch: recordFlake,
-			script:         script{"tests-on-base": {red, green}, "garbled-on-base": {red}},
-			trials:         "candidate tests-on-base tests-on-base garbled-on-base garbled-on-base",
-			want:           []string{"refusal: the tests (tests/new_test.sh) pass without the change"},
+		"a red on the base that does not repeat": {
+			script: script{"tests-on-base": {red, green}},
+			trials: "candidate tests-on-base tests-on-base", want: []string{"refusal: the tests (tests/new_test.sh) fail without the change on one run"},
 		},
 	})
 }
@@ -335,18 +331,18 @@ func TestVerifyBlamesTheWorkOnlyForAFailureThatRepeatsWhileTheBasePasses(t *test
 		"after a flake, it must fail four times": {
 			beforeDispatch: recordFlake,
 			script:         script{"candidate": {red}},
-			trials:         "candidate candidate candidate candidate base tests-on-base tests-on-base", want: []string{"refusal: `make test` fails"},
+			trials:         "candidate candidate candidate candidate base tests-on-base", want: []string{"refusal: `make test` fails"},
 		},
 		"one failure is outweighed by two passes": {
 			script: script{"candidate": {red, green}},
-			trials: "candidate candidate candidate base tests-on-base", want: []string{"flake", "handoff: failing-first"},
+			trials: "candidate candidate candidate base tests-on-base tests-on-base", want: []string{"flake", "handoff: failing-first"},
 		},
 		"a tree that failed in an earlier attempt must pass twice": {
 			beforeVerify: func(f *fixture, _ events.SHA) {
 				f.run(f.start(events.JobVerify, "S-1"), script{"candidate": {red}})
 				f.work("S-1", nil, union(code, newTest))
 			},
-			trials: "candidate candidate tests-on-base", want: []string{"handoff: failing-first"},
+			trials: "candidate candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},
 		"results that never agree are a fault": {
 			script: script{"candidate": alternating},
@@ -354,8 +350,8 @@ func TestVerifyBlamesTheWorkOnlyForAFailureThatRepeatsWhileTheBasePasses(t *test
 		},
 		"tests that crash once on the base are run again": {
 			script: script{"tests-on-base": {crash, red}},
-			trials: "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
-			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, eventOf[events.Handoff](t, r).Runs, 3) },
+			trials: "candidate tests-on-base tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
+			check: func(t *testing.T, _ *fixture, r jobResult) { assert.Len(t, eventOf[events.Handoff](t, r).Runs, 4) },
 		},
 		"a command that was killed from outside is a fault": {
 			story:  []string{"labels: [refactor]"},
@@ -398,7 +394,7 @@ func TestVerifyRunsTheDefinitionOfDone(t *testing.T) {
 	runVerifyCases(t, map[string]verifyCase{
 		"it is met": {
 			settings: lint,
-			trials:   "candidate done tests-on-base", want: []string{"handoff: failing-first"},
+			trials:   "candidate done tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},
 		"it is not met": {
 			settings: lint, script: script{"done": {red}},
@@ -439,22 +435,22 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 	runVerifyCases(t, map[string]verifyCase{
 		"a base that was never checked is run, and passes": {
 			beforeDispatch: onUncheckedBase(files{"src/lib.go": "changed\n"}), tip: unrelated,
-			trials: "base candidate tests-on-base", want: []string{"handoff: failing-first"},
+			trials: "base candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},
 		"its base is red, and the tip is green": {
 			beforeDispatch: onUncheckedBase(broken), tip: files{"src/broken": "", "src/fix": "x"},
-			trials: "base base base@tip candidate tests-on-base", want: []string{"replayed"},
+			trials: "base base base@tip candidate", want: []string{"replayed"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
 				replayed := eventOf[events.Replayed](t, r)
 				assert.Equal(t, f.tip(), replayed.Base.Commit)
 				assert.Equal(t, union(f.repo.FilesAt(f.tip()), code, newTest), f.repo.FilesAt(replayed.Commit))
 				assert.Equal(t, replayed.Commit, lanestest.Must(f.repo.Resolve(t.Context(), string(gitexec.Branch(replayed.Branch)))))
-				assertJob(t, f.run(f.start(events.JobVerify, "S-1"), nil), "candidate tests-on-base", "handoff: failing-first")
+				assertJob(t, f.run(f.start(events.JobVerify, "S-1"), nil), "candidate tests-on-base tests-on-base", "handoff: failing-first")
 			},
 		},
 		"its base is red, and it conflicts with the tip": {
 			beforeDispatch: onUncheckedBase(broken), tip: union(stub, files{"src/broken": ""}),
-			trials: "base base base@tip candidate tests-on-base",
+			trials: "base base base@tip candidate",
 			want:   []string{"contest: S-1 in [src/feature.go]", "interrupted: it must leave its pinned base"},
 			check: func(t *testing.T, f *fixture, _ jobResult) {
 				assert.Equal(t, projections.PhaseTurn, f.phase("S-1"))
@@ -477,7 +473,7 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 		},
 		"the tests do not build with a command that may have come with the tip's config": {
 			settings: []string{withBuild}, tip: newConfig, script: script{"tests-on-base": {unbuilt}},
-			trials: "candidate tests-on-base", want: []string{"replayed"},
+			trials: "candidate tests-on-base build garbled-candidate", want: []string{"replayed"},
 		},
 		"a new config does not excuse a red gate": {
 			tip: newConfig, script: script{"candidate": {red}},

@@ -10,12 +10,14 @@ import (
 	"testing"
 
 	"landfall/internal/proc"
+	"landfall/internal/runner"
 )
 
 // Main runs a package's tests with a home folder of their own, and without the developer's git config.
 // Call it from TestMain. It also lets the test binary act as the supervisor of confined commands.
 func Main(m *testing.M) {
 	proc.Main()
+	runner.Main()
 	home, err := isolate()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

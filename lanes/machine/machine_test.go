@@ -44,7 +44,7 @@ func (f fixture) run(trial Trial) (events.CommandRun, string) {
 		trial.Commit = f.repo.First
 	}
 	run := lanestest.Must(f.RunTrial(f.t.Context(), trial))
-	return run, string(lanestest.Must(f.fleet.Log.Blob(f.t.Context(), run.Output)))
+	return run.CommandRun, string(lanestest.Must(f.fleet.Log.Blob(f.t.Context(), run.Output)))
 }
 
 // unsavedCopy returns an idle worker's copy that has the note of an unsaved turn.

@@ -54,7 +54,7 @@ func (m *Machine) RunPreflightCommand(ctx context.Context, tip events.SHA) *even
 	}
 	var x Exit
 	err := m.InGateCopy(ctx, gitexec.Checkout{Head: tip}, func(sh Shell) (err error) {
-		x, err = sh.runWithin(ctx, command, preflightTimeout)
+		x, err = sh.runWithin(ctx, command, preflightTimeout, nil)
 		return err
 	})
 	if err != nil {

@@ -12,13 +12,13 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/proc"
+	"landfall/internal/runner"
 	"landfall/internal/sandbox"
 )
 
 const (
-	// maxOutput bounds what is kept of a command's output, and maxExcerpt what an event quotes of it.
-	maxOutput  = 1 << 20
-	maxExcerpt = 2 << 10
+	// maxOutput bounds what is kept of a command's output.
+	maxOutput = 1 << 20
 	// candidateBranch is the branch of a gate's copy that is not at the base.
 	candidateBranch = "impl/candidate"
 )
@@ -31,6 +31,8 @@ type Shell struct {
 
 	machine *Machine
 	kind    sandbox.Kind
+	// preamble is run before each command, in the same shell.
+	preamble string
 }
 
 // An Exit is what the host saw of one command.
@@ -39,13 +41,15 @@ type Exit struct {
 	Result  events.Result
 	Cause   events.Cause
 	Output  *proc.Capture
+	// Report is what the test runners said. It and the fields below are set only by RunTests.
+	Report events.TestReport
+
+	starts          []runner.Start
+	unbuilt, direct bool
 }
 
 // Green reports whether the command succeeded.
 func (x Exit) Green() bool { return x.Result == events.Green }
-
-// Excerpt returns the end of the output.
-func (x Exit) Excerpt() string { return x.Output.Tail(maxExcerpt) }
 
 // InGateCopy calls use with a shell in a clean copy from the gates' pool.
 func (m *Machine) InGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(Shell) error) error {
@@ -66,6 +70,9 @@ func (m *Machine) InTurnCopy(c *gitexec.Copy, use func(Shell) error) error {
 }
 
 func (m *Machine) withShell(c *gitexec.Copy, kind sandbox.Kind, use func(Shell) error) error {
+	if m.slots == nil { // A nested machine uses the slot in its environment.
+		return use(Shell{Copy: c, machine: m, kind: kind})
+	}
 	slot, free, err := m.slots.take()
 	if err != nil {
 		return err
@@ -100,15 +107,23 @@ func (m *Machine) ResetCopy(ctx context.Context, c *gitexec.Copy, to gitexec.Che
 
 // Run runs one command line within gate.timeout. An error means that ctx ended or the machinery failed.
 func (sh Shell) Run(ctx context.Context, command string) (Exit, error) {
-	return sh.runWithin(ctx, command, time.Duration(sh.machine.Policy.Gate.Timeout))
+	return sh.runWithin(ctx, command, time.Duration(sh.machine.Policy.Gate.Timeout), nil)
 }
 
-func (sh Shell) runWithin(ctx context.Context, command string, timeout time.Duration) (Exit, error) {
+// runWithin is Run with another time limit, and with the test runners' hooks unless those are nil.
+func (sh Shell) runWithin(ctx context.Context, command string, timeout time.Duration, hooks *runner.Hooks) (Exit, error) {
 	m := sh.machine
 	output := proc.NewCapture(maxOutput, m.Masker, nil)
-	confine, env := m.sandbox.For(sandbox.Access{Kind: sh.kind, Write: []string{sh.Copy.Dir}, Temp: sh.Copy.Temp, Env: sh.Env})
+	access := sandbox.Access{Kind: sh.kind, Write: []string{sh.Copy.Dir}, Temp: sh.Copy.Temp, Env: sh.Env}
+	if hooks != nil {
+		access.Read = hooks.Readable()
+	}
+	confine, env := m.sandbox.For(access)
+	if hooks != nil {
+		env = hooks.Env(env)
+	}
 	result, err := m.procs.Run(ctx, proc.Spec{
-		Args: proc.Shell(command), Dir: sh.Copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: confine,
+		Args: proc.Shell(sh.preamble + command), Dir: sh.Copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: confine,
 	})
 	if err != nil {
 		return Exit{}, errors.Wrapf(err, "run %q", command)

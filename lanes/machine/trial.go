@@ -3,11 +3,16 @@ package machine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"time"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/runner"
+	"landfall/internal/term"
 	"landfall/lanes/boards"
+	"landfall/projections/evidence"
 )
 
 // A Trial is one command to run on one tree, for the host to see whether it passes.
@@ -18,80 +23,156 @@ type Trial struct {
 	Base events.SHA
 	// Tree, if set, is checked out in place of the commit's own.
 	Tree events.SHA
-	// Command defaults to gate.command. Tests, if any, are passed to it in $LANDFALL_TESTS.
+	// Command defaults to gate.command.
 	Command string
-	Tests   []string
-	// CheckBuild runs gate.build after a red, to tell tests that do not build from tests that fail.
+	// Select, if set, are the files whose tests are to run. A command of the trial's own gets them in $LANDFALL_TESTS,
+	// and the gate is narrowed to them by the runners' hooks.
+	Select []string
+	// Starts are how the command has started its test runners before. If it fails before it runs a test, as when a
+	// linter comes first, they are started directly.
+	Starts []runner.Start
+	// NoHooks leaves out the runners' hooks.
+	NoHooks bool
+	// CheckBuild runs gate.build after a red that no runner explains, to tell tests that do not build from tests that fail.
 	CheckBuild bool
 	// Priority lets the trial go before others that wait to run.
 	Priority bool
 }
 
 // IsGate reports whether the trial runs the whole gate on the commit's own tree, so that its result can be reused for that tree.
-func (t Trial) IsGate() bool { return t.Command == "" && t.Tree == "" }
+func (t Trial) IsGate() bool { return t.Command == "" && t.Tree == "" && len(t.Select) == 0 }
 
 // Checkout returns what the trial's copy holds. Where a red counts as proof, the work is only staged on the base: as a
 // commit it would fail a check of the branch's whole diff, such as for a changelog entry, and unstaged it would fail `git diff --exit-code`.
 func (t Trial) Checkout() gitexec.Checkout {
-	c := gitexec.Checkout{Head: t.Commit, Tree: t.Tree, Staged: true, Base: t.Base}
-	if t.Purpose == events.ForRedCommit && t.Base != "" {
-		c.Head, c.Tree = c.Base, cmp.Or(t.Tree, c.Head)
-	}
-	return c
+	return gitexec.Checkout{Head: t.Commit, Tree: t.Tree, Staged: true, Base: t.Base}
 }
 
-// RunTrial runs a trial in a clean copy, and stores its output as a blob.
-func (m *Machine) RunTrial(ctx context.Context, t Trial) (events.CommandRun, error) {
-	tree := cmp.Or(t.Tree, t.Commit)
-	tip, err := boards.TipOf(ctx, m.repo, m.Policy, tree)
+// A TrialResult is what one trial showed.
+type TrialResult struct {
+	evidence.Run
+	// Starts are how the command started its test runners.
+	Starts []runner.Start
+}
+
+// RunTrial runs a trial in a clean copy. It stores as blobs its output and, for the whole gate, the names of the tests that ran.
+func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, err error) {
+	var x Exit
+	err = m.InTrialCopy(ctx, t, func(sh Shell) (err error) {
+		if x, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, t.Commit)); err == nil && x.Green() {
+			x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
+		}
+		return err
+	})
 	if err != nil {
-		return events.CommandRun{}, err
+		return result, err
 	}
-	run := events.CommandRun{Purpose: t.Purpose, Command: cmp.Or(t.Command, m.Policy.Gate.Command), Commit: t.Commit, Tree: tip.Tree}
+	tip, err := boards.TipOf(ctx, m.repo, m.Policy, cmp.Or(t.Tree, t.Commit))
+	if err != nil {
+		return result, err
+	}
+	result = TrialResult{Run: m.runOf(t, x), Starts: x.starts}
+	result.Tree = tip.Tree
+	// Only on the base is a missing program the machine's fault. Elsewhere it can be what a test shows, or what a change broke.
+	if t.Purpose == events.ForBase && x.Result == events.Red && x.Process.CouldNotStart() {
+		result.Result, result.Cause = events.CouldNotRun, events.CauseMissing
+	}
 	if t.IsGate() {
-		run.Key = m.Policy.GateKey(run.Tree)
+		result.Key = m.Policy.GateKey(tip.Tree)
+	}
+	if t.IsGate() && result.Tests != nil {
+		if result.Tests.Names, err = m.putBlob(ctx, EncodeNames(x.Report)); err != nil {
+			return result, err
+		}
+	}
+	result.Output, err = m.putBlob(ctx, x.Output.Bytes())
+	return result, err
+}
+
+// putBlob stores a blob in the log, if the machine has one.
+func (m *Machine) putBlob(ctx context.Context, content []byte) (events.Digest, error) {
+	if m.fleet.Log == nil {
+		return "", nil
+	}
+	return m.fleet.Log.PutBlob(ctx, content)
+}
+
+// InTrialCopy waits for the trial's turn, and calls use with a shell in a clean copy of its tree.
+func (m *Machine) InTrialCopy(ctx context.Context, t Trial, use func(Shell) error) error {
+	if err := m.trials.acquire(ctx, t.Priority); err != nil {
+		return err
+	}
+	defer m.trials.release()
+	return m.InGateCopy(ctx, t.Checkout(), func(sh Shell) error {
+		if t.Command != "" && len(t.Select) > 0 {
+			sh.Env = append(sh.Env, "LANDFALL_TESTS="+strings.Join(t.Select, "\n"))
+		}
+		return use(sh)
+	})
+}
+
+func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
+	run := events.CommandRun{
+		Purpose: t.Purpose, Command: cmp.Or(t.Command, m.Policy.Gate.Command), Commit: t.Commit, Selection: t.Select, NoHooks: t.NoHooks,
+		Result: x.Result, Cause: x.Cause, Exit: x.Process.Code, WallMS: x.Process.Wall.Milliseconds(), Unbuilt: x.unbuilt, Direct: x.direct,
 	}
 	if t.Base != t.Commit {
 		run.Base = t.Base
 	}
-	if err := m.trials.acquire(ctx, t.Priority); err != nil {
-		return run, err
-	}
-	var x Exit
-	err = m.InGateCopy(ctx, t.Checkout(), func(sh Shell) (err error) {
-		if len(t.Tests) > 0 {
-			sh.Env = append(sh.Env, "LANDFALL_TESTS="+strings.Join(t.Tests, "\n"))
-		}
-		x, run.Unbuilt, err = sh.setUpAndRun(ctx, tree, run.Command, t.CheckBuild)
-		return err
-	})
-	m.trials.release()
-	if err != nil {
-		return run, err
-	}
-	run.Result, run.Cause, run.Exit, run.WallMS = x.Result, x.Cause, x.Process.Code, x.Process.Wall.Milliseconds()
-	// Only on the base is a missing program the machine's fault. Elsewhere it can be what a test shows, or what a change broke.
-	if t.Purpose == events.ForBase && x.Result == events.Red && x.Process.CouldNotStart() {
-		run.Result, run.Cause = events.CouldNotRun, events.CauseMissing
+	if x.Report.Reported() {
+		run.Tests = new(x.Report.Counts())
 	}
 	if !x.Green() {
 		run.Excerpt = x.Excerpt()
 	}
-	run.Output, err = m.fleet.Log.PutBlob(ctx, x.Output.Bytes())
-	return run, err
+	return evidence.Run{CommandRun: run, Report: x.Report}
 }
 
-func (sh Shell) setUpAndRun(ctx context.Context, tree events.SHA, command string, checkBuild bool) (x Exit, unbuilt bool, err error) {
-	buildCommand := sh.machine.Policy.Gate.Build
-	if x, err = sh.SetUpForGate(ctx, tree); err != nil || !x.Green() {
-		return x, false, err
+// RunTests runs a trial's command in the shell's copy, and reads what its test runners say. Whatever they say, the
+// command's own exit decides between green and red.
+func (sh Shell) RunTests(ctx context.Context, t Trial, timeout time.Duration) (Exit, error) {
+	gate := sh.machine.Policy.Gate
+	x, err := sh.runWithHooks(ctx, t, cmp.Or(t.Command, gate.Command), timeout)
+	switch {
+	case err != nil || x.Result != events.Red || len(x.Report.Results) > 0:
+	case len(t.Starts) > 0:
+		direct, err := sh.runWithHooks(ctx, t, runner.DirectCommand(t.Starts), timeout)
+		if err != nil || direct.Cause == events.CauseKilled {
+			return direct, err
+		}
+		_, _ = x.Output.Write(slices.Concat([]byte("\n[no test had run, so the test runner was started directly]\n"), direct.Output.Bytes()))
+		x.Report, x.direct = direct.Report, true
+	case t.CheckBuild && gate.Build != "":
+		build, err := sh.runWithin(ctx, gate.Build, timeout, nil)
+		if err != nil || build.Cause == events.CauseKilled {
+			return build, err
+		}
+		x.unbuilt = !build.Green()
 	}
-	if x, err = sh.Run(ctx, command); err != nil || x.Result != events.Red || !checkBuild || buildCommand == "" {
-		return x, false, err
+	return x, err
+}
+
+func (sh Shell) runWithHooks(ctx context.Context, t Trial, command string, timeout time.Duration) (Exit, error) {
+	gate := sh.machine.Policy.Gate
+	if t.NoHooks || t.Purpose == events.ForDone || t.Purpose == events.ForBuild {
+		return sh.runWithin(ctx, command, timeout, nil)
 	}
-	build, err := sh.Run(ctx, buildCommand)
-	if build.Cause == events.CauseKilled {
-		return build, false, err
+	options := runner.Options{Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp}
+	if t.Command == "" {
+		options.Select = t.Select
 	}
-	return x, !build.Green(), err
+	hooks, err := runner.Install(options)
+	if err != nil {
+		return Exit{}, err
+	}
+	x, err := sh.runWithin(ctx, command, timeout, hooks)
+	x.Report, x.starts = hooks.Read()
+	// The report is the candidate's text, and goes into events and prompts.
+	clean := func(text string) string { return sh.machine.Masker.String(term.SanitizeOutput([]byte(text))) }
+	x.Report.Problem = clean(x.Report.Problem)
+	for i := range x.Report.Results {
+		r := &x.Report.Results[i]
+		r.Suite, r.File, r.Name, r.Output = sh.machine.Masker.String(r.Suite), sh.machine.Masker.String(r.File), clean(r.Name), clean(r.Output)
+	}
+	return x, err
 }

@@ -120,8 +120,7 @@ func TestWhatATrialSeesAndRecords(t *testing.T) {
 		"the base is on its branch":         {Trial{Command: describe}, fmt.Sprintf("main\n%s\n%[1]s\n", base)},
 		"a candidate is on another":         {Trial{Command: describe, Commit: commit, Base: base}, fmt.Sprintf("impl/candidate\n%s\n%s\n", commit, base)},
 		"a tree of its own is staged":       {Trial{Command: describe, Tree: other}, fmt.Sprintf("main\n%s\n%[1]s\nM  file\n", base)},
-		"a red commit is staged, not shown": {Trial{Command: describe, Purpose: events.ForRedCommit, Commit: commit, Base: base}, fmt.Sprintf("main\n%s\n%[1]s\nM  file\n", base)},
-		"the tests are named one on a line": {Trial{Command: `echo "$LANDFALL_TESTS"`, Tests: []string{"a b", "c"}}, "a b\nc\n"},
+		"the tests are named one on a line": {Trial{Command: `echo "$LANDFALL_TESTS"`, Select: []string{"a b", "c"}}, "a b\nc\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, output := f.run(c.trial)
@@ -143,7 +142,14 @@ func TestWhatATrialSeesAndRecords(t *testing.T) {
 		assert.NoFileExists(t, path)
 	})
 
-	t.Run("an event quotes only the end of a long output", func(t *testing.T) {
+	t.Run("an event quotes the failure, without terminal escapes, and the end", func(t *testing.T) {
+		run, _ := f.run(Trial{Command: `echo handles error cases; seq 2000; printf '\033[31mlib.c:3: error: no such name\033[0m\n'; seq 5000; false`})
+		assert.True(t, strings.HasPrefix(run.Excerpt, "lib.c:3: error: no such name\n1\n"), run.Excerpt)
+		assert.True(t, strings.HasSuffix(run.Excerpt, "4999\n5000\n"), run.Excerpt)
+		assert.LessOrEqual(t, len(run.Excerpt), maxExcerpt)
+	})
+
+	t.Run("without a failure to find, an event quotes only the end of a long output", func(t *testing.T) {
 		run, output := f.run(Trial{Command: "seq 5000; false"})
 		assert.True(t, strings.HasPrefix(output, "1\n2\n"))
 		assert.Contains(t, run.Excerpt, "4999\n5000")
@@ -171,4 +177,46 @@ func TestATrialThatIsStoppedHasNoResultAndFreesItsPlace(t *testing.T) {
 	run, _ := f.run(Trial{})
 	assert.Equal(t, events.Green, run.Result)
 	assert.Len(t, f.gateCopies.All(), 1, "the copy was returned")
+}
+
+// junit returns a command that writes a report with these test cases.
+func junit(cases string) string { return "echo '<testsuite>" + cases + "</testsuite>' >report.xml" }
+
+func TestAReportNamesTestsButNeverDecidesTheResult(t *testing.T) {
+	const passed, failed = `<testcase file="a_test.sh" name="one"/>`, `<testcase file="a_test.sh" name="two"><failure>hunter2-hunter2 is wrong</failure></testcase>`
+	t.Parallel()
+	f := newFixture(t, files{"a_test.sh": "true", "report.xml": "<testsuite>" + passed + "</testsuite>"}, "gate.report = 'report.xml'")
+	f.Masker.Add("hunter2-hunter2")
+
+	t.Run("a forged pass stays red", func(t *testing.T) {
+		run, _ := f.run(Trial{Command: junit(passed) + "; false"})
+		assert.Equal(t, events.Red, run.Result)
+		assert.Equal(t, 1, run.Tests.Passed)
+		assert.False(t, run.ProvesFailure())
+	})
+	t.Run("the excerpt is the failed test, with secrets masked", func(t *testing.T) {
+		run, _ := f.run(Trial{Command: junit(passed+failed) + "; seq 5000; false"})
+		assert.Equal(t, "failed: a_test.sh: two\n[masked] is wrong", run.Excerpt)
+	})
+	t.Run("a committed report is not read", func(t *testing.T) {
+		run, _ := f.run(Trial{Command: "true"})
+		assert.Nil(t, run.Tests)
+	})
+	t.Run("a report that is cut short has no passed test", func(t *testing.T) {
+		run, _ := f.run(Trial{Command: "echo '<testsuite>" + passed + "' >report.xml"})
+		assert.NotEmpty(t, run.Tests.Problem)
+		assert.Zero(t, run.Tests.Passed)
+	})
+	t.Run("the whole gate's names are stored", func(t *testing.T) {
+		f.Policy.Gate.Command = junit(passed + failed)
+		run, _ := f.run(Trial{})
+		test := func(name string) events.Test { return events.Test{Suite: "a_test.sh", File: "a_test.sh", Name: name} }
+		assert.Equal(t, events.TestReport{
+			Runners: []events.Runner{events.RunnerJUnit},
+			Results: []events.TestResult{{Test: test("one"), Outcome: events.TestPassed}, {Test: test("two"), Outcome: events.TestFailed}},
+		}, lanestest.Must(f.Names(t.Context(), run.Names())))
+
+		run, _ = f.run(Trial{NoHooks: true})
+		assert.Nil(t, run.Tests)
+	})
 }

@@ -1,115 +1,158 @@
-// Package evidence holds the rules of proof: when a tree counts as green or red,
-// whether a candidate's tests prove its change, and which story turned a train
-// red. The rules run nothing. They name the next run to make, and the caller
-// makes it and asks again.
+// Package evidence holds the rules of proof: when a tree counts as green or red, whether a candidate's tests prove its
+// change, whether it makes other tests vanish, and which story turned a train red. The rules run nothing. They name the
+// next run to make, and the caller makes it and asks again.
 package evidence
 
 import (
+	"slices"
 	"strings"
 
 	"landfall/events"
 	"landfall/projections/wording"
 )
 
-// Findings is what verification has found out so far about a candidate that passes the gate.
+// A Run is one run of a command, with what its test runners said.
+type Run struct {
+	events.CommandRun
+	Report events.TestReport
+}
+
+// A TestFile is a file whose tests or fixtures the candidate adds, changes or deletes.
+type TestFile struct {
+	Path         string
+	New, Deleted bool
+}
+
+// Findings is what verification has found out so far about a candidate.
 type Findings struct {
+	// Gate holds the settings that a refusal names.
+	Gate events.TestGate
 	// Exempt is set if no test is required, because of the story's labels, a person's waiver, or the kind of files
 	// that it changes.
 	Exempt bool
-	// Tests are the test files that the candidate adds or changes.
-	Tests []string
-	// AllNew is set if none of Tests exists on the base.
-	AllNew bool
-	// Trials holds the runs made so far. A trial for which there was nothing to run holds a zero Run.
-	Trials map[events.Purpose]events.CommandRun
+	Files  []TestFile
+	// RedsNeeded is how often a red must repeat when only its exit code is known.
+	RedsNeeded int
+	// Base lists the tests that ran in the last whole run of the candidate's base.
+	Base events.TestReport
+	// Runs holds the runs made so far, in order. Of ForCandidate it holds only the last, which is green.
+	Runs map[events.Purpose][]Run
 }
 
-// A Ruling is one of three things: the trial to make next, the ground on
-// which the candidate is accepted, or the defect for which it is refused.
+// A Request asks for one more run.
+type Request struct {
+	Purpose events.Purpose
+	// Select are the files whose tests are to run. Without any, all are.
+	Select []string
+}
+
+// A Ruling is one of three things: the run to make next, the ground on which the candidate is accepted, or the defect
+// for which it is refused.
 type Ruling struct {
-	Need   events.Purpose
-	Ground events.Ground
+	Need   *Request
 	Defect string
+
+	Ground events.Ground
+	// FailedOnBase are the tests that prove the change, and Caveats say what is left unproved.
+	FailedOnBase []events.TestResult
+	Caveats      []string
+	// Own are the files of the candidate's own tests. There are none if those are the whole suite.
+	Own []string
+}
+
+func need(purpose events.Purpose, files ...string) Ruling {
+	return Ruling{Need: &Request{Purpose: purpose, Select: files}}
 }
 
 // RuleOnHandoff decides whether the candidate's tests prove its change. The cases are the rows of the handoff table,
 // and the first that matches decides.
 func RuleOnHandoff(f Findings) Ruling {
-	if f.Exempt {
-		return Ruling{Ground: events.GateOnly}
-	}
-	if len(f.Tests) == 0 {
-		return Ruling{Defect: "the change has no test: add one that fails without the change and passes with it"}
-	}
-	onBase, tried := f.Trials[events.ForTestsOnBase]
+	whole, ran := f.last(events.ForCandidate)
 	switch {
-	case !tried:
-		return Ruling{Need: events.ForTestsOnBase}
-	case onBase.ProvesFailure():
-		return Ruling{Ground: events.FailingFirst}
-	case onBase.Result == events.Green:
-		return f.ruleOnGreenBase()
-	}
-	redCommit, tried := f.Trials[events.ForRedCommit]
-	_, askedBuild := f.Trials[events.ForBuild]
-	switch {
-	case !tried:
-		return Ruling{Need: events.ForRedCommit}
-	case redCommit.ProvesFailure():
-		return Ruling{Ground: events.FailingFirst}
-	case !onBase.Unbuilt && onBase.Cause != events.CauseSetup:
-		return Ruling{Defect: "without the change, the tests (" + wording.List(f.Tests) + ") end in a " + string(onBase.Cause) +
-			", which proves nothing: make them fail by an assertion"}
-	case onBase.Unbuilt && !askedBuild:
-		return Ruling{Need: events.ForBuild}
-	case f.BuildIsBroken():
-		return Ruling{Ground: events.FailingFirst}
-	case !f.AllNew:
-		return Ruling{Defect: wording.WithExcerpt("the tests ("+wording.List(f.Tests)+") do not build on the base, "+
-			"and no earlier commit has the same tests, builds and fails: "+
-			"first commit the final tests with empty stubs that make them build, then commit the change", onBase.Excerpt)}
+	case !f.Exempt && len(f.Tests()) == 0:
+		return Ruling{Defect: f.noTestDefect()}
+	case !ran:
+		return need(events.ForCandidate)
+	case !whole.Report.Reported() && (!f.Base.Reported() || len(whole.Selection) > 0), len(whole.Report.Results) == 0 && f.Base.Problem != "":
+		ruling := f.ruleByExitCodes()
+		ruling.Caveats = append(ruling.Caveats, exitCodeCaveat(whole))
+		return ruling
 	default:
-		return f.ruleWithoutBase()
+		ruling := f.ruleByNames(whole)
+		if whole.Report.Problem != "" {
+			ruling.Caveats = append(ruling.Caveats, "a test report cannot be used: "+whole.Report.Problem)
+		}
+		return ruling
 	}
 }
 
-// BuildIsBroken reports whether gate.build fails on the base itself, although the base's tests pass. Its result is
-// then ignored, as if gate.build were not set.
-func (f Findings) BuildIsBroken() bool {
-	build, tried := f.Trials[events.ForBuild]
-	return tried && build.Result != events.Green && build.Cause != events.CauseSetup
-}
-
-// ruleOnGreenBase handles tests that pass on the base. Running them garbled shows whether they really pass without
-// the change, or the base never runs them.
-func (f Findings) ruleOnGreenBase() Ruling {
-	garbled, tried := f.Trials[events.ForGarbledOnBase]
-	passes := Ruling{Defect: "the tests (" + wording.List(f.Tests) + ") pass without the change, so they prove nothing: make one fail on the base"}
-	switch {
-	case !f.AllNew:
-		return passes
-	case !tried:
-		return Ruling{Need: events.ForGarbledOnBase}
-	case garbled.Result != events.Green:
-		return passes
-	default:
-		return f.ruleWithoutBase()
+// HandoffOf returns the part of a handoff that the two final rulings decide.
+func HandoffOf(ruling Ruling, old OldTestsRuling) events.Handoff {
+	return events.Handoff{
+		Ground: ruling.Ground, FailedOnBase: ListOf(ruling.FailedOnBase), Caveats: ruling.Caveats,
+		OldFailing: ListOf(old.Failing), Removed: ListOf(old.Removed), Lost: old.Lost, Accounted: old.Accounted,
 	}
 }
 
-// ruleWithoutBase handles new tests that the base cannot build or does not run. It accepts them if garbling them
-// turns the candidate red, which shows that they are run.
-func (f Findings) ruleWithoutBase() Ruling {
-	switch garbled, tried := f.Trials[events.ForGarbledCandidate]; {
-	case !tried:
-		return Ruling{Need: events.ForGarbledCandidate}
-	// gate.setup may be what compiles the tests, so its failure counts too.
-	case garbled.Result == events.Red || garbled.Cause == events.CauseSetup:
-		return Ruling{Ground: events.NoBaseOpinion}
-	default:
-		return Ruling{Defect: "the tests (" + wording.List(f.Tests) + ") are never run: validation does not turn red when they are garbled; " +
-			"put them where the test runner collects them"}
+// Tests returns the files of tests and fixtures that the candidate adds or changes.
+func (f Findings) Tests() []string { return f.paths(func(file TestFile) bool { return !file.Deleted }) }
+
+// OldTests returns the base's files of tests and fixtures that the candidate changes or deletes.
+func (f Findings) OldTests() []string { return f.paths(func(file TestFile) bool { return !file.New }) }
+
+func (f Findings) paths(wanted func(TestFile) bool) (paths []string) {
+	for _, file := range f.Files {
+		if wanted(file) {
+			paths = append(paths, file.Path)
+		}
 	}
+	return paths
+}
+
+// allNew reports whether the base lacks every file of Tests.
+func (f Findings) allNew() bool {
+	return !slices.ContainsFunc(f.Files, func(file TestFile) bool { return !file.New && !file.Deleted })
+}
+
+// last returns the latest run that had a purpose.
+func (f Findings) last(purpose events.Purpose) (Run, bool) {
+	runs := f.Runs[purpose]
+	if len(runs) == 0 {
+		return Run{}, false
+	}
+	return runs[len(runs)-1], true
+}
+
+func (f Findings) noTestDefect() string {
+	defect := "the change has no test: add one that fails without the change and passes with it. These paths count as tests: " +
+		strings.Join(f.Gate.Tests, " ") + "; so do Rust's inline tests. If the change alters no behaviour that a test could see, answer `untestable`"
+	if labels := f.Gate.OnlyLabels; len(labels) > 0 {
+		defect += ", or have a person give the story one of these labels: " + strings.Join(labels, ", ")
+	}
+	return defect
+}
+
+func passesDefect(files []string) string {
+	return "the tests (" + wording.List(files) + ") pass without the change, so they prove nothing: make one fail on the base"
+}
+
+func flakeDefect(files []string) string {
+	return "the tests (" + wording.List(files) + ") fail without the change on one run and not on the next, so they prove nothing: " +
+		"make one fail on the base every time"
+}
+
+func neverRunDefect(files []string, how string) string {
+	return "the tests (" + wording.List(files) + ") are never run: " + how + "; put them where the test runner collects them"
+}
+
+// unfinishedDefect is for a run on the base that hung or crashed.
+func unfinishedDefect(files []string, run Run) string {
+	return "without the change, the tests (" + wording.List(files) + ") end in a " + string(run.Cause) +
+		", which proves nothing: make them fail by an assertion"
+}
+
+func hungOrCrashed(run Run) bool {
+	return run.Result == events.CouldNotRun && run.Cause != events.CauseSetup
 }
 
 // LeakDefect returns the message that tells a worker which secrets it committed.

@@ -11,6 +11,8 @@ type Tally struct {
 	Streak int
 	// LastGreen is the event that holds the last green run.
 	LastGreen events.Seq
+	// Names lists the tests of the last green run or, if there is none, of the last run.
+	Names events.Digest
 
 	// The remaining fields concern only the current job. Runs counts its runs of the tree, and Round is the round of
 	// the last one. RedsNeeded is how many consecutive failures make the tree red.
@@ -27,6 +29,9 @@ func (t Tally) With(run events.CommandRun, round int) Tally {
 		t.Failed, t.Streak = true, min(t.Streak, 0)-1
 	default:
 		return t
+	}
+	if run.Result == events.Green || !t.Passed {
+		t.Names = run.Names()
 	}
 	t.Runs, t.Round = t.Runs+1, round
 	return t

@@ -96,12 +96,23 @@ func remarks(e events.Event) (all []Remark) {
 				kept.Commit.Short(), kept.What, kept.Branch(), kept.Ref))
 		}
 		add("worker's note", d.Answer.Note)
+		add("worker's warning", d.Answer.Warning)
 		add("worker found it untestable", d.Answer.Untestable)
 	case events.Refusal:
 		for _, defect := range d.Defects {
 			add("refused by the host", defect)
 		}
+	case events.Handoff:
+		// These explain a rejection that may follow.
+		for _, point := range evidence.Points(d) {
+			if point.Weak && point.Detail != "" {
+				add("found by the host", wording.WithExcerpt(point.Text, point.Detail))
+			}
+		}
 	case events.Verdict:
+		for _, remark := range d.Remarks {
+			add("judge's remark", remark)
+		}
 		if d.Verdict == events.Reject {
 			add("rejected by the judge", d.Reason)
 			for _, finding := range d.Criteria {
@@ -122,7 +133,10 @@ func remarks(e events.Event) (all []Remark) {
 	case events.RevertRequested:
 		add("revert", "it landed as "+d.Landing.Short()+", and a person asked for that to be undone; what follows concerns the revert")
 	case events.TrainGated:
-		if d.Blame != nil && d.Blame.Race {
+		if d.Hold != nil {
+			point := evidence.HoldPoint(*d.Hold)
+			add("held in a train", wording.WithExcerpt(point.Text, point.Detail))
+		} else if d.Blame != nil && d.Blame.Race {
 			add("lost a race", wording.WithExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
 		} else if d.Blame != nil {
 			add("blamed in a train", wording.WithExcerpt("the work turns the gate red on top of the base", d.Blame.Excerpt))

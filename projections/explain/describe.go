@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/projections/evidence"
 	"landfall/projections/wording"
 )
 
@@ -63,7 +64,28 @@ func DescribeRun(run events.CommandRun) string {
 	} else if run.Unbuilt {
 		result += " (does not build)"
 	}
-	return fmt.Sprintf("%s: %s at %s in %s", run.Purpose, result, run.Commit.Short(), wording.Millis(run.WallMS))
+	text := fmt.Sprintf("%s: %s at %s in %s", run.Purpose, result, run.Commit.Short(), wording.Millis(run.WallMS))
+	if run.Tests != nil {
+		text += "; " + DescribeTests(*run.Tests)
+	}
+	return text
+}
+
+// DescribeTests returns what the test runners said of a run, in one line.
+func DescribeTests(c events.TestCounts) string {
+	text := fmt.Sprintf("%s: %d passed", wording.List(c.Runners), c.Passed)
+	for _, more := range []struct {
+		n    int
+		what string
+	}{{c.Failed, "failed"}, {c.Skipped, "skipped"}, {c.NotLoaded, "not loaded"}} {
+		if more.n > 0 {
+			text += fmt.Sprintf(", %d %s", more.n, more.what)
+		}
+	}
+	if c.Problem != "" {
+		text += "; " + wording.FirstLine(c.Problem)
+	}
+	return text
 }
 
 func describeFleet(e events.Event) string {
@@ -92,6 +114,9 @@ func describeFleet(e events.Event) string {
 	case events.Interrupted:
 		return "interrupted: " + d.Reason
 	case events.BaseChecked:
+		if d.NoHooks {
+			return "the base is green at " + d.Base.Commit.Short() + " only without the test runners' hooks"
+		}
 		if d.Green {
 			return "the base is green at " + d.Base.Commit.Short()
 		}
@@ -149,6 +174,10 @@ func describeTrain(e events.Event) string {
 		}
 		return "contest: it conflicts with the base in " + wording.List(d.Paths)
 	case events.TrainGated:
+		if d.Hold != nil {
+			return fmt.Sprintf("train %s holds %s for a person, and %s before it can land: %s",
+				d.Train, d.Hold.Story, wording.Count(d.Green, "story"), evidence.DescribeLost(d.Hold.Lost))
+		}
 		if d.Blame != nil && d.Blame.Race {
 			return fmt.Sprintf("train %s is red because %s passes alone but fails with newer work; %s before it can land",
 				d.Train, d.Blame.Story, wording.Count(d.Green, "story"))

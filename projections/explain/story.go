@@ -5,19 +5,22 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // A StoryDetail is what a person needs in order to decide about a story.
 type StoryDetail struct {
 	Contract events.Contract `json:"contract"`
 	Tries    []Attempt       `json:"tries"`
-	// Commit is the candidate that is waiting, or that landed. The next four fields describe it.
+	// Commit is the candidate that is waiting, or that landed. The next five fields describe it.
 	Commit  events.SHA      `json:"candidate,omitempty"`
 	Base    events.SHA      `json:"base,omitempty"`
 	Files   []FileChange    `json:"files,omitempty"`
 	Handoff *events.Handoff `json:"handoff,omitempty"`
 	Verdict *events.Verdict `json:"verdict,omitempty"`
-	History []events.Event  `json:"history"`
+	// Hold is set if a train has lost tests with it.
+	Hold    *events.Hold   `json:"hold,omitempty"`
+	History []events.Event `json:"history"`
 }
 
 // A FileChange counts the lines that a diff adds to and deletes from one file.
@@ -42,13 +45,31 @@ func (d StoryRefs) Detail(history []events.Event) StoryDetail {
 			if d.Landed || data.Commit == c.Commit {
 				c.Handoff, c.Commit, c.Base = &data, data.Commit, data.Base
 			}
+		case events.TrainGated:
+			if data.Hold != nil && data.Hold.Commit == c.Commit {
+				c.Hold = data.Hold
+			}
 		case events.Verdict:
 			if data.Commit == c.Commit {
 				c.Verdict = &data
 			}
 		}
 	}
+	if c.Hold != nil && c.Hold.Commit != c.Commit {
+		c.Hold = nil
+	}
 	return c
+}
+
+// Points returns what the host has found out about the candidate.
+func (c StoryDetail) Points() (points []evidence.Point) {
+	if c.Handoff != nil {
+		points = evidence.Points(*c.Handoff)
+	}
+	if c.Hold != nil {
+		points = append(points, evidence.HoldPoint(*c.Hold))
+	}
+	return points
 }
 
 // Mark says why a file of the candidate deserves a closer look, if it does.

@@ -48,7 +48,8 @@ type proof struct {
 	// replayed the work on a new base.
 	worked, judged, replayed             events.Seq
 	candidate, handoff, passed, approved events.SHA
-	protected                            bool
+	// needsPerson is set if the candidate changes protected files or loses tests.
+	needsPerson bool
 }
 
 // An openStop is an escalation that no person has ended yet. limit is the story's budget when it was announced.
@@ -169,7 +170,7 @@ func (st *storyRecord) seeOutcome(e events.Event) {
 	case events.Replayed:
 		st.proof = proof{worked: st.proof.worked, replayed: e.Seq, candidate: d.Commit}
 	case events.Handoff:
-		st.proof.handoff, st.proof.protected = d.Commit, len(d.Protected) > 0
+		st.proof.handoff, st.proof.needsPerson = d.Commit, len(d.Protected) > 0 || d.Lost.Count > 0
 	case events.Refusal:
 		st.sendBack()
 	case events.Verdict:

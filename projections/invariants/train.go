@@ -53,6 +53,10 @@ func (c *Checker) seeTrain(e events.Event) *Violation {
 		if d.Blame != nil {
 			c.story(d.Blame.Story).cannotLand()
 		}
+		if d.Hold != nil && c.story(d.Hold.Story).proof.handoff == d.Hold.Commit {
+			held := &c.story(d.Hold.Story).proof
+			held.needsPerson, held.approved = true, ""
+		}
 	case events.SwapIntent:
 		c.intent = &d
 		return cmp.Or(c.checkMove(d.From, d.To), c.checkCars(d.Cars))
@@ -150,7 +154,7 @@ func (st *storyRecord) checkProof(commit events.SHA, merge events.Merge) *Violat
 		return violation(PromiseLandsOnce, "%s lands %s, which has no handoff", st.id, commit.Short())
 	case st.proof.passed != commit:
 		return violation(PromiseLandsOnce, "%s lands %s, which has no passing verdict", st.id, commit.Short())
-	case st.proof.approved != commit && (st.proof.protected || merge.RequireHumanApproval || !merge.Auto):
+	case st.proof.approved != commit && (st.proof.needsPerson || merge.RequireHumanApproval || !merge.Auto):
 		return violation(PromiseApproved, "%s lands %s, which needs an approval and has none", st.id, commit.Short())
 	default:
 		return nil

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/projections"
+	"landfall/projections/evidence"
 )
 
 // A Report summarises a period that ends now.
@@ -72,6 +73,7 @@ func Build(s *projections.State, since, now time.Time) Report {
 		if l.Time.Before(since) {
 			continue
 		}
+		l.Concerns = slices.SortedStableFunc(slices.Values(l.Concerns), func(a, b evidence.Concern) int { return b.Kind.Weight() - a.Kind.Weight() })
 		r.Landed = append(r.Landed, LandingRow{Landing: l, Title: cmp.Or(s.Story(l.Story), &projections.Story{}).Card().Title})
 		if !l.Revert {
 			r.Landings++
@@ -98,15 +100,17 @@ func Build(s *projections.State, since, now time.Time) Report {
 	return r
 }
 
-// reviewPriority ranks a landing by how much it deserves a person's review. A weak ground counts most, then changes
-// to existing tests, then caveats.
+// reviewPriority ranks a landing by how much it deserves a person's review: by its concerns, and then by its ground.
 func reviewPriority(l projections.Landing) int {
 	if l.Revert {
 		return -1
 	}
-	ground := slices.Index([]events.Ground{events.FailingFirst, events.NoBaseOpinion, events.GateOnly}, l.Ground)
-	const caveats = 10
-	return (2*ground+min(l.TestsChanged, 1))*caveats + min(len(l.Caveats), caveats-1)
+	grounds := []events.Ground{events.FailingFirst, events.NoBaseOpinion, events.GateOnly}
+	priority := max(slices.Index(grounds, l.Ground), 0)
+	for _, concern := range l.Concerns {
+		priority += len(grounds) * concern.Kind.Weight()
+	}
+	return priority
 }
 
 type shares map[string]projections.Spend

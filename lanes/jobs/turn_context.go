@@ -1,0 +1,64 @@
+package jobs
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/bridge"
+	"landfall/internal/prompt"
+	"landfall/internal/truncate"
+	"landfall/lanes/check"
+	"landfall/projections"
+	"landfall/projections/wording"
+)
+
+// This file has what a worker is given besides its own story: the stories before it, and `landfall check`.
+
+const (
+	// maxDependencies bounds the stories that a prompt describes, and maxDependencyText the goal and the notes of each.
+	maxDependencies   = 20
+	maxDependencyText = 2 << 10
+)
+
+// describeDependencies returns what some stories did, with the notes of the turn that landed.
+func describeDependencies(ctx context.Context, lg archive, stories []projections.Dependency) (all []prompt.Dependency, _ error) {
+	for _, story := range stories[:min(len(stories), maxDependencies)] {
+		history, err := lg.GetAll(ctx, story.History)
+		if err != nil {
+			return nil, err
+		}
+		d := prompt.Dependency{Story: story.Story, Title: story.Contract.Title, Goal: truncate.Bytes(story.Contract.Goal, maxDependencyText), Landing: story.Landing}
+		for _, e := range history {
+			if e.Story != story.Story {
+				continue
+			}
+			switch data := e.Data.(type) {
+			case events.Receipt:
+				// A later turn that says nothing leaves the earlier notes standing.
+				if notes := strings.TrimSpace(data.Answer.Note + "\n" + data.Answer.Warning); notes != "" {
+					d.Notes = truncate.Bytes(notes, maxDependencyText)
+				}
+			case events.Handoff:
+				d.Writes = data.Writes
+			}
+		}
+		all = append(all, d)
+	}
+	return all, nil
+}
+
+// offerCheck lets a turn run `landfall check`, and returns the program's path, quoted for a shell.
+func offerCheck(ctx context.Context, j *job, a projections.Assignment, c *gitexec.Copy, conflicts []string, turn *bridge.Turn) (string, error) {
+	task := check.Task{
+		Policy: *j.env.policy, Base: a.Base.Commit, Exempt: needsNoTest(j.env.policy, a), Conflicts: slices.Concat(a.Saved.Conflicts, conflicts), NoHooks: j.noHooks,
+	}
+	// Without the names, the advice only lacks the tests that vanish.
+	task.Names, _ = j.env.log.Blob(ctx, j.underTest(events.ForBase, a.Base).tally.Names)
+	folder, program, err := check.Offer(c, task)
+	turn.Programs, turn.Read = folder, append(turn.Read, program)
+	return wording.ShellQuote(filepath.Join(folder, "landfall")), err
+}

@@ -1,0 +1,132 @@
+package evidence
+
+import (
+	"slices"
+	"strings"
+
+	"landfall/events"
+)
+
+// An OldTestsRuling is the run to make next or, once there is none, what became of the tests that the base has.
+type OldTestsRuling struct {
+	Need *Request
+	// Failing remain, but fail or cannot be loaded in their old form. Removed are gone or skipped, and pass in it.
+	Failing, Removed []events.TestResult
+	// Lost make the landing wait for a person.
+	Lost events.LostTests
+	// Accounted are the places of every test that went missing, whatever the ruling on it.
+	Accounted []string
+}
+
+// The reasons for which lost tests need a person.
+const (
+	whyOldFormFails = "the old form does not pass with the change"
+	whyUntouched    = "the test file is untouched"
+	whyMoreGo       = "more tests go than come"
+)
+
+// RuleOnOldTests decides whether the candidate makes a test vanish. It needs the green run of the candidate.
+func RuleOnOldTests(f Findings) OldTestsRuling {
+	candidate, _ := f.last(events.ForCandidate)
+	old, request := f.oldForm(candidate)
+	if request != nil {
+		return OldTestsRuling{Need: request}
+	}
+	before, changed := f.baseline(candidate), setOf(f.OldTests())
+	oldForm := indexOf(old.Report.Results)
+	missing := Lost(before, candidate.Report)
+
+	// An edit that removes a test or whose old form fails explains itself. Anything else may be chance.
+	explained := func(r events.TestResult) bool {
+		was := oldForm.resultOf(r.Test)
+		return changed[r.File] && (failedOrNotLoaded(was) || was.Outcome == events.TestPassed && r.Outcome == events.TestGone)
+	}
+	repeats := Repeats{Before: before, After: candidate.Report, BeforeRuns: f.Runs[events.ForRepeatBefore], AfterRuns: f.Runs[events.ForRepeatAfter]}
+	steady, request := repeats.Confirm(filter(missing, func(r events.TestResult) bool { return !explained(r) }), f.Tests())
+	if request != nil {
+		return OldTestsRuling{Need: request}
+	}
+	failing := Without(filter(old.Report.Results, failedOrNotLoaded), withOutcome(f.Base.Results, events.TestFailed))
+	ruling := OldTestsRuling{Accounted: placesOf(missing), Failing: Without(failing, missing)}
+	ruling.sort(slices.Concat(filter(missing, explained), steady), oldForm, changed, gained(before, candidate.Report))
+	return ruling
+}
+
+// sort divides the tests that went into those that are only removed and those that need a person.
+func (o *OldTestsRuling) sort(went []events.TestResult, oldForm index, changed map[string]bool, came []events.TestResult) {
+	var lost []events.TestResult
+	var reasons []string
+	wentFrom, cameTo := countByPlace(went), countByPlace(came)
+	for _, r := range went {
+		was := oldForm.resultOf(r.Test)
+		// Names that are made from a fixture change with it.
+		renamed := r.Outcome == events.TestGone && cameTo[r.Place()] >= wentFrom[r.Place()]
+		switch {
+		case was.Outcome == events.TestPassed && (changed[r.File] || renamed):
+			o.Removed = append(o.Removed, r)
+			continue
+		case changed[r.File]:
+			reasons = append(reasons, whyOldFormFails)
+		default:
+			reasons = append(reasons, whyUntouched)
+		}
+		if r.Output == "" {
+			r.Output = was.Output
+		}
+		lost = append(lost, r)
+	}
+	if len(o.Removed) > len(came) {
+		lost, reasons, o.Removed = append(lost, o.Removed...), append(reasons, whyMoreGo), nil
+	}
+	slices.Sort(reasons)
+	o.Lost = events.LostTests{TestList: ListOf(lost), Why: strings.Join(slices.Compact(reasons), ", or ")}
+}
+
+// baseline returns the base's tests that the candidate's run should have had.
+func (f Findings) baseline(candidate Run) events.TestReport {
+	switch {
+	case len(candidate.Selection) == 0:
+		return f.Base
+	case candidate.Report.Reported():
+		return events.TestReport{Results: inFiles(f.Base.Results, f.OldTests())}
+	default:
+		return events.TestReport{} // gate.validate names no tests, so only the train can compare.
+	}
+}
+
+// oldForm returns the run of the base's tests against the candidate's code, or the request for it. A candidate that changes no
+// existing test needs neither.
+func (f Findings) oldForm(candidate Run) (Run, *Request) {
+	files, runs := f.OldTests(), f.Runs[events.ForOldTests]
+	last, tried := f.last(events.ForOldTests)
+	named := f.Base.Reported() && candidate.Report.Reported()
+	selection := f.ExitCodeSelection(files)
+	if named {
+		selection = placesOf(inFiles(f.Base.Results, files))
+		if len(selection) < len(files) {
+			selection = nil // A helper or a fixture has changed, and any test may use it.
+		}
+	}
+	switch {
+	case len(files) == 0:
+	case !tried, len(runs) == 1 && last.Result == events.CouldNotRun:
+		return last, &Request{Purpose: events.ForOldTests, Select: selection}
+	case named && len(last.Selection) > 0 && last.Result == events.Green && len(last.Report.Results) == 0:
+		return last, &Request{Purpose: events.ForOldTests}
+	}
+	return last, nil
+}
+
+// Unaccounted returns the tests that a train loses, apart from those in places that its stories have accounted for.
+func Unaccounted(tip, train events.TestReport, accounted []string) []events.TestResult {
+	known := setOf(accounted)
+	return filter(Lost(tip, train), func(r events.TestResult) bool { return !known[r.Place()] })
+}
+
+// HoldFor returns the hold of the story with which a train loses some tests.
+func HoldFor(car events.Car, lost []events.TestResult) *events.Hold {
+	return &events.Hold{
+		Story: car.Story, Commit: car.Merged(), Accounted: placesOf(lost),
+		Lost: events.LostTests{TestList: ListOf(lost), Why: "seen in a train, with this story and not without"},
+	}
+}
