@@ -120,11 +120,8 @@ func (c *goCommand) isOn(name string) bool {
 
 // arguments returns the command line for some packages. The extra flags override the user's.
 func (c *goCommand) arguments(packages []string, extra ...string) []string {
-	args := slices.Concat(c.chdir.words, []string{"test"})
-	for _, f := range c.flags {
-		args = append(args, f.words...)
-	}
-	return slices.Concat(args, extra, packages, []string{"-json"}, c.rest)
+	// With -v, tests would not mark the lines that report on them, and anything that they print could pass for one.
+	return slices.Concat(c.chdir.words, []string{"test"}, wordsExcept(c.flags, "v"), extra, packages, []string{"-json"}, c.rest)
 }
 
 func (c *goCommand) run(s *shim) (int, error) {

@@ -40,6 +40,8 @@ type goRun struct {
 	output  clip
 	text    strings.Builder
 	summary string
+	// finished is true once package testing has said that all tests passed.
+	finished bool
 }
 
 type goTest struct {
@@ -121,7 +123,7 @@ func (g *goStream) output(run *goRun, e goEvent) {
 	case goProgress.MatchString(e.Output):
 	case test == nil:
 		run.output.add(e.Output)
-		run.summary = e.Output
+		run.summary, run.finished = e.Output, run.finished || e.Output == "PASS\n"
 	case strings.HasPrefix(strings.TrimLeft(e.Output, " "), "--- FAIL: "+e.Test+" ("):
 		test.header = e.Output
 	default:
@@ -191,6 +193,9 @@ func (g *goStream) endPackage(run *goRun, e goEvent) {
 		if file := p.file(test.name); test.outcome != "" && (file == "" || g.shim.selected.includes(file)) {
 			g.shim.report.result(record{Suite: p.Dir, File: file, Name: test.name, Outcome: test.outcome, Output: output})
 		}
+	}
+	if !failed && !run.finished && len(run.order) > 0 {
+		g.shim.report.problem("it is cut short, since the tests of %s exited before they had finished", e.Package)
 	}
 	if failed && len(run.order) == 0 {
 		output := run.output.String()

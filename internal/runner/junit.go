@@ -222,7 +222,7 @@ func (p *junitParser) end(name string) error {
 	case "testsuite":
 		suite := p.suites[len(p.suites)-1]
 		p.suites = p.suites[:len(p.suites)-1]
-		// RSpec gives a file that does not load only as a count.
+		// Some tools give a file that does not load only as a count.
 		if suite.stated > 0 && suite.failed == 0 {
 			return p.visit(junitTest{class: suite.name, file: suite.file, outcome: events.TestNotLoaded, output: "The report counts a failure or an error that belongs to no test."})
 		}

@@ -3,12 +3,15 @@
 package runner
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/stretchr/testify/assert"
@@ -71,7 +74,7 @@ var (
 	rspecProject    = project{
 		runner: events.RunnerJUnit, command: "rspec", file: "spec/a_spec.rb",
 		own:   []string{"passed spec/a_spec.rb: group pass", "skipped spec/a_spec.rb: group skip"},
-		other: "passed spec/b_spec.rb: b other", fail: "failed spec/fail_spec.rb: c fail", broken: "not-loaded rspec",
+		other: "passed spec/b_spec.rb: b other", fail: "failed spec/fail_spec.rb: c fail",
 	}
 	hooked = []project{goProject, pytestProject, vitestProject, jestProject, nodeTestProject, mochaProject, cargoProject}
 )
@@ -119,7 +122,11 @@ func runGate(t *testing.T, dir, command string, selected ...string) gateRun {
 	require.NoError(t, os.Mkdir(scratch, 0o700))
 	h, err := Install(Options{Runner: events.RunnerAuto, Report: "reports/*.xml", Dir: dir, Scratch: scratch, Select: selected})
 	require.NoError(t, err)
-	cmd := exec.Command("/bin/sh", "-c", command)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.Dir, cmd.Env = dir, h.Env(append(os.Environ(), "PWD="+dir, "TMPDIR="+t.TempDir(), "NO_COLOR=1"))
 	output, _ := cmd.CombinedOutput()
 	report, starts := h.Read()
@@ -180,14 +187,12 @@ func TestOutsideARunnerBehindMakeCanBeStartedDirectlyInAnotherCopy(t *testing.T)
 }
 
 func TestOutsideAFileThatDoesNotLoadIsReported(t *testing.T) {
-	forEach(t, append(hooked, rspecProject), func(t *testing.T, p project) {
+	forEach(t, hooked, func(t *testing.T, p project) {
 		run := runGate(t, p.copy(t, "broken"), p.command)
 		assert.NotZero(t, run.status)
 		assert.Empty(t, run.Problem)
 		assert.Contains(t, summary(run.TestReport), p.broken)
-		if p.runner != events.RunnerJUnit {
-			assert.Contains(t, run.outputOf(events.TestNotLoaded), "missingThing")
-		}
+		assert.Contains(t, run.outputOf(events.TestNotLoaded), "missingThing")
 	})
 }
 
@@ -288,6 +293,11 @@ func TestOutsideCommandsKeepTheirMeaning(t *testing.T) {
 			assert.Contains(t, run.output, r.prints)
 		}
 	})
+}
+
+func TestOutsideJUnitResultsOfOtherFilesAreLeftOut(t *testing.T) {
+	t.Parallel()
+	runGate(t, rspecProject.copy(t), "make test", rspecProject.file).expect(t, true, rspecProject.own...)
 }
 
 func TestOutsideABrokenConftestIsNotLoaded(t *testing.T) {

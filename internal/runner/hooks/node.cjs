@@ -61,6 +61,8 @@ async function* reporter(events) {
   for await (const { type, data } of events) {
     if (type === 'test:stderr' || type === 'test:stdout') printed.set(real(data.file), clip((printed.get(real(data.file)) || '') + data.message));
     if (type === 'test:start') enclosing.splice(data.nesting, Infinity, data);
+    // This follows the last result. With --test-force-exit, the process may not wait for the events' end.
+    if (type === 'test:plan' && data.nesting === 0) report.end();
     if (type !== 'test:pass' && type !== 'test:fail') continue;
 
     const chain = [...enclosing.slice(0, data.nesting), data];

@@ -7,6 +7,7 @@ const { Report, selected, isSelected, describeError } = require('./report.cjs');
 
 // Vitest loads a reporter with its own module loader, which would not share this file's variables.
 const reporterKey = Symbol.for('landfall.vitest');
+const reporterFile = path.join(__dirname, 'vitest-reporter.mjs');
 
 function main(script) {
   const args = process.argv.slice(2);
@@ -16,7 +17,7 @@ function main(script) {
   report.watchStartUp(() => reporter.begun);
   process[reporterKey] = reporter;
   const end = args.includes('--') ? process.argv.indexOf('--') : process.argv.length;
-  process.argv.splice(end, 0, `--reporter=${path.join(__dirname, 'vitest-reporter.mjs')}`);
+  process.argv.splice(end, 0, `--reporter=${reporterFile}`);
 }
 
 class Reporter {
@@ -34,7 +35,7 @@ class Reporter {
   async restoreReporters(vitest) {
     const load = (file) => import(pathToFileURL(path.join(this.home, 'dist', file)).href);
     const builtIn = (await load('node.js')).ReportersMap || (await load('reporters.js')).ReportersMap;
-    const configured = [].concat((vitest.vite || vitest.server).config.test?.reporters || []);
+    const configured = await this.configuredReporters(vitest);
     for (const entry of configured.length > 0 ? configured : ['default']) {
       let [reporter, options] = [].concat(entry);
       if (typeof reporter === 'string') {
@@ -45,6 +46,17 @@ class Reporter {
       vitest.reporters.push(reporter);
       await reporter.onInit?.(vitest);
     }
+  }
+
+  async configuredReporters(vitest) {
+    const { test, configFile, mode } = (vitest.vite || vitest.server).config;
+    const reporters = [].concat(test?.reporters || []);
+    if (!reporters.flat().includes(reporterFile)) return reporters;
+    // From version 5, the flag has already replaced them there too.
+    if (!configFile) return [];
+    const vite = await import(pathToFileURL(require.resolve('vite', { paths: [this.home] })).href);
+    const loaded = await vite.loadConfigFromFile({ command: 'serve', mode }, configFile, undefined, 'silent');
+    return [].concat(loaded?.config.test?.reporters || []);
   }
 
   // Vitest calls onTestRunStart and onTestRunEnd from version 3, and the other two before version 4.
