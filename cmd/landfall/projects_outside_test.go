@@ -83,6 +83,11 @@ func requireRefusal(t *testing.T, site fleettest.Site, landfall func(args ...str
 
 // withToolchains returns a function that runs the binary at a site, with the developer's toolchains and their settings.
 func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) string {
+	return landfallWith(t, site, toolchainEnv(t))
+}
+
+// toolchainEnv returns the variables with which the developer's toolchains work in a site's empty home folder.
+func toolchainEnv(t *testing.T) []string {
 	t.Helper()
 	home, err := os.UserHomeDir()
 	require.NoError(t, err)
@@ -94,7 +99,7 @@ func withToolchains(t *testing.T, site fleettest.Site) func(args ...string) stri
 	require.NoError(t, err, "%s", about)
 	_, module, _ := strings.Cut(string(about), "imported from ")
 	packages, _, _ := strings.Cut(module, "/pytest/__init__.py")
-	return landfallWith(t, site, append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1"))
+	return append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1")
 }
 
 // landfallWith returns a function that runs the binary at a site with further variables, and returns its combined

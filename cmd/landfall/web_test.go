@@ -174,7 +174,7 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 	for _, line := range []string{
 		`landfall_lane_ceiling{lane="turns"} 7`, `landfall_lane_idle{code="no-work",lane="reviews"} 1`, `landfall_stories{state="landed"} 1`,
 		`landfall_tokens_total{kind="input",role="worker"} 1400`, `landfall_driving 0`,
-		`landfall_gate_duration_seconds_count{purpose="tests-on-base",result="red"} 2`,
+		`landfall_gate_duration_seconds_count{purpose="tests-on-base",result="red"} 4`,
 	} {
 		assert.Contains(t, metrics, line+"\n")
 	}

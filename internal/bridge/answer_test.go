@@ -3,6 +3,7 @@ package bridge
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -89,7 +90,7 @@ func TestJudgeSchemaDescribesTheAnswerType(t *testing.T) {
 	compiler := jsonschema.NewCompiler()
 	require.NoError(t, compiler.AddResource("judge", parse(JudgeSchema())))
 	schema := compiler.MustCompile("judge")
-	require.NoError(t, schema.Validate(parse(encode(events.JudgeAnswer{Verdict: events.Reject, Criteria: []events.Finding{{N: 1}}}))))
+	require.NoError(t, schema.Validate(parse(encode(events.JudgeAnswer{Verdict: events.Reject, Criteria: []events.Finding{{N: 1}}, Remarks: []string{"r"}}))))
 	require.Error(t, schema.Validate(parse([]byte(`{"verdict":"pass"}`))))
 }
 
@@ -115,4 +116,13 @@ func FuzzVerdict(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRemarksDoNotBlockAndAreBounded(t *testing.T) {
+	remarks := `"", ` + strings.Repeat(`"long", `, maxRemarks) + `"dropped"`
+	answer, err := finished(`{"verdict": "pass", "remarks": [` + remarks + `], "criteria": [{"n": 1, "met": true, "evidence": "e"}]}`).Verdict(1)
+
+	require.NoError(t, err)
+	assert.Equal(t, events.Pass, answer.Verdict)
+	assert.Equal(t, slices.Repeat([]string{"long"}, maxRemarks), answer.Remarks)
 }

@@ -47,7 +47,7 @@ func TestStaticDefects(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			candidate := read(t, repo, repo.First, repo.CommitOn(repo.First, c.commits...), c.setting)
-			defects := lanestest.Must(candidate.TextDefects(t.Context(), c.conflicts, proc.NewMasker([]string{secret})))
+			defects := lanestest.Must(candidate.StaticDefects(t.Context(), c.conflicts, proc.NewMasker([]string{secret})))
 
 			if c.want == "" {
 				assert.Empty(t, defects)

@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,11 +34,12 @@ func check(t *testing.T, repo *lanestest.Repo) (map[string]doctor.Diagnosis, err
 	return found, err
 }
 
-// notHealthy returns the checks that did not pass, apart from the warning about confinement.
+// notHealthy returns the checks that did not pass, apart from the warnings about confinement and about a gate that no runner reports on.
 func notHealthy(found map[string]doctor.Diagnosis) map[string]doctor.Health {
 	health := map[string]doctor.Health{}
 	for name, d := range found {
-		if d.Health != doctor.Healthy && (name != "confinement" || d.Health != doctor.Warning) {
+		expected := d.Health == doctor.Warning && (name == "confinement" || strings.HasPrefix(d.Message, "no test runner reported"))
+		if d.Health != doctor.Healthy && !expected {
 			health[name] = d.Health
 		}
 	}
@@ -69,7 +71,9 @@ func TestEachProblemIsFoundByItsCheck(t *testing.T) {
 		},
 		"a red gate skips the checks that need it": {
 			files: lanestest.Files{"code.txt": "bye\n"}, settings: []string{realGate}, says: "is red in a fresh copy",
-			want: health{"gate": doctor.Failed, "build": doctor.Skipped, "done": doctor.Skipped, "copy": doctor.Skipped},
+			want: health{
+				"gate": doctor.Failed, "results": doctor.Skipped, "selection": doctor.Skipped, "build": doctor.Skipped, "done": doctor.Skipped, "copy": doctor.Skipped,
+			},
 		},
 		"a gate that passes anything": {want: health{"copy": doctor.Failed}, says: "it would pass anything"},
 		"warnings fail nothing": {
@@ -89,6 +93,48 @@ func TestEachProblemIsFoundByItsCheck(t *testing.T) {
 			}
 			for name, health := range c.want {
 				assert.Equal(t, health != doctor.Skipped, found[name].Fix != "", "the fix for %s", name)
+			}
+		})
+	}
+}
+
+func TestResultsAndSelectionAreEachProvedByThemselves(t *testing.T) {
+	// runTests writes a JUnit report of the test files that it is given.
+	const runTests = `echo '<testsuite>' >report.xml
+for test; do sh $test || exit 1; echo "<testcase file='$test' name='it'/>" >>report.xml; done
+echo '</testsuite>' >>report.xml
+`
+	const gate, report = "gate.command = 'sh run.sh tests/*_test.sh'", "gate.report = 'report.xml'"
+	for name, c := range map[string]struct {
+		settings           []string
+		results, selection string
+	}{
+		"no report":      {[]string{gate}, "warning: no test runner reported, so only exit codes are known: a failure on the base may", ""},
+		"that is chosen": {[]string{gate, "gate.runner = 'none'"}, `ok: gate.runner is "none"`, ""},
+		"no selection":   {[]string{gate, report}, "ok: junit: 2 passed", "warning: a runner that only writes JUnit XML cannot be asked"},
+		"a selection that is ignored": {
+			[]string{gate, report, "gate.validate = 'sh run.sh tests/*_test.sh'"}, "ok: junit: 2 passed", "warning: asking for the tests of tests/code_test.sh runs all",
+		},
+		"both": {
+			[]string{gate, report, "gate.validate = 'sh run.sh $LANDFALL_TESTS'"}, "ok: junit: 2 passed", "ok: asking for tests/code_test.sh runs 1 of the 2 tests",
+		},
+		"a selection that runs nothing": {
+			[]string{gate, report, "gate.validate = 'sh run.sh'"}, "ok: junit: 2 passed", "warning: the tests of tests/code_test.sh do not pass when they are run alone",
+		},
+		"a report that is cut short": {
+			[]string{"gate.command = 'sh tests/code_test.sh && echo \"<testsuite>\" >report.xml'", report}, "warning: a test report cannot be used", "",
+		},
+		"a hook turns the gate red": {
+			[]string{"gate.command = 'sh tests/code_test.sh && ! env | grep -q PYTEST_ADDOPTS'"}, "warning: the gate is green only without the test runners' hooks", "",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			found, err := check(t, newRepo(t, lanestest.Files{"run.sh": runTests, "tests/other_test.sh": "true\n", ".gitignore": "report.xml\n"}, c.settings...))
+			require.NoError(t, err)
+			assert.Contains(t, string(found["results"].Health)+": "+found["results"].Message, c.results)
+			if selection, ran := found["selection"]; assert.Equal(t, c.selection != "", ran) && ran {
+				assert.Contains(t, string(selection.Health)+": "+selection.Message, c.selection)
 			}
 		})
 	}

@@ -48,6 +48,9 @@ func (d *doctor) checkSelection(ctx context.Context) (string, error) {
 	if len(perFile) == 0 {
 		return "", warning(errors.New("the report does not say which file each test is in"+cost), "have the runner write the `file` attribute of each test case")
 	}
+	if d.policy.Gate.Validate == "" && slices.Contains(d.report.Runners, events.RunnerJUnit) {
+		return "", warning(errors.New("a runner that only writes JUnit XML cannot be asked for some of its tests"+cost), fix)
+	}
 	file := slices.MinFunc(slices.Sorted(maps.Keys(perFile)), func(a, b string) int { return perFile[a] - perFile[b] })
 	exit, err := d.runOn(ctx, machine.Trial{Command: d.policy.Gate.Validate, Select: []string{file}}, nil)
 	ran := exit.Report.Counts().Passed

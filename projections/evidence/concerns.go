@@ -34,13 +34,15 @@ const (
 func (k ConcernKind) Weight() int {
 	switch k {
 	case ConcernLostTests, ConcernNoKill, ConcernOldTests:
-		return 20
+		return 30
 	case ConcernWarning, ConcernRemark:
-		return 12
+		return 15
 	case ConcernSurvivors, ConcernLarge, ConcernUntestedCode:
-		return 8
+		return 10
 	case ConcernNoMutants, ConcernRemoved:
-		return 4
+		return 5
+	case ConcernChangedTests:
+		return 2
 	default:
 		return 1
 	}

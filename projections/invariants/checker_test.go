@@ -110,6 +110,20 @@ var badLogs = map[string]func(l *logtest.Log){
 		l.Add(events.New(intent))
 	},
 
+	"P8 tests are lost at the handoff": func(l *logtest.Log) {
+		l.Work("a")
+		l.HandOff(events.Handoff{Commit: "a", Lost: events.LostTests{TestList: events.TestList{Count: 1}}})
+		l.Judge("a", events.Pass)
+		l.RecordGate("tree", events.Green)
+		l.AnnounceSwap("a")
+	},
+	"P8 tests are lost in a train, after the approval": func(l *logtest.Log) {
+		l.Accept("a")
+		l.ByPerson(events.Approval{Gate: events.MergeApproval, Target: "a"})
+		l.Start("", events.JobIntegrate)(events.TrainGated{Hold: &events.Hold{Story: "S-1", Commit: "a"}})
+		l.AnnounceSwap("a")
+	},
+
 	"P5 a turn run again":  func(l *logtest.Log) { l.Work("a"); l.Start("S-1", events.JobTurn) },
 	"P5 a judge run again": func(l *logtest.Log) { l.Accept("a"); l.Start("S-1", events.JobJudge) },
 	"P5 a job that has ended": func(l *logtest.Log) {

@@ -100,15 +100,14 @@ func Build(s *projections.State, since, now time.Time) Report {
 	return r
 }
 
-// reviewPriority ranks a landing by how much it deserves a person's review: by its concerns, and then by its ground.
+// reviewPriority ranks a landing by how much it deserves a person's review: by its concerns and, less, by its ground.
 func reviewPriority(l projections.Landing) int {
 	if l.Revert {
 		return -1
 	}
-	grounds := []events.Ground{events.FailingFirst, events.NoBaseOpinion, events.GateOnly}
-	priority := max(slices.Index(grounds, l.Ground), 0)
+	priority := map[events.Ground]int{events.NoBaseOpinion: 3, events.GateOnly: 4}[l.Ground]
 	for _, concern := range l.Concerns {
-		priority += len(grounds) * concern.Kind.Weight()
+		priority += concern.Kind.Weight()
 	}
 	return priority
 }

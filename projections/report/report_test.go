@@ -70,6 +70,9 @@ func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
 		{Commit: "changed", Ground: events.FailingFirst, ChangedTests: []string{"a_test.go"}},
 		{Commit: "untested", Ground: events.GateOnly},
 		{Commit: "new", Ground: events.NoBaseOpinion},
+		{Commit: "large", Ground: events.FailingFirst, Lines: 500},
+		{Commit: "no-kill", Ground: events.FailingFirst, Mutation: &events.Mutation{Mutants: []events.Mutant{{Result: events.MutantSurvived}}}},
+		{Commit: "old-fail", Ground: events.FailingFirst, OldFailing: events.TestList{Count: 1}, ChangedTests: []string{"a_test.go"}},
 	} {
 		l.Work(h.Commit)
 		l.HandOff(h)
@@ -83,9 +86,9 @@ func TestReportPutsTheWeakestEvidenceFirst(t *testing.T) {
 	for _, l := range r.Landed {
 		order = append(order, l.Candidate)
 	}
-	require.Equal(t, []events.SHA{"untested", "new", "changed", "caveat", "sound"}, order)
-	require.Equal(t, 5, r.FirstAttempt)
-	require.Equal(t, projections.Spend{UnknownTurns: 10}, r.Spend)
+	require.Equal(t, []events.SHA{"old-fail", "no-kill", "large", "untested", "new", "changed", "caveat", "sound"}, order)
+	require.Equal(t, 8, r.FirstAttempt)
+	require.Equal(t, projections.Spend{UnknownTurns: 16}, r.Spend)
 }
 
 // However the totals are divided into hours and days, and wherever a snapshot is taken, they equal a direct count of
