@@ -76,7 +76,7 @@ func (b *bench) slowGate() {
 	b.againstBaseline("W3", "slow gate", b.measure("W3", slowGateLoad, func(d driveResult) { runs = append(runs, d.gateRuns) }), 8)
 	slices.Sort(runs)
 	each := float64(runs[len(runs)/2]) / defaultStories
-	b.row("W3 gate runs", "2.3", each <= 2.3, "%.2f for each landing", each)
+	b.row("W3 gate runs", "3.3", each <= 3.3, "%.2f for each landing", each)
 }
 
 func (b *bench) conflicts() { b.againstBaseline("W4", "conflicts", b.measure("W4", conflictsLoad), 4) }

@@ -3,8 +3,8 @@ package candidate
 import (
 	"bytes"
 	"context"
+	"slices"
 
-	"landfall/gitexec"
 	"landfall/internal/source"
 )
 
@@ -16,26 +16,28 @@ func (c *Candidate) Lines(ctx context.Context) (total int, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		total += linesMissing(file.Before, file.After) + linesMissing(file.After, file.Before)
+		before, after := source.WithTestsOf(file.Path, file.Before, nil), source.WithTestsOf(file.Path, file.After, nil)
+		total += linesMissing(before, after) + linesMissing(after, before)
 	}
 	return total, nil
 }
 
-// ChangedTests returns the base's test files from which the candidate changes or deletes a line. An edit that only adds
+// ChangedTests returns the base's files from whose tests the candidate changes or deletes a line. An edit that only adds
 // is not among them.
 func (c *Candidate) ChangedTests(ctx context.Context) (paths []string, _ error) {
-	for i, changes := range [][]gitexec.Change{c.tests, c.inline} {
-		for _, change := range changes {
-			file, readable, err := c.readSource(ctx, change)
-			if err != nil {
-				return nil, err
-			}
-			if inline := i == 1; inline && existsAfter(change) {
-				file.After = source.WithTestsOf(file.Path, file.Before, file.After)
-			}
-			if existsBefore(change) && (!readable || !existsAfter(change) || linesMissing(file.Before, file.After) > 0) {
-				paths = append(paths, change.Path)
-			}
+	for _, change := range slices.Concat(c.tests, c.inline) {
+		if !existsBefore(change) {
+			continue
+		}
+		file, readable, err := c.readSource(ctx, change)
+		if err != nil {
+			return nil, err
+		}
+		if !c.isTest(change.Path) {
+			file.After = source.WithTestsOf(file.Path, file.Before, file.After)
+		}
+		if !readable || !existsAfter(change) || linesMissing(file.Before, file.After) > 0 {
+			paths = append(paths, change.Path)
 		}
 	}
 	return paths, nil

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -124,7 +125,7 @@ func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) e
 	group.Go(func() error { return v.job.runRound(ctx, 0, v.checks...) })
 	// Where a runner reports, the candidate's run says which tests to select for the other trials.
 	if base.tally.Names == "" && base.tally.Green() {
-		group.Go(func() error { return v.proof.RunAhead(ctx) })
+		group.Go(func() error { return v.proof.RunAhead(ctx, v.runsAhead()) })
 	}
 	if !v.work.FixesBase {
 		group.Go(func() error { return v.job.runUntilSettled(ctx, base) })
@@ -132,11 +133,26 @@ func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) e
 	return group.Wait()
 }
 
+// runsAhead returns how many runs on the base to make beside the candidate's. A red there has to repeat, and making both
+// at once saves the time of one, but only on a machine that has seen the gate pass side by side, or is about to.
+func (v *verification) runsAhead() int {
+	const worthSaving = 500 * time.Millisecond
+	var slow, busy bool
+	v.env.state.View(func(s *projections.State) { slow, busy = s.GateCache.LastDuration > worthSaving, len(s.Running) > 1 })
+	if m := v.env.machine; slow && m.Parallel > 2 && (busy || m.PassesSideBySide()) {
+		return 2
+	}
+	return 1
+}
+
 // conclude accepts or refuses a candidate that has passed its checks.
 func (v *verification) conclude(ctx context.Context, base *treeUnderTest) ([]events.Event, error) {
 	onBase, err := v.job.testsOf(ctx, base)
 	if err != nil {
 		return nil, err
+	}
+	if !v.env.machine.PassesSideBySide() {
+		v.proof.NeedRedAlone()
 	}
 	handoff, defect, err := v.proof.Conclude(ctx, onBase, v.checks[0].lastGreen)
 	unbuilt := func(run events.CommandRun) bool { return run.Purpose == events.ForTestsOnBase && run.Unbuilt }

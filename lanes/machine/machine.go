@@ -41,6 +41,7 @@ type Machine struct {
 	gateCopies *gitexec.Pool
 	slots      *slots
 	trials     *prioritySemaphore
+	overlap    overlapWatch
 	// temp holds the copies' temporary folders. It is empty if they are beside the copies.
 	temp string
 	// freedForLowDisk is set from when the machine has freed all that it can until there is enough disk space again.

@@ -60,7 +60,10 @@ func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, er
 	var x Exit
 	err = m.InTrialCopy(ctx, t, func(sh Shell) (err error) {
 		if x, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, t.Commit)); err == nil && x.Green() {
-			x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
+			began := time.Now()
+			if x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout)); x.Green() && t.IsGate() {
+				m.overlap.passed(began, time.Now())
+			}
 		}
 		return err
 	})

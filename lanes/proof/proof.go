@@ -4,6 +4,7 @@ package proof
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -58,17 +59,23 @@ func Begin(ctx context.Context, c *candidate.Candidate, trials Trials, o Options
 // Defect returns why the candidate is refused, if that is known without running anything.
 func (p *Proof) Defect() string { return evidence.RuleOnHandoff(p.findings).Defect }
 
-// RunAhead makes the runs that are sure to be needed where no runner reports, so that they need not wait for the candidate's own.
-func (p *Proof) RunAhead(ctx context.Context) error {
+// RunAhead makes the runs that are sure to be needed where no runner reports, so that they need not wait for the candidate's
+// own. It runs the candidate's tests on the base that many times.
+func (p *Proof) RunAhead(ctx context.Context, onBase int) error {
 	var requests []evidence.Request
 	f := p.findings
 	if !f.Exempt {
-		requests = append(requests, evidence.Request{Purpose: events.ForTestsOnBase, Select: f.ExitCodeSelection(f.Tests())})
+		requests = slices.Repeat([]evidence.Request{{Purpose: events.ForTestsOnBase, Select: f.ExitCodeSelection(f.Tests())}}, onBase)
 	}
 	if old := f.OldTests(); len(old) > 0 {
 		requests = append(requests, evidence.Request{Purpose: events.ForOldTests, Select: f.ExitCodeSelection(old)})
 	}
 	return p.run(ctx, requests...)
+}
+
+// NeedRedAlone requires one more red on the base than RunAhead has seen, since its runs may have failed each other.
+func (p *Proof) NeedRedAlone() {
+	p.findings.RedsNeeded = max(p.findings.RedsNeeded, len(p.findings.Runs[events.ForTestsOnBase])+1)
 }
 
 // Conclude makes the remaining runs, given the tests that ran on the base and the green run of the candidate. It returns

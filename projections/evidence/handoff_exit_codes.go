@@ -35,7 +35,7 @@ func (f Findings) ruleByExitCodes() Ruling {
 		return again
 	case hungOrCrashed(onBase):
 		return Ruling{Defect: unfinishedDefect(f.Tests(), onBase)}
-	case onBase.Result == events.Green && slices.ContainsFunc(runs, isRed):
+	case slices.ContainsFunc(runs, isGreen) && slices.ContainsFunc(runs, isRed):
 		return Ruling{Defect: flakeDefect(f.Tests())}
 	case onBase.Result == events.Green:
 		return f.ruleOnGreenBase()
@@ -63,7 +63,8 @@ func (f Findings) ExitCodeSelection(files []string) []string {
 	return files
 }
 
-func isRed(run Run) bool { return run.Result == events.Red }
+func isGreen(run Run) bool { return run.Result == events.Green }
+func isRed(run Run) bool   { return run.Result == events.Red }
 
 // buildIsBroken reports whether gate.build fails on the base itself, although the base's tests pass. Its result is
 // then ignored, as if gate.build were not set.

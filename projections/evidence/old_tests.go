@@ -28,6 +28,9 @@ const (
 // RuleOnOldTests decides whether the candidate makes a test vanish. It needs the green run of the candidate.
 func RuleOnOldTests(f Findings) OldTestsRuling {
 	candidate, _ := f.last(events.ForCandidate)
+	// A result from a file that the candidate has deleted is forged, or comes from a stale build.
+	deleted := setOf(f.paths(func(file TestFile) bool { return file.Deleted }))
+	candidate.Report.Results = filter(candidate.Report.Results, func(r events.TestResult) bool { return !deleted[r.File] })
 	old, request := f.oldForm(candidate)
 	if request != nil {
 		return OldTestsRuling{Need: request}

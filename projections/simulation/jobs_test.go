@@ -231,6 +231,9 @@ func (j *runner) verify(a projections.Assignment) events.Event {
 	if j.chance(10) {
 		handoff.Protected = handoff.Writes
 	}
+	if j.chance(5) {
+		handoff.Lost.Count = 1
+	}
 	return events.New(handoff)
 }
 
@@ -303,6 +306,10 @@ func (j *runner) integrate() events.Event {
 	case found.Blame:
 		gated.Blame = &events.Blame{Story: cars[found.Green].Story, Race: cars[found.Green].Merged() != "" && !d.BaseRed && j.chance(75)}
 		return events.About(gated.Blame.Story, gated)
+	case found.Green > 0 && cars[found.Green-1].Merged() != "" && j.chance(5):
+		gated.Green--
+		gated.Hold = evidence.HoldFor(cars[gated.Green], []events.TestResult{{Outcome: events.TestGone}})
+		return events.About(gated.Hold.Story, gated)
 	}
 	return events.New(gated)
 }
