@@ -23,7 +23,7 @@ func (r *Repo) MergeBase(ctx context.Context, a, b events.SHA) (events.SHA, erro
 	if exitCode(err) == 1 {
 		return "", mark(errors.Newf("%s and %s have no history in common", a.Short(), b.Short()), ErrNotFound)
 	}
-	return events.SHA(strings.TrimSpace(string(out))), err
+	return events.SHA(strings.TrimSpace(out)), err
 }
 
 // CommitsSince returns the range of tip's commits that are newer than old. If tip does not descend from old, that is all of them.

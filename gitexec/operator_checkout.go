@@ -84,7 +84,7 @@ func (r *Repo) Snapshot(ctx context.Context) (events.SHA, error) {
 		return "", err
 	}
 	out, err := r.run(ctx, inv, "write-tree")
-	return events.SHA(strings.TrimSpace(string(out))), err
+	return events.SHA(strings.TrimSpace(out)), err
 }
 
 // Uncommitted lists the staged, edited and untracked files under dir, which is absolute or relative

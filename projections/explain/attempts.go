@@ -81,23 +81,7 @@ func remarks(e events.Event) (all []Remark) {
 	}
 	switch d := e.Data.(type) {
 	case events.Receipt:
-		if d.Ending != events.EndFinished && d.Ending != events.EndFault {
-			add("turn "+string(d.Ending), d.Detail)
-		}
-		// For a turn that finished normally, the refusal that follows reports the leaks and defects.
-		if d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "" {
-			if len(d.Leaks) > 0 {
-				add("masked by the host", evidence.LeakDefect(d.Leaks))
-			}
-			add("found by the host", strings.Join(d.Defects, "\n"))
-		}
-		for _, kept := range d.Kept {
-			add("kept by the host", fmt.Sprintf("commit %s, %s, is not on the story's branch; a worker has it as %s, and the repository as %s",
-				kept.Commit.Short(), kept.What, kept.Branch(), kept.Ref))
-		}
-		add("worker's note", d.Answer.Note)
-		add("worker's warning", d.Answer.Warning)
-		add("worker found it untestable", d.Answer.Untestable)
+		addTurnRemarks(d, add)
 	case events.Refusal:
 		for _, defect := range d.Defects {
 			add("refused by the host", defect)
@@ -149,6 +133,26 @@ func remarks(e events.Event) (all []Remark) {
 		add("reverted", "it landed as "+d.Landing.Short()+", and a person had that undone")
 	}
 	return all
+}
+
+func addTurnRemarks(d events.Receipt, add func(kind, text string)) {
+	if d.Ending != events.EndFinished && d.Ending != events.EndFault {
+		add("turn "+string(d.Ending), d.Detail)
+	}
+	// For a turn that finished normally, the refusal that follows reports the leaks and defects.
+	if d.Ending != events.EndFinished || d.Answer.Question != "" || d.Answer.Untestable != "" {
+		if len(d.Leaks) > 0 {
+			add("masked by the host", evidence.LeakDefect(d.Leaks))
+		}
+		add("found by the host", strings.Join(d.Defects, "\n"))
+	}
+	for _, kept := range d.Kept {
+		add("kept by the host", fmt.Sprintf("commit %s, %s, is not on the story's branch; a worker has it as %s, and the repository as %s",
+			kept.Commit.Short(), kept.What, kept.Branch(), kept.Ref))
+	}
+	add("worker's note", d.Answer.Note)
+	add("worker's warning", d.Answer.Warning)
+	add("worker found it untestable", d.Answer.Untestable)
 }
 
 // RetryBrief returns the text that tells a worker what happened to the story's earlier attempts. To stay within limit
