@@ -232,9 +232,14 @@ func TestOutsideARunnerThatATestStartsIsLeftAlone(t *testing.T) {
 	})
 }
 
-func TestOutsideATestThatEndsTheProcessHasFailed(t *testing.T) {
-	crashed := map[events.Runner]string{events.RunnerGo: "failed crash/crash_test.go: TestCrash", events.RunnerCargo: "failed m/tests/crash.rs: crash"}
-	forEach(t, []project{goProject, cargoProject}, func(t *testing.T, p project) {
+func TestOutsideATestThatCannotFinishHasFailed(t *testing.T) {
+	crashed := map[events.Runner]string{
+		events.RunnerGo:     "failed crash/crash_test.go: TestCrash",
+		events.RunnerCargo:  "failed m/tests/crash.rs: crash",
+		events.RunnerNode:   "failed test/crash.test.js: crash",
+		events.RunnerVitest: "failed test/crash.test.js: crash",
+	}
+	forEach(t, []project{goProject, cargoProject, nodeTestProject, vitestProject}, func(t *testing.T, p project) {
 		runGate(t, p.copy(t, "crash"), p.command).expect(t, false, p.all(crashed[p.runner])...)
 	})
 }

@@ -53,14 +53,21 @@ function child(handover, script) {
   });
 }
 
+// Node.js treats each file as a test too, and gives its result if it has no tests or fails outside them.
+function isFile({ nesting, name, file }) {
+  return nesting === 0 && path.resolve(name) === file;
+}
+
 async function* reporter(events) {
   const report = new Report(reportFile);
-  // The tests that enclose the next result, and what each file has printed.
+  // The tests that enclose the next result, the names of those that have begun in each file, and what each has printed.
   const enclosing = [];
+  const begun = new Map();
   const printed = new Map();
   for await (const { type, data } of events) {
     if (type === 'test:stderr' || type === 'test:stdout') printed.set(real(data.file), clip((printed.get(real(data.file)) || '') + data.message));
     if (type === 'test:start') enclosing.splice(data.nesting, Infinity, data);
+    if (type === 'test:dequeue' && !isFile(data)) begun.set(data.file, [...(begun.get(data.file) || []).slice(0, data.nesting), data.name]);
     // This follows the last result. With --test-force-exit, the process may not wait for the events' end.
     if (type === 'test:plan' && data.nesting === 0) report.end();
     if (type !== 'test:pass' && type !== 'test:fail') continue;
@@ -68,11 +75,13 @@ async function* reporter(events) {
     const chain = [...enclosing.slice(0, data.nesting), data];
     const file = data.entryFile || chain[0].file;
     const error = data.details?.error;
-    if (data.nesting === 0 && file && path.resolve(data.name) === file) {
-      // Node.js gives a result for a file that has no tests, or that fails outside them.
-      if (type === 'test:fail') report.result(file, '', 'not-loaded', printed.get(real(file)) || describeError(error));
+    const running = begun.get(data.file) || [];
+    if (isFile(data)) {
+      const output = () => printed.get(real(file)) || describeError(error);
+      if (type === 'test:fail') report.result(file, running.join(' > '), running.length > 0 ? 'failed' : 'not-loaded', output());
       continue;
     }
+    if (running[data.nesting] === data.name) running.length = data.nesting;
     const isExcused = [data.skip, data.todo, data.expectFailure].some((reason) => reason !== undefined && reason !== false);
     const outcome = type === 'test:fail' && (data.todo ?? false) === false ? 'failed' : isExcused ? 'skipped' : 'passed';
     if (data.details?.type === 'suite' && (outcome !== 'failed' || error?.failureType === 'subtestsFailed')) continue;

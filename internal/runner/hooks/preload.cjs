@@ -3,7 +3,7 @@
 'use strict';
 
 const env = process.env;
-if ((env.LANDFALL_HOOKS && !env.PYTEST_CURRENT_TEST) || env.LANDFALL_HOOKS_CHILD) {
+if ((env.LANDFALL_HOOKS === __dirname && !env.PYTEST_CURRENT_TEST) || env.LANDFALL_HOOKS_CHILD) {
   if (require('worker_threads').isMainThread) loadHook();
 }
 

@@ -47,6 +47,8 @@ class Report {
     this.count = 0;
     this.failures = 0;
     this.closed = false;
+    // Set for a run that found no tests. Only its exit status says whether that is an error.
+    this.isEmptyRun = false;
   }
 
   // Begins the report of this process, and hides the hooks from the processes that it starts.
@@ -113,8 +115,8 @@ class Report {
     });
     process.on('exit', (status) => {
       if (this.closed || hasBegun()) return;
-      if (status === 0) return this.discard();
-      this.result('', '', 'not-loaded', printed);
+      if (status === 0 && !this.isEmptyRun) return this.discard();
+      if (status !== 0) this.result('', '', 'not-loaded', printed);
       this.end();
     });
   }

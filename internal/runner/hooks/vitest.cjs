@@ -76,25 +76,25 @@ class Reporter {
     if (this.report.closed) return;
     for (const file of this.vitest.state.getFiles()) {
       const before = this.report.count;
-      this.reportTasks(file.filepath, file, [], errorsOf(file));
+      this.reportTasks(file.filepath, file, [], setUpErrorsOf(file));
       if (this.report.count === before && file.result?.state === 'fail') this.report.result(file.filepath, '', 'not-loaded', errorsOf(file));
     }
-    // An error in a global set-up file ends the run before any file is collected.
-    const unhandled = this.vitest.state.getUnhandledErrors();
-    if (this.report.count === 0 && unhandled.length > 0) this.report.result('', '', 'not-loaded', unhandled.map(describeError).join('\n'));
-    this.report.end();
+    if (this.report.count > 0) return this.report.end();
+    // An error in a global set-up file is printed only after this.
+    this.begun = false;
+    this.report.isEmptyRun = true;
   }
 
-  // suiteErrors are those of the enclosing suites' hooks. Vitest gives the tests that they stopped as skipped.
-  reportTasks(file, suite, titles, suiteErrors) {
+  // Vitest gives the tests that a failed beforeAll has stopped as skipped. Here they have failed, as they do in jest.
+  reportTasks(file, suite, titles, setUpErrors) {
     for (const task of suite.tasks) {
       const name = [...titles, task.name];
       const state = task.result?.state;
-      if (task.type === 'suite') this.reportTasks(file, task, name, suiteErrors || errorsOf(task));
+      if (task.type === 'suite') this.reportTasks(file, task, name, setUpErrors || setUpErrorsOf(task));
       else if (state === 'fail') this.report.result(file, name.join(' > '), 'failed', errorsOf(task));
       else if (state === 'pass') this.report.result(file, name.join(' > '), task.fails ? 'skipped' : 'passed');
       else if (state === 'run') this.report.result(file, name.join(' > '), 'failed', 'The process ended during this test.');
-      else if (suiteErrors && task.mode === 'run') this.report.result(file, name.join(' > '), 'failed', suiteErrors);
+      else if (setUpErrors && task.mode !== 'todo') this.report.result(file, name.join(' > '), 'failed', setUpErrors);
       else if (state === 'skip' || task.mode !== 'run') this.report.result(file, name.join(' > '), 'skipped');
     }
   }
@@ -102,6 +102,10 @@ class Reporter {
 
 function errorsOf(task) {
   return (task.result?.errors || []).map((error) => [describeError(error), error.diff].filter(Boolean).join('\n')).join('\n');
+}
+
+function setUpErrorsOf(suite) {
+  return suite.result?.hooks?.beforeAll === 'run' ? errorsOf(suite) : '';
 }
 
 function narrow(vitest) {
