@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
 
@@ -24,8 +23,6 @@ const (
 	// outputWait is how long a shim waits for a process that a test left behind to close the runner's output.
 	outputWait = 2 * time.Second
 )
-
-var executable = sync.OnceValues(os.Executable)
 
 // Main must be called first in main and in TestMain. In a process that was started as a shim it never returns.
 func Main() {
@@ -42,7 +39,8 @@ func Main() {
 
 // installShim puts a script in front of the runner's program on PATH.
 func (h *Hooks) installShim(runner events.Runner) (err error) {
-	if h.executable, err = executable(); err != nil {
+	// This is asked each time, since the program may be moved while it runs.
+	if h.executable, err = os.Executable(); err != nil {
 		return err
 	}
 	program := string(runner)
