@@ -86,7 +86,7 @@ func TestCodeDiffers(t *testing.T) {
 		"a.py": {
 			"«¦# a\n»#!/bin/python\n", "# -*- coding: «a¦b» -*-\n", "# type: «a¦b»\n", "«¦# ruff: noqa\n»", "«¦# pragma: no cover\n»",
 			"a = '''\n# «a¦b»\n'''\n", "f(\n'''«a¦b»'''\n)\n", "def f():\n    '''«a¦b»'''.g()\n", "def f():\n    f'''{«a¦b»}'''\n",
-			"'''\n>>> «a¦b»\n'''\n", "'''\n>>> a\n... «a¦b»\n'''\n", "'''\n>>> a\n«1¦2»\n'''\n", "a = \\\n«¦\n»  1\n", "if a:\n  b\n«¦  »c\n",
+			"a = '''\n>>> «a¦b»\n'''\n", "a = \\\n«¦\n»  1\n", "if a:\n  b\n«¦  »c\n",
 		},
 		"a.ts": {
 			"/// <reference path='«a¦b»' />\n", "«¦// @ts-ignore\n»", "«¦/* eslint-disable */\n»", "/**\n * @jsx «a¦b»\n */\n", "«¦// @flow\n»",
@@ -115,6 +115,9 @@ func TestInlineTestsDiffer(t *testing.T) {
 		"«¦#[should_panic]\n»#[test]\nfn a() {}\n", "#[tokio::test]\nasync fn «a¦b»() {}\n", "#![cfg(test)]\nfn «a¦b»() {}\n",
 		"mod a {\n    impl<T> A<T> {\n        #[cfg(test)]\n        pub(crate) const fn «a¦b»() {}\n    }\n}\n",
 		"/// ´´´\n/// «a¦b»\n/// ´´´\nfn f() {}\n", "//! ´´´«¦ignore»\n//! a\n//! ´´´\n", "enum A {\n    B(u8),\n    /// ´´´no_run\n    /// «a¦b»\n    /// ´´´\n    C,\n}\n",
+	}})
+	assertChanges(t, Change{InlineTests: true}, map[string][]string{"a.py": {
+		"'''\n>>> «a¦b»\n'''\n", "'''\n>>> a\n... «a¦b»\n'''\n", "'''\n>>> a\n«1¦2»\n'''\n", "def f():\n«¦    '''>>> f()'''\n»    pass\n",
 	}})
 	assertChanges(t, Change{Code: true, InlineTests: true}, map[string][]string{"a.rs": {"«¦#[cfg(test)]\n»fn a() {}\n"}})
 	assert.Equal(t, Change{InlineTests: true}, Compare(File{"a.rs", nil, []byte("#[test]\nfn a() {}")}))

@@ -1,5 +1,5 @@
 // Package source reads source code as tokens. It says whether a change touches code, inline tests or only comments,
-// moves Rust's inline tests between two versions of a file, and makes mutants. It does no I/O.
+// moves inline tests between two versions of a file, and makes mutants. It does no I/O.
 //
 // The lexer is this package's own, because a library of lexers adds several milliseconds to the start of every process.
 // It parses no language fully, so what it cannot read counts as code and gets no mutants.

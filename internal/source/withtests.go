@@ -10,24 +10,19 @@ import (
 // or nil. It returns code itself if the language has no inline tests, or if either version cannot be read.
 //
 // Items are matched by their kind and name, and by those of the items around them. A doctest whose item is absent is
-// dropped. Test items whose module is absent get a module that holds only them, so that they fail to build rather than
-// go unnoticed.
+// dropped.
 func WithTestsOf(path string, code, tests []byte) []byte {
 	into, from := read(path, code), read(path, tests)
-	if into == nil || from == nil || into.lang.name != rust {
+	if into == nil || from == nil {
 		return code
 	}
-	target, origin := into.rustFile(), from.rustFile()
-	switch {
-	case origin.test && (target.test || len(target.children) == 0):
-		return tests
-	case target.test:
-		return []byte("#![cfg(test)]\n" + from.testItems(origin))
+	text := into.text
+	switch into.lang.name {
+	case python:
+		text = into.withDocstringsOf(from)
+	case rust:
+		text = into.withTestItemsOf(from)
 	}
-	m := &merge{into: into, from: from, counterpart: map[*item]*item{origin: target}, origin: map[*item]*item{target: origin}}
-	m.match([]*item{target}, []*item{origin})
-	m.replaceTests(target)
-	text := m.result()
 	if text == into.text {
 		return code
 	}
@@ -39,6 +34,28 @@ func WithTestsOf(path string, code, tests []byte) []byte {
 		text = byteOrderMark + text
 	}
 	return []byte(text)
+}
+
+// InlineTestsAreOptional reports whether a file's inline tests run only if the runner is told to, as Python's doctests do.
+func InlineTestsAreOptional(path string) bool {
+	lang := languageOf(path, "")
+	return lang == nil || lang.name != rust
+}
+
+// withTestItemsOf returns the text of a Rust file with the tests of another version. Test items whose module is absent get a
+// module that holds only them, so that they fail to build rather than go unnoticed.
+func (d *document) withTestItemsOf(from *document) string {
+	target, origin := d.rustFile(), from.rustFile()
+	switch {
+	case origin.test && (target.test || len(target.children) == 0):
+		return from.text
+	case target.test:
+		return "#![cfg(test)]\n" + from.testItems(origin)
+	}
+	m := &merge{into: d, from: from, counterpart: map[*item]*item{origin: target}, origin: map[*item]*item{target: origin}}
+	m.match([]*item{target}, []*item{origin})
+	m.replaceTests(target)
+	return m.result()
 }
 
 // A merge collects the edits that put the tests of one document into another.

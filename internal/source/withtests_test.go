@@ -7,6 +7,32 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func assertWithTests(t *testing.T, path, code, tests, want string) {
+	t.Helper()
+	assert.Equal(t, want, string(WithTestsOf(path, []byte(code), []byte(tests))))
+	assert.Equal(t, code, string(WithTestsOf(path, []byte(code), []byte(code))))
+	windows := func(s string) string { return byteOrderMark + strings.ReplaceAll(s, "\n", "\r\n") }
+	assert.Equal(t, windows(want), string(WithTestsOf(path, []byte(windows(code)), []byte(windows(tests)))))
+}
+
+func TestWithDoctestsOf(t *testing.T) {
+	for name, c := range map[string]struct{ code, tests, want string }{
+		"a docstring is replaced": {
+			"def f():\n  '''>>> a'''\n  return 1\n", "def f(a):\n  r'''F.\n\n  >>> b\n  '''\n  return 2\n", "def f():\n  r'''F.\n\n  >>> b\n  '''\n  return 1\n",
+		},
+		"prose stays":        {"'''Old.'''\n", "'''New.'''\n", "'''Old.'''\n"},
+		"a first docstring":  {"import a\nasync def f():\n  b\n", "'>>> m'\nasync def f():\n  '>>> f'\n", "'>>> m'\nimport a\nasync def f():\n  '>>> f'\n  b\n"},
+		"no tests":           {"def f():\n  '>>> a'\n", "", "def f():\n  \"\"\n"},
+		"an absent function": {"def f(): pass\na = 1\n", "def f():\n  '>>> f'\ndef g():\n  '>>> g'\n", "def f(): pass\na = 1\n"},
+		"one name in two classes, and twice in one": {
+			"class A:\n  def f():\n    a\nclass B:\n  def f():\n    b\n  def f():\n    c\n", "class B:\n  def f():\n    d\n  def f():\n    '>>> c'\n",
+			"class A:\n  def f():\n    a\nclass B:\n  def f():\n    b\n  def f():\n    '>>> c'\n    c\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) { assertWithTests(t, "a.py", c.code, c.tests, c.want) })
+	}
+}
+
 func TestWithTestsOf(t *testing.T) {
 	doctest := func(code string) string { return "/// ```\n/// " + code + "\n/// ```\n" }
 	for name, c := range map[string]struct{ code, tests, want string }{
@@ -49,12 +75,7 @@ func TestWithTestsOf(t *testing.T) {
 		"a file of tests":           {"#![cfg(test)]\nfn a() {}\n", "#![cfg(test)]\nfn b() {}\n", "#![cfg(test)]\nfn b() {}\n"},
 		"tests that cannot be read": {"#[test]\nfn a() {}\n", "\"", "#[test]\nfn a() {}\n"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, c.want, string(WithTestsOf("a.rs", []byte(c.code), []byte(c.tests))))
-			assert.Equal(t, c.code, string(WithTestsOf("a.rs", []byte(c.code), []byte(c.code))))
-			windows := func(s string) string { return byteOrderMark + strings.ReplaceAll(s, "\n", "\r\n") }
-			assert.Equal(t, windows(c.want), string(WithTestsOf("a.rs", []byte(windows(c.code)), []byte(windows(c.tests)))))
-		})
+		t.Run(name, func(t *testing.T) { assertWithTests(t, "a.rs", c.code, c.tests, c.want) })
 	}
 	assert.Equal(t, "a", string(WithTestsOf("a.go", []byte("a"), []byte("b"))))
 	assert.Nil(t, WithTestsOf("a.rs", nil, []byte("fn f() {}")))

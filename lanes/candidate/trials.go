@@ -118,7 +118,9 @@ func (c *Candidate) withGarbledTests(ctx context.Context, code events.SHA) (even
 		return "", err
 	}
 	edits := map[string]gitexec.Entry{}
-	for _, change := range slices.Concat(c.tests, c.inline) {
+	// That the gate reads a file of code does not show that it runs the optional tests in it.
+	inline := slices.DeleteFunc(slices.Clone(c.inline), func(change gitexec.Change) bool { return source.InlineTestsAreOptional(change.Path) })
+	for _, change := range slices.Concat(c.tests, inline) {
 		entry := change.New
 		if existsAfter(change) && entry.Mode != gitexec.ModeSubmodule {
 			entry.SHA = garbled

@@ -110,6 +110,18 @@ func TestInlineTestsChangeSidesWithoutTheirCode(t *testing.T) {
 	assert.Equal(t, strings.Fields(newCode), strings.Fields(oldForm["src/added.rs"]))
 }
 
+func TestCodeIsNotGarbledForItsPythonDoctests(t *testing.T) {
+	t.Parallel()
+	const module = "def one():\n    '>>> one()'\n    return 1\n"
+	repo := newRepo(t)
+	candidate := read(t, repo, repo.First, repo.CommitOn(repo.First, files{"one.py": module, "src/lib.rs": rustCode + rustTest}))
+
+	garbled := repo.FilesAt(lanestest.Must(candidate.Trial(t.Context(), evidence.Request{Purpose: events.ForGarbledCandidate})).Tree)
+
+	assert.Equal(t, module, garbled["one.py"])
+	assert.Equal(t, Garbled, garbled["src/lib.rs"])
+}
+
 func TestTheRunsOfAStoredHandoffWithoutRunnersCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	ctx, repo := t.Context(), newRepo(t)

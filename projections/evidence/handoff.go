@@ -125,7 +125,7 @@ func (f Findings) last(purpose events.Purpose) (Run, bool) {
 
 func (f Findings) noTestDefect() string {
 	defect := "the change has no test: add one that fails without the change and passes with it\nThese paths count as tests: " +
-		strings.Join(f.Gate.Tests, " ") + "; so do Rust's inline tests. If the change alters no behaviour that a test could see, answer `untestable`"
+		strings.Join(f.Gate.Tests, " ") + "; so do Rust's inline tests, and doctests that the gate runs. If the change alters no behaviour that a test could see, answer `untestable`"
 	if labels := f.Gate.OnlyLabels; len(labels) > 0 {
 		defect += ", or have a person give the story one of these labels: " + strings.Join(labels, ", ")
 	}
