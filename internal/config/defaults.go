@@ -140,6 +140,7 @@ func defaultUntested() []string {
 		"**/.{gitignore,npmignore,dockerignore,editorconfig,mailmap,git-blame-ignore-revs}",
 		"{MANIFEST.in,CITATION.cff,mkdocs.yml,.readthedocs.y{,a}ml,{,.}codecov.y{,a}ml,renovate.json{,5},.goreleaser.y{,a}ml}",
 		"**/{.tool-versions,.nvmrc,.node-version,.python-version,.ruby-version,rust-toolchain{,.toml}}",
+		"**/{.go-version,.java-version,.sdkmanrc,{,.}mise.toml,mise.lock,flake.lock,devbox.{json,lock},bin/.*.pkg}",
 	}, DependencyFiles()...)
 }
 

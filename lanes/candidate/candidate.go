@@ -4,6 +4,8 @@ package candidate
 
 import (
 	"context"
+	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/cockroachdb/errors"
@@ -38,11 +40,25 @@ func Read(ctx context.Context, repo *gitexec.Repo, p *events.Policy, base, commi
 	for _, change := range changes {
 		if c.isTest(change.Path) {
 			c.tests = append(c.tests, change)
-		} else if !projections.MatchesAny(p.Gate.Untested, change.Path) {
+		} else if !c.isUntested(change.Path) && !c.switchesUntestedFiles(ctx, change) {
 			err = errors.CombineErrors(err, c.classify(ctx, change))
 		}
 	}
 	return c, err
+}
+
+// switchesUntestedFiles reports whether a change only points a link at another file that needs no test. Some tools pin a
+// version that way.
+func (c *Candidate) switchesUntestedFiles(ctx context.Context, change gitexec.Change) bool {
+	linksToUntested := func(entry gitexec.Entry) bool {
+		if entry.Mode != gitexec.ModeSymlink {
+			return false
+		}
+		target, err := c.repo.ReadBlob(ctx, entry.SHA, source.MaxSize)
+		name := path.Join(path.Dir(change.Path), string(target))
+		return err == nil && !path.IsAbs(string(target)) && filepath.IsLocal(name) && c.isUntested(name)
+	}
+	return linksToUntested(change.Old) && linksToUntested(change.New)
 }
 
 // classify notes whether a change to a file of code touches the code, the tests that are written in it, or only comments.
@@ -115,8 +131,12 @@ func (c *Candidate) Mutants(ctx context.Context, protected []string) ([]events.M
 	return source.Mutants(files, c.policy.Gate.Mutants), nil
 }
 
-func (c *Candidate) isTest(path string) bool {
-	return projections.MatchesAny(c.policy.Gate.Tests, path)
+func (c *Candidate) isTest(name string) bool {
+	return projections.MatchesAny(c.policy.Gate.Tests, name)
+}
+
+func (c *Candidate) isUntested(name string) bool {
+	return projections.MatchesAny(c.policy.Gate.Untested, name)
 }
 
 func existsAfter(c gitexec.Change) bool  { return c.New.SHA != "" }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/lanestest"
 )
@@ -44,7 +45,7 @@ const (
 func TestChangesAreSortedIntoTestsAndCode(t *testing.T) {
 	t.Parallel()
 	repo := newRepo(t)
-	base := repo.CommitOn(repo.First, files{"one.go": goCode, "doc/gen.go": goCode, "src/lib.rs": rustCode + rustTest})
+	base := repo.CommitOn(repo.First, files{"one.go": goCode, "one.py": "'>>> 1'\na = 1\n", "doc/gen.go": goCode, "src/lib.rs": rustCode + rustTest})
 	for name, c := range map[string]struct {
 		settings  []string
 		change    files
@@ -73,6 +74,7 @@ func TestChangesAreSortedIntoTestsAndCode(t *testing.T) {
 		"code, and an inline test that is only added": {
 			change: files{"src/lib.rs": strings.Replace(rustCode+rustTest, "{ 1 }", "{ 2 }", 1) + "#[test]\nfn new() {}\n"}, tests: "~src/lib.rs",
 		},
+		"a Python doctest":           {change: files{"one.py": "'>>> 2'\na = 1\n"}, tests: "~one.py", changedTests: "one.py", needsNoTest: true},
 		"code beside an inline test": {change: files{"src/lib.rs": strings.Replace(rustCode+rustTest, "{ 1 }", "{ 2 }", 1)}},
 		"the project's own globs": {
 			settings: []string{"gate.tests = ['checks/**']", "gate.untested = ['*.go']"}, change: files{"checks/a": "x", "edited_test.go": "x"},
@@ -97,6 +99,27 @@ func TestChangesAreSortedIntoTestsAndCode(t *testing.T) {
 			assert.Equal(t, c.needsNoTest, candidate.NeedsNoTest(c.protected))
 		})
 	}
+}
+
+func TestALinkNeedsNoTestIfItMovesBetweenFilesThatNeedNone(t *testing.T) {
+	t.Parallel()
+	ctx, repo := t.Context(), newRepo(t)
+	linkTo := func(parent events.SHA, target string) events.SHA {
+		link := gitexec.Entry{Mode: gitexec.ModeSymlink, SHA: lanestest.Must(repo.WriteBlob(ctx, []byte(target)))}
+		tree := lanestest.Must(repo.EditTree(ctx, parent, map[string]gitexec.Entry{"bin/go": link}))
+		return lanestest.Must(repo.CommitTree(ctx, tree, "Link", parent))
+	}
+	pinned := linkTo(repo.First, ".go-1.1.pkg")
+	needsNoTest := func(base events.SHA, target string) bool {
+		return read(t, repo, base, linkTo(base, target)).NeedsNoTest(nil)
+	}
+
+	assert.True(t, needsNoTest(pinned, ".go-1.2.pkg"))
+	for _, target := range []string{"../code.go", "../../README.md", "/README.md"} {
+		assert.False(t, needsNoTest(pinned, target), target)
+	}
+	assert.False(t, needsNoTest(repo.First, ".go-1.2.pkg"), "a new link")
+	assert.False(t, needsNoTest(linkTo(repo.First, "../code.go"), ".go-1.2.pkg"), "a link to code")
 }
 
 func TestMutantsAndSizeConcernOnlyCode(t *testing.T) {
