@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,12 +72,11 @@ func (a *app) printAttention(attention []projections.Attention, now time.Time) {
 	a.out.Line(term.Strong, "Needs a person")
 	for _, item := range attention {
 		a.out.Line(term.Warn, "  "+strings.TrimSpace(fmt.Sprintf("%s %s, for %s", string(item.Story)+item.Subject, item.Code, term.Age(now.Sub(item.Since)))))
-		// A message may end with a command's output. Keep its first line and its last lines, which usually say what
-		// failed.
-		const shown = 6
+		// A message may end with an excerpt. That begins with the failure if one was found, and else it is likely at the end.
+		const first, last = 6, 4
 		lines := strings.Split(strings.TrimSpace(item.Message), "\n")
-		if len(lines) > shown+1 {
-			lines = append(lines[:1], lines[len(lines)-shown:]...)
+		if len(lines) > first+last+1 {
+			lines = slices.Concat(lines[:first], []string{"[…]"}, lines[len(lines)-last:])
 		}
 		a.out.Indented(4, term.Normal, strings.Join(lines, "\n"))
 		a.out.Indented(4, term.Strong, "$ "+item.Command)

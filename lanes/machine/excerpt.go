@@ -2,10 +2,10 @@ package machine
 
 import (
 	"regexp"
-	"strings"
 
 	"landfall/internal/term"
 	"landfall/projections/evidence"
+	"landfall/projections/wording"
 )
 
 // maxExcerpt bounds what an event quotes of a command's output.
@@ -26,21 +26,8 @@ func (x Exit) Excerpt() string {
 	}
 	first := failureLine.FindStringIndex(text)
 	if first == nil || len(text)-first[0] <= maxExcerpt {
-		return lastLines(text, maxExcerpt)
+		return wording.Tail(text, maxExcerpt)
 	}
-	const gap = "[…]\n"
-	start := strings.ToValidUTF8(text[first[0]:first[0]+maxExcerpt*2/3], "")
-	if end := strings.LastIndexByte(start, '\n'); end > 0 {
-		start = start[:end]
-	}
-	return start + "\n" + gap + lastLines(text, maxExcerpt-len(start)-len(gap)-1)
-}
-
-// lastLines returns at most the last limit bytes of a longer text, from the start of a line if that keeps most of them.
-func lastLines(text string, limit int) string {
-	tail := text[len(text)-limit:]
-	if i := strings.IndexByte(tail, '\n'); i >= 0 && i < limit/2 {
-		tail = tail[i+1:]
-	}
-	return strings.ToValidUTF8(tail, "")
+	start := wording.Head(text[first[0]:], maxExcerpt*2/3) + wording.Gap
+	return start + wording.Tail(text, maxExcerpt-len(start))
 }

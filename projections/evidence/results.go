@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"landfall/events"
+	"landfall/projections/wording"
 )
 
 const (
@@ -178,7 +179,7 @@ func shorten(output string) string {
 	if output = strings.Trim(output, "\n"); len(output) <= maxOutput {
 		return output
 	}
-	return strings.ToValidUTF8(output[:maxOutput/2]+"\n[…]\n"+output[len(output)-maxOutput/2:], "")
+	return wording.Head(output, maxOutput/2) + wording.Gap + wording.Tail(output, maxOutput/2)
 }
 
 func filter[T any](items []T, wanted func(T) bool) (kept []T) {

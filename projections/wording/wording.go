@@ -1,5 +1,5 @@
 // Package wording formats the parts that messages share: counts, lists,
-// durations, first lines and arguments of shell commands.
+// durations, excerpts and arguments of shell commands.
 package wording
 
 import (
@@ -16,6 +16,32 @@ func FirstLine(text string) string {
 		return strings.ToValidUTF8(line[:most], "") + "…"
 	}
 	return line
+}
+
+// Gap stands for lines that are left out.
+const Gap = "\n[…]\n"
+
+// Head returns at most the first limit bytes of a text. It ends with a whole line if that keeps most of them.
+func Head(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	if end := strings.LastIndexByte(text[:limit+1], '\n'); end > limit/2 {
+		limit = end
+	}
+	return strings.ToValidUTF8(text[:limit], "")
+}
+
+// Tail returns at most the last limit bytes of a text. It starts with a whole line if that keeps most of them.
+func Tail(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	start := len(text) - limit
+	if i := strings.IndexByte(text[start-1:], '\n'); i >= 0 && i < limit/2 {
+		start += i
+	}
+	return strings.ToValidUTF8(text[start:], "")
 }
 
 // Count returns a number followed by a noun, which is made plural unless the number is 1.
