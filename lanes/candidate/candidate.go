@@ -108,9 +108,14 @@ func (c *Candidate) TestFiles() (files []evidence.TestFile) {
 	return files
 }
 
-// NeedsNoTest reports whether the candidate changes no code, other than in these protected files.
-func (c *Candidate) NeedsNoTest(protected []string) bool {
-	return !slices.ContainsFunc(c.code, func(change gitexec.Change) bool { return !slices.Contains(protected, change.Path) })
+// Code returns the files whose code the candidate changes, other than these protected ones. Without any, it needs no test.
+func (c *Candidate) Code(protected []string) (paths []string) {
+	for _, change := range c.code {
+		if !slices.Contains(protected, change.Path) {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths
 }
 
 // Mutants returns up to gate.mutants small wrong edits to the code that the candidate adds, outside these protected files.

@@ -96,7 +96,7 @@ func TestChangesAreSortedIntoTestsAndCode(t *testing.T) {
 			}
 			assert.Equal(t, c.tests, strings.Join(tests, " "))
 			assert.Equal(t, c.changedTests, strings.Join(lanestest.Must(candidate.ChangedTests(t.Context())), " "))
-			assert.Equal(t, c.needsNoTest, candidate.NeedsNoTest(c.protected))
+			assert.Equal(t, c.needsNoTest, len(candidate.Code(c.protected)) == 0)
 		})
 	}
 }
@@ -111,7 +111,7 @@ func TestALinkNeedsNoTestIfItMovesBetweenFilesThatNeedNone(t *testing.T) {
 	}
 	pinned := linkTo(repo.First, ".go-1.1.pkg")
 	needsNoTest := func(base events.SHA, target string) bool {
-		return read(t, repo, base, linkTo(base, target)).NeedsNoTest(nil)
+		return len(read(t, repo, base, linkTo(base, target)).Code(nil)) == 0
 	}
 
 	assert.True(t, needsNoTest(pinned, ".go-1.2.pkg"))

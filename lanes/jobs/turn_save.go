@@ -191,5 +191,5 @@ func (s *turnSaver) needsNoTest(ctx context.Context) bool {
 		return false
 	}
 	protected, err := c.Protected(ctx, s.receipt.Base)
-	return err == nil && c.NeedsNoTest(protected)
+	return err == nil && len(c.Code(protected)) == 0
 }

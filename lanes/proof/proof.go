@@ -50,8 +50,9 @@ type Proof struct {
 // Begin starts the proof of a candidate. It runs nothing.
 func Begin(ctx context.Context, c *candidate.Candidate, trials Trials, o Options) (*Proof, error) {
 	protected, err := c.Protected(ctx, o.Tip)
+	code := c.Code(protected)
 	return &Proof{candidate: c, trials: trials, protected: protected, findings: evidence.Findings{
-		Gate: o.Policy.Gate, Exempt: o.Exempt || c.NeedsNoTest(protected), Files: c.TestFiles(), RedsNeeded: o.RedsNeeded,
+		Gate: o.Policy.Gate, Exempt: o.Exempt || len(code) == 0, Code: code, Files: c.TestFiles(), RedsNeeded: o.RedsNeeded,
 		Runs: map[events.Purpose][]evidence.Run{},
 	}}, err
 }

@@ -30,7 +30,9 @@ type Findings struct {
 	// Exempt is set if no test is required, because of the story's labels, a person's waiver, or the kind of files
 	// that it changes.
 	Exempt bool
-	Files  []TestFile
+	// Code are the files whose change needs a test.
+	Code  []string
+	Files []TestFile
 	// RedsNeeded is how often a red must repeat when only its exit code is known.
 	RedsNeeded int
 	// Base lists the tests that ran in the last whole run of the candidate's base.
@@ -124,7 +126,8 @@ func (f Findings) last(purpose events.Purpose) (Run, bool) {
 }
 
 func (f Findings) noTestDefect() string {
-	defect := "the change has no test: add one that fails without the change and passes with it\nThese paths count as tests: " +
+	defect := "the change has no test: add one that fails without the change and passes with it\n" +
+		"It changes code in " + wording.List(f.Code) + ".\nThese paths count as tests: " +
 		strings.Join(f.Gate.Tests, " ") + "; so do Rust's inline tests, and doctests that the gate runs. If the change alters no behaviour that a test could see, answer `untestable`"
 	if labels := f.Gate.OnlyLabels; len(labels) > 0 {
 		defect += ", or have a person give the story one of these labels: " + strings.Join(labels, ", ")

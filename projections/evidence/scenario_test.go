@@ -62,7 +62,8 @@ type world struct {
 
 func newWorld(out *strings.Builder) *world {
 	return &world{out: out, runs: map[events.Purpose][]Run{}, asked: map[events.Purpose]bool{}, findings: Findings{
-		Gate: events.TestGate{Tests: []string{"tests/**"}, OnlyLabels: []string{"refactor"}}, RedsNeeded: 2, Runs: map[events.Purpose][]Run{},
+		Gate: events.TestGate{Tests: []string{"tests/**"}, OnlyLabels: []string{"refactor"}},
+		Code: []string{"calc.py"}, RedsNeeded: 2, Runs: map[events.Purpose][]Run{},
 	}}
 }
 
