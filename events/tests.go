@@ -31,7 +31,7 @@ type Test struct {
 	Suite string `json:"suite"`
 	// File is the file that defines the test, from the top of the repository. It is empty if that is not known.
 	File string `json:"file,omitempty"`
-	// Name is empty for a file or a suite that could not be loaded.
+	// Name is empty for a file or a suite that could not be loaded, and for a file that is itself one test.
 	Name string `json:"name,omitempty"`
 }
 

@@ -27,6 +27,7 @@ func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testHugeOutput(t,
 // delivered story, with the defaults. An archive's comment is the kind of project that init must
 // find, repo/ is the project, and change/ is what the worker writes before it runs the tests itself.
 // A second story writes broken/, if there is one: a fault that the first story's installed package would hide.
+// The file warnings lists the checks about which doctor must warn.
 func TestOutsideProjects(t *testing.T) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/projects/*.txtar")
@@ -57,7 +58,7 @@ func TestOutsideProjects(t *testing.T) {
 			require.NoError(t, site.Commit("Add Landfall"))
 			diagnosis := landfall("doctor")
 			assert.Contains(t, diagnosis, "the gate turns red when the copy's code is broken")
-			assert.NotContains(t, diagnosis, "warning")
+			assert.Equal(t, fileOf(archive, "warnings"), warningsIn(diagnosis), diagnosis)
 			assert.Contains(t, landfall("drive"), "1 story: 1 landed.")
 			assert.Contains(t, landfall("events", "--json", "--type", "handoff"), `"ground":"failing-first"`)
 			assert.NoFileExists(t, site.Out("worker-S-1-2.prompt"))
@@ -67,6 +68,24 @@ func TestOutsideProjects(t *testing.T) {
 			require.NoError(t, site.Check())
 		})
 	}
+}
+
+// fileOf returns the text of a file in an archive, which is empty if there is no such file.
+func fileOf(archive *txtar.Archive, name string) string {
+	for _, file := range archive.Files {
+		if file.Name == name {
+			return string(file.Data)
+		}
+	}
+	return ""
+}
+
+// warningsIn returns the names of the checks about which doctor warns, one on each line.
+func warningsIn(diagnosis string) (checks string) {
+	for _, match := range regexp.MustCompile(`(?m)^warning +(\S+)`).FindAllStringSubmatch(diagnosis, -1) {
+		checks += match[1] + "\n"
+	}
+	return checks
 }
 
 // requireRefusal runs a second story in a working copy that the first has used, and checks that its broken change is

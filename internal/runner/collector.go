@@ -114,8 +114,6 @@ func (c *collector) add(runner events.Runner, result events.TestResult) error {
 	result.Suite, result.Name = c.name(result.Suite), c.name(result.Name)
 	if result.Outcome == events.TestNotLoaded {
 		result.Name = ""
-	} else if result.Name == "" {
-		result.Name = "(no name)"
 	}
 	if isFailure(result.Outcome) && c.outputs < maxOutputs {
 		c.outputs++

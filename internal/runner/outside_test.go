@@ -37,7 +37,7 @@ type project struct {
 	brokenFile string
 }
 
-var variants = []string{"fail", "broken", "exit", "crash", "nested", "conftest", "config", "doc"}
+var variants = []string{"fail", "broken", "exit", "crash", "nested", "conftest", "config", "doc", "plain"}
 
 func nodeProject(runner events.Runner, command, bail string) project {
 	return project{
@@ -303,6 +303,13 @@ func TestOutsideCommandsKeepTheirMeaning(t *testing.T) {
 func TestOutsideJUnitResultsOfOtherFilesAreLeftOut(t *testing.T) {
 	t.Parallel()
 	runGate(t, rspecProject.copy(t), "make test", rspecProject.file).expect(t, true, rspecProject.own...)
+}
+
+func TestOutsideANodeFileWithoutTestsIsOneTest(t *testing.T) {
+	t.Parallel()
+	dir := nodeTestProject.copy(t, "plain")
+	runGate(t, dir, "node --test").expect(t, false, nodeTestProject.all("passed test/right.test.js", "failed test/wrong.test.js")...)
+	runGate(t, dir, "node --test", "test/right.test.js").expect(t, true, "passed test/right.test.js")
 }
 
 func TestOutsideABrokenConftestIsNotLoaded(t *testing.T) {

@@ -75,7 +75,7 @@ func RuleOnHandoff(f Findings) Ruling {
 		return Ruling{Defect: f.noTestDefect()}
 	case !ran:
 		return need(events.ForCandidate)
-	case !whole.Report.Reported() && (!f.Base.Reported() || len(whole.Selection) > 0), len(whole.Report.Results) == 0 && f.Base.Problem != "":
+	case f.namesNoTests(whole):
 		ruling := f.ruleByExitCodes()
 		ruling.Caveats = append(ruling.Caveats, exitCodeCaveat(whole))
 		return ruling
@@ -85,6 +85,22 @@ func RuleOnHandoff(f Findings) Ruling {
 			ruling.Caveats = append(ruling.Caveats, "a test report cannot be used: "+whole.Report.Problem)
 		}
 		return ruling
+	}
+}
+
+// namesNoTests reports whether the candidate's run names no test for a reason that is not the candidate's doing.
+func (f Findings) namesNoTests(whole Run) bool {
+	switch report := whole.Report; {
+	case len(report.Results) > 0:
+		return false
+	case f.Base.Problem != "":
+		return true
+	case !report.Reported() && len(whole.Selection) > 0:
+		return true
+	default:
+		// If the runner cannot load the new files on the base, they are its own, and have no test that it finds.
+		onBase, _ := f.last(events.ForTestsOnBase)
+		return len(f.Base.Results) == 0 && report.Problem == "" && (!report.Reported() || len(onBase.Report.Results) == 0)
 	}
 }
 

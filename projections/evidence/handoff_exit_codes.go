@@ -18,6 +18,8 @@ func exitCodeCaveat(candidate Run) string {
 		why = "the test runners' hooks turn the gate red"
 	case candidate.Report.Problem != "":
 		why = "the test report cannot be used (" + candidate.Report.Problem + ")"
+	case candidate.Report.Reported():
+		why = "the test runner names no test"
 	}
 	return why + ", so only exit codes are known: " + ByExitCodes
 }

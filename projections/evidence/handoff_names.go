@@ -30,8 +30,8 @@ func (f Findings) ruleByNames(whole Run) Ruling {
 		return Ruling{Ground: events.GateOnly}
 	case len(passed) > 0:
 		ruling := f.ruleOnOwnTests(passed)
-		if ruling.Defect != "" && slices.ContainsFunc(tests, func(file string) bool { return isData(file, report) }) {
-			// A changed golden file may be read by a test in another file.
+		if ruling.Defect != "" && slices.ContainsFunc(tests, func(file string) bool { return !hasNamedTest(file, own) }) {
+			// A changed golden file or helper may be used by a test in another file.
 			if wider := f.ruleOnFixtures(report); wider.Need != nil || wider.Ground == events.FailingFirst {
 				return wider
 			}
@@ -54,6 +54,11 @@ func (f Findings) failingUnnoticed(results []events.TestResult) []events.TestRes
 	return filter(results, func(r events.TestResult) bool {
 		return failedOrNotLoaded(r) && now.of(r.Test).passed == 0 && before.of(r.Test).failed == 0
 	})
+}
+
+// hasNamedTest reports whether one of the results is of a named test in a file.
+func hasNamedTest(file string, results []events.TestResult) bool {
+	return slices.ContainsFunc(inFiles(results, []string{file}), func(r events.TestResult) bool { return r.Name != "" })
 }
 
 // isData reports whether a file is in another language than every test of a report.

@@ -77,8 +77,10 @@ async function* reporter(events) {
     const error = data.details?.error;
     const running = begun.get(data.file) || [];
     if (isFile(data)) {
-      const output = () => printed.get(real(file)) || describeError(error);
-      if (type === 'test:fail') report.result(file, running.join(' > '), running.length > 0 ? 'failed' : 'not-loaded', output());
+      const output = printed.get(real(file)) || describeError(error);
+      const hasBegun = running.length > 0 || /\bAssertionError\b/.test(output);
+      if (type === 'test:fail') report.result(file, running.join(' > '), hasBegun ? 'failed' : 'not-loaded', output);
+      else if (isSelected(file)) report.result(file, '', 'passed');
       continue;
     }
     if (running[data.nesting] === data.name) running.length = data.nesting;
