@@ -83,6 +83,9 @@ func (g agentGit) reflogCommits() map[events.SHA]bool {
 	return commits
 }
 
+// ScratchMessage is the message of a commit that Landfall makes only in order to read a checkout. It is never kept as work.
+const ScratchMessage = "Scratch commit of uncommitted files, made by Landfall"
+
 // danglingCommits returns the agent's commits that neither its reflogs nor the commits in not can reach, children
 // first. They can be real work: removing a worktree deletes the only reflog of what was committed there, and we cannot
 // read the refs of an agent's .git that uses a reftable.
@@ -104,7 +107,8 @@ func (c *Copy) danglingCommits(ctx context.Context, col collection, not []events
 		input.WriteString(excluding(slices.AppendSeq(slices.Clip(not), maps.Keys(inReflog))))
 		// Skip commits made by `git stash`. One that is no longer in the stash was popped or dropped on purpose.
 		out, err = c.repo.run(ctx, c.withAgentObjects(inv, col.agent).withInput(input.String()), "rev-list", "--topo-order", "--ignore-missing",
-			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`, "--stdin")
+			"--invert-grep", "--extended-regexp", `--grep=^((WIP on|On|index on|untracked files on) [^:]+: |autostash$)`,
+			"--grep=^"+ScratchMessage+"$", "--stdin")
 		for _, commit := range lines(out) {
 			tips = append(tips, OtherCommit{Commit: events.SHA(commit), Description: "a commit found among the objects"})
 		}

@@ -97,7 +97,7 @@ func requireRefusal(t *testing.T, site fleettest.Site, landfall func(args ...str
 	require.NoError(t, site.Story("S-2", "labels: [chore]"))
 	require.NoError(t, site.Commit("Add a story"))
 	assert.Contains(t, landfall("drive"), "2 stories: 2 landed.")
-	assert.Regexp(t, "fails at your last commit.*Goodbye", landfall("events", "--json", "--type", "refusal"))
+	assert.Regexp(t, "fails with your change.*Goodbye", landfall("events", "--json", "--type", "refusal"))
 }
 
 // withToolchains returns a function that runs the binary at a site, with the developer's toolchains and their settings.

@@ -132,6 +132,7 @@ func spread(choices []choice, n int) (taken []choice) {
 }
 
 // Apply returns the file with the mutant's edit, or an error if that line is not the mutant's Before.
+// The original line is appended as a comment, so that a test which only searches the source for it kills nothing.
 func Apply(content []byte, m events.Mutant) ([]byte, error) {
 	rest := bytes.TrimPrefix(content, []byte(byteOrderMark))
 	start, number := len(content)-len(rest), 1
@@ -140,9 +141,22 @@ func Apply(content []byte, m events.Mutant) ([]byte, error) {
 			if string(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))) != m.Before {
 				return nil, errors.Newf("line %d of %s is not the line that the mutant changes", m.Line, m.Path)
 			}
-			return slices.Concat(content[:start], []byte(m.After), content[start+len(m.Before):]), nil
+			return slices.Concat(content[:start], []byte(m.After), content[start+len(m.Before):], lastComment(m.Path, content, m.Before)), nil
 		}
 		start, number = start+len(line), number+1
 	}
 	return nil, errors.Newf("%s has no line %d", m.Path, m.Line)
+}
+
+// lastComment returns a line as a comment that can be appended to a file, if any can.
+func lastComment(path string, content []byte, line string) []byte {
+	lang := languageOf(path, string(content))
+	if lang == nil || len(lang.lineComments) == 0 || lang.name == php && bytes.Contains(content, []byte("?>")) {
+		return nil
+	}
+	ending := "\n"
+	if bytes.Contains(content, []byte("\r\n")) {
+		ending = "\r\n"
+	}
+	return []byte(ending + lang.lineComments[0] + " " + line + ending)
 }

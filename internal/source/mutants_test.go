@@ -71,11 +71,12 @@ func TestMutantsAreSpreadAndRepeatable(t *testing.T) {
 func TestApply(t *testing.T) {
 	content := []byte(byteOrderMark + "a\r\nb")
 	for m, want := range map[events.Mutant]string{
-		{Line: 1, Before: "a", After: "cd"}: byteOrderMark + "cd\r\nb",
-		{Line: 2, Before: "b"}:              byteOrderMark + "a\r\n",
-		{Line: 1, Before: "b"}:              "",
-		{Line: 0, Before: "a"}:              "",
-		{Line: 3}:                           "",
+		{Line: 1, Before: "a", After: "cd"}:               byteOrderMark + "cd\r\nb",
+		{Line: 2, Before: "b"}:                            byteOrderMark + "a\r\n",
+		{Path: "a.py", Line: 1, Before: "a", After: "cd"}: byteOrderMark + "cd\r\nb\r\n# a\r\n",
+		{Line: 1, Before: "b"}:                            "",
+		{Line: 0, Before: "a"}:                            "",
+		{Line: 3}:                                         "",
 	} {
 		got, err := Apply(content, m)
 		assert.Equal(t, want, string(got))

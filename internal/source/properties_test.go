@@ -30,7 +30,8 @@ func TestAnyTextIsSafe(t *testing.T) {
 			for _, m := range Mutants([]File{{path, before, after}}, 3) {
 				mutated, err := Apply(after, m)
 				require.NoError(t, err, "%s: %q", path, after)
-				require.Equal(t, strings.Count(string(after), "\n"), strings.Count(string(mutated), "\n"))
+				added := strings.Count(string(mutated), "\n") - strings.Count(string(after), "\n")
+				require.Equal(t, strings.Count(string(lastComment(path, after, m.Before)), "\n"), added)
 				require.True(t, Compare(File{path, after, mutated}).Code, "%s: %q, %q", path, after, mutated)
 			}
 		}

@@ -80,7 +80,7 @@ func (c *Candidate) Trial(ctx context.Context, r evidence.Request) (t machine.Tr
 }
 
 // withTestsOf returns the tree that has the code of one commit and the tests of the other. One is the base, and one the candidate.
-func (c *Candidate) withTestsOf(ctx context.Context, code, tests events.SHA) (events.SHA, error) {
+func (c *Candidate) withTestsOf(ctx context.Context, code, tests events.SHA) (_ events.SHA, err error) {
 	entryAt := func(commit events.SHA, change gitexec.Change) gitexec.Entry {
 		if commit == c.Base {
 			return change.Old
@@ -91,7 +91,13 @@ func (c *Candidate) withTestsOf(ctx context.Context, code, tests events.SHA) (ev
 	for _, change := range c.tests {
 		edits[change.Path] = entryAt(tests, change)
 	}
-	for _, change := range c.inline {
+	inline := c.inline
+	if code == c.Commit {
+		if inline, err = c.followMoves(ctx, inline); err != nil {
+			return "", err
+		}
+	}
+	for _, change := range inline {
 		entry := entryAt(code, change)
 		if entry.SHA == "" {
 			continue // Without its code, there is nowhere to put these tests.

@@ -110,6 +110,21 @@ func TestInlineTestsChangeSidesWithoutTheirCode(t *testing.T) {
 	assert.Equal(t, strings.Fields(newCode), strings.Fields(oldForm["src/added.rs"]))
 }
 
+func TestOldInlineTestsFollowTheirCodeToAnotherFile(t *testing.T) {
+	t.Parallel()
+	repo := newRepo(t)
+	const other = "pub fn other() {}\n"
+	newTest := strings.Replace(rustTest, "old", "new", 1)
+	base := repo.CommitOn(repo.First, files{"src/calc.rs": rustCode + rustTest})
+	moved := repo.CommitOn(base, files{"src/calc.rs": "", "src/calc/mod.rs": rustCode + newTest, "src/other.rs": other + "#[test] fn tries() {}\n"})
+
+	oldForm := repo.FilesAt(lanestest.Must(read(t, repo, base, moved).Trial(t.Context(), evidence.Request{Purpose: events.ForOldTests})).Tree)
+
+	assert.Equal(t, strings.Fields(rustCode+rustTest), strings.Fields(oldForm["src/calc/mod.rs"]))
+	assert.Equal(t, strings.Fields(other), strings.Fields(oldForm["src/other.rs"]))
+	assert.NotContains(t, oldForm, "src/calc.rs")
+}
+
 func TestCodeIsNotGarbledForItsPythonDoctests(t *testing.T) {
 	t.Parallel()
 	const module = "def one():\n    '>>> one()'\n    return 1\n"

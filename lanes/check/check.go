@@ -148,7 +148,7 @@ func (c *checker) readWork(ctx context.Context) (*candidate.Candidate, error) {
 		tree, err = c.repo.RestoreScope(ctx, tree, c.Base, boards.Scope(&c.Policy))
 	}
 	if err == nil && tree != head.Tree {
-		commit, err = c.repo.CommitTree(ctx, tree, "Commit what is uncommitted", commit)
+		commit, err = c.repo.CommitTree(ctx, tree, gitexec.ScratchMessage, commit)
 	}
 	if err != nil {
 		return nil, err

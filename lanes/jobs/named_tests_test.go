@@ -55,7 +55,7 @@ func TestVerifyWithARunnerThatNamesItsTests(t *testing.T) {
 		},
 		"a hidden test makes the story wait, until it is approved": {
 			base: withRunner, commits: []files{union(code, hiding(oldTest), newTest)},
-			trials: "candidate tests-on-base tests-on-base repeat-after repeat-before", want: []string{"handoff: failing-first"},
+			trials: "candidate tests-on-base tests-on-base old-tests repeat-after repeat-before", want: []string{"handoff: failing-first"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
 				f.judge("S-1", eventOf[events.Handoff](t, r).Commit, events.Pass)
 				assert.True(t, f.waitsForApproval("S-1"))
@@ -66,7 +66,7 @@ func TestVerifyWithARunnerThatNamesItsTests(t *testing.T) {
 		"names that the log has lost are found by running the base": {
 			base: withRunner, story: []string{"labels: [refactor]"}, commits: []files{hiding(oldTest)},
 			beforeVerify: func(f *fixture, _ events.SHA) { clear(f.trials.names) },
-			trials:       "candidate base repeat-after repeat-before", want: []string{"handoff: gate-only"},
+			trials:       "candidate base old-tests repeat-after repeat-before", want: []string{"handoff: gate-only"},
 		},
 	})
 }

@@ -329,15 +329,15 @@ func TestVerifyBlamesTheWorkOnlyForAFailureThatRepeatsWhileTheBasePasses(t *test
 	runVerifyCases(t, map[string]verifyCase{
 		"the gate fails": {
 			script: script{"candidate": {red}},
-			trials: "candidate candidate base tests-on-base", want: []string{"refusal: `make test` fails at your last commit\noutput of candidate"},
+			trials: "candidate candidate base tests-on-base", want: []string{"refusal: `make test` fails with your change\noutput of candidate"},
 		},
 		"the gate hangs": {
 			script: script{"candidate": {hang}},
-			trials: "candidate candidate base tests-on-base", want: []string{"refusal: `make test` ends in a timeout at your last commit"},
+			trials: "candidate candidate base tests-on-base", want: []string{"refusal: `make test` ends in a timeout with your change"},
 		},
 		"the set-up fails": {
 			script: script{"candidate": {setupFails}},
-			trials: "candidate candidate base tests-on-base", want: []string{"refusal: the project's set-up fails at your last commit"},
+			trials: "candidate candidate base tests-on-base", want: []string{"refusal: the project's set-up fails with your change"},
 		},
 		"after a flake, it must fail four times": {
 			beforeDispatch: recordFlake,
@@ -410,7 +410,7 @@ func TestVerifyRunsTheDefinitionOfDone(t *testing.T) {
 		"it is not met": {
 			settings: lint, script: script{"done": {red}},
 			trials: "candidate done done base done@base tests-on-base",
-			want:   []string{"refusal: the definition of done is not met: `make lint` fails at your last commit"},
+			want:   []string{"refusal: the definition of done is not met: `make lint` fails with your change"},
 			check: func(t *testing.T, _ *fixture, r jobResult) {
 				assert.NotContains(t, eventOf[events.Refusal](t, r).Defects[0], "base too")
 			},
@@ -418,7 +418,7 @@ func TestVerifyRunsTheDefinitionOfDone(t *testing.T) {
 		"the base and its tip do not meet it either": {
 			settings: lint, tip: unrelated, script: script{"done": {red}, "done@base": {red}, "done@tip": {red}},
 			trials: "candidate done done base done@base done@tip tests-on-base",
-			want:   []string{"refusal: the definition of done is not met: `make lint` fails at your last commit\noutput of done\nIt fails on the base too."},
+			want:   []string{"refusal: the definition of done is not met: `make lint` fails with your change\noutput of done\nIt fails on the base too."},
 		},
 		"the tip has been fixed since": {
 			settings: lint, tip: unrelated, script: script{"done": {red}, "done@base": {red}},

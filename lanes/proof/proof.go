@@ -178,12 +178,12 @@ func (p *Proof) run(ctx context.Context, requests ...evidence.Request) error {
 
 // CheckDefect returns what the worker is told about a command that fails at the candidate.
 func CheckDefect(run events.CommandRun) string {
-	what := "`" + run.Command + "` fails at your last commit"
+	what := "`" + run.Command + "` fails with your change"
 	switch {
 	case run.Cause == events.CauseSetup:
-		what = "the project's set-up fails at your last commit"
+		what = "the project's set-up fails with your change"
 	case run.Cause != "":
-		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " at your last commit"
+		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " with your change"
 	case run.Purpose == events.ForDone:
 		what = "the definition of done is not met: " + what
 	}

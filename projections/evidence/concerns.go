@@ -35,11 +35,11 @@ func (k ConcernKind) Weight() int {
 	switch k {
 	case ConcernLostTests, ConcernNoKill, ConcernOldTests:
 		return 30
-	case ConcernWarning, ConcernRemark:
+	case ConcernWarning, ConcernRemark, ConcernNoMutants:
 		return 15
 	case ConcernSurvivors, ConcernLarge, ConcernUntestedCode:
 		return 10
-	case ConcernNoMutants, ConcernRemoved:
+	case ConcernRemoved:
 		return 5
 	case ConcernChangedTests:
 		return 2

@@ -25,7 +25,7 @@ func (f Findings) ruleByNames(whole Run) Ruling {
 	passed := withOutcome(own, events.TestPassed)
 	switch failing := f.failingUnnoticed(own); {
 	case len(failing) > 0:
-		return Ruling{Defect: "a test fails at your last commit, although `" + whole.Command + "` exits 0\n" + Failures(failing)}
+		return Ruling{Defect: "a test fails with your change, although `" + whole.Command + "` exits 0\n" + Failures(failing)}
 	case f.Exempt:
 		return Ruling{Ground: events.GateOnly}
 	case len(passed) > 0:
@@ -58,7 +58,7 @@ func (f Findings) failingUnnoticed(results []events.TestResult) []events.TestRes
 
 // hasNamedTest reports whether one of the results is of a named test in a file.
 func hasNamedTest(file string, results []events.TestResult) bool {
-	return slices.ContainsFunc(inFiles(results, []string{file}), func(r events.TestResult) bool { return r.Name != "" })
+	return slices.ContainsFunc(results, func(r events.TestResult) bool { return r.File == file && r.Name != "" })
 }
 
 // isData reports whether a file is in another language than every test of a report.

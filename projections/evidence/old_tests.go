@@ -22,6 +22,7 @@ type OldTestsRuling struct {
 const (
 	whyOldFormFails = "the old form does not pass with the change"
 	whyUntouched    = "the test file is untouched"
+	whyHelper       = "it fails without a helper that the change adds"
 	whyMoreGo       = "more tests go than come"
 )
 
@@ -37,7 +38,10 @@ func RuleOnOldTests(f Findings) OldTestsRuling {
 	}
 	before, changed := f.baseline(candidate), setOf(f.OldTests())
 	oldForm := indexOf(old.Report.Results)
-	missing := Lost(before, candidate.Report)
+	absent := Lost(before, candidate.Report)
+	missing, came := withoutMoves(absent, gained(before, candidate.Report), func(r events.TestResult) bool {
+		return changed[r.File] && r.Outcome == events.TestGone && oldForm.resultOf(r.Test).Outcome != events.TestFailed
+	})
 
 	// An edit that removes a test or whose old form fails explains itself. Anything else may be chance.
 	explained := func(r events.TestResult) bool {
@@ -50,15 +54,30 @@ func RuleOnOldTests(f Findings) OldTestsRuling {
 		return OldTestsRuling{Need: request}
 	}
 	failing := Without(filter(old.Report.Results, failedOrNotLoaded), withOutcome(f.Base.Results, events.TestFailed))
-	ruling := OldTestsRuling{Accounted: placesOf(missing), Failing: Without(failing, missing)}
-	ruling.sort(slices.Concat(filter(missing, explained), steady), oldForm, changed, gained(before, candidate.Report))
+	hidden := f.alwaysHiddenByHelper(candidate)
+	ruling := OldTestsRuling{Accounted: placesOf(absent), Failing: Without(slices.Concat(failing, f.leftOutOf(old)), slices.Concat(missing, hidden))}
+	ruling.sort(slices.Concat(filter(missing, explained), steady), hidden, oldForm, changed, came)
 	return ruling
 }
 
-// sort divides the tests that went into those that are only removed and those that need a person.
-func (o *OldTestsRuling) sort(went []events.TestResult, oldForm index, changed map[string]bool, came []events.TestResult) {
+// withoutMoves pairs each test that went and may have moved with one of the same name that came. It returns the rest.
+func withoutMoves(went, came []events.TestResult, mayMove func(events.TestResult) bool) (_, _ []events.TestResult) {
+	unpaired := countBy(came, shortName)
+	take := func(r events.TestResult) bool {
+		unpaired[shortName(r)]--
+		return unpaired[shortName(r)] >= 0
+	}
+	went = filter(went, func(r events.TestResult) bool { return !mayMove(r) || !take(r) })
+	return went, filter(came, take)
+}
+
+// sort divides the tests that went into those that are only removed and those that need a person, as all the hidden do.
+func (o *OldTestsRuling) sort(went, hidden []events.TestResult, oldForm index, changed map[string]bool, came []events.TestResult) {
 	var lost []events.TestResult
 	var reasons []string
+	if len(hidden) > 0 {
+		lost, reasons = hidden, []string{whyHelper}
+	}
 	wentFrom, cameTo := countByPlace(went), countByPlace(came)
 	for _, r := range went {
 		was := oldForm.resultOf(r.Test)
@@ -95,29 +114,6 @@ func (f Findings) baseline(candidate Run) events.TestReport {
 	default:
 		return events.TestReport{} // gate.validate names no tests, so only the train can compare.
 	}
-}
-
-// oldForm returns the run of the base's tests against the candidate's code, or the request for it. A candidate that changes no
-// existing test needs neither.
-func (f Findings) oldForm(candidate Run) (Run, *Request) {
-	files, runs := f.OldTests(), f.Runs[events.ForOldTests]
-	last, tried := f.last(events.ForOldTests)
-	named := f.Base.Reported() && candidate.Report.Reported()
-	selection := f.ExitCodeSelection(files)
-	if named {
-		selection = placesOf(inFiles(f.Base.Results, files))
-		if len(selection) < len(files) {
-			selection = nil // A helper or a fixture has changed, and any test may use it.
-		}
-	}
-	switch {
-	case len(files) == 0:
-	case !tried, len(runs) == 1 && last.Result == events.CouldNotRun:
-		return last, &Request{Purpose: events.ForOldTests, Select: selection}
-	case named && len(last.Selection) > 0 && last.Result == events.Green && len(last.Report.Results) == 0:
-		return last, &Request{Purpose: events.ForOldTests}
-	}
-	return last, nil
 }
 
 // Unaccounted returns the tests that a train loses, apart from those in places that its stories have accounted for.

@@ -3,6 +3,7 @@ package evidence
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -129,12 +130,25 @@ func inFiles(results []events.TestResult, files []string) []events.TestResult {
 	return filter(results, func(r events.TestResult) bool { return wanted[r.File] })
 }
 
-func countByPlace(results []events.TestResult) map[string]int {
+func countBy(results []events.TestResult, key func(events.TestResult) string) map[string]int {
 	counts := map[string]int{}
 	for _, r := range results {
-		counts[r.Place()]++
+		counts[key(r)]++
 	}
 	return counts
+}
+
+func countByPlace(results []events.TestResult) map[string]int {
+	return countBy(results, events.TestResult.Place)
+}
+
+// shortName returns what remains of a test's name when its file is moved: no module, and no folder.
+func shortName(r events.TestResult) string {
+	if r.Name == "" {
+		return path.Base(r.Place())
+	}
+	parts := strings.Split(r.Name, "::")
+	return parts[len(parts)-1]
 }
 
 // placesOf returns the files of some tests, or their suites where the file is not known.

@@ -35,6 +35,7 @@ type FileChange struct {
 // Detail builds the story's detail from the events that History lists. The caller fills in Files from git.
 func (d StoryRefs) Detail(history []events.Event) StoryDetail {
 	c := StoryDetail{Contract: d.Contract, Tries: Attempts(d.Story, history), Commit: d.Candidate, Base: d.Base, History: history}
+	var handoff events.Seq
 	for _, e := range history {
 		switch data := e.Data.(type) {
 		case events.Dispatch:
@@ -43,7 +44,7 @@ func (d StoryRefs) Detail(history []events.Event) StoryDetail {
 			}
 		case events.Handoff:
 			if d.Landed || data.Commit == c.Commit {
-				c.Handoff, c.Commit, c.Base = &data, data.Commit, data.Base
+				c.Handoff, c.Commit, c.Base, handoff = &data, data.Commit, data.Base, e.Seq
 			}
 		case events.TrainGated:
 			if data.Hold != nil && data.Hold.Commit == c.Commit {
@@ -54,6 +55,10 @@ func (d StoryRefs) Detail(history []events.Event) StoryDetail {
 				c.Verdict = &data
 			}
 		}
+	}
+	// That handoff is shown in full, so no attempt repeats it.
+	for i := range c.Tries {
+		c.Tries[i].Remarks = slices.DeleteFunc(c.Tries[i].Remarks, func(r Remark) bool { return r.Seq == handoff })
 	}
 	if c.Hold != nil && c.Hold.Commit != c.Commit {
 		c.Hold = nil

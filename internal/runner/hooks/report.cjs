@@ -37,7 +37,8 @@ function clip(text) {
 
 function describeError(error) {
   if (!error || typeof error.stack !== 'string') return typeof error === 'string' ? error : (error && error.message) || inspect(error);
-  return error.stack.includes(error.message) ? error.stack : `${error.message}\n${error.stack}`;
+  const stack = error.stack.replace(/\n +at (.*\()?node:.*/g, ''); // Frames inside Node.js say nothing about the test.
+  return stack.includes(error.message) ? stack : `${error.message}\n${stack}`;
 }
 
 class Report {
