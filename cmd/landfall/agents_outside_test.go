@@ -35,7 +35,7 @@ func TestOutsideRealAgentsDeliver(t *testing.T) {
 						return mockmodel.Step{Read: diffFile.FindStringSubmatch(r.Body)[1]}
 					}
 					return mockmodel.Step{Answer: fmt.Sprintf(
-						`{"criteria": [{"n": 1, "met": %t, "evidence": "the diff"}], "reason": "read it", "verdict": "pass"}`, strings.Contains(r.Body, "+PROOF"))}
+						`{"criteria": [{"n": 1, "met": %t, "evidence": "the diff"}], "remarks": [], "reason": "read it", "verdict": "pass"}`, strings.Contains(r.Body, "+PROOF"))}
 				},
 			})
 			site := fleettest.Site{Dir: t.TempDir(), Binary: binary}

@@ -108,4 +108,4 @@ func content(t testing.TB, path string) string {
 	return string(text)
 }
 
-const passing = `{"criteria":[{"n":1,"evidence":"sum_test.go covers it","met":true}],"reason":"It is right.","verdict":"pass"}`
+const passing = `{"criteria":[{"n":1,"evidence":"sum_test.go covers it","met":true}],"remarks":[],"reason":"It is right.","verdict":"pass"}`
