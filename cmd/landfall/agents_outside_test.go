@@ -17,7 +17,8 @@ import (
 	"landfall/internal/fleettest"
 )
 
-// Each real agent program delivers a story as the worker, in the sandbox, and the next program in the list judges it.
+// Each real agent program delivers a story as the worker, in the sandbox, once `landfall check` accepts it.
+// The next program in the list judges it.
 func TestOutsideRealAgentsDeliver(t *testing.T) {
 	bridges := mockmodel.Bridges()
 	for i, worker := range bridges {
@@ -27,7 +28,8 @@ func TestOutsideRealAgentsDeliver(t *testing.T) {
 			diffFile := regexp.MustCompile(`Its diff is in the file (\S+?\.diff)`)
 			mock := mockmodel.Start(t, map[events.Role]mockmodel.Script{
 				events.RoleWorker: mockmodel.Steps(
-					mockmodel.Step{Say: "I will add it.", Shell: `echo PROOF >src/S-1.txt; echo 'test -f src/S-1.txt' >tests/S-1_test.sh; git add -A; git commit -qm 'By the agent'`},
+					mockmodel.Step{Say: "I will add it.", Shell: `echo PROOF >src/S-1.txt; echo 'test -f src/S-1.txt' >tests/S-1_test.sh; ` +
+						`landfall check && git add -A && git commit -qm 'By the agent'`},
 					mockmodel.Step{Say: "Done with " + mockmodel.Key + ".\n" + `{"note": "added"}`},
 				),
 				events.RoleJudge: func(r mockmodel.Request) mockmodel.Step {

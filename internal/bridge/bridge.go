@@ -48,6 +48,8 @@ type Turn struct {
 	Temp string
 	// Programs, if set, is a folder that goes first on the agent's PATH.
 	Programs string
+	// Executables are files elsewhere that the agent may run, such as those that Programs links to.
+	Executables []string
 	// Env holds NAME=value pairs for the agent.
 	Env    []string
 	Prompt string
@@ -125,9 +127,9 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result
 
 // spec returns the confinement, environment and time limits for a process of the turn.
 func (r *Runner) spec(turn Turn, dir string, env []string) proc.Spec {
-	access := sandbox.Access{Kind: sandbox.Agent, Read: turn.Read, Temp: turn.Temp, Programs: turn.Programs, Env: turn.Env}
+	access := sandbox.Access{Kind: sandbox.Agent, Read: slices.Concat(turn.Read, turn.Executables), Temp: turn.Temp, Programs: turn.Programs, Env: turn.Env}
 	if turn.ReadOnly {
-		access.Read = slices.Concat(turn.Read, []string{turn.Dir})
+		access.Read = append(access.Read, turn.Dir)
 	} else {
 		access.Write = []string{turn.Dir}
 	}

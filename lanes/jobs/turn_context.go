@@ -59,6 +59,6 @@ func offerCheck(ctx context.Context, j *job, a projections.Assignment, c *gitexe
 	// Without the names, the advice only lacks the tests that vanish.
 	task.Names, _ = j.env.log.Blob(ctx, j.underTest(events.ForBase, a.Base).tally.Names)
 	folder, program, err := check.Offer(c, task)
-	turn.Programs, turn.Read = folder, append(turn.Read, program)
+	turn.Programs, turn.Executables = folder, []string{program}
 	return wording.ShellQuote(filepath.Join(folder, "landfall")), err
 }
