@@ -48,7 +48,7 @@ func (b *bench) newSite(w workload) fleettest.Site {
 		w.implement = implementStory
 	}
 	check(site.Configure(
-		fmt.Sprintf("gate = {command = %q, parallel = 16}", "echo >>"+site.Out("gates")+"; "+sleepCommand(w.gate)+runTests),
+		fmt.Sprintf("gate = {command = %q, parallel = 24}", "echo >>"+site.Out("gates")+"; "+sleepCommand(w.gate)+runTests),
 		fmt.Sprintf("worker.command = %q", "id=$LANDFALL_STORY; "+sleepCommand(w.agent)+w.implement+`; git add -A && git commit -qm "$id"`),
 		fmt.Sprintf("judge = {bridge = 'command', command = %q}", passAtOnce),
 	))

@@ -122,7 +122,7 @@ echo '</testsuite>' >>report.xml
 			[]string{gate, report, "gate.validate = 'sh run.sh'"}, "ok: junit: 2 passed", "warning: the tests of tests/code_test.sh do not pass when they are run alone",
 		},
 		"a report that is cut short": {
-			[]string{"gate.command = 'sh tests/code_test.sh && echo \"<testsuite>\" >report.xml'", report}, "warning: a test report cannot be used", "",
+			[]string{"gate.command = 'sh tests/code_test.sh && echo \"<testsuite>\" >report.xml'", report}, "warning: some tests prove nothing, because the report of junit cannot be used", "",
 		},
 		"a hook turns the gate red": {
 			[]string{"gate.command = 'sh tests/code_test.sh && ! env | grep -q PYTEST_ADDOPTS'"}, "warning: the gate is green only without the test runners' hooks", "",

@@ -25,7 +25,7 @@ func (d *doctor) checkResults(context.Context) (string, error) {
 		return "", warning(errors.Newf("the gate is green only without the test runners' hooks%s\n%s", unproved, d.hookFailure),
 			`if a test is flaky, run doctor again; if not, name your runner in gate.runner, or set it to "junit" with gate.report`)
 	case counts.Problem != "":
-		return "", warning(errors.Newf("a test report cannot be used, so its tests prove nothing: %s", counts.Problem), "let the test runner finish by itself")
+		return "", warning(errors.Newf("some tests prove nothing, because %s", counts.Problem), "let the test runner finish by itself")
 	case !d.report.Reported():
 		return "", warning(errors.New("no test runner reported"+unproved),
 			`have your tests write JUnit XML, and name it in gate.report; or set gate.runner = "none" to accept this`)

@@ -82,7 +82,7 @@ func RuleOnHandoff(f Findings) Ruling {
 	default:
 		ruling := f.ruleByNames(whole)
 		if whole.Report.Problem != "" {
-			ruling.Caveats = append(ruling.Caveats, "a test report cannot be used: "+whole.Report.Problem)
+			ruling.Caveats = append(ruling.Caveats, whole.Report.Problem)
 		}
 		return ruling
 	}

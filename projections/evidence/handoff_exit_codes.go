@@ -17,7 +17,7 @@ func exitCodeCaveat(candidate Run) string {
 	case candidate.NoHooks:
 		why = "the test runners' hooks turn the gate red"
 	case candidate.Report.Problem != "":
-		why = "the test report cannot be used (" + candidate.Report.Problem + ")"
+		why = candidate.Report.Problem
 	case candidate.Report.Reported():
 		why = "the test runner names no test"
 	}

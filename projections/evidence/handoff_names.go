@@ -38,7 +38,7 @@ func (f Findings) ruleByNames(whole Run) Ruling {
 		}
 		return ruling
 	case report.Problem != "" && report.Problem != f.Base.Problem:
-		return Ruling{Defect: "no test of yours was seen to pass, because the test report cannot be used: " + report.Problem}
+		return Ruling{Defect: "no test of yours was seen to pass, because " + report.Problem}
 	case len(own) > 0:
 		return Ruling{Defect: neverRunDefect(tests, "the runner skips them all")}
 	case len(withOutcome(report.Results, events.TestPassed)) == 0:

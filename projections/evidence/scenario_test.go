@@ -125,7 +125,7 @@ func parseRun(result string, tests []string) Run {
 		switch word {
 		case "reported":
 		case "cut":
-			run.Report.Problem = "it is cut short"
+			run.Report.Problem = "the report of pytest cannot be used: it is cut short"
 		case "direct":
 			run.Direct = true
 		default:
