@@ -25,6 +25,8 @@ type verification struct {
 	proof     *proof.Proof
 	// checks are the commands that must be green at the candidate: validation, then the definition of done.
 	checks []*treeUnderTest
+	// ranAhead is how many runs on the base were made beside the candidate's.
+	ranAhead int
 	// configChanged is set if the tip has another landfall.toml than the story's pinned base.
 	// A command may then fail for lack of a script or a make target that came with the new config.
 	configChanged bool
@@ -125,7 +127,8 @@ func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) e
 	group.Go(func() error { return v.job.runRound(ctx, 0, v.checks...) })
 	// Where a runner reports, the candidate's run says which tests to select for the other trials.
 	if base.tally.Names == "" && base.tally.Green() {
-		group.Go(func() error { return v.proof.RunAhead(ctx, v.runsAhead()) })
+		v.ranAhead = v.runsAhead()
+		group.Go(func() error { return v.proof.RunAhead(ctx, v.ranAhead) })
 	}
 	if !v.work.FixesBase {
 		group.Go(func() error { return v.job.runUntilSettled(ctx, base) })
@@ -150,6 +153,9 @@ func (v *verification) conclude(ctx context.Context, base *treeUnderTest) ([]eve
 	onBase, err := v.job.testsOf(ctx, base)
 	if err != nil {
 		return nil, err
+	}
+	if v.ranAhead > 1 {
+		v.env.machine.AwaitSideBySide(ctx)
 	}
 	if !v.env.machine.PassesSideBySide() {
 		v.proof.NeedRedAlone()

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -12,16 +13,41 @@ type overlapWatch struct {
 	// began and ended are the times of the last run that passed.
 	began, ended time.Time
 	seen         bool
+	// waiters are called once it is seen.
+	waiters []func()
 }
+
+// slack is how far apart two runs may begin and end. A port may be held for only a moment, so that is not far.
+func slack(began, ended time.Time) time.Duration { return ended.Sub(began) / 10 }
 
 // passed notes a green run.
 func (w *overlapWatch) passed(began, ended time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// A port may be held for only a moment, so the runs count only if they began and ended nearly together.
-	slack := ended.Sub(began) / 10
-	w.seen = w.seen || began.Sub(w.began).Abs() < slack && ended.Sub(w.ended).Abs() < slack
+	most := slack(began, ended)
+	w.seen = w.seen || began.Sub(w.began).Abs() < most && ended.Sub(w.ended).Abs() < most
 	w.began, w.ended = began, ended
+	if w.seen {
+		for _, wake := range w.waiters {
+			wake()
+		}
+		w.waiters = nil
+	}
+}
+
+// AwaitSideBySide waits for as long as a run that ends now could still count as side by side with the last one.
+func (m *Machine) AwaitSideBySide(ctx context.Context) {
+	w := &m.overlap
+	w.mu.Lock()
+	if w.seen {
+		w.mu.Unlock()
+		return
+	}
+	ctx, cancel := context.WithDeadline(ctx, w.ended.Add(slack(w.began, w.ended)))
+	defer cancel()
+	w.waiters = append(w.waiters, cancel)
+	w.mu.Unlock()
+	<-ctx.Done()
 }
 
 // PassesSideBySide reports whether this machine has seen two runs of the gate pass at the same time.
