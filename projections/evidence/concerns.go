@@ -35,9 +35,11 @@ func (k ConcernKind) Weight() int {
 	switch k {
 	case ConcernLostTests, ConcernNoKill, ConcernOldTests:
 		return 30
-	case ConcernWarning, ConcernRemark, ConcernNoMutants:
+	case ConcernWarning, ConcernRemark, ConcernUntestedCode:
 		return 15
-	case ConcernSurvivors, ConcernLarge, ConcernUntestedCode:
+	case ConcernNoMutants:
+		return 12
+	case ConcernSurvivors, ConcernLarge:
 		return 10
 	case ConcernRemoved:
 		return 5
