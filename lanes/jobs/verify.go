@@ -25,8 +25,6 @@ type verification struct {
 	proof     *proof.Proof
 	// checks are the commands that must be green at the candidate: validation, then the definition of done.
 	checks []*treeUnderTest
-	// ranAhead is how many runs on the base were made beside the candidate's.
-	ranAhead int
 	// configChanged is set if the tip has another landfall.toml than the story's pinned base.
 	// A command may then fail for lack of a script or a make target that came with the new config.
 	configChanged bool
@@ -127,8 +125,7 @@ func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) e
 	group.Go(func() error { return v.job.runRound(ctx, 0, v.checks...) })
 	// Where a runner reports, the candidate's run says which tests to select for the other trials.
 	if base.tally.Names == "" && base.tally.Green() {
-		v.ranAhead = v.runsAhead()
-		group.Go(func() error { return v.proof.RunAhead(ctx, v.ranAhead) })
+		group.Go(func() error { return v.proof.RunAhead(ctx, v.runsAhead()) })
 	}
 	if !v.work.FixesBase {
 		group.Go(func() error { return v.job.runUntilSettled(ctx, base) })
@@ -154,7 +151,7 @@ func (v *verification) conclude(ctx context.Context, base *treeUnderTest) ([]eve
 	if err != nil {
 		return nil, err
 	}
-	if v.ranAhead > 1 {
+	if v.proof.RunsOnBase() > 1 {
 		v.env.machine.AwaitSideBySide(ctx)
 	}
 	if !v.env.machine.PassesSideBySide() {

@@ -13,8 +13,15 @@ type overlapWatch struct {
 	// began and ended are the times of the last run that passed.
 	began, ended time.Time
 	seen         bool
-	// waiters are called once it is seen.
-	waiters []func()
+	// done is closed when seen is set. Use doneLocked, which makes it.
+	done chan struct{}
+}
+
+func (w *overlapWatch) doneLocked() chan struct{} {
+	if w.done == nil {
+		w.done = make(chan struct{})
+	}
+	return w.done
 }
 
 // slack is how far apart two runs may begin and end. A port may be held for only a moment, so that is not far.
@@ -25,29 +32,24 @@ func (w *overlapWatch) passed(began, ended time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	most := slack(began, ended)
-	w.seen = w.seen || began.Sub(w.began).Abs() < most && ended.Sub(w.ended).Abs() < most
-	w.began, w.ended = began, ended
-	if w.seen {
-		for _, wake := range w.waiters {
-			wake()
-		}
-		w.waiters = nil
+	if !w.seen && began.Sub(w.began).Abs() < most && ended.Sub(w.ended).Abs() < most {
+		w.seen = true
+		close(w.doneLocked())
 	}
+	w.began, w.ended = began, ended
 }
 
 // AwaitSideBySide waits for as long as a run that ends now could still count as side by side with the last one.
 func (m *Machine) AwaitSideBySide(ctx context.Context) {
 	w := &m.overlap
 	w.mu.Lock()
-	if w.seen {
-		w.mu.Unlock()
-		return
-	}
-	ctx, cancel := context.WithDeadline(ctx, w.ended.Add(slack(w.began, w.ended)))
-	defer cancel()
-	w.waiters = append(w.waiters, cancel)
+	done, deadline := w.doneLocked(), w.ended.Add(slack(w.began, w.ended))
 	w.mu.Unlock()
-	<-ctx.Done()
+	select {
+	case <-done:
+	case <-time.After(time.Until(deadline)):
+	case <-ctx.Done():
+	}
 }
 
 // PassesSideBySide reports whether this machine has seen two runs of the gate pass at the same time.
