@@ -80,7 +80,8 @@ func launchClaude(s *session) (invocation, error) {
 		env = append(env, "CLAUDE_SECURESTORAGE_CONFIG_DIR="+s.user.get("CLAUDE_CONFIG_DIR"))
 	}
 	account, _ := s.settings["account"].(document)
-	return invocation{args: args, env: env, prompt: promptHeading + s.Prompt}, s.writeFiles(map[string][]byte{
+	call := invocation{args: args, env: env, prompt: promptHeading + s.Prompt, services: claudeServices(s, env), reads: claudeReads(s)}
+	return call, s.writeFiles(map[string][]byte{
 		".claude/settings.json": encode(settings),
 		".claude/.claude.json":  encode(orEmpty(account)),
 	})

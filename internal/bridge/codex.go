@@ -78,6 +78,7 @@ func launchCodex(s *session) (invocation, error) {
 	// Codex does not install its apply_patch tool if its home lies under TMPDIR, so it gets a TMPDIR inside the home.
 	call := invocation{args: append(args, "-"), env: []string{"CODEX_HOME=" + s.path(".codex"), "TMPDIR=" + s.path("t")}, prompt: promptHeading + s.Prompt}
 	call.env, call.keyed = append(call.env, codexKeys(s)...), cmp.Or[any](s.settings["model_provider"], "openai") != "openai"
+	call.services, call.reads = codexServices(s, call.env), codexReads(s)
 	return call, s.writeFiles(map[string][]byte{".codex/config.toml": config, "schema.json": s.Schema, "t/.keep": nil})
 }
 

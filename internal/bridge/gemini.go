@@ -107,7 +107,7 @@ func launchGemini(s *session) (invocation, error) {
 	} else {
 		args = append(args, "--approval-mode=yolo", "--skip-trust")
 	}
-	return invocation{args: args, env: env, prompt: promptHeading + escapeAtSigns(s.promptWithSchema())},
+	return invocation{args: args, env: env, prompt: promptHeading + escapeAtSigns(s.promptWithSchema()), services: geminiServices(s, env)},
 		s.writeFiles(map[string][]byte{".gemini/settings.json": encode(s.settings), "read-only.toml": []byte(geminiReadOnly)})
 }
 

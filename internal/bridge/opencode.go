@@ -53,6 +53,7 @@ func launchOpenCode(s *session) (invocation, error) {
 		prompt: promptHeading + s.promptWithSchema(),
 		keyed:  s.settings["provider"] != nil,
 	}
+	call.services, call.reads = openCodeServices(s, call.env), openCodeReads(s, call.env)
 	setAll(s.settings, document{"autoupdate": false, "share": "disabled", "snapshot": false})
 	if s.ReadOnly {
 		// The last rule that matches wins, and "*" sorts first in the JSON. Landfall's sandbox decides which files can be read.
@@ -72,10 +73,14 @@ func launchOpenCode(s *session) (invocation, error) {
 	})
 }
 
+func openCodeCache(user environ) string {
+	return filepath.Join(user.folder("XDG_CACHE_HOME", ".cache"), "opencode")
+}
+
 // openCodeFolders points OpenCode's XDG folders into the private home. That includes the cache, because it holds
 // programs and the providers' addresses. The operator's own cache is only read.
 func openCodeFolders(s *session) environ {
-	cache := filepath.Join(s.user.folder("XDG_CACHE_HOME", ".cache"), "opencode")
+	cache := openCodeCache(s.user)
 	env := environ{"PATH=" + s.base.get("PATH") + ":" + filepath.Join(cache, "bin")}
 	if models := filepath.Join(cache, "models.json"); exists(models) && !s.user.anySet("OPENCODE_MODELS_PATH") {
 		env = append(env, "OPENCODE_MODELS_PATH="+models)

@@ -68,6 +68,10 @@ type invocation struct {
 	prompt    string
 	// keyed says that the settings name a provider or a key, so that no login is needed.
 	keyed bool
+	// services are the addresses, as URLs, of the model's service and of the login's renewal.
+	services []string
+	// reads are the operator's files and folders that the settings name, and that the program must be able to read.
+	reads []string
 }
 
 // A reader parses one program's output into a record.
