@@ -17,7 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const nobody = 65534
+const (
+	nobody         = 65534
+	shippedProfile = "/usr/share/landfall/apparmor/landfall"
+)
 
 func run(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -72,6 +75,9 @@ func TestOutsideTheDemoRunsFromEveryKindOfInstall(t *testing.T) {
 
 	assert.Equal(t, "1.2.3\n", sh("dpkg-deb --extract *.deb root; dpkg-deb --field *.deb Version"))
 	assert.FileExists(t, filepath.Join(dir, "root/usr/lib/systemd/user/landfall@.service"))
+	assert.Contains(t, sh("cat root"+shippedProfile), "profile landfall /usr/bin/landfall flags=(unconfined) {\n  userns,\n")
+	assert.NoDirExists(t, filepath.Join(dir, "root/etc"), "only postinst may put the profile where AppArmor reads it")
+	sh("dpkg-deb --control *.deb control; test -x control/postinst; test -x control/prerm")
 	requireDemo(t, filepath.Join(dir, "root/usr/bin/landfall"))
 
 	checkout, err := filepath.Abs("..")
@@ -79,6 +85,36 @@ func TestOutsideTheDemoRunsFromEveryKindOfInstall(t *testing.T) {
 	run(t, exec.Command("git", "clone", "--quiet", "file://"+checkout, filepath.Join(dir, "clone")))
 	sh("make -C clone build")
 	requireDemo(t, filepath.Join(dir, "clone/bin/landfall"))
+}
+
+// With DPKG_ROOT set, the scripts change only that folder and load nothing.
+func TestOutsideThePackageInstallsTheProfileOnlyWhereAppArmorCanReadIt(t *testing.T) {
+	root := t.TempDir()
+	abi, profile := filepath.Join(root, "etc/apparmor.d/abi"), filepath.Join(root, "etc/apparmor.d/landfall")
+	linkAfter := func(script, action string) string {
+		cmd := exec.Command("debian/"+script, action)
+		cmd.Env = append(os.Environ(), "DPKG_ROOT="+root)
+		assert.Empty(t, run(t, cmd))
+		target, _ := os.Readlink(profile)
+		return target
+	}
+	assert.Empty(t, linkAfter("postinst", "configure"), "without AppArmor")
+	assert.Empty(t, linkAfter("prerm", "remove"))
+
+	require.NoError(t, os.MkdirAll(abi, 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(abi, "3.0"), nil, 0o644))
+	assert.Empty(t, linkAfter("postinst", "configure"), "with an older AppArmor")
+
+	require.NoError(t, os.WriteFile(filepath.Join(abi, "4.0"), nil, 0o644))
+	assert.Equal(t, shippedProfile, linkAfter("postinst", "configure"))
+	assert.Equal(t, shippedProfile, linkAfter("prerm", "upgrade"))
+	assert.Equal(t, shippedProfile, linkAfter("postinst", "configure"))
+	assert.Empty(t, linkAfter("prerm", "remove"))
+
+	require.NoError(t, os.WriteFile(profile, nil, 0o644))
+	assert.Empty(t, linkAfter("postinst", "configure"), "with the administrator's own profile")
+	linkAfter("prerm", "remove")
+	assert.FileExists(t, profile)
 }
 
 func TestOutsideSystemdAcceptsTheUnits(t *testing.T) {

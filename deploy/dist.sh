@@ -29,15 +29,17 @@ manual() {
 	for file in README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs deploy schemas; do
 		if [ -e "$file" ]; then cp -R "$file" "$1"; fi
 	done
-	rm -rf "$1/schemas/generate" "$1/schemas/schematest" "$1"/schemas/*.go "$1"/deploy/*.go "$1/deploy/dist.sh"
+	rm -rf "$1/schemas/generate" "$1/schemas/schematest" "$1"/schemas/*.go "$1"/deploy/*.go "$1/deploy/dist.sh" "$1/deploy/debian"
 }
 
 # deb BINARY ARCH
 deb() {
 	root=$stage/deb-$2
-	mkdir -p "$root/DEBIAN" "$root/usr/bin" "$root/usr/lib/systemd/user"
+	mkdir -p "$root/DEBIAN" "$root/usr/bin" "$root/usr/lib/systemd/user" "$root/usr/share/landfall/apparmor"
 	cp "$1" "$root/usr/bin/"
 	cp deploy/systemd/landfall*.service "$root/usr/lib/systemd/user/"
+	install -m 644 deploy/apparmor/landfall "$root/usr/share/landfall/apparmor/"
+	install -m 755 deploy/debian/postinst deploy/debian/prerm "$root/DEBIAN/"
 	manual "$root/usr/share/doc/landfall"
 	cat >"$root/DEBIAN/control" <<-END
 		Package: landfall
