@@ -87,6 +87,17 @@ type CommandRun struct {
 	Direct bool `json:"direct,omitempty"`
 	// NoHooks is set if the runners' hooks were left out, because they turn the gate red.
 	NoHooks bool `json:"no_hooks,omitempty"`
+	// Refused names the addresses that the sandbox kept a failed run from.
+	Refused []string `json:"refused,omitempty"`
+	// Beside is set if the command first failed beside other runs, with which it shared the network. This run was then made alone.
+	Beside *FailureBeside `json:"beside,omitempty"`
+}
+
+// A FailureBeside is a failed run that does not count, because other runs may have caused it.
+type FailureBeside struct {
+	Exit    int    `json:"exit"`
+	WallMS  int64  `json:"wall_ms"`
+	Excerpt string `json:"excerpt,omitempty"`
 }
 
 // Failed reports whether the tree itself may have caused a failure: a red result, a time-out, a crash or a failed

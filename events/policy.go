@@ -248,14 +248,44 @@ const (
 	SandboxOff SandboxMode = "off"
 )
 
+// NetworkMode says whether confined commands may reach any host.
+type NetworkMode string
+
+// The modes of the network. A stored policy that has none is taken as closed.
+const (
+	NetworkClosed NetworkMode = "closed"
+	NetworkOpen   NetworkMode = "open"
+)
+
+// A Port is a port of the machine's loopback, such as "5432", or a "host:port".
+type Port string
+
+// UnmarshalText lets a config give a port as a number.
+func (p *Port) UnmarshalText(text []byte) error {
+	*p = Port(text)
+	return nil
+}
+
 // Sandbox says what confined agents and gate commands may use.
 type Sandbox struct {
 	// Mode says whether agents and gate commands are confined.
 	Mode SandboxMode `json:"mode" toml:"mode"`
+	// Readable lists further paths that they may read. Each starts with `/` or `~/`.
+	Readable []string `json:"readable,omitempty" toml:"readable"`
+	// SetupReadable lists paths that only `gate.setup` may read, such as a `~/.npmrc` with a token.
+	SetupReadable []string `json:"setup_readable,omitempty" toml:"setup_readable"`
 	// Writable lists further paths that they may write. Each starts with `/` or `~/`.
 	Writable []string `json:"writable,omitempty" toml:"writable"`
 	// Env lists further environment variables that they inherit.
 	Env []string `json:"env,omitempty" toml:"env"`
+	// Network says whether they reach only your package registries, their model's service, `sandbox.hosts` and
+	// `sandbox.ports`, or anything.
+	Network NetworkMode `json:"network,omitempty" toml:"network"`
+	// Hosts lists further hosts that they may reach by HTTP or HTTPS, as `"example.com"`, `"*.example.com"` or
+	// `"example.com:8443"`.
+	Hosts []string `json:"hosts,omitempty" toml:"hosts"`
+	// Ports lists TCP ports that they may reach directly: `5432` on this machine's loopback, or `"db.internal:5432"`.
+	Ports []Port `json:"ports,omitempty" toml:"ports"`
 }
 
 // GateKey identifies a gate result: it covers the tree without its board files
@@ -267,16 +297,36 @@ func (p *Policy) GateKey(tree SHA) Digest {
 	if g.Runner != "" {
 		scalars = append(scalars, string(g.Runner), g.Report)
 	}
-	return digestOfJSON([][]string{
-		scalars,
-		orNone(g.Keep), orNone(g.Copy), orNone(p.Sandbox.Writable), orNone(p.Sandbox.Env),
-	})
+	s := p.Sandbox
+	lists := [][]string{scalars, orNone(g.Keep), orNone(g.Copy), orNone(s.Writable), orNone(s.Env)}
+	// The same holds for one that has no network.
+	if s.Network != "" {
+		network := []string{string(s.Network)}
+		for _, port := range s.Ports {
+			network = append(network, string(port))
+		}
+		lists = append(lists, network, orNone(s.Hosts), orNone(s.Readable), orNone(s.SetupReadable))
+	}
+	return digestOfJSON(lists)
+}
+
+// KeyFor returns the key of a gate result that was run for a purpose. A candidate runs with caches that stories have
+// written before any judge read them, so its results have keys of their own, and never stand in for those of a train.
+func (p *Policy) KeyFor(purpose Purpose, tree SHA) Digest {
+	if purpose == ForCandidate {
+		tree += " unjudged"
+	}
+	return p.GateKey(tree)
 }
 
 // Commands returns the project's own commands, of which any may be empty. The scripts that they run are protected.
 func (p *Policy) Commands() []string {
-	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Setup, p.Gate.Preflight,
-		p.Release.Deploy, p.Release.Smoke, p.Release.Rollback}
+	return append(p.TestCommands(), p.Gate.Setup, p.Release.Deploy, p.Release.Smoke, p.Release.Rollback)
+}
+
+// TestCommands returns those of Commands that check a working copy.
+func (p *Policy) TestCommands() []string {
+	commands := []string{p.Gate.Command, p.Gate.Validate, p.Gate.Build, p.Gate.Preflight}
 	for _, check := range p.Done {
 		commands = append(commands, check.Command)
 	}

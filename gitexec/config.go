@@ -48,6 +48,31 @@ func (r *Repo) settings(ctx context.Context) (settings, error) {
 	return r.config, nil
 }
 
+// CopySettings are the parts of the operator's git config that commands in a working copy need.
+type CopySettings struct {
+	// Global is a config file for a private home. It holds no credential, and names no program.
+	Global string
+	// MergeDrivers are the command lines of the merge drivers.
+	MergeDrivers []string
+}
+
+// SettingsForCopies returns the CopySettings. A copy's own config has the rest; these also serve the repositories that tests make.
+func (r *Repo) SettingsForCopies(ctx context.Context) (found CopySettings, _ error) {
+	config, err := r.settings(ctx)
+	global := config.only("user.name", "user.email", "init.defaultbranch", "core.excludesfile", "core.attributesfile", "core.autocrlf", "core.eol",
+		"http.sslcainfo", "protocol.", "safe.", "pull.", "push.default")
+	for _, entry := range config {
+		switch {
+		case entry.is("merge", "driver"):
+			found.MergeDrivers = append(found.MergeDrivers, entry.value)
+		case entry.is("url", "insteadof") && strings.HasPrefix(entry.key, "url.http") && !strings.ContainsAny(entry.key, "@?"):
+			global = append(global, entry)
+		}
+	}
+	found.Global = global.file()
+	return found, err
+}
+
 // configFile returns the settings of one file, and none if it is missing or broken.
 func (r *Repo) configFile(ctx context.Context, path string) (found settings) {
 	if !exists(path) {

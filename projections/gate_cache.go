@@ -52,9 +52,12 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 	}
 }
 
-// Tally returns the gate's results for a tree under the current gate settings.
-func (s *State) Tally(tree events.SHA) evidence.Tally {
-	t := s.GateCache.Results[s.Policy.GateKey(tree)]
+// Tally returns the gate's results for a tree under the current gate settings, apart from those as a candidate.
+func (s *State) Tally(tree events.SHA) evidence.Tally { return s.TallyFor(events.ForTrain, tree) }
+
+// TallyFor returns the results that count for a run with a purpose.
+func (s *State) TallyFor(purpose events.Purpose, tree events.SHA) evidence.Tally {
+	t := s.GateCache.Results[s.Policy.KeyFor(purpose, tree)]
 	t.RedsNeeded = 2
 	if s.RecentlyFlaky() {
 		t.RedsNeeded = 4

@@ -35,15 +35,23 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	probe := proc.NewRunner()
-	sandboxErr := probe.ProbeConfinement(ctx)
+	support, sandboxErr := probe.ProbeConfinement(ctx)
 	probe.Close()
-	if err := demo.Create(ctx, dir, sandboxErr == nil); err != nil {
+	var settings string
+	if sandboxErr != nil {
+		settings = `mode = "off"`
+	} else if support.NoNamespaces != nil {
+		settings = `network = "open"`
+	}
+	if err := demo.Create(ctx, dir, settings); err != nil {
 		return usageError(err, "")
 	}
 	a.notef("Made %s: tally, a small expense tool, with a board of stories.", dir)
 	a.notef("The agent is a script, not a model. Everything else is real: git, the tests, the log.")
 	if sandboxErr != nil {
 		a.notef("The script runs without the sandbox, because %v.", sandboxErr)
+	} else if support.NoNamespaces != nil {
+		a.notef("The script's files are confined, but its network is open, because %v.", support.NoNamespaces)
 	}
 	a.notef("")
 

@@ -54,7 +54,7 @@ func TestOutsideProjects(t *testing.T) {
 
 			assert.Contains(t, landfall("init", "--json", "--command", "sh "+site.Dir+"/agent.sh"),
 				`"project":"`+strings.TrimSpace(string(archive.Comment))+`"`)
-			require.NoError(t, site.Configure("sandbox.writable = ['"+site.Out("")+"']")) // for the scripted agent's notes
+			require.NoError(t, site.OpenSandbox())
 			require.NoError(t, site.Commit("Add Landfall"))
 			diagnosis := landfall("doctor")
 			assert.Contains(t, diagnosis, "the gate turns red when the copy's code is broken")

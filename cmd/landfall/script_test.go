@@ -18,6 +18,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"landfall/internal/fleettest"
+	"landfall/internal/proc"
+	"landfall/internal/sandbox/sandboxtest"
 	"landfall/projections"
 )
 
@@ -29,6 +31,7 @@ const waitTimeout = 90 * time.Second
 var binary string
 
 func TestMain(m *testing.M) {
+	proc.Main()
 	if len(os.Args) > 2 && os.Args[1] == peakMemoryArg {
 		os.Exit(printPeakMemory(os.Args[2:]))
 	}
@@ -55,6 +58,12 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 	t.Parallel()
 	params := testscript.Params{
 		Dir: dir,
+		Condition: func(name string) (bool, error) {
+			if name != "namespaces" {
+				return false, errors.Newf("unknown condition %q", name)
+			}
+			return sandboxtest.Support().NoNamespaces == nil, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			site := fleettest.Site{Dir: env.WorkDir, Binary: binary}
 			env.Vars = append(env.Vars, append(site.Env(), "OUT="+site.Out(""))...)
@@ -83,7 +92,7 @@ func runScripts(t *testing.T, dir string, more ...commands) {
 func scriptCommands() commands {
 	return commands{
 		"landfall": cmdLandfall, "exits": cmdExits, "story": cmdStory, "config": cmdConfig, "commit": cmdCommit,
-		"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "capture": cmdCapture, "clock": cmdClock,
+		"state": cmdState, "count": cmdCount, "await": cmdAwait, "touch": cmdTouch, "opensandbox": cmdOpenSandbox, "capture": cmdCapture, "clock": cmdClock,
 	}
 }
 
@@ -124,6 +133,11 @@ func cmdStory(ts *testscript.TestScript, _ bool, args []string) {
 // config 'KEY = VALUE'...: change landfall.toml. $WORK in a value is the site.
 func cmdConfig(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(siteOf(ts).Configure(strings.ReplaceAll(strings.Join(args, "\n"), "$WORK", ts.Getenv("WORK"))))
+}
+
+// opensandbox: let the site's scripts run under a config that init has written.
+func cmdOpenSandbox(ts *testscript.TestScript, _ bool, _ []string) {
+	ts.Check(siteOf(ts).OpenSandbox())
 }
 
 // commit [MESSAGE]: commit everything in the checkout.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"landfall/internal/fleettest"
+	"landfall/internal/proc"
 )
 
 // A bench is one run of this program. Its figures are compared only with each other, because a machine's speed varies
@@ -41,6 +42,7 @@ var benchmarks = []struct {
 }
 
 func main() {
+	proc.Main()
 	log.SetFlags(0)
 	b := &bench{out: os.Stdout, baselines: map[string]time.Duration{}, medians: map[string]time.Duration{}}
 	flag.IntVar(&b.runs, "runs", 5, "runs of each workload")

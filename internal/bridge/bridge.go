@@ -107,7 +107,10 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result
 	defer login.close()
 
 	reader := s.program.reader(rec)
-	spec := r.spec(turn, s.start, s.env(call.env))
+	spec, err := r.spec(turn, s.start, s.access(call), rec)
+	if err != nil {
+		return proc.Result{}, err
+	}
 	spec.Args, spec.Stdin, spec.StopSignal = slices.Concat([]string{s.binary}, call.args), strings.NewReader(call.prompt), syscall.SIGINT
 	stdout, stderr := rec.eventWriter(reader.event), rec.textWriter(&rec.stderr)
 	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
@@ -125,23 +128,32 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result
 	return ran, err
 }
 
-// spec returns the confinement, environment and time limits for a process of the turn.
-func (r *Runner) spec(turn Turn, dir string, env []string) proc.Spec {
+// access returns what any agent needs of the sandbox for the turn.
+func (turn Turn) access() sandbox.Access {
 	access := sandbox.Access{Kind: sandbox.Agent, Read: slices.Concat(turn.Read, turn.Executables), Temp: turn.Temp, Programs: turn.Programs, Env: turn.Env}
 	if turn.ReadOnly {
 		access.Read = append(access.Read, turn.Dir)
 	} else {
 		access.Write = []string{turn.Dir}
 	}
-	confinement, base := r.Sandbox.For(access)
+	return access
+}
+
+// spec returns the confinement, environment and time limits for a process of the turn.
+func (r *Runner) spec(turn Turn, dir string, access sandbox.Access, rec *recorder) (proc.Spec, error) {
+	run, err := r.Sandbox.For(access)
+	if err != nil {
+		return proc.Spec{}, err
+	}
+	rec.refused = run.Refused
 	return proc.Spec{
 		Dir:         dir,
-		Env:         environ(base).with(env...).with("PWD=" + dir),
+		Env:         environ(run.Env).with("PWD=" + dir),
 		Timeout:     time.Duration(turn.Agent.Timeout),
 		IdleTimeout: time.Duration(turn.Agent.IdleTimeout),
-		Confine:     confinement,
+		Confine:     run.Rules,
 		Started:     turn.Started,
-	}
+	}, nil
 }
 
 // poll calls look at intervals, and a last time when it is stopped.

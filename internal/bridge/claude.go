@@ -80,7 +80,7 @@ func launchClaude(s *session) (invocation, error) {
 		env = append(env, "CLAUDE_SECURESTORAGE_CONFIG_DIR="+s.user.get("CLAUDE_CONFIG_DIR"))
 	}
 	account, _ := s.settings["account"].(document)
-	call := invocation{args: args, env: env, prompt: promptHeading + s.Prompt, services: claudeServices(s, env), reads: claudeReads(s)}
+	call := invocation{args: args, env: env, prompt: promptHeading + s.Prompt, services: claudeServices(s, env), reads: claudeReads(s), helpers: claudeHelpers(s)}
 	return call, s.writeFiles(map[string][]byte{
 		".claude/settings.json": encode(settings),
 		".claude/.claude.json":  encode(orEmpty(account)),

@@ -16,7 +16,12 @@ import (
 func (r *Runner) runCommand(ctx context.Context, turn Turn, rec *recorder) (proc.Result, error) {
 	stdout, end := commandOutput(rec)
 	stderr := rec.textWriter(&rec.stderr)
-	spec := r.spec(turn, turn.Dir, nil)
+	access := turn.access()
+	access.Commands = []string{turn.Agent.Command}
+	spec, err := r.spec(turn, turn.Dir, access, rec)
+	if err != nil {
+		return proc.Result{}, err
+	}
 	spec.Args, spec.Stdin = proc.Shell(turn.Agent.Command), strings.NewReader(turn.Prompt)
 	spec.Stdout, spec.Stderr, spec.ExitRecordPath = stdout, stderr, turn.ExitRecordPath
 	ran, err := r.Proc.Run(ctx, spec)

@@ -12,7 +12,9 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 	"landfall/internal/sandbox"
+	"landfall/internal/sandbox/sandboxtest"
 )
 
 func TestMain(m *testing.M) {
@@ -34,22 +36,24 @@ type fixture struct {
 
 func newFixture(t *testing.T, env []string) *fixture {
 	t.Helper()
-	root := proc.RealPath(t.TempDir())
+	root := confine.RealPath(t.TempDir())
 	r := &fixture{t: t, root: root, dir: filepath.Join(root, "work", "copy é")}
 	require.NoError(t, os.MkdirAll(r.dir, 0o700))
 	r.Runner = &Runner{Proc: proc.NewRunner(), Masker: proc.NewMasker([]string{knownSecret}), Environ: env}
 	t.Cleanup(r.Proc.Close)
-	r.confine(events.SandboxOn)
+	r.confine(events.Sandbox{})
 	r.git("init", "-q")
 	r.git("config", "user.name", "Agent")
 	r.git("config", "user.email", "agent@example.com")
 	return r
 }
 
-func (r *fixture) confine(mode events.SandboxMode) {
+func (r *fixture) confine(policy events.Sandbox) {
+	policy.Network = sandboxtest.Network()
 	var err error
 	r.Sandbox, err = sandbox.New(sandbox.Options{
-		Policy: events.Sandbox{Mode: mode}, StateDir: filepath.Join(r.root, "state"), WorkRoot: filepath.Join(r.root, "work"), Environ: r.Environ,
+		Policy: policy, Runner: r.Proc, Support: sandboxtest.Support(),
+		StateDir: filepath.Join(r.root, "state"), WorkRoot: filepath.Join(r.root, "work"), Environ: r.Environ,
 	}, Logins())
 	require.NoError(r.t, err)
 }

@@ -85,8 +85,10 @@ func (r *Runner) hasLogin(ctx context.Context, s *session) (bool, error) {
 		return false, err
 	}
 	defer login.close()
-	spec := r.spec(s.Turn, s.start, s.env(call.env))
+	spec, err := r.spec(s.Turn, s.start, s.access(call), rec)
 	switch {
+	case err != nil:
+		return false, err
 	case call.keyed || environ(spec.Env).anySet(s.program.keys...):
 		return true, nil
 	case s.program.status == nil:

@@ -288,7 +288,7 @@ func TestOutsideTurnsRenewAnExpiredLoginOnce(t *testing.T) {
 func TestOutsideCodexPatchesWithAndWithoutTheSandbox(t *testing.T) {
 	for _, mode := range []events.SandboxMode{events.SandboxOn, events.SandboxOff} {
 		l := newRealProgram(t, "codex")
-		l.confine(mode)
+		l.confine(events.Sandbox{Mode: mode})
 		l.script = mockmodel.Steps(
 			mockmodel.Step{Shell: `printf '*** Begin Patch\n*** Add File: a\n+patched\n*** End Patch\n' | apply_patch && git add a && git commit -qm a`},
 			mockmodel.Step{Say: "Done."},

@@ -72,6 +72,8 @@ type invocation struct {
 	services []string
 	// reads are the operator's files and folders that the settings name, and that the program must be able to read.
 	reads []string
+	// helpers are the command lines in the settings that it may run.
+	helpers []string
 }
 
 // A reader parses one program's output into a record.

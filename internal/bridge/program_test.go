@@ -45,18 +45,23 @@ func TestTheMockModelServesEveryProgram(t *testing.T) {
 	assert.Equal(t, Programs(), mockmodel.Bridges())
 }
 
-func TestOnlyAgentsCanReadAProgramsLogin(t *testing.T) {
+func TestOnlyAgentsCanBeGivenAProgramsLogin(t *testing.T) {
 	eachBridge(t, func(t *testing.T, bridge events.Bridge) {
 		env, _ := bareEnviron(t)
 		r := newFixture(t, env)
 		p, _ := programNamed(bridge)
 		login, _ := p.login(env)
 		put(t, login, "{}")
-		for kind, readable := range map[sandbox.Kind]bool{sandbox.Agent: true, sandbox.Gate: false} {
-			confinement, env := r.Sandbox.For(sandbox.Access{Kind: kind, Write: []string{r.dir}})
-			ran, err := r.Proc.Run(t.Context(), proc.Spec{Args: []string{"cat", login}, Dir: r.dir, Env: env, Confine: confinement})
+		reads := func(kind sandbox.Kind) bool {
+			run, err := r.Sandbox.For(sandbox.Access{Kind: kind, Write: []string{r.dir}, Temp: t.TempDir()})
 			require.NoError(t, err)
-			assert.Equal(t, readable, ran.Succeeded(), kind)
+			ran, err := r.Proc.Run(t.Context(), proc.Spec{Args: []string{"cat", login}, Dir: r.dir, Env: run.Env, Confine: run.Rules})
+			require.NoError(t, err)
+			return ran.Succeeded()
 		}
+		assert.False(t, reads(sandbox.Agent))
+		r.confine(events.Sandbox{Readable: []string{login}})
+		assert.True(t, reads(sandbox.Agent))
+		assert.False(t, reads(sandbox.Gate))
 	})
 }

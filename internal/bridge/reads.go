@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"mvdan.cc/sh/v3/expand"
-	"mvdan.cc/sh/v3/syntax"
 )
 
 // existing returns those of the paths that are absolute and exist, sorted, with ~/ expanded.
@@ -26,41 +23,25 @@ func existing(user environ, paths ...string) (found []string) {
 	return slices.Compact(slices.Sorted(slices.Values(found)))
 }
 
-// filesAmong returns the regular files that a command's words name, alone or as in --key=FILE. It skips folders, because
-// `cd ~` would otherwise make the whole home readable.
-func filesAmong(user environ, words ...string) []string {
-	var paths []string
-	for _, word := range words {
-		_, value, _ := strings.Cut(word, "=")
-		paths = append(paths, word, value)
-	}
-	return slices.DeleteFunc(existing(user, paths...), func(path string) bool {
-		info, err := os.Stat(path)
-		return err != nil || !info.Mode().IsRegular()
-	})
-}
-
-// shellWords returns the words of a shell command, including those of the commands inside it. It runs nothing.
-func shellWords(command string, env environ) (words []string) {
-	script, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(command), "")
-	if err != nil {
-		return strings.Fields(command)
-	}
-	for node := range syntax.Preorder(script) {
-		if word, ok := node.(*syntax.Word); ok {
-			text, _ := expand.Literal(&expand.Config{Env: expand.ListEnviron(env...)}, word)
-			words = append(words, text)
+// filesIn returns the files that variables name, such as certificates and keys.
+func filesIn(env environ) (files []string) {
+	for _, pair := range env {
+		_, value, _ := strings.Cut(pair, "=")
+		if info, err := os.Stat(value); err == nil && info.Mode().IsRegular() && filepath.IsAbs(value) {
+			files = append(files, value)
 		}
 	}
-	return words
+	return files
+}
+
+// claudeHelpers returns the command lines with which Claude Code gets its key.
+func claudeHelpers(s *session) []string {
+	return []string{textAt(s.settings, "apiKeyHelper"), textAt(s.settings, "awsAuthRefresh"), textAt(s.settings, "awsCredentialExport")}
 }
 
 func claudeReads(s *session) []string {
 	env := environOf(s.settings["env"])
 	var paths []string
-	for _, key := range []string{"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"} {
-		paths = append(paths, filesAmong(s.user, shellWords(textAt(s.settings, key), s.user.only("HOME").with(env...))...)...)
-	}
 	for _, name := range []string{
 		"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "AWS_CA_BUNDLE", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY",
 		"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS",
@@ -81,7 +62,7 @@ func codexReads(s *session) []string {
 		word, _ := arg.(string)
 		words = append(words, word)
 	}
-	return filesAmong(s.user, words...)
+	return existing(s.user, words...)
 }
 
 var openCodeFile = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{file:([^}]+)\}`) })

@@ -27,6 +27,9 @@ const (
 // Output arrives on several goroutines. The writers that a recorder returns take its lock before they call a reader, so
 // a reader never takes it.
 type recorder struct {
+	// refused names the hosts that the sandbox has refused, once the turn has a sandbox.
+	refused func() string
+
 	turn   Turn
 	masker *proc.Masker
 	stop   func()

@@ -3,6 +3,8 @@ package bridge
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"landfall/events"
@@ -25,6 +27,10 @@ func (r *recorder) result(ran proc.Result, err error, stopped bool) Result {
 	}
 	res.Usage, res.Wall, res.Text = r.usage(), ran.Wall, r.maskAndTruncate(r.message, maxMessage)
 	res.Detail = r.maskAndTruncate(res.Detail, maxDetail)
+	// Every program tries some hosts that it does not need, so a refusal is worth naming only after a failure.
+	if r.refused != nil && !slices.Contains([]events.Ending{events.EndFinished, events.EndInterrupted, events.EndOverBudget}, res.Ending) {
+		res.Detail = strings.TrimSpace(res.Detail + "\n" + r.maskAndTruncate(r.refused(), maxDetail))
+	}
 	if f := res.Fault; f != nil {
 		res.Fault = &events.Fault{Kind: f.Kind, Message: res.Detail}
 		if wait := time.Until(f.Until); wait > 0 && wait < maxReset {

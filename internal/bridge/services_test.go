@@ -129,12 +129,9 @@ func TestATurnNamesTheFilesInItsSettings(t *testing.T) {
 		name, file, settings string
 		want                 []string
 	}{
-		{"claude", "commands", ".claude/settings.json",
-			`{"apiKeyHelper": "cd ~ && ~/a --key=$HOME/b | tr -d x", "awsAuthRefresh": "echo $(cat \"${HOME}/c d\") ~/missing a"}`, []string{"a", "b", "c d"}},
-		{"claude", "not a POSIX command", ".claude/settings.json", `{"awsCredentialExport": "~/a <(true)"}`, []string{"a"}},
 		{"claude", "certificates", ".claude/settings.json", `{"env": {"NODE_EXTRA_CA_CERTS": "$HOME/a", "OTHER": "$HOME/b"}}`, []string{"a"}},
 		{"codex", "command", ".codex/config.toml", `model_provider = "p"
-			model_providers.p.auth = {command = "$HOME/a", args = ["$HOME/b", "$HOME"]}
+			model_providers.p.auth = {command = "$HOME/a", args = ["$HOME/b", "$HOME/missing"]}
 			model_providers.other.auth.command = "$HOME/c d"`, []string{"a", "b"}},
 		{"opencode", "references", ".config/opencode/opencode.json",
 			`{"provider": {"p": {"options": {"apiKey": "{file:~/a}", "headers": {"X": "Bearer {file:{env:HOME}/c d} {file:b}"}}}}}`,

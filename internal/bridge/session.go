@@ -9,6 +9,8 @@ import (
 	"slices"
 	"syscall"
 
+	"landfall/internal/sandbox"
+
 	"github.com/cockroachdb/errors"
 )
 
@@ -49,8 +51,7 @@ func (r *Runner) newSession(turn Turn) (*session, error) {
 		return nil, errors.Wrap(err, "making the agent's home")
 	}
 	s := &session{Turn: turn, program: p, binary: binary, user: r.Environ, settings: settings, home: home, start: turn.Dir}
-	spec := r.spec(turn, turn.Dir, nil)
-	s.base, s.confined = spec.Env, spec.Confine != nil
+	s.base, s.confined = r.Sandbox.Env(turn.access()), r.Sandbox.Confines()
 	s.files, err = os.OpenRoot(home)
 	if err == nil && turn.ReadOnly {
 		// Programs search parent folders for instructions and settings until they find a repository's root or a .env
@@ -99,10 +100,17 @@ func (s *session) writeFiles(files map[string][]byte) error {
 	return nil
 }
 
+// access returns what the program needs of the sandbox.
+func (s *session) access(call invocation) sandbox.Access {
+	a, env := s.Turn.access(), s.env(call.env)
+	a.Env, a.Services, a.Commands = environ(a.Env).with(env...), call.services, call.helpers
+	a.Named = slices.Concat([]string{s.binary}, call.reads, filesIn(env))
+	return a
+}
+
 // env returns what the program's environment holds beyond the sandbox's.
 func (s *session) env(own []string) []string {
-	network := []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "NODE_EXTRA_CA_CERTS", "SSL_CERT_*", "TZ"}
-	return s.user.only(slices.Concat(network, s.program.inherit)...).with(own...)
+	return s.user.only(s.program.inherit...).with(own...)
 }
 
 // readable lists the folders that the agent may read outside the one it starts in.

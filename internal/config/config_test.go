@@ -47,7 +47,7 @@ func TestDefaults(t *testing.T) {
 		Merge:      events.Merge{Auto: true, Union: []string{"CHANGELOG.md"}},
 		Resilience: events.Resilience{MaxConsecutiveFailures: 3},
 		Release:    events.Release{Branch: "production", Timeout: minutes(30)},
-		Sandbox:    events.Sandbox{Mode: "on"},
+		Sandbox:    events.Sandbox{Mode: "on", Network: "closed"},
 	}, mustParse(t, minimal).Policy)
 }
 

@@ -39,7 +39,7 @@ func defaults() *File {
 			Merge:      events.Merge{Auto: true, Union: []string{"CHANGELOG.md"}},
 			Resilience: events.Resilience{MaxConsecutiveFailures: 3},
 			Release:    events.Release{Branch: "production", Timeout: events.Duration(30 * time.Minute)},
-			Sandbox:    events.Sandbox{Mode: events.SandboxOn},
+			Sandbox:    events.Sandbox{Mode: events.SandboxOn, Network: events.NetworkClosed},
 		},
 		NATS: NATS{AckWait: events.Duration(30 * time.Second)},
 	}

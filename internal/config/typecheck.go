@@ -44,6 +44,9 @@ func (r *report) checkValue(key string, value any, want reflect.Type) {
 		}
 		return
 	}
+	if _, isNumber := value.(int64); isNumber && want == reflect.TypeFor[events.Port]() {
+		return
+	}
 	switch want.Kind() {
 	case reflect.Struct:
 		if table, ok := value.(map[string]any); ok {

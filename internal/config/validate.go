@@ -16,8 +16,12 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/cockroachdb/errors"
+
 	"landfall/events"
 	"landfall/internal/bridge"
+	"landfall/internal/proxy"
+	"landfall/internal/sandbox"
 )
 
 const (
@@ -168,14 +172,34 @@ func (r *report) release(release events.Release, base string) {
 
 func (r *report) sandbox(s events.Sandbox) {
 	oneOf(r, "sandbox.mode", s.Mode, events.SandboxOn, events.SandboxOff)
-	for i, folder := range s.Writable {
-		if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~/") {
-			r.add(element("sandbox.writable", i), fmt.Sprintf("%q is not an absolute path", folder), "start it with / or ~/")
+	oneOf(r, "sandbox.network", s.Network, events.NetworkClosed, events.NetworkOpen)
+	r.absolutePaths("sandbox.readable", s.Readable)
+	r.absolutePaths("sandbox.setup_readable", s.SetupReadable)
+	r.absolutePaths("sandbox.writable", s.Writable)
+	for i, host := range s.Hosts {
+		if _, err := proxy.ParseHost(host); err != nil {
+			r.add(element("sandbox.hosts", i), err.Error(), errors.FlattenHints(err))
 		}
+	}
+	for i, port := range s.Ports {
+		if _, err := proxy.ParsePort(string(port)); err != nil {
+			r.add(element("sandbox.ports", i), err.Error(), errors.FlattenHints(err))
+		}
+	}
+	if len(s.Ports) > sandbox.MaxPorts {
+		r.add("sandbox.ports", fmt.Sprintf("has more than %d ports", sandbox.MaxPorts), `list fewer, or set sandbox.network = "open"`)
 	}
 	for i, name := range s.Env {
 		if !isVariable(name) {
 			r.add(element("sandbox.env", i), "is not the name of a variable", `write the name alone, as in "DATABASE_URL", and export its value`)
+		}
+	}
+}
+
+func (r *report) absolutePaths(key string, paths []string) {
+	for i, path := range paths {
+		if !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+			r.add(element(key, i), fmt.Sprintf("%q is not an absolute path", path), "start it with / or ~/")
 		}
 	}
 }

@@ -21,8 +21,8 @@ import (
 var project []byte
 
 // Create makes the repository in dir, which must be empty or not there yet.
-// Without confined, its configuration turns confinement off.
-func Create(ctx context.Context, dir string, confined bool) error {
+// Sandbox has any settings for [sandbox] that this machine needs, as TOML.
+func Create(ctx context.Context, dir, sandbox string) error {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return errors.WithHint(errors.Newf("%s already exists, and is not an empty folder", dir), "name a new folder, or none for a temporary one")
 	}
@@ -32,8 +32,8 @@ func Create(ctx context.Context, dir string, confined bool) error {
 	}
 	defer repo.Close()
 	for _, file := range txtar.Parse(project).Files {
-		if file.Name == config.FileName && !confined {
-			file.Data = append(file.Data[:len(file.Data):len(file.Data)], "\n[sandbox]\nmode = \"off\"\n"...)
+		if file.Name == config.FileName && sandbox != "" {
+			file.Data = append(file.Data[:len(file.Data):len(file.Data)], "\n[sandbox]\n"+sandbox+"\n"...)
 		}
 		if err := write(filepath.Join(dir, file.Name), file.Data); err != nil {
 			return err

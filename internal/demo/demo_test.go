@@ -16,12 +16,12 @@ import (
 )
 
 // create makes the demo for a user who has no git configuration.
-func create(t *testing.T, confined bool) (dir string, settings *config.File) {
+func create(t *testing.T, sandbox string) (dir string, settings *config.File) {
 	t.Helper()
 	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	dir = filepath.Join(t.TempDir(), "demo")
-	require.NoError(t, Create(t.Context(), dir, confined))
+	require.NoError(t, Create(t.Context(), dir, sandbox))
 	settings, err := config.Load(dir)
 	require.NoError(t, err)
 	return dir, settings
@@ -37,14 +37,14 @@ func shell(t *testing.T, dir, command string) string {
 }
 
 func TestTheDemoIsCommittedAndPassesItsGate(t *testing.T) {
-	dir, settings := create(t, true)
+	dir, settings := create(t, "")
 	assert.Equal(t, "## "+settings.Base+"\n", shell(t, dir, "git status --porcelain --branch"))
 	shell(t, dir, settings.Gate.Command)
 	assert.Equal(t, "54.75\n", shell(t, dir, "./tally total <example.ledger"))
 }
 
 func TestEveryStoryIsValidAndHasAScriptedAttempt(t *testing.T) {
-	dir, settings := create(t, true)
+	dir, settings := create(t, "")
 	stories, err := board.New(settings.Board, nil)
 	require.NoError(t, err)
 	files := os.DirFS(dir)
@@ -64,8 +64,8 @@ func TestEveryStoryIsValidAndHasAScriptedAttempt(t *testing.T) {
 }
 
 func TestConfinementIsTurnedOffOnlyOnRequest(t *testing.T) {
-	_, unconfined := create(t, false)
-	_, confined := create(t, true)
+	_, unconfined := create(t, `mode = "off"`)
+	_, confined := create(t, "")
 	assert.Equal(t, events.SandboxOff, unconfined.Sandbox.Mode)
 	assert.Equal(t, events.SandboxOn, confined.Sandbox.Mode)
 }
@@ -75,7 +75,7 @@ func TestAFileOrAFolderWithFilesIsLeftAlone(t *testing.T) {
 	file := filepath.Join(dir, "mine")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	for _, path := range []string{dir, file} {
-		require.ErrorContains(t, Create(t.Context(), path, true), "is not an empty folder")
+		require.ErrorContains(t, Create(t.Context(), path, ""), "is not an empty folder")
 	}
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)

@@ -9,6 +9,8 @@
 //	env        further variables for its commands, if there are any
 //	agent.sh   the scripted agent; that file says how a test controls it
 //	gate.sh    the gate: runs gate-hook.sh if there is one, then tests/*_test.sh
+//
+// Agents and gates may read the site, apart from repo/ and home/. A program that makes sites must call proc.Main.
 package fleettest
 
 import (
@@ -21,6 +23,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"landfall/internal/sandbox/sandboxtest"
 
 	"github.com/cockroachdb/errors"
 	"github.com/pelletier/go-toml/v2"
@@ -117,7 +121,7 @@ func (s Site) Create() error {
 		"home/.gitconfig": "[user]\nname = Operator\nemail = operator@example.com\n[init]\ndefaultBranch = main\n" + string(gitConfig),
 		"repo/landfall.toml": fmt.Sprintf(
 			"[gate]\ncommand = 'sh %[1]s/gate.sh'\nparallel = 8\n[worker]\nbridge = 'command'\ncommand = 'sh %[1]s/agent.sh'\n"+
-				"[fleet]\nmin_free_mb = 1\n[sandbox]\nwritable = ['%[1]s/out']\n", s.Dir),
+				"[fleet]\nmin_free_mb = 1\n%s", s.Dir, s.sandboxTable()),
 	}
 	for _, name := range []string{"agent.sh", "gate.sh", "lib.sh"} {
 		script, err := scripts.ReadFile(name)
@@ -156,6 +160,13 @@ func (s Site) Story(id string, fields ...string) error {
 	}
 	return s.Write("repo/stories/"+id+".md", fmt.Sprintf(
 		"---\n%s\n---\n# Story %[2]s\n\n## Goal\nAdd src/%[2]s.txt.\n\n## Acceptance criteria\n- [ ] The file exists\n", front, id))
+}
+
+// OpenSandbox lets the scripted agent and gate run under a config that `landfall init` has written.
+func (s Site) OpenSandbox() error { return s.Configure(s.sandboxTable()) }
+
+func (s Site) sandboxTable() string {
+	return fmt.Sprintf("[sandbox]\nreadable = ['%[1]s']\nwritable = ['%[1]s/out']\nnetwork = '%s'\n", s.Dir, sandboxtest.Network())
 }
 
 // Configure merges lines of TOML, such as "fleet.attempts = 2", into landfall.toml.

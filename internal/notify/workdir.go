@@ -12,7 +12,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
-	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 )
 
 // A Workdir is the folder in which notifications.command runs. The command runs unconfined, as the operator, so it must
@@ -26,7 +26,7 @@ type Workdir struct {
 // Populate copies a checkout's files that match the protected globs, in place of any earlier copies.
 // What the command itself has written there under other names stays.
 func (w Workdir) Populate(checkout string, protected []string) error {
-	checkout = proc.RealPath(checkout)
+	checkout = confine.RealPath(checkout)
 	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
 		return errors.WithStack(err)
 	}
@@ -35,7 +35,7 @@ func (w Workdir) Populate(checkout string, protected []string) error {
 	}
 	return eachFile(checkout, protected, func(name string) error {
 		// A link counts only if what it leads to is protected too.
-		source := proc.RealPath(filepath.Join(checkout, name))
+		source := confine.RealPath(filepath.Join(checkout, name))
 		target, inside := strings.CutPrefix(source, checkout+"/")
 		if !inside || !slices.ContainsFunc(protected, func(glob string) bool { return doublestar.MatchUnvalidated(glob, target) }) {
 			return nil
@@ -78,7 +78,7 @@ func copyFile(from, to string) error {
 // CheckCommand refuses a command that bypasses the Workdir by naming an absolute path inside a checkout.
 func (w Workdir) CheckCommand(command string, checkouts []string) error {
 	for _, path := range w.pathsIn(command) {
-		if slices.ContainsFunc(checkouts, func(root string) bool { return proc.Within(proc.RealPath(path), proc.RealPath(root)) }) {
+		if slices.ContainsFunc(checkouts, func(root string) bool { return confine.Within(confine.RealPath(path), confine.RealPath(root)) }) {
 			return errors.Newf("notifications.command names %s, which agents can change, and would run it with your permissions: "+
 				"write the path relative to the repository's root, and start `landfall drive` again", path)
 		}

@@ -2,12 +2,15 @@ package proc
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc/confine"
 )
 
 const probeTimeout = 30 * time.Second
@@ -21,41 +24,50 @@ true 2>/dev/null >>plain && echo "a forbidden write succeeded"
 true 2>/dev/null <secret && echo "a hidden file could be read"
 exit 0`
 
-// ProbeConfinement proves that confinement works on this machine, by trying what it forbids.
-func (r *Runner) ProbeConfinement(ctx context.Context) error {
+// Support says how far this machine can confine commands, beyond their files.
+type Support struct {
+	// NoNamespaces is nil if Rules.Tmp and Rules.Network can be used, and otherwise says why not.
+	NoNamespaces error
+}
+
+// ProbeConfinement proves that confinement works on this machine, by trying what it forbids. An error means that not
+// even files can be confined.
+func (r *Runner) ProbeConfinement(ctx context.Context) (Support, error) {
 	dir, err := os.MkdirTemp("", "landfall-probe-")
 	if err == nil {
 		defer func(made string) { _ = os.RemoveAll(made) }(dir)
 		dir, err = filepath.Abs(dir)
 	}
+	open := filepath.Join(dir, "open")
 	if err == nil {
 		err = errors.Join(
-			os.Mkdir(filepath.Join(dir, "open"), 0o700),
+			os.Mkdir(open, 0o700),
 			os.WriteFile(filepath.Join(dir, "plain"), nil, 0o600),
 			os.WriteFile(filepath.Join(dir, "secret"), nil, 0o600),
 		)
 	}
 	if err != nil {
-		return errors.WithHint(errors.Wrap(err, "prepare the test of confinement"), "set TMPDIR to a folder that you can write")
+		return Support{}, errors.WithHint(errors.Wrap(err, "prepare the test of confinement"), "set TMPDIR to a folder that you can write")
 	}
-	err = r.probe(ctx, dir, &Confinement{
-		Write: []string{filepath.Join(dir, "open")},
-		Read:  []string{filepath.Join(dir, "plain")},
-		// Hiding the whole temporary folder avoids a rule for each of its entries.
-		Hide: []string{filepath.Dir(dir)},
-	})
+	files := confine.Rules{Write: []string{open}, Read: []string{filepath.Join(dir, "plain")}, Hide: []string{dir}}
+	whole := files
+	whole.Tmp, whole.Network = open, &confine.Network{Serve: func(net.Listener, confine.Address) {}}
+	support := Support{NoNamespaces: r.probe(ctx, dir, &whole)}
+	if support.NoNamespaces != nil {
+		err = r.probe(ctx, dir, &files)
+	}
 	if err == nil || ctx.Err() != nil {
-		return ctx.Err()
+		return support, ctx.Err()
 	}
-	return errors.WithHint(errors.Wrap(err, "confinement does not work on this machine"),
+	return support, errors.WithHint(errors.Wrap(err, "confinement does not work on this machine"),
 		`use macOS, or Linux 5.19 or later with Landlock enabled; or set sandbox.mode = "off" to run agents with all your rights`)
 }
 
-func (r *Runner) probe(ctx context.Context, dir string, confine *Confinement) error {
+func (r *Runner) probe(ctx context.Context, dir string, rules *confine.Rules) error {
 	var out strings.Builder
 	result, err := r.Run(ctx, Spec{
 		Args: Shell(probeScript), Dir: dir, Env: []string{},
-		Stdout: &out, Stderr: &out, Timeout: probeTimeout, Confine: confine,
+		Stdout: &out, Stderr: &out, Timeout: probeTimeout, Confine: rules,
 	})
 	switch {
 	case err != nil:

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -13,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"landfall/internal/proc/confine"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,17 +62,25 @@ func assertEnded(t *testing.T, wait time.Duration, pids ...int) {
 	}
 }
 
+// strictest returns rules that use all that this machine can confine.
+func strictest(t *testing.T) *confine.Rules {
+	if !hasNamespaces() {
+		return new(confine.Rules)
+	}
+	return &confine.Rules{Tmp: t.TempDir(), Network: &confine.Network{Serve: func(net.Listener, confine.Address) {}}}
+}
+
 func TestNoDescendantOutlivesARun(t *testing.T) {
 	r := newRunner(t)
-	for _, confine := range []*Confinement{nil, {}} {
-		out, result := output(t, r, Spec{Args: Shell(spawnTree), Confine: confine})
+	for _, rules := range []*confine.Rules{nil, {}, strictest(t)} {
+		out, result := output(t, r, Spec{Args: Shell(spawnTree), Dir: "/", Confine: rules})
 		b := parseTreeIDs(t, out)
 		assert.Equal(t, 0, result.Code)
 		assertEnded(t, 0, b.leader, b.child, b.detached)
 
 		ctx, cancel := context.WithCancel(t.Context())
 		result, err := r.Run(ctx, Spec{
-			Args: Shell(spawnTree + "wait"), Confine: confine,
+			Args: Shell(spawnTree + "wait"), Dir: "/", Confine: rules,
 			Stdout: onOutput(func(s string) { out = s; cancel() }),
 		})
 		require.NoError(t, err)
@@ -86,7 +97,7 @@ func TestCommandsGetNoTerminalAndNoStrayFiles(t *testing.T) {
 	stray, err := unix.FcntlInt(r.LockFile.Fd(), unix.F_DUPFD, 100)
 	require.NoError(t, err)
 	defer closeDescriptors(stray)
-	out, _ := output(t, r, Spec{Args: []string{"ls", "/proc/self/fd"}, Confine: &Confinement{}})
+	out, _ := output(t, r, Spec{Args: []string{"ls", "/proc/self/fd"}, Dir: "/", Confine: strictest(t)})
 	assert.Equal(t, []string{"0", "1", "2", "3"}, strings.Fields(out), "the fourth is the listing's own")
 
 	var pid int
@@ -147,7 +158,7 @@ func init() {
 		r.LockFile, _ = os.Create(os.Args[1])
 		_ = syscall.Flock(int(r.LockFile.Fd()), syscall.LOCK_EX)
 		result, _ := r.Run(context.Background(), Spec{
-			Args: Shell("read line\n" + spawnTree + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &Confinement{},
+			Args: Shell("read line\n" + spawnTree + "read line"), Stdin: os.Stdin, Stdout: os.Stdout, Confine: &confine.Rules{},
 			Started: func(int) { fmt.Println("started") },
 		})
 		fmt.Println(result.End, <-interrupts)

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc/confine"
 )
 
 // A request goes from the daemon to a supervisor. It either starts a command or signals the running one.
@@ -15,32 +17,37 @@ type request struct {
 	Signal syscall.Signal
 }
 
-// A command is sent with these descriptors: standard input, output and error, the Landlock ruleset if Ruleset is set,
-// and then any that are only to be held open.
+// A command is sent with these descriptors: standard input, output and error, and then any that are only to be held open.
 type command struct {
-	Path, Dir      string
-	Args, Env      []string
-	Owner          string
+	confine.Command
+	Rules          *confine.Rules
+	Dir, Owner     string
 	ExitRecordPath string
-	Ruleset        bool
 	// OneOutput is set if standard output and error are the same pipe.
 	OneOutput bool
 }
 
 const (
 	standardFiles = 3
-	maxFiles      = standardFiles + 2
+	// maxFiles is the most that one message carries: the proxy's listener, and two for each port.
+	maxFiles = 1 + 2*confine.MaxPorts
 )
 
 // A report goes from a supervisor to the daemon. The first for a command has its Pid, or the reason why it did not
 // start. After a Pid, a second has its Status.
 type report struct {
-	Pid     int
+	Pid int
+	// To says what each listener that comes with the Pid is for.
+	To        []confine.Address
+	listeners []int
+
 	Errno   syscall.Errno
 	Failure string
 	Status  syscall.WaitStatus
 	// Sent is the first signal that was passed on to the command, if any came before its end.
 	Sent syscall.Signal
+	// Missed are the machine's ports that the command tried on its own loopback.
+	Missed []uint16
 }
 
 // A wire carries values and descriptors between the daemon and one supervisor.
@@ -72,6 +79,11 @@ func newWire(socket *os.File) (*wire, error) {
 func (w *wire) send(o request, fds ...int) error {
 	w.outgoing = fds
 	return w.enc.Encode(o)
+}
+
+func (w *wire) report(r report) error {
+	w.outgoing = r.listeners
+	return w.enc.Encode(r)
 }
 
 // Write sends any outgoing descriptors along with the first bytes.

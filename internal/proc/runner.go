@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/internal/crashpoint"
+	"landfall/internal/proc/confine"
 )
 
 // stopGrace is how long a command has to act on its StopSignal.
@@ -24,10 +25,10 @@ type Runner struct {
 	// killed daemon for exactly as long as its commands do.
 	LockFile *os.File
 
-	id       string
-	runs     atomic.Uint64
-	pool     pool
-	confiner confiner
+	id   string
+	runs atomic.Uint64
+	// pool runs the commands that have no namespaces of their own.
+	pool, namespacePool pool
 
 	mu      sync.Mutex
 	closing chan struct{}
@@ -37,7 +38,7 @@ type Runner struct {
 
 // NewRunner returns a Runner, which starts supervisors as it needs them.
 func NewRunner() *Runner {
-	return &Runner{id: rand.Text(), closing: make(chan struct{})}
+	return &Runner{id: rand.Text(), closing: make(chan struct{}), namespacePool: pool{namespaces: true}}
 }
 
 // Close stops the running commands, and returns when they and all supervisors have ended.
@@ -50,7 +51,7 @@ func (r *Runner) Close() {
 	r.mu.Unlock()
 	r.busy.Wait()
 	r.pool.close()
-	r.confiner.close()
+	r.namespacePool.close()
 }
 
 // enter counts the caller as busy, unless the Runner is closed.
@@ -75,39 +76,47 @@ func (r *Runner) Run(ctx context.Context, spec Spec) (Result, error) {
 	if err != nil {
 		return Result{Code: -1}, err
 	}
+	gateway := new(confine.Gateway)
+	if c.Rules != nil {
+		if gateway, err = confine.Prepare(c.Rules, &c.Command); errors.Is(err, os.ErrNotExist) {
+			return Result{Code: -1}, startError(spec.Args[0], syscall.ENOENT)
+		} else if err != nil {
+			return Result{Code: -1}, errors.Wrapf(err, "cannot confine %s", spec.Args[0])
+		}
+	}
+	defer gateway.Close()
 	streams, err := openStreams(&spec)
 	if err != nil {
 		return Result{Code: -1}, err
 	}
 	result := Result{Code: -1}
-	s, err := r.launch(c, spec.Confine, streams)
+	s, err := r.launch(c, streams)
 	if err == nil {
-		result, err = r.follow(ctx, s, &spec, c.Owner, streams)
+		result, err = r.follow(ctx, s, &spec, c.Owner, streams, gateway)
 	}
 	return result, errors.CombineErrors(err, streams.finish())
 }
 
-func (r *Runner) launch(c *command, confine *Confinement, streams *streams) (*supervisor, error) {
+func (r *Runner) launch(c *command, streams *streams) (*supervisor, error) {
 	fds := streams.descriptors()
-	if confine != nil {
-		extra, err := r.confiner.prepare(c, confine)
-		if err != nil {
-			return nil, errors.Wrapf(err, "cannot confine %s", c.Args[0])
-		}
-		defer closeDescriptors(extra...)
-		fds = append(fds, extra...)
-	}
 	if r.LockFile != nil {
 		fds = append(fds, int(r.LockFile.Fd()))
+	}
+	if c.Rules != nil && c.Rules.Tmp != "" {
+		return r.namespacePool.assign(c, fds)
 	}
 	return r.pool.assign(c, fds)
 }
 
 // follow handles a command's reports, from its start to its end.
-func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner string, streams *streams) (Result, error) {
+func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner string, streams *streams, gateway *confine.Gateway) (Result, error) {
 	result := Result{Code: -1}
 	last, alive := <-s.reports
+	var unserved error
 	if last.Pid != 0 {
+		if unserved = gateway.Adopt(last.listeners, last.To); unserved != nil {
+			_ = s.send(request{Signal: syscall.SIGKILL})
+		}
 		clock := newClock(spec, time.Now())
 		if spec.Started != nil {
 			spec.Started(last.Pid)
@@ -124,7 +133,8 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 		s.close()
 		return result, errors.Newf("cannot run %s: %s", spec.Args[0], last.Failure)
 	}
-	r.pool.put(s)
+	s.pool.put(s)
+	gateway.ReportMissed(last.Missed)
 	if last.Sent == 0 {
 		result.End = "" // It had ended before it could be stopped.
 	}
@@ -132,7 +142,7 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 		return result, startError(spec.Args[0], last.Errno)
 	}
 	result.setStatus(last.Status)
-	return result, nil
+	return result, unserved
 }
 
 // watch waits for the last report. It stops the command on a time-out or a cancellation, and then returns the reason.

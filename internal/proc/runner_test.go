@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"landfall/internal/proc/confine"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -77,7 +79,7 @@ func TestRunReportsHowTheCommandEnded(t *testing.T) {
 }
 
 func TestRunPassesEverythingVerbatim(t *testing.T) {
-	dir, pid := RealPath(t.TempDir()), 0
+	dir, pid := confine.RealPath(t.TempDir()), 0
 	long := strings.Repeat("x", 100_000)
 	out, _ := output(t, newRunner(t), Spec{
 		Args:    append(Shell(`printf '%s|' "$$" "$1" "$A" "$HOME" "${#2}" "${#3}" "${#4}"; pwd; cat`), "sh", "\xff $x", long, long, long),
@@ -279,27 +281,13 @@ func BenchmarkRun(b *testing.B) {
 			require.NoError(b, err)
 		}
 	})
-	bench := func(name string, confine func(i int) *Confinement) {
-		b.Run(name, func(b *testing.B) {
-			r := newRunner(b)
+	b.Run("supervised", func(b *testing.B) {
+		r := newRunner(b)
+		output(b, r, Spec{Args: args})
+		for b.Loop() {
 			output(b, r, Spec{Args: args})
-			for i := 0; b.Loop(); i++ {
-				output(b, r, Spec{Args: args, Confine: confine(i)})
-			}
-		})
-	}
-	bench("supervised", func(int) *Confinement { return nil })
-	for _, siblings := range []int{50, 3000} {
-		dir := b.TempDir()
-		for i := range siblings {
-			require.NoError(b, os.Mkdir(filepath.Join(dir, fmt.Sprint(i)), 0o700))
 		}
-		confine := func(i int) *Confinement {
-			return &Confinement{Hide: []string{dir + "/0"}, Write: []string{dir + "/1", fmt.Sprint(dir, "/0/", i)}}
-		}
-		bench(fmt.Sprintf("confined/siblings=%d/same", siblings), func(int) *Confinement { return confine(0) })
-		bench(fmt.Sprintf("confined/siblings=%d/new", siblings), confine)
-	}
+	})
 }
 
 // A daemon that resumes from a suspend may learn at the same moment that a command has ended and that it should be stopped.

@@ -1,4 +1,4 @@
-// Package proc runs commands so that nothing they start outlives them. It also confines which files they can access,
+// Package proc runs commands so that nothing they start outlives them. It has package confine limit what they can reach,
 // and captures their output with bounded memory and with secrets masked.
 //
 // Each command runs under a supervisor, which is this same program started again. The supervisor adopts the command's
@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc/confine"
 )
 
 // ErrNotFound marks the error of a command whose program does not exist.
@@ -37,7 +39,7 @@ type Spec struct {
 	// Neither counts time that the machine slept or the daemon stalled.
 	Timeout, IdleTimeout time.Duration
 	// Confine is nil for a command that may do whatever the daemon may.
-	Confine *Confinement
+	Confine *confine.Rules
 	// StopSignal, if set, is sent to the process group stopGrace before SIGKILL.
 	StopSignal syscall.Signal
 	// ExitRecordPath, if set, is the absolute path at which the command's ExitRecord is written.
@@ -68,7 +70,10 @@ func (s *Spec) command(owner string) (*command, error) {
 	cmd.Env = append(cmd.Environ(), ownerVariable+"="+owner)
 	env := cmd.Environ()
 	path, err := lookPath(s.Args[0], dir, env)
-	return &command{Path: path, Args: s.Args, Dir: dir, Env: env, Owner: owner, ExitRecordPath: s.ExitRecordPath, OneOutput: sameWriter(s.Stdout, s.Stderr)}, err
+	return &command{
+		Command: confine.Command{Path: path, Args: s.Args, Env: env}, Rules: s.Confine,
+		Dir: dir, Owner: owner, ExitRecordPath: s.ExitRecordPath, OneOutput: sameWriter(s.Stdout, s.Stderr),
+	}, err
 }
 
 // lookPath skips relative PATH entries, which would let a working copy supply the program.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc/confine"
 )
 
 const (
@@ -88,7 +90,7 @@ func supervise() error {
 			continue // a signal that arrived after its command had ended
 		}
 		// A failure to send means that the daemon has gone, which closes requests.
-		_ = w.enc.Encode(serve(w, tree, req, requests))
+		_ = w.report(serve(w, tree, req, requests))
 	}
 	return nil
 }
@@ -148,14 +150,16 @@ func serve(w *wire, tree *processTree, req receivedRequest, requests <-chan rece
 
 // execute starts a command, waits for it and kills its descendants. Ran is false if it could not be started.
 func execute(w *wire, tree *processTree, req receivedRequest, requests <-chan receivedRequest) (last report, ran bool) {
-	pid, err := spawn(req.Start, req.fds)
+	pid, sockets, err := spawn(req.Start, req.fds)
+	defer func() { last.Missed = sockets.Close() }()
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a bare errno comes from starting the program, and a wrapped one from confining it
 		return report{Errno: errno}, false
 	} else if err != nil {
 		return report{Failure: err.Error()}, false
 	}
 	tree.adopt(pid, req.Start.Owner)
-	_ = w.enc.Encode(report{Pid: pid})
+	_ = w.report(report{Pid: pid, To: sockets.To, listeners: sockets.Listeners})
+	sockets.CloseListeners()
 
 	last.Status, last.Sent = await(pid, requests)
 	// SIGKILL cannot be caught, so a command that exited normally had ended before that signal reached it.
@@ -207,10 +211,7 @@ func killUntil(kill func() (noneLeft bool)) bool {
 	return true
 }
 
-func spawn(c *command, fds []int) (int, error) {
-	if c.Ruleset && len(fds) == standardFiles {
-		return 0, errTooManyFiles
-	}
+func spawn(c *command, fds []int) (int, *confine.Sockets, error) {
 	fork := func() (int, error) {
 		return syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{
 			Dir:   c.Dir,
@@ -219,8 +220,9 @@ func spawn(c *command, fds []int) (int, error) {
 			Sys:   &syscall.SysProcAttr{Setsid: true},
 		})
 	}
-	if c.Ruleset {
-		return forkConfined(fds[standardFiles], fork)
+	if c.Rules != nil {
+		return confine.Fork(c.Rules, fork)
 	}
-	return fork()
+	pid, err := fork()
+	return pid, new(confine.Sockets), err
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"landfall/internal/proc/confine"
 )
 
 // idleLimit is how long a supervisor may stay idle before it is closed.
@@ -17,6 +19,7 @@ const idleLimit = 20 * time.Second
 // A supervisor is the daemon's handle on one supervisor process.
 type supervisor struct {
 	*wire
+	pool *pool
 	// reports is closed when the process has gone.
 	reports   chan report
 	idleTimer *time.Timer
@@ -27,6 +30,9 @@ func (s *supervisor) close() { _ = s.conn.Close() }
 
 // A pool keeps idle supervisors, since starting one costs far more than a command does.
 type pool struct {
+	// namespaces is set if its supervisors give their commands namespaces. Those run in a user namespace themselves.
+	namespaces bool
+
 	mu    sync.Mutex
 	idle  []*supervisor
 	alive sync.WaitGroup
@@ -112,7 +118,7 @@ func (p *pool) start() (*supervisor, error) {
 		return nil, err
 	}
 	// A command makes two reports at most, so listen never blocks on a Run that has left.
-	s := &supervisor{wire: w, reports: make(chan report, 2)}
+	s := &supervisor{wire: w, pool: p, reports: make(chan report, 2)}
 	cmd := &exec.Cmd{
 		Path:       path,
 		Args:       []string{supervisorName},
@@ -122,8 +128,14 @@ func (p *pool) start() (*supervisor, error) {
 		// A separate session keeps it from getting the signals that are sent to the daemon's process group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
+	if p.namespaces {
+		confine.AllowNamespaces(cmd.SysProcAttr)
+	}
 	if err := cmd.Start(); err != nil {
 		s.close()
+		if p.namespaces && errors.IsAny(err, syscall.EPERM, syscall.EACCES, syscall.ENOSPC, syscall.EINVAL) {
+			return nil, errors.New("the kernel refuses a user namespace") // ENOSPC here says nothing about the disk.
+		}
 		return nil, errors.Wrap(err, "start a supervisor")
 	}
 	p.alive.Go(func() {
@@ -140,6 +152,9 @@ func (s *supervisor) listen() {
 		if s.dec.Decode(&r) != nil {
 			s.close()
 			return
+		}
+		if r.Pid != 0 {
+			r.listeners, s.incoming = s.incoming, nil
 		}
 		s.reports <- r
 	}

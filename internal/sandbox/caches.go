@@ -5,10 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-
-	"github.com/cockroachdb/errors"
 )
 
 // cacheVariables maps each variable that relocates a tool's cache to its folder. Most other tools follow
@@ -19,53 +16,44 @@ const cacheVariables = `XDG_CACHE_HOME=xdg XDG_RUNTIME_DIR=.
 	npm_config_cache=npm PNPM_HOME=pnpm pnpm_config_store_dir=pnpm/store YARN_GLOBAL_FOLDER=yarn COREPACK_HOME=corepack
 	BUN_INSTALL_CACHE_DIR=bun DENO_DIR=deno
 	PIP_CACHE_DIR=pip UV_CACHE_DIR=uv POETRY_CACHE_DIR=poetry
-	CARGO_HOME=cargo CCACHE_DIR=ccache GRADLE_USER_HOME=gradle NUGET_PACKAGES=nuget`
+	CARGO_INSTALL_ROOT=cargo CCACHE_DIR=ccache NUGET_PACKAGES=nuget`
 
-// redirectCaches points the build tools at cache. Agents and gates have separate caches, so what one of them builds is
-// never run by the other, or by the user.
-func (u *user) redirectCaches(env variables, cache string) {
+// A cacheLink leads from a private home into the cache, for a tool that has no variable for its downloads alone.
+type cacheLink struct {
+	name, target string
+	// program is the tool. Without it, the link is not made.
+	program string
+	isFile  bool
+}
+
+var cacheLinks = []cacheLink{
+	{name: ".cache", target: "xdg"},
+	{name: ".cargo/registry", target: "cargo/registry", program: "cargo"},
+	{name: ".cargo/git", target: "cargo/git", program: "cargo"},
+	{name: ".cargo/.package-cache", target: "cargo/.package-cache", program: "cargo", isFile: true},
+	{name: ".cargo/.package-cache-mutate", target: "cargo/.package-cache-mutate", program: "cargo", isFile: true},
+	{name: ".gradle/caches", target: "gradle/caches", program: "java"},
+	{name: ".gradle/wrapper", target: "gradle/wrapper", program: "java"},
+	{name: ".m2/repository", target: "maven/repository", program: "java"},
+	{name: ".m2/wrapper", target: "maven/wrapper", program: "java"},
+}
+
+// CacheDir returns the folder of all build caches.
+func CacheDir(stateDir string) string { return filepath.Join(stateDir, "cache") }
+
+// redirectCaches points the build tools at cache.
+func (v variables) redirectCaches(cache string) {
 	for name, folder := range parseVariables(strings.Fields(cacheVariables)) {
-		env[name] = filepath.Join(cache, folder)
-	}
-	if proxy := u.goProxy(); proxy != "" {
-		env["GOPROXY"] = proxy
+		v[name] = filepath.Join(cache, folder)
 	}
 	// Tools that a setup command installs are found, but never ahead of the user's.
-	env["PATH"] = strings.Join([]string{
-		cmp.Or(env["PATH"], "/usr/local/bin:/usr/bin:/bin"), env["GOBIN"], filepath.Join(env["CARGO_HOME"], "bin"),
+	v["PATH"] = strings.Join([]string{
+		cmp.Or(v["PATH"], "/usr/local/bin:/usr/bin:/bin"), v["GOBIN"], filepath.Join(v["CARGO_INSTALL_ROOT"], "bin"),
 	}, string(filepath.ListSeparator))
 }
 
-// goProxy returns a GOPROXY that tries the user's downloaded modules, which are laid out like a proxy, before the
-// user's proxies. It returns "" if there are no downloads.
-func (u *user) goProxy() string {
-	saved := u.savedGoSettings()
-	setting := func(name, usual string) string { return cmp.Or(u.env[name], saved[name], usual) }
-	goPath := filepath.SplitList(setting("GOPATH", filepath.Join(u.home, "go")))[0]
-	downloads := filepath.Join(setting("GOMODCACHE", filepath.Join(goPath, "pkg", "mod")), "cache", "download")
-	if _, err := os.Stat(downloads); err != nil {
-		return ""
-	}
-	local := url.URL{Scheme: "file", Path: downloads}
-	return strings.ReplaceAll(local.String(), ",", "%2C") + "," + setting("GOPROXY", defaultGoProxy)
-}
-
-// defaultGoProxy is the go command's own default.
-const defaultGoProxy = "https://proxy.golang.org,direct"
-
-// savedGoSettings returns what `go env -w` has saved, without the cost of running go.
-func (u *user) savedGoSettings() variables {
-	config := u.folder("XDG_CONFIG_HOME", ".config")
-	if runtime.GOOS == "darwin" {
-		config = filepath.Join(u.home, "Library", "Application Support")
-	}
-	text, _ := os.ReadFile(cmp.Or(u.env["GOENV"], filepath.Join(config, "go", "env"))) // most users have none
-	return parseVariables(strings.Split(string(text), "\n"))
-}
-
-// createCache makes a cache, with links to the settings of the tools that keep
-// theirs in the same folder as their downloads.
-func (u *user) createCache(cache string) error {
+// createCache makes a cache, with the folders that links lead to.
+func createCache(cache string, links []cacheLink) error {
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return err
 	}
@@ -75,24 +63,30 @@ func (u *user) createCache(cache string) error {
 		return err
 	}
 	defer func() { _ = root.Close() }()
-	cargo, gradle := u.folder("CARGO_HOME", ".cargo"), u.folder("GRADLE_USER_HOME", ".gradle")
-	return errors.Join(
-		linkSettings(root, "cargo", cargo, "config.toml"),
-		linkSettings(root, "cargo", cargo, "config"),
-		linkSettings(root, "gradle", gradle, "gradle.properties"),
-	)
+	for _, link := range links {
+		if !link.isFile {
+			_ = root.MkdirAll(link.target, 0o700) // If something is in the way, the tool that needs the folder says so.
+		}
+	}
+	return nil
 }
 
-func linkSettings(root *os.Root, folder, from, name string) error {
-	link, target := filepath.Join(folder, name), filepath.Join(from, name)
-	if _, err := os.Stat(target); err != nil {
-		return nil //nolint:nilerr // the user has no such settings
+// goDownloads returns the user's downloaded Go modules, which are laid out like a proxy, or "" if there are none.
+// It reads what `go env -w` has saved, so that a user who has no modules never pays for running go.
+func (u *user) goDownloads() string {
+	text, _ := os.ReadFile(u.path("GOENV", goSettings())) // most users have none
+	saved := parseVariables(strings.Split(string(text), "\n"))
+	setting := func(name, usual string) string { return cmp.Or(u.env[name], saved[name], usual) }
+	goPath := filepath.SplitList(setting("GOPATH", filepath.Join(u.home, "go")))[0]
+	downloads := filepath.Join(setting("GOMODCACHE", filepath.Join(goPath, "pkg", "mod")), "cache", "download")
+	if !exists(downloads) {
+		return ""
 	}
-	if current, _ := root.Readlink(link); current == target {
-		return nil
-	}
-	if info, err := root.Lstat(folder); err == nil && !info.IsDir() {
-		link = folder // a file or a link stands in the folder's place
-	}
-	return errors.Join(root.RemoveAll(link), root.MkdirAll(folder, 0o700), root.Symlink(target, filepath.Join(folder, name)))
+	return downloads
+}
+
+// goProxyWith returns a GOPROXY that tries a folder of downloads before the user's proxies.
+func goProxyWith(downloads, proxies string) string {
+	local := url.URL{Scheme: "file", Path: downloads}
+	return strings.TrimSuffix(strings.ReplaceAll(local.String(), ",", "%2C")+","+withoutPasswords(proxies), ",")
 }

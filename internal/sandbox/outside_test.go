@@ -44,6 +44,18 @@ func TestOutsidePythonTestsTheCopyAndNeverTheCheckout(t *testing.T) {
 	// An editable install is only a .pth file in site-packages.
 	m.allows(Gate, `python3 -m venv --without-pip .venv; cd .venv/lib/*/site-packages; echo "$ROOT/home/repo/src" >app.pth`)
 	const show = ".venv/bin/python -c 'import app; print(app.TREE)'"
-	m.denies(Gate, show)
+	out, _ := m.try(Gate, show)
+	assert.Contains(t, out, "No module named 'app'")
 	assert.Equal(t, "copy\n", m.allows(Gate, "PYTHONPATH=src "+show))
+}
+
+func TestOutsideZshHasAPlaceForItsHereDocuments(t *testing.T) {
+	eachWay(t, func(m *machine) { assert.Equal(m, "text\n", m.allows(Agent, "zsh -c 'cat <<END\ntext\nEND'")) })
+}
+
+func TestOutsideJavaUsesThePrivateHomeAndTheProxy(t *testing.T) {
+	m := newMachine(t)
+	out := m.allows(Gate, "java -XshowSettings:properties -version")
+	assert.Contains(t, out, "user.home = "+m.path(tempDir+"/home"))
+	assert.Contains(t, out, "https.proxyHost = 127.0.0.1")
 }

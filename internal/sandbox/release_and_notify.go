@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"landfall/events"
-	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 )
 
 // ForNotifier returns the environment for notifications.command. It is the operator's, without the paths into a
@@ -20,7 +20,7 @@ func ForNotifier(o Options) []string {
 // ForRelease returns the confinement, which is nil when the mode is off, and the environment for a release command. The
 // command needs the operator's credentials, and may write wherever the operator may. But it runs code that agents
 // wrote, so Landfall's own files stay hidden, and so do the checkouts, which hold its configuration.
-func ForRelease(o Options, a Access) (confine *proc.Confinement, env []string) {
+func ForRelease(o Options, a Access) (_ *confine.Rules, env []string) {
 	vars := parseVariables(o.Environ)
 	maps.DeleteFunc(vars, func(name, _ string) bool { return checkNames([]string{name}) != nil })
 	vars.dropPathsIn(o.Checkouts, o.StateDir)
@@ -35,5 +35,5 @@ func ForRelease(o Options, a Access) (confine *proc.Confinement, env []string) {
 		_, err := os.Lstat(path)
 		return os.IsNotExist(err)
 	})
-	return &proc.Confinement{Write: slices.Concat([]string{"/", a.Temp}, a.Write), Hide: hide, Read: o.Readable}, vars.pairs()
+	return &confine.Rules{Write: slices.Concat([]string{"/", a.Temp}, a.Write), Hide: hide, Read: o.Readable}, vars.pairs()
 }

@@ -1,8 +1,8 @@
-// Package sandbox decides which files and environment variables agents and gate commands may use. Package proc enforces it.
+// Package sandbox decides which files, variables and hosts agents and gate commands may use. Package confine enforces
+// it, and package proxy is the way to the hosts.
 package sandbox
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,15 +12,18 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 )
 
-// A Kind says what is being confined.
+// A Kind says whose code is being confined. Each kind has a cache of its own, so that none can plant a result for another.
 type Kind string
 
-// The kinds of process. Gate covers the project's test and set-up commands, which run code that agents wrote.
+// The kinds of process.
 const (
 	Agent Kind = "agent"
+	// Gate is the project's commands on code that no judge has passed, and Train the same on the base and on code that one has.
 	Gate  Kind = "gate"
+	Train Kind = "train"
 )
 
 // Options describe one repository on one machine. Paths are absolute.
@@ -39,34 +42,45 @@ type Options struct {
 	Hide []string
 	// Environ is the daemon's environment; nil means this process's.
 	Environ []string
-}
-
-// An Access lists what one process needs in addition to what every process of its kind gets.
-type Access struct {
-	Kind Kind
-	// Write and Read are the working copy and what the program itself needs. They must exist.
-	Write, Read []string
-	// Temp becomes TMPDIR. Keeping the same path for the same copy makes starts cheaper.
-	Temp string
-	// Programs, if set, is a folder that goes first on PATH.
-	Programs string
-	// Env holds NAME=value pairs, which win over all others.
-	Env []string
+	// Commands are the command lines that test the project, and Setup is gate.setup. The files that they name may be read.
+	Commands []string
+	Setup    string
+	// GitConfig is the text of each private home's .gitconfig.
+	GitConfig string
+	// Runner runs the operator's tools, to ask them for their registries.
+	Runner  *proc.Runner
+	Masker  *proc.Masker
+	Support proc.Support
 }
 
 // A Sandbox builds the confinement and the environment of each process. It is safe for concurrent use.
 type Sandbox struct {
-	off           bool
-	write, read   []string
-	agents, gates kindRules
-	user          *user
-}
+	policy events.Sandbox
+	// inherited is set in a process that is itself confined, and passes on what it has.
+	off, inherited, namespaces bool
+	user                       *user
+	runner                     *proc.Runner
+	masker                     *proc.Masker
+	// env is what every command inherits.
+	env variables
 
-// kindRules are the parts of a sandbox that differ between agents and gates.
-type kindRules struct {
-	cache string
-	hide  []string
-	env   variables
+	stateDir  string
+	checkouts []string
+	// read, setupRead and write are the lists of the config, and repository is what copies need of the repository.
+	read, setupRead, write, repository []string
+	// hide is hidden from every command, and includes credentials. Logins are hidden from gates too.
+	hide, credentials, logins []string
+	// closed are the paths in which no setting or variable opens anything.
+	closed []string
+
+	commands   []string
+	setup      string
+	gitConfig  string
+	toolchains map[toolchainRoot]string
+	tools      toolPaths
+	cacheLinks []cacheLink
+	// network is nil if it is open.
+	network *network
 }
 
 // New checks the policy, and creates the caches and any writable folder that is missing.
@@ -79,23 +93,24 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 	if !filepath.IsAbs(o.StateDir) {
 		return nil, errors.Newf("the state folder %q is not an absolute path", o.StateDir)
 	}
-	own := slices.DeleteFunc(append([]string{o.GitDir, o.StateDir, o.WorkRoot}, o.Hide...), isEmpty)
-	writable, err := writablePaths(o.Policy.Writable, u, own)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkNames(o.Policy.Env); err != nil {
-		return nil, err
-	}
 	s := &Sandbox{
-		off:   o.Policy.Mode == events.SandboxOff,
-		write: writable,
-		user:  u,
-		read:  append(u.namedCredentials(o.Policy.Env), o.Readable...),
+		policy: o.Policy, off: o.Policy.Mode == events.SandboxOff, namespaces: o.Support.NoNamespaces == nil, user: u, runner: o.Runner, masker: o.Masker,
+		stateDir: o.StateDir, checkouts: o.Checkouts, repository: o.Readable, commands: o.Commands, setup: o.Setup, gitConfig: o.GitConfig,
+		credentials: u.credentials(), logins: slices.Concat(u.loginPaths(logins), u.loginPaths(otherLogins())), toolchains: u.toolchains(),
 	}
-	hide := slices.DeleteFunc(slices.Concat(own, o.Checkouts, u.credentials()), isEmpty)
-	s.agents = newKindRules(Agent, &o, u, hide)
-	s.gates = newKindRules(Gate, &o, u, slices.Concat(hide, u.loginPaths(logins), u.loginPaths(otherLogins())))
+	if s.closesNetwork() && !s.namespaces {
+		return nil, noNamespaces(o.Support.NoNamespaces)
+	}
+	if err := errors.CombineErrors(s.readLists(o), checkNames(o.Policy.Env)); err != nil {
+		return nil, err
+	}
+	s.inheritVariables(o.WorkRoot)
+	s.cacheLinks = slices.DeleteFunc(slices.Clone(cacheLinks), func(link cacheLink) bool { return link.program != "" && s.findProgram(link.program) == "" })
+	if s.closesNetwork() {
+		if s.network, err = s.newNetwork(); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.Prepare(); err != nil {
 		return nil, err
 	}
@@ -105,43 +120,75 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 // Inherited returns the sandbox of a process that is itself in one. What it starts keeps its limits, its caches and its
 // environment.
 func Inherited(environ []string) *Sandbox {
-	rules := kindRules{env: parseVariables(environ)}
-	return &Sandbox{off: true, agents: rules, gates: rules}
+	return &Sandbox{off: true, inherited: true, env: parseVariables(environ)}
 }
 
-func isEmpty(s string) bool { return s == "" }
+// readLists expands the config's lists of paths. They may name any path but Landfall's own files.
+func (s *Sandbox) readLists(o Options) (err error) {
+	own := slices.DeleteFunc(append([]string{o.GitDir, o.StateDir, o.WorkRoot}, o.Hide...), func(path string) bool { return path == "" })
+	expand := func(key string, entries []string) (paths []string) {
+		for _, entry := range entries {
+			switch path := s.user.expand(entry); {
+			case !filepath.IsAbs(path):
+				err = errors.CombineErrors(err, errors.WithHint(errors.Newf("sandbox.%s: %q is not an absolute path", key, entry),
+					"start it with / or ~/; a working copy is open already"))
+			case inAny(path, own):
+				err = errors.CombineErrors(err, errors.WithHint(errors.Newf("sandbox.%s: %q would let agents at Landfall's own files", key, entry),
+					"name a path outside the git folder, the state folder and the working copies"))
+			default:
+				paths = append(paths, filepath.Clean(path))
+			}
+		}
+		return paths
+	}
+	s.read, s.setupRead, s.write = expand("readable", o.Policy.Readable), expand("setup_readable", o.Policy.SetupReadable), expand("writable", o.Policy.Writable)
+	s.hide = slices.Concat(own, o.Checkouts, s.credentials, []string{s.user.home})
+	for _, path := range slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"}) {
+		s.closed = append(s.closed, path, confine.RealPath(path))
+	}
+	return err
+}
 
-func newKindRules(kind Kind, o *Options, u *user, hide []string) kindRules {
-	p := kindRules{cache: filepath.Join(CacheDir(o.StateDir), string(kind)), hide: hide, env: u.env.needed()}
-	u.redirectCaches(p.env, p.cache)
-	for _, name := range o.Policy.Env {
-		if value, set := u.env[name]; set {
-			p.env[name] = value
+func (s *Sandbox) inheritVariables(workRoot string) {
+	s.env = s.user.env.needed()
+	if !s.off {
+		for name := range s.env {
+			if listed(homeVariables, name) {
+				delete(s.env, name)
+			}
+		}
+		for root, path := range s.toolchains {
+			if root.variable != "" {
+				s.env[root.variable] = path
+			}
 		}
 	}
-	p.env.dropPathsIn(o.Checkouts, o.StateDir)
-	p.env.trustCopies(o.WorkRoot)
-	p.env["HOME"] = u.home
-	return p
+	s.env.addListed(s.user.env, s.policy.Env)
+	s.env.dropPathsIn(s.checkouts, s.stateDir)
+	s.env.trustCopies(workRoot)
+	if downloads := s.user.goDownloads(); downloads != "" && !slices.Contains(s.policy.Env, "GOPROXY") {
+		if tool := s.findProgram("go"); tool != "" {
+			s.env["GOPROXY"] = goProxyWith(downloads, strings.TrimSpace(s.ask(tool, "$tool env GOPROXY")))
+		}
+	}
 }
 
-// CacheDir returns the folder of all build caches.
-func CacheDir(stateDir string) string { return filepath.Join(stateDir, "cache") }
+func (s *Sandbox) cache(kind Kind) string { return filepath.Join(CacheDir(s.stateDir), string(kind)) }
 
 // Prepare creates the caches and any writable folder that is missing. Call it again after deleting the caches.
 func (s *Sandbox) Prepare() error {
-	for _, cache := range []string{s.agents.cache, s.gates.cache} {
-		if err := s.user.createCache(cache); err != nil {
+	for _, kind := range []Kind{Agent, Gate, Train} {
+		if err := os.MkdirAll(s.cache(kind), 0o700); err != nil {
 			return errors.WithHintf(errors.Wrap(err, "prepare the build caches"),
-				"make sure that %s can be written; it is safe to delete", cache)
+				"make sure that %s can be written; it is safe to delete", s.cache(kind))
 		}
 	}
 	if s.off {
 		return nil
 	}
-	// Landlock can only allow access to paths that exist.
+	// Access can only be given to paths that exist.
 	for _, path := range s.write {
-		if _, err := os.Stat(path); err == nil {
+		if exists(path) {
 			continue
 		}
 		if err := os.MkdirAll(path, 0o700); err != nil {
@@ -151,57 +198,18 @@ func (s *Sandbox) Prepare() error {
 	return nil
 }
 
-// For returns the confinement, which is nil when the mode is off, and the whole
-// environment for one process. A kind that is not Agent is treated as Gate.
-func (s *Sandbox) For(a Access) (confine *proc.Confinement, env []string) {
-	p := &s.gates
-	if a.Kind == Agent {
-		p = &s.agents
-	}
-	// The cache may have been deleted. If it cannot be made again, the tool that needs it says so.
-	_ = os.MkdirAll(p.cache, 0o700)
+// SetupFiles returns the paths of sandbox.setup_readable.
+func (s *Sandbox) SetupFiles() []string { return s.setupRead }
 
-	vars := maps.Clone(p.env)
-	write := slices.Concat(a.Write, s.write, []string{p.cache})
-	if a.Temp != "" {
-		write = append(write, a.Temp)
-		vars["TMPDIR"], vars["TMP"], vars["TEMP"] = a.Temp, a.Temp, a.Temp
-	}
-	if a.Programs != "" {
-		vars["PATH"] = a.Programs + string(filepath.ListSeparator) + vars["PATH"]
-	}
-	maps.Copy(vars, parseVariables(a.Env))
-	if s.off {
-		return nil, vars.pairs()
-	}
-	return &proc.Confinement{Write: write, Hide: slices.Clone(p.hide), Read: slices.Concat(a.Read, s.read)}, vars.pairs()
-}
-
-// writablePaths expands sandbox.writable. It may name any path but Landfall's own files.
-func writablePaths(listed []string, u *user, own []string) ([]string, error) {
-	var paths []string
-	for _, entry := range listed {
-		path := entry
-		if entry == "~" || strings.HasPrefix(entry, "~/") {
-			path = filepath.Join(u.home, entry[1:])
-		}
-		if !filepath.IsAbs(path) {
-			return nil, errors.WithHint(errors.Newf("sandbox.writable: %q is not an absolute path", entry),
-				"start it with / or ~/; a working copy is writable already")
-		}
-		if inAny(path, own) {
-			return nil, errors.WithHint(errors.Newf("sandbox.writable: %q would let agents change Landfall's own files", entry),
-				"name a path outside the git folder, the state folder and the working copies")
-		}
-		paths = append(paths, filepath.Clean(path))
-	}
-	return paths, nil
+// RunsShare reports whether commands that run side by side can meet on a port, or at a listed service.
+func (s *Sandbox) RunsShare() bool {
+	return !s.closesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
 }
 
 // inAny reports whether path is in one of the roots, by its name or through links.
 func inAny(path string, roots []string) bool {
-	resolved := proc.RealPath(path)
+	resolved := confine.RealPath(path)
 	return slices.ContainsFunc(roots, func(root string) bool {
-		return root != "" && (proc.Within(filepath.Clean(path), filepath.Clean(root)) || proc.Within(resolved, proc.RealPath(root)))
+		return root != "" && (confine.Within(filepath.Clean(path), filepath.Clean(root)) || confine.Within(resolved, confine.RealPath(root)))
 	})
 }

@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,144 +13,64 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
-	"landfall/internal/proc"
 )
-
-func TestMain(m *testing.M) {
-	proc.Main()
-	os.Exit(m.Run())
-}
-
-// A machine is a home with a checkout and two working copies. Scripts find it at $ROOT.
-type machine struct {
-	testing.TB
-	Options
-	root   string
-	runner *proc.Runner
-}
-
-const (
-	stateDir = "home/.local/state/landfall/repo"
-	copyDir  = stateDir + "/work/1"
-	tempDir  = stateDir + "/work/1.tmp"
-)
-
-func newMachine(t testing.TB) *machine {
-	m := &machine{TB: t, root: proc.RealPath(t.TempDir()), runner: proc.NewRunner()}
-	t.Cleanup(m.runner.Close)
-	m.Options = Options{
-		Checkouts: []string{m.path("home/repo")},
-		GitDir:    m.path("home/repo/.git"),
-		Readable:  []string{m.path("home/repo/.git/objects")},
-		StateDir:  m.path(stateDir),
-		WorkRoot:  m.path(stateDir + "/work"),
-		Environ:   []string{"HOME=" + m.path("home"), "PATH=" + os.Getenv("PATH")},
-	}
-	for _, dir := range []string{"home/repo", copyDir, tempDir} {
-		require.NoError(t, os.MkdirAll(m.path(dir), 0o700))
-	}
-	return m
-}
-
-func (m *machine) path(name string) string { return filepath.Join(m.root, name) }
-
-func (m *machine) write(name, text string) {
-	require.NoError(m, os.MkdirAll(filepath.Dir(m.path(name)), 0o700))
-	require.NoError(m, os.WriteFile(m.path(name), []byte(text), 0o600))
-}
-
-func (m *machine) sandbox() *Sandbox {
-	s, err := New(m.Options, AgentLogins{Home: []string{".agent", ".agent.json"}, Config: []string{"agent"}, Data: []string{"agent"}})
-	require.NoError(m, err)
-	return s
-}
-
-func (m *machine) access(kind Kind) Access {
-	return Access{Kind: kind, Write: []string{m.path(copyDir)}, Temp: m.path(tempDir), Env: []string{"ROOT=" + m.root}}
-}
-
-func (m *machine) env(kind Kind) variables {
-	_, env := m.sandbox().For(m.access(kind))
-	return parseVariables(env)
-}
-
-func (m *machine) exec(script, dir string, confine *proc.Confinement, env []string) (string, int) {
-	var out strings.Builder
-	result, err := m.runner.Run(m.Context(), proc.Spec{
-		Args: proc.Shell("set -e\n" + script), Dir: m.path(dir), Env: env, Confine: confine, Stdout: &out, Stderr: &out,
-	})
-	require.NoError(m, err)
-	return out.String(), result.Code
-}
-
-// operator runs a script unconfined in the checkout.
-func (m *machine) operator(script string) string {
-	m.Helper()
-	out, code := m.exec(script, "home/repo", nil, m.Environ)
-	require.Zero(m, code, out)
-	return out
-}
-
-func (m *machine) try(kind Kind, script string) (string, int) {
-	confine, env := m.sandbox().For(m.access(kind))
-	return m.exec(script, copyDir, confine, env)
-}
-
-func (m *machine) allows(kind Kind, script string) string {
-	m.Helper()
-	out, code := m.try(kind, script)
-	assert.Zero(m, code, "%s: %s: %s", kind, script, out)
-	return out
-}
-
-func (m *machine) denies(kind Kind, script string) {
-	m.Helper()
-	out, code := m.try(kind, script)
-	assert.NotZero(m, code, "%s: %s", kind, script)
-	assert.Regexp(m, "(?i)permission denied|not permitted", out, "%s: %s", kind, script)
-}
 
 func TestWhatIsHidden(t *testing.T) {
-	m := newMachine(t)
-	m.Hide = []string{m.path("nats.creds")}
-	m.Environ = append(m.Environ, "KUBECONFIG="+m.path("kube-a")+":"+m.path("kube-b"), "XDG_CONFIG_HOME="+m.path("config"), "GNUPGHOME="+m.path("home"))
-	hidden := []string{
-		"home/repo/main.go", "home/repo/.git/config", "home/repo/.git/landfall/secret", "nats.creds", "kube-b",
-		stateDir + "/work/2/main.go", "home/.local/state/landfall/other/log",
-		"home/.ssh/id_ed25519", "home/.gnupg/key", "home/.aws/credentials", "home/.netrc", "home/.git-credentials",
-		"home/.config/gh/hosts.yml", "config/gh/hosts.yml", "home/.docker/config.json", "home/.cargo/credentials.toml",
-	}
-	logins := []string{"home/.agent/login", "home/.agent.json", "config/agent/login", "home/.local/share/agent/login", "home/.copilot/login"}
-	readable := []string{"home/repo/.git/objects/pack/p", "home/.gitconfig", "home/.npmrc", "home/.cache/tool/entry"}
-	for _, list := range [][]string{hidden, logins, readable} {
-		for _, name := range list {
-			m.write(name, "text")
+	eachWay(t, func(m *machine) {
+		hidden := []string{
+			"home/repo/main.go", "home/repo/.git/config", stateDir + "/work/2/main.go", "home/.local/state/landfall/other/log",
+			"home/other-project/.env", "home/.bashrc", "home/.config/app/token", "home/.cache/app/token", "home/.local/share/app/token",
+			"home/.ssh/id_ed25519", "home/.cargo/credentials.toml", "home/.agent/login", "home/lib/notes", "elsewhere/.env",
 		}
-	}
-	for _, kind := range []Kind{Agent, Gate} {
-		for _, name := range hidden {
-			m.denies(kind, `cat "$ROOT/`+name+`"`)
+		for _, name := range append(hidden, "home/repo/.git/objects/pack/p") {
+			m.write(name, "SECRET")
 		}
-		for _, name := range readable {
-			m.allows(kind, `cat "$ROOT/`+name+`"`)
-			m.denies(kind, `echo >"$ROOT/`+name+`"`)
+		// None of these may open the folder above it, or a general one.
+		m.program("home/bin/tool", "true")
+		m.program("home/.local/bin/tool", "true")
+		m.program("home/other-project/bin/tool", "true")
+		m.Environ = append(m.Environ, "PYTHONPATH="+m.path("home")+":"+m.path("home/.config"), "MISE_TRUSTED_CONFIG_PATHS="+m.path("home/other-project"),
+			"PATH="+m.path("home/bin")+":"+m.path("home/.local/bin")+":"+m.path("home/other-project/bin")+":/usr/bin:/bin")
+		m.Commands = []string{"cd ~ && ls / ~/.cache ~/repo/main.go && ~/bin/tool >" + m.path("elsewhere/.env")}
+		for _, kind := range []Kind{Agent, Gate, Train} {
+			out, _ := m.try(kind, `cd; for name in `+strings.Join(hidden, " ")+`; do cat "$ROOT/$name" "${name#home/}" || true; done`)
+			assert.NotContains(m, out, "SECRET")
+			assert.Equal(m, 2*len(hidden), strings.Count(out, "cat: "), out)
+			m.allows(kind, `cat "$ROOT/home/repo/.git/objects/pack/p"; tool; echo >file; echo >"$TMPDIR/file"; echo >~/file; mkdir -p "$GOCACHE"`)
+			m.denies(kind, `echo >"$ROOT/home/repo/.git/objects/pack/p"`)
 		}
-		m.allows(kind, `echo >file; echo >"$TMPDIR/file"; mkdir -p "$GOCACHE"`)
-	}
-	for _, name := range logins {
-		m.allows(Agent, `cat "$ROOT/`+name+`"`)
-		m.denies(Agent, `echo >"$ROOT/`+name+`"`)
-		m.denies(Gate, `cat "$ROOT/`+name+`"`)
-	}
+	})
 }
 
-func TestAgentsAndGatesShareNoCache(t *testing.T) {
-	m := newMachine(t)
-	for kind, other := range map[Kind]Kind{Agent: Gate, Gate: Agent} {
-		cache := m.env(kind)["GOCACHE"]
-		m.allows(kind, `mkdir -p "$GOCACHE"; echo >"$GOCACHE/entry"`)
-		m.denies(other, "cat "+cache+"/entry")
-		m.denies(other, "echo >"+cache+"/entry")
+func TestCredentialsStayHiddenInAReadableFolder(t *testing.T) {
+	eachWay(t, func(m *machine) {
+		m.Hide, m.Policy.Readable = []string{m.path("nats.creds")}, []string{m.root, "~"}
+		m.Environ = append(m.Environ, "KUBECONFIG="+m.path("kube-a")+":"+m.path("kube-b"), "XDG_CONFIG_HOME="+m.path("config"), "GNUPGHOME="+m.path("home"))
+		hidden := []string{"home/repo/main.go", "nats.creds", "kube-b", "home/.ssh/id_ed25519", "home/.netrc", "config/gh/hosts.yml", "home/.cargo/credentials.toml"}
+		logins := []string{"home/.agent/login", "home/.agent.json", "config/agent/login", "home/.copilot/login"}
+		for _, name := range slices.Concat(hidden, logins, []string{"home/notes", "home/.cargo/other"}) {
+			m.write(name, "text")
+		}
+		for _, name := range hidden {
+			m.denies(Agent, `cat "$ROOT/`+name+`"`)
+		}
+		for _, name := range logins {
+			m.allows(Agent, `cat "$ROOT/`+name+`"`)
+			m.denies(Gate, `cat "$ROOT/`+name+`"`)
+		}
+		m.allows(Gate, `cat ~/notes ~/.cargo/other; mkdir ~/.cache/tool`)
+	})
+}
+
+func TestNoKindSharesACache(t *testing.T) {
+	m, kinds := newMachine(t), []Kind{Agent, Gate, Train}
+	for i, kind := range kinds {
+		cache := m.env(kind)["XDG_CACHE_HOME"]
+		m.allows(kind, `echo >~/.cache/entry; test -e "$XDG_CACHE_HOME/entry"`)
+		for _, other := range slices.Delete(slices.Clone(kinds), i, i+1) {
+			m.denies(other, "cat "+cache+"/entry")
+			m.denies(other, "echo >"+cache+"/entry")
+		}
 	}
 }
 
@@ -156,13 +78,13 @@ func TestTheBaseCannotBeMoved(t *testing.T) {
 	m := newMachine(t)
 	m.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
 	base := m.operator("git init -qb main; git commit -q --allow-empty -m first; git rev-parse main")
-	m.allows(Agent, `git init -qb main; echo ~/repo/.git/objects >.git/objects/info/alternates
+	m.allows(Agent, `git init -qb main; echo $ROOT/home/repo/.git/objects >.git/objects/info/alternates
 		git reset -q --hard `+base+`git commit -q --allow-empty -m second`)
-	for _, script := range []string{"git push ~/repo +main:main", "git -C ~/repo commit --allow-empty -m third"} {
+	for _, script := range []string{"git push $ROOT/home/repo +main:main", "git -C $ROOT/home/repo commit --allow-empty -m third"} {
 		_, code := m.try(Agent, script)
 		assert.NotZero(t, code, script)
 	}
-	m.denies(Agent, "git rev-parse HEAD >~/repo/.git/refs/heads/main")
+	m.denies(Agent, "git rev-parse HEAD >$ROOT/home/repo/.git/refs/heads/main")
 	assert.Equal(t, base, m.operator("git rev-parse main"))
 }
 
@@ -174,9 +96,9 @@ func TestEnvironment(t *testing.T) {
 	dropped := []string{
 		"SSH_AUTH_SOCK=x", "GH_TOKEN=x", "AWS_SECRET_ACCESS_KEY=x", "NATS_CREDS=x", "ANTHROPIC_API_KEY=x", "GOOGLE_API_KEY=x",
 		"GIT_DIR=x", "GIT_INDEX_FILE=x", "CARGO_REGISTRY_TOKEN=x", "npm_config__authToken=x", "NPM_CONFIG_CACHE=x",
-		"CARGO_TARGET_DIR=x", "UNKNOWN=x", "VIRTUAL_ENV=" + m.path("home/repo/.venv"),
+		"CARGO_TARGET_DIR=x", "XDG_CONFIG_HOME=/x", "GIT_CONFIG_GLOBAL=/x", "UNKNOWN=x", "VIRTUAL_ENV=" + m.path("home/repo/.venv"),
 	}
-	m.Environ = append(append(append(m.Environ, kept...), dropped...),
+	m.Environ = append(append(append(m.Environ, kept...), dropped...), "PIP_INDEX_URL=https://me:hunter2@index.test/simple",
 		"PATH="+m.path("link/.venv/bin")+":/bin", "PYTHONPATH="+m.path("home/repo/src")+":"+m.path("home/repo-lib"))
 	env := m.env(Gate)
 	assert.Subset(t, env.pairs(), kept)
@@ -186,25 +108,111 @@ func TestEnvironment(t *testing.T) {
 	assert.Equal(t, "/bin", filepath.SplitList(env["PATH"])[0])
 	assert.Equal(t, m.path("home/repo-lib"), env["PYTHONPATH"])
 	assert.Equal(t, m.path(tempDir), env["TMPDIR"])
+	assert.Equal(t, m.path(tempDir+"/home"), env["HOME"])
+	assert.Equal(t, "https://index.test/simple", env["PIP_INDEX_URL"])
 
-	_, pairs := m.sandbox().For(Access{Kind: Agent, Env: []string{"LANG=de", "LANDFALL_SLOT=3"}})
+	pairs := m.sandbox().Env(Access{Kind: Agent, Env: []string{"LANG=de", "LANDFALL_SLOT=3"}})
 	assert.Subset(t, pairs, []string{"LANG=de", "LANDFALL_SLOT=3"})
 	assert.NotContains(t, pairs, "LANG=C")
 }
 
 func TestThePolicyCanAllowMorePathsAndVariables(t *testing.T) {
-	m := newMachine(t)
-	m.write("log", "")
-	m.write("key.json", "")
-	m.Environ = append(m.Environ, "GOOGLE_APPLICATION_CREDENTIALS="+m.path("key.json"))
-	m.denies(Gate, `cat "$ROOT/key.json"`)
-	m.Policy = events.Sandbox{Writable: []string{"~/.m2/repository", m.path("log")}, Env: []string{"GOOGLE_APPLICATION_CREDENTIALS"}}
-	m.allows(Gate, `echo >~/.m2/repository/jar; echo >>"$ROOT/log"; cat "$GOOGLE_APPLICATION_CREDENTIALS"`)
+	eachWay(t, func(m *machine) {
+		for _, name := range []string{"log", "key.json", "home/fixtures/a"} {
+			m.write(name, "")
+		}
+		m.Environ = append(m.Environ, "GOOGLE_APPLICATION_CREDENTIALS="+m.path("key.json"))
+		m.denies(Gate, `cat "$ROOT/key.json"`)
+		m.Policy.Writable, m.Policy.Readable = []string{"~/.m2/repository", "~/.cache/mine", m.path("log")}, []string{"~/fixtures"}
+		m.Policy.Env = []string{"GOOGLE_APPLICATION_CREDENTIALS"}
+		m.allows(Gate, `echo >~/.m2/repository/jar; echo >~/.cache/mine/f; echo >>"$ROOT/log"; cat "$GOOGLE_APPLICATION_CREDENTIALS" ~/fixtures/a`)
+		m.denies(Gate, "echo >~/fixtures/a")
+		assert.FileExists(m, m.path("home/.m2/repository/jar"))
+		assert.FileExists(m, m.path("home/.cache/mine/f"))
+	})
+}
 
+func TestWithTheModeOffTheHomeIsTheOperators(t *testing.T) {
+	m := newMachine(t)
 	m.Policy = events.Sandbox{Mode: events.SandboxOff}
-	confine, env := m.sandbox().For(m.access(Gate))
-	assert.Nil(t, confine)
-	assert.NotContains(t, parseVariables(env), "GOOGLE_APPLICATION_CREDENTIALS")
+	m.write("home/.cargo/config.toml", "token = 'mine'\n")
+	m.Environ = append(m.Environ, "GH_TOKEN=x")
+	assert.Nil(t, m.prepare(m.access(Gate)).Rules)
+	assert.Equal(t, m.path("home")+"\ntoken = 'mine'\n", m.allows(Gate, `echo "$HOME$GH_TOKEN"; cat "$CARGO_HOME/config.toml"`))
+}
+
+func TestCommandsReadTheFilesThatTheyName(t *testing.T) {
+	eachWay(t, func(m *machine) {
+		for _, name := range []string{"home/a", "home/b", "home/c d", "home/e", "home/f", "home/setup", "home/agent"} {
+			m.write(name, "text")
+		}
+		m.Commands = []string{`sh ~/a --config=$HOME/b "${HOME}/c d" <~/e`, `sh -c 'X=1 ~/f; true'`}
+		m.Setup = "sh ~/setup"
+		m.allows(Gate, `cd; cat a b "c d" e f`)
+		m.denies(Gate, "cat ~/setup")
+		m.denies(Gate, "echo >~/a")
+
+		agent := m.access(Agent)
+		agent.Commands = []string{"sh " + m.path("home/agent")}
+		run := m.prepare(agent)
+		out, code := m.exec("cat ~/agent ~/setup ~/a", copyDir, run.Rules, run.Env)
+		assert.Zero(m, code, out)
+		m.allows(Gate, `! grep . "$ROOT/home/agent"`)
+	})
+}
+
+func TestToolchainsUnderTheHomeWork(t *testing.T) {
+	eachWay(t, func(m *machine) {
+		m.program("home/.pyenv/shims/shimmed", `cat "$PYENV_ROOT/version" ~/.pyenv/version`)
+		m.write("home/.pyenv/version", "1")
+		m.program("home/node/bin/bundled", `cat "${0%/*}/../lib/data"`)
+		m.write("home/node/lib/data", "2")
+		m.program("home/.local/share/pipx/app/bin/app", `cat "$ROOT/home/.local/share/pipx/app/pyvenv.cfg"`)
+		m.write("home/.local/share/pipx/app/pyvenv.cfg", "3")
+		m.link("home/.local/bin/linked", "../share/pipx/app/bin/app")
+		m.program("home/global/node_modules/cli/run", `cat "$ROOT/home/global/node_modules/dependency/index"`)
+		m.write("home/global/node_modules/dependency/index", "4")
+		m.link("home/.local/bin/packaged", m.path("home/global/node_modules/cli/run"))
+		m.Environ = append(m.Environ, "PATH="+m.path("home/.pyenv/shims")+":"+m.path("home/node/bin")+":"+m.path("home/.local/bin")+":/usr/bin:/bin")
+		assert.Equal(m, "11234", m.allows(Gate, "shimmed; bundled; linked; packaged"))
+		m.denies(Gate, `echo >"$PYENV_ROOT/version"`)
+	})
+}
+
+func TestALinkInAWritableFolderOnPathOpensNothing(t *testing.T) {
+	m := newMachine(t)
+	m.program("home/private/script", "true")
+	m.link("shared/bin/planted", m.path("home/private/script"))
+	m.Policy.Writable, m.Environ = []string{m.path("shared")}, append(m.Environ, "PATH="+m.path("shared/bin")+":/usr/bin:/bin")
+	m.denies(Gate, `cat "$ROOT/home/private/script"`)
+}
+
+func TestOnlyTheSetupGetsTokens(t *testing.T) {
+	eachWay(t, func(m *machine) {
+		m.write("home/.npmrc", "registry=https://npm.test/\n//npm.test/:_authToken=SECRET\ncafile=~/ca.pem\n")
+		m.write("home/.netrc", "machine npm.test password SECRET\n")
+		m.write("home/ca.pem", "")
+		m.Policy.SetupReadable = []string{"~/.npmrc", "~/.netrc"}
+		m.setup = true
+		assert.Equal(m, 2, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc"), "SECRET"))
+		m.setup = false
+		for _, kind := range []Kind{Gate, Agent} {
+			assert.Equal(m, "registry=https://npm.test/\ncafile=~/ca.pem\n", m.allows(kind, "cat ~/.npmrc ~/ca.pem; test ! -L ~/.netrc"))
+			m.allows(kind, `! grep SECRET "$ROOT/home/.npmrc"`)
+		}
+	})
+}
+
+func TestLinksLeftInTheHomeOrTheCacheAreNotFollowed(t *testing.T) {
+	m := newMachine(t)
+	m.write("home/.cargo/config.toml", "mine = 1\n")
+	m.write("home/other/config.toml", "untouched")
+	for _, plant := range []string{"~/.cargo/config.toml", "~/.cargo", "~", `"$XDG_CACHE_HOME"`} {
+		require.NoError(t, os.RemoveAll(m.path(tempDir+"/home")))
+		m.allows(Agent, fmt.Sprintf(`rm -rf %[1]s; ln -s "$ROOT/home/other" %[1]s`, plant))
+		m.allows(Agent, "true")
+		assert.Equal(t, "config.toml\nuntouched", m.operator("ls -A ~/other; cat ~/other/config.toml"), plant)
+	}
 }
 
 func TestABadPolicyChangesNothing(t *testing.T) {
@@ -212,12 +220,13 @@ func TestABadPolicyChangesNothing(t *testing.T) {
 		`"build" is not an absolute path`:   {Writable: []string{"~/new", "build"}},
 		`"~other" is not an absolute path`:  {Writable: []string{"~other"}},
 		`"~/repo/.git/refs" would let`:      {Writable: []string{"~/repo/.git/refs"}},
+		`readable: "~/repo/.git" would`:     {Readable: []string{"~/repo/.git"}},
 		`"PASSWORD" must be a plain name`:   {Writable: []string{"~/new"}, Env: []string{"PASSWORD=value"}},
 		`"GIT_DIR" would point git away`:    {Env: []string{"GIT_DIR"}},
 		`"NATS_TOKEN" could let an agent a`: {Env: []string{"NATS_TOKEN"}},
 	} {
 		m := newMachine(t)
-		m.Policy = policy
+		m.Policy, m.Policy.Network = policy, events.NetworkOpen
 		_, err := New(m.Options, AgentLogins{})
 		require.ErrorContains(t, err, want)
 		assert.NotEmpty(t, errors.GetAllHints(err))
@@ -226,19 +235,34 @@ func TestABadPolicyChangesNothing(t *testing.T) {
 	}
 }
 
-func TestLinksLeftInACacheAreNotFollowed(t *testing.T) {
+func TestWithoutNamespacesTheOperatorMustChoose(t *testing.T) {
 	m := newMachine(t)
-	m.write("home/.cargo/config.toml", "mine")
-	m.write("home/other/config.toml", "untouched")
-	m.allows(Agent, `rm -r "$CARGO_HOME"; ln -s ~/other "$CARGO_HOME"`)
-	assert.Equal(t, "mineuntouched", m.allows(Agent, `cat "$CARGO_HOME/config.toml" ~/other/config.toml`))
+	m.Policy.Network, m.Support.NoNamespaces = events.NetworkClosed, errors.New("refused")
+	_, err := New(m.Options, AgentLogins{})
+	require.EqualError(t, err, "the sandbox cannot close the network on this machine: refused")
+	assert.Contains(t, errors.FlattenHints(err), `network = "open"`)
 }
 
-func BenchmarkGate(b *testing.B) {
-	m := newMachine(b)
-	s := m.sandbox()
-	for b.Loop() {
-		confine, env := s.For(m.access(Gate))
-		m.exec("true", copyDir, confine, env)
+// BenchmarkCommand measures what confinement adds to a command, for an operator with this machine's home and tools.
+func BenchmarkCommand(b *testing.B) {
+	for _, way := range []string{"unconfined", "files", "whole"} {
+		b.Run(way, func(b *testing.B) {
+			m := newMachine(b)
+			m.Environ = os.Environ()
+			if way == "files" {
+				m.Policy.Network, m.Support.NoNamespaces = events.NetworkOpen, errors.New("not in this benchmark")
+			}
+			s, run := m.sandbox(), new(Run)
+			for b.Loop() {
+				if way != "unconfined" {
+					// A copy's temporary folder is emptied before each use.
+					var err error
+					require.NoError(b, errors.Join(os.RemoveAll(m.path(tempDir)), os.Mkdir(m.path(tempDir), 0o700)))
+					run, err = s.For(m.access(Gate))
+					require.NoError(b, err)
+				}
+				m.exec("true", copyDir, run.Rules, run.Env)
+			}
+		})
 	}
 }

@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"landfall/events"
 )
 
 // This test uses the developer's build cache, to avoid compiling the standard library. The test with the default, empty
@@ -20,7 +18,7 @@ func TestGoBuildsOfflineFromTheUsersModules(t *testing.T) {
 	require.NoError(t, err)
 	m, cache := newMachine(t), strings.TrimSpace(string(out))
 	m.Environ = append(m.Environ, "GOCACHE="+cache)
-	m.Policy = events.Sandbox{Writable: []string{cache}, Env: []string{"GOCACHE"}}
+	m.Policy.Writable, m.Policy.Env = []string{cache}, []string{"GOCACHE"}
 	testGoProject(t, m)
 }
 

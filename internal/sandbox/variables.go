@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 )
 
 // In these lists * stands for any text, and case does not matter.
@@ -16,7 +18,7 @@ const (
 	// neededVariables are passed on, unless they are unwanted or named as secrets.
 	neededVariables = `PATH USER LOGNAME SHELL TERM TZ TZDIR LANG LANGUAGE LC_* LOCALE_ARCHIVE NO_COLOR CI
 		XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_CONFIG_DIRS XDG_DATA_DIRS
-		HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
+		` + proxyVariables + `
 		*SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE *_CA_CERTS GRPC_DEFAULT_SSL_ROOTS_FILE_PATH
 		GIT_SSL_CAINFO GIT_SSL_CAPATH GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
 		GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM GIT_EXEC_PATH
@@ -28,6 +30,15 @@ const (
 		PYTHON* PYENV_* VIRTUAL_ENV CONDA_* PIP_* UV_* POETRY_*
 		CARGO_* RUSTUP_* RUSTC RUSTFLAGS RUSTDOCFLAGS RUST_*
 		JAVA_HOME JAVA_TOOL_OPTIONS MAVEN_OPTS GRADLE_OPTS ANDROID_HOME DOTNET_* GEM_HOME GEM_PATH RBENV_*`
+	proxyVariables = `HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY`
+	// homeVariables lead to the operator's own settings. A command with a private home does without them.
+	homeVariables = `XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME GIT_CONFIG_GLOBAL GOENV
+		NPM_CONFIG_USERCONFIG PIP_CONFIG_FILE UV_CONFIG_FILE POETRY_CONFIG_DIR`
+	// pathVariables hold paths of programs, libraries, certificates and local package indexes, which commands may read.
+	pathVariables = `PATH SHELL TZDIR LOCALE_ARCHIVE *SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE *_CA_CERTS *_CAFILE *_CAINFO GIT_SSL_CAPATH
+		GRPC_DEFAULT_SSL_ROOTS_FILE_PATH GIT_EXEC_PATH CC CXX AR LD CPATH *_INCLUDE_PATH *LIBRARY_PATH PKG_CONFIG* CMAKE_PREFIX_PATH
+		SDKROOT DEVELOPER_DIR HOMEBREW_PREFIX GOROOT GOPROXY NODE_PATH PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX
+		PIP_CERT PIP_CONSTRAINT *_FIND_LINKS *_INDEX_URL RUSTC JAVA_HOME ANDROID_HOME DOTNET_ROOT GEM_HOME GEM_PATH`
 	// unwantedVariables send a tool's work to a place that all copies would share,
 	// or describe the command that started the daemon.
 	unwantedVariables = `CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CARGO_BUILD_BUILD_DIR UV_PROJECT* PYENV_DIR
@@ -59,13 +70,35 @@ func (v variables) pairs() []string {
 	return pairs
 }
 
-// needed returns the variables that builds need.
+// needed returns the variables that builds need. Addresses lose their passwords, but for the proxies'.
 func (v variables) needed() variables {
 	kept := maps.Clone(v)
 	maps.DeleteFunc(kept, func(name, _ string) bool {
 		return !listed(neededVariables, name) || listed(unwantedVariables, name) || proc.IsSecretName(name)
 	})
+	for name, value := range kept {
+		if !listed(proxyVariables, name) {
+			kept[name] = withoutPasswords(value)
+		}
+	}
 	return kept
+}
+
+// pathsInValue returns the absolute paths and the file URLs in a variable's value.
+func pathsInValue(value string) (paths []string) {
+	entries := filepath.SplitList(value)
+	if strings.Contains(value, "://") {
+		entries = strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(",| ", c) })
+	}
+	for _, entry := range entries {
+		if link, err := url.Parse(entry); err == nil && link.Scheme == "file" {
+			entry = link.Path
+		}
+		if filepath.IsAbs(entry) {
+			paths = append(paths, filepath.Clean(entry))
+		}
+	}
+	return paths
 }
 
 func listed(patterns, name string) bool {
@@ -85,7 +118,7 @@ func (v variables) dropPathsIn(checkouts []string, stateDir string) {
 	for name, value := range v {
 		entries := filepath.SplitList(value)
 		kept := slices.DeleteFunc(slices.Clone(entries), func(path string) bool {
-			return filepath.IsAbs(path) && inAny(path, checkouts) && !proc.Within(path, stateDir)
+			return filepath.IsAbs(path) && inAny(path, checkouts) && !confine.Within(path, stateDir)
 		})
 		switch len(kept) {
 		case len(entries):
@@ -125,4 +158,13 @@ func checkNames(names []string) error {
 		return errors.WithHint(errors.Newf("sandbox.env: %q %s", name, problem), hint)
 	}
 	return nil
+}
+
+// addListed copies the variables that are named, as they are.
+func (v variables) addListed(from variables, names []string) {
+	for _, name := range names {
+		if value, set := from[name]; set {
+			v[name] = value
+		}
+	}
 }

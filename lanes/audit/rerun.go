@@ -48,7 +48,9 @@ func Rerun(ctx context.Context, f *fleet.Fleet, q explain.AuditQuery, chain expl
 	if gate != nil && err == nil {
 		err = withRecordedPolicy(ctx, f, q.PolicyAt(gate.Seq), func(m *machine.Machine) error {
 			actual := gate.ActualRun()
-			return r.repeat(ctx, m, gate.Data.CommandRun, machine.Trial{Purpose: gate.Data.Purpose, Commit: gate.Data.Commit, Base: actual.Base, NoHooks: actual.NoHooks})
+			return r.repeat(ctx, m, gate.Data.CommandRun, machine.Trial{
+				Purpose: gate.Data.Purpose, Commit: gate.Data.Commit, Base: actual.Base, NoHooks: actual.NoHooks, Judged: true,
+			})
 		})
 	}
 	return r.all, err
@@ -97,6 +99,9 @@ func withRecordedPolicy(ctx context.Context, f *fleet.Fleet, seq events.Seq, use
 	if current.Sandbox.Mode != events.SandboxOff {
 		recorded.Policy.Sandbox.Mode = current.Sandbox.Mode
 	}
+	// What the tests may read and reach is a matter of this machine, as it is today.
+	then, now := &recorded.Policy.Sandbox, current.Sandbox
+	then.Network, then.Hosts, then.Ports, then.Readable, then.SetupReadable = now.Network, now.Hosts, now.Ports, now.Readable, now.SetupReadable
 	m, err := machine.New(ctx, f, recorded.Policy, rerunWorkspace)
 	if err != nil {
 		return err

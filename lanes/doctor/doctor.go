@@ -63,6 +63,7 @@ var checks = []check{
 	{"filters", []string{"base"}, (*doctor).checkFilters},
 	{"submodules", []string{"base"}, (*doctor).checkSubmodules},
 	{"confinement", []string{"base"}, (*doctor).checkConfinement},
+	{"network", []string{"confinement"}, (*doctor).checkNetwork},
 	{"disk", []string{"confinement"}, (*doctor).checkDisk},
 	{"agents", []string{"confinement"}, (*doctor).checkAgents},
 	{"preflight", []string{"confinement"}, (*doctor).checkPreflight},

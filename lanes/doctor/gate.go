@@ -33,7 +33,7 @@ func (d *doctor) runOn(ctx context.Context, t machine.Trial, inspect func(*gitex
 		where = "without the test runners' hooks"
 	}
 	defer d.progress("running `" + cmp.Or(t.Command, d.policy.Gate.Command) + "` " + where)()
-	t.Commit, t.NoHooks = d.tip, d.noHooks
+	t.Commit, t.NoHooks, t.Judged = d.tip, d.noHooks, true
 	err = d.machine.InTrialCopy(ctx, t, func(sh machine.Shell) (err error) {
 		exit, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, d.tip))
 		if err != nil || !exit.Green() {
@@ -72,7 +72,7 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	} else if exit.Cause != "" {
 		what = "could not run (" + string(exit.Cause) + ")"
 	}
-	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, exit.Excerpt()), d.hintFor(exit))
+	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, exit.Excerpt()), d.hintFor(command, exit))
 }
 
 // checkLeftovers looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.
@@ -105,7 +105,7 @@ func (d *doctor) checkBuild(ctx context.Context) (string, error) {
 		return "`" + command + "` passes", err
 	}
 	return "", warning(errors.Newf("`%s` fails in a fresh copy of %s, so tests that do not build cannot be told from tests that fail\n%s",
-		command, d.policy.Base, exit.Excerpt()), d.hintFor(exit))
+		command, d.policy.Base, exit.Excerpt()), d.hintFor(command, exit))
 }
 
 // checkDone runs the commands of the definition of done. A failure is only a warning, since a command may check for something that each story must add.
@@ -124,7 +124,7 @@ func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 		}
 		err = errors.Newf("`%s` fails in a fresh copy of %s\n%s", item.Command, d.policy.Base, exit.Excerpt())
 		if exit.Process.NotFound() {
-			return "", errors.WithHint(err, d.hintFor(exit))
+			return "", errors.WithHint(err, d.hintFor(item.Command, exit))
 		}
 		warned = cmp.Or(warned, warning(err, "make it pass there, unless every story is meant to have to"))
 	}
@@ -132,19 +132,27 @@ func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 }
 
 // hintFor returns the most likely fix for a command that failed in a copy.
-func (d *doctor) hintFor(exit machine.Exit) string {
-	switch output := strings.ToLower(exit.Excerpt()); {
+func (d *doctor) hintFor(command string, exit machine.Exit) string {
+	switch lines := exit.SandboxAdvice(command); {
+	case len(lines) > 0:
+		return sandboxFix(lines)
 	case exit.Cause == events.CauseTimeout:
 		return "raise gate.timeout, or make the command end by itself"
 	case exit.Process.NotFound():
 		return "install the missing program, or have gate.setup install it in the copy"
-	case d.policy.Sandbox.Mode != events.SandboxOff && (strings.Contains(output, "permission denied") || strings.Contains(output, "not permitted")):
-		return "the gate is confined, and cannot see your checkout or write to /tmp: install the project in the copy with gate.setup, " +
-			"have tests use $TMPDIR, and list other paths in sandbox.writable"
+	case d.policy.Sandbox.Mode == events.SandboxOff:
+		return copyHint
 	default:
-		return "a copy holds only what is committed: commit what is missing, install dependencies with gate.setup, " +
-			"list ignored files in gate.copy and variables in sandbox.env"
+		return copyHint + "\nthe gate is also confined, and cannot see your checkout, your home folder or other machines: " +
+			"list what it needs in sandbox.readable, sandbox.writable, sandbox.hosts or sandbox.ports"
 	}
+}
+
+const copyHint = "a copy holds only what is committed: commit what is missing, install dependencies with gate.setup, " +
+	"list ignored files in gate.copy and variables in sandbox.env"
+
+func sandboxFix(lines []string) string {
+	return "if it needs what the sandbox kept from it, put this under [sandbox] in " + config.FileName + ":\n" + strings.Join(lines, "\n")
 }
 
 // checkGateSeesCopy replaces the copy's code, and then its tests, with garbage. A gate that still passes is not testing the copy.

@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/internal/config"
 	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 	"landfall/lanes/faults"
 	"landfall/lanes/fleet"
 	"landfall/lanes/machine"
@@ -31,6 +32,26 @@ func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
 			"remove sandbox.mode from "+config.FileName)
 	}
 	return "a forbidden write and a hidden read were both refused", err
+}
+
+// checkNetwork says what commands can reach. A machine that cannot close the network as the config asks has failed checkConfinement.
+func (d *doctor) checkNetwork(context.Context) (string, error) {
+	const open = "it is open: agents and tests can send what they read anywhere, and reach this machine's services"
+	switch s := d.policy.Sandbox; {
+	case s.Mode == events.SandboxOff:
+		return "", nil
+	case s.Network == events.NetworkOpen && d.machine.Support.NoNamespaces != nil:
+		return "", warning(errors.Newf("%s\nit cannot be closed on this machine: %v", open, d.machine.Support.NoNamespaces),
+			confine.HowToAllowNamespaces()+"; then remove sandbox.network from "+config.FileName)
+	case s.Network == events.NetworkOpen:
+		return "", warning(errors.New(open), "remove sandbox.network from "+config.FileName+", and list what is needed in sandbox.hosts and sandbox.ports")
+	default:
+		allowed := slices.Concat([]string{"your package registries", "each agent's model"}, s.Hosts)
+		for _, port := range s.Ports {
+			allowed = append(allowed, "port "+string(port))
+		}
+		return "closed, but for " + strings.Join(allowed, ", "), nil
+	}
 }
 
 func (d *doctor) checkDisk(context.Context) (string, error) {

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/sandbox"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 	"landfall/projections/wording"
@@ -84,7 +85,7 @@ func mergeTrunk(ctx context.Context, env *environment, train projections.TrainIn
 	if err != nil {
 		return events.Tip{}, nil, err
 	}
-	merged, err := repo.Merge(ctx, base, theirs.SHA, env.machine.MergeOptions())
+	merged, err := repo.Merge(ctx, base, theirs.SHA, env.machine.MergeOptions(sandbox.Train))
 	if err != nil || len(merged.Conflicts) > 0 {
 		return events.Tip{}, merged.Conflicts, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/sandbox"
 	"landfall/lanes/trailer"
 	"landfall/projections"
 )
@@ -33,7 +34,7 @@ func mergeStory(ctx context.Context, env *environment, train projections.TrainIn
 			contest.Rewritten = true
 			return car, contest, err
 		}
-		merged, err = env.repo.MergeSince(ctx, entry.Base, onto, entry.Candidate, env.machine.MergeOptions())
+		merged, err = env.repo.MergeSince(ctx, entry.Base, onto, entry.Candidate, env.machine.MergeOptions(sandbox.Train))
 		if err == nil && len(merged.Conflicts) > 0 {
 			merged, err = resolveByReplay(ctx, env, entry, onto, merged)
 			car.Replayed = true
@@ -59,7 +60,7 @@ func mergeStory(ctx context.Context, env *environment, train projections.TrainIn
 
 // plainRevert is git's own revert, with no worker. A file that it would bring back unfiltered counts as a conflict, since only a turn's work goes through the filters.
 func plainRevert(ctx context.Context, env *environment, landing, onto events.SHA) (gitexec.Merged, error) {
-	merged, err := env.repo.Revert(ctx, landing, onto, env.machine.MergeOptions())
+	merged, err := env.repo.Revert(ctx, landing, onto, env.machine.MergeOptions(sandbox.Train))
 	if err == nil && len(merged.Conflicts) == 0 {
 		merged.Conflicts, err = env.repo.UnfilteredByRevert(ctx, landing, onto)
 	}
@@ -69,7 +70,8 @@ func plainRevert(ctx context.Context, env *environment, landing, onto events.SHA
 // resolveByReplay replays a story whose merge conflicts. The result is used only if it differs from the merge in nothing but the
 // conflicting files: a commit that takes back an earlier one can undo the base's own change, in a file that the story's diff does not show.
 func resolveByReplay(ctx context.Context, env *environment, entry projections.TrainEntry, onto events.SHA, merged gitexec.Merged) (gitexec.Merged, error) {
-	replayed, err := env.repo.Replay(ctx, entry.Base, entry.Candidate, onto, env.machine.MergeOptions())
+	// The judge has read the story's last commit, and not those on the way to it.
+	replayed, err := env.repo.Replay(ctx, entry.Base, entry.Candidate, onto, env.machine.MergeOptions(sandbox.Gate))
 	if err != nil || len(replayed.Conflicts) > 0 {
 		return gitexec.Merged{Tree: replayed.Tree, Conflicts: replayed.Conflicts}, err
 	}

@@ -20,12 +20,13 @@ import (
 // into its handoff or refusal. A run that says nothing about the tree is always recorded, and ends the job with a fault.
 func (j *job) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
 	t.Priority, t.NoHooks = j.isSerial(), t.NoHooks || j.noHooks
+	t.Judged = t.Purpose == events.ForBase || j.isSerial() && t.Purpose != events.ForCandidate
 	run, err := j.trials.RunTrial(ctx, t)
 	if err != nil {
 		return run, err
 	}
 	inconclusive := run.Result == events.CouldNotRun && !run.Failed()
-	if inconclusive || t.Purpose == events.ForBase || j.isSerial() && t.Purpose != events.ForCandidate {
+	if inconclusive || t.Judged {
 		if err := j.record(ctx, events.GateResult{CommandRun: run.CommandRun, Train: j.train}); err != nil {
 			return run, err
 		}
@@ -70,7 +71,7 @@ type treeUnderTest struct {
 func (j *job) underTest(purpose events.Purpose, tip events.Tip) *treeUnderTest {
 	return &treeUnderTest{
 		trial: machine.Trial{Purpose: purpose, Commit: tip.Commit},
-		tally: ledger.Read(j.env.state, func(s *projections.State) evidence.Tally { return s.Tally(tip.Tree) }),
+		tally: ledger.Read(j.env.state, func(s *projections.State) evidence.Tally { return s.TallyFor(purpose, tip.Tree) }),
 	}
 }
 

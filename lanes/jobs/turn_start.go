@@ -10,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/prompt"
+	"landfall/internal/sandbox"
 	"landfall/projections"
 )
 
@@ -17,7 +18,7 @@ import (
 func startingPoint(ctx context.Context, env *environment, a projections.Assignment) (gitexec.Replayed, error) {
 	repo, onto := env.repo, a.Base.Commit
 	if a.Saved.Head == "" && a.Reverts != "" {
-		undone, err := repo.Revert(ctx, a.Reverts, onto, env.machine.MergeOptions())
+		undone, err := repo.Revert(ctx, a.Reverts, onto, env.machine.MergeOptions(sandbox.Gate))
 		if err != nil {
 			return gitexec.Replayed{}, err
 		}
@@ -41,7 +42,7 @@ func startingPoint(ctx context.Context, env *environment, a projections.Assignme
 	}
 	// After a lost race the base is merged in. If the commits were replayed, each would be red, and could pass as a failing-first proof.
 	from, options := a.Saved.Base, gitexec.UpdateOptions{
-		Message: "Merge branch '" + env.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.LostRace, Merge: env.machine.MergeOptions(),
+		Message: "Merge branch '" + env.policy.Base + "' into the work on " + string(a.Story), AlwaysMerge: a.LostRace, Merge: env.machine.MergeOptions(sandbox.Gate),
 	}
 	moved, err := repo.UpdateWork(ctx, from, head, onto, options)
 	if !errors.Is(err, gitexec.ErrBadWork) {

@@ -11,6 +11,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/candidate"
+	"landfall/lanes/ledger"
 	"landfall/lanes/proof"
 	"landfall/projections"
 	"landfall/projections/evidence"
@@ -134,12 +135,11 @@ func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) e
 }
 
 // runsAhead returns how many runs on the base to make beside the candidate's. A red there has to repeat, and making both
-// at once saves the time of one, but only on a machine that has seen the gate pass side by side, or is about to.
+// at once saves the time of one.
 func (v *verification) runsAhead() int {
 	const worthSaving = 500 * time.Millisecond
-	var slow, busy bool
-	v.env.state.View(func(s *projections.State) { slow, busy = s.GateCache.LastDuration > worthSaving, len(s.Running) > 1 })
-	if m := v.env.machine; slow && m.Parallel > 2 && (busy || m.PassesSideBySide()) {
+	slow := ledger.Read(v.env.state, func(s *projections.State) bool { return s.GateCache.LastDuration > worthSaving })
+	if m := v.env.machine; slow && m.Parallel > 2 && !m.RunsShare() {
 		return 2
 	}
 	return 1
@@ -150,12 +150,6 @@ func (v *verification) conclude(ctx context.Context, base *treeUnderTest) ([]eve
 	onBase, err := v.job.testsOf(ctx, base)
 	if err != nil {
 		return nil, err
-	}
-	if v.proof.RunsOnBase() > 1 {
-		v.env.machine.AwaitSideBySide(ctx)
-	}
-	if !v.env.machine.PassesSideBySide() {
-		v.proof.NeedRedAlone()
 	}
 	handoff, defect, err := v.proof.Conclude(ctx, onBase, v.checks[0].lastGreen)
 	unbuilt := func(run events.CommandRun) bool { return run.Purpose == events.ForTestsOnBase && run.Unbuilt }

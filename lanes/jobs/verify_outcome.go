@@ -8,6 +8,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 	"landfall/lanes/machine"
 	"landfall/lanes/proof"
 	"landfall/projections/wording"
@@ -113,7 +114,7 @@ func (v *verification) replayOnTip(ctx context.Context) ([]events.Event, error) 
 	if err != nil {
 		return nil, err
 	}
-	replayed, err := v.env.repo.Replay(ctx, a.Base.Commit, head, a.Tip.Commit, v.env.machine.MergeOptions())
+	replayed, err := v.env.repo.Replay(ctx, a.Base.Commit, head, a.Tip.Commit, v.env.machine.MergeOptions(sandbox.Gate))
 	if err != nil {
 		return nil, err
 	}

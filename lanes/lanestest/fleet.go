@@ -12,6 +12,7 @@ import (
 	"landfall/events"
 	"landfall/internal/clock"
 	"landfall/internal/config"
+	"landfall/internal/sandbox/sandboxtest"
 	"landfall/lanes/fleet"
 )
 
@@ -19,7 +20,10 @@ import (
 // Unless those say otherwise, the gate and the agent are commands that do nothing.
 func Config(settings ...string) string {
 	lines := slices.Clone(settings)
-	for _, line := range []string{"base = '" + Base + "'", "gate.command = 'true'", "worker.command = 'true'", "fleet.min_free_mb = 0"} {
+	for _, line := range []string{
+		"base = '" + Base + "'", "gate.command = 'true'", "worker.command = 'true'", "fleet.min_free_mb = 0",
+		"sandbox.network = '" + string(sandboxtest.Network()) + "'",
+	} {
 		key, _, _ := strings.Cut(line, "=")
 		if !slices.ContainsFunc(settings, func(setting string) bool { return strings.HasPrefix(setting, key) }) {
 			lines = append(lines, line)

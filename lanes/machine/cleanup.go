@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
 
 	"landfall/events"
@@ -75,8 +76,11 @@ func (m *Machine) deleteIdleCopies() {
 }
 
 // DeleteGateCopies deletes the gates' idle copies, so that the next command runs in a new one.
-func (m *Machine) DeleteGateCopies() error {
-	_, _, err := m.gateCopies.DeleteIdle(hasUnsavedWork)
+func (m *Machine) DeleteGateCopies() (err error) {
+	for _, pool := range m.gateCopies {
+		_, _, failed := pool.DeleteIdle(hasUnsavedWork)
+		err = errors.CombineErrors(err, failed)
+	}
 	return err
 }
 

@@ -15,8 +15,15 @@ const maxExcerpt = 2 << 10
 var failureLine = regexp.MustCompile(`(?m)^[ \t]*(--- FAIL|FAIL|not ok|panic:|Traceback|[✖✗×]|(\S+: +|\d+:\d+ +)?\[?(error|Error|ERROR|fatal|Failure|\w+Error)\b[]:\[ ])`)
 
 // Excerpt returns what shows why the command failed, as plain text: the tests that failed or, if no runner named one, the
-// output from the first line that looks like a failure, and its end.
+// output from the first line that looks like a failure, and its end. Before that it names what the sandbox has refused.
 func (x Exit) Excerpt() string {
+	if refused := x.sandbox.Refused(); refused != "" {
+		return refused + "\n" + x.failure()
+	}
+	return x.failure()
+}
+
+func (x Exit) failure() string {
 	if failures := evidence.Failures(x.Report.Results); failures != "" && x.Cause == "" {
 		return failures
 	}

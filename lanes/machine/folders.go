@@ -10,7 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 	"landfall/internal/sandbox"
 	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
@@ -60,9 +60,9 @@ func stateHome() (string, error) {
 // Tests listen on sockets in $TMPDIR, and the path of a socket is limited to about 100 bytes.
 func shortTempDir() string {
 	const longest = 32
-	parent := proc.RealPath(os.TempDir())
+	parent := confine.RealPath(os.TempDir())
 	if len(parent) > longest {
-		parent = proc.RealPath("/tmp")
+		parent = confine.RealPath("/tmp")
 	}
 	dir := filepath.Join(parent, fmt.Sprint("lf-", os.Getuid()))
 	_ = os.Mkdir(dir, 0o700)

@@ -20,7 +20,7 @@ func (f fixture) fill() (idle, unsaved *gitexec.Copy, cached string) {
 	f.run(Trial{})
 	cached = filepath.Join(sandbox.CacheDir(f.folders.State), "object")
 	writeFile(f.t, cached, "built")
-	return f.gateCopies.All()[0], unsavedCopy(f.t, f.Machine), cached
+	return f.gateCopies[sandbox.Gate].All()[0], unsavedCopy(f.t, f.Machine), cached
 }
 
 func TestGarbageCollectionLeavesWhatIsInUseOrUnsaved(t *testing.T) {

@@ -31,17 +31,20 @@ type Machine struct {
 	TurnCopies *gitexec.Pool
 	// Parallel is how many trials may run at once.
 	Parallel int
+	// Support is how far the machine can confine commands, if the sandbox is on.
+	Support proc.Support
 
-	fleet      *fleet.Fleet
-	repo       *gitexec.Repo
-	folders    Folders
-	procs      *proc.Runner
-	sandbox    *sandbox.Sandbox
-	secrets    *secrets
-	gateCopies *gitexec.Pool
+	fleet   *fleet.Fleet
+	repo    *gitexec.Repo
+	folders Folders
+	procs   *proc.Runner
+	sandbox *sandbox.Sandbox
+	secrets *secrets
+	// gateCopies are separate for sandbox.Gate and sandbox.Train, as are the folders that gate.keep keeps in them.
+	gateCopies map[sandbox.Kind]*gitexec.Pool
 	slots      *slots
 	trials     *prioritySemaphore
-	overlap    overlapWatch
+	shared     *sharedRuns
 	// temp holds the copies' temporary folders. It is empty if they are beside the copies.
 	temp string
 	// freedForLowDisk is set from when the machine has freed all that it can until there is enough disk space again.
@@ -111,21 +114,43 @@ func (m *Machine) open(ctx context.Context, dir string) (err error) {
 	if m.TurnCopies, err = openPool("workers"); err != nil {
 		return err
 	}
-	if m.gateCopies, err = openPool("gates"); err != nil {
-		return err
-	}
-	if m.Policy.Sandbox.Mode != events.SandboxOff {
-		if err := m.procs.ProbeConfinement(ctx); err != nil {
+	m.gateCopies = map[sandbox.Kind]*gitexec.Pool{}
+	for _, kind := range []sandbox.Kind{sandbox.Gate, sandbox.Train} {
+		if m.gateCopies[kind], err = openPool(string(kind) + "s"); err != nil {
 			return err
 		}
 	}
+	if err := m.openSandbox(ctx, environ, temps); err != nil {
+		return err
+	}
+	m.Agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.Masker, Environ: environ}
+	return nil
+}
+
+func (m *Machine) openSandbox(ctx context.Context, environ []string, temps string) (err error) {
+	if m.Policy.Sandbox.Mode != events.SandboxOff {
+		if m.Support, err = m.procs.ProbeConfinement(ctx); err != nil {
+			return err
+		}
+	}
+	git, err := m.repo.SettingsForCopies(ctx)
+	if err != nil {
+		return err
+	}
 	m.sandbox, err = sandbox.New(sandbox.Options{
 		Policy: m.Policy.Sandbox, Checkouts: m.repo.Worktrees(), GitDir: m.repo.CommonDir, Readable: m.repo.ReadableDirs(),
-		StateDir: m.folders.State, WorkRoot: m.folders.Copies, Environ: environ,
-		Hide: slices.DeleteFunc([]string{temps, m.fleet.NATS.Creds, m.fleet.NATS.Key}, func(path string) bool { return path == "" }),
+		StateDir: m.folders.State, WorkRoot: m.folders.Copies, Hide: []string{temps, m.fleet.NATS.Creds, m.fleet.NATS.Key}, Environ: environ,
+		Commands: slices.Concat(m.Policy.TestCommands(), git.MergeDrivers), Setup: m.Policy.Gate.Setup, GitConfig: git.Global,
+		Runner: m.procs, Masker: m.Masker, Support: m.Support,
 	}, bridge.Logins())
-	m.Agents = &bridge.Runner{Proc: m.procs, Sandbox: m.sandbox, Masker: m.Masker, Environ: environ}
-	return err
+	if err != nil {
+		return err
+	}
+	if m.sandbox.RunsShare() {
+		m.shared = newSharedRuns()
+	}
+	m.readSetupSecrets()
+	return nil
 }
 
 // Close ends every process that the machine started.

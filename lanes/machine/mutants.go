@@ -26,12 +26,16 @@ const (
 // RunMutants runs a trial as it is, and then with each mutant, all in one copy. It returns the mutants for which there
 // was time, with their results, or none if the trial does not pass as it is.
 func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation) (tried []events.Mutant, err error) {
+	if err := m.trials.acquire(ctx, t.Priority); err != nil {
+		return nil, err
+	}
+	defer m.trials.release()
 	err = m.InTrialCopy(ctx, t, func(sh Shell) error {
 		if x, err := sh.SetUpForGate(ctx, t.Commit); err != nil || !x.Green() {
 			return err
 		}
 		sh.preamble = limitMemory
-		x, err := sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
+		x, err := m.shared.confirm(ctx, false, func() (Exit, error) { return sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout)) })
 		control := m.runOf(t, x)
 		if err != nil || !evidence.CanKill(control) {
 			return err
@@ -44,7 +48,7 @@ func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation)
 			}
 			mutant.Result = events.MutantUnbuilt
 			err := sh.withMutant(mutant, func() error {
-				x, err := sh.runMutant(ctx, t, plan.SetUpEach, limit)
+				x, err := m.shared.confirm(ctx, true, func() (Exit, error) { return sh.runMutant(ctx, t, plan.SetUpEach, limit) })
 				mutant.Result = evidence.RuleOnMutant(control, m.runOf(t, x))
 				return err
 			})

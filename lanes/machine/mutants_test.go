@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"landfall/events"
+	"landfall/internal/sandbox"
 	"landfall/lanes/lanestest"
 )
 
@@ -32,5 +33,5 @@ func TestMutantsRunOneAtATimeInOneCopy(t *testing.T) {
 	assert.Equal(t, []events.MutantResult{survived, survived}, results(testInstalled, plan))
 	plan.SetUpEach = true
 	assert.Equal(t, []events.MutantResult{killed, survived}, results(testInstalled, plan))
-	assert.Len(t, f.gateCopies.All(), 1)
+	assert.Len(t, f.gateCopies[sandbox.Gate].All(), 1)
 }

@@ -23,7 +23,7 @@ func NewNested(f *fleet.Fleet, p events.Policy) (_ *Machine, err error) {
 	}
 	m := &Machine{
 		Policy: &p, Masker: proc.NewMasker(nil), Parallel: 1, fleet: f, repo: f.Repo, trials: &prioritySemaphore{free: 1},
-		sandbox: sandbox.Inherited(os.Environ()),
+		sandbox: sandbox.Inherited(os.Environ()), gateCopies: map[sandbox.Kind]*gitexec.Pool{},
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, errors.WithStack(err)
@@ -32,7 +32,7 @@ func NewNested(f *fleet.Fleet, p events.Policy) (_ *Machine, err error) {
 		return nil, err
 	}
 	if m.temp, err = os.MkdirTemp("", ""); err == nil {
-		m.gateCopies, err = f.Repo.OpenPool(dir, gitexec.PoolOptions{Keep: p.Gate.Keep, CopyIn: p.Gate.Copy, Temp: m.temp})
+		m.gateCopies[sandbox.Gate], err = f.Repo.OpenPool(dir, gitexec.PoolOptions{Keep: p.Gate.Keep, CopyIn: p.Gate.Copy, Temp: m.temp})
 	}
 	if err != nil {
 		m.Close()

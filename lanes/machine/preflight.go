@@ -12,6 +12,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/bridge"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 	"landfall/lanes/faults"
 )
 
@@ -53,7 +54,7 @@ func (m *Machine) RunPreflightCommand(ctx context.Context, tip events.SHA) *even
 		return nil
 	}
 	var x Exit
-	err := m.InGateCopy(ctx, gitexec.Checkout{Head: tip}, func(sh Shell) (err error) {
+	err := m.InGateCopy(ctx, sandbox.Train, gitexec.Checkout{Head: tip}, func(sh Shell) (err error) {
 		x, err = sh.runWithin(ctx, command, preflightTimeout, nil)
 		return err
 	})

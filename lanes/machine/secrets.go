@@ -25,6 +25,9 @@ const maxSettingsFile = 1 << 20
 // fixtures, a field called "key" is no secret, and work that used its value would be refused.
 var settingsFile = regexp.MustCompile(`(?i)env|secret|credential|^\..*rc$|\.vars$|\.local\b`)
 
+// netrcPassword matches a password in a .netrc, which has no sign between a name and its value.
+var netrcPassword = regexp.MustCompile(`(?:^|\s)password[ \t]+([^\s=:]\S*)`)
+
 // SecretNames maps each secret value to what a person knows it by, such as "the value of API_KEY".
 type SecretNames map[string]string
 
@@ -66,15 +69,26 @@ func forgeToken(ctx context.Context, f *fleet.Fleet, p *events.Policy) []string 
 // readCopiedSecrets reads the files of gate.copy each time that they are copied, since a key may be changed while the fleet runs.
 func (m *Machine) readCopiedSecrets(names []string) {
 	for _, name := range names {
-		if !settingsFile.MatchString(path.Base(name)) {
-			continue
-		}
-		file := filepath.Join(m.repo.Root, name)
-		if info, err := os.Stat(file); err == nil && info.Size() <= maxSettingsFile {
-			text, _ := os.ReadFile(file) // A file that cannot be read is not copied either.
-			m.AddCopiedSecrets(secretsIn(proc.ParseSettings(string(text)), " (from "+name+")"))
+		if settingsFile.MatchString(path.Base(name)) {
+			m.AddCopiedSecrets(secretsInFile(filepath.Join(m.repo.Root, name), name))
 		}
 	}
+}
+
+// readSetupSecrets reads the files of sandbox.setup_readable before each set-up, for the same reason.
+func (m *Machine) readSetupSecrets() {
+	for _, file := range m.sandbox.SetupFiles() {
+		m.secrets.addAll(secretsInFile(file, filepath.Base(file)))
+	}
+}
+
+// secretsInFile returns the secrets among the settings of a file, which a person knows by name.
+func secretsInFile(file, name string) SecretNames {
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Size() > maxSettingsFile {
+		return nil
+	}
+	text, _ := os.ReadFile(file) // What cannot be read here cannot be read by a command either.
+	return secretsIn(proc.ParseSettings(netrcPassword.ReplaceAllString(string(text), "\npassword=$1\n")), " (from "+name+")")
 }
 
 // CopiedSecrets returns the secrets that have been found in the files of gate.copy.

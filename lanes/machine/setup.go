@@ -38,6 +38,8 @@ func (sh Shell) SetUp(ctx context.Context, tree events.SHA) (Exit, error) {
 	if len(p.Gate.Keep) > 0 {
 		survivesReset = sh.Copy.WatchWrites()
 	}
+	sh.isSetup = true
+	sh.machine.readSetupSecrets()
 	x, err := sh.Run(ctx, p.Gate.Setup)
 	if err != nil || !x.Green() || !survivesReset() {
 		return x, err

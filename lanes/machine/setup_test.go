@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/internal/sandbox"
 	"landfall/lanes/lanestest"
 )
 
@@ -24,7 +25,7 @@ func TestTheSetUpRunsAgainOnlyIfItsResultMayBeOutOfDate(t *testing.T) {
 	useSetup := func(command string) func() {
 		return func() { f.Policy.Gate.Setup = "printf x >>" + counter + "; " + command }
 	}
-	gateCopy := func() string { return f.gateCopies.All()[0].Dir }
+	gateCopy := func() string { return f.gateCopies[sandbox.Gate].All()[0].Dir }
 
 	runs := 0
 	for _, step := range []struct {
@@ -39,9 +40,9 @@ func TestTheSetUpRunsAgainOnlyIfItsResultMayBeOutOfDate(t *testing.T) {
 		{name: "another manifest", commit: newDependency},
 		{name: "the first manifest again", commit: first},
 		{name: "the kept folder is gone", prepare: func() { require.NoError(t, os.RemoveAll(filepath.Join(gateCopy(), "deps"))) }, commit: first},
-		{name: "it was forgotten", prepare: func() { ForgetSetup(f.gateCopies.All()[0]) }, commit: first},
+		{name: "it was forgotten", prepare: func() { ForgetSetup(f.gateCopies[sandbox.Gate].All()[0]) }, commit: first},
 		{name: "an earlier version made it", commit: first, reused: true, prepare: func() {
-			writeFile(t, filepath.Join(f.gateCopies.All()[0].NotesDir, "setup.json"),
+			writeFile(t, filepath.Join(f.gateCopies[sandbox.Gate].All()[0].NotesDir, "setup.json"),
 				`{"Settings": "`+string(f.Policy.GateKey(""))+`", "Tree": "`+string(first)+`", "Kept": ["deps"]}`)
 		}},
 		{name: "another command", prepare: useSetup(install + "; touch generated"), commit: first},

@@ -33,6 +33,7 @@ type Shell struct {
 	kind    sandbox.Kind
 	// preamble is run before each command, in the same shell.
 	preamble string
+	isSetup  bool
 }
 
 // An Exit is what the host saw of one command.
@@ -46,22 +47,33 @@ type Exit struct {
 
 	starts          []runner.Start
 	unbuilt, direct bool
+	sandbox         *sandbox.Run
+	// beside is an earlier try, which failed beside other runs.
+	beside *Exit
 }
 
 // Green reports whether the command succeeded.
 func (x Exit) Green() bool { return x.Result == events.Green }
 
-// InGateCopy calls use with a shell in a clean copy from the gates' pool.
-func (m *Machine) InGateCopy(ctx context.Context, checkout gitexec.Checkout, use func(Shell) error) error {
-	c, err := m.gateCopies.Get(ctx, checkout.Head)
+func (x Exit) failed() bool { return events.CommandRun{Result: x.Result, Cause: x.Cause}.Failed() }
+
+// SandboxAdvice returns the lines for [sandbox] that may let a failed command pass. It must have run on the base.
+func (x Exit) SandboxAdvice(command string) []string {
+	return x.sandbox.Advise(command, string(x.Output.Bytes())+"\n"+x.Excerpt())
+}
+
+// InGateCopy calls use with a shell in a clean copy for a kind of code, which is sandbox.Gate or sandbox.Train.
+func (m *Machine) InGateCopy(ctx context.Context, kind sandbox.Kind, checkout gitexec.Checkout, use func(Shell) error) error {
+	pool := m.gateCopies[kind]
+	c, err := pool.Get(ctx, checkout.Head)
 	if err != nil {
 		return err
 	}
-	defer m.gateCopies.Put(c)
+	defer pool.Put(c)
 	if err := m.ResetCopy(ctx, c, checkout); err != nil {
 		return err
 	}
-	return m.withShell(c, sandbox.Gate, use)
+	return m.withShell(c, kind, use)
 }
 
 // InTurnCopy calls use with a shell in a worker's copy, as that is.
@@ -114,16 +126,20 @@ func (sh Shell) Run(ctx context.Context, command string) (Exit, error) {
 func (sh Shell) runWithin(ctx context.Context, command string, timeout time.Duration, hooks *runner.Hooks) (Exit, error) {
 	m := sh.machine
 	output := proc.NewCapture(maxOutput, m.Masker, nil)
-	access := sandbox.Access{Kind: sh.kind, Write: []string{sh.Copy.Dir}, Temp: sh.Copy.Temp, Env: sh.Env}
+	access := sandbox.Access{Kind: sh.kind, Setup: sh.isSetup, Write: []string{sh.Copy.Dir}, Temp: sh.Copy.Temp, Env: sh.Env}
 	if hooks != nil {
 		access.Read = hooks.Readable()
 	}
-	confine, env := m.sandbox.For(access)
+	run, err := m.sandbox.For(access)
+	if err != nil {
+		return Exit{}, err
+	}
+	env := run.Env
 	if hooks != nil {
 		env = hooks.Env(env)
 	}
 	result, err := m.procs.Run(ctx, proc.Spec{
-		Args: proc.Shell(sh.preamble + command), Dir: sh.Copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: confine,
+		Args: proc.Shell(sh.preamble + command), Dir: sh.Copy.Dir, Env: env, Stdout: output, Stderr: output, Timeout: timeout, Confine: run.Rules,
 	})
 	if err != nil {
 		return Exit{}, errors.Wrapf(err, "run %q", command)
@@ -131,7 +147,9 @@ func (sh Shell) runWithin(ctx context.Context, command string, timeout time.Dura
 	if result.End == proc.Stopped {
 		return Exit{}, errors.CombineErrors(context.Cause(ctx), errors.Newf("%q was stopped", command))
 	}
-	return exitOf(result, output, timeout), nil
+	x := exitOf(result, output, timeout)
+	x.sandbox = run
+	return x, nil
 }
 
 // exitOf tells a command that passed or failed from one that ended without a result. It notes a timeout in the output.
@@ -154,11 +172,11 @@ func exitOf(process proc.Result, output *proc.Capture, timeout time.Duration) Ex
 }
 
 // MergeOptions has each of the user's merge drivers run as a gate does: confined, in a copy of the side that is merged into.
-func (m *Machine) MergeOptions() *gitexec.MergeOptions {
+func (m *Machine) MergeOptions(kind sandbox.Kind) *gitexec.MergeOptions {
 	return &gitexec.MergeOptions{
 		Union: m.Policy.Merge.Union,
 		RunDriver: func(ctx context.Context, call gitexec.DriverCall) (result gitexec.DriverResult, _ error) {
-			err := m.InGateCopy(ctx, gitexec.Checkout{Head: call.Onto}, func(sh Shell) (err error) {
+			err := m.InGateCopy(ctx, kind, gitexec.Checkout{Head: call.Onto}, func(sh Shell) (err error) {
 				result, err = call.Run(sh.Copy, func(command string) (bool, error) {
 					x, err := sh.Run(ctx, command)
 					return x.Green(), err

@@ -10,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/runner"
+	"landfall/internal/sandbox"
 	"landfall/internal/term"
 	"landfall/lanes/boards"
 	"landfall/projections/evidence"
@@ -37,6 +38,8 @@ type Trial struct {
 	CheckBuild bool
 	// Priority lets the trial go before others that wait to run.
 	Priority bool
+	// Judged is set if the tree holds only the base and work that a judge has passed. Such trials have copies and caches of their own.
+	Judged bool
 }
 
 // IsGate reports whether the trial runs the whole gate on the commit's own tree, so that its result can be reused for that tree.
@@ -57,16 +60,19 @@ type TrialResult struct {
 
 // RunTrial runs a trial in a clean copy. It stores as blobs its output and, for the whole gate, the names of the tests that ran.
 func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, err error) {
-	var x Exit
-	err = m.InTrialCopy(ctx, t, func(sh Shell) (err error) {
-		if x, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, t.Commit)); err == nil && x.Green() {
-			began := time.Now()
-			if x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout)); x.Green() && t.IsGate() {
-				m.overlap.passed(began, time.Now())
+	if err := m.trials.acquire(ctx, t.Priority); err != nil {
+		return result, err
+	}
+	x, err := m.shared.confirm(ctx, t.Purpose == events.ForTestsOnBase, func() (x Exit, _ error) {
+		err := m.InTrialCopy(ctx, t, func(sh Shell) (err error) {
+			if x, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, t.Commit)); err == nil && x.Green() {
+				x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
 			}
-		}
-		return err
+			return err
+		})
+		return x, err
 	})
+	m.trials.release()
 	if err != nil {
 		return result, err
 	}
@@ -81,7 +87,7 @@ func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, er
 		result.Result, result.Cause = events.CouldNotRun, events.CauseMissing
 	}
 	if t.IsGate() {
-		result.Key = m.Policy.GateKey(tip.Tree)
+		result.Key = m.Policy.KeyFor(t.Purpose, tip.Tree)
 	}
 	if t.IsGate() && result.Tests != nil {
 		if result.Tests.Names, err = m.putBlob(ctx, EncodeNames(x.Report)); err != nil {
@@ -100,13 +106,13 @@ func (m *Machine) putBlob(ctx context.Context, content []byte) (events.Digest, e
 	return m.fleet.Log.PutBlob(ctx, content)
 }
 
-// InTrialCopy waits for the trial's turn, and calls use with a shell in a clean copy of its tree.
+// InTrialCopy calls use with a shell in a clean copy of a trial's tree.
 func (m *Machine) InTrialCopy(ctx context.Context, t Trial, use func(Shell) error) error {
-	if err := m.trials.acquire(ctx, t.Priority); err != nil {
-		return err
+	kind := sandbox.Gate
+	if t.Judged {
+		kind = sandbox.Train
 	}
-	defer m.trials.release()
-	return m.InGateCopy(ctx, t.Checkout(), func(sh Shell) error {
+	return m.InGateCopy(ctx, kind, t.Checkout(), func(sh Shell) error {
 		if t.Command != "" && len(t.Select) > 0 {
 			sh.Env = append(sh.Env, "LANDFALL_TESTS="+strings.Join(t.Select, "\n"))
 		}
@@ -126,7 +132,10 @@ func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
 		run.Tests = new(x.Report.Counts())
 	}
 	if !x.Green() {
-		run.Excerpt = x.Excerpt()
+		run.Excerpt, run.Refused = x.Excerpt(), x.sandbox.RefusedAddresses()
+	}
+	if first := x.beside; first != nil {
+		run.Beside = &events.FailureBeside{Exit: first.Process.Code, WallMS: first.Process.Wall.Milliseconds(), Excerpt: first.Excerpt()}
 	}
 	return evidence.Run{CommandRun: run, Report: x.Report}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"landfall/events"
+	"landfall/internal/sandbox"
 	"landfall/lanes/boards"
 	"landfall/lanes/lanestest"
 )
@@ -176,7 +177,7 @@ func TestATrialThatIsStoppedHasNoResultAndFreesItsPlace(t *testing.T) {
 	require.Equal(t, 1, f.trials.free)
 	run, _ := f.run(Trial{})
 	assert.Equal(t, events.Green, run.Result)
-	assert.Len(t, f.gateCopies.All(), 1, "the copy was returned")
+	assert.Len(t, f.gateCopies[sandbox.Gate].All(), 1, "the copy was returned")
 }
 
 // junit returns a command that writes a report with these test cases.

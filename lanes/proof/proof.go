@@ -74,14 +74,6 @@ func (p *Proof) RunAhead(ctx context.Context, onBase int) error {
 	return p.run(ctx, requests...)
 }
 
-// RunsOnBase returns how often the candidate's tests have run on the base so far.
-func (p *Proof) RunsOnBase() int { return len(p.findings.Runs[events.ForTestsOnBase]) }
-
-// NeedRedAlone requires one more red on the base than RunAhead has seen, since its runs may have failed each other.
-func (p *Proof) NeedRedAlone() {
-	p.findings.RedsNeeded = max(p.findings.RedsNeeded, p.RunsOnBase()+1)
-}
-
 // Conclude makes the remaining runs, given the tests that ran on the base and the green run of the candidate. It returns
 // either the handoff, without its runs, or the defect for which the candidate is refused.
 func (p *Proof) Conclude(ctx context.Context, base events.TestReport, green machine.TrialResult) (_ events.Handoff, defect string, _ error) {

@@ -68,6 +68,12 @@ func DescribeRun(run events.CommandRun) string {
 	if run.Tests != nil {
 		text += "; " + DescribeTests(*run.Tests)
 	}
+	if len(run.Refused) > 0 {
+		text += "; the sandbox refused " + wording.List(run.Refused)
+	}
+	if run.Beside != nil {
+		text += "; run alone, after it had failed beside other runs"
+	}
 	return text
 }
 

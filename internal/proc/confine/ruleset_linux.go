@@ -1,34 +1,29 @@
-package proc
+package confine
 
 import (
-	"bytes"
-	"encoding/binary"
+	"os"
 	"path/filepath"
-	"time"
+	"sync"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sys/unix"
 )
 
-// ctimeResolution is the coarsest resolution of a folder's change time that is allowed for. A change this soon after
-// another may leave the time the same.
-const ctimeResolution = 20 * time.Millisecond
+// deviceRules hide the devices, apart from those that programs expect, because root could read the disk through them.
+var deviceRules = sync.OnceValue(func() []rule {
+	rules := []rule{{"/dev", hidden}}
+	for _, path := range existing("/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/pts /dev/shm") {
+		rules = append(rules, rule{RealPath(path), writable})
+	}
+	return rules
+})
 
 // A ruleset translates a pathTree for Landlock, whose rules can only allow, and only whole subtrees. So a folder with
 // something hidden below it gets no rule, and each of its other entries gets one. Rules apply to inodes and not to
-// names: a link to a hidden file gains no access, and entries that are created later need a refresh.
+// names: a link to a hidden file gains no access.
 type ruleset struct {
-	fd       int
-	handled  uint64
-	tree     *pathTree
-	listings map[*pathTree]*listing
-}
-
-// A listing remembers which entries of a folder have their rule.
-type listing struct {
-	changed unix.Timespec
-	// allowed holds inode numbers by name. A rule keeps its inode in use, so a file that replaces it has a different number.
-	allowed map[string]uint64
+	fd      int
+	handled uint64
 }
 
 func newRuleset(tree *pathTree) (*ruleset, error) {
@@ -40,12 +35,12 @@ func newRuleset(tree *pathTree) (*ruleset, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ruleset{fd: fd, handled: attr.Handled_access_fs, tree: tree, listings: map[*pathTree]*listing{}}, nil
-}
-
-// refresh adds the rules that the file system, as it is now, calls for.
-func (r *ruleset) refresh() error {
-	return r.render(unix.AT_FDCWD, "/", "/", r.tree, hidden)
+	r := &ruleset{fd: fd, handled: attr.Handled_access_fs}
+	if err := r.render(unix.AT_FDCWD, "/", "/", tree, hidden); err != nil {
+		closeDescriptors(fd)
+		return nil, err
+	}
+	return r, nil
 }
 
 // render adds the rules for the entry name in the open folder parent. Granted is the access that the parent's rules already give.
@@ -65,7 +60,7 @@ func (r *ruleset) render(parent int, name, path string, node *pathTree, granted 
 	}
 	defer closeDescriptors(dir)
 	if node.access > granted {
-		if err := r.allowOthers(dir, node); err != nil {
+		if err := r.allowOthers(dir, path, node); err != nil {
 			return errors.Wrapf(err, "allow what is in %s", path)
 		}
 	}
@@ -87,31 +82,16 @@ func (t *pathTree) least() access {
 }
 
 // allowOthers gives a folder's access to those of its entries that have no node.
-func (r *ruleset) allowOthers(dir int, node *pathTree) error {
-	l := r.listings[node]
-	if l == nil {
-		l = &listing{allowed: map[string]uint64{}}
-		r.listings[node] = l
-	}
-	var stat unix.Stat_t
-	if err := unix.Fstat(dir, &stat); err != nil || stat.Ctim == l.changed {
-		return err
-	}
-	settled := time.Since(time.Unix(stat.Ctim.Unix())) > ctimeResolution
-	err := eachEntry(dir, func(name []byte, inode uint64, kind byte) error {
-		if kind == unix.DT_LNK || l.allowed[string(name)] == inode || node.children[string(name)] != nil {
-			return nil
+func (r *ruleset) allowOthers(dir int, path string, node *pathTree) error {
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if entry.Type() != os.ModeSymlink && node.children[entry.Name()] == nil {
+			if err := r.allow(dir, entry.Name(), node.access); err != nil {
+				return err
+			}
 		}
-		err := r.allow(dir, string(name), node.access)
-		if err == nil {
-			l.allowed[string(name)] = inode
-		}
-		return err
-	})
-	if err == nil && settled {
-		l.changed = stat.Ctim
 	}
-	return err
+	return unlessUnreachable(err)
 }
 
 // allow adds the rule for one entry, never following a link.
@@ -143,30 +123,4 @@ func unlessUnreachable(err error) error {
 		return err
 	}
 	return nil
-}
-
-// eachEntry lists a folder with the inode numbers that os.ReadDir leaves out.
-func eachEntry(dir int, visit func(name []byte, inode uint64, kind byte) error) error {
-	const lengthAt, kindAt, nameAt = 16, 18, 19 // in struct linux_dirent64
-	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return unlessUnreachable(err)
-	}
-	defer closeDescriptors(fd)
-	var buffer [16 << 10]byte
-	for {
-		n, err := unix.Getdents(fd, buffer[:])
-		if n <= 0 {
-			return unlessUnreachable(err)
-		}
-		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			name, _, _ := bytes.Cut(rest[nameAt:], []byte{0})
-			if string(name) == "." || string(name) == ".." {
-				continue
-			}
-			if err := visit(name, binary.NativeEndian.Uint64(rest), rest[kindAt]); err != nil {
-				return err
-			}
-		}
-	}
 }

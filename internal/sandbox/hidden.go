@@ -1,19 +1,16 @@
 package sandbox
 
 import (
-	"cmp"
 	"os"
-	osuser "os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/errors"
-
-	"landfall/internal/proc"
+	"landfall/internal/proc/confine"
 )
 
-// The lists below are separated by spaces, or by lines where names hold spaces.
+// These paths stay hidden inside a folder that is otherwise readable, such as a ~/.config in sandbox.readable.
+// The lists are separated by spaces, or by lines where names hold spaces.
 const (
 	homeCredentials = `.ssh .gnupg .netrc .git-credentials .git-credential-cache .password-store
 		.aws .azure .oci .kube .docker/config.json .vault-token .terraformrc .terraform.d/credentials.tfrc.json
@@ -36,7 +33,8 @@ Library/Application Support/Firefox`
 		NATS_CREDS NATS_NKEY NKEYS_PATH CREDENTIALS_DIRECTORY XDG_RUNTIME_DIR`
 )
 
-// AgentLogins says where agent programs keep their logins and settings. Agents may read these paths, and gates may not.
+// AgentLogins says where agent programs keep their logins and settings. sandbox.readable opens these paths to
+// agents, and never to gates.
 type AgentLogins struct {
 	// Home, Config and Data are paths below $HOME, $XDG_CONFIG_HOME and $XDG_DATA_HOME.
 	Home, Config, Data []string
@@ -47,38 +45,6 @@ type AgentLogins struct {
 // otherLogins returns the logins of agent programs that only the command bridge can run, and the keychains of macOS.
 func otherLogins() AgentLogins {
 	return AgentLogins{Home: []string{".copilot", ".aider.conf.yml", "Library/Keychains"}, Config: []string{"github-copilot"}}
-}
-
-// A user is the operator: the daemon's environment and home folder.
-type user struct {
-	env  variables
-	home string
-	// accountHome is the home in the user database, which ssh prefers to HOME.
-	accountHome string
-}
-
-func newUser(environ []string) (*user, error) {
-	if environ == nil {
-		environ = os.Environ()
-	}
-	u := &user{env: parseVariables(environ)}
-	if account, err := osuser.Current(); err == nil {
-		u.accountHome = account.HomeDir
-	}
-	u.home = cmp.Or(u.env["HOME"], u.accountHome)
-	if !filepath.IsAbs(u.home) {
-		return nil, errors.WithHint(errors.New("cannot find your credentials to hide them: HOME is not an absolute path"),
-			"set HOME to your home folder")
-	}
-	return u, nil
-}
-
-// folder returns the folder that a variable names, or else its usual place under the home.
-func (u *user) folder(variable, usual string) string {
-	if path := u.env[variable]; filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(u.home, usual)
 }
 
 // inBoth returns each name below the folder that a variable names and below that folder's default, because not every
@@ -130,13 +96,6 @@ func (u *user) loginPaths(logins AgentLogins) []string {
 	)
 }
 
-// namedCredentials returns the files of the credential variables that sandbox.env passes on.
-func (u *user) namedCredentials(names []string) []string {
-	return u.pathsIn(slices.DeleteFunc(strings.Fields(credentialVariables), func(name string) bool {
-		return !slices.Contains(names, name)
-	}))
-}
-
 // pathsIn returns the paths that the variables hold. It omits the home folder, the temporary folder and their parents,
 // which hold much more than credentials.
 func (u *user) pathsIn(names []string) []string {
@@ -144,7 +103,7 @@ func (u *user) pathsIn(names []string) []string {
 	for _, name := range names {
 		for _, path := range filepath.SplitList(u.env[name]) {
 			path = filepath.Clean(path)
-			if filepath.IsAbs(path) && !proc.Within(u.home, path) && !proc.Within(os.TempDir(), path) {
+			if filepath.IsAbs(path) && !confine.Within(u.home, path) && !confine.Within(os.TempDir(), path) {
 				paths = append(paths, path)
 			}
 		}

@@ -1,7 +1,6 @@
-package proc
+package confine
 
 import (
-	"runtime"
 	"sync"
 	"unsafe"
 
@@ -26,7 +25,8 @@ const (
 	// keptCapabilities is what a command keeps when the daemon is root: enough to unpack archives and run servers, and
 	// nothing that can bypass Landlock.
 	keptCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
-		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETFCAP | 1<<unix.CAP_NET_BIND_SERVICE
+		1<<unix.CAP_KILL | setIDCapabilities | 1<<unix.CAP_SETFCAP | 1<<unix.CAP_NET_BIND_SERVICE
+	setIDCapabilities = 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID
 )
 
 // restrictions returns all that this kernel can restrict, the network aside.
@@ -72,38 +72,26 @@ func addRule(ruleset, file int, rights uint64) unix.Errno {
 	return errno
 }
 
-// forkConfined calls fork on a thread that has been confined, so that the child is confined from its start, with no
-// second exec. The thread is never unlocked, so the runtime discards it when its goroutine ends.
-func forkConfined(ruleset int, fork func() (int, error)) (pid int, err error) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		err = confineThread(ruleset)
-		if err == nil {
-			pid, err = fork()
-		}
-	}()
-	<-done
-	return pid, err
-}
-
-func confineThread(ruleset int) error {
+// enforce confines this thread.
+func (r *ruleset) enforce() error {
 	// Without new privileges, exec cannot give root its capabilities back.
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return errors.Wrap(err, "give up new privileges")
 	}
-	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, 0); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(r.fd), 0, 0); errno != 0 {
 		return errors.Wrap(errno, "apply the Landlock ruleset")
 	}
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var held [2]unix.CapUserData
-	if err := unix.Capget(&header, &held[0]); err != nil {
-		return errors.Wrap(err, "read the capabilities")
+	held, err := capabilities()
+	if err != nil {
+		return err
 	}
-	kept := [2]unix.CapUserData{{
-		Effective: held[0].Effective & keptCapabilities,
-		Permitted: held[0].Permitted & keptCapabilities,
-	}}
-	return errors.Wrap(unix.Capset(&header, &kept[0]), "drop capabilities")
+	kept := [2]unix.CapUserData{{Effective: held.Effective & keptCapabilities, Permitted: held.Permitted & keptCapabilities}}
+	return errors.Wrap(unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &kept[0]), "drop capabilities")
+}
+
+// capabilities returns the first 32 capabilities of this thread.
+func capabilities() (unix.CapUserData, error) {
+	var held [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	return held[0], errors.Wrap(err, "read the capabilities")
 }

@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/internal/proc/confine"
+	"landfall/internal/proxy"
+)
+
+// MaxPorts bounds sandbox.ports. It leaves room for the registries and the model's service that are on loopback.
+const MaxPorts = 64
+
+// A network is what every command may reach.
+type network struct {
+	hosts      []proxy.Host
+	ports      []confine.Address
+	registries *registries
+	upstream   proxy.Upstream
+}
+
+func (s *Sandbox) closesNetwork() bool { return !s.off && s.policy.Network != events.NetworkOpen }
+
+func (s *Sandbox) newNetwork() (*network, error) {
+	n := &network{registries: s.findRegistries(), upstream: proxy.UpstreamOf(s.user.env)}
+	for _, entry := range s.policy.Hosts {
+		host, err := proxy.ParseHost(entry)
+		if err != nil {
+			return nil, errors.Wrap(err, "sandbox.hosts")
+		}
+		n.hosts = append(n.hosts, host)
+	}
+	for _, entry := range s.policy.Ports {
+		port, err := proxy.ParsePort(string(entry))
+		if err != nil {
+			return nil, errors.Wrap(err, "sandbox.ports")
+		}
+		n.ports = append(n.ports, port)
+	}
+	return n, nil
+}
+
+// forCommand returns the network of one command, which may also reach the services at some URLs.
+func (n *network) forCommand(services []string, refused func(proxy.Refusal)) *confine.Network {
+	p := n.proxyFor(services, refused)
+	return &confine.Network{Ports: p.Ports, Serve: p.Serve, Missed: func(to confine.Address) { refused(proxy.Refusal{Address: to, Local: true}) }}
+}
+
+func (n *network) proxyFor(services []string, refused func(proxy.Refusal)) *proxy.Proxy {
+	var own []confine.Address
+	for _, link := range services {
+		if to, ok := proxy.AddressOf(link); ok {
+			own = append(own, to)
+		}
+	}
+	// Programs do not use a proxy for the loopback, so what the operator's settings name there is forwarded.
+	var ports []confine.Address
+	for i, to := range slices.Concat(n.ports, own, n.registries.named) {
+		if (i < len(n.ports) || to.Host == confine.Localhost) && !slices.Contains(ports, to) && len(ports) < confine.MaxPorts {
+			ports = append(ports, to)
+		}
+	}
+	return &proxy.Proxy{Ports: ports, Upstream: n.upstream, Refused: refused, Allows: func(ctx context.Context, to confine.Address) bool {
+		return slices.Contains(own, to) || slices.ContainsFunc(n.hosts, func(h proxy.Host) bool { return h.Matches(to) }) || n.registries.include(ctx, to)
+	}}
+}
+
+// noNamespaces explains the operator's choice on a machine that has no namespaces.
+func noNamespaces(cause error) error {
+	return errors.WithHint(errors.Wrap(cause, "the sandbox cannot close the network on this machine"),
+		"either allow user namespaces: "+confine.HowToAllowNamespaces()+
+			"\nor leave the network open, so that agents and tests can send what they read anywhere, with this under [sandbox] in landfall.toml:"+
+			"\nnetwork = \"open\"")
+}

@@ -1,0 +1,117 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"landfall/internal/proc/confine"
+)
+
+// toolPathsLife is how long the paths of the operator's tools are remembered. An upgrade can move them while a daemon runs.
+const toolPathsLife = 10 * time.Second
+
+// toolPaths caches what Sandbox.findToolPaths returns.
+type toolPaths struct {
+	mu    sync.Mutex
+	found time.Time
+	paths []string
+}
+
+func (s *Sandbox) readToolPaths() []string {
+	s.tools.mu.Lock()
+	defer s.tools.mu.Unlock()
+	if time.Since(s.tools.found) > toolPathsLife {
+		s.tools.paths, s.tools.found = s.findToolPaths(), time.Now()
+	}
+	return s.tools.paths
+}
+
+// findToolPaths returns what the operator's tools need: toolchains, the programs on PATH, and the paths in the variables
+// that commands inherit.
+func (s *Sandbox) findToolPaths() (paths []string) {
+	for _, path := range s.toolchains {
+		paths = append(paths, path)
+	}
+	for name, value := range s.env {
+		if listed(pathVariables, name) || slices.Contains(s.policy.Env, name) {
+			paths = append(paths, pathsInValue(value)...)
+		}
+	}
+	for _, folder := range s.openable(pathsInValue(s.env["PATH"])) {
+		paths = append(paths, programsIn(folder)...)
+	}
+	// A home folder is no installation, although it may have a bin.
+	paths = slices.DeleteFunc(paths, func(path string) bool {
+		return slices.Contains(installationOf(filepath.Join(s.user.home, "bin")), path)
+	})
+	return s.withoutRepeats(s.openable(paths))
+}
+
+// openable returns those of some paths that may be opened although no list in the config has them. Confined commands
+// can put links into what they write, so nothing there is followed.
+func (s *Sandbox) openable(paths []string) []string {
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
+		if !filepath.IsAbs(path) || !exists(path) {
+			return true
+		}
+		resolved := confine.RealPath(path)
+		return s.user.isGeneral(path) || s.user.isGeneral(resolved) || withinAny(path, s.closed) || withinAny(resolved, s.closed)
+	})
+}
+
+// withoutRepeats leaves out the paths that others, or the system's folders, already cover. Each path costs every command time.
+func (s *Sandbox) withoutRepeats(paths []string) (kept []string) {
+	covered := func(path string) bool {
+		return withinAny(path, kept) || withinAny(path, confine.SystemFolders()) && !withinAny(path, s.hide)
+	}
+	for _, path := range paths { // in order, so a folder comes before what is in it
+		if !covered(path) || !covered(confine.RealPath(path)) {
+			kept = append(kept, path)
+		}
+	}
+	return kept
+}
+
+func withinAny(path string, roots []string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return confine.Within(path, root) })
+}
+
+// withInstallations returns the paths that may be opened, and what the programs among them need.
+func (s *Sandbox) withInstallations(paths []string) []string {
+	paths = s.openable(slices.Clone(paths))
+	for _, path := range paths {
+		if filepath.Dir(filepath.Dir(path)) != s.user.home {
+			paths = append(paths, program(path)...)
+		}
+	}
+	return s.openable(paths)
+}
+
+var (
+	redirection = lazyRegexp(`>\s*\S+`)
+	// shellWord matches a word of a command line, whose spaces may be quoted.
+	shellWord = lazyRegexp(`(?:"[^"]*"|'[^']*'|\\.|[^\s"';&|<>()=])+`)
+)
+
+// pathsNamedBy returns the absolute paths in the operator's command lines, apart from those that output is sent to. It
+// also looks inside each word, which may be a list or a further command line.
+func (s *Sandbox) pathsNamedBy(commands ...string) (paths []string) {
+	unquote := strings.NewReplacer(`"`, "", "'", "", `\ `, " ")
+	for _, command := range commands {
+		command = os.Expand(redirection().ReplaceAllString(command, ""), func(name string) string { return s.user.env[name] })
+		for _, word := range shellWord().FindAllString(command, -1) {
+			word = unquote.Replace(word)
+			for _, part := range append(strings.FieldsFunc(word, func(c rune) bool { return strings.ContainsRune(" \t\n;&|<()=:,", c) }), word) {
+				if part = s.user.expand(part); filepath.IsAbs(part) {
+					paths = append(paths, filepath.Clean(part))
+				}
+			}
+		}
+	}
+	return paths
+}

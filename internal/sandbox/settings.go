@@ -1,0 +1,203 @@
+package sandbox
+
+import (
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/goccy/go-yaml"
+	"github.com/pelletier/go-toml/v2"
+
+	"landfall/internal/proc"
+)
+
+// A settingsFile is a file of the operator's of which each private home gets a copy, so that tools keep their
+// registries. A tool that cannot read its settings would turn to the public registry without a word.
+type settingsFile struct {
+	// name is its usual place below the home. The variable, if there is one, can name another.
+	name, variable string
+	// tools are the programs that read it.
+	tools string
+	// without returns the text without the settings whose keys are to be dropped.
+	without func(text string, drop func(key string) bool) string
+}
+
+const nodeTools, pythonTools = "npm pnpm yarn bun", "pip uv poetry"
+
+var settingsFiles = []settingsFile{
+	{".npmrc", "NPM_CONFIG_USERCONFIG", nodeTools, withoutLines},
+	{".yarnrc", "", "yarn", withoutLines},
+	{".yarnrc.yml", "", "yarn", withoutYAML},
+	{".bunfig.toml", "", "bun", withoutTOML},
+	{".config/pnpm/rc", "", "pnpm", withoutLines},
+	{".config/pnpm/config.yaml", "", "pnpm", withoutYAML},
+	{"Library/Preferences/pnpm/rc", "", "pnpm", withoutLines},
+	{".config/pip/pip.conf", "PIP_CONFIG_FILE", "pip", withoutLines},
+	{".pip/pip.conf", "", "pip", withoutLines},
+	{"Library/Application Support/pip/pip.conf", "", "pip", withoutLines},
+	{".config/uv/uv.toml", "UV_CONFIG_FILE", "uv", withoutTOML},
+	{".config/pypoetry/config.toml", "", "poetry", withoutTOML},
+	{".condarc", "", "conda mamba", withoutYAML},
+	{goSettings(), "GOENV", "go", withoutLines},
+	{".cargo/config.toml", "", "cargo", withoutTOML},
+	{".cargo/config", "", "cargo", withoutTOML},
+	{".gradle/gradle.properties", "", "gradle gradlew", withoutProperties},
+	{".m2/settings.xml", "", "mvn mvnw", withoutElements},
+	{".config/git/ignore", "", "git", whole},
+	{".config/git/attributes", "", "git", whole},
+}
+
+// tokenFiles hold nothing but tokens. They map to the programs that read them.
+var tokenFiles = map[string]string{
+	".netrc": "go " + pythonTools, ".cargo/credentials.toml": "cargo", ".config/pypoetry/auth.toml": "poetry", ".config/pnpm/auth.ini": "pnpm",
+}
+
+func goSettings() string {
+	if runtime.GOOS == "darwin" {
+		return "Library/Application Support/go/env"
+	}
+	return ".config/go/env"
+}
+
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+var (
+	wordBoundary = lazyRegexp(`([a-z])([A-Z])`)
+	userInfo     = lazyRegexp(`(://)[^/\s"']*@`)
+	proxyKey     = lazyRegexp(`(?i)(^|\.)(https?|no)?[-_]?prox(y|ies)([-_]?servers|host|port)?$`)
+	storeKey     = lazyRegexp(`(?i)^store-?dir$`)
+)
+
+// isSecretKey reports whether a setting holds a credential. The key may have npm's registry or scope before it.
+func isSecretKey(key string) bool {
+	key = key[strings.LastIndexByte(key, ':')+1:]
+	return proc.IsSecretName(wordBoundary().ReplaceAllString(key, "$1 $2")) || slices.Contains([]string{"servers", "GOAUTH"}, key)
+}
+
+// withoutPasswords takes the user and the password out of every URL in a text.
+func withoutPasswords(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	return userInfo().ReplaceAllString(text, "$1")
+}
+
+// copyFor returns a file's text for a private home. The tool's own proxy cannot be reached from a closed network, and
+// pnpm would prefer the operator's store to its cache.
+func (f settingsFile) copyFor(text string, closed, tokens bool) string {
+	text = f.without(strings.TrimPrefix(text, "\uFEFF"), func(key string) bool {
+		return closed && proxyKey().MatchString(key) || storeKey().MatchString(key) || !tokens && isSecretKey(key)
+	})
+	if tokens {
+		return text
+	}
+	return withoutPasswords(text)
+}
+
+// hasTokens reports whether a command that gets no tokens misses anything of a file.
+func (f settingsFile) hasTokens(text string) bool {
+	return f.copyFor(text, false, true) != f.copyFor(text, false, false)
+}
+
+func whole(text string, _ func(string) bool) string { return text }
+
+var (
+	// lineKey matches the key of a line in INI form, or in that of Yarn 1, which has no equals sign.
+	lineKey = lazyRegexp(`^\s*"?([^"=\s]+?)"?(?:\s*=|:\s|\s+\S)`)
+	comment = lazyRegexp(`^\s*[#;!]`)
+)
+
+// withoutLines filters a file that has one setting on each line. It drops comments, in which old tokens are often kept.
+func withoutLines(text string, drop func(key string) bool) string {
+	var kept strings.Builder
+	dropping := false
+	for line := range strings.Lines(strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(text)) {
+		// An indented line without a key continues the one before it.
+		if key := lineKey().FindStringSubmatch(line); key != nil || strings.TrimLeft(line, " \t") == line {
+			dropping = key != nil && drop(key[1])
+		}
+		if !dropping && !comment().MatchString(line) {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+var gradleKey = lazyRegexp(`(?i)^(org\.gradle|systemProp|android|kotlin)\.|url$`)
+
+// withoutProperties takes all but Gradle's own properties and URLs for tokens, since builds give theirs any name.
+func withoutProperties(text string, drop func(key string) bool) string {
+	return withoutLines(text, func(key string) bool { return drop(key) || drop("token") && !gradleKey().MatchString(key) })
+}
+
+func withoutTOML(text string, drop func(key string) bool) string {
+	return withoutKeys(text, drop, toml.Unmarshal, toml.Marshal)
+}
+
+func withoutYAML(text string, drop func(key string) bool) string {
+	return withoutKeys(text, drop, yaml.Unmarshal, yaml.Marshal)
+}
+
+// withoutKeys filters a file of nested tables. One that cannot be parsed gives nothing, and its tool could not read it either.
+func withoutKeys(text string, drop func(key string) bool, parse func([]byte, any) error, format func(any) ([]byte, error)) string {
+	var table map[string]any
+	if parse([]byte(text), &table) != nil || table == nil {
+		return ""
+	}
+	var filter func(value any)
+	filter = func(value any) {
+		switch value := value.(type) {
+		case []any:
+			for _, item := range value {
+				filter(item)
+			}
+		case map[string]any:
+			for key, inner := range value {
+				// A table's key is a name that the user chose, such as a registry's, unless the table is a variable of Cargo's.
+				if table, isTable := inner.(map[string]any); drop(key) && (!isTable || table["value"] != nil || proxyKey().MatchString(key)) {
+					delete(value, key)
+				}
+				filter(inner)
+			}
+		}
+	}
+	filter(table)
+	filtered, _ := format(table)
+	return string(filtered)
+}
+
+var (
+	xmlComment = lazyRegexp(`(?s)<!--.*?-->`)
+	xmlStart   = lazyRegexp(`<([\w.-]+)(?:\s[^<>]*[^/<>])?>`)
+)
+
+// withoutElements filters Maven's settings.
+func withoutElements(text string, drop func(key string) bool) string {
+	var kept strings.Builder
+	rest := xmlComment().ReplaceAllString(text, "")
+	for at := xmlStart().FindStringSubmatchIndex(rest); at != nil; at = xmlStart().FindStringSubmatchIndex(rest) {
+		if name := rest[at[2]:at[3]]; drop(name) {
+			kept.WriteString(rest[:at[0]])
+			_, rest, _ = strings.Cut(rest[at[1]:], "</"+name+">")
+		} else {
+			kept.WriteString(rest[:at[1]])
+			rest = rest[at[1]:]
+		}
+	}
+	return kept.String() + rest
+}
+
+// settingsPath matches the settings that name certificates or a folder of packages.
+var settingsPath = lazyRegexp(`(?im)^\s*"?[\w.]*(?:ca-?file(?:path)?|cainfo|cert|ssl_verify|find-links|(?:excludes|attributes)file)"?\s*[=: ]\s*["']?(?:file://)?(~?/[^"'\r\n]*)`)
+
+// pathsInSettings returns the paths that a tool reads because its settings name them.
+func (u *user) pathsInSettings(text string) (paths []string) {
+	for _, match := range settingsPath().FindAllStringSubmatch(text, -1) {
+		paths = append(paths, u.expand(strings.TrimSpace(match[1])))
+	}
+	return paths
+}

@@ -1,0 +1,88 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"landfall/internal/proc/confine"
+)
+
+// A toolchainRoot is where a version manager keeps what it installs, or a file that chooses a version. The folders on
+// PATH are not enough: they hold only shims.
+type toolchainRoot struct {
+	// name is its usual place below the home. The variable, if there is one, can name another.
+	name, variable string
+}
+
+var toolchainRoots = []toolchainRoot{
+	{".pyenv", "PYENV_ROOT"}, {".local/share/uv/python", "UV_PYTHON_INSTALL_DIR"}, {".local/lib", ""},
+	{"miniconda3", ""}, {"anaconda3", ""}, {"miniforge3", ""}, {"micromamba", "MAMBA_ROOT_PREFIX"}, {".conda/envs", ""},
+	{".rustup", "RUSTUP_HOME"}, {".cargo/bin", ""}, {".cargo/env", ""},
+	{".nvm", "NVM_DIR"}, {".volta", "VOLTA_HOME"}, {".local/share/fnm", "FNM_DIR"}, {".nodenv", "NODENV_ROOT"},
+	{".local/share/mise", "MISE_DATA_DIR"}, {".config/mise", "MISE_CONFIG_DIR"}, {".asdf", "ASDF_DATA_DIR"},
+	{".sdkman", "SDKMAN_DIR"}, {".jenv", "JENV_ROOT"}, {".goenv", "GOENV_ROOT"}, {".ghcup", ""}, {".opam", "OPAMROOT"},
+	{".rbenv", "RBENV_ROOT"}, {".rvm", ""}, {".gem/ruby", ""}, {".local/share/gem/ruby", ""},
+	{".cache/ms-playwright", "PLAYWRIGHT_BROWSERS_PATH"}, {"Library/Caches/ms-playwright", "PLAYWRIGHT_BROWSERS_PATH"},
+	{".cache/puppeteer", "PUPPETEER_CACHE_DIR"}, {".cache/Cypress", "CYPRESS_CACHE_FOLDER"},
+	// Tools look for these in every folder above a working copy.
+	{".tool-versions", ""}, {".python-version", ""}, {".node-version", ""}, {".nvmrc", ""}, {".ruby-version", ""}, {".editorconfig", ""},
+}
+
+// toolchains returns the roots that the user has, with their paths.
+func (u *user) toolchains() map[toolchainRoot]string {
+	found := map[toolchainRoot]string{}
+	for _, root := range toolchainRoots {
+		if path := u.path(root.variable, root.name); exists(path) && !u.isGeneral(path) {
+			found[root] = path
+		}
+	}
+	return found
+}
+
+// programsIn returns what the programs in a folder on PATH need: their installation and, for those that are links, the same
+// of their targets.
+func programsIn(folder string) []string {
+	if slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
+		return nil // Their thousands of links all stay within the system's folders.
+	}
+	paths := installationOf(confine.RealPath(folder))
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.Type() == os.ModeSymlink {
+			paths = append(paths, program(filepath.Join(folder, entry.Name()))...)
+		}
+	}
+	return paths
+}
+
+// program returns a file with its installation, or nothing if it is not a program.
+func program(path string) []string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return nil
+	}
+	// A virtual environment's python is a link to another installation's, and needs both.
+	return slices.Concat([]string{path}, installationOf(filepath.Dir(path)), installationOf(filepath.Dir(confine.RealPath(path))))
+}
+
+// installationOf returns the folders that belong to the programs in a folder. The folder above a bin is opened whole
+// only if it is known to hold nothing but a toolchain.
+func installationOf(folder string) []string {
+	if above, _, inPackages := strings.Cut(folder+"/", "/node_modules/"); inPackages {
+		return []string{above + "/node_modules"}
+	}
+	if name := filepath.Base(folder); name != "bin" && name != "sbin" {
+		return nil
+	}
+	prefix := filepath.Dir(folder)
+	paths := under(prefix, []string{"lib", "lib64", "libexec", "include", "share"})
+	// These mark a Python environment, a conda environment, Go, Node and a JDK.
+	if slices.ContainsFunc(under(prefix, []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "include/node", "lib/jrt-fs.jar"}), exists) {
+		paths = append(paths, prefix)
+	}
+	if python := filepath.Join(folder, "python"); exists(filepath.Join(prefix, "pyvenv.cfg")) && filepath.Dir(confine.RealPath(python)) != folder {
+		paths = slices.Concat(paths, []string{python}, installationOf(filepath.Dir(confine.RealPath(python))))
+	}
+	return paths
+}

@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	osuser "os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"landfall/internal/proc/confine"
+
+	"github.com/cockroachdb/errors"
+)
+
+// A user is the operator: the daemon's environment and home folder.
+type user struct {
+	env  variables
+	home string
+	// accountHome is the home in the user database, which ssh prefers to HOME.
+	accountHome string
+}
+
+func newUser(environ []string) (*user, error) {
+	if environ == nil {
+		environ = os.Environ()
+	}
+	u := &user{env: parseVariables(environ)}
+	if account, err := osuser.Current(); err == nil {
+		u.accountHome = account.HomeDir
+	}
+	u.home = cmp.Or(u.env["HOME"], u.accountHome)
+	if !filepath.IsAbs(u.home) {
+		return nil, errors.WithHint(errors.New("cannot find your home folder to hide it: HOME is not an absolute path"),
+			"set HOME to your home folder")
+	}
+	return u, nil
+}
+
+// folder returns the folder that a variable names, or else its usual place under the home.
+func (u *user) folder(variable, usual string) string {
+	if path := u.env[variable]; filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(u.home, usual)
+}
+
+// movedFolders maps folders below the home to the variables that can move them.
+var movedFolders = map[string]string{
+	".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cache": "XDG_CACHE_HOME", ".cargo": "CARGO_HOME", ".gradle": "GRADLE_USER_HOME",
+}
+
+// path returns where the user keeps what is usually at name, below the home. A variable, if there is one, may name another place.
+func (u *user) path(variable, name string) string {
+	if path := u.env[variable]; filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	for folder, moves := range movedFolders {
+		if rest, ok := strings.CutPrefix(name, folder+"/"); ok {
+			return filepath.Join(u.folder(moves, folder), rest)
+		}
+	}
+	return filepath.Join(u.home, name)
+}
+
+// expand replaces a leading ~ with the home folder.
+func (u *user) expand(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(u.home, path[1:])
+	}
+	return path
+}
+
+// belowHome returns a path relative to the home folder, if it is in there.
+func (u *user) belowHome(path string) (name string, ok bool) {
+	name, err := filepath.Rel(u.home, path)
+	return name, err == nil && filepath.IsLocal(name)
+}
+
+// isGeneral reports whether a path holds the files of many programs or projects. Only the config's own lists open such a path.
+func (u *user) isGeneral(path string) bool {
+	general := []string{u.home, os.TempDir(), "/tmp", "/var/tmp", "/run/user", filepath.Join(u.home, "Library", "Application Support")}
+	for folder, moves := range movedFolders {
+		general = append(general, filepath.Join(u.home, folder), u.folder(moves, folder))
+	}
+	return slices.ContainsFunc(general, func(folder string) bool { return confine.Within(folder, path) })
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
