@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"time"
 
 	"landfall/events"
@@ -52,12 +53,15 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 	}
 }
 
-// Tally returns the gate's results for a tree under the current gate settings, apart from those as a candidate.
+// Tally returns the gate's results for a tree under the current gate settings.
 func (s *State) Tally(tree events.SHA) evidence.Tally { return s.TallyFor(events.ForTrain, tree) }
 
-// TallyFor returns the results that count for a run with a purpose.
+// TallyFor returns the results that count for a run with a purpose. For any other than a candidate's, the tree's runs as
+// a candidate can show that it is flaky, but never make it green.
 func (s *State) TallyFor(purpose events.Purpose, tree events.SHA) evidence.Tally {
 	t := s.GateCache.Results[s.Policy.KeyFor(purpose, tree)]
+	unjudged := s.GateCache.Results[s.Policy.KeyFor(events.ForCandidate, tree)]
+	t.Passed, t.Failed, t.Names = t.Passed || unjudged.Passed, t.Failed || unjudged.Failed, cmp.Or(t.Names, unjudged.Names)
 	t.RedsNeeded = 2
 	if s.RecentlyFlaky() {
 		t.RedsNeeded = 4

@@ -116,7 +116,7 @@ func TestAStoryLandsWithCredsAndAClientCertificateThatNoAgentCanRead(t *testing.
 	home := filepath.Join(site.Dir, "home")
 	address := startNATS(t, issueCreds(t, filepath.Join(home, "user.creds"))+mutualTLS(t, home))
 	require.NoError(t, site.Configure(fmt.Sprintf(
-		"nats = {url = 'tls://%s', creds = '~/user.creds', ca = '~/server.crt', cert = '~/client.crt', key = '../home/client.key'}", address)))
+		"sandbox.readable = ['%s', '~']\nnats = {url = 'tls://%s', creds = '~/user.creds', ca = '~/server.crt', cert = '~/client.crt', key = '../home/client.key'}", site.Dir, address)))
 	require.NoError(t, site.Write("worker.sh",
 		`for file in user.creds client.crt client.key; do cat ~/$file && echo $file >>"$OUT/read"; done; deliver`))
 	site.queue("S-1")

@@ -141,6 +141,11 @@ func finishMidWork(site testSite) {
 	}, storyLines(site.status()))
 	site.checkLandedOnce("S-1")
 
+	// This is the changelog's upgrade step for scripts that read files beside them, and that find them through ~/.. .
+	require.NoError(t, site.OpenSandbox())
+	require.NoError(t, site.Configure("gate.command = 'sh "+site.Dir+"/gate.sh'", "worker.command = 'sh "+site.Dir+"/agent.sh'"))
+	site.mustRun("git", "commit", "--quiet", "--message=Upgrade Landfall", "landfall.toml")
+
 	// The first drive finishes the interrupted turn, and leaves the stories that wait for a person as they are.
 	site.mustRun("sh", "-c", "landfall drive; test $? = 3")
 	site.landfall("resume", "S-2")

@@ -22,9 +22,9 @@ const farFuture = 9_000_000_000_000
 // loggedIn replaces Claude Code with a script, which finds its copy of the login in $LOGIN.
 func loggedIn(t *testing.T, login, script string) (r *fixture, turn Turn, file string) {
 	stream, _ := recording(t, "claude", "worker")
-	r, turn = replay(t, "claude", events.RoleWorker, "", "LOGIN=$CLAUDE_CONFIG_DIR/.credentials.json\n"+script+"\ncat \"$HOME/end\"")
+	r, turn = replay(t, "claude", events.RoleWorker, "", "LOGIN=$CLAUDE_CONFIG_DIR/.credentials.json\n"+script+"\ncat \"${0%/*}/end\"")
 	home := environ(r.Environ).get("HOME")
-	put(t, home+"/end", stream)
+	put(t, home+"/bin/end", stream)
 	file = home + "/.claude/.credentials.json"
 	put(t, file, login)
 	return r, turn, file
@@ -36,10 +36,10 @@ func TestOnlyRenewedTokensGoBackToTheOperator(t *testing.T) {
 		`echo '` + renewed + `' >"$LOGIN.new"; mv "$LOGIN.new" "$LOGIN"`:                                         renewed,
 		`echo '` + renewed + `' | sed 's/max/other/; s/^{/{"server":{"type":"wellknown","key":"k"},/' >"$LOGIN"`: renewed,
 		`echo '{"claudeAiOauth":{"accessToken":"","refreshToken":"","expiresAt":0}}' >"$LOGIN"`:                  old,
-		`echo '{"claudeAi' >"$LOGIN"`:               old,
-		`rm "$LOGIN"`:                               old,
-		`rm "$LOGIN"; mkfifo "$LOGIN"`:              old,
-		`echo x >"$HOME/.claude/.credentials.json"`: old,
+		`echo '{"claudeAi' >"$LOGIN"`:                    old,
+		`rm "$LOGIN"`:                                    old,
+		`rm "$LOGIN"; mkfifo "$LOGIN"`:                   old,
+		`echo x >"${0%/*}/../.claude/.credentials.json"`: old,
 	} {
 		r, turn, file := loggedIn(t, old, script)
 		r.requireEnding(r.run(turn), events.EndFinished, "")

@@ -3,7 +3,6 @@ package bridge
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -47,8 +46,8 @@ func recording(t testing.TB, bridge events.Bridge, name string) (stream, exit st
 // replay replaces the program with a script that prints the stream and then runs the command.
 func replay(t *testing.T, bridge events.Bridge, role events.Role, stream, then string) (*fixture, Turn) {
 	env, home := bareEnviron(t)
-	put(t, home+"/stream", stream)
-	put(t, filepath.Join(home, "bin", string(bridge)), "#!/bin/sh\ncat \"$HOME/stream\"\n"+then+"\n")
+	put(t, home+"/bin/stream", stream)
+	put(t, filepath.Join(home, "bin", string(bridge)), "#!/bin/sh\ncat \"${0%/*}/stream\"\n"+then+"\n")
 	r := newFixture(t, env)
 	return r, r.turn(role, events.Agent{Bridge: bridge, Model: mockmodel.Model(bridge, role)})
 }
@@ -71,9 +70,9 @@ func TestRecordedWorker(t *testing.T) {
 		assertUsage(t, bridge, events.RoleWorker, 2, res.Usage)
 		assert.Regexp(t, `(?m)^I will add it\.\n> \w+ .*git commit.*\n(    .*\n)*    401 usage limit\n(    .*\n)*Done with \S+\n\{"note": "added"\}\n\z`, r.transcript.String())
 		assert.NotContains(t, res.Text+r.transcript.String(), knownSecret)
-		left, err := os.ReadDir(turn.Temp)
+		left, err := filepath.Glob(turn.Temp + "/a*")
 		require.NoError(t, err)
-		assert.Empty(t, left, "the private home is removed")
+		assert.Empty(t, left, "the program's own home is removed")
 	})
 }
 

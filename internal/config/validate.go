@@ -198,7 +198,7 @@ func (r *report) sandbox(s events.Sandbox) {
 
 func (r *report) absolutePaths(key string, paths []string) {
 	for i, path := range paths {
-		if !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+		if !filepath.IsAbs(path) && !strings.HasPrefix(path+"/", "~/") {
 			r.add(element(key, i), fmt.Sprintf("%q is not an absolute path", path), "start it with / or ~/")
 		}
 	}

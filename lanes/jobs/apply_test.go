@@ -277,7 +277,7 @@ func TestAStoryIsBlamedIfTheRemoteRefusesItAfterTakingAnother(t *testing.T) {
 	f, _ := newGatedTrain(t, newRepo(t))
 	assert.False(t, eventOf[events.SwapLost](t, f.applyFailing(&failingSwap{err: errForbidden})).Blamed)
 	assertJob(t, f.apply(nil), "", "train_returned: the remote refused its push, but may accept other stories")
-	assertJob(t, f.integrate(), "", "train_built: [S-1]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.integrate(), "train(1)", "train_built: [S-1]", "train_gated: 1 green")
 	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
 	assertJob(t, f.integrate(), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
 
@@ -295,7 +295,7 @@ func TestARevertLandsWithoutAWorker(t *testing.T) {
 	landing := ledger.Read(f.ledger, func(s *projections.State) events.SHA { return s.Story("S-2").Landing.Commit })
 	f.add(events.Event{Story: "S-2", Actor: "Operator", Data: events.RevertRequested{Landing: landing}})
 
-	assertJob(t, f.integrate(), "", "train_built: [S-2]", "gate_result", "train_gated: 1 green")
+	assertJob(t, f.integrate(), "train(1)", "train_built: [S-2]", "train_gated: 1 green")
 	assertJob(t, f.apply(nil), "", reused, "swap_intent", "swapped")
 
 	tree := f.repo.FilesAt(f.tip())

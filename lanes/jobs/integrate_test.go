@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"landfall/events"
 	"landfall/lanes/lanestest"
@@ -34,7 +35,7 @@ func (f *fixture) accept(i int, change files, laterCommits ...files) events.SHA 
 	candidate := f.work(id, nil, append([]files{union(change, files{fmt.Sprint(workPrefix, i+1): "work\n"})}, laterCommits...)...)
 	run := green
 	if p := f.env.policy; p.Gate.Validate == "" {
-		run.Key = p.GateKey(lanestest.Must(f.env.tipOf(f.t.Context(), candidate)).Tree)
+		run.Key = p.KeyFor(events.ForCandidate, lanestest.Must(f.env.tipOf(f.t.Context(), candidate)).Tree)
 	}
 	f.end(f.start(events.JobVerify, id), events.Handoff{Commit: candidate, Ground: events.FailingFirst, Runs: []events.CommandRun{run}})
 	f.judge(id, candidate, events.Pass)
@@ -66,21 +67,14 @@ func TestIntegrate(t *testing.T) {
 			stories: make([]files, 4),
 			trials:  "train(1,2,3,4)", want: []string{"train_built: [S-1 S-2 S-3 S-4]", "train_gated: 4 green, none blamed"},
 		},
-		"a story alone on its own base reuses the green of its handoff": {
+		"the green of a handoff does not stand in for a train's, even on the same tree": {
 			stories: make([]files, 1),
-			want:    []string{"train_built: [S-1]", "gate_result: reused for train", "train_gated: 1 green, none blamed"},
+			trials:  "train(1)", want: []string{"train_built: [S-1]", "train_gated: 1 green, none blamed"},
 		},
-		"it is also reused after a commit to the board": {
-			stories: make([]files, 1), tip: files{"stories/S-9.md": lanestest.Story("Later", "status: draft")},
-			want: []string{"observed", "train_built: [S-1]", "gate_result: reused for train", "train_gated: 1 green, none blamed"},
-		},
-		"it is not reused after a commit to the code": {
-			stories: make([]files, 1), tip: unrelated,
-			trials: "train(1)", want: []string{"observed", "train_built: [S-1]", "train_gated: 1 green, none blamed"},
-		},
-		"gate.always_rerun reuses nothing": {
-			settings: []string{"gate.always_rerun = true"}, stories: make([]files, 1),
-			trials: "train(1)", want: []string{"train_built: [S-1]", "train_gated: 1 green, none blamed"},
+		"a tree that passes only as a candidate is a fault, and neither lands nor is blamed": {
+			stories: make([]files, 1), script: script{"train(1)": {red}},
+			trials: "train(1) train(1) base", want: []string{"train_built", "failure: flake"},
+			phases: []projections.Phase{accepted},
 		},
 		"fleet.max_train_size leaves the others for the next train": {
 			settings: []string{"fleet.max_train_size = 2"}, stories: make([]files, 3),
@@ -167,6 +161,34 @@ func TestIntegrate(t *testing.T) {
 	}
 }
 
+func TestATrainsOwnGreenIsReused(t *testing.T) {
+	t.Parallel()
+	repo := newRepo(t)
+	for name, c := range map[string]struct {
+		settings []string
+		tip      files
+		trials   string
+	}{
+		"after a commit to the board":    {tip: files{"stories/S-9.md": lanestest.Story("Later", "status: draft")}},
+		"not after a commit to the code": {tip: unrelated, trials: "train(1)"},
+		"not with gate.always_rerun":     {settings: []string{"gate.always_rerun = true"}, trials: "train(1)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, candidates := newTrain(t, repo, make([]files, 1), c.settings...)
+			j, run := f.start(events.JobIntegrate, ""), green
+			run.Purpose, run.Tree = events.ForTrain, lanestest.Must(f.env.tipOf(t.Context(), candidates[0])).Tree
+			run.Key = f.env.policy.GateKey(run.Tree)
+			require.NoError(t, j.record(t.Context(), events.GateResult{CommandRun: run}))
+			if c.tip != nil {
+				f.commitOnBase(c.tip)
+			}
+			r := f.run(j, nil)
+			assert.Equal(t, c.trials, strings.Join(f.trials.ran, " "))
+			assert.Equal(t, 1, eventOf[events.TrainGated](t, r).Green)
+		})
+	}
+}
+
 func TestATrainIsOnePinnedMergeCommitForEachStory(t *testing.T) {
 	t.Parallel()
 	f, candidates := newTrain(t, newRepo(t), make([]files, 2))
@@ -186,6 +208,7 @@ func TestATrainIsOnePinnedMergeCommitForEachStory(t *testing.T) {
 	assert.Equal(t, onto, lanestest.Must(f.repo.Resolve(t.Context(), string(ref))))
 
 	assert.Equal(t, built.Train, eventOf[events.GateResult](t, r).Train)
+	assert.True(t, f.trials.asked[0].Judged)
 	assert.True(t, f.trials.asked[0].Priority, "every story waits for this lane")
 	assert.Equal(t, f.first, f.trials.asked[0].Base)
 }

@@ -60,7 +60,7 @@ func TestVerifyWithARunnerThatNamesItsTests(t *testing.T) {
 				f.judge("S-1", eventOf[events.Handoff](t, r).Commit, events.Pass)
 				assert.True(t, f.waitsForApproval("S-1"))
 				f.approve("S-1")
-				assertJob(t, f.integrate(), "", "train_built", "gate_result: reused for train", "train_gated: 1 green, none blamed")
+				assertJob(t, f.integrate(), "train", "train_built", "train_gated: 1 green, none blamed")
 			},
 		},
 		"names that the log has lost are found by running the base": {

@@ -101,7 +101,7 @@ func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (machine
 	run.Selection, run.NoHooks = t.Select, t.NoHooks
 	run.Purpose, run.Command, run.Commit, run.Tree = t.Purpose, cmp.Or(t.Command, env.policy.Gate.Command), t.Commit, tip.Tree
 	if t.IsGate() {
-		run.Key = env.policy.GateKey(tip.Tree)
+		run.Key = env.policy.KeyFor(t.Purpose, tip.Tree)
 	}
 	if run.Result != events.Green {
 		run.Excerpt = "output of " + name

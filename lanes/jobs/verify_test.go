@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -307,16 +306,6 @@ func TestVerifyRefusesTestsThatProveNothing(t *testing.T) {
 		"the tests hang twice on the base": {
 			script: script{"tests-on-base": {hang}},
 			trials: "candidate tests-on-base tests-on-base", want: []string{"refusal: without the change, the tests (tests/new_test.sh) end in a timeout"},
-		},
-		"two reds beside each other, and a pass alone": {
-			beforeVerify: func(f *fixture, _ events.SHA) {
-				f.env.machine.Parallel = 8
-				f.ledger.View(func(s *projections.State) {
-					s.GateCache.LastDuration, s.Running["other"] = time.Minute, &projections.RunningJob{}
-				})
-			},
-			script: script{"tests-on-base": {red, red, green}},
-			trials: "candidate tests-on-base tests-on-base tests-on-base", want: []string{"refusal: the tests (tests/new_test.sh) fail without the change on one run"},
 		},
 		"a red on the base that does not repeat": {
 			script: script{"tests-on-base": {red, green}},

@@ -10,6 +10,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/sandbox"
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
 )
@@ -80,7 +81,7 @@ func TestUnsavedWorkMovesWithItsWorkspace(t *testing.T) {
 	assert.Contains(t, after.Dir, policy.Fleet.WorktreeRoot)
 	assert.FileExists(t, TurnNotePath(after))
 	assert.NoDirExists(t, before.Dir)
-	assert.Empty(t, m.gateCopies.All(), "what a set-up left in an idle copy may name the old place")
+	assert.Empty(t, m.gateCopies[sandbox.Gate].All(), "what a set-up left in an idle copy may name the old place")
 }
 
 func TestPreflight(t *testing.T) {

@@ -138,8 +138,7 @@ func TestWhatATrialSeesAndRecords(t *testing.T) {
 
 	t.Run("it cannot write to the checkout", func(t *testing.T) {
 		path := filepath.Join(f.repo.Root, "stray")
-		run, _ := f.run(Trial{Command: "touch " + path})
-		assert.Equal(t, events.Red, run.Result)
+		f.run(Trial{Command: "touch " + path}) // A path under /tmp may be written, in the command's own /tmp.
 		assert.NoFileExists(t, path)
 	})
 
