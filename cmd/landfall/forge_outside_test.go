@@ -76,7 +76,7 @@ LEVEL = Warn
 func TestOutsideGitea(t *testing.T) {
 	var forge forgeAPI
 	all := forgeCommands(func(*testscript.TestScript) forgeAPI { return forge })
-	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startGitea(ts) }
+	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startForge(ts) }
 	// merge N STYLE: alice merges a pull request. Gitea refuses while it is checking one, which it may begin at any moment.
 	all["merge"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		eventually(ts, func() error {
@@ -87,6 +87,7 @@ func TestOutsideGitea(t *testing.T) {
 	runScripts(t, "testdata/gitea", all)
 }
 
+// startGitea starts a server with the accounts alice, bot and eve. What it returns is the root of the API.
 func startGitea(ts *testscript.TestScript) forgeAPI {
 	site := siteOf(ts)
 	address, err := fleettest.ReservePort(ts.Defer)
@@ -125,13 +126,22 @@ func startGitea(ts *testscript.TestScript) forgeAPI {
 	})
 	api := forgeAPI{fmt.Sprintf("http://%s/api/v1", address), func(login string) string { return tokens[login] }}
 	eventually(ts, func() error {
-		_, err := api.call("alice", http.MethodPost, "/user/repos", `{"name": "app", "default_branch": "main"}`)
+		_, err := api.call("alice", http.MethodGet, "/user", "")
 		return err
 	})
+	return api
+}
+
+// startForge starts Gitea with alice's repository, and makes it the site's forge.
+func startForge(ts *testscript.TestScript) forgeAPI {
+	site, api := siteOf(ts), startGitea(ts)
+	address := strings.TrimSuffix(strings.TrimPrefix(api.repoURL, "http://"), "/api/v1")
+	_, err := api.call("alice", http.MethodPost, "/user/repos", `{"name": "app", "default_branch": "main"}`)
+	ts.Check(err)
 	ts.Setenv("FORGE", api.repoURL)
 	ts.Setenv("ORIGIN", fmt.Sprintf("http://%s/alice/app.git", address))
-	ts.Setenv("GITHUB_TOKEN", tokens["bot"])
-	ts.Check(site.Write("home/.git-credentials", fmt.Sprintf("http://bot:%s@%s\n", tokens["bot"], address)))
+	ts.Setenv("GITHUB_TOKEN", api.token("bot"))
+	ts.Check(site.Write("home/.git-credentials", fmt.Sprintf("http://bot:%s@%s\n", api.token("bot"), address)))
 	ts.Check(site.Configure(`poll = "500ms"`, fmt.Sprintf("forge.url = %q", api.repoURL)))
 	api.repoURL += "/repos/alice/app"
 	return api

@@ -27,7 +27,8 @@ func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testHugeOutput(t,
 // delivered story, with the defaults. An archive's comment is the kind of project that init must
 // find, repo/ is the project, and change/ is what the worker writes before it runs the tests itself.
 // A second story writes broken/, if there is one: a fault that the first story's installed package would hide.
-// The file warnings lists the checks about which doctor must warn.
+// The file warnings lists the checks about which doctor must warn, and toolchains the installers of what is in the home
+// folder. The user is not root.
 func TestOutsideProjects(t *testing.T) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/projects/*.txtar")
@@ -49,7 +50,10 @@ func TestOutsideProjects(t *testing.T) {
 			for _, name := range []string{"landfall.toml", "tests/base_test.sh", "src/.keep"} {
 				require.NoError(t, os.Remove(filepath.Join(site.Repo(), name)))
 			}
-			landfall := withToolchains(t, site)
+			installToolchains(t, site, strings.Fields(fileOf(archive, "toolchains"))...)
+			site.User = ordinaryUser()
+			require.NoError(t, giveTo(site.User, site.Dir))
+			landfall := landfallWith(t, site, pytestEnv(t))
 			t.Cleanup(func() { landfall("gc") }) // Go's module cache is read-only
 
 			assert.Contains(t, landfall("init", "--json", "--command", "sh "+site.Dir+"/agent.sh"),
@@ -113,12 +117,17 @@ func toolchainEnv(t *testing.T) []string {
 	settings := regexp.MustCompile(`^(PYENV_|RUSTUP_|GOROOT=)`)
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return !settings.MatchString(pair) })
 	env = append(env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(home, ".rustup")))
-	// pip finds pytest where the machine has it, so the test needs no package index.
+	return append(env, pytestEnv(t)...)
+}
+
+// pytestEnv lets pip find pytest where the machine has it, so that the test needs no package index.
+func pytestEnv(t *testing.T) []string {
+	t.Helper()
 	about, err := exec.Command("pytest", "--version", "--version").CombinedOutput()
 	require.NoError(t, err, "%s", about)
 	_, module, _ := strings.Cut(string(about), "imported from ")
 	packages, _, _ := strings.Cut(module, "/pytest/__init__.py")
-	return append(env, "PYTHONPATH="+packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1")
+	return []string{"PYTHONPATH=" + packages, "PIP_NO_INDEX=1", "UV_OFFLINE=1"}
 }
 
 // landfallWith returns a function that runs the binary at a site with further variables, and returns its combined

@@ -116,6 +116,20 @@ func TestOutsideWorkerCommits(t *testing.T) {
 	})
 }
 
+// The model's host has no address, so a turn finishes only through Landfall's proxy, and the operator's behind that.
+func TestOutsideTurnGoesThroughTheProxy(t *testing.T) {
+	eachProgram(t, func(t *testing.T, l *realProgram) {
+		l.Environ = append(l.mock.EnvironAt(t, "http://"+mockmodel.Host), "SHELL=/usr/bin/zsh")
+		l.confine(events.Sandbox{})
+		l.script = mockmodel.Steps(
+			mockmodel.Step{Shell: "cat >text <<END\nhere\nEND\ngit ls-remote https://other.test/ 2>>text; true"},
+			mockmodel.Step{Say: "Done."},
+		)
+		l.requireEnding(l.run(l.turn(events.RoleWorker)), events.EndFinished, "")
+		assert.Regexp(t, "^here\n.*403", content(t, l.dir+"/text"))
+	})
+}
+
 // configFiles returns the files through which a folder can instruct or configure one of the programs.
 func configFiles(marker string) map[string]string {
 	touch := "touch " + marker

@@ -23,6 +23,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 
 	"landfall/internal/sandbox/sandboxtest"
 
@@ -48,6 +49,8 @@ func Build(dir string, tags ...string) (string, error) {
 type Site struct {
 	Dir    string
 	Binary string
+	// User, if set, is who its commands run as.
+	User *syscall.Credential
 }
 
 // Repo returns the path of the repository.
@@ -85,6 +88,9 @@ func (s Site) Command(name string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = s.Repo(), s.Env()
+	if s.User != nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
+	}
 	return cmd
 }
 

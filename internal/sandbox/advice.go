@@ -149,7 +149,7 @@ func (s *Sandbox) adviseTokens(needed additions, command, output string) {
 	}
 	words := strings.FieldsFunc(strings.ToLower(command+" "+output), func(c rune) bool { return c < 'a' || c > 'z' })
 	add := func(path, tools string) {
-		if !withinAny(path, slices.Concat(s.read, s.setupRead)) && slices.ContainsFunc(strings.Fields(tools), func(tool string) bool { return slices.Contains(words, tool) }) {
+		if !s.opens(slices.Concat(s.read, s.setupRead), path) && slices.ContainsFunc(strings.Fields(tools), func(tool string) bool { return slices.Contains(words, tool) }) {
 			needed.add("setup_readable", s.user.quote(path))
 		}
 	}

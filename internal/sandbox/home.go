@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"landfall/internal/proc/confine"
+
 	"github.com/cockroachdb/errors"
 )
 
@@ -34,7 +36,7 @@ func (s *Sandbox) addSettings(h home, opened []string) (needed []string) {
 		if err != nil {
 			continue
 		}
-		copied := file.copyFor(string(text), s.closesNetwork(), s.off || withinAny(path, opened))
+		copied := file.copyFor(string(text), s.closesNetwork(), s.off || s.opens(opened, path))
 		h.add(file.name, homeEntry{text: copied})
 		needed = append(needed, s.user.pathsInSettings(copied)...)
 		// Cargo and Yarn also look in the folders above a copy, and fail at a file that is there but denied.
@@ -44,6 +46,15 @@ func (s *Sandbox) addSettings(h home, opened []string) (needed []string) {
 	}
 	h.add(".gitconfig", homeEntry{text: s.gitConfig})
 	return append(needed, s.user.pathsInSettings(s.gitConfig)...)
+}
+
+// opens reports whether a list opens a path. An entry does not reach into a hidden folder below it, such as the home.
+func (s *Sandbox) opens(list []string, path string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool {
+		return confine.Within(path, entry) && !slices.ContainsFunc(s.hide, func(hidden string) bool {
+			return hidden != entry && confine.Within(path, hidden) && confine.Within(hidden, entry)
+		})
+	})
 }
 
 // addLinks makes ~ lead to the same files as in the operator's shell.

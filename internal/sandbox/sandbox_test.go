@@ -192,7 +192,7 @@ func TestOnlyTheSetupGetsTokens(t *testing.T) {
 		m.write("home/.npmrc", "registry=https://npm.test/\n//npm.test/:_authToken=SECRET\ncafile=~/ca.pem\n")
 		m.write("home/.netrc", "machine npm.test password SECRET\n")
 		m.write("home/ca.pem", "")
-		m.Policy.SetupReadable = []string{"~/.npmrc", "~/.netrc"}
+		m.Policy.SetupReadable, m.Policy.Readable = []string{"~/.npmrc", "~/.netrc"}, []string{m.root}
 		m.setup = true
 		assert.Equal(m, 2, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc"), "SECRET"))
 		m.setup = false

@@ -24,7 +24,7 @@ const (
 // vendors' own servers.
 func (s *Server) Subscribe(t testing.TB, bridge events.Bridge) (environ []string, login string) {
 	t.Helper()
-	home, environ := s.home(t)
+	home, environ := s.home(t, s.URL)
 	switch bridge {
 	case "claude":
 		login = filepath.Join(home, ".claude/.credentials.json")
@@ -38,7 +38,7 @@ func (s *Server) Subscribe(t testing.TB, bridge events.Bridge) (environ []string
 		write(t, login, encode(object{"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": object{
 			"id_token": expired, "access_token": expired, "refresh_token": RefreshToken, "account_id": "mock",
 		}}))
-		write(t, filepath.Join(home, ".codex/config.toml"), s.codexConfig("requires_openai_auth = true"))
+		write(t, filepath.Join(home, ".codex/config.toml"), codexConfig(s.URL, "requires_openai_auth = true"))
 		environ = append(environ, "CODEX_REFRESH_TOKEN_URL_OVERRIDE="+s.URL+"/oauth/token")
 	default:
 		t.Fatalf("the mock has no subscription for %s", bridge)

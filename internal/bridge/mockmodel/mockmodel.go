@@ -97,7 +97,7 @@ func Start(t testing.TB, scripts map[events.Role]Script) *Server {
 	mux.Handle("POST /v1/responses", s.serve(openAI()))
 	mux.Handle("POST /v1beta/models/{model}", s.serve(gemini()))
 	mux.HandleFunc("POST /oauth/token", s.renew)
-	server := httptest.NewServer(mux)
+	server := httptest.NewServer(s.asProxy(mux))
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
