@@ -9,7 +9,7 @@ export CGO_ENABLED = 0
 # The property tests draw the same cases on every run. `make test RAPID_SEED=0` draws new ones.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-all test-new-git test-race tools lint bench generate dist
+.PHONY: build demo test test-all test-other-machine test-race tools lint bench generate dist
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/landfall ./cmd/landfall
@@ -22,22 +22,22 @@ test:
 	go test -vet=off -p 4 -parallel 6 ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
-test-all: tools test-new-git
+test-all: tools test-other-machine
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 15m ./...
 
-# The scripts and the tests of gitexec with the newest git, set to the defaults of git 3.0.
-test-new-git: export PATH := $(TOOLS)/new-git:$(PATH)
-test-new-git: export LANDFALL_TEST_GITCONFIG = $(CURDIR)/.ci/git3.config
-test-new-git: tools
-	go test -vet=off -tags outside ./gitexec
-	go test -vet=off -parallel 6 -run '^TestScripts$$' ./cmd/landfall
+# The tests as on another machine: with the newest git, set to the defaults of git 3.0, and without user namespaces.
+test-other-machine: export PATH := $(TOOLS)/new-git:$(PATH)
+test-other-machine: export LANDFALL_TEST_GITCONFIG = $(CURDIR)/.ci/git3.config
+test-other-machine: tools
+	go test -vet=off -tags outside -run 'NewGit|Outside' ./gitexec
+	.ci/without-namespaces $(MAKE) test GOFLAGS="$$(go env GOFLAGS) -count=1"
 
 # The concurrent packages under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 # By default those are the ones in which most happens at once. `make test-race SCRIPTS=.` runs them all.
 SCRIPTS ?= ^(daemon|kill|remote|stop|stories|story-edited|train|wave)
 test-race: CGO_ENABLED = 1
 test-race:
-	go test -race -vet=off ./lanes/... ./events/log/... ./gitexec ./internal/proc ./internal/broker ./internal/notify ./internal/web
+	go test -race -vet=off ./lanes/... ./events/log/... ./gitexec ./internal/proc ./internal/proxy ./internal/broker ./internal/notify ./internal/web
 	go test -race -vet=off -run 'TestScripts/$(SCRIPTS)' -timeout 30m ./cmd/landfall
 
 tools:

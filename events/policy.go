@@ -288,6 +288,9 @@ type Sandbox struct {
 	Ports []Port `json:"ports,omitempty" toml:"ports"`
 }
 
+// ClosesNetwork reports whether commands reach only what is listed.
+func (s Sandbox) ClosesNetwork() bool { return s.Mode != SandboxOff && s.Network != NetworkOpen }
+
 // GateKey identifies a gate result: it covers the tree without its board files
 // and every setting that could change the gate's answer.
 func (p *Policy) GateKey(tree SHA) Digest {

@@ -1,6 +1,6 @@
 //go:build outside
 
-// `make test-new-git` runs these, with the newest git and the defaults of git 3.0.
+// `make test-other-machine` runs these, with the newest git and the defaults of git 3.0.
 
 package gitexec
 

@@ -14,7 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"landfall/events"
 	"landfall/internal/fleettest"
+	"landfall/internal/sandbox/sandboxtest"
 )
 
 const tutorialPage = "docs/tutorial.md"
@@ -117,6 +119,11 @@ func (s *readerShell) follow(examples []example) {
 func (s *readerShell) run(commands string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
+	// On a machine that cannot close the network, the reader takes doctor's other choice.
+	if sandboxtest.Network() == events.NetworkOpen {
+		const add = "git add landfall.toml"
+		commands = strings.ReplaceAll(commands, add, `echo '[sandbox]' >>landfall.toml; echo 'network = "open"' >>landfall.toml; `+add)
+	}
 	lastDir := filepath.Join(s.site.Dir, "last-dir")
 	cmd := exec.CommandContext(ctx, "sh", "-ec", `trap 'pwd >"$0"' EXIT; `+commands, lastDir)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, s.site.Env(), waitTimeout

@@ -70,6 +70,8 @@ type Worker struct {
 	Submodules bool
 	// Encrypted is set if it has files that a required git filter covers.
 	Encrypted bool
+	// ClosedNetwork is set if the sandbox lets it reach only listed hosts.
+	ClosedNetwork bool
 	// Base is the base branch, and BaseCommit the commit that the work starts from.
 	Base       string
 	BaseCommit events.SHA

@@ -6,7 +6,6 @@ import (
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/events"
 	"landfall/internal/proc/confine"
 	"landfall/internal/proxy"
 )
@@ -21,8 +20,6 @@ type network struct {
 	registries *registries
 	upstream   proxy.Upstream
 }
-
-func (s *Sandbox) closesNetwork() bool { return !s.off && s.policy.Network != events.NetworkOpen }
 
 func (s *Sandbox) newNetwork() (*network, error) {
 	n := &network{registries: s.findRegistries(), upstream: proxy.UpstreamOf(s.user.env)}

@@ -98,7 +98,7 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 		stateDir: o.StateDir, checkouts: o.Checkouts, repository: o.Readable, commands: o.Commands, setup: o.Setup, gitConfig: o.GitConfig,
 		credentials: u.credentials(), logins: slices.Concat(u.loginPaths(logins), u.loginPaths(otherLogins())), toolchains: u.toolchains(),
 	}
-	if s.closesNetwork() && !s.namespaces {
+	if s.policy.ClosesNetwork() && !s.namespaces {
 		return nil, noNamespaces(o.Support.NoNamespaces)
 	}
 	if err := errors.CombineErrors(s.readLists(o), checkNames(o.Policy.Env)); err != nil {
@@ -106,7 +106,7 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 	}
 	s.inheritVariables(o.WorkRoot)
 	s.cacheLinks = slices.DeleteFunc(slices.Clone(cacheLinks), func(link cacheLink) bool { return link.program != "" && s.findProgram(link.program) == "" })
-	if s.closesNetwork() {
+	if s.policy.ClosesNetwork() {
 		if s.network, err = s.newNetwork(); err != nil {
 			return nil, err
 		}
@@ -203,7 +203,7 @@ func (s *Sandbox) SetupFiles() []string { return s.setupRead }
 
 // RunsShare reports whether commands that run side by side can meet on a port, or at a listed service.
 func (s *Sandbox) RunsShare() bool {
-	return !s.closesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
+	return !s.policy.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
 }
 
 // inAny reports whether path is in one of the roots, by its name or through links.

@@ -122,7 +122,7 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	input := prompt.Worker{
 		Story: a.Story, Contract: a.Contract, Validate: cmp.Or(p.Gate.Validate, p.Gate.Command), Done: p.Done,
 		NeedsTest: !needsNoTest(p, a), TestPaths: p.Gate.Tests, BoardDir: env.board.Scope().Dir,
-		Base: p.Base, BaseCommit: a.Base.Commit, Resumed: a.Saved.Head != "",
+		Base: p.Base, BaseCommit: a.Base.Commit, Resumed: a.Saved.Head != "", ClosedNetwork: p.Sandbox.ClosesNetwork(),
 	}
 	if input.Dependencies, err = describeDependencies(ctx, env.log, a.Dependencies); err != nil {
 		return call, note, err
