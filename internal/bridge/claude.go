@@ -58,6 +58,10 @@ func claudeSettings(user environ) (document, error) {
 func launchClaude(s *session) (invocation, error) {
 	settings := maps.Clone(s.settings)
 	delete(settings, "account")
+	if variables, ok := settings["env"].(document); ok && s.proxied {
+		// These would win over the variables that name Landfall's proxy.
+		maps.DeleteFunc(variables, func(name string, _ any) bool { return strings.HasSuffix(strings.ToUpper(name), "_PROXY") })
+	}
 	args := slices.Concat([]string{
 		"--print", "--output-format=stream-json", "--verbose", "--include-partial-messages", "--no-session-persistence",
 		"--permission-prompts=none", "--settings=" + s.path(".claude/settings.json"),

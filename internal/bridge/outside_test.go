@@ -120,6 +120,7 @@ func TestOutsideWorkerCommits(t *testing.T) {
 func TestOutsideTurnGoesThroughTheProxy(t *testing.T) {
 	eachProgram(t, func(t *testing.T, l *realProgram) {
 		l.Environ = append(l.mock.EnvironAt(t, "http://"+mockmodel.Host), "SHELL=/usr/bin/zsh")
+		put(t, environ(l.Environ).get("HOME")+"/.claude/settings.json", `{"env": {"HTTP_PROXY": "`+l.mock.URL+`", "HTTPS_PROXY": "`+l.mock.URL+`"}}`)
 		l.confine(events.Sandbox{})
 		l.script = mockmodel.Steps(
 			mockmodel.Step{Shell: "cat >text <<END\nhere\nEND\ngit ls-remote https://other.test/ 2>>text; true"},

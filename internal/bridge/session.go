@@ -25,9 +25,9 @@ type session struct {
 	settings document
 	// base is the environment that the sandbox gives every agent.
 	base environ
-	// confined says whether Landfall's sandbox is on.
-	confined bool
-	home     string
+	// confined says whether Landfall's sandbox is on, and proxied whether it has closed the network.
+	confined, proxied bool
+	home              string
 	// files is the home, opened as an os.Root. The agent can write there, so Landfall must not follow symbolic links out of it.
 	files *os.Root
 	// start is the folder in which the program starts.
@@ -51,7 +51,7 @@ func (r *Runner) newSession(turn Turn) (*session, error) {
 		return nil, errors.Wrap(err, "making the agent's home")
 	}
 	s := &session{Turn: turn, program: p, binary: binary, user: r.Environ, settings: settings, home: home, start: turn.Dir}
-	s.base, s.confined = r.Sandbox.Env(turn.access()), r.Sandbox.Confines()
+	s.base, s.confined, s.proxied = r.Sandbox.Env(turn.access()), r.Sandbox.Confines(), r.Sandbox.ClosesNetwork()
 	s.files, err = os.OpenRoot(home)
 	if err == nil && turn.ReadOnly {
 		// Programs search parent folders for instructions and settings until they find a repository's root or a .env

@@ -56,6 +56,7 @@ func TestOutsideAClosedNetworkReachesOnlyTheProxyAndItsPorts(t *testing.T) {
 	for _, to := range ports {
 		assert.Equal(t, "to "+to.String(), read(to.String()))
 	}
+	assert.Equal(t, "to localhost:5432", read("$(uname -n):5432"))
 	assert.Empty(t, missed)
 
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")

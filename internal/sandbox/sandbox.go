@@ -98,7 +98,7 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 		stateDir: o.StateDir, checkouts: o.Checkouts, repository: o.Readable, commands: o.Commands, setup: o.Setup, gitConfig: o.GitConfig,
 		credentials: u.credentials(), logins: slices.Concat(u.loginPaths(logins), u.loginPaths(otherLogins())), toolchains: u.toolchains(),
 	}
-	if s.policy.ClosesNetwork() && !s.namespaces {
+	if s.ClosesNetwork() && !s.namespaces {
 		return nil, noNamespaces(o.Support.NoNamespaces)
 	}
 	if err := errors.CombineErrors(s.readLists(o), checkNames(o.Policy.Env)); err != nil {
@@ -106,7 +106,7 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 	}
 	s.inheritVariables(o.WorkRoot)
 	s.cacheLinks = slices.DeleteFunc(slices.Clone(cacheLinks), func(link cacheLink) bool { return link.program != "" && s.findProgram(link.program) == "" })
-	if s.policy.ClosesNetwork() {
+	if s.ClosesNetwork() {
 		if s.network, err = s.newNetwork(); err != nil {
 			return nil, err
 		}
@@ -153,7 +153,8 @@ func (s *Sandbox) inheritVariables(workRoot string) {
 	s.env = s.user.env.needed()
 	if !s.off {
 		for name := range s.env {
-			if listed(homeVariables, name) {
+			// A tool's own proxy, such as PIP_PROXY, cannot be reached from a closed network.
+			if listed(homeVariables, name) || s.ClosesNetwork() && listed("*_PROXY", name) {
 				delete(s.env, name)
 			}
 		}
@@ -201,9 +202,12 @@ func (s *Sandbox) Prepare() error {
 // SetupFiles returns the paths of sandbox.setup_readable.
 func (s *Sandbox) SetupFiles() []string { return s.setupRead }
 
+// ClosesNetwork reports whether commands reach other hosts only through the proxy.
+func (s *Sandbox) ClosesNetwork() bool { return s.policy.ClosesNetwork() }
+
 // RunsShare reports whether commands that run side by side can meet on a port, or at a listed service.
 func (s *Sandbox) RunsShare() bool {
-	return !s.policy.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
+	return !s.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
 }
 
 // inAny reports whether path is in one of the roots, by its name or through links.

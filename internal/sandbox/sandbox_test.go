@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/internal/proc"
 )
 
 func TestWhatIsHidden(t *testing.T) {
@@ -92,7 +93,7 @@ func TestEnvironment(t *testing.T) {
 	m := newMachine(t)
 	require.NoError(t, os.Symlink("home/repo", m.path("link")))
 	m.Policy.Env = []string{"DATABASE_URL", "UV_CACHE_DIR", "UNSET"}
-	kept := []string{"LANG=C", "https_proxy=http://proxy:1", "SSL_CERT_FILE=/ca", "GOFLAGS=-race", "npm_config_registry=http://r", "DATABASE_URL=db", "UV_CACHE_DIR=/uv"}
+	kept := []string{"LANG=C", "SSL_CERT_FILE=/ca", "GOFLAGS=-race", "npm_config_registry=http://r", "DATABASE_URL=db", "UV_CACHE_DIR=/uv"}
 	dropped := []string{
 		"SSH_AUTH_SOCK=x", "GH_TOKEN=x", "AWS_SECRET_ACCESS_KEY=x", "NATS_CREDS=x", "ANTHROPIC_API_KEY=x", "GOOGLE_API_KEY=x",
 		"GIT_DIR=x", "GIT_INDEX_FILE=x", "CARGO_REGISTRY_TOKEN=x", "npm_config__authToken=x", "NPM_CONFIG_CACHE=x",
@@ -110,6 +111,12 @@ func TestEnvironment(t *testing.T) {
 	assert.Equal(t, m.path(tempDir), env["TMPDIR"])
 	assert.Equal(t, m.path(tempDir+"/home"), env["HOME"])
 	assert.Equal(t, "https://index.test/simple", env["PIP_INDEX_URL"])
+
+	m.Environ = append(m.Environ, "https_proxy=http://me:hunter2@proxy.test", "PIP_PROXY=http://proxy.test")
+	m.Policy.Network, m.Support = events.NetworkClosed, proc.Support{}
+	assert.NotContains(t, strings.Join(m.env(Gate).pairs(), " "), "proxy.test")
+	m.Policy.Network = events.NetworkOpen
+	assert.Equal(t, "http://me:hunter2@proxy.test", m.env(Gate)["https_proxy"])
 
 	pairs := m.sandbox().Env(Access{Kind: Agent, Env: []string{"LANG=de", "LANDFALL_SLOT=3"}})
 	assert.Subset(t, pairs, []string{"LANG=de", "LANDFALL_SLOT=3"})

@@ -32,7 +32,7 @@ const (
 		JAVA_HOME JAVA_TOOL_OPTIONS MAVEN_OPTS GRADLE_OPTS ANDROID_HOME DOTNET_* GEM_HOME GEM_PATH RBENV_*`
 	proxyVariables = `HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY`
 	// homeVariables lead to the operator's own settings. A command with a private home does without them.
-	homeVariables = `XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME GIT_CONFIG_GLOBAL GOENV
+	homeVariables = `XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GOENV
 		NPM_CONFIG_USERCONFIG PIP_CONFIG_FILE UV_CONFIG_FILE POETRY_CONFIG_DIR`
 	// pathVariables hold paths of programs, libraries, certificates and local package indexes, which commands may read.
 	pathVariables = `PATH SHELL TZDIR LOCALE_ARCHIVE *SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE *_CA_CERTS *_CAFILE *_CAINFO GIT_SSL_CAPATH

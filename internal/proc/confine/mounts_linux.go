@@ -53,10 +53,7 @@ func changeRoot(paths resolved, private, hosts string, landlock *ruleset) error 
 	if err != nil {
 		return err
 	}
-	if hosts != "" {
-		usual, _ := os.ReadFile(hostsFile)
-		hosts += string(usual)
-	}
+	usualHosts, noHostsFile := os.ReadFile(hostsFile)
 	// Mount points are made only in the new root, where a link that an earlier command left in /tmp cannot lead outside.
 	if err := errors.Join(mounts[0].attach(), unix.Fchdir(mounts[0].fd), unix.Chroot(".")); err != nil {
 		return errors.Wrap(err, "change the root")
@@ -75,8 +72,8 @@ func changeRoot(paths resolved, private, hosts string, landlock *ruleset) error 
 			_, _ = os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(target, link) // In /tmp it may be there already.
 		}
 	}
-	if hosts != "" {
-		err = errors.CombineErrors(err, replaceHosts(hosts, landlock))
+	if hosts != "" && noHostsFile == nil {
+		err = errors.CombineErrors(err, replaceHosts(hosts+string(usualHosts), landlock))
 	}
 	for _, m := range mounts {
 		if m.empty {

@@ -40,6 +40,9 @@ type Network struct {
 // proxyVariables returns the variables that send a command's requests to the proxy on a port of its loopback.
 func (n *Network) proxyVariables(env []string, port uint16) (added []string) {
 	direct := []string{Localhost, "." + Localhost, "127.0.0.1", "127.0.0.0/8", "::1", "0.0.0.0"}
+	if name, _ := os.Hostname(); name != "" {
+		direct = append(direct, name)
+	}
 	url := fmt.Sprint("http://127.0.0.1:", port)
 	// curl reads only the lower case of one of them.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {

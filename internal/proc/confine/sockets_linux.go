@@ -26,7 +26,7 @@ type Sockets struct {
 }
 
 // open brings up the loopback of this thread's network, and listens for the proxy and the ports. It returns lines for the
-// hosts file, which lead the ports' names to those listeners.
+// hosts file, which lead the ports' names to those listeners, and the machine's own name to the loopback.
 func (s *Sockets) open(ports []Address) (hosts string, _ error) {
 	control, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -41,6 +41,9 @@ func (s *Sockets) open(ports []Address) (hosts string, _ error) {
 	s.watchResets()
 	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	err = s.listen(netip.AddrPortFrom(loopback, proxyPort), Address{})
+	if name, _ := os.Hostname(); name != "" && !slices.ContainsFunc(ports, func(to Address) bool { return strings.EqualFold(to.Host, name) }) {
+		hosts = "127.0.0.1 " + Localhost + "\n127.0.0.1 " + name + "\n"
+	}
 	known := map[string]netip.Addr{Localhost: loopback}
 	for _, to := range ports {
 		ip, ok := known[to.Host]
