@@ -278,11 +278,13 @@ type Sandbox struct {
 	Writable []string `json:"writable,omitempty" toml:"writable"`
 	// Env lists further environment variables that they inherit.
 	Env []string `json:"env,omitempty" toml:"env"`
+	// SetupEnv lists variables that only `gate.setup` inherits, such as `NPM_TOKEN`.
+	SetupEnv []string `json:"setup_env,omitempty" toml:"setup_env"`
 	// Network says whether they reach only your package registries, their model's service, `sandbox.hosts` and
 	// `sandbox.ports`, or anything.
 	Network NetworkMode `json:"network,omitempty" toml:"network"`
-	// Hosts lists further hosts that they may reach by HTTP or HTTPS, as `"example.com"`, `"*.example.com"` or
-	// `"example.com:8443"`.
+	// Hosts lists further hosts that they may reach by HTTPS, as `"example.com"` or `"*.example.com"`. For plain HTTP or
+	// another port, write `"example.com:80"`.
 	Hosts []string `json:"hosts,omitempty" toml:"hosts"`
 	// Ports lists TCP ports that they may reach directly: `5432` on this machine's loopback, or `"db.internal:5432"`.
 	Ports []Port `json:"ports,omitempty" toml:"ports"`
@@ -308,7 +310,7 @@ func (p *Policy) GateKey(tree SHA) Digest {
 		for _, port := range s.Ports {
 			network = append(network, string(port))
 		}
-		lists = append(lists, network, orNone(s.Hosts), orNone(s.Readable), orNone(s.SetupReadable))
+		lists = append(lists, network, orNone(s.Hosts), orNone(s.Readable), orNone(s.SetupReadable), orNone(s.SetupEnv))
 	}
 	return digestOfJSON(lists)
 }

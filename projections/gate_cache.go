@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"cmp"
 	"time"
 
 	"landfall/events"
@@ -61,7 +60,7 @@ func (s *State) Tally(tree events.SHA) evidence.Tally { return s.TallyFor(events
 func (s *State) TallyFor(purpose events.Purpose, tree events.SHA) evidence.Tally {
 	t := s.GateCache.Results[s.Policy.KeyFor(purpose, tree)]
 	unjudged := s.GateCache.Results[s.Policy.KeyFor(events.ForCandidate, tree)]
-	t.Passed, t.Failed, t.Names = t.Passed || unjudged.Passed, t.Failed || unjudged.Failed, cmp.Or(t.Names, unjudged.Names)
+	t.Tested, t.Passed, t.Failed = t.Passed || t.Failed, t.Passed || unjudged.Passed, t.Failed || unjudged.Failed
 	t.RedsNeeded = 2
 	if s.RecentlyFlaky() {
 		t.RedsNeeded = 4

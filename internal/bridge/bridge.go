@@ -145,7 +145,7 @@ func (r *Runner) spec(turn Turn, dir string, access sandbox.Access, rec *recorde
 	if err != nil {
 		return proc.Spec{}, err
 	}
-	rec.refused = run.Refused
+	rec.sandbox = run
 	return proc.Spec{
 		Dir:         dir,
 		Env:         environ(run.Env).with("PWD=" + dir),

@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/proc"
+	"landfall/internal/sandbox"
 	"landfall/internal/truncate"
 )
 
@@ -27,8 +28,8 @@ const (
 // Output arrives on several goroutines. The writers that a recorder returns take its lock before they call a reader, so
 // a reader never takes it.
 type recorder struct {
-	// refused names the hosts that the sandbox has refused, once the turn has a sandbox.
-	refused func() string
+	// sandbox is that of the turn's process, once there is one.
+	sandbox *sandbox.Run
 
 	turn   Turn
 	masker *proc.Masker

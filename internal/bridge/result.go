@@ -28,8 +28,8 @@ func (r *recorder) result(ran proc.Result, err error, stopped bool) Result {
 	res.Usage, res.Wall, res.Text = r.usage(), ran.Wall, r.maskAndTruncate(r.message, maxMessage)
 	res.Detail = r.maskAndTruncate(res.Detail, maxDetail)
 	// Every program tries some hosts that it does not need, so a refusal is worth naming only after a failure.
-	if r.refused != nil && !slices.Contains([]events.Ending{events.EndFinished, events.EndInterrupted, events.EndOverBudget}, res.Ending) {
-		res.Detail = strings.TrimSpace(res.Detail + "\n" + r.maskAndTruncate(r.refused(), maxDetail))
+	if r.sandbox != nil && !slices.Contains([]events.Ending{events.EndFinished, events.EndInterrupted, events.EndOverBudget}, res.Ending) {
+		res.Detail = strings.TrimSpace(res.Detail + "\n" + r.maskAndTruncate(strings.TrimSpace(r.sandbox.Refused()+" "+r.sandbox.Hidden(lastLine(r.stderr.String()))), maxDetail))
 	}
 	if f := res.Fault; f != nil {
 		res.Fault = &events.Fault{Kind: f.Kind, Message: res.Detail}

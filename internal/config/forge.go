@@ -51,9 +51,11 @@ func (r *report) forge(p *events.Policy) {
 		r.branch("forge.trunk", trunk)
 	}
 	r.pullRequests(p)
-	for i, name := range p.Sandbox.Env {
-		if p.UsesForge() && isForgeToken(name) {
-			r.add(element("sandbox.env", i), "would let agents answer and approve in your name", "give the tests a token of their own, under another name")
+	for key, names := range map[string][]string{"sandbox.env": p.Sandbox.Env, "sandbox.setup_env": p.Sandbox.SetupEnv} {
+		for i, name := range names {
+			if p.UsesForge() && isForgeToken(name) {
+				r.add(element(key, i), "would let agents answer and approve in your name", "give the tests a token of their own, under another name")
+			}
 		}
 	}
 }

@@ -189,9 +189,14 @@ func (r *report) sandbox(s events.Sandbox) {
 	if len(s.Ports) > sandbox.MaxPorts {
 		r.add("sandbox.ports", fmt.Sprintf("has more than %d ports", sandbox.MaxPorts), `list fewer, or set sandbox.network = "open"`)
 	}
-	for i, name := range s.Env {
+	r.variableNames("sandbox.env", s.Env)
+	r.variableNames("sandbox.setup_env", s.SetupEnv)
+}
+
+func (r *report) variableNames(key string, names []string) {
+	for i, name := range names {
 		if !isVariable(name) {
-			r.add(element("sandbox.env", i), "is not the name of a variable", `write the name alone, as in "DATABASE_URL", and export its value`)
+			r.add(element(key, i), "is not the name of a variable", `write the name alone, as in "DATABASE_URL", and export its value`)
 		}
 	}
 }

@@ -14,25 +14,24 @@ import (
 	"landfall/internal/proc/confine"
 )
 
-const httpPort, httpsPort = 80, 443
+// HTTPSPort is the port of a Host that names none.
+const HTTPSPort = 443
 
-// A Host is an entry of a list of hosts. A name that starts with "*." stands for the names below the rest of it, and a
-// port of 0 for those of HTTP and HTTPS.
+const httpPort = 80
+
+// A Host is an entry of a list of hosts. A name that starts with "*." stands for the names below the rest of it.
 type Host confine.Address
 
 // Matches reports whether the entry covers an address.
 func (h Host) Matches(to confine.Address) bool {
 	suffix, wild := strings.CutPrefix(h.Host, "*")
-	return (h.Host == to.Host || wild && strings.HasSuffix(to.Host, suffix)) && (h.Port == to.Port || h.Port == 0 && IsWebPort(to.Port))
+	return (h.Host == to.Host || wild && strings.HasSuffix(to.Host, suffix)) && h.Port == to.Port
 }
-
-// IsWebPort reports whether a port is that of HTTP or HTTPS.
-func IsWebPort(port uint16) bool { return port == httpPort || port == httpsPort }
 
 // ParseHost reads an entry of sandbox.hosts.
 func ParseHost(entry string) (Host, error) {
 	rest, wild := strings.CutPrefix(entry, "*.")
-	to, ok := parseAddress(rest, 0)
+	to, ok := parseAddress(rest, HTTPSPort)
 	switch {
 	case !ok:
 		return Host{}, errors.WithHint(errors.Newf("%q is not a host", entry),
@@ -65,7 +64,7 @@ func AddressOf(link string) (_ confine.Address, ok bool) {
 	if err != nil {
 		return confine.Address{}, false
 	}
-	usual, known := map[string]uint16{"http": httpPort, "https": httpsPort, "ws": httpPort, "wss": httpsPort}[parsed.Scheme]
+	usual, known := map[string]uint16{"http": httpPort, "https": HTTPSPort, "ws": httpPort, "wss": HTTPSPort}[parsed.Scheme]
 	to, ok := parseAddress(parsed.Host, usual)
 	return to, ok && known
 }

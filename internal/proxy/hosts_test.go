@@ -13,12 +13,12 @@ import (
 func TestHostsMatch(t *testing.T) {
 	for entry, links := range map[string]map[string]bool{
 		"Example.com": {
-			"https://example.com": true, "http://EXAMPLE.com./a": true, "https://example.com:8443": false, "https://a.example.com": false,
+			"https://example.com": true, "https://EXAMPLE.com./a": true, "http://example.com": false, "https://example.com:8443": false, "https://a.example.com": false,
 			"https://example.com.evil.test": false, "https://example.com@evil.test": false,
 		},
 		"*.example.com":      {"https://a.b.example.com": true, "https://example.com": false, "https://badexample.com": false},
 		"example.com:8443":   {"https://example.com:8443": true, "https://example.com": false},
-		"10.1.2.3":           {"http://10.1.2.3": true, "http://[::ffff:10.1.2.3]": true},
+		"10.1.2.3:80":        {"http://10.1.2.3": true, "http://[::ffff:10.1.2.3]": true},
 		"[2001:db8::1]:8443": {"https://[2001:DB8:0::1]:8443": true},
 	} {
 		host, err := ParseHost(entry)

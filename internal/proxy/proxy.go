@@ -47,7 +47,7 @@ func (r Refusal) Setting() (key, entry string) {
 		return "ports", fmt.Sprint(r.Port)
 	case r.Local:
 		return "ports", fmt.Sprintf("%q", r.Address)
-	case IsWebPort(r.Port):
+	case r.Port == HTTPSPort:
 		return "hosts", fmt.Sprintf("%q", r.Host)
 	default:
 		return "hosts", fmt.Sprintf("%q", r.Address)
@@ -98,7 +98,7 @@ func (p *Proxy) forward(ctx context.Context, listener net.Listener, to confine.A
 func (p *Proxy) handle(ctx context.Context, w http.ResponseWriter, r *http.Request, transport http.RoundTripper) {
 	to, ok := AddressOf(r.URL.String())
 	if r.Method == http.MethodConnect {
-		to, ok = parseAddress(r.URL.Host, httpsPort)
+		to, ok = parseAddress(r.URL.Host, HTTPSPort)
 	}
 	switch listed := slices.Contains(p.Ports, to); {
 	case !ok:
@@ -106,7 +106,9 @@ func (p *Proxy) handle(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	case !listed && IsLocal(to.Host):
 		p.refuse(w, Refusal{to, true})
 	case !listed && !p.Allows(ctx, to):
-		p.refuse(w, Refusal{to, false})
+		if ctx.Err() == nil { // Otherwise the command has ended before the answer was known.
+			p.refuse(w, Refusal{to, false})
+		}
 	case r.Method == http.MethodConnect:
 		p.tunnel(ctx, w, to)
 	default:

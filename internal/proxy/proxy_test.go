@@ -101,7 +101,7 @@ func TestARefusalNamesTheLineToAdd(t *testing.T) {
 	for request, line := range map[string]string{
 		connect("cdn.test:443"):        `hosts = ["cdn.test"]`,
 		connect("cdn.test:8443"):       `hosts = ["cdn.test:8443"]`,
-		get("http://cdn.test/a"):       `hosts = ["cdn.test"]`,
+		get("http://cdn.test/a"):       `hosts = ["cdn.test:80"]`,
 		connect(echo.String()):         fmt.Sprintf("ports = [%d]", echo.Port),
 		get("http://" + echo.String()): fmt.Sprintf("ports = [%d]", echo.Port),
 	} {
@@ -110,6 +110,22 @@ func TestARefusalNamesTheLineToAdd(t *testing.T) {
 		assert.Equal(t, "HTTP/1.1 403 Refused by Landfall's sandbox: add "+line+" under [sandbox] in landfall.toml", status)
 		assert.Len(t, f.refusals, 1)
 	}
+}
+
+func TestARequestThatOutlivesItsCommandIsNotARefusal(t *testing.T) {
+	f, asked := newFixture(t), make(chan struct{})
+	f.Allows = func(ctx context.Context, _ confine.Address) bool {
+		close(asked)
+		<-ctx.Done()
+		return false
+	}
+	ctx, end := context.WithCancel(t.Context())
+	go func() {
+		<-asked
+		end()
+	}()
+	f.handle(ctx, httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://registry.test/", nil), nil)
+	assert.Empty(t, f.refusals)
 }
 
 func TestARequestThatNamesNoHostIsNotARefusal(t *testing.T) {

@@ -78,6 +78,18 @@ func (r *Run) Refused() string {
 		strings.Join(addresses, ", "), strings.Join(r.forRefusals().lines(), " and "))
 }
 
+// Hidden returns a sentence about the hidden paths that an error message names, or "" if there are none.
+func (r *Run) Hidden(message string) string {
+	needed := additions{}
+	if r.Rules != nil {
+		r.advisePaths(needed, message)
+	}
+	if len(needed) == 0 {
+		return ""
+	}
+	return "The sandbox kept it from a path. If that is needed, add " + strings.Join(needed.lines(), " and ") + " under [sandbox] in landfall.toml."
+}
+
 // Advise returns the lines for [sandbox] that may make a command pass, given its command line and its output. Each is
 // a whole list, with what the config has already. The output can name any path, so it must be that of trusted code.
 func (r *Run) Advise(command, output string) []string {
@@ -86,11 +98,13 @@ func (r *Run) Advise(command, output string) []string {
 	}
 	needed := r.forRefusals()
 	r.advisePaths(needed, output)
-	if r.access.Setup && len(needed) == 0 {
+	// A refusal of the proxy's is a 403 too, and pip reports both as a missing package.
+	if r.access.Setup && (noLogin().MatchString(output) || len(r.refused()) == 0 && turnedAway().MatchString(output)) {
 		r.sandbox.adviseTokens(needed, command, output)
+		r.sandbox.adviseVariables(needed)
 	}
 	p, whole := r.sandbox.policy, additions{}
-	have := map[string][]string{"hosts": p.Hosts, "readable": p.Readable, "setup_readable": p.SetupReadable, "writable": p.Writable}
+	have := map[string][]string{"hosts": p.Hosts, "readable": p.Readable, "setup_readable": p.SetupReadable, "setup_env": p.SetupEnv, "writable": p.Writable}
 	for _, port := range p.Ports {
 		have["ports"] = append(have["ports"], string(port))
 	}
@@ -109,9 +123,11 @@ func (r *Run) Advise(command, output string) []string {
 }
 
 var (
-	printedPath = lazyRegexp("(?:^|[\\s'\"`‘(=])(~?/[^\\s'\"`’:;,()<>]+)")
+	printedPath = lazyRegexp("['\"`‘](~?/[^'\"`’]+)|(?:^|[\\s(=])(~?/[^\\s'\"`’:;,()<>]+)")
 	readOnly    = lazyRegexp(`(?i)read-only file|EROFS`)
-	loginError  = lazyRegexp(`(?i)\b(E?40[134]|ENEEDAUTH|unauthori[sz]ed|authenticat\w+|forbidden|no token|no matching distribution)\b`)
+	noLogin     = lazyRegexp(`(?i)\b(E?401|ENEEDAUTH|unauthori[sz]ed|authenticat\w+|no token|replace env|variable not found)\b`)
+	turnedAway  = lazyRegexp(`(?i)\b(E?40[34]|forbidden|no matching distribution)\b`)
+	variableUse = lazyRegexp(`\$\{(\w+)`)
 )
 
 // advisePaths looks in a command's output for paths that the operator has, and that the command could not use.
@@ -119,7 +135,7 @@ func (r *Run) advisePaths(needed additions, output string) {
 	s, private, seen := r.sandbox, filepath.Join(r.access.Temp, homeFolder), map[string]bool{}
 	for line := range strings.Lines(output) {
 		for _, match := range printedPath().FindAllStringSubmatch(line, -1) {
-			path := filepath.Clean(s.user.expand(strings.TrimSuffix(match[1], ".")))
+			path := filepath.Clean(s.user.expand(strings.TrimSuffix(match[1]+match[2], ".")))
 			if confine.Within(path, private) {
 				path = s.user.home + strings.TrimPrefix(path, private)
 			}
@@ -144,9 +160,6 @@ func (r *Run) advisePaths(needed additions, output string) {
 
 // adviseTokens names the files with tokens for the tools of a set-up that a registry has turned away.
 func (s *Sandbox) adviseTokens(needed additions, command, output string) {
-	if !loginError().MatchString(output) {
-		return
-	}
 	words := strings.FieldsFunc(strings.ToLower(command+" "+output), func(c rune) bool { return c < 'a' || c > 'z' })
 	add := func(path, tools string) {
 		if !s.opens(slices.Concat(s.read, s.setupRead), path) && slices.ContainsFunc(strings.Fields(tools), func(tool string) bool { return slices.Contains(words, tool) }) {
@@ -162,6 +175,27 @@ func (s *Sandbox) adviseTokens(needed additions, command, output string) {
 	for _, name := range slices.Sorted(maps.Keys(tokenFiles)) {
 		if path := s.user.path("", name); exists(path) {
 			add(path, tokenFiles[name])
+		}
+	}
+}
+
+// adviseVariables names the operator's variables with tokens that the set-up lacks: those that the settings of Node's
+// tools use, and those whose addresses have lost a password.
+func (s *Sandbox) adviseVariables(needed additions) {
+	var names []string
+	for _, folder := range append([]string{s.user.home}, s.checkouts...) {
+		for _, path := range under(folder, []string{".npmrc", ".yarnrc.yml"}) {
+			text, _ := os.ReadFile(path)
+			for _, use := range variableUse().FindAllStringSubmatch(string(text), -1) {
+				names = append(names, use[1])
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.user.env)) {
+		value := s.user.env[name]
+		wanted := slices.Contains(names, name) || listed(neededVariables, name) && !listed(proxyVariables, name) && withoutPasswords(value) != value
+		if wanted && s.env[name] != value && !slices.Contains(s.policy.SetupEnv, name) {
+			needed.add("setup_env", strconv.Quote(name))
 		}
 	}
 }

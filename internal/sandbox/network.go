@@ -43,16 +43,27 @@ func (s *Sandbox) newNetwork() (*network, error) {
 // forCommand returns the network of one command, which may also reach the services at some URLs.
 func (n *network) forCommand(services []string, refused func(proxy.Refusal)) *confine.Network {
 	p := n.proxyFor(services, refused)
-	return &confine.Network{Ports: p.Ports, Serve: p.Serve, Missed: func(to confine.Address) { refused(proxy.Refusal{Address: to, Local: true}) }}
+	all := slices.Concat(addressesOf(services), n.registries.named)
+	for _, host := range n.hosts {
+		all = append(all, confine.Address(host))
+	}
+	return &confine.Network{
+		Ports: p.Ports, Serve: p.Serve, Missed: func(to confine.Address) { refused(proxy.Refusal{Address: to, Local: true}) },
+		PlainHTTP: slices.ContainsFunc(all, func(to confine.Address) bool { return to.Port != proxy.HTTPSPort && !slices.Contains(p.Ports, to) }),
+	}
+}
+
+func addressesOf(links []string) (all []confine.Address) {
+	for _, link := range links {
+		if to, ok := proxy.AddressOf(link); ok {
+			all = append(all, to)
+		}
+	}
+	return all
 }
 
 func (n *network) proxyFor(services []string, refused func(proxy.Refusal)) *proxy.Proxy {
-	var own []confine.Address
-	for _, link := range services {
-		if to, ok := proxy.AddressOf(link); ok {
-			own = append(own, to)
-		}
-	}
+	own := addressesOf(services)
 	// Programs do not use a proxy for the loopback, so what the operator's settings name there is forwarded.
 	var ports []confine.Address
 	for i, to := range slices.Concat(n.ports, own, n.registries.named) {

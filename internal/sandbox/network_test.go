@@ -74,6 +74,16 @@ func TestOnlyAnAgentReachesItsModel(t *testing.T) {
 	assert.Equal(t, []confine.Address{local(5432), database, local(11434), local(4873)}, n.proxyFor(services, nil).Ports)
 }
 
+func TestPlainHTTPGoesToTheProxyOnlyIfSomethingNeedsIt(t *testing.T) {
+	m := newClosedMachine(t)
+	m.Policy.Hosts, m.Policy.Ports = []string{"listed.test"}, []events.Port{"5432"}
+	n := m.sandbox().network
+	assert.False(t, n.forCommand([]string{"https://model.test", "http://localhost:11434"}, nil).PlainHTTP)
+	assert.True(t, n.forCommand([]string{"http://model.test"}, nil).PlainHTTP)
+	m.Policy.Hosts = []string{"listed.test:80"}
+	assert.True(t, m.sandbox().network.forCommand(nil, nil).PlainHTTP)
+}
+
 func TestRunsShareWhereTheyCanMeet(t *testing.T) {
 	m := newClosedMachine(t)
 	m.Policy.Hosts = []string{"listed.test"}
@@ -87,7 +97,7 @@ func TestRunsShareWhereTheyCanMeet(t *testing.T) {
 func TestAdviceIsWholeLinesOfTheConfig(t *testing.T) {
 	m := newClosedMachine(t)
 	m.Policy.Hosts, m.Policy.Ports = []string{"listed.test"}, []events.Port{"6379", "db.test:1"}
-	for _, name := range []string{"home/data/a", "home/.ssh/key", "home/repo/main.go", "out/old"} {
+	for _, name := range []string{"home/data/a", "home/my data", "home/.ssh/key", "home/repo/main.go", "out/old"} {
 		m.write(name, "")
 	}
 	run := m.prepare(m.access(Train))
@@ -98,9 +108,9 @@ func TestAdviceIsWholeLinesOfTheConfig(t *testing.T) {
 	}
 	assert.Equal(t, `The sandbox refused cdn.test:443, localhost:5432. If that is needed, add hosts = ["cdn.test"] and ports = [5432] under [sandbox] in landfall.toml.`, run.Refused())
 	output := "open " + m.path(tempDir+"/home/data/a") + ": no such file\n/bin/sh: cannot create " + m.path("out/new") + ": Read-only file system\n" +
-		"at " + m.path(copyDir) + " '" + m.path("home/.ssh/key") + "' " + m.path("home/repo/main.go") + " " + m.path("home") + " /missing\n"
+		"at " + m.path(copyDir) + " '" + m.path("home/.ssh/key") + "' " + m.path("home/repo/main.go") + " " + m.path("home") + " /missing '~/my data'\n"
 	assert.Equal(t, []string{
-		`hosts = ["listed.test", "cdn.test"]`, `ports = [6379, "db.test:1", 5432]`, `readable = ["~/data/a"]`, `writable = ["` + m.path("out") + `"]`,
+		`hosts = ["listed.test", "cdn.test"]`, `ports = [6379, "db.test:1", 5432]`, `readable = ["~/data/a", "~/my data"]`, `writable = ["` + m.path("out") + `"]`,
 	}, run.Advise("make test", output))
 }
 
@@ -114,4 +124,11 @@ func TestASetupThatIsTurnedAwayIsAdvisedItsToolsTokens(t *testing.T) {
 	run := m.prepare(m.access(Train))
 	assert.Equal(t, []string{`setup_readable = ["~/.npmrc"]`}, run.Advise("yarn install", "401 Unauthorized"))
 	assert.Empty(t, run.Advise("npm ci", "the lock file is out of date"))
+
+	m.write("home/repo/.npmrc", "//npm.test/:_authToken=${NPM_TOKEN}\nx=${UNSET}\n")
+	m.Environ = append(m.Environ, "NPM_TOKEN=x", "GH_TOKEN=x")
+	run = m.prepare(m.access(Train))
+	run.refuse(proxy.Refusal{Address: confine.Address{Host: "telemetry.test", Port: 443}})
+	assert.Equal(t, []string{`hosts = ["telemetry.test"]`, `setup_env = ["NPM_TOKEN"]`, `setup_readable = ["~/.npmrc"]`}, run.Advise("npm ci", "E401"))
+	assert.Equal(t, []string{`hosts = ["telemetry.test"]`}, run.Advise("npm ci", "403 Refused"))
 }

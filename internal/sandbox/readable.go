@@ -16,23 +16,24 @@ const toolPathsLife = 10 * time.Second
 
 // toolPaths caches what Sandbox.findToolPaths returns.
 type toolPaths struct {
-	mu    sync.Mutex
-	found time.Time
-	paths []string
+	mu         sync.Mutex
+	found      time.Time
+	read, hide []string
 }
 
-func (s *Sandbox) readToolPaths() []string {
+func (s *Sandbox) toolPaths() (read, hide []string) {
 	s.tools.mu.Lock()
 	defer s.tools.mu.Unlock()
 	if time.Since(s.tools.found) > toolPathsLife {
-		s.tools.paths, s.tools.found = s.findToolPaths(), time.Now()
+		s.tools.read, s.tools.hide = s.findToolPaths()
+		s.tools.found = time.Now()
 	}
-	return s.tools.paths
+	return s.tools.read, s.tools.hide
 }
 
 // findToolPaths returns what the operator's tools need: toolchains, the programs on PATH, and the paths in the variables
-// that commands inherit.
-func (s *Sandbox) findToolPaths() (paths []string) {
+// that commands inherit. It also returns what to hide in there.
+func (s *Sandbox) findToolPaths() (paths, hide []string) {
 	for _, path := range s.toolchains {
 		paths = append(paths, path)
 	}
@@ -42,13 +43,16 @@ func (s *Sandbox) findToolPaths() (paths []string) {
 		}
 	}
 	for _, folder := range s.openable(pathsInValue(s.env["PATH"])) {
-		paths = append(paths, programsIn(folder)...)
+		// The thousands of links in these all stay within the system's folders.
+		if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
+			paths, hide = append(paths, programsIn(folder)...), append(hide, privateFilesIn(folder)...)
+		}
 	}
 	// A home folder is no installation, although it may have a bin.
 	paths = slices.DeleteFunc(paths, func(path string) bool {
 		return slices.Contains(installationOf(filepath.Join(s.user.home, "bin")), path)
 	})
-	return s.withoutRepeats(s.openable(paths))
+	return s.withoutRepeats(s.openable(paths)), hide
 }
 
 // openable returns those of some paths that may be opened although no list in the config has them. Confined commands

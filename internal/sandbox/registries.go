@@ -12,7 +12,6 @@ import (
 
 	"landfall/internal/proc"
 	"landfall/internal/proc/confine"
-	"landfall/internal/proxy"
 )
 
 const askTimeout = 30 * time.Second
@@ -62,11 +61,7 @@ func registriesIn(text string) (hosts []confine.Address) {
 		if len(links) > 0 || registryLine().MatchString(webURL().ReplaceAllString(line, "http://")) {
 			links = append(links, webURL().FindAllString(line, -1)...)
 		}
-		for _, link := range links {
-			if to, ok := proxy.AddressOf(link); ok {
-				hosts = append(hosts, to)
-			}
-		}
+		hosts = append(hosts, addressesOf(links)...)
 	}
 	return hosts
 }
@@ -80,7 +75,7 @@ func (s *Sandbox) registrySettings() string {
 		}
 	}
 	for _, file := range settingsFiles {
-		if content, err := os.ReadFile(s.user.path(file.variable, file.name)); err == nil && file.tools != "git" {
+		if content, err := os.ReadFile(s.user.path(file.variable, file.name)); err == nil && file.tools != "git" && file.tools != "mise" {
 			text.WriteString(file.copyFor(string(content), true, false) + "\n")
 		}
 	}

@@ -22,7 +22,7 @@ func ForNotifier(o Options) []string {
 // wrote, so Landfall's own files stay hidden, and so do the checkouts, which hold its configuration.
 func ForRelease(o Options, a Access) (_ *confine.Rules, env []string) {
 	vars := parseVariables(o.Environ)
-	maps.DeleteFunc(vars, func(name, _ string) bool { return checkNames([]string{name}) != nil })
+	maps.DeleteFunc(vars, func(name, _ string) bool { return checkNames("env", []string{name}) != nil })
 	vars.dropPathsIn(o.Checkouts, o.StateDir)
 	vars.trustCopies(o.WorkRoot)
 	vars["TMPDIR"], vars["TMP"], vars["TEMP"] = a.Temp, a.Temp, a.Temp

@@ -58,6 +58,17 @@ func (s *Sandbox) Env(a Access) []string {
 		vars.redirectCaches(s.cache(a.Kind))
 		vars["HOME"], vars["CARGO_HOME"], vars["GRADLE_USER_HOME"] = private, filepath.Join(private, ".cargo"), filepath.Join(private, ".gradle")
 		vars.addListed(s.env, slices.DeleteFunc(slices.Clone(s.policy.Env), func(name string) bool { return name == "PATH" || name == "HOME" }))
+		if s.listsUsersCache() {
+			vars["XDG_CACHE_HOME"] = filepath.Join(private, ".cache")
+		}
+		for _, name := range s.policy.SetupEnv {
+			// Yarn refuses to start if its settings name a variable that is not set.
+			if value, set := s.user.env[name]; set && a.Setup {
+				vars[name] = value
+			} else if set {
+				vars[name] = s.env[name]
+			}
+		}
 		if s.off {
 			vars["HOME"] = s.user.home
 		} else {
@@ -70,6 +81,13 @@ func (s *Sandbox) Env(a Access) []string {
 	}
 	maps.Copy(vars, parseVariables(a.Env))
 	return vars.pairs()
+}
+
+// listsUsersCache reports whether the config opens a part of ~/.cache, which tools then have to find through the home.
+func (s *Sandbox) listsUsersCache() bool {
+	folder := filepath.Join(s.user.home, ".cache")
+	return !s.off && !slices.Contains(s.policy.Env, "XDG_CACHE_HOME") &&
+		slices.ContainsFunc(slices.Concat(s.read, s.write), func(path string) bool { return confine.Within(filepath.Dir(path), folder) })
 }
 
 // For prepares the sandbox of one process, and writes its private home.
@@ -99,10 +117,11 @@ func (s *Sandbox) For(a Access) (*Run, error) {
 	if s.off {
 		return r, nil
 	}
+	tools, besideTools := s.toolPaths()
 	r.Rules = &confine.Rules{
 		Write: slices.Concat(a.Write, s.write, []string{cache, a.Temp}),
-		Read:  slices.Concat(a.Read, s.repository, listed, s.withoutHidden(a, slices.Concat(named, s.readToolPaths()))),
-		Hide:  slices.Concat(s.hide, s.hiddenFrom(a)),
+		Read:  slices.Concat(a.Read, s.repository, listed, s.withoutHidden(a, slices.Concat(named, tools))),
+		Hide:  slices.Concat(s.hide, besideTools, s.hiddenFrom(a)),
 	}
 	if s.namespaces {
 		r.Rules.Tmp = a.Temp

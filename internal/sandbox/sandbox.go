@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,7 +102,7 @@ func New(o Options, logins AgentLogins) (*Sandbox, error) {
 	if s.ClosesNetwork() && !s.namespaces {
 		return nil, noNamespaces(o.Support.NoNamespaces)
 	}
-	if err := errors.CombineErrors(s.readLists(o), checkNames(o.Policy.Env)); err != nil {
+	if err := cmp.Or(s.readLists(o), checkNames("env", o.Policy.Env), checkNames("setup_env", o.Policy.SetupEnv)); err != nil {
 		return nil, err
 	}
 	s.inheritVariables(o.WorkRoot)
@@ -158,6 +159,7 @@ func (s *Sandbox) inheritVariables(workRoot string) {
 				delete(s.env, name)
 			}
 		}
+		s.env["MISE_CEILING_PATHS"] = workRoot // Above that are the operator's own settings, which it may not read.
 		for root, path := range s.toolchains {
 			if root.variable != "" {
 				s.env[root.variable] = path
@@ -187,9 +189,9 @@ func (s *Sandbox) Prepare() error {
 	if s.off {
 		return nil
 	}
-	// Access can only be given to paths that exist.
+	// Access can only be given to paths that exist. One with an extension is taken for a file or a socket, which its owner makes.
 	for _, path := range s.write {
-		if exists(path) {
+		if exists(path) || strings.Contains(strings.TrimPrefix(filepath.Base(path), "."), ".") {
 			continue
 		}
 		if err := os.MkdirAll(path, 0o700); err != nil {
@@ -197,6 +199,11 @@ func (s *Sandbox) Prepare() error {
 		}
 	}
 	return nil
+}
+
+// Missing returns the paths in the config's lists that do not exist.
+func (s *Sandbox) Missing() []string {
+	return slices.DeleteFunc(slices.Concat(s.read, s.setupRead, s.write), exists)
 }
 
 // SetupFiles returns the paths of sandbox.setup_readable.

@@ -22,6 +22,7 @@ func TestWhatIsHidden(t *testing.T) {
 			"home/repo/main.go", "home/repo/.git/config", stateDir + "/work/2/main.go", "home/.local/state/landfall/other/log",
 			"home/other-project/.env", "home/.bashrc", "home/.config/app/token", "home/.cache/app/token", "home/.local/share/app/token",
 			"home/.ssh/id_ed25519", "home/.cargo/credentials.toml", "home/.agent/login", "home/lib/notes", "elsewhere/.env",
+			"home/bin/.env", "home/.config/mise/secrets.env",
 		}
 		for _, name := range append(hidden, "home/repo/.git/objects/pack/p") {
 			m.write(name, "SECRET")
@@ -130,12 +131,13 @@ func TestThePolicyCanAllowMorePathsAndVariables(t *testing.T) {
 		}
 		m.Environ = append(m.Environ, "GOOGLE_APPLICATION_CREDENTIALS="+m.path("key.json"))
 		m.denies(Gate, `cat "$ROOT/key.json"`)
-		m.Policy.Writable, m.Policy.Readable = []string{"~/.m2/repository", "~/.cache/mine", m.path("log")}, []string{"~/fixtures"}
+		m.Policy.Writable, m.Policy.Readable = []string{"~/.m2/repository", "~/.cache/mine", "~/app.sock", m.path("log")}, []string{"~/fixtures"}
 		m.Policy.Env = []string{"GOOGLE_APPLICATION_CREDENTIALS"}
-		m.allows(Gate, `echo >~/.m2/repository/jar; echo >~/.cache/mine/f; echo >>"$ROOT/log"; cat "$GOOGLE_APPLICATION_CREDENTIALS" ~/fixtures/a`)
+		m.allows(Gate, `echo >~/.m2/repository/jar; echo >~/.cache/mine/f; echo >"$XDG_CACHE_HOME/mine/g"; echo >>"$ROOT/log"; cat "$GOOGLE_APPLICATION_CREDENTIALS" ~/fixtures/a`)
 		m.denies(Gate, "echo >~/fixtures/a")
 		assert.FileExists(m, m.path("home/.m2/repository/jar"))
-		assert.FileExists(m, m.path("home/.cache/mine/f"))
+		assert.FileExists(m, m.path("home/.cache/mine/g"))
+		assert.Equal(m, []string{m.path("home/app.sock")}, m.sandbox().Missing(), "no folder is made in a socket's place")
 	})
 }
 
@@ -200,11 +202,12 @@ func TestOnlyTheSetupGetsTokens(t *testing.T) {
 		m.write("home/.netrc", "machine npm.test password SECRET\n")
 		m.write("home/ca.pem", "")
 		m.Policy.SetupReadable, m.Policy.Readable = []string{"~/.npmrc", "~/.netrc"}, []string{m.root}
+		m.Policy.SetupEnv, m.Environ = []string{"NPM_TOKEN"}, append(m.Environ, "NPM_TOKEN=SECRET")
 		m.setup = true
-		assert.Equal(m, 2, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc"), "SECRET"))
+		assert.Equal(m, 3, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc; env"), "SECRET"))
 		m.setup = false
 		for _, kind := range []Kind{Gate, Agent} {
-			assert.Equal(m, "registry=https://npm.test/\ncafile=~/ca.pem\n", m.allows(kind, "cat ~/.npmrc ~/ca.pem; test ! -L ~/.netrc"))
+			assert.Equal(m, "registry=https://npm.test/\ncafile=~/ca.pem\n", m.allows(kind, "cat ~/.npmrc ~/ca.pem; test ! -L ~/.netrc; printf %s ${NPM_TOKEN-unset}"))
 			m.allows(kind, `! grep SECRET "$ROOT/home/.npmrc"`)
 		}
 	})

@@ -45,6 +45,9 @@ var settingsFiles = []settingsFile{
 	{".cargo/config", "", "cargo", withoutTOML},
 	{".gradle/gradle.properties", "", "gradle gradlew", withoutProperties},
 	{".m2/settings.xml", "", "mvn mvnw", withoutElements},
+	{".config/mise/config.toml", "MISE_GLOBAL_CONFIG_FILE", "mise", withoutMiseVariables},
+	{".config/mise/settings.toml", "", "mise", withoutTOML},
+	{".config/mise.toml", "", "mise", withoutMiseVariables},
 	{".config/git/ignore", "", "git", whole},
 	{".config/git/attributes", "", "git", whole},
 }
@@ -67,23 +70,36 @@ func lazyRegexp(pattern string) func() *regexp.Regexp {
 
 var (
 	wordBoundary = lazyRegexp(`([a-z])([A-Z])`)
-	userInfo     = lazyRegexp(`(://)[^/\s"']*@`)
-	proxyKey     = lazyRegexp(`(?i)(^|\.)(https?|no)?[-_]?prox(y|ies)([-_]?servers|host|port)?$`)
-	storeKey     = lazyRegexp(`(?i)^store-?dir$`)
+	// userInfo also matches a password that has a slash, if that cannot be read as a port and a path.
+	userInfo     = lazyRegexp(`(://)(?:[^/\s"']*|[^/\s"':\[]+:\d*[^/\d\s"'@,|][^\s"'@]*)@`)
+	javaProperty = lazyRegexp(`-D([\w.-]+)=(?:"[^"]*"|'[^']*'|\S*)`)
+	// pathToken matches a token in a URL's path, where Cloudsmith, Gemfury and conda have theirs.
+	pathToken = lazyRegexp(`(cloudsmith\.io|fury\.io|/t)/[\w-]{16,}`)
+	proxyKey  = lazyRegexp(`(?i)(^|\.)(https?|no)?[-_]?prox(y|ies)([-_]?servers|host|port)?$`)
+	storeKey  = lazyRegexp(`(?i)^store-?dir$`)
 )
 
 // isSecretKey reports whether a setting holds a credential. The key may have npm's registry or scope before it.
 func isSecretKey(key string) bool {
 	key = key[strings.LastIndexByte(key, ':')+1:]
-	return proc.IsSecretName(wordBoundary().ReplaceAllString(key, "$1 $2")) || slices.Contains([]string{"servers", "GOAUTH"}, key)
+	return proc.IsSecretName(wordBoundary().ReplaceAllString(key, "$1 $2")) || slices.Contains([]string{"servers", "GOAUTH"}, key) ||
+		strings.HasSuffix(key, ".login")
 }
 
-// withoutPasswords takes the user and the password out of every URL in a text.
+// withoutPasswords takes the credentials out of the URLs and the Java options in a text.
 func withoutPasswords(text string) string {
-	if !strings.Contains(text, "@") {
+	if strings.Contains(text, "-D") {
+		text = javaProperty().ReplaceAllStringFunc(text, func(option string) string {
+			if isSecretKey(javaProperty().FindStringSubmatch(option)[1]) {
+				return ""
+			}
+			return option
+		})
+	}
+	if !strings.Contains(text, "://") {
 		return text
 	}
-	return userInfo().ReplaceAllString(text, "$1")
+	return pathToken().ReplaceAllString(userInfo().ReplaceAllString(text, "$1"), "$1/no-token")
 }
 
 // copyFor returns a file's text for a private home. The tool's own proxy cannot be reached from a closed network, and
@@ -136,6 +152,18 @@ func withoutProperties(text string, drop func(key string) bool) string {
 
 func withoutTOML(text string, drop func(key string) bool) string {
 	return withoutKeys(text, drop, toml.Unmarshal, toml.Marshal)
+}
+
+// withoutMiseVariables takes mise's whole table of variables for tokens. Those that builds need are in the environment too.
+func withoutMiseVariables(text string, drop func(key string) bool) string {
+	var table map[string]any
+	if toml.Unmarshal([]byte(text), &table) == nil && drop("token") {
+		delete(table, "env")
+		delete(table, "vars")
+		kept, _ := toml.Marshal(table)
+		text = string(kept)
+	}
+	return withoutTOML(text, drop)
 }
 
 func withoutYAML(text string, drop func(key string) bool) string {

@@ -31,8 +31,10 @@ func TestSettingsKeepRegistriesAndLoseTokens(t *testing.T) {
 			text: "[registries.corp]\nindex = 'sparse+https://a.test/'\ntoken = '''\nSECRET'''\n[env]\nAPI_KEY = {value = 'SECRET'}\n[build]\njobs = 2\n[http]\nproxy = 'proxy.test'\n",
 			kept: "jobs = 2", registries: "a.test:443",
 		},
+		".condarc":                 {text: "channels:\n- https://a.test/t/ab-SECRETSECRETSECRET/org\n", kept: "/org", registries: "a.test:443"},
+		".config/mise/config.toml": {text: "[tools]\nnode = '22'\n[env]\nDATABASE = 'SECRET'\n", kept: "node"},
 		".gradle/gradle.properties": {
-			text: "org.gradle.jvmargs=-Xmx1g\nmaps=SECRET\nsigning=a\\\nSECRET\nsystemProp.https.proxyPassword=SECRET\nsystemProp.https.proxyHost=proxy.test\n",
+			text: "org.gradle.jvmargs=-Xmx1g\nmaps=SECRET\nsystemProp.sonar.login=SECRET\nsigning=a\\\nSECRET\nsystemProp.https.proxyPassword=SECRET\nsystemProp.https.proxyHost=proxy.test\n",
 			kept: "-Xmx1g",
 		},
 		".m2/settings.xml": {
@@ -58,5 +60,19 @@ func TestSettingsKeepRegistriesAndLoseTokens(t *testing.T) {
 				assert.False(t, file.hasTokens(copied))
 			})
 		}
+	}
+}
+
+func TestWithoutPasswords(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://me:a/b@a.test/x":                      "https://a.test/x",
+		"https://me:a@b@a.test,https://T@b.test":       "https://a.test,https://b.test",
+		"https://a.test:8443/@scope/x":                 "https://a.test:8443/@scope/x",
+		"https://a.test/example.com/m/@v":              "https://a.test/example.com/m/@v",
+		"https://dl.cloudsmith.io/0123456789abcdef/o/": "https://dl.cloudsmith.io/no-token/o/",
+		"https://dl.cloudsmith.io/public/o/":           "https://dl.cloudsmith.io/public/o/",
+		`-Xmx1g -Drepo.password="a b" -Dx=1`:           "-Xmx1g  -Dx=1",
+	} {
+		assert.Equal(t, want, withoutPasswords(text))
 	}
 }

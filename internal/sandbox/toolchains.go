@@ -21,7 +21,7 @@ var toolchainRoots = []toolchainRoot{
 	{"miniconda3", ""}, {"anaconda3", ""}, {"miniforge3", ""}, {"micromamba", "MAMBA_ROOT_PREFIX"}, {".conda/envs", ""},
 	{".rustup", "RUSTUP_HOME"}, {".cargo/bin", ""}, {".cargo/env", ""},
 	{".nvm", "NVM_DIR"}, {".volta", "VOLTA_HOME"}, {".local/share/fnm", "FNM_DIR"}, {".nodenv", "NODENV_ROOT"},
-	{".local/share/mise", "MISE_DATA_DIR"}, {".config/mise", "MISE_CONFIG_DIR"}, {".asdf", "ASDF_DATA_DIR"},
+	{".local/share/mise", "MISE_DATA_DIR"}, {".asdf", "ASDF_DATA_DIR"}, {".asdfrc", "ASDF_CONFIG_FILE"},
 	{".sdkman", "SDKMAN_DIR"}, {".jenv", "JENV_ROOT"}, {".goenv", "GOENV_ROOT"}, {".ghcup", ""}, {".opam", "OPAMROOT"},
 	{".rbenv", "RBENV_ROOT"}, {".rvm", ""}, {".gem/ruby", ""}, {".local/share/gem/ruby", ""},
 	{".cache/ms-playwright", "PLAYWRIGHT_BROWSERS_PATH"}, {"Library/Caches/ms-playwright", "PLAYWRIGHT_BROWSERS_PATH"},
@@ -44,14 +44,22 @@ func (u *user) toolchains() map[toolchainRoot]string {
 // programsIn returns what the programs in a folder on PATH need: their installation and, for those that are links, the same
 // of their targets.
 func programsIn(folder string) []string {
-	if slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
-		return nil // Their thousands of links all stay within the system's folders.
-	}
 	paths := installationOf(confine.RealPath(folder))
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		if entry.Type() == os.ModeSymlink {
 			paths = append(paths, program(filepath.Join(folder, entry.Name()))...)
+		}
+	}
+	return paths
+}
+
+// privateFilesIn returns the files in a folder of programs that are likely to hold secrets, and not to be needed.
+func privateFilesIn(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if path := filepath.Join(folder, entry.Name()); listed(".ENV* *.ENV .*RC .GIT *.PEM *.KEY", entry.Name()) && program(path) == nil {
+			paths = append(paths, path)
 		}
 	}
 	return paths

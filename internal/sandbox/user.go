@@ -47,7 +47,8 @@ func (u *user) folder(variable, usual string) string {
 
 // movedFolders maps folders below the home to the variables that can move them.
 var movedFolders = map[string]string{
-	".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cache": "XDG_CACHE_HOME", ".cargo": "CARGO_HOME", ".gradle": "GRADLE_USER_HOME",
+	".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cache": "XDG_CACHE_HOME",
+	".config/mise": "MISE_CONFIG_DIR", ".config/pypoetry": "POETRY_CONFIG_DIR", ".cargo": "CARGO_HOME", ".gradle": "GRADLE_USER_HOME",
 }
 
 // path returns where the user keeps what is usually at name, below the home. A variable, if there is one, may name another place.
@@ -55,9 +56,9 @@ func (u *user) path(variable, name string) string {
 	if path := u.env[variable]; filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
-	for folder, moves := range movedFolders {
-		if rest, ok := strings.CutPrefix(name, folder+"/"); ok {
-			return filepath.Join(u.folder(moves, folder), rest)
+	for folder := filepath.Dir(name); folder != "."; folder = filepath.Dir(folder) {
+		if moved := u.env[movedFolders[folder]]; filepath.IsAbs(moved) {
+			return filepath.Join(moved, strings.TrimPrefix(name, folder))
 		}
 	}
 	return filepath.Join(u.home, name)

@@ -33,7 +33,7 @@ const (
 	proxyVariables = `HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY`
 	// homeVariables lead to the operator's own settings. A command with a private home does without them.
 	homeVariables = `XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GOENV
-		NPM_CONFIG_USERCONFIG PIP_CONFIG_FILE UV_CONFIG_FILE POETRY_CONFIG_DIR`
+		NPM_CONFIG_USERCONFIG PIP_CONFIG_FILE UV_CONFIG_FILE POETRY_CONFIG_DIR MISE_CONFIG_DIR MISE_GLOBAL_CONFIG_FILE`
 	// pathVariables hold paths of programs, libraries, certificates and local package indexes, which commands may read.
 	pathVariables = `PATH SHELL TZDIR LOCALE_ARCHIVE *SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE *_CA_CERTS *_CAFILE *_CAINFO GIT_SSL_CAPATH
 		GRPC_DEFAULT_SSL_ROOTS_FILE_PATH GIT_EXEC_PATH CC CXX AR LD CPATH *_INCLUDE_PATH *LIBRARY_PATH PKG_CONFIG* CMAKE_PREFIX_PATH
@@ -70,7 +70,7 @@ func (v variables) pairs() []string {
 	return pairs
 }
 
-// needed returns the variables that builds need. Addresses lose their passwords, but for the proxies'.
+// needed returns the variables that builds need. Their values lose their passwords, but for the proxies'.
 func (v variables) needed() variables {
 	kept := maps.Clone(v)
 	maps.DeleteFunc(kept, func(name, _ string) bool {
@@ -139,9 +139,9 @@ func (v variables) trustCopies(workRoot string) {
 	}
 }
 
-// checkNames refuses entries of sandbox.env that are not names of variables, or that would let a confined process reach
+// checkNames refuses entries of a list of variables that are not names of variables, or that would let a confined process reach
 // the operator's repository or the log.
-func checkNames(names []string) error {
+func checkNames(key string, names []string) error {
 	for _, name := range names {
 		var problem, hint string
 		switch {
@@ -155,7 +155,7 @@ func checkNames(names []string) error {
 		default:
 			continue
 		}
-		return errors.WithHint(errors.Newf("sandbox.env: %q %s", name, problem), hint)
+		return errors.WithHint(errors.Newf("sandbox.%s: %q %s", key, name, problem), hint)
 	}
 	return nil
 }

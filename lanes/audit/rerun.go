@@ -101,7 +101,8 @@ func withRecordedPolicy(ctx context.Context, f *fleet.Fleet, seq events.Seq, use
 	}
 	// What the tests may read and reach is a matter of this machine, as it is today.
 	then, now := &recorded.Policy.Sandbox, current.Sandbox
-	then.Network, then.Hosts, then.Ports, then.Readable, then.SetupReadable = now.Network, now.Hosts, now.Ports, now.Readable, now.SetupReadable
+	then.Network, then.Hosts, then.Ports = now.Network, now.Hosts, now.Ports
+	then.Readable, then.SetupReadable, then.SetupEnv = now.Readable, now.SetupReadable, now.SetupEnv
 	m, err := machine.New(ctx, f, recorded.Policy, rerunWorkspace)
 	if err != nil {
 		return err

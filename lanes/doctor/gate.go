@@ -133,7 +133,7 @@ func (d *doctor) checkDone(ctx context.Context) (found string, warned error) {
 
 // hintFor returns the most likely fix for a command that failed in a copy.
 func (d *doctor) hintFor(command string, exit machine.Exit) string {
-	switch lines := exit.SandboxAdvice(command); {
+	switch lines, output := exit.SandboxAdvice(command), exit.Excerpt(); {
 	case len(lines) > 0:
 		return sandboxFix(lines)
 	case exit.Cause == events.CauseTimeout:
@@ -142,6 +142,10 @@ func (d *doctor) hintFor(command string, exit machine.Exit) string {
 		return "install the missing program, or have gate.setup install it in the copy"
 	case d.policy.Sandbox.Mode == events.SandboxOff:
 		return copyHint
+	case d.machine.Support.NoNamespaces != nil && strings.Contains(output, "/tmp/") && strings.Contains(strings.ToLower(output), "permission denied"):
+		return "without user namespaces, the gate cannot write to /tmp: have tests use $TMPDIR"
+	case strings.Contains(output, "EXDEV") || strings.Contains(output, "cross-device"):
+		return "the copy and the temporary folder are separate mounts: copy files between them, or set TMPDIR in gate.command to an ignored folder of the copy"
 	default:
 		return copyHint + "\nthe gate is also confined, and cannot see your checkout, your home folder or other machines: " +
 			"list what it needs in sandbox.readable, sandbox.writable, sandbox.hosts or sandbox.ports"

@@ -31,6 +31,9 @@ func (d *doctor) checkConfinement(ctx context.Context) (_ string, err error) {
 		err = warning(errors.New("it is off: an agent can change any file of yours, move the base and give approvals"),
 			"remove sandbox.mode from "+config.FileName)
 	}
+	if missing := d.machine.MissingPaths(); err == nil && len(missing) > 0 {
+		err = warning(errors.Newf("[sandbox] lists what does not exist: %s", strings.Join(missing, ", ")), "correct the path, create it, or take it off the list")
+	}
 	return "a forbidden write and a hidden read were both refused", err
 }
 

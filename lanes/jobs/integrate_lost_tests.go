@@ -50,7 +50,7 @@ func (s *lossSearch) confirmedLosses(ctx context.Context, train projections.Trai
 		return nil, err
 	}
 	// A tip that is not known is worth a run only where the fleet has seen a runner report.
-	if tip := s.prefixes[0].tally; !tip.Passed && !tip.Failed && !repeats.After.Reported() && !train.RunnerHasReported {
+	if tip := s.prefixes[0].tally; !tip.Tested && !repeats.After.Reported() && !train.RunnerHasReported {
 		return nil, nil
 	}
 	if s.onTip, err = s.job.testsOf(ctx, s.prefixes[0]); err != nil || len(s.onTip.Results) == 0 {

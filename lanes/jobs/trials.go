@@ -168,7 +168,7 @@ func (j *job) testsOf(ctx context.Context, tree *treeUnderTest) (events.TestRepo
 	if tree.lastGreen.Result == events.Green {
 		return tree.lastGreen.Report, nil
 	}
-	if known := tree.tally; known.Passed || known.Failed {
+	if known := tree.tally; known.Tested {
 		if report, err := j.trials.Names(ctx, known.Names); !errors.Is(err, log.ErrNoBlob) {
 			return report, err
 		}

@@ -153,6 +153,9 @@ func (m *Machine) openSandbox(ctx context.Context, environ []string, temps strin
 	return nil
 }
 
+// MissingPaths returns the paths that the config lists for the sandbox, and that this machine lacks.
+func (m *Machine) MissingPaths() []string { return m.sandbox.Missing() }
+
 // Close ends every process that the machine started.
 func (m *Machine) Close() {
 	m.procs.Close()

@@ -14,6 +14,9 @@ type Tally struct {
 	// Names lists the tests of the last green run or, if there is none, of the last run.
 	Names events.Digest
 
+	// Tested is set if Names is known. It is not for a tree that has run only as a candidate, when a train asks.
+	Tested bool
+
 	// The remaining fields concern only the current job. Runs counts its runs of the tree, and Round is the round of
 	// the last one. RedsNeeded is how many consecutive failures make the tree red.
 	Runs, Round int
@@ -30,10 +33,10 @@ func (t Tally) With(run events.CommandRun, round int) Tally {
 	default:
 		return t
 	}
-	if run.Result == events.Green || !t.Passed {
+	if run.Result == events.Green || !t.Passed || !t.Tested {
 		t.Names = run.Names()
 	}
-	t.Runs, t.Round = t.Runs+1, round
+	t.Runs, t.Round, t.Tested = t.Runs+1, round, true
 	return t
 }
 

@@ -29,6 +29,8 @@ func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(
 type Network struct {
 	// Ports are reached at their usual addresses, without the proxy.
 	Ports []Address
+	// PlainHTTP sends plain HTTP to the proxy too, and not only HTTPS. Libraries that mock HTTP in tests trip over that.
+	PlainHTTP bool
 	// Serve handles a listener's connections until it is closed. They are meant for one of Ports or, if to is
 	// zero, for the proxy.
 	Serve func(listener net.Listener, to Address)
@@ -44,22 +46,23 @@ func (n *Network) proxyVariables(env []string, port uint16) (added []string) {
 		direct = append(direct, name)
 	}
 	url := fmt.Sprint("http://127.0.0.1:", port)
-	// curl reads only the lower case of one of them.
-	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
-		added = append(added, name+"="+url, strings.ToLower(name)+"="+url)
+	schemes := []string{"https"}
+	if n.PlainHTTP {
+		schemes = append(schemes, "http")
 	}
-	// Yarn, Node's fetch, Java and Maven each need to be told in their own way.
+	// Yarn, Node's fetch, Java and Maven each need to be told in their own way, and curl reads only http_proxy in lower case.
 	const javaOptions = "JAVA_TOOL_OPTIONS="
 	java := javaOptions
 	if i := slices.IndexFunc(env, func(pair string) bool { return strings.HasPrefix(pair, javaOptions) }); i >= 0 {
 		java = env[i] + " "
 	}
-	return append(added,
-		"NO_PROXY="+strings.Join(direct, ","), "no_proxy="+strings.Join(direct, ","),
-		"YARN_HTTP_PROXY="+url, "YARN_HTTPS_PROXY="+url, "NODE_USE_ENV_PROXY=1",
-		java+fmt.Sprintf("-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%[1]d -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%[1]d "+
-			"-Daether.connector.http.useSystemProperties=true", port),
-	)
+	for _, scheme := range schemes {
+		name := strings.ToUpper(scheme) + "_PROXY="
+		added = append(added, name+url, strings.ToLower(name)+url, "YARN_"+name+url)
+		java += fmt.Sprintf("-D%[1]s.proxyHost=127.0.0.1 -D%[1]s.proxyPort=%d ", scheme, port)
+	}
+	return append(added, "NO_PROXY="+strings.Join(direct, ","), "no_proxy="+strings.Join(direct, ","),
+		"NODE_USE_ENV_PROXY=1", java+"-Daether.connector.http.useSystemProperties=true")
 }
 
 // A Command is a program with its arguments and its whole environment.

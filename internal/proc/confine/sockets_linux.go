@@ -12,8 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// proxyPort is where a command finds the proxy. No known service uses it, and it is below the ports that the kernel hands out.
-const proxyPort = 29471
+// proxyPort returns where a command finds the proxy. No known service uses it, and it is below the ports that the kernel hands out.
+func proxyPort(ports []Address) uint16 {
+	port := uint16(29471)
+	for slices.Contains(ports, Address{Localhost, port}) {
+		port++
+	}
+	return port
+}
 
 // Sockets are the supervisor's sockets in a command's network. A socket stays in the namespace in which it was made,
 // whoever holds it, so no process is needed in there to relay.
@@ -40,7 +46,7 @@ func (s *Sockets) open(ports []Address) (hosts string, _ error) {
 	}
 	s.watchResets()
 	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	err = s.listen(netip.AddrPortFrom(loopback, proxyPort), Address{})
+	err = s.listen(netip.AddrPortFrom(loopback, proxyPort(ports)), Address{})
 	if name, _ := os.Hostname(); name != "" && !slices.ContainsFunc(ports, func(to Address) bool { return strings.EqualFold(to.Host, name) }) {
 		hosts = "127.0.0.1 " + Localhost + "\n127.0.0.1 " + name + "\n"
 	}

@@ -40,7 +40,7 @@ func existing(paths string) []string {
 // Prepare adapts a command to its rules. The process that starts the supervisors calls it.
 func Prepare(r *Rules, cmd *Command) (*Gateway, error) {
 	if r.Network != nil {
-		cmd.setVariables(r.Network.proxyVariables(cmd.Env, proxyPort))
+		cmd.setVariables(r.Network.proxyVariables(cmd.Env, proxyPort(r.Network.Ports)))
 	}
 	return &Gateway{network: r.Network}, r.Check()
 }
