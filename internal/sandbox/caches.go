@@ -23,19 +23,15 @@ type cacheLink struct {
 	name, target string
 	// program is the tool. Without it, the link is not made.
 	program string
-	isFile  bool
+	// A home that has the tool's settings gets a link to each entry instead, so these must exist beforehand.
+	folders, locks string
 }
 
 var cacheLinks = []cacheLink{
 	{name: ".cache", target: "xdg"},
-	{name: ".cargo/registry", target: "cargo/registry", program: "cargo"},
-	{name: ".cargo/git", target: "cargo/git", program: "cargo"},
-	{name: ".cargo/.package-cache", target: "cargo/.package-cache", program: "cargo", isFile: true},
-	{name: ".cargo/.package-cache-mutate", target: "cargo/.package-cache-mutate", program: "cargo", isFile: true},
-	{name: ".gradle/caches", target: "gradle/caches", program: "java"},
-	{name: ".gradle/wrapper", target: "gradle/wrapper", program: "java"},
-	{name: ".m2/repository", target: "maven/repository", program: "java"},
-	{name: ".m2/wrapper", target: "maven/wrapper", program: "java"},
+	{name: ".cargo", target: "cargo", program: "cargo", folders: "registry git", locks: ".package-cache .package-cache-mutate"},
+	{name: ".gradle", target: "gradle", program: "java", folders: "caches wrapper"},
+	{name: ".m2", target: "maven", program: "java", folders: "repository wrapper"},
 }
 
 // CacheDir returns the folder of all build caches.
@@ -63,9 +59,15 @@ func createCache(cache string, links []cacheLink) error {
 		return err
 	}
 	defer func() { _ = root.Close() }()
+	// If something is in the way, the tool that needs the path says so.
 	for _, link := range links {
-		if !link.isFile {
-			_ = root.MkdirAll(link.target, 0o700) // If something is in the way, the tool that needs the folder says so.
+		for _, folder := range append(strings.Fields(link.folders), ".") {
+			_ = root.MkdirAll(filepath.Join(link.target, folder), 0o700)
+		}
+		for lock := range strings.FieldsSeq(link.locks) {
+			if file, err := root.OpenFile(filepath.Join(link.target, lock), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+				_ = file.Close()
+			}
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"landfall/internal/proc/confine"
 
@@ -63,6 +64,17 @@ func (s *Sandbox) addLinks(h home, paths []string) {
 		if name, ok := s.user.belowHome(path); ok {
 			h.add(name, homeEntry{target: path})
 		}
+	}
+}
+
+// addCache links a tool's folder into the cache. If the config has opened the operator's own, only the downloads go there.
+func (h home) addCache(link cacheLink, cache string) {
+	names := []string{"."}
+	if _, taken := h[link.name]; taken {
+		names = strings.Fields(link.folders + " " + link.locks)
+	}
+	for _, name := range names {
+		h.add(filepath.Join(link.name, name), homeEntry{target: filepath.Join(cache, link.target, name)})
 	}
 }
 

@@ -103,7 +103,7 @@ func (s *Sandbox) For(a Access) (*Run, error) {
 	named := s.withInstallations(slices.Concat(s.addSettings(h, slices.Concat(listed, s.write)), s.namedFor(a)))
 	s.addLinks(h, slices.Concat(s.write, listed, named))
 	for _, link := range s.cacheLinks {
-		h.add(link.name, homeEntry{target: filepath.Join(cache, link.target)})
+		h.addCache(link, cache)
 	}
 	s.addToolchains(h)
 	for _, path := range s.setupRead {

@@ -46,7 +46,7 @@ func TestWhatIsHidden(t *testing.T) {
 
 func TestCredentialsStayHiddenInAReadableFolder(t *testing.T) {
 	eachWay(t, func(m *machine) {
-		m.Hide, m.Policy.Readable = []string{m.path("nats.creds")}, []string{m.root, "~"}
+		m.Hide, m.Policy.Readable = []string{m.path("nats.creds")}, []string{m.root, "~", "~/.cargo"}
 		m.Environ = append(m.Environ, "KUBECONFIG="+m.path("kube-a")+":"+m.path("kube-b"), "XDG_CONFIG_HOME="+m.path("config"), "GNUPGHOME="+m.path("home"))
 		hidden := []string{"home/repo/main.go", "nats.creds", "kube-b", "home/.ssh/id_ed25519", "home/.netrc", "config/gh/hosts.yml", "home/.cargo/credentials.toml"}
 		logins := []string{"home/.agent/login", "home/.agent.json", "config/agent/login", "home/.copilot/login"}
@@ -166,7 +166,7 @@ func TestCommandsReadTheFilesThatTheyName(t *testing.T) {
 		run := m.prepare(agent)
 		out, code := m.exec("cat ~/agent ~/setup ~/a", copyDir, run.Rules, run.Env)
 		assert.Zero(m, code, out)
-		m.allows(Gate, `! grep . "$ROOT/home/agent"`)
+		m.denies(Gate, `cat "$ROOT/home/agent"`)
 	})
 }
 
@@ -208,7 +208,7 @@ func TestOnlyTheSetupGetsTokens(t *testing.T) {
 		m.setup = false
 		for _, kind := range []Kind{Gate, Agent} {
 			assert.Equal(m, "registry=https://npm.test/\ncafile=~/ca.pem\n", m.allows(kind, "cat ~/.npmrc ~/ca.pem; test ! -L ~/.netrc; printf %s ${NPM_TOKEN-unset}"))
-			m.allows(kind, `! grep SECRET "$ROOT/home/.npmrc"`)
+			m.denies(kind, `cat "$ROOT/home/.npmrc"`)
 		}
 	})
 }

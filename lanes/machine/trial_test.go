@@ -138,7 +138,8 @@ func TestWhatATrialSeesAndRecords(t *testing.T) {
 
 	t.Run("it cannot write to the checkout", func(t *testing.T) {
 		path := filepath.Join(f.repo.Root, "stray")
-		f.run(Trial{Command: "touch " + path}) // A path under /tmp may be written, in the command's own /tmp.
+		run, _ := f.run(Trial{Command: "touch " + path})
+		assert.Equal(t, events.Red, run.Result)
 		assert.NoFileExists(t, path)
 	})
 

@@ -100,8 +100,18 @@ func mountTree(rules []rule) *pathTree {
 // openMounts returns the mounts for a tree, parents first. It leaves out paths that do not exist.
 func openMounts(tree *pathTree, private string) (mounts []mount, _ error) {
 	changes := tree.changes()
-	if !slices.Contains(changes, rule{tmp, hidden}) {
-		changes = append(changes, rule{tmp, hidden})
+	// What leads to a path under /tmp is mounted too. That keeps it read-only, and its mount points off the disk.
+	own := []string{tmp}
+	for _, r := range changes {
+		if below, ok := strings.CutPrefix(r.path, tmp+"/"); ok {
+			first, _, _ := strings.Cut(below, "/")
+			own = append(own, filepath.Join(tmp, first))
+		}
+	}
+	for _, path := range own {
+		if !slices.ContainsFunc(changes, func(r rule) bool { return r.path == path }) {
+			changes = append(changes, rule{path, hidden})
+		}
 	}
 	slices.SortFunc(changes, func(a, b rule) int { return strings.Compare(a.path, b.path) })
 	for _, r := range changes {
