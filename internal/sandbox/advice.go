@@ -91,7 +91,7 @@ func (r *Run) Hidden(message string) string {
 }
 
 // Advise returns the lines for [sandbox] that may make a command pass, given its command line and its output. Each is
-// a whole list, with what the config has already. The output can name any path, so it must be that of trusted code.
+// a whole list, with what the config has already.
 func (r *Run) Advise(command, output string) []string {
 	if r.Rules == nil {
 		return nil
@@ -149,7 +149,7 @@ func (r *Run) advisePaths(needed additions, output string) {
 			info, err := os.Stat(path)
 			switch {
 			case err != nil || len(s.openable([]string{path})) == 0 || withinAny(path, s.credentials) || withinAny(path, r.Rules.Write):
-			case info.Mode().Type() == os.ModeSocket || readOnly().MatchString(line) && program(path) == nil:
+			case info.Mode().Type() == os.ModeSocket || readOnly().MatchString(line) && !isProgram(path):
 				needed.add("writable", s.user.quote(path))
 			case !r.Rules.Allows(path):
 				needed.add("readable", s.user.quote(path))

@@ -40,8 +40,7 @@ func (s *Sandbox) addSettings(h home, opened []string) (needed []string) {
 		copied := file.copyFor(string(text), s.ClosesNetwork(), s.off || s.opens(opened, path))
 		h.add(file.name, homeEntry{text: copied})
 		needed = append(needed, s.user.pathsInSettings(copied)...)
-		// Cargo and Yarn also look in the folders above a copy, and fail at a file that is there but denied.
-		if !s.namespaces && !file.hasTokens(string(text)) {
+		if !s.namespaces && file.mustBeReadable(string(text)) {
 			needed = append(needed, path)
 		}
 	}

@@ -45,13 +45,9 @@ func (s *Sandbox) findToolPaths() (paths, hide []string) {
 	for _, folder := range s.openable(pathsInValue(s.env["PATH"])) {
 		// The thousands of links in these all stay within the system's folders.
 		if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
-			paths, hide = append(paths, programsIn(folder)...), append(hide, privateFilesIn(folder)...)
+			paths, hide = append(paths, s.user.programsIn(folder)...), append(hide, privateFilesIn(folder)...)
 		}
 	}
-	// A home folder is no installation, although it may have a bin.
-	paths = slices.DeleteFunc(paths, func(path string) bool {
-		return slices.Contains(installationOf(filepath.Join(s.user.home, "bin")), path)
-	})
 	return s.withoutRepeats(s.openable(paths)), hide
 }
 
@@ -89,9 +85,7 @@ func withinAny(path string, roots []string) bool {
 func (s *Sandbox) withInstallations(paths []string) []string {
 	paths = s.openable(slices.Clone(paths))
 	for _, path := range paths {
-		if filepath.Dir(filepath.Dir(path)) != s.user.home {
-			paths = append(paths, program(path)...)
-		}
+		paths = append(paths, s.user.program(path)...)
 	}
 	return s.openable(paths)
 }

@@ -213,6 +213,17 @@ func TestOnlyTheSetupGetsTokens(t *testing.T) {
 	})
 }
 
+func TestWithoutNamespacesOnlySettingsWithNoTokenCanBeFoundAboveACopy(t *testing.T) {
+	m := newMachine(t)
+	m.Policy.Network, m.Support.NoNamespaces = events.NetworkOpen, errors.New("not in this test")
+	m.write("home/.cargo/config.toml", "[build]\njobs = 1\n")
+	m.write("home/.yarnrc.yml", "enableTelemetry: false\n# npmAuthToken: an-old-token\n")
+	m.write("home/.npmrc", "fund=false\n")
+	m.allows(Gate, `cat "$ROOT/home/.cargo/config.toml"`)
+	m.denies(Gate, `cat "$ROOT/home/.yarnrc.yml"`)
+	m.denies(Gate, `cat "$ROOT/home/.npmrc"`)
+}
+
 func TestLinksLeftInTheHomeOrTheCacheAreNotFollowed(t *testing.T) {
 	m := newMachine(t)
 	m.write("home/.cargo/config.toml", "mine = 1\n")

@@ -119,6 +119,12 @@ func (f settingsFile) hasTokens(text string) bool {
 	return f.copyFor(text, false, true) != f.copyFor(text, false, false)
 }
 
+// mustBeReadable reports whether the file itself is opened where it cannot be made absent. Cargo and Yarn also look in
+// the folders above a copy, and fail at a file that is denied. One with a token, even in a comment, stays so.
+func (f settingsFile) mustBeReadable(text string) bool {
+	return (f.tools == "cargo" || f.tools == "yarn") && !f.hasTokens(text) && len(proc.Secrets(proc.ParseSettings(text))) == 0
+}
+
 func whole(text string, _ func(string) bool) string { return text }
 
 var (

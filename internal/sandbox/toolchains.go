@@ -43,12 +43,12 @@ func (u *user) toolchains() map[toolchainRoot]string {
 
 // programsIn returns what the programs in a folder on PATH need: their installation and, for those that are links, the same
 // of their targets.
-func programsIn(folder string) []string {
-	paths := installationOf(confine.RealPath(folder))
+func (u *user) programsIn(folder string) []string {
+	paths := u.installationOf(confine.RealPath(folder))
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		if entry.Type() == os.ModeSymlink {
-			paths = append(paths, program(filepath.Join(folder, entry.Name()))...)
+			paths = append(paths, u.program(filepath.Join(folder, entry.Name()))...)
 		}
 	}
 	return paths
@@ -58,39 +58,44 @@ func programsIn(folder string) []string {
 func privateFilesIn(folder string) (paths []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
-		if path := filepath.Join(folder, entry.Name()); listed(".ENV* *.ENV .*RC .GIT *.PEM *.KEY", entry.Name()) && program(path) == nil {
+		if path := filepath.Join(folder, entry.Name()); listed(".ENV* *.ENV .*RC .GIT *.PEM *.KEY", entry.Name()) && !isProgram(path) {
 			paths = append(paths, path)
 		}
 	}
 	return paths
 }
 
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
 // program returns a file with its installation, or nothing if it is not a program.
-func program(path string) []string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+func (u *user) program(path string) []string {
+	if !isProgram(path) {
 		return nil
 	}
 	// A virtual environment's python is a link to another installation's, and needs both.
-	return slices.Concat([]string{path}, installationOf(filepath.Dir(path)), installationOf(filepath.Dir(confine.RealPath(path))))
+	return slices.Concat([]string{path}, u.installationOf(filepath.Dir(path)), u.installationOf(filepath.Dir(confine.RealPath(path))))
 }
 
 // installationOf returns the folders that belong to the programs in a folder. The folder above a bin is opened whole
 // only if it is known to hold nothing but a toolchain.
-func installationOf(folder string) []string {
+func (u *user) installationOf(folder string) []string {
 	if above, _, inPackages := strings.Cut(folder+"/", "/node_modules/"); inPackages {
 		return []string{above + "/node_modules"}
 	}
-	if name := filepath.Base(folder); name != "bin" && name != "sbin" {
+	prefix := filepath.Dir(folder)
+	if name := filepath.Base(folder); name != "bin" && name != "sbin" || confine.RealPath(prefix) == confine.RealPath(u.home) {
 		return nil
 	}
-	prefix := filepath.Dir(folder)
 	paths := under(prefix, []string{"lib", "lib64", "libexec", "include", "share"})
 	// These mark a Python environment, a conda environment, Go, Node and a JDK.
 	if slices.ContainsFunc(under(prefix, []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "include/node", "lib/jrt-fs.jar"}), exists) {
 		paths = append(paths, prefix)
 	}
 	if python := filepath.Join(folder, "python"); exists(filepath.Join(prefix, "pyvenv.cfg")) && filepath.Dir(confine.RealPath(python)) != folder {
-		paths = slices.Concat(paths, []string{python}, installationOf(filepath.Dir(confine.RealPath(python))))
+		paths = slices.Concat(paths, []string{python}, u.installationOf(filepath.Dir(confine.RealPath(python))))
 	}
 	return paths
 }
