@@ -18,19 +18,21 @@ demo: build
 	bin/landfall demo
 
 # The tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
+TEST = go test -vet=off -p 4 -parallel 6
 test:
-	go test -vet=off -p 4 -parallel 6 ./...
+	$(TEST) ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools test-other-machine
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 15m ./...
 
-# The tests as on another machine: with the newest git, set to the defaults of git 3.0, and without user namespaces.
-test-other-machine: export PATH := $(TOOLS)/new-git:$(PATH)
-test-other-machine: export LANDFALL_TEST_GITCONFIG = $(CURDIR)/.ci/git3.config
+# The tests as on a machine without user namespaces. The scripts and the tests of gitexec also get the newest git, set to
+# the defaults of git 3.0.
+NEW_GIT = PATH="$(TOOLS)/new-git:$$PATH" LANDFALL_TEST_GITCONFIG="$(CURDIR)/.ci/git3.config"
 test-other-machine: tools
-	go test -vet=off -tags outside -run 'NewGit|Outside' ./gitexec
-	.ci/without-namespaces $(MAKE) test GOFLAGS="$$(go env GOFLAGS) -count=1"
+	$(NEW_GIT) go test -vet=off -tags outside ./gitexec
+	$(NEW_GIT) .ci/without-namespaces $(TEST) -count=1 -run '^TestScripts$$' ./cmd/landfall
+	.ci/without-namespaces $(TEST) -count=1 -skip '^TestScripts$$' ./...
 
 # The concurrent packages under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 # By default those are the ones in which most happens at once. `make test-race SCRIPTS=.` runs them all.
