@@ -198,7 +198,7 @@ func TestOutsideAWorkerFollowsThePolicyAndItsOwnPreflight(t *testing.T) {
 	require.NoError(t, machine.Write("unfit", ""))
 	tf.daemon.stop()
 	require.NoError(t, tf.Write("fit.sh", fmt.Sprintf(`case $PWD in %[1]s/*) test ! -e %[1]s/unfit ;; esac`, machine.Dir)))
-	require.NoError(t, tf.Configure(fmt.Sprintf("gate.preflight = 'sh %s/fit.sh'", tf.Dir)))
+	require.NoError(t, tf.Configure(fmt.Sprintf("gate.preflight = 'sh %[1]s/fit.sh'\nsandbox.readable = ['%[1]s', '%s']", tf.Dir, machine.Dir)))
 	tf.daemon = tf.spawn(tf.Command("landfall", "drive", "--loop"))
 	worker.awaitOutput("takes no jobs: gate.preflight fails")
 	tf.push("S-1")
