@@ -48,7 +48,7 @@ func Attribute(prefixes []Tally, parallel int, baseRed bool) Attribution {
 }
 
 // search spreads probes evenly between a green prefix and a red one. If there is room to run every prefix between
-// them, it also adds as many as fit of the runs that confirm would ask for, which can save a whole round.
+// them, it also adds the runs that confirm would ask for, which saves a whole round.
 func search(green, red, parallel int, askGreen bool) (probe []int) {
 	between := red - green - 1
 	n := min(between, parallel)
@@ -58,7 +58,9 @@ func search(green, red, parallel int, askGreen bool) (probe []int) {
 	if parallel < between+2 {
 		return probe
 	}
-	probe = append(probe, probe[:min(between, parallel-between-2)]...)
+	if parallel >= 2*between+2 {
+		probe = append(probe, probe...)
+	}
 	if askGreen {
 		probe = append(probe, green)
 	}
