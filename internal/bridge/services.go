@@ -23,9 +23,7 @@ const (
 )
 
 // variables returns the variables that the program will see, given those that its launch adds.
-func (s *session) variables(own []string) environ {
-	return s.base.with(s.user.only(s.program.inherit...)...).with(own...)
-}
+func (s *session) variables(own []string) environ { return s.base.with(s.env(own)...) }
 
 // operatorLogin returns the operator's login file, or nil if it cannot be read.
 func (s *session) operatorLogin() document {

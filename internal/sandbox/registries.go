@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -143,7 +144,7 @@ func (s *Sandbox) ask(tool, command string) string {
 	if command == "" {
 		return ""
 	}
-	env := parseVariables(s.user.env.pairs())
+	env := maps.Clone(s.user.env)
 	env.dropPathsIn(s.checkouts, s.stateDir)
 	// None of them is to download anything for this.
 	env["tool"], env["GOTOOLCHAIN"], env["COREPACK_ENABLE_NETWORK"], env["npm_config_update_notifier"] = tool, "local", "0", "false"

@@ -134,7 +134,7 @@ func (s *Sandbox) readLists(o Options) (err error) {
 				err = errors.CombineErrors(err, errors.WithHint(errors.Newf("sandbox.%s: %q is not an absolute path", key, entry),
 					"start it with / or ~/; a working copy is open already"))
 			case inAny(path, own):
-				err = errors.CombineErrors(err, errors.WithHint(errors.Newf("sandbox.%s: %q would let agents at Landfall's own files", key, entry),
+				err = errors.CombineErrors(err, errors.WithHint(errors.Newf("sandbox.%s: %q would let agents reach Landfall's own files", key, entry),
 					"name a path outside the git folder, the state folder and the working copies"))
 			default:
 				paths = append(paths, filepath.Clean(path))

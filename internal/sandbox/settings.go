@@ -24,10 +24,8 @@ type settingsFile struct {
 	without func(text string, drop func(key string) bool) string
 }
 
-const nodeTools, pythonTools = "npm pnpm yarn bun", "pip uv poetry"
-
 var settingsFiles = []settingsFile{
-	{".npmrc", "NPM_CONFIG_USERCONFIG", nodeTools, withoutLines},
+	{".npmrc", "NPM_CONFIG_USERCONFIG", "npm pnpm yarn bun", withoutLines},
 	{".yarnrc", "", "yarn", withoutLines},
 	{".yarnrc.yml", "", "yarn", withoutYAML},
 	{".bunfig.toml", "", "bun", withoutTOML},
@@ -54,7 +52,7 @@ var settingsFiles = []settingsFile{
 
 // tokenFiles hold nothing but tokens. They map to the programs that read them.
 var tokenFiles = map[string]string{
-	".netrc": "go " + pythonTools, ".cargo/credentials.toml": "cargo", ".config/pypoetry/auth.toml": "poetry", ".config/pnpm/auth.ini": "pnpm",
+	".netrc": "go pip uv poetry", ".cargo/credentials.toml": "cargo", ".config/pypoetry/auth.toml": "poetry", ".config/pnpm/auth.ini": "pnpm",
 }
 
 func goSettings() string {
