@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/internal/fleettest"
+	"landfall/internal/proc/confine"
 )
 
 // installers are scripts that put real toolchains into a site's home, where their version managers keep them. Each
@@ -50,7 +52,7 @@ var installers = map[string]string{
 		mkdir -p ~/.local/bin ~/.config/mise; ln -s ~/.pixi/envs/mise/bin/mise ~/.local/bin/
 		place "$(HOME=$REAL_HOME go env GOROOT)" ~/.local/share/mise/installs/go/1.99.0
 		printf '[tools]\ngo = "1.99.0"\n' >~/.config/mise/config.toml
-		MISE_OFFLINE=1 ~/.local/bin/mise reshim
+		PATH=~/.local/bin:$PATH MISE_OFFLINE=1 mise reshim # the shims link to the first mise on PATH
 		echo PATH=~/.local/share/mise/shims:~/.local/bin`,
 }
 
@@ -66,14 +68,15 @@ place() {
 func installToolchains(t *testing.T, site fleettest.Site, names ...string) {
 	tools, err := filepath.Abs("../../.tools")
 	require.NoError(t, err)
-	path := filepath.Dir(site.Binary)
+	home, path := filepath.Join(site.Dir, "home"), filepath.Dir(site.Binary)
 	for _, name := range names {
 		var problems strings.Builder
 		install := exec.CommandContext(t.Context(), "bash", "-c", placeFunction+installers[name])
-		install.Env = append(os.Environ(), "HOME="+filepath.Join(site.Dir, "home"), "REAL_HOME="+os.Getenv("HOME"), "TOOLS="+tools)
+		install.Env = append(os.Environ(), "HOME="+home, "REAL_HOME="+os.Getenv("HOME"), "TOOLS="+tools)
 		install.Stderr = &problems
 		variables, err := install.Output()
 		require.NoError(t, err, "%s: %s", name, &problems)
+		require.Empty(t, linksOutOf(t, home), "%s is not all in the home folder", name)
 		for pair := range strings.FieldsSeq(string(variables)) {
 			if name, value, _ := strings.Cut(pair, "="); name == "PATH" {
 				path += ":" + value
@@ -83,6 +86,23 @@ func installToolchains(t *testing.T, site fleettest.Site, names ...string) {
 		}
 	}
 	require.NoError(t, site.Setenv("PATH", path+":/usr/bin:/bin"))
+}
+
+// linksOutOf returns the links that lead from a folder to another place than the system's, such as this checkout. The
+// user of the site may not be able to follow them.
+func linksOutOf(t *testing.T, dir string) (links []string) {
+	allowed := append([]string{confine.RealPath(dir)}, confine.SystemFolders()...)
+	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() != fs.ModeSymlink {
+			return err
+		}
+		target := confine.RealPath(path)
+		if !slices.ContainsFunc(allowed, func(folder string) bool { return confine.Within(target, folder) }) {
+			links = append(links, path+" -> "+target)
+		}
+		return nil
+	}))
+	return links
 }
 
 // ordinaryUser returns who a test's commands run as, which is never root. It is nil if that is whoever runs the test.
