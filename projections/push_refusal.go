@@ -25,9 +25,6 @@ type PushRefusal struct {
 
 func (w *Work) pushWasRefused() bool { return w != nil && w.Candidate.PushRefusal.Seq != 0 }
 
-// queuedAt orders the stories that wait for a train. A story whose push was refused goes to the back.
-func (w *Work) queuedAt() events.Seq { return max(w.Step, w.Candidate.PushRefusal.Seq) }
-
 // applySwapLost folds a swap that did not take place.
 func (r reducer) applySwapLost(d events.SwapLost) {
 	t := r.state.Train

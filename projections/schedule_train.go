@@ -56,15 +56,24 @@ func (s *State) claimWait(st *Story) *Wait {
 	return nil
 }
 
-// landable returns the stories that may land, the longest waiting first.
+// landable returns the stories that may land, in their order.
 func (s *State) landable() (stories []*Story) {
 	for _, st := range s.liveStories() {
 		if st.Work != nil && st.Work.Phase == PhaseAccepted && s.landingWait(st) == nil {
 			stories = append(stories, st)
 		}
 	}
-	slices.SortFunc(stories, func(a, b *Story) int { return cmp.Compare(a.Work.queuedAt(), b.Work.queuedAt()) })
+	slices.SortStableFunc(stories, func(a, b *Story) int { return cmp.Compare(a.Work.queuedAt(), b.Work.queuedAt()) })
 	return stories
+}
+
+// queuedAt orders the stories that wait for a train. One whose push was refused goes to the back. One that has lost a
+// race goes to the front, where it cannot lose to the others, since further losers wait for it to land.
+func (w *Work) queuedAt() events.Seq {
+	if w.LostRace {
+		return w.Candidate.PushRefusal.Seq
+	}
+	return max(w.Step, w.Candidate.PushRefusal.Seq)
 }
 
 // nextTrainStories returns the stories for the next train. A story whose push was refused gets a train of its own.
