@@ -25,6 +25,14 @@ func init() {
 			_, _ = io.Copy(os.Stdout, conn)
 		}
 	}
+	roles["serve-late"] = func() {
+		_, early := net.Dial("tcp", os.Args[1])        //nolint:noctx // the process ends at once
+		listener, err := net.Listen("tcp", os.Args[1]) //nolint:noctx // likewise
+		if err == nil {
+			_, err = net.Dial("tcp", listener.Addr().String()) //nolint:noctx // likewise
+		}
+		fmt.Print(early != nil && err == nil)
+	}
 }
 
 func newNamespacedFolder(t *testing.T, files ...string) *testFolder {
@@ -62,6 +70,8 @@ func TestOutsideAClosedNetworkReachesOnlyTheProxyAndItsPorts(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer func() { _ = listener.Close() }()
+	assert.True(t, s.succeeds("serve-late", listener.Addr().String()))
+	assert.Empty(t, missed, "a command that waits for its own server has missed nothing")
 	assert.False(t, s.succeeds("dial", "tcp", listener.Addr().String()))
 	assert.Equal(t, []confine.Address{{Host: confine.Localhost, Port: uint16(listener.Addr().(*net.TCPAddr).Port)}}, missed)
 	assert.False(t, s.reaches("unix", "@"+s.root))

@@ -64,7 +64,7 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 	}
 	d.report = exit.Report
 	if err != nil || exit.Green() {
-		return "`" + command + "` is green in a fresh copy, in " + exit.Process.Wall.Round(time.Millisecond).String(), cmp.Or(err, leftovers)
+		return "`" + command + "` is green in a fresh copy, in " + exit.Process.Wall.Round(time.Millisecond).String(), cmp.Or(err, checkSkips(exit), leftovers)
 	}
 	what := "is red"
 	if exit.Cause == events.CauseSetup {
@@ -73,6 +73,16 @@ func (d *doctor) checkGate(ctx context.Context) (string, error) {
 		what = "could not run (" + string(exit.Cause) + ")"
 	}
 	return "", errors.WithHint(errors.Newf("`%s` %s in a fresh copy of %s\n%s", command, what, d.policy.Base, exit.Excerpt()), d.hintFor(command, exit))
+}
+
+// checkSkips warns about a green gate that the sandbox kept from an address, unless no test skipped. Many tests skip
+// themselves when they cannot reach their database.
+func checkSkips(exit machine.Exit) error {
+	if exit.Refused() == "" || exit.Report.Reported() && exit.Report.Counts().Skipped == 0 {
+		return nil
+	}
+	return warning(errors.Newf("the gate is green, but tests may have skipped themselves for want of a service\n%s", exit.Refused()),
+		"allow the address if tests need it, or else they do not run before a landing")
 }
 
 // checkLeftovers looks for files that the gate leaves behind. A worker runs it too, so those would be part of its work.

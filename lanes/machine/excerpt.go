@@ -17,7 +17,7 @@ var failureLine = regexp.MustCompile(`(?m)^[ \t]*(--- FAIL|FAIL|not ok|panic:|Tr
 // Excerpt returns what shows why the command failed, as plain text: the tests that failed or, if no runner named one, the
 // output from the first line that looks like a failure, and its end. Before that it names what the sandbox has refused.
 func (x Exit) Excerpt() string {
-	if refused := x.sandbox.Refused(); refused != "" {
+	if refused := x.Refused(); refused != "" {
 		return refused + "\n" + x.failure()
 	}
 	return x.failure()

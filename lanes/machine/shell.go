@@ -57,6 +57,9 @@ func (x Exit) Green() bool { return x.Result == events.Green }
 
 func (x Exit) failed() bool { return events.CommandRun{Result: x.Result, Cause: x.Cause}.Failed() }
 
+// Refused returns a sentence that names the addresses which the sandbox kept from the command, or "" if there are none.
+func (x Exit) Refused() string { return x.sandbox.Refused() }
+
 // SandboxAdvice returns the lines for [sandbox] that may let a failed command pass. It must have run on the base.
 func (x Exit) SandboxAdvice(command string) []string {
 	return x.sandbox.Advise(command, string(x.Output.Bytes())+"\n"+x.Excerpt())

@@ -35,7 +35,7 @@ type Network struct {
 	// zero, for the proxy.
 	Serve func(listener net.Listener, to Address)
 	// Missed is called with each port of the machine's loopback on which something listens, and which the command
-	// tried in vain on its own.
+	// tried on its own, and never reached.
 	Missed func(Address)
 }
 

@@ -1,7 +1,6 @@
 package confine
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"os"
@@ -27,8 +26,8 @@ type Sockets struct {
 	// Listeners are descriptors for Gateway.Adopt, and To says what each is for.
 	Listeners []int
 	To        []Address
-	// resets receive the packets with which the command's loopback refuses a connection.
-	resets []resetSocket
+	// refused and accepted see how the command's loopback answers its connections.
+	refused, accepted answers
 }
 
 // open brings up the loopback of this thread's network, and listens for the proxy and the ports. It returns lines for the
@@ -44,7 +43,7 @@ func (s *Sockets) open(ports []Address) (hosts string, _ error) {
 	if err := unix.IoctlIfreq(control, unix.SIOCSIFFLAGS, request); err != nil {
 		return "", errors.Wrap(err, "bring up the loopback")
 	}
-	s.watchResets()
+	s.refused, s.accepted = watchAnswers(flagReset), watchAnswers(flagSyn)
 	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	err = s.listen(netip.AddrPortFrom(loopback, proxyPort(ports)), Address{})
 	if name, _ := os.Hostname(); name != "" && !slices.ContainsFunc(ports, func(to Address) bool { return strings.EqualFold(to.Host, name) }) {
@@ -99,69 +98,14 @@ func (s *Sockets) CloseListeners() {
 	s.Listeners = nil
 }
 
-// A resetSocket is a raw socket, whose packets have their TCP header at an offset.
-type resetSocket struct {
-	fd     int
-	offset uint32
-}
-
-// watchResets opens raw sockets that keep only the resets which answer a first packet. They serve only to explain a
-// failure, so errors are ignored.
-func (s *Sockets) watchResets() {
-	const sequenceAt, flagsAt, resetAndAck = 4, 13, 0x14
-	for family, offset := range map[int]uint32{unix.AF_INET: 20, unix.AF_INET6: 0} {
-		fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, unix.IPPROTO_TCP)
-		if err != nil {
-			continue
-		}
-		filter := []unix.SockFilter{
-			{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: offset + flagsAt},
-			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: resetAndAck, Jf: 3},
-			{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset + sequenceAt},
-			{Code: unix.BPF_JMP | unix.BPF_JEQ, K: 0, Jf: 1},
-			{Code: unix.BPF_RET, K: offset + flagsAt},
-			{Code: unix.BPF_RET, K: 0},
-		}
-		if unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}) != nil {
-			closeDescriptors(fd)
-			continue
-		}
-		s.resets = append(s.resets, resetSocket{fd, offset})
-	}
-}
-
-// Close closes the sockets. It returns the ports that the command tried in vain, and on which the machine listens.
+// Close closes the sockets. It returns the ports that the command tried only in vain, and on which the machine listens.
 func (s *Sockets) Close() (missed []uint16) {
 	s.CloseListeners()
-	for _, socket := range s.resets {
-		var packet [64]byte
-		for n, _ := unix.Read(socket.fd, packet[:]); n > 0; n, _ = unix.Read(socket.fd, packet[:]) {
-			missed = append(missed, binary.BigEndian.Uint16(packet[socket.offset:]))
-		}
-		closeDescriptors(socket.fd)
-	}
-	if len(missed) == 0 {
+	refused, accepted := s.refused.close(), s.accepted.close()
+	if len(refused) == 0 {
 		return nil
 	}
-	slices.Sort(missed)
 	listening := listeningPorts()
-	return slices.DeleteFunc(slices.Compact(missed), func(port uint16) bool { return !listening[port] })
-}
-
-// listeningPorts returns the TCP ports on which something listens in the main thread's network, which is the machine's.
-func listeningPorts() map[uint16]bool {
-	const addressAt, stateAt, listening = 1, 3, "0A"
-	ports := map[uint16]bool{}
-	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, _ := os.ReadFile(table)
-		for line := range strings.Lines(string(text)) {
-			if fields := strings.Fields(line); len(fields) > stateAt && fields[stateAt] == listening {
-				var port uint16
-				_, hex, _ := strings.Cut(fields[addressAt], ":")
-				_, _ = fmt.Sscanf(hex, "%X", &port)
-				ports[port] = true
-			}
-		}
-	}
-	return ports
+	// A test that waits for its own server is refused at first.
+	return slices.DeleteFunc(refused, func(port uint16) bool { return !listening[port] || slices.Contains(accepted, port) })
 }
