@@ -132,7 +132,7 @@ func (r *Runner) run(ctx context.Context, turn Turn, rec *recorder) (proc.Result
 func (turn Turn) access() sandbox.Access {
 	access := sandbox.Access{Kind: sandbox.Agent, Read: slices.Concat(turn.Read, turn.Executables), Temp: turn.Temp, Programs: turn.Programs, Env: turn.Env}
 	if turn.ReadOnly {
-		access.Read = append(access.Read, turn.Dir)
+		access.Kind, access.Read = sandbox.Reviewer, append(access.Read, turn.Dir)
 	} else {
 		access.Write = []string{turn.Dir}
 	}

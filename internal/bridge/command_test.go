@@ -46,6 +46,13 @@ func TestCommandJudgeReadsTheCopyAndCannotWriteIt(t *testing.T) {
 	assert.NoFileExists(t, r.dir+"/written")
 }
 
+func TestAWorkerCannotPlantAProgramInTheJudgesCache(t *testing.T) {
+	r, worker := commandTurn(t, events.RoleWorker, `mkdir -p "$npm_config_cache/_npx"`)
+	r.requireEnding(r.run(worker), events.EndFinished, "")
+	judge := r.turn(events.RoleJudge, events.Agent{Bridge: events.BridgeCommand, Command: `mkdir -p "$npm_config_cache" && mkdir "$npm_config_cache/_npx"`})
+	r.requireEnding(r.run(judge), events.EndFinished, "")
+}
+
 func TestCommandEndings(t *testing.T) {
 	for _, c := range []struct {
 		command string

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"net"
 	"os"
 	"testing"
 
@@ -86,9 +87,19 @@ func TestPlainHTTPGoesToTheProxyOnlyIfSomethingNeedsIt(t *testing.T) {
 
 func TestRunsShareWhereTheyCanMeet(t *testing.T) {
 	m := newClosedMachine(t)
-	m.Policy.Hosts = []string{"listed.test"}
+	m.write("out/log", "")
+	m.Policy.Hosts, m.Policy.Writable = []string{"listed.test"}, []string{m.path("out"), m.path("out/log"), m.path("new")}
 	assert.Equal(t, !confine.HasPrivateLoopback, m.sandbox().RunsShare())
-	for _, policy := range []events.Sandbox{{Ports: []events.Port{"5432"}}, {Network: events.NetworkOpen}, {Mode: events.SandboxOff}} {
+
+	t.Chdir(m.path("home")) // A socket's address is short.
+	require.NoError(t, os.Mkdir("db", 0o700))
+	service, err := new(net.ListenConfig).Listen(t.Context(), "unix", "db/socket")
+	require.NoError(t, err)
+	defer func() { _ = service.Close() }()
+	for _, policy := range []events.Sandbox{
+		{Ports: []events.Port{"5432"}}, {Network: events.NetworkOpen}, {Mode: events.SandboxOff},
+		{Writable: []string{"~/db/socket"}}, {Writable: []string{"~/db"}}, {Writable: []string{"~/not-started.sock"}}, {Writable: []string{"/var/run"}},
+	} {
 		m.Policy = policy
 		assert.True(t, m.sandbox().RunsShare(), policy)
 	}

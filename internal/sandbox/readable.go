@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,18 +35,22 @@ func (s *Sandbox) toolPaths() (read, hide []string) {
 // findToolPaths returns what the operator's tools need: toolchains, the programs on PATH, and the paths in the variables
 // that commands inherit. It also returns what to hide in there.
 func (s *Sandbox) findToolPaths() (paths, hide []string) {
+	for name, value := range s.env {
+		if slices.Contains(s.policy.Env, name) {
+			paths = append(paths, pathsInValue(value)...)
+		} else if listed(pathVariables, name) {
+			for _, path := range s.openable(pathsInValue(value)) {
+				paths, hide = append(paths, path), append(hide, filesIn(path, privateFiles)...)
+			}
+		}
+	}
 	for _, path := range s.toolchains {
 		paths = append(paths, path)
 	}
-	for name, value := range s.env {
-		if listed(pathVariables, name) || slices.Contains(s.policy.Env, name) {
-			paths = append(paths, pathsInValue(value)...)
-		}
-	}
-	for _, folder := range s.openable(pathsInValue(s.env["PATH"])) {
+	for _, folder := range s.openable(append(pathsInValue(s.env["PATH"]), filepath.Join(s.env["VIRTUAL_ENV"], "bin"))) {
 		// The thousands of links in these all stay within the system's folders.
 		if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
-			paths, hide = append(paths, s.user.programsIn(folder)...), append(hide, privateFilesIn(folder)...)
+			paths = append(paths, s.user.programsIn(folder)...)
 		}
 	}
 	return s.withoutRepeats(s.openable(paths)), hide
@@ -59,8 +64,7 @@ func (s *Sandbox) openable(paths []string) []string {
 		if !filepath.IsAbs(path) || !exists(path) {
 			return true
 		}
-		resolved := confine.RealPath(path)
-		return s.user.isGeneral(path) || s.user.isGeneral(resolved) || withinAny(path, s.closed) || withinAny(resolved, s.closed)
+		return s.user.isGeneral(path) || withinAny(path, s.closed) || withinAny(confine.RealPath(path), s.closed)
 	})
 }
 
@@ -92,6 +96,8 @@ func (s *Sandbox) withInstallations(paths []string) []string {
 
 var (
 	redirection = lazyRegexp(`>\s*\S+`)
+	// afterSubstitution matches the start of the rest of a path, as in $(pwd)/data.
+	afterSubstitution = lazyRegexp(`\)["']?/`)
 	// shellWord matches a word of a command line, whose spaces may be quoted.
 	shellWord = lazyRegexp(`(?:"[^"]*"|'[^']*'|\\.|[^\s"';&|<>()=])+`)
 )
@@ -101,7 +107,8 @@ var (
 func (s *Sandbox) pathsNamedBy(commands ...string) (paths []string) {
 	unquote := strings.NewReplacer(`"`, "", "'", "", `\ `, " ")
 	for _, command := range commands {
-		command = os.Expand(redirection().ReplaceAllString(command, ""), func(name string) string { return s.user.env[name] })
+		command = os.Expand(redirection().ReplaceAllString(command, ""), s.valueInCommands)
+		command = afterSubstitution().ReplaceAllStringFunc(command, func(end string) string { return strings.TrimSuffix(end, "/") + unknownValue + "/" })
 		for _, word := range shellWord().FindAllString(command, -1) {
 			word = unquote.Replace(word)
 			for _, part := range append(strings.FieldsFunc(word, func(c rune) bool { return strings.ContainsRune(" \t\n;&|<()=:,", c) }), word) {
@@ -112,4 +119,15 @@ func (s *Sandbox) pathsNamedBy(commands ...string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// unknownValue stands for text that is known only once a command runs. A path that starts with it is not absolute.
+const unknownValue = "?"
+
+// valueInCommands returns what a variable is to every command. The private home leads to the operator's.
+func (s *Sandbox) valueInCommands(name string) string {
+	if name == "HOME" {
+		return s.user.home
+	}
+	return cmp.Or(s.env[name], unknownValue)
 }

@@ -134,7 +134,7 @@ func (s *Sandbox) For(a Access) (*Run, error) {
 
 // hiddenFrom returns what is for other commands only.
 func (s *Sandbox) hiddenFrom(a Access) (paths []string) {
-	if a.Kind != Agent {
+	if !a.Kind.isAgent() {
 		paths = s.logins
 	}
 	if !a.Setup {
@@ -160,7 +160,7 @@ func (s *Sandbox) listedFor(a Access) []string {
 // namedFor returns the paths that the operator's commands and settings name for a process. A worker runs the project's commands too.
 func (s *Sandbox) namedFor(a Access) []string {
 	commands := slices.Concat(s.commands, a.Commands)
-	if a.Setup || a.Kind == Agent {
+	if a.Setup || a.Kind.isAgent() {
 		commands = append(commands, s.setup)
 	}
 	return slices.Concat(s.pathsNamedBy(commands...), a.Named)

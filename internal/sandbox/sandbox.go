@@ -21,11 +21,15 @@ type Kind string
 
 // The kinds of process.
 const (
-	Agent Kind = "agent"
+	// Agent is an agent that writes to its copy, and Reviewer one that only reads, such as the judge.
+	Agent    Kind = "agent"
+	Reviewer Kind = "reviewer"
 	// Gate is the project's commands on code that no judge has passed, and Train the same on the base and on code that one has.
 	Gate  Kind = "gate"
 	Train Kind = "train"
 )
+
+func (k Kind) isAgent() bool { return k == Agent || k == Reviewer }
 
 // Options describe one repository on one machine. Paths are absolute.
 type Options struct {
@@ -144,9 +148,7 @@ func (s *Sandbox) readLists(o Options) (err error) {
 	}
 	s.read, s.setupRead, s.write = expand("readable", o.Policy.Readable), expand("setup_readable", o.Policy.SetupReadable), expand("writable", o.Policy.Writable)
 	s.hide = slices.Concat(own, o.Checkouts, s.credentials, []string{s.user.home})
-	for _, path := range slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"}) {
-		s.closed = append(s.closed, path, confine.RealPath(path))
-	}
+	s.closed = withRealPaths(slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"}))
 	return err
 }
 
@@ -180,7 +182,7 @@ func (s *Sandbox) cache(kind Kind) string { return filepath.Join(CacheDir(s.stat
 
 // Prepare creates the caches and any writable folder that is missing. Call it again after deleting the caches.
 func (s *Sandbox) Prepare() error {
-	for _, kind := range []Kind{Agent, Gate, Train} {
+	for _, kind := range []Kind{Agent, Reviewer, Gate, Train} {
 		if err := os.MkdirAll(s.cache(kind), 0o700); err != nil {
 			return errors.WithHintf(errors.Wrap(err, "prepare the build caches"),
 				"make sure that %s can be written; it is safe to delete", s.cache(kind))
@@ -214,7 +216,17 @@ func (s *Sandbox) ClosesNetwork() bool { return s.policy.ClosesNetwork() }
 
 // RunsShare reports whether commands that run side by side can meet on a port, or at a listed service.
 func (s *Sandbox) RunsShare() bool {
-	return !s.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0
+	return !s.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0 || slices.ContainsFunc(s.write, leadsToService)
+}
+
+// leadsToService reports whether a writable path is a socket or a folder with one, or may be so once its service has started.
+func leadsToService(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Type() == os.ModeSocket || inAny(path, []string{"/run", "/var/run"}) {
+		return true
+	}
+	entries, _ := os.ReadDir(path)
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Type() == os.ModeSocket })
 }
 
 // inAny reports whether path is in one of the roots, by its name or through links.

@@ -17,7 +17,17 @@ import (
 )
 
 func TestWhatIsHidden(t *testing.T) {
+	for _, linked := range []string{"", "home", "home/.local", "home/.local/share"} {
+		t.Run("linked="+linked, func(t *testing.T) { testWhatIsHidden(t, linked) })
+	}
+}
+
+// testWhatIsHidden first moves a folder elsewhere, if one is named, and leaves a link to it.
+func testWhatIsHidden(t *testing.T, linked string) {
 	eachWay(t, func(m *machine) {
+		if linked != "" {
+			m.operator(fmt.Sprintf("cd %s; mkdir -p disk %[2]s; mv %[2]s disk/moved; ln -s $PWD/disk/moved %[2]s", m.root, linked))
+		}
 		hidden := []string{
 			"home/repo/main.go", "home/repo/.git/config", stateDir + "/work/2/main.go", "home/.local/state/landfall/other/log",
 			"home/other-project/.env", "home/.bashrc", "home/.config/app/token", "home/.cache/app/token", "home/.local/share/app/token",
@@ -44,6 +54,31 @@ func TestWhatIsHidden(t *testing.T) {
 	})
 }
 
+func TestOnlyTheProgramsOfAnotherProjectAreReadable(t *testing.T) {
+	eachWay(t, func(m *machine) {
+		hidden := []string{
+			"cloned/.git/config", "cloned/secrets.yml", "cloned/config/prod.key", "plain/.env", "plain/config/.env",
+			"venv/.env", "venv/config/prod.key", "active/config/prod.key", "module/pkg/tool/tool.go", "module/.env", "imported/.env", "imported/.git/config",
+		}
+		for _, name := range append(hidden, "venv/pyvenv.cfg", "venv/lib/site.py", "active/pyvenv.cfg", "imported/module.py", "installed/data/table") {
+			m.write("home/"+name, "text")
+		}
+		for _, name := range []string{"cloned/one", "plain/two", "venv/bin/three", "module/bin/four", "active/bin/five", "installed/six"} {
+			m.program("home/"+name, "true")
+		}
+		m.link("home/bin/three", m.path("home/venv/bin/three"))
+		path := os.Expand("$cloned:$plain:$bin:${module/bin}:$installed:/usr/bin:/bin", func(name string) string { return m.path("home/" + name) })
+		m.Environ = append(m.Environ, "PATH="+path, "PYTHONPATH="+m.path("home/imported"), "VIRTUAL_ENV="+m.path("home/active"))
+		m.allows(Gate, `one; two; three; four; "$VIRTUAL_ENV/bin/five"; six
+			cd "$ROOT/home"; cat venv/pyvenv.cfg venv/lib/site.py active/pyvenv.cfg imported/module.py installed/data/table`)
+		for _, name := range hidden {
+			m.denies(Gate, `cat "$ROOT/home/`+name+`"`)
+		}
+		m.Policy.Readable = []string{"~/cloned"}
+		m.allows(Gate, "cat ~/cloned/secrets.yml")
+	})
+}
+
 func TestCredentialsStayHiddenInAReadableFolder(t *testing.T) {
 	eachWay(t, func(m *machine) {
 		m.Hide, m.Policy.Readable = []string{m.path("nats.creds")}, []string{m.root, "~", "~/.cargo"}
@@ -58,6 +93,7 @@ func TestCredentialsStayHiddenInAReadableFolder(t *testing.T) {
 		}
 		for _, name := range logins {
 			m.allows(Agent, `cat "$ROOT/`+name+`"`)
+			m.allows(Reviewer, `cat "$ROOT/`+name+`"`)
 			m.denies(Gate, `cat "$ROOT/`+name+`"`)
 		}
 		m.allows(Gate, `cat ~/notes ~/.cargo/other; mkdir ~/.cache/tool`)
@@ -65,7 +101,7 @@ func TestCredentialsStayHiddenInAReadableFolder(t *testing.T) {
 }
 
 func TestNoKindSharesACache(t *testing.T) {
-	m, kinds := newMachine(t), []Kind{Agent, Gate, Train}
+	m, kinds := newMachine(t), []Kind{Agent, Reviewer, Gate, Train}
 	for i, kind := range kinds {
 		cache := m.env(kind)["XDG_CACHE_HOME"]
 		m.allows(kind, `echo >~/.cache/entry; test -e "$XDG_CACHE_HOME/entry"`)
@@ -98,7 +134,8 @@ func TestEnvironment(t *testing.T) {
 	dropped := []string{
 		"SSH_AUTH_SOCK=x", "GH_TOKEN=x", "AWS_SECRET_ACCESS_KEY=x", "NATS_CREDS=x", "ANTHROPIC_API_KEY=x", "GOOGLE_API_KEY=x",
 		"GIT_DIR=x", "GIT_INDEX_FILE=x", "CARGO_REGISTRY_TOKEN=x", "npm_config__authToken=x", "NPM_CONFIG_CACHE=x",
-		"CARGO_TARGET_DIR=x", "XDG_CONFIG_HOME=/x", "GIT_CONFIG_GLOBAL=/x", "UNKNOWN=x", "VIRTUAL_ENV=" + m.path("home/repo/.venv"),
+		"CARGO_TARGET_DIR=x", "XDG_CONFIG_HOME=/x", "GIT_CONFIG_GLOBAL=/x", "NIX_CONFIG=access-tokens = x",
+		"UNKNOWN=x", "VIRTUAL_ENV=" + m.path("home/repo/.venv"),
 	}
 	m.Environ = append(append(append(m.Environ, kept...), dropped...), "PIP_INDEX_URL=https://me:hunter2@index.test/simple",
 		"PATH="+m.path("link/.venv/bin")+":/bin", "PYTHONPATH="+m.path("home/repo/src")+":"+m.path("home/repo-lib"))
@@ -168,6 +205,22 @@ func TestCommandsReadTheFilesThatTheyName(t *testing.T) {
 		assert.Zero(m, code, out)
 		m.denies(Gate, `cat "$ROOT/home/agent"`)
 	})
+}
+
+func TestAPathIsNamedOnlyIfTheCommandWouldReachIt(t *testing.T) {
+	m := newMachine(t)
+	m.Policy.Env, m.Environ = []string{"LISTED"}, append(m.Environ, "PWD=/started", "OLDPWD=/before", "LISTED=/listed", "UNLISTED=/unlisted")
+	s := m.sandbox()
+	for command, want := range map[string][]string{
+		`PYTHONPATH=$PWD:$OLDPWD:${PWD}/src test`:             nil,
+		`test $UNLISTED $UNSET/data "$TMPDIR"/data $1/data`:   nil,
+		`test $(pwd)/data "$(pwd)"/data "$(pwd)/data"`:        nil,
+		"test `pwd`/data; sh -c 'test $(pwd)/data $PWD/data'": nil,
+		`test $LISTED/data`:                   {"/listed/data"},
+		`test $(cat /list)/data $(pwd) /data`: {"/data", "/list"},
+	} {
+		assert.Equal(t, want, slices.Compact(slices.Sorted(slices.Values(s.pathsNamedBy(command)))), command)
+	}
 }
 
 func TestToolchainsUnderTheHomeWork(t *testing.T) {

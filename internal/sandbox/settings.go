@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"maps"
 	"regexp"
 	"runtime"
 	"slices"
@@ -70,7 +71,9 @@ var (
 	wordBoundary = lazyRegexp(`([a-z])([A-Z])`)
 	// userInfo also matches a password that has a slash, if that cannot be read as a port and a path.
 	userInfo     = lazyRegexp(`(://)(?:[^/\s"']*|[^/\s"':\[]+:\d*[^/\d\s"'@,|][^\s"'@]*)@`)
-	javaProperty = lazyRegexp(`-D([\w.-]+)=(?:"[^"]*"|'[^']*'|\S*)`)
+	javaProperty = lazyRegexp(`(^|\W)-D([\w.-]+)=(?:"[^"]*"|'[^']*'|\S*)`)
+	// urlParameter matches a parameter of a URL's query, or of a JDBC address.
+	urlParameter = lazyRegexp(`([?&;](?:amp;)?([\w.-]+)=)[^&;,|\s"'<]*`)
 	// pathToken matches a token in a URL's path, where Cloudsmith, Gemfury and conda have theirs.
 	pathToken = lazyRegexp(`(cloudsmith\.io|fury\.io|/t)/[\w-]{16,}`)
 	proxyKey  = lazyRegexp(`(?i)(^|\.)(https?|no)?[-_]?prox(y|ies)([-_]?servers|host|port)?$`)
@@ -87,17 +90,23 @@ func isSecretKey(key string) bool {
 // withoutPasswords takes the credentials out of the URLs and the Java options in a text.
 func withoutPasswords(text string) string {
 	if strings.Contains(text, "-D") {
-		text = javaProperty().ReplaceAllStringFunc(text, func(option string) string {
-			if isSecretKey(javaProperty().FindStringSubmatch(option)[1]) {
-				return ""
-			}
-			return option
-		})
+		text = withoutSecretValues(text, javaProperty())
 	}
 	if !strings.Contains(text, "://") {
 		return text
 	}
+	text = withoutSecretValues(text, urlParameter())
 	return pathToken().ReplaceAllString(userInfo().ReplaceAllString(text, "$1"), "$1/no-token")
+}
+
+// withoutSecretValues cuts each setting with a secret key down to the pattern's first group. The second is the key.
+func withoutSecretValues(text string, setting *regexp.Regexp) string {
+	return setting.ReplaceAllStringFunc(text, func(match string) string {
+		if groups := setting.FindStringSubmatch(match); isSecretKey(groups[2]) {
+			return groups[1]
+		}
+		return match
+	})
 }
 
 // copyFor returns a file's text for a private home. The tool's own proxy cannot be reached from a closed network, and
@@ -158,12 +167,12 @@ func withoutTOML(text string, drop func(key string) bool) string {
 	return withoutKeys(text, drop, toml.Unmarshal, toml.Marshal)
 }
 
-// withoutMiseVariables takes mise's whole table of variables for tokens. Those that builds need are in the environment too.
+// withoutMiseVariables takes all but mise's tools and settings for tokens, since variables, tasks and hooks can hold any. The
+// variables that builds need are in the environment too.
 func withoutMiseVariables(text string, drop func(key string) bool) string {
 	var table map[string]any
 	if toml.Unmarshal([]byte(text), &table) == nil && drop("token") {
-		delete(table, "env")
-		delete(table, "vars")
+		maps.DeleteFunc(table, func(key string, _ any) bool { return !listed("TOOLS SETTINGS ALIAS TOOL_ALIAS PLUGINS", key) })
 		kept, _ := toml.Marshal(table)
 		text = string(kept)
 	}

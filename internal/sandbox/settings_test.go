@@ -32,9 +32,9 @@ func TestSettingsKeepRegistriesAndLoseTokens(t *testing.T) {
 			kept: "jobs = 2", registries: "a.test:443",
 		},
 		".condarc":                 {text: "channels:\n- https://a.test/t/ab-SECRETSECRETSECRET/org\n", kept: "/org", registries: "a.test:443"},
-		".config/mise/config.toml": {text: "[tools]\nnode = '22'\n[env]\nDATABASE = 'SECRET'\n", kept: "node"},
+		".config/mise/config.toml": {text: "[tools]\nnode = '22'\n[env]\nDATABASE = 'SECRET'\n[tasks.deploy]\nrun = 'deploy SECRET'\n", kept: "node"},
 		".gradle/gradle.properties": {
-			text: "org.gradle.jvmargs=-Xmx1g\nmaps=SECRET\nsystemProp.sonar.login=SECRET\nsigning=a\\\nSECRET\nsystemProp.https.proxyPassword=SECRET\nsystemProp.https.proxyHost=proxy.test\n",
+			text: "org.gradle.jvmargs=-Xmx1g\ndbUrl=jdbc:mysql://db.test/a?password=SECRET\nmaps=SECRET\nsystemProp.sonar.login=SECRET\nsigning=a\\\nSECRET\nsystemProp.https.proxyPassword=SECRET\nsystemProp.https.proxyHost=proxy.test\n",
 			kept: "-Xmx1g",
 		},
 		".m2/settings.xml": {
@@ -65,13 +65,17 @@ func TestSettingsKeepRegistriesAndLoseTokens(t *testing.T) {
 
 func TestWithoutPasswords(t *testing.T) {
 	for text, want := range map[string]string{
-		"https://me:a/b@a.test/x":                      "https://a.test/x",
-		"https://me:a@b@a.test,https://T@b.test":       "https://a.test,https://b.test",
-		"https://a.test:8443/@scope/x":                 "https://a.test:8443/@scope/x",
-		"https://a.test/example.com/m/@v":              "https://a.test/example.com/m/@v",
-		"https://dl.cloudsmith.io/0123456789abcdef/o/": "https://dl.cloudsmith.io/no-token/o/",
-		"https://dl.cloudsmith.io/public/o/":           "https://dl.cloudsmith.io/public/o/",
-		`-Xmx1g -Drepo.password="a b" -Dx=1`:           "-Xmx1g  -Dx=1",
+		"https://me:a/b@a.test/x":                         "https://a.test/x",
+		"https://me:a@b@a.test,https://T@b.test":          "https://a.test,https://b.test",
+		"https://a.test:8443/@scope/x":                    "https://a.test:8443/@scope/x",
+		"https://a.test/example.com/m/@v":                 "https://a.test/example.com/m/@v",
+		"https://dl.cloudsmith.io/0123456789abcdef/o/":    "https://dl.cloudsmith.io/no-token/o/",
+		"https://dl.cloudsmith.io/public/o/":              "https://dl.cloudsmith.io/public/o/",
+		"jdbc:mysql://db.test/a?user=me&password=a&ssl=1": "jdbc:mysql://db.test/a?user=me&password=&ssl=1",
+		"<u>jdbc:x://db.test/a?x=1&amp;password=a</u>":    "<u>jdbc:x://db.test/a?x=1&amp;password=</u>",
+		"jdbc:sqlserver://db.test;password=a;x=1":         "jdbc:sqlserver://db.test;password=;x=1",
+		"https://a.test/m?private_token=a,https://b.test": "https://a.test/m?private_token=,https://b.test",
+		`-Xmx1g -Drepo.password="a b" -Dx=1`:              "-Xmx1g  -Dx=1",
 	} {
 		assert.Equal(t, want, withoutPasswords(text))
 	}

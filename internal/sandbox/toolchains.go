@@ -41,24 +41,33 @@ func (u *user) toolchains() map[toolchainRoot]string {
 	return found
 }
 
-// programsIn returns what the programs in a folder on PATH need: their installation and, for those that are links, the same
-// of their targets.
+// privateFiles are likely to hold secrets, and not to be needed. Beside programs, so are keyFiles.
+const (
+	privateFiles = ".ENV* *.ENV .*RC .GIT"
+	keyFiles     = "*.PEM *.KEY"
+)
+
+// programsIn returns what the programs in a folder on PATH need: the folder, their installation and, for those that are
+// links, the same of their targets. A folder with private files is taken for a project, of which only the programs are opened.
 func (u *user) programsIn(folder string) []string {
-	paths := u.installationOf(confine.RealPath(folder))
+	paths, isProject := u.installationOf(confine.RealPath(folder)), len(filesIn(folder, privateFiles+" "+keyFiles)) > 0
+	if !isProject {
+		paths = append(paths, folder)
+	}
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
-		if entry.Type() == os.ModeSymlink {
+		if isProject || entry.Type() == os.ModeSymlink {
 			paths = append(paths, u.program(filepath.Join(folder, entry.Name()))...)
 		}
 	}
 	return paths
 }
 
-// privateFilesIn returns the files in a folder of programs that are likely to hold secrets, and not to be needed.
-func privateFilesIn(folder string) (paths []string) {
+// filesIn returns the entries of a folder that match one of some patterns, and are not programs.
+func filesIn(folder, patterns string) (paths []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
-		if path := filepath.Join(folder, entry.Name()); listed(".ENV* *.ENV .*RC .GIT *.PEM *.KEY", entry.Name()) && !isProgram(path) {
+		if path := filepath.Join(folder, entry.Name()); listed(patterns, entry.Name()) && !isProgram(path) {
 			paths = append(paths, path)
 		}
 	}
@@ -90,12 +99,17 @@ func (u *user) installationOf(folder string) []string {
 		return nil
 	}
 	paths := under(prefix, []string{"lib", "lib64", "libexec", "include", "share"})
-	// These mark a Python environment, a conda environment, Go, Node and a JDK.
-	if slices.ContainsFunc(under(prefix, []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "include/node", "lib/jrt-fs.jar"}), exists) {
+	// These mark a conda environment, Go, Node and a JDK.
+	if slices.ContainsFunc(under(prefix, []string{"conda-meta", "src/runtime/extern.go", "include/node", "lib/jrt-fs.jar"}), exists) {
 		paths = append(paths, prefix)
 	}
-	if python := filepath.Join(folder, "python"); exists(filepath.Join(prefix, "pyvenv.cfg")) && filepath.Dir(confine.RealPath(python)) != folder {
-		paths = slices.Concat(paths, []string{python}, u.installationOf(filepath.Dir(confine.RealPath(python))))
+	// A Python environment may be a project's own folder.
+	if settings := filepath.Join(prefix, "pyvenv.cfg"); exists(settings) {
+		paths = append(paths, settings, folder)
+		python := filepath.Join(folder, "python")
+		if interpreters := filepath.Dir(confine.RealPath(python)); interpreters != confine.RealPath(folder) {
+			paths = slices.Concat(paths, []string{python}, u.installationOf(interpreters))
+		}
 	}
 	return paths
 }

@@ -19,6 +19,8 @@ type user struct {
 	home string
 	// accountHome is the home in the user database, which ssh prefers to HOME.
 	accountHome string
+	// general are the folders that hold the files of many programs or projects, by name and by real path.
+	general []string
 }
 
 func newUser(environ []string) (*user, error) {
@@ -34,6 +36,7 @@ func newUser(environ []string) (*user, error) {
 		return nil, errors.WithHint(errors.New("cannot find your home folder to hide it: HOME is not an absolute path"),
 			"set HOME to your home folder")
 	}
+	u.general = u.generalFolders()
 	return u, nil
 }
 
@@ -78,13 +81,25 @@ func (u *user) belowHome(path string) (name string, ok bool) {
 	return name, err == nil && filepath.IsLocal(name)
 }
 
-// isGeneral reports whether a path holds the files of many programs or projects. Only the config's own lists open such a path.
-func (u *user) isGeneral(path string) bool {
+func (u *user) generalFolders() []string {
 	general := []string{u.home, os.TempDir(), "/tmp", "/var/tmp", "/run/user", filepath.Join(u.home, "Library", "Application Support")}
 	for folder, moves := range movedFolders {
 		general = append(general, filepath.Join(u.home, folder), u.folder(moves, folder))
 	}
-	return slices.ContainsFunc(general, func(folder string) bool { return confine.Within(folder, path) })
+	return withRealPaths(general)
+}
+
+// isGeneral reports whether a path is or holds a general folder. Only the config's own lists open such a path.
+func (u *user) isGeneral(path string) bool {
+	resolved := confine.RealPath(path)
+	return slices.ContainsFunc(u.general, func(folder string) bool { return confine.Within(folder, path) || confine.Within(folder, resolved) })
+}
+
+func withRealPaths(paths []string) (both []string) {
+	for _, path := range paths {
+		both = append(both, path, confine.RealPath(path))
+	}
+	return slices.Compact(both)
 }
 
 func exists(path string) bool {
