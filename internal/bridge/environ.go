@@ -3,11 +3,12 @@ package bridge
 import (
 	"cmp"
 	"fmt"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"landfall/internal/proc"
 )
 
 // An environ is a list of NAME=value pairs.
@@ -72,16 +73,11 @@ func (e environ) folder(name, underHome string) string {
 	return cmp.Or(e.get(name), filepath.Join("/", e.get("HOME"), underHome))
 }
 
-// find looks for a program on PATH. It skips relative entries, which would resolve to files that an agent controls.
+// find looks for a program on PATH.
 func (e environ) find(program string) (string, bool) {
 	folders := filepath.SplitList(e.get("PATH"))
 	if filepath.IsAbs(program) {
 		folders = []string{"/"}
 	}
-	for _, folder := range folders {
-		if found, err := exec.LookPath(filepath.Join(folder, program)); err == nil && filepath.IsAbs(folder) {
-			return found, true
-		}
-	}
-	return "", false
+	return proc.FindProgram(program, folders)
 }

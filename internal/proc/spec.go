@@ -88,15 +88,20 @@ func lookPath(name, dir string, env []string) (string, error) {
 	if i := slices.IndexFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }); i >= 0 {
 		search = strings.TrimPrefix(env[i], "PATH=")
 	}
-	for _, folder := range filepath.SplitList(search) {
-		if !filepath.IsAbs(folder) {
-			continue
-		}
-		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
-			return path, nil
-		}
+	if path, found := FindProgram(name, filepath.SplitList(search)); found {
+		return path, nil
 	}
 	return "", startError(name, syscall.ENOENT)
+}
+
+// FindProgram looks for a program in some folders. It skips relative ones, which would lead to files that an agent controls.
+func FindProgram(name string, folders []string) (path string, found bool) {
+	for _, folder := range folders {
+		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(folder) {
+			return path, true
+		}
+	}
+	return "", false
 }
 
 func startError(name string, errno syscall.Errno) error {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -158,11 +156,10 @@ func (s *Sandbox) ask(tool, command string) string {
 
 // findProgram returns the path of the first of some programs that is on the operator's PATH, or "".
 func (s *Sandbox) findProgram(names ...string) string {
+	folders := slices.DeleteFunc(pathsInValue(s.env["PATH"]), func(folder string) bool { return withinAny(folder, s.closed) })
 	for _, name := range names {
-		for _, folder := range pathsInValue(s.env["PATH"]) {
-			if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil && !withinAny(path, s.closed) {
-				return path
-			}
+		if path, found := proc.FindProgram(name, folders); found {
+			return path
 		}
 	}
 	return ""
