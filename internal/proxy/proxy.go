@@ -1,5 +1,7 @@
 // Package proxy is a confined command's way out of its closed network: an HTTP proxy that reaches only a list of hosts,
 // and the forwarding of listed ports. It decrypts nothing.
+//
+// It is built on net/http. A library for proxies would replace little of it, and would slow every start of the binary.
 package proxy
 
 import (

@@ -153,6 +153,9 @@ func (r *Run) advisePaths(needed additions, output string) {
 				needed.add("writable", s.user.quote(path))
 			case !r.Rules.Allows(path):
 				needed.add("readable", s.user.quote(path))
+			case slices.Contains(s.openable(pathsInValue(s.env["PATH"])), filepath.Dir(path)) && !r.Rules.Allows(filepath.Dir(path)):
+				// A project's program may need the files beside it.
+				needed.add("readable", s.user.quote(filepath.Dir(path)))
 			}
 		}
 	}

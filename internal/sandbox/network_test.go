@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"testing"
@@ -92,13 +93,13 @@ func TestRunsShareWhereTheyCanMeet(t *testing.T) {
 	assert.Equal(t, !confine.HasPrivateLoopback, m.sandbox().RunsShare())
 
 	t.Chdir(m.path("home")) // A socket's address is short.
-	require.NoError(t, os.Mkdir("db", 0o700))
-	service, err := new(net.ListenConfig).Listen(t.Context(), "unix", "db/socket")
+	require.NoError(t, os.MkdirAll("db/run", 0o700))
+	service, err := new(net.ListenConfig).Listen(t.Context(), "unix", "db/run/socket")
 	require.NoError(t, err)
 	defer func() { _ = service.Close() }()
 	for _, policy := range []events.Sandbox{
 		{Ports: []events.Port{"5432"}}, {Network: events.NetworkOpen}, {Mode: events.SandboxOff},
-		{Writable: []string{"~/db/socket"}}, {Writable: []string{"~/db"}}, {Writable: []string{"~/not-started.sock"}}, {Writable: []string{"/var/run"}},
+		{Writable: []string{"~/db/run/socket"}}, {Writable: []string{"~/db"}}, {Writable: []string{"~/not-started.sock"}}, {Writable: []string{"/var/run"}},
 	} {
 		m.Policy = policy
 		assert.True(t, m.sandbox().RunsShare(), policy)
@@ -123,6 +124,16 @@ func TestAdviceIsWholeLinesOfTheConfig(t *testing.T) {
 	assert.Equal(t, []string{
 		`hosts = ["listed.test", "cdn.test"]`, `ports = [6379, "db.test:1", 5432]`, `readable = ["~/data/a", "~/my data"]`, `writable = ["` + m.path("out") + `"]`,
 	}, run.Advise("make test", output))
+}
+
+func TestAProjectsProgramThatFailsIsAdvisedItsFolder(t *testing.T) {
+	m := newClosedMachine(t)
+	m.write("home/tool/.git/config", "")
+	m.program("home/tool/run", "true")
+	m.program("home/bin/other", "true")
+	m.Environ = append(m.Environ, "PATH="+m.path("home/tool")+":"+m.path("home/bin"))
+	output := fmt.Sprintf("File %q, line 1\n%s: failed\n", m.path("home/tool/run"), m.path("home/bin/other"))
+	assert.Equal(t, []string{`readable = ["~/tool"]`}, m.prepare(m.access(Train)).Advise("run", output))
 }
 
 func TestASetupThatIsTurnedAwayIsAdvisedItsToolsTokens(t *testing.T) {

@@ -50,7 +50,9 @@ func (s *Sandbox) findToolPaths() (paths, hide []string) {
 	for _, folder := range s.openable(append(pathsInValue(s.env["PATH"]), filepath.Join(s.env["VIRTUAL_ENV"], "bin"))) {
 		// The thousands of links in these all stay within the system's folders.
 		if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, folder) {
-			paths = append(paths, s.user.programsIn(folder)...)
+			// These are hidden even if something else opens the folder.
+			private := filesIn(folder, privateFiles+" "+keyFiles)
+			paths, hide = append(paths, s.user.programsIn(folder, len(private) > 0)...), append(hide, private...)
 		}
 	}
 	return s.withoutRepeats(s.openable(paths)), hide

@@ -149,6 +149,11 @@ func (s *Sandbox) readLists(o Options) (err error) {
 	s.read, s.setupRead, s.write = expand("readable", o.Policy.Readable), expand("setup_readable", o.Policy.SetupReadable), expand("writable", o.Policy.Writable)
 	s.hide = slices.Concat(own, o.Checkouts, s.credentials, []string{s.user.home})
 	s.closed = withRealPaths(slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"}))
+	for _, path := range s.openable(s.user.pathsIn(o.Policy.SetupEnv)) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			s.setupRead = append(s.setupRead, path)
+		}
+	}
 	return err
 }
 
@@ -208,7 +213,7 @@ func (s *Sandbox) Missing() []string {
 	return slices.DeleteFunc(slices.Concat(s.read, s.setupRead, s.write), exists)
 }
 
-// SetupFiles returns the paths of sandbox.setup_readable.
+// SetupFiles returns the paths of sandbox.setup_readable, and the files that the variables of sandbox.setup_env name.
 func (s *Sandbox) SetupFiles() []string { return s.setupRead }
 
 // ClosesNetwork reports whether commands reach other hosts only through the proxy.
@@ -219,14 +224,21 @@ func (s *Sandbox) RunsShare() bool {
 	return !s.ClosesNetwork() || !confine.HasPrivateLoopback || len(s.policy.Ports) > 0 || slices.ContainsFunc(s.write, leadsToService)
 }
 
-// leadsToService reports whether a writable path is a socket or a folder with one, or may be so once its service has started.
+// socketDepth is how many levels of a writable folder are searched for a socket. The folder may be a large cache.
+const socketDepth = 2
+
+// leadsToService reports whether a writable path is a socket or a folder with one. One that is missing or in /run is taken
+// for that of a service which has yet to start.
 func leadsToService(path string) bool {
 	info, err := os.Stat(path)
-	if err != nil || info.Mode().Type() == os.ModeSocket || inAny(path, []string{"/run", "/var/run"}) {
-		return true
-	}
-	entries, _ := os.ReadDir(path)
-	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Type() == os.ModeSocket })
+	return err != nil || info.Mode().Type() == os.ModeSocket || inAny(path, []string{"/run", "/var/run"}) || hasSocket(path, socketDepth)
+}
+
+func hasSocket(folder string, depth int) bool {
+	entries, _ := os.ReadDir(folder)
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return entry.Type() == os.ModeSocket || entry.IsDir() && depth > 1 && hasSocket(filepath.Join(folder, entry.Name()), depth-1)
+	})
 }
 
 // inAny reports whether path is in one of the roots, by its name or through links.

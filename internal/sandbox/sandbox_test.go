@@ -59,6 +59,7 @@ func TestOnlyTheProgramsOfAnotherProjectAreReadable(t *testing.T) {
 		hidden := []string{
 			"cloned/.git/config", "cloned/secrets.yml", "cloned/config/prod.key", "plain/.env", "plain/config/.env",
 			"venv/.env", "venv/config/prod.key", "active/config/prod.key", "module/pkg/tool/tool.go", "module/.env", "imported/.env", "imported/.git/config",
+			"installed/nested/.env", "installed/nested/id.pem", "active/bin/.env",
 		}
 		for _, name := range append(hidden, "venv/pyvenv.cfg", "venv/lib/site.py", "active/pyvenv.cfg", "imported/module.py", "installed/data/table") {
 			m.write("home/"+name, "text")
@@ -67,7 +68,7 @@ func TestOnlyTheProgramsOfAnotherProjectAreReadable(t *testing.T) {
 			m.program("home/"+name, "true")
 		}
 		m.link("home/bin/three", m.path("home/venv/bin/three"))
-		path := os.Expand("$cloned:$plain:$bin:${module/bin}:$installed:/usr/bin:/bin", func(name string) string { return m.path("home/" + name) })
+		path := os.Expand("$cloned:$plain:$bin:${module/bin}:$installed:${installed/nested}:/usr/bin:/bin", func(name string) string { return m.path("home/" + name) })
 		m.Environ = append(m.Environ, "PATH="+path, "PYTHONPATH="+m.path("home/imported"), "VIRTUAL_ENV="+m.path("home/active"))
 		m.allows(Gate, `one; two; three; four; "$VIRTUAL_ENV/bin/five"; six
 			cd "$ROOT/home"; cat venv/pyvenv.cfg venv/lib/site.py active/pyvenv.cfg imported/module.py installed/data/table`)
@@ -76,6 +77,7 @@ func TestOnlyTheProgramsOfAnotherProjectAreReadable(t *testing.T) {
 		}
 		m.Policy.Readable = []string{"~/cloned"}
 		m.allows(Gate, "cat ~/cloned/secrets.yml")
+		m.denies(Gate, "cat ~/cloned/.git/config")
 	})
 }
 
@@ -255,13 +257,15 @@ func TestOnlyTheSetupGetsTokens(t *testing.T) {
 		m.write("home/.netrc", "machine npm.test password SECRET\n")
 		m.write("home/ca.pem", "")
 		m.Policy.SetupReadable, m.Policy.Readable = []string{"~/.npmrc", "~/.netrc"}, []string{m.root}
-		m.Policy.SetupEnv, m.Environ = []string{"NPM_TOKEN"}, append(m.Environ, "NPM_TOKEN=SECRET")
+		m.Policy.SetupEnv, m.Environ = []string{"NPM_TOKEN", "CI_NPMRC"}, append(m.Environ, "NPM_TOKEN=SECRET", "CI_NPMRC="+m.path("ci/npmrc"))
+		m.write("ci/npmrc", "SECRET")
 		m.setup = true
-		assert.Equal(m, 3, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc; env"), "SECRET"))
+		assert.Equal(m, 4, strings.Count(m.allows(Gate, "cat ~/.npmrc ~/.netrc $CI_NPMRC; env"), "SECRET"))
 		m.setup = false
 		for _, kind := range []Kind{Gate, Agent} {
 			assert.Equal(m, "registry=https://npm.test/\ncafile=~/ca.pem\n", m.allows(kind, "cat ~/.npmrc ~/ca.pem; test ! -L ~/.netrc; printf %s ${NPM_TOKEN-unset}"))
 			m.denies(kind, `cat "$ROOT/home/.npmrc"`)
+			m.denies(kind, `cat "$ROOT/ci/npmrc"`)
 		}
 	})
 }

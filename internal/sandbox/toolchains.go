@@ -42,15 +42,16 @@ func (u *user) toolchains() map[toolchainRoot]string {
 }
 
 // privateFiles are likely to hold secrets, and not to be needed. Beside programs, so are keyFiles.
+// A folder on PATH that has either is taken for a project.
 const (
 	privateFiles = ".ENV* *.ENV .*RC .GIT"
 	keyFiles     = "*.PEM *.KEY"
 )
 
 // programsIn returns what the programs in a folder on PATH need: the folder, their installation and, for those that are
-// links, the same of their targets. A folder with private files is taken for a project, of which only the programs are opened.
-func (u *user) programsIn(folder string) []string {
-	paths, isProject := u.installationOf(confine.RealPath(folder)), len(filesIn(folder, privateFiles+" "+keyFiles)) > 0
+// links, the same of their targets. Of a folder that is a project, only the programs are opened.
+func (u *user) programsIn(folder string, isProject bool) []string {
+	paths := u.installationOf(confine.RealPath(folder))
 	if !isProject {
 		paths = append(paths, folder)
 	}
