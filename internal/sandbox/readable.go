@@ -70,14 +70,16 @@ func (s *Sandbox) openable(paths []string) []string {
 	})
 }
 
-// withoutRepeats leaves out the paths that others, or the system's folders, already cover. Each path costs every command time.
+// withoutRepeats leaves out the paths that others, or the system's folders, already cover, with every link on their way.
+// Each path costs every command time.
 func (s *Sandbox) withoutRepeats(paths []string) (kept []string) {
-	covered := func(path string) bool {
-		return withinAny(path, kept) || withinAny(path, confine.SystemFolders()) && !withinAny(path, s.hide)
+	var covered []string
+	isNew := func(step string) bool {
+		return !withinAny(step, covered) && (!withinAny(step, confine.SystemFolders()) || withinAny(step, s.hide))
 	}
 	for _, path := range paths { // in order, so a folder comes before what is in it
-		if !covered(path) || !covered(confine.RealPath(path)) {
-			kept = append(kept, path)
+		if steps := confine.Steps(path); slices.ContainsFunc(steps, isNew) {
+			kept, covered = append(kept, path), append(covered, steps...)
 		}
 	}
 	return kept

@@ -243,6 +243,26 @@ func TestToolchainsUnderTheHomeWork(t *testing.T) {
 	})
 }
 
+func TestAProgramIsReachedThroughLinksInHiddenFolders(t *testing.T) {
+	// The installation's name sorts before the folder on PATH, and after it.
+	for _, installation := range []string{"apps/tool-1", "tools/tool-1"} {
+		t.Run(installation, func(t *testing.T) {
+			eachWay(t, func(m *machine) {
+				m.program(installation+"/bin/tool", "echo ran")
+				m.write(installation+"/conda-meta/history", "")
+				m.write("links/secret", "")
+				m.link("links/tool", "../"+installation+"/bin/tool")
+				m.link("links/current", m.path(installation))
+				m.link("home/bin/by-file", m.path("links/tool"))
+				m.link("home/bin/by-folder", m.path("links/current/bin/tool"))
+				m.Environ = append(m.Environ, "PATH="+m.path("home/bin")+":/usr/bin:/bin")
+				assert.Equal(m, "ran\nran\n", m.allows(Gate, "by-file; by-folder"))
+				m.denies(Gate, `cat "$ROOT/links/secret"`)
+			})
+		})
+	}
+}
+
 func TestALinkInAWritableFolderOnPathOpensNothing(t *testing.T) {
 	m := newMachine(t)
 	m.program("home/private/script", "true")

@@ -1,8 +1,10 @@
 package confine
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +24,14 @@ func RealPath(path string) string {
 		return path
 	}
 	return filepath.Join(RealPath(parent), filepath.Base(path))
+}
+
+// Steps returns the links that are followed on the way to a clean path, and then its real path. Each must exist for a
+// command to reach it.
+func Steps(path string) []string {
+	r := newResolver()
+	resolved := r.realPath(path)
+	return append(slices.Collect(maps.Keys(r.links)), resolved)
 }
 
 // A resolver caches RealPath, for many paths that share their folders. It notes each link that it follows.
