@@ -42,6 +42,11 @@ func (a additions) lines() (lines []string) {
 	return lines
 }
 
+// sentence tells the operator to make the additions.
+func (a additions) sentence() string {
+	return "If that is needed, add " + strings.Join(a.lines(), " and ") + " under [sandbox] in landfall.toml."
+}
+
 // refused returns the refusals so far. A nil Run, which is that of a command outside this sandbox, has none.
 func (r *Run) refused() []proxy.Refusal {
 	if r == nil {
@@ -74,8 +79,7 @@ func (r *Run) Refused() string {
 	if len(addresses) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The sandbox refused %s. If that is needed, add %s under [sandbox] in landfall.toml.",
-		strings.Join(addresses, ", "), strings.Join(r.forRefusals().lines(), " and "))
+	return "The sandbox refused " + strings.Join(addresses, ", ") + ". " + r.forRefusals().sentence()
 }
 
 // Hidden returns a sentence about the hidden paths that an error message names, or "" if there are none.
@@ -87,7 +91,7 @@ func (r *Run) Hidden(message string) string {
 	if len(needed) == 0 {
 		return ""
 	}
-	return "The sandbox kept it from a path. If that is needed, add " + strings.Join(needed.lines(), " and ") + " under [sandbox] in landfall.toml."
+	return "The sandbox kept it from a path. " + needed.sentence()
 }
 
 // Advise returns the lines for [sandbox] that may make a command pass, given its command line and its output. Each is
@@ -133,6 +137,7 @@ var (
 // advisePaths looks in a command's output for paths that the operator has, and that the command could not use.
 func (r *Run) advisePaths(needed additions, output string) {
 	s, private, seen := r.sandbox, filepath.Join(r.access.Temp, homeFolder), map[string]bool{}
+	onPath := s.openable(pathsInValue(s.env["PATH"]))
 	for line := range strings.Lines(output) {
 		for _, match := range printedPath().FindAllStringSubmatch(line, -1) {
 			path := filepath.Clean(s.user.expand(strings.TrimSuffix(match[1]+match[2], ".")))
@@ -153,7 +158,7 @@ func (r *Run) advisePaths(needed additions, output string) {
 				needed.add("writable", s.user.quote(path))
 			case !r.Rules.Allows(path):
 				needed.add("readable", s.user.quote(path))
-			case slices.Contains(s.openable(pathsInValue(s.env["PATH"])), filepath.Dir(path)) && !r.Rules.Allows(filepath.Dir(path)):
+			case slices.Contains(onPath, filepath.Dir(path)) && !r.Rules.Allows(filepath.Dir(path)):
 				// A project's program may need the files beside it.
 				needed.add("readable", s.user.quote(filepath.Dir(path)))
 			}
