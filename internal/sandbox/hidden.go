@@ -51,7 +51,7 @@ func otherLogins() AgentLogins {
 // program respects the variable.
 func (u *user) inBoth(variable, usual string, names []string) []string {
 	var paths []string
-	for _, root := range slices.Compact([]string{u.folder(variable, usual), filepath.Join(u.home, usual)}) {
+	for _, root := range slices.Compact([]string{u.path(variable, usual), filepath.Join(u.home, usual)}) {
 		paths = append(paths, under(root, names)...)
 	}
 	return paths
@@ -73,7 +73,7 @@ func (u *user) credentials() []string {
 		u.inBoth("XDG_CONFIG_HOME", ".config", strings.Fields(configCredentials)),
 		u.inBoth("XDG_DATA_HOME", ".local/share", strings.Fields(dataCredentials)),
 		u.inBoth("XDG_STATE_HOME", ".local/state", []string{"landfall"}),
-		under(u.folder("CARGO_HOME", ".cargo"), []string{"credentials", "credentials.toml"}),
+		under(u.path("CARGO_HOME", ".cargo"), []string{"credentials", "credentials.toml"}),
 		u.pathsIn(strings.Fields(credentialVariables)),
 	)
 	// Hiding a path costs a Landlock rule for each of its siblings, so paths that do not exist are left out.

@@ -62,11 +62,9 @@ func (s *Sandbox) findToolPaths() (paths, hide []string) {
 // can put links into what they write, so nothing there is followed.
 func (s *Sandbox) openable(paths []string) []string {
 	slices.Sort(paths)
+	isClosed := func(path string) bool { return s.user.isGeneral(path) || withinAny(path, s.closed) }
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
-		if !filepath.IsAbs(path) || !exists(path) {
-			return true
-		}
-		return s.user.isGeneral(path) || withinAny(path, s.closed) || withinAny(confine.RealPath(path), s.closed)
+		return !filepath.IsAbs(path) || !exists(path) || slices.ContainsFunc(withRealPaths(path), isClosed)
 	})
 }
 

@@ -148,7 +148,7 @@ func (s *Sandbox) readLists(o Options) (err error) {
 	}
 	s.read, s.setupRead, s.write = expand("readable", o.Policy.Readable), expand("setup_readable", o.Policy.SetupReadable), expand("writable", o.Policy.Writable)
 	s.hide = slices.Concat(own, o.Checkouts, s.credentials, []string{s.user.home})
-	s.closed = withRealPaths(slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"}))
+	s.closed = withRealPaths(slices.Concat(own, o.Checkouts, s.write, []string{"/dev", "/proc"})...)
 	for _, path := range s.openable(s.user.pathsIn(o.Policy.SetupEnv)) {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			s.setupRead = append(s.setupRead, path)

@@ -34,7 +34,7 @@ var toolchainRoots = []toolchainRoot{
 func (u *user) toolchains() map[toolchainRoot]string {
 	found := map[toolchainRoot]string{}
 	for _, root := range toolchainRoots {
-		if path := u.path(root.variable, root.name); exists(path) && !u.isGeneral(path) {
+		if path := u.path(root.variable, root.name); exists(path) && !slices.ContainsFunc(withRealPaths(path), u.isGeneral) {
 			found[root] = path
 		}
 	}

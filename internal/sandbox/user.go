@@ -40,14 +40,6 @@ func newUser(environ []string) (*user, error) {
 	return u, nil
 }
 
-// folder returns the folder that a variable names, or else its usual place under the home.
-func (u *user) folder(variable, usual string) string {
-	if path := u.env[variable]; filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(u.home, usual)
-}
-
 // movedFolders maps folders below the home to the variables that can move them.
 var movedFolders = map[string]string{
 	".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cache": "XDG_CACHE_HOME",
@@ -84,18 +76,17 @@ func (u *user) belowHome(path string) (name string, ok bool) {
 func (u *user) generalFolders() []string {
 	general := []string{u.home, os.TempDir(), "/tmp", "/var/tmp", "/run/user", filepath.Join(u.home, "Library", "Application Support")}
 	for folder, moves := range movedFolders {
-		general = append(general, filepath.Join(u.home, folder), u.folder(moves, folder))
+		general = append(general, filepath.Join(u.home, folder), u.path(moves, folder))
 	}
-	return withRealPaths(general)
+	return withRealPaths(general...)
 }
 
-// isGeneral reports whether a path is or holds a general folder. Only the config's own lists open such a path.
+// isGeneral reports whether a path is or holds a general folder. It follows no link. Only the config's own lists open such a path.
 func (u *user) isGeneral(path string) bool {
-	resolved := confine.RealPath(path)
-	return slices.ContainsFunc(u.general, func(folder string) bool { return confine.Within(folder, path) || confine.Within(folder, resolved) })
+	return slices.ContainsFunc(u.general, func(folder string) bool { return confine.Within(folder, path) })
 }
 
-func withRealPaths(paths []string) (both []string) {
+func withRealPaths(paths ...string) (both []string) {
 	for _, path := range paths {
 		both = append(both, path, confine.RealPath(path))
 	}
