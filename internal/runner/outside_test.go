@@ -312,6 +312,15 @@ func TestOutsideANodeFileWithoutTestsIsOneTest(t *testing.T) {
 	runGate(t, dir, "node --test", "test/right.test.js").expect(t, true, "passed test/right.test.js")
 }
 
+func TestOutsideNodeStartsNoProcessForAFileThatIsNotSelected(t *testing.T) {
+	t.Parallel()
+	dir := nodeTestProject.copy(t)
+	writeFiles(t, dir, map[string]string{"log.cjs": "if (process.env.NODE_TEST_CONTEXT) require('fs').appendFileSync('started', 'x');"})
+	command := `NODE_OPTIONS="--require=./log.cjs $NODE_OPTIONS" node --test && test "$(cat started)" = x`
+	runGate(t, dir, command, nodeTestProject.file).expect(t, true, nodeTestProject.own...)
+	runGate(t, dir, "node --test test/a.test.js", fileOf(nodeTestProject.other)).expect(t, true)
+}
+
 func TestOutsideABrokenConftestIsNotLoaded(t *testing.T) {
 	t.Parallel()
 	run := runGate(t, pytestProject.copy(t, "conftest"), "pytest")

@@ -36,6 +36,7 @@ function child(handover, script) {
   const isRunner = process.execArgv.includes('--test') && !process.env.NODE_TEST_CONTEXT;
   if (isRunner) {
     reportFile = handover.report;
+    if (selected) narrowProcesses();
     if (!/--(experimental-)?test-isolation[= ]none/.test(process.execArgv.join(' '))) return;
   }
   delete process.env.LANDFALL_HOOKS_CHILD;
@@ -51,6 +52,25 @@ function child(handover, script) {
     if (forcesExit && /at process\.exit .*\n.*node:internal\/test_runner/.test(new Error().stack)) return;
     report.problem(`it is cut short, since ${script} exited before its tests had finished`);
   });
+}
+
+// Starts no process for a file that is not selected. One that is started all the same exits in child.
+function narrowProcesses() {
+  const { prototype } = require('child_process').ChildProcess;
+  const { spawn } = prototype;
+  prototype.spawn = function (options) {
+    if (!options.envPairs?.some((pair) => pair.startsWith('NODE_TEST_CONTEXT='))) return spawn.call(this, options);
+    const file = options.args.find((arg) => !arg.startsWith('-') && isSelected(arg));
+    if (!file) return pretendToRun(this);
+    return spawn.call(this, options);
+  };
+}
+
+function pretendToRun(subprocess) {
+  const { Readable } = require('stream');
+  // Without a handle, kill() does nothing.
+  Object.assign(subprocess, { _handle: null, exitCode: 0, stdout: Readable.from([]), stderr: Readable.from([]) });
+  setImmediate(() => ['exit', 'close'].forEach((event) => subprocess.emit(event, 0, null)));
 }
 
 // Node.js treats each file as a test too, and gives its result if it has no tests or fails outside them.
