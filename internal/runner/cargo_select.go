@@ -95,7 +95,7 @@ func (c *cargoCommand) runSelection(s *shim, w cargoWorkspace) (int, error) {
 				groups[t.flag()] = append(groups[t.flag()], t)
 			}
 			if c.testsDocs(t) {
-				documented = append(documented, doctestFilters(t, s.selected, resolve(w.Root))...)
+				documented = append(documented, doctestFilters(t, s.selected, s.only, resolve(w.Root))...)
 			}
 		}
 	}
@@ -151,10 +151,14 @@ func (c *cargoCommand) runTargets(s *shim, flags []string, targets []*cargoTarge
 }
 
 // doctestFilters returns filters for the doctests of a library's selected files, whose names begin with the file's path.
-func doctestFilters(t *cargoTarget, selected selection, workspace string) []string {
+func doctestFilters(t *cargoTarget, selected selection, only nameFilter, workspace string) []string {
+	isWanted := func(file string) bool {
+		isDoctest := func(name string) bool { return strings.Contains(name, filepath.Base(file)) }
+		return selected[file] && (!only.narrows(file) || slices.ContainsFunc(only.Names, isDoctest))
+	}
 	var filters []string
 	for _, file := range t.files() {
-		if !selected[file] {
+		if !isWanted(file) {
 			continue
 		}
 		source, _ := os.ReadFile(file)
@@ -163,7 +167,7 @@ func doctestFilters(t *cargoTarget, selected selection, workspace string) []stri
 		}
 	}
 	for _, file := range t.documents() {
-		if selected[file] {
+		if isWanted(file) {
 			filters = append(filters, filepath.Base(file))
 		}
 	}

@@ -122,7 +122,7 @@ func (c *cargoStream) line(line string) {
 		out = c.shim.stderr
 	case c.listing:
 		out = io.Discard
-		if name, ok := strings.CutSuffix(text, ": test"); ok && c.shim.selected.includes(c.current.Target.file(name)) {
+		if name, ok := strings.CutSuffix(text, ": test"); ok && c.isWanted(name) {
 			c.listed = append(c.listed, name)
 		}
 	default:
@@ -135,6 +135,12 @@ func (c *cargoStream) line(line string) {
 	if status == nil || out == c.shim.stdout || !c.command.quiet {
 		show(out, line)
 	}
+}
+
+// isWanted says whether a test of the current target has to run.
+func (c *cargoStream) isWanted(name string) bool {
+	file := c.current.Target.file(name)
+	return c.shim.selected.includes(file) && c.shim.only.allows(file, name)
 }
 
 // message handles a line of JSON about the build, and says whether the line was one.
@@ -337,7 +343,7 @@ func (c *cargoStream) unfinished() []string {
 	var names []string
 	for line := range strings.Lines(string(output)) {
 		name, ok := strings.CutSuffix(line, ": test\n")
-		if ok && len(names) < threads && run.block.outcomes[name] == "" && c.shim.selected.includes(run.Target.file(name)) {
+		if ok && len(names) < threads && run.block.outcomes[name] == "" && c.isWanted(name) {
 			names = append(names, name)
 		}
 	}

@@ -130,7 +130,7 @@ func (c *goCommand) run(s *shim) (int, error) {
 		return c.test(s, packages, c.arguments(c.packages))
 	}
 	status := 0
-	for _, batch := range selectGoTests(packages, s.selected, c.values["run"]) {
+	for _, batch := range selectGoTests(packages, s.selected, s.only, c.values["run"]) {
 		paths := batch.packages
 		if len(c.packages) == 0 || strings.HasSuffix(c.packages[0], ".go") {
 			paths = c.packages

@@ -142,7 +142,7 @@ type goBatch struct {
 
 // selectGoTests returns the runs for the tests of the selected files that the user's -run pattern also matches. One
 // -run applies to all packages, so each has its own run if a selected name also belongs to a test that is not selected.
-func selectGoTests(packages []*goPackage, selected selection, userPattern string) []goBatch {
+func selectGoTests(packages []*goPackage, selected selection, only nameFilter, userPattern string) []goBatch {
 	var (
 		batches  []goBatch
 		merged   goBatch
@@ -151,13 +151,14 @@ func selectGoTests(packages []*goPackage, selected selection, userPattern string
 		declared = map[string]int{}
 		narrowed []string
 	)
+	only = topLevelTests(only)
 	for _, p := range packages {
 		if !slices.ContainsFunc(p.files(), selected.includes) {
 			continue
 		}
-		whole, partial := p.selectTests(selected)
+		whole, partial := p.selectTests(selected, only)
 		for name := range p.functions {
-			_, isWhole := slices.BinarySearch(whole, name)
+			isWhole := inSorted(whole, name)
 			if _, isPartial := partial[name]; isWhole || isPartial {
 				wanted[name] = true
 			}
@@ -179,18 +180,29 @@ func selectGoTests(packages []*goPackage, selected selection, userPattern string
 	return []goBatch{merged}
 }
 
+// topLevelTests replaces the name of each subtest by that of its function.
+func topLevelTests(only nameFilter) nameFilter {
+	names := make([]string, len(only.Names))
+	for i, name := range only.Names {
+		names[i], _, _ = strings.Cut(name, "/")
+	}
+	slices.Sort(names)
+	return nameFilter{only.Files, names}
+}
+
 // selectTests returns the functions to run whole, and the methods to run of each suite that is selected in part.
-func (p *goPackage) selectTests(selected selection) (whole []string, partial map[string][]string) {
+func (p *goPackage) selectTests(selected selection, only nameFilter) (whole []string, partial map[string][]string) {
 	p.load()
 	partial = map[string][]string{}
 	methods := slices.Sorted(maps.Keys(p.methods))
 	for _, name := range slices.Sorted(maps.Keys(p.functions)) {
 		f := p.functions[name]
 		var in []string
-		all := selected[f.file]
+		isWanted := func(file string) bool { return selected[file] && only.allows(file, name) }
+		all := isWanted(f.file)
 		if f.mentions != nil {
 			for _, method := range methods {
-				if file := p.methodFile(f, method); selected[file] {
+				if file := p.methodFile(f, method); isWanted(file) {
 					in = append(in, method)
 				} else if file != "" {
 					all = false
@@ -199,7 +211,7 @@ func (p *goPackage) selectTests(selected selection) (whole []string, partial map
 		}
 		if all {
 			whole = append(whole, name)
-		} else if selected[f.file] || len(in) > 0 {
+		} else if isWanted(f.file) || len(in) > 0 {
 			partial[name] = in
 		}
 	}

@@ -122,9 +122,14 @@ func TestGoTestsAreSelectedByFile(t *testing.T) {
 	}
 	for _, c := range []struct {
 		files, run string
+		only       []events.Test
 		want       []goBatch
 	}{
 		{files: "README"},
+		{files: "a/plain", only: []events.Test{{File: "a/plain_test.go", Name: "TestA/x"}}, want: []goBatch{{[]string{"a"}, "^(TestA)$"}}},
+		{files: "a/method", only: []events.Test{{File: "a/method_test.go", Name: "TestS/TestTwo"}}, want: []goBatch{{[]string{"a"}, "^(TestS)$/^(TestTwo)$"}}},
+		{files: "a/method", only: []events.Test{{File: "a/method_test.go", Name: "TestGone"}}, want: []goBatch{{[]string{"a"}, "^$"}}},
+		{files: "a/plain b/b", only: []events.Test{{File: "a/plain_test.go", Name: "Example"}}, want: []goBatch{{[]string{"a"}, "^(Example)$"}, {[]string{"b"}, "^(TestA)$"}}},
 		{files: "a/plain", want: []goBatch{{[]string{"a"}, "^(Example|TestA)$"}}},
 		{files: "a/plain", run: "A/(x|y)|[/|]", want: []goBatch{{[]string{"a"}, "^(TestA)$/(x|y)"}}},
 		{files: "a/plain", run: "None", want: []goBatch{{[]string{"a"}, "^$"}}},
@@ -137,6 +142,6 @@ func TestGoTestsAreSelectedByFile(t *testing.T) {
 		for file := range strings.FieldsSeq(c.files) {
 			selected[filepath.Join(dir, file+"_test.go")] = true
 		}
-		assert.Equal(t, c.want, selectGoTests([]*goPackage{a, b}, selected, c.run), "%s -run %s", c.files, c.run)
+		assert.Equal(t, c.want, selectGoTests([]*goPackage{a, b}, selected, newNameFilter(dir, c.only), c.run), "%s -run %s", c.files, c.run)
 	}
 }

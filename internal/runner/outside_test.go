@@ -4,6 +4,7 @@ package runner
 
 import (
 	"context"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,7 +38,7 @@ type project struct {
 	brokenFile string
 }
 
-var variants = []string{"fail", "broken", "exit", "crash", "nested", "conftest", "config", "doc", "plain"}
+var variants = []string{"fail", "broken", "exit", "crash", "nested", "conftest", "config", "doc", "plain", "names", "only", "setup"}
 
 func nodeProject(runner events.Runner, command, bail string) project {
 	return project{
@@ -118,9 +119,14 @@ type gateRun struct {
 
 func runGate(t *testing.T, dir, command string, selected ...string) gateRun {
 	t.Helper()
+	return runOnly(t, dir, command, nil, selected...)
+}
+
+func runOnly(t *testing.T, dir, command string, only []events.Test, selected ...string) gateRun {
+	t.Helper()
 	scratch := filepath.Join(t.TempDir(), "it's scratch")
 	require.NoError(t, os.Mkdir(scratch, 0o700))
-	h, err := Install(Options{Runner: events.RunnerAuto, Report: "reports/*.xml", Dir: dir, Scratch: scratch, Select: selected})
+	h, err := Install(Options{Runner: events.RunnerAuto, Report: "reports/*.xml", Dir: dir, Scratch: scratch, Select: selected, Only: only})
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -203,7 +209,26 @@ func TestOutsideOneSelectedFileDoesNotStopTheOthers(t *testing.T) {
 			broken = p.brokenFile
 		}
 		runGate(t, dir, p.bail, p.file, fileOf(p.fail), broken).expect(t, false, append([]string{p.fail, p.broken}, p.own...)...)
-		runGate(t, dir, p.bail, "Makefile").expect(t, true)
+		assert.NoFileExists(t, filepath.Join(dir, "other-ran"))
+	})
+}
+
+func TestOutsideASelectionWithoutTestsRunsNone(t *testing.T) {
+	sources := map[string]string{
+		"README.md": "", "index.js": "", "lib.py": "", "tests/conftest.py": "", "tests/__init__.py": "", "a/a.go": "package a",
+	}
+	selected := append(slices.Collect(maps.Keys(sources)), "m/src/lib.rs", "missing.txt")
+	more := map[events.Runner][]string{
+		events.RunnerGo:     {"cd a && go test"},
+		events.RunnerPytest: {"pytest -n 2"},
+		events.RunnerMocha:  {"mocha --parallel --jobs 2 --fail-zero"},
+	}
+	forEach(t, hooked, func(t *testing.T, p project) {
+		dir := p.copy(t, "fail", "broken")
+		writeFiles(t, dir, sources)
+		for _, command := range append(more[p.runner], p.command, p.bail) {
+			runGate(t, dir, command, selected...).expect(t, true)
+		}
 		assert.NoFileExists(t, filepath.Join(dir, "other-ran"))
 	})
 }
@@ -319,6 +344,11 @@ func TestOutsideNodeStartsNoProcessForAFileThatIsNotSelected(t *testing.T) {
 	command := `NODE_OPTIONS="--require=./log.cjs $NODE_OPTIONS" node --test && test "$(cat started)" = x`
 	runGate(t, dir, command, nodeTestProject.file).expect(t, true, nodeTestProject.own...)
 	runGate(t, dir, "node --test test/a.test.js", fileOf(nodeTestProject.other)).expect(t, true)
+
+	writeFiles(t, dir, map[string]string{"keep.cjs": `const { prototype } = require('child_process').ChildProcess, { spawn } = prototype;
+		Object.defineProperty(prototype, 'spawn', { get: () => spawn, set() {} });`})
+	runGate(t, dir, `NODE_OPTIONS="--require=./keep.cjs $NODE_OPTIONS" node --test`, nodeTestProject.file).expect(t, true, nodeTestProject.own...)
+	assert.NoFileExists(t, filepath.Join(dir, "other-ran"))
 }
 
 func TestOutsideABrokenConftestIsNotLoaded(t *testing.T) {

@@ -46,6 +46,9 @@ type Options struct {
 	// Select lists files, relative to Dir. Unless it is empty, only the tests that they define are run. Files that are
 	// missing or define no tests are ignored.
 	Select []string
+	// Only, if set, lists the tests of the selected files that have to run. A runner may run more of those files' tests
+	// than that. Each is as an earlier report gave it. A file with no entry, or with one that has no Name, runs whole.
+	Only []events.Test
 }
 
 // An adapter connects one runner.
@@ -90,7 +93,10 @@ type settings struct {
 	Runners []events.Runner `json:"runners"`
 	// Select holds absolute paths without symbolic links. It is null if all tests are to run.
 	Select    []string   `json:"select"`
+	Only      nameFilter `json:"only"`
 	Additions []addition `json:"additions"`
+	// Dirs lists the paths that a name in a report has a dot for.
+	Dirs []string `json:"dirs"`
 }
 
 // A selection is a set of absolute paths. The nil selection includes every file.
@@ -140,19 +146,21 @@ func Install(o Options) (*Hooks, error) {
 	if h.folder, err = os.MkdirTemp(scratch, "hooks-"); err != nil {
 		return nil, errors.Wrap(err, "make the folder for the test runners' hooks")
 	}
-	if err := h.install(o.Select); err != nil {
+	if err := h.install(o); err != nil {
 		_ = os.RemoveAll(h.folder)
 		return nil, errors.Wrap(err, "install the test runners' hooks")
 	}
 	return h, nil
 }
 
-func (h *Hooks) install(files []string) error {
-	var s settings
-	for _, file := range files {
+func (h *Hooks) install(o Options) error {
+	s := settings{Dirs: h.dirs}
+	for _, file := range o.Select {
 		s.Select = append(s.Select, filepath.Join(h.dir, file))
 	}
-	h.selected = newSelection(s.Select)
+	if h.selected = newSelection(s.Select); h.selected != nil {
+		s.Only = newNameFilter(h.dir, o.Only)
+	}
 	if err := os.Mkdir(h.path(reportsFolder), 0o700); err != nil {
 		return err
 	}

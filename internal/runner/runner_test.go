@@ -50,6 +50,14 @@ func TestWithoutHooksTheReportIsEmpty(t *testing.T) {
 	assert.ErrorContains(t, err, `no test runner named "tape"`)
 }
 
+func TestAFileRunsWholeIfOneOfItsNamesIsNotExact(t *testing.T) {
+	c := newCollector(&Hooks{scratches: []string{"/scratch"}}, defaultLimits)
+	for _, name := range []string{"", strings.Repeat("x", maxNameBytes+1), "a\xffb", "reads /scratch/a"} {
+		only := newNameFilter("/top", []events.Test{{File: "b", Name: "y"}, {File: "a", Name: "x"}, {File: "a", Name: c.name(name)}})
+		assert.Equal(t, nameFilter{Files: []string{"/top/b"}, Names: []string{"x", "y"}}, only, name)
+	}
+}
+
 func TestTheHooksKeepTheUsersVariables(t *testing.T) {
 	h := install(t, Options{Runner: events.RunnerAuto}, map[string]string{"bin/go": ""})
 	own := []string{"PATH=" + h.dir + "/bin", "NODE_OPTIONS=--no-warnings", "PYTHONPATH=src", "PYTEST_ADDOPTS=-q", "GOFLAGS=-v", "PYTHONDONTWRITEBYTECODE=1"}

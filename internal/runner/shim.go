@@ -66,6 +66,7 @@ type shim struct {
 	dir      string
 	env      []string
 	selected selection
+	only     nameFilter
 
 	stdout, stderr io.Writer
 	report         *recordWriter
@@ -81,7 +82,7 @@ func runShim(runner events.Runner, folder string, args []string) (int, error) {
 	if err := json.Unmarshal(content, &given); err != nil {
 		return 0, err
 	}
-	s := &shim{runner: runner, args: args, env: withoutHooks(os.Environ(), given.Additions), selected: newSelection(given.Select), stdout: os.Stdout, stderr: os.Stderr}
+	s := &shim{runner: runner, args: args, env: withoutHooks(os.Environ(), given.Additions), selected: newSelection(given.Select), only: given.Only, stdout: os.Stdout, stderr: os.Stderr}
 	if s.program = findProgram(string(runner), variable(s.env, "PATH")); s.program == "" {
 		return 0, errors.New("not found")
 	}

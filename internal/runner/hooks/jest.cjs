@@ -3,10 +3,12 @@
 'use strict';
 
 const Module = require('module');
-const { Report, selected, isSelected, describeError } = require('./report.cjs');
+const { Report, selected, isSelected, isNarrowed, namePattern, describeError } = require('./report.cjs');
 
 let report;
 let begun = false;
+// The selected files that jest has found.
+const files = [];
 
 function main() {
   report = Report.start('jest');
@@ -28,7 +30,14 @@ function patchConfig(config) {
     const read = await readConfigs(...args);
     const changes = { reporters: [...(read.globalConfig.reporters || [['default', {}]]), [__filename, {}]] };
     if (selected) Object.assign(changes, { bail: 0, passWithNoTests: true, coverageThreshold: undefined });
-    return { ...read, globalConfig: Object.freeze({ ...read.globalConfig, ...changes }) };
+    const globalConfig = { ...read.globalConfig, ...changes };
+    if (selected && !globalConfig.testNamePattern) {
+      // One pattern applies to all files, and those are found only later.
+      const pattern = namePattern();
+      const get = () => (files.length > 0 && files.every(isNarrowed) ? pattern : undefined);
+      Object.defineProperty(globalConfig, 'testNamePattern', { enumerable: true, get });
+    }
+    return { ...read, globalConfig: Object.freeze(globalConfig) };
   };
   return true;
 }
@@ -38,7 +47,9 @@ function patchSearch({ SearchSource }) {
   const getTestPaths = SearchSource.prototype.getTestPaths;
   SearchSource.prototype.getTestPaths = async function (...args) {
     const found = await getTestPaths.apply(this, args);
-    return { ...found, tests: found.tests.filter((test) => isSelected(test.path)) };
+    const tests = found.tests.filter((test) => isSelected(test.path));
+    for (const test of tests) files.push(test.path);
+    return { ...found, tests };
   };
   return true;
 }

@@ -29,10 +29,10 @@ def pytest_load_initial_conftests(early_config, args):
         return
     with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as file:
         settings = json.load(file)
-    reporter = Reporter(early_config, settings["select"])
+    reporter = Reporter(early_config, {key: settings[key] for key in ("select", "only")})
     early_config.pluginmanager.register(reporter, "landfall-reporter")
     if settings["select"]:
-        early_config.pluginmanager.register(Selection(settings["select"]), "landfall-selection")
+        early_config.pluginmanager.register(Selection(settings), "landfall-selection")
     # The fallback would override a --junitxml in the project's settings.
     args[:] = [arg for arg in args if not arg.startswith("--junitxml=" + FOLDER)]
     hide_hooks(early_config, settings["additions"])
@@ -61,9 +61,9 @@ def hide_hooks(config, additions):
 
 
 def pytest_configure(config):
-    select = getattr(config, "workerinput", {}).get("landfall_select")
-    if select:
-        config.pluginmanager.register(Selection(select), "landfall-selection")
+    settings = getattr(config, "workerinput", {}).get("landfall_settings")
+    if settings and settings["select"]:
+        config.pluginmanager.register(Selection(settings), "landfall-selection")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -73,9 +73,9 @@ def pytest_runtest_makereport(item):
 
 
 class Reporter:
-    def __init__(self, config, select):
+    def __init__(self, config, worker_settings):
         self.config = config
-        self.select = select
+        self.worker_settings = worker_settings
         self.count = 0
         self.failures = 0
         self.begun = False
@@ -122,7 +122,7 @@ class Reporter:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node):
-        node.workerinput["landfall_select"] = self.select
+        node.workerinput["landfall_settings"] = self.worker_settings
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self):
@@ -170,11 +170,18 @@ class Reporter:
         self.end()
 
 
+def function_of(name):
+    """Drops a test's parameters, whose ids can differ between runs, and the group that xdist appends."""
+    return re.split(r"[\[@]", name)[0]
+
+
 class Selection:
-    def __init__(self, files):
-        self.files = set(files)
+    def __init__(self, settings):
+        self.files = set(settings["select"])
+        self.narrowed = set(settings["only"].get("files", []))
+        self.functions = {function_of(name) for name in settings["only"].get("names", [])}
         self.folders = set()
-        for path in files:
+        for path in self.files:
             while os.path.dirname(path) != path:
                 path = os.path.dirname(path)
                 self.folders.add(path)
@@ -212,8 +219,19 @@ class Selection:
         def pytest_ignore_collect(self, path):
             return self.leaves_out(path) or None
 
+    def keeps(self, item):
+        path = os.path.realpath(str(getattr(item, "path", None) or item.fspath))
+        if path not in self.files:
+            return False
+        # Other plugins' items can have any name.
+        if path not in self.narrowed or not isinstance(item, pytest.Function):
+            return True
+        return function_of(item.nodeid.partition("::")[2]) in self.functions
+
+    # Other plugins may rename the tests.
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items):
-        items[:] = [item for item in items if os.path.realpath(str(getattr(item, "path", None) or item.fspath)) in self.files]
+        items[:] = filter(self.keeps, items)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session):

@@ -3,7 +3,7 @@
 
 const fs = require('fs');
 const path = require('path');
-const { Report, selected, isSelected, describeError } = require('./report.cjs');
+const { Report, selected, isSelected, names, isNarrowed, namePattern, describeError } = require('./report.cjs');
 
 function main(script) {
   const report = Report.start('mocha');
@@ -55,7 +55,7 @@ function hook(report, lib) {
             report.end();
             throw error;
           }
-          prune(this.suite, (file) => file !== current);
+          prune(this.suite, (test) => test.file !== current);
           this.files = this.files.slice(this.files.findIndex((file) => path.resolve(file) === path.resolve(current)) + 1);
           // An error inside describe() leaves the interface in that suite.
           ui.call(this, this.options.ui);
@@ -71,7 +71,8 @@ function hook(report, lib) {
     if (selected) {
       this.options.bail = this.options.failZero = false;
       if (this.options.parallel) this.files = this.files.filter(isSelected);
-      prune(this.suite, isSelected);
+      prune(this.suite, (test) => isSelected(test.file));
+      pruneByName(this.suite);
       stopBailing(this.suite);
     }
     listen(Mocha.Runner, report);
@@ -79,9 +80,17 @@ function hook(report, lib) {
   };
 }
 
-// Removes the tests, and the suites left empty by that, of the files for which keep is false.
+function pruneByName(root) {
+  const source = namePattern();
+  // Removing an it.only would let others run. A hook that has failed is reported as a test, and runs only with one.
+  if (!source || root.hasOnly() || names.some((name) => /"(before|after) (all|each)" hook/.test(name))) return;
+  const pattern = new RegExp(source);
+  prune(root, (test) => !isNarrowed(test.file) || pattern.test(nameOf(test)));
+}
+
+// Removes the tests for which keep is false, and the suites left empty by that.
 function prune(suite, keep) {
-  suite.tests = suite.tests.filter((test) => keep(test.file));
+  suite.tests = suite.tests.filter(keep);
   suite.suites = suite.suites.filter((inner) => prune(inner, keep));
   suite._onlyTests = suite._onlyTests.filter((test) => suite.tests.includes(test));
   suite._onlySuites = suite._onlySuites.filter((inner) => suite.suites.includes(inner));

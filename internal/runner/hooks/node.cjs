@@ -3,14 +3,16 @@
 'use strict';
 
 const path = require('path');
-const { Report, selected, isSelected, real, clip, describeError } = require('./report.cjs');
+const { Report, selected, isSelected, names, isNarrowed, namePattern, real, clip, describeError } = require('./report.cjs');
+
+const version = parseInt(process.versions.node, 10);
 
 function main() {
   const options = [...(process.env.NODE_OPTIONS || '').split(/\s+/), ...process.execArgv];
   const count = (name) => options.filter((option) => option === name || option.startsWith(`${name}=`)).length;
   const added = [];
   const [reporters, destinations] = [count('--test-reporter'), count('--test-reporter-destination')];
-  if (reporters === 0) added.push(`--test-reporter=${process.stdout.isTTY || parseInt(process.versions.node, 10) >= 23 ? 'spec' : 'tap'}`);
+  if (reporters === 0) added.push(`--test-reporter=${process.stdout.isTTY || version >= 23 ? 'spec' : 'tap'}`);
   if (reporters <= 1 && destinations === 0) added.push('--test-reporter-destination=stdout');
   else if (reporters !== destinations) return;
   added.push(`--test-reporter=${require('url').pathToFileURL(__filename)}`, '--test-reporter-destination=stderr');
@@ -42,6 +44,8 @@ function child(handover, script) {
   delete process.env.LANDFALL_HOOKS_CHILD;
   if (isRunner) return;
   if (!isSelected(script)) process.exit(0);
+  // A process that a test forks would inherit the flag.
+  if (isNarrowed(script)) process.execArgv = process.execArgv.filter((option) => option !== nameFlag());
 
   const report = new Report(handover.report);
   const forcesExit = process.execArgv.some((option) => option.startsWith('--test-force-exit'));
@@ -54,16 +58,30 @@ function child(handover, script) {
   });
 }
 
-// Starts no process for a file that is not selected. One that is started all the same exits in child.
+// Starts no process for a file that is not selected, and tells the others the names. If Node.js starts its processes
+// in another way, those that are not selected exit in child.
 function narrowProcesses() {
   const { prototype } = require('child_process').ChildProcess;
   const { spawn } = prototype;
+  // Node.js 20 runs the hooks of the suites that it leaves out.
+  const flag = version >= 24 && nameFlag();
   prototype.spawn = function (options) {
     if (!options.envPairs?.some((pair) => pair.startsWith('NODE_TEST_CONTEXT='))) return spawn.call(this, options);
-    const file = options.args.find((arg) => !arg.startsWith('-') && isSelected(arg));
+    const file = options.args.findLast((arg) => !arg.startsWith('-') && isSelected(arg));
     if (!file) return pretendToRun(this);
+    // A second pattern would add to the user's.
+    const hasPattern = options.args.some((arg) => arg.startsWith('--test-name-pattern'));
+    if (flag && !hasPattern && isNarrowed(file)) options.args.splice(1, 0, flag);
     return spawn.call(this, options);
   };
+}
+
+// Returns the flag for the top-level tests and suites that the names begin with, since a name does not say whether a
+// test or a suite encloses it, and a subtest runs only if its test does.
+function nameFlag() {
+  const starts = names.flatMap((name) => [...name.matchAll(/(?= > )|$/g)].map(({ index }) => name.slice(0, index)));
+  const pattern = namePattern([...new Set(starts)]);
+  return pattern && `--test-name-pattern=${pattern}`;
 }
 
 function pretendToRun(subprocess) {
@@ -100,7 +118,7 @@ async function* reporter(events) {
       const output = printed.get(real(file)) || describeError(error);
       const hasBegun = running.length > 0 || /\bAssertionError\b/.test(output);
       if (type === 'test:fail') report.result(file, running.join(' > '), hasBegun ? 'failed' : 'not-loaded', output);
-      else if (isSelected(file)) report.result(file, '', 'passed');
+      else if (isSelected(file) && !isNarrowed(file)) report.result(file, '', 'passed');
       continue;
     }
     if (running[data.nesting] === data.name) running.length = data.nesting;

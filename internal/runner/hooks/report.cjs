@@ -9,9 +9,13 @@ const { inspect } = require('util');
 
 const maxOutputs = 200;
 const maxText = 64 * 1024;
+// Linux allows 128 KiB in one argument.
+const maxPattern = 100 * 1024;
 
 const settings = JSON.parse(readFileSync(path.join(__dirname, 'settings.json'), 'utf8'));
 const selected = settings.select && new Set(settings.select);
+const narrowed = new Set(settings.only.files);
+const names = settings.only.names || [];
 const realPaths = new Map();
 
 // Returns an absolute path without symbolic links.
@@ -29,6 +33,24 @@ function real(file) {
 
 function isSelected(file) {
   return !selected || (Boolean(file) && selected.has(real(file)));
+}
+
+// Says whether a file's tests may be left out unless they have one of the names.
+function isNarrowed(file) {
+  return Boolean(file) && narrowed.has(real(file));
+}
+
+function literal(text) {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll('\0', '\\x00');
+}
+
+// Returns the source of a pattern for these names from a report, or undefined if it would be too long. It also matches
+// titles that a space joins, as runners do, and the working copy's path where the report has a dot.
+function namePattern(list = names, start = '^') {
+  const dot = `(?:${['.', ...settings.dirs].map(literal).join('|')})`;
+  const sources = list.map((name) => literal(name).replace(/ >(?= )/g, '(?: >)?').replace(/\\\.(?![\w-])/g, () => dot));
+  const source = `${start}(?:${sources.join('|')})$`;
+  return Buffer.byteLength(source) <= maxPattern ? source : undefined;
 }
 
 function clip(text) {
@@ -123,4 +145,4 @@ class Report {
   }
 }
 
-module.exports = { Report, settings, selected, isSelected, real, clip, describeError };
+module.exports = { Report, settings, selected, isSelected, names, isNarrowed, namePattern, real, clip, describeError };

@@ -3,11 +3,13 @@
 
 const path = require('path');
 const { pathToFileURL } = require('url');
-const { Report, selected, isSelected, describeError } = require('./report.cjs');
+const { Report, selected, isSelected, isNarrowed, namePattern, describeError } = require('./report.cjs');
 
 // Vitest loads a reporter with its own module loader, which would not share this file's variables.
 const reporterKey = Symbol.for('landfall.vitest');
 const reporterFile = path.join(__dirname, 'vitest-reporter.mjs');
+// The pattern that narrowByName has set for a file.
+const patterns = new Map();
 
 function main(script) {
   const args = process.argv.slice(2);
@@ -94,6 +96,7 @@ class Reporter {
       else if (state === 'fail') this.report.result(file, name.join(' > '), 'failed', errorsOf(task));
       else if (state === 'pass') this.report.result(file, name.join(' > '), task.fails ? 'skipped' : 'passed');
       else if (state === 'run') this.report.result(file, name.join(' > '), 'failed', 'The process ended during this test.');
+      else if (patterns.get(file)?.test(name.join(' ')) === false) continue;
       else if (setUpErrors && task.mode !== 'todo') this.report.result(file, name.join(' > '), 'failed', setUpErrors);
       else if (state === 'skip' || task.mode !== 'run') this.report.result(file, name.join(' > '), 'skipped');
     }
@@ -117,12 +120,24 @@ function narrow(vitest) {
   }
   for (const project of vitest.projects) {
     const glob = project.globTestFiles;
+    const hasPattern = vitest.config.testNamePattern || project.config.testNamePattern;
     project.globTestFiles = async function (...args) {
       const found = await glob.apply(this, args);
-      if (Array.isArray(found)) return found.filter(isSelected);
-      return { ...found, testFiles: found.testFiles.filter(isSelected), typecheckTestFiles: found.typecheckTestFiles.filter(isSelected) };
+      const lists = Array.isArray(found) ? [found] : [found.testFiles, found.typecheckTestFiles];
+      const [testFiles, typecheckTestFiles = []] = lists.map((files) => files.filter(isSelected));
+      if (!hasPattern) narrowByName(project, [...testFiles, ...typecheckTestFiles]);
+      return Array.isArray(found) ? testFiles : { ...found, testFiles, typecheckTestFiles };
     };
   }
+}
+
+// One pattern applies to all files of a project.
+function narrowByName(project, files) {
+  // Some versions put the title of an outermost suite before a test's name.
+  const source = namePattern(undefined, '(?:^| )');
+  if (!source || files.length === 0 || !files.every(isNarrowed)) return;
+  project.config.testNamePattern = new RegExp(source);
+  for (const file of files) patterns.set(file, project.config.testNamePattern);
 }
 
 module.exports = { main };
