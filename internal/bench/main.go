@@ -37,7 +37,7 @@ var benchmarks = []struct {
 	run  func(*bench)
 }{
 	{"W1", (*bench).overhead}, {"W2", (*bench).pipeline}, {"W3", (*bench).slowGate}, {"W4", (*bench).conflicts},
-	{"W5", (*bench).chain}, {"W6", (*bench).largeTree}, {"W7", (*bench).realSuite}, {"W8", (*bench).longHistory},
+	{"W5", (*bench).chain}, {"W6", (*bench).largeTree}, {"W8", (*bench).longHistory},
 	{"W9", (*bench).idle}, {"scale", (*bench).scale}, {"commands", (*bench).commands},
 }
 

@@ -113,23 +113,16 @@ func (b *bench) largeTree() {
 	if b.medians["W2"] == 0 {
 		b.measure("W2", pipelineLoad)
 	}
-	cold, all := b.measureWarm(w)
-	over := ratio(all.median(), b.medians["W2"])
-	b.row("W6 large tree", "1.5×", over <= 1.5, "%s: %.2f× of W2; %s with no copy made yet", all, over, formatDuration(cold))
-}
-
-func (b *bench) realSuite() {
-	cold, all := b.measureWarm(workload{
-		stories: 14, config: []string{"gate = {command = 'go test ./...', parallel = 0}"},
-		prepare: func(site fleettest.Site) {
-			check(site.Write("repo/go.mod", "module example\n\ngo 1.22\n"))
-			check(site.Write("repo/example.go", "package example\n"))
-		},
-		implement: `p=p${id#S-}; mkdir $p
-			printf 'package %s\nfunc Answer() int { return 42 }\n' $p >$p/p.go
-			printf 'package %s\nimport "testing"\nfunc TestAnswer(t *testing.T) { if Answer() != 42 { t.Fail() } }\n' $p >$p/p_test.go`,
-	})
-	b.row("W7 real suite", "", true, "%s; %s with an empty build cache", all, formatDuration(cold))
+	// The last site of the cold runs has its working copies, and serves for the warm ones.
+	var site fleettest.Site
+	cold := b.measure("W6", w, func(d driveResult) { site = d.site })
+	warm := b.repeat(func() time.Duration { return w.deliver(rewind(site)).took })
+	row := func(title string, all durations, target float64) {
+		over := ratio(all.median(), b.medians["W2"])
+		b.row("W6 "+title, fmt.Sprintf("%g×", target), over <= target, "%s: %.2f× of W2", all, over)
+	}
+	row("large tree", warm, 1.5)
+	row("from cold", cold, 1.8)
 }
 
 // scale uses a gate whose own cost does not grow with the number of stories.

@@ -128,9 +128,3 @@ func (b *bench) measure(name string, w workload, each ...func(driveResult)) dura
 	b.medians[name] = all.median()
 	return all
 }
-
-// measureWarm delivers the work once to warm its copies and caches, and then several times more in the same site.
-func (b *bench) measureWarm(w workload) (cold time.Duration, warm durations) {
-	site := b.newSite(w)
-	return w.deliver(site).took, b.repeat(func() time.Duration { return w.deliver(rewind(site)).took })
-}
