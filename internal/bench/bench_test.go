@@ -71,3 +71,9 @@ func TestARowSaysWhetherItsTargetWasMet(t *testing.T) {
 		})
 	}
 }
+
+func TestAWorkloadIsChosenByItsNameOrItsGroup(t *testing.T) {
+	for args, want := range map[string]bool{"": true, "W10": true, "W2 W10-go": true, "W1": false, "W10-node": false} {
+		assert.Equal(t, want, isChosen("W10-go", strings.Fields(args)), args)
+	}
+}

@@ -1,6 +1,8 @@
 // Bench runs the workloads of docs/internals/performance.md through the real binary, and prints their table.
 //
-//	go run ./internal/bench [-runs N] [WORKLOAD...]
+//	go run ./internal/bench [-runs N] [-baselines=false] [-keep] [WORKLOAD...]
+//
+// W10 stands for W10-node, W10-pytest and W10-go.
 package main
 
 import (
@@ -22,8 +24,9 @@ import (
 // A bench is one run of this program. Its figures are compared only with each other, because a machine's speed varies
 // between runs.
 type bench struct {
-	dir, binary string
-	runs        int
+	dir, binary   string
+	runs          int
+	withBaselines bool
 	// out receives the table.
 	out io.Writer
 	// baselines holds each workload's time with the baseline settings, and medians its median time with the default
@@ -38,37 +41,52 @@ var benchmarks = []struct {
 }{
 	{"W1", (*bench).overhead}, {"W2", (*bench).pipeline}, {"W3", (*bench).slowGate}, {"W4", (*bench).conflicts},
 	{"W5", (*bench).chain}, {"W6", (*bench).largeTree}, {"W8", (*bench).longHistory},
-	{"W9", (*bench).idle}, {"scale", (*bench).scale}, {"commands", (*bench).commands},
+	{"W9", (*bench).idle}, {"W10-node", realSuite("node")}, {"W10-pytest", realSuite("pytest")}, {"W10-go", realSuite("go")},
+	{"W11", (*bench).badApples}, {"W12", (*bench).flaky}, {"W13", (*bench).oneStory}, {"W14", (*bench).slowSetup},
+	{"scale", (*bench).scale}, {"commands", (*bench).commands},
 }
 
 func main() {
 	proc.Main()
 	log.SetFlags(0)
 	b := &bench{out: os.Stdout, baselines: map[string]time.Duration{}, medians: map[string]time.Duration{}}
-	flag.IntVar(&b.runs, "runs", 5, "runs of each workload")
-	withBaselines := flag.Bool("baselines", true, "also run the baselines, which land one story at a time. This takes five minutes")
+	flag.IntVar(&b.runs, "runs", 5, "runs of each workload, apart from W10 to W14, which run once")
+	flag.BoolVar(&b.withBaselines, "baselines", true,
+		"also run the baselines. Those of W2 to W4 take five minutes together, and that of W10 twelve for each language")
+	keep := flag.Bool("keep", false, "leave the sites for inspection, and print their folder")
 	flag.Parse()
-	chosen := func(name string) bool { return flag.NArg() == 0 || slices.Contains(flag.Args(), name) }
+	chosen := func(name string) bool { return isChosen(name, flag.Args()) }
 
 	b.dir = must(os.MkdirTemp("", "landfall-bench"))
+	if *keep {
+		log.Printf("the sites are kept in %s", b.dir)
+	}
 	b.binary = must(fleettest.Build(b.dir))
-	if *withBaselines {
+	if b.withBaselines {
 		b.runBaselines(chosen)
 	}
-	_, _ = fmt.Fprintf(b.out, "%s/%s, %d cores, %s; median of %d (least to most)\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
+	_, _ = fmt.Fprintf(b.out, "%s/%s, %d cores, %s; median of %d (least to most), or one run\n\n| | Measured | Target | Met |\n|---|---|---|---|\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.runs)
 	for _, w := range benchmarks {
 		if chosen(w.name) {
 			w.run(b)
 		}
 	}
-	removeAll(b.dir)
+	if !*keep {
+		removeAll(b.dir)
+	}
 	if b.missed {
 		log.Print("a target was missed")
 	}
 }
 
-// runBaselines runs each workload that has a baseline once, with one story in each train and no test result reused.
+// isChosen reports whether the arguments ask for a workload, by its name or by the part before a hyphen.
+func isChosen(name string, args []string) bool {
+	group, _, _ := strings.Cut(name, "-")
+	return len(args) == 0 || slices.Contains(args, name) || slices.Contains(args, group)
+}
+
+// runBaselines runs each of W2 to W4 once, with one story in each train and no test result reused.
 // These runs mostly sleep, so they run in parallel.
 func (b *bench) runBaselines(chosen func(string) bool) {
 	var all sync.WaitGroup

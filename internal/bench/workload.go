@@ -32,6 +32,8 @@ const (
 	runTests       = `for test in tests/*_test.sh; do . "./$test" || exit 1; done`
 )
 
+var scriptedJudge = fmt.Sprintf("judge = {bridge = 'command', command = %q}", passAtOnce)
+
 func sleepCommand(d time.Duration) string {
 	if d == 0 {
 		return ""
@@ -50,7 +52,7 @@ func (b *bench) newSite(w workload) fleettest.Site {
 	check(site.Configure(
 		fmt.Sprintf("gate = {command = %q, parallel = 24}", "echo >>"+site.Out("gates")+"; "+sleepCommand(w.gate)+runTests),
 		fmt.Sprintf("worker.command = %q", "id=$LANDFALL_STORY; "+sleepCommand(w.agent)+w.implement+`; git add -A && git commit -qm "$id"`),
-		fmt.Sprintf("judge = {bridge = 'command', command = %q}", passAtOnce),
+		scriptedJudge,
 	))
 	check(site.Configure(w.config...))
 	if w.prepare != nil {
