@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -44,6 +45,7 @@ type report struct {
 	Errno   syscall.Errno
 	Failure string
 	Status  syscall.WaitStatus
+	CPU     time.Duration
 	// Sent is the first signal that was passed on to the command, if any came before its end.
 	Sent syscall.Signal
 	// Missed are the machine's ports that the command tried on its own loopback.

@@ -27,6 +27,8 @@ type Result struct {
 	Signal syscall.Signal
 	// Wall leaves out time that the machine slept or the daemon stalled.
 	Wall time.Duration
+	// CPU is the processor time of the command, and of the descendants that were waited for.
+	CPU time.Duration
 }
 
 // The exit codes with which a shell or a launcher reports how its child ended.

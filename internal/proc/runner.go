@@ -142,6 +142,7 @@ func (r *Runner) follow(ctx context.Context, s *supervisor, spec *Spec, owner st
 		return result, startError(spec.Args[0], last.Errno)
 	}
 	result.setStatus(last.Status)
+	result.CPU = last.CPU
 	return result, unserved
 }
 

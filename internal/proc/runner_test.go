@@ -73,7 +73,8 @@ func TestRunReportsHowTheCommandEnded(t *testing.T) {
 	} {
 		_, got := output(t, r, Spec{Args: Shell(script)})
 		assert.Positive(t, got.Wall)
-		got.Wall = 0
+		assert.Positive(t, got.CPU)
+		got.Wall, got.CPU = 0, 0
 		assert.Equal(t, want, got, script)
 	}
 }
@@ -304,6 +305,6 @@ func TestACommandThatHasEndedKeepsItsResultWhenItIsStopped(t *testing.T) {
 			stop()
 		}})
 		require.NoError(t, err)
-		require.Equal(t, Result{End: Exited, Code: 7, Wall: result.Wall}, result)
+		require.Equal(t, Result{End: Exited, Code: 7, Wall: result.Wall, CPU: result.CPU}, result)
 	}
 }

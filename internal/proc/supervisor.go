@@ -161,7 +161,9 @@ func execute(w *wire, tree *processTree, req receivedRequest, requests <-chan re
 	_ = w.report(report{Pid: pid, To: sockets.To, listeners: sockets.Listeners})
 	sockets.CloseListeners()
 
+	before := childrensCPU()
 	last.Status, last.Sent = await(pid, requests)
+	last.CPU = childrensCPU() - before
 	// SIGKILL cannot be caught, so a command that exited normally had ended before that signal reached it.
 	if last.Sent == syscall.SIGKILL && last.Status.Exited() {
 		last.Sent = 0
@@ -170,6 +172,13 @@ func execute(w *wire, tree *processTree, req receivedRequest, requests <-chan re
 		last.Failure = "one of its processes cannot be killed"
 	}
 	return last, true
+}
+
+// childrensCPU returns the processor time of all the children that this process has reaped.
+func childrensCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // It fails only for a bad argument.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // await passes signals on until the process ends, and returns the first of them. It kills the process if the daemon goes.
