@@ -284,25 +284,33 @@ func (c *Copy) copyFile(name string) error {
 	return createFile(c.path(name), info.Mode().Perm(), file)
 }
 
-// writeAgentGit writes the .git that the agent or gate sees. It reads the repository's objects through alternates, and
-// starts with the repository's tags and remote-tracking branches. It has no remote, because a remote's URL may contain
-// a password.
 func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
-	config, err := c.repo.settings(ctx)
+	files, err := c.agentGitFiles(ctx, record)
 	if err != nil {
 		return err
+	}
+	return syncDir(c.path(".git"), files)
+}
+
+// agentGitFiles returns the .git that the agent or gate sees. It reads the repository's objects through alternates, and
+// starts with the repository's tags and remote-tracking branches. It has no remote, because a remote's URL may contain
+// a password.
+func (c *Copy) agentGitFiles(ctx context.Context, record resetRecord) (map[string]string, error) {
+	config, err := c.repo.settings(ctx)
+	if err != nil {
+		return nil, err
 	}
 	hooks, err := c.repo.configHooks(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	index, err := c.agentIndex(ctx, record)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	shared, err := c.sharedRefs.get(ctx, c.repo)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	head := string(record.Head)
 	if record.Branch != "" {
@@ -327,7 +335,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	}
 	lfs, err := c.repo.lfsAlternates(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files["objects/info/alternates"] = c.repo.objectDir() + "\n" + lfs
 	files["index"] = index
@@ -338,7 +346,7 @@ func (c *Copy) writeAgentGit(ctx context.Context, record resetRecord) error {
 	for _, name := range record.CopiedIn {
 		files["info/exclude"] += literalPattern(name) + "\n"
 	}
-	return syncDir(c.path(".git"), files)
+	return files, nil
 }
 
 // agentIndex returns the index that the copy starts with.
