@@ -38,8 +38,13 @@ const (
 	ForCandidate Purpose = "candidate"
 	// ForTestsOnBase validates the base with only the candidate's tests laid over it.
 	ForTestsOnBase Purpose = "tests-on-base"
-	// ForOwnTests runs only the candidate's own tests, after a whole run whose report could not be used.
+	// ForOwnTests runs only the candidate's own tests: in place of a slow gate, or after a whole run whose report could
+	// not be used.
 	ForOwnTests Purpose = "own-tests"
+	// ForSelectionOnBase runs the base's own versions of those files, to see whether they can pass by themselves.
+	ForSelectionOnBase Purpose = "selection-on-base"
+	// ForFailedTests runs only tests that failed in a train: on its prefixes, and then on a story by itself.
+	ForFailedTests Purpose = "failed-tests"
 	// ForRepeatBefore and ForRepeatAfter run tests that seem lost again, without a change and with it.
 	ForRepeatBefore Purpose = "repeat-before"
 	ForRepeatAfter  Purpose = "repeat-after"
@@ -77,10 +82,15 @@ type CommandRun struct {
 	Exit    int    `json:"exit"`
 	WallMS  int64  `json:"wall_ms"`
 	Output  Digest `json:"output,omitempty"`
+	// SetupMS is how long gate.setup took first. SharedSetup is set if an earlier run's set-up was used instead.
+	SetupMS     int64 `json:"setup_ms,omitempty"`
+	SharedSetup bool  `json:"shared_setup,omitempty"`
 	// Excerpt is the part of the output that shows the failure of a run that was not green.
 	Excerpt string `json:"excerpt,omitempty"`
 	// Selection are the files whose tests were asked for. Without any, all were.
 	Selection []string `json:"selection,omitempty"`
+	// Only, if set, are the tests of those files that were asked for.
+	Only []Test `json:"only,omitempty"`
 	// Tests is set if a test runner reported.
 	Tests *TestCounts `json:"tests,omitempty"`
 	// Direct is set if the command failed before its test runner, which was then started directly.
@@ -132,6 +142,11 @@ type GateResult struct {
 type Flake struct {
 	Commit SHA `json:"commit"`
 	Tree   SHA `json:"tree"`
+	// Tests are the first few that did so, if a runner named them.
+	Tests []Test `json:"tests,omitempty"`
+	// Runs counts the further runs that this took, and WallMS is their time.
+	Runs   int   `json:"runs,omitempty"`
+	WallMS int64 `json:"wall_ms,omitempty"`
 }
 
 // BaseChecked ends a job that ran the gate on the base. Its result has been confirmed by a second run where that was needed.

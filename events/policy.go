@@ -108,6 +108,9 @@ type TestGate struct {
 	// Validate runs in place of `gate.command` when a worker's result is verified, so that it can run fewer tests. The
 	// changed test files are in `$LANDFALL_TESTS`. A built-in runner needs none. Default: `gate.command`.
 	Validate string `json:"validate,omitempty" toml:"validate"`
+	// Quick is the time below which the whole gate is run for each worker's result. If it takes longer, only the story's
+	// own tests are run then, and the whole gate once for each train.
+	Quick Duration `json:"quick,omitempty" toml:"quick"`
 	// Mutants is how many small wrong edits to a story's code its tests are tried against. 0 is none.
 	Mutants int `json:"mutants,omitempty" toml:"mutants"`
 	// Preflight is a command that must pass before work starts, such as `pg_isready`.
@@ -134,11 +137,15 @@ type TestGate struct {
 	Protected []string `json:"protected,omitempty" toml:"protected"`
 	// Timeout limits one run of a gate command.
 	Timeout Duration `json:"timeout" toml:"timeout"`
-	// Parallel is how many gate commands may run at once on a machine. 0 is one for each CPU, and at least 2.
+	// Parallel is how many gate commands may run at once on a machine. 0 is one for each CPU and at least 2, of which
+	// only as many are whole suites as the CPUs have room for.
 	Parallel int `json:"parallel" toml:"parallel"`
 	// AlwaysRerun runs the gate again even if its result for the same tree is known.
 	AlwaysRerun bool `json:"always_rerun" toml:"always_rerun"`
 }
+
+// IsSlow reports whether a gate that takes so long is to be run only for trains.
+func (g TestGate) IsSlow(took time.Duration) bool { return took >= time.Duration(g.Quick) }
 
 // Limits bound how much the fleet does at once, and how often it tries.
 type Limits struct {

@@ -136,6 +136,10 @@ type Mutation struct {
 	Mutants []Mutant `json:"mutants,omitempty"`
 	// Selection are the files whose tests were run. Without any, the whole suite was.
 	Selection []string `json:"selection,omitempty"`
+	// Only, if set, are the tests of those files that were asked for.
+	Only []Test `json:"only,omitempty"`
+	// WallMS is the time of all the runs.
+	WallMS int64 `json:"wall_ms,omitempty"`
 	// SetUpEach is set if gate.setup ran again for each mutant.
 	SetUpEach bool `json:"set_up_each,omitempty"`
 	// NotTried says why there are no mutants.

@@ -66,7 +66,8 @@ type Hold struct {
 }
 
 // TrainGated ends an integration. The first stories, as many as green says, passed the gate and go on to be applied.
-// The rest join the next train, except for the one that is blamed or held.
+// The rest join the next train, except for the one that is blamed or held. If a story is blamed by its failed tests
+// alone, none has passed the gate.
 type TrainGated struct {
 	Train TrainID `json:"train"`
 	Green int     `json:"green"`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,8 +12,6 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
-
-	"landfall/events"
 )
 
 // PoolOptions say what a copy holds in addition to its tree. Globs are relative to the top of the checkout.
@@ -34,6 +33,9 @@ type Pool struct {
 	root    string
 	options PoolOptions
 	shared  sharedRefsCache
+
+	// making has room for the copies that Lend may write at once, and returned tells it that one may have become idle.
+	making, returned chan struct{}
 
 	mu   sync.Mutex
 	all  []*Copy
@@ -65,7 +67,7 @@ func (r *Repo) OpenPool(root string, options PoolOptions) (*Pool, error) {
 		return nil, err
 	}
 	options.OnCopyIn(copied)
-	pool := &Pool{repo: r, root: root, options: options}
+	pool := &Pool{repo: r, root: root, options: options, making: make(chan struct{}, runtime.NumCPU()), returned: make(chan struct{}, 1)}
 	for _, entry := range entries {
 		if number, err := strconv.Atoi(entry.Name()); err == nil && number > 0 {
 			pool.last = max(pool.last, number)
@@ -101,17 +103,12 @@ func (p *Pool) add(name string) *Copy {
 	return c
 }
 
-// Get lends a copy, which must be Reset before use. If near is given, it prefers the idle copy whose last commit is
-// closest to that one, and otherwise the copy that was returned last. If none is idle, it creates one.
-func (p *Pool) Get(ctx context.Context, near ...events.SHA) (*Copy, error) {
+// Get lends the copy that was returned last, which must be Reset before use. If none is idle, it creates one.
+func (p *Pool) Get(ctx context.Context) (*Copy, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, errors.WithStack(err)
 	}
-	var goal Commit
-	if len(near) > 0 {
-		goal, _ = p.repo.Commit(ctx, near[0]) // if the commit cannot be read, the Reset reports it
-	}
-	c := p.take(goal)
+	c := p.take(Commit{}, true)
 	if err := c.makeFolders(); err != nil {
 		p.Put(c)
 		return nil, err
@@ -119,11 +116,40 @@ func (p *Pool) Get(ctx context.Context, near ...events.SHA) (*Copy, error) {
 	return c, nil
 }
 
-func (p *Pool) take(goal Commit) *Copy {
+// Lend lends a copy that holds a checkout. It prefers the idle copy whose last commit is closest. New copies are written
+// one for each CPU at a time, and whoever waits for that takes a copy that is returned meanwhile. So on a large tree no
+// more are made than pay.
+func (p *Pool) Lend(ctx context.Context, to Checkout) (*Copy, error) {
+	goal, _ := p.repo.Commit(ctx, to.Head) // if the commit cannot be read, the Reset reports it
+	c := p.take(goal, false)
+	for c == nil {
+		select {
+		case <-ctx.Done():
+			return nil, errors.WithStack(ctx.Err())
+		case <-p.returned:
+			c = p.take(goal, false)
+		case p.making <- struct{}{}:
+			defer func() { <-p.making }()
+			c = p.take(goal, true)
+		}
+	}
+	if err := c.Reset(ctx, to); err != nil {
+		p.Put(c)
+		return nil, err
+	}
+	return c, nil
+}
+
+// take returns the idle copy that is closest to a commit. If there is none it returns nil, or creates one.
+func (p *Pool) take(goal Commit, create bool) *Copy {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
-		return p.addNew()
+		if !create {
+			return nil
+		}
+		p.last++
+		return p.add(strconv.Itoa(p.last))
 	}
 	best, closeness := 0, 0
 	for i, c := range p.idle {
@@ -142,17 +168,16 @@ func (p *Pool) take(goal Commit) *Copy {
 	return c
 }
 
-func (p *Pool) addNew() *Copy {
-	p.last++
-	return p.add(strconv.Itoa(p.last))
-}
-
 // Put returns a copy to the pool.
 func (p *Pool) Put(c *Copy) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !slices.Contains(p.idle, c) {
 		p.idle = append(p.idle, c)
+	}
+	select {
+	case p.returned <- struct{}{}:
+	default:
 	}
 }
 

@@ -69,7 +69,7 @@ func (r reducer) applyToFleet() {
 	case events.Refusal:
 		r.state.GateCache.record(r.event.Seq, d.Runs...)
 	case events.Flake:
-		r.state.GateCache.LastFlake = r.event.Time
+		r.state.GateCache.recordFlake(d, r.event.Time)
 	case events.BaseChecked:
 		r.baseChecked(d)
 	case events.Recheck:

@@ -32,7 +32,7 @@ func (r reducer) startJob(d events.Started) {
 		job.Branch = r.nextBranch(w)
 		st.Attempts++
 		if w.MoveToTip {
-			w.Base, w.PinnedAt, w.MoveToTip = r.state.Base.Tip, r.event.Seq, false
+			w.Base, w.PinnedAt, w.MoveToTip, w.After = r.state.Base.Tip, r.event.Seq, false, nil
 		}
 	}
 }

@@ -61,12 +61,20 @@ func (r reducer) addToCarHistories() {
 func (r reducer) trainGated(d events.TrainGated) {
 	t := r.state.Train
 	green := min(max(d.Green, 0), len(t.Cars))
-	if (d.Blame != nil || d.Hold != nil) && green < len(t.Cars) {
-		if st := r.state.storyOfCar(t.Cars[green]); st != nil {
+	atFault := green
+	if d.Blame != nil {
+		atFault = slices.IndexFunc(t.Cars, func(car events.Car) bool { return car.Story == d.Blame.Story })
+	}
+	r.state.NextTrainSize = 0
+	if atFault > green {
+		r.state.NextTrainSize = len(t.Cars) - 1
+	}
+	if (d.Blame != nil || d.Hold != nil) && atFault >= green && atFault < len(t.Cars) {
+		if st := r.state.storyOfCar(t.Cars[atFault]); st != nil {
 			if d.Hold != nil {
 				r.hold(st, d.Hold)
 			} else {
-				r.blame(st, d)
+				r.blame(st, d.Blame, t.Cars[:atFault])
 			}
 			r.state.reindex(st)
 		}
@@ -85,25 +93,30 @@ func (r reducer) hold(st *Story, d *events.Hold) {
 	st.Work.Independent, st.Since = true, r.event.Time
 }
 
-func (r reducer) blame(st *Story, d events.TrainGated) {
+// blame sends a story back to its worker, to be redone once the stories ahead of it in its train have landed.
+func (r reducer) blame(st *Story, d *events.Blame, ahead []events.Car) {
 	why := "it turns the gate red on top of " + r.state.Policy.Base
-	if r.state.Base.Red != nil && d.Green == 0 {
+	if r.state.Base.Red != nil && len(ahead) == 0 {
 		why = r.state.baseRedReason() + ", and still fails with this story"
 	}
-	why = wording.WithExcerpt(why, d.Blame.Excerpt)
+	why = wording.WithExcerpt(why, d.Excerpt)
+	st.Work.After = nil
+	for _, car := range ahead {
+		st.Work.After = append(st.Work.After, car.Story)
+	}
 	switch w := st.Work; {
 	case w.IsPlainRevert():
 		r.failRevert(st, why)
-	case d.Blame.Race:
+	case d.Race:
 		w.redoOnTip(r.event)
-		st.Since, w.LostRace, w.AfterTrain = r.event.Time, true, d.Train
+		st.Since, w.LostRace = r.event.Time, true
 		// Losing to another story does not count towards a pause. The stories are finite, and the losers are redone
 		// one at a time, so each landing wastes at most one turn.
-		if lostToStory := d.Green > 0 || r.state.Base.LastSwap > w.PinnedAt; !lostToStory {
+		if lostToStory := len(ahead) > 0 || r.state.Base.LastSwap > w.PinnedAt; !lostToStory {
 			r.countContest(st, why)
 		}
 	default:
-		w.Independent, w.MoveToTip, w.AfterTrain, w.Contests = true, true, d.Train, 0
+		w.Independent, w.MoveToTip, w.Contests = true, true, 0
 		r.useAttempt(st, why)
 	}
 }

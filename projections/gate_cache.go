@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"slices"
 	"time"
 
 	"landfall/events"
@@ -10,8 +11,10 @@ import (
 const (
 	// maxGateResults bounds the trees in the cache. Evicting one only costs another run of the gate.
 	maxGateResults = 4096
-	// flakeMemory is how long after a flake more failures in a row are needed to call a tree red.
+	// flakeMemory is how long after a flake the same failure has to come more often in a row to make a tree red.
 	flakeMemory = 24 * time.Hour
+	// maxFlakyTests bounds the flaky tests that are remembered.
+	maxFlakyTests = 500
 )
 
 // GateCache holds the gate's results for each tree, keyed by the tree and the gate's settings.
@@ -19,14 +22,34 @@ type GateCache struct {
 	Results map[events.Digest]evidence.Tally
 	// Order holds the keys of Results, oldest first.
 	Order []events.Digest
-	// LastDuration is the wall time of the last green run.
+	// LastDuration is the wall time of the last green run, and LastNames lists the tests of the last that was not a candidate's.
 	LastDuration time.Duration
-	// LastFlake is when a tree was last found to both pass and fail.
-	LastFlake time.Time
+	LastNames    events.Digest
+	// Flaky holds the tests that have both passed and failed on one tree, the latest last. LastUnnamedFlake is when a
+	// failure that was no test's last did so.
+	Flaky            []FlakeTime
+	LastUnnamedFlake time.Time
 	// RunnerHasReported is set once a run has named its tests.
 	RunnerHasReported bool
 	// NoHooks is set if the base was last found green only without the test runners' hooks.
 	NoHooks bool
+}
+
+// A FlakeTime is when a test last flaked.
+type FlakeTime struct {
+	Test events.Test
+	At   time.Time
+}
+
+func (g *GateCache) recordFlake(flake events.Flake, at time.Time) {
+	if len(flake.Tests) == 0 {
+		g.LastUnnamedFlake = at
+	}
+	g.Flaky = slices.DeleteFunc(g.Flaky, func(f FlakeTime) bool { return slices.Contains(flake.Tests, f.Test) })
+	for _, test := range flake.Tests {
+		g.Flaky = append(g.Flaky, FlakeTime{test, at})
+	}
+	g.Flaky = g.Flaky[max(0, len(g.Flaky)-maxFlakyTests):]
 }
 
 func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
@@ -43,6 +66,9 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 		tally.Runs = 0
 		if run.Result == events.Green {
 			tally.LastGreen, g.LastDuration = seq, time.Duration(run.WallMS)*time.Millisecond
+		}
+		if run.Result == events.Green && run.Purpose != events.ForCandidate {
+			g.LastNames = run.Names()
 		}
 		g.Results[run.Key] = tally
 	}
@@ -61,12 +87,16 @@ func (s *State) TallyFor(purpose events.Purpose, tree events.SHA) evidence.Tally
 	t := s.GateCache.Results[s.Policy.KeyFor(purpose, tree)]
 	unjudged := s.GateCache.Results[s.Policy.KeyFor(events.ForCandidate, tree)]
 	t.Tested, t.Passed, t.Failed = t.Passed || t.Failed, t.Passed || unjudged.Passed, t.Failed || unjudged.Failed
-	t.RedsNeeded = 2
-	if s.RecentlyFlaky() {
-		t.RedsNeeded = 4
-	}
 	return t
 }
 
-// RecentlyFlaky reports whether a tree has both passed and failed within flakeMemory.
-func (s *State) RecentlyFlaky() bool { return s.Time.Sub(s.GateCache.LastFlake) < flakeMemory }
+// Flakes returns what has flaked within flakeMemory.
+func (s *State) Flakes() evidence.Flakes {
+	flakes := evidence.Flakes{Unnamed: s.Time.Sub(s.GateCache.LastUnnamedFlake) < flakeMemory}
+	for _, f := range s.GateCache.Flaky {
+		if s.Time.Sub(f.At) < flakeMemory {
+			flakes.Tests = append(flakes.Tests, f.Test)
+		}
+	}
+	return flakes
+}

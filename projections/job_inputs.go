@@ -147,7 +147,7 @@ type TrainInput struct {
 func (s *State) trainInput(train events.TrainID) TrainInput {
 	return TrainInput{
 		Train: train, Tip: s.Base.Tip, BaseRed: s.Base.Red != nil, RunnerHasReported: s.GateCache.RunnerHasReported,
-		MaxCars: s.Policy.Fleet.MaxTrainSize, Log: s.Log, Head: s.Head,
+		MaxCars: s.maxCars(), Log: s.Log, Head: s.Head,
 	}
 }
 

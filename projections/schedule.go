@@ -97,11 +97,7 @@ func (sc scheduler) workWait(st *Story) *Wait {
 	var wait *Wait
 	switch w.Phase {
 	case PhaseTurn:
-		wait = sc.turnWait(w.fixesBase())
-		if wait == nil && sc.state.Train != nil && sc.state.Train.ID == w.AfterTrain {
-			wait = waitf(WaitTrain, st.Since, "will be redone once train %s has landed", w.AfterTrain)
-		}
-		wait = cmp.Or(wait, sc.contestWait(st))
+		wait = cmp.Or(sc.turnWait(w.fixesBase()), sc.state.redoWait(st), sc.contestWait(st))
 	case PhaseVerify:
 		if tip := sc.state.Tally(sc.state.Base.Tree); !tip.Green() && !w.fixesBase() && (tip.Failed || w.Base.Tree == sc.state.Base.Tree) {
 			wait = sc.state.baseUnknownWait()
@@ -110,6 +106,16 @@ func (sc scheduler) workWait(st *Story) *Wait {
 		wait = cmp.Or(sc.state.barrierWait(st, "a handoff", PhaseTurn, PhaseVerify), sc.spendWait(sc.state.Policy.Judge.Bridge))
 	}
 	return cmp.Or(wait, w.Retry.wait(sc.now))
+}
+
+// redoWait holds a story that was blamed in a train, so that it is redone on the work that was ahead of it.
+func (s *State) redoWait(st *Story) *Wait {
+	for _, id := range slices.Backward(st.Work.After) {
+		if other := s.Story(id); other != nil && other.Work != nil && other.Work.Phase == PhaseAccepted && (s.Train.contains(id) || s.landingWait(other) == nil) {
+			return waitf(WaitTrain, st.Since, "will be redone once %s has landed", id)
+		}
+	}
+	return nil
 }
 
 // contestWait makes stories that conflict in the same file redo their work one at a time, and likewise stories that

@@ -9,12 +9,8 @@ import (
 	"landfall/projections/wording"
 )
 
-const (
-	// A train waits for stories that are about to be accepted, because missing it would cost them a whole gate run.
-	// It waits at most the duration of a gate run divided by batchingDivisor, and at most maxBatchingWait.
-	batchingDivisor = 4
-	maxBatchingWait = 30 * time.Second
-)
+// batchingDivisor is the part of a quick gate's run for which a train may wait.
+const batchingDivisor = 4
 
 // landingWait says why an accepted story may not land. It is called when a train is built, and again just before the
 // swap.
@@ -80,11 +76,19 @@ func (w *Work) queuedAt() events.Seq {
 func (s *State) nextTrainStories() (stories []*Story) {
 	for _, st := range s.landable() {
 		alone := st.Work.pushWasRefused() || len(stories) > 0 && stories[0].Work.pushWasRefused()
-		if fitsTrain(len(stories), s.Policy.Fleet.MaxTrainSize, alone) {
+		if fitsTrain(len(stories), s.maxCars(), alone) {
 			stories = append(stories, st)
 		}
 	}
 	return stories
+}
+
+// maxCars bounds the size of the next train. 0 is no limit.
+func (s *State) maxCars() int {
+	if most := s.Policy.Fleet.MaxTrainSize; s.NextTrainSize == 0 || most > 0 && most < s.NextTrainSize {
+		return most
+	}
+	return s.NextTrainSize
 }
 
 // fitsTrain reports whether a train has room for another car. alone is set if that car, or the first, must have a
@@ -158,14 +162,24 @@ func (sc scheduler) applyJobs() (jobs []neededJob) {
 	return jobs
 }
 
-// batchingWait delays the next train briefly while another story is about to be accepted.
+// batchingLimit is how long a train may wait for more stories. One that misses it costs a run of the gate, so where the
+// gate is slow, it is worth as long as that run.
+func (s *State) batchingLimit() time.Duration {
+	gate := s.GateCache.LastDuration
+	if !s.Policy.Gate.IsSlow(gate) {
+		return gate / batchingDivisor
+	}
+	return gate
+}
+
+// batchingWait delays the next train while another story is about to be accepted.
 func (sc scheduler) batchingWait() *Wait {
 	next := sc.state.nextTrainStories()
-	if len(next) == 0 || len(next) == sc.state.Policy.Fleet.MaxTrainSize || next[0].Work.pushWasRefused() {
+	if len(next) == 0 || len(next) == sc.state.maxCars() || next[0].Work.pushWasRefused() {
 		return nil
 	}
 	since := latest(next[0].Since, sc.state.TrainEnded)
-	until := since.Add(min(sc.state.GateCache.LastDuration/batchingDivisor, maxBatchingWait))
+	until := since.Add(sc.state.batchingLimit())
 	if !sc.now.Before(until) || sc.now.Before(since) {
 		return nil
 	}

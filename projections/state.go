@@ -29,7 +29,10 @@ type State struct {
 	Train *Train
 	// TrainEnded is when the last train landed or was given up.
 	TrainEnded time.Time
-	GateCache  GateCache
+	// NextTrainSize, if not zero, is how many stories are left of a red train of which none has landed. The next train takes
+	// no more, so that new stories that fail cannot keep those from landing.
+	NextTrainSize int
+	GateCache     GateCache
 
 	// Running are the jobs that have started and not ended.
 	Running map[events.JobID]*RunningJob

@@ -17,6 +17,8 @@ type Status struct {
 	Lanes     []LaneStatus `json:"lanes"`
 	Stories   []StoryView  `json:"stories"`
 	Waves     []WaveView   `json:"waves"`
+	// Tests is the test time of the last day.
+	Tests TestTimeView `json:"tests"`
 }
 
 // BaseStatus is the base branch as the log last saw it. Result is empty while it is unknown.
@@ -104,7 +106,7 @@ func (s *State) Status(now time.Time) Status {
 	b := s.statusBuilder(now)
 	status := Status{
 		Seq: s.Head.Seq, Base: BaseStatus{Branch: s.Policy.Base, Commit: s.Base.Commit},
-		Lanes: b.lanes(), Stories: make([]StoryView, 0, len(s.Stories)), Waves: b.waves(),
+		Lanes: b.lanes(), Stories: make([]StoryView, 0, len(s.Stories)), Waves: b.waves(), Tests: s.TestTimeSince(now.Add(-day), now),
 	}
 	if s.Base.Red != nil && s.Base.Red.Reason == events.ReasonSetupFailed {
 		status.Base.Result = events.CouldNotRun

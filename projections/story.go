@@ -86,10 +86,10 @@ type Work struct {
 	Contested []string
 	// LostRace is set once the work has passed the gate alone, but failed it together with newer work.
 	LostRace bool
-	// MoveToTip makes the next turn start from the tip of the base. That turn waits until the train AfterTrain has
-	// ended.
-	MoveToTip  bool
-	AfterTrain events.TrainID
+	// MoveToTip makes the next turn start from the tip of the base. That turn waits while any of the stories
+	// After is about to land.
+	MoveToTip bool
+	After     []events.StoryID
 
 	Candidate Candidate
 }

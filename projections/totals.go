@@ -33,6 +33,8 @@ type Totals struct {
 	// NextLandings holds what is known so far of each story's next landing.
 	NextLandings map[events.StoryKey]*Landing
 	Timesheet    Timesheet
+	// LastSetupMS is how long gate.setup last took.
+	LastSetupMS int64
 }
 
 // A Period is the totals of one hour, or of one day (UTC).
@@ -42,6 +44,7 @@ type Period struct {
 	// phase.
 	Stories, Fleet map[WaitCode]time.Duration
 	Spending       []SpendEntry
+	Tests          TestTime
 }
 
 // A SpendEntry is what one role spent with one model on one story.
@@ -111,6 +114,7 @@ func (*Totals) attention(*State) []Attention             { return nil }
 func (t *Totals) apply(s *State, e events.Event, _ *RunningJob) {
 	t.advanceTo(e.Time)
 	t.Timesheet.update(s, e)
+	t.noteTestTime(s, e)
 	if turn := events.TurnOf(e.Data); turn != nil {
 		t.period(e.Time, e.Time).addTurn(e.Story, turn)
 	}
@@ -235,7 +239,7 @@ func (t *Totals) period(moment, now time.Time) *Period {
 }
 
 func newPeriod(start time.Time) Period {
-	return Period{Start: start, Stories: map[WaitCode]time.Duration{}, Fleet: map[WaitCode]time.Duration{}}
+	return Period{Start: start, Stories: map[WaitCode]time.Duration{}, Fleet: map[WaitCode]time.Duration{}, Tests: newTestTime()}
 }
 
 func (t *Totals) mergeOldHours(now time.Time) {
@@ -248,6 +252,7 @@ func (t *Totals) mergeOldHours(now time.Time) {
 		}
 		last := &merged[len(merged)-1]
 		last.addHours(p)
+		last.Tests.add(p.Tests)
 		for _, entry := range p.Spending {
 			last.addSpend(entry)
 		}
@@ -291,13 +296,19 @@ func (p *Period) addSpend(entry SpendEntry) {
 	p.Spending = append(p.Spending, entry)
 }
 
+// periodsSince returns the periods from the one that holds a moment.
+func (t *Totals) periodsSince(since, now time.Time) []Period {
+	start, _ := periodOf(since, latest(now, t.Timesheet.At))
+	first, _ := t.find(start)
+	return t.Periods[first:]
+}
+
 // Sum adds up everything from since to now. The result starts with the period that holds since,
 // and its Spending may have several entries for one story, role and model.
 func (t *Totals) Sum(since, now time.Time) Period {
 	since, _ = periodOf(since, latest(now, t.Timesheet.At))
 	total := newPeriod(since)
-	first, _ := t.find(since)
-	for _, p := range t.Periods[first:] {
+	for _, p := range t.periodsSince(since, now) {
 		total.addHours(p)
 		total.Spending = append(total.Spending, p.Spending...)
 	}

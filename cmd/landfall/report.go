@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -40,10 +39,11 @@ func (c reportCmd) Run(ctx context.Context, a *app) error {
 	r := report.Build(state, since, a.clock.Now())
 	return printResult(a, r, func() {
 		title := fmt.Sprintf("From %s to %s", localTime(r.Since), localTime(r.Until))
-		sections := []reportSection{
-			landedSection(r), spendSection(r, c.All),
-			hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", r.Hours),
+		sections := []reportSection{landedSection(r), spendSection(r, c.All), testTimeSection(r)}
+		if len(r.Tests.Flaky) > 0 {
+			sections = append(sections, flakySection(r))
 		}
+		sections = append(sections, hoursSection("Where the hours went", "Summed over the stories that were dispatched or stopped.", r.Hours))
 		if len(r.GivenUpReverts) > 0 {
 			sections = slices.Insert(sections, 1, givenUpSection(r))
 		}
@@ -186,11 +186,7 @@ func hoursSection(title, intro string, times []report.TimeSpent) reportSection {
 		if spent.Working {
 			doing = "working: "
 		}
-		wall := spent.Wall()
-		if wall > time.Second {
-			wall = wall.Round(time.Second)
-		}
-		rows = append(rows, cells(doing+string(spent.Code), wall.String(), fmt.Sprintf("%d%%", 100*spent.WallMS/max(total, 1))))
+		rows = append(rows, cells(doing+string(spent.Code), roughTime(spent.WallMS), percent(spent.WallMS, total)))
 	}
 	s.addTable(rows)
 	if len(s.tables) == 0 {

@@ -187,4 +187,5 @@ func (a *app) printStatus(status projections.Status, now time.Time, all bool) {
 		base += " and " + string(status.Base.Result)
 	}
 	a.out.Linef("\n%s %s.", storyCounts(status), base)
+	a.printTestTime(status.Tests)
 }

@@ -38,7 +38,7 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, events.Policy{
 		Base: "main", Poll: minutes(1) / 4, Board: events.Board{Kind: "markdown", Path: "stories"},
 		Gate: events.TestGate{
-			Command: "make test", Runner: "auto", Mutants: 7, Tests: defaultTests(), Untested: defaultUntested(),
+			Command: "make test", Runner: "auto", Quick: events.Duration(10 * time.Second), Mutants: 7, Tests: defaultTests(), Untested: defaultUntested(),
 			OnlyLabels: []string{"gate-only", "refactor", "chore", "docs"}, Timeout: minutes(30),
 		},
 		Fleet:  events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7, MinFreeMB: 500},

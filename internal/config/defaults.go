@@ -26,6 +26,7 @@ func defaults() *File {
 			Board: events.Board{Kind: events.BoardMarkdown},
 			Gate: events.TestGate{
 				Runner:     events.RunnerAuto,
+				Quick:      events.Duration(10 * time.Second),
 				Mutants:    7,
 				Tests:      defaultTests(),
 				Untested:   defaultUntested(),

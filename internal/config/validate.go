@@ -89,6 +89,7 @@ func (r *report) gate(g events.TestGate) {
 			r.add(element("gate.only_labels", i), "is empty", "remove it")
 		}
 	}
+	r.positive("gate.quick", g.Quick)
 	r.positive("gate.timeout", g.Timeout)
 }
 

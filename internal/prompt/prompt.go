@@ -62,6 +62,8 @@ type Worker struct {
 	// Profile is the text that the project has published for this role.
 	Profile  string
 	Validate string
+	// SlowGate is set if `landfall check` runs only the story's own tests where it can.
+	SlowGate bool
 	Done     []events.DoneCheck
 	// NeedsTest is false for a story whose labels exempt it.
 	NeedsTest bool

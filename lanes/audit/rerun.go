@@ -73,7 +73,7 @@ func (r *rerun) repeat(ctx context.Context, m *machine.Machine, recorded events.
 	if err != nil {
 		return errors.Wrapf(err, "repeat the %s run at %s", recorded.Purpose, recorded.Commit.Short())
 	}
-	if t.Purpose == events.ForCandidate {
+	if t.Purpose == events.ForCandidate || t.Purpose == events.ForOwnTests {
 		r.starts = run.Starts
 	}
 	agrees := run.Tree == recorded.Tree && run.Result == recorded.Result && run.Cause == recorded.Cause && run.ProvesFailure() == recorded.ProvesFailure()
@@ -120,6 +120,8 @@ func (r *rerun) repeatHandoff(ctx context.Context, repo *gitexec.Repo, m *machin
 	if err != nil {
 		return errors.Wrapf(err, "read the candidate %s", h.Commit.Short())
 	}
+	session := new(machine.Session)
+	defer session.Close()
 	for i, run := range h.Runs {
 		if run.Purpose == events.ForRepeatBefore || run.Purpose == events.ForRepeatAfter || slices.ContainsFunc(h.Runs[i+1:], func(later events.CommandRun) bool {
 			return later.Purpose == run.Purpose && later.Command == run.Command && later.Commit == run.Commit
@@ -127,7 +129,7 @@ func (r *rerun) repeatHandoff(ctx context.Context, repo *gitexec.Repo, m *machin
 			continue
 		}
 		t, err := c.TrialOf(ctx, run)
-		if err == nil {
+		if t.Session = session; err == nil {
 			err = r.repeat(ctx, m, run, t)
 		}
 		if err != nil {
@@ -137,18 +139,19 @@ func (r *rerun) repeatHandoff(ctx context.Context, repo *gitexec.Repo, m *machin
 	if h.Mutation == nil || len(h.Mutation.Mutants) == 0 {
 		return nil
 	}
-	return r.repeatMutants(ctx, m, c, h)
+	return r.repeatMutants(ctx, m, session, c, h)
 }
 
-func (r *rerun) repeatMutants(ctx context.Context, m *machine.Machine, c *candidate.Candidate, h events.Handoff) error {
+func (r *rerun) repeatMutants(ctx context.Context, m *machine.Machine, session *machine.Session, c *candidate.Candidate, h events.Handoff) error {
 	defer r.progress("repeating " + wording.Count(len(h.Mutation.Mutants), "mutant"))()
-	run := events.CommandRun{Purpose: events.ForMutant, Commit: h.Commit, Base: h.Base, Selection: h.Mutation.Selection, NoHooks: h.Runs[0].NoHooks}
+	run := events.CommandRun{Purpose: events.ForMutant, Commit: h.Commit, Base: h.Base, Selection: h.Mutation.Selection, Only: h.Mutation.Only, NoHooks: h.Runs[0].NoHooks}
 	t, err := c.TrialOf(ctx, run)
 	if err != nil {
 		return err
 	}
-	t.Starts = r.starts
-	tried, err := m.RunMutants(ctx, t, *h.Mutation)
+	t.Starts, t.Session = r.starts, session
+	repeated, err := m.RunMutants(ctx, t, *h.Mutation, nil)
+	tried := repeated.Mutants
 	for i, recorded := range h.Mutation.Mutants {
 		repetition := Repetition{Recorded: run, Repeated: run, Mutant: &recorded}
 		if i < len(tried) {

@@ -102,8 +102,8 @@ func (c *Candidate) readSource(ctx context.Context, change gitexec.Change) (_ so
 
 // TestFiles returns the files whose tests or fixtures the candidate adds, changes or deletes.
 func (c *Candidate) TestFiles() (files []evidence.TestFile) {
-	for _, change := range slices.Concat(c.tests, c.inline) {
-		files = append(files, evidence.TestFile{Path: change.Path, New: !existsBefore(change), Deleted: !existsAfter(change)})
+	for i, change := range slices.Concat(c.tests, c.inline) {
+		files = append(files, evidence.TestFile{Path: change.Path, New: !existsBefore(change), Deleted: !existsAfter(change), Inline: i >= len(c.tests)})
 	}
 	return files
 }

@@ -18,8 +18,8 @@ func (c *Candidate) TrialOf(ctx context.Context, run events.CommandRun) (t machi
 	if c.policy.Gate.Runner == "" {
 		return c.trialWithoutRunners(ctx, run)
 	}
-	t, err = c.Trial(ctx, evidence.Request{Purpose: run.Purpose, Select: run.Selection})
-	t.Base, t.NoHooks = run.Base, run.NoHooks
+	t, err = c.Trial(ctx, evidence.Request{Purpose: run.Purpose, Select: run.Selection, Only: run.Only})
+	t.Base, t.NoHooks, t.ShareSetup = run.Base, run.NoHooks, run.SharedSetup
 	return t, err
 }
 

@@ -25,8 +25,8 @@ func (c *Candidate) Command(purpose events.Purpose, command string) machine.Tria
 	return machine.Trial{Purpose: purpose, Commit: c.Commit, Base: c.Base, Command: command}
 }
 
-// validation returns the trial of gate.validate on the candidate's test files if that is possible, and otherwise of the whole gate.
-func (c *Candidate) validation() machine.Trial {
+// Validation returns the trial of gate.validate on the candidate's test files if that is possible, and otherwise of the whole gate.
+func (c *Candidate) Validation() machine.Trial {
 	t, tests := c.Command(events.ForCandidate, ""), pathsWhere(slices.Concat(c.tests, c.inline), existsAfter)
 	if c.canValidate(tests) {
 		t.Command, t.Select = c.policy.Gate.Validate, tests
@@ -34,9 +34,8 @@ func (c *Candidate) validation() machine.Trial {
 	return t
 }
 
-// Checks returns every trial that must be green at the candidate: its validation, and then the definition of done.
-func (c *Candidate) Checks() []machine.Trial {
-	checks := []machine.Trial{c.validation()}
+// DoneChecks returns the trials of the definition of done, which must be green at the candidate.
+func (c *Candidate) DoneChecks() (checks []machine.Trial) {
 	for _, done := range c.policy.Done {
 		if done.Command != "" {
 			checks = append(checks, c.Command(events.ForDone, done.Command))
@@ -53,14 +52,14 @@ func (c *Candidate) canValidate(files []string) bool {
 
 // Trial returns the trial that a rule of proof asks for.
 func (c *Candidate) Trial(ctx context.Context, r evidence.Request) (t machine.Trial, err error) {
-	t = machine.Trial{Purpose: r.Purpose, Commit: c.Commit, Base: c.Base, Select: r.Select}
+	t = machine.Trial{Purpose: r.Purpose, Commit: c.Commit, Base: c.Base, Select: r.Select, Only: r.Only}
 	if c.canValidate(r.Select) && r.Purpose != events.ForRepeatBefore && r.Purpose != events.ForRepeatAfter {
 		t.Command = c.policy.Gate.Validate
 	}
 	switch r.Purpose {
 	case events.ForBuild:
 		t = machine.Trial{Purpose: r.Purpose, Commit: c.Base, Command: c.policy.Gate.Build}
-	case events.ForRepeatBefore:
+	case events.ForRepeatBefore, events.ForSelectionOnBase:
 		t.Commit = c.Base
 	case events.ForMutant:
 		t.CheckBuild = true

@@ -84,7 +84,7 @@ func TestTheWholeGateRunsWhereValidateCannot(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			candidate := read(t, repo, repo.First, repo.CommitOn(repo.First, c.change), c.settings...)
-			trial := candidate.Checks()[0]
+			trial := candidate.Validation()
 
 			assert.True(t, trial.IsGate())
 			assert.Empty(t, trial.Select)

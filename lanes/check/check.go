@@ -7,6 +7,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -26,9 +27,6 @@ import (
 
 // workspace keeps the working copies of a person's checks apart from the daemon's.
 const workspace = "check"
-
-// redsNeeded is how often a failure must repeat to be believed.
-const redsNeeded = 2
 
 // Options say what a person's work is checked against. In a worker's copy the host has settled that.
 type Options struct {
@@ -59,6 +57,7 @@ type checker struct {
 	progress func(string) func()
 	// baseKnown is set if the task has the base's tests, so that the base need not be run.
 	baseKnown bool
+	session   machine.Session
 }
 
 // Run checks the files of a checkout, committed or not.
@@ -77,11 +76,12 @@ func Run(ctx context.Context, repo *gitexec.Repo, clk clock.Clock, o Options) (R
 		return Result{}, err
 	}
 	defer c.machine.Close()
+	defer c.session.Close()
 	work, err := c.readWork(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := c.check(ctx, work, slices.Contains(o.Labels, projections.LabelFixesBase))
+	result, err := c.check(ctx, work)
 	result.Base, result.Accepted = c.Base, result.Handoff != nil
 	return result, err
 }
@@ -109,7 +109,7 @@ func (c *checker) prepareForPerson(ctx context.Context, clk clock.Clock, o Optio
 	if err != nil {
 		return err
 	}
-	c.Policy = file.Policy
+	c.Policy, c.FixesBase = file.Policy, slices.Contains(o.Labels, projections.LabelFixesBase)
 	c.Exempt = events.Contract{Labels: o.Labels}.HasLabel(append([]string{projections.LabelFixesBase}, c.Policy.Gate.OnlyLabels...)...)
 	branch := gitexec.Branch(c.Policy.Base)
 	if c.Policy.Remote != "" {
@@ -156,48 +156,58 @@ func (c *checker) readWork(ctx context.Context) (*candidate.Candidate, error) {
 	return candidate.Read(ctx, c.repo, &c.Policy, c.Base, commit)
 }
 
-func (c *checker) check(ctx context.Context, work *candidate.Candidate, fixesBase bool) (Result, error) {
+func (c *checker) check(ctx context.Context, work *candidate.Candidate) (Result, error) {
 	if defects, err := work.StaticDefects(ctx, c.Conflicts, c.machine.Masker); err != nil || len(defects) > 0 {
 		return Result{Defects: defects}, err
 	}
-	p, err := proof.Begin(ctx, work, c, proof.Options{Policy: &c.Policy, Tip: c.Base, Exempt: c.Exempt, RedsNeeded: redsNeeded})
+	p, err := proof.Begin(ctx, work, c, proof.Options{Policy: &c.Policy, Tip: c.Base, Exempt: c.Exempt, FixesBase: c.FixesBase})
 	if err != nil {
 		return Result{}, err
 	}
 	if defect := p.Defect(); defect != "" {
 		return Result{Defects: []string{defect}}, nil
 	}
-	onBase, err := c.testsOnBase(ctx, fixesBase)
+	onBase, err := c.testsOnBase(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	var passed []machine.TrialResult
-	for _, t := range work.Checks() {
-		run, err := c.runUntilSettled(ctx, t)
-		if err != nil || run.Result != events.Green {
-			return Result{Defects: []string{proof.CheckDefect(run.CommandRun)}}, err
+	if !c.NoHooks {
+		p.UseBase(onBase, c.GateTime)
+	}
+	return c.prove(ctx, p)
+}
+
+// prove takes a proof to its end.
+func (c *checker) prove(ctx context.Context, p *proof.Proof) (Result, error) {
+	var passed []events.CommandRun
+	for {
+		step, err := p.Next(ctx)
+		if err != nil || step.Defect != "" {
+			return Result{Defects: []string{step.Defect}}, err
 		}
-		passed = append(passed, run)
+		if h := step.Handoff; len(step.Checks) == 0 {
+			h.Runs = slices.Concat(passed, p.Runs)
+			return Result{Handoff: &h, Approval: evidence.WhyApproval(evidence.DescribeLost(h.Lost), h.Protected)}, nil
+		}
+		for _, t := range step.Checks {
+			run, err := c.runUntilSettled(ctx, t)
+			if err != nil || run.Result != events.Green {
+				return Result{Defects: []string{evidence.CheckDefect(run.CommandRun)}}, err
+			}
+			passed = append(passed, run.CommandRun)
+			p.Passed(run)
+		}
 	}
-	h, defect, err := p.Conclude(ctx, onBase, passed[0])
-	if err != nil || defect != "" {
-		return Result{Defects: []string{defect}}, err
-	}
-	for _, run := range passed {
-		h.Runs = append(h.Runs, run.CommandRun)
-	}
-	h.Runs = append(h.Runs, p.Runs...)
-	return Result{Handoff: &h, Approval: evidence.WhyApproval(evidence.DescribeLost(h.Lost), h.Protected)}, nil
 }
 
 // testsOnBase returns the tests that run on the base, and finds out whether the runners' hooks can be used.
-func (c *checker) testsOnBase(ctx context.Context, fixesBase bool) (events.TestReport, error) {
+func (c *checker) testsOnBase(ctx context.Context) (events.TestReport, error) {
 	if c.baseKnown {
 		return machine.DecodeNames(c.Names)
 	}
 	t := machine.Trial{Purpose: events.ForBase, Commit: c.Base}
 	run, err := c.runUntilSettled(ctx, t)
-	if err != nil || run.Result == events.Green || fixesBase {
+	if c.GateTime = time.Duration(run.WallMS) * time.Millisecond; err != nil || run.Result == events.Green || c.FixesBase {
 		return run.Report, err
 	}
 	c.NoHooks = true
@@ -210,7 +220,7 @@ func (c *checker) testsOnBase(ctx context.Context, fixesBase bool) (events.TestR
 
 // runUntilSettled runs a trial until it is certainly green or red. It returns a green run only if it is green.
 func (c *checker) runUntilSettled(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
-	tally := evidence.Tally{RedsNeeded: redsNeeded}
+	var tally evidence.Tally
 	var green, failure machine.TrialResult
 	for !tally.Settled() {
 		run, err := c.RunTrial(ctx, t)
@@ -232,7 +242,7 @@ func (c *checker) runUntilSettled(ctx context.Context, t machine.Trial) (machine
 // RunTrial implements proof.Trials.
 func (c *checker) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
 	defer c.progress("running " + string(t.Purpose))()
-	t.NoHooks = c.NoHooks
+	t.NoHooks, t.Session = c.NoHooks, &c.session
 	run, err := c.machine.RunTrial(ctx, t)
 	if err == nil && run.Cause == events.CauseKilled {
 		err = errors.Newf("`%s` was killed from outside", run.Command)
@@ -241,8 +251,8 @@ func (c *checker) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialR
 }
 
 // RunMutants implements proof.Trials.
-func (c *checker) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) ([]events.Mutant, error) {
+func (c *checker) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
 	defer c.progress("running " + wording.Count(len(plan.Mutants), "mutant"))()
-	t.NoHooks = c.NoHooks
-	return c.machine.RunMutants(ctx, t, plan)
+	t.NoHooks, t.Session = c.NoHooks, &c.session
+	return c.machine.RunMutants(ctx, t, plan, control)
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -20,8 +21,10 @@ const taskFile = "landfall-check.json"
 type Task struct {
 	Policy events.Policy
 	Base   events.SHA
-	// Exempt is set if the story needs no test.
-	Exempt bool
+	// Exempt is set if the story needs no test, and FixesBase if it is meant to fix a red base.
+	Exempt, FixesBase bool
+	// GateTime is how long the whole gate takes.
+	GateTime time.Duration
 	// Conflicts are the files that the worker was given to resolve.
 	Conflicts []string
 	// Names lists the tests that ran on the base, as machine.EncodeNames writes them.

@@ -26,62 +26,45 @@ func integrate(ctx context.Context, j *job) ([]events.Event, error) {
 	if len(cars) == 0 {
 		return retryLater("no story could join the train")
 	}
-	last := cars[len(cars)-1]
-	if err := j.pinTrain(ctx, train, last.Commit); err != nil {
+	if err := j.pinTrain(ctx, train, cars[len(cars)-1].Commit); err != nil {
 		return nil, err
 	}
 	if err := j.record(ctx, events.TrainBuilt{Train: train.Train, Base: train.Tip, Cars: cars}); err != nil {
 		return nil, err
 	}
-	prefixes := []*treeUnderTest{j.underTest(events.ForBase, train.Tip).fresh()}
-	for _, car := range cars {
-		prefixes = append(prefixes, j.underTest(events.ForTrain, tipOfCar(car)).withBase(train.Tip.Commit).fresh())
-	}
-	found := evidence.Attribution{Green: len(cars)}
-	reused, err := j.reuseGreen(ctx, events.ForTrain, tipOfCar(last))
+	return gateTrain(ctx, j, train, cars)
+}
+
+// gateTrain returns the outcome of a train that has been built.
+func gateTrain(ctx context.Context, j *job, train projections.TrainInput, cars []events.Car) ([]events.Event, error) {
+	search, found := newCulpritSearch(j, train, cars), evidence.Attribution{Green: len(cars)}
+	gated := events.TrainGated{Train: train.Train}
+	reused, err := j.reuseGreen(ctx, events.ForTrain, tipOfCar(cars[len(cars)-1]))
 	if err == nil && !reused {
-		found, err = j.attribute(ctx, prefixes, train.BaseRed)
+		found, gated.Blame, err = search.run(ctx)
 	}
 	switch {
 	case err != nil:
 		return nil, err
+	case gated.Blame != nil:
+		return []events.Event{events.About(gated.Blame.Story, gated)}, nil
 	case found.BaseFails:
 		return retryLater("the base is not green by itself")
 	case found.Flaky && found.Green == 0:
-		return nil, prefixes[1].flakeFault()
+		return nil, search.prefixes[1].flakeFault()
 	}
-	gated := events.TrainGated{Train: train.Train}
-	gated.Green, gated.Hold, err = findLostTests(ctx, j, train, cars[:found.Green], prefixes)
+	gated.Green, gated.Hold, err = findLostTests(ctx, j, train, cars[:found.Green], search.prefixes)
 	switch {
 	case err != nil:
 		return nil, err
 	case gated.Hold != nil:
 		return []events.Event{events.About(gated.Hold.Story, gated)}, nil
 	case found.Blame:
-		red := prefixes[found.Green+1].lastFailure()
-		gated.Blame = &events.Blame{Story: cars[found.Green].Story, Output: red.Output, Excerpt: red.Excerpt}
-		if !train.BaseRed || found.Green > 0 {
-			gated.Blame.Race, err = passesAlone(ctx, j, train, cars[found.Green])
-		}
+		gated.Blame, err = search.blame(ctx, found.Green, search.prefixes[found.Green+1])
 		return []events.Event{events.About(gated.Blame.Story, gated)}, err
 	default:
 		return outcome(gated)
 	}
-}
-
-// passesAlone reports whether a story that failed in a train passes the gate on its own base. The
-// handoff has usually shown that, but not if it ran gate.validate instead of the whole gate.
-func passesAlone(ctx context.Context, j *job, train projections.TrainInput, car events.Car) (bool, error) {
-	if car.Merged() == "" {
-		return false, nil
-	}
-	own, err := j.env.tipOf(ctx, car.Merged())
-	if err != nil || own.Tree == car.Tree {
-		return false, err
-	}
-	alone := j.underTest(events.ForCandidate, own).withBase(train.EntryOf(car).Base)
-	err = j.runUntilSettled(ctx, alone)
-	return alone.tally.Green(), err
 }
 
 // buildTrain merges the stories in order. One that conflicts with the tip is recorded as a contest. One that conflicts with

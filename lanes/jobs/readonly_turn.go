@@ -35,7 +35,7 @@ func (t readOnlyTurn) run(ctx context.Context, j *job) (result bridge.Result, er
 		return result, err
 	}
 	checkout := gitexec.Checkout{Head: cmp.Or(t.candidate, t.tip), Base: t.pinnedBase}
-	err = j.env.machine.InGateCopy(ctx, sandbox.Gate, checkout, func(sh machine.Shell) (err error) {
+	err = j.env.machine.InGateCopy(ctx, sandbox.Reviewer, checkout, func(sh machine.Shell) (err error) {
 		turn := &call.turn
 		turn.Dir, turn.Temp, turn.ReadOnly, turn.Env = sh.Copy.Dir, sh.Copy.Temp, true, append(sh.Env, turn.Env...)
 		if turn.Prompt, err = t.prompt(turn, call.profile.Text); err == nil {

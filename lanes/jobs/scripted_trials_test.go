@@ -18,7 +18,7 @@ import (
 
 // The results that a trial can be given.
 var (
-	green       = events.CommandRun{Result: events.Green}
+	green       = events.CommandRun{Result: events.Green, WallMS: 1}
 	red         = events.CommandRun{Result: events.Red, Exit: 1}
 	unbuilt     = events.CommandRun{Result: events.Red, Exit: 1, Unbuilt: true}
 	notFound    = events.CommandRun{Result: events.Red, Exit: 127}
@@ -27,6 +27,8 @@ var (
 	killed      = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseKilled}
 	setupFails  = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseSetup}
 	gateMissing = events.CommandRun{Result: events.CouldNotRun, Cause: events.CauseMissing, Exit: 127}
+	// oldTestFails needs a tree whose runner names its tests.
+	oldTestFails = events.CommandRun{Result: events.Red, Exit: 1, Tests: &events.TestCounts{Failed: 1}}
 	// alternating never gives the same result twice in a row, for longer than any job asks.
 	alternating = slices.Repeat([]events.CommandRun{red, green}, 8)
 )
@@ -92,8 +94,10 @@ func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (machine
 		run = red
 	}
 	var report events.TestReport
-	if tree[runnerFile] != "" && !t.NoHooks {
-		report = reportOf(tree, t)
+	if tree[runnerFile] != "" && !t.NoHooks && t.Purpose != events.ForDone {
+		if report = reportOf(tree, t, run); report.Counts().Failed > 0 && t.Purpose != events.ForTestsOnBase {
+			run.Result = events.Red
+		}
 		run.Tests = new(report.Counts())
 		run.Tests.Names = events.DigestOf(machine.EncodeNames(report))
 		s.names[run.Tests.Names] = report
@@ -109,15 +113,16 @@ func (s *scriptedTrials) RunTrial(ctx context.Context, t machine.Trial) (machine
 	return machine.TrialResult{Run: evidence.Run{CommandRun: run, Report: report}}, nil
 }
 
-// reportOf returns one result for each selected test file of a tree. A test that the base lacks fails there.
-func reportOf(tree files, t machine.Trial) events.TestReport {
+// reportOf returns one result for each selected test file of a tree. A test that the base lacks fails there, unless the run is green.
+func reportOf(tree files, t machine.Trial, run events.CommandRun) events.TestReport {
 	report := events.TestReport{Runners: []events.Runner{events.RunnerPytest}}
 	for _, file := range slices.Sorted(maps.Keys(tree)) {
 		if !strings.HasPrefix(file, "tests/") || len(t.Select) > 0 && !slices.Contains(t.Select, file) || contains(tree, hiding(file)) {
 			continue
 		}
 		result := events.TestResult{Test: events.Test{Suite: file, File: file, Name: "test"}, Outcome: events.TestPassed}
-		if t.Purpose == events.ForTestsOnBase && tree[file] == newTest["tests/new_test.sh"] {
+		isNew := t.Purpose == events.ForTestsOnBase && tree[file] == newTest["tests/new_test.sh"]
+		if isNew && run.Result != events.Green || contains(tree, breaking(file)) || file == oldTest && run.Tests != nil {
 			result.Outcome, result.Output = events.TestFailed, "output of "+file
 		}
 		report.Results = append(report.Results, result)
@@ -126,7 +131,7 @@ func reportOf(tree files, t machine.Trial) events.TestReport {
 }
 
 // RunMutants kills every mutant if the set-up runs for each or there is no set-up, and otherwise none.
-func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan events.Mutation) ([]events.Mutant, error) {
+func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan events.Mutation, _ *evidence.Run) (events.Mutation, error) {
 	s.ran = append(s.ran, "mutants")
 	mutants := slices.Clone(plan.Mutants)
 	for i := range mutants {
@@ -134,7 +139,8 @@ func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan eve
 			mutants[i].Result = events.MutantKilled
 		}
 	}
-	return mutants, nil
+	plan.Mutants = mutants
+	return plan, nil
 }
 
 func (s *scriptedTrials) Names(_ context.Context, blob events.Digest) (events.TestReport, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sync/errgroup"
@@ -19,14 +20,14 @@ import (
 // RunTrial runs a trial for the job. A run on the base or on a train is recorded as an event of its own, and a candidate's goes
 // into its handoff or refusal. A run that says nothing about the tree is always recorded, and ends the job with a fault.
 func (j *job) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error) {
-	t.Priority, t.NoHooks = j.isSerial(), t.NoHooks || j.noHooks
+	t.Priority, t.NoHooks, t.Session = j.isSerial(), t.NoHooks || j.noHooks, j.session
 	t.Judged = t.Purpose == events.ForBase || j.isSerial() && t.Purpose != events.ForCandidate
 	run, err := j.trials.RunTrial(ctx, t)
 	if err != nil {
 		return run, err
 	}
 	inconclusive := run.Result == events.CouldNotRun && !run.Failed()
-	if inconclusive || t.Judged {
+	if inconclusive || t.Judged || j.isSerial() {
 		if err := j.record(ctx, events.GateResult{CommandRun: run.CommandRun, Train: j.train}); err != nil {
 			return run, err
 		}
@@ -39,9 +40,9 @@ func (j *job) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResul
 }
 
 // RunMutants runs a trial on mutants for the job.
-func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) ([]events.Mutant, error) {
-	t.NoHooks = j.noHooks
-	return j.trials.RunMutants(ctx, t, plan)
+func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
+	t.NoHooks, t.Session = j.noHooks, j.session
+	return j.trials.RunMutants(ctx, t, plan, control)
 }
 
 // runTrials runs trials in parallel.
@@ -62,7 +63,11 @@ type treeUnderTest struct {
 	trial machine.Trial
 	// tally includes what the log knew of the tree, and runs holds only this job's.
 	tally evidence.Tally
-	runs  []events.CommandRun
+	runs  []evidence.Run
+	// further are other runs that its failure has caused.
+	further []evidence.Run
+	// suspects, if set, are the only tests that are run, and that count.
+	suspects evidence.Suspects
 	// lastGreen is this job's last green run, with its report.
 	lastGreen machine.TrialResult
 }
@@ -91,7 +96,7 @@ func (t *treeUnderTest) fresh() *treeUnderTest {
 func (t *treeUnderTest) lastFailure() events.CommandRun {
 	for _, run := range slices.Backward(t.runs) {
 		if run.Result != events.Green {
-			return run
+			return run.CommandRun
 		}
 	}
 	return events.CommandRun{}
@@ -103,7 +108,7 @@ func (t *treeUnderTest) flakeFault() error {
 		t.trial.Commit.Short() + " is green on some runs and not on others\n" + t.lastFailure().Excerpt)}
 }
 
-// runRound runs each tree once, in parallel. The first time that a tree has both passed and failed, it records a flake.
+// runRound runs each tree once, in parallel.
 func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) error {
 	trials := make([]machine.Trial, len(trees))
 	for i, tree := range trees {
@@ -113,18 +118,33 @@ func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) 
 	if err != nil {
 		return err
 	}
+	flakes := j.flakes()
 	for i, tree := range trees {
-		run := runs[i].CommandRun
+		run := runs[i].Run
+		if tree.suspects != nil {
+			run = tree.suspects.Judge(run)
+		}
 		if run.Result == events.Green {
 			tree.lastGreen = runs[i]
 		}
-		agrees := func(earlier events.CommandRun) bool {
-			return (earlier.Result == events.Green) == (run.Result == events.Green)
-		}
-		firstDisagreement := len(tree.runs) > 0 && !slices.ContainsFunc(tree.runs, agrees)
-		tree.tally, tree.runs = tree.tally.With(run, round), append(tree.runs, run)
-		if firstDisagreement {
-			if err := j.record(ctx, events.Flake{Commit: run.Commit, Tree: run.Tree}); err != nil {
+		tree.tally, tree.runs = tree.tally.WithRun(run, round, flakes), append(tree.runs, run)
+	}
+	return nil
+}
+
+// flakes returns what has flaked lately.
+func (j *job) flakes() evidence.Flakes { return ledger.Read(j.env.state, (*projections.State).Flakes) }
+
+// gateTime returns how long the whole gate takes.
+func (j *job) gateTime() time.Duration {
+	return ledger.Read(j.env.state, func(s *projections.State) time.Duration { return s.GateCache.LastDuration })
+}
+
+// recordFlakes records each of the trees that has both passed and failed in this job.
+func (j *job) recordFlakes(ctx context.Context, trees ...*treeUnderTest) error {
+	for _, tree := range trees {
+		if flake, found := evidence.FlakeOf(tree.runs, tree.further); found {
+			if err := j.record(ctx, flake); err != nil {
 				return err
 			}
 		}
@@ -132,35 +152,21 @@ func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) 
 	return nil
 }
 
-// runUntilSettled runs a tree until its result is certain.
+// runUntilSettled runs a tree until its result is certain, and records any flake.
 func (j *job) runUntilSettled(ctx context.Context, tree *treeUnderTest) error {
+	if err := j.repeatUntilSettled(ctx, tree); err != nil {
+		return err
+	}
+	return j.recordFlakes(ctx, tree)
+}
+
+func (j *job) repeatUntilSettled(ctx context.Context, tree *treeUnderTest) error {
 	for !tree.tally.Settled() {
 		if err := j.runRound(ctx, 0, tree); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// attribute runs a train's prefixes, of which the first is the base, until it is known how many stories may land and which is at fault.
-func (j *job) attribute(ctx context.Context, prefixes []*treeUnderTest, baseRed bool) (evidence.Attribution, error) {
-	tallies := make([]evidence.Tally, len(prefixes))
-	for round := 1; ; round++ {
-		for i, prefix := range prefixes {
-			tallies[i] = prefix.tally
-		}
-		step := evidence.Attribute(tallies, j.env.machine.Parallel, baseRed)
-		if len(step.Probe) == 0 {
-			return step, nil
-		}
-		probes := make([]*treeUnderTest, len(step.Probe))
-		for i, length := range step.Probe {
-			probes[i] = prefixes[length]
-		}
-		if err := j.runRound(ctx, round, probes...); err != nil {
-			return step, err
-		}
-	}
 }
 
 // testsOf returns the tests that ran in the last whole run of a tree. If the log has no such run, or has lost its names, the gate is run.

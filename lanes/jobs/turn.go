@@ -87,7 +87,10 @@ func runWorker(ctx context.Context, j *job, a projections.Assignment, sh machine
 		note.Receipt.Turn, note.Receipt.Fault, note.Receipt.Answer = *j.turn, result.Fault, result.WorkerAnswer()
 		_ = atomicfile.WriteJSON(notePath, note)
 	}
-	call.turn.Started = func(pid int) { _ = j.record(ctx, events.Spawned{PID: pid}) }
+	call.turn.Started = func(pid int) {
+		_ = j.record(ctx, events.Spawned{PID: pid})
+		j.env.machine.PrepareAhead(a.Base.Commit)
+	}
 	if _, err := j.runAgent(ctx, call); err != nil {
 		return events.Receipt{}, err
 	}
@@ -155,7 +158,9 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	}
 	input.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.turn = bridge.Turn{Role: events.RoleWorker, Agent: p.Worker, Dir: sh.Copy.Dir, Temp: sh.Copy.Temp, Env: sh.Env}
-	if input.Program, err = offerCheck(ctx, j, a, sh.Copy, start.Conflicts, &call.turn); err != nil {
+	task := checkTask(ctx, j, a, start.Conflicts)
+	input.SlowGate = p.Gate.IsSlow(task.GateTime) && len(task.Names) > 0 && !a.FixesBase
+	if input.Program, err = offerCheck(sh.Copy, task, &call.turn); err != nil {
 		return call, note, err
 	}
 	call.turn.Prompt, err = input.Text()

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"landfall/internal/prompt"
 	"landfall/internal/truncate"
 	"landfall/lanes/check"
+	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -51,13 +53,21 @@ func describeDependencies(ctx context.Context, lg archive, stories []projections
 	return all, nil
 }
 
-// offerCheck lets a turn run `landfall check`, and returns the program's path, quoted for a shell.
-func offerCheck(ctx context.Context, j *job, a projections.Assignment, c *gitexec.Copy, conflicts []string, turn *bridge.Turn) (string, error) {
+// checkTask returns what `landfall check` holds a turn to.
+func checkTask(ctx context.Context, j *job, a projections.Assignment, conflicts []string) check.Task {
 	task := check.Task{
 		Policy: *j.env.policy, Base: a.Base.Commit, Exempt: needsNoTest(j.env.policy, a), Conflicts: slices.Concat(a.Saved.Conflicts, conflicts), NoHooks: j.noHooks,
+		FixesBase: a.FixesBase, GateTime: j.gateTime(),
 	}
-	// Without the names, the advice only lacks the tests that vanish.
-	task.Names, _ = j.env.log.Blob(ctx, j.underTest(events.ForBase, a.Base).tally.Names)
+	// A turn does not wait for the base's run, and the last run's names are near enough for advice. Without any, it only
+	// lacks the tests that vanish.
+	latest := ledger.Read(j.env.state, func(s *projections.State) events.Digest { return s.GateCache.LastNames })
+	task.Names, _ = j.env.log.Blob(ctx, cmp.Or(j.underTest(events.ForBase, a.Base).tally.Names, latest))
+	return task
+}
+
+// offerCheck lets a turn run `landfall check`, and returns the program's path, quoted for a shell.
+func offerCheck(c *gitexec.Copy, task check.Task, turn *bridge.Turn) (string, error) {
 	folder, program, err := check.Offer(c, task)
 	turn.Programs, turn.Executables = folder, []string{program}
 	return wording.ShellQuote(filepath.Join(folder, "landfall")), err

@@ -11,7 +11,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/candidate"
-	"landfall/lanes/ledger"
+	"landfall/lanes/machine"
 	"landfall/lanes/proof"
 	"landfall/projections"
 	"landfall/projections/evidence"
@@ -24,7 +24,7 @@ type verification struct {
 	work      projections.Assignment
 	candidate *candidate.Candidate
 	proof     *proof.Proof
-	// checks are the commands that must be green at the candidate: validation, then the definition of done.
+	// checks are the commands that have had to be green at the candidate: its validation, and the definition of done.
 	checks []*treeUnderTest
 	// configChanged is set if the tip has another landfall.toml than the story's pinned base.
 	// A command may then fail for lack of a script or a make target that came with the new config.
@@ -56,9 +56,9 @@ func verify(ctx context.Context, j *job) ([]events.Event, error) {
 		return nil, err
 	}
 	v.configChanged = slices.Contains(gitexec.Paths(newer), config.FileName)
-	base := j.underTest(events.ForBase, a.Base)
 	v.proof, err = proof.Begin(ctx, v.candidate, j, proof.Options{
-		Policy: j.env.policy, Tip: a.Tip.Commit, Exempt: a.Candidate.TestWaived || needsNoTest(j.env.policy, a), RedsNeeded: base.tally.RedsNeeded,
+		Policy: j.env.policy, Tip: a.Tip.Commit, Exempt: a.Candidate.TestWaived || needsNoTest(j.env.policy, a),
+		FixesBase: a.FixesBase, Flakes: j.flakes(),
 	})
 	if err != nil {
 		return nil, err
@@ -66,27 +66,43 @@ func verify(ctx context.Context, j *job) ([]events.Event, error) {
 	if defect := v.proof.Defect(); defect != "" {
 		return v.refuse(defect)
 	}
-	if err := v.runFirstRound(ctx, base); err != nil {
-		return nil, err
+	return v.prove(ctx)
+}
+
+// prove makes the runs. They share one copy, unless no runner names its tests and there is no set-up to share: each is then
+// the whole gate, and they are made side by side.
+func (v *verification) prove(ctx context.Context) ([]events.Event, error) {
+	j, base := v.job, v.job.underTest(events.ForBase, v.work.Base)
+	if base.tally.Names != "" || v.env.policy.Gate.Setup != "" {
+		j.session = new(machine.Session)
+		defer j.session.Close()
 	}
-	if !base.tally.Green() && !a.FixesBase {
-		return v.leaveRedBase(ctx)
-	}
-	for _, check := range v.checks {
-		control := j.underTest(events.ForBase, a.Base).fresh()
-		found, err := j.attribute(ctx, []*treeUnderTest{control, check}, a.FixesBase)
-		switch {
-		case err != nil:
+	if !v.work.FixesBase {
+		if err := j.runUntilSettled(ctx, base); err != nil {
 			return nil, err
-		case found.BaseFails:
+		} else if !base.tally.Green() {
 			return v.leaveRedBase(ctx)
-		case found.Flaky:
-			return nil, check.flakeFault()
-		case found.Blame:
-			return v.refuseFailedCheck(ctx, check)
 		}
 	}
-	return v.conclude(ctx, base)
+	// Names from before the hooks were given up can match no run now.
+	if !j.noHooks {
+		onBase, err := j.testsOf(ctx, base)
+		if err != nil {
+			return nil, err
+		}
+		v.proof.UseBase(onBase, j.gateTime())
+	}
+	for {
+		step, err := v.proof.Next(ctx)
+		if err != nil {
+			return nil, err
+		} else if len(step.Checks) == 0 {
+			return v.conclude(ctx, step)
+		}
+		if refusal, err := v.pass(ctx, step.Checks, j.session == nil && base.tally.Green()); refusal != nil || err != nil {
+			return refusal, err
+		}
+	}
 }
 
 // needsNoTest reports whether a story is exempt from having a failing test, whatever it changes.
@@ -108,59 +124,89 @@ func (v *verification) staticDefects(ctx context.Context) ([]string, error) {
 	}
 }
 
-// runFirstRound runs, in parallel, every trial that is sure to be needed.
-func (v *verification) runFirstRound(ctx context.Context, base *treeUnderTest) error {
+// pass runs commands that must be green at the candidate, and with them the proof's first runs if runAhead is set. It
+// returns the job's outcome if one is not green.
+func (v *verification) pass(ctx context.Context, trials []machine.Trial, runAhead bool) ([]events.Event, error) {
 	tip, err := v.env.tipOf(ctx, v.work.Candidate.Commit)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	known := v.job.underTest(events.ForCandidate, tip).fresh().tally
-	for _, t := range v.candidate.Checks() {
-		check := &treeUnderTest{trial: t, tally: evidence.Tally{RedsNeeded: known.RedsNeeded}}
+	var checks []*treeUnderTest
+	for _, t := range trials {
+		check := &treeUnderTest{trial: t}
 		if t.IsGate() {
-			check.tally = known
+			check.tally = v.job.underTest(events.ForCandidate, tip).fresh().tally
 		}
-		v.checks = append(v.checks, check)
+		checks = append(checks, check)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return v.job.runRound(ctx, 0, v.checks...) })
-	// Where a runner reports, the candidate's run says which tests to select for the other trials.
-	if base.tally.Names == "" && base.tally.Green() {
-		group.Go(func() error { return v.proof.RunAhead(ctx, v.runsAhead()) })
+	v.checks = append(v.checks, checks...)
+	group, first := errgroup.WithContext(ctx)
+	group.Go(func() error { return v.job.runRound(first, 0, checks...) })
+	if runAhead {
+		group.Go(func() error { return v.proof.RunAhead(first, v.runsAhead()) })
 	}
-	if !v.work.FixesBase {
-		group.Go(func() error { return v.job.runUntilSettled(ctx, base) })
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
-	return group.Wait()
+	for _, check := range checks {
+		found, err := v.attribute(ctx, check)
+		switch {
+		case err != nil:
+			return nil, err
+		case found.BaseFails:
+			return v.leaveRedBase(ctx)
+		case found.Flaky:
+			return nil, check.flakeFault()
+		case found.Blame:
+			return v.refuseFailedCheck(ctx, check)
+		}
+		v.proof.Passed(check.lastGreen)
+	}
+	return nil, nil
+}
+
+// attribute finds out whether a check passes and, if not, whether the candidate is at fault. That needs a green run of the
+// base, so that an outage blames nobody. For the definition of done, its own command can spare a slow gate that run.
+func (v *verification) attribute(ctx context.Context, check *treeUnderTest) (evidence.Attribution, error) {
+	j := v.job
+	if check.trial.Purpose == events.ForDone && v.env.policy.Gate.IsSlow(j.gateTime()) {
+		control := &treeUnderTest{trial: v.doneOn(v.work.Base, check)}
+		if found, err := j.attribute(ctx, []*treeUnderTest{control, check}, v.work.FixesBase); err != nil || !found.BaseFails {
+			return found, err
+		}
+	}
+	return j.attribute(ctx, []*treeUnderTest{j.underTest(events.ForBase, v.work.Base).fresh(), check}, v.work.FixesBase)
+}
+
+// doneOn returns the trial of a check of the definition of done on a commit of the base.
+func (v *verification) doneOn(base events.Tip, check *treeUnderTest) machine.Trial {
+	return machine.Trial{Purpose: events.ForDone, Commit: base.Commit, Command: check.trial.Command}
 }
 
 // runsAhead returns how many runs on the base to make beside the candidate's. A red there has to repeat, and making both
 // at once saves the time of one.
 func (v *verification) runsAhead() int {
 	const worthSaving = 500 * time.Millisecond
-	slow := ledger.Read(v.env.state, func(s *projections.State) bool { return s.GateCache.LastDuration > worthSaving })
-	if m := v.env.machine; slow && m.Parallel > 2 && !m.RunsShare() {
+	if v.job.gateTime() > worthSaving && v.env.machine.SuitesAtOnce() > 2 {
 		return 2
 	}
 	return 1
 }
 
 // conclude accepts or refuses a candidate that has passed its checks.
-func (v *verification) conclude(ctx context.Context, base *treeUnderTest) ([]events.Event, error) {
-	onBase, err := v.job.testsOf(ctx, base)
-	if err != nil {
-		return nil, err
+func (v *verification) conclude(ctx context.Context, c proof.Step) ([]events.Event, error) {
+	if flake, found := evidence.FlakeOf(v.proof.OwnRuns(), nil); found {
+		if err := v.job.record(ctx, flake); err != nil {
+			return nil, err
+		}
 	}
-	handoff, defect, err := v.proof.Conclude(ctx, onBase, v.checks[0].lastGreen)
 	unbuilt := func(run events.CommandRun) bool { return run.Purpose == events.ForTestsOnBase && run.Unbuilt }
 	switch {
-	case err != nil:
-		return nil, err
 	case v.configChanged && slices.ContainsFunc(v.proof.Runs, unbuilt):
 		return v.replayOnTip(ctx)
-	case defect != "":
-		return v.refuse(defect)
+	case c.Defect != "":
+		return v.refuse(c.Defect)
 	default:
-		return v.handOff(handoff)
+		return v.handOff(c.Handoff)
 	}
 }

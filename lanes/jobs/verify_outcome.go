@@ -9,8 +9,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/proc"
 	"landfall/internal/sandbox"
-	"landfall/lanes/machine"
-	"landfall/lanes/proof"
+	"landfall/projections/evidence"
 	"landfall/projections/wording"
 )
 
@@ -30,7 +29,9 @@ func (v *verification) handOff(h events.Handoff) ([]events.Event, error) {
 
 func (v *verification) allRuns() (runs []events.CommandRun) {
 	for _, check := range v.checks {
-		runs = append(runs, check.runs...)
+		for _, run := range check.runs {
+			runs = append(runs, run.CommandRun)
+		}
 	}
 	if v.proof != nil {
 		runs = append(runs, v.proof.Runs...)
@@ -49,16 +50,16 @@ func (v *verification) refuseFailedCheck(ctx context.Context, check *treeUnderTe
 		return v.replayOnTip(ctx)
 	}
 	failure := check.lastFailure()
-	defect, programMissing := proof.CheckDefect(failure), false
+	defect, programMissing := evidence.CheckDefect(failure), false
 	switch {
 	case check.trial.Purpose == events.ForDone:
-		onBase, err := v.job.RunTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Base.Commit, Command: check.trial.Command})
+		onBase, err := v.job.RunTrial(ctx, v.doneOn(v.work.Base, check))
 		if err != nil {
 			return nil, err
 		}
 		if onBase.Result == events.Red && v.work.Tip.Tree != v.work.Base.Tree {
 			// The base may have been fixed since.
-			onTip, err := v.job.RunTrial(ctx, machine.Trial{Purpose: events.ForDone, Commit: v.work.Tip.Commit, Command: check.trial.Command})
+			onTip, err := v.job.RunTrial(ctx, v.doneOn(v.work.Tip, check))
 			if err != nil {
 				return nil, err
 			}

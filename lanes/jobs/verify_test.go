@@ -439,7 +439,7 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 		},
 		"its base is red, and the tip is green": {
 			beforeDispatch: onUncheckedBase(broken), tip: files{"src/broken": "", "src/fix": "x"},
-			trials: "base base base@tip candidate", want: []string{"replayed"},
+			trials: "base base base@tip", want: []string{"replayed"},
 			check: func(t *testing.T, f *fixture, r jobResult) {
 				replayed := eventOf[events.Replayed](t, r)
 				assert.Equal(t, f.tip(), replayed.Base.Commit)
@@ -450,7 +450,7 @@ func TestVerifyMovesWorkToTheTipIfItCannotStayOnItsBase(t *testing.T) {
 		},
 		"its base is red, and it conflicts with the tip": {
 			beforeDispatch: onUncheckedBase(broken), tip: union(stub, files{"src/broken": ""}),
-			trials: "base base base@tip candidate",
+			trials: "base base base@tip",
 			want:   []string{"contest: S-1 in [src/feature.go]", "interrupted: it must leave its pinned base"},
 			check: func(t *testing.T, f *fixture, _ jobResult) {
 				assert.Equal(t, projections.PhaseTurn, f.phase("S-1"))

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"golang.org/x/sys/unix"
@@ -40,11 +41,14 @@ type Machine struct {
 	procs   *proc.Runner
 	sandbox *sandbox.Sandbox
 	secrets *secrets
-	// gateCopies are separate for sandbox.Gate and sandbox.Train, as are the folders that gate.keep keeps in them.
+	// gateCopies are separate for sandbox.Gate and sandbox.Train, as are the folders that gate.keep keeps in them. A build
+	// starts cold in each copy, so the agents that only read, which hold theirs for minutes, have their own too.
 	gateCopies map[sandbox.Kind]*gitexec.Pool
 	slots      *slots
 	trials     *prioritySemaphore
+	suites     *suiteLimit
 	shared     *sharedRuns
+	ahead      ahead
 	// temp holds the copies' temporary folders. It is empty if they are beside the copies.
 	temp string
 	// freedForLowDisk is set from when the machine has freed all that it can until there is enough disk space again.
@@ -60,6 +64,9 @@ func New(ctx context.Context, f *fleet.Fleet, p events.Policy, workspace string)
 	}
 	m := &Machine{Policy: &p, Parallel: cmp.Or(p.Gate.Parallel, max(2, runtime.NumCPU())), fleet: f, repo: f.Repo, folders: folders}
 	m.trials = &prioritySemaphore{free: m.Parallel}
+	if p.Gate.Parallel == 0 {
+		m.suites = newSuiteLimit(m.Parallel, time.Duration(p.Gate.Quick))
+	}
 	m.slots = &slots{dir: filepath.Join(filepath.Dir(folders.State), "slots"), cachesLock: cachesLock(f.Repo), taken: map[int]bool{}}
 	if m.procs, err = newProcessRunner(workspaceLock(f.Repo, workspace)); err != nil {
 		return nil, err
@@ -115,7 +122,7 @@ func (m *Machine) open(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	m.gateCopies = map[sandbox.Kind]*gitexec.Pool{}
-	for _, kind := range []sandbox.Kind{sandbox.Gate, sandbox.Train} {
+	for _, kind := range []sandbox.Kind{sandbox.Gate, sandbox.Train, sandbox.Reviewer} {
 		if m.gateCopies[kind], err = openPool(string(kind) + "s"); err != nil {
 			return err
 		}
@@ -158,6 +165,7 @@ func (m *Machine) MissingPaths() []string { return m.sandbox.Missing() }
 
 // Close ends every process that the machine started.
 func (m *Machine) Close() {
+	m.ahead.close()
 	m.procs.Close()
 	if m.temp != "" {
 		_, _ = gitexec.RemoveAll(m.temp)

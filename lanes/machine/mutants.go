@@ -23,24 +23,29 @@ const (
 	limitMemory = "ulimit -d 4194304 2>/dev/null\n"
 )
 
-// RunMutants runs a trial as it is, and then with each mutant, all in one copy. It returns the mutants for which there
-// was time, with their results, or none if the trial does not pass as it is.
-func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation) (tried []events.Mutant, err error) {
-	if err := m.trials.acquire(ctx, t.Priority); err != nil {
-		return nil, err
+// RunMutants runs a trial with each mutant, all in one copy. Control is that trial's run on the unchanged code, and is
+// made first if it is nil. The result has the mutants for which there was time, or none if that run does not pass.
+func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
+	end, err := m.admit(ctx, t)
+	if err != nil {
+		return plan, err
 	}
-	defer m.trials.release()
-	err = m.InTrialCopy(ctx, t, func(sh Shell) error {
-		if x, err := sh.SetUpForGate(ctx, t.Commit); err != nil || !x.Green() {
-			return err
+	defer end()
+	tried, timeout := plan, time.Duration(m.Policy.Gate.Timeout)
+	tried.Mutants = nil
+	err = m.inPreparedCopy(ctx, t, func(sh Shell, setup Exit) error {
+		if tried.WallMS += setup.setup.Milliseconds(); !setup.Green() {
+			return nil
 		}
+		defer func(began time.Time) { tried.WallMS += time.Since(began).Milliseconds() }(time.Now())
 		sh.preamble = limitMemory
-		x, err := m.shared.confirm(ctx, false, func() (Exit, error) { return sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout)) })
-		control := m.runOf(t, x)
-		if err != nil || !evidence.CanKill(control) {
-			return err
+		if control == nil {
+			x, err := m.shared.confirm(ctx, false, func() (Exit, error) { return sh.RunTests(ctx, t, timeout) })
+			if control = new(m.runOf(t, x)); err != nil || !evidence.CanKill(*control) {
+				return err
+			}
 		}
-		limit := min(mutantFactor*x.Process.Wall+mutantSlack, time.Duration(m.Policy.Gate.Timeout))
+		limit := min(mutantFactor*time.Duration(control.WallMS)*time.Millisecond+mutantSlack, timeout)
 		began := time.Now()
 		for _, mutant := range plan.Mutants {
 			if time.Since(began) > mutationTime {
@@ -49,13 +54,13 @@ func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation)
 			mutant.Result = events.MutantUnbuilt
 			err := sh.withMutant(mutant, func() error {
 				x, err := m.shared.confirm(ctx, true, func() (Exit, error) { return sh.runMutant(ctx, t, plan.SetUpEach, limit) })
-				mutant.Result = evidence.RuleOnMutant(control, m.runOf(t, x))
+				mutant.Result = evidence.RuleOnMutant(*control, m.runOf(t, x))
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			tried = append(tried, mutant)
+			tried.Mutants = append(tried.Mutants, mutant)
 		}
 		return nil
 	})

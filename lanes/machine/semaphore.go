@@ -62,13 +62,14 @@ func (s *prioritySemaphore) removeWaiter(granted chan struct{}) bool {
 }
 
 // release gives a permit to the first waiter, or back to the semaphore.
-func (s *prioritySemaphore) release() {
+func (s *prioritySemaphore) release() { s.resize(1) }
+
+// resize adds permits, or takes some away. Those that are in use are taken when they are released.
+func (s *prioritySemaphore) resize(permits int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.waiters) == 0 {
-		s.free++
-		return
+	for s.free += permits; s.free > 0 && len(s.waiters) > 0; s.free-- {
+		close(s.waiters[0])
+		s.waiters, s.prioritized = s.waiters[1:], max(s.prioritized-1, 0)
 	}
-	close(s.waiters[0])
-	s.waiters, s.prioritized = s.waiters[1:], max(s.prioritized-1, 0)
 }

@@ -50,7 +50,7 @@ func (sh Shell) SetUp(ctx context.Context, tree events.SHA) (Exit, error) {
 // SetUpForGate is SetUp before a gate's command. If the set-up fails, the exit says that the gate could not run.
 func (sh Shell) SetUpForGate(ctx context.Context, tree events.SHA) (Exit, error) {
 	x, err := sh.SetUp(ctx, tree)
-	if !x.Green() && x.Cause != events.CauseKilled {
+	if x.setup, x.Process.Wall = x.Process.Wall, 0; !x.Green() && x.Cause != events.CauseKilled {
 		x.Result, x.Cause = events.CouldNotRun, events.CauseSetup
 	}
 	return x, err
@@ -73,7 +73,12 @@ func (sh Shell) IsSetUpFor(ctx context.Context, tree events.SHA) bool {
 	if kept := sh.keptFolders(); slices.ContainsFunc(record.Kept, func(name string) bool { return !slices.Contains(kept, name) }) {
 		return false
 	}
-	changes, err := sh.machine.repo.Changes(ctx, record.Tree, tree)
+	return sh.machine.sameDependencies(ctx, record.Tree, tree)
+}
+
+// sameDependencies reports whether two trees are known to have the same manifests and lock files.
+func (m *Machine) sameDependencies(ctx context.Context, a, b events.SHA) bool {
+	changes, err := m.repo.Changes(ctx, a, b)
 	dependencies := config.DependencyFiles()
 	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool { return projections.MatchesAny(dependencies, c.Path) })
 }

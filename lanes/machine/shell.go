@@ -48,6 +48,9 @@ type Exit struct {
 	starts          []runner.Start
 	unbuilt, direct bool
 	sandbox         *sandbox.Run
+	// setup is how long gate.setup took first, and sharedSetup is set if an earlier one served.
+	setup       time.Duration
+	sharedSetup bool
 	// beside is an earlier try, which failed beside other runs.
 	beside *Exit
 }
@@ -65,17 +68,14 @@ func (x Exit) SandboxAdvice(command string) []string {
 	return x.sandbox.Advise(command, string(x.Output.Bytes())+"\n"+x.Excerpt())
 }
 
-// InGateCopy calls use with a shell in a clean copy for a kind of code, which is sandbox.Gate or sandbox.Train.
+// InGateCopy calls use with a shell in a clean copy for a kind of code, which is any but a worker's.
 func (m *Machine) InGateCopy(ctx context.Context, kind sandbox.Kind, checkout gitexec.Checkout, use func(Shell) error) error {
 	pool := m.gateCopies[kind]
-	c, err := pool.Get(ctx, checkout.Head)
+	c, err := pool.Lend(ctx, m.withBranches(ctx, checkout))
 	if err != nil {
 		return err
 	}
 	defer pool.Put(c)
-	if err := m.ResetCopy(ctx, c, checkout); err != nil {
-		return err
-	}
 	return m.withShell(c, kind, use)
 }
 
@@ -97,8 +97,12 @@ func (m *Machine) withShell(c *gitexec.Copy, kind sandbox.Kind, use func(Shell) 
 }
 
 // ResetCopy checks out a commit in a copy, with the branches that a person's clone would have.
-// The base branch names the checkout's Base, which is by default its Head.
 func (m *Machine) ResetCopy(ctx context.Context, c *gitexec.Copy, to gitexec.Checkout) error {
+	return c.Reset(ctx, m.withBranches(ctx, to))
+}
+
+// withBranches adds those branches to a checkout. The base branch names its Base, which is by default its Head.
+func (m *Machine) withBranches(ctx context.Context, to gitexec.Checkout) gitexec.Checkout {
 	p := m.Policy
 	to.BaseBranch, to.Base = p.Base, cmp.Or(to.Base, to.Head)
 	if to.Head == to.Base {
@@ -106,7 +110,7 @@ func (m *Machine) ResetCopy(ctx context.Context, c *gitexec.Copy, to gitexec.Che
 	}
 	to.Branch = cmp.Or(to.Branch, candidateBranch)
 	if p.Remote == "" {
-		return c.Reset(ctx, to)
+		return to
 	}
 	refs := map[gitexec.Ref]events.SHA{gitexec.RemoteBranch(p.Remote, p.Base): to.Base}
 	if p.Forge.Trunk != "" {
@@ -117,7 +121,7 @@ func (m *Machine) ResetCopy(ctx context.Context, c *gitexec.Copy, to gitexec.Che
 	}
 	maps.Copy(refs, to.Refs)
 	to.Refs = refs
-	return c.Reset(ctx, to)
+	return to
 }
 
 // Run runs one command line within gate.timeout. An error means that ctx ended or the machinery failed.

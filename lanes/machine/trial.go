@@ -29,6 +29,8 @@ type Trial struct {
 	// Select, if set, are the files whose tests are to run. A command of the trial's own gets them in $LANDFALL_TESTS,
 	// and the gate is narrowed to them by the runners' hooks.
 	Select []string
+	// Only, if set, are the tests of those files that have to run.
+	Only []events.Test
 	// Starts are how the command has started its test runners before. If it fails before it runs a test, as when a
 	// linter comes first, they are started directly.
 	Starts []runner.Start
@@ -40,10 +42,18 @@ type Trial struct {
 	Priority bool
 	// Judged is set if the tree holds only the base and work that a judge has passed. Such trials have copies and caches of their own.
 	Judged bool
+	// Session, if set, is the handoff that the trial belongs to. ShareSetup lets it use what gate.setup has made there for
+	// the candidate, although its own tree differs.
+	Session    *Session
+	ShareSetup bool
 }
 
+func (t Trial) tree() events.SHA { return cmp.Or(t.Tree, t.Commit) }
+
+func (t Trial) runsSuite() bool { return t.Command == "" && len(t.Select) == 0 }
+
 // IsGate reports whether the trial runs the whole gate on the commit's own tree, so that its result can be reused for that tree.
-func (t Trial) IsGate() bool { return t.Command == "" && t.Tree == "" && len(t.Select) == 0 }
+func (t Trial) IsGate() bool { return t.runsSuite() && t.Tree == "" }
 
 // Checkout returns what the trial's copy holds. Where a red counts as proof, the work is only staged on the base: as a
 // commit it would fail a check of the branch's whole diff, such as for a changelog entry, and unstaged it would fail `git diff --exit-code`.
@@ -60,23 +70,19 @@ type TrialResult struct {
 
 // RunTrial runs a trial in a clean copy. It stores as blobs its output and, for the whole gate, the names of the tests that ran.
 func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, err error) {
-	if err := m.trials.acquire(ctx, t.Priority); err != nil {
-		return result, err
-	}
-	x, err := m.shared.confirm(ctx, t.Purpose == events.ForTestsOnBase, func() (x Exit, _ error) {
-		err := m.InTrialCopy(ctx, t, func(sh Shell) (err error) {
-			if x, err = sh.SetUpForGate(ctx, cmp.Or(t.Tree, t.Commit)); err == nil && x.Green() {
-				x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
-			}
-			return err
-		})
-		return x, err
-	})
-	m.trials.release()
+	end, err := m.admit(ctx, t)
 	if err != nil {
 		return result, err
 	}
-	tip, err := boards.TipOf(ctx, m.repo, m.Policy, cmp.Or(t.Tree, t.Commit))
+	expectFailure := t.Purpose == events.ForTestsOnBase || t.Purpose == events.ForFailedTests
+	x, err := m.suites.run(ctx, t, func() (Exit, error) {
+		return m.shared.confirm(ctx, expectFailure, func() (Exit, error) { return m.setUpAndRun(ctx, t) })
+	})
+	end()
+	if err != nil {
+		return result, err
+	}
+	tip, err := boards.TipOf(ctx, m.repo, m.Policy, t.tree())
 	if err != nil {
 		return result, err
 	}
@@ -98,6 +104,17 @@ func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, er
 	return result, err
 }
 
+func (m *Machine) setUpAndRun(ctx context.Context, t Trial) (x Exit, _ error) {
+	err := m.inPreparedCopy(ctx, t, func(sh Shell, setup Exit) (err error) {
+		if x = setup; x.Green() {
+			x, err = sh.RunTests(ctx, t, time.Duration(m.Policy.Gate.Timeout))
+			x.setup, x.sharedSetup = setup.setup, setup.sharedSetup
+		}
+		return err
+	})
+	return x, err
+}
+
 // putBlob stores a blob in the log, if the machine has one.
 func (m *Machine) putBlob(ctx context.Context, content []byte) (events.Digest, error) {
 	if m.fleet.Log == nil {
@@ -112,18 +129,14 @@ func (m *Machine) InTrialCopy(ctx context.Context, t Trial, use func(Shell) erro
 	if t.Judged {
 		kind = sandbox.Train
 	}
-	return m.InGateCopy(ctx, kind, t.Checkout(), func(sh Shell) error {
-		if t.Command != "" && len(t.Select) > 0 {
-			sh.Env = append(sh.Env, "LANDFALL_TESTS="+strings.Join(t.Select, "\n"))
-		}
-		return use(sh)
-	})
+	return m.InGateCopy(ctx, kind, t.Checkout(), use)
 }
 
 func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
 	run := events.CommandRun{
-		Purpose: t.Purpose, Command: cmp.Or(t.Command, m.Policy.Gate.Command), Commit: t.Commit, Selection: t.Select, NoHooks: t.NoHooks,
+		Purpose: t.Purpose, Command: cmp.Or(t.Command, m.Policy.Gate.Command), Commit: t.Commit, Selection: t.Select, Only: t.Only, NoHooks: t.NoHooks,
 		Result: x.Result, Cause: x.Cause, Exit: x.Process.Code, WallMS: x.Process.Wall.Milliseconds(), Unbuilt: x.unbuilt, Direct: x.direct,
+		SetupMS: x.setup.Milliseconds(), SharedSetup: x.sharedSetup,
 	}
 	if t.Base != t.Commit {
 		run.Base = t.Base
@@ -144,6 +157,9 @@ func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
 // command's own exit decides between green and red.
 func (sh Shell) RunTests(ctx context.Context, t Trial, timeout time.Duration) (Exit, error) {
 	gate := sh.machine.Policy.Gate
+	if t.Command != "" && len(t.Select) > 0 {
+		sh.Env = append(slices.Clip(sh.Env), "LANDFALL_TESTS="+strings.Join(t.Select, "\n"))
+	}
 	x, err := sh.runWithHooks(ctx, t, cmp.Or(t.Command, gate.Command), timeout)
 	switch {
 	case err != nil || x.Result != events.Red || len(x.Report.Results) > 0:
@@ -171,7 +187,7 @@ func (sh Shell) runWithHooks(ctx context.Context, t Trial, command string, timeo
 	}
 	options := runner.Options{Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp}
 	if t.Command == "" {
-		options.Select = t.Select
+		options.Select, options.Only = t.Select, t.Only
 	}
 	hooks, err := runner.Install(options)
 	if err != nil {

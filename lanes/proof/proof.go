@@ -5,7 +5,7 @@ package proof
 import (
 	"context"
 	"slices"
-	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,7 +20,7 @@ import (
 // Trials runs the project's commands. It is a *machine.Machine, or a job that also records what that does.
 type Trials interface {
 	RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error)
-	RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) ([]events.Mutant, error)
+	RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error)
 }
 
 // Options say what a candidate is held to.
@@ -30,8 +30,9 @@ type Options struct {
 	Tip events.SHA
 	// Exempt is set if the story needs no test, whatever it changes.
 	Exempt bool
-	// RedsNeeded is how often a red must repeat when only its exit code is known.
-	RedsNeeded int
+	// FixesBase is set if it is meant to fix a red base, which only the whole gate can show.
+	FixesBase bool
+	Flakes    evidence.Flakes
 }
 
 // A Proof is the evidence for one candidate so far.
@@ -43,17 +44,30 @@ type Proof struct {
 	trials    Trials
 	findings  evidence.Findings
 	protected []string
+	fixesBase bool
+	// begun is set once the first checks have been asked for.
+	begun bool
 	// starts are how the candidate's own run started the test runners.
 	starts []runner.Start
+	// setupMayBuild is set once the tests have passed on the base with the candidate's set-up, which may have built its code.
+	setupMayBuild bool
+}
+
+// A Step is one of three things: commands that the caller has to see pass at the candidate, the defect for which that is
+// refused, or its handoff, without the runs.
+type Step struct {
+	Checks  []machine.Trial
+	Defect  string
+	Handoff events.Handoff
 }
 
 // Begin starts the proof of a candidate. It runs nothing.
 func Begin(ctx context.Context, c *candidate.Candidate, trials Trials, o Options) (*Proof, error) {
 	protected, err := c.Protected(ctx, o.Tip)
 	code := c.Code(protected)
-	return &Proof{candidate: c, trials: trials, protected: protected, findings: evidence.Findings{
-		Gate: o.Policy.Gate, Exempt: o.Exempt || len(code) == 0, Code: code, Files: c.TestFiles(), RedsNeeded: o.RedsNeeded,
-		Runs: map[events.Purpose][]evidence.Run{},
+	return &Proof{candidate: c, trials: trials, protected: protected, fixesBase: o.FixesBase, findings: evidence.Findings{
+		Gate: o.Policy.Gate, Exempt: o.Exempt || len(code) == 0, Code: code, Files: c.TestFiles(), Flakes: o.Flakes,
+		Writes: gitexec.Paths(c.Changes), Runs: map[events.Purpose][]evidence.Run{},
 	}}, err
 }
 
@@ -74,36 +88,59 @@ func (p *Proof) RunAhead(ctx context.Context, onBase int) error {
 	return p.run(ctx, requests...)
 }
 
-// Conclude makes the remaining runs, given the tests that ran on the base and the green run of the candidate. It returns
-// either the handoff, without its runs, or the defect for which the candidate is refused.
-func (p *Proof) Conclude(ctx context.Context, base events.TestReport, green machine.TrialResult) (_ events.Handoff, defect string, _ error) {
-	if green.NoHooks {
-		base = events.TestReport{} // It is from before the hooks were given up, and no run can match it now.
+// UseBase gives the proof the tests of the base's last whole run, and how long the gate takes.
+func (p *Proof) UseBase(base events.TestReport, gateTime time.Duration) {
+	f := &p.findings
+	f.Base = base
+	f.OwnTestsFirst = !p.fixesBase && f.Gate.IsSlow(gateTime) && evidence.SelectsByHooks(base) && p.candidate.Validation().IsGate()
+}
+
+// Passed gives the proof the green run of one of a step's checks.
+func (p *Proof) Passed(green machine.TrialResult) {
+	if green.Purpose == events.ForCandidate {
+		p.findings.Runs[events.ForCandidate], p.starts = []evidence.Run{green.Run}, green.Starts
 	}
-	p.findings.Base, p.findings.Runs[events.ForCandidate], p.starts = base, []evidence.Run{green.Run}, green.Starts
+}
+
+// OwnRuns returns the runs of the candidate's own tests.
+func (p *Proof) OwnRuns() []evidence.Run { return p.findings.Runs[events.ForOwnTests] }
+
+// Next makes runs until it has a result, or a check has to pass. Call it again after that.
+func (p *Proof) Next(ctx context.Context) (c Step, err error) {
+	if !p.begun {
+		if p.begun = true; !p.findings.OwnTestsFirst {
+			c.Checks = []machine.Trial{p.candidate.Validation()}
+		}
+		if c.Checks = append(c.Checks, p.candidate.DoneChecks()...); len(c.Checks) > 0 {
+			return c, nil
+		}
+	}
 	ruling := evidence.RuleOnHandoff(p.findings)
 	for ; ruling.Need != nil; ruling = evidence.RuleOnHandoff(p.findings) {
+		if ruling.Need.Purpose == events.ForCandidate {
+			return Step{Checks: []machine.Trial{p.candidate.Validation()}}, nil
+		}
 		if err := p.run(ctx, *ruling.Need); err != nil {
-			return events.Handoff{}, "", err
+			return c, err
 		}
 	}
 	if ruling.Defect != "" {
-		return events.Handoff{}, ruling.Defect, nil
+		return Step{Defect: ruling.Defect}, nil
 	}
 	old := evidence.RuleOnOldTests(p.findings)
 	for ; old.Need != nil; old = evidence.RuleOnOldTests(p.findings) {
 		if err := p.run(ctx, *old.Need); err != nil {
-			return events.Handoff{}, "", err
+			return c, err
 		}
 	}
-	h, err := p.handoff(ctx, ruling, old)
-	return h, "", err
+	c.Handoff, err = p.handoff(ctx, ruling, old)
+	return c, err
 }
 
 func (p *Proof) handoff(ctx context.Context, ruling evidence.Ruling, old evidence.OldTestsRuling) (h events.Handoff, err error) {
 	c := p.candidate
 	h = evidence.HandoffOf(ruling, old)
-	h.Commit, h.Base, h.Writes, h.Tests, h.Protected = c.Commit, c.Base, gitexec.Paths(c.Changes), p.findings.Tests(), p.protected
+	h.Commit, h.Base, h.Writes, h.Tests, h.Protected = c.Commit, c.Base, p.findings.Writes, p.findings.Tests(), p.protected
 	if h.Lines, err = c.Lines(ctx); err != nil {
 		return h, err
 	}
@@ -111,30 +148,33 @@ func (p *Proof) handoff(ctx context.Context, ruling evidence.Ruling, old evidenc
 		return h, err
 	}
 	if h.Ground != events.GateOnly && p.findings.Gate.Mutants > 0 {
-		h.Mutation, err = p.mutate(ctx, ruling.Own)
+		h.Mutation, err = p.mutate(ctx, p.findings.MutantRequest(ruling))
 	}
 	return h, err
 }
 
-// mutate runs the candidate's own tests, which are in these files, on its mutants.
-func (p *Proof) mutate(ctx context.Context, own []string) (*events.Mutation, error) {
+// mutate runs the candidate's own tests on its mutants.
+func (p *Proof) mutate(ctx context.Context, own evidence.Request) (*events.Mutation, error) {
 	mutants, err := p.candidate.Mutants(ctx, p.protected)
 	if err != nil || len(mutants) == 0 {
 		return &events.Mutation{NotTried: "the added lines have nothing to mutate"}, err
 	}
-	if why := p.findings.WhyNoMutants(own); why != "" {
+	if why := p.findings.WhyNoMutants(own.Select); why != "" {
 		return &events.Mutation{NotTried: why}, nil
 	}
-	t, err := p.trial(ctx, evidence.Request{Purpose: events.ForMutant, Select: own})
+	t, err := p.trial(ctx, own)
 	if err != nil {
 		return nil, err
 	}
-	m := events.Mutation{Mutants: mutants, Selection: own}
-	m.Mutants, err = p.trials.RunMutants(ctx, t, m)
+	var control *evidence.Run
+	if passed := p.findings.Candidate(); slices.Equal(passed.Selection, own.Select) && len(own.Only) == 0 {
+		control = &passed
+	}
+	m, err := p.trials.RunMutants(ctx, t, events.Mutation{Mutants: mutants, Selection: own.Select, Only: own.Only}, control)
 	// If gate.setup builds or installs the code, the tests have not seen the mutants yet.
 	if err == nil && p.findings.Gate.Setup != "" && len(m.With(events.MutantSurvived)) > 0 && len(m.With(events.MutantKilled)) == 0 {
 		m.SetUpEach = true
-		m.Mutants, err = p.trials.RunMutants(ctx, t, m)
+		m, err = p.trials.RunMutants(ctx, t, m, control)
 	}
 	if len(m.Mutants) == 0 {
 		m.NotTried = "the tests do not pass when they are run alone"
@@ -144,7 +184,11 @@ func (p *Proof) mutate(ctx context.Context, own []string) (*events.Mutation, err
 
 func (p *Proof) trial(ctx context.Context, r evidence.Request) (machine.Trial, error) {
 	t, err := p.candidate.Trial(ctx, r)
-	t.Starts = p.starts
+	if r.Purpose != events.ForOwnTests {
+		t.Starts = p.starts
+	}
+	// A set-up may compile the tests. The old ones are known to be run from their source only if a runner can select them.
+	t.ShareSetup = !p.setupMayBuild && (r.Purpose == events.ForTestsOnBase || r.Purpose == events.ForOldTests && len(r.Select) > 0 && p.findings.Base.Reported())
 	return t, err
 }
 
@@ -166,21 +210,15 @@ func (p *Proof) run(ctx context.Context, requests ...evidence.Request) error {
 	}
 	for _, result := range results {
 		p.Runs = append(p.Runs, result.CommandRun)
+		if result.Purpose == events.ForOwnTests && len(p.starts) == 0 {
+			p.starts = result.Starts
+		}
+		// Such a run does not count, so the rules ask for it again, and it gets a set-up of its own.
+		if result.Purpose == events.ForTestsOnBase && result.SharedSetup && !p.setupMayBuild && !result.ProvesFailure() && result.Report.Counts().NotLoaded == 0 {
+			p.setupMayBuild = true
+			continue
+		}
 		p.findings.Runs[result.Purpose] = append(p.findings.Runs[result.Purpose], result.Run)
 	}
 	return nil
-}
-
-// CheckDefect returns what the worker is told about a command that fails at the candidate.
-func CheckDefect(run events.CommandRun) string {
-	what := "`" + run.Command + "` fails with your change"
-	switch {
-	case run.Cause == events.CauseSetup:
-		what = "the project's set-up fails with your change"
-	case run.Cause != "":
-		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " with your change"
-	case run.Purpose == events.ForDone:
-		what = "the definition of done is not met: " + what
-	}
-	return strings.TrimSpace(what + "\n" + run.Excerpt)
 }

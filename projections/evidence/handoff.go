@@ -21,6 +21,8 @@ type Run struct {
 type TestFile struct {
 	Path         string
 	New, Deleted bool
+	// Inline is set for a file of code, in which tests are written too.
+	Inline bool
 }
 
 // Findings is what verification has found out so far about a candidate.
@@ -33,8 +35,11 @@ type Findings struct {
 	// Code are the files whose change needs a test.
 	Code  []string
 	Files []TestFile
-	// RedsNeeded is how often a red must repeat when only its exit code is known.
-	RedsNeeded int
+	// Writes are all the files that it changes.
+	Writes []string
+	// OwnTestsFirst is set if the whole gate is to be run only where the candidate's own tests cannot decide.
+	OwnTestsFirst bool
+	Flakes        Flakes
 	// Base lists the tests that ran in the last whole run of the candidate's base.
 	Base events.TestReport
 	// Runs holds the runs made so far, in order. Of ForCandidate it holds only the last, which is green.
@@ -46,6 +51,8 @@ type Request struct {
 	Purpose events.Purpose
 	// Select are the files whose tests are to run. Without any, all are.
 	Select []string
+	// Only, if set, are the tests of those files that have to run.
+	Only []events.Test
 }
 
 // A Ruling is one of three things: the run to make next, the ground on which the candidate is accepted, or the defect
@@ -67,12 +74,14 @@ func need(purpose events.Purpose, files ...string) Ruling {
 }
 
 // RuleOnHandoff decides whether the candidate's tests prove its change. The cases are the rows of the handoff table,
-// and the first that matches decides.
+// and the first that matches decides. If it asks for ForCandidate, that run has to be green.
 func RuleOnHandoff(f Findings) Ruling {
 	whole, ran := f.last(events.ForCandidate)
 	switch {
 	case !f.Exempt && len(f.Tests()) == 0:
 		return Ruling{Defect: f.noTestDefect()}
+	case !ran && f.OwnTestsFirst:
+		return f.ruleWithoutGate()
 	case !ran:
 		return need(events.ForCandidate)
 	case f.namesNoTests(whole):
@@ -139,6 +148,31 @@ func (f Findings) last(purpose events.Purpose) (Run, bool) {
 		return Run{}, false
 	}
 	return runs[len(runs)-1], true
+}
+
+// Candidate returns the green run of the candidate: of the gate or, if that was not needed, of its own tests.
+func (f Findings) Candidate() Run {
+	run, ran := f.last(events.ForCandidate)
+	if !ran {
+		run, _ = f.last(events.ForOwnTests)
+	}
+	return run
+}
+
+// CheckDefect returns what the worker is told about a command that fails at the candidate.
+func CheckDefect(run events.CommandRun) string {
+	what := "`" + run.Command + "` fails with your change"
+	switch {
+	case run.Cause == events.CauseSetup:
+		what = "the project's set-up fails with your change"
+	case run.Cause != "":
+		what = "`" + run.Command + "` ends in a " + string(run.Cause) + " with your change"
+	case run.Purpose == events.ForDone:
+		what = "the definition of done is not met: " + what
+	case run.Purpose == events.ForOwnTests && run.Tests != nil:
+		what += ", when it runs only the tests in " + wording.List(run.Selection)
+	}
+	return strings.TrimSpace(what + "\n" + run.Excerpt)
 }
 
 func (f Findings) noTestDefect() string {

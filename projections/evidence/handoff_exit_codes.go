@@ -45,7 +45,7 @@ func (f Findings) ruleByExitCodes() Ruling {
 		return need(events.ForBuild)
 	case onBase.Cause == events.CauseSetup, onBase.Unbuilt && !f.buildIsBroken():
 		return f.ruleWithoutBase()
-	case count(runs, isRed) < f.RedsNeeded:
+	case count(runs, isRed) < f.Flakes.RedsNeeded(Run{}):
 		return again
 	}
 	ruling := Ruling{Ground: events.FailingFirst, Own: again.Need.Select}

@@ -88,6 +88,9 @@ func (f Findings) ruleOnOwnTests(passed []events.TestResult) Ruling {
 
 // ruleOnFixtures handles a candidate in whose test files no runner has found a test. Its own tests are then the whole suite.
 func (f Findings) ruleOnFixtures(report events.TestReport) Ruling {
+	if f.Candidate().Purpose == events.ForOwnTests {
+		return need(events.ForCandidate)
+	}
 	tests, runs := f.Tests(), f.wholeRunsOnBase()
 	if ruling, decided := f.ruleOnFailures(withOutcome(report.Results, events.TestPassed), runs, need(events.ForTestsOnBase)); decided {
 		return ruling
@@ -127,15 +130,24 @@ func (f Findings) ruleOnFailures(passed []events.TestResult, runs []Run, again R
 			return r.Outcome == events.TestFailed && here.of(r.Test).passed < atCandidate.of(r.Test).passed
 		})
 	}
+	first := failures(runs[0])
+	earlier := indexOf(first)
+	repeated := func(run Run) []events.TestResult {
+		return filter(failures(run), func(r events.TestResult) bool { return earlier.of(r.Test).failed > 0 })
+	}
+	// A slow run is repeated with only the tests that failed. They may pass alone, so that counts only if they fail.
+	if len(runs) == 1 && isSlow(runs[0]) {
+		again.Need.Only = testsOf(inFiles(first, again.Need.Select))
+	}
+	runs = filter(runs, func(run Run) bool { return len(run.Only) == 0 || len(repeated(run)) > 0 })
 	last := runs[len(runs)-1]
-	first, second := failures(runs[0]), failures(last)
+	second := failures(last)
 	counts := last.Report.Counts()
 	unexplained := last.Result != events.Green && counts.NotLoaded == 0 && (counts.Passed == 0 || len(last.Selection) == 0)
 	if len(runs) == 1 {
 		return again, len(first) > 0 || unexplained || hungOrCrashed(last)
 	}
-	earlier := indexOf(first)
-	switch twice := filter(second, func(r events.TestResult) bool { return earlier.of(r.Test).failed > 0 }); {
+	switch twice := repeated(last); {
 	case len(twice) > 0:
 		// New tests come first, since they are the ones that the story is about.
 		old := indexOf(f.Base.Results)

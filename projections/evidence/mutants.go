@@ -9,24 +9,30 @@ import (
 	"landfall/projections/wording"
 )
 
-// quickSuite is the longest that a whole suite may take, if each mutant has to run all of it.
-const quickSuite = 10 * time.Second
-
 // WhyNoMutants says why mutants would cost too much, if they would. Own are the files of the candidate's own tests.
 func (f Findings) WhyNoMutants(own []string) string {
-	candidate, _ := f.last(events.ForCandidate)
+	candidate := f.Candidate()
 	selects := len(own) > 0 && (f.Gate.Validate != "" || !slices.Contains(candidate.Report.Runners, events.RunnerJUnit))
-	if wall := time.Duration(candidate.WallMS) * time.Millisecond; !selects && wall > quickSuite {
-		return fmt.Sprintf("each would need the whole suite, which takes over %s", quickSuite)
+	if !selects && f.Gate.IsSlow(time.Duration(candidate.WallMS)*time.Millisecond) {
+		return fmt.Sprintf("each would need the whole suite, which takes over %s", f.Gate.Quick)
 	}
 	return ""
+}
+
+// MutantRequest returns the run to make on each mutant. Where the own test files are slow, only the tests that are new or
+// that failed on the base are asked for.
+func (f Findings) MutantRequest(ruling Ruling) Request {
+	r, candidate := Request{Purpose: events.ForMutant, Select: ruling.Own}, f.Candidate()
+	if candidate.Purpose == events.ForOwnTests && isSlow(candidate) {
+		r.Only = testsOf(inFiles(slices.Concat(ruling.FailedOnBase, gained(f.Base, candidate.Report)), ruling.Own))
+	}
+	return r
 }
 
 // CanKill reports whether a run of the unchanged candidate passed, so that a failure with a mutant means something. A
 // selection can exit with an error although its tests pass, as under a coverage threshold.
 func CanKill(control Run) bool {
-	counts := control.Report.Counts()
-	return control.Result == events.Green || control.Result == events.Red && counts.Passed > 0 && counts.Failed+counts.NotLoaded == 0
+	return control.Result == events.Green || redWithoutFailure(control) && control.Report.Counts().Passed > 0
 }
 
 // RuleOnMutant says what the tests that passed in the control run made of a mutant.

@@ -3,6 +3,7 @@ package evidence
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -46,7 +47,7 @@ func TestAMutantIsKilledOnlyByATest(t *testing.T) {
 func TestMutantsNeverRepeatASlowSuite(t *testing.T) {
 	findings := func(wallMS int64, runner events.Runner) Findings {
 		run := Run{events.CommandRun{WallMS: wallMS}, events.TestReport{Runners: []events.Runner{runner}}}
-		return Findings{Runs: map[events.Purpose][]Run{events.ForCandidate: {run}}}
+		return Findings{Gate: events.TestGate{Quick: events.Duration(10 * time.Second)}, Runs: map[events.Purpose][]Run{events.ForCandidate: {run}}}
 	}
 	own := []string{"a.py"}
 	assert.Empty(t, findings(60_000, events.RunnerPytest).WhyNoMutants(own))

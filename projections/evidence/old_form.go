@@ -16,6 +16,7 @@ func (f Findings) oldForm(candidate Run) (Run, *Request) {
 	addsHelper := named && len(f.Base.Results) > 0 && candidate.Report.Problem == "" && slices.ContainsFunc(f.Files, f.isNewHelper(candidate))
 	selection := f.ExitCodeSelection(files)
 	if named {
+		files = f.paths(func(file TestFile) bool { return !file.New && (!file.Inline || f.hasOldTests(file)) })
 		selection = placesOf(inFiles(f.Base.Results, files))
 		if len(selection) < len(files) || addsHelper {
 			selection = nil // Any test may use a helper or a fixture.
@@ -29,6 +30,11 @@ func (f Findings) oldForm(candidate Run) (Run, *Request) {
 		return last, &Request{Purpose: events.ForOldTests} // The tests of some file may be in another now.
 	}
 	return last, nil
+}
+
+// hasOldTests reports whether the base's run has a test in a file. It is taken to if the runner gives no files.
+func (f Findings) hasOldTests(file TestFile) bool {
+	return slices.ContainsFunc(f.Base.Results, func(r events.TestResult) bool { return r.File == file.Path || r.File == "" })
 }
 
 // isNewHelper returns the test for a new file that is in the runner's language and has no test, such as a conftest.py.

@@ -4,7 +4,8 @@ package evidence
 // run would show. The indented lines after `rule` are the runs that the rules ask for, and their ruling.
 //
 //	set validate|build|exempt|flaky    a setting of the gate, a label on the story, or a recent flake
-//	change +NEW ~EDITED -DELETED       the candidate's test files
+//	set slow                           a gate that takes longer than gate.quick
+//	change +NEW ~EDITED -DELETED       the candidate's test files; *EDITED is code with inline tests
 //	base TEST...                       the tests of the base's last whole run
 //	PURPOSE RESULT TEST...             the next run with that purpose; the last one given repeats
 //	rule                               ends the case
@@ -12,7 +13,7 @@ package evidence
 // RESULT is green, red, unbuilt, timeout, crash or setup. TEST is FILE:NAME, which passed, or that and =OUTCOME, and
 // FILE=not-loaded is a file that could not be loaded. The suite of a Go test is its folder. A run with a selection has
 // only the tests of those files. Among the tests, `reported` is a runner that named none, `cut` a report that is cut
-// short, and `direct` a runner that was started directly.
+// short, `direct` a runner that was started directly, and `slow` a run that takes a minute.
 //
 // Run `go test ./projections/evidence -rewrite` to write the indented lines, and read the diff.
 
@@ -63,7 +64,7 @@ type world struct {
 func newWorld(out *strings.Builder) *world {
 	return &world{out: out, runs: map[events.Purpose][]Run{}, asked: map[events.Purpose]bool{}, findings: Findings{
 		Gate: events.TestGate{Tests: []string{"tests/**"}, OnlyLabels: []string{"refactor"}},
-		Code: []string{"calc.py"}, RedsNeeded: 2, Runs: map[events.Purpose][]Run{},
+		Code: []string{"calc.py"}, Writes: []string{"calc.py"}, Runs: map[events.Purpose][]Run{},
 	}}
 }
 
@@ -81,7 +82,7 @@ func playScenario(t *testing.T, text string) string {
 			w.set(t, words[1])
 		case words[0] == "change":
 			for _, word := range words[1:] {
-				w.findings.Files = append(w.findings.Files, TestFile{Path: word[1:], New: word[0] == '+', Deleted: word[0] == '-'})
+				w.findings.Files = append(w.findings.Files, TestFile{Path: word[1:], New: word[0] == '+', Deleted: word[0] == '-', Inline: word[0] == '*'})
 			}
 		case words[0] == "base":
 			w.findings.Base = parseRun("green", words[1:]).Report
@@ -104,8 +105,10 @@ func (w *world) set(t *testing.T, setting string) {
 		f.Gate.Build = "make build"
 	case "exempt":
 		f.Exempt = true
+	case "slow":
+		f.OwnTestsFirst = true
 	case "flaky":
-		f.RedsNeeded = 4
+		f.Flakes.Unnamed = true
 	default:
 		require.Fail(t, "unknown setting", setting)
 	}
@@ -126,6 +129,8 @@ func parseRun(result string, tests []string) Run {
 		case "reported":
 		case "cut":
 			run.Report.Problem = "the report of pytest cannot be used: it is cut short"
+		case "slow":
+			run.WallMS = 60_000
 		case "direct":
 			run.Direct = true
 		default:
@@ -167,7 +172,7 @@ func (w *world) run(t *testing.T, r Request) {
 	if r.Purpose == events.ForCandidate {
 		r.Select = w.findings.ExitCodeSelection(w.findings.Tests())
 	}
-	run.Purpose, run.Selection = r.Purpose, r.Select
+	run.Purpose, run.Selection, run.Only = r.Purpose, r.Select, r.Only
 	if len(r.Select) > 0 {
 		run.Report.Results = inFiles(run.Report.Results, r.Select)
 	}
@@ -175,7 +180,11 @@ func (w *world) run(t *testing.T, r Request) {
 		run.Tests = new(run.Report.Counts())
 	}
 	w.findings.Runs[r.Purpose] = append(w.findings.Runs[r.Purpose], run)
-	w.printf("%s", strings.Join(append([]string{"run", string(r.Purpose)}, r.Select...), " "))
+	words := append([]string{"run", string(r.Purpose)}, r.Select...)
+	if len(r.Only) > 0 {
+		words = append(words, fmt.Sprint("only ", r.Only))
+	}
+	w.printf("%s", strings.Join(words, " "))
 }
 
 func (w *world) rule(t *testing.T) {

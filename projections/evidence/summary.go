@@ -29,6 +29,10 @@ func Points(h events.Handoff) (points []Point) {
 	} else if h.Ground == events.NoBaseOpinion {
 		add(false, "without the change, the tests cannot be loaded or are not run", run.Excerpt)
 	}
+	_, validated := lastRun(h, events.ForCandidate)
+	if _, own := lastRun(h, events.ForOwnTests); own && !validated {
+		add(false, "the gate is slow, so the other tests are left to its train", "")
+	}
 	if m := h.Mutation; m != nil {
 		survivors := m.With(events.MutantSurvived)
 		add(len(survivors) > 0 || len(m.With(events.MutantKilled)) == 0, DescribeMutation(*m), describeSurvivors(survivors))

@@ -18,7 +18,7 @@ type Tally struct {
 	Tested bool
 
 	// The remaining fields concern only the current job. Runs counts its runs of the tree, and Round is the round of
-	// the last one. RedsNeeded is how many consecutive failures make the tree red.
+	// the last one. RedsNeeded, if set, is how many consecutive failures make the tree red, in place of two.
 	Runs, Round int
 	RedsNeeded  int
 }
@@ -40,6 +40,14 @@ func (t Tally) With(run events.CommandRun, round int) Tally {
 	return t
 }
 
+// WithRun is With for a run of this job. A failure that may be a known flake has to repeat more often.
+func (t Tally) WithRun(run Run, round int, known Flakes) Tally {
+	if t = t.With(run.CommandRun, round); run.Result != events.Green {
+		t.RedsNeeded = max(t.RedsNeeded, known.RedsNeeded(run))
+	}
+	return t
+}
+
 // Fresh returns the tally with its streak cleared, so that the tree has to be run again. It still records whether the
 // tree ever passed or failed.
 func (t Tally) Fresh() Tally {
@@ -51,14 +59,16 @@ func (t Tally) Fresh() Tally {
 func (t Tally) Green() bool { return t.Streak >= 2 || t.Streak == 1 && !t.Failed }
 
 // Red reports whether the tree has failed RedsNeeded times in a row within this job.
-func (t Tally) Red() bool { return t.Runs >= t.RedsNeeded && -t.Streak >= t.RedsNeeded }
+func (t Tally) Red() bool { return min(t.Runs, -t.Streak) >= t.redsNeeded() }
+
+func (t Tally) redsNeeded() int { return max(t.RedsNeeded, usualReds) }
 
 // Flaky reports whether the tree has both passed and failed.
 func (t Tally) Flaky() bool { return t.Passed && t.Failed }
 
 // Settled reports whether to stop running the tree: it is green, it is red, or it has been run too often to become
 // either.
-func (t Tally) Settled() bool { return t.Green() || t.Red() || t.Runs >= t.RedsNeeded+4 }
+func (t Tally) Settled() bool { return t.Green() || t.Red() || t.Runs >= t.redsNeeded()+4 }
 
 // AlwaysRed reports whether the tree is red and has never passed.
 func (t Tally) AlwaysRed() bool { return t.Red() && !t.Passed }

@@ -121,7 +121,7 @@ func remarks(e events.Event) (all []Remark) {
 			point := evidence.HoldPoint(*d.Hold)
 			add("held in a train", wording.WithExcerpt(point.Text, point.Detail))
 		} else if d.Blame != nil && d.Blame.Race {
-			add("lost a race", wording.WithExcerpt("the work passes alone, but turns the gate red together with what has landed since", d.Blame.Excerpt))
+			add("lost a race", wording.WithExcerpt("the work passes alone, but turns the gate red together with newer work", d.Blame.Excerpt))
 		} else if d.Blame != nil {
 			add("blamed in a train", wording.WithExcerpt("the work turns the gate red on top of the base", d.Blame.Excerpt))
 		}

@@ -171,7 +171,14 @@ func describeTrain(e events.Event) string {
 		}
 		return "gate for " + DescribeRun(d.CommandRun)
 	case events.Flake:
-		return "flaky: " + d.Commit.Short() + " passed once and failed once"
+		text := "flaky: " + d.Commit.Short() + " passed once and failed once"
+		if len(d.Tests) > 0 {
+			text += ", in " + wording.FirstLine(d.Tests[0].String())
+		}
+		if len(d.Tests) > 1 {
+			text += fmt.Sprintf(" and %d more", len(d.Tests)-1)
+		}
+		return text
 	case events.TrainBuilt:
 		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), wording.List(storiesOf(d.Cars)))
 	case events.Contest:
@@ -184,12 +191,8 @@ func describeTrain(e events.Event) string {
 			return fmt.Sprintf("train %s holds %s for a person, and %s before it can land: %s",
 				d.Train, d.Hold.Story, wording.Count(d.Green, "story"), evidence.DescribeLost(d.Hold.Lost))
 		}
-		if d.Blame != nil && d.Blame.Race {
-			return fmt.Sprintf("train %s is red because %s passes alone but fails with newer work; %s before it can land",
-				d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
-		}
 		if d.Blame != nil {
-			return fmt.Sprintf("train %s is red because of %s; %s before it can land", d.Train, d.Blame.Story, wording.Count(d.Green, "story"))
+			return describeBlame(d)
 		}
 		return fmt.Sprintf("train %s gated: %s can land", d.Train, wording.Count(d.Green, "story"))
 	case events.TrainReturned:
@@ -212,6 +215,17 @@ func describeTrain(e events.Event) string {
 	default:
 		return ""
 	}
+}
+
+func describeBlame(d events.TrainGated) string {
+	text := fmt.Sprintf("train %s is red because of %s", d.Train, d.Blame.Story)
+	if d.Blame.Race {
+		text = fmt.Sprintf("train %s is red because %s passes alone but fails with newer work", d.Train, d.Blame.Story)
+	}
+	if d.Green > 0 {
+		text += "; " + wording.Count(d.Green, "story") + " before it can land"
+	}
+	return text
 }
 
 func storiesOf(cars []events.Car) (ids []events.StoryID) {

@@ -34,6 +34,9 @@ type Report struct {
 	ByRole  []Share           `json:"by_role"`
 	ByModel []Share           `json:"by_model"`
 
+	// Tests is where the host's test time went, what was saved, and which tests are flaky.
+	Tests projections.TestTimeView `json:"tests"`
+
 	// Hours is the time that dispatched or stopped stories spent on each activity, summed over the stories, the
 	// longest first.
 	Hours []TimeSpent `json:"hours"`
@@ -60,15 +63,12 @@ type TimeSpent struct {
 	WallMS  int64                `json:"wall_ms"`
 }
 
-// Wall returns WallMS as a duration.
-func (s TimeSpent) Wall() time.Duration { return time.Duration(s.WallMS) * time.Millisecond }
-
 // Build returns the report for the period from since to now.
 func Build(s *projections.State, since, now time.Time) Report {
 	totals := &s.Totals
 	total := totals.Sum(since, now)
 	since = total.Start
-	r := Report{Since: since, Until: now.UTC(), Attention: s.Status(now).Attention, Landed: []LandingRow{}}
+	r := Report{Since: since, Until: now.UTC(), Attention: s.Status(now).Attention, Landed: []LandingRow{}, Tests: s.TestTimeSince(since, now)}
 	for _, l := range totals.Landings {
 		if l.Time.Before(since) {
 			continue

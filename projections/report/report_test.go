@@ -18,7 +18,7 @@ import (
 func minutesOf(times []TimeSpent) map[projections.WaitCode]float64 {
 	minutes := map[projections.WaitCode]float64{}
 	for _, s := range times {
-		minutes[s.Code] = s.Wall().Minutes()
+		minutes[s.Code] = (time.Duration(s.WallMS) * time.Millisecond).Minutes()
 	}
 	return minutes
 }
@@ -129,7 +129,7 @@ func TestTotalsAddUp(t *testing.T) {
 		}
 		var hours time.Duration
 		for _, spent := range r.Hours {
-			hours += spent.Wall()
+			hours += time.Duration(spent.WallMS) * time.Millisecond
 		}
 		require.InDelta(t, underWay, hours, float64(10*time.Millisecond))
 		require.Equal(t, []int{6, 3}, []int{r.Landings, r.FirstAttempt})
