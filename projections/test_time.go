@@ -88,9 +88,11 @@ func (t *Totals) noteTestTime(s *State, e events.Event) {
 	tests := func() *TestTime { return &t.period(e.Time, e.Time).Tests }
 	gate := s.GateCache.LastDuration.Milliseconds()
 	for _, run := range events.RunsOf(e.Data) {
-		_, serial := e.Data.(events.GateResult)
-		addRuns(tests().Spent, useOf(run, serial, s.Train), 1, run.WallMS)
-		if len(run.Selection) > 0 {
+		_, ownEvent := e.Data.(events.GateResult)
+		if run.Cause != events.CauseSetup {
+			addRuns(tests().Spent, useOf(run, ownEvent, s.Train), 1, run.WallMS)
+		}
+		if len(run.Selection) > 0 && run.Cause == "" {
 			addRuns(tests().Saved, SavedBySelection, 1, max(0, gate-run.WallMS))
 		}
 		if run.SharedSetup {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -71,6 +72,39 @@ func createCache(cache string, links []cacheLink) error {
 		}
 	}
 	return nil
+}
+
+// seedGoCache starts the Go build cache of workers or of handoffs as a copy of the trains', so that the standard library
+// is compiled only once. Its entries are named by their inputs, and nothing is ever copied the other way. If that fails,
+// the cache starts empty.
+func (s *Sandbox) seedGoCache(kind Kind) {
+	const name = "go-build"
+	if kind != Agent && kind != Gate {
+		return
+	}
+	s.seeding.Lock()
+	defer s.seeding.Unlock()
+	target := filepath.Join(s.cache(kind), name)
+	if exists(target) {
+		return
+	}
+	// Confined processes write to both caches, so no link is followed out of the one, and the copy is made outside the other.
+	trains, err := os.OpenRoot(s.cache(Train))
+	if err != nil {
+		return
+	}
+	defer func() { _ = trains.Close() }()
+	if info, err := trains.Lstat(name); err != nil || !info.IsDir() {
+		return
+	}
+	scratch, err := os.MkdirTemp(CacheDir(s.stateDir), "seed")
+	if err != nil {
+		return
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	if source, err := fs.Sub(trains.FS(), name); err == nil && os.CopyFS(scratch, source) == nil {
+		_ = os.Rename(scratch, target)
+	}
 }
 
 // goDownloads returns the user's downloaded Go modules, which are laid out like a proxy, or "" if there are none.

@@ -99,6 +99,7 @@ func (s *Sandbox) For(a Access) (*Run, error) {
 	cache := s.cache(a.Kind)
 	// The cache may have been deleted. If it cannot be made again, the tool that needs it says so.
 	_ = createCache(cache, s.cacheLinks)
+	s.seedGoCache(a.Kind)
 	listed, h := s.listedFor(a), home{}
 	named := s.withInstallations(slices.Concat(s.addSettings(h, slices.Concat(listed, s.write)), s.namedFor(a)))
 	s.addLinks(h, slices.Concat(s.write, listed, named))

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cockroachdb/errors"
 
@@ -66,6 +67,7 @@ type Sandbox struct {
 	user                       *user
 	runner                     *proc.Runner
 	masker                     *proc.Masker
+	seeding                    sync.Mutex
 	// env is what every command inherits.
 	env variables
 

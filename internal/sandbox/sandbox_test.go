@@ -114,6 +114,18 @@ func TestNoKindSharesACache(t *testing.T) {
 	}
 }
 
+func TestGoCachesStartAsCopiesOfTheTrains(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.allows(Train, `mkdir "$GOCACHE"; echo built >"$GOCACHE/entry"`)
+
+	for _, kind := range []Kind{Agent, Gate} {
+		assert.Contains(t, m.allows(kind, `cat "$GOCACHE/entry"; echo poisoned >"$GOCACHE/entry"`), "built", kind)
+		assert.Contains(t, m.allows(kind, `cat "$GOCACHE/entry"`), "poisoned", "it is copied only once")
+	}
+	assert.Contains(t, m.allows(Train, `cat "$GOCACHE/entry"`), "built")
+}
+
 func TestTheBaseCannotBeMoved(t *testing.T) {
 	m := newMachine(t)
 	m.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")

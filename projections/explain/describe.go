@@ -64,6 +64,9 @@ func DescribeRun(run events.CommandRun) string {
 	} else if run.Unbuilt {
 		result += " (does not build)"
 	}
+	if run.Cause == events.CauseSetup {
+		run.WallMS += run.SetupMS
+	}
 	text := fmt.Sprintf("%s: %s at %s in %s", run.Purpose, result, run.Commit.Short(), wording.Millis(run.WallMS))
 	if run.Tests != nil {
 		text += "; " + DescribeTests(*run.Tests)
