@@ -24,7 +24,7 @@ const (
 
 // How it is saved.
 const (
-	// SavedBySelection counts the runs of some tests that stood in for the whole gate.
+	// SavedBySelection counts the handoffs, and the runs in search of a culprit, that did without the whole gate.
 	SavedBySelection TestUse = "selection"
 	// SavedByTrains counts the stories that landed with no run of their own.
 	SavedByTrains TestUse = "shared-trains"
@@ -92,7 +92,7 @@ func (t *Totals) noteTestTime(s *State, e events.Event) {
 		if run.Cause != events.CauseSetup {
 			addRuns(tests().Spent, useOf(run, ownEvent, s.Train), 1, run.WallMS)
 		}
-		if len(run.Selection) > 0 && run.Cause == "" {
+		if run.Purpose == events.ForFailedTests {
 			addRuns(tests().Saved, SavedBySelection, 1, max(0, gate-run.WallMS))
 		}
 		if run.SharedSetup {
@@ -104,6 +104,11 @@ func (t *Totals) noteTestTime(s *State, e events.Event) {
 	}
 	switch d := e.Data.(type) {
 	case events.Handoff:
+		// Only one run of the gate counts, although a proof by the whole gate would take three.
+		i := slices.IndexFunc(d.Runs, func(run events.CommandRun) bool { return len(run.Selection) > 0 })
+		if i >= 0 && !slices.ContainsFunc(d.Runs, func(run events.CommandRun) bool { return run.Key != "" }) {
+			addRuns(tests().Saved, SavedBySelection, 1, max(0, gate-d.Runs[i].WallMS))
+		}
 		if m := d.Mutation; m != nil {
 			addRuns(tests().Spent, TestsOfMutants, len(m.Mutants), m.WallMS)
 		}
@@ -147,7 +152,7 @@ type TestShare struct {
 type TestTimeView struct {
 	SpentMS int64       `json:"spent_ms"`
 	Spent   []TestShare `json:"spent"`
-	// SavedMS is an estimate, against the whole gate and its set-up for each of those runs and each story.
+	// SavedMS is an estimate of the runs of the gate, and of its set-up, that were avoided.
 	SavedMS int64       `json:"saved_ms"`
 	Saved   []TestShare `json:"saved"`
 	Flaky   []FlakyTest `json:"flaky"`

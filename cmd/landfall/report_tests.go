@@ -37,17 +37,18 @@ func percent(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/max
 func testTimeSection(r report.Report) reportSection {
 	t, s := r.Tests, reportSection{title: "Where the test time went", intro: "No test ran."}
 	if len(t.Spent) > 0 {
-		s.intro = fmt.Sprintf("%s in all. The whole gate takes %s.", roughTime(t.SpentMS), roughTime(t.GateMS))
+		s.intro = fmt.Sprintf("%s in all.", roughTime(t.SpentMS))
 	}
 	if r.Landings > 0 && t.GateMS > 0 {
-		s.intro += fmt.Sprintf(" Each landing took %.2f times that.", float64(t.SpentMS)/float64(t.GateMS)/float64(r.Landings))
+		s.intro += fmt.Sprintf(" For each landing, that is as long as %.2f runs of the whole gate, which takes %s.",
+			float64(t.SpentMS)/float64(t.GateMS)/float64(r.Landings), roughTime(t.GateMS))
 	}
 	spent := [][]term.Cell{headings("spent on", "runs", "time", "share")}
 	for _, share := range t.Spent {
 		spent = append(spent, cells(describeUse(share.Use), fmt.Sprint(share.Count), roughTime(share.WallMS), percent(share.WallMS, t.SpentMS)))
 	}
 	s.addTable(spent)
-	saved := [][]term.Cell{headings("saved by", "runs", "about")}
+	saved := [][]term.Cell{headings("saved by", "runs avoided", "about")}
 	for _, share := range t.Saved {
 		saved = append(saved, cells(describeUse(share.Use), fmt.Sprint(share.Count), roughTime(share.WallMS)))
 	}

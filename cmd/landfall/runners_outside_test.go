@@ -25,7 +25,12 @@ import (
 //	weak       new code with a test that checks nothing; it lands, and no mutant is killed
 //	refused-*  it proves nothing
 //	hidden-*   the fix, and a bug whose test it switches off; it waits for a person, who is given that test's name
-func TestOutsideRunners(t *testing.T) {
+func TestOutsideRunners(t *testing.T) { driveRunnerProjects(t, "gate.quick = '1h'") }
+
+// TestOutsideRunnersWithASlowGate does the same where handoffs run only the own tests, so that trains have to find the rest.
+func TestOutsideRunnersWithASlowGate(t *testing.T) { driveRunnerProjects(t, "gate.quick = '1ms'") }
+
+func driveRunnerProjects(t *testing.T, quick string) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/runners/*.txtar")
 	require.NoError(t, err)
@@ -46,7 +51,7 @@ func TestOutsideRunners(t *testing.T) {
 			}
 			require.NoError(t, site.Create())
 			require.NoError(t, os.Remove(filepath.Join(site.Repo(), "tests/base_test.sh")))
-			require.NoError(t, site.Configure(string(archive.Comment), "gate.mutants = 2", "gate.parallel = 1", "fleet.attempts = 1"))
+			require.NoError(t, site.Configure(string(archive.Comment), quick, "gate.mutants = 2", "gate.parallel = 1", "fleet.attempts = 1"))
 			require.NoError(t, site.Commit("Set the gate"))
 			landfall := withToolchains(t, site)
 			t.Cleanup(func() { landfall("gc") })
@@ -89,6 +94,9 @@ func checkStory(t *testing.T, site fleettest.Site, landfall func(args ...string)
 		assert.Regexp(t, "pass without the change|are never run|no test of yours was seen to pass", text, story)
 	default:
 		assert.Equal(t, "awaiting-approval", shown.State, text)
-		assert.Regexp(t, `(?s)of the existing tests no longer runs? .*(?i:adds)`, string(prompt), story)
+		assert.Regexp(t, `(?s)of the existing tests no longer runs? .*(?i:adds)`, text, story)
+		if shown.Handoff.Lost.Count > 0 {
+			assert.Regexp(t, `(?s)of the existing tests no longer runs? .*(?i:adds)`, string(prompt), story)
+		}
 	}
 }

@@ -150,7 +150,7 @@ func (r *rerun) repeatMutants(ctx context.Context, m *machine.Machine, session *
 		return err
 	}
 	t.Starts, t.Session = r.starts, session
-	repeated, err := m.RunMutants(ctx, t, *h.Mutation, nil)
+	repeated, err := m.RunMutants(ctx, t, *h.Mutation)
 	tried := repeated.Mutants
 	for i, recorded := range h.Mutation.Mutants {
 		repetition := Repetition{Recorded: run, Repeated: run, Mutant: &recorded}

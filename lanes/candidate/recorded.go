@@ -19,7 +19,7 @@ func (c *Candidate) TrialOf(ctx context.Context, run events.CommandRun) (t machi
 		return c.trialWithoutRunners(ctx, run)
 	}
 	t, err = c.Trial(ctx, evidence.Request{Purpose: run.Purpose, Select: run.Selection, Only: run.Only})
-	t.Base, t.NoHooks, t.ShareSetup = run.Base, run.NoHooks, run.SharedSetup
+	t.Base, t.NoHooks = run.Base, run.NoHooks
 	return t, err
 }
 

@@ -251,8 +251,8 @@ func (c *checker) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialR
 }
 
 // RunMutants implements proof.Trials.
-func (c *checker) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
+func (c *checker) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) (events.Mutation, error) {
 	defer c.progress("running " + wording.Count(len(plan.Mutants), "mutant"))()
 	t.NoHooks, t.Session = c.NoHooks, &c.session
-	return c.machine.RunMutants(ctx, t, plan, control)
+	return c.machine.RunMutants(ctx, t, plan)
 }

@@ -131,7 +131,7 @@ func reportOf(tree files, t machine.Trial, run events.CommandRun) events.TestRep
 }
 
 // RunMutants kills every mutant if the set-up runs for each or there is no set-up, and otherwise none.
-func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan events.Mutation, _ *evidence.Run) (events.Mutation, error) {
+func (s *scriptedTrials) RunMutants(_ context.Context, _ machine.Trial, plan events.Mutation) (events.Mutation, error) {
 	s.ran = append(s.ran, "mutants")
 	mutants := slices.Clone(plan.Mutants)
 	for i := range mutants {

@@ -40,9 +40,9 @@ func (j *job) RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResul
 }
 
 // RunMutants runs a trial on mutants for the job.
-func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
+func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) (events.Mutation, error) {
 	t.NoHooks, t.Session = j.noHooks, j.session
-	return j.trials.RunMutants(ctx, t, plan, control)
+	return j.trials.RunMutants(ctx, t, plan)
 }
 
 // runTrials runs trials in parallel.

@@ -23,9 +23,9 @@ const (
 	limitMemory = "ulimit -d 4194304 2>/dev/null\n"
 )
 
-// RunMutants runs a trial with each mutant, all in one copy. Control is that trial's run on the unchanged code, and is
-// made first if it is nil. The result has the mutants for which there was time, or none if that run does not pass.
-func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error) {
+// RunMutants runs a trial as it is, and then with each mutant, all in one copy. The result has the mutants for which there
+// was time, or none if the trial does not pass as it is.
+func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation) (events.Mutation, error) {
 	end, err := m.admit(ctx, t)
 	if err != nil {
 		return plan, err
@@ -39,13 +39,12 @@ func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation,
 		}
 		defer func(began time.Time) { tried.WallMS += time.Since(began).Milliseconds() }(time.Now())
 		sh.preamble = limitMemory
-		if control == nil {
-			x, err := m.shared.confirm(ctx, false, func() (Exit, error) { return sh.RunTests(ctx, t, timeout) })
-			if control = new(m.runOf(t, x)); err != nil || !evidence.CanKill(*control) {
-				return err
-			}
+		x, err := m.shared.confirm(ctx, false, func() (Exit, error) { return sh.RunTests(ctx, t, timeout) })
+		control := m.runOf(t, x)
+		if err != nil || !evidence.CanKill(control) {
+			return err
 		}
-		limit := min(mutantFactor*time.Duration(control.WallMS)*time.Millisecond+mutantSlack, timeout)
+		limit := min(mutantFactor*x.Process.Wall+mutantSlack, timeout)
 		began := time.Now()
 		for _, mutant := range plan.Mutants {
 			if time.Since(began) > mutationTime {
@@ -54,7 +53,7 @@ func (m *Machine) RunMutants(ctx context.Context, t Trial, plan events.Mutation,
 			mutant.Result = events.MutantUnbuilt
 			err := sh.withMutant(mutant, func() error {
 				x, err := m.shared.confirm(ctx, true, func() (Exit, error) { return sh.runMutant(ctx, t, plan.SetUpEach, limit) })
-				mutant.Result = evidence.RuleOnMutant(*control, m.runOf(t, x))
+				mutant.Result = evidence.RuleOnMutant(control, m.runOf(t, x))
 				return err
 			})
 			if err != nil {

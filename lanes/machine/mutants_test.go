@@ -18,7 +18,7 @@ func TestMutantsRunOneAtATimeInOneCopy(t *testing.T) {
 	}
 	plan := events.Mutation{Mutants: []events.Mutant{mutant(1, "a=1", "a=0"), mutant(2, "b=2", "b=3"), mutant(2, "b=2", "b=("), mutant(1, "other", "a=0")}}
 	results := func(command string, plan events.Mutation) (all []events.MutantResult) {
-		for _, m := range lanestest.Must(f.RunMutants(t.Context(), Trial{Commit: f.repo.First, Command: command, CheckBuild: true}, plan, nil)).Mutants {
+		for _, m := range lanestest.Must(f.RunMutants(t.Context(), Trial{Commit: f.repo.First, Command: command, CheckBuild: true}, plan)).Mutants {
 			all = append(all, m.Result)
 		}
 		return all

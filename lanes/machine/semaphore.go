@@ -46,6 +46,12 @@ func (s *prioritySemaphore) acquire(ctx context.Context, priority bool) error {
 	}
 }
 
+func (s *prioritySemaphore) hasPriorityWaiter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.prioritized > 0
+}
+
 // removeWaiter reports false if the waiter has just been granted a permit.
 func (s *prioritySemaphore) removeWaiter(granted chan struct{}) bool {
 	s.mu.Lock()

@@ -15,38 +15,54 @@ import (
 // share its set-up and its builds. It takes both at its first trial. The zero value is ready for use.
 type Session struct {
 	mu sync.Mutex
-	// release gives back what it has taken.
-	release []func()
-	copy    *gitexec.Copy
-	// prepared is the copy as gate.setup left it, for the trial setUpFor. It is nil if there is no set-up to share.
-	prepared *gitexec.Prepared
-	setUpFor Trial
+	// place is the semaphore of which it holds a permit, and pool the one that its copy is from.
+	place *prioritySemaphore
+	pool  *gitexec.Pool
+	copy  *gitexec.Copy
+	setup *sharedSetup
+}
+
+// A sharedSetup is what gate.setup has made in a session's copy.
+type sharedSetup struct {
+	*gitexec.Prepared
+	// trial is the one that it was made for, and read are the files of that one's change which it has opened.
+	trial Trial
+	read  []string
 }
 
 // Close gives back the session's place and its copy.
 func (s *Session) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, release := range slices.Backward(s.release) {
-		release()
+	if s.copy != nil {
+		s.pool.Put(s.copy)
 	}
-	s.release, s.copy, s.prepared = nil, nil, nil
+	if s.place != nil {
+		s.place.release()
+	}
+	s.place, s.copy, s.setup = nil, nil, nil
 }
 
-// admit waits until a trial may run, and returns the function that ends its turn.
+// admit waits until a trial may run, and returns the function that ends its turn. Between two trials, a session lets
+// those with priority go first, and is then the next.
 func (m *Machine) admit(ctx context.Context, t Trial) (end func(), _ error) {
 	s := t.Session
 	if s == nil {
 		return m.trials.release, m.trials.acquire(ctx, t.Priority)
 	}
 	s.mu.Lock()
-	if len(s.release) == 0 {
-		if err := m.trials.acquire(ctx, t.Priority); err != nil {
-			s.mu.Unlock()
-			return nil, err
-		}
-		s.release = append(s.release, m.trials.release)
+	begun := s.place != nil
+	if begun && !m.trials.hasPriorityWaiter() {
+		return s.mu.Unlock, nil
 	}
+	if s.place = nil; begun {
+		m.trials.release()
+	}
+	if err := m.trials.acquire(ctx, begun); err != nil {
+		s.mu.Unlock()
+		return nil, err
+	}
+	s.place = m.trials
 	return s.mu.Unlock, nil
 }
 
@@ -70,11 +86,7 @@ func (m *Machine) inPreparedCopy(ctx context.Context, t Trial, use func(Shell, E
 		if shared {
 			return use(sh, Exit{Result: events.Green, sharedSetup: true})
 		}
-		setup, err := sh.SetUpForGate(ctx, t.tree())
-		if err == nil && setup.Green() && setup.setup > 0 {
-			s.setUpFor = t
-			s.prepared, err = s.copy.Prepared()
-		}
+		setup, err := s.setUp(ctx, sh, t)
 		if err != nil {
 			return err
 		}
@@ -85,27 +97,48 @@ func (m *Machine) inPreparedCopy(ctx context.Context, t Trial, use func(Shell, E
 // checkOut gives the session's copy a trial's tree, and reports whether it has kept a set-up that serves.
 func (s *Session) checkOut(ctx context.Context, m *Machine, t Trial) (shared bool, err error) {
 	to := m.withBranches(ctx, t.Checkout())
-	if s.prepared != nil && s.setUpServes(ctx, m, t) {
-		if shared, err = s.prepared.Switch(ctx, to); shared && err == nil {
+	if s.setup != nil && s.setup.serves(ctx, m, t) {
+		// If this fails, the reset either mends the copy or reports why not.
+		if switched, err := s.setup.Switch(ctx, to); switched && err == nil {
 			return true, nil
 		}
 	}
-	// Whatever kept the copy from being switched, a reset mends.
-	if s.prepared = nil; s.copy != nil {
+	if s.setup = nil; s.copy != nil {
 		return false, s.copy.Reset(ctx, to)
 	}
-	pool := m.gateCopies[sandbox.Gate]
-	c, err := pool.Lend(ctx, to)
-	if err == nil {
-		s.copy, s.release = c, append(s.release, func() { pool.Put(c) })
-	}
+	s.pool = m.gateCopies[sandbox.Gate]
+	s.copy, err = s.pool.Lend(ctx, to)
 	return false, err
 }
 
-// setUpServes reports whether the last set-up was made for the trial's tree or, if the trial allows that, for the
-// candidate with the same dependency files.
-func (s *Session) setUpServes(ctx context.Context, m *Machine, t Trial) bool {
-	last := s.setUpFor
-	wasCandidate := last.Tree == "" && last.Commit != cmp.Or(last.Base, last.Commit)
-	return last.tree() == t.tree() || t.ShareSetup && wasCandidate && m.sameDependencies(ctx, last.tree(), t.tree())
+// setUp runs gate.setup if that is needed, and keeps what it has made for the next trials.
+func (s *Session) setUp(ctx context.Context, sh Shell, t Trial) (Exit, error) {
+	if sh.machine.Policy.Gate.Setup == "" {
+		return Exit{Result: events.Green}, nil
+	}
+	changes, err := sh.machine.repo.Changes(ctx, cmp.Or(t.Base, t.Commit), t.Commit)
+	if err != nil {
+		return Exit{}, err
+	}
+	opened := watchOpens(s.copy.Dir, gitexec.Paths(slices.DeleteFunc(changes, func(c gitexec.Change) bool { return c.New.Mode == "" })))
+	x, err := sh.SetUpForGate(ctx, t.tree())
+	read := opened()
+	if err != nil || !x.Green() || x.setup == 0 {
+		return x, err
+	}
+	prepared, err := s.copy.Prepared()
+	if err == nil {
+		s.setup = &sharedSetup{Prepared: prepared, trial: t, read: read}
+	}
+	return x, err
+}
+
+// serves reports whether the set-up was made for a trial's tree or, if the trial allows that, for the candidate. The two
+// must then differ in no dependency file, and in no file that it has read, as a build does.
+func (s *sharedSetup) serves(ctx context.Context, m *Machine, t Trial) bool {
+	if s.trial.tree() == t.tree() {
+		return true
+	}
+	wasCandidate := s.trial.Tree == "" && s.trial.Commit != cmp.Or(s.trial.Base, s.trial.Commit)
+	return t.ShareSetup && wasCandidate && m.sameDependencies(ctx, s.trial.tree(), t.tree(), s.read...)
 }

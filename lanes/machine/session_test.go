@@ -1,13 +1,16 @@
 package machine
 
 import (
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
 	"landfall/internal/sandbox"
+	"landfall/lanes/lanestest"
 )
 
 func TestTheTrialsOfASessionShareOneSetUp(t *testing.T) {
@@ -39,8 +42,30 @@ func TestTheTrialsOfASessionShareOneSetUp(t *testing.T) {
 		assert.Equal(t, step.shared, run.SharedSetup, step.name)
 	}
 
+	f.Policy.Gate.Setup, f.Policy.Gate.Command = "cp code deps", "cat deps"
+	f.run(Trial{Commit: work, Base: base, Session: session})
+	_, output := f.run(Trial{Commit: base, ShareSetup: true, Session: session})
+	assert.Equal(t, map[bool]string{true: "old", false: "new"}[runtime.GOOS == "linux"], output, "a set-up that reads the change")
+
 	session.Close()
 	run, _ := f.run(Trial{Commit: work})
 	assert.Equal(t, events.Green, run.Result, "the session has given back its place")
 	assert.Len(t, f.gateCopies[sandbox.Gate].All(), 1)
+}
+
+func TestASessionLetsATrainGoBetweenItsTrials(t *testing.T) {
+	t.Parallel()
+	m, handoff := &Machine{trials: &prioritySemaphore{free: 1}}, Trial{Session: new(Session)}
+	lanestest.Must(m.admit(t.Context(), handoff))()
+	order := make(chan string, 2)
+	go func() {
+		defer lanestest.Must(m.admit(t.Context(), Trial{Priority: true}))()
+		order <- "train"
+	}()
+	require.Eventually(t, m.trials.hasPriorityWaiter, time.Minute, time.Millisecond)
+
+	lanestest.Must(m.admit(t.Context(), handoff))()
+	order <- "handoff"
+
+	assert.Equal(t, "train", <-order)
 }

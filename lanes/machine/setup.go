@@ -76,11 +76,13 @@ func (sh Shell) IsSetUpFor(ctx context.Context, tree events.SHA) bool {
 	return sh.machine.sameDependencies(ctx, record.Tree, tree)
 }
 
-// sameDependencies reports whether two trees are known to have the same manifests and lock files.
-func (m *Machine) sameDependencies(ctx context.Context, a, b events.SHA) bool {
+// sameDependencies reports whether two trees are known to have the same manifests, lock files and further files.
+func (m *Machine) sameDependencies(ctx context.Context, a, b events.SHA, further ...string) bool {
 	changes, err := m.repo.Changes(ctx, a, b)
 	dependencies := config.DependencyFiles()
-	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool { return projections.MatchesAny(dependencies, c.Path) })
+	return err == nil && !slices.ContainsFunc(changes, func(c gitexec.Change) bool {
+		return slices.Contains(further, c.Path) || projections.MatchesAny(dependencies, c.Path)
+	})
 }
 
 // keptFolders returns the folders of gate.keep that exist in the copy.

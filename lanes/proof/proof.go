@@ -20,7 +20,7 @@ import (
 // Trials runs the project's commands. It is a *machine.Machine, or a job that also records what that does.
 type Trials interface {
 	RunTrial(ctx context.Context, t machine.Trial) (machine.TrialResult, error)
-	RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation, control *evidence.Run) (events.Mutation, error)
+	RunMutants(ctx context.Context, t machine.Trial, plan events.Mutation) (events.Mutation, error)
 }
 
 // Options say what a candidate is held to.
@@ -92,7 +92,7 @@ func (p *Proof) RunAhead(ctx context.Context, onBase int) error {
 func (p *Proof) UseBase(base events.TestReport, gateTime time.Duration) {
 	f := &p.findings
 	f.Base = base
-	f.OwnTestsFirst = !p.fixesBase && f.Gate.IsSlow(gateTime) && evidence.SelectsByHooks(base) && p.candidate.Validation().IsGate()
+	f.OwnTestsFirst = !p.fixesBase && evidence.OwnTestsFirst(f.Gate, gateTime, base) && p.candidate.Validation().IsGate()
 }
 
 // Passed gives the proof the green run of one of a step's checks.
@@ -166,15 +166,13 @@ func (p *Proof) mutate(ctx context.Context, own evidence.Request) (*events.Mutat
 	if err != nil {
 		return nil, err
 	}
-	var control *evidence.Run
-	if passed := p.findings.Candidate(); slices.Equal(passed.Selection, own.Select) && len(own.Only) == 0 {
-		control = &passed
-	}
-	m, err := p.trials.RunMutants(ctx, t, events.Mutation{Mutants: mutants, Selection: own.Select, Only: own.Only}, control)
-	// If gate.setup builds or installs the code, the tests have not seen the mutants yet.
-	if err == nil && p.findings.Gate.Setup != "" && len(m.With(events.MutantSurvived)) > 0 && len(m.With(events.MutantKilled)) == 0 {
+	m, err := p.trials.RunMutants(ctx, t, events.Mutation{Mutants: mutants, Selection: own.Select, Only: own.Only})
+	// If gate.setup builds or installs the code, the tests have not seen the mutants yet. They do see the files if they have
+	// failed on the base with the candidate's set-up.
+	seeFiles := !p.setupMayBuild && slices.ContainsFunc(p.findings.Runs[events.ForTestsOnBase], func(run evidence.Run) bool { return run.SharedSetup })
+	if err == nil && p.findings.Gate.Setup != "" && !seeFiles && len(m.With(events.MutantSurvived)) > 0 && len(m.With(events.MutantKilled)) == 0 {
 		m.SetUpEach = true
-		m, err = p.trials.RunMutants(ctx, t, m, control)
+		m, err = p.trials.RunMutants(ctx, t, m)
 	}
 	if len(m.Mutants) == 0 {
 		m.NotTried = "the tests do not pass when they are run alone"

@@ -170,7 +170,7 @@ func CheckDefect(run events.CommandRun) string {
 	case run.Purpose == events.ForDone:
 		what = "the definition of done is not met: " + what
 	case run.Purpose == events.ForOwnTests && run.Tests != nil:
-		what += ", when it runs only the tests in " + wording.List(run.Selection)
+		what += ", when it runs only the tests in " + wording.List(run.Selection) + ", which have to pass without those of other files"
 	}
 	return strings.TrimSpace(what + "\n" + run.Excerpt)
 }

@@ -24,6 +24,12 @@ func SelectsByHooks(report events.TestReport) bool {
 		slices.ContainsFunc(report.Results, func(r events.TestResult) bool { return r.File != "" })
 }
 
+// OwnTestsFirst reports whether a handoff runs the candidate's own tests in place of a gate that takes so long, given the
+// tests of the base.
+func OwnTestsFirst(gate events.TestGate, gateTime time.Duration, base events.TestReport) bool {
+	return gate.IsSlow(gateTime) && SelectsByHooks(base)
+}
+
 func isSlow(run Run) bool { return run.WallMS > slowFiles.Milliseconds() }
 
 // testsOf returns the tests to ask for by name. It returns none, which asks for whole files, if they are too many.

@@ -31,7 +31,7 @@ func Points(h events.Handoff) (points []Point) {
 	}
 	_, validated := lastRun(h, events.ForCandidate)
 	if _, own := lastRun(h, events.ForOwnTests); own && !validated {
-		add(false, "the gate is slow, so the other tests are left to its train", "")
+		add(false, "the gate is slow, so the whole suite is left to its train", "")
 	}
 	if m := h.Mutation; m != nil {
 		survivors := m.With(events.MutantSurvived)
