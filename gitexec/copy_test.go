@@ -57,6 +57,23 @@ func TestCopiesShareNothing(t *testing.T) {
 	assert.Equal(t, f.first, f.trunkTip())
 }
 
+func TestLendTakesAReturnedCopyWhileOthersAreBeingMade(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	pool := must(f.OpenPool(t.TempDir(), PoolOptions{}))
+	first := must(pool.Lend(t.Context(), Checkout{Head: f.first}))
+	for range cap(pool.making) {
+		pool.making <- struct{}{}
+	}
+	lent := make(chan *Copy)
+	go func() { lent <- must(pool.Lend(t.Context(), Checkout{Head: f.first})) }()
+
+	pool.Put(first)
+
+	assert.Same(t, first, <-lent)
+	assert.Equal(t, "a", shell(t, first.Dir, "cat a"))
+}
+
 func TestNothingThatAnAgentLeavesIsRunFollowedOrInherited(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"a": "aaa", "hidden": "h", "d/x": "x", "ro/y": "y"})

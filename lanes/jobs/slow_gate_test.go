@@ -42,7 +42,11 @@ func TestVerifyWithASlowGate(t *testing.T) {
 			base: withRunner, settings: []string{withSlowGate}, story: []string{"labels: [fixes-base]"},
 			trials: "candidate", want: []string{"handoff: gate-only"},
 		},
-		"so does every story if no runner reports": {
+		"so does one that changes a protected file": {
+			base: withRunner, settings: []string{withSlowGate}, commits: []files{{"Makefile": "test:\n"}},
+			trials: "candidate", want: []string{"handoff: gate-only"},
+		},
+		"and every story if no runner reports": {
 			settings: []string{withSlowGate},
 			trials:   "candidate tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
 		},

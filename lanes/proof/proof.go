@@ -92,7 +92,8 @@ func (p *Proof) RunAhead(ctx context.Context, onBase int) error {
 func (p *Proof) UseBase(base events.TestReport, gateTime time.Duration) {
 	f := &p.findings
 	f.Base = base
-	f.OwnTestsFirst = !p.fixesBase && evidence.OwnTestsFirst(f.Gate, gateTime, base) && p.candidate.Validation().IsGate()
+	// A person who has to approve a change to how tests are run should see what it does to all of them.
+	f.OwnTestsFirst = !p.fixesBase && len(p.protected) == 0 && evidence.OwnTestsFirst(f.Gate, gateTime, base) && p.candidate.Validation().IsGate()
 }
 
 // Passed gives the proof the green run of one of a step's checks.

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,18 @@ func TestMutantsNeverRepeatASlowSuite(t *testing.T) {
 	assert.Empty(t, findings(9_000, events.RunnerPytest).WhyNoMutants(nil))
 	assert.Contains(t, findings(60_000, events.RunnerPytest).WhyNoMutants(nil), "whole suite")
 	assert.Contains(t, findings(60_000, events.RunnerJUnit).WhyNoMutants(own), "whole suite")
+}
+
+func TestMutantsOfASlowFileRunOnlyTheTestsThatAreAboutTheChange(t *testing.T) {
+	ruling := Ruling{Own: []string{"a.py"}, FailedOnBase: []events.TestResult{parseTest("a.py:edited=failed")}}
+	only := func(tests ...string) string {
+		run := parseRun("green", tests)
+		run.Purpose = events.ForOwnTests
+		f := Findings{Base: parseRun("green", []string{"a.py:old", "a.py:edited"}).Report, Runs: map[events.Purpose][]Run{run.Purpose: {run}}}
+		return fmt.Sprint(f.MutantRequest(ruling).Only)
+	}
+	assert.Equal(t, "[a.py: edited a.py: new]", only("slow", "a.py:old", "a.py:edited", "a.py:new"))
+	assert.Equal(t, "[]", only("a.py:old", "a.py:edited", "a.py:new"))
 }
 
 func TestMutationSaysPlainlyWhenNothingWasKilled(t *testing.T) {
