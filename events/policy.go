@@ -108,8 +108,8 @@ type TestGate struct {
 	// Validate runs in place of `gate.command` when a worker's result is verified, so that it can run fewer tests. The
 	// changed test files are in `$LANDFALL_TESTS`. A built-in runner needs none. Default: `gate.command`.
 	Validate string `json:"validate,omitempty" toml:"validate"`
-	// Quick is the time below which the whole gate is run for each worker's result. If it takes longer, only the story's
-	// own tests are run then, and the whole gate once for each train.
+	// Quick is the time below which the whole gate is run at each handoff. If it takes longer, only the story's own tests
+	// are run there, and the whole gate once for each train.
 	Quick Duration `json:"quick,omitempty" toml:"quick"`
 	// Mutants is how many small wrong edits to a story's code its tests are tried against. 0 is none.
 	Mutants int `json:"mutants,omitempty" toml:"mutants"`
@@ -118,7 +118,7 @@ type TestGate struct {
 	// Build compiles the tests without running them. It is used where no runner reports. Without it, a test that does
 	// not compile then counts as a failing test.
 	Build string `json:"build,omitempty" toml:"build"`
-	// Setup prepares a working copy, for instance by installing dependencies. It runs after every reset of the copy
+	// Setup prepares a working copy, for instance by installing dependencies. It runs for each turn, handoff and train
 	// or, if `gate.keep` holds all that it makes, only when a manifest or lock file has changed. What it changes lands
 	// only if a worker commits it.
 	Setup string `json:"setup,omitempty" toml:"setup"`

@@ -61,6 +61,9 @@ func (d *doctor) checkSelection(ctx context.Context) (string, error) {
 		return "", warning(errors.Newf("the tests of %s do not pass when they are run alone, so they cannot be proved by themselves\n%s", file, exit.Excerpt()), fix)
 	case ran >= total && len(perFile) > 1:
 		return "", warning(errors.Newf("asking for the tests of %s runs all of them%s", file, cost), fix)
+	case !exit.Green():
+		return "", warning(errors.Newf("the command fails when only the tests of %s are run, although they pass, so each handoff runs the whole gate\n%s", file, exit.Excerpt()),
+			fix+", with no coverage threshold")
 	default:
 		return fmt.Sprintf("asking for %s runs %d of the %d tests", file, ran, total), nil
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 
 	"github.com/cockroachdb/errors"
+	"golang.org/x/sync/semaphore"
 
 	"landfall/events"
 	"landfall/gitexec"
@@ -78,6 +79,8 @@ type environment struct {
 
 	machine *machine.Machine
 	tokens  *tokenMeter
+	// settlingBase is held by the verification that runs the gate on its base.
+	settlingBase *semaphore.Weighted
 }
 
 // A job is one execution of a job on this machine.

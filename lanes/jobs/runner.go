@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/errors"
+	"golang.org/x/sync/semaphore"
 
 	"landfall/events"
 	"landfall/events/log/natsretry"
@@ -33,7 +34,7 @@ func NewRunner(f *fleet.Fleet, m *machine.Machine, syncer *forgesync.Syncer, wor
 	return &Runner{ledger: f.Ledger, name: f.MachineName(workspace), env: &environment{
 		policy: m.Policy, clock: f.Clock, state: f.Ledger, log: f.Log, repo: f.Repo,
 		stores: f.Refs, base: f.Refs, refs: f.Refs.On(m.Policy.Remote), board: f.Board(m.Policy), forge: syncer,
-		observe: f.Observe, manyMachines: !f.Embedded(), machine: m, tokens: new(tokenMeter),
+		observe: f.Observe, manyMachines: !f.Embedded(), machine: m, tokens: new(tokenMeter), settlingBase: semaphore.NewWeighted(1),
 	}}
 }
 

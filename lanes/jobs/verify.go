@@ -73,16 +73,16 @@ func verify(ctx context.Context, j *job) ([]events.Event, error) {
 // the whole gate, and they are made side by side.
 func (v *verification) prove(ctx context.Context) ([]events.Event, error) {
 	j, base := v.job, v.job.underTest(events.ForBase, v.work.Base)
-	if base.tally.Names != "" || v.env.policy.Gate.Setup != "" {
-		j.session = new(machine.Session)
-		defer j.session.Close()
-	}
 	if !v.work.FixesBase {
-		if err := j.runUntilSettled(ctx, base); err != nil {
+		if err := v.settleBase(ctx, base); err != nil {
 			return nil, err
 		} else if !base.tally.Green() {
 			return v.leaveRedBase(ctx)
 		}
+	}
+	if base.tally.Names != "" || v.env.policy.Gate.Setup != "" {
+		j.session = new(machine.Session)
+		defer j.session.Close()
 	}
 	// Names from before the hooks were given up can match no run now.
 	if !j.noHooks {
@@ -122,6 +122,20 @@ func (v *verification) staticDefects(ctx context.Context) ([]string, error) {
 	default:
 		return v.candidate.StaticDefects(ctx, saved.Conflicts, v.env.machine.Masker)
 	}
+}
+
+// settleBase runs the gate on a pinned base whose result is not known. Several stories may have that base, so one
+// verification at a time does this, and the next finds the result in the log.
+func (v *verification) settleBase(ctx context.Context, base *treeUnderTest) error {
+	if base.tally.Settled() {
+		return nil
+	}
+	if v.env.settlingBase.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer v.env.settlingBase.Release(1)
+	*base = *v.job.underTest(events.ForBase, v.work.Base)
+	return v.job.runUntilSettled(ctx, base)
 }
 
 // pass runs commands that must be green at the candidate, and with them the proof's first runs if runAhead is set. It

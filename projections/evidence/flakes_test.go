@@ -2,19 +2,12 @@ package evidence
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"landfall/events"
 )
-
-// runFrom parses a run as the scenarios write it.
-func runFrom(text string) Run {
-	words := strings.Fields(text)
-	return parseRun(words[0], words[1:])
-}
 
 var flakyA = Flakes{Tests: []events.Test{parseTest("a.py:flaky").Test}}
 
@@ -25,12 +18,12 @@ func TestOnlyAFailureThatHasFlakedMustRepeatMoreOften(t *testing.T) {
 		"red a.py:flaky b.py:b=failed":        {2, 2},
 		"red":                                 {2, 4},
 	} {
-		assert.Equal(t, want, [2]int{flakyA.RedsNeeded(runFrom(text)), Flakes{Unnamed: true}.RedsNeeded(runFrom(text))}, text)
+		assert.Equal(t, want, [2]int{flakyA.RedsNeeded(runOf(text)), Flakes{Unnamed: true}.RedsNeeded(runOf(text))}, text)
 	}
 }
 
 func TestAFlakeNamesItsTestsAndCountsEveryRunButOne(t *testing.T) {
-	red, green := runFrom("red slow a.py:flaky=failed b.py:b"), runFrom("green slow a.py:flaky b.py:b")
+	red, green := runOf("red slow a.py:flaky=failed b.py:b"), runOf("green slow a.py:flaky b.py:b")
 
 	flake, found := FlakeOf([]Run{red, red, green, green}, []Run{green})
 
@@ -51,13 +44,13 @@ func TestSuspectsAreAFewFailuresThatCanBeSelected(t *testing.T) {
 		"red b.py:b":            "[] []",
 		"timeout b.py:b=failed": "[] []",
 	} {
-		r := SuspectsOf(runFrom(text), flakyA).Request()
+		r := SuspectsOf(runOf(text), flakyA).Request()
 		assert.Equal(t, want, fmt.Sprint(r.Select, r.Only), text)
 	}
 }
 
 func TestARunOfTheSuspectsIsRedOnlyBecauseOfThem(t *testing.T) {
-	suspects := SuspectsOf(runFrom("red b.py:b=failed"), Flakes{})
+	suspects := SuspectsOf(runOf("red b.py:b=failed"), Flakes{})
 	for text, want := range map[string]events.Result{
 		"red b.py:b=failed":        events.Red,
 		"red b.py=not-loaded":      events.Red,
@@ -67,6 +60,6 @@ func TestARunOfTheSuspectsIsRedOnlyBecauseOfThem(t *testing.T) {
 		"red b.py:b b.py:c=failed": events.Green,
 		"green reported":           events.Green,
 	} {
-		assert.Equal(t, want, suspects.Judge(runFrom(text)).Result, text)
+		assert.Equal(t, want, suspects.Judge(runOf(text)).Result, text)
 	}
 }

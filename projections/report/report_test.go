@@ -219,3 +219,32 @@ func TestAnEmptyReportHasListsAndNoNulls(t *testing.T) {
 	require.NoError(t, err)
 	require.NotContains(t, string(text), "null")
 }
+
+func TestReportSaysWhereTheTestTimeWentAndWhatWasSaved(t *testing.T) {
+	l := logtest.New()
+	base := l.GateRun("tree", events.Green)
+	base.Purpose, base.WallMS, base.SetupMS = events.ForBase, 60_000, 5_000
+	l.Add(events.New(events.GateResult{CommandRun: base}))
+	l.Work("a")
+	own := []string{"a_test.go"}
+	l.HandOff(events.Handoff{Commit: "a", Mutation: &events.Mutation{Mutants: make([]events.Mutant, 3), WallMS: 3_000}, Runs: []events.CommandRun{
+		{Purpose: events.ForOwnTests, Selection: own, WallMS: 1_000, SetupMS: 4_000},
+		{Purpose: events.ForTestsOnBase, Selection: own, WallMS: 1_000, SharedSetup: true},
+	}})
+	flaky := events.Test{Suite: "b", Name: "TestB"}
+	for _, tests := range [][]events.Test{{flaky}, nil, {flaky}} {
+		l.Add(events.New(events.Flake{Tests: tests, Runs: 2, WallMS: 7}))
+	}
+	share := func(use projections.TestUse, runs int, ms int64) projections.TestShare {
+		return projections.TestShare{Use: use, Runs: projections.Runs{Count: runs, WallMS: ms}}
+	}
+
+	require.Equal(t, projections.TestTimeView{
+		GateMS: 60_000, SpentMS: 74_000, SavedMS: 63_000,
+		Spent: []projections.TestShare{share("base", 1, 60_000), share("set-up", 2, 9_000), share("mutants", 3, 3_000), share("handoffs", 2, 2_000), share("trains", 1, 0)},
+		Saved: []projections.TestShare{share("selection", 1, 59_000), share("shared-set-up", 1, 4_000)},
+		Flaky: []projections.FlakyTest{{Test: flaky, Flakes: 2, Cost: projections.Runs{Count: 4, WallMS: 14}}, {Flakes: 1, Cost: projections.Runs{Count: 2, WallMS: 7}}},
+	}, Build(l.State, logtest.Start, l.Now).Tests)
+	l.PassMinutes(25 * 60)
+	require.Empty(t, l.State.Status(l.Now).Tests.Spent, "a status covers the last day")
+}
