@@ -27,18 +27,13 @@ func newCulpritSearch(j *job, train projections.TrainInput, cars []events.Car) *
 
 // run gates the whole train, and returns how many stories pass the gate together. It looks for a culprit with the failed
 // tests alone, and with the whole gate only if that finds none. A blame is set only if the failed tests have found it.
-func (s *culpritSearch) run(ctx context.Context) (_ evidence.Attribution, _ *events.Blame, err error) {
+func (s *culpritSearch) run(ctx context.Context) (evidence.Attribution, *events.Blame, error) {
 	j, whole := s.job, s.prefixes[len(s.cars)]
 	if err := j.runRound(ctx, 0, whole); err != nil {
 		return evidence.Attribution{}, nil, err
 	}
 	if probes := s.withFailedTestsAlone(whole.runs[0]); probes != nil {
-		found, err := j.search(ctx, probes, s.train.BaseRed)
-		if err != nil {
-			return found, nil, err
-		}
-		if found.Blame {
-			blame, err := s.blame(ctx, found.Green, probes[found.Green+1])
+		if blame, err := s.blameByFailedTests(ctx, probes); blame != nil || err != nil {
 			return evidence.Attribution{}, blame, err
 		}
 		for _, probe := range probes {
@@ -48,7 +43,7 @@ func (s *culpritSearch) run(ctx context.Context) (_ evidence.Attribution, _ *eve
 		if probes[len(s.cars)].tally.Passed {
 			whole.tally.RedsNeeded = evidence.RedsAfterFlake
 			if err := j.repeatUntilSettled(ctx, whole); err != nil {
-				return found, nil, err
+				return evidence.Attribution{}, nil, err
 			}
 		}
 	}
@@ -69,10 +64,20 @@ func (s *culpritSearch) withFailedTestsAlone(red evidence.Run) (probes []*treeUn
 	for _, prefix := range s.prefixes {
 		probe := prefix.narrowedTo(suspects, command)
 		// As with the whole gate, a tree that has ever passed blames nobody.
-		probe.tally.Passed = prefix.tally.Passed
+		probe.tally.Passed, probe.trial.ShareSetup = prefix.tally.Passed, true
 		probes = append(probes, probe)
 	}
 	return probes
+}
+
+// blameByFailedTests searches those prefixes, all with one set-up. It returns nil if they blame no story.
+func (s *culpritSearch) blameByFailedTests(ctx context.Context, probes []*treeUnderTest) (*events.Blame, error) {
+	defer s.job.beginSession()()
+	found, err := s.job.search(ctx, probes, s.train.BaseRed)
+	if err != nil || !found.Blame {
+		return nil, err
+	}
+	return s.blame(ctx, found.Green, probes[found.Green+1])
 }
 
 // blame returns the blame of the story at an index, given the prefix that fails with it.

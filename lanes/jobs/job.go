@@ -94,7 +94,7 @@ type job struct {
 	assigned projections.Assignment
 	// train is the train that the job's gate runs belong to.
 	train events.TrainID
-	// session, if set, is shared by all its trials.
+	// session, if set, is shared by its trials.
 	session *machine.Session
 	// noHooks is set if its trials are run without the test runners' hooks.
 	noHooks bool

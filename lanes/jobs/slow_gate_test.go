@@ -83,6 +83,9 @@ func TestARedTrainIsSearchedWithItsFailedTestsAlone(t *testing.T) {
 		assertJob(t, f.integrate(), "train(1,2,3,4)"+alone("1,2,3,4", "1,2", "1,2,3", "1,2,3", "1,2,3", "3", "3", "3"),
 			"train_built", "train_gated: 0 green, S-3 blamed, race=false: output of failed-tests(1,2,3)")
 		assert.Equal(t, []string{oldTest}, f.trials.asked[1].Select)
+		assert.Nil(t, f.trials.asked[0].Session, "a run that can let a tree land has a set-up of its own")
+		assert.True(t, f.trials.asked[2].Session.Judged && f.trials.asked[2].ShareSetup)
+		assert.False(t, f.trials.asked[8].ShareSetup, "nor does the story's own tree share the train's")
 		assert.Equal(t, projections.PhaseTurn, f.phase("S-3"))
 		assertJob(t, f.integrate(), "train(1,2,4)", "train_built", "train_gated: 3 green, none blamed")
 	})

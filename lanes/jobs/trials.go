@@ -45,6 +45,15 @@ func (j *job) RunMutants(ctx context.Context, t machine.Trial, plan events.Mutat
 	return j.trials.RunMutants(ctx, t, plan)
 }
 
+// beginSession makes the job's trials share a session, until end is called.
+func (j *job) beginSession() (end func()) {
+	j.session = &machine.Session{Judged: j.isSerial()}
+	return func() {
+		j.session.Close()
+		j.session = nil
+	}
+}
+
 // runTrials runs trials in parallel.
 func (j *job) runTrials(ctx context.Context, trials []machine.Trial) ([]machine.TrialResult, error) {
 	runs := make([]machine.TrialResult, len(trials))

@@ -81,8 +81,7 @@ func (v *verification) prove(ctx context.Context) ([]events.Event, error) {
 		}
 	}
 	if base.tally.Names != "" || v.env.policy.Gate.Setup != "" {
-		j.session = new(machine.Session)
-		defer j.session.Close()
+		defer j.beginSession()()
 	}
 	// Names from before the hooks were given up can match no run now.
 	if !j.noHooks {

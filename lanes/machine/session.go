@@ -8,12 +8,15 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
-	"landfall/internal/sandbox"
 )
 
-// A Session runs the trials of one handoff one after another, in one place of gate.parallel and one working copy. So they
-// share its set-up and its builds. It takes both at its first trial. The zero value is ready for use.
+// A Session runs the trials of one handoff, or of one search for a culprit, one after another in one place of
+// gate.parallel and one working copy. So they share its set-up and its builds. It takes both at its first trial. The zero
+// value is ready for use.
 type Session struct {
+	// Judged says which trials its copy is for. Any others get a copy of their own.
+	Judged bool
+
 	mu sync.Mutex
 	// place is the semaphore of which it holds a permit, and pool the one that its copy is from.
 	place *prioritySemaphore
@@ -52,13 +55,13 @@ func (m *Machine) admit(ctx context.Context, t Trial) (end func(), _ error) {
 	}
 	s.mu.Lock()
 	begun := s.place != nil
-	if begun && !m.trials.hasPriorityWaiter() {
+	if begun && (t.Priority || !m.trials.hasPriorityWaiter()) {
 		return s.mu.Unlock, nil
 	}
 	if s.place = nil; begun {
 		m.trials.release()
 	}
-	if err := m.trials.acquire(ctx, begun); err != nil {
+	if err := m.trials.acquire(ctx, begun || t.Priority); err != nil {
 		s.mu.Unlock()
 		return nil, err
 	}
@@ -69,7 +72,7 @@ func (m *Machine) admit(ctx context.Context, t Trial) (end func(), _ error) {
 // inPreparedCopy calls use with a shell in a copy of a trial's tree, and the outcome of its set-up.
 func (m *Machine) inPreparedCopy(ctx context.Context, t Trial, use func(Shell, Exit) error) error {
 	s := t.Session
-	if s == nil || t.Judged {
+	if s == nil || t.Judged != s.Judged {
 		return m.InTrialCopy(ctx, t, func(sh Shell) error {
 			setup, err := sh.SetUpForGate(ctx, t.tree())
 			if err != nil {
@@ -82,7 +85,7 @@ func (m *Machine) inPreparedCopy(ctx context.Context, t Trial, use func(Shell, E
 	if err != nil {
 		return err
 	}
-	return m.withShell(s.copy, sandbox.Gate, func(sh Shell) error {
+	return m.withShell(s.copy, t.kind(), func(sh Shell) error {
 		if shared {
 			return use(sh, Exit{Result: events.Green, sharedSetup: true})
 		}
@@ -106,7 +109,7 @@ func (s *Session) checkOut(ctx context.Context, m *Machine, t Trial) (shared boo
 	if s.setup = nil; s.copy != nil {
 		return false, s.copy.Reset(ctx, to)
 	}
-	s.pool = m.gateCopies[sandbox.Gate]
+	s.pool = m.gateCopies[t.kind()]
 	s.copy, err = s.pool.Lend(ctx, to)
 	return false, err
 }
@@ -133,12 +136,12 @@ func (s *Session) setUp(ctx context.Context, sh Shell, t Trial) (Exit, error) {
 	return x, err
 }
 
-// serves reports whether the set-up was made for a trial's tree or, if the trial allows that, for the candidate. The two
-// must then differ in no dependency file, and in no file that it has read, as a build does.
+// serves reports whether the set-up was made for a trial's tree or, if the trial allows that, for a candidate or a
+// train. The two must then differ in no dependency file, and in no file that it has read, as a build does.
 func (s *sharedSetup) serves(ctx context.Context, m *Machine, t Trial) bool {
 	if s.trial.tree() == t.tree() {
 		return true
 	}
-	wasCandidate := s.trial.Tree == "" && s.trial.Commit != cmp.Or(s.trial.Base, s.trial.Commit)
-	return t.ShareSetup && wasCandidate && m.sameDependencies(ctx, s.trial.tree(), t.tree(), s.read...)
+	hadChange := s.trial.Tree == "" && s.trial.Commit != cmp.Or(s.trial.Base, s.trial.Commit)
+	return t.ShareSetup && hadChange && m.sameDependencies(ctx, s.trial.tree(), t.tree(), s.read...)
 }

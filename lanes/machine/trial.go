@@ -42,13 +42,20 @@ type Trial struct {
 	Priority bool
 	// Judged is set if the tree holds only the base and work that a judge has passed. Such trials have copies and caches of their own.
 	Judged bool
-	// Session, if set, is the handoff that the trial belongs to. ShareSetup lets it use what gate.setup has made there for
-	// the candidate, although its own tree differs.
+	// Session, if set, is the one that the trial belongs to. ShareSetup lets it use what gate.setup has made there for
+	// another tree.
 	Session    *Session
 	ShareSetup bool
 }
 
 func (t Trial) tree() events.SHA { return cmp.Or(t.Tree, t.Commit) }
+
+func (t Trial) kind() sandbox.Kind {
+	if t.Judged {
+		return sandbox.Train
+	}
+	return sandbox.Gate
+}
 
 func (t Trial) runsSuite() bool { return t.Command == "" && len(t.Select) == 0 }
 
@@ -125,11 +132,7 @@ func (m *Machine) putBlob(ctx context.Context, content []byte) (events.Digest, e
 
 // InTrialCopy calls use with a shell in a clean copy of a trial's tree.
 func (m *Machine) InTrialCopy(ctx context.Context, t Trial, use func(Shell) error) error {
-	kind := sandbox.Gate
-	if t.Judged {
-		kind = sandbox.Train
-	}
-	return m.InGateCopy(ctx, kind, t.Checkout(), use)
+	return m.InGateCopy(ctx, t.kind(), t.Checkout(), use)
 }
 
 func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
