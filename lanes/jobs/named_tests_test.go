@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"landfall/events"
+	"landfall/lanes/lanestest"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
@@ -71,10 +72,9 @@ func TestVerifyWithARunnerThatNamesItsTests(t *testing.T) {
 	})
 }
 
-func TestATrainHoldsTheStoryWithWhichATestVanishes(t *testing.T) {
-	t.Parallel()
-	repo := newRepo(t)
-	train := func(t *testing.T, changes ...files) *fixture {
+// trainsWithARunner returns a function like newTrain, for a base whose runner names its tests.
+func trainsWithARunner(repo *lanestest.Repo) func(t *testing.T, changes ...files) *fixture {
+	return func(t *testing.T, changes ...files) *fixture {
 		f := newFixture(t, repo, union(storyFiles(len(changes)), withRunner), withValidate)
 		f.checkBase(nil)
 		for i, change := range changes {
@@ -82,6 +82,11 @@ func TestATrainHoldsTheStoryWithWhichATestVanishes(t *testing.T) {
 		}
 		return f
 	}
+}
+
+func TestATrainHoldsTheStoryWithWhichATestVanishes(t *testing.T) {
+	t.Parallel()
+	train := trainsWithARunner(newRepo(t))
 
 	t.Run("the stories before it go on, and an approval ends the wait", func(t *testing.T) {
 		f := train(t, nil, nil, hiding(oldTest), nil)

@@ -59,20 +59,22 @@ func TestVerifyWithASlowGate(t *testing.T) {
 				assert.False(t, f.trials.asked[2].ShareSetup)
 			},
 		},
+		"a test that fails there once and then passes is flaky, whatever the set-up": {
+			base: withRunner, settings: []string{withSlowGate, "gate.setup = 'make dist'"},
+			script: script{"tests-on-base": {red, {Result: events.Green, SharedSetup: true}, red}},
+			trials: "own-tests tests-on-base tests-on-base", want: []string{"refusal: the tests (tests/new_test.sh) fail without the change on one run"},
+		},
+		"mutants need no set-up of their own if the tests have failed with the candidate's": {
+			base: withRunner, settings: []string{withSlowGate, "gate.setup = 'npm ci'"}, commits: []files{union(mutable, newTest)},
+			script: script{"tests-on-base": {{Result: events.Red, SharedSetup: true}}},
+			trials: "own-tests tests-on-base tests-on-base mutants", want: []string{"handoff: failing-first"},
+		},
 	})
 }
 
 func TestARedTrainIsSearchedWithItsFailedTestsAlone(t *testing.T) {
 	t.Parallel()
-	repo := newRepo(t)
-	train := func(t *testing.T, changes ...files) *fixture {
-		f := newFixture(t, repo, union(storyFiles(len(changes)), withRunner), withValidate)
-		f.checkBase(nil)
-		for i, change := range changes {
-			f.accept(i, change)
-		}
-		return f
-	}
+	train := trainsWithARunner(newRepo(t))
 	run := func(f *fixture, s script) jobResult { return f.run(f.start(events.JobIntegrate, ""), s) }
 	alone := func(prefixes ...string) string {
 		return " failed-tests(" + strings.Join(prefixes, ") failed-tests(") + ")"

@@ -58,7 +58,8 @@ func (m *Machine) admit(ctx context.Context, t Trial) (end func(), _ error) {
 	if begun && (t.Priority || !m.trials.hasPriorityWaiter()) {
 		return s.mu.Unlock, nil
 	}
-	if s.place = nil; begun {
+	if begun {
+		s.place = nil
 		m.trials.release()
 	}
 	if err := m.trials.acquire(ctx, begun || t.Priority); err != nil {
@@ -106,7 +107,8 @@ func (s *Session) checkOut(ctx context.Context, m *Machine, t Trial) (shared boo
 			return true, nil
 		}
 	}
-	if s.setup = nil; s.copy != nil {
+	s.setup = nil
+	if s.copy != nil {
 		return false, s.copy.Reset(ctx, to)
 	}
 	s.pool = m.gateCopies[t.kind()]

@@ -109,7 +109,8 @@ func (p *Proof) OwnRuns() []evidence.Run { return p.findings.Runs[events.ForOwnT
 // Next makes runs until it has a result, or a check has to pass. Call it again after that.
 func (p *Proof) Next(ctx context.Context) (c Step, err error) {
 	if !p.begun {
-		if p.begun = true; !p.findings.OwnTestsFirst {
+		p.begun = true
+		if !p.findings.OwnTestsFirst {
 			c.Checks = []machine.Trial{p.candidate.Validation()}
 		}
 		if c.Checks = append(c.Checks, p.candidate.DoneChecks()...); len(c.Checks) > 0 {
@@ -170,7 +171,8 @@ func (p *Proof) mutate(ctx context.Context, own evidence.Request) (*events.Mutat
 	m, err := p.trials.RunMutants(ctx, t, events.Mutation{Mutants: mutants, Selection: own.Select, Only: own.Only})
 	// If gate.setup builds or installs the code, the tests have not seen the mutants yet. They do see the files if they have
 	// failed on the base with the candidate's set-up.
-	seeFiles := !p.setupMayBuild && slices.ContainsFunc(p.findings.Runs[events.ForTestsOnBase], func(run evidence.Run) bool { return run.SharedSetup })
+	onBase := p.findings.Runs[events.ForTestsOnBase]
+	seeFiles := len(onBase) > 0 && onBase[0].SharedSetup
 	if err == nil && p.findings.Gate.Setup != "" && !seeFiles && len(m.With(events.MutantSurvived)) > 0 && len(m.With(events.MutantKilled)) == 0 {
 		m.SetUpEach = true
 		m, err = p.trials.RunMutants(ctx, t, m)
@@ -212,12 +214,18 @@ func (p *Proof) run(ctx context.Context, requests ...evidence.Request) error {
 		if result.Purpose == events.ForOwnTests && len(p.starts) == 0 {
 			p.starts = result.Starts
 		}
-		// Such a run does not count, so the rules ask for it again, and it gets a set-up of its own.
-		if result.Purpose == events.ForTestsOnBase && result.SharedSetup && !p.setupMayBuild && !result.ProvesFailure() && result.Report.Counts().NotLoaded == 0 {
+		if p.passesWithCandidatesSetup(result) {
+			// It does not count, so the rules ask for it again, and it then gets a set-up of its own.
 			p.setupMayBuild = true
 			continue
 		}
 		p.findings.Runs[result.Purpose] = append(p.findings.Runs[result.Purpose], result.Run)
 	}
 	return nil
+}
+
+// passesWithCandidatesSetup reports whether the first run on the base has used the candidate's set-up, and no test failed.
+func (p *Proof) passesWithCandidatesSetup(run machine.TrialResult) bool {
+	first := run.Purpose == events.ForTestsOnBase && len(p.findings.Runs[run.Purpose]) == 0 && !p.setupMayBuild
+	return first && run.SharedSetup && !run.ProvesFailure() && run.Report.Counts().NotLoaded == 0
 }
