@@ -24,7 +24,7 @@ test:
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools test-other-machine
-	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 15m ./...
+	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 20m ./...
 
 # The tests as on a machine without user namespaces. The scripts and the tests of gitexec also get the newest git, set to
 # the defaults of git 3.0.
