@@ -152,7 +152,9 @@ func (p *Prepared) switchGit(ctx context.Context, before, after resetRecord) (do
 	if err != nil {
 		return false, err
 	}
-	for _, file := range slices.Concat(slices.Collect(maps.Keys(old)), slices.Collect(maps.Keys(files))) {
+	either := maps.Clone(old)
+	maps.Copy(either, files)
+	for file := range either {
 		name := path.Join(".git", file)
 		content, wanted := files[file]
 		if was, had := old[file]; had == wanted && was == content && file != "index" {

@@ -55,11 +55,13 @@ func (s *culpritSearch) run(ctx context.Context) (evidence.Attribution, *events.
 // none that can be selected.
 func (s *culpritSearch) withFailedTestsAlone(red evidence.Run) (probes []*treeUnderTest) {
 	suspects, command := evidence.SuspectsOf(red, s.job.flakes()), ""
-	if !evidence.SelectsByHooks(red.Report) {
-		command = s.job.env.policy.Gate.Validate
-	}
-	if len(suspects) == 0 || command == "" && !evidence.SelectsByHooks(red.Report) {
+	if len(suspects) == 0 {
 		return nil
+	}
+	if !evidence.SelectsByHooks(red.Report) {
+		if command = s.job.env.policy.Gate.Validate; command == "" {
+			return nil
+		}
 	}
 	for _, prefix := range s.prefixes {
 		probe := prefix.narrowedTo(suspects, command)

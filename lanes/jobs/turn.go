@@ -160,8 +160,10 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	input.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.turn = bridge.Turn{Role: events.RoleWorker, Agent: p.Worker, Dir: sh.Copy.Dir, Temp: sh.Copy.Temp, Env: sh.Env}
 	task := checkTask(ctx, j, a, start.Conflicts)
-	onBase, _ := machine.DecodeNames(task.Names) // `landfall check` reports names that cannot be read.
-	input.SlowGate = !a.FixesBase && evidence.OwnTestsFirst(p.Gate, task.GateTime, onBase)
+	if !a.FixesBase && p.Gate.IsSlow(task.GateTime) {
+		onBase, _ := machine.DecodeNames(task.Names) // `landfall check` reports names that cannot be read.
+		input.SlowGate = evidence.SelectsByHooks(onBase)
+	}
 	if input.Program, err = offerCheck(sh.Copy, task, &call.turn); err != nil {
 		return call, note, err
 	}

@@ -93,7 +93,7 @@ func (p *Proof) UseBase(base events.TestReport, gateTime time.Duration) {
 	f := &p.findings
 	f.Base = base
 	// A person who has to approve a change to how tests are run should see what it does to all of them.
-	f.OwnTestsFirst = !p.fixesBase && len(p.protected) == 0 && evidence.OwnTestsFirst(f.Gate, gateTime, base) && p.candidate.Validation().IsGate()
+	f.OwnTestsFirst = !p.fixesBase && len(p.protected) == 0 && f.Gate.IsSlow(gateTime) && evidence.SelectsByHooks(base) && p.candidate.Validation().IsGate()
 }
 
 // Passed gives the proof the green run of one of a step's checks.

@@ -45,15 +45,13 @@ func FlakeOf(runs, further []Run) (flake events.Flake, found bool) {
 	}
 	passed := indexOf(runs[green].Report.Results)
 	var flaky []events.TestResult
-	for i, run := range slices.Concat(runs, further) {
-		if i < len(runs) {
-			flaky = append(flaky, filter(withOutcome(run.Report.Results, events.TestFailed), func(r events.TestResult) bool {
-				return passed.of(r.Test).failed == 0
-			})...)
-		}
-		if i != green {
-			flake.Runs, flake.WallMS = flake.Runs+1, flake.WallMS+run.SetupMS+run.WallMS
-		}
+	for _, run := range runs {
+		flaky = append(flaky, filter(withOutcome(run.Report.Results, events.TestFailed), func(r events.TestResult) bool {
+			return passed.of(r.Test).failed == 0
+		})...)
+	}
+	for _, run := range slices.Concat(runs[:green], runs[green+1:], further) {
+		flake.Runs, flake.WallMS = flake.Runs+1, flake.WallMS+run.SetupMS+run.WallMS
 	}
 	tests := distinctTests(flaky)
 	flake.Commit, flake.Tree, flake.Tests = runs[0].Commit, runs[0].Tree, tests[:min(len(tests), maxListed)]

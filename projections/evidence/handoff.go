@@ -150,8 +150,8 @@ func (f Findings) last(purpose events.Purpose) (Run, bool) {
 	return runs[len(runs)-1], true
 }
 
-// Candidate returns the green run of the candidate: of the gate or, if that was not needed, of its own tests.
-func (f Findings) Candidate() Run {
+// candidateRun returns the green run of the candidate: of the gate or, if that was not needed, of its own tests.
+func (f Findings) candidateRun() Run {
 	run, ran := f.last(events.ForCandidate)
 	if !ran {
 		run, _ = f.last(events.ForOwnTests)

@@ -88,7 +88,7 @@ func (f Findings) ruleOnOwnTests(passed []events.TestResult) Ruling {
 
 // ruleOnFixtures handles a candidate in whose test files no runner has found a test. Its own tests are then the whole suite.
 func (f Findings) ruleOnFixtures(report events.TestReport) Ruling {
-	if f.Candidate().Purpose == events.ForOwnTests {
+	if f.candidateRun().Purpose == events.ForOwnTests {
 		return need(events.ForCandidate)
 	}
 	tests, runs := f.Tests(), f.wholeRunsOnBase()

@@ -11,7 +11,7 @@ import (
 
 // WhyNoMutants says why mutants would cost too much, if they would. Own are the files of the candidate's own tests.
 func (f Findings) WhyNoMutants(own []string) string {
-	candidate := f.Candidate()
+	candidate := f.candidateRun()
 	selects := len(own) > 0 && (f.Gate.Validate != "" || !slices.Contains(candidate.Report.Runners, events.RunnerJUnit))
 	if !selects && f.Gate.IsSlow(time.Duration(candidate.WallMS)*time.Millisecond) {
 		return fmt.Sprintf("each would need the whole suite, which takes over %s", f.Gate.Quick)
@@ -22,7 +22,7 @@ func (f Findings) WhyNoMutants(own []string) string {
 // MutantRequest returns the run to make on each mutant. Where the own test files are slow, only the tests that are new or
 // that failed on the base are asked for.
 func (f Findings) MutantRequest(ruling Ruling) Request {
-	r, candidate := Request{Purpose: events.ForMutant, Select: ruling.Own}, f.Candidate()
+	r, candidate := Request{Purpose: events.ForMutant, Select: ruling.Own}, f.candidateRun()
 	if candidate.Purpose == events.ForOwnTests && isSlow(candidate) {
 		r.Only = testsOf(inFiles(slices.Concat(ruling.FailedOnBase, gained(f.Base, candidate.Report)), ruling.Own))
 	}

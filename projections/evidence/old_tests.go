@@ -28,7 +28,7 @@ const (
 
 // RuleOnOldTests decides whether the candidate makes a test vanish. It needs the green run of the candidate.
 func RuleOnOldTests(f Findings) OldTestsRuling {
-	candidate := f.Candidate()
+	candidate := f.candidateRun()
 	// A result from a file that the candidate has deleted is forged, or comes from a stale build.
 	deleted := setOf(f.paths(func(file TestFile) bool { return file.Deleted }))
 	candidate.Report.Results = filter(candidate.Report.Results, func(r events.TestResult) bool { return !deleted[r.File] })

@@ -24,12 +24,6 @@ func SelectsByHooks(report events.TestReport) bool {
 		slices.ContainsFunc(report.Results, func(r events.TestResult) bool { return r.File != "" })
 }
 
-// OwnTestsFirst reports whether a handoff runs the candidate's own tests in place of a gate that takes so long, given the
-// tests of the base.
-func OwnTestsFirst(gate events.TestGate, gateTime time.Duration, base events.TestReport) bool {
-	return gate.IsSlow(gateTime) && SelectsByHooks(base)
-}
-
 func isSlow(run Run) bool { return run.WallMS > slowFiles.Milliseconds() }
 
 // testsOf returns the tests to ask for by name. It returns none, which asks for whole files, if they are too many.
@@ -55,12 +49,12 @@ type Suspects []events.TestResult
 
 // SuspectsOf returns some of a run's failures that can be run alone. It prefers tests that have not flaked.
 func SuspectsOf(run Run, known Flakes) Suspects {
+	if run.Result != events.Red {
+		return nil
+	}
 	failed := filter(run.Report.Results, func(r events.TestResult) bool { return failedOrNotLoaded(r) && r.File != "" })
 	if steady := known.without(failed); len(steady) > 0 {
 		failed = steady
-	}
-	if run.Result != events.Red {
-		return nil
 	}
 	files := placesOf(failed)
 	return inFiles(failed, files[:min(len(files), maxSuspectFiles)])
