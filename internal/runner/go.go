@@ -125,6 +125,9 @@ func (c *goCommand) arguments(packages []string, extra ...string) []string {
 }
 
 func (c *goCommand) run(s *shim) (int, error) {
+	if s.noVet {
+		c.flags = append(c.flags, flag{name: "vet", words: []string{"-vet=off"}})
+	}
 	packages := c.list(s)
 	if s.selected == nil || len(packages) == 0 {
 		return c.test(s, packages, c.arguments(c.packages))

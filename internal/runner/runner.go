@@ -49,6 +49,8 @@ type Options struct {
 	// Only, if set, lists the tests of the selected files that have to run. A runner may run more of those files' tests
 	// than that. Each is as an earlier report gave it. A file with no entry, or with one that has no Name, runs whole.
 	Only []events.Test
+	// NoVet keeps `go test` from vetting the code, for a run that asks only what the tests make of it.
+	NoVet bool
 }
 
 // An adapter connects one runner.
@@ -94,6 +96,7 @@ type settings struct {
 	// Select holds absolute paths without symbolic links. It is null if all tests are to run.
 	Select    []string   `json:"select"`
 	Only      nameFilter `json:"only"`
+	NoVet     bool       `json:"no_vet"`
 	Additions []addition `json:"additions"`
 	// Dirs lists the paths that a name in a report has a dot for.
 	Dirs []string `json:"dirs"`
@@ -154,7 +157,7 @@ func Install(o Options) (*Hooks, error) {
 }
 
 func (h *Hooks) install(o Options) error {
-	s := settings{Dirs: h.dirs}
+	s := settings{Dirs: h.dirs, NoVet: o.NoVet}
 	for _, file := range o.Select {
 		s.Select = append(s.Select, filepath.Join(h.dir, file))
 	}

@@ -67,6 +67,7 @@ type shim struct {
 	env      []string
 	selected selection
 	only     nameFilter
+	noVet    bool
 
 	stdout, stderr io.Writer
 	report         *recordWriter
@@ -82,7 +83,10 @@ func runShim(runner events.Runner, folder string, args []string) (int, error) {
 	if err := json.Unmarshal(content, &given); err != nil {
 		return 0, err
 	}
-	s := &shim{runner: runner, args: args, env: withoutHooks(os.Environ(), given.Additions), selected: newSelection(given.Select), only: given.Only, stdout: os.Stdout, stderr: os.Stderr}
+	s := &shim{
+		runner: runner, args: args, env: withoutHooks(os.Environ(), given.Additions),
+		selected: newSelection(given.Select), only: given.Only, noVet: given.NoVet, stdout: os.Stdout, stderr: os.Stderr,
+	}
 	if s.program = findProgram(string(runner), variable(s.env, "PATH")); s.program == "" {
 		return 0, errors.New("not found")
 	}

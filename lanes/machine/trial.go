@@ -188,7 +188,7 @@ func (sh Shell) runWithHooks(ctx context.Context, t Trial, command string, timeo
 	if t.NoHooks || t.Purpose == events.ForDone || t.Purpose == events.ForBuild {
 		return sh.runWithin(ctx, command, timeout, nil)
 	}
-	options := runner.Options{Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp}
+	options := runner.Options{Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp, NoVet: t.Purpose == events.ForMutant}
 	if t.Command == "" {
 		options.Select, options.Only = t.Select, t.Only
 	}

@@ -1,0 +1,26 @@
+//go:build outside
+
+package machine
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"landfall/events"
+	"landfall/lanes/lanestest"
+)
+
+func TestOutsideAGoMutantThatVetRejectsIsJudgedByTheTests(t *testing.T) {
+	t.Parallel()
+	const line = "func Other(n int) bool { return n != 1 && n != 2 }"
+	f := newFixture(t, files{
+		"go.mod":    "module m\n",
+		"m.go":      "package m\n" + line + "\n",
+		"m_test.go": "package m\nimport \"testing\"\nfunc TestOther(t *testing.T) { if Other(1) { t.Fail() } }\n",
+	})
+	plan := events.Mutation{Mutants: []events.Mutant{{Path: "m.go", Line: 2, Before: line, After: strings.Replace(line, "&&", "||", 1)}}}
+	tried := lanestest.Must(f.RunMutants(t.Context(), Trial{Purpose: events.ForMutant, Commit: f.repo.First, Command: "go test"}, plan))
+	assert.Len(t, tried.With(events.MutantKilled), 1)
+}
