@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cockroachdb/errors"
@@ -36,6 +38,8 @@ type Pool struct {
 
 	// making has room for the copies that Lend may write at once, and returned tells it that one may have become idle.
 	making, returned chan struct{}
+	// writeTime is how long the last new copy took to write, in nanoseconds.
+	writeTime atomic.Int64
 
 	mu   sync.Mutex
 	all  []*Copy
@@ -116,26 +120,34 @@ func (p *Pool) Get(ctx context.Context) (*Copy, error) {
 	return c, nil
 }
 
-// Lend lends a copy that holds a checkout. It prefers the idle copy whose last commit is closest. New copies are written
-// one for each CPU at a time, and whoever waits for that takes a copy that is returned meanwhile. So on a large tree no
-// more are made than pay.
+// Lend lends a copy that holds a checkout. It prefers the idle copy whose last commit is closest. If none is idle, it waits
+// for one as long as the last new copy took to write, and then for its turn to write one, which one caller for each CPU
+// may do at a time. So on a large tree no more are made than pay.
 func (p *Pool) Lend(ctx context.Context, to Checkout) (*Copy, error) {
 	goal, _ := p.repo.Commit(ctx, to.Head) // if the commit cannot be read, the Reset reports it
 	c := p.take(goal, false)
+	waited := time.After(time.Duration(p.writeTime.Load()))
+	var making chan struct{}
 	for c == nil {
 		select {
 		case <-ctx.Done():
 			return nil, errors.WithStack(ctx.Err())
 		case <-p.returned:
 			c = p.take(goal, false)
-		case p.making <- struct{}{}:
+		case <-waited:
+			making = p.making
+		case making <- struct{}{}:
 			defer func() { <-p.making }()
 			c = p.take(goal, true)
 		}
 	}
+	isNew, began := !isDir(c.Dir), time.Now()
 	if err := c.Reset(ctx, to); err != nil {
 		p.Put(c)
 		return nil, err
+	}
+	if isNew {
+		p.writeTime.Store(int64(time.Since(began)))
 	}
 	return c, nil
 }

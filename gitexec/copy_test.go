@@ -1,10 +1,12 @@
 package gitexec
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -72,6 +74,25 @@ func TestLendTakesAReturnedCopyWhileOthersAreBeingMade(t *testing.T) {
 
 	assert.Same(t, first, <-lent)
 	assert.Equal(t, "a", shell(t, first.Dir, "cat a"))
+}
+
+func TestLendWaitsForACopyAsLongAsANewOneTakesToWrite(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"a": "a"})
+	pool := must(f.OpenPool(t.TempDir(), PoolOptions{}))
+	to := Checkout{Head: f.first}
+	pool.Put(must(pool.Lend(t.Context(), to)))
+	assert.Positive(t, pool.writeTime.Swap(int64(time.Hour)))
+	first := must(pool.Lend(t.Context(), to))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_, err := pool.Lend(ctx, to)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.Len(t, pool.All(), 1, "the reset of an old copy does not count as a write")
+
+	pool.writeTime.Store(int64(time.Millisecond))
+	assert.NotSame(t, first, must(pool.Lend(t.Context(), to)))
 }
 
 func TestNothingThatAnAgentLeavesIsRunFollowedOrInherited(t *testing.T) {
