@@ -40,10 +40,12 @@ type Runs struct {
 
 func (r Runs) plus(more Runs) Runs { return Runs{r.Count + more.Count, r.WallMS + more.WallMS} }
 
-// TestTime is where a period's test time went. Saved is an estimate, from the last time of the gate and of its set-up.
+// TestTime is where a period's test time went.
 type TestTime struct {
-	Spent, Saved map[TestUse]Runs
-	Flakes       []FlakyTest
+	Spent map[TestUse]Runs
+	// Avoided counts the runs that were not needed, with the time of those that were made instead.
+	Avoided map[TestUse]Runs
+	Flakes  []FlakyTest
 }
 
 // A FlakyTest is a test that has both passed and failed on one tree. One with no name stands for failures that were no test's.
@@ -54,7 +56,9 @@ type FlakyTest struct {
 	Cost Runs `json:"cost"`
 }
 
-func newTestTime() TestTime { return TestTime{Spent: map[TestUse]Runs{}, Saved: map[TestUse]Runs{}} }
+func newTestTime() TestTime {
+	return TestTime{Spent: map[TestUse]Runs{}, Avoided: map[TestUse]Runs{}}
+}
 
 func addRuns(to map[TestUse]Runs, use TestUse, count int, wallMS int64) {
 	if count > 0 {
@@ -66,8 +70,8 @@ func (t *TestTime) add(more TestTime) {
 	for use, runs := range more.Spent {
 		addRuns(t.Spent, use, runs.Count, runs.WallMS)
 	}
-	for use, runs := range more.Saved {
-		addRuns(t.Saved, use, runs.Count, runs.WallMS)
+	for use, runs := range more.Avoided {
+		addRuns(t.Avoided, use, runs.Count, runs.WallMS)
 	}
 	for _, flaky := range more.Flakes {
 		t.addFlake(flaky)
@@ -86,17 +90,16 @@ func (t *TestTime) addFlake(more FlakyTest) {
 // noteTestTime adds the runs of an event to its period.
 func (t *Totals) noteTestTime(s *State, e events.Event) {
 	tests := func() *TestTime { return &t.period(e.Time, e.Time).Tests }
-	gate := s.GateCache.LastDuration.Milliseconds()
 	for _, run := range events.RunsOf(e.Data) {
 		_, ownEvent := e.Data.(events.GateResult)
 		if run.Cause != events.CauseSetup {
 			addRuns(tests().Spent, useOf(run, ownEvent, s.Train), 1, run.WallMS)
 		}
 		if run.Purpose == events.ForFailedTests {
-			addRuns(tests().Saved, SavedBySelection, 1, max(0, gate-run.WallMS))
+			addRuns(tests().Avoided, SavedBySelection, 1, run.WallMS)
 		}
 		if run.SharedSetup {
-			addRuns(tests().Saved, SavedBySetup, 1, t.LastSetupMS)
+			addRuns(tests().Avoided, SavedBySetup, 1, 0)
 		} else if run.SetupMS > 0 {
 			t.LastSetupMS = run.SetupMS
 			addRuns(tests().Spent, TestsOfSetup, 1, run.SetupMS)
@@ -107,14 +110,14 @@ func (t *Totals) noteTestTime(s *State, e events.Event) {
 		// Only one run of the gate counts, although a proof by the whole gate would take three.
 		i := slices.IndexFunc(d.Runs, func(run events.CommandRun) bool { return len(run.Selection) > 0 })
 		if i >= 0 && !slices.ContainsFunc(d.Runs, func(run events.CommandRun) bool { return run.Key != "" }) {
-			addRuns(tests().Saved, SavedBySelection, 1, max(0, gate-d.Runs[i].WallMS))
+			addRuns(tests().Avoided, SavedBySelection, 1, d.Runs[i].WallMS)
 		}
 		if m := d.Mutation; m != nil {
 			addRuns(tests().Spent, TestsOfMutants, len(m.Mutants), m.WallMS)
 		}
 	case events.Swapped:
 		if s.Train != nil {
-			addRuns(tests().Saved, SavedByTrains, len(s.Train.Cars)-1, int64(len(s.Train.Cars)-1)*gate)
+			addRuns(tests().Avoided, SavedByTrains, len(s.Train.Cars)-1, 0)
 		}
 	case events.Flake:
 		if len(d.Tests) == 0 {
@@ -168,9 +171,23 @@ func (s *State) TestTimeSince(since, now time.Time) TestTimeView {
 	}
 	view := TestTimeView{Flaky: append([]FlakyTest{}, total.Flakes...), GateMS: s.GateCache.LastDuration.Milliseconds()}
 	view.Spent, view.SpentMS = sharesOf(total.Spent)
-	view.Saved, view.SavedMS = sharesOf(total.Saved)
+	view.Saved, view.SavedMS = sharesOf(s.savedBy(total.Avoided))
 	slices.SortStableFunc(view.Flaky, func(a, b FlakyTest) int { return cmp.Compare(b.Cost.WallMS, a.Cost.WallMS) })
 	return view
+}
+
+// savedBy estimates the time that avoided runs have saved. It uses the latest times of the gate and of its set-up, since
+// the first ones include a cold build.
+func (s *State) savedBy(avoided map[TestUse]Runs) map[TestUse]Runs {
+	saved := map[TestUse]Runs{}
+	for use, runs := range avoided {
+		each := s.GateCache.LastDuration.Milliseconds()
+		if use == SavedBySetup {
+			each = s.Totals.LastSetupMS
+		}
+		saved[use] = Runs{runs.Count, max(0, int64(runs.Count)*each-runs.WallMS)}
+	}
+	return saved
 }
 
 func sharesOf(byUse map[TestUse]Runs) (shares []TestShare, totalMS int64) {

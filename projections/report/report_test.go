@@ -245,6 +245,13 @@ func TestReportSaysWhereTheTestTimeWentAndWhatWasSaved(t *testing.T) {
 		Saved: []projections.TestShare{share("selection", 1, 59_000), share("shared-set-up", 1, 4_000)},
 		Flaky: []projections.FlakyTest{{Test: flaky, Flakes: 2, Cost: projections.Runs{Count: 4, WallMS: 14}}, {Flakes: 1, Cost: projections.Runs{Count: 2, WallMS: 7}}},
 	}, Build(l.State, logtest.Start, l.Now).Tests)
+
+	warm := l.GateRun("later tree", events.Green)
+	warm.WallMS = 10_000
+	l.Add(events.New(events.GateResult{CommandRun: warm}))
+	require.Equal(t, []projections.TestShare{share("selection", 1, 9_000), share("shared-set-up", 1, 4_000)},
+		l.State.Status(l.Now).Tests.Saved, "a cold first run does not count once a later one is known")
+
 	l.PassMinutes(25 * 60)
 	require.Empty(t, l.State.Status(l.Now).Tests.Spent, "a status covers the last day")
 }
