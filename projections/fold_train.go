@@ -65,9 +65,11 @@ func (r reducer) trainGated(d events.TrainGated) {
 	if d.Blame != nil {
 		atFault = slices.IndexFunc(t.Cars, func(car events.Car) bool { return car.Story == d.Blame.Story })
 	}
-	r.state.NextTrainSize = 0
-	if atFault > green {
-		r.state.NextTrainSize = len(t.Cars) - 1
+	r.state.LeftOfTrain = nil
+	for i, car := range t.Cars {
+		if atFault > green && i != atFault {
+			r.state.LeftOfTrain = append(r.state.LeftOfTrain, car.Story)
+		}
 	}
 	if (d.Blame != nil || d.Hold != nil) && atFault >= green && atFault < len(t.Cars) {
 		if st := r.state.storyOfCar(t.Cars[atFault]); st != nil {

@@ -22,9 +22,9 @@ type GateCache struct {
 	Results map[events.Digest]evidence.Tally
 	// Order holds the keys of Results, oldest first.
 	Order []events.Digest
-	// LastDuration is the wall time of the last green run, and LastNames lists the tests of the last that was not a candidate's.
-	LastDuration time.Duration
-	LastNames    events.Digest
+	Times evidence.GateTimes
+	// LastNames lists the tests of the last green run that was not a candidate's.
+	LastNames events.Digest
 	// Flaky holds the tests that have both passed and failed on one tree, the latest last. LastUnnamedFlake is when a
 	// failure that was no test's last did so.
 	Flaky            []FlakeTime
@@ -65,7 +65,7 @@ func (g *GateCache) record(seq events.Seq, runs ...events.CommandRun) {
 		tally = tally.With(run, 0)
 		tally.Runs = 0
 		if run.Result == events.Green {
-			tally.LastGreen, g.LastDuration = seq, time.Duration(run.WallMS)*time.Millisecond
+			tally.LastGreen, g.Times = seq, g.Times.With(time.Duration(run.WallMS)*time.Millisecond)
 		}
 		if run.Result == events.Green && run.Purpose != events.ForCandidate {
 			g.LastNames = run.Names()

@@ -59,7 +59,15 @@ func (s *State) landable() (stories []*Story) {
 			stories = append(stories, st)
 		}
 	}
-	slices.SortStableFunc(stories, func(a, b *Story) int { return cmp.Compare(a.Work.queuedAt(), b.Work.queuedAt()) })
+	place := func(st *Story) int {
+		if i := slices.Index(s.LeftOfTrain, st.ID); i >= 0 {
+			return i
+		}
+		return len(s.LeftOfTrain)
+	}
+	slices.SortStableFunc(stories, func(a, b *Story) int {
+		return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a.Work.queuedAt(), b.Work.queuedAt()))
+	})
 	return stories
 }
 
@@ -85,10 +93,11 @@ func (s *State) nextTrainStories() (stories []*Story) {
 
 // maxCars bounds the size of the next train. 0 is no limit.
 func (s *State) maxCars() int {
-	if most := s.Policy.Fleet.MaxTrainSize; s.NextTrainSize == 0 || most > 0 && most < s.NextTrainSize {
+	most, left := s.Policy.Fleet.MaxTrainSize, len(s.LeftOfTrain)
+	if left == 0 || most > 0 && most < left {
 		return most
 	}
-	return s.NextTrainSize
+	return left
 }
 
 // fitsTrain reports whether a train has room for another car. alone is set if that car, or the first, must have a
@@ -165,7 +174,7 @@ func (sc scheduler) applyJobs() (jobs []neededJob) {
 // batchingLimit is how long a train may wait for more stories. One that misses it costs a run of the gate, so where the
 // gate is slow, it is worth as long as that run.
 func (s *State) batchingLimit() time.Duration {
-	gate := s.GateCache.LastDuration
+	gate := s.GateCache.Times.Usual()
 	if !s.Policy.Gate.IsSlow(gate) {
 		return gate / batchingDivisor
 	}

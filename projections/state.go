@@ -29,10 +29,10 @@ type State struct {
 	Train *Train
 	// TrainEnded is when the last train landed or was given up.
 	TrainEnded time.Time
-	// NextTrainSize, if not zero, is how many stories are left of a red train of which none has landed. The next train takes
-	// no more, so that new stories that fail cannot keep those from landing.
-	NextTrainSize int
-	GateCache     GateCache
+	// LeftOfTrain are the other stories of a train that was found red before any had passed the gate. They come first in
+	// the next train, which takes no more than that many, so that new stories that fail cannot keep them from landing.
+	LeftOfTrain []events.StoryID
+	GateCache   GateCache
 
 	// Running are the jobs that have started and not ended.
 	Running map[events.JobID]*RunningJob

@@ -159,7 +159,7 @@ type TestTimeView struct {
 	SavedMS int64       `json:"saved_ms"`
 	Saved   []TestShare `json:"saved"`
 	Flaky   []FlakyTest `json:"flaky"`
-	// GateMS is the time of the last green run of the whole gate.
+	// GateMS is the usual time of a green run of the whole gate.
 	GateMS int64 `json:"gate_ms"`
 }
 
@@ -169,19 +169,19 @@ func (s *State) TestTimeSince(since, now time.Time) TestTimeView {
 	for _, p := range s.Totals.periodsSince(since, now) {
 		total.add(p.Tests)
 	}
-	view := TestTimeView{Flaky: append([]FlakyTest{}, total.Flakes...), GateMS: s.GateCache.LastDuration.Milliseconds()}
+	view := TestTimeView{Flaky: append([]FlakyTest{}, total.Flakes...), GateMS: s.GateCache.Times.Usual().Milliseconds()}
 	view.Spent, view.SpentMS = sharesOf(total.Spent)
 	view.Saved, view.SavedMS = sharesOf(s.savedBy(total.Avoided))
 	slices.SortStableFunc(view.Flaky, func(a, b FlakyTest) int { return cmp.Compare(b.Cost.WallMS, a.Cost.WallMS) })
 	return view
 }
 
-// savedBy estimates the time that avoided runs have saved. It uses the latest times of the gate and of its set-up, since
-// the first ones include a cold build.
+// savedBy estimates the time that avoided runs have saved. It uses what is known now of the gate and of its set-up, since
+// their first runs are cold.
 func (s *State) savedBy(avoided map[TestUse]Runs) map[TestUse]Runs {
 	saved := map[TestUse]Runs{}
 	for use, runs := range avoided {
-		each := s.GateCache.LastDuration.Milliseconds()
+		each := s.GateCache.Times.Usual().Milliseconds()
 		if use == SavedBySetup {
 			each = s.Totals.LastSetupMS
 		}

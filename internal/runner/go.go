@@ -128,6 +128,9 @@ func (c *goCommand) run(s *shim) (int, error) {
 	if s.noVet {
 		c.flags = append(c.flags, flag{name: "vet", words: []string{"-vet=off"}})
 	}
+	if s.uncached && c.values["count"] == "" {
+		c.flags = append(c.flags, flag{name: "count", words: []string{"-count=1"}})
+	}
 	packages := c.list(s)
 	if s.selected == nil || len(packages) == 0 {
 		return c.test(s, packages, c.arguments(c.packages))

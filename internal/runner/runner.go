@@ -51,6 +51,8 @@ type Options struct {
 	Only []events.Test
 	// NoVet keeps `go test` from vetting the code, for a run that asks only what the tests make of it.
 	NoVet bool
+	// Uncached keeps `go test` from answering with an earlier run's results.
+	Uncached bool
 }
 
 // An adapter connects one runner.
@@ -97,6 +99,7 @@ type settings struct {
 	Select    []string   `json:"select"`
 	Only      nameFilter `json:"only"`
 	NoVet     bool       `json:"no_vet"`
+	Uncached  bool       `json:"uncached"`
 	Additions []addition `json:"additions"`
 	// Dirs lists the paths that a name in a report has a dot for.
 	Dirs []string `json:"dirs"`
@@ -157,7 +160,7 @@ func Install(o Options) (*Hooks, error) {
 }
 
 func (h *Hooks) install(o Options) error {
-	s := settings{Dirs: h.dirs, NoVet: o.NoVet}
+	s := settings{Dirs: h.dirs, NoVet: o.NoVet, Uncached: o.Uncached}
 	for _, file := range o.Select {
 		s.Select = append(s.Select, filepath.Join(h.dir, file))
 	}

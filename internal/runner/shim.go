@@ -68,6 +68,7 @@ type shim struct {
 	selected selection
 	only     nameFilter
 	noVet    bool
+	uncached bool
 
 	stdout, stderr io.Writer
 	report         *recordWriter
@@ -85,7 +86,8 @@ func runShim(runner events.Runner, folder string, args []string) (int, error) {
 	}
 	s := &shim{
 		runner: runner, args: args, env: withoutHooks(os.Environ(), given.Additions),
-		selected: newSelection(given.Select), only: given.Only, noVet: given.NoVet, stdout: os.Stdout, stderr: os.Stderr,
+		selected: newSelection(given.Select), only: given.Only, noVet: given.NoVet, uncached: given.Uncached,
+		stdout: os.Stdout, stderr: os.Stderr,
 	}
 	if s.program = findProgram(string(runner), variable(s.env, "PATH")); s.program == "" {
 		return 0, errors.New("not found")

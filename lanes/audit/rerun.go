@@ -69,6 +69,7 @@ func (r *rerun) repeat(ctx context.Context, m *machine.Machine, recorded events.
 	if recorded.Direct {
 		t.Starts = r.starts
 	}
+	t.Repeat = true
 	run, err := m.RunTrial(ctx, t)
 	if err != nil {
 		return errors.Wrapf(err, "repeat the %s run at %s", recorded.Purpose, recorded.Commit.Short())

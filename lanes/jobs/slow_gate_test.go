@@ -30,6 +30,13 @@ func TestVerifyWithASlowGate(t *testing.T) {
 				}
 			},
 		},
+		"a run that came from a cache does not make the gate quick": {
+			base: withRunner, settings: []string{withSlowGate},
+			beforeVerify: func(f *fixture, _ events.SHA) {
+				f.add(events.New(events.GateResult{CommandRun: events.CommandRun{Purpose: events.ForTrain, Key: "other", Result: events.Green}}))
+			},
+			trials: "own-tests tests-on-base tests-on-base", want: []string{"handoff: failing-first"},
+		},
 		"a failed check of the definition of done costs no run of the gate": {
 			base: withRunner, settings: []string{withSlowGate, withLint}, script: script{"done": {red}},
 			trials: "done done done@base done@base", want: []string{"refusal: the definition of done is not met"},
@@ -103,6 +110,8 @@ func TestARedTrainIsSearchedWithItsFailedTestsAlone(t *testing.T) {
 		flake := eventOf[events.Flake](t, r)
 		assert.Equal(t, []events.Test{{Suite: oldTest, File: oldTest, Name: "test"}}, flake.Tests)
 		assert.Equal(t, 3, flake.Runs)
+		assert.True(t, f.trials.asked[3].Repeat, "the second pass may not come from a cache")
+		assert.False(t, f.trials.asked[0].Repeat)
 	})
 	t.Run("a flaky test does not make another failure repeat more often", func(t *testing.T) {
 		f := train(t, broken)

@@ -122,6 +122,7 @@ func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) 
 	trials := make([]machine.Trial, len(trees))
 	for i, tree := range trees {
 		trials[i] = tree.trial
+		trials[i].Repeat = tree.tally.Flaky()
 	}
 	runs, err := j.runTrials(ctx, trials)
 	if err != nil {
@@ -144,9 +145,9 @@ func (j *job) runRound(ctx context.Context, round int, trees ...*treeUnderTest) 
 // flakes returns what has flaked lately.
 func (j *job) flakes() evidence.Flakes { return ledger.Read(j.env.state, (*projections.State).Flakes) }
 
-// gateTime returns how long the whole gate takes.
+// gateTime returns how long the whole gate may take.
 func (j *job) gateTime() time.Duration {
-	return ledger.Read(j.env.state, func(s *projections.State) time.Duration { return s.GateCache.LastDuration })
+	return ledger.Read(j.env.state, func(s *projections.State) time.Duration { return s.GateCache.Times.Longest() })
 }
 
 // recordFlakes records each of the trees that has both passed and failed in this job.

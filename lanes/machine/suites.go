@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"landfall/internal/proc"
+	"landfall/projections/evidence"
 )
 
 // A suiteLimit bounds the whole suites that run at once, where gate.parallel is not set. Many suites use every core by
@@ -21,6 +22,7 @@ type suiteLimit struct {
 	mu sync.Mutex
 	// cores is the most that a slow suite has used. One that runs beside others gets fewer than it can use.
 	cores float64
+	times evidence.GateTimes
 	limit int
 }
 
@@ -48,9 +50,11 @@ func (l *suiteLimit) run(ctx context.Context, t Trial, try func() (Exit, error))
 func (l *suiteLimit) learn(run proc.Result, cpus int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	limit := l.most
 	if run.Wall >= l.quick {
 		l.cores = max(l.cores, run.CPU.Seconds()/run.Wall.Seconds())
+	}
+	limit := l.most
+	if l.times = l.times.With(run.Wall); l.times.Longest() >= l.quick {
 		limit = int(max(1, min(float64(l.most), math.Round(float64(cpus)/l.cores))))
 	}
 	l.running.resize(limit - l.limit)

@@ -23,5 +23,8 @@ func TestAsManySuitesRunAtOnceAsTheCoresHaveRoomFor(t *testing.T) {
 	assert.Equal(t, 4, after(time.Minute, 2*time.Minute))
 	assert.Equal(t, 1, after(time.Minute, 7*time.Minute), "a suite that uses every core")
 	assert.Equal(t, 1, after(time.Minute, time.Minute), "and then gets fewer, on a busy machine")
-	assert.Equal(t, 8, after(time.Second, 8*time.Second), "a quick one")
+	for range 9 {
+		assert.Equal(t, 1, after(time.Second, 8*time.Second), "a quick run may have come from a cache")
+	}
+	assert.Equal(t, 8, after(time.Second, 8*time.Second), "the suite has become quick")
 }

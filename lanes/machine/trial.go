@@ -34,6 +34,8 @@ type Trial struct {
 	// Starts are how the command has started its test runners before. If it fails before it runs a test, as when a
 	// linter comes first, they are started directly.
 	Starts []runner.Start
+	// Repeat is set if it asks whether a pass comes again, which a runner's cache cannot answer.
+	Repeat bool
 	// NoHooks leaves out the runners' hooks.
 	NoHooks bool
 	// CheckBuild runs gate.build after a red that no runner explains, to tell tests that do not build from tests that fail.
@@ -188,7 +190,10 @@ func (sh Shell) runWithHooks(ctx context.Context, t Trial, command string, timeo
 	if t.NoHooks || t.Purpose == events.ForDone || t.Purpose == events.ForBuild {
 		return sh.runWithin(ctx, command, timeout, nil)
 	}
-	options := runner.Options{Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp, NoVet: t.Purpose == events.ForMutant}
+	options := runner.Options{
+		Runner: gate.Runner, Report: gate.Report, Dir: sh.Copy.Dir, Scratch: sh.Copy.Temp, NoVet: t.Purpose == events.ForMutant,
+		Uncached: t.Repeat || t.Purpose == events.ForRepeatBefore || t.Purpose == events.ForRepeatAfter,
+	}
 	if t.Command == "" {
 		options.Select, options.Only = t.Select, t.Only
 	}

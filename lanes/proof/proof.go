@@ -188,6 +188,7 @@ func (p *Proof) trial(ctx context.Context, r evidence.Request) (machine.Trial, e
 	if r.Purpose != events.ForOwnTests {
 		t.Starts = p.starts
 	}
+	t.Repeat = len(p.findings.Runs[r.Purpose]) > 0
 	// A set-up may compile the tests. The old ones are known to be run from their source only if a runner can select them.
 	t.ShareSetup = !p.setupMayBuild && (r.Purpose == events.ForTestsOnBase || r.Purpose == events.ForOldTests && len(r.Select) > 0 && p.findings.Base.Reported())
 	return t, err

@@ -222,9 +222,13 @@ func TestAnEmptyReportHasListsAndNoNulls(t *testing.T) {
 
 func TestReportSaysWhereTheTestTimeWentAndWhatWasSaved(t *testing.T) {
 	l := logtest.New()
-	base := l.GateRun("tree", events.Green)
-	base.Purpose, base.WallMS, base.SetupMS = events.ForBase, 60_000, 5_000
-	l.Add(events.New(events.GateResult{CommandRun: base}))
+	gateBase := func(wallMS, setupMS int64) {
+		run := l.GateRun("tree", events.Green)
+		run.Purpose, run.WallMS, run.SetupMS = events.ForBase, wallMS, setupMS
+		l.Add(events.New(events.GateResult{CommandRun: run}))
+	}
+	gateBase(70_000, 5_000)
+	gateBase(60_000, 0)
 	l.Work("a")
 	own := []string{"a_test.go"}
 	l.HandOff(events.Handoff{Commit: "a", Mutation: &events.Mutation{Mutants: make([]events.Mutant, 3), WallMS: 3_000}, Runs: []events.CommandRun{
@@ -240,17 +244,15 @@ func TestReportSaysWhereTheTestTimeWentAndWhatWasSaved(t *testing.T) {
 	}
 
 	require.Equal(t, projections.TestTimeView{
-		GateMS: 60_000, SpentMS: 74_000, SavedMS: 63_000,
-		Spent: []projections.TestShare{share("base", 1, 60_000), share("set-up", 2, 9_000), share("mutants", 3, 3_000), share("handoffs", 2, 2_000), share("trains", 1, 0)},
+		GateMS: 60_000, SpentMS: 144_000, SavedMS: 63_000,
+		Spent: []projections.TestShare{share("base", 2, 130_000), share("set-up", 2, 9_000), share("mutants", 3, 3_000), share("handoffs", 2, 2_000), share("trains", 1, 0)},
 		Saved: []projections.TestShare{share("selection", 1, 59_000), share("shared-set-up", 1, 4_000)},
 		Flaky: []projections.FlakyTest{{Test: flaky, Flakes: 2, Cost: projections.Runs{Count: 4, WallMS: 14}}, {Flakes: 1, Cost: projections.Runs{Count: 2, WallMS: 7}}},
 	}, Build(l.State, logtest.Start, l.Now).Tests)
 
-	warm := l.GateRun("later tree", events.Green)
-	warm.WallMS = 10_000
-	l.Add(events.New(events.GateResult{CommandRun: warm}))
+	gateBase(10_000, 0)
 	require.Equal(t, []projections.TestShare{share("selection", 1, 9_000), share("shared-set-up", 1, 4_000)},
-		l.State.Status(l.Now).Tests.Saved, "a cold first run does not count once a later one is known")
+		l.State.Status(l.Now).Tests.Saved, "earlier savings are estimated again from what the gate usually takes")
 
 	l.PassMinutes(25 * 60)
 	require.Empty(t, l.State.Status(l.Now).Tests.Spent, "a status covers the last day")
