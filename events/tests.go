@@ -16,7 +16,7 @@ const (
 	RunnerNode   Runner = "node"
 	RunnerMocha  Runner = "mocha"
 	RunnerCargo  Runner = "cargo"
-	// RunnerJUnit is any tool that writes JUnit XML to the files of gate.report.
+	// RunnerJUnit is any tool that writes JUnit XML to the files of gate.report, or a pytest that has not loaded its hook.
 	RunnerJUnit Runner = "junit"
 )
 

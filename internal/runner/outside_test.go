@@ -287,8 +287,8 @@ func TestOutsideCommandsKeepTheirMeaning(t *testing.T) {
 			{command: "go test ./a -run 'Skip|Other'", selected: goProject.file, results: goProject.own[2:]},
 		},
 		events.RunnerPytest: {
-			{command: "PYTHONPATH=src pytest", results: pytestProject.all()},
-			{command: "PYTHONPATH=src pytest", selected: pytestProject.file, results: pytestProject.own},
+			{command: "PYTHONPATH=src pytest tests/test_a.py && PYTHONPATH= pytest tests/test_b.py", results: pytestProject.all()},
+			{command: "PYTHONPATH=src pytest", prints: "1 passed, 1 skipped", selected: pytestProject.file, results: pytestProject.own},
 			{command: "cd tests && pytest --junitxml=own.xml && grep test_pass own.xml", results: pytestProject.all()},
 			{command: "pytest -n 2", selected: pytestProject.file, results: pytestProject.own},
 			{command: "pytest --version && pytest tests/test_a.py && pytest tests/test_b.py::test_other", selected: pytestProject.file, results: pytestProject.own},
@@ -328,6 +328,13 @@ func TestOutsideCommandsKeepTheirMeaning(t *testing.T) {
 func TestOutsideJUnitResultsOfOtherFilesAreLeftOut(t *testing.T) {
 	t.Parallel()
 	runGate(t, rspecProject.copy(t), "make test", rspecProject.file).expect(t, true, rspecProject.own...)
+}
+
+func TestOutsideAPytestWithoutThePluginIsReportedAsJUnit(t *testing.T) {
+	t.Parallel()
+	run := runGate(t, pytestProject.copy(t), "PYTHONPATH=src pytest-3", pytestProject.file)
+	run.expect(t, true, pytestProject.own...)
+	assert.Equal(t, []events.Runner{events.RunnerJUnit}, run.Runners, "it has run every test")
 }
 
 func TestOutsideANodeFileWithoutTestsIsOneTest(t *testing.T) {

@@ -12,8 +12,9 @@ import (
 // pytestAdapter puts a plugin on PYTHONPATH, where pytest finds it by its entry point. Naming it with -p instead would
 // make `PYTHONPATH=src pytest` fail.
 //
-// Such a command does not load the plugin. It writes JUnit XML instead, as PYTEST_ADDOPTS asks, and runs all its tests
-// whatever the selection.
+// For such a command, a shim in front of pytest puts the plugin back. One that passes the shim by, as `python -m pytest`
+// does, writes JUnit XML instead, as PYTEST_ADDOPTS asks. It runs all its tests whatever the selection, so it is reported
+// as that runner.
 type pytestAdapter struct{}
 
 const (
@@ -48,6 +49,9 @@ func (pytestAdapter) install(h *Hooks) error {
 	h.additions = append(h.additions,
 		addition{Name: "PYTHONPATH", Text: h.path("python"), Separator: ":"},
 		addition{Name: "PYTEST_ADDOPTS", Text: options, Separator: " "})
+	if err := h.installShim(events.RunnerPytest); err != nil {
+		return err
+	}
 	return h.copyHook("landfall_pytest.py", "python/landfall_pytest.py")
 }
 
@@ -63,9 +67,9 @@ func (pytestAdapter) read(h *Hooks, c *collector) {
 	walkFiles(root, top, func(name string) {
 		// Below top is the path of the folder in which pytest was started.
 		folder, _ := h.relative(path.Dir(strings.TrimPrefix(name, top)))
-		c.readFile(events.RunnerPytest, root, name, func(r io.Reader) error {
+		c.readFile(events.RunnerJUnit, root, name, func(r io.Reader) error {
 			return parseJUnit(r, func(test junitTest) error {
-				return c.addIfSelected(events.RunnerPytest, pytestResult(test, sources, folder))
+				return c.addIfSelected(events.RunnerJUnit, pytestResult(test, sources, folder))
 			})
 		})
 	})

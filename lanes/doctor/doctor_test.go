@@ -104,6 +104,8 @@ func TestResultsAndSelectionAreEachProvedByThemselves(t *testing.T) {
 for test; do sh $test || exit 1; echo "<testcase file='$test' name='it'/>" >>report.xml; done
 echo '</testsuite>' >>report.xml
 `
+	// asPytest moves that report to where pytest writes one.
+	const asPytest = `to=$LANDFALL_HOOKS/pytest-junit/'${PYTEST_CURRENT_TEST}'; mkdir -p "$to" && mv report.xml "$to"`
 	const gate, report = "gate.command = 'sh run.sh tests/*_test.sh'", "gate.report = 'report.xml'"
 	for name, c := range map[string]struct {
 		settings           []string
@@ -112,6 +114,9 @@ echo '</testsuite>' >>report.xml
 		"no report":      {[]string{gate}, "warning: no test runner reported, so only exit codes are known: a failure on the base may", ""},
 		"that is chosen": {[]string{gate, "gate.runner = 'none'"}, `ok: gate.runner is "none"`, ""},
 		"no selection":   {[]string{gate, report}, "ok: junit: 2 passed", "warning: a runner that only writes JUnit XML cannot be asked"},
+		"pytest without its plugin": {
+			[]string{"gate.command = 'sh run.sh tests/*_test.sh && sh pytest.sh'"}, "ok: junit: 2 passed", "warning: the command replaces PYTHONPATH",
+		},
 		"a selection that is ignored": {
 			[]string{gate, report, "gate.validate = 'sh run.sh tests/*_test.sh'"}, "ok: junit: 2 passed", "warning: asking for the tests of tests/code_test.sh runs all",
 		},
@@ -130,7 +135,9 @@ echo '</testsuite>' >>report.xml
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			found, err := check(t, newRepo(t, lanestest.Files{"run.sh": runTests, "tests/other_test.sh": "true\n", ".gitignore": "report.xml\n"}, c.settings...))
+			found, err := check(t, newRepo(t, lanestest.Files{
+				"run.sh": runTests, "pytest.sh": asPytest, "tests/other_test.sh": "true\n", ".gitignore": "report.xml\n",
+			}, c.settings...))
 			require.NoError(t, err)
 			assert.Contains(t, string(found["results"].Health)+": "+found["results"].Message, c.results)
 			if selection, ran := found["selection"]; assert.Equal(t, c.selection != "", ran) && ran {

@@ -45,10 +45,15 @@ func (d *doctor) checkSelection(ctx context.Context) (string, error) {
 	if total == 0 {
 		return "", nil // The check of the results has said why.
 	}
+	onlyXML := d.policy.Gate.Validate == "" && slices.Contains(d.report.Runners, events.RunnerJUnit)
+	if onlyXML && d.policy.Gate.Report == "" { // Only a pytest that has not loaded its hook reports so.
+		return "", warning(errors.New("the command replaces PYTHONPATH, so pytest cannot be asked for some of its tests"+cost),
+			"add to it instead, as in PYTHONPATH=src:$PYTHONPATH")
+	}
 	if len(perFile) == 0 {
 		return "", warning(errors.New("the report does not say which file each test is in"+cost), "have the runner write the `file` attribute of each test case")
 	}
-	if d.policy.Gate.Validate == "" && slices.Contains(d.report.Runners, events.RunnerJUnit) {
+	if onlyXML {
 		return "", warning(errors.New("a runner that only writes JUnit XML cannot be asked for some of its tests"+cost), fix)
 	}
 	file := slices.MinFunc(slices.Sorted(maps.Keys(perFile)), func(a, b string) int { return perFile[a] - perFile[b] })

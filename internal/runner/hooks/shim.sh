@@ -1,5 +1,12 @@
-# Stands in for go or cargo on PATH. Install puts the interpreter and three variables above this line.
-if [ -n "${LANDFALL_HOOKS-}" ] && [ -z "${PYTEST_CURRENT_TEST-}" ]; then
+# Stands in for go, cargo or pytest on PATH. Install puts the interpreter and three variables above this line.
+if [ -z "${LANDFALL_HOOKS-}" ] || [ -n "${PYTEST_CURRENT_TEST-}" ]; then
+	: # A test has started it.
+elif [ "$landfall_program" = pytest ]; then
+	case :${PYTHONPATH-}: in
+	*:"$LANDFALL_HOOKS/python":*) ;;
+	*) export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$LANDFALL_HOOKS/python" ;;
+	esac
+else
 	for landfall_argument; do
 		case $landfall_argument in test | t) exec "$landfall_executable" landfall-runner-shim "$landfall_program" "$landfall_folder" "$@" ;; esac
 	done
