@@ -260,7 +260,8 @@ func TestOutsideTurnStopsAtItsBudget(t *testing.T) {
 		turn.OverBudget = func(u events.Usage) bool { return u.Tokens() >= 2*tokensPerReply }
 		res := l.run(turn)
 		l.requireEnding(res, events.EndOverBudget, "")
-		assertUsage(t, l.bridge, events.RoleWorker, 2, res.Usage)
+		// Claude Code gives the cost only in its closing total, which is not always complete when it is stopped.
+		assertTokens(t, l.bridge, events.RoleWorker, 2, res.Usage)
 	})
 }
 

@@ -20,12 +20,18 @@ import (
 
 const tokensPerReply = mockmodel.InputTokens + mockmodel.CacheReadTokens + mockmodel.OutputTokens
 
-// assertUsage checks that every program reports the same counts for the same replies.
+// assertUsage checks the tokens, and that the programs which know the cost report it.
 func assertUsage(t *testing.T, bridge events.Bridge, role events.Role, replies int64, usage events.Usage) {
+	t.Helper()
+	assertTokens(t, bridge, role, replies, usage)
+	assert.Equal(t, bridge == "opencode" || bridge == "claude", usage[0].CostUSD != nil, "cost is reported")
+}
+
+// assertTokens checks that every program reports the same counts for the same replies.
+func assertTokens(t *testing.T, bridge events.Bridge, role events.Role, replies int64, usage events.Usage) {
 	t.Helper()
 	require.Len(t, usage, 1)
 	got := usage[0]
-	assert.Equal(t, bridge == "opencode" || bridge == "claude", got.CostUSD != nil, "cost is reported")
 	got.CostUSD = nil
 	assert.Equal(t, events.ModelUsage{
 		Model: mockmodel.Model(bridge, role), InputTokens: replies * mockmodel.InputTokens,
