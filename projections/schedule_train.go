@@ -9,8 +9,12 @@ import (
 	"landfall/projections/wording"
 )
 
-// batchingDivisor is the part of a quick gate's run for which a train may wait.
-const batchingDivisor = 4
+const (
+	// batchingDivisor is the part of a quick gate's run for which a train may wait.
+	batchingDivisor = 4
+	// batchingFactor is the number of a slow gate's runs for which a train may wait.
+	batchingFactor = 2
+)
 
 // landingWait says why an accepted story may not land. It is called when a train is built, and again just before the
 // swap.
@@ -171,14 +175,14 @@ func (sc scheduler) applyJobs() (jobs []neededJob) {
 	return jobs
 }
 
-// batchingLimit is how long a train may wait for more stories. One that misses it costs a run of the gate, so where the
-// gate is slow, it is worth as long as that run.
+// batchingLimit is how long a train may wait for more stories. One that misses it costs a run of the gate, and a slow
+// gate takes the cores from the handoffs. While stories keep coming, such trains run for a third of the time.
 func (s *State) batchingLimit() time.Duration {
 	gate := s.GateCache.Times.Usual()
 	if !s.Policy.Gate.IsSlow(gate) {
 		return gate / batchingDivisor
 	}
-	return gate
+	return gate * batchingFactor
 }
 
 // batchingWait delays the next train while another story is about to be accepted.
