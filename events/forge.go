@@ -1,5 +1,30 @@
 package events
 
+// Forge says which forge the remote belongs to, and what is done there.
+type Forge struct {
+	// URL is the root of the API: `https://HOST/api/v3` for GitHub Enterprise Server, `https://HOST/api/v1` for Gitea.
+	// Default: GitHub's, if the remote is on github.com.
+	URL string `json:"url,omitempty" toml:"url"`
+	// Repo is the repository, as `"owner/name"`. Default: from the remote's address.
+	Repo string `json:"repo,omitempty" toml:"repo"`
+	// Trunk is a protected branch. Landfall merges its commits into the base, and keeps one pull request open from the
+	// base to it.
+	Trunk string `json:"trunk,omitempty" toml:"trunk"`
+	// PullRequests opens a pull request for each candidate, and takes its review as the approval. It turns
+	// `merge.require_human_approval` on.
+	PullRequests bool `json:"pull_requests,omitempty" toml:"pull_requests"`
+	// Approvers are the logins whose reviews count.
+	Approvers []string `json:"approvers,omitempty" toml:"approvers"`
+	// Checks are the checks that must have reported and passed on a pull request. Any other check that has reported
+	// must pass too.
+	Checks []string `json:"checks,omitempty" toml:"checks"`
+}
+
+// UsesForge reports whether anything is read from a forge, or written there.
+func (p *Policy) UsesForge() bool {
+	return p.Board.OnForge() || p.Forge.PullRequests || p.Forge.Trunk != ""
+}
+
 // The kinds of fault that a remote or a forge causes.
 const (
 	FaultUnreachable FaultKind = "unreachable"
@@ -23,12 +48,6 @@ const (
 	ReasonDenied    Reason = "credentials-refused"
 	ReasonForbidden Reason = "push-forbidden"
 )
-
-// ReasonTrunk means that the trunk cannot be merged into the base without a person.
-const ReasonTrunk Reason = "trunk-not-followed"
-
-// JobFollow merges the trunk into the base, through the gate.
-const JobFollow JobKind = "follow"
 
 // Service names an external service that a fleet depends on.
 type Service string
@@ -97,38 +116,9 @@ type PullSeen struct {
 	Objectors []string `json:"objectors,omitempty"`
 }
 
-// TrunkSeen records a change to the trunk, or to the pull request from the base to the trunk.
-type TrunkSeen struct {
-	Commit SHA `json:"commit"`
-	// Merged is the commit of the base that the trunk last took in, whether by a merge, a squash or a rebase.
-	Merged SHA `json:"merged,omitempty"`
-	// URL is that of the open pull request, if there is one.
-	URL string `json:"url,omitempty"`
-}
-
-// FollowIntent announces a compare-and-swap of the base to a merge of the trunk, before it is tried.
-type FollowIntent struct {
-	From  SHA `json:"from"`
-	To    Tip `json:"to"`
-	Trunk SHA `json:"trunk"`
-}
-
-// Followed ends a job that tried to merge the trunk into the base. It succeeded unless there is a problem.
-type Followed struct {
-	Trunk   SHA    `json:"trunk"`
-	Merged  SHA    `json:"merged,omitempty"`
-	Base    Tip    `json:"base"`
-	Problem string `json:"problem,omitempty"`
-}
-
-func (Outage) Type() Type       { return "outage" }
-func (Waiting) Type() Type      { return "waiting" }
-func (PullSeen) Type() Type     { return "pull_seen" }
-func (TrunkSeen) Type() Type    { return "trunk_seen" }
-func (FollowIntent) Type() Type { return "follow_intent" }
-func (Followed) Type() Type     { return "followed" }
-
-func (Followed) endsRun() {}
+func (Outage) Type() Type   { return "outage" }
+func (Waiting) Type() Type  { return "waiting" }
+func (PullSeen) Type() Type { return "pull_seen" }
 
 func forgeEvents() []Data {
 	return []Data{Outage{}, Waiting{}, PullSeen{}, TrunkSeen{}, FollowIntent{}, Followed{}}

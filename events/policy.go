@@ -71,31 +71,6 @@ func (b Board) OnForge() bool { return b.Kind == BoardGitHub }
 // InRepository reports whether the stories are files on the base, so that the commit which lands a story can also update it.
 func (b Board) InRepository() bool { return b.Kind != BoardGitHub }
 
-// Forge says which forge the remote belongs to, and what is done there.
-type Forge struct {
-	// URL is the root of the API: `https://HOST/api/v3` for GitHub Enterprise Server, `https://HOST/api/v1` for Gitea.
-	// Default: GitHub's, if the remote is on github.com.
-	URL string `json:"url,omitempty" toml:"url"`
-	// Repo is the repository, as `"owner/name"`. Default: from the remote's address.
-	Repo string `json:"repo,omitempty" toml:"repo"`
-	// Trunk is a protected branch. Landfall merges its commits into the base, and keeps one pull request open from the
-	// base to it.
-	Trunk string `json:"trunk,omitempty" toml:"trunk"`
-	// PullRequests opens a pull request for each candidate, and takes its review as the approval. It turns
-	// `merge.require_human_approval` on.
-	PullRequests bool `json:"pull_requests,omitempty" toml:"pull_requests"`
-	// Approvers are the logins whose reviews count.
-	Approvers []string `json:"approvers,omitempty" toml:"approvers"`
-	// Checks are the checks that must have reported and passed on a pull request. Any other check that has reported
-	// must pass too.
-	Checks []string `json:"checks,omitempty" toml:"checks"`
-}
-
-// UsesForge reports whether anything is read from a forge, or written there.
-func (p *Policy) UsesForge() bool {
-	return p.Board.OnForge() || p.Forge.PullRequests || p.Forge.Trunk != ""
-}
-
 // TestGate says how the project is tested.
 type TestGate struct {
 	// Command runs the project's tests. Nothing lands unless it exits 0. Default: required.
@@ -197,16 +172,6 @@ type Planner struct {
 	Voters []Agent `json:"voters,omitempty" toml:"voters"`
 }
 
-// Merge says when a person must approve a landing, and which files never conflict.
-type Merge struct {
-	// Auto lets stories land without approval. With `false`, every story waits for a person.
-	Auto bool `json:"auto" toml:"auto"`
-	// RequireHumanApproval makes every story wait for a person before it lands.
-	RequireHumanApproval bool `json:"require_human_approval" toml:"require_human_approval"`
-	// Union are globs of files in which a merge keeps both sides, where both only add lines.
-	Union []string `json:"union,omitempty" toml:"union"`
-}
-
 // A DoneCheck is one line of the project's definition of done. Exactly one field is set.
 type DoneCheck struct {
 	// Command is a command that must exit 0 on the candidate.
@@ -230,20 +195,6 @@ type Resilience struct {
 	// MaxConsecutiveFailures is how many faults or merge conflicts in a row pause a story or a stage, and how many
 	// gate runs in a row the base may outpace before `base-busy` is raised.
 	MaxConsecutiveFailures int `json:"max_consecutive_failures" toml:"max_consecutive_failures"`
-}
-
-// Release says how an approved head is promoted.
-type Release struct {
-	// Branch is the branch that is moved to an approved commit.
-	Branch string `json:"branch" toml:"branch"`
-	// Deploy is the command that deploys the commit.
-	Deploy string `json:"deploy,omitempty" toml:"deploy"`
-	// Smoke is the command that checks the deployment.
-	Smoke string `json:"smoke,omitempty" toml:"smoke"`
-	// Rollback is the command that runs if `release.deploy` or `release.smoke` fails.
-	Rollback string `json:"rollback,omitempty" toml:"rollback"`
-	// Timeout limits each of those commands.
-	Timeout Duration `json:"timeout" toml:"timeout"`
 }
 
 // SandboxMode turns confinement on or off.

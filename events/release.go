@@ -1,5 +1,19 @@
 package events
 
+// Release says how an approved head is promoted.
+type Release struct {
+	// Branch is the branch that is moved to an approved commit.
+	Branch string `json:"branch" toml:"branch"`
+	// Deploy is the command that deploys the commit.
+	Deploy string `json:"deploy,omitempty" toml:"deploy"`
+	// Smoke is the command that checks the deployment.
+	Smoke string `json:"smoke,omitempty" toml:"smoke"`
+	// Rollback is the command that runs if `release.deploy` or `release.smoke` fails.
+	Rollback string `json:"rollback,omitempty" toml:"rollback"`
+	// Timeout limits each of those commands.
+	Timeout Duration `json:"timeout" toml:"timeout"`
+}
+
 // The reasons for which a promotion escalates.
 const (
 	ReasonPromotionFailed      Reason = "promotion-failed"
