@@ -81,12 +81,12 @@ linters:
             - {pkg: landfall/internal/config, desc: the base packages know no config}
             - {pkg: landfall/internal/bridge, desc: the base packages know no agent}
         lanes-git:
-          files: ["**/lanes/{boards,refstore,release}/*.go", "!$test"]
+          files: ["**/lanes/{boards,commits,refstore,release,rewrites}/*.go", "!$test"]
           list-mode: lax
           allow: [landfall/lanes/faults, landfall/lanes/graceful, landfall/lanes/ledger, landfall/lanes/refstore, landfall/lanes/trailer,
-            landfall/lanes/waits, landfall/lanes/atomicfile]
+            landfall/lanes/waits, landfall/lanes/atomicfile, landfall/lanes/commits]
           deny:
-            - {pkg: landfall/lanes, desc: "boards, refs and releases are below the fleet"}
+            - {pkg: landfall/lanes, desc: "boards, commits, refs and releases are below the fleet"}
         lanes-fleet:
           files: ["**/lanes/{authoring,fleet,forgesync,recovery}/*.go", "!$test"]
           deny:

@@ -137,3 +137,6 @@ func (d Digest) Short() string { return string(d[:min(len(d), 12)]) }
 
 // ByPerson reports whether a person recorded the event, and not the fleet or one of its jobs.
 func (e Event) ByPerson() bool { return e.Actor != "" && e.Actor != ActorLandfall && e.Job == "" }
+
+// MinHashPrefix is how many digits of an event's hash are enough to stand for it.
+const MinHashPrefix = 40

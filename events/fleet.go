@@ -77,12 +77,21 @@ type Observed struct {
 	// Lost are landed stories that the base no longer holds; Found, those that it holds again.
 	Lost  []StoryID `json:"lost,omitempty"`
 	Found []StoryID `json:"found,omitempty"`
+	// Moved are landings whose change is now in another commit of the base, as after a rebase or a squash.
+	Moved []MovedLanding `json:"moved,omitempty"`
 	// Unclosed are landed stories that read as open only because the base has lost the commit that closed them.
 	Unclosed []StoryID `json:"unclosed,omitempty"`
 	// Rebasing is the checkout, if any, in which the base branch is being rebased.
 	Rebasing string `json:"rebasing,omitempty"`
 	// Behind are the checkouts that a landing left on a side branch.
 	Behind []Checkout `json:"behind,omitempty"`
+}
+
+// A MovedLanding says which commit of the base holds the change of a story's landing.
+type MovedLanding struct {
+	Story   StoryID `json:"story"`
+	Landing SHA     `json:"landing"`
+	Commit  SHA     `json:"commit"`
 }
 
 // A Mention is a commit whose Refs: trailer names a story.

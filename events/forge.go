@@ -37,10 +37,10 @@ const (
 	FaultDeclined FaultKind = "forge-declined"
 )
 
-// External reports whether the cause lies with a remote or a forge. Such a fault
+// External reports whether the cause lies with a remote, a forge or a signing key. Such a fault
 // pauses nothing: the work goes on by itself once the cause is gone.
 func (k FaultKind) External() bool {
-	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined
+	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined || k == FaultSigning
 }
 
 // The reasons to escalate an outage that only a person can end.

@@ -60,6 +60,8 @@ const (
 	ForOldTests Purpose = "old-tests"
 	// ForDone runs a command of the project's definition of done.
 	ForDone Purpose = "done"
+	// ForMessage runs the commit-msg hook. No event holds such a run.
+	ForMessage Purpose = "commit-message"
 	// ForBuild runs gate.build on the base, which is green, to see whether that command works at all.
 	ForBuild Purpose = "build"
 )

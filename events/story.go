@@ -64,6 +64,8 @@ type Handoff struct {
 	Base   SHA      `json:"base"`
 	Writes []string `json:"writes"`
 	Ground Ground   `json:"ground"`
+	// Message is the commit message that it will land with, without the trailers.
+	Message string `json:"message,omitempty"`
 	// Lines counts the lines that it adds and deletes, other than in tests and in files that need no test.
 	Lines int `json:"lines,omitempty"`
 	// Tests are the writes that are tests, fixtures or golden files, or that change inline tests.

@@ -1,5 +1,7 @@
 package events
 
+import "cmp"
+
 // A Car is one story in a train.
 type Car struct {
 	Story StoryID `json:"story"`
@@ -13,18 +15,30 @@ type Car struct {
 	Tree   SHA `json:"tree"`
 	// Replayed is set if the merge conflicted and the commits were replayed instead.
 	Replayed bool `json:"replayed,omitempty"`
+	// Squashed is set if Commit does not have the work as a second parent. Copy, if set, is that parent in place of the
+	// commit that was handed off: the same work, signed, reworded or replayed. Both are set only in a swap_intent event.
+	Squashed bool `json:"squashed,omitempty"`
+	Copy     SHA  `json:"copy,omitempty"`
 	// Card is the story as the swap will leave it on the board. If its status cannot be changed, BoardError says why.
 	// Both are set only in a swap_intent event.
 	Card       *Card  `json:"card,omitempty"`
 	BoardError string `json:"board_error,omitempty"`
 }
 
-// Merged returns the second parent of the car's commit. A revert that needed no worker has none.
+// Merged returns the commit that was handed off. A revert that needed no worker has none.
 func (c Car) Merged() SHA {
 	if c.Revert {
 		return c.Resolution
 	}
 	return c.Candidate
+}
+
+// Parents returns the parents of the car's commit, given the first.
+func (c Car) Parents(onto SHA) []SHA {
+	if c.Squashed || c.Merged() == "" {
+		return []SHA{onto}
+	}
+	return []SHA{onto, cmp.Or(c.Copy, c.Merged())}
 }
 
 // TrainBuilt records the stories that were merged onto the tip of the base, in order.
@@ -42,6 +56,8 @@ type Contest struct {
 	// Rewritten says that the only conflict is that the base has lost the commit that the story was based on, or has
 	// given one of its files a git filter. Replaying the commits can fix that.
 	Rewritten bool `json:"rewritten,omitempty"`
+	// Refused, if set, says that there is no conflict, but that the commit-msg hook refuses the message of a revert.
+	Refused string `json:"refused,omitempty"`
 }
 
 // A Blame names the first story in a train with which the gate fails.

@@ -3,7 +3,7 @@ package events
 // ReasonTrunk means that the trunk cannot be merged into the base without a person.
 const ReasonTrunk Reason = "trunk-not-followed"
 
-// JobFollow merges the trunk into the base, through the gate.
+// JobFollow brings the trunk's commits into the base, through the gate.
 const JobFollow JobKind = "follow"
 
 // TrunkSeen records a change to the trunk, or to the pull request from the base to the trunk.
@@ -15,19 +15,21 @@ type TrunkSeen struct {
 	URL string `json:"url,omitempty"`
 }
 
-// FollowIntent announces a compare-and-swap of the base to a merge of the trunk, before it is tried.
+// FollowIntent announces a compare-and-swap of the base to a commit that contains the trunk, before it is tried.
 type FollowIntent struct {
 	From  SHA `json:"from"`
 	To    Tip `json:"to"`
 	Trunk SHA `json:"trunk"`
 }
 
-// Followed ends a job that tried to merge the trunk into the base. It succeeded unless there is a problem.
+// Followed ends a job that tried to bring the trunk's commits into the base. It succeeded unless there is a problem.
 type Followed struct {
 	Trunk   SHA    `json:"trunk"`
 	Merged  SHA    `json:"merged,omitempty"`
 	Base    Tip    `json:"base"`
 	Problem string `json:"problem,omitempty"`
+	// Taken, if set with a problem, is the last commit of the base that the trunk has taken in by a squash or a rebase.
+	Taken SHA `json:"taken,omitempty"`
 }
 
 func (TrunkSeen) Type() Type    { return "trunk_seen" }

@@ -35,6 +35,9 @@ type Turn struct {
 	Transcript Digest `json:"transcript,omitempty"`
 }
 
+// UnnamedModel stands for a model that neither the config nor the program names.
+const UnnamedModel = "default"
+
 // ModelUsage is what one model consumed. The four counts do not overlap:
 // InputTokens leaves out what was read from or written to a cache.
 type ModelUsage struct {
@@ -154,6 +157,8 @@ type WorkerAnswer struct {
 	Warning    string `json:"warning,omitempty"`
 	Question   string `json:"question,omitempty"`
 	Untestable string `json:"untestable,omitempty"`
+	// CommitMessage is the message that it proposes for the commit that lands the story.
+	CommitMessage string `json:"commit_message,omitempty"`
 }
 
 // Judgement is a judge's conclusion.

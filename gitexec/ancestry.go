@@ -2,6 +2,7 @@ package gitexec
 
 import (
 	"context"
+	"path/filepath"
 	"strings"
 
 	"github.com/cockroachdb/errors"
@@ -34,6 +35,34 @@ func (r *Repo) CommitsSince(ctx context.Context, old, tip events.SHA) (LogOption
 	}
 	return LogOptions{From: old, To: tip}, err
 }
+
+// Unreachable returns those of some commits that are not in tip's history, including those that the repository lacks.
+func (r *Repo) Unreachable(ctx context.Context, tip events.SHA, commits []events.SHA) (map[events.SHA]bool, error) {
+	unreachable, wanted := map[events.SHA]bool{}, map[events.SHA]bool{}
+	var input strings.Builder
+	for _, sha := range commits {
+		if _, err := r.Commit(ctx, sha); errors.Is(err, ErrNotFound) {
+			unreachable[sha] = true
+		} else if err != nil {
+			return nil, err
+		}
+		wanted[sha] = true
+		input.WriteString(string(sha) + "\n")
+	}
+	if len(wanted) == len(unreachable) {
+		return unreachable, nil
+	}
+	out, err := r.run(ctx, r.inCheckout().withInput(input.String()), "rev-list", "--ignore-missing", "^"+string(tip), "--stdin")
+	for _, sha := range lines(out) {
+		if wanted[events.SHA(sha)] {
+			unreachable[events.SHA(sha)] = true
+		}
+	}
+	return unreachable, err
+}
+
+// IsShallow reports whether the repository's history has been cut, as by `git fetch --depth`.
+func (r *Repo) IsShallow() bool { return readOptional(filepath.Join(r.CommonDir, "shallow")) != "" }
 
 // Paths returns the paths of changes.
 func Paths(changes []Change) (paths []string) {

@@ -63,6 +63,11 @@ func (cu *checkoutUpdate) sync(ctx context.Context, done *Synced) error {
 			cu.side.short(), cu.branch, strings.Join(replayed.Conflicts, ", ")),
 			"run `git %s --autostash %s`, resolve the conflicts, then run `landfall sync` again", how, cu.branch)
 	}
+	if how == "rebase" {
+		if replayed.Head, err = cu.SignRange(ctx, cu.tip, replayed.Head, nil); err != nil {
+			return err
+		}
+	}
 	own, err := cu.Commits(ctx, cu.tip, replayed.Head)
 	if err != nil {
 		return err
@@ -108,7 +113,7 @@ func (cu *checkoutUpdate) carryOverCommits(ctx context.Context) (_ Replayed, how
 	if err != nil || len(merged.Conflicts) > 0 {
 		return Replayed{Conflicts: merged.Conflicts}, "merge", err
 	}
-	head, err := cu.CommitTree(ctx, merged.Tree, "Merge the commits of "+cu.side.short(), cu.tip, cu.at)
+	head, err := cu.WriteSigned(ctx, Commit{Tree: merged.Tree, Message: "Merge branch '" + cu.side.short() + "'", Parents: []events.SHA{cu.tip, cu.at}})
 	return Replayed{Head: head, Tree: merged.Tree}, "merge", err
 }
 

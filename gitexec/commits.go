@@ -27,6 +27,16 @@ type Commit struct {
 
 	author   string // name, address and time, as stored
 	encoding string
+	signed   bool
+}
+
+// IsCopyOf reports whether two commits have the same author, time of writing and message, as after a rebase.
+func (c Commit) IsCopyOf(other Commit) bool {
+	return c.author == other.author && strings.TrimSpace(c.Message) == strings.TrimSpace(other.Message)
+}
+
+func (c Commit) storedMessage() string {
+	return strings.TrimRight(strings.ReplaceAll(c.Message, "\x00", ""), "\n") + "\n"
 }
 
 // Trailers returns the values of the trailers named key, in any letter case, from the message's
@@ -97,12 +107,14 @@ func parseCommit(sha events.SHA, text string) Commit {
 			commit.author = cmp.Or(commit.author, value)
 		case "encoding":
 			commit.encoding = value
+		case "gpgsig", "gpgsig-sha256":
+			commit.signed = true
 		}
 	}
 	return commit
 }
 
-// CommitTree stores a commit. No ref moves.
+// CommitTree stores a commit that is not signed. No ref moves.
 func (r *Repo) CommitTree(ctx context.Context, tree events.SHA, message string, parents ...events.SHA) (events.SHA, error) {
 	return r.writeCommit(ctx, Commit{Tree: tree, Message: message, Parents: parents})
 }
@@ -128,7 +140,7 @@ func (r *Repo) writeCommit(ctx context.Context, c Commit) (events.SHA, error) {
 	if c.encoding != "" {
 		text = fmt.Appendf(text, "encoding %s\n", c.encoding)
 	}
-	text = fmt.Appendf(text, "\n%s\n", strings.TrimRight(strings.ReplaceAll(c.Message, "\x00", ""), "\n"))
+	text = fmt.Appendf(text, "\n%s", c.storedMessage())
 	sha, err := r.write(ctx, commitType, text)
 	if err == nil {
 		r.commits.put(sha, parseCommit(sha, string(text)), len(text))

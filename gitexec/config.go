@@ -35,17 +35,41 @@ type settings []setting
 func (r *Repo) settings(ctx context.Context) (settings, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.config != nil {
-		return r.config, nil
+	var err error
+	if r.config == nil {
+		r.config, err = r.readSettings(ctx)
 	}
-	out, err := r.git(ctx, "config", "--list", "-z")
+	return r.config, err
+}
+
+// readSettings returns the operator's git config as it is now.
+func (r *Repo) readSettings(ctx context.Context) (all settings, _ error) {
+	out, err := r.runHookless(ctx, r.inCheckout(), []string{"config", "--list", "-z"})
 	if err != nil {
 		return nil, err
 	}
 	for _, record := range splitNUL(out) {
-		r.config = append(r.config, parseSetting(record))
+		all = append(all, parseSetting(record))
 	}
-	return r.config, nil
+	return all, nil
+}
+
+// withoutHostHooksPath drops the last core.hooksPath that is the null device, which is the one from hostFlags.
+func (s settings) withoutHostHooksPath() settings {
+	for i, entry := range slices.Backward(s) {
+		if entry == (setting{"core.hookspath", os.DevNull}) {
+			return slices.Concat(s[:i], s[i+1:])
+		}
+	}
+	return s
+}
+
+// flags returns the settings as options of git.
+func (s settings) flags() (flags []string) {
+	for _, entry := range s {
+		flags = append(flags, "-c", entry.key+"="+entry.value)
+	}
+	return flags
 }
 
 // CopySettings are the parts of the operator's git config that commands in a working copy need.

@@ -11,20 +11,25 @@ import (
 	"landfall/events"
 )
 
-// CommitPaths commits some files of the checkout at Root as they are now, and
-// leaves whatever else is staged or edited as it is.
+// CommitPaths commits some files of the checkout at Root as they are now, and leaves whatever else is staged or edited
+// as it is. It signs the commit if git's config asks for that.
 func (r *Repo) CommitPaths(ctx context.Context, message string, paths ...string) (events.SHA, error) {
-	config, err := r.settings(ctx)
+	inv, err := r.asOperator(ctx)
 	if err != nil {
 		return "", err
 	}
-	literal := r.inCheckout().withEnv("GIT_LITERAL_PATHSPECS=1")
-	if _, err := r.run(ctx, literal, append([]string{"add", "--all", "--sparse", "--"}, paths...)...); err != nil {
+	inv = inv.withEnv("GIT_LITERAL_PATHSPECS=1")
+	if _, err := r.run(ctx, inv, append([]string{"add", "--all", "--sparse", "--"}, paths...)...); err != nil {
 		return "", err
 	}
-	commit := literal.withInput(message).withEnv(configEnv(config.identity().settings())...)
-	commit.outlivesHost = true
-	if _, err := r.run(ctx, commit, append([]string{"commit", "--quiet", "--only", "--file=-", "--"}, paths...)...); err != nil {
+	run := r.run
+	if sign, err := r.SignsCommits(ctx); err != nil {
+		return "", err
+	} else if sign {
+		run = r.runSigning
+	}
+	inv.outlivesHost, inv.config = true, settings{{"i18n.commitEncoding", "UTF-8"}}
+	if _, err := run(ctx, inv.withInput(message), append([]string{"commit", "--quiet", "--only", "--cleanup=whitespace", "--file=-", "--"}, paths...)...); err != nil {
 		return "", err
 	}
 	return r.Resolve(ctx, "HEAD")
@@ -47,7 +52,7 @@ func (r *Repo) CurrentBranch(context.Context) (string, error) {
 		"run `git switch BRANCH`")
 }
 
-// CommitAll commits everything in the checkout at Root.
+// CommitAll commits everything in the checkout at Root, and never signs.
 func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error) {
 	config, err := r.settings(ctx)
 	if err != nil {
@@ -58,7 +63,7 @@ func (r *Repo) CommitAll(ctx context.Context, message string) (events.SHA, error
 	}
 	commit := r.inCheckout().withInput(message).withEnv(configEnv(config.identity().settings())...)
 	commit.outlivesHost = true
-	if _, err := r.run(ctx, commit, "commit", "--quiet", "--allow-empty", "--file=-"); err != nil {
+	if _, err := r.run(ctx, commit, "commit", "--quiet", "--no-gpg-sign", "--allow-empty", "--file=-"); err != nil {
 		return "", err
 	}
 	return r.Resolve(ctx, "HEAD")

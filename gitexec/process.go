@@ -34,7 +34,7 @@ type process struct {
 }
 
 func (r *Repo) process(ctx context.Context, inv invocation, args []string) *process {
-	p := &process{Cmd: exec.CommandContext(ctx, r.program, slices.Concat(hostFlags, inv.hooks.flags(), args)...), outlivesHost: inv.outlivesHost}
+	p := &process{Cmd: exec.CommandContext(ctx, r.program, slices.Concat(hostFlags, inv.config.flags(), inv.hooks.flags(), args)...), outlivesHost: inv.outlivesHost}
 	p.Dir, p.Env = inv.dir, slices.Concat(r.env, inv.env)
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	p.Cancel = func() error {

@@ -16,6 +16,10 @@ type rewriter struct {
 	// text, if set, edits the raw commit object. The new commit takes its message from the result. It keeps its author
 	// only if the edit left that unchanged.
 	text func([]byte) []byte
+	// message, if set, returns a commit's new message.
+	message func(string) string
+	// sign signs each commit that is new, or has no signature.
+	sign bool
 }
 
 // rewrite rewrites the commits from base to head, and returns the new head. A commit that does not change keeps its id.
@@ -54,10 +58,14 @@ func (r *Repo) rewriteCommit(ctx context.Context, sha events.SHA, rewritten map[
 		if author := []byte(now.author); !bytes.Contains(edited, author) {
 			now.author = ""
 		}
-	} else if now.Tree == was.Tree && slices.Equal(now.Parents, was.Parents) {
+	}
+	if how.message != nil {
+		now.Message = how.message(now.Message)
+	}
+	if bytes.Equal(edited, text) && now.Message == was.Message && now.Tree == was.Tree && slices.Equal(now.Parents, was.Parents) && (was.signed || !how.sign) {
 		return sha, nil
 	}
-	return r.writeCommit(ctx, now)
+	return r.writeCommitSignedIf(ctx, how.sign, now)
 }
 
 // A fileRewriter returns the new path and entry of a file.

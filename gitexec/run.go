@@ -27,7 +27,6 @@ var hostFlags = []string{
 	"-c", "reftable.lockTimeout=2000",
 	"-c", "core.warnAmbiguousRefs=false",
 	"-c", "core.safecrlf=false",
-	"-c", "commit.gpgSign=false",
 	"-c", "gc.auto=0",
 	"-c", "maintenance.auto=false",
 	"-c", "submodule.recurse=false",
@@ -57,6 +56,7 @@ type invocation struct {
 	// outlivesHost lets git run on for finishGrace if this process is killed. It is set for commands that change the
 	// operator's refs or files.
 	outlivesHost bool
+	config       settings  // overrides of git's config
 	hooks        hookNames // config hooks to disable, in addition to the repository's own
 }
 

@@ -173,6 +173,11 @@ func (r *Repo) entryAt(ctx context.Context, treeish events.SHA, path string) (En
 	return entry, nil
 }
 
+// EntryAt returns what a commit or a tree has at a path, or the zero Entry.
+func (r *Repo) EntryAt(ctx context.Context, treeish events.SHA, path string) (Entry, error) {
+	return r.entryAt(ctx, treeish, cleanPath(path))
+}
+
 // ReadFile returns a file of a commit or tree, or ErrNotFound, or ErrTooLarge.
 func (r *Repo) ReadFile(ctx context.Context, treeish events.SHA, path string, limit int64) ([]byte, error) {
 	entry, err := r.entryAt(ctx, treeish, cleanPath(path))

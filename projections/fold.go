@@ -105,7 +105,8 @@ func (r reducer) configure(p events.Policy) {
 // command, because the scripts that a command names are protected paths.
 func sameHandoffRules(a, b events.Policy) bool {
 	globs := func(g events.TestGate) [][]string { return [][]string{g.Protected, g.Tests, g.Untested, g.OnlyLabels} }
-	return a.Gate.Runner == b.Gate.Runner && a.Gate.Report == b.Gate.Report && slices.Equal(a.Done, b.Done) && slices.Equal(a.Commands(), b.Commands()) &&
+	return a.Gate.Runner == b.Gate.Runner && a.Gate.Report == b.Gate.Report && a.Merge.SignOff == b.Merge.SignOff &&
+		slices.Equal(a.Done, b.Done) && slices.Equal(a.Commands(), b.Commands()) &&
 		slices.EqualFunc(globs(a.Gate), globs(b.Gate), slices.Equal)
 }
 

@@ -16,9 +16,14 @@ func (r reducer) observe(d events.Observed) {
 	for _, id := range d.Lost {
 		if st := r.state.Story(id); st != nil && st.Landing != nil {
 			st.addStop(r.event, events.ReasonLostLanding, fmt.Sprintf(
-				"%s no longer holds its landing %s: resume the story to deliver it again, or answer if its change is there all the same, as after a rebase",
-				r.state.Policy.Base, st.Landing.Commit.Short()))
+				"%s no longer holds its landing %s, nor its change: resume the story to deliver it again, or answer if it is there in another form",
+				r.state.Policy.Base, st.Landing.Held().Short()))
 			r.state.reindex(st)
+		}
+	}
+	for _, moved := range d.Moved {
+		if st := r.state.Story(moved.Story); st != nil && st.Landing != nil && st.Landing.Commit == moved.Landing {
+			st.Landing.Moved = moved.Commit
 		}
 	}
 	for _, id := range d.Found {

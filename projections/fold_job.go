@@ -73,7 +73,7 @@ func (r reducer) endJob(job *RunningJob, st *Story) {
 	}
 
 	if receipt, ok := r.event.Data.(events.Receipt); ok && st != nil {
-		st.save(receipt)
+		st.save(receipt, r.state.Policy.Worker)
 	}
 	current := st != nil && st.Work != nil && r.state.JobOf(st).ID == job.ID
 	if current {

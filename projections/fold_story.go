@@ -53,7 +53,7 @@ func (r reducer) applyOutcome(st *Story) {
 		r.applyReceipt(st, d)
 	case events.Handoff:
 		w.Candidate.Handoff, w.Candidate.Writes, w.Candidate.Protected = r.event.Seq, d.Writes, d.Protected
-		w.Candidate.Accounted = d.Accounted
+		w.Candidate.Accounted, w.Candidate.Message = d.Accounted, d.Message
 		w.Candidate.noteLostTests(d.Lost)
 		w.Candidate.FirstHandoff, w.Candidate.HandoffStale = cmp.Or(w.Candidate.FirstHandoff, r.event.Seq), false
 		w.enter(PhaseJudge, r.event)
@@ -102,9 +102,15 @@ func (r reducer) accept(w *Work) {
 }
 
 // save keeps a turn's work for the next one, even if the story has been withdrawn meanwhile.
-func (st *Story) save(d events.Receipt) {
+func (st *Story) save(d events.Receipt, worker events.Agent) {
 	saved := &st.Saved
 	saved.Defects = d.Defects
+	if proposed := d.Answer.CommitMessage; proposed != "" && proposed != saved.Message {
+		saved.Message, saved.Rejected = proposed, false
+	}
+	if agent := agentOf(d.Turn, worker); d.Changed && !slices.Contains(saved.Agents, agent) {
+		saved.Agents = append(slices.Clip(saved.Agents), agent)
+	}
 	if len(d.Commits) == 0 {
 		return
 	}
@@ -114,6 +120,18 @@ func (st *Story) save(d events.Receipt) {
 	saved.Base, saved.Head, saved.Rejected = d.Base, d.Head, saved.Rejected && !d.Changed
 	saved.Leaks, saved.Filtered = d.Leaks, d.Filtered
 	saved.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Conflicts, d.Conflicts))))
+}
+
+// agentOf returns who ran a turn. Its model is the one that wrote most, since agent programs use small ones on the side.
+func agentOf(turn events.Turn, configured events.Agent) AgentName {
+	agent := AgentName{Bridge: turn.Bridge, Model: configured.Model}
+	if turn.Usage.Known() {
+		most := slices.MaxFunc(turn.Usage, func(a, b events.ModelUsage) int { return cmp.Compare(a.OutputTokens, b.OutputTokens) })
+		if most.Model != events.UnnamedModel {
+			agent.Model = most.Model
+		}
+	}
+	return agent
 }
 
 func (r reducer) applyReceipt(st *Story, d events.Receipt) {
@@ -171,7 +189,7 @@ func (r reducer) useAttempt(st *Story, why string) {
 // attempt.
 func (r reducer) applyContest(st *Story, d events.Contest) {
 	w := st.Work
-	conflict := "it conflicts with " + r.state.Policy.Base + " in " + wording.List(d.Paths)
+	conflict := cmp.Or(d.Refused, "it conflicts with "+r.state.Policy.Base+" in "+wording.List(d.Paths))
 	st.Since = r.event.Time
 	switch {
 	case w.IsPlainRevert() && w.Revert.Resolve:

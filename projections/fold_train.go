@@ -143,7 +143,7 @@ func (r reducer) recordLanding() {
 	car, requeued := t.Cars[i], st.requeued()
 	st.Landing = nil
 	if !car.Revert {
-		st.Landing = &LandingRecord{Commit: car.Commit, Seq: r.event.Seq, Wave: st.Work.Wave}
+		st.Landing = &LandingRecord{Commit: car.Commit, Began: st.Work.Began, Seq: r.event.Seq, Wave: st.Work.Wave}
 		r.state.Waves[st.Work.Wave].Landed = true
 	}
 	st.Work, st.Saved, st.Stops, st.PendingStatus, st.Since = nil, SavedWork{}, nil, nil, r.event.Time

@@ -27,6 +27,8 @@ type Assignment struct {
 	LostRace  bool
 	Saved     SavedWork
 	Candidate Candidate
+	// Entry is the story as a train would take it.
+	Entry TrainEntry
 	// Branch is where this job keeps any commit that it makes.
 	Branch string
 	// History lists the story's events so far, starting at Story.FirstOwnEvent.
@@ -56,7 +58,7 @@ func (s *State) dependenciesOf(st *Story) (all []Dependency) {
 		if other := s.Story(id); other != nil {
 			d := Dependency{Story: other.ID, Contract: other.Card().Contract}
 			if other.Landing != nil {
-				d.Landing, d.History = other.Landing.Commit, other.ownEvents()
+				d.Landing, d.History = other.Landing.Held(), other.ownEvents()
 			}
 			all = append(all, d)
 		}
@@ -74,7 +76,7 @@ func (s *State) Assignment(job RunningJob) (Assignment, bool) {
 	a := Assignment{
 		Story: st.ID, Wave: job.Wave, Attempt: st.Attempts, Contract: w.EffectiveContract(),
 		Base: w.Base, Tip: s.Base.Tip, FixesBase: w.fixesBase(), LostRace: w.LostRace,
-		Saved: st.Saved, Candidate: w.Candidate, Branch: job.Branch, History: st.ownEvents(), Dependencies: s.dependenciesOf(st),
+		Saved: st.Saved, Candidate: w.Candidate, Entry: trainEntry(st), Branch: job.Branch, History: st.ownEvents(), Dependencies: s.dependenciesOf(st),
 	}
 	if w.Revert != nil {
 		a.Reverts = w.Revert.Landing
@@ -88,12 +90,16 @@ func (s *State) Assignment(job RunningJob) (Assignment, bool) {
 
 // A TrainEntry is a story that is ready to be merged into a train.
 type TrainEntry struct {
-	Story events.StoryID
-	Title string
+	Story  events.StoryID
+	Title  string
+	Labels []string
+	// Message is the commit message that its handoff settled, if it has one. Agents are those that worked on it.
+	Message string
+	Agents  []AgentName
 	// Base and Candidate bound the story's commits. For a revert that needed no worker, Candidate is the landing.
 	Base, Candidate events.SHA
-	// Reverts is the landing that a revert undoes.
-	Reverts events.SHA
+	// Reverts is the landing that a revert undoes, and RevertsOnBase the commit of the base that holds its change.
+	Reverts, RevertsOnBase events.SHA
 	// Filtered is set if the work has been through the repository's clean filters.
 	Filtered bool
 	// Alone is set if the story must have a train to itself, because the remote refused a push that contained it.
@@ -109,10 +115,14 @@ func trainEntry(st *Story) TrainEntry {
 	w := st.Work
 	p := TrainEntry{
 		Story: st.ID, Title: w.Contract.Title, Base: w.Base.Commit, Candidate: w.Candidate.Commit, Accounted: w.Candidate.Accounted,
+		Labels: w.Contract.Labels, Message: w.Candidate.Message, Agents: st.Saved.Agents,
 		Filtered: st.Saved.Filtered, Alone: w.pushWasRefused(), Path: st.Card().Path, Status: StatusAfter(w.Revert != nil),
 	}
 	if w.Revert != nil {
-		p.Reverts = w.Revert.Landing
+		p.Reverts, p.RevertsOnBase = w.Revert.Landing, w.Revert.Landing
+	}
+	if w.Revert != nil && st.Landing != nil {
+		p.RevertsOnBase = st.Landing.Held()
 	}
 	if st.requeued() {
 		p.Status = events.StatusReady
@@ -206,7 +216,7 @@ func (s *State) PendingUpdates() (updates []PendingUpdate) {
 		if st.PendingStatus != nil {
 			update := PendingUpdate{Story: st.ID, Path: st.Card().Path, Status: st.PendingStatus.Status, Since: st.PendingStatus.Since}
 			if st.Landing != nil {
-				update.Landing = st.Landing.Commit
+				update.Landing = st.Landing.Held()
 			}
 			updates = append(updates, update)
 		}

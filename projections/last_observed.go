@@ -71,21 +71,26 @@ func (s *State) Reopens(card events.Card) *Story {
 	return st
 }
 
-// CompareLandings returns the landed stories whose commits are newly missing from the base, and those whose missing
-// commits are back.
-func (s *State) CompareLandings(onBase map[events.SHA]bool) (lost, found []events.StoryID) {
+// A LandingOnBase is a landing that the base should hold.
+type LandingOnBase struct {
+	Story events.StoryID
+	// Commit is the one that landed, and Held the one in which its change was last seen.
+	Commit, Held events.SHA
+	// Began and Landed are events. The commit's trailer names one between them.
+	Began, Landed events.Seq
+	// Lost is set if the base is known to lack it.
+	Lost bool
+}
+
+// LandingsOnBase returns the landings that the base should hold, oldest first.
+func (s *State) LandingsOnBase() (all []LandingOnBase) {
 	for _, st := range s.Stories {
-		if st.Landing == nil || st.Landing.LossAccepted {
-			continue
-		}
-		switch held, missed := onBase[st.Landing.Commit], st.stopFor(events.ReasonLostLanding) != nil; {
-		case !held && !missed:
-			lost = append(lost, st.ID)
-		case held && missed:
-			found = append(found, st.ID)
+		if l := st.Landing; l != nil && !l.LossAccepted {
+			all = append(all, LandingOnBase{
+				Story: st.ID, Commit: l.Commit, Held: l.Held(), Began: l.Began, Landed: l.Seq, Lost: st.stopFor(events.ReasonLostLanding) != nil,
+			})
 		}
 	}
-	slices.Sort(lost)
-	slices.Sort(found)
-	return lost, found
+	slices.SortFunc(all, func(a, b LandingOnBase) int { return cmp.Compare(a.Landed, b.Landed) })
+	return all
 }

@@ -56,6 +56,7 @@ type State struct {
 	Forge    Forge
 	JobWaits JobWaits
 	BusyBase BusyBase
+	Signing  Signing
 	Totals   Totals
 
 	index index

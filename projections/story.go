@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -101,8 +102,10 @@ type Candidate struct {
 	// TestWaived is set if a person approved the commit without a failing test.
 	TestWaived bool
 	Handoff    events.Seq
-	Writes     []string
-	Protected  []string
+	// Message is the commit message that its handoff settled.
+	Message   string
+	Writes    []string
+	Protected []string
 	// LostTests, if set, says which tests no longer run with the commit. Accounted are the files and suites in which
 	// the loss of tests has been ruled on.
 	LostTests string
@@ -135,17 +138,32 @@ type SavedWork struct {
 	Leaks []string
 	// Defects say why the working copy, as the last turn left it, cannot be a candidate.
 	Defects []string
+	// Message is the last commit message that a worker proposed, and Agents are those that have changed the work.
+	Message string
+	Agents  []AgentName
+}
+
+// An AgentName names an agent program and, if that is known, its model.
+type AgentName struct {
+	Bridge events.Bridge
+	Model  string
 }
 
 // A LandingRecord says which commit landed a story, at which event, and from which wave.
 type LandingRecord struct {
 	Commit events.SHA
-	Seq    events.Seq
-	Wave   int
+	// Moved, if set, is the commit that holds its change since the base was rewritten.
+	Moved events.SHA
+	// Began is the event that dispatched the story.
+	Began, Seq events.Seq
+	Wave       int
 	// LossAccepted is set if the base no longer contains this commit, and a person said that the story counts as
 	// landed anyway.
 	LossAccepted bool
 }
+
+// Held returns the commit of the base that was last seen to hold the landing's change.
+func (l *LandingRecord) Held() events.SHA { return cmp.Or(l.Moved, l.Commit) }
 
 // PendingStatus is a status that has yet to be written to the story's card.
 type PendingStatus struct {

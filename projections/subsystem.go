@@ -24,8 +24,8 @@ type subsystem interface {
 	attention(s *State) []Attention
 }
 
-func (s *State) subsystems() [8]subsystem {
-	return [...]subsystem{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.JobWaits, &s.BusyBase, &s.Totals}
+func (s *State) subsystems() [9]subsystem {
+	return [...]subsystem{&s.Planning, &s.Retro, &s.Release, &s.Channels, &s.Forge, &s.JobWaits, &s.BusyBase, &s.Signing, &s.Totals}
 }
 
 func (sc scheduler) subsystemJobs() (jobs []neededJob) {

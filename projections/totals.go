@@ -79,8 +79,10 @@ func (s *Spend) Add(more Spend) {
 type Landing struct {
 	Story  events.StoryID `json:"story"`
 	Commit events.SHA     `json:"commit"`
-	Seq    events.Seq     `json:"seq"`
-	Time   time.Time      `json:"time"`
+	// Moved, if set, is the commit that holds its change since the base was rewritten.
+	Moved events.SHA `json:"moved,omitempty"`
+	Seq   events.Seq `json:"seq"`
+	Time  time.Time  `json:"time"`
 	// Candidate is the commit that was handed off or, for a revert, the landing that it undoes.
 	Candidate events.SHA `json:"candidate"`
 	Revert    bool       `json:"revert,omitempty"`
@@ -121,9 +123,26 @@ func (t *Totals) apply(s *State, e events.Event, _ *RunningJob) {
 	if _, configures := e.Data.(events.Configured); configures {
 		t.Policies = append(t.Policies, e.Seq)
 	}
+	if d, observed := e.Data.(events.Observed); observed && len(d.Moved) > 0 {
+		t.noteMoved(d.Moved)
+	}
 	if st := s.Story(e.Story); st != nil {
 		t.noteEvidence(e)
 		t.noteRevert(e, st)
+	}
+}
+
+func (t *Totals) noteMoved(all []events.MovedLanding) {
+	to := map[events.SHA]events.SHA{}
+	for _, moved := range all {
+		to[moved.Landing] = moved.Commit
+	}
+	for i, l := range t.Landings {
+		if commit, moved := to[l.Commit]; moved && commit == l.Commit {
+			t.Landings[i].Moved = ""
+		} else if moved {
+			t.Landings[i].Moved = commit
+		}
 	}
 }
 

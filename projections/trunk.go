@@ -44,5 +44,13 @@ func (t *Trunk) attention(s *State) []Attention {
 	remote, base := wording.ShellQuote(s.Policy.Remote), wording.ShellQuote(s.Policy.Base)
 	command := fmt.Sprintf("git fetch %[1]s && git switch --detach %[1]s/%[2]s && git merge %[1]s/%[3]s && git push %[1]s HEAD:%[2]s",
 		remote, base, wording.ShellQuote(t.Branch))
+	if s.Policy.Merge.Squashes() {
+		onto := remote + "/" + wording.ShellQuote(t.Branch)
+		if t.Last.Taken != "" {
+			onto = "--onto " + onto + " " + t.Last.Taken.Short()
+		}
+		command = fmt.Sprintf("git fetch %[1]s && git switch --detach %[1]s/%[2]s && git rebase %[3]s && git push --force-with-lease %[1]s HEAD:%[2]s",
+			remote, base, onto)
+	}
 	return []Attention{{Subject: t.Branch, Wait: *t.Stop.wait(command), stop: t.Stop}}
 }

@@ -137,7 +137,7 @@ func (c agentPublishCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	done, err := authoring.Publish(ctx, f, c.Target.Name, target)
+	done, err := authoring.Publish(ctx, f, a.hookRunner(), c.Target.Name, target)
 	if err != nil {
 		return errors.Wrap(err, "publish")
 	}

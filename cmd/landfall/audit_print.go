@@ -76,6 +76,9 @@ func (p auditPrinter) heading() {
 		p.out.Line(term.Good, fmt.Sprintf("Landed as %s at %s, after %s, with %s evidence.",
 			l.Commit.Short(), localTime(l.Time), wording.Count(l.Attempts, "attempt"), l.Ground))
 	}
+	if l := p.Landing; l != nil && l.Moved != "" {
+		p.out.Line(term.Normal, "The base has since been rewritten, and has its change in "+l.Moved.Short()+".")
+	}
 	if p.RevertedBy != nil {
 		p.out.Line(term.Warn, fmt.Sprintf("Reverted by %s at %s.", p.RevertedBy.Commit.Short(), localTime(p.RevertedBy.Time)))
 	}
@@ -98,6 +101,7 @@ func (p auditPrinter) attempt(a explain.AuditAttempt) {
 	}
 	if h := a.Handoff; h != nil {
 		p.event(h.Seq, term.Normal, "%s", explain.Describe(events.New(h.Data)))
+		p.labelled(term.Normal, "commit message", h.Data.Message)
 		p.labelled(term.Normal, "writes", p.list(h.Data.Writes))
 		p.labelled(term.Warn, "protected", p.list(h.Data.Protected))
 		printPoints(p.out, auditIndent, evidence.Points(h.Data))

@@ -5,12 +5,14 @@ import (
 
 	"landfall/internal/term"
 	"landfall/lanes/check"
+	"landfall/lanes/commits"
 	"landfall/projections/evidence"
 )
 
 type checkCmd struct {
-	Base  string   `placeholder:"REV" help:"The commit that the work starts from. Default: where HEAD left the base branch."`
-	Label []string `placeholder:"LABEL" help:"A label of the story that the work is for, such as refactor."`
+	Base    string   `placeholder:"REV" help:"The commit that the work starts from. Default: where HEAD left the base branch."`
+	Label   []string `placeholder:"LABEL" help:"A label of the story that the work is for, such as refactor."`
+	Message string   `short:"m" placeholder:"TEXT" help:"A commit message for the work, to put to the commit-msg hook."`
 }
 
 func (c checkCmd) Run(ctx context.Context, a *app) error {
@@ -18,7 +20,7 @@ func (c checkCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	result, err := check.Run(ctx, repo, a.clock, check.Options{Base: c.Base, Labels: c.Label, Progress: a.announceSlowStep})
+	result, err := check.Run(ctx, repo, a.clock, check.Options{Base: c.Base, Labels: c.Label, Message: c.Message, Progress: a.announceSlowStep})
 	if err != nil {
 		return err
 	}
@@ -40,4 +42,9 @@ func (c checkCmd) Run(ctx context.Context, a *app) error {
 		return errReported
 	}
 	return err
+}
+
+// hookRunner returns how a command that commits runs the commit-msg hook. The fleet must be open.
+func (a *app) hookRunner() commits.HookRunner {
+	return check.HookRunner(a.openFleet, a.announceSlowStep)
 }

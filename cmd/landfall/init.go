@@ -16,7 +16,9 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/config"
 	"landfall/internal/forge"
+	"landfall/internal/message"
 	"landfall/lanes/atomicfile"
+	"landfall/lanes/commits"
 	"landfall/lanes/forgesync"
 )
 
@@ -67,6 +69,13 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 	} else if c.Bridge != "" {
 		found.Bridge = c.Bridge
 	}
+	var history commits.History
+	if head, err := repo.Resolve(ctx, "HEAD"); err == nil { // A new repository has no commit.
+		if history, err = commits.ReadHistory(ctx, repo, head); err != nil {
+			return err
+		}
+	}
+	found.Merges = history.Merges
 	c.configureForge(ctx, a, &found)
 	text, missing := found.Render(), found.Missing()
 	// Validate what the user gave, with placeholders for the settings that they have yet to fill in.
@@ -101,9 +110,10 @@ func (c initCmd) Run(ctx context.Context, a *app) error {
 		if found.Bridge == "" {
 			a.out.Linef("No agent program is on your PATH: install %s, or use a command of your own.", agentPrograms())
 		}
-		a.out.Linef("\nNext:\n  git add %s && git commit -m 'Add Landfall'\n  landfall doctor\n"+
+		a.out.Linef("\nNext:\n  git add %s && git commit -m '%s'\n  landfall doctor\n"+
 			"  landfall story new \"Title\" --goal \"What it should achieve\" --criterion \"How to check it\"\n"+
-			"  landfall story ready ID\n  landfall drive", config.FileName)
+			"  landfall story ready ID\n  landfall drive", config.FileName,
+			message.Draft{Type: message.Chore, Subject: "Add Landfall"}.In(history.Convention()))
 	})
 }
 

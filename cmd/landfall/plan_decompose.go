@@ -43,7 +43,7 @@ func (c planDecomposeCmd) Run(ctx context.Context, a *app) error {
 	}
 	notPreviewed := c.Create && c.Target.Digest == "" && !authoring.Previewed(a.openFleet, plan.PlanView)
 	if c.Create && !notPreviewed {
-		if err := authoring.CreateStories(ctx, a.openFleet, plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
+		if err := authoring.CreateStories(ctx, a.openFleet, a.hookRunner(), plan.ID, projections.ExpandTarget(c.Target.Digest, plan.Breakdown.Digest)); err != nil {
 			return err
 		}
 		if plan, err = a.planDetail(ctx, plan.ID); err != nil {

@@ -76,17 +76,13 @@ func (c storyReadyCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	stopped := ledger.Read(f.Ledger, func(s *projections.State) []projections.StoryView { return c.stopped(s, a.clock.Now()) })
-	stories, err := authoring.EditBoard(ctx, f)
-	if err != nil {
-		return err
-	}
-	cards, err := stories.Queue(ctx, c.Stories)
+	cards, outcome, err := authoring.Queue(ctx, f, a.hookRunner(), c.Stories)
 	if err != nil {
 		return err
 	}
 	return printResult(a, cards, func() {
 		for _, card := range cards {
-			a.out.Linef("%s is %s: %s", card.ID, stories.DescribeQueued(), card.Path)
+			a.out.Linef("%s is %s: %s", card.ID, outcome, card.Path)
 		}
 		for _, view := range stopped {
 			a.notef("%s stays %s until `landfall resume %s`.", view.ID, view.State, wording.ShellQuote(view.ID))

@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -39,7 +40,7 @@ func AsDamage(err error) *DamageError {
 	return damage
 }
 
-// VerifyHead returns a DamageError unless head is in the log. It reads that one event only.
+// VerifyHead returns a DamageError unless head is in the log. Its hash may be abbreviated. It reads that one event only.
 func (l *Log) VerifyHead(ctx context.Context, head events.Head) error {
 	if head == (events.Head{}) {
 		return nil
@@ -59,7 +60,7 @@ func (r record) match(head events.Head) error {
 	switch {
 	case r.bytes == nil:
 		return damaged(events.Head{}, head, "event %d is missing", head.Seq)
-	case r.head() != head:
+	case r.head() != head && (len(head.Hash) < events.MinHashPrefix || !strings.HasPrefix(string(r.head().Hash), string(head.Hash))):
 		return damaged(events.Head{}, head, "event %d is not the one that was recorded", head.Seq)
 	}
 	return nil

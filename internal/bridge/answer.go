@@ -44,7 +44,7 @@ func (r Result) WorkerAnswer() events.WorkerAnswer {
 	var said events.WorkerAnswer
 	// Decoding goes on past a field of the wrong type, so a question survives a malformed note.
 	_ = json.Unmarshal(r.Answer, &said)
-	for _, text := range []*string{&said.Note, &said.Warning, &said.Question, &said.Untestable} {
+	for _, text := range []*string{&said.Note, &said.Warning, &said.Question, &said.Untestable, &said.CommitMessage} {
 		*text = cleanText(*text, maxNote)
 	}
 	if said == (events.WorkerAnswer{}) {

@@ -15,9 +15,6 @@ const (
 	maxModels  = 64
 )
 
-// unnamedModel stands for a model that neither the config nor the program names.
-const unnamedModel = "default"
-
 // A usageSum adds up usage by model. One implausible report makes the whole sum unknown, because a sum without it would
 // understate what was spent.
 type usageSum struct {
@@ -26,7 +23,7 @@ type usageSum struct {
 }
 
 func (m *usageSum) add(more events.ModelUsage) {
-	more.Model = cmp.Or(cleanText(more.Model, maxName), unnamedModel)
+	more.Model = cmp.Or(cleanText(more.Model, maxName), events.UnnamedModel)
 	i := slices.IndexFunc(m.models, func(u events.ModelUsage) bool { return u.Model == more.Model })
 	if m.invalid || !plausible(more) || i < 0 && len(m.models) == maxModels {
 		m.invalid = true

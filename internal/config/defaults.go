@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"landfall/events"
@@ -37,7 +38,7 @@ func defaults() *File {
 			Worker:     agent,
 			Judge:      agent,
 			Planner:    events.Planner{Agent: agent, MaxCycles: 3},
-			Merge:      events.Merge{Auto: true, Union: []string{"CHANGELOG.md"}},
+			Merge:      events.Merge{Style: events.StyleMerge, Auto: true, Union: []string{"CHANGELOG.md"}},
 			Resilience: events.Resilience{MaxConsecutiveFailures: 3},
 			Release:    events.Release{Branch: "production", Timeout: events.Duration(30 * time.Minute)},
 			Sandbox:    events.Sandbox{Mode: events.SandboxOn, Network: events.NetworkClosed},
@@ -55,6 +56,9 @@ func (f *File) derive(written lines) {
 		for i, glob := range globs {
 			globs[i] = cleanGlob(glob)
 		}
+	}
+	if prefix := f.Merge.SubjectPrefix; prefix != "" {
+		f.Merge.SubjectPrefix = strings.TrimSpace(prefix) + " "
 	}
 	f.Gate.Report = cleanGlob(f.Gate.Report)
 	// notifications.command is not part of the policy. It runs unconfined, though, so the scripts that it names are

@@ -21,6 +21,8 @@ type Detected struct {
 	// Remote and Forge are set where the branch to work on is protected.
 	Remote string
 	Forge  events.Forge
+	// Merges is set if the repository's recent history is made of merges.
+	Merges bool
 	// Gate is the command that runs the tests.
 	Gate   string
 	Bridge events.Bridge

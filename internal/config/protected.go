@@ -18,7 +18,7 @@ func ProtectedGlobs(p *events.Policy) []string {
 
 		"**/.husky/**", ".{githooks,git-hooks,git_hooks,hooks,cargo-husky,vite-hooks,lefthook,lefthook-local}/**",
 		".pre-commit-config.{yml,yaml}", "{,.}prek.toml", "{,.,.config/}lefthook{,-local}.{yml,yaml,toml,json,jsonc}", "{,.config/}hk.pkl",
-		".overcommit.yml", "{,.}rusty-hook.toml", "captainhook.json", "grumphp.{yml,yaml}{,.dist}", "{,.}simple-git-hooks.{json,js,cjs,mjs}",
+		".overcommit.yml", ".gitlint", "{,.}cz.{toml,json,yaml}", "{cog,committed}.toml", "{,.}rusty-hook.toml", "captainhook.json", "grumphp.{yml,yaml}{,.dist}", "{,.}simple-git-hooks.{json,js,cjs,mjs}",
 		"**/.{husky,lintstaged,commitlint}rc{,.*}", "**/{husky,lint-staged,commitlint}.config.*", "**/{,.}nano-staged.{json,js,cjs,mjs}",
 
 		// Each supported agent program adds its own files to these.

@@ -63,6 +63,11 @@ func (d Detected) Render() []byte {
 	}
 
 	out.WriteString("\n[merge]\n")
+	style := events.StyleSquash
+	if d.Merges {
+		style = events.StyleMerge
+	}
+	set(`A story lands as one commit with "squash", or as a merge of its worker's commits with "merge".`, "style", quote(string(style)))
 	// The key is commented out, because an explicit false would contradict forge.pull_requests once that is turned on.
 	out.WriteString("# Uncomment this to approve each story before it lands.\n# require_human_approval = true\n")
 	return []byte(out.String())

@@ -123,7 +123,7 @@ func subtable(t table, key string) table {
 
 // packageKeys are the keys of package.json that name commands, or hold the settings of a test runner or a linter.
 var packageKeys = []string{
-	"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks", "wireit",
+	"scripts", "husky", "simple-git-hooks", "lint-staged", "nano-staged", "pre-commit", "gitHooks", "commitlint", "wireit",
 	"jest", "jest-junit", "mocha", "vitest", "ava", "tap", "jasmine", "nyc", "c8", "tsd",
 	"eslintConfig", "eslintIgnore", "xo", "standard", "ts-standard", "stylelint", "prettier", "jshintConfig",
 }

@@ -44,7 +44,7 @@ func (r *report) validate(f *File) {
 	r.gate(f.Gate)
 	r.counts(f)
 	r.agents(&f.Policy)
-	r.globs("merge.union", f.Merge.Union)
+	r.merge(f.Merge)
 	for i, check := range f.Done {
 		r.done(element("done", i), check)
 	}

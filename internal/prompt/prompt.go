@@ -90,6 +90,18 @@ type Worker struct {
 	// SetupFailure is the output of a set-up that the earlier work breaks.
 	SetupFailure string
 	Brief        string
+	Message      Message
+}
+
+// Message says how the repository's commit messages are written.
+type Message struct {
+	// Subjects are those of recent commits. Conventional is set if they follow Conventional Commits.
+	Subjects     []string
+	Conventional bool
+	// Hook is set if a commit-msg hook checks them.
+	Hook bool
+	// Earlier is the one that an earlier turn proposed.
+	Earlier string
 }
 
 // A Dependency is a story that the worker's builds on.

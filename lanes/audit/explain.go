@@ -72,7 +72,7 @@ func findLanding(ctx context.Context, f *fleet.Fleet, rev string) (found *projec
 		if err != nil || len(landed.Parents) == 0 {
 			continue // The repository has lost this landing, so its commits cannot be listed.
 		}
-		if inside, err := f.Repo.Commits(ctx, landed.Parents[0], landed.SHA); err != nil || slices.Contains(inside, sha) {
+		if inside, err := f.Repo.Commits(ctx, landed.Parents[0], l.Candidate); err != nil || slices.Contains(inside, sha) {
 			return &l, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"landfall/events/log"
 	"landfall/internal/config"
 	"landfall/lanes/fleet"
+	"landfall/lanes/trailer"
 	"landfall/projections/explain"
 	"landfall/projections/invariants"
 )
@@ -86,6 +87,8 @@ type verifier struct {
 	swaps    []recordedSwap
 	// lastSwapOf has, for each story, the last SwapIntent that includes it.
 	lastSwapOf map[events.StoryKey]events.Seq
+	// moved has, for each landing that a rewrite has moved, the commit that was last seen to hold its change.
+	moved map[events.SHA]events.SHA
 }
 
 // A recordedBranch is the commit that an event says an attempt's branch holds.
@@ -109,6 +112,7 @@ func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
 	v := &verifier{
 		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []OtherCommit{}}, invariants: invariants.NewChecker(),
 		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, lastSwapOf: map[events.StoryKey]events.Seq{},
+		moved: map[events.SHA]events.SHA{},
 	}
 	// The config file is used until the log has recorded a policy.
 	if file, err := config.Load(f.Repo.Root); err == nil {
@@ -125,8 +129,8 @@ func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
 		err = v.readNewEvents(ctx)
 	}
 	for _, check := range []func() error{
-		func() error { return v.checkBaseCommits(ctx, line) },
 		func() error { return v.checkSwaps(ctx, line, firstRead) },
+		func() error { return v.checkBaseCommits(ctx, line) },
 		func() error { return v.checkBranches(ctx) },
 		func() error { return v.checkBlobs(ctx) },
 	} {
@@ -182,11 +186,17 @@ func (v *verifier) collect(e events.Event) {
 	}
 	switch d := e.Data.(type) {
 	case events.Opened:
-		v.logID, v.logIDs[d.Log] = d.Log, 0
+		v.logID = trailer.ShortID(d.Log)
+		v.logIDs[v.logID] = 0
 	case events.Gap:
 		v.logIDs[v.logID] = e.Seq
-		v.logID, v.logIDs[d.Log], v.lastGap = d.Log, 0, e.Seq
+		v.logID, v.lastGap = trailer.ShortID(d.Log), e.Seq
+		v.logIDs[v.logID] = 0
 		v.note(FindingLog, e.Seq, "event %d records a gap: %s", e.Seq, explain.Describe(e))
+	case events.Observed:
+		for _, moved := range d.Moved {
+			v.moved[moved.Landing] = moved.Commit
+		}
 	case events.Configured:
 		v.policy = &d.Policy
 	case events.Receipt:

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/cockroachdb/errors"
@@ -40,6 +39,9 @@ func (v *verifier) checkBaseCommits(ctx context.Context, line []gitexec.Commit) 
 		for _, car := range swap.Cars {
 			announced[car.Commit] = true
 		}
+	}
+	for _, commit := range v.moved {
+		announced[commit] = true
 	}
 	var verified events.Seq
 	mismatched := false
@@ -98,45 +100,6 @@ func (v *verifier) changesOnlyBoard(ctx context.Context, commit gitexec.Commit) 
 	return err == nil && parentErr == nil && own == parent
 }
 
-// checkSwaps checks that the base has the landings of every swap that had taken place by the event firstRead.
-func (v *verifier) checkSwaps(ctx context.Context, line []gitexec.Commit, firstRead events.Seq) error {
-	onLine := make(map[events.SHA]bool, len(line))
-	for _, commit := range line {
-		onLine[commit.SHA] = true
-	}
-	var tip events.SHA
-	if len(line) > 0 {
-		tip = line[0].SHA
-	}
-	for _, swap := range v.swaps {
-		if swap.done == 0 || swap.done > firstRead || swap.policy == nil {
-			continue
-		}
-		for _, car := range swap.Cars {
-			v.Landings++
-			if onLine[car.Commit] {
-				continue
-			}
-			held, err := v.isAncestor(ctx, car.Commit, tip)
-			switch what := fmt.Sprintf("%s, the landing of %s at event %d", car.Commit.Short(), car.Story, swap.done); {
-			case err != nil:
-				return err
-			case held:
-				v.note(FindingLanding, swap.done, "%s holds %s, but a merge has taken it off the first-parent line", v.Base, what)
-			case v.invariants.LandingStands(car.Story, car.Commit):
-				v.fault(FindingLanding, swap.done, "%s no longer holds %s", v.Base, what)
-			default:
-				v.note(FindingLanding, swap.done, "%s no longer holds %s; a person has since dealt with that story", v.Base, what)
-			}
-		}
-		// Commits that are gone cannot be read. Their loss has been reported above.
-		if err := v.checkTrain(ctx, swap); err != nil && !errors.Is(err, gitexec.ErrNotFound) {
-			return err
-		}
-	}
-	return nil
-}
-
 // isAncestor reports whether a commit is tip or one of its ancestors. A tip that is empty, or that this clone lacks, has no ancestors.
 func (v *verifier) isAncestor(ctx context.Context, commit, tip events.SHA) (bool, error) {
 	if tip == commit {
@@ -147,48 +110,6 @@ func (v *verifier) isAncestor(ctx context.Context, commit, tip events.SHA) (bool
 		return false, nil
 	}
 	return descends, err
-}
-
-// checkTrain compares the commits of a swap with what the log says of them.
-func (v *verifier) checkTrain(ctx context.Context, swap recordedSwap) error {
-	fault := func(format string, args ...any) {
-		v.fault(FindingLanding, swap.seq, "event %d does not match git: %s", swap.seq, fmt.Sprintf(format, args...))
-	}
-	onto := swap.From
-	for _, car := range swap.Cars {
-		commit, err := v.fleet.Repo.Commit(ctx, car.Commit)
-		if err != nil {
-			return err
-		}
-		parents := []events.SHA{onto}
-		if car.Merged() != "" {
-			parents = append(parents, car.Merged())
-		}
-		if !slices.Equal(commit.Parents, parents) {
-			fault("%s does not put %s of %s on top of %s", car.Commit.Short(), car.Candidate.Short(), car.Story, onto.Short())
-		}
-		if _, ours := v.logIDs[trailer.LogHeadOf(commit).Log]; !ours {
-			fault("%s was not landed from this log", car.Commit.Short())
-		}
-		onto = commit.SHA
-	}
-	top, err := v.fleet.Repo.Commit(ctx, swap.To.Commit)
-	if err != nil {
-		return err
-	}
-	if top.SHA != onto && !slices.Equal(top.Parents, []events.SHA{onto}) {
-		fault("%s is not on top of the train's last story", swap.To.Commit.Short())
-	}
-	for _, commit := range slices.Compact([]events.SHA{onto, top.SHA}) {
-		tree, err := v.fleet.Repo.TreeWithout(ctx, commit, boards.Scope(swap.policy))
-		if err != nil {
-			return err
-		}
-		if tree != swap.To.Tree {
-			fault("the files of %s are not those that passed the gate", commit.Short())
-		}
-	}
-	return nil
 }
 
 // checkBranches checks that each attempt's branch still has its commit. A deleted branch is only a note if its mirror has that commit.

@@ -10,7 +10,9 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/message"
 	"landfall/lanes/boards"
+	"landfall/lanes/commits"
 	"landfall/lanes/fleet"
 	"landfall/lanes/graceful"
 	"landfall/lanes/ledger"
@@ -32,6 +34,21 @@ func EditBoard(ctx context.Context, f *fleet.Fleet) (boards.Editor, error) {
 	}
 	policy, _ = f.Relocated(policy)
 	return f.Board(&policy).Edit(ctx)
+}
+
+// Queue marks stories ready on the board that the next drive will read. It returns them, with the end of the sentence
+// "the story is".
+func Queue(ctx context.Context, f *fleet.Fleet, runHook commits.HookRunner, ids []events.StoryID) (cards []events.Card, outcome string, err error) {
+	editor, err := EditBoard(ctx, f)
+	if err != nil {
+		return nil, "", err
+	}
+	policy, err := f.Policy()
+	if err != nil {
+		return nil, "", err
+	}
+	cards, err = editor.Queue(ctx, ids, f.Commits(&policy, runHook).Message)
+	return cards, editor.DescribeQueued(), err
 }
 
 // A baseEdit is one try at committing a person's decision to the base.
@@ -89,22 +106,13 @@ func (e baseEdit) findCommit(ctx context.Context, decision events.Seq) (events.S
 	return commit, nil
 }
 
-// commit puts files on the base, in one commit that names the decision.
-func (e baseEdit) commit(ctx context.Context, decision events.Seq, message string, files map[string][]byte) (events.SHA, error) {
-	repo := e.fleet.Repo
-	edits := make(map[string]gitexec.Entry, len(files))
-	for path, content := range files {
-		entry, err := repo.WriteEntry(ctx, e.tip, path, content)
-		if err != nil {
-			return "", err
-		}
-		edits[path] = entry
-	}
-	tree, err := repo.EditTree(ctx, e.tip, edits)
+// commit puts edits on the base, in one commit that names the decision.
+func (e baseEdit) commit(ctx context.Context, runHook commits.HookRunner, decision events.Seq, draft message.Draft, edits boards.Edits) (events.SHA, error) {
+	tree, err := e.fleet.Repo.EditTree(ctx, e.tip, edits)
 	if err != nil {
 		return "", err
 	}
-	commit, err := repo.CommitTree(ctx, tree, message+"\n\n"+trailer.Decision{Log: e.logID, Seq: decision}.String()+"\n", e.tip)
+	commit, err := e.fleet.Commits(&e.policy, runHook).Commit(ctx, draft, tree, []events.SHA{e.tip}, trailer.Decision{Log: e.logID, Seq: decision}.String())
 	if err != nil {
 		return "", err
 	}

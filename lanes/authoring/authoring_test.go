@@ -68,13 +68,13 @@ func TestAPlansStoriesAreCreatedAsPreviewed(t *testing.T) {
 	assert.False(t, authoring.Previewed(f, planOf(t, f).PlanView))
 	preview := lanestest.Must(authoring.PreviewStories(t.Context(), f, planOf(t, f)))
 	assert.True(t, authoring.Previewed(f, planOf(t, f).PlanView))
-	require.ErrorContains(t, authoring.CreateStories(t.Context(), f, "P-1", "another-version"), "is not the list of stories")
+	require.ErrorContains(t, authoring.CreateStories(t.Context(), f, nil, "P-1", "another-version"), "is not the list of stories")
 	assert.Equal(t, repo.First, repo.Tip())
 
-	require.NoError(t, authoring.CreateStories(t.Context(), f, "P-1", target))
+	require.NoError(t, authoring.CreateStories(t.Context(), f, nil, "P-1", target))
 	assert.Equal(t, preview, []events.Card{lanestest.CardOf(f.Ledger, "S-2"), lanestest.CardOf(f.Ledger, "S-3")})
 	assert.Equal(t, projections.PlanCreated, planOf(t, f).Phase)
-	require.Error(t, authoring.CreateStories(t.Context(), f, "P-1", target))
+	require.Error(t, authoring.CreateStories(t.Context(), f, nil, "P-1", target))
 	assert.Equal(t, "Draft S-2, S-3 from plan P-1\nChange", repo.Sh("git log --format=%s"))
 }
 
@@ -83,7 +83,7 @@ func TestAnInterruptedCreationTakesNewIDsIfItsOwnAreTaken(t *testing.T) {
 	lanestest.Must(f.AppendAsUser(t.Context(), events.New(events.StoriesIntent{Plan: "P-1", Target: target, Stories: []events.StoryID{"S-2", "S-3"}})))
 	repo.CommitOnBase(lanestest.Files{"stories/S-2.md": lanestest.Story("By hand")})
 
-	require.NoError(t, authoring.CreateStories(t.Context(), f, "P-1", target))
+	require.NoError(t, authoring.CreateStories(t.Context(), f, nil, "P-1", target))
 	assert.Equal(t, []events.StoryID{"S-3", "S-4"}, planOf(t, f).Stories)
 	assert.Equal(t, "By hand", lanestest.CardOf(f.Ledger, "S-2").Title)
 }
@@ -101,11 +101,11 @@ func TestAProfileIsCommittedOnceEvenIfThePublicationWasInterrupted(t *testing.T)
 	f, repo, target := newProposal(t)
 	// The command is stopped after its commit, before it can record that.
 	f.Ledger.Restrict([]events.Type{events.Approval{}.Type(), events.Observed{}.Type()})
-	first := lanestest.Must(authoring.Publish(t.Context(), f, events.RoleWorker, target))
+	first := lanestest.Must(authoring.Publish(t.Context(), f, nil, events.RoleWorker, target))
 	f.Ledger.Restrict(nil)
 	head := f.Ledger.Head()
 
-	assert.Equal(t, first, lanestest.Must(authoring.Publish(t.Context(), f, events.RoleWorker, target)))
+	assert.Equal(t, first, lanestest.Must(authoring.Publish(t.Context(), f, nil, events.RoleWorker, target)))
 	assert.Len(t, lanestest.OfType[events.AgentPublished](lanestest.EventsAfter(t, f, head)), 1)
 	assert.Equal(t, first.Commit, repo.Tip())
 	assert.Equal(t, fleet.Profile{Text: "Write a test.\n", Version: first.Version},
@@ -116,7 +116,7 @@ func TestAProposalNeverReplacesAProfileThatHasChangedSince(t *testing.T) {
 	f, repo, target := newProposal(t)
 	byHand := repo.CommitOnBase(lanestest.Files{fleet.ProfilePath(events.RoleWorker): "Be brief.\n"})
 
-	_, err := authoring.Publish(t.Context(), f, events.RoleWorker, target)
+	_, err := authoring.Publish(t.Context(), f, nil, events.RoleWorker, target)
 	require.ErrorContains(t, err, "which has changed since")
 	assert.Equal(t, byHand, repo.Tip())
 }

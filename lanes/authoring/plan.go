@@ -5,7 +5,10 @@ import (
 	"path/filepath"
 
 	"landfall/events"
+	"landfall/internal/message"
 	"landfall/lanes/atomicfile"
+	"landfall/lanes/boards"
+	"landfall/lanes/commits"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -42,7 +45,7 @@ func PreviewStories(ctx context.Context, f *fleet.Fleet, plan explain.PlanDetail
 }
 
 // CreateStories writes the breakdown that target names to the board, exactly once. It also finishes a creation that was interrupted.
-func CreateStories(ctx context.Context, f *fleet.Fleet, id events.PlanID, target events.Target) error {
+func CreateStories(ctx context.Context, f *fleet.Fleet, runHook commits.HookRunner, id events.PlanID, target events.Target) error {
 	return editBase(ctx, f, func(e baseEdit) error {
 		// A restore looks for these too, but the base or the board may have been unreachable then.
 		if _, err := RecordCreatedStories(ctx, f); err != nil {
@@ -71,8 +74,8 @@ func CreateStories(ctx context.Context, f *fleet.Fleet, id events.PlanID, target
 			plan.Intent, plan.Stories, err = recordIntent(ctx, e, plan, target)
 		}
 		if err == nil && commit == "" {
-			plan.Stories, commit, err = e.board().CreatePlanned(ctx, e.tip, plan, func(message string, files map[string][]byte) (events.SHA, error) {
-				return e.commit(ctx, plan.Intent, message, files)
+			plan.Stories, commit, err = e.board().CreatePlanned(ctx, e.tip, plan, func(draft message.Draft, edits boards.Edits) (events.SHA, error) {
+				return e.commit(ctx, runHook, plan.Intent, draft, edits)
 			})
 		}
 		if err != nil {

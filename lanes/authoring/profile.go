@@ -9,6 +9,9 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/lintignore"
+	"landfall/internal/message"
+	"landfall/lanes/boards"
+	"landfall/lanes/commits"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -46,7 +49,7 @@ func ReadRoleProfile(ctx context.Context, f *fleet.Fleet, at events.SHA, role ev
 
 // Publish commits the proposal that target names as the role's profile, exactly once, and only
 // over the version that it was made from. It also finishes a publication that was interrupted.
-func Publish(ctx context.Context, f *fleet.Fleet, role events.Role, target events.Target) (done events.AgentPublished, err error) {
+func Publish(ctx context.Context, f *fleet.Fleet, runHook commits.HookRunner, role events.Role, target events.Target) (done events.AgentPublished, err error) {
 	err = editBase(ctx, f, func(e baseEdit) error {
 		open, err := ledger.Find(f.Ledger, func(s *projections.State) (projections.ProposalView, error) { return s.Retro.OpenProposal(role) })
 		if err == nil {
@@ -64,7 +67,7 @@ func Publish(ctx context.Context, f *fleet.Fleet, role events.Role, target event
 			done.Commit, err = e.findCommit(ctx, open.Approval)
 		}
 		if err == nil && done.Commit == "" {
-			done.Commit, err = commitProfile(ctx, e, entry)
+			done.Commit, err = commitProfile(ctx, e, runHook, entry)
 		}
 		if err != nil {
 			return err
@@ -74,7 +77,7 @@ func Publish(ctx context.Context, f *fleet.Fleet, role events.Role, target event
 	return done, err
 }
 
-func commitProfile(ctx context.Context, e baseEdit, entry RoleProfile) (events.SHA, error) {
+func commitProfile(ctx context.Context, e baseEdit, runHook commits.HookRunner, entry RoleProfile) (events.SHA, error) {
 	p := entry.Proposal
 	if p.Replaces != entry.Version {
 		// The base has moved since this try observed it. The next try finds that the proposal has lapsed.
@@ -87,6 +90,12 @@ func commitProfile(ctx context.Context, e baseEdit, entry RoleProfile) (events.S
 		}
 		p.Approval = approval.Seq
 	}
-	message := fmt.Sprintf("Publish a new profile for the %s\n\nProposal %s: %s", p.Role, p.Digest.Short(), p.Summary)
-	return e.commit(ctx, p.Approval, message, map[string][]byte{entry.Path: []byte(lintignore.Wrap(p.Profile))})
+	file, err := e.fleet.Repo.WriteEntry(ctx, e.tip, entry.Path, []byte(lintignore.Wrap(p.Profile)))
+	if err != nil {
+		return "", err
+	}
+	draft := message.Draft{
+		Type: message.Chore, Subject: "Publish a new profile for the " + string(p.Role), Body: fmt.Sprintf("Proposal %s: %s", p.Digest.Short(), p.Summary),
+	}
+	return e.commit(ctx, runHook, p.Approval, draft, boards.Edits{entry.Path: file})
 }

@@ -10,6 +10,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/board"
 	"landfall/internal/forge"
+	"landfall/internal/message"
 	"landfall/lanes/ledger"
 	"landfall/lanes/refstore"
 	"landfall/projections"
@@ -28,10 +29,11 @@ type Board interface {
 	// With an empty since, it reads the whole board.
 	Changes(ctx context.Context, since, commit events.SHA) (cards []events.Card, removed []string, err error)
 
-	// AddToTrain fills in what landing a train does to each story's card, and returns the commit to move the base to.
-	AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) (events.SHA, error)
+	// AddToTrain fills in what landing a train does to each story's card, and returns the edits to files that go with each.
+	AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) ([]Edits, error)
 	// ApplyUpdates writes as many as it can of the statuses that could not go with their train, and says why the rest failed.
-	ApplyUpdates(ctx context.Context, train projections.TrainInput, updates []projections.PendingUpdate) (events.BoardAdvanced, error)
+	// If that takes a commit on tip, it makes it with commit.
+	ApplyUpdates(ctx context.Context, tip events.SHA, updates []projections.PendingUpdate, commit CommitFunc) (events.BoardAdvanced, error)
 	// MarkPaused shows which stories are paused, if the board has a way to.
 	MarkPaused(ctx context.Context, paused []events.StoryID) error
 	// Issue returns the number of the forge's issue in which a story is discussed, or 0.
@@ -55,14 +57,20 @@ type Editor interface {
 	Priority(name string) (events.Priority, error)
 	// Add writes a new story as a draft, and returns it as it reads back.
 	Add(ctx context.Context, card events.Card) (events.Card, error)
-	// Queue marks stories ready. If one of them cannot be, none is touched.
-	Queue(ctx context.Context, ids []events.StoryID) ([]events.Card, error)
+	// Queue marks stories ready. If one of them cannot be, none is touched. If that takes a commit, describe gives its message.
+	Queue(ctx context.Context, ids []events.StoryID, describe MessageFunc) ([]events.Card, error)
 	// DescribeQueued completes "the story is", for one that Queue has marked.
 	DescribeQueued() string
 }
 
-// A CommitFunc puts files on the base in one commit.
-type CommitFunc func(message string, files map[string][]byte) (events.SHA, error)
+// Edits are new entries for files of the board. The zero entry deletes a file.
+type Edits = map[string]gitexec.Entry
+
+// A CommitFunc puts edits on the base in one commit.
+type CommitFunc func(message.Draft, Edits) (events.SHA, error)
+
+// A MessageFunc returns the whole message for a commit on top of tip.
+type MessageFunc func(ctx context.Context, tip events.SHA, draft message.Draft, trailers ...string) (string, error)
 
 // Options are the parts of a fleet that a board works with.
 type Options struct {

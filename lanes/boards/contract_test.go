@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/internal/message"
 	"landfall/lanes/boards"
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
@@ -62,6 +63,13 @@ func (x fixture) train(entries ...projections.TrainEntry) projections.TrainInput
 	return projections.TrainInput{Tip: events.Tip{Commit: l.BaseCommit()}, Entries: entries, Log: l.LogID(), Head: l.Head()}
 }
 
+// commit is a boards.CommitFunc.
+func (x fixture) commit(draft message.Draft, edits boards.Edits) (events.SHA, error) {
+	ctx, tip := x.t.Context(), x.repo.Tip()
+	commit := lanestest.Must(x.repo.CommitTree(ctx, lanestest.Must(x.repo.EditTree(ctx, tip, edits)), draft.Subject, tip))
+	return commit, x.repo.SwapBranch(ctx, lanestest.Base, tip, commit)
+}
+
 func testLifeOfAStory(x fixture) {
 	t, ctx := x.t, x.t.Context()
 	contract := events.Contract{Title: "Greet", Goal: "Say hello.", Criteria: []string{"It greets"}}
@@ -69,11 +77,12 @@ func testLifeOfAStory(x fixture) {
 	assert.Equal(t, events.StatusDraft, draft.Status)
 	assert.Empty(t, draft.Defects)
 
-	_, err := x.editor().Queue(ctx, []events.StoryID{draft.ID, "99"})
+	describe := x.fleet.Commits(new(x.fleet.Ledger.Policy()), nil).Message
+	_, err := x.editor().Queue(ctx, []events.StoryID{draft.ID, "99"}, describe)
 	require.Error(t, err)
 	assert.NotEqual(t, events.StatusReady, x.observed(draft.ID).Status, "if one story cannot be queued, none is")
 
-	queued := lanestest.Must(x.editor().Queue(ctx, []events.StoryID{draft.ID}))
+	queued := lanestest.Must(x.editor().Queue(ctx, []events.StoryID{draft.ID}, describe))
 	ready := x.observed(queued[0].ID)
 	assert.Equal(t, events.StatusReady, ready.Status)
 	assert.Equal(t, contract.Digest(), ready.Digest())
@@ -86,7 +95,8 @@ func testLifeOfAStory(x fixture) {
 	// A board either marks the story done in the train's own commits, or says why that is left for ApplyUpdates.
 	landing := x.repo.CommitOn(tip, lanestest.Files{"code": "2"})
 	cars := []events.Car{{Story: ready.ID, Commit: landing}}
-	top := lanestest.Must(x.board.AddToTrain(ctx, x.train(projections.TrainEntry{Story: ready.ID, Path: ready.Path, Status: events.StatusDone}), cars))
+	edits := lanestest.Must(x.board.AddToTrain(ctx, x.train(projections.TrainEntry{Story: ready.ID, Path: ready.Path, Status: events.StatusDone}), cars))
+	top := lanestest.Must(x.repo.EditTree(ctx, landing, edits[0]))
 	if cars[0].BoardError == "" {
 		inTrain, _, err := x.board.Changes(ctx, landing, top)
 		require.NoError(t, err)
@@ -101,10 +111,10 @@ func testLifeOfAStory(x fixture) {
 	assert.Equal(t, gated(landing), gated(top))
 	assert.Equal(t, events.StatusReady, x.observed(ready.ID).Status, "nothing shows before the train has landed")
 
-	advanced, err := x.board.ApplyUpdates(ctx, x.train(), []projections.PendingUpdate{
+	advanced, err := x.board.ApplyUpdates(ctx, tip, []projections.PendingUpdate{
 		{Story: "99", Path: "missing.md", Status: events.StatusDone},
 		{Story: ready.ID, Path: ready.Path, Status: events.StatusDone},
-	})
+	}, x.commit)
 	require.Error(t, err)
 	assert.Equal(t, []events.StoryID{ready.ID}, advanced.Stories, "an update that fails does not stop the others")
 	assert.Equal(t, events.StatusDone, x.observed(ready.ID).Status)
@@ -120,12 +130,7 @@ func testPlannedStories(x fixture) {
 	preview := lanestest.Must(x.board.Preview(ctx, tip, plan.Cards(plan.Stories)))
 	assert.False(t, lanestest.Must(x.fleet.Observe(ctx)), "a preview writes nothing")
 
-	ids, _, err := x.board.CreatePlanned(ctx, tip, plan, func(_ string, files map[string][]byte) (events.SHA, error) {
-		for path, content := range files {
-			x.repo.Write(lanestest.Files{path: string(content)})
-		}
-		return x.repo.CommitOnBase(nil), nil
-	})
+	ids, _, err := x.board.CreatePlanned(ctx, tip, plan, x.commit)
 	require.NoError(t, err)
 	require.Len(t, ids, 2)
 	for i, id := range ids {

@@ -2,6 +2,7 @@ package boards
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/errors"
@@ -10,11 +11,10 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/board"
 	"landfall/internal/crashpoint"
+	"landfall/lanes/commits"
 	"landfall/lanes/faults"
 	"landfall/lanes/ledger"
-	"landfall/lanes/trailer"
 	"landfall/projections"
-	"landfall/projections/wording"
 )
 
 // maxBoardFiles bounds the board.
@@ -93,77 +93,70 @@ func (b fileBoard) Changes(ctx context.Context, since, commit events.SHA) (cards
 	return cards, removed, nil
 }
 
-// AddToTrain puts the board's commit on top of the train, so that one swap both lands the
-// stories and marks them done, and no crash can come between the two.
-func (b fileBoard) AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) (events.SHA, error) {
+func (b fileBoard) AddToTrain(ctx context.Context, train projections.TrainInput, cars []events.Car) ([]Edits, error) {
 	updates := make([]projections.PendingUpdate, len(cars))
 	for i, entry := range train.Entries {
 		updates[i] = projections.PendingUpdate{Story: entry.Story, Path: entry.Path, Status: entry.Status}
 	}
-	commit, results, err := b.commitStatuses(ctx, train, cars[len(cars)-1].Commit, updates)
+	results, err := b.setStatuses(ctx, train.Tip.Commit, updates)
+	edits := make([]Edits, len(cars))
 	for i, result := range results {
-		cars[i].Card = result.card
+		cars[i].Card, edits[i] = result.card, result.edits
 		if result.err != nil {
 			cars[i].BoardError = faults.Message(result.err)
 		}
 	}
-	return commit, err
+	return edits, err
 }
 
-func (b fileBoard) ApplyUpdates(ctx context.Context, train projections.TrainInput, updates []projections.PendingUpdate) (advanced events.BoardAdvanced, failure error) {
-	commit, results, err := b.commitStatuses(ctx, train, train.Tip.Commit, updates)
-	advanced.Commit = commit
-	if err == nil && commit != train.Tip.Commit {
-		err = b.Refs.MoveBase(ctx, b.Policy, train.Tip.Commit, commit)
-	}
+func (b fileBoard) ApplyUpdates(ctx context.Context, tip events.SHA, updates []projections.PendingUpdate, commit CommitFunc) (advanced events.BoardAdvanced, failure error) {
+	results, err := b.setStatuses(ctx, tip, updates)
 	if err != nil {
 		return advanced, err
 	}
+	var stories []events.StoryID
+	edits := Edits{}
 	for i, result := range results {
 		failure = errors.CombineErrors(failure, result.err)
 		if result.card != nil {
-			advanced.Stories = append(advanced.Stories, updates[i].Story)
+			stories = append(stories, updates[i].Story)
+			maps.Copy(edits, result.edits)
 		}
 	}
-	return advanced, failure
+	if len(edits) > 0 {
+		if tip, err = commit(commits.BoardDraft(stories), edits); err != nil {
+			return advanced, err
+		}
+	}
+	return events.BoardAdvanced{Stories: stories, Commit: tip}, failure
 }
 
-// An updateResult is a story's new card, or the reason why its file could not be edited.
+// An updateResult is a story's new card with the edits that write it, or the reason why its file cannot be edited.
 type updateResult struct {
-	card *events.Card
-	err  error
+	card  *events.Card
+	edits Edits
+	err   error
 }
 
-// commitStatuses makes one commit, on top of onto, that writes the new statuses. A file that
-// cannot be edited does not stop the others. If no file is edited, the commit returned is onto.
-func (b fileBoard) commitStatuses(ctx context.Context, train projections.TrainInput, onto events.SHA, updates []projections.PendingUpdate) (events.SHA, []updateResult, error) {
+// setStatuses returns the result of each update, on the board of a commit. A file that cannot be edited does not stop the others.
+func (b fileBoard) setStatuses(ctx context.Context, at events.SHA, updates []projections.PendingUpdate) ([]updateResult, error) {
 	defer crashpoint.AroundCall("board")()
-	format, err := b.Format(ctx, onto)
+	format, err := b.Format(ctx, at)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	results, ids := make([]updateResult, len(updates)), make([]events.StoryID, len(updates))
-	edits := map[string]gitexec.Entry{}
+	results := make([]updateResult, len(updates))
 	for i, update := range updates {
-		ids[i] = update.Story
-		if update.Path != "" {
-			results[i].card, results[i].err = b.setStatus(ctx, format, onto, update, edits)
+		if result := &results[i]; update.Path != "" {
+			result.edits = Edits{}
+			result.card, result.err = b.setStatus(ctx, format, at, update, result.edits)
 		}
 	}
-	if len(edits) == 0 {
-		return onto, results, nil
-	}
-	tree, err := b.Repo.EditTree(ctx, onto, edits)
-	if err != nil {
-		return "", nil, err
-	}
-	message := trailer.Message("Advance the board: "+wording.List(ids), trailer.LogHead{Log: train.Log, Head: train.Head})
-	commit, err := b.Repo.CommitTree(ctx, tree, message, onto)
-	return commit, results, err
+	return results, nil
 }
 
 // setStatus adds to edits what gives one story's file its new status, and returns the new card.
-func (b fileBoard) setStatus(ctx context.Context, format *board.Board, at events.SHA, update projections.PendingUpdate, edits map[string]gitexec.Entry) (*events.Card, error) {
+func (b fileBoard) setStatus(ctx context.Context, format *board.Board, at events.SHA, update projections.PendingUpdate, edits Edits) (*events.Card, error) {
 	content, err := b.Repo.ReadFile(ctx, at, update.Path, board.MaxStorySize)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"landfall/events"
 	"landfall/internal/board"
 	"landfall/lanes/atomicfile"
+	"landfall/lanes/commits"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
@@ -108,7 +109,7 @@ type fileEdit struct {
 }
 
 // Queue commits the stories' files, and nothing else.
-func (e *fileEditor) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
+func (e *fileEditor) Queue(ctx context.Context, ids []events.StoryID, describe MessageFunc) (cards []events.Card, err error) {
 	repo, p := e.board.Repo, e.board.Policy
 	if branch, err := repo.CurrentBranch(ctx); p.Remote == "" && (err != nil || branch != p.Base) {
 		return nil, errors.WithHintf(errors.Newf("stories are queued on %s, and this checkout is not on it", p.Base),
@@ -138,9 +139,12 @@ func (e *fileEditor) Queue(ctx context.Context, ids []events.StoryID) (cards []e
 	}
 	edited, err := repo.Uncommitted(ctx, p.Board.Path)
 	if err == nil && slices.ContainsFunc(paths, func(path string) bool { return slices.Contains(edited, path) }) {
-		_, err = repo.CommitPaths(ctx, "Queue "+wording.List(ids), paths...)
+		var text string
+		if text, err = describe(ctx, e.state.Base.Commit, commits.QueueDraft(ids)); err == nil {
+			_, err = repo.CommitPaths(ctx, text, paths...)
+		}
 	}
-	return cards, errors.WithHint(err, "the files say ready: commit them yourself")
+	return cards, errors.WithHint(err, "the files say ready: run this again, or commit them yourself")
 }
 
 // editToReady returns the edit that marks a story ready, and the resulting card. It writes nothing.

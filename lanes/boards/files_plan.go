@@ -2,7 +2,6 @@ package boards
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/board"
+	"landfall/internal/message"
 	"landfall/lanes/ledger"
 	"landfall/lanes/trailer"
 	"landfall/projections"
@@ -50,18 +50,25 @@ func (b fileBoard) CreatePlanned(ctx context.Context, tip events.SHA, plan expla
 	if err != nil {
 		return nil, "", err
 	}
-	for path := range files {
+	edits := Edits{}
+	for path, content := range files {
 		if _, err := b.Repo.ReadFile(ctx, tip, path, board.MaxStorySize); !errors.Is(err, gitexec.ErrNotFound) {
 			return nil, "", errors.CombineErrors(err, errors.WithHint(errors.Newf("%s already exists", path), "rename that file, commit, and run this again"))
 		}
+		if edits[path], err = b.Repo.WriteEntry(ctx, tip, path, content); err != nil {
+			return nil, "", err
+		}
 	}
-	created, err := commit("Draft "+wording.List(plan.Stories)+fromPlan(plan.PlanView), files)
+	created, err := commit(message.Draft{Type: message.Chore, Subject: "Draft " + wording.List(plan.Stories) + fromPlan(plan.PlanView), Body: plan.Title}, edits)
 	return plan.Stories, created, err
 }
 
-// fromPlan follows the stories' ids in the message of the commit that creates them. FindPlanned recognises the commit by it.
-func fromPlan(plan projections.PlanView) string {
-	return fmt.Sprintf(" from plan %s\n\n%s", plan.ID, plan.Title)
+// fromPlan follows the stories' ids in the message of the commit that creates them, whose body is the plan's title.
+func fromPlan(plan projections.PlanView) string { return " from plan " + string(plan.ID) }
+
+// createsStoriesOf reports whether a commit's message is that of the commit which creates a plan's stories.
+func createsStoriesOf(c gitexec.Commit, plan projections.PlanView) bool {
+	return strings.Contains(message.Words(message.Clean(c.Message)), message.Words(message.Clean(fromPlan(plan)+"\n\n"+plan.Title)))
 }
 
 // FindPlanned looks for the commit by which an earlier log created the plan's stories.
@@ -69,7 +76,7 @@ func (b fileBoard) FindPlanned(ctx context.Context, plan projections.PlanView) (
 	commits, err := b.Repo.Log(ctx, gitexec.LogOptions{To: b.Ledger.BaseCommit(), Grep: trailer.KeyDecision + ": "})
 	i := slices.IndexFunc(commits, func(c gitexec.Commit) bool {
 		decision := trailer.DecisionOf(c)
-		return decision.Log != b.Ledger.LogID() && decision.Seq > plan.Events[0] && len(c.Parents) == 1 && strings.Contains(c.Message, fromPlan(plan))
+		return decision.Log != b.Ledger.LogID() && decision.Seq > plan.Events[0] && len(c.Parents) == 1 && createsStoriesOf(c, plan)
 	})
 	if i < 0 || err != nil {
 		return nil, "", err

@@ -81,14 +81,14 @@ func (b issueBoard) Changes(ctx context.Context, _, _ events.SHA) (changed []eve
 }
 
 // AddToTrain leaves every update to ApplyUpdates, since moving a branch cannot close an issue.
-func (issueBoard) AddToTrain(_ context.Context, _ projections.TrainInput, cars []events.Car) (events.SHA, error) {
+func (issueBoard) AddToTrain(_ context.Context, _ projections.TrainInput, cars []events.Car) ([]Edits, error) {
 	for i := range cars {
 		cars[i].BoardError = "its issue is updated after the landing"
 	}
-	return cars[len(cars)-1].Commit, nil
+	return make([]Edits, len(cars)), nil
 }
 
-func (b issueBoard) ApplyUpdates(ctx context.Context, _ projections.TrainInput, updates []projections.PendingUpdate) (advanced events.BoardAdvanced, err error) {
+func (b issueBoard) ApplyUpdates(ctx context.Context, _ events.SHA, updates []projections.PendingUpdate, _ CommitFunc) (advanced events.BoardAdvanced, err error) {
 	defer waits.ForForge(ctx)()
 	client, err := b.Forge(ctx, b.Policy)
 	if err != nil {

@@ -36,7 +36,7 @@ func (b issueBoard) Add(ctx context.Context, card events.Card) (events.Card, err
 	return cards[0], err
 }
 
-func (b issueBoard) Queue(ctx context.Context, ids []events.StoryID) (cards []events.Card, err error) {
+func (b issueBoard) Queue(ctx context.Context, ids []events.StoryID, _ MessageFunc) (cards []events.Card, err error) {
 	issues, err := b.issues(ctx)
 	if err != nil {
 		return nil, err

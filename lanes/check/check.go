@@ -34,6 +34,8 @@ type Options struct {
 	Base string
 	// Labels are those of the story that the work is for.
 	Labels []string
+	// Message, if set, is a commit message to check too.
+	Message string
 	// Progress is called before each run, and what it returns after it.
 	Progress func(doing string) (end func())
 }
@@ -81,7 +83,13 @@ func Run(ctx context.Context, repo *gitexec.Repo, clk clock.Clock, o Options) (R
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := c.check(ctx, work)
+	text, result, err := c.checkMessage(ctx, work, o.Message)
+	if err == nil && len(result.Defects) == 0 {
+		result, err = c.check(ctx, work)
+	}
+	if result.Handoff != nil {
+		result.Handoff.Message = text
+	}
 	result.Base, result.Accepted = c.Base, result.Handoff != nil
 	return result, err
 }
@@ -129,7 +137,11 @@ func (c *checker) prepareForPerson(ctx context.Context, clk clock.Clock, o Optio
 	if err := os.MkdirAll(fleet.Dir(c.repo), 0o700); err != nil {
 		return errors.WithStack(err)
 	}
-	c.machine, err = machine.New(ctx, fleet.WithoutLog(c.repo, file, clk), c.Policy, workspace)
+	f := fleet.WithoutLog(c.repo, file, clk)
+	if c.Message, err = f.Commits(&c.Policy, nil).Check(ctx, tip); err != nil {
+		return err
+	}
+	c.machine, err = machine.New(ctx, f, c.Policy, workspace)
 	return err
 }
 

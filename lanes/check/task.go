@@ -11,6 +11,7 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/commits"
 )
 
 // taskFile is where, in the git folder of a worker's copy, the host leaves its Task. No commit can put a file there.
@@ -30,6 +31,8 @@ type Task struct {
 	// Names lists the tests that ran on the base, as machine.EncodeNames writes them.
 	Names   []byte
 	NoHooks bool
+	// Message is the check of the story's commit message.
+	Message commits.Check
 }
 
 // Offer lets the worker in a copy run `landfall check`. It returns the folder to put on the worker's PATH, and the

@@ -62,6 +62,7 @@ var checks = []check{
 	{"lfs", []string{"base"}, (*doctor).checkLFS},
 	{"filters", []string{"base"}, (*doctor).checkFilters},
 	{"submodules", []string{"base"}, (*doctor).checkSubmodules},
+	{"signing", []string{"base"}, (*doctor).checkSigning},
 	{"confinement", []string{"base"}, (*doctor).checkConfinement},
 	{"network", []string{"confinement"}, (*doctor).checkNetwork},
 	{"disk", []string{"confinement"}, (*doctor).checkDisk},
@@ -72,6 +73,7 @@ var checks = []check{
 	{"selection", []string{"results"}, (*doctor).checkSelection},
 	{"build", []string{"gate"}, (*doctor).checkBuild},
 	{"done", []string{"gate"}, (*doctor).checkDone},
+	{"commit-msg", []string{"gate"}, (*doctor).checkCommitHook},
 	{"copy", []string{"gate"}, (*doctor).checkGateSeesCopy},
 }
 

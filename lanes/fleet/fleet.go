@@ -17,6 +17,7 @@ import (
 	"landfall/internal/clock"
 	"landfall/internal/config"
 	"landfall/lanes/boards"
+	"landfall/lanes/commits"
 	"landfall/lanes/ledger"
 	"landfall/lanes/refstore"
 	"landfall/projections"
@@ -132,6 +133,11 @@ func (f *Fleet) Close() {
 	case <-closed:
 	case <-time.After(closeTimeout):
 	}
+}
+
+// Commits returns the writer of commits for the base.
+func (f *Fleet) Commits(p *events.Policy, runHook commits.HookRunner) commits.Writer {
+	return commits.Writer{Repo: f.Repo, Policy: p, RunHook: runHook, Dir: Dir(f.Repo)}
 }
 
 // Board returns the board that a policy names.

@@ -51,7 +51,7 @@ func (f *Fleet) CheckComplete(head events.Head) error {
 // CheckAgainstBase detects a log that was edited or has lost its last events: the
 // trailer of the last landing on the base names a head that must still be in the log.
 func (f *Fleet) CheckAgainstBase(ctx context.Context, p *events.Policy) error {
-	id, neverObserved := f.Ledger.LogID(), f.Ledger.BaseCommit() == ""
+	id, neverObserved := trailer.ShortID(f.Ledger.LogID()), f.Ledger.BaseCommit() == ""
 	tip, err := f.Refs.ResolveBase(ctx, p)
 	if neverObserved || err != nil {
 		return err

@@ -2,12 +2,14 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/lanes/trailer"
 	"landfall/lanes/waits"
 	"landfall/projections"
 )
@@ -76,9 +78,9 @@ func (f *Fleet) fastForwardLocalBase(ctx context.Context) {
 // maxMentions bounds the commits with a Refs: trailer that one observation reads.
 const maxMentions = 1000
 
-// findMentions returns the stories that are named in the Refs: trailers of the commits between since and tip.
+// findMentions returns the stories that are named in the Refs: trailers of the commits between since and tip, other than Landfall's.
 func findMentions(ctx context.Context, repo *gitexec.Repo, since, tip events.SHA) (mentions []events.Mention, err error) {
-	const key = "Refs"
+	const key = trailer.KeyRefs
 	if since == tip {
 		return nil, nil
 	}
@@ -88,7 +90,7 @@ func findMentions(ctx context.Context, repo *gitexec.Repo, since, tip events.SHA
 	}
 	newer.Grep, newer.Limit = key+":", maxMentions
 	commits, err := repo.Log(ctx, newer)
-	for _, commit := range commits {
+	for _, commit := range slices.DeleteFunc(commits, trailer.IsOn) {
 		for _, value := range commit.Trailers(key) {
 			for _, id := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,;#", r) }) {
 				mentions = append(mentions, events.Mention{Story: events.StoryID(id), Commit: commit.SHA})

@@ -10,7 +10,7 @@ import (
 	"landfall/gitexec"
 	"landfall/lanes/boards"
 	"landfall/lanes/refstore"
-	"landfall/lanes/trailer"
+	"landfall/lanes/rewrites"
 	"landfall/projections"
 )
 
@@ -120,18 +120,28 @@ func (s *scanner) compareBase(ctx context.Context, commit events.SHA) (since eve
 	return s.last.Tip.Commit, err
 }
 
-// compareLandings fills in the landings that the base has lost, and those that it has again.
+// compareLandings fills in the landings that the base has lost, those that it has again, and those that it has in other commits.
 func (s *scanner) compareLandings(ctx context.Context) error {
-	landings, err := s.fleet.Repo.Log(ctx, gitexec.LogOptions{To: s.seen.Base.Commit, Grep: trailer.KeyLogHead + ": "})
-	if err != nil {
-		return err
+	base := rewrites.Base{Repo: s.fleet.Repo, Tip: s.seen.Base.Commit, Board: boards.Scope(&s.policy)}
+	var landings []projections.LandingOnBase
+	s.fleet.Ledger.View(func(state *projections.State) {
+		landings = state.LandingsOnBase()
+		base.Former = slices.DeleteFunc([]events.SHA{state.Forge.Trunk.Merged, s.last.Tip.Commit}, func(sha events.SHA) bool { return sha == "" })
+	})
+	places, err := base.Find(ctx, landings)
+	for _, l := range landings {
+		place, moved := places[l.Commit]
+		if place.Commit != "" {
+			s.seen.Moved = append(s.seen.Moved, events.MovedLanding{Story: l.Story, Landing: l.Commit, Commit: place.Commit})
+		}
+		switch gone := moved && place == (rewrites.Place{}); {
+		case gone && !l.Lost:
+			s.seen.Lost = append(s.seen.Lost, l.Story)
+		case !gone && !place.BeyondCut && l.Lost:
+			s.seen.Found = append(s.seen.Found, l.Story)
+		}
 	}
-	onBase := make(map[events.SHA]bool, len(landings))
-	for _, landing := range landings {
-		onBase[landing.SHA] = true
-	}
-	s.fleet.Ledger.View(func(state *projections.State) { s.seen.Lost, s.seen.Found = state.CompareLandings(onBase) })
-	return nil
+	return err
 }
 
 // reopenedByRewrite returns the landed stories that a rewritten base calls ready, although no commit since their
@@ -144,9 +154,12 @@ func (s *scanner) reopenedByRewrite(ctx context.Context) (ids []events.StoryID, 
 		var lossAccepted bool
 		s.fleet.Ledger.View(func(state *projections.State) {
 			if st := state.Reopens(card); st != nil {
-				id, since, lossAccepted = st.ID, st.Landing.Commit, st.Landing.LossAccepted
+				id, since, lossAccepted = st.ID, st.Landing.Held(), st.Landing.LossAccepted
 			}
 		})
+		if i := slices.IndexFunc(s.seen.Moved, func(moved events.MovedLanding) bool { return moved.Story == id }); i >= 0 {
+			since = s.seen.Moved[i].Commit
+		}
 		if lossAccepted {
 			// The landing's commit is gone, so look at the commits that are new to the base.
 			since = s.fleet.Ledger.BaseCommit()

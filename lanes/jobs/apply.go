@@ -56,7 +56,7 @@ func apply(ctx context.Context, j *job) ([]events.Event, error) {
 	if train.Tip.Commit != gated.Base.Commit {
 		onto := train.Tip.Commit
 		for i, entry := range train.Entries {
-			car, contest, err := mergeStory(ctx, env, train, entry, onto)
+			car, contest, err := mergeStory(ctx, j, train, entry, onto)
 			if err != nil {
 				return nil, err
 			}
@@ -85,7 +85,7 @@ func apply(ctx context.Context, j *job) ([]events.Event, error) {
 
 // prepareSwap returns the swap that lands the stories, with as much of the board's update as can go with it.
 func prepareSwap(ctx context.Context, j *job, train projections.TrainInput, cars []events.Car) (events.SwapIntent, error) {
-	commit, err := j.env.board.AddToTrain(ctx, train, cars)
+	commit, err := writeLandings(ctx, j, train, cars)
 	if err != nil {
 		return events.SwapIntent{}, err
 	}

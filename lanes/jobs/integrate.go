@@ -77,7 +77,7 @@ func buildTrain(ctx context.Context, j *job, train projections.TrainInput) (cars
 		if !train.Admits(entry, cars) {
 			continue
 		}
-		car, contest, err := mergeStory(ctx, j.env, train, entry, onto)
+		car, contest, err := mergeStory(ctx, j, train, entry, onto)
 		switch kind := faults.Kind(err); {
 		case kind.External():
 			unfetched = &events.Fault{Kind: kind, Message: fmt.Sprintf("the work on %s cannot be fetched: %v", entry.Story, err)}

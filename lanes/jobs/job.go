@@ -14,6 +14,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/clock"
 	"landfall/lanes/boards"
+	"landfall/lanes/commits"
 	"landfall/lanes/fleet"
 	"landfall/lanes/forgesync"
 	"landfall/lanes/ledger"
@@ -71,7 +72,9 @@ type environment struct {
 	refs  refstore.Store
 	base  baseSwapper
 	board boards.Board
-	forge *forgesync.Syncer
+	// commits returns the writer of commits for the base, given how to run the hook.
+	commits func(*events.Policy, commits.HookRunner) commits.Writer
+	forge   *forgesync.Syncer
 	// observe brings the log up to date with the base and the board.
 	observe func(context.Context) (changed bool, err error)
 	// manyMachines is set if another machine may run a story's next job.
@@ -148,7 +151,7 @@ func (j *job) fetchInput(ctx context.Context) error {
 	if remote == "" || j.isSerial() && j.running.Kind != events.JobCheckBase {
 		return nil
 	}
-	return j.env.stores.Remote(remote).WithShortTimeout().Fetch(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit)
+	return j.env.stores.Remote(remote).WithShortTimeout().Fetch(ctx, tip, a.Base.Commit, a.Saved.Base, a.Saved.Head, a.Candidate.Commit, a.Reverts)
 }
 
 // isSerial reports whether the job is in one of the two lanes that run one job at a time, and that every story waits on.

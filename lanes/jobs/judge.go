@@ -65,7 +65,7 @@ func judge(ctx context.Context, j *job) ([]events.Event, error) {
 }
 
 // judgeInput gathers what the judge is told: the contract, the host's evidence and
-// people's answers. It includes nothing that the worker said about its work.
+// people's answers. Of what the worker said about its work, it includes only the commit message.
 func judgeInput(ctx context.Context, lg archive, a projections.Assignment) (prompt.Judge, error) {
 	input := prompt.Judge{Story: a.Story, Contract: a.Contract}
 	history, err := lg.GetAll(ctx, a.History)

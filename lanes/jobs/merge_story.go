@@ -2,35 +2,32 @@ package jobs
 
 import (
 	"context"
-	"fmt"
 	"slices"
+
+	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/sandbox"
-	"landfall/lanes/trailer"
+	"landfall/lanes/commits"
 	"landfall/projections"
 )
 
 // mergeStory puts one story on top of a commit, as one first-parent commit. It first tries a merge. On a
 // conflict it replays the story's commits. If that conflicts too, it returns a contest, which names the files.
-func mergeStory(ctx context.Context, env *environment, train projections.TrainInput, entry projections.TrainEntry, onto events.SHA) (car events.Car, _ *events.Contest, err error) {
-	if err := env.refs.Fetch(ctx, onto, entry.Candidate); err != nil {
+func mergeStory(ctx context.Context, j *job, train projections.TrainInput, entry projections.TrainEntry, onto events.SHA) (car events.Car, _ *events.Contest, err error) {
+	env := j.env
+	if err := env.refs.Fetch(ctx, onto, entry.Candidate, entry.Reverts); err != nil {
 		return car, nil, err
 	}
 	car = entry.Car()
-	subject, parents := fmt.Sprintf("Land %s: %s", entry.Story, entry.Title), []events.SHA{onto, entry.Candidate}
-	if car.Revert {
-		subject = fmt.Sprintf("Revert %s: %s", entry.Story, entry.Title)
-	}
 	contest := &events.Contest{Commit: entry.Candidate, Base: onto}
 	var merged gitexec.Merged
 	if car.Merged() == "" {
-		parents = parents[:1]
 		merged, err = plainRevert(ctx, env, entry.Candidate, onto)
 	} else {
 		work := gitexec.Move{Base: entry.Base, Head: entry.Candidate, Onto: onto, Unfiltered: !entry.Filtered}
-		if mergeable, err := canMerge(ctx, env.repo, work); !mergeable {
+		if mergeable, err := canLand(ctx, env, work); !mergeable {
 			contest.Rewritten = true
 			return car, contest, err
 		}
@@ -48,14 +45,56 @@ func mergeStory(ctx context.Context, env *environment, train projections.TrainIn
 	if merged.Tree, err = env.repo.RestoreScope(ctx, merged.Tree, onto, env.board.Scope()); err != nil {
 		return car, nil, err
 	}
-	message := trailer.Message(subject, trailer.LogHead{Log: train.Log, Head: train.Head}, trailer.KeyStory+": "+string(entry.Story))
-	commit, err := env.repo.CommitTree(ctx, merged.Tree, message, parents...)
+	text, err := storyMessage(ctx, j, train, entry)
+	if refusal := new(commits.Refusal); errors.As(err, &refusal) {
+		contest.Refused = refusal.Error()
+		return car, contest, nil
+	} else if err != nil {
+		return car, nil, err
+	}
+	shape := car
+	shape.Squashed = env.policy.Merge.Squashes()
+	commit, err := env.repo.CommitTree(ctx, merged.Tree, text, shape.Parents(onto)...)
 	if err != nil {
 		return car, nil, err
 	}
 	tip, err := env.tipOf(ctx, commit)
 	car.Commit, car.Tree = tip.Commit, tip.Tree
 	return car, nil, err
+}
+
+// canLand is canMerge for work that has been judged. A squash brings no commit back, and a base that follows a trunk is
+// rewritten without losing anything. In those cases a rewrite costs no second review.
+func canLand(ctx context.Context, env *environment, work gitexec.Move) (bool, error) {
+	if !env.policy.Merge.Squashes() && env.policy.Forge.Trunk == "" {
+		return canMerge(ctx, env.repo, work)
+	}
+	exposed, err := env.repo.NewlyFiltered(ctx, work)
+	return len(exposed) == 0 && err == nil, err
+}
+
+// storyMessage returns the whole message of a story's commit. The hook has checked that of a handoff already.
+func storyMessage(ctx context.Context, j *job, train projections.TrainInput, entry projections.TrainEntry) (string, error) {
+	w := j.commits()
+	trailers := w.StoryTrailers(entry, logHeadOf(train))
+	texts, err := w.StoryMessages(ctx, train.Tip.Commit, entry)
+	if err != nil {
+		return "", err
+	}
+	var check commits.Check
+	if entry.Car().Merged() == "" {
+		if check, err = w.Check(ctx, train.Tip.Commit, trailers...); err != nil {
+			return "", err
+		}
+	}
+	text, err := check.FirstAccepted(ctx, w.RunHook, texts)
+	if errors.Is(err, commits.ErrSetup) { // The revert may be what mends the set-up.
+		text, err = texts[0], nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return w.Finish(ctx, text, trailers...)
 }
 
 // plainRevert is git's own revert, with no worker. A file that it would bring back unfiltered counts as a conflict, since only a turn's work goes through the filters.

@@ -33,7 +33,7 @@ type Runner struct {
 func NewRunner(f *fleet.Fleet, m *machine.Machine, syncer *forgesync.Syncer, workspace string) *Runner {
 	return &Runner{ledger: f.Ledger, name: f.MachineName(workspace), env: &environment{
 		policy: m.Policy, clock: f.Clock, state: f.Ledger, log: f.Log, repo: f.Repo,
-		stores: f.Refs, base: f.Refs, refs: f.Refs.On(m.Policy.Remote), board: f.Board(m.Policy), forge: syncer,
+		stores: f.Refs, base: f.Refs, refs: f.Refs.On(m.Policy.Remote), board: f.Board(m.Policy), commits: f.Commits, forge: syncer,
 		observe: f.Observe, manyMachines: !f.Embedded(), machine: m, tokens: new(tokenMeter), settlingBase: semaphore.NewWeighted(1),
 	}}
 }

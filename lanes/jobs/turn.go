@@ -160,6 +160,12 @@ func prepareTurn(ctx context.Context, j *job, a projections.Assignment, sh machi
 	input.Profile, call.attempt = call.profile.Text, a.Attempt
 	call.turn = bridge.Turn{Role: events.RoleWorker, Agent: p.Worker, Dir: sh.Copy.Dir, Temp: sh.Copy.Temp, Env: sh.Env}
 	task := checkTask(ctx, j, a, start.Conflicts)
+	if task.Message, err = j.messageCheck(ctx, a); err != nil {
+		return call, note, err
+	}
+	if input.Message, err = describeMessage(ctx, env, a, task.Message); err != nil {
+		return call, note, err
+	}
 	if !a.FixesBase && p.Gate.IsSlow(task.GateTime) {
 		onBase, _ := machine.DecodeNames(task.Names) // `landfall check` reports names that cannot be read.
 		input.SlowGate = evidence.SelectsByHooks(onBase)

@@ -13,17 +13,21 @@ import (
 	"landfall/internal/prompt"
 	"landfall/internal/truncate"
 	"landfall/lanes/check"
+	"landfall/lanes/commits"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 	"landfall/projections/wording"
 )
 
-// This file has what a worker is given besides its own story: the stories before it, and `landfall check`.
+// This file has what a worker is given besides its own story: the stories before it, how commits are described, and `landfall check`.
 
 const (
 	// maxDependencies bounds the stories that a prompt describes, and maxDependencyText the goal and the notes of each.
 	maxDependencies   = 20
 	maxDependencyText = 2 << 10
+	// maxSubjects bounds the recent subjects that a prompt shows, and maxSubject each of them.
+	maxSubjects = 10
+	maxSubject  = 200
 )
 
 // describeDependencies returns what some stories did, with the notes of the turn that landed.
@@ -51,6 +55,16 @@ func describeDependencies(ctx context.Context, lg archive, stories []projections
 		all = append(all, d)
 	}
 	return all, nil
+}
+
+// describeMessage returns what a worker needs to know to propose a commit message.
+func describeMessage(ctx context.Context, env *environment, a projections.Assignment, check commits.Check) (prompt.Message, error) {
+	history, err := commits.ReadHistory(ctx, env.repo, a.Tip.Commit)
+	m := prompt.Message{Conventional: history.Convention().Conventional, Hook: check.Hook.Exists(), Earlier: a.Saved.Message}
+	for _, subject := range history.Subjects()[:min(len(history.Messages), maxSubjects)] {
+		m.Subjects = append(m.Subjects, truncate.Bytes(strings.ToValidUTF8(subject, ""), maxSubject))
+	}
+	return m, err
 }
 
 // checkTask returns what `landfall check` holds a turn to.

@@ -9,7 +9,9 @@ import (
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/internal/message"
 	"landfall/lanes/candidate"
+	"landfall/lanes/commits"
 	"landfall/lanes/faults"
 	"landfall/lanes/graceful"
 	"landfall/projections/wording"
@@ -37,10 +39,9 @@ func saveTurn(ctx context.Context, env *environment, c *gitexec.Copy, note turnN
 	failTurn := func(err error) {
 		receipt.Ending, receipt.Detail, receipt.Fault = events.EndFailed, env.machine.Masker.String(faults.Message(err)), nil
 	}
-	work, err := c.CollectWork(ctx, gitexec.CollectOptions{
-		Base: receipt.Base, Drop: env.board.Scope(),
-		Message: "Keep what the worker left uncommitted for " + string(note.Run.Story),
-	})
+	history, _ := commits.ReadHistory(ctx, env.repo, receipt.Base) // The work is saved even if this cannot be read.
+	leftOver := message.Draft{Type: message.Chore, Subject: "Keep what the worker left uncommitted for " + string(note.Run.Story)}
+	work, err := c.CollectWork(ctx, gitexec.CollectOptions{Base: receipt.Base, Drop: env.board.Scope(), Message: leftOver.In(history.Convention())})
 	if errors.Is(err, gitexec.ErrBadWork) && work.Head != "" {
 		failTurn(err) // Only the uncommitted files are at fault, so the commits are kept.
 		err = nil
@@ -73,12 +74,12 @@ func (s *turnSaver) pinWork(ctx context.Context, work gitexec.Work) error {
 	if err != nil {
 		return err
 	}
-	commits, err := s.env.repo.Commits(ctx, s.receipt.Base, head.SHA)
+	own, err := s.env.repo.Commits(ctx, s.receipt.Base, head.SHA)
 	if err != nil {
 		return err
 	}
 	s.receipt.Head, s.receipt.Changed, s.receipt.Leaks = head.SHA, head.Tree != s.note.Start, clean.leaks
-	s.receipt.Filtered, s.receipt.Commits = true, append(s.receipt.Commits, commits...)
+	s.receipt.Filtered, s.receipt.Commits = true, append(s.receipt.Commits, own...)
 	s.noteUnfinished(work)
 	s.noteLeftOut(clean)
 	if err := s.pinOtherCommits(ctx, work.OtherCommits); err != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"landfall/events"
+	"landfall/internal/message"
+	"landfall/lanes/boards"
 	"landfall/lanes/faults"
 	"landfall/lanes/ledger"
 	"landfall/projections"
@@ -21,7 +23,13 @@ func updateBoard(ctx context.Context, j *job) ([]events.Event, error) {
 	var train projections.TrainInput
 	var updates []projections.PendingUpdate
 	env.state.View(func(s *projections.State) { train, updates = s.NextTrain(j.running.Token), s.PendingUpdates() })
-	advanced, failure := env.board.ApplyUpdates(ctx, train, updates)
+	advanced, failure := env.board.ApplyUpdates(ctx, train.Tip.Commit, updates, func(draft message.Draft, edits boards.Edits) (events.SHA, error) {
+		commit, err := commitBoard(ctx, j, train, train.Tip.Commit, draft, edits)
+		if err != nil {
+			return "", err
+		}
+		return commit, env.stores.MoveBase(ctx, env.policy, train.Tip.Commit, commit)
+	})
 	if len(advanced.Stories) == 0 && failure != nil {
 		return nil, &events.Fault{Kind: cmp.Or(faults.Kind(failure), events.FaultBoard), Message: faults.Message(failure)}
 	}

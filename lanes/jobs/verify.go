@@ -5,12 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/errors"
 	"golang.org/x/sync/errgroup"
 
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/config"
 	"landfall/lanes/candidate"
+	"landfall/lanes/commits"
 	"landfall/lanes/machine"
 	"landfall/lanes/proof"
 	"landfall/projections"
@@ -26,6 +28,8 @@ type verification struct {
 	proof     *proof.Proof
 	// checks are the commands that have had to be green at the candidate: its validation, and the definition of done.
 	checks []*treeUnderTest
+	// message is the commit message, once the hook has accepted it.
+	message string
 	// configChanged is set if the tip has another landfall.toml than the story's pinned base.
 	// A command may then fail for lack of a script or a make target that came with the new config.
 	configChanged bool
@@ -90,6 +94,10 @@ func (v *verification) prove(ctx context.Context) ([]events.Event, error) {
 			return nil, err
 		}
 		v.proof.UseBase(onBase, j.gateTime())
+	}
+	// The message is checked first, since that is quick. Whose fault a failed set-up is, the runs below find out.
+	if refusal, err := v.settleMessage(ctx); refusal != nil || err != nil && !errors.Is(err, commits.ErrSetup) {
+		return refusal, err
 	}
 	for {
 		step, err := v.proof.Next(ctx)
@@ -219,7 +227,9 @@ func (v *verification) conclude(ctx context.Context, c proof.Step) ([]events.Eve
 		return v.replayOnTip(ctx)
 	case c.Defect != "":
 		return v.refuse(c.Defect)
-	default:
-		return v.handOff(c.Handoff)
 	}
+	if refusal, err := v.settleMessage(ctx); refusal != nil || err != nil {
+		return refusal, err
+	}
+	return v.handOff(c.Handoff)
 }

@@ -17,7 +17,7 @@ import (
 
 // handOff accepts the candidate, with the caveats that come from its history.
 func (v *verification) handOff(h events.Handoff) ([]events.Event, error) {
-	h.Runs = v.allRuns()
+	h.Runs, h.Message = v.allRuns(), v.message
 	if lost := slices.DeleteFunc(slices.Clone(v.work.Saved.Conflicts), func(path string) bool { return path == "." || slices.Contains(h.Writes, path) }); len(lost) > 0 {
 		h.Caveats = append(h.Caveats, "its change to "+wording.List(lost)+" conflicted with the base, and only the base's version remains")
 	}

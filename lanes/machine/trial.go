@@ -26,6 +26,8 @@ type Trial struct {
 	Tree events.SHA
 	// Command defaults to gate.command.
 	Command string
+	// HookCall, if set, is run in place of the command, which then only describes it.
+	HookCall *HookCall
 	// Select, if set, are the files whose tests are to run. A command of the trial's own gets them in $LANDFALL_TESTS,
 	// and the gate is narrowed to them by the runners' hooks.
 	Select []string
@@ -83,7 +85,7 @@ func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, er
 	if err != nil {
 		return result, err
 	}
-	expectFailure := t.Purpose == events.ForTestsOnBase || t.Purpose == events.ForFailedTests
+	expectFailure := t.Purpose == events.ForTestsOnBase || t.Purpose == events.ForFailedTests || t.Purpose == events.ForMessage
 	x, err := m.suites.run(ctx, t, func() (Exit, error) {
 		return m.shared.confirm(ctx, expectFailure, func() (Exit, error) { return m.setUpAndRun(ctx, t) })
 	})
@@ -109,7 +111,9 @@ func (m *Machine) RunTrial(ctx context.Context, t Trial) (result TrialResult, er
 			return result, err
 		}
 	}
-	result.Output, err = m.putBlob(ctx, x.Output.Bytes())
+	if t.HookCall == nil { // No event would name the blob.
+		result.Output, err = m.putBlob(ctx, x.Output.Bytes())
+	}
 	return result, err
 }
 
@@ -161,6 +165,9 @@ func (m *Machine) runOf(t Trial, x Exit) evidence.Run {
 // RunTests runs a trial's command in the shell's copy, and reads what its test runners say. Whatever they say, the
 // command's own exit decides between green and red.
 func (sh Shell) RunTests(ctx context.Context, t Trial, timeout time.Duration) (Exit, error) {
+	if t.HookCall != nil {
+		return sh.runHook(ctx, *t.HookCall)
+	}
 	gate := sh.machine.Policy.Gate
 	if t.Command != "" && len(t.Select) > 0 {
 		sh.Env = append(slices.Clip(sh.Env), "LANDFALL_TESTS="+strings.Join(t.Select, "\n"))

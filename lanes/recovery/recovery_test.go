@@ -9,6 +9,7 @@ import (
 
 	"landfall/events"
 	"landfall/internal/clock"
+	"landfall/internal/message"
 	"landfall/lanes/atomicfile"
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
@@ -48,7 +49,7 @@ func TestRestoringAnOldBackupRecordsTheGapAndPausesWhatLandedInIt(t *testing.T) 
 	lost, logID := f.Ledger.Head(), f.Ledger.LogID()
 	// This landing left the story's file as it was, so the board still calls the story ready.
 	repo.Write(lanestest.Files{"code": "1"})
-	lanestest.Must(repo.CommitAll(t.Context(), trailer.Message("Land S-1: First", trailer.LogHead{Log: logID, Head: lost}, trailer.KeyStory+": S-1")))
+	lanestest.Must(repo.CommitAll(t.Context(), message.WithTrailers("Land S-1: First", trailer.KeyStory+": S-1", trailer.LogHead{Log: logID, Head: lost}.String())))
 	f.Close()
 
 	restored := lanestest.Must(recovery.Restore(t.Context(), f.Repo, clock.Clock{}, path))

@@ -56,6 +56,11 @@ func (r Remote) Move(ctx context.Context, branch string, from, to events.SHA) er
 	if err := r.Git.SwapBranch(ctx, branch, from, to); err != nil {
 		return faults.FromRemote(err)
 	}
+	// A local branch that was where the remote's was follows it through a rebase too.
+	here := local{r.stores.repo}
+	if at, err := here.Tip(ctx, branch); err == nil && at == from {
+		_ = here.Move(ctx, branch, from, to)
+	}
 	r.FastForwardLocal(ctx, branch, to)
 	return nil
 }

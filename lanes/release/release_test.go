@@ -46,8 +46,8 @@ func viewAt(head events.SHA) projections.ReleaseView {
 func TestABatchListsLandingsAndOtherCommitsSinceTheLastRelease(t *testing.T) {
 	x := newFixture(t)
 	tree, logHead := lanestest.Must(x.Commit(t.Context(), x.First)).Tree, trailer.LogHead{Log: "id", Head: events.Head{Seq: 1, Hash: "h"}}
-	landing := lanestest.Must(x.CommitTree(t.Context(), tree, trailer.Message("Land S-1: First", logHead, trailer.KeyStory+": S-1"), x.First))
-	boardCommit := lanestest.Must(x.CommitTree(t.Context(), tree, trailer.Message("Advance the board: S-1", logHead), landing))
+	landing := lanestest.Must(x.CommitTree(t.Context(), tree, "Land S-1: First\n\n"+trailer.KeyStory+": S-1\n"+logHead.String(), x.First))
+	boardCommit := lanestest.Must(x.CommitTree(t.Context(), tree, "Advance the board: S-1\n\n"+logHead.String(), landing))
 	head := x.CommitOn(boardCommit, lanestest.Files{"a": "2"})
 
 	first := x.batch(viewAt(head))

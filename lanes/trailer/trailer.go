@@ -5,10 +5,12 @@ package trailer
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"landfall/events"
 	"landfall/gitexec"
+	"landfall/projections"
 )
 
 // The keys of the trailers.
@@ -20,6 +22,9 @@ const (
 	// KeyLogHead holds a LogHead, and KeyDecision a Decision.
 	KeyLogHead  = "Landfall-Log"
 	KeyDecision = "Landfall-Decision"
+	// KeyAgent names an agent program and its model, and KeyRefs a story or an issue that a commit is about.
+	KeyAgent = "Assisted-by"
+	KeyRefs  = "Refs"
 )
 
 // A LogHead names the log that made a commit, and that log's head at the time. The head's
@@ -29,19 +34,68 @@ type LogHead struct {
 	Head events.Head
 }
 
-// String returns the trailer, with its key.
+// String returns the trailer, with its key. The id and the hash are abbreviated, since commit linters limit a line's length.
 func (h LogHead) String() string {
-	return fmt.Sprintf("%s: %s %d %s", KeyLogHead, h.Log, h.Head.Seq, h.Head.Hash)
+	return fmt.Sprintf("%s: %s %d %.*s", KeyLogHead, ShortID(h.Log), h.Head.Seq, events.MinHashPrefix, h.Head.Hash)
 }
 
-// LogHeadOf returns the log and head that a commit names. Its Log is empty if the commit has no such trailer.
-func LogHeadOf(commit gitexec.Commit) (h LogHead) {
+// ShortID returns a log's id as a LogHead abbreviates it.
+func ShortID(log string) string { return fmt.Sprintf("%.8s", log) }
+
+// LogHeadOf returns the log and head that a commit names. Its Log is a ShortID, or empty if the commit has no such trailer.
+func LogHeadOf(commit gitexec.Commit) LogHead {
 	for _, value := range commit.Trailers(KeyLogHead) {
-		if _, err := fmt.Sscanf(value, "%s %d %s", &h.Log, &h.Head.Seq, &h.Head.Hash); err == nil {
+		if h, ok := parseLogHead(value); ok {
 			return h
 		}
 	}
 	return LogHead{}
+}
+
+func parseLogHead(value string) (h LogHead, ok bool) {
+	_, err := fmt.Sscanf(value, "%s %d %s", &h.Log, &h.Head.Seq, &h.Head.Hash)
+	h.Log = ShortID(h.Log)
+	return h, err == nil
+}
+
+// IsOn reports whether a commit has a trailer of Landfall's, or was squashed from ones that had.
+func IsOn(commit gitexec.Commit) bool {
+	return strings.Contains(commit.Message, KeyLogHead+": ") || strings.Contains(commit.Message, KeyDecision+": ")
+}
+
+// A Landing is a landing or a revert of a story, which was made after an event.
+type Landing struct {
+	Story events.StoryID
+	After events.Seq
+}
+
+// Landings returns those that a commit names. It reads the whole message, since that of a squash holds the trailers of
+// each commit that went into it.
+func Landings(commit gitexec.Commit) (all []Landing) {
+	var story events.StoryID
+	for line := range strings.Lines(commit.Message) {
+		switch key, value, _ := strings.Cut(strings.TrimSpace(line), ": "); key {
+		case KeyStory:
+			story = events.StoryID(value)
+		case KeyLogHead:
+			if h, ok := parseLogHead(value); ok && story != "" {
+				all, story = append(all, Landing{story, h.Head.Seq}), ""
+			}
+		}
+	}
+	return all
+}
+
+// notInName matches what may not be in the name of a program or a model. The model's is the agent's own text.
+var notInName = regexp.MustCompile(`[^\w./@+-]+`)
+
+// ForAgent returns the trailer that names an agent, with its key.
+func ForAgent(agent projections.AgentName) string {
+	name := notInName.ReplaceAllString(string(agent.Bridge), "-")
+	if model := strings.Trim(notInName.ReplaceAllString(agent.Model, "-"), "-"); model != "" {
+		name += fmt.Sprintf(":%.60s", model)
+	}
+	return KeyAgent + ": " + name
 }
 
 // A Decision names the event in which a person decided what a commit does.
@@ -70,9 +124,4 @@ func (d Decision) Find(ctx context.Context, repo *gitexec.Repo, tip events.SHA) 
 		return "", err
 	}
 	return commits[0].SHA, nil
-}
-
-// Message returns a commit message of a subject and trailers, of which the last names the log's head. The subject is always put on one line.
-func Message(subject string, head LogHead, trailers ...string) string {
-	return strings.Join(strings.Fields(subject), " ") + "\n\n" + strings.Join(append(trailers, head.String()), "\n") + "\n"
 }

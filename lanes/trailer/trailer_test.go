@@ -9,18 +9,31 @@ import (
 	"landfall/gitexec"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/trailer"
+	"landfall/projections"
 )
 
 func TestMain(m *testing.M) { lanestest.Main(m) }
 
-func TestMessageKeepsATitleFromAddingTrailers(t *testing.T) {
-	head := trailer.LogHead{Log: "id", Head: events.Head{Seq: 7, Hash: "abc"}}
-	message := trailer.Message("Land S-1: two\n\nLandfall-Story: S-2", head, trailer.KeyStory+": S-1")
+func TestALogHeadIsAbbreviatedAndReadInBothForms(t *testing.T) {
+	const id = "0f0e0d0c-1111-2222-3333-444444444444"
+	head := events.Head{Seq: 1234567, Hash: events.DigestOf(nil)}
+	line := trailer.LogHead{Log: id, Head: head}.String()
 
-	assert.Equal(t, "Land S-1: two Landfall-Story: S-2\n\nLandfall-Story: S-1\nLandfall-Log: id 7 abc\n", message)
-	commit := gitexec.Commit{Message: message}
-	assert.Equal(t, head, trailer.LogHeadOf(commit))
-	assert.Equal(t, []string{"S-1"}, commit.Trailers(trailer.KeyStory))
+	assert.LessOrEqual(t, len(line), 72)
+	assert.Equal(t, trailer.LogHead{Log: "0f0e0d0c", Head: events.Head{Seq: head.Seq, Hash: head.Hash[:40]}}, trailer.LogHeadOf(gitexec.Commit{Message: "Land\n\n" + line}))
+	whole := "Land\n\nLandfall-Log: " + id + " 1234567 " + string(head.Hash)
+	assert.Equal(t, trailer.LogHead{Log: "0f0e0d0c", Head: head}, trailer.LogHeadOf(gitexec.Commit{Message: whole}))
+}
+
+func TestASquashNamesEveryLandingInIt(t *testing.T) {
+	squash := gitexec.Commit{Message: "Two (#4)\r\n\r\n* one\n\nLandfall-Story: S-1\nLandfall-Log: id 7 a\n\n* board\n\nLandfall-Log: id 7 a\n\n" +
+		"    Landfall-Story: S-2\r\n    Landfall-Log: id 9 b\n\nCo-authored-by: A <a@b>\n"}
+	assert.Equal(t, []trailer.Landing{{Story: "S-1", After: 7}, {Story: "S-2", After: 9}}, trailer.Landings(squash))
+}
+
+func TestAModelsNameAddsNoTrailer(t *testing.T) {
+	assert.Equal(t, "Assisted-by: command:x-Landfall-Story-S-2", trailer.ForAgent(projections.AgentName{Bridge: "command", Model: "x\nLandfall-Story: S-2"}))
+	assert.Equal(t, "Assisted-by: codex", trailer.ForAgent(projections.AgentName{Bridge: "codex"}))
 }
 
 func TestMalformedTrailersAreSkipped(t *testing.T) {

@@ -111,7 +111,9 @@ func remarks(e events.Event) (all []Remark) {
 		add("question", d.Question)
 		add("answered by a person", d.Text)
 	case events.Contest:
-		if !d.Rewritten {
+		if d.Refused != "" {
+			add("commit message", d.Refused)
+		} else if !d.Rewritten {
 			add("contest", "the base has moved on, and the work (commit "+d.Commit.Short()+") conflicts with it in "+wording.List(d.Paths))
 		}
 	case events.RevertRequested:

@@ -62,7 +62,7 @@ func (q AuditQuery) PolicyAt(seq events.Seq) events.Seq {
 func FindLanding(s *projections.State, sha string) (found *projections.Landing, unsure []projections.Landing) {
 	named := func(commit events.SHA) bool { return projections.Abbreviates(sha, commit) }
 	for _, l := range slices.Backward(s.Totals.Landings) {
-		if named(l.Commit) || !l.Revert && named(l.Candidate) || slices.ContainsFunc(l.Commits, named) {
+		if named(l.Commit) || l.Moved != "" && named(l.Moved) || !l.Revert && named(l.Candidate) || slices.ContainsFunc(l.Commits, named) {
 			return &l, nil
 		}
 		if !l.Revert && len(l.Commits) == 0 {

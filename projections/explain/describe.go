@@ -185,6 +185,9 @@ func describeTrain(e events.Event) string {
 	case events.TrainBuilt:
 		return fmt.Sprintf("train %s built on %s with %s", d.Train, d.Base.Commit.Short(), wording.List(storiesOf(d.Cars)))
 	case events.Contest:
+		if d.Refused != "" {
+			return "contest: " + d.Refused
+		}
 		if d.Rewritten {
 			return "contest: it must be replayed, because the base was rewritten or a git filter now covers its files"
 		}

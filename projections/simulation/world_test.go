@@ -197,7 +197,14 @@ func (w *world) observe() bool {
 			seen.Cards = append(seen.Cards, card)
 		}
 	}
-	seen.Lost, seen.Found = w.state.CompareLandings(w.ancestors(w.base))
+	onBase := w.ancestors(w.base)
+	for _, l := range w.state.LandingsOnBase() {
+		if !onBase[l.Held] && !l.Lost {
+			seen.Lost = append(seen.Lost, l.Story)
+		} else if onBase[l.Held] && l.Lost {
+			seen.Found = append(seen.Found, l.Story)
+		}
+	}
 	return w.append(events.New(seen))
 }
 

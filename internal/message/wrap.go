@@ -1,0 +1,65 @@
+package message
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// width is the usual limit of a line in a commit message.
+const width = 72
+
+var (
+	listMarker = regexp.MustCompile(`^(?:[-*+]|\d{1,3}[.)]) `)
+	footer     = regexp.MustCompile(`^(?:[\w-]+|BREAKING CHANGE): `)
+)
+
+// wrap fills each paragraph and list item of a body that has a line which is too long. It leaves code as it is.
+func wrap(body string) string {
+	var done, item []string
+	var indent string
+	endItem := func() {
+		if slices.ContainsFunc(item, canBeShortened) {
+			item = fill(strings.Fields(strings.Join(item, " ")), indent)
+		}
+		done, item = append(done, item...), nil
+	}
+	fenced := false
+	for line := range strings.SplitSeq(body, "\n") {
+		line = strings.TrimRight(line, " \t")
+		isFence := strings.HasPrefix(line, "```")
+		fenced = fenced != isFence
+		text := strings.TrimLeft(line, " \t")
+		switch marker := listMarker.FindString(line); {
+		case fenced || isFence || line == "" || text != line && (len(item) == 0 || line != indent+text || listMarker.MatchString(text)):
+			endItem()
+			done = append(done, line)
+		case len(item) == 0 || marker != "" || footer.MatchString(line):
+			endItem()
+			item, indent = []string{line}, strings.Repeat(" ", len(marker))
+		default:
+			item = append(item, line)
+		}
+	}
+	endItem()
+	return strings.Join(done, "\n")
+}
+
+// canBeShortened reports whether a line is too long, and has a place to break it.
+func canBeShortened(line string) bool {
+	return utf8.RuneCountInString(line) > width && strings.Contains(strings.TrimSpace(listMarker.ReplaceAllString(line, "")), " ")
+}
+
+func fill(words []string, indent string) []string {
+	lines := words[:1:1]
+	for i, word := range words[1:] {
+		last := &lines[len(lines)-1]
+		if afterMarker := i == 0 && indent != ""; afterMarker || utf8.RuneCountInString(*last+" "+word) <= width {
+			*last += " " + word
+		} else {
+			lines = append(lines, indent+word)
+		}
+	}
+	return lines
+}

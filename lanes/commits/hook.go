@@ -1,0 +1,106 @@
+package commits
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"landfall/events"
+	"landfall/gitexec"
+	"landfall/internal/message"
+	"landfall/projections/wording"
+)
+
+// maxControls is how many of the base's own messages a hook is tried on, to see whether it accepts any.
+const maxControls = 3
+
+// ErrSetup marks the fault of a hook that was not run, because gate.setup failed first.
+var ErrSetup = errors.New("the set-up failed")
+
+// A HookRunner runs a hook on a message, confined, in a copy of a commit that gate.setup has prepared.
+type HookRunner func(ctx context.Context, hook gitexec.CommitHook, commit events.SHA, text string) (events.CommandRun, error)
+
+// A Check is all that is needed to put a message to the hook, also where the repository's own hooks cannot be read.
+type Check struct {
+	Hook gitexec.CommitHook
+	// Commit is the one in whose files the hook runs.
+	Commit events.SHA
+	// Trailers are added to the message.
+	Trailers []string
+}
+
+// A Refusal says that the hook does not accept a message.
+type Refusal struct {
+	Hook, Text, Output string
+}
+
+func (r *Refusal) Error() string {
+	return wording.WithExcerpt(fmt.Sprintf("the hook %s refuses the commit message %q", r.Hook, message.Subject(r.Text)), r.Output)
+}
+
+// Check returns the check of a message with these trailers, by the hook that is in force at tip.
+func (w Writer) Check(ctx context.Context, tip events.SHA, trailers ...string) (check Check, err error) {
+	if w.Policy.Merge.SkipHook {
+		return check, nil
+	}
+	check.Commit, check.Trailers = tip, trailers
+	if check.Hook, err = w.Repo.CommitHook(ctx, tip); err == nil && w.Policy.Merge.SignOff {
+		var signOff string
+		signOff, err = w.signOff(ctx)
+		check.Trailers = append(slices.Clip(trailers), signOff)
+	}
+	return check, err
+}
+
+// FirstAccepted returns the first of some messages that the hook accepts. If there is none, the error is the Refusal of
+// the first.
+func (c Check) FirstAccepted(ctx context.Context, runHook HookRunner, texts []string) (string, error) {
+	if !c.Hook.Exists() {
+		return texts[0], nil
+	}
+	var first *Refusal
+	for _, text := range texts {
+		run, err := runHook(ctx, c.Hook, c.Commit, message.WithTrailers(text, c.Trailers...))
+		switch {
+		case err != nil:
+			return "", err
+		case run.Result == events.Green:
+			return text, nil
+		case run.Cause == events.CauseSetup:
+			return "", errors.Mark(c.cannotRun("gate.setup fails", run.Excerpt), ErrSetup)
+		case run.Result != events.Red:
+			return "", c.cannotRun(string(run.Cause), run.Excerpt)
+		case first == nil:
+			first = &Refusal{Hook: c.Hook.Name, Text: text, Output: run.Excerpt}
+		}
+	}
+	return "", first
+}
+
+func (c Check) cannotRun(why, output string) error {
+	return errors.WithHint(&events.Fault{Kind: events.FaultHook, Message: wording.WithExcerpt(
+		fmt.Sprintf("the hook %s cannot check commit messages in a working copy: %s", c.Hook.Name, why), output)},
+		"have gate.setup install what the hook needs, and run `landfall doctor`; or set merge.skip_hook = true")
+}
+
+// HookWorks returns a fault unless the hook accepts any message at all. A hook that lacks its program fails just as one
+// that objects does, and no worker could mend that.
+func (w Writer) HookWorks(ctx context.Context, check Check, tip events.SHA) error {
+	history, err := ReadHistory(ctx, w.Repo, tip)
+	if err != nil {
+		return err
+	}
+	conventions := []message.Convention{{Conventional: true}, {}, {Prefix: w.Policy.Merge.SubjectPrefix}}
+	controls := slices.Concat(history.Messages[:min(len(history.Messages), maxControls)], inEach(conventions, QueueDraft([]events.StoryID{"S-1"})))
+	if !w.Policy.Merge.SignOff {
+		check.Trailers = nil
+	}
+	_, err = check.FirstAccepted(ctx, w.RunHook, controls)
+	if refusal := new(Refusal); errors.As(err, &refusal) {
+		return check.cannotRun("it refuses even the messages that are on "+w.Policy.Base, strings.TrimSpace(refusal.Output))
+	}
+	return err
+}
