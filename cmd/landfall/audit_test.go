@@ -179,6 +179,8 @@ var tamperings = map[string]func(site tamperedSite){
 	"a rewritten base": func(site tamperedSite) {
 		site.run("git", "reset", "--hard", "HEAD~1")
 		site.run("git", "commit", "--amend", "--no-edit", "--date=2001-01-01T00:00:00")
+		require.Contains(site, site.run("landfall", "audit", "--verify"), "has been rewritten, and holds 1 landing in other commits")
+		site.run("git", "reset", "--hard", "HEAD~1")
 		site.requireFault(audit.FindingLanding, site.nth(2, "swapped"), "the landing of S-2")
 		site.run("landfall", "answer", "S-2", "its change is there")
 		require.Contains(site, site.run("landfall", "audit", "--verify"), "a person has since dealt with that story")

@@ -44,7 +44,7 @@ func TestDefaults(t *testing.T) {
 		Fleet:  events.Limits{MaxWaveSize: 1, Attempts: 3, Turns: 7, Reviews: 7, MinFreeMB: 500},
 		Worker: agent, Judge: agent,
 		Planner:    events.Planner{Agent: agent, MaxCycles: 3, Quorum: 2, Voters: []events.Agent{agent, agent, agent}},
-		Merge:      events.Merge{Auto: true, Union: []string{"CHANGELOG.md"}},
+		Merge:      events.Merge{Style: events.StyleMerge, Auto: true, Union: []string{"CHANGELOG.md"}},
 		Resilience: events.Resilience{MaxConsecutiveFailures: 3},
 		Release:    events.Release{Branch: "production", Timeout: minutes(30)},
 		Sandbox:    events.Sandbox{Mode: "on", Network: "closed"},

@@ -83,10 +83,10 @@ func (c Check) FirstAccepted(ctx context.Context, runHook HookRunner, texts []st
 func (c Check) cannotRun(why, output string) error {
 	return errors.WithHint(&events.Fault{Kind: events.FaultHook, Message: wording.WithExcerpt(
 		fmt.Sprintf("the hook %s cannot check commit messages in a working copy: %s", c.Hook.Name, why), output)},
-		"have gate.setup install what the hook needs, and run `landfall doctor`; or set merge.skip_hook = true")
+		"have gate.setup install what it needs, set merge.sign_off if it asks for that, or set merge.skip_hook; then run `landfall doctor`")
 }
 
-// HookWorks returns a fault unless the hook accepts any message at all. A hook that lacks its program fails just as one
+// HookWorks returns a fault unless the hook accepts some message that a worker could propose. A hook that lacks its program fails just as one
 // that objects does, and no worker could mend that.
 func (w Writer) HookWorks(ctx context.Context, check Check, tip events.SHA) error {
 	history, err := ReadHistory(ctx, w.Repo, tip)
@@ -94,13 +94,14 @@ func (w Writer) HookWorks(ctx context.Context, check Check, tip events.SHA) erro
 		return err
 	}
 	conventions := []message.Convention{{Conventional: true}, {}, {Prefix: w.Policy.Merge.SubjectPrefix}}
-	controls := slices.Concat(history.Messages[:min(len(history.Messages), maxControls)], inEach(conventions, QueueDraft([]events.StoryID{"S-1"})))
-	if !w.Policy.Merge.SignOff {
-		check.Trailers = nil
+	var controls []string
+	for _, text := range history.Messages[:min(len(history.Messages), maxControls)] {
+		controls = append(controls, message.Clean(text))
 	}
+	controls = append(controls, inEach(conventions, QueueDraft([]events.StoryID{"S-1"}))...)
 	_, err = check.FirstAccepted(ctx, w.RunHook, controls)
 	if refusal := new(Refusal); errors.As(err, &refusal) {
-		return check.cannotRun("it refuses even the messages that are on "+w.Policy.Base, strings.TrimSpace(refusal.Output))
+		return check.cannotRun("it refuses even the last messages of "+w.Policy.Base+", as Landfall would write them", strings.TrimSpace(refusal.Output))
 	}
 	return err
 }

@@ -10,6 +10,8 @@ import (
 	"landfall/lanes/commits"
 	"landfall/lanes/faults"
 	"landfall/lanes/machine"
+	"landfall/lanes/trailer"
+	"landfall/projections"
 )
 
 // checkSigning signs a commit that no ref holds, as a landing would, if git's config asks for signed commits.
@@ -31,7 +33,8 @@ func (d *doctor) checkCommitHook(ctx context.Context) (string, error) {
 	session := machine.Session{Judged: true}
 	defer session.Close()
 	w := d.fleet.Commits(d.policy, machine.HookRunner(machine.Trial{Judged: true, Session: &session}, d.machine.RunTrial))
-	check, err := w.Check(ctx, d.tip)
+	sample := trailer.LogHead{Log: string(d.tip), Head: events.Head{Seq: 1, Hash: events.DigestOf(nil)}}
+	check, err := w.Check(ctx, d.tip, w.StoryTrailers(projections.TrainEntry{Story: "1"}, sample)...)
 	if err != nil || !check.Hook.Exists() {
 		return "", err
 	}

@@ -72,7 +72,7 @@ func TestEachProblemIsFoundByItsCheck(t *testing.T) {
 		"a red gate skips the checks that need it": {
 			files: lanestest.Files{"code.txt": "bye\n"}, settings: []string{realGate}, says: "is red in a fresh copy",
 			want: health{
-				"gate": doctor.Failed, "results": doctor.Skipped, "selection": doctor.Skipped, "build": doctor.Skipped, "done": doctor.Skipped, "copy": doctor.Skipped,
+				"gate": doctor.Failed, "results": doctor.Skipped, "selection": doctor.Skipped, "build": doctor.Skipped, "done": doctor.Skipped, "commit-msg": doctor.Skipped, "copy": doctor.Skipped,
 			},
 		},
 		"a gate that passes anything": {want: health{"copy": doctor.Failed}, says: "it would pass anything"},

@@ -85,10 +85,11 @@ type namedLanding struct {
 
 // beginSearch reads the commits of the base that are not older than the first landing that it lacks.
 func (b Base) beginSearch(ctx context.Context, oldest events.SHA) (*search, error) {
-	if _, err := b.Repo.Commit(ctx, oldest); errors.Is(err, gitexec.ErrNotFound) {
-		oldest = ""
+	var from events.SHA
+	if landing, err := b.Repo.Commit(ctx, oldest); err == nil && len(landing.Parents) > 0 {
+		from, _ = b.Repo.Resolve(ctx, string(landing.Parents[0])) // Without it, the whole history is read.
 	}
-	commits, err := b.Repo.Log(ctx, gitexec.LogOptions{From: oldest, To: b.Tip, Limit: maxCommits})
+	commits, err := b.Repo.Log(ctx, gitexec.LogOptions{From: from, To: b.Tip, Limit: maxCommits})
 	slices.Reverse(commits)
 	s := &search{Base: b, commits: commits, named: map[events.StoryKey][]namedLanding{}}
 	for _, commit := range commits {
