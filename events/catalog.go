@@ -6,7 +6,7 @@ import "slices"
 // and the reference in the docs all work from this one list.
 func Catalog() []Data {
 	return slices.Concat([]Data{
-		Opened{}, Configured{}, Observed{}, Preflight{}, Gap{},
+		Opened{}, Configured{}, Observed{}, Preflight{}, Gap{}, TranscriptsDropped{},
 		Started{}, Spawned{}, Failure{}, Interrupted{},
 		Dispatch{}, Receipt{}, Handoff{}, Refusal{}, Replayed{}, Verdict{}, StandingTask{},
 		GateResult{}, Flake{}, BaseChecked{},

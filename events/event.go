@@ -76,6 +76,28 @@ func RunsOf(data Data) []CommandRun {
 	return nil
 }
 
+// BlobsOf returns the blobs that a payload names. Some may be empty.
+func BlobsOf(data Data) []Digest {
+	if turn := TurnOf(data); turn != nil {
+		return append(BlobsBesideTranscript(data), turn.Transcript)
+	}
+	return BlobsBesideTranscript(data)
+}
+
+// BlobsBesideTranscript is BlobsOf without an agent's transcript, which is the only blob that may be dropped.
+func BlobsBesideTranscript(data Data) (blobs []Digest) {
+	if turn := TurnOf(data); turn != nil {
+		blobs = append(blobs, turn.Brief)
+	}
+	if step, ok := data.(StepResult); ok {
+		blobs = append(blobs, step.Output)
+	}
+	for _, run := range RunsOf(data) {
+		blobs = append(blobs, run.Output, run.Names())
+	}
+	return blobs
+}
+
 // An Event is one recorded step. It is stored as a CloudEvents 1.0 object.
 type Event struct {
 	// Seq and Hash are not stored in the event: the log fills them in.

@@ -61,10 +61,15 @@ func (w worktree) sideBranchOf(branch string) (Ref, bool) {
 }
 
 func (w worktree) rebasing(branch string) bool {
-	return slices.ContainsFunc([]string{"rebase-merge/head-name", "rebase-apply/head-name", "rebase-merge/update-refs"},
-		func(name string) bool {
-			return slices.Contains(lines(readOptional(w.file(name))), string(Branch(branch)))
-		})
+	return slices.Contains(w.rebasedBranches(), string(Branch(branch)))
+}
+
+// rebasedBranches returns the lines of the files in which a rebase names the refs that it will move.
+func (w worktree) rebasedBranches() (refs []string) {
+	for _, name := range []string{"rebase-merge/head-name", "rebase-apply/head-name", "rebase-merge/update-refs"} {
+		refs = append(refs, lines(readOptional(w.file(name)))...)
+	}
+	return refs
 }
 
 // A CheckoutStatus lists the operator's checkouts that block a branch or lag behind it.

@@ -47,6 +47,10 @@ func (s *State) Check(e events.Event) error {
 		if d.Since != s.Base.Seen || s.Train.swapping() {
 			return refusef("the base has moved since it was observed")
 		}
+	case events.TranscriptsDropped:
+		if !e.ByPerson() || len(d.Blobs) == 0 {
+			return refusef("only a person drops transcripts, and must name them")
+		}
 	case events.Dispatch:
 		return v.checkDispatch(st, d)
 	case events.Handoff:

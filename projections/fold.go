@@ -46,6 +46,8 @@ func (r reducer) applyToFleet() {
 		r.state.Log = d.Log
 	case events.Gap:
 		r.applyGap(d)
+	case events.TranscriptsDropped:
+		r.state.TranscriptDrops = append(r.state.TranscriptDrops, r.event.Seq)
 	case events.Configured:
 		r.configure(d.Policy)
 	case events.Observed:

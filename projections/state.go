@@ -48,6 +48,8 @@ type State struct {
 	// PreflightFailure is set while the machine's preflight check fails. No worker's turn starts until it passes.
 	PreflightFailure *Notice
 	Daily            DailySpend
+	// TranscriptDrops lists the events that record dropped transcripts.
+	TranscriptDrops []events.Seq
 
 	Planning Planning
 	Retro    Retro

@@ -113,6 +113,9 @@ func (a *app) printFindings(found audit.Findings, all bool) {
 	for _, fault := range found.Faults {
 		a.out.Line(term.Bad, "fault: "+fault.Message)
 	}
+	if found.Dropped > 0 {
+		a.out.Linef("Not checked: %s that `landfall gc` dropped.", wording.Count(found.Dropped, "transcript"))
+	}
 	checked := fmt.Sprintf("Checked %s, %s and %s: ",
 		wording.Count(int(found.Events), "event"), wording.Count(found.Blobs, "blob"), wording.Count(found.Landings, "landing"))
 	if len(found.Faults) > 0 {

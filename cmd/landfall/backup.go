@@ -5,6 +5,7 @@ import (
 
 	"landfall/events"
 	"landfall/lanes/recovery"
+	"landfall/projections/wording"
 )
 
 type backupCmd struct {
@@ -14,6 +15,8 @@ type backupCmd struct {
 type backupResult struct {
 	File string      `json:"file"`
 	Head events.Head `json:"head"`
+	// Dropped counts the transcripts that the backup lacks because `landfall gc` has dropped them.
+	Dropped int `json:"dropped_transcripts"`
 }
 
 func (c backupCmd) Run(ctx context.Context, a *app) error {
@@ -21,9 +24,15 @@ func (c backupCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	result := backupResult{File: a.path(c.File)}
-	if result.Head, err = recovery.Backup(ctx, repo, a.clock, result.File); err != nil {
+	done, err := recovery.Backup(ctx, repo, a.clock, a.path(c.File))
+	if err != nil {
 		return err
 	}
-	return printResult(a, result, func() { a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File) })
+	result := backupResult{File: a.path(c.File), Head: done.Head, Dropped: done.Dropped}
+	return printResult(a, result, func() {
+		a.out.Linef("Wrote %d events and their blobs to %s.", result.Head.Seq, result.File)
+		if result.Dropped > 0 {
+			a.out.Linef("It lacks %s that `landfall gc` dropped.", wording.Count(result.Dropped, "transcript"))
+		}
+	})
 }

@@ -61,7 +61,7 @@ func (c demoCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	// Free the working copies now. They are outside the repository, and would stay on disk after the user deletes it.
-	if _, err := machine.CollectGarbage(ctx, a.openFleet); err != nil && ctx.Err() == nil {
+	if _, err := machine.CollectGarbage(ctx, a.openFleet, machine.GCOptions{}); err != nil && ctx.Err() == nil {
 		return err
 	}
 	unfinished := slices.ContainsFunc(status.Stories, func(st projections.StoryView) bool {

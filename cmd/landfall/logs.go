@@ -31,6 +31,8 @@ type logsCmd struct {
 type logsResult struct {
 	explain.Output
 	Text string `json:"text"`
+	// Dropped is set if `landfall gc` has dropped the transcript. Text then says so.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
 func (c logsCmd) Run(ctx context.Context, a *app) error {
@@ -70,11 +72,11 @@ func (c logsCmd) showBase(ctx context.Context, a *app, f *fleet.Fleet) error {
 }
 
 func (a *app) printOutput(ctx context.Context, f *fleet.Fleet, output explain.Output) error {
-	text, err := f.Log.Blob(ctx, output.Blob)
+	text, dropped, err := f.Output(ctx, output.Blob)
 	if err != nil {
 		return err
 	}
-	return printResult(a, logsResult{output, string(text)}, func() {
+	return printResult(a, logsResult{output, string(text), dropped}, func() {
 		a.out.Line(term.Strong, fmt.Sprintf("== %s (event %d)", output.Title, output.Seq))
 		a.out.Indented(0, term.Normal, string(text))
 	})

@@ -60,7 +60,7 @@ type cli struct {
 	Sync       syncCmd       `cmd:"" group:"Maintain:" help:"Return your checkout to the base branch after a landing collided with your edits. The edits are kept."`
 	Backup     backupCmd     `cmd:"" group:"Maintain:" help:"Write the log, with its transcripts and test output, to a file."`
 	Restore    restoreCmd    `cmd:"" group:"Maintain:" help:"Restore the log from a backup, or salvage a damaged one."`
-	GC         gcCmd         `cmd:"" group:"Maintain:" help:"Free disk space by removing working copies and caches."`
+	GC         gcCmd         `cmd:"" group:"Maintain:" help:"Remove working copies, caches, and the branches of landed stories."`
 	Completion completionCmd `cmd:"" group:"Maintain:" help:"Print a shell's completion script."`
 }
 

@@ -37,6 +37,9 @@ func (c restoreCmd) Run(ctx context.Context, a *app) error {
 
 func (a *app) printRestored(done recovery.Restored) {
 	a.out.Linef("Restored %d events.", done.Head.Seq)
+	if done.TranscriptsDropped {
+		a.out.Linef("The transcripts that `landfall gc` had dropped are not restored.")
+	}
 	if done.Kept != "" {
 		a.out.Linef("The log's previous store is kept in %s.", done.Kept)
 	}

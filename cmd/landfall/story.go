@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -157,7 +158,8 @@ func (a *app) printStoryDetail(detail explain.StoryDetail) {
 		if attempt.Number == 0 {
 			a.out.Line(term.Strong, "\nBefore the first attempt")
 		} else {
-			a.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d, on branch %s at %s", attempt.Number, attempt.Branch, attempt.Commit.Short()))
+			ref := cmp.Or(attempt.KeptAs, "branch "+attempt.Branch)
+			a.out.Line(term.Strong, fmt.Sprintf("\nAttempt %d, on %s at %s", attempt.Number, ref, attempt.Commit.Short()))
 		}
 		for _, remark := range attempt.Remarks {
 			a.out.Indented(2, term.Normal, remark.Kind+": "+remark.Text)

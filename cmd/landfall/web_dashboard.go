@@ -32,7 +32,7 @@ func newDashboard(f *fleet.Fleet, options web.Options) *dashboard {
 	d := &dashboard{fleet: f, counted: f.Ledger.Head()}
 	d.Server = web.New(web.Fleet{
 		Name: filepath.Base(f.Repo.Root), View: f.ViewForDisplay, Changed: f.Ledger.Changed, SubmitDecision: d.submitDecision,
-		Events: f.Log.GetAll, Blob: f.Log.Blob, StoryDetail: f.StoryDetail, Diff: f.Repo.Diff, CheckLog: d.checkLog,
+		Events: f.Log.GetAll, Blob: d.output, StoryDetail: f.StoryDetail, Diff: f.Repo.Diff, CheckLog: d.checkLog,
 		TranscriptPath: func(id events.JobID) string { return fleet.TranscriptPath(f.Repo, id) },
 		Clock:          f.Clock,
 		ReleaseBatch: func(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
@@ -45,6 +45,11 @@ func newDashboard(f *fleet.Fleet, options web.Options) *dashboard {
 
 func (d *dashboard) submitDecision(ctx context.Context, decision fleet.Decision) (events.Event, error) {
 	return d.fleet.SubmitDecision(ctx, decision, nil)
+}
+
+func (d *dashboard) output(ctx context.Context, digest events.Digest) ([]byte, error) {
+	text, _, err := d.fleet.Output(ctx, digest)
+	return text, err
 }
 
 func (d *dashboard) checkLog(ctx context.Context) error {

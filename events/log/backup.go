@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -33,18 +35,37 @@ type manifest struct {
 	Blobs  int         `json:"blobs"`
 }
 
+// Exported says what a backup holds.
+type Exported struct {
+	// Head is where the backup ends.
+	Head events.Head
+	// Dropped counts the transcripts that it lacks because a person has dropped them.
+	Dropped int
+	// LostBlobs could not be read, and were left out.
+	LostBlobs []events.Digest
+}
+
 // Backup writes the log as it is now, and its blobs, to w. Others may append meanwhile.
-func (l *Log) Backup(ctx context.Context, w io.Writer) (events.Head, error) {
+func (l *Log) Backup(ctx context.Context, w io.Writer) (Exported, error) {
 	c := &chain{}
 	end, err := l.findEnd(ctx, c)
 	if err != nil {
-		return events.Head{}, err
+		return Exported{}, err
 	}
-	lost, err := l.export(ctx, w, c, end)
-	if err == nil && len(lost) > 0 {
+	done, err := l.export(ctx, w, c, end)
+	if err == nil {
+		// The backup would lack both those transcripts and the record of their drop.
+		err = l.Read(ctx, done.Head, func(e events.Event) error {
+			if _, drops := e.Data.(events.TranscriptsDropped); drops {
+				return errors.WithHint(errors.New("transcripts were dropped during the backup"), "run it again once `landfall gc` has ended")
+			}
+			return nil
+		})
+	}
+	if lost := done.LostBlobs; err == nil && len(lost) > 0 {
 		err = damaged(c.head, c.head, "%d blobs cannot be read, %s among them", len(lost), lost[0].Short())
 	}
-	return c.head, err
+	return done, err
 }
 
 // Salvaged says what Salvage could keep.
@@ -73,46 +94,53 @@ func (l *Log) Salvage(ctx context.Context, w io.Writer) (Salvaged, error) {
 			return Salvaged{}, err
 		}
 	}
-	s.LostBlobs, err = l.export(ctx, w, &chain{recorded: s.Head}, end)
+	done, err := l.export(ctx, w, &chain{recorded: s.Head}, end)
+	s.LostBlobs = done.LostBlobs
 	return s, err
 }
 
-// export writes the events up to end, and returns the blobs that it had to leave out.
+// export writes the events up to end, and the blobs that can be read.
 // A blob is stored before any event names it, so a list made now covers those events.
-func (l *Log) export(ctx context.Context, w io.Writer, c *chain, end record) (lost []events.Digest, err error) {
+func (l *Log) export(ctx context.Context, w io.Writer, c *chain, end record) (done Exported, err error) {
 	digests, err := l.blobs.list(ctx)
 	if err != nil {
-		return nil, err
+		return done, err
 	}
 	zipped := gzip.NewWriter(w)
-	out := archive{tar.NewWriter(zipped), time.Now()}
+	out, written := archive{tar.NewWriter(zipped), time.Now()}, map[events.Digest]bool{}
 	for _, digest := range digests {
 		content, err := l.Blob(ctx, digest)
 		if errors.Is(err, ErrNoBlob) {
-			lost = append(lost, digest)
 			continue
 		} else if err != nil {
-			return nil, err
+			return done, err
 		}
 		if err := out.add(blobsFolder+string(digest), content); err != nil {
-			return nil, err
+			return done, err
 		}
+		written[digest] = true
 	}
-	if err := l.exportEvents(ctx, out, c, end); err != nil {
-		return nil, err
+	dropped, err := l.exportEvents(ctx, out, c, end)
+	if err != nil {
+		return done, err
 	}
+	maps.DeleteFunc(dropped, func(digest events.Digest, _ bool) bool { return written[digest] })
+	lost := slices.DeleteFunc(digests, func(digest events.Digest) bool { return written[digest] || dropped[digest] })
+	done = Exported{Head: c.head, Dropped: len(dropped), LostBlobs: lost}
 	// Numbers and strings always encode.
-	summary, _ := json.Marshal(manifest{events.Format, c.head, len(digests) - len(lost)})
+	summary, _ := json.Marshal(manifest{events.Format, c.head, len(written)})
 	if err := out.add(manifestName, summary); err != nil {
-		return nil, err
+		return done, err
 	}
-	return lost, errors.Wrap(errors.CombineErrors(out.Close(), zipped.Close()), "write the backup")
+	return done, errors.Wrap(errors.CombineErrors(out.Close(), zipped.Close()), "write the backup")
 }
 
-func (l *Log) exportEvents(ctx context.Context, out archive, c *chain, end record) error {
+// exportEvents writes the events up to end, and returns the transcripts that they record as dropped.
+func (l *Log) exportEvents(ctx context.Context, out archive, c *chain, end record) (map[events.Digest]bool, error) {
 	var part []byte
-	first := events.Seq(1)
-	return l.walk(ctx, c, end, func(e *entry) error {
+	first, dropped := events.Seq(1), map[events.Digest]bool{}
+	return dropped, l.walk(ctx, c, end, func(e *entry) error {
+		addDropped(dropped, e.event)
 		part = append(append(part, e.bytes...), '\n')
 		if len(part) < partSize && e.seq < end.seq {
 			return nil

@@ -71,9 +71,7 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (events.Digest, error
 	if _, err := l.blobs.fetch(ctx, digest); !errors.Is(err, ErrNoBlob) {
 		return digest, err
 	}
-	limit := natsretry.RequestTimeout + time.Duration(len(content)/blobChunk)*chunkTime
-	err := l.js.Do(ctx, limit, func(ctx context.Context) error { return l.blobs.store(ctx, digest, content) })
-	return digest, errors.Wrapf(err, "store a blob of %d bytes", len(content))
+	return digest, l.blobs.put(ctx, digest, content)
 }
 
 // Blob returns the content that has this digest. The digest "" has none.
@@ -84,6 +82,7 @@ func (l *Log) Blob(ctx context.Context, digest events.Digest) ([]byte, error) {
 	content, err := l.blobs.fetch(ctx, digest)
 	if errors.Is(err, ErrNoBlob) {
 		// A server that is shutting down reports every blob as missing. Wait until a server answers, and then ask again.
+		// That also finds a blob that a Drop has just moved.
 		if _, err := l.last(ctx); err != nil {
 			return nil, err
 		}
@@ -103,6 +102,13 @@ func (l *Log) dataOf(ctx context.Context, seq events.Seq, digest events.Digest) 
 		return 0, nil
 	})
 	return content, cmp.Or(stopped, err)
+}
+
+// put is store, with a time limit and retries.
+func (s *blobStore) put(ctx context.Context, digest events.Digest, content []byte) error {
+	limit := natsretry.RequestTimeout + time.Duration(len(content)/blobChunk)*chunkTime
+	err := s.js.Do(ctx, limit, func(ctx context.Context) error { return s.store(ctx, digest, content) })
+	return errors.Wrapf(err, "store a blob of %d bytes", len(content))
 }
 
 // store writes the chunks of a new copy, and then the metadata that points to them. It leaves any other copy alone, so
@@ -134,7 +140,7 @@ func (s *blobStore) meta(digest events.Digest) string {
 }
 
 func (s *blobStore) fetch(ctx context.Context, digest events.Digest) (content []byte, err error) {
-	info, err := s.describe(ctx, digest)
+	info, _, err := s.describe(ctx, digest)
 	if err == nil {
 		content, err = s.assemble(ctx, info)
 	}
@@ -147,18 +153,21 @@ func (s *blobStore) fetch(ctx context.Context, digest events.Digest) (content []
 	return content, nil
 }
 
-// describe returns the zero ObjectInfo if there is no such blob.
-func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, err error) {
+// describe returns a blob's metadata, and its position in the stream. Both are zero if there is no such blob.
+func (s *blobStore) describe(ctx context.Context, digest events.Digest) (info jetstream.ObjectInfo, seq uint64, err error) {
 	err = s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.meta(digest))
 		if absent(err) {
 			return nil
-		} else if err == nil && json.Unmarshal(msg.Data, &info) != nil {
+		} else if err != nil {
+			return err
+		} else if json.Unmarshal(msg.Data, &info) != nil {
 			return ErrNoBlob
 		}
-		return err
+		seq = msg.Sequence
+		return nil
 	})
-	return info, err
+	return info, seq, err
 }
 
 // assemble joins as many of an object's chunks as can be found.

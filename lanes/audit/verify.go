@@ -31,6 +31,8 @@ type Findings struct {
 	Events   events.Seq `json:"events"`
 	Blobs    int        `json:"blobs"`
 	Landings int        `json:"landings"`
+	// Dropped counts the transcripts that are gone because a person dropped them. They are not among Blobs.
+	Dropped int `json:"dropped_transcripts"`
 	// Faults make the check fail. Damage to the log comes first, since it may be the cause of the rest.
 	Faults []Finding `json:"faults"`
 	// Notes are losses that a person has dealt with, or that violate no invariant.
@@ -82,7 +84,9 @@ type verifier struct {
 	logID   string
 	lastGap events.Seq
 
+	// blobs has the last event that names each blob, and dropped the event that dropped it, unless it was stored again.
 	blobs    map[events.Digest]events.Seq
+	dropped  map[events.Digest]events.Seq
 	branches []recordedBranch
 	swaps    []recordedSwap
 	// lastSwapOf has, for each story, the last SwapIntent that includes it.
@@ -113,6 +117,7 @@ func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
 		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []OtherCommit{}}, invariants: invariants.NewChecker(),
 		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, lastSwapOf: map[events.StoryKey]events.Seq{},
 		moved: map[events.SHA]events.SHA{},
+		dropped: map[events.Digest]events.Seq{},
 	}
 	// The config file is used until the log has recorded a policy.
 	if file, err := config.Load(f.Repo.Root); err == nil {
@@ -179,9 +184,13 @@ func (v *verifier) collect(e events.Event) {
 	if err := v.invariants.Add(e); err != nil && len(v.Faults) < maxFindings {
 		v.fault(FindingPromise, e.Seq, "%v", err)
 	}
-	for _, blob := range blobsOf(e.Data) {
+	for _, blob := range events.BlobsOf(e.Data) {
 		if blob != "" {
 			v.blobs[blob] = e.Seq
+			// A job that began before a drop may have found its transcript already stored, just before that was deleted.
+			if cmp.Or(e.Run, e.Seq) > v.dropped[blob] {
+				delete(v.dropped, blob)
+			}
 		}
 	}
 	switch d := e.Data.(type) {
@@ -196,6 +205,10 @@ func (v *verifier) collect(e events.Event) {
 	case events.Observed:
 		for _, moved := range d.Moved {
 			v.moved[moved.Landing] = moved.Commit
+		}
+	case events.TranscriptsDropped:
+		for _, blob := range d.Blobs {
+			v.dropped[blob] = e.Seq
 		}
 	case events.Configured:
 		v.policy = &d.Policy
@@ -217,28 +230,14 @@ func (v *verifier) collect(e events.Event) {
 	}
 }
 
-// blobsOf returns the blobs that a payload names. Some may be empty.
-func blobsOf(data events.Data) (blobs []events.Digest) {
-	if turn := events.TurnOf(data); turn != nil {
-		blobs = append(blobs, turn.Brief, turn.Transcript)
-	}
-	if step, ok := data.(events.StepResult); ok {
-		blobs = append(blobs, step.Output)
-	}
-	for _, run := range events.RunsOf(data) {
-		blobs = append(blobs, run.Output, run.Names())
-	}
-	return blobs
-}
-
 func (v *verifier) checkBlobs(ctx context.Context) error {
 	digests := slices.Sorted(maps.Keys(v.blobs))
 	missing := make([]bool, len(digests))
-	group, ctx := errgroup.WithContext(ctx)
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(blobReaders)
 	for i, digest := range digests {
 		group.Go(func() error {
-			_, err := v.fleet.Log.Blob(ctx, digest)
+			_, err := v.fleet.Log.Blob(reading, digest)
 			if errors.Is(err, log.ErrNoBlob) {
 				missing[i] = true
 				return nil
@@ -247,9 +246,16 @@ func (v *verifier) checkBlobs(ctx context.Context) error {
 		})
 	}
 	err := group.Wait()
+	if err == nil && slices.Contains(missing, true) {
+		err = v.readNewEvents(ctx) // `landfall gc` may have dropped them meanwhile.
+	}
 	v.Blobs = len(digests)
 	for i, digest := range digests {
 		if !missing[i] {
+			continue
+		}
+		if v.dropped[digest] != 0 {
+			v.Blobs, v.Dropped = v.Blobs-1, v.Dropped+1
 			continue
 		}
 		seq, report := v.blobs[digest], v.fault

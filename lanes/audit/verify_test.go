@@ -3,6 +3,7 @@ package audit_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,6 +11,7 @@ import (
 	"landfall/events"
 	"landfall/lanes/audit"
 	"landfall/lanes/lanestest"
+	"landfall/lanes/machine"
 )
 
 var tamperingTests = map[string]func(*testing.T, history){
@@ -78,6 +80,17 @@ var tamperingTests = map[string]func(*testing.T, history){
 		evidence := lanestest.Must(audit.Explain(t.Context(), f, lanestest.Must(audit.QueryFor(t.Context(), f, "S-2"))))
 		assert.Contains(t, evidence.Outputs[lost], "the store no longer has this output")
 	},
+	"a lost transcript, which gc does not take for a dropped one": func(t *testing.T, h history) {
+		_, verdict := nth[events.Verdict](h, 2)
+		lost := verdict.ReportedTurn().Transcript
+		h.deleteBlob(lost)
+		f := lanestest.OpenFleet(t, h.Repo)
+		lanestest.Must(machine.CollectGarbage(t.Context(), f, machine.GCOptions{TranscriptsBefore: time.Now()}))
+		f.Close()
+		found := h.verify()
+		require.Len(t, found.Faults, 1)
+		assert.Contains(t, found.Faults[0].Message, lost.Short())
+	},
 	"a changed attempt's branch": func(t *testing.T, h history) {
 		seq, receipt := nth[events.Receipt](h, 2)
 		h.Sh("git branch --force " + receipt.Branch + " " + string(receipt.Base))
@@ -86,7 +99,7 @@ var tamperingTests = map[string]func(*testing.T, history){
 		h.Sh("git branch -D " + receipt.Branch)
 		found := h.verify()
 		assert.Empty(t, found.Faults, "its mirror still has the commit")
-		requireFirst(t, found.Notes, audit.FindingBranch, seq, "whose branch was deleted")
+		assert.Empty(t, found.Notes)
 
 		h.Sh("git update-ref -d refs/landfall/" + receipt.Branch)
 		requireFirst(t, h.verify().Faults, audit.FindingBranch, seq, "is gone")

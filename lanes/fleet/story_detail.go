@@ -26,6 +26,11 @@ func (f *Fleet) StoryDetail(ctx context.Context, story explain.StoryRefs) (expla
 		return explain.StoryDetail{}, err
 	}
 	detail := story.Detail(history)
+	for i, attempt := range detail.Tries {
+		if ref := f.Refs.AttemptRef(ctx, attempt.Branch); ref != gitexec.Branch(attempt.Branch) {
+			detail.Tries[i].KeptAs = string(ref)
+		}
+	}
 	if detail.Commit == "" {
 		return detail, nil
 	}

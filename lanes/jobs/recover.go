@@ -91,7 +91,7 @@ func recoverTurn(ctx context.Context, j *job, c *gitexec.Copy, note turnNote) er
 	j.env.machine.AddCopiedSecrets(note.Secrets)
 	open := j.holdsToken()
 	// The branch of a job that has ended may be named by its receipt, and must not move.
-	if _, err := j.env.repo.Resolve(ctx, string(gitexec.Branch(note.Receipt.Branch))); open || err != nil {
+	if open || j.env.stores.AttemptRef(ctx, note.Receipt.Branch) == "" {
 		receipt, err := saveTurn(ctx, j.env, c, withRecordedExit(j, note))
 		if err == nil && open {
 			if receipt.Transcript, err = j.storeLiveTranscript(ctx); err == nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
@@ -14,6 +15,9 @@ import (
 	"landfall/internal/broker"
 	"landfall/internal/sandbox"
 	"landfall/lanes/fleet"
+	"landfall/lanes/ledger"
+	"landfall/lanes/refstore"
+	"landfall/projections"
 )
 
 // Freed is what `landfall gc` removed, and what it left.
@@ -28,13 +32,26 @@ type Freed struct {
 	InUse []string `json:"in_use"`
 	// Unsaved are the copies that hold a turn which the next drive will save.
 	Unsaved []string `json:"unsaved"`
-	// LogBytes is what the log takes on this machine, with its transcripts. None of it is ever removed.
+	// Branches are those of landed stories.
+	Branches refstore.PrunedBranches `json:"branches"`
+	// Transcripts were dropped. TranscriptBytes is the space that this freed on this machine.
+	Transcripts     int   `json:"transcripts"`
+	TranscriptBytes int64 `json:"transcript_bytes"`
+	// LogBytes is what the log takes on this machine, with the transcripts that are left.
 	LogBytes int64 `json:"log_bytes"`
 }
 
-// CollectGarbage frees everything that can be made again. It leaves the log, the attempts' branches,
+// GCOptions say what CollectGarbage removes besides what can be made again.
+type GCOptions struct {
+	// Branches deletes the branches of landed stories.
+	Branches bool
+	// TranscriptsBefore, unless it is zero, drops the transcripts of the turns that ended before it.
+	TranscriptsBefore time.Time
+}
+
+// CollectGarbage frees everything that can be made again. It leaves the events, every attempt's commits,
 // every commit that a landing's evidence names, and whatever a live process is using.
-func CollectGarbage(ctx context.Context, f *fleet.Fleet) (Freed, error) {
+func CollectGarbage(ctx context.Context, f *fleet.Fleet, options GCOptions) (Freed, error) {
 	freed := Freed{InUse: []string{}, Unsaved: []string{}}
 	policy, err := f.Policy()
 	if err != nil {
@@ -54,9 +71,44 @@ func CollectGarbage(ctx context.Context, f *fleet.Fleet) (Freed, error) {
 			return freed, err
 		}
 	}
+	if options.Branches {
+		if freed.Branches, err = pruneBranches(ctx, f); err != nil {
+			return freed, err
+		}
+	}
+	if !options.TranscriptsBefore.IsZero() {
+		before := gitexec.DiskUse(fleet.Dir(f.Repo))
+		if freed.Transcripts, err = dropTranscripts(ctx, f, options.TranscriptsBefore); err != nil {
+			return freed, err
+		}
+		freed.TranscriptBytes = max(0, before-gitexec.DiskUse(fleet.Dir(f.Repo)))
+	}
 	freed.LogBytes = gitexec.DiskUse(fleet.Dir(f.Repo))
 	freed.PackedBytes, err = f.Repo.Pack(ctx)
 	return freed, err
+}
+
+// pruneBranches deletes the branches of the stories that the log says have landed.
+func pruneBranches(ctx context.Context, f *fleet.Fleet) (refstore.PrunedBranches, error) {
+	recorded := map[string]events.SHA{}
+	err := f.Log.Read(ctx, events.Head{}, func(e events.Event) error {
+		var branch string
+		var commit events.SHA
+		switch d := e.Data.(type) {
+		case events.Receipt:
+			branch, commit = d.Branch, d.Head
+		case events.Replayed:
+			branch, commit = d.Branch, d.Commit
+		}
+		if branch != "" && ledger.Read(f.Ledger, func(s *projections.State) bool { return e.Seq <= s.Head.Seq && s.HasLanded(e.Story) }) {
+			recorded[branch] = commit
+		}
+		return nil
+	})
+	if err != nil {
+		return refstore.PrunedBranches{}, err
+	}
+	return f.Refs.PruneBranches(ctx, recorded)
 }
 
 // freeWorkspaces frees the working copies of the workspaces that are not in use. If none is in use, it also frees the caches.

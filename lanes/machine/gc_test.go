@@ -28,14 +28,14 @@ func TestGarbageCollectionLeavesWhatIsInUseOrUnsaved(t *testing.T) {
 	f := newFixture(t, nil)
 	idle, unsaved, cached := f.fill()
 
-	freed := lanestest.Must(CollectGarbage(t.Context(), f.fleet))
+	freed := lanestest.Must(CollectGarbage(t.Context(), f.fleet, GCOptions{}))
 	assert.Equal(t, []string{"test"}, freed.InUse)
 	assert.Zero(t, freed.Copies)
 	assert.DirExists(t, idle.Dir)
 	assert.FileExists(t, cached)
 
 	f.Close()
-	freed = lanestest.Must(CollectGarbage(t.Context(), f.fleet))
+	freed = lanestest.Must(CollectGarbage(t.Context(), f.fleet, GCOptions{}))
 	assert.Empty(t, freed.InUse)
 	assert.Equal(t, 1, freed.Copies)
 	assert.Equal(t, []string{unsaved.Dir}, freed.Unsaved)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/cockroachdb/errors"
 
-	"landfall/events"
 	"landfall/events/log"
 	"landfall/gitexec"
 	"landfall/internal/clock"
@@ -17,26 +16,26 @@ import (
 )
 
 // Backup writes a repository's log and blobs to a file. A daemon may be running.
-func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string) (head events.Head, err error) {
+func Backup(ctx context.Context, repo *gitexec.Repo, c clock.Clock, path string) (done log.Exported, err error) {
 	if err := checkReplaceable(path); err != nil {
-		return head, err
+		return done, err
 	}
 	f, err := fleet.Connect(ctx, repo, c)
 	if err != nil {
-		return head, err
+		return done, err
 	}
 	defer f.Close()
 	err = atomicfile.Stream(path, func(w io.Writer) (err error) {
-		head, err = f.Log.Backup(ctx, w)
+		done, err = f.Log.Backup(ctx, w)
 		if err == nil {
-			err = f.CheckComplete(head)
+			err = f.CheckComplete(done.Head)
 		}
-		if err == nil && head.Seq == 0 {
+		if err == nil && done.Head.Seq == 0 {
 			err = errors.WithHint(errors.New("the log is empty"), "there is something to back up after the first `landfall drive`")
 		}
 		return err
 	})
-	return head, err
+	return done, err
 }
 
 // checkReplaceable lets a backup replace only an earlier one, or an empty file.

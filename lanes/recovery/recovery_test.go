@@ -24,7 +24,7 @@ var oneStory = lanestest.Files{"stories/S-1.md": lanestest.Story("First")}
 // backUp writes a backup while the fleet is open, as a daemon would have it.
 func backUp(t *testing.T, f *fleet.Fleet) (path string, head events.Head) {
 	path = filepath.Join(t.TempDir(), "backup.tar.gz")
-	return path, lanestest.Must(recovery.Backup(t.Context(), f.Repo, clock.Clock{}, path))
+	return path, lanestest.Must(recovery.Backup(t.Context(), f.Repo, clock.Clock{}, path)).Head
 }
 
 func TestRestoringACompleteBackupRecordsNoGap(t *testing.T) {

@@ -36,6 +36,8 @@ type Restored struct {
 	// Kept is where the embedded store that was replaced has been set aside.
 	Kept      string          `json:"kept,omitempty"`
 	LostBlobs []events.Digest `json:"lost_blobs,omitempty"`
+	// TranscriptsDropped is set if `landfall gc` had dropped transcripts before the backup was made.
+	TranscriptsDropped bool `json:"transcripts_dropped,omitempty"`
 	// Paused are the stories that landed within the gap and that the board still calls ready.
 	Paused []events.StoryID `json:"paused,omitempty"`
 	// Created are the plans whose stories were created within the gap.
@@ -182,6 +184,7 @@ func fillLog(ctx context.Context, f *fleet.Fleet, intent fleet.RestoreIntent, re
 	if err := f.Fold(ctx); err != nil {
 		return err
 	}
+	result.TranscriptsDropped = ledger.Read(f.Ledger, func(s *projections.State) bool { return len(s.TranscriptDrops) > 0 })
 	if result.Head.Seq > 0 && result.Head == intent.Lost {
 		// The head file may be as old as the backup, as when the whole folder was copied back, so the base must agree too.
 		if policy, err := f.Policy(); err == nil && f.CheckAgainstBase(ctx, &policy) == nil {

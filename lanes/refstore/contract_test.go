@@ -14,6 +14,7 @@ import (
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/ledger"
+	"landfall/lanes/refstore"
 	"landfall/projections"
 )
 
@@ -57,12 +58,39 @@ func TestContract(t *testing.T) {
 				require.NoError(t, store.Pin(ctx, gitexec.Branch("impl/one"), rival))
 				require.NoError(t, store.Fetch(ctx, rival, ""))
 				branches := map[gitexec.Ref]events.SHA{gitexec.Branch("impl/one"): rival}
-				assert.Equal(t, branches, lanestest.Must(f.Refs.AttemptBranches(ctx, nil)))
-				assert.Equal(t, branches, lanestest.Must(f.Refs.AttemptMirrors(ctx)))
+				assert.Equal(t, branches, lanestest.Must(f.Refs.Attempts(ctx, nil)))
 				assert.Equal(t, map[gitexec.Ref]events.SHA{"refs/landfall/impl/one": rival}, lanestest.Must(f.Refs.Pinned(ctx, remote, "refs/landfall/impl/")))
 			})
 		})
 	}
+}
+
+func TestPruningKeepsEveryCommitAndEveryBranchThatAPersonUses(t *testing.T) {
+	f, repo := lanestest.NewFleet(t, lanestest.Files{"a": "1"})
+	ctx, work := t.Context(), repo.CommitOn(repo.Tip(), lanestest.Files{"a": "2"}, lanestest.Files{"a": "3"}, lanestest.Files{"a": "4"})
+	recorded := map[string]events.SHA{"impl/gone": work}
+	for _, name := range []string{"plain", "no-mirror", "changed", "changed-no-mirror", "checked-out", "rebased", "bisected"} {
+		recorded["impl/"+name] = work
+		require.NoError(t, f.Refs.On("").Pin(ctx, gitexec.Branch("impl/"+name), work))
+	}
+	mine := string(repo.CommitOn(work, lanestest.Files{"a": "mine"}))
+	repo.Sh(`git branch impl/unknown; git branch -f impl/changed ` + mine + `; git branch -f impl/changed-no-mirror ` + mine + `
+		git update-ref -d refs/landfall/impl/no-mirror; git update-ref -d refs/landfall/impl/changed-no-mirror
+		for name in checked-out rebased bisected; do git worktree add -q ../$name impl/$name; done
+		! git -C ../rebased rebase --exec false main
+		git -C ../bisected bisect start HEAD main`)
+
+	assert.Equal(t, refstore.PrunedBranches{
+		Deleted: 2, Changed: []string{"impl/changed", "impl/changed-no-mirror"}, CheckedOut: []string{"impl/bisected", "impl/checked-out", "impl/rebased"},
+	}, lanestest.Must(f.Refs.PruneBranches(ctx, recorded)))
+	assert.Len(t, lanestest.Must(repo.Refs(ctx, "refs/heads/impl/")), 6)
+	for _, name := range []string{"impl/plain", "impl/no-mirror"} {
+		assert.Equal(t, gitexec.Ref("refs/landfall/"+name), f.Refs.AttemptRef(ctx, name))
+		assert.Equal(t, work, lanestest.Must(f.Refs.Attempts(ctx, nil))[gitexec.Branch(name)])
+	}
+
+	_, err := repo.DeleteBranches(ctx, map[gitexec.Ref]events.SHA{gitexec.Branch("impl/changed"): work})
+	require.Error(t, err, "a commit that comes after the check is not lost")
 }
 
 func TestAPinWaitsForTheRemoteAndIsNeverPushedAsABranch(t *testing.T) {

@@ -1,8 +1,13 @@
 package refstore
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
+
+	"github.com/cockroachdb/errors"
 
 	"landfall/events"
 	"landfall/gitexec"
@@ -34,37 +39,94 @@ func branchOf(mirror gitexec.Ref) gitexec.Ref {
 	return gitexec.Branch(strings.TrimPrefix(string(mirror), MirrorPrefix))
 }
 
-// pinRefs returns the refs that pin a commit. The mirror is also set locally, since people delete branches that they do not know.
+// pinRefs returns the refs that pin a commit. The mirror is also set locally, since `landfall gc` and people delete the branch.
 func pinRefs(ref gitexec.Ref, commit events.SHA) map[gitexec.Ref]events.SHA {
 	refs := map[gitexec.Ref]events.SHA{ref: commit}
 	refs[mirrorOf(ref)] = commit
 	return refs
 }
 
-// AttemptBranches returns the branches of the attempts, whichever machine made them. With no policy, it returns this clone's.
-func (s *Stores) AttemptBranches(ctx context.Context, p *events.Policy) (map[gitexec.Ref]events.SHA, error) {
+// Attempts returns the commit of each attempt by the name of its branch, whichever machine made it. That is the commit
+// of the branch or, if that has been deleted, of its mirror. With no policy, it returns this clone's.
+func (s *Stores) Attempts(ctx context.Context, p *events.Policy) (map[gitexec.Ref]events.SHA, error) {
 	prefix := gitexec.Branch(attemptsPrefix)
-	branches, err := s.repo.Refs(ctx, string(prefix))
-	if err != nil || !s.manyClones(p) {
-		return branches, err
-	}
-	mirrors, err := s.repo.Remote(p.Remote).Refs(ctx, mirrorOf(prefix))
-	for mirror, commit := range mirrors {
-		if branch := branchOf(mirror); branches[branch] == "" {
-			branches[branch] = commit
+	// The branches are read first, since a branch is deleted only once it has a mirror.
+	attempts, err := s.repo.Refs(ctx, string(prefix))
+	addMissing := func(mirrors map[gitexec.Ref]events.SHA, err error) error {
+		for mirror, commit := range mirrors {
+			attempts[branchOf(mirror)] = cmp.Or(attempts[branchOf(mirror)], commit)
 		}
+		return err
 	}
-	return branches, err
+	if err == nil && s.manyClones(p) {
+		err = addMissing(s.repo.Remote(p.Remote).Refs(ctx, mirrorOf(prefix)))
+	}
+	if err == nil {
+		err = addMissing(s.repo.Refs(ctx, string(mirrorOf(prefix))))
+	}
+	return attempts, err
 }
 
-// AttemptMirrors returns the commit in the local mirror of each attempt's branch, by the branch's name.
-func (s *Stores) AttemptMirrors(ctx context.Context) (map[gitexec.Ref]events.SHA, error) {
-	mirrors, err := s.repo.Refs(ctx, MirrorPrefix+attemptsPrefix)
-	commits := make(map[gitexec.Ref]events.SHA, len(mirrors))
-	for mirror, commit := range mirrors {
-		commits[branchOf(mirror)] = commit
+// AttemptRef returns the ref that holds an attempt in this clone: its branch, or else that branch's mirror, or else "".
+func (s *Stores) AttemptRef(ctx context.Context, branch string) gitexec.Ref {
+	for _, ref := range []gitexec.Ref{gitexec.Branch(branch), mirrorOf(gitexec.Branch(branch))} {
+		if _, err := s.repo.Resolve(ctx, string(ref)); err == nil {
+			return ref
+		}
 	}
-	return commits, err
+	return ""
+}
+
+// PrunedBranches is what PruneBranches did.
+type PrunedBranches struct {
+	Deleted int `json:"deleted"`
+	// Changed were kept because a person has moved them, and CheckedOut because a checkout uses them.
+	Changed    []string `json:"changed"`
+	CheckedOut []string `json:"checked_out"`
+}
+
+// PruneBranches deletes the branches of attempts, given with the commits that the log has recorded for them. Each stays
+// pinned by its mirror, which is made if it is missing.
+func (s *Stores) PruneBranches(ctx context.Context, recorded map[string]events.SHA) (PrunedBranches, error) {
+	pruned := PrunedBranches{Changed: []string{}, CheckedOut: []string{}}
+	branches, err := s.repo.Refs(ctx, string(gitexec.Branch(attemptsPrefix)))
+	if err != nil {
+		return pruned, err
+	}
+	mirrors, err := s.repo.Refs(ctx, MirrorPrefix+attemptsPrefix)
+	if err != nil {
+		return pruned, err
+	}
+	unchanged, newMirrors := map[gitexec.Ref]events.SHA{}, map[gitexec.Ref]events.SHA{}
+	names := slices.Sorted(maps.Keys(recorded))
+	for _, name := range names {
+		branch := gitexec.Branch(name)
+		switch tip, mirror := branches[branch], mirrors[mirrorOf(branch)]; {
+		case tip == "":
+		case tip != cmp.Or(mirror, recorded[name]):
+			pruned.Changed = append(pruned.Changed, name)
+		case mirror == "":
+			newMirrors[mirrorOf(branch)], unchanged[branch] = tip, tip
+		default:
+			unchanged[branch] = tip
+		}
+	}
+	if len(newMirrors) > 0 {
+		if err := s.repo.SetRefs(ctx, newMirrors); err != nil {
+			return pruned, err
+		}
+	}
+	checkedOut, err := s.repo.DeleteBranches(ctx, unchanged)
+	if err != nil {
+		return pruned, errors.WithHint(errors.Wrap(err, "delete the branches of landed stories"), "none was deleted; run `landfall gc` again")
+	}
+	pruned.Deleted = len(unchanged) - len(checkedOut)
+	for _, name := range names {
+		if slices.Contains(checkedOut, gitexec.Branch(name)) {
+			pruned.CheckedOut = append(pruned.CheckedOut, name)
+		}
+	}
+	return pruned, nil
 }
 
 // Pinned returns the pinned refs under a prefix, from the remote if one is named. Pins that this clone has yet to push override the remote's.

@@ -20,6 +20,8 @@ type Attempt struct {
 	Wave   events.WaveID `json:"wave,omitempty"`
 	Branch string        `json:"branch,omitempty"`
 	Commit events.SHA    `json:"commit,omitempty"`
+	// KeptAs is the ref that holds the commit, if the branch has been deleted.
+	KeptAs string `json:"kept_as,omitempty"`
 	// Remarks are the notes, refusals, rejections and answers, in order.
 	Remarks []Remark `json:"remarks"`
 }

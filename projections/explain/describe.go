@@ -110,6 +110,8 @@ func describeFleet(e events.Event) string {
 			return "preflight fails: " + d.Fault.Message
 		}
 		return "preflight passes again"
+	case events.TranscriptsDropped:
+		return fmt.Sprintf("%s from before %s dropped by %s", wording.Count(len(d.Blobs), "transcript"), d.Before.UTC().Format("2006-01-02 15:04 MST"), e.Actor)
 	case events.Gap:
 		return d.Reason
 	case events.Started:
