@@ -79,6 +79,8 @@ type Approval struct {
 	Gate    ApprovalGate `json:"gate"`
 	Subject string       `json:"subject,omitempty"`
 	Target  Target       `json:"target"`
+	// Tag is the name under which a release is to be tagged.
+	Tag string `json:"tag,omitempty"`
 }
 
 // Rejection is a person's refusal to approve, which sends the work back with a reason.

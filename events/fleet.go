@@ -42,6 +42,7 @@ const (
 	JobVote        JobKind = "vote"
 	JobRetro       JobKind = "retro"
 	JobPromote     JobKind = "promote"
+	JobTag         JobKind = "tag"
 )
 
 // Opened is the first event of every log.

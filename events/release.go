@@ -10,7 +10,9 @@ type Release struct {
 	Smoke string `json:"smoke,omitempty" toml:"smoke"`
 	// Rollback is the command that runs if `release.deploy` or `release.smoke` fails.
 	Rollback string `json:"rollback,omitempty" toml:"rollback"`
-	// Timeout limits each of those commands.
+	// Tag is the pattern for the name of each release's tag, such as `v{version}`. Without one, nothing is tagged.
+	Tag string `json:"tag,omitempty" toml:"tag"`
+	// Timeout limits each of the three commands.
 	Timeout Duration `json:"timeout" toml:"timeout"`
 }
 
@@ -18,6 +20,7 @@ type Release struct {
 const (
 	ReasonPromotionFailed      Reason = "promotion-failed"
 	ReasonPromotionInterrupted Reason = "promotion-interrupted"
+	ReasonTagFailed            Reason = "tag-failed"
 )
 
 // Step names one effect of a promotion.
@@ -39,6 +42,8 @@ type PromotionIntent struct {
 	From SHA `json:"from,omitempty"`
 	// Previous is the release that a rollback returns to. It is empty for the first.
 	Previous SHA `json:"previous,omitempty"`
+	// Tag is the name under which the commit is tagged if the promotion succeeds.
+	Tag string `json:"tag,omitempty"`
 }
 
 // StepIntent says that one of the release's commands is about to run.
@@ -75,6 +80,29 @@ type PromotionFailed struct {
 	Message string `json:"message"`
 }
 
+// TagRequested is a person's request to tag the last release, such as after its tag has failed.
+type TagRequested struct {
+	Commit SHA    `json:"commit"`
+	Tag    string `json:"tag"`
+}
+
+// Tagged says that a release has its tag.
+type Tagged struct {
+	Commit SHA    `json:"commit"`
+	Tag    string `json:"tag"`
+	// Object is what the tag's ref holds.
+	Object SHA `json:"object"`
+	// Remote is the remote that has the tag, if there is one.
+	Remote string `json:"remote,omitempty"`
+}
+
+// TagFailed says that a release's tag could not be made or pushed. The release itself stands.
+type TagFailed struct {
+	Commit  SHA    `json:"commit"`
+	Tag     string `json:"tag"`
+	Message string `json:"message"`
+}
+
 // ReleaseVoided says that the approval of a release is no longer valid.
 type ReleaseVoided struct {
 	Commit SHA    `json:"commit"`
@@ -84,6 +112,8 @@ type ReleaseVoided struct {
 // ReleaseCancelled withdraws an approval, or closes the escalation of a promotion without running it again.
 type ReleaseCancelled struct {
 	Commit SHA `json:"commit"`
+	// Tag is set if the release stands, and only its tag is given up.
+	Tag string `json:"tag,omitempty"`
 }
 
 func (PromotionIntent) Type() Type  { return "promotion_intent" }
@@ -91,12 +121,20 @@ func (StepIntent) Type() Type       { return "step_intent" }
 func (StepResult) Type() Type       { return "step_result" }
 func (Promoted) Type() Type         { return "promoted" }
 func (PromotionFailed) Type() Type  { return "promotion_failed" }
+func (TagRequested) Type() Type     { return "tag_requested" }
+func (Tagged) Type() Type           { return "tagged" }
+func (TagFailed) Type() Type        { return "tag_failed" }
 func (ReleaseVoided) Type() Type    { return "release_voided" }
 func (ReleaseCancelled) Type() Type { return "release_cancelled" }
 
 func (Promoted) endsRun()        {}
 func (PromotionFailed) endsRun() {}
+func (Tagged) endsRun()          {}
+func (TagFailed) endsRun()       {}
 
 func releaseEvents() []Data {
-	return []Data{PromotionIntent{}, StepIntent{}, StepResult{}, Promoted{}, PromotionFailed{}, ReleaseVoided{}, ReleaseCancelled{}}
+	return []Data{
+		PromotionIntent{}, StepIntent{}, StepResult{}, Promoted{}, PromotionFailed{},
+		TagRequested{}, Tagged{}, TagFailed{}, ReleaseVoided{}, ReleaseCancelled{},
+	}
 }

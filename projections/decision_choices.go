@@ -33,6 +33,8 @@ type Choice struct {
 	Gate   events.ApprovalGate
 	Target events.Target
 	Stop   events.Seq
+	// Tag is the name under which an approved release is tagged.
+	Tag string
 }
 
 // Choices returns the decisions that would end a wait. Some waits, such as a red base, have none.
@@ -102,11 +104,11 @@ func (s *State) Choose(c Choice, text string) (events.Event, error) {
 	}
 	switch c.Verb {
 	case VerbApprove:
-		return events.About(c.Story, events.Approval{Gate: c.Gate, Subject: c.Subject, Target: c.Target}), nil
+		return events.About(c.Story, events.Approval{Gate: c.Gate, Subject: c.Subject, Target: c.Target, Tag: c.Tag}), nil
 	case VerbReject:
 		return events.About(c.Story, events.Rejection{Gate: c.Gate, Subject: c.Subject, Target: c.Target, Reason: text}), nil
 	case VerbCancel:
-		return events.New(events.ReleaseCancelled{Commit: events.SHA(c.Target)}), nil
+		return events.New(events.ReleaseCancelled{Commit: events.SHA(c.Target), Tag: s.Release.Cancellation().Tag}), nil
 	case VerbAnswer:
 		if c.Subject != "" {
 			return events.New(events.PlanAnswered{Plan: events.PlanID(c.Subject), Stop: c.Stop, Answers: []string{text}}), nil

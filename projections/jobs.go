@@ -37,7 +37,7 @@ func stageOf(kind events.JobKind) events.Stage {
 	switch kind {
 	case events.JobPlan, events.JobVote, events.JobRetro:
 		return events.StagePlan
-	case events.JobPromote:
+	case events.JobPromote, events.JobTag:
 		return events.StageRelease
 	default:
 		return events.Stage(LaneOf(kind))

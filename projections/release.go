@@ -24,7 +24,7 @@ type Release struct {
 	// successfully.
 	Last     *Promotion
 	Released events.SHA
-	// Stop is set from a failed or interrupted promotion until a person approves again or cancels.
+	// Stop is set from a failed or interrupted promotion, or a failed tag, until a person tries again or cancels.
 	Stop *Stop
 	// Gap is set from a loss of events until the next promotion.
 	Gap *ReleaseGap
@@ -46,6 +46,7 @@ type BaseHead struct {
 type ReleaseApproval struct {
 	Commit events.SHA   `json:"commit"`
 	Branch string       `json:"branch"`
+	Tag    string       `json:"tag,omitempty"`
 	By     events.Actor `json:"by"`
 	At     time.Time    `json:"at"`
 }
@@ -61,6 +62,9 @@ type Promotion struct {
 	// Step is the last one that was begun.
 	Step    events.Step         `json:"step"`
 	Results []events.StepResult `json:"results,omitempty"`
+	// TagState is empty unless it has succeeded and has a tag. Notes are the release notes, which the tag holds.
+	TagState TagState `json:"tag_state,omitempty"`
+	Notes    string   `json:"-"`
 }
 
 func (r *Release) promoting() bool { return r.Last != nil && r.Last.Ended.IsZero() }
@@ -77,7 +81,7 @@ func (r *Release) apply(s *State, e events.Event, ended *RunningJob) {
 	switch d := e.Data.(type) {
 	case events.Approval:
 		if d.Gate == events.ReleaseApproval {
-			r.Approval = &ReleaseApproval{Commit: events.SHA(d.Target), Branch: s.Policy.Release.Branch, By: e.Actor, At: e.Time}
+			r.Approval = &ReleaseApproval{Commit: events.SHA(d.Target), Branch: s.Policy.Release.Branch, Tag: d.Tag, By: e.Actor, At: e.Time}
 			r.Voided, r.Stop = nil, nil
 		}
 	case events.ReleaseCancelled:
@@ -100,6 +104,7 @@ func (r *Release) apply(s *State, e events.Event, ended *RunningJob) {
 	if ended != nil && ended.Kind == events.JobPromote && r.promoting() {
 		r.end(e)
 	}
+	r.applyToTag(e)
 	r.voidStaleApproval(s, e)
 }
 
@@ -132,7 +137,10 @@ func (r *Release) end(e events.Event) {
 	cause := "its run ended"
 	switch d := e.Data.(type) {
 	case events.Promoted:
-		p.Promoted, r.Released = true, p.Commit
+		p.Promoted, p.Notes, r.Released = true, d.Notes, p.Commit
+		if p.Tag != "" {
+			p.TagState = TagDue
+		}
 		return
 	case events.PromotionFailed:
 		r.Stop = newStop(e, events.ReasonPromotionFailed, "the promotion of "+p.Commit.Short()+" failed: "+d.Message)
@@ -184,6 +192,8 @@ func (r *Release) neededJobs(s *State, now time.Time) []neededJob {
 	switch {
 	case r.promoting():
 		return []neededJob{{Job: s.fleetJob(events.JobPromote)}}
+	case r.tagIs(TagDue):
+		return []neededJob{s.scheduler(now).serialJob(events.JobTag, nil)}
 	case r.Approval != nil:
 		return []neededJob{s.scheduler(now).serialJob(events.JobPromote, s.promotionWait())}
 	default:
@@ -198,7 +208,7 @@ func (r *Release) dueEvents(*State) []events.Event {
 	return []events.Event{events.New(*r.Voided)}
 }
 
-// attention lists only a failed promotion. Unreleased commits are not listed, because nothing is blocked by them.
+// attention lists only a failed promotion or tag. Unreleased commits are not listed, because nothing is blocked by them.
 func (r *Release) attention(*State) []Attention {
 	if r.Stop == nil {
 		return nil

@@ -21,6 +21,12 @@ func (r *Release) check(s *State, e events.Event) error {
 		if r.Voided == nil || r.VoidRecorded || *r.Voided != d {
 			return refusef("no such approval has been voided")
 		}
+	case events.TagRequested:
+		return r.checkTagRequest(d)
+	case events.Tagged:
+		return r.checkTagOutcome(s, e, d.Commit, d.Tag)
+	case events.TagFailed:
+		return r.checkTagOutcome(s, e, d.Commit, d.Tag)
 	case events.PromotionIntent:
 		return r.checkIntent(s, e, d)
 	case events.StepIntent, events.StepResult, events.Promoted, events.PromotionFailed:
@@ -40,6 +46,9 @@ func (r *Release) checkIntent(s *State, e events.Event, d events.PromotionIntent
 	if !s.fromPromotion(e) || r.Approval == nil || r.Approval.Commit != d.Commit {
 		return refusef("%s is not approved for release", d.Commit.Short())
 	}
+	if d.Tag != r.Approval.Tag {
+		return refusef("%s was approved with another tag", d.Commit.Short())
+	}
 	if d.Branch != s.Policy.Release.Branch || d.Branch == s.Policy.Base {
 		return refusef("%s is not the release branch", d.Branch)
 	}
@@ -58,6 +67,8 @@ func (r *Release) checkApproval(s *State, target events.Target) error {
 		return errors.WithHint(refusef("%s is both the base and the release branch", base), "set release.branch in landfall.toml, and start `landfall drive`")
 	case r.promoting():
 		return r.errPromoting()
+	case r.tagIs(TagDue):
+		return r.errTagDue()
 	case head == "" || target != events.Target(head):
 		return errors.WithHint(r.errNotHead(base, target), "see what is new with `landfall release status`, then approve "+head.Short())
 	case r.Approval != nil:
@@ -120,6 +131,8 @@ func (r *Release) Cancellation() events.ReleaseCancelled {
 	switch {
 	case r.Approval != nil:
 		return events.ReleaseCancelled{Commit: r.Approval.Commit}
+	case r.Stop != nil && r.tagIs(TagFailed):
+		return events.ReleaseCancelled{Commit: r.Last.Commit, Tag: r.Last.Tag}
 	case r.Stop != nil:
 		return events.ReleaseCancelled{Commit: r.Last.Commit}
 	default:

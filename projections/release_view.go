@@ -18,6 +18,7 @@ const (
 	Unreleased       ReleaseState = "unreleased"
 	ReleaseApproved  ReleaseState = "approved"
 	ReleasePromoting ReleaseState = "promoting"
+	ReleaseTagging   ReleaseState = "tagging"
 	ReleaseEscalated ReleaseState = "escalated"
 	Released         ReleaseState = "released"
 )
@@ -38,6 +39,9 @@ type ReleaseView struct {
 	Released events.SHA `json:"released,omitempty"`
 	// Gap is set if a later promotion than Last may be among lost events.
 	Gap *ReleaseGap `json:"-"`
+	// ChosenTag is set once the head's tag no longer follows from Settings.Tag and the Time. It is empty for no tag.
+	ChosenTag *string   `json:"-"`
+	Time      time.Time `json:"-"`
 }
 
 // ReleaseView returns the state of releasing.
@@ -45,8 +49,14 @@ func (s *State) ReleaseView(now time.Time) ReleaseView {
 	r := &s.Release
 	view := ReleaseView{Base: s.Policy.Base, Remote: s.Policy.Remote, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
 	view.State, view.Reason = r.stateAndReason(s, now)
-	if r.Approval != nil {
-		view.Approval = new(*r.Approval)
+	view.Time = now
+	switch {
+	case r.Approval != nil:
+		view.Approval, view.ChosenTag = new(*r.Approval), new(r.Approval.Tag)
+	case r.promoting():
+		view.ChosenTag = new(r.Last.Tag)
+	case r.isReleased(s):
+		view.ChosenTag = new("")
 	}
 	if r.Gap != nil {
 		view.Gap = new(*r.Gap)
@@ -65,6 +75,11 @@ func (r *Release) stateAndReason(s *State, now time.Time) (ReleaseState, *Wait) 
 	case r.promoting():
 		return ReleasePromoting, cmp.Or(s.deadJobWait(func(job *RunningJob) bool { return job.Kind == events.JobPromote }),
 			waitf(WaitRunning, r.Last.Began, "the promotion of %s is in its %s step", r.Last.Commit.Short(), r.Last.Step))
+	case r.tagIs(TagDue):
+		return ReleaseTagging, cmp.Or(s.deadJobWait(func(job *RunningJob) bool { return job.Kind == events.JobTag }), r.neededJobs(s, now)[0].wait,
+			waitf(WaitQueued, r.Last.Ended, "%s is released, and drive tags it %s next", r.Last.Commit.Short(), r.Last.Tag))
+	case r.Stop != nil && r.tagIs(TagFailed):
+		return ReleaseEscalated, r.Stop.wait("landfall release tag")
 	case r.Stop != nil:
 		return ReleaseEscalated, r.Stop.wait(approve)
 	case r.Approval != nil:
@@ -97,6 +112,11 @@ type Batch struct {
 	// there is none.
 	Tip      events.SHA `json:"tip,omitempty"`
 	Previous events.SHA `json:"previous,omitempty"`
+	// SinceTag is the tag that a first release starts from. Nothing shows that it was deployed, so it is not Previous.
+	SinceTag string `json:"since_tag,omitempty"`
+	// Tag is the name that the head is to be tagged with. TagConflict says why it cannot be, if another tag is in the way.
+	Tag         string `json:"tag,omitempty"`
+	TagConflict string `json:"tag_conflict,omitempty"`
 	// Unfinished is set if a promotion moved the branch to Tip, and is not known to have succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Diverged is set if the release branch has commits that the head lacks.

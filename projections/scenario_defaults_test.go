@@ -78,6 +78,8 @@ func (sc *scenario) runFor(data events.Data, who string) projections.RunningJob 
 		kinds = []events.JobKind{events.JobRetro}
 	case events.PromotionIntent, events.StepIntent, events.StepResult, events.Promoted, events.PromotionFailed:
 		kinds = []events.JobKind{events.JobPromote}
+	case events.Tagged, events.TagFailed:
+		kinds = []events.JobKind{events.JobTag}
 	case events.Outcome, events.Waiting, events.Spawned:
 		kinds = []events.JobKind{events.JobKind(who)} // Any job can append these, so WHO names its kind or its story.
 	}
@@ -141,6 +143,8 @@ func (sc *scenario) finish(run projections.RunningJob) {
 			emit(events.PromotionIntent{})
 		}
 		emit(events.Promoted{})
+	case events.JobTag:
+		emit(events.Tagged{})
 	default:
 		require.Equal(sc.t, events.JobFollow, run.Kind, "%s: finish does not know this kind of job", sc.line)
 		emit(events.Followed{})
@@ -461,10 +465,16 @@ func (sc *scenario) usualOfRetro(zero events.Data, who string) events.Data {
 }
 
 func (sc *scenario) usualOfRelease(zero events.Data) events.Data {
-	head, branch := sc.state.Base.Commit, sc.state.Policy.Release.Branch
+	head, branch, tag := sc.state.Base.Commit, sc.state.Policy.Release.Branch, sc.state.Release.TagRequest("")
 	switch zero.(type) {
 	case events.PromotionIntent:
-		return events.PromotionIntent{Commit: head, Branch: branch}
+		return events.PromotionIntent{Commit: head, Branch: branch, Tag: cmp.Or(sc.state.Release.Approval, &projections.ReleaseApproval{}).Tag}
+	case events.TagRequested:
+		return tag
+	case events.Tagged:
+		return events.Tagged{Commit: tag.Commit, Tag: tag.Tag}
+	case events.TagFailed:
+		return events.TagFailed{Commit: tag.Commit, Tag: tag.Tag}
 	case events.Promoted:
 		return events.Promoted{Commit: head, Branch: branch}
 	case events.PromotionFailed:

@@ -171,13 +171,13 @@ func (r *crashRun) checkCheckout() {
 	}
 }
 
-// release moves the release branch and deploys. After a crash that follows the promotion_intent event, the release is
+// release moves the release branch, deploys and tags. After a crash that follows the promotion_intent event, the release is
 // escalated to a person.
 func (r *crashRun) release() {
 	r.mustRun("git", "branch", "release")
 	require.NoError(r.t, r.Configure("release.branch = 'release'"))
 	r.queue()
-	r.mustRun("landfall", "release", "approve")
+	r.mustRun("landfall", "release", "approve", "--tag", "v1.0.0")
 
 	exitCode := r.drive(func() {})
 
@@ -187,9 +187,11 @@ func (r *crashRun) release() {
 		assert.LessOrEqual(r.t, deploys, 1)
 		assert.Equal(r.t, 3, exitCode)
 		assert.Len(r.t, eventsOfType[events.Escalate](history), 1)
+		assert.Empty(r.t, r.mustRun("git", "tag"))
 		return
 	}
 	assert.Equal(r.t, 1, deploys)
+	assert.Equal(r.t, "v1.0.0\n", r.mustRun("git", "describe", "release"))
 	assert.Zero(r.t, exitCode)
 	assert.Equal(r.t, r.mustRun("git", "rev-parse", "main"), r.mustRun("git", "rev-parse", "release"))
 }

@@ -15,7 +15,6 @@ import (
 	"landfall/internal/web"
 	"landfall/lanes/fleet"
 	"landfall/lanes/release"
-	"landfall/projections"
 )
 
 // A dashboard is a web server together with the fleet that it shows.
@@ -35,10 +34,8 @@ func newDashboard(f *fleet.Fleet, options web.Options) *dashboard {
 		Events: f.Log.GetAll, Blob: d.output, StoryDetail: f.StoryDetail, Diff: f.Repo.Diff, CheckLog: d.checkLog,
 		TranscriptPath: func(id events.JobID) string { return fleet.TranscriptPath(f.Repo, id) },
 		Clock:          f.Clock,
-		ReleaseBatch: func(ctx context.Context, view projections.ReleaseView) (projections.Batch, error) {
-			return release.ReadBatch(ctx, f.Repo, f.Refs, view)
-		},
-		CheckRelease: release.CheckBatch, Driving: f.Driven,
+		ReleaseBatch:   f.ReleaseBatch,
+		CheckRelease:   release.CheckBatch, Driving: f.Driven,
 	}, options)
 	return d
 }

@@ -125,6 +125,7 @@ func TestErrors(t *testing.T) {
 		{"worker.model = '--yolo'", "is not the name of a model", "name alone"},
 		{"planner.quorum = 4", ":3: planner.quorum is 4", "from 1 to 3"},
 		{"budget.per_day_tokens = -1", "is negative", "0 for no limit"},
+		{"release.tag = 'v{semver}'", "unknown placeholder", "{version}"},
 		{"release.branch = 'main'", "is the base branch", "promoted"},
 		{"sandbox.mode = 'no'", "sandbox.mode cannot be", `"off"`},
 		{"sandbox.writable = ['tmp']", "is not an absolute path", "~/"},

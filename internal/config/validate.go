@@ -22,6 +22,7 @@ import (
 	"landfall/internal/bridge"
 	"landfall/internal/proxy"
 	"landfall/internal/sandbox"
+	"landfall/internal/tagname"
 )
 
 const (
@@ -167,6 +168,9 @@ func (r *report) release(release events.Release, base string) {
 	r.branch("release.branch", release.Branch)
 	if release.Branch == base && r.lines.has("release.branch") {
 		r.add("release.branch", "is the base branch", "name the branch that approved heads are promoted to")
+	}
+	if _, err := tagname.Parse(release.Tag); release.Tag != "" && err != nil {
+		r.add("release.tag", err.Error(), errors.FlattenHints(err))
 	}
 	r.positive("release.timeout", release.Timeout)
 }

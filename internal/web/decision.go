@@ -28,9 +28,11 @@ func (s *Server) submitDecision(r *http.Request) (page, error) {
 		Subject: form.Get("subject"), Gate: events.ApprovalGate(form.Get("gate")), Target: events.Target(form.Get("target")), Stop: events.Seq(stop),
 	}
 	if choice.Gate == events.ReleaseApproval && choice.Verb == projections.VerbApprove {
-		if info, err := s.readRelease(r.Context()); err != nil || info.Blocker != nil {
+		info, err := s.readRelease(r.Context())
+		if err != nil || info.Blocker != nil {
 			return page{}, cmp.Or(err, errors.Mark(info.Blocker, projections.ErrRefused))
 		}
+		choice.Tag = info.Batch.Tag
 	}
 	text := strings.ReplaceAll(form.Get("text"), "\r\n", "\n")
 	e, err := s.fleet.SubmitDecision(r.Context(), func(state *projections.State) (events.Event, error) { return state.Choose(choice, text) })

@@ -44,7 +44,7 @@ func ConcernsBase(e events.Event) bool {
 		return d.Stage != events.StagePlan
 	case events.Approval:
 		return e.Story != "" || d.Gate == events.ReleaseApproval
-	case events.ReleaseCancelled:
+	case events.ReleaseCancelled, events.TagRequested:
 		return true
 	default:
 		return e.Story != ""

@@ -128,6 +128,7 @@ var jobFuncs = map[events.JobKind]jobFunc{
 	events.JobVote:        vote,
 	events.JobRetro:       retro,
 	events.JobPromote:     promote,
+	events.JobTag:         tagRelease,
 }
 
 // do fetches the commits that the job starts from, and runs its function.

@@ -28,7 +28,7 @@ func promote(ctx context.Context, j *job) ([]events.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	intent := events.PromotionIntent{Commit: view.Head, Branch: view.Settings.Branch, From: batch.Tip, Previous: batch.Previous}
+	intent := events.PromotionIntent{Commit: view.Head, Branch: view.Settings.Branch, From: batch.Tip, Previous: batch.Previous, Tag: batch.Tag}
 	// The log may lag behind the base: a commit can come at any moment, and a remote can be unreachable.
 	if tip, err := env.refs.Tip(ctx, view.Base); err != nil || ctx.Err() != nil {
 		return nil, errors.CombineErrors(err, ctx.Err())
@@ -61,6 +61,21 @@ func promote(ctx context.Context, j *job) ([]events.Event, error) {
 	}
 	release.MarkDeployed(ctx, env.refs, intent)
 	return outcome(events.Promoted{Commit: intent.Commit, Branch: intent.Branch, Previous: intent.Previous, Notes: batch.Notes()})
+}
+
+// tagRelease makes the tag of the last promotion. It is tried again after an outage or a crash. Any other failure escalates.
+func tagRelease(ctx context.Context, j *job) ([]events.Event, error) {
+	env := j.env
+	view := ledger.Read(env.state, func(s *projections.State) projections.ReleaseView { return s.ReleaseView(env.clock.Now()) })
+	tagged, err := release.Tag(ctx, env.repo, env.stores, view.Remote, view.Last)
+	switch {
+	case err == nil:
+		return outcome(tagged)
+	case ctx.Err() != nil || faults.Kind(err) == events.FaultUnreachable:
+		return nil, err
+	default:
+		return outcome(events.TagFailed{Commit: tagged.Commit, Tag: tagged.Tag, Message: faults.OfHost(err, env.machine.Masker).Message})
+	}
 }
 
 // rollBack ends a promotion whose deploy or smoke test has failed.

@@ -67,6 +67,7 @@ func (m *Machine) runInReleaseCopy(ctx context.Context, intent events.PromotionI
 	spec.Dir = c.Dir
 	spec.Confine, spec.Env = sandbox.ForRelease(options, sandbox.Access{Write: []string{c.Dir}, Temp: c.Temp, Env: []string{
 		slot, "LANDFALL_SHA=" + string(intent.Commit), "LANDFALL_PREVIOUS_SHA=" + string(intent.Previous), "LANDFALL_BRANCH=" + intent.Branch,
+		"LANDFALL_TAG=" + intent.Tag,
 	}})
 	return m.procs.Run(ctx, spec)
 }

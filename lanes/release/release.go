@@ -1,8 +1,10 @@
-// Package release reads from git what a release would add, and keeps the refs that record how the last promotion ended.
+// Package release reads from git what a release would add, names and makes its tag, and keeps the refs that record how the
+// last promotion ended.
 package release
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +18,7 @@ import (
 	"landfall/projections/wording"
 )
 
-// maxBatch bounds the commits that a batch lists. A first release holds the whole history.
+// maxBatch bounds the commits that a batch lists. A first release with no tag before it holds the whole history.
 const maxBatch = 500
 
 // ReadBatch returns what a release of the base's head would add.
@@ -40,26 +42,67 @@ func ReadBatch(ctx context.Context, repo *gitexec.Repo, refs *refstore.Stores, v
 		// A rewrite and `git gc` may have removed it. The batch is then the whole history.
 		since, _ = repo.Resolve(ctx, string(batch.Previous))
 	}
+	if batch.Previous == "" || view.Settings.Tag != "" || view.ChosenTag != nil && *view.ChosenTag != "" {
+		tags, err := readTags(ctx, repo, refs, view.Remote)
+		if err == nil {
+			since, err = tags.addToBatch(ctx, &batch, view, since)
+		}
+		if err != nil {
+			return batch, err
+		}
+	}
 	commits, err := repo.Log(ctx, gitexec.LogOptions{From: since, To: view.Head, FirstParent: true, Limit: maxBatch + 1})
 	batch.Truncated = len(commits) > maxBatch
 	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
-		entry := projections.BatchEntry{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)}
-		switch stories, ours := commit.Trailers(trailer.KeyStory), len(commit.Trailers(trailer.KeyLogHead)) > 0; {
-		case !ours:
-			batch.Commits = append(batch.Commits, entry)
-		case len(stories) > 0:
-			entry.Story, entry.Subject = events.StoryID(stories[0]), strings.TrimPrefix(entry.Subject, "Land ")
+		subject, stories := wording.FirstLine(commit.Message), storiesOf(commit)
+		if len(stories) == 0 && len(commit.Trailers(trailer.KeyLogHead)) == 0 {
+			batch.Commits = append(batch.Commits, projections.BatchEntry{Commit: commit.SHA, Subject: subject})
+		}
+		for _, story := range stories {
+			entry := projections.BatchEntry{Commit: commit.SHA, Story: story, Subject: subject}
+			if !strings.HasPrefix(subject, "Revert "+string(story)+": ") {
+				entry.Subject = string(story) + ": " + withoutLandPrefix(subject, stories)
+			}
 			batch.Stories = append(batch.Stories, entry)
 		}
 	}
 	return batch, err
 }
 
-// CheckBatch refuses a release that would drop commits from the release branch (P4).
+// storyLine matches a story's trailer anywhere in a message, since a squash of several landings leaves them in its body.
+var storyLine = regexp.MustCompile(`(?m)^[ \t]*` + trailer.KeyStory + `: *(\S+)\s*$`)
+
+// storiesOf returns the stories that a commit lands or reverts.
+func storiesOf(commit gitexec.Commit) (stories []events.StoryID) {
+	for _, match := range storyLine.FindAllStringSubmatch(commit.Message, -1) {
+		if story := events.StoryID(match[1]); !slices.Contains(stories, story) {
+			stories = append(stories, story)
+		}
+	}
+	return stories
+}
+
+// withoutLandPrefix removes the "Land S-1: " that starts the message of a landing by merge.
+func withoutLandPrefix(message string, stories []events.StoryID) string {
+	for _, story := range stories {
+		message = strings.TrimPrefix(message, "Land "+string(story)+": ")
+	}
+	return message
+}
+
+// CheckBatch refuses a release that would drop commits from the release branch (P4), or whose tag cannot be made.
 func CheckBatch(view projections.ReleaseView, batch projections.Batch) error {
-	if !batch.Diverged {
+	switch {
+	case batch.Diverged:
+		return errDiverged(view, batch)
+	case batch.TagConflict != "":
+		return errors.WithHint(errors.New(batch.TagConflict), "name another with `landfall release approve --tag NAME`, or pass --no-tag")
+	default:
 		return nil
 	}
+}
+
+func errDiverged(view projections.ReleaseView, batch projections.Batch) error {
 	theirs := strings.TrimPrefix(view.Remote+"/"+view.Settings.Branch, "/")
 	err := errors.Newf("%s has commits that %s lacks, and a promotion would drop them", view.Settings.Branch, view.Base)
 	if !batch.Unfinished {

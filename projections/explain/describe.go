@@ -256,7 +256,11 @@ func describePersonEvent(e events.Event) string {
 	case events.ApprovalRequested:
 		return fmt.Sprintf("%s waits at the %s gate: %s", events.SHA(d.Target).Short(), d.Gate, d.Message)
 	case events.Approval:
-		return fmt.Sprintf("%s approved at the %s gate by %s", events.SHA(d.Target).Short(), d.Gate, e.Actor)
+		text := fmt.Sprintf("%s approved at the %s gate by %s", events.SHA(d.Target).Short(), d.Gate, e.Actor)
+		if d.Tag != "" {
+			text += ", to be tagged " + d.Tag
+		}
+		return text
 	case events.Rejection:
 		return fmt.Sprintf("%s rejected by %s: %s", events.SHA(d.Target).Short(), e.Actor, d.Reason)
 	case events.Answer:

@@ -68,9 +68,18 @@ func describeRelease(e events.Event) string {
 		return fmt.Sprintf("released %s on %s", d.Commit.Short(), d.Branch)
 	case events.PromotionFailed:
 		return fmt.Sprintf("%s was not released: %s", d.Commit.Short(), d.Message)
+	case events.TagRequested:
+		return fmt.Sprintf("the tag %s for %s requested by %s", d.Tag, d.Commit.Short(), e.Actor)
+	case events.Tagged:
+		return strings.TrimSuffix(fmt.Sprintf("tagged %s as %s on %s", d.Commit.Short(), d.Tag, d.Remote), " on ")
+	case events.TagFailed:
+		return fmt.Sprintf("the tag %s for %s failed: %s", d.Tag, d.Commit.Short(), d.Message)
 	case events.ReleaseVoided:
 		return projections.VoidedMessage(d)
 	case events.ReleaseCancelled:
+		if d.Tag != "" {
+			return fmt.Sprintf("the tag %s for %s was given up by %s", d.Tag, d.Commit.Short(), e.Actor)
+		}
 		return fmt.Sprintf("the release of %s was cancelled by %s", d.Commit.Short(), e.Actor)
 	default:
 		return ""

@@ -171,6 +171,7 @@ var badLogs = map[string]func(l *logtest.Log){
 		l.Observe(events.Observed{})
 		l.Promote()
 	},
+	"P8 a tag with no release":           func(l *logtest.Log) { l.Start("", events.JobTag)(events.Tagged{Commit: l.Tip.Commit}) },
 	"P8 a deploy with no promotion":      func(l *logtest.Log) { l.Start("", events.JobPromote)(events.StepIntent{Step: events.StepDeploy}) },
 	"P8 a design from an unapproved PRD": func(l *logtest.Log) { l.Draft(events.DocumentPRD); l.Draft(events.DocumentDesign) },
 	"P8 approval of the PRD before":      func(l *logtest.Log) { l.Draft(events.DocumentPRD); l.EditPRD(); l.ApprovePRD() },

@@ -10,6 +10,8 @@ type releaseApproval struct {
 	// promotes.
 	run   events.Seq
 	spent events.SHA
+	// released is set once that promotion has succeeded.
+	released bool
 }
 
 // seeRelease checks P8 for promotions: each uses up one approval, which must name the head that it promotes.
@@ -42,6 +44,11 @@ func (c *Checker) seeRelease(e events.Event) *Violation {
 	case events.Promoted:
 		if approval.run != e.Run || approval.spent != d.Commit {
 			return violation(PromiseApproved, "%s is released outside an approved promotion", d.Commit.Short())
+		}
+		approval.released = true
+	case events.Tagged:
+		if !approval.released || approval.spent != d.Commit {
+			return violation(PromiseApproved, "%s is tagged, but is not the last release", d.Commit.Short())
 		}
 	}
 	return nil
