@@ -40,7 +40,7 @@ func TestOutsideCrashMatrix(t *testing.T) {
 			"append refusal", "append train_gated", "append applied", "ack apply", "refs", "git update ref", "git read tree",
 			"turn HEAD", "install index", "board", "turn of worker", "turn of judge", "notify command",
 		}},
-		{"release", (*crashRun).release, []string{"append promotion_intent", "run < runInReleaseCopy", "append promoted"}},
+		{"release", (*crashRun).release, []string{"append promotion_intent", "run < runInReleaseCopy", "append promoted", "append tagged"}},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			recording := newCrashRun(t, instrumented, "")

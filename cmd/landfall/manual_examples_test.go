@@ -26,11 +26,13 @@ func TestTutorialWorksAsShown(t *testing.T) {
 	t.Parallel()
 	pages, shell := readManual(t), newReaderShell(t)
 	shell.follow(pages[tutorialPage].tutorialExamples())
+	const cleansUp = "docs/operations.md" // It goes last, because its gc deletes branches that other pages show.
 	for _, name := range slices.Sorted(maps.Keys(pages)) {
-		if name != "README.md" {
+		if name != "README.md" && name != cleansUp {
 			shell.follow(pages[name].consoleExamples())
 		}
 	}
+	shell.follow(pages[cleansUp].consoleExamples())
 	assert.Contains(t, shell.run("landfall status"), "2 landed")
 }
 

@@ -36,7 +36,7 @@ func newDashboardSite(t *testing.T) *dashboardSite {
 	t.Parallel()
 	s := &dashboardSite{testSite: newTestSite(t)}
 	s.checkAtEnd()
-	require.NoError(t, s.Configure("merge.require_human_approval = true"))
+	require.NoError(t, s.Configure("merge.require_human_approval = true", "release.tag = 'r{n}'"))
 	s.write("worker.sh", "implement; echo 'code "+markup+"' >>src/$LANDFALL_STORY.txt; commit; echo 'said "+markup+"'\n"+
 		`echo '{"usage": [{"model": "m", "input_tokens": 700, "output_tokens": 50}]}'`)
 	s.write("repo/stories/S-1.md", "---\nstatus: ready\n---\n# Title `"+markup+"`\n\n## Goal\nAdd it.\n\n## Acceptance criteria\n- [ ] It exists\n")
@@ -165,8 +165,12 @@ func TestWebApprovesOnlyWhatItShowed(t *testing.T) {
 	release := s.form("release", "approve", "")
 	require.NoError(t, s.Commit("Later"))
 	s.submit(release, http.StatusConflict, "is no longer the head of main")
-	s.submit(s.form("release", "approve", ""), http.StatusOK, "approved at the release gate")
+	s.await("release", "to be tagged <code>r1</code>")
+	s.submit(s.form("release", "approve", ""), http.StatusOK, ", to be tagged r1")
 	s.submit(s.form("release", "cancel", ""), http.StatusOK, "was cancelled by Operator")
+
+	s.landfall("gc", "--drop-transcripts", "0s")
+	assert.Contains(t, s.await("story?id=S-1", "This transcript was dropped"), "on <code>refs/landfall/impl/")
 
 	token, err := scrapeToken(s.TokenFile)
 	require.NoError(t, err)

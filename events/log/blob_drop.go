@@ -13,11 +13,17 @@ import (
 	"landfall/events/log/natsretry"
 )
 
-// segmentSize is the size of the files in which the server keeps a stream. Deleting a message frees no space while
-// most of its file is in use, or while that file is the last one.
+// segmentSize is the size of the files in which the server keeps a stream. It removes a file once that is empty. It
+// rewrites one only if that is not the last and is mostly unused: every few minutes, and when a single message is deleted.
 const segmentSize = 8 << 20
 
-// A blobCopy is one stored copy of a blob. Its chunks come just before its metadata, which is at seq.
+// These take the place of a copy's id in the subjects of the messages that startSegment writes.
+const (
+	markerName  = "marker"
+	paddingName = "padding"
+)
+
+// A blobCopy is one stored copy of a blob. Its metadata is at seq.
 type blobCopy struct {
 	digest events.Digest
 	chunks string
@@ -30,52 +36,26 @@ type Drop struct {
 	// Blobs are those that it deletes.
 	Blobs []events.Digest
 
-	store *blobStore
-	// steps are, in the stream's order, the copies to delete and the others that may share a file with one of them.
-	steps []dropStep
-}
-
-type dropStep struct {
-	blobCopy
-	deletes bool
+	store   *blobStore
+	copies  []blobCopy
+	deletes map[events.Digest]bool
 }
 
 // PlanDrop returns the Drop of those of the blobs that may be deleted.
-func (l *Log) PlanDrop(ctx context.Context, blobs []events.Digest) (Drop, error) {
-	drop := Drop{store: &l.blobs}
+func (l *Log) PlanDrop(ctx context.Context, blobs []events.Digest) (drop Drop, err error) {
+	drop.store = &l.blobs
 	if len(blobs) == 0 {
 		return drop, nil
 	}
-	copies, err := l.blobs.copies(ctx)
-	if err != nil {
-		return drop, err
+	if drop.copies, err = l.blobs.copies(ctx); err == nil {
+		drop.deletes, err = l.droppable(ctx, blobs, drop.copies)
 	}
-	droppable, err := l.droppable(ctx, blobs, copies)
-	if err != nil {
-		return drop, err
-	}
-	deletes := func(c blobCopy) bool { return droppable[c.digest] }
-	affected := map[events.Digest]bool{}
-	// Walk the stream in both directions, and take what lies less than one file's length from a deleted copy.
-	for range 2 {
-		var reach int64
-		for _, c := range copies {
-			affected[c.digest] = affected[c.digest] || deletes(c) || reach > 0
-			if reach -= c.size; deletes(c) {
-				reach = segmentSize
-			}
-		}
-		slices.Reverse(copies)
-	}
-	for _, c := range copies {
-		if deletes(c) {
+	for _, c := range drop.copies {
+		if drop.deletes[c.digest] {
 			drop.Blobs = append(drop.Blobs, c.digest)
 		}
-		if affected[c.digest] {
-			drop.steps = append(drop.steps, dropStep{c, deletes(c)})
-		}
 	}
-	return drop, nil
+	return drop, err
 }
 
 // droppable returns those of the blobs that have a copy, and hold no event's payload. It leaves out a damaged copy, since
@@ -118,30 +98,50 @@ func addDropped(set map[events.Digest]bool, e events.Event) {
 	}
 }
 
-// Run deletes each blob, unless keep says just before that it is needed after all, and returns how many it deleted.
-// It moves their neighbours to the end of the stream, so that the server can remove the files that they were in.
-// Others may read and store blobs meanwhile. If it is cut short, every other blob is intact, and a new Drop does the rest.
-func (d Drop) Run(ctx context.Context, keep func(events.Digest) (bool, error)) (deleted int, err error) {
+// Run deletes each blob, unless keep says just before that it is needed after all. It moves all others to the end of the
+// stream, one by one, so that the server can remove the files that they were in. Others may read and store blobs
+// meanwhile. If it is cut short, every other blob is intact, and a new Drop does the rest.
+func (d Drop) Run(ctx context.Context, keep func(events.Digest) (bool, error)) (done Deleted, err error) {
 	if err := d.store.startSegment(ctx); err != nil {
-		return 0, err
+		return done, err
 	}
-	for _, step := range d.steps {
-		kept := !step.deletes
-		if step.deletes {
-			if kept, err = keep(step.digest); err != nil {
-				return deleted, err
+	var metadata []uint64
+	for _, c := range d.copies {
+		kept := !d.deletes[c.digest]
+		if !kept {
+			if kept, err = keep(c.digest); err != nil {
+				return done, err
 			}
 		}
 		if kept {
-			err = d.store.move(ctx, step.blobCopy)
-		} else if err = d.store.remove(ctx, step.blobCopy); err == nil {
-			deleted++
+			err = d.store.move(ctx, c)
+		} else if err = d.store.purge(ctx, c.chunks); err == nil {
+			done, metadata = Deleted{done.Blobs + 1, done.Bytes + c.size}, append(metadata, c.seq)
 		}
 		if err != nil {
-			return deleted, errors.Wrapf(err, "blob %s", step.digest.Short())
+			return done, errors.Wrapf(err, "blob %s", c.digest.Short())
 		}
 	}
-	return deleted, nil
+	// The markers and the metadata go last and singly, which has the server rewrite each of their files in which
+	// something is left, such as a spare copy. Until then, the metadata also leads a new Drop to what this one left.
+	markers, err := d.store.markers(ctx)
+	if err != nil {
+		return done, err
+	}
+	for _, seq := range append(markers, metadata...) {
+		err := d.store.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error { return d.store.stream.DeleteMsg(ctx, seq) })
+		// The message is gone if its blob has been stored again.
+		if err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+			return done, errors.WithStack(err)
+		}
+	}
+	return done, nil
+}
+
+// Deleted counts the blobs that a Drop has deleted, and their size.
+type Deleted struct {
+	Blobs int
+	Bytes int64
 }
 
 // copies returns the current copy of each blob, in the stream's order. It leaves out those whose metadata is damaged.
@@ -165,16 +165,36 @@ func (s *blobStore) copies(ctx context.Context) (copies []blobCopy, err error) {
 }
 
 // startSegment makes the server start a new file. It has no request for that, so the last one is filled with padding.
+// It leaves a marker in that file, which is an empty message.
 func (s *blobStore) startSegment(ctx context.Context) error {
-	subject, padding := s.chunks+"padding", make([]byte, blobChunk)
-	var err error
-	for written := 0; written <= segmentSize && err == nil; written += len(padding) {
-		err = s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
-			_, err := s.js.Publish(ctx, subject, padding, jetstream.WithRetryAttempts(0))
+	publish := func(subject string, data []byte) error {
+		return s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+			_, err := s.js.Publish(ctx, subject, data, jetstream.WithRetryAttempts(0))
 			return err
 		})
 	}
-	return errors.CombineErrors(err, s.purge(ctx, jetstream.WithPurgeSubject(subject)))
+	err, padding := publish(s.chunks+markerName, nil), make([]byte, blobChunk)
+	for written := 0; written <= segmentSize && err == nil; written += len(padding) {
+		err = publish(s.chunks+paddingName, padding)
+	}
+	return errors.CombineErrors(err, s.purge(ctx, s.chunks+paddingName))
+}
+
+// markers returns the positions of the markers, including those of Drops that were cut short.
+func (s *blobStore) markers(ctx context.Context) (seqs []uint64, err error) {
+	for next := uint64(1); err == nil; {
+		err = s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+			msg, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(s.chunks+markerName))
+			if err == nil {
+				seqs, next = append(seqs, msg.Sequence), msg.Sequence+1
+			}
+			return err
+		})
+	}
+	if absent(err) {
+		return seqs, nil
+	}
+	return nil, err
 }
 
 // move stores a new copy of a blob, and only then deletes the old one. It leaves a blob that cannot be read.
@@ -189,17 +209,11 @@ func (s *blobStore) move(ctx context.Context, old blobCopy) error {
 	if err != nil {
 		return err
 	}
-	return s.purge(ctx, jetstream.WithPurgeSubject(old.chunks))
+	return s.purge(ctx, old.chunks)
 }
 
-// remove deletes a copy, but no newer one. The metadata goes last, since the chunks cannot be found without it.
-func (s *blobStore) remove(ctx context.Context, c blobCopy) error {
-	if err := s.purge(ctx, jetstream.WithPurgeSubject(c.chunks)); err != nil {
-		return err
-	}
-	return s.purge(ctx, jetstream.WithPurgeSubject(s.meta(c.digest)), jetstream.WithPurgeSequence(c.seq+1))
-}
-
-func (s *blobStore) purge(ctx context.Context, which ...jetstream.StreamPurgeOpt) error {
-	return s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error { return s.stream.Purge(ctx, which...) })
+func (s *blobStore) purge(ctx context.Context, subject string) error {
+	return s.js.Do(ctx, natsretry.RequestTimeout, func(ctx context.Context) error {
+		return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/errors"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -43,16 +44,21 @@ func TestADropFreesItsSpaceAmongBlobsThatStay(t *testing.T) {
 	t.Parallel()
 	ctx, dir := t.Context(), t.TempDir()
 	conn, l := open(t, dir)
+	js, err := jetstream.New(conn.NATS())
+	require.NoError(t, err)
 	const pairs, keptSize, droppedSize = 10, 900 << 10, 200 << 10
 	var kept, dropped []events.Digest
 	for range pairs {
+		// A spare copy, which two jobs leave when they store one blob at once, keeps its file from becoming empty.
+		_, err := js.Publish(ctx, "$O.landfall-blobs-p.C.spare", []byte("spare"))
+		require.NoError(t, err)
 		kept, dropped = append(kept, putRandom(t, l, keptSize)), append(dropped, putRandom(t, l, droppedSize))
 	}
 	drop, err := l.PlanDrop(ctx, dropped)
 	require.NoError(t, err)
 	deleted, err := drop.Run(ctx, keepNone)
 	require.NoError(t, err)
-	assert.Equal(t, pairs, deleted)
+	assert.Equal(t, log.Deleted{Blobs: pairs, Bytes: pairs * droppedSize}, deleted)
 	assert.InDelta(t, pairs*keptSize, blobBytes(t, dir), droppedSize/4)
 
 	conn.Close()
@@ -68,7 +74,8 @@ func TestADropFreesItsSpaceAmongBlobsThatStay(t *testing.T) {
 func TestADropThatIsCutShortIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	_, l := open(t, t.TempDir())
+	dir := t.TempDir()
+	_, l := open(t, dir)
 	first, between, second, needed := putRandom(t, l, 10), putRandom(t, l, 10), putRandom(t, l, 10), putRandom(t, l, 10)
 	large := appendAll(t, l, strings.Repeat("large", 200<<10))[0]
 	stored, err := events.Encode(large)
@@ -99,10 +106,11 @@ func TestADropThatIsCutShortIsFinishedByTheNext(t *testing.T) {
 
 	drop, err = l.PlanDrop(ctx, asked)
 	require.NoError(t, err)
-	require.Equal(t, []events.Digest{second, needed}, drop.Blobs)
+	require.Equal(t, []events.Digest{first, second, needed}, drop.Blobs)
 	deleted, err := drop.Run(ctx, func(blob events.Digest) (bool, error) { return blob == needed, nil })
 	require.NoError(t, err)
-	assert.Equal(t, 1, deleted)
+	assert.Equal(t, 2, deleted.Blobs)
+	assert.Less(t, blobBytes(t, dir), len(envelope.Data)+100<<10, "no padding is left")
 	for _, blob := range []events.Digest{between, needed, payload} {
 		_, err := l.Blob(ctx, blob)
 		require.NoError(t, err)

@@ -84,8 +84,8 @@ type verifier struct {
 	logID   string
 	lastGap events.Seq
 
-	// blobs has the last event that names each blob, and dropped the event that dropped it, unless it was stored again.
-	blobs    map[events.Digest]events.Seq
+	blobs map[events.Digest]blobUse
+	// dropped has the last event that dropped each transcript.
 	dropped  map[events.Digest]events.Seq
 	branches []recordedBranch
 	swaps    []recordedSwap
@@ -94,6 +94,9 @@ type verifier struct {
 	// moved has, for each landing that a rewrite has moved, the commit that was last seen to hold its change.
 	moved map[events.SHA]events.SHA
 }
+
+// A blobUse is the last event that names a blob, and the latest start of a job that stored it.
+type blobUse struct{ seq, began events.Seq }
 
 // A recordedBranch is the commit that an event says an attempt's branch holds.
 type recordedBranch struct {
@@ -115,8 +118,8 @@ type recordedSwap struct {
 func Verify(ctx context.Context, f *fleet.Fleet) (Findings, error) {
 	v := &verifier{
 		fleet: f, Findings: Findings{Faults: []Finding{}, Notes: []Finding{}, Others: []OtherCommit{}}, invariants: invariants.NewChecker(),
-		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]events.Seq{}, lastSwapOf: map[events.StoryKey]events.Seq{},
-		moved: map[events.SHA]events.SHA{},
+		logIDs: map[string]events.Seq{}, blobs: map[events.Digest]blobUse{}, lastSwapOf: map[events.StoryKey]events.Seq{},
+		moved:   map[events.SHA]events.SHA{},
 		dropped: map[events.Digest]events.Seq{},
 	}
 	// The config file is used until the log has recorded a policy.
@@ -186,11 +189,7 @@ func (v *verifier) collect(e events.Event) {
 	}
 	for _, blob := range events.BlobsOf(e.Data) {
 		if blob != "" {
-			v.blobs[blob] = e.Seq
-			// A job that began before a drop may have found its transcript already stored, just before that was deleted.
-			if cmp.Or(e.Run, e.Seq) > v.dropped[blob] {
-				delete(v.dropped, blob)
-			}
+			v.blobs[blob] = blobUse{seq: e.Seq, began: max(v.blobs[blob].began, cmp.Or(e.Run, e.Seq))}
 		}
 	}
 	switch d := e.Data.(type) {
@@ -231,7 +230,8 @@ func (v *verifier) collect(e events.Event) {
 }
 
 func (v *verifier) checkBlobs(ctx context.Context) error {
-	digests := slices.Sorted(maps.Keys(v.blobs))
+	uses := maps.Clone(v.blobs)
+	digests := slices.Sorted(maps.Keys(uses))
 	missing := make([]bool, len(digests))
 	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(blobReaders)
@@ -254,11 +254,12 @@ func (v *verifier) checkBlobs(ctx context.Context) error {
 		if !missing[i] {
 			continue
 		}
-		if v.dropped[digest] != 0 {
+		// A job that began before a drop may have found its transcript already stored, just before that was deleted.
+		if v.dropped[digest] > uses[digest].began {
 			v.Blobs, v.Dropped = v.Blobs-1, v.Dropped+1
 			continue
 		}
-		seq, report := v.blobs[digest], v.fault
+		seq, report := uses[digest].seq, v.fault
 		if seq < v.lastGap {
 			report = v.note // A person accepted the loss when they restored the log.
 		}

@@ -34,7 +34,7 @@ type Freed struct {
 	Unsaved []string `json:"unsaved"`
 	// Branches are those of landed stories.
 	Branches refstore.PrunedBranches `json:"branches"`
-	// Transcripts were dropped. TranscriptBytes is the space that this freed on this machine.
+	// Transcripts were dropped, and TranscriptBytes is their size.
 	Transcripts     int   `json:"transcripts"`
 	TranscriptBytes int64 `json:"transcript_bytes"`
 	// LogBytes is what the log takes on this machine, with the transcripts that are left.
@@ -77,11 +77,11 @@ func CollectGarbage(ctx context.Context, f *fleet.Fleet, options GCOptions) (Fre
 		}
 	}
 	if !options.TranscriptsBefore.IsZero() {
-		before := gitexec.DiskUse(fleet.Dir(f.Repo))
-		if freed.Transcripts, err = dropTranscripts(ctx, f, options.TranscriptsBefore); err != nil {
+		dropped, err := dropTranscripts(ctx, f, options.TranscriptsBefore)
+		freed.Transcripts, freed.TranscriptBytes = dropped.Blobs, dropped.Bytes
+		if err != nil {
 			return freed, err
 		}
-		freed.TranscriptBytes = max(0, before-gitexec.DiskUse(fleet.Dir(f.Repo)))
 	}
 	freed.LogBytes = gitexec.DiskUse(fleet.Dir(f.Repo))
 	freed.PackedBytes, err = f.Repo.Pack(ctx)

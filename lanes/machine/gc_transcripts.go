@@ -9,29 +9,30 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"landfall/events"
+	"landfall/events/log"
 	"landfall/lanes/fleet"
 	"landfall/lanes/ledger"
 	"landfall/projections"
 )
 
 // dropTranscripts deletes the transcripts of the turns that ended before a time, except those of stories and plans that
-// are under way, and returns their number. It records the drop first, so that a crash leaves none missing unexplained.
+// are under way. It records the drop first, so that a crash leaves none missing unexplained.
 // It never records one that was already missing, which the audit must go on reporting.
-func dropTranscripts(ctx context.Context, f *fleet.Fleet, before time.Time) (int, error) {
+func dropTranscripts(ctx context.Context, f *fleet.Fleet, before time.Time) (none log.Deleted, _ error) {
 	if err := f.Ledger.CatchUp(ctx); err != nil {
-		return 0, err
+		return none, err
 	}
 	scan := transcriptScan{fleet: f, before: before, old: map[events.Digest]bool{}, needed: map[events.Digest]bool{}}
 	if err := scan.readNewEvents(ctx); err != nil {
-		return 0, err
+		return none, err
 	}
 	maps.DeleteFunc(scan.old, func(blob events.Digest, _ bool) bool { return scan.needed[blob] })
 	drop, err := f.Log.PlanDrop(ctx, slices.Collect(maps.Keys(scan.old)))
 	if err != nil || len(drop.Blobs) == 0 {
-		return 0, err
+		return none, err
 	}
 	if _, err := f.AppendAsUser(ctx, events.New(events.TranscriptsDropped{Before: before.UTC(), Blobs: drop.Blobs})); err != nil {
-		return 0, err
+		return none, err
 	}
 	dropped, err := drop.Run(ctx, func(blob events.Digest) (bool, error) {
 		err := scan.readNewEvents(ctx) // A daemon may be running.
