@@ -22,9 +22,9 @@ func (x fixture) tag(name string, commit events.SHA) {
 	lanestest.Must(x.CreateTag(x.t.Context(), name, commit, name))
 }
 
-func taggedView(head events.SHA, pattern string) projections.ReleaseView {
+func taggedView(head events.SHA) projections.ReleaseView {
 	view := viewAt(head)
-	view.Settings.Tag = pattern
+	view.Settings.Tag = "v{version}"
 	return view
 }
 
@@ -57,19 +57,19 @@ func TestTheFirstReleaseStartsFromTheLastTag(t *testing.T) {
 	assert.Empty(t, batch.Previous, "a tag does not show that its commit was deployed")
 	assert.Empty(t, batch.Tag)
 
-	batch = x.batch(taggedView(head, "v{version}"))
+	batch = x.batch(taggedView(head))
 	assert.Equal(t, "v1.0.0", batch.SinceTag, "a tag of the pattern comes first")
 	assert.Len(t, batch.Commits, 2)
 
 	x.moveBranch(x.First)
-	batch = x.batch(taggedView(head, "v{version}"))
+	batch = x.batch(taggedView(head))
 	assert.Empty(t, batch.SinceTag, "a later release starts from the one before")
 	assert.Len(t, batch.Commits, 3)
 }
 
 func TestTheNextVersionFollowsTheHighestThatTheHeadContains(t *testing.T) {
 	x := newFixture(t)
-	next := func(head events.SHA) string { return x.batch(taggedView(head, "v{version}")).Tag }
+	next := func(head events.SHA) string { return x.batch(taggedView(head)).Tag }
 	assert.Equal(t, "v0.1.0", next(x.First))
 
 	last := x.commit("feat!: released already", x.First)
@@ -84,7 +84,7 @@ func TestTheNextVersionFollowsTheHighestThatTheHeadContains(t *testing.T) {
 	assert.Equal(t, "v3.0.1", next(x.commit("fix: a rewritten history")))
 
 	x.tag("v1.10.1", x.commit("A hotfix elsewhere", last))
-	view := taggedView(fix, "v{version}")
+	view := taggedView(fix)
 	require.ErrorContains(t, release.CheckBatch(view, x.batch(view)), "the tag v1.10.1 is already on")
 	view.ChosenTag = new("v1.9.0/b")
 	require.ErrorContains(t, release.CheckBatch(view, x.batch(view)), "beside the tag v1.9.0")
