@@ -54,6 +54,7 @@ func (s *Server) routes() map[string]handler {
 		"GET " + onePull:                                     s.on(func(_ *Call, _ http.Header, i *issue) (int, any) { return http.StatusOK, s.showPull(i) }),
 		"PATCH " + onePull:                                   s.on(func(c *Call, _ http.Header, i *issue) (int, any) { return http.StatusOK, s.showPull(i.edit(c)) }),
 		"PUT " + onePull + "/merge":                          s.on(s.merge),
+		"GET " + onePull + "/commits":                        s.on(s.listCommits),
 		"GET " + onePull + "/reviews":                        s.on(func(c *Call, h http.Header, i *issue) (int, any) { return http.StatusOK, page(c, h, i.reviews) }),
 		"POST " + onePull + "/reviews":                       s.on(s.review),
 		"GET /commits/{ref}/status":                          s.listChecks("statuses"),

@@ -76,24 +76,6 @@ func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
 	return http.StatusCreated, s.showPull(i)
 }
 
-// merge merges or squashes, and then deletes the head branch.
-func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
-	s.refresh(i)
-	args := []string{"commit-tree", "-m", i.title, s.git("merge-tree", "--write-tree", i.baseSHA, i.headSHA), "-p", i.baseSHA}
-	if text(c.Sent, "merge_method") != "squash" {
-		args = append(args, "-p", i.headSHA)
-	}
-	commit := s.git(args...)
-	if commit == "" {
-		return problem(http.StatusMethodNotAllowed, "Pull Request is not mergeable")
-	}
-	s.git("update-ref", "refs/heads/"+i.base, commit, i.baseSHA)
-	s.git("update-ref", "refs/pull/"+fmt.Sprint(i.number)+"/head", i.headSHA)
-	s.git("update-ref", "-d", "refs/heads/"+i.head, i.headSHA)
-	i.state, i.merged = "closed", true
-	return http.StatusOK, Object{"sha": commit, "merged": true, "message": "merged"}
-}
-
 // review numbers a pull request's reviews from 1.
 func (s *Server) review(c *Call, _ http.Header, i *issue) (int, any) {
 	s.refresh(i)

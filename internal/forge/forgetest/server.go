@@ -177,8 +177,12 @@ func page(c *Call, header http.Header, items []Object) []Object {
 }
 
 // git returns the output of a command in the repository, or "" if it fails.
-func (s *Server) git(args ...string) string {
+func (s *Server) git(args ...string) string { return s.gitWith(nil, args...) }
+
+// gitWith is git with further variables in its environment.
+func (s *Server) gitWith(env []string, args ...string) string {
 	cmd := exec.Command("git", append([]string{"-c", "user.name=Forge", "-c", "user.email=forge@example.com", "--git-dir", s.gitDir}, args...)...)
+	cmd.Env = append(cmd.Environ(), env...)
 	out, err := cmd.Output()
 	if err != nil {
 		return ""

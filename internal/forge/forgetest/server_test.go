@@ -105,24 +105,6 @@ func TestFaultsAffectOnlyTheBot(t *testing.T) {
 	}
 }
 
-func TestAPullRequestIsMergedInTheRepository(t *testing.T) {
-	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
-	c := start(t, nil)
-	c.git("init", "--bare")
-	base := c.git("commit-tree", "-m", "base", c.git("mktree"))
-	head := c.git("commit-tree", "-m", "head", "-p", base, c.git("mktree"))
-	c.git("update-ref", "refs/heads/main", base)
-	c.git("update-ref", "refs/heads/topic", head)
-
-	assert.Equal(t, http.StatusUnprocessableEntity, c.status("bot", "POST /pulls", `{"title":"a","head":"main","base":"topic"}`))
-	require.Equal(t, http.StatusCreated, c.status("bot", "POST /pulls", `{"title":"a","head":"topic","base":"main"}`))
-	assert.NotNil(t, c.list("GET /issues", "pull_request")[0], "GitHub lists pull requests among the issues")
-	require.Equal(t, http.StatusOK, c.status("alice", "PUT /pulls/1/merge", "{}"))
-	assert.Equal(t, base+"\n"+head, c.git("rev-parse", "main^@"))
-	assert.Empty(t, c.branch("topic"))
-	assert.NotNil(t, c.list("GET /pulls?state=all", "merged_at")[0])
-}
-
 func TestCallsAreCheckedAgainstADescription(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "api.json")
 	require.NoError(t, os.WriteFile(path, []byte(`{"paths": {"/repos/{owner}/{repo}/labels": {"post": {
