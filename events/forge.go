@@ -33,6 +33,8 @@ const (
 	FaultDenied FaultKind = "credentials-refused"
 	// FaultForbidden means that the remote refused a push.
 	FaultForbidden FaultKind = "push-forbidden"
+	// FaultMergeQueue means that the base takes no push while its pull request is in a merge queue.
+	FaultMergeQueue FaultKind = "merge-queue"
 	// FaultDeclined means that the forge refused a request for another reason.
 	FaultDeclined FaultKind = "forge-declined"
 )
@@ -40,8 +42,11 @@ const (
 // External reports whether the cause lies with a remote, a forge or a signing key. Such a fault
 // pauses nothing: the work goes on by itself once the cause is gone.
 func (k FaultKind) External() bool {
-	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultForbidden || k == FaultDeclined || k == FaultSigning
+	return k == FaultUnreachable || k == FaultRateLimit || k == FaultDenied || k == FaultDeclined || k.RefusedPush() || k == FaultSigning
 }
+
+// RefusedPush reports whether the remote has answered a push, and has not taken it.
+func (k FaultKind) RefusedPush() bool { return k == FaultForbidden || k == FaultMergeQueue }
 
 // The reasons to escalate an outage that only a person can end.
 const (

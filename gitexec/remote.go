@@ -33,6 +33,8 @@ var (
 	ErrDenied = errors.New("the remote refuses the credentials")
 	// ErrForbidden means that the remote rejected a push, for example to a protected branch.
 	ErrForbidden = errors.New("the remote forbids the push")
+	// ErrMergeQueue means that the branch is locked, because its pull request is in GitHub's merge queue.
+	ErrMergeQueue = errors.New("the branch is in a merge queue")
 )
 
 // A Remote is one of the repository's remotes. It is reached with the operator's own git config and credentials, and
@@ -243,6 +245,8 @@ func (r Remote) pushRefusal(out string, err error) error {
 	switch {
 	case strings.Contains(out, "[rejected] (stale info)"):
 		return mark(errors.Newf("the branch has moved on %s", r.name), ErrRefMoved)
+	case errorMentions(err, "has been added to a merge queue"): // Its code, GH006, is that of any branch protection.
+		return mark(errors.Newf("%s has locked the branch while its pull request is in the merge queue", r.name), ErrMergeQueue)
 	case strings.Contains(out, "[remote rejected]"), errorMentions(err, "returned error: 403", "returned error: 413", "Permission to ", "not allowed to push", "marked as read only"):
 		return r.forbiddenError(out, err)
 	}

@@ -53,5 +53,8 @@ func (r Retry) wait(now time.Time) *Wait {
 	if !now.Before(r.Until) || now.Before(r.Since.Add(-maxBackoff)) {
 		return nil
 	}
+	if r.Fault.Kind == events.FaultMergeQueue {
+		return r.mergeQueueWait().withUntil(r.Until)
+	}
 	return waitf(WaitBackoff, r.Since, "tries again after a fault (%s): %s", r.Fault.Kind, r.Fault.Message).withUntil(r.Until)
 }

@@ -72,6 +72,9 @@ func (f *Forge) apply(s *State, e events.Event, ended *RunningJob) {
 			}
 		}
 	case events.TrunkSeen:
+		if d.Merged != f.Trunk.Merged {
+			s.clearPushBackoffs() // The pull request has left any merge queue.
+		}
 		f.Trunk.TrunkSeen = d
 	case events.Followed:
 		f.Trunk.followed(e, d)

@@ -55,6 +55,16 @@ func (s *State) clearPushBackoffs() {
 	}
 }
 
+// WaitedForMergeQueue reports whether the last job of a kind found the base locked.
+func (s *State) WaitedForMergeQueue(kind events.JobKind) bool {
+	return s.jobKind(kind).Retry.Fault.Kind == events.FaultMergeQueue
+}
+
+// mergeQueueWait describes a push that found the base locked. That is no outage, and needs nobody's attention.
+func (r Retry) mergeQueueWait() *Wait {
+	return waitf(WaitCode(events.FaultMergeQueue), r.Since, "%s", r.Fault.Message)
+}
+
 // pushJobs returns the jobs that move the base.
 func (sc scheduler) pushJobs() []neededJob {
 	return append(sc.applyJobs(), sc.state.Forge.neededJobs(sc.state, sc.now)...)

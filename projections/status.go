@@ -238,6 +238,9 @@ func (b statusBuilder) boardUpdateWait(st *Story) *Wait {
 	if pending == nil {
 		return nil
 	}
+	if b.state.WaitedForMergeQueue(events.JobUpdateBoard) {
+		return b.state.jobKind(events.JobUpdateBoard).Retry.mergeQueueWait()
+	}
 	wait := waitf(WaitBoardUpdate, pending.Since, "its status on the board has yet to be set to %s: %s", pending.Status, pending.Message)
 	if pending.Unwritable || b.state.jobKind(events.JobUpdateBoard).Retry.Total > 0 {
 		return wait.withCommand(b.state.editCommand(st.Card()))

@@ -60,6 +60,8 @@ func FromRemote(err error) error {
 	switch {
 	case errors.Is(err, gitexec.ErrForbidden):
 		return &events.Fault{Kind: events.FaultForbidden, Message: err.Error()}
+	case errors.Is(err, gitexec.ErrMergeQueue):
+		return &events.Fault{Kind: events.FaultMergeQueue, Message: err.Error()}
 	case errors.Is(err, gitexec.ErrDenied):
 		return &events.Fault{Kind: events.FaultDenied, Message: err.Error()}
 	case errors.Is(err, gitexec.ErrUnreachable):

@@ -120,7 +120,7 @@ func swap(ctx context.Context, j *job, intent events.SwapIntent) ([]events.Event
 		return outcome(events.Swapped{Train: intent.Train})
 	case errors.IsAny(err, gitexec.ErrRefMoved, gitexec.ErrRebasing):
 		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Moved: errors.Is(err, gitexec.ErrRefMoved)})
-	case faults.Kind(err) == events.FaultForbidden:
+	case faults.Kind(err).RefusedPush():
 		return outcome(events.SwapLost{Train: intent.Train, Reason: err.Error(), Fault: new(faults.Of(err, env.machine.Masker))})
 	default:
 		// The ref may have moved despite the error. If it has not, this is a fault, and is retried with a back-off.

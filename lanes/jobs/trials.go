@@ -209,6 +209,11 @@ func (j *job) reuseGreen(ctx context.Context, purpose events.Purpose, tip events
 
 // gateNewBase gates the tree that the base is about to be moved to, unless that is known to be green. If it is not green, failure is a run that shows it.
 func (j *job) gateNewBase(ctx context.Context, tip events.Tip) (green bool, failure events.CommandRun, err error) {
+	// The try that found the base locked has gated this tree, so not even gate.always_rerun asks for another run.
+	locked := ledger.Read(j.env.state, func(s *projections.State) bool { return s.WaitedForMergeQueue(j.running.Kind) })
+	if locked && j.underTest(events.ForApply, tip).tally.Green() {
+		return true, failure, nil
+	}
 	if reused, err := j.reuseGreen(ctx, events.ForApply, tip); reused || err != nil {
 		return reused, failure, err
 	}

@@ -72,7 +72,7 @@ func (s *Stores) SwapBase(ctx context.Context, p *events.Policy, from, to events
 func (s *Stores) RecordSwapResult(ctx context.Context, result error) {
 	ctx, cancel := graceful.Context(ctx)
 	defer cancel()
-	if faults.Kind(result) != events.FaultUnreachable {
+	if kind := faults.Kind(result); kind != events.FaultUnreachable && kind != events.FaultMergeQueue {
 		_ = s.ledger.RecordOutage(ctx, events.ServiceBase, result)
 	}
 }

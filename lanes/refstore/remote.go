@@ -86,7 +86,7 @@ func (r Remote) DidMove(ctx context.Context, branch string, from, to events.SHA)
 	switch {
 	case errors.Is(err, gitexec.ErrRefMoved):
 		return r.DidMove(ctx, branch, from, to)
-	case faults.Kind(err) == events.FaultForbidden:
+	case faults.Kind(err).RefusedPush():
 		return false, nil
 	}
 	return err == nil, err

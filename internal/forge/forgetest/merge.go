@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
+
+	"github.com/cockroachdb/errors"
 )
 
 // GitHub rebases a pull request of at most maxRebased commits, and lists at most maxListed.
@@ -37,6 +41,28 @@ func (s *Server) listCommits(c *Call, header http.Header, i *issue) (int, any) {
 	return http.StatusOK, listed
 }
 
+// queueLock is a pre-receive hook that refuses pushes to one branch in GitHub's words.
+const queueLock = `#!/bin/sh
+grep -q ' refs/heads/%[1]s$' || exit 0
+echo 'error: GH006: Protected branch update failed for refs/heads/%[1]s.
+error: A pull request for this branch has been added to a merge queue. Branches that
+are queued for merging cannot be updated. To modify this branch, dequeue the
+associated pull request.' >&2
+exit 1
+`
+
+func (s *Server) queueHook() string { return filepath.Join(s.gitDir, "hooks", "pre-receive") }
+
+// Enqueue puts a pull request in the merge queue, which locks its head branch until it is merged. GitHub's REST API
+// has no request for that.
+func (s *Server) Enqueue(number int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := s.issues[number-1]
+	i.queued = true
+	return errors.Join(os.MkdirAll(filepath.Dir(s.queueHook()), 0o700), os.WriteFile(s.queueHook(), fmt.Appendf(nil, queueLock, i.head), 0o700))
+}
+
 // merge merges, squashes or rebases, and then deletes the head branch.
 func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
 	s.refresh(i)
@@ -63,6 +89,9 @@ func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
 	s.git("update-ref", "refs/pull/"+fmt.Sprint(i.number)+"/head", i.headSHA)
 	s.git("update-ref", "-d", "refs/heads/"+i.head, i.headSHA)
 	i.state, i.merged = "closed", true
+	if i.queued {
+		_ = os.Remove(s.queueHook())
+	}
 	return http.StatusOK, Object{"sha": commit, "merged": true, "message": "Pull Request successfully merged"}
 }
 

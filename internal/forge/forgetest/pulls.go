@@ -14,7 +14,7 @@ type pull struct {
 	head, base string
 	// headSHA and baseSHA are where those branches were last seen while it was open.
 	headSHA, baseSHA string
-	merged           bool
+	merged, queued   bool
 	reviews          []Object
 	inlineComments   map[string][]Object
 }

@@ -1,0 +1,72 @@
+package forgesync_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"landfall/events"
+	"landfall/lanes/faults"
+	"landfall/lanes/fleet"
+	"landfall/lanes/jobs/jobstest"
+	"landfall/lanes/lanestest"
+	"landfall/lanes/ledger"
+	"landfall/projections"
+)
+
+// A team is a fleet that lands on the branch "landing", beside the trunk "main".
+type team struct {
+	t     *testing.T
+	fleet *fleet.Fleet
+	repo  *lanestest.Repo
+	forge lanestest.Forge
+}
+
+func newTeam(t *testing.T, files lanestest.Files, settings ...string) team {
+	f, repo, forge := lanestest.NewForgeFleet(t, files, jobstest.Settings(append(settings, "base = 'landing'", "forge.trunk = 'main'")...)...)
+	return team{t, f, repo, forge}
+}
+
+// push adds a commit to the base, and does one round.
+func (m team) push(change lanestest.Files) events.SHA {
+	commit := m.repo.CommitOn(m.fleet.Ledger.BaseCommit(), change)
+	m.repo.Sh("git push -q origin " + string(commit) + ":refs/heads/landing")
+	lanestest.Must(m.fleet.Observe(m.t.Context()))
+	syncOnce(m.t, m.fleet)
+	return commit
+}
+
+func (m team) status() projections.Status {
+	return ledger.Read(m.fleet.Ledger, func(s *projections.State) projections.Status { return s.Status(m.fleet.Clock.Now()) })
+}
+
+func TestALandingWaitsForTheMergeQueue(t *testing.T) {
+	m := newTeam(t, lanestest.Files{"a": "1"}, "gate.always_rerun = true")
+	base := m.push(lanestest.Files{"stories/S-1.md": lanestest.Story("First")})
+	require.NoError(t, m.forge.Enqueue(1))
+	jobstest.RunUntilIdle(t, m.fleet)
+
+	head := m.fleet.Ledger.Head()
+	<-time.After(time.Until(m.status().Stories[0].Reason.Until))
+	jobstest.RunUntilIdle(t, m.fleet)
+	var retry []events.Type
+	for _, e := range lanestest.EventsAfter(t, m.fleet, head) {
+		retry = append(retry, e.Type())
+	}
+	assert.Contains(t, retry, events.SwapLost{}.Type())
+	assert.NotContains(t, retry, events.GateResult{}.Type())
+
+	// Following the trunk and editing the board push in this way.
+	err := m.fleet.Refs.MoveBase(t.Context(), new(m.fleet.Ledger.Policy()), base, m.repo.CommitOn(base, lanestest.Files{"a": "2"}))
+	assert.Equal(t, events.FaultMergeQueue, faults.Kind(err))
+	assert.Empty(t, m.status().Attention)
+
+	m.forge.Do("alice", http.MethodPut, "/pulls/1/merge", "{}")
+	syncOnce(t, m.fleet)
+	jobstest.RunUntilIdle(t, m.fleet)
+	assert.Equal(t, projections.Landed, m.status().Stories[0].State)
+	assert.Equal(t, 1, m.status().Stories[0].Attempts)
+}
