@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/google/go-github/v93/github"
@@ -93,6 +94,5 @@ func (c *Client) CommentOnce(ctx context.Context, number int, key Key, text func
 	if err != nil {
 		return nil, err
 	}
-	_, _, err = c.api.Issues.CreateComment(ctx, c.owner, c.name, number, github.IssueCommentRequest{Body: key.withMarker(body)})
-	return nil, c.fault(err)
+	return nil, c.call(ctx, http.MethodPost, fmt.Sprintf("/issues/%d/comments", number), github.IssueCommentRequest{Body: key.withMarker(body)}, nil)
 }

@@ -25,14 +25,14 @@ var ErrNoForge = errors.New("no forge is known")
 
 // A Client is one repository on a forge. It is safe for concurrent use.
 type Client struct {
-	api         *github.Client
-	transport   *transport
-	dialect     dialect
-	owner, name string
+	api       *github.Client
+	transport *transport
+	dialect   dialect
 	// Host is the forge's name, as people know it.
 	Host string
 
 	mu     sync.Mutex
+	repo   string
 	access map[string]access
 }
 
@@ -46,7 +46,7 @@ func New(settings events.Forge, remoteURL string) (*Client, error) {
 	if settings.Repo != "" {
 		repo = settings.Repo
 	}
-	owner, name, _ := strings.Cut(repo, "/")
+	_, name, _ := strings.Cut(repo, "/")
 	// The token is sent to a host other than github.com only if the operator has named it in forge.url.
 	api, err := url.Parse(strings.TrimSuffix(root, "/") + "/")
 	if root == "" || name == "" || err != nil {
@@ -56,7 +56,7 @@ func New(settings events.Forge, remoteURL string) (*Client, error) {
 	if api.Scheme != "https" && !net.ParseIP(api.Hostname()).IsLoopback() && api.Hostname() != "localhost" {
 		return nil, errors.WithHint(errors.New("the forge's address would send the token unencrypted"), "start it with https://")
 	}
-	c := &Client{owner: owner, name: name, Host: api.Host, access: map[string]access{}}
+	c := &Client{repo: repo, Host: api.Host, access: map[string]access{}}
 	c.transport = &transport{api: api, cache: map[string]cached{}}
 	c.dialect = (gitHub{c})
 	if strings.HasSuffix(api.Path, "/api/v1/") {
@@ -86,7 +86,7 @@ func splitRemote(address string) (host, repo string) {
 }
 
 // String names the repository.
-func (c *Client) String() string { return c.Host + "/" + c.owner + "/" + c.name }
+func (c *Client) String() string { return c.Host + "/" + c.Repo() }
 
 // Actor names a person of this forge in the log.
 func (c *Client) Actor(login string) events.Actor { return events.Actor(login + "@" + c.Host) }
@@ -103,7 +103,7 @@ type Access struct {
 
 // Access returns the token's account, and what that account may do in the repository.
 func (c *Client) Access(ctx context.Context) (Access, error) {
-	user, _, err := c.api.Users.Get(ctx, "")
+	user, _, err := c.api.Users.Get(following(ctx), "")
 	if err != nil {
 		return Access{}, c.fault(err)
 	}
@@ -120,13 +120,4 @@ func (c *Client) IsProtected(ctx context.Context, branch string) (bool, error) {
 		return false, nil
 	}
 	return protected, err
-}
-
-// call sends a request to a path below the repository. It is for requests that go-github has no suitable method or type for.
-func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
-	request, err := c.api.NewRequest(ctx, method, "repos/"+c.owner+"/"+c.name+path, body)
-	if err == nil {
-		_, err = c.api.Do(request, reply)
-	}
-	return c.fault(err)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/google/go-github/v93/github"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -192,4 +193,15 @@ func TestQuotedTextIsInertAndBodiesFitTheLimit(t *testing.T) {
 	assert.LessOrEqual(t, len(body), maxBody)
 	assert.Equal(t, 500, strings.Count(body, "- abcdef0 `Land 1: '@everyone'`"))
 	assert.Contains(t, body, "does not fit here")
+}
+
+func TestAMovedRepositoryIsLookedUpOnce(t *testing.T) {
+	server, b := start(t, nil)
+	_, _, err := connect(t, server.URL, "alice").api.Repositories.Transfer(t.Context(), "team", "app", github.TransferRequest{NewOwner: "company"})
+	require.ErrorAs(t, err, new(*github.AcceptedError))
+	for _, title := range []string{"a", "b"} {
+		require.NoError(t, b.call(t.Context(), http.MethodPost, "/issues", map[string]string{"title": title}, nil))
+	}
+	assert.Equal(t, "company/app", b.Repo())
+	assert.Equal(t, []int{http.StatusTemporaryRedirect, http.StatusMovedPermanently, http.StatusOK, http.StatusCreated, http.StatusCreated}, server.Statuses())
 }

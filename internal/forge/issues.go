@@ -136,8 +136,7 @@ func (c *Client) addLabels(ctx context.Context, i *issue, names ...string) error
 	existing, err := list[*github.Label](ctx, c, "/labels", nil)
 	for _, name := range names {
 		if err == nil && (issue{Labels: existing}).label(name) == nil {
-			_, _, err = c.api.Issues.CreateLabel(ctx, c.owner, c.name, github.CreateIssueLabelRequest{Name: name, Color: new("c5def5")})
-			err = c.fault(err)
+			err = c.call(ctx, http.MethodPost, "/labels", github.CreateIssueLabelRequest{Name: name, Color: new("c5def5")}, nil)
 		}
 	}
 	if err != nil {

@@ -30,14 +30,10 @@ func listIn[P, T any](ctx context.Context, c *Client, path string, query url.Val
 	query.Set(sizeKey, strconv.Itoa(size))
 	var previous []T
 	for n := 1; n <= maxPages; n++ {
-		request, err := c.api.NewRequest(ctx, http.MethodGet, fmt.Sprintf("repos/%s/%s%s?%s", c.owner, c.name, path, query.Encode()), nil)
-		if err != nil {
-			return nil, c.fault(err)
-		}
 		var page P
-		response, err := c.api.Do(request, &page)
+		response, err := c.send(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page)
 		if err != nil {
-			return nil, c.fault(err)
+			return nil, err
 		}
 		items, more := unwrap(page)
 		if n > 1 && reflect.DeepEqual(items, previous) {

@@ -2,6 +2,8 @@ package forge
 
 import (
 	"context"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -35,8 +37,8 @@ func (c *Client) hasWriteAccess(ctx context.Context, user *github.User, maxAge t
 	if time.Since(known.asked) < maxAge {
 		return known.write, nil
 	}
-	level, _, err := c.api.Repositories.GetPermissionLevel(ctx, c.owner, c.name, login)
-	err = c.fault(err)
+	var level github.RepositoryPermissionLevel
+	err := c.call(ctx, http.MethodGet, "/collaborators/"+url.PathEscape(login)+"/permission", nil, &level)
 	if err != nil && !isGone(err) {
 		return false, err
 	}

@@ -56,9 +56,14 @@ func (c *Client) Pull(ctx context.Context, number int) (Pull, error) {
 
 // Pulls returns the pull requests from one branch to another, the newest first, back to the last that was merged.
 func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, err error) {
-	query := url.Values{"state": {"all"}, "head": {c.owner + ":" + head}, "base": {base}}
+	repo := c.Repo()
+	owner, _, _ := strings.Cut(repo, "/")
+	query := url.Values{"state": {"all"}, "head": {owner + ":" + head}, "base": {base}}
 	isLast := func(r pullReply) bool { return r.joins(head, base) && r.MergedAt != nil }
 	replies, err := listIn(ctx, c, "/pulls", query, func(page []pullReply) ([]pullReply, bool) { return page, !slices.ContainsFunc(page, isLast) })
+	if err == nil && c.Repo() != repo {
+		return c.Pulls(ctx, head, base) // The repository has moved, so the filter may have named the wrong owner.
+	}
 	for _, reply := range replies {
 		if !reply.joins(head, base) {
 			continue

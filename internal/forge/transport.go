@@ -89,6 +89,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, t.limitFault()
 	}
 	switch {
+	case response.StatusCode/100 == 3 && response.Header.Get("Location") != "" && ctx.Value(followRedirects{}) == nil:
+		return nil, errRedirected
 	case response.StatusCode == http.StatusUnauthorized:
 		t.token = "" // Read the token again next time, in case the operator has logged in again.
 	case response.StatusCode == http.StatusNotModified && isKnown:

@@ -48,6 +48,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	configured := client.Repo()
 	access, err := client.Access(ctx)
 	switch {
 	case err != nil:
@@ -65,6 +66,10 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 			err = warning(errors.Newf("%s opens the pull requests, and so cannot review them", access.Login),
 				"use the token of another account, or approve with `landfall approve`")
 		}
+	}
+	if err == nil && client.Repo() != configured {
+		err = warning(errors.Newf("%s has moved to %s, which Landfall can follow only until the old name is used again", configured, client.Repo()),
+			fmt.Sprintf("write the new name with `git remote set-url %s`, and in forge.repo if that is set", d.policy.Remote))
 	}
 	return fmt.Sprintf("%s has write access to %s", access.Login, client), err
 }

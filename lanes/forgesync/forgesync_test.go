@@ -20,6 +20,8 @@ import (
 
 func TestMain(m *testing.M) { lanestest.Main(m) }
 
+const readyIssue = `{"title": "First", "body": "## Goal\nDo it.\n\n## Acceptance criteria\n- [ ] Done", "labels": ["landfall:ready"]}`
+
 // syncOnce does one round, and returns the decisions of people that it recorded.
 func syncOnce(t *testing.T, f *fleet.Fleet) []events.Event {
 	t.Helper()
@@ -63,8 +65,7 @@ func TestReviewsOfAPullRequestBecomeDecisions(t *testing.T) {
 
 func TestAStopIsPostedOnceAndEndedByAWritersReply(t *testing.T) {
 	f, _, forge := lanestest.NewForgeFleet(t, lanestest.Files{"a": "1"}, "board.kind = 'github'")
-	forge.Do("alice", http.MethodPost, "/issues",
-		`{"title": "First", "body": "## Goal\nDo it.\n\n## Acceptance criteria\n- [ ] Done", "labels": ["landfall:ready"]}`)
+	forge.Do("alice", http.MethodPost, "/issues", readyIssue)
 	lanestest.Must(f.Observe(t.Context()))
 	lanestest.Must(f.AppendAsUser(t.Context(), events.About("1", events.Paused{})))
 

@@ -70,3 +70,25 @@ func TestALandingWaitsForTheMergeQueue(t *testing.T) {
 	assert.Equal(t, projections.Landed, m.status().Stories[0].State)
 	assert.Equal(t, 1, m.status().Stories[0].Attempts)
 }
+
+func TestATransferredRepositoryIsFollowed(t *testing.T) {
+	m := newTeam(t, lanestest.Files{"a": "1"}, "board.kind = 'github'", "forge.pull_requests = true", "forge.approvers = ['alice']")
+	m.forge.Do("alice", http.MethodPost, "/issues", readyIssue)
+	m.push(lanestest.Files{"a": "2"})
+	jobstest.RunUntilIdle(t, m.fleet)
+	syncOnce(t, m.fleet)
+
+	m.forge.Do("alice", http.MethodPost, "/transfer", `{"new_owner": "company", "new_name": "product"}`)
+	syncOnce(t, m.fleet)
+	m.forge.Do("alice", http.MethodPost, "/pulls/3/reviews", `{"event": "APPROVE"}`)
+	syncOnce(t, m.fleet)
+	jobstest.RunUntilIdle(t, m.fleet)
+
+	assert.Empty(t, m.status().Attention)
+	require.Len(t, m.status().Stories, 1)
+	story := m.status().Stories[0]
+	assert.Equal(t, projections.Landed, story.State)
+	assert.Equal(t, 1, story.Attempts)
+	assert.Contains(t, story.Path, "/company/product/issues/1")
+	assert.Len(t, m.forge.List("/pulls?state=all"), 2)
+}

@@ -27,11 +27,9 @@ func permission(login string) string {
 func (s *Server) routes() map[string]handler {
 	const one, onePull = "/issues/{issue_number}", "/pulls/{pull_number}"
 	return map[string]handler{
-		"GET /user": func(c *Call, _ http.Header) (int, any) { return http.StatusOK, user(c.User) },
-		"GET ": func(c *Call, _ http.Header) (int, any) {
-			role := permission(c.User)
-			return http.StatusOK, Object{"permissions": Object{"admin": role == "admin", "push": role == "admin" || role == "write", "pull": true}}
-		},
+		"GET /user":      func(c *Call, _ http.Header) (int, any) { return http.StatusOK, user(c.User) },
+		"GET ":           s.getRepo,
+		"POST /transfer": s.transfer,
 		"GET /collaborators/{username}/permission": func(c *Call, _ http.Header) (int, any) {
 			return http.StatusOK, Object{"permission": permission(c.PathValue("username"))}
 		},
@@ -112,7 +110,7 @@ func (s *Server) add(c *Call) *issue {
 func (s *Server) show(i *issue) Object {
 	o := Object{
 		"number": i.number, "title": i.title, "body": i.body, "state": i.state, "user": user(i.author), "labels": i.labels,
-		"html_url": fmt.Sprintf("%s/%s/issues/%d", s.URL, Repo, i.number),
+		"html_url": fmt.Sprintf("%s/%s/issues/%d", s.URL, s.repo, i.number),
 	}
 	if i.reason != "" {
 		o["state_reason"] = i.reason

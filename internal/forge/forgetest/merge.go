@@ -82,7 +82,7 @@ func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
 			return problem(http.StatusMethodNotAllowed, "This branch can't be rebased")
 		}
 	default:
-		title := fmt.Sprintf("Merge pull request #%d from team/%s", i.number, i.head)
+		title := fmt.Sprintf("Merge pull request #%d from %s/%s", i.number, s.owner(), i.head)
 		commit = s.git("commit-tree", "-m", message(title, i.title), "-p", i.baseSHA, "-p", i.headSHA, tree)
 	}
 	s.git("update-ref", "refs/heads/"+i.base, commit, i.baseSHA)

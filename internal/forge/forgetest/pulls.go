@@ -41,11 +41,11 @@ func (s *Server) refresh(i *issue) {
 func (s *Server) showPull(i *issue) Object {
 	s.refresh(i)
 	end := func(branch, sha string) Object {
-		return Object{"ref": branch, "label": "team:" + branch, "sha": sha, "repo": Object{"id": 1}}
+		return Object{"ref": branch, "label": s.owner() + ":" + branch, "sha": sha, "repo": Object{"id": 1}}
 	}
 	o := Object{
 		"number": i.number, "title": i.title, "body": i.body, "state": i.state, "merged_at": nil,
-		"head": end(i.head, i.headSHA), "base": end(i.base, i.baseSHA), "html_url": fmt.Sprintf("%s/%s/pull/%d", s.URL, Repo, i.number),
+		"head": end(i.head, i.headSHA), "base": end(i.base, i.baseSHA), "html_url": fmt.Sprintf("%s/%s/pull/%d", s.URL, s.repo, i.number),
 	}
 	if i.merged {
 		o["merged_at"] = "2026-01-02T03:04:05Z"
@@ -56,7 +56,7 @@ func (s *Server) showPull(i *issue) Object {
 func (s *Server) listPulls(c *Call, header http.Header) (int, any) {
 	var found []Object
 	for _, i := range slices.Backward(s.issues) {
-		if i.pull != nil && cmp.Or(c.FormValue("head"), "team:"+i.head) == "team:"+i.head && cmp.Or(c.FormValue("base"), i.base) == i.base {
+		if i.pull != nil && slices.Contains([]string{"", s.owner() + ":" + i.head}, c.FormValue("head")) && cmp.Or(c.FormValue("base"), i.base) == i.base {
 			o := s.showPull(i) // This also refreshes i.state.
 			if state := cmp.Or(c.FormValue("state"), "open"); state == "all" || state == i.state {
 				found = append(found, o)
@@ -71,9 +71,28 @@ func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
 	if head := s.branch(p.head); head == "" || s.git("merge-base", head, s.branch(p.base)) == head {
 		return problem(http.StatusUnprocessableEntity, "No commits between "+p.base+" and "+p.head)
 	}
+	if s.isProposed(p.head, p.base) {
+		return problem(http.StatusUnprocessableEntity, "A pull request already exists for "+s.owner()+":"+p.head+".")
+	}
 	i := s.add(c)
 	i.pull = p
 	return http.StatusCreated, s.showPull(i)
+}
+
+// openPulls returns the open pull requests to a branch.
+func (s *Server) openPulls(base string) (open []*issue) {
+	for _, i := range s.issues {
+		if i.pull != nil && i.base == base {
+			if s.refresh(i); i.state == "open" {
+				open = append(open, i)
+			}
+		}
+	}
+	return open
+}
+
+func (s *Server) isProposed(head, base string) bool {
+	return slices.ContainsFunc(s.openPulls(base), func(i *issue) bool { return i.head == head })
 }
 
 // review numbers a pull request's reviews from 1.

@@ -2,7 +2,7 @@
 // repository. A token is the login of its account, optionally followed by a colon and any text.
 //
 // It implements what is particular to GitHub: ETags, rate limits, cursors in page links, pull requests among the
-// issues, check runs and dismissed reviews.
+// issues, check runs, dismissed reviews, links between issues, the effects of deleting a branch, and redirects.
 package forgetest
 
 import (
@@ -21,7 +21,7 @@ import (
 	"time"
 )
 
-// Repo is the name of the repository.
+// Repo is the name that the repository starts with.
 const Repo = "team/app"
 
 // An Object is a JSON object.
@@ -59,7 +59,9 @@ type Server struct {
 	// inspect is called with each call before its reply is sent, and may change the reply.
 	inspect func(*Call)
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// repo is Repo until the repository is transferred.
+	repo     string
 	fault    Fault
 	statuses []int
 	issues   []*issue
@@ -70,14 +72,16 @@ type Server struct {
 
 // Start serves the bare repository in gitDir. Inspect may be nil.
 func Start(gitDir string, inspect func(*Call)) *Server {
-	s := &Server{gitDir: gitDir, inspect: inspect, checks: map[string][]Object{}}
+	s := &Server{gitDir: gitDir, inspect: inspect, repo: Repo, checks: map[string][]Object{}}
 	mux := http.NewServeMux()
 	for pattern, handle := range s.routes() {
 		method, route, _ := strings.Cut(pattern, " ")
+		serve := func(w http.ResponseWriter, r *http.Request) { s.serve(w, &Call{Request: r, Route: route}, handle) }
 		if route != "/user" {
+			mux.HandleFunc(method+" "+repoByID+route, serve)
 			route = "/repos/{owner}/{repo}" + route
 		}
-		mux.HandleFunc(method+" "+route, func(w http.ResponseWriter, r *http.Request) { s.serve(w, &Call{Request: r, Route: route}, handle) })
+		mux.HandleFunc(method+" "+route, serve)
 	}
 	s.Server = httptest.NewServer(mux)
 	return s
@@ -111,6 +115,9 @@ func (s *Server) serve(w http.ResponseWriter, c *Call, handle handler) {
 		defer func() { s.statuses = append(s.statuses, c.Status) }()
 	}
 	c.Status, c.Reply = refuse(fault, w.Header())
+	if c.Status == 0 {
+		c.Status, c.Reply = s.redirect(c, w.Header())
+	}
 	if c.Status == 0 {
 		if body, _ := c.Sent["body"].(string); len([]rune(body)) > 65536 {
 			c.Status, c.Reply = problem(http.StatusUnprocessableEntity, "body is too long (maximum is 65536 characters)")
