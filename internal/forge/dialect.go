@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -34,6 +35,8 @@ type issueEvent struct {
 	Event string
 	Actor *github.User
 	Label github.Label
+	// Branch is the branch that was deleted, on Gitea.
+	Branch string `json:"-"`
 }
 
 // The events of an issue that bear on its story.
@@ -43,6 +46,12 @@ const (
 	closed    = "closed"
 	reopened  = "reopened"
 	renamed   = "renamed"
+)
+
+// GitHub has an event for the deletion of a pull request's base. Gitea has one for that of either branch.
+const (
+	baseDeleted   = "base_ref_deleted"
+	branchDeleted = "delete_branch"
 )
 
 type gitHub struct{ *Client }
@@ -93,13 +102,14 @@ func (g gitea) history(ctx context.Context, number int) (history []issueEvent, e
 		Type, Body string
 		User       *github.User
 		Label      github.Label
+		Branch     string `json:"old_ref"`
 	}](ctx, g.Client, fmt.Sprintf("/issues/%d/timeline", number), nil)
 	for _, entry := range entries {
-		event := map[string]string{"label": unlabeled, "close": closed, "reopen": reopened, "change_title": renamed}[entry.Type]
+		event := cmp.Or(map[string]string{"label": unlabeled, "close": closed, "reopen": reopened, "change_title": renamed}[entry.Type], entry.Type)
 		if event == unlabeled && entry.Body == "1" {
 			event = labeled
 		}
-		history = append(history, issueEvent{event, entry.User, entry.Label})
+		history = append(history, issueEvent{Event: event, Actor: entry.User, Label: entry.Label, Branch: entry.Branch})
 	}
 	return history, err
 }

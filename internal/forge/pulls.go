@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -19,6 +20,8 @@ type Pull struct {
 	URL, Title, Body string
 	State            events.PullState
 	Head             events.SHA
+	// Base is the branch that it is aimed at.
+	Base string
 }
 
 // A pullReply has the fields of a pull request that Landfall reads. GitHub and Gitea name them alike.
@@ -34,7 +37,7 @@ type pullReply struct {
 }
 
 func (r pullReply) pull() Pull {
-	p := Pull{Number: r.Number, URL: r.URL, Title: r.Title, Body: r.Body, State: events.PullState(r.State), Head: events.SHA(r.Head.SHA)}
+	p := Pull{Number: r.Number, URL: r.URL, Title: r.Title, Body: r.Body, State: events.PullState(r.State), Head: events.SHA(r.Head.SHA), Base: r.Base.Ref}
 	if r.MergedAt != nil {
 		p.State = events.PullMerged
 	}
@@ -44,7 +47,7 @@ func (r pullReply) pull() Pull {
 // joins reports whether the pull request goes from head to base within this repository, and is not from a fork's branch
 // of the same name. After a branch is deleted, Gitea keeps its name only in the label.
 func (r pullReply) joins(head, base string) bool {
-	return (r.Head.Ref == head || r.Head.Label == head) && r.Base.Ref == base && r.Head.Repo.ID == r.Base.Repo.ID
+	return (r.Head.Ref == head || r.Head.Label == head) && (base == "" || r.Base.Ref == base) && r.Head.Repo.ID == r.Base.Repo.ID
 }
 
 // Pull reads a pull request.
@@ -54,11 +57,15 @@ func (c *Client) Pull(ctx context.Context, number int) (Pull, error) {
 	return reply.pull(), err
 }
 
-// Pulls returns the pull requests from one branch to another, the newest first, back to the last that was merged.
+// Pulls returns the pull requests from one branch to another, the newest first, back to the last that was merged. An
+// empty base stands for any branch.
 func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, err error) {
 	repo := c.Repo()
 	owner, _, _ := strings.Cut(repo, "/")
-	query := url.Values{"state": {"all"}, "head": {owner + ":" + head}, "base": {base}}
+	query := url.Values{"state": {"all"}, "head": {owner + ":" + head}}
+	if base != "" {
+		query.Set("base", base)
+	}
 	isLast := func(r pullReply) bool { return r.joins(head, base) && r.MergedAt != nil }
 	replies, err := listIn(ctx, c, "/pulls", query, func(page []pullReply) ([]pullReply, bool) { return page, !slices.ContainsFunc(page, isLast) })
 	if err == nil && c.Repo() != repo {
@@ -95,16 +102,41 @@ func (c *Client) SetPullText(ctx context.Context, pull Pull, text PullText) erro
 	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", pull.Number), github.PullRequest{Title: &text.Title, Body: &text.Body}, nil)
 }
 
-// ClosePull closes a pull request without merging it.
-func (c *Client) ClosePull(ctx context.Context, number int) error {
-	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), github.PullRequest{State: new(closed)}, nil)
+// SetPullState closes a pull request without merging it, or reopens it.
+func (c *Client) SetPullState(ctx context.Context, number int, state events.PullState) (Pull, error) {
+	return c.editPull(ctx, number, pullEdit{State: state})
 }
 
-// ClosedBy returns who closed a pull request.
-func (c *Client) ClosedBy(ctx context.Context, number int) (events.Actor, error) {
-	history, err := c.dialect.history(ctx, number)
-	if _, others := lastActors(history); others[closed].GetLogin() != "" {
-		return c.Actor(others[closed].GetLogin()), err
+// SetPullBase aims an open pull request at another branch.
+func (c *Client) SetPullBase(ctx context.Context, number int, base string) (Pull, error) {
+	return c.editPull(ctx, number, pullEdit{Base: base})
+}
+
+// A pullEdit holds the fields of a pull request that are to change.
+type pullEdit struct {
+	Title string           `json:"title,omitempty"`
+	Body  string           `json:"body,omitempty"`
+	State events.PullState `json:"state,omitempty"`
+	Base  string           `json:"base,omitempty"`
+}
+
+func (c *Client) editPull(ctx context.Context, number int, edit pullEdit) (Pull, error) {
+	var reply pullReply
+	err := c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), edit, &reply)
+	return reply.pull(), err
+}
+
+// ClosedBy returns who closed a pull request, or "" if the forge did so because its base branch was deleted.
+func (c *Client) ClosedBy(ctx context.Context, pull Pull) (events.Actor, error) {
+	history, err := c.dialect.history(ctx, pull.Number)
+	for _, e := range slices.Backward(history) {
+		if e.Event == reopened {
+			break
+		}
+		if e.Event == baseDeleted || e.Event == branchDeleted && e.Branch == pull.Base {
+			return "", err
+		}
 	}
-	return c.Actor("someone"), err
+	_, others := lastActors(history)
+	return c.Actor(cmp.Or(others[closed].GetLogin(), "someone")), err
 }

@@ -50,10 +50,15 @@ func (s *Syncer) syncPull(ctx context.Context, client *forge.Client, branch stri
 		return nil
 	}
 	pull, err := s.findOrOpenPull(ctx, client, task)
-	if err == nil && task.Obsolete && pull.State == events.PullOpen {
+	switch {
+	case err != nil:
+	case task.Obsolete && pull.State == events.PullOpen:
 		pull.State, err = s.closePull(ctx, client, task)
-	} else if err == nil && pull.State == events.PullClosed && !task.Obsolete {
-		err = s.cancelStory(ctx, client, task.Story, pull)
+	case !task.Obsolete && pull.State == events.PullClosed:
+		pull, err = s.cancelOrReopen(ctx, client, task, pull)
+	}
+	if err == nil && !task.Obsolete && pull.State == events.PullOpen && pull.Base != s.policy.Base {
+		pull, err = s.retarget(ctx, client, pull)
 	}
 	if err != nil {
 		return err
@@ -76,9 +81,14 @@ func (s *Syncer) findOrOpenPull(ctx context.Context, client *forge.Client, task 
 	if task.Number != 0 {
 		return client.Pull(ctx, task.Number)
 	}
-	if pulls, err := client.Pulls(ctx, task.Branch, s.policy.Base); err != nil {
+	return s.findOrOpenPullAfter(ctx, client, task, 0)
+}
+
+// findOrOpenPullAfter returns the newest pull request from a task's branch, and opens one if none has a higher number than after.
+func (s *Syncer) findOrOpenPullAfter(ctx context.Context, client *forge.Client, task projections.PullTask, after int) (forge.Pull, error) {
+	if pulls, err := client.Pulls(ctx, task.Branch, ""); err != nil {
 		return forge.Pull{}, err
-	} else if len(pulls) > 0 {
+	} else if len(pulls) > 0 && pulls[0].Number > after {
 		return pulls[0], nil
 	}
 	proof, err := s.fleet.ForgeEvidence(ctx, s.policy, task.Story)
@@ -108,16 +118,48 @@ func (s *Syncer) closePull(ctx context.Context, client *forge.Client, task proje
 	if _, err := client.CommentOnce(ctx, task.Number, forge.KeyOf(s.fleet.Ledger.LogID(), task.Branch), func() (string, error) { return why, nil }); err != nil {
 		return "", err
 	}
-	return events.PullClosed, client.ClosePull(ctx, task.Number)
+	pull, err := client.SetPullState(ctx, task.Number, events.PullClosed)
+	return pull.State, err
 }
 
-// cancelStory cancels a story in the name of the person who closed its pull request.
-func (s *Syncer) cancelStory(ctx context.Context, client *forge.Client, story events.StoryID, pull forge.Pull) error {
-	person, err := client.ClosedBy(ctx, pull.Number)
-	if err != nil {
-		return err
+// cancelOrReopen cancels a story in the name of the person who closed its pull request. One that the forge closed with
+// its base branch was no decision, so it is reopened.
+func (s *Syncer) cancelOrReopen(ctx context.Context, client *forge.Client, task projections.PullTask, pull forge.Pull) (forge.Pull, error) {
+	person, err := client.ClosedBy(ctx, pull)
+	switch {
+	case err != nil:
+		return pull, err
+	case person != "":
+		return pull, s.appendDecision(ctx, person, task.Story, events.Cancelled{})
+	default:
+		return s.reopen(ctx, client, task, pull)
 	}
-	return s.appendDecision(ctx, person, story, events.Cancelled{})
+}
+
+// reopen reopens a pull request or, if the forge refuses that, replaces it.
+func (s *Syncer) reopen(ctx context.Context, client *forge.Client, task projections.PullTask, pull forge.Pull) (forge.Pull, error) {
+	if err := s.restoreBase(ctx); err != nil {
+		return pull, err
+	}
+	reopened, err := client.SetPullState(ctx, pull.Number, events.PullOpen)
+	if faults.Kind(err) == events.FaultDeclined {
+		return s.findOrOpenPullAfter(ctx, client, task, pull.Number)
+	}
+	return reopened, err
+}
+
+// retarget aims a pull request at the base again. A forge aims it at the trunk when the base is merged and deleted.
+func (s *Syncer) retarget(ctx context.Context, client *forge.Client, pull forge.Pull) (forge.Pull, error) {
+	if err := s.restoreBase(ctx); err != nil {
+		return pull, err
+	}
+	return client.SetPullBase(ctx, pull.Number, s.policy.Base)
+}
+
+// restoreBase puts back a base that was deleted since it was last observed.
+func (s *Syncer) restoreBase(ctx context.Context) error {
+	_, err := s.fleet.Observe(ctx)
+	return err
 }
 
 // recordPull appends what was seen of a pull request, if it differs from what the log has.

@@ -110,6 +110,9 @@ func (d *Description) Check(c *Call) error {
 		_, bad := d.validate(d.at(operation, "requestBody", "content", "application/json", "schema"), c.Sent, false)
 		err = errors.Join(err, errors.Wrap(bad, "the request"))
 	}
+	if c.Reply == nil && response.object()["content"] == nil {
+		return errors.Wrapf(err, "%s %s", c.Method, c.URL)
+	}
 	reply, bad := d.validate(d.at(response, "content", "application/json", "schema"), c.Reply, true)
 	c.Reply = reply
 	return errors.Wrapf(errors.Join(err, errors.Wrap(bad, "the reply")), "%s %s", c.Method, c.URL)

@@ -33,6 +33,8 @@ func (s *Server) routes() map[string]handler {
 		"GET /collaborators/{username}/permission": func(c *Call, _ http.Header) (int, any) {
 			return http.StatusOK, Object{"permission": permission(c.PathValue("username"))}
 		},
+		"PATCH ":                 s.editRepo,
+		"DELETE /git/refs/{ref}": s.deleteRef,
 		"GET /branches/{branch}": s.getBranch,
 		"GET /labels":            func(c *Call, h http.Header) (int, any) { return http.StatusOK, page(c, h, s.labels) },
 		"POST /labels":           func(c *Call, _ http.Header) (int, any) { return http.StatusCreated, s.label(text(c.Sent, "name")) },
@@ -50,7 +52,7 @@ func (s *Server) routes() map[string]handler {
 		"GET /pulls":                                         s.listPulls,
 		"POST /pulls":                                        s.openPull,
 		"GET " + onePull:                                     s.on(func(_ *Call, _ http.Header, i *issue) (int, any) { return http.StatusOK, s.showPull(i) }),
-		"PATCH " + onePull:                                   s.on(func(c *Call, _ http.Header, i *issue) (int, any) { return http.StatusOK, s.showPull(i.edit(c)) }),
+		"PATCH " + onePull:                                   s.on(s.editPull),
 		"PUT " + onePull + "/merge":                          s.on(s.merge),
 		"GET " + onePull + "/commits":                        s.on(s.listCommits),
 		"GET " + onePull + "/reviews":                        s.on(func(c *Call, h http.Header, i *issue) (int, any) { return http.StatusOK, page(c, h, i.reviews) }),

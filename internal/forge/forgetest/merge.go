@@ -63,7 +63,7 @@ func (s *Server) Enqueue(number int) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(s.queueHook()), 0o700), os.WriteFile(s.queueHook(), fmt.Appendf(nil, queueLock, i.head), 0o700))
 }
 
-// merge merges, squashes or rebases, and then deletes the head branch.
+// merge merges, squashes or rebases. It then deletes the head branch as the web does, which retargets the pull requests to it.
 func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
 	s.refresh(i)
 	tree := s.git("merge-tree", "--write-tree", i.baseSHA, i.headSHA)
@@ -87,8 +87,13 @@ func (s *Server) merge(c *Call, _ http.Header, i *issue) (int, any) {
 	}
 	s.git("update-ref", "refs/heads/"+i.base, commit, i.baseSHA)
 	s.git("update-ref", "refs/pull/"+fmt.Sprint(i.number)+"/head", i.headSHA)
-	s.git("update-ref", "-d", "refs/heads/"+i.head, i.headSHA)
 	i.state, i.merged = "closed", true
+	if !s.keepsBranches {
+		for _, dependent := range s.openPulls(i.head) {
+			dependent.base = i.base
+		}
+		s.git("update-ref", "-d", "refs/heads/"+i.head, i.headSHA)
+	}
 	if i.queued {
 		_ = os.Remove(s.queueHook())
 	}

@@ -68,7 +68,7 @@ func (s *Server) listPulls(c *Call, header http.Header) (int, any) {
 
 func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
 	p := &pull{head: text(c.Sent, "head"), base: text(c.Sent, "base"), inlineComments: map[string][]Object{}}
-	if head := s.branch(p.head); head == "" || s.git("merge-base", head, s.branch(p.base)) == head {
+	if head := s.branch(p.head); head == "" || s.branch(p.base) == "" || s.git("merge-base", head, s.branch(p.base)) == head {
 		return problem(http.StatusUnprocessableEntity, "No commits between "+p.base+" and "+p.head)
 	}
 	if s.isProposed(p.head, p.base) {
@@ -77,6 +77,23 @@ func (s *Server) openPull(c *Call, _ http.Header) (int, any) {
 	i := s.add(c)
 	i.pull = p
 	return http.StatusCreated, s.showPull(i)
+}
+
+func (s *Server) editPull(c *Call, _ http.Header, i *issue) (int, any) {
+	s.refresh(i)
+	base, reopens := cmp.Or(text(c.Sent, "base"), i.base), i.state == "closed" && c.Sent["state"] == "open"
+	switch {
+	case i.state == "closed" && base != i.base:
+		return problem(http.StatusUnprocessableEntity, "Cannot change the base branch of a closed pull request.")
+	case base != i.base && s.branch(base) == "":
+		return problem(http.StatusUnprocessableEntity, "Proposed base branch '"+base+"' was not found")
+	case reopens && s.branch(base) == "":
+		return problem(http.StatusUnprocessableEntity, "state cannot be changed. The "+base+" branch has been deleted.")
+	case reopens && (i.merged || s.isProposed(i.head, base) || s.git("merge-base", i.headSHA, s.branch(i.head)) != i.headSHA):
+		return problem(http.StatusUnprocessableEntity, "state cannot be changed.")
+	}
+	i.base = base
+	return http.StatusOK, s.showPull(i.edit(c))
 }
 
 // openPulls returns the open pull requests to a branch.

@@ -61,13 +61,15 @@ type Server struct {
 
 	mu sync.Mutex
 	// repo is Repo until the repository is transferred.
-	repo     string
-	fault    Fault
-	statuses []int
-	issues   []*issue
-	labels   []Object
-	checks   map[string][]Object
-	nextID   int
+	repo string
+	// keepsBranches turns off the deletion of a pull request's branch when it is merged.
+	keepsBranches bool
+	fault         Fault
+	statuses      []int
+	issues        []*issue
+	labels        []Object
+	checks        map[string][]Object
+	nextID        int
 }
 
 // Start serves the bare repository in gitDir. Inspect may be nil.
