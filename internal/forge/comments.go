@@ -25,7 +25,11 @@ func (k Key) marker() string { return markerStart + string(k) + " -->" }
 
 // withMarker returns text, cut to the forge's limit, with this key's marker and no other.
 func (k Key) withMarker(text string) string {
-	return truncate.Bytes(strings.ReplaceAll(text, markerStart, "<!-- landfall "), maxBody) + "\n\n" + k.marker()
+	return truncate.Bytes(withInertMarkers(text), maxBody) + "\n\n" + k.marker()
+}
+
+func withInertMarkers(text string) string {
+	return strings.ReplaceAll(text, markerStart, "<!-- landfall ")
 }
 
 // hasMarker reports whether a body has the key's marker. A marker that someone without write access has copied does not count.

@@ -23,8 +23,8 @@ type dialect interface {
 	checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error)
 	// labelKey returns the label's name or id, as it is written in the path of a request.
 	labelKey(label *github.Label) string
-	// mergedHead returns the commit that a pull request was merged at.
-	mergedHead(ctx context.Context, pull Pull) (events.SHA, error)
+	// finalHead returns the commit that a pull request was merged or closed at.
+	finalHead(ctx context.Context, pull Pull) (events.SHA, error)
 	protected(ctx context.Context, branch string) (bool, error)
 	// writersCanReadPermissions reports whether write access is enough to read another account's permissions.
 	writersCanReadPermissions() bool
@@ -69,7 +69,7 @@ func (g gitHub) checkRuns(ctx context.Context, commit events.SHA) ([]*github.Che
 
 func (gitHub) labelKey(label *github.Label) string { return url.PathEscape(label.Name) }
 
-func (gitHub) mergedHead(_ context.Context, pull Pull) (events.SHA, error) { return pull.Head, nil }
+func (gitHub) finalHead(_ context.Context, pull Pull) (events.SHA, error) { return pull.Head, nil }
 
 // protected reports whether a branch has a rule that would refuse Landfall's push. Only an admin can read the rules of
 // a classic branch protection, so any classic protection counts.
@@ -118,8 +118,8 @@ func (gitea) checkRuns(context.Context, events.SHA) ([]*github.CheckRun, error) 
 
 func (gitea) labelKey(label *github.Label) string { return strconv.FormatInt(label.ID, 10) }
 
-// mergedHead reads the pull request's own ref, since the head that Gitea reports goes on moving with its branch.
-func (g gitea) mergedHead(ctx context.Context, pull Pull) (events.SHA, error) {
+// finalHead reads the pull request's own ref, since the head that Gitea reports goes on moving with its branch.
+func (g gitea) finalHead(ctx context.Context, pull Pull) (events.SHA, error) {
 	var refs []github.Reference
 	if err := g.call(ctx, http.MethodGet, fmt.Sprintf("/git/refs/pull/%d/head", pull.Number), nil, &refs); err != nil || len(refs) == 0 {
 		return "", err

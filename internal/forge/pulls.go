@@ -76,11 +76,12 @@ func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, er
 			continue
 		}
 		pull := reply.pull()
-		if isLast(reply) {
-			pull.Head, err = c.dialect.mergedHead(ctx, pull)
-			return append(pulls, pull), err
+		if err == nil && (isLast(reply) || len(pulls) == 0 && pull.State == events.PullClosed) {
+			pull.Head, err = c.dialect.finalHead(ctx, pull)
 		}
-		pulls = append(pulls, pull)
+		if pulls = append(pulls, pull); isLast(reply) {
+			break
+		}
 	}
 	return pulls, err
 }
@@ -88,18 +89,8 @@ func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, er
 // OpenPull opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
 func (c *Client) OpenPull(ctx context.Context, head, base string, text PullText) (Pull, error) {
 	var reply pullReply
-	text = text.truncated()
 	err := c.call(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body}, &reply)
 	return reply.pull(), err
-}
-
-// SetPullText gives a pull request a title and a body, unless it has them.
-func (c *Client) SetPullText(ctx context.Context, pull Pull, text PullText) error {
-	text = text.truncated()
-	if text == (PullText{pull.Title, strings.TrimSpace(pull.Body)}) {
-		return nil
-	}
-	return c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", pull.Number), github.PullRequest{Title: &text.Title, Body: &text.Body}, nil)
 }
 
 // SetPullState closes a pull request without merging it, or reopens it.

@@ -88,7 +88,7 @@ func (e Evidence) Markdown() string {
 func (e Evidence) PullText(approvers []string) PullText {
 	return PullText{e.Contract.Title, fmt.Sprintf("This is the candidate for %s. Landfall lands it once its checks are green and one of %s has approved it, "+
 		"so there is no need to merge it. A request for changes goes back to the agent; closing it cancels the story.\n\n%s",
-		e.Name, code(strings.Join(approvers, ", ")), e.Markdown())}
+		e.Name, code(strings.Join(approvers, ", ")), e.Markdown())}.truncated()
 }
 
 // A Landing is one commit of Landfall's that the trunk lacks. Evidence is set if it lands a story.
@@ -97,6 +97,9 @@ type Landing struct {
 	Subject  string
 	Evidence *Evidence
 }
+
+// evidenceStart begins the evidence of each landing, after the list of them all.
+const evidenceStart = "\n<details>"
 
 // TrunkPullText returns the text of the pull request to the trunk: every landing, and as much of their evidence as fits.
 func TrunkPullText(base string, landings []Landing) PullText {
@@ -114,7 +117,7 @@ func TrunkPullText(base string, landings []Landing) PullText {
 		if l.Evidence == nil {
 			continue
 		}
-		detail := fmt.Sprintf("\n<details><summary>Evidence for %s</summary>\n\n%s\n</details>\n", l.Commit.Short(), l.Evidence.Markdown())
+		detail := fmt.Sprintf(evidenceStart+"<summary>Evidence for %s</summary>\n\n%s\n</details>\n", l.Commit.Short(), l.Evidence.Markdown())
 		if list.Len()+details.Len()+len(detail)+len(leftOut) > maxBody {
 			details.WriteString(leftOut)
 			break

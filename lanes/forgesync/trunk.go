@@ -3,7 +3,6 @@ package forgesync
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/errors"
 
@@ -29,6 +28,8 @@ type trunkSummary struct {
 	// key is the base, the trunk, and the last commit of the base that was merged into the trunk.
 	key  [3]events.SHA
 	text forge.PullText
+	// newest is the newest commit that the text lists.
+	newest events.SHA
 }
 
 // syncTrunk observes the trunk, and keeps one pull request to it open for as long as it lacks commits of the base.
@@ -74,7 +75,7 @@ func (s *Syncer) proposeToTrunk(ctx context.Context, client *forge.Client, base 
 		}
 		s.summary = trunkSummary{key: key}
 		if len(landings) > 0 {
-			s.summary.text = forge.TrunkPullText(s.policy.Base, landings)
+			s.summary.text, s.summary.newest = forge.TrunkPullText(s.policy.Base, landings), landings[0].Commit
 		}
 	}
 	text := s.summary.text
@@ -82,17 +83,24 @@ func (s *Syncer) proposeToTrunk(ctx context.Context, client *forge.Client, base 
 	case text == forge.PullText{}:
 		return open.URL, nil
 	case open.Number != 0:
-		return open.URL, client.SetPullText(ctx, open, text)
-	case len(pulls) > 0 && pulls[0].State == events.PullClosed && firstListItem(pulls[0].Body) == firstListItem(text.Body):
-		return "", nil // A person has closed it. Only a newer landing is a reason to open another.
+		return open.URL, client.UpdatePullText(ctx, open, text)
+	case len(pulls) > 0 && pulls[0].State == events.PullClosed:
+		// A person has closed it. Only a newer landing is a reason to open another.
+		if declined, err := s.holds(ctx, pulls[0], s.summary.newest); declined || err != nil {
+			return "", err
+		}
 	}
-	open, err := client.OpenPull(ctx, s.policy.Base, s.policy.Forge.Trunk, text)
+	open, err := client.OpenPull(ctx, s.policy.Base, s.policy.Forge.Trunk, text.Marked())
 	return open.URL, err
 }
 
-func firstListItem(body string) string {
-	_, list, _ := strings.Cut(body, "\n- ")
-	return wording.FirstLine(list)
+// holds reports whether a commit is part of a pull request.
+func (s *Syncer) holds(ctx context.Context, pull forge.Pull, commit events.SHA) (bool, error) {
+	held, err := s.fleet.Repo.IsAncestor(ctx, commit, pull.Head)
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return false, nil // Its head is not here, so it is no commit of the base.
+	}
+	return held, err
 }
 
 // unmergedLandings returns the base's own commits that have not been merged into the trunk, newest first.

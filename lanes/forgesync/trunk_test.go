@@ -1,7 +1,9 @@
 package forgesync_test
 
 import (
+	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,4 +93,44 @@ func TestATransferredRepositoryIsFollowed(t *testing.T) {
 	assert.Equal(t, 1, story.Attempts)
 	assert.Contains(t, story.Path, "/company/product/issues/1")
 	assert.Len(t, m.forge.List("/pulls?state=all"), 2)
+}
+
+// editTrunkPull edits the pull request to the trunk as a person does on the web.
+func (m team) editTrunkPull(field string, edit func(string) string) {
+	text := strings.ReplaceAll(edit(m.trunkPull(field)), "\n", "\r\n")
+	m.forge.Do("alice", http.MethodPatch, "/pulls/1", string(lanestest.Must(json.Marshal(map[string]string{field: text}))))
+}
+
+func (m team) trunkPull(field string) string { return m.forge.List("/pulls")[0][field].(string) }
+
+func TestEditsToTheTrunksPullRequestAreKept(t *testing.T) {
+	m := newTeam(t, lanestest.Files{"a": "1"})
+	m.push(lanestest.Files{"a": "2"})
+	m.editTrunkPull("body", func(body string) string { return "Ship on Friday.\n" + body + "\nThanks." })
+	second := m.push(lanestest.Files{"a": "3"})
+	assert.Regexp(t, `(?s)\AShip on Friday.*`+second.Short()+`.*Thanks.\z`, m.trunkPull("body"))
+	assert.Contains(t, m.trunkPull("title"), "and 1 more")
+
+	m.editTrunkPull("title", func(string) string { return "feat: refunds" })
+	third := m.push(lanestest.Files{"a": "4"})
+	assert.Equal(t, "feat: refunds", m.trunkPull("title"))
+	assert.Contains(t, m.trunkPull("body"), third.Short())
+
+	m.editTrunkPull("body", func(body string) string { return strings.Replace(body, "Each of these", "Every one", 1) })
+	syncOnce(t, m.fleet)
+	assert.Empty(t, m.forge.List("/issues/1/comments"), "nothing new has landed")
+	fourth := m.push(lanestest.Files{"a": "5"})
+	assert.Contains(t, m.trunkPull("body"), "Every one")
+
+	m.editTrunkPull("body", func(string) string { return "Refunds." })
+	syncOnce(t, m.fleet)
+	assert.Equal(t, "Refunds.", m.trunkPull("body"))
+	assert.Equal(t, "feat: refunds", m.trunkPull("title"))
+	comments := m.forge.List("/issues/1/comments")
+	require.Len(t, comments, 1)
+	assert.Contains(t, comments[0]["body"], fourth.Short())
+
+	m.forge.Do("alice", http.MethodPatch, "/pulls/1", `{"state": "closed"}`)
+	syncOnce(t, m.fleet)
+	assert.Empty(t, m.forge.List("/pulls"), "it stays closed, whatever its body says")
 }
