@@ -18,6 +18,12 @@ type Forge struct {
 	// Checks are the checks that must have reported and passed on a pull request. Any other check that has reported
 	// must pass too.
 	Checks []string `json:"checks,omitempty" toml:"checks"`
+	// ChecksTimeout is how long the checks that a pull request waits for may show no change before a person is called.
+	// Default: `"30m"`.
+	ChecksTimeout Duration `json:"checks_timeout,omitzero" toml:"checks_timeout"`
+	// IgnoreWorkflows lets a story land although the repository's workflows have not run on its pull request. It matters
+	// only if `forge.checks` is empty.
+	IgnoreWorkflows bool `json:"ignore_workflows,omitempty" toml:"ignore_workflows"`
 }
 
 // UsesForge reports whether anything is read from a forge, or written there.
@@ -53,6 +59,9 @@ const (
 	ReasonDenied    Reason = "credentials-refused"
 	ReasonForbidden Reason = "push-forbidden"
 )
+
+// ReasonChecksOverdue means that checks which a pull request waits for are not coming.
+const ReasonChecksOverdue Reason = "checks-overdue"
 
 // Service names an external service that a fleet depends on.
 type Service string
@@ -116,9 +125,22 @@ type PullSeen struct {
 	// Pending and Failed name the checks at Commit that are not green.
 	Pending []string `json:"pending,omitempty"`
 	Failed  []string `json:"failed,omitempty"`
+	// Missing names the required checks that have not reported or, if none is required, the workflows.
+	Missing []string `json:"missing,omitempty"`
+	// Overdue is set once the pending and missing checks are no longer expected.
+	Overdue *OverdueChecks `json:"overdue,omitempty"`
+	// Restarting is set just before Landfall closes and reopens the pull request, so that changed workflows run on it.
+	Restarting bool `json:"restarting,omitempty"`
 	// Approvers and Objectors are those of forge.approvers whose last review, at Commit, approves or asks for changes.
 	Approvers []string `json:"approvers,omitempty"`
 	Objectors []string `json:"objectors,omitempty"`
+}
+
+// OverdueChecks says why a pull request's checks are no longer expected.
+type OverdueChecks struct {
+	Message string `json:"message"`
+	// Workflows identifies the repository's workflow files at that time.
+	Workflows Digest `json:"workflows"`
 }
 
 func (Outage) Type() Type   { return "outage" }

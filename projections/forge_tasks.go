@@ -22,6 +22,8 @@ type PullTask struct {
 	Pull
 	// Current is set while its commit is the story's candidate. Obsolete is set once it should be closed.
 	Current, Obsolete bool
+	// Writes are the paths that the candidate changes, while it is current.
+	Writes []string
 }
 
 // A StopNotice is a story's stop, to be posted on its issue and on its pull request.
@@ -67,11 +69,17 @@ func (f *Forge) pullTasks(s *State) (tasks []PullTask) {
 		st := s.Story(pull.Story)
 		wanted := s.reviewBranch(st.Work)
 		goesOn := st.Landing == nil && wanted == "" && (st.Work != nil || len(st.Stops) > 0 || s.dispatchable(st))
-		tasks = append(tasks, PullTask{Pull: *pull, Current: wanted == pull.Branch, Obsolete: wanted != pull.Branch && (pull.Landing != "" || !goesOn)})
+		task := PullTask{Pull: *pull, Current: wanted == pull.Branch, Obsolete: wanted != pull.Branch && (pull.Landing != "" || !goesOn)}
+		task.Stop = nil // The fold changes it in place, and tasks are read outside the state's lock.
+		if task.Current {
+			task.Writes = st.Work.Candidate.Writes
+		}
+		tasks = append(tasks, task)
 	}
 	for _, st := range s.liveStories() {
 		if branch := s.reviewBranch(st.Work); branch != "" && f.pullAt(branch) == nil && st.Work.Candidate.mayOpenPull() {
-			tasks = append(tasks, PullTask{Current: true, Pull: Pull{Story: st.ID, PullSeen: events.PullSeen{Branch: branch, Commit: st.Work.Candidate.Commit}}})
+			seen := events.PullSeen{Branch: branch, Commit: st.Work.Candidate.Commit}
+			tasks = append(tasks, PullTask{Current: true, Writes: st.Work.Candidate.Writes, Pull: Pull{Story: st.ID, PullSeen: seen}})
 		}
 	}
 	return tasks

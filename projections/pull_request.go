@@ -17,6 +17,9 @@ const (
 	WaitPullChanged  WaitCode = "pull-request-changed"
 )
 
+// ReviewBranchPrefix begins the name of the branch of each candidate's pull request.
+const ReviewBranchPrefix = "landfall/review/"
+
 // A Pull is the pull request of one candidate.
 type Pull struct {
 	Story events.StoryID
@@ -24,6 +27,14 @@ type Pull struct {
 	// Landing is set once Landfall has landed the candidate.
 	Landing events.SHA
 	Since   time.Time
+	// ChecksSince is when the checks that it waits for last changed, and Stop is set while they are overdue.
+	ChecksSince time.Time
+	Stop        *Stop
+}
+
+// WaitsForSameChecks reports whether seen shows no progress of the checks since the pull request was last recorded.
+func (p *Pull) WaitsForSameChecks(seen events.PullSeen) bool {
+	return p.Number == seen.Number && !p.Restarting && slices.Equal(p.Pending, seen.Pending) && slices.Equal(p.Missing, seen.Missing)
 }
 
 // reviewBranch names the branch of an accepted candidate's pull request. It returns "" if the work needs none. Each
@@ -32,7 +43,7 @@ func (s *State) reviewBranch(w *Work) string {
 	if !s.Policy.Forge.PullRequests || w == nil || w.Revert != nil || w.Phase != PhaseAccepted {
 		return ""
 	}
-	return fmt.Sprintf("landfall/review/%s-%d", s.waveID(w), w.Candidate.FirstHandoff)
+	return ReviewBranchPrefix + fmt.Sprintf("%s-%d", s.waveID(w), w.Candidate.FirstHandoff)
 }
 
 // isCurrentPull reports whether a branch is that of the pull request for the story's candidate.
@@ -64,6 +75,17 @@ func (f *Forge) applyPull(s *State, e events.Event, d events.PullSeen) {
 		f.Pulls = append(f.Pulls, pull)
 	}
 	was := pull.PullSeen
+	if !pull.WaitsForSameChecks(d) {
+		pull.ChecksSince = e.Time
+	}
+	switch {
+	case d.Overdue == nil:
+		pull.Stop = nil
+	case pull.Stop == nil:
+		pull.Stop = newStop(e, events.ReasonChecksOverdue, d.Overdue.Message)
+	default:
+		pull.Stop.Message = d.Overdue.Message
+	}
 	pull.PullSeen = d
 	if pull.Landing == "" {
 		pull.Since = e.Time
@@ -110,13 +132,23 @@ func (f *Forge) pullWait(s *State, st *Story) *Wait {
 			"someone has pushed to %s, and Landfall lands only what it has proved: merge it by hand, or reject it", pull.URL).withCommand(reject)
 	case len(pull.Failed) > 0:
 		return waitf(WaitChecksFailed, pull.Since, "%s failed on %s: run that again, or reject it", wording.List(pull.Failed), pull.URL).withCommand(reject)
+	case pull.Stop != nil:
+		return pull.Stop.wait("landfall doctor")
 	case s.needsApproval(st.Work):
 		return waitf(WaitApproval, st.Since, "%s waits for a review by %s", pull.URL, wording.List(s.Policy.Forge.Approvers)).withCommand(st.approveCommand())
-	case len(pull.Pending) > 0:
-		return waitf(WaitChecks, pull.Since, "waits for %s on %s", wording.List(pull.Pending), pull.URL)
+	case len(pull.Pending)+len(pull.Missing) > 0:
+		return waitf(WaitChecks, pull.Since, "waits for %s on %s", wording.List(slices.Concat(pull.Pending, pull.Missing)), pull.URL)
 	default:
 		return nil
 	}
+}
+
+// overdueWait returns the story's wait if that is for checks which are not coming, and otherwise nil.
+func (f *Forge) overdueWait(s *State, st *Story) *Wait {
+	if wait := f.pullWait(s, st); wait != nil && wait.Code == WaitCode(events.ReasonChecksOverdue) {
+		return wait
+	}
+	return nil
 }
 
 func (f *Forge) pullAttention(s *State) (all []Attention) {
@@ -124,6 +156,8 @@ func (f *Forge) pullAttention(s *State) (all []Attention) {
 		if st := s.Story(pull.Story); s.isCurrentPull(st, pull.Branch) {
 			if wait := f.pullWait(s, st); wait != nil && (wait.Code == WaitPullChanged || wait.Code == WaitChecksFailed) {
 				all = append(all, Attention{Story: st.ID, Wait: *wait})
+			} else if f.overdueWait(s, st) != nil {
+				all = append(all, Attention{Story: st.ID, Wait: *wait, stop: pull.Stop})
 			}
 		}
 	}

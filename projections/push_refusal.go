@@ -90,9 +90,10 @@ func (s *State) anyUntriedAlone() bool {
 }
 
 // mayReject reports whether a person may reject a candidate that waits for no approval. That is allowed once the
-// remote has refused it.
+// remote has refused it, or its checks are overdue.
 func (v validator) mayReject(st *Story, target events.Target) bool {
-	return st.Work.pushWasRefused() && !st.Work.IsPlainRevert() && !v.state.Train.isLanding(st.ID) && target == events.Target(st.Work.Candidate.Commit)
+	stuck := st.Work.pushWasRefused() || v.state.Forge.overdueWait(v.state, st) != nil
+	return stuck && !st.Work.IsPlainRevert() && !v.state.Train.isLanding(st.ID) && target == events.Target(st.Work.Candidate.Commit)
 }
 
 // pushRefusalAdvice names the story that the remote last refused in a train of its own, and says how to reject it. It

@@ -211,6 +211,8 @@ func (b statusBuilder) storyState(st *Story) (StoryState, *Wait) {
 		stop := cmp.Or(st.stopFor(events.ReasonBlocked), st.Stops[0])
 		state := map[events.Reason]StoryState{events.ReasonBlocked: Blocked, events.ReasonPaused: Paused}[stop.Reason]
 		return cmp.Or(state, Escalated), st.stopWait(stop)
+	case b.state.Forge.overdueWait(b.state, st) != nil:
+		return Escalated, b.state.landingWait(st)
 	case st.Work != nil && b.state.needsApproval(st.Work):
 		return AwaitingApproval, b.state.landingWait(st)
 	case st.Work != nil:

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"landfall/events"
@@ -18,12 +19,17 @@ const (
 	DefaultRemote = "origin"
 	// maxLabel is GitHub's limit on a label, in characters.
 	maxLabel = 50
+
+	defaultChecksTimeout = 30 * time.Minute
 )
 
 func (f *File) deriveForge(written lines) {
 	if f.Board.OnForge() {
 		f.Board.DraftLabel = cmp.Or(f.Board.DraftLabel, "landfall:draft")
 		f.Board.ReadyLabel = cmp.Or(f.Board.ReadyLabel, "landfall:ready")
+	}
+	if f.Forge.PullRequests && !written.has("forge.checks_timeout") {
+		f.Forge.ChecksTimeout = events.Duration(defaultChecksTimeout)
 	}
 	if f.Forge.PullRequests && !written.has("merge.require_human_approval") {
 		f.Merge.RequireHumanApproval = true
@@ -91,8 +97,11 @@ func (r *report) pullRequests(p *events.Policy) {
 			r.add(element("forge.approvers", i), fmt.Sprintf("%q is not one person's login", login), "write each login without its @; a team cannot be named")
 		}
 	}
+	if !p.Forge.PullRequests {
+		return
+	}
+	r.positive("forge.checks_timeout", p.Forge.ChecksTimeout)
 	switch {
-	case !p.Forge.PullRequests:
 	case len(p.Forge.Approvers) == 0:
 		r.add("forge.pull_requests", "has nobody to approve", `list their logins in forge.approvers, as in ["octocat"]`)
 	case !p.Merge.RequireHumanApproval:

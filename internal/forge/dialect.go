@@ -26,6 +26,7 @@ type dialect interface {
 	// finalHead returns the commit that a pull request was merged or closed at.
 	finalHead(ctx context.Context, pull Pull) (events.SHA, error)
 	protected(ctx context.Context, branch string) (bool, error)
+	workflowDirs() []string
 	// writersCanReadPermissions reports whether write access is enough to read another account's permissions.
 	writersCanReadPermissions() bool
 }
@@ -91,6 +92,8 @@ func (g gitHub) protected(ctx context.Context, branch string) (bool, error) {
 	}), err
 }
 
+func (gitHub) workflowDirs() []string { return []string{".github/workflows"} }
+
 func (gitHub) writersCanReadPermissions() bool { return true }
 
 type gitea struct{ *Client }
@@ -135,5 +138,7 @@ func (g gitea) protected(ctx context.Context, branch string) (bool, error) {
 	err := g.call(ctx, http.MethodGet, "/branches/"+url.PathEscape(branch), nil, &found)
 	return found.Protected && !found.UserCanPush, err
 }
+
+func (gitea) workflowDirs() []string { return []string{".gitea/workflows", ".github/workflows"} }
 
 func (gitea) writersCanReadPermissions() bool { return false }

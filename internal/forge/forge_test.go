@@ -205,3 +205,18 @@ func TestAMovedRepositoryIsLookedUpOnce(t *testing.T) {
 	assert.Equal(t, "company/app", b.Repo())
 	assert.Equal(t, []int{http.StatusTemporaryRedirect, http.StatusMovedPermanently, http.StatusOK, http.StatusCreated, http.StatusCreated}, server.Statuses())
 }
+
+func TestOnlyAnAppsLatestRunOfACheckCounts(t *testing.T) {
+	server, b := start(t, nil)
+	for _, run := range [][3]string{
+		{"alice", "test", "cancelled"}, {"alice", "test", "success"},
+		{"alice", "lint", "success"}, {"alice", "lint", ""},
+		{"alice", "scan", "failure"}, {"bob", "scan", "success"},
+	} {
+		body := map[string]string{"head_sha": "abc", "name": run[1], "conclusion": run[2]}
+		require.NoError(t, connect(t, server.URL, run[0]).call(t.Context(), http.MethodPost, "/check-runs", body, nil))
+	}
+	checks, err := b.Checks(t.Context(), "abc")
+	require.NoError(t, err)
+	assert.Equal(t, Checks{Passed: []string{"scan", "test"}, Pending: []string{"lint"}, Failed: []string{"scan"}}, checks)
+}

@@ -22,6 +22,8 @@ type Pull struct {
 	Head             events.SHA
 	// Base is the branch that it is aimed at.
 	Base string
+	// Conflicts is set once the forge has found that it cannot be merged. A listing does not say.
+	Conflicts bool
 }
 
 // A pullReply has the fields of a pull request that Landfall reads. GitHub and Gitea name them alike.
@@ -30,6 +32,7 @@ type pullReply struct {
 	Title, Body, State string
 	URL                string  `json:"html_url"`
 	MergedAt           *string `json:"merged_at"`
+	Mergeable          *bool
 	Head, Base         struct {
 		Ref, Label, SHA string
 		Repo            struct{ ID int64 }
@@ -38,6 +41,7 @@ type pullReply struct {
 
 func (r pullReply) pull() Pull {
 	p := Pull{Number: r.Number, URL: r.URL, Title: r.Title, Body: r.Body, State: events.PullState(r.State), Head: events.SHA(r.Head.SHA), Base: r.Base.Ref}
+	p.Conflicts = r.Mergeable != nil && !*r.Mergeable
 	if r.MergedAt != nil {
 		p.State = events.PullMerged
 	}

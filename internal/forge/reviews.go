@@ -78,36 +78,3 @@ func (c *Client) RequestedChanges(ctx context.Context, number int, review Review
 	}
 	return cmp.Or(truncate.Bytes(strings.TrimSpace(text), maxObjection), "changes were requested, with no comment"), err
 }
-
-// Checks returns the names of a commit's checks and statuses that have yet to end, and of those that failed.
-// One that is required is pending until it has reported.
-func (c *Client) Checks(ctx context.Context, commit events.SHA, required []string) (pending, failed []string, err error) {
-	// The result is in the state on GitHub, and in the status on Gitea.
-	type status struct{ Context, State, Status string }
-	statuses, err := listIn(ctx, c, "/commits/"+string(commit)+"/status", nil,
-		func(page struct{ Statuses []status }) ([]status, bool) { return page.Statuses, true })
-	if err != nil {
-		return nil, nil, err
-	}
-	runs, err := c.dialect.checkRuns(ctx, commit)
-	for _, run := range runs {
-		statuses = append(statuses, status{Context: run.GetName(), State: cmp.Or(run.GetConclusion(), "pending")})
-	}
-	for _, name := range required {
-		if !slices.ContainsFunc(statuses, func(s status) bool { return s.Context == name }) {
-			pending = append(pending, name)
-		}
-	}
-	for _, s := range statuses {
-		switch name := truncate.Bytes(s.Context, maxTitle); cmp.Or(s.State, s.Status) {
-		case "success", "neutral", "skipped":
-		case "pending":
-			pending = append(pending, name)
-		default:
-			failed = append(failed, name)
-		}
-	}
-	slices.Sort(pending)
-	slices.Sort(failed)
-	return pending, failed, err
-}

@@ -55,6 +55,7 @@ var checks = []check{
 	{"upstream", []string{"base"}, (*doctor).checkUpstream},
 	{"forge", []string{"base"}, (*doctor).checkForge},
 	{"protection", []string{"forge"}, (*doctor).checkProtection},
+	{"workflows", []string{"forge"}, (*doctor).checkWorkflows},
 	{"log", []string{"base"}, (*doctor).checkLog},
 	{"nats", []string{"log"}, (*doctor).checkServer},
 	{"pushes", []string{"log"}, (*doctor).checkPushes},

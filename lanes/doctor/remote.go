@@ -59,7 +59,7 @@ func (d *doctor) checkForge(ctx context.Context) (string, error) {
 		return "", errors.WithHint(errors.Newf("%s may not ask who has write access to %s", access.Login, client), "make that account an administrator of the repository")
 	}
 	if d.policy.Forge.PullRequests {
-		if _, _, err := client.Checks(ctx, d.tip, nil); err != nil {
+		if _, err := client.Checks(ctx, d.tip); err != nil {
 			return "", errors.WithHint(err, "give the token the right to read checks and commit statuses")
 		}
 		if slices.Equal(d.policy.Forge.Approvers, []string{access.Login}) {

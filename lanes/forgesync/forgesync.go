@@ -23,8 +23,11 @@ type Syncer struct {
 	fleet  *fleet.Fleet
 	policy *events.Policy
 
-	// pulls makes the events about pull requests go into the log in the order in which the forge was read.
-	pulls sync.Mutex
+	// pulls makes the events about pull requests go into the log in the order in which the forge was read. It also
+	// guards workflows, which are those of the commit workflowsAt.
+	pulls       sync.Mutex
+	workflows   Workflows
+	workflowsAt events.SHA
 	// round lets one Sync run at a time, and guards summary.
 	round   sync.Mutex
 	summary trunkSummary

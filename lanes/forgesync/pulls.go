@@ -54,6 +54,8 @@ func (s *Syncer) syncPull(ctx context.Context, client *forge.Client, branch stri
 	case err != nil:
 	case task.Obsolete && pull.State == events.PullOpen:
 		pull.State, err = s.closePull(ctx, client, task)
+	case !task.Obsolete && task.Restarting && pull.State != events.PullMerged:
+		pull, err = s.restart(ctx, client, task, pull)
 	case !task.Obsolete && pull.State == events.PullClosed:
 		pull, err = s.cancelOrReopen(ctx, client, task, pull)
 	}
@@ -70,7 +72,13 @@ func (s *Syncer) syncPull(ctx context.Context, client *forge.Client, branch stri
 			_ = s.setRemoteBranch(ctx, branch, "") // The attempt's own ref holds the commit, and the forge may have deleted this one already.
 		}
 		return s.recordPull(ctx, task, seen)
+	case task.Restarting:
+		seen.Pending, seen.Missing, seen.Approvers = task.Pending, task.Missing, task.Approvers // The next round reads them.
+		return s.recordPull(ctx, task, seen)
 	case task.Current:
+		if err := s.readChecks(ctx, client, task, pull, &seen); err != nil {
+			return err
+		}
 		return s.readReviews(ctx, client, task, seen)
 	default:
 		return nil
@@ -148,6 +156,16 @@ func (s *Syncer) reopen(ctx context.Context, client *forge.Client, task projecti
 	return reopened, err
 }
 
+// restart closes and reopens a pull request, which is the only way to start its workflows without a push.
+func (s *Syncer) restart(ctx context.Context, client *forge.Client, task projections.PullTask, pull forge.Pull) (forge.Pull, error) {
+	if pull.State == events.PullOpen {
+		if _, err := client.SetPullState(ctx, pull.Number, events.PullClosed); err != nil {
+			return pull, err
+		}
+	}
+	return s.reopen(ctx, client, task, pull)
+}
+
 // retarget aims a pull request at the base again. A forge aims it at the trunk when the base is merged and deleted.
 func (s *Syncer) retarget(ctx context.Context, client *forge.Client, pull forge.Pull) (forge.Pull, error) {
 	if err := s.restoreBase(ctx); err != nil {
@@ -170,12 +188,9 @@ func (s *Syncer) recordPull(ctx context.Context, task projections.PullTask, seen
 	return ledger.IgnoreRefusal(s.fleet.Ledger.Append(ctx, events.About(task.Story, seen)))
 }
 
-// readReviews records the checks and reviews of a story's candidate, and the approval or rejection that they amount to.
+// readReviews adds the reviews of a story's candidate to seen, and records that and the decision that they amount to.
 // One request for changes outweighs any number of approvals.
-func (s *Syncer) readReviews(ctx context.Context, client *forge.Client, task projections.PullTask, seen events.PullSeen) (err error) {
-	if seen.Pending, seen.Failed, err = client.Checks(ctx, seen.Commit, s.policy.Forge.Checks); err != nil {
-		return err
-	}
+func (s *Syncer) readReviews(ctx context.Context, client *forge.Client, task projections.PullTask, seen events.PullSeen) error {
 	reviews, err := client.Reviews(ctx, seen.Number, seen.Commit, s.policy.Forge.Approvers)
 	if err != nil {
 		return err

@@ -135,10 +135,13 @@ func describePull(d events.PullSeen) string {
 	for _, part := range []struct {
 		words string
 		names []string
-	}{{"approved by", d.Approvers}, {"changes requested by", d.Objectors}, {"failed", d.Failed}, {"pending", d.Pending}} {
+	}{{"approved by", d.Approvers}, {"changes requested by", d.Objectors}, {"failed", d.Failed}, {"pending", d.Pending}, {"missing", d.Missing}} {
 		if len(part.names) > 0 {
 			text += "; " + part.words + " " + wording.List(part.names)
 		}
+	}
+	if d.Restarting {
+		text += "; it is to be reopened, so that the changed workflows run"
 	}
 	return text
 }

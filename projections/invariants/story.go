@@ -129,7 +129,9 @@ func (c *Checker) seeStory(e events.Event, run runningJob) *Violation {
 	case events.Started:
 		return cmp.Or(st.checkNotStopped("starts a job"), st.checkNotRepeated(d.Kind))
 	case events.Escalate:
-		st.addStop(openStop{reason: d.Reason, seq: d.Stop, limit: c.policy.Budget.PerStoryTokens})
+		if d.Reason != events.ReasonChecksOverdue { // That ends when the checks come, with no decision.
+			st.addStop(openStop{reason: d.Reason, seq: d.Stop, limit: c.policy.Budget.PerStoryTokens})
+		}
 	case events.Contest:
 		switch d.Commit {
 		case st.proof.candidate:

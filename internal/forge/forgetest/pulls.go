@@ -3,6 +3,7 @@ package forgetest
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -145,16 +146,21 @@ func (s *Server) listChecks(kind string) handler {
 	}
 }
 
-// report replaces a commit's check of the same name.
-func (s *Server) report(key, nameField string, check Object) (int, any) {
-	s.checks[key] = append(slices.DeleteFunc(s.checks[key], func(o Object) bool { return o[nameField] == check[nameField] }), check)
-	return http.StatusCreated, check
-}
-
+// addStatus replaces a commit's status of the same context.
 func (s *Server) addStatus(c *Call, _ http.Header) (int, any) {
-	return s.report("statuses"+c.PathValue("sha"), "context", Object{"context": c.Sent["context"], "state": c.Sent["state"]})
+	key, status := "statuses"+c.PathValue("sha"), Object{"context": c.Sent["context"], "state": c.Sent["state"]}
+	s.checks[key] = append(slices.DeleteFunc(s.checks[key], func(o Object) bool { return o["context"] == status["context"] }), status)
+	return http.StatusCreated, status
 }
 
+// addCheckRun adds a run in a check suite of its own, as each run of a workflow does. So older runs of that name stay
+// listed, after it. Each account is an app.
 func (s *Server) addCheckRun(c *Call, _ http.Header) (int, any) {
-	return s.report("check_runs"+text(c.Sent, "head_sha"), "name", Object{"name": c.Sent["name"], "status": c.Sent["status"], "conclusion": c.Sent["conclusion"]})
+	key := "check_runs" + text(c.Sent, "head_sha")
+	run := Object{
+		"id": s.id(), "check_suite": Object{"id": s.id()}, "app": Object{"id": crc32.ChecksumIEEE([]byte(c.User))},
+		"name": c.Sent["name"], "status": c.Sent["status"], "conclusion": c.Sent["conclusion"],
+	}
+	s.checks[key] = slices.Insert(s.checks[key], 0, run)
+	return http.StatusCreated, run
 }

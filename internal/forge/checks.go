@@ -1,0 +1,65 @@
+package forge
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/google/go-github/v93/github"
+
+	"landfall/events"
+	"landfall/internal/truncate"
+)
+
+// Checks are the names of the check runs and statuses that have reported on a commit. Each list is sorted.
+type Checks struct{ Passed, Pending, Failed []string }
+
+// Reported returns the names of all the checks.
+func (c Checks) Reported() []string { return slices.Concat(c.Passed, c.Pending, c.Failed) }
+
+// Checks reads a commit's checks.
+func (c *Client) Checks(ctx context.Context, commit events.SHA) (checks Checks, err error) {
+	// The result is in the state on GitHub, and in the status on Gitea. Both list only the latest of each context.
+	type status struct{ Context, State, Status string }
+	statuses, err := listIn(ctx, c, "/commits/"+string(commit)+"/status", nil,
+		func(page struct{ Statuses []status }) ([]status, bool) { return page.Statuses, true })
+	if err != nil {
+		return checks, err
+	}
+	runs, err := c.dialect.checkRuns(ctx, commit)
+	for _, run := range latestRuns(runs) {
+		statuses = append(statuses, status{Context: run.GetName(), State: cmp.Or(run.GetConclusion(), "pending")})
+	}
+	slices.SortFunc(statuses, func(a, b status) int { return cmp.Compare(a.Context, b.Context) })
+	for _, s := range statuses {
+		switch name := truncate.Bytes(s.Context, maxTitle); cmp.Or(s.State, s.Status) {
+		case "success", "neutral", "skipped":
+			checks.Passed = append(checks.Passed, name)
+		case "pending":
+			checks.Pending = append(checks.Pending, name)
+		default:
+			checks.Failed = append(checks.Failed, name)
+		}
+	}
+	return checks, err
+}
+
+// WorkflowDirs returns the folders in which the forge looks for workflows. It uses the first that has any.
+func (c *Client) WorkflowDirs() []string { return c.dialect.workflowDirs() }
+
+// latestRuns keeps the newest run of each name from each app. GitHub's own filter does that only within one check suite,
+// and each run of a workflow is a new suite.
+func latestRuns(runs []*github.CheckRun) map[checkKey]*github.CheckRun {
+	latest := map[checkKey]*github.CheckRun{}
+	for _, run := range runs {
+		if key := (checkKey{run.GetApp().GetID(), run.GetName()}); run.GetID() >= latest[key].GetID() {
+			latest[key] = run
+		}
+	}
+	return latest
+}
+
+type checkKey struct {
+	app  int64
+	name string
+}
