@@ -41,6 +41,13 @@ type issue struct {
 	Labels             []*github.Label
 	// PullRequest is set for a pull request, which the forges list among the issues.
 	PullRequest *struct{} `json:"pull_request"`
+	// Links counts the issues that block it, whether open or closed. Only GitHub sets it.
+	Links struct {
+		BlockedBy int `json:"total_blocked_by"`
+	} `json:"issue_dependencies_summary"`
+
+	// blockers cost a request, so they are read only for an issue that is ready.
+	blockers []blocker
 }
 
 func (i issue) id() events.StoryID { return events.StoryID(strconv.Itoa(i.Number)) }
@@ -173,6 +180,12 @@ func (b Board) card(ctx context.Context, i issue, last events.Card) (events.Card
 			return last, err
 		}
 	}
+	if ready {
+		var err error
+		if i.blockers, err = b.blockers(ctx, i); err != nil {
+			return last, err
+		}
+	}
 	card := b.read(i, everyLabel)
 	changed := !reflect.DeepEqual(card, last)
 	maxAge := forReading
@@ -206,7 +219,7 @@ func (b Board) read(i issue, counts func(label string) bool) events.Card {
 		}
 	}
 	slices.Sort(text.Labels)
-	card := b.parser.ReadIssue(text)
+	card := withBlockers(b.parser.ReadIssue(text), i)
 	card.Status, card.StatusName = events.StatusDraft, b.settings.DraftLabel
 	if i.label(b.settings.ReadyLabel) != nil {
 		card.Status, card.StatusName = events.StatusReady, b.settings.ReadyLabel
@@ -264,6 +277,9 @@ func (b Board) verifiedCard(ctx context.Context, i issue, last events.Card) (eve
 		var hasWriteAccess bool
 		hasWriteAccess, err = b.hasWriteAccess(ctx, user, forDecision)
 		return hasWriteAccess
+	}
+	if i.label(b.settings.ReadyLabel) != nil {
+		i.blockers = append(i.blockers, wronglyUnlinked(history, trusted)...)
 	}
 	card := b.read(i, func(label string) bool { return trusted(labels[strings.ToLower(label)]) })
 	for _, event := range []string{reopened, renamed} {

@@ -20,6 +20,8 @@ type dialect interface {
 	pageSize() (key string, size int)
 	// history returns an issue's events, oldest first, under GitHub's names.
 	history(ctx context.Context, number int) ([]issueEvent, error)
+	// blockedBy returns the issues that an issue is linked to as "blocked by".
+	blockedBy(ctx context.Context, i issue) ([]issue, error)
 	checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error)
 	// labelKey returns the label's name or id, as it is written in the path of a request.
 	labelKey(label *github.Label) string
@@ -38,6 +40,13 @@ type issueEvent struct {
 	Label github.Label
 	// Branch is the branch that was deleted, on Gitea.
 	Branch string `json:"-"`
+	// BlockedBy is the issue that was linked or unlinked, on GitHub.
+	BlockedBy struct {
+		Number     int
+		Repository struct {
+			Name string `json:"full_name"`
+		}
+	} `json:"blocked_by"`
 }
 
 // The events of an issue that bear on its story.
@@ -47,6 +56,9 @@ const (
 	closed    = "closed"
 	reopened  = "reopened"
 	renamed   = "renamed"
+
+	blockerAdded   = "blocked_by_added"
+	blockerRemoved = "blocked_by_removed"
 )
 
 // GitHub has an event for the deletion of a pull request's base. Gitea has one for that of either branch.
@@ -61,6 +73,13 @@ func (gitHub) pageSize() (string, int) { return "per_page", 100 }
 
 func (g gitHub) history(ctx context.Context, number int) ([]issueEvent, error) {
 	return list[issueEvent](ctx, g.Client, fmt.Sprintf("/issues/%d/events", number), nil)
+}
+
+func (g gitHub) blockedBy(ctx context.Context, i issue) ([]issue, error) {
+	if i.Links.BlockedBy == 0 {
+		return nil, nil
+	}
+	return list[issue](ctx, g.Client, fmt.Sprintf("/issues/%d/dependencies/blocked_by", i.Number), nil)
 }
 
 func (g gitHub) checkRuns(ctx context.Context, commit events.SHA) ([]*github.CheckRun, error) {
@@ -115,6 +134,10 @@ func (g gitea) history(ctx context.Context, number int) (history []issueEvent, e
 		history = append(history, issueEvent{Event: event, Actor: entry.User, Label: entry.Label, Branch: entry.Branch})
 	}
 	return history, err
+}
+
+func (g gitea) blockedBy(ctx context.Context, i issue) ([]issue, error) {
+	return list[issue](ctx, g.Client, fmt.Sprintf("/issues/%d/dependencies", i.Number), nil)
 }
 
 func (gitea) checkRuns(context.Context, events.SHA) ([]*github.CheckRun, error) { return nil, nil }

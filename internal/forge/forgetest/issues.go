@@ -16,6 +16,7 @@ type issue struct {
 	author, title, body, state string
 	reason                     string
 	labels, events, comments   []Object
+	blockers                   []*issue
 	*pull
 }
 
@@ -48,6 +49,10 @@ func (s *Server) routes() map[string]handler {
 		"POST " + one + "/comments":        s.on(s.comment),
 		"POST " + one + "/labels":          s.on(s.addLabels),
 		"DELETE " + one + "/labels/{name}": s.on(removeLabel),
+
+		"GET " + one + "/dependencies/blocked_by":               s.on(s.listBlockers),
+		"POST " + one + "/dependencies/blocked_by":              s.on(s.editBlockers),
+		"DELETE " + one + "/dependencies/blocked_by/{issue_id}": s.on(s.editBlockers),
 
 		"GET /pulls":                                         s.listPulls,
 		"POST /pulls":                                        s.openPull,
@@ -111,8 +116,8 @@ func (s *Server) add(c *Call) *issue {
 
 func (s *Server) show(i *issue) Object {
 	o := Object{
-		"number": i.number, "title": i.title, "body": i.body, "state": i.state, "user": user(i.author), "labels": i.labels,
-		"html_url": fmt.Sprintf("%s/%s/issues/%d", s.URL, s.repo, i.number),
+		"id": i.number + idOffset, "number": i.number, "title": i.title, "body": i.body, "state": i.state, "user": user(i.author), "labels": i.labels,
+		"html_url": fmt.Sprintf("%s/%s/issues/%d", s.URL, s.repo, i.number), "issue_dependencies_summary": Object{"total_blocked_by": len(i.blockers)},
 	}
 	if i.reason != "" {
 		o["state_reason"] = i.reason
