@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -64,8 +65,6 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [cron.update_checker]
 ENABLED = false
-[actions]
-ENABLED = false
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [log]
@@ -74,13 +73,17 @@ LEVEL = Warn
 
 // TestOutsideGitea runs the whole flow against a real Gitea, where `gitea start` makes the accounts alice, bot and eve, and alice's repository.
 func TestOutsideGitea(t *testing.T) {
-	var forge forgeAPI
-	all := forgeCommands(func(*testscript.TestScript) forgeAPI { return forge })
-	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forge = startForge(ts) }
+	var forges sync.Map
+	of := func(ts *testscript.TestScript) forgeAPI {
+		api, _ := forges.Load(ts)
+		return api.(forgeAPI)
+	}
+	all := forgeCommands(of)
+	all["gitea"] = func(ts *testscript.TestScript, _ bool, _ []string) { forges.Store(ts, startForge(ts)) }
 	// merge N STYLE: alice merges a pull request. Gitea refuses while it is checking one, which it may begin at any moment.
 	all["merge"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		eventually(ts, func() error {
-			_, err := forge.call("alice", http.MethodPost, "/pulls/"+args[0]+"/merge", fmt.Sprintf(`{"Do": %q}`, args[1]))
+			_, err := of(ts).call("alice", http.MethodPost, "/pulls/"+args[0]+"/merge", fmt.Sprintf(`{"Do": %q}`, args[1]))
 			return err
 		})
 	}

@@ -44,8 +44,16 @@ func (c *Client) Checks(ctx context.Context, commit events.SHA) (checks Checks, 
 	return checks, err
 }
 
-// WorkflowDirs returns the folders in which the forge looks for workflows. It uses the first that has any.
-func (c *Client) WorkflowDirs() []string { return c.dialect.workflowDirs() }
+// A WorkflowSource says where a forge finds the workflows for a pull request.
+type WorkflowSource struct {
+	// Dirs are the folders that it looks in. It uses the first that has any.
+	Dirs []string
+	// Merged is set if it looks in the merge of the head and the base, and not in the head.
+	Merged bool
+}
+
+// WorkflowSource returns where the forge finds workflows.
+func (c *Client) WorkflowSource() WorkflowSource { return c.dialect.workflowSource() }
 
 // latestRuns keeps the newest run of each name from each app. GitHub's own filter does that only within one check suite,
 // and each run of a workflow is a new suite.

@@ -28,7 +28,7 @@ type dialect interface {
 	// finalHead returns the commit that a pull request was merged or closed at.
 	finalHead(ctx context.Context, pull Pull) (events.SHA, error)
 	protected(ctx context.Context, branch string) (bool, error)
-	workflowDirs() []string
+	workflowSource() WorkflowSource
 	// writersCanReadPermissions reports whether write access is enough to read another account's permissions.
 	writersCanReadPermissions() bool
 }
@@ -111,7 +111,9 @@ func (g gitHub) protected(ctx context.Context, branch string) (bool, error) {
 	}), err
 }
 
-func (gitHub) workflowDirs() []string { return []string{".github/workflows"} }
+func (gitHub) workflowSource() WorkflowSource {
+	return WorkflowSource{Dirs: []string{".github/workflows"}, Merged: true}
+}
 
 func (gitHub) writersCanReadPermissions() bool { return true }
 
@@ -162,6 +164,8 @@ func (g gitea) protected(ctx context.Context, branch string) (bool, error) {
 	return found.Protected && !found.UserCanPush, err
 }
 
-func (gitea) workflowDirs() []string { return []string{".gitea/workflows", ".github/workflows"} }
+func (gitea) workflowSource() WorkflowSource {
+	return WorkflowSource{Dirs: []string{".gitea/workflows", ".github/workflows"}}
+}
 
 func (gitea) writersCanReadPermissions() bool { return false }

@@ -14,6 +14,9 @@ import (
 	"landfall/projections/wording"
 )
 
+// moveToBase is the advice for a candidate that needs the base's newer commits. A rejection would keep it where it is.
+const moveToBase = "cancel and resume the story, which moves its work to the new base"
+
 // readChecks fills in what seen says about checks: those that are not green, those that should have reported, and
 // whether they are overdue.
 func (s *Syncer) readChecks(ctx context.Context, client *forge.Client, task projections.PullTask, pull forge.Pull, seen *events.PullSeen) error {
@@ -33,13 +36,15 @@ func (s *Syncer) readChecks(ctx context.Context, client *forge.Client, task proj
 		seen.Overdue = &events.OverdueChecks{Message: fmt.Sprintf(format, args...), Workflows: workflows.digest}
 	}
 	switch {
+	case never && !client.WorkflowSource().Merged:
+		overdue("%s will not run on %s, because of a filter on branches: once that is fixed, %s", wording.List(seen.Missing), pull.URL, moveToBase)
 	case never:
 		overdue("%s will not run on %s, because of a filter on branches", wording.List(seen.Missing), pull.URL)
 	case len(seen.Missing) > 0 && task.Overdue != nil && task.Overdue.Workflows != workflows.digest:
 		seen.Restarting = true
 	case len(awaited) == 0 || !task.WaitsForSameChecks(*seen) || s.fleet.Clock.Since(task.ChecksSince) < time.Duration(timeout):
 	case len(seen.Missing) > 0 && pull.Conflicts:
-		overdue("%s has not reported on %s, which conflicts with %s: reject it", wording.List(seen.Missing), pull.URL, s.policy.Base)
+		overdue("%s has not reported on %s, which conflicts with %s: %s", wording.List(seen.Missing), pull.URL, s.policy.Base, moveToBase)
 	default:
 		overdue("%s has waited %s for %s", pull.URL, timeout, wording.List(awaited))
 	}
@@ -65,11 +70,11 @@ func (s *Syncer) missingChecks(checks forge.Checks, workflows Workflows, writes 
 	return workflow.Paths(slices.DeleteFunc(running, func(w workflow.Workflow) bool { return w.HasReported(reported) })), false
 }
 
-// workflowsFor returns the workflows of the base or, if the candidate changes any, the candidate's. The forge takes
-// them from the merge of the two.
+// workflowsFor returns the workflows that the forge finds for a candidate. Those of its merge with the base are taken to
+// be the base's, unless it changes any.
 func (s *Syncer) workflowsFor(ctx context.Context, client *forge.Client, task projections.PullTask) (Workflows, error) {
-	commit := s.fleet.Ledger.BaseCommit()
-	if slices.ContainsFunc(task.Writes, func(file string) bool { return slices.Contains(client.WorkflowDirs(), path.Dir(file)) }) {
+	commit, source := s.fleet.Ledger.BaseCommit(), client.WorkflowSource()
+	if !source.Merged || slices.ContainsFunc(task.Writes, func(file string) bool { return slices.Contains(source.Dirs, path.Dir(file)) }) {
 		commit = task.Commit
 	}
 	if s.workflowsAt == commit {

@@ -93,3 +93,9 @@ func TestFixingTheWorkflowStartsItOnAnOpenPullRequest(t *testing.T) {
 		assert.Equal(t, projections.Landed, m.settle().State)
 	}
 }
+
+func TestAConflictIsNamedAsTheCauseOfAMissingCheck(t *testing.T) {
+	m := newReview(t, lanestest.Files{ci: "on: pull_request"})
+	m.push(lanestest.Files{"S-1.src": "taken"})
+	assert.Contains(t, m.settleAfter(time.Hour).Reason.Message, "which conflicts with landing: cancel and resume")
+}

@@ -26,7 +26,7 @@ type Workflows struct {
 // ReadWorkflows reads the workflows that the forge finds in a commit.
 func ReadWorkflows(ctx context.Context, repo *gitexec.Repo, client *forge.Client, commit events.SHA) (found Workflows, err error) {
 	var blobs []byte
-	for _, dir := range client.WorkflowDirs() {
+	for _, dir := range client.WorkflowSource().Dirs {
 		files, err := repo.ChangesIn(ctx, "", commit, gitexec.Scope{Dir: dir, Suffixes: []string{".yml", ".yaml"}})
 		if err != nil {
 			return found, err

@@ -56,7 +56,7 @@ func (s *Server) routes() map[string]handler {
 
 		"GET /pulls":                                         s.listPulls,
 		"POST /pulls":                                        s.openPull,
-		"GET " + onePull:                                     s.on(func(_ *Call, _ http.Header, i *issue) (int, any) { return http.StatusOK, s.showPull(i) }),
+		"GET " + onePull:                                     s.on(s.getPull),
 		"PATCH " + onePull:                                   s.on(s.editPull),
 		"PUT " + onePull + "/merge":                          s.on(s.merge),
 		"GET " + onePull + "/commits":                        s.on(s.listCommits),

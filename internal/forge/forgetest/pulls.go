@@ -14,10 +14,10 @@ import (
 type pull struct {
 	head, base string
 	// headSHA and baseSHA are where those branches were last seen while it was open.
-	headSHA, baseSHA string
-	merged, queued   bool
-	reviews          []Object
-	inlineComments   map[string][]Object
+	headSHA, baseSHA          string
+	merged, mergeable, queued bool
+	reviews                   []Object
+	inlineComments            map[string][]Object
 }
 
 // branch returns the commit of a branch. It reads the loose ref, since refs are never packed in a repository that is
@@ -34,6 +34,7 @@ func (s *Server) refresh(i *issue) {
 		return
 	}
 	i.headSHA, i.baseSHA = head, base
+	i.mergeable = s.git("merge-tree", "--write-tree", base, head) != ""
 	if s.git("merge-base", head, base) == head {
 		i.state, i.merged = "closed", true
 	}
@@ -95,6 +96,15 @@ func (s *Server) editPull(c *Call, _ http.Header, i *issue) (int, any) {
 	}
 	i.base = base
 	return http.StatusOK, s.showPull(i.edit(c))
+}
+
+// getPull also says whether a pull request can be merged, which a listing does not.
+func (s *Server) getPull(_ *Call, _ http.Header, i *issue) (int, any) {
+	o := s.showPull(i)
+	if i.state == "open" {
+		o["mergeable"] = i.mergeable
+	}
+	return http.StatusOK, o
 }
 
 // openPulls returns the open pull requests to a branch.
