@@ -71,7 +71,7 @@ func (f *Forge) pullTasks(s *State) (tasks []PullTask) {
 		goesOn := st.Landing == nil && wanted == "" && (st.Work != nil || len(st.Stops) > 0 || s.dispatchable(st))
 		task := PullTask{Pull: *pull, Current: wanted == pull.Branch, Obsolete: wanted != pull.Branch && (pull.Landing != "" || !goesOn)}
 		task.Stop = nil // The fold changes it in place, and tasks are read outside the state's lock.
-		if task.Current {
+		if s.isCurrentPull(st, pull.Branch) {
 			task.Writes = st.Work.Candidate.Writes
 		}
 		tasks = append(tasks, task)
