@@ -28,6 +28,9 @@ type Followed struct {
 	Merged  SHA    `json:"merged,omitempty"`
 	Base    Tip    `json:"base"`
 	Problem string `json:"problem,omitempty"`
+	// Postponed says that the trunk was merged in because stories had pull requests to the base. The base is rebased
+	// once none has.
+	Postponed bool `json:"postponed,omitempty"`
 	// Taken, if set with a problem, is the last commit of the base that the trunk has taken in by a squash or a rebase.
 	Taken SHA `json:"taken,omitempty"`
 }

@@ -27,6 +27,10 @@ func (r *Repo) Rebase(ctx context.Context, line []Commit, onto events.SHA, optio
 				continue
 			}
 		}
+		if slices.Equal(was, parents) {
+			head = commit
+			continue
+		}
 		merged, err := r.MergeSince(ctx, was[0], head.SHA, commit.Tree, options)
 		if err != nil || len(merged.Conflicts) > 0 {
 			return "", err

@@ -3,6 +3,7 @@ package gitexec
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +23,10 @@ var signTimeout = 15 * time.Second
 
 // gpgWithoutPrompt is run in place of GnuPG, since git passes it no options. GnuPG's agent would otherwise ask for a
 // passphrase on the operator's terminal or desktop, although git has neither. SSH is kept from asking by hostEnv.
-const gpgWithoutPrompt = "#!/bin/sh\nexec \"$LANDFALL_GPG\" --batch --no-tty --pinentry-mode error \"$@\"\n"
+// Its messages go to a file, because older versions of git drop them.
+const gpgWithoutPrompt = `#!/bin/sh
+exec "$LANDFALL_GPG" --batch --no-tty --pinentry-mode error --log-file "$LANDFALL_GPG_LOG" "$@"
+`
 
 // SignsCommits reports whether git's config, as it is now, asks for commits to be signed.
 func (r *Repo) SignsCommits(ctx context.Context) (bool, error) { return r.isOn(ctx, "commit.gpgsign") }
@@ -98,9 +102,15 @@ func (r *Repo) runSigning(ctx context.Context, inv invocation, args ...string) (
 	if err != nil {
 		return "", err
 	}
+	gpgLog := r.statePath("gpg-" + rand.Text())
+	defer func() { _ = os.Remove(gpgLog) }()
 	limited, cancel := context.WithTimeout(ctx, signTimeout)
 	defer cancel()
-	out, err := r.run(limited, inv, args...)
+	out, err := r.run(limited, inv.withEnv("LANDFALL_GPG_LOG="+gpgLog), args...)
+	if _, said, found := strings.Cut(readOptional(gpgLog), "signing failed: "); found && err != nil {
+		said, _, _ = strings.Cut(said, "\n")
+		err = errors.Wrapf(err, "GnuPG says %q", said)
+	}
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return out, err
@@ -109,7 +119,7 @@ func (r *Repo) runSigning(ctx context.Context, inv invocation, args ...string) (
 			"use a key that needs neither")
 	case errorMentions(err, "passphrase", "No pinentry", "No Pinentry"):
 		return "", cannotSign("the key would ask for its passphrase", "unlock it in ssh-agent or gpg-agent, as `ssh-add` or a signed commit of your own does")
-	case isInputError(err) && !errorMentions(err, "index.lock", "cannot do a partial commit", "cannot lock ref"):
+	case isInputError(err) && (args[0] == "commit-tree" || errorMentions(err, "failed to write commit object", "unable to sign", "signingkey", "gpg.format")):
 		return "", cannotSign(signingFailure(err), "unlock the key, or correct user.signingKey and gpg.format, until `git commit` signs without asking")
 	default:
 		return "", err

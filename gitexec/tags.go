@@ -3,10 +3,8 @@ package gitexec
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cockroachdb/errors"
 
@@ -43,33 +41,27 @@ func (r Remote) Tags(ctx context.Context) (map[string]Tag, error) {
 	return tags, err
 }
 
-// CreateTag makes an annotated tag. It fails, and changes no ref, if the name exists.
+// CreateTag makes an annotated tag, and signs it if git's config asks for that. It fails, and changes no ref, if the name exists.
 func (r *Repo) CreateTag(ctx context.Context, name string, commit events.SHA, message string) (Tag, error) {
-	object, err := r.writeTag(ctx, name, commit, message)
-	if err != nil {
+	if !Ref(tagPrefix + name).valid() {
+		return Tag{}, errors.Newf("%q cannot be the name of a tag", name)
+	}
+	inv, err := r.asOperator(ctx)
+	always, alwaysErr := r.isOn(ctx, "tag.gpgsign")
+	annotated, annotatedErr := r.isOn(ctx, "tag.forcesignannotated")
+	if err := cmp.Or(err, alwaysErr, annotatedErr); err != nil {
 		return Tag{}, err
 	}
-	absent := events.SHA(strings.Repeat("0", len(object)))
-	return Tag{Object: object, Commit: commit}, r.updateRefs(ctx, refUpdate{ref: Ref(tagPrefix + name), from: absent, to: object})
-}
-
-// writeTag stores a tag object. Unlike `git tag`, it keeps the lines that start with #, and starts no editor or signer.
-func (r *Repo) writeTag(ctx context.Context, name string, commit events.SHA, message string) (events.SHA, error) {
-	if !Ref(tagPrefix + name).valid() {
-		return "", errors.Newf("%q cannot be the name of a tag", name)
+	run, kind := r.run, "--annotate"
+	if always || annotated {
+		run, kind = r.runSigning, "--sign"
 	}
-	config, err := r.settings(ctx)
-	if err == nil {
-		err = r.mustExist(ctx, commit)
+	inv.outlivesHost = true
+	if _, err := run(ctx, inv.withInput(Commit{Message: message}.storedMessage()), "tag", kind, "--cleanup=verbatim", "--file=-", "--", name, string(commit)); err != nil {
+		return Tag{}, err
 	}
-	if err != nil {
-		return "", err
-	}
-	now := time.Now()
-	text := fmt.Sprintf("object %s\ntype commit\ntag %s\ntagger %s %d %s\n\n%s\n", commit, name,
-		config.identity(), now.Unix(), now.Format("-0700"), strings.TrimRight(strings.ReplaceAll(message, "\x00", ""), "\n"))
-	out, err := r.run(ctx, r.inCheckout().withInput(text), "hash-object", "-w", "-t", "tag", "--stdin")
-	return events.SHA(strings.TrimSpace(out)), err
+	object, err := r.lookUp(ctx, "info", tagPrefix+name)
+	return Tag{Object: object.sha, Commit: commit}, err
 }
 
 // PushTag creates a tag on the remote. It returns ErrRefMoved if the name holds another object there.

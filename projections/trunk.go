@@ -2,6 +2,7 @@ package projections
 
 import (
 	"fmt"
+	"slices"
 
 	"landfall/events"
 	"landfall/projections/wording"
@@ -18,11 +19,19 @@ type Trunk struct {
 	RetryRequested bool
 }
 
-// due reports whether the trunk should be merged into the base now. A failed attempt is repeated when either branch
+// due reports whether the trunk should be followed now. A failed attempt is repeated when either branch
 // has changed.
 func (t *Trunk) due(s *State) bool {
 	return t.Commit != "" && !s.Base.NeedsRescan && !s.Train.swapping() &&
-		(t.Last.Trunk != t.Commit || t.Stop != nil && (t.RetryRequested || t.Last.Merged != t.Merged || t.Last.Base.Commit != s.Base.Commit))
+		(t.Last.Trunk != t.Commit || t.Last.Postponed && !s.ReviewsOnForge() || t.Stop != nil && (t.RetryRequested || t.Last.Merged != t.Merged || t.Last.Base.Commit != s.Base.Commit))
+}
+
+// ReviewsOnForge reports whether a story has a pull request to the base, or is about to get one. If the base were
+// rebased, that would show the base's old commits as its own.
+func (s *State) ReviewsOnForge() bool {
+	return s.Policy.Forge.PullRequests && slices.ContainsFunc(s.liveStories(), func(st *Story) bool {
+		return st.Work != nil && st.Work.Revert == nil && (st.Work.Phase == PhaseJudge || st.Work.Phase == PhaseAccepted)
+	})
 }
 
 func (t *Trunk) followed(e events.Event, d events.Followed) {

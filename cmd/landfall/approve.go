@@ -63,6 +63,10 @@ func (a *app) printCandidate(detail explain.StoryDetail) {
 	}
 	a.out.Table(rows)
 	if h := detail.Handoff; h != nil {
+		if h.Message != "" {
+			a.out.Line(term.Strong, "Commit message")
+			a.out.Indented(2, term.Normal, h.Message)
+		}
 		a.out.Line(term.Strong, "Evidence: "+string(h.Ground))
 		a.printEvidence(h.Runs, detail.Points())
 	}

@@ -22,6 +22,7 @@ import (
 
 var (
 	crashVisits = flag.Int("crash.visits", 1, "crash at this many visits of each point")
+	crashAgain  = flag.Bool("crash.again", false, "crash in each scenario even at the points of earlier ones")
 	crashPoints = flag.String("crash.points", "", "crash only at the points that match this")
 )
 
@@ -35,12 +36,15 @@ func TestOutsideCrashMatrix(t *testing.T) {
 		perform func(*crashRun)
 		// kinds are crash points that the scenario must pass, or it no longer tests what it was written for.
 		kinds []string
+		// again, if set, is a crash point from which on those up to the end of the landing are tested once more.
+		again string
 	}{
 		{"delivery", (*crashRun).deliver, []string{
 			"append refusal", "append train_gated", "append applied", "ack apply", "refs", "git update ref", "git read tree",
 			"turn HEAD", "install index", "board", "turn of worker", "turn of judge", "notify command",
-		}},
-		{"release", (*crashRun).release, []string{"append promotion_intent", "run < runInReleaseCopy", "append promoted", "append tagged"}},
+		}, ""},
+		{"squash", (*crashRun).squash, []string{"append swap_intent", "git commit tree", "git update ref"}, "append train_gated"},
+		{"release", (*crashRun).release, []string{"append promotion_intent", "run < runInReleaseCopy", "append promoted", "append tagged"}, ""},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			recording := newCrashRun(t, instrumented, "")
@@ -48,6 +52,7 @@ func TestOutsideCrashMatrix(t *testing.T) {
 			for _, kind := range scenario.kinds {
 				require.Contains(t, "\n"+strings.Join(recording.passedPoints(), "\n"), "\nafter "+kind)
 			}
+			forgetLanding(recording.passedPoints(), scenario.again)
 			for _, point := range choosePoints(t, recording.passedPoints()) {
 				t.Run(point, func(t *testing.T) {
 					t.Parallel()
@@ -60,6 +65,20 @@ func TestOutsideCrashMatrix(t *testing.T) {
 
 // testedPoints holds the crash points that an earlier scenario has covered.
 var testedPoints = map[string]bool{}
+
+// forgetLanding makes the points of the first landing count as untested, from one on. With -crash.again, it does so for all.
+func forgetLanding(passed []string, from string) {
+	inLanding := false
+	for _, point := range passed {
+		inLanding = from != "" && (inLanding || strings.HasPrefix(point, "after "+from))
+		if inLanding || *crashAgain {
+			delete(testedPoints, point)
+		}
+		if strings.HasPrefix(point, "after ack apply") && !*crashAgain {
+			return
+		}
+	}
+}
 
 func choosePoints(t *testing.T, passed []string) (points []string) {
 	wanted := regexp.MustCompile(*crashPoints)
@@ -145,7 +164,7 @@ func (r *crashRun) deliver() {
 
 	r.checkCheckout()
 	assert.Equal(r.t, "## main\nM  src/staged.txt\n M src/unstaged.txt\n?? untracked.txt\n", r.mustRun("git", "status", "--short", "--branch"))
-	landings := r.mustRun("git", "log", "--first-parent", "--format=%(trailers:key=Landfall-Story,valueonly)", "--grep=^Land ")
+	landings := r.mustRun("git", "log", "--first-parent", "--format=%(trailers:key=Landfall-Story,valueonly)", "--grep=^Landfall-Story: ")
 	assert.ElementsMatch(r.t, []string{"S-1", "S-2"}, strings.Fields(landings))
 	assert.Equal(r.t, "stories/S-1.md\nstories/S-2.md\n", r.mustRun("git", "grep", "-l", "^status: done$"))
 	again := []string{"worker S-2 2", "judge S-2 2"}
@@ -156,6 +175,17 @@ func (r *crashRun) deliver() {
 	history := r.checkEnd()
 	assert.Len(r.t, eventsOfType[events.Applied](history), 2)
 	assert.Empty(r.t, eventsOfType[events.Escalate](history))
+}
+
+// squash is deliver with landings that are squashed and signed.
+func (r *crashRun) squash() {
+	r.writeFiles(map[string]string{"sign": "#!/bin/sh\ncat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo -----BEGIN PGP SIGNATURE-----"})
+	require.NoError(r.t, os.Chmod(filepath.Join(r.Dir, "sign"), 0o755))
+	r.mustRun("git", "config", "gpg.program", filepath.Join(r.Dir, "sign"))
+	r.mustRun("git", "config", "commit.gpgSign", "true")
+	require.NoError(r.t, r.Configure("merge.style = 'squash'"))
+	r.deliver()
+	assert.Equal(r.t, "4\n", r.mustRun("git", "rev-list", "--count", "main"), "the first two commits, and one for each story")
 }
 
 // checkCheckout checks what must hold at every instant: the operator's edits are intact, and their next commit would

@@ -65,6 +65,14 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [cron.update_checker]
 ENABLED = false
+[repository.signing]
+SIGNING_FORMAT = ssh
+SIGNING_KEY = %[1]s/signing.pub
+SIGNING_NAME = Gitea
+SIGNING_EMAIL = gitea@example.com
+INITIAL_COMMIT = never
+CRUD_ACTIONS = never
+MERGES = always
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [log]
@@ -86,6 +94,15 @@ func TestOutsideGitea(t *testing.T) {
 			_, err := of(ts).call("alice", http.MethodPost, "/pulls/"+args[0]+"/merge", fmt.Sprintf(`{"Do": %q}`, args[1]))
 			return err
 		})
+	}
+	// signingkey LOGIN: that user registers a new key of GnuPG's, and git signs with it from now on.
+	all["signingkey"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		useGnuPG(ts, false, nil)
+		ts.Check(ts.Exec("gpg", "--batch", "--passphrase", "", "--quick-generate-key", "Bot <"+args[0]+"@example.com>", "ed25519"))
+		ts.Check(ts.Exec("git", "config", "commit.gpgSign", "true"))
+		ts.Check(ts.Exec("gpg", "--armor", "--export"))
+		_, err := forgeAPI{ts.Getenv("FORGE"), of(ts).token}.call("alice", http.MethodPost, "/user/gpg_keys?sudo="+args[0], fmt.Sprintf(`{"armored_public_key": %q}`, ts.ReadFile("stdout")))
+		ts.Check(err)
 	}
 	runScripts(t, "testdata/gitea", all)
 }
@@ -109,6 +126,8 @@ func startGitea(ts *testscript.TestScript) forgeAPI {
 		}
 		return string(out)
 	}
+	// Without a key of its own, Gitea merges nothing into a branch that requires signed commits.
+	ts.Check(ts.Exec("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", dir+"/signing"))
 	run("migrate")
 	tokens := map[string]string{}
 	for _, login := range []string{"alice", "bot", "eve"} {
@@ -116,7 +135,7 @@ func startGitea(ts *testscript.TestScript) forgeAPI {
 		if login == "alice" {
 			scopes = "all"
 		}
-		output := run("admin", "user", "create", "--username", login, "--email", login+"@example.com", "--random-password",
+		output := run("admin", "user", "create", "--username", login, "--email", login+"@example.com", "--random-password", fmt.Sprint("--admin=", login == "alice"),
 			"--must-change-password=false", "--access-token", "--access-token-scopes", scopes)
 		_, output, _ = strings.Cut(output, "created... ")
 		tokens[login] = strings.Fields(output)[0]

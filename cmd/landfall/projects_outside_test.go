@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/txtar"
@@ -19,7 +20,18 @@ import (
 	"landfall/internal/fleettest"
 )
 
-func TestOutsideScripts(t *testing.T) { runScripts(t, "testdata/outside") }
+func TestOutsideScripts(t *testing.T) { runScripts(t, "testdata/outside", commands{"gnupg": useGnuPG}) }
+
+// useGnuPG gives a script a home of its own for GnuPG, with a path that is short enough for the agent's socket.
+func useGnuPG(ts *testscript.TestScript, _ bool, _ []string) {
+	home, err := os.MkdirTemp("/tmp", "gpg")
+	ts.Check(err)
+	ts.Setenv("GNUPGHOME", home)
+	ts.Defer(func() {
+		_ = exec.Command("gpgconf", "--homedir", home, "--kill", "gpg-agent").Run()
+		_ = os.RemoveAll(home)
+	})
+}
 
 func TestOutsideAGigabyteOfOutputCostsNoMemory(t *testing.T) { testHugeOutput(t, "1024") }
 

@@ -58,6 +58,9 @@ func (e Evidence) Markdown() string {
 	}
 	b.WriteString("### Contract\n" + Quote(contract))
 	if h := e.Handoff; h != nil {
+		if h.Message != "" {
+			b.WriteString("\n### Commit message\n" + Quote(h.Message))
+		}
 		fmt.Fprintf(&b, "\n### Evidence\nThe host accepted %s on the ground `%s`.\n\n| Run | Command | Commit | Result |\n|---|---|---|---|\n", h.Commit, h.Ground)
 		for _, run := range h.Runs {
 			fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", run.Purpose, strings.ReplaceAll(code(run.Command), "|", `\|`), run.Commit.Short(), run.Result)

@@ -94,30 +94,38 @@ func (s *Syncer) proposeToTrunk(ctx context.Context, client *forge.Client, base 
 	return open.URL, err
 }
 
-// holds reports whether a commit is part of a pull request.
-func (s *Syncer) holds(ctx context.Context, pull forge.Pull, commit events.SHA) (bool, error) {
-	held, err := s.fleet.Repo.IsAncestor(ctx, commit, pull.Head)
+// holds reports whether a commit is part of a pull request, or was before the base was rebased.
+func (s *Syncer) holds(ctx context.Context, pull forge.Pull, sha events.SHA) (bool, error) {
+	commit, err := s.fleet.Repo.Commit(ctx, sha)
+	if err != nil {
+		return false, err
+	}
+	proposed, err := s.fleet.Repo.Log(ctx, gitexec.LogOptions{To: pull.Head, FirstParent: true, Limit: maxSummary})
 	if errors.Is(err, gitexec.ErrNotFound) {
 		return false, nil // Its head is not here, so it is no commit of the base.
 	}
-	return held, err
+	return slices.ContainsFunc(proposed, func(c gitexec.Commit) bool { return c.SHA == sha || trailer.IsOn(c) && c.IsCopyOf(commit) }), err
 }
 
 // unmergedLandings returns the base's own commits that have not been merged into the trunk, newest first.
 func (s *Syncer) unmergedLandings(ctx context.Context, base events.SHA, trunk events.TrunkSeen) (landings []forge.Landing, err error) {
 	commits, err := s.fleet.Repo.Log(ctx, gitexec.LogOptions{From: trunk.Commit, To: base, FirstParent: true, Limit: maxSummary})
+	standing := map[events.StoryID]projections.LandingOnBase{}
+	for _, l := range ledger.Read(s.fleet.Ledger, (*projections.State).LandingsOnBase) {
+		standing[l.Story] = l
+	}
 	for _, commit := range commits {
 		landing := forge.Landing{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)}
 		if landing.Commit == trunk.Merged || err != nil {
 			break
 		}
-		stories := commit.Trailers(trailer.KeyStory)
+		stories := trailer.Landings(commit)
 		if len(stories) == 0 && len(commit.Trailers(trailer.KeyLogHead)) > 0 {
 			continue // This commit of Landfall's merges the trunk, or updates the board.
 		}
-		if len(stories) > 0 && len(commit.Parents) > 1 && len(landings) < maxEvidence {
+		if len(stories) > 0 && standing[stories[0].Story].WasMadeAfter(stories[0].After) && len(landings) < maxEvidence {
 			landing.Evidence = new(forge.Evidence)
-			*landing.Evidence, err = s.fleet.ForgeEvidence(ctx, s.policy, events.StoryID(stories[0]))
+			*landing.Evidence, err = s.fleet.ForgeEvidence(ctx, s.policy, stories[0].Story)
 		}
 		landings = append(landings, landing)
 	}

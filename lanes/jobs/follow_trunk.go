@@ -29,25 +29,31 @@ type follower struct {
 	own []gitexec.Commit
 	// taken, if set, is the last commit of the base that the trunk has taken in by a squash or a rebase.
 	taken events.SHA
+	// hasTrunk is set if the base contains the trunk already, and inReview if stories have pull requests to it.
+	hasTrunk, inReview bool
 }
 
-// followTrunk moves the base to a commit that contains the trunk, if that passes the gate. It rebases the base on the
-// trunk if landings are squashed, so that it stays linear, and after the trunk has squashed or rebased it, so that the
-// next pull request holds only what is new. Otherwise, and where it cannot rebase, it merges.
+// followTrunk moves the base to a commit that contains the trunk, if that passes the gate. Where it does not or cannot
+// rebase the base on the trunk, it merges.
 func followTrunk(ctx context.Context, j *job) ([]events.Event, error) {
 	env := j.env
 	if _, err := env.observe(ctx); err != nil {
 		return nil, err
 	}
 	f := &follower{job: j, env: env}
-	env.state.View(func(s *projections.State) { f.train, f.trunk = s.NextTrain(j.running.Token), s.Forge.Trunk })
+	env.state.View(func(s *projections.State) {
+		f.train, f.trunk, f.inReview = s.NextTrain(j.running.Token), s.Forge.Trunk, s.ReviewsOnForge()
+	})
 	result := events.Followed{Trunk: f.trunk.Commit, Merged: f.trunk.Merged, Base: f.train.Tip}
 	if err := env.refs.Fetch(ctx, f.trunk.Commit); err != nil {
 		return nil, err
 	}
-	if alreadyMerged, err := env.repo.IsKnownAncestor(ctx, f.trunk.Commit, f.train.Tip.Commit); err != nil {
+	var err error
+	if f.hasTrunk, err = env.repo.IsKnownAncestor(ctx, f.trunk.Commit, f.train.Tip.Commit); err != nil {
 		return nil, err
-	} else if alreadyMerged {
+	}
+	if f.hasTrunk && (!f.trunk.Last.Postponed || f.inReview) {
+		result.Postponed = f.trunk.Last.Postponed
 		return outcome(result)
 	}
 	to, problem, err := f.follow(ctx)
@@ -68,7 +74,7 @@ func followTrunk(ctx context.Context, j *job) ([]events.Event, error) {
 	if _, err := env.observe(ctx); err != nil {
 		return nil, err
 	}
-	result.Base = to
+	result.Base, result.Postponed = to, env.policy.Merge.Squashes() && !f.rebases()
 	return outcome(result)
 }
 
@@ -81,17 +87,20 @@ func (f *follower) follow(ctx context.Context) (to events.Tip, problem string, _
 	if err != nil || len(merged.Conflicts) > 0 {
 		return to, "they conflict in " + wording.List(merged.Conflicts), err
 	}
-	if f.env.policy.Merge.Squashes() || f.taken != "" || len(f.own) == 0 {
+	if f.rebases() {
 		head, err := f.rebase(ctx, merged.Tree)
 		if err != nil {
 			return to, "", err
 		}
-		if head != "" {
+		if head != "" && head != f.train.Tip.Commit {
 			// A remote may refuse only the forced push, and take the merge.
 			if to, problem, err := f.moveBase(ctx, head, true); faults.Kind(err) != events.FaultForbidden {
 				return to, problem, err
 			}
 		}
+	}
+	if f.hasTrunk {
+		return f.train.Tip, "", nil
 	}
 	draft := message.Draft{Type: message.Chore, Subject: "Merge " + f.trunk.Branch + " into " + f.env.policy.Base, Plain: "Follow " + f.trunk.Branch}
 	head, err := f.job.commits().Commit(ctx, draft, merged.Tree, []events.SHA{f.train.Tip.Commit, f.trunk.Commit},
@@ -100,6 +109,12 @@ func (f *follower) follow(ctx context.Context) (to events.Tip, problem string, _
 		return to, "", err
 	}
 	return f.moveBase(ctx, head, false)
+}
+
+// rebases reports whether the base is to be rebased: after the trunk has squashed or rebased it, so that the next pull
+// request holds only what is new, and if landings are squashed, so that it stays linear.
+func (f *follower) rebases() bool {
+	return f.taken != "" || len(f.own) == 0 || f.env.policy.Merge.Squashes() && !f.inReview
 }
 
 // findOwnCommits fills in own and taken. The commit at which the pull request was merged may since have been rebased.

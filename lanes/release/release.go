@@ -4,7 +4,6 @@ package release
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,14 +68,11 @@ func ReadBatch(ctx context.Context, repo *gitexec.Repo, refs *refstore.Stores, v
 	return batch, err
 }
 
-// storyLine matches a story's trailer anywhere in a message, since a squash of several landings leaves them in its body.
-var storyLine = regexp.MustCompile(`(?m)^[ \t]*` + trailer.KeyStory + `: *(\S+)\s*$`)
-
 // storiesOf returns the stories that a commit lands or reverts.
 func storiesOf(commit gitexec.Commit) (stories []events.StoryID) {
-	for _, match := range storyLine.FindAllStringSubmatch(commit.Message, -1) {
-		if story := events.StoryID(match[1]); !slices.Contains(stories, story) {
-			stories = append(stories, story)
+	for _, landing := range trailer.Landings(commit) {
+		if !slices.Contains(stories, landing.Story) {
+			stories = append(stories, landing.Story)
 		}
 	}
 	return stories

@@ -101,7 +101,6 @@ func TestTaggingCanBeRepeatedAndNeverMovesATag(t *testing.T) {
 		})
 	}
 	// A signer that would wait for a passphrase must not be started.
-	repo.Sh("git config tag.gpgSign true; git config gpg.program false")
 
 	made := lanestest.Must(tag("v1.0.0"))
 	assert.Equal(t, "v1.0.0\n\n## Stories\n- S-1: First\n", repo.Sh(onRemote+"tag --list --format='%(contents)' v1.0.0"))

@@ -102,7 +102,7 @@ func (b Base) beginSearch(ctx context.Context, oldest events.SHA) (*search, erro
 
 func (s *search) find(ctx context.Context, l projections.LandingOnBase) (Place, error) {
 	for _, named := range s.named[l.Story.Key()] {
-		if l.Began <= named.After && named.After < l.Landed {
+		if l.WasMadeAfter(named.After) {
 			return Place{Commit: named.commit}, nil
 		}
 	}
