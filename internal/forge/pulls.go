@@ -54,11 +54,20 @@ func (r pullReply) joins(head, base string) bool {
 	return (r.Head.Ref == head || r.Head.Label == head) && (base == "" || r.Base.Ref == base) && r.Head.Repo.ID == r.Base.Repo.ID
 }
 
+// callForPull sends a request whose reply is a pull request. Gitea answers null, with no error, if it fails to read one,
+// as while its base branch is being deleted.
+func (c *Client) callForPull(ctx context.Context, method, path string, body any) (Pull, error) {
+	var reply pullReply
+	err := c.call(ctx, method, path, body, &reply)
+	if err == nil && reply.Number == 0 {
+		err = &events.Fault{Kind: events.FaultUnreachable, Message: fmt.Sprintf("the forge's answer to %s %s holds no pull request", method, path)}
+	}
+	return reply.pull(), err
+}
+
 // Pull reads a pull request.
 func (c *Client) Pull(ctx context.Context, number int) (Pull, error) {
-	var reply pullReply
-	err := c.call(ctx, http.MethodGet, fmt.Sprintf("/pulls/%d", number), nil, &reply)
-	return reply.pull(), err
+	return c.callForPull(ctx, http.MethodGet, fmt.Sprintf("/pulls/%d", number), nil)
 }
 
 // Pulls returns the pull requests from one branch to another, the newest first, back to the last that was merged. An
@@ -92,9 +101,7 @@ func (c *Client) Pulls(ctx context.Context, head, base string) (pulls []Pull, er
 
 // OpenPull opens a pull request. Look for it with Pulls first: a call that failed may have opened it.
 func (c *Client) OpenPull(ctx context.Context, head, base string, text PullText) (Pull, error) {
-	var reply pullReply
-	err := c.call(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body}, &reply)
-	return reply.pull(), err
+	return c.callForPull(ctx, http.MethodPost, "/pulls", github.CreatePullRequest{Head: head, Base: base, Title: &text.Title, Body: &text.Body})
 }
 
 // SetPullState closes a pull request without merging it, or reopens it.
@@ -116,9 +123,7 @@ type pullEdit struct {
 }
 
 func (c *Client) editPull(ctx context.Context, number int, edit pullEdit) (Pull, error) {
-	var reply pullReply
-	err := c.call(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), edit, &reply)
-	return reply.pull(), err
+	return c.callForPull(ctx, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), edit)
 }
 
 // ClosedBy returns who closed a pull request, or "" if the forge did so because its base branch was deleted.
