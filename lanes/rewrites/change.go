@@ -37,32 +37,26 @@ func (s *search) findChange(ctx context.Context, c change, held events.SHA) (eve
 	if found, err := s.findCopies(ctx, c.landing); found != "" || err != nil {
 		return found, err
 	}
-	candidates, err := s.writersOf(ctx, c.files)
-	if err != nil {
-		return "", err
-	}
 	// A landing that was squashed with later ones may show only as those have left its files.
-	for i, version := range slices.Concat([]events.SHA{c.landing.SHA}, s.Former) {
-		if i > 0 && !s.descends(ctx, version, held) {
+	for _, version := range slices.Concat([]events.SHA{c.landing.SHA}, s.Former) {
+		if s.lacks[version][held] {
 			continue
 		}
 		files, err := s.asAt(ctx, c, version)
 		if err != nil {
 			return "", err
 		}
-		for _, commit := range candidates {
-			if has, err := s.hasAll(ctx, commit, files); has || err != nil {
-				return commit, err
+		candidates, err := s.candidatesFor(ctx, files)
+		if err != nil {
+			return "", err
+		}
+		for _, i := range candidates {
+			if has, err := s.hasAll(ctx, s.commits[i].SHA, files); has || err != nil {
+				return s.commits[i].SHA, err
 			}
 		}
 	}
 	return "", nil
-}
-
-// descends reports whether a commit is known to have another in its history.
-func (s *search) descends(ctx context.Context, commit, ancestor events.SHA) bool {
-	descends, err := s.Repo.IsAncestor(ctx, ancestor, commit)
-	return descends && err == nil
 }
 
 // findCopies looks for a copy of each commit that a landing merged, as a rebase makes when it drops the merge itself.
@@ -86,36 +80,47 @@ func (s *search) findCopies(ctx context.Context, landing gitexec.Commit) (events
 	return s.commits[last].SHA, nil
 }
 
-// writersOf returns the commits that change any of some files, oldest first.
-func (s *search) writersOf(ctx context.Context, files []gitexec.Change) (commits []events.SHA, _ error) {
-	if s.writers == nil {
-		s.writers = map[string][]int{}
-		for i, commit := range s.commits {
-			var parent events.SHA
-			if len(commit.Parents) > 0 {
-				parent = commit.Parents[0]
-			}
-			changes, err := s.Repo.Changes(ctx, parent, commit.SHA)
-			if errors.Is(err, gitexec.ErrNotFound) { // It is the oldest commit of a shallow clone.
-				changes, err = s.Repo.Changes(ctx, "", commit.SHA)
-			}
-			if err != nil {
-				return nil, err
-			}
-			for _, file := range changes {
-				s.writers[file.Path] = append(s.writers[file.Path], i)
-			}
+// candidatesFor returns the indexes of the commits that may complete the changes to some files, oldest first: those that
+// write one of them, once all have been written.
+func (s *search) candidatesFor(ctx context.Context, files []gitexec.Change) (indexes []int, _ error) {
+	if err := s.indexWriters(ctx); err != nil {
+		return nil, err
+	}
+	first := 0
+	for _, file := range files {
+		if writers := s.writers[file.Path]; len(writers) > 0 {
+			first, indexes = max(first, writers[0]), append(indexes, writers...)
+		} else if entry, err := s.Repo.EntryAt(ctx, s.Tip, file.Path); err != nil || entry == file.Old {
+			return nil, err
 		}
 	}
-	var indexes []int
-	for _, file := range files {
-		indexes = append(indexes, s.writers[file.Path]...)
-	}
+	indexes = slices.DeleteFunc(indexes, func(i int) bool { return i < first })
 	slices.Sort(indexes)
-	for _, i := range slices.Compact(indexes) {
-		commits = append(commits, s.commits[i].SHA)
+	return slices.Compact(indexes), nil
+}
+
+func (s *search) indexWriters(ctx context.Context) error {
+	if s.writers != nil {
+		return nil
 	}
-	return commits, nil
+	s.writers = map[string][]int{}
+	for i, commit := range s.commits {
+		var parent events.SHA
+		if len(commit.Parents) > 0 {
+			parent = commit.Parents[0]
+		}
+		changes, err := s.Repo.Changes(ctx, parent, commit.SHA)
+		if errors.Is(err, gitexec.ErrNotFound) { // It is the oldest commit of a shallow clone.
+			changes, err = s.Repo.Changes(ctx, "", commit.SHA)
+		}
+		if err != nil {
+			return err
+		}
+		for _, file := range changes {
+			s.writers[file.Path] = append(s.writers[file.Path], i)
+		}
+	}
+	return nil
 }
 
 // asAt returns what a later commit has made of the files of a change. It returns none if the clone lacks that commit.

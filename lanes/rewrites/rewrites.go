@@ -4,6 +4,7 @@ package rewrites
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/errors"
@@ -56,7 +57,7 @@ func (b Base) Find(ctx context.Context, landings []projections.LandingOnBase) (m
 			places[l.Commit] = Place{Commit: l.Commit}
 			continue
 		case s == nil:
-			if s, err = b.beginSearch(ctx, l.Held); err != nil {
+			if s, err = b.beginSearch(ctx, l.Held, slices.Collect(maps.Keys(unreachable))); err != nil {
 				return nil, err
 			}
 		}
@@ -76,6 +77,8 @@ type search struct {
 	named map[events.StoryKey][]namedLanding
 	// writers has, for each path, the indexes of the commits that change it. It is filled when it is first needed.
 	writers map[string][]int
+	// lacks has, for each of Former, the commits of landings that are not in its history.
+	lacks map[events.SHA]map[events.SHA]bool
 }
 
 type namedLanding struct {
@@ -83,21 +86,29 @@ type namedLanding struct {
 	commit events.SHA
 }
 
-// beginSearch reads the commits of the base that are not older than the first landing that it lacks.
-func (b Base) beginSearch(ctx context.Context, oldest events.SHA) (*search, error) {
+// beginSearch reads the commits of the base that are not older than the first of the landings that it is missing.
+func (b Base) beginSearch(ctx context.Context, oldest events.SHA, missing []events.SHA) (*search, error) {
 	var from events.SHA
 	if landing, err := b.Repo.Commit(ctx, oldest); err == nil && len(landing.Parents) > 0 {
 		from, _ = b.Repo.Resolve(ctx, string(landing.Parents[0])) // Without it, the whole history is read.
 	}
 	commits, err := b.Repo.Log(ctx, gitexec.LogOptions{From: from, To: b.Tip, Limit: maxCommits})
+	if err != nil {
+		return nil, err
+	}
 	slices.Reverse(commits)
-	s := &search{Base: b, commits: commits, named: map[events.StoryKey][]namedLanding{}}
+	s := &search{Base: b, commits: commits, named: map[events.StoryKey][]namedLanding{}, lacks: map[events.SHA]map[events.SHA]bool{}}
+	for _, former := range b.Former {
+		if s.lacks[former], err = b.Repo.Unreachable(ctx, former, missing); err != nil {
+			return nil, err
+		}
+	}
 	for _, commit := range commits {
 		for _, landing := range trailer.Landings(commit) {
 			s.named[landing.Story.Key()] = append(s.named[landing.Story.Key()], namedLanding{landing, commit.SHA})
 		}
 	}
-	return s, err
+	return s, nil
 }
 
 func (s *search) find(ctx context.Context, l projections.LandingOnBase) (Place, error) {
