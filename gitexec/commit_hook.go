@@ -81,7 +81,7 @@ func (r *Repo) CommitHook(ctx context.Context, commit events.SHA) (hook CommitHo
 	return r.committedHook(ctx, commit, folder)
 }
 
-// addInstalledHook adds the hook in a folder, if there is one, with the files beside it that are no other hook.
+// addInstalledHook adds the hook in a folder, if there is one, with the files beside it that it needs.
 func (r *Repo) addInstalledHook(hook *CommitHook, folder string) {
 	info, err := os.Stat(filepath.Join(folder, commitMsg))
 	// Husky's _ has a script for every event, which does nothing unless the folder above has one too.
@@ -93,18 +93,30 @@ func (r *Repo) addInstalledHook(hook *CommitHook, folder string) {
 		inCopy, hook.Name = ".git/hooks", strings.TrimPrefix(filepath.Join(folder, commitMsg), r.Root+"/")
 	}
 	hook.Commands = append(hook.Commands, shellWord("./"+path.Join(inCopy, commitMsg)))
-	names, _ := fs.Glob(os.DirFS(folder), commitMsg+"*")
-	for _, pattern := range []string{commitMsg + ".d/*", "*", "_/*", "lib/*"} {
-		more, _ := fs.Glob(os.DirFS(folder), pattern)
-		names = append(names, slices.DeleteFunc(more, func(name string) bool {
-			event, _, _ := strings.Cut(name, ".")
-			return slices.Contains(hookEvents, event) && !strings.HasPrefix(name, commitMsg+".d/")
-		})...)
+	// The folder's other files may hold secrets, so only those are taken that one which is taken mentions.
+	var taken, others []string
+	for _, pattern := range []string{"*", "*/*"} {
+		names, _ := fs.Glob(os.DirFS(folder), pattern)
+		for _, name := range names[:min(len(names), maxHookFiles)] {
+			if event, _, _ := strings.Cut(name, "."); event == commitMsg && !strings.HasSuffix(name, ".sample") {
+				taken = append(taken, name)
+			} else if !slices.Contains(hookEvents, event) {
+				others = append(others, name)
+			}
+		}
 	}
-	for _, name := range names[:min(len(names), maxHookFiles)] {
-		if file, ok := r.readHookFile(filepath.Join(folder, name)); ok {
-			file.Path = path.Join(inCopy, name)
-			hook.Files = append(hook.Files, file)
+	for i := 0; i < len(taken); i++ {
+		file, ok := r.readHookFile(filepath.Join(folder, taken[i]))
+		if !ok {
+			continue
+		}
+		file.Path = path.Join(inCopy, taken[i])
+		hook.Files = append(hook.Files, file)
+		words := strings.FieldsFunc(string(file.Content), func(r rune) bool { return strings.ContainsRune("/\"'`;()= \t\r\n", r) })
+		for _, name := range others {
+			if slices.Contains(words, path.Base(name)) {
+				taken = appendOnce(taken, name)
+			}
 		}
 	}
 }

@@ -25,7 +25,7 @@ func TestTheCommitHookRunsInACopyAsGitWouldRunIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, files{"a": "1"})
-			f.sh(script + c.setUp + "; mkdir -p .git/hooks; echo token >.git/hooks/pre-push")
+			f.sh(script + c.setUp + "; mkdir -p .git/hooks; echo token | tee .git/hooks/pre-push >.git/hooks/token.env")
 			hook := must(f.CommitHook(t.Context(), f.trunkTip()))
 			require.Equal(t, c.name, hook.Name)
 			require.Equal(t, c.name != "", hook.Exists())
@@ -35,6 +35,7 @@ func TestTheCommitHookRunsInACopyAsGitWouldRunIt(t *testing.T) {
 				require.NoError(t, copied.InstallHook(hook, "the message"))
 				assert.Equal(t, "the message", shell(t, copied.Dir, hook.Command()))
 				assert.NoFileExists(t, copied.Dir+"/.git/hooks/pre-push")
+				assert.NoFileExists(t, copied.Dir+"/.git/hooks/token.env")
 			}
 		})
 	}

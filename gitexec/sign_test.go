@@ -47,3 +47,17 @@ func TestASignerThatWaitsIsGivenUp(t *testing.T) {
 	require.ErrorIs(t, err, ErrCannotSign)
 	assert.ErrorContains(t, err, "waiting for a touch or a confirmation")
 }
+
+func TestSyncSignsTheCommitsThatItReplays(t *testing.T) {
+	f := newFixture(t, files{"a": "1", "b": "1"})
+	f.sh("echo mine >a")
+	f.land(files{"a": "2"})
+	f.sh("git checkout -q a; echo mine >b; git commit -qam Mine")
+	f.signWith(fakeSigner)
+
+	must(f.Sync(t.Context(), trunk))
+
+	tip := must(f.Commit(t.Context(), f.trunkTip()))
+	assert.Equal(t, "Mine\n", tip.Message)
+	assert.True(t, tip.signed)
+}

@@ -42,6 +42,8 @@ type ReleaseView struct {
 	// ChosenTag is set once the head's tag no longer follows from Settings.Tag and the Time. It is empty for no tag.
 	ChosenTag *string   `json:"-"`
 	Time      time.Time `json:"-"`
+	// Moved has, for commits of a rewritten base, the landings whose changes they hold.
+	Moved map[events.SHA][]Landing `json:"-"`
 }
 
 // ReleaseView returns the state of releasing.
@@ -49,7 +51,12 @@ func (s *State) ReleaseView(now time.Time) ReleaseView {
 	r := &s.Release
 	view := ReleaseView{Base: s.Policy.Base, Remote: s.Policy.Remote, Head: s.Base.Commit, Settings: s.Policy.Release, Released: r.Released}
 	view.State, view.Reason = r.stateAndReason(s, now)
-	view.Time = now
+	view.Time, view.Moved = now, map[events.SHA][]Landing{}
+	for _, l := range s.Totals.Landings {
+		if l.Moved != "" {
+			view.Moved[l.Moved] = append(view.Moved[l.Moved], l)
+		}
+	}
 	switch {
 	case r.Approval != nil:
 		view.Approval, view.ChosenTag = new(*r.Approval), new(r.Approval.Tag)

@@ -3,8 +3,11 @@ package forge
 import (
 	"cmp"
 	"context"
+	"maps"
+	"net/url"
 	"slices"
 
+	"github.com/cockroachdb/errors"
 	"github.com/google/go-github/v93/github"
 
 	"landfall/events"
@@ -27,7 +30,10 @@ func (c *Client) Checks(ctx context.Context, commit events.SHA) (checks Checks, 
 		return checks, err
 	}
 	runs, err := c.dialect.checkRuns(ctx, commit)
-	for _, run := range latestRuns(runs) {
+	if err == nil {
+		runs, err = c.latestRuns(ctx, commit, runs)
+	}
+	for _, run := range runs {
 		statuses = append(statuses, status{Context: run.GetName(), State: cmp.Or(run.GetConclusion(), "pending")})
 	}
 	slices.SortFunc(statuses, func(a, b status) int { return cmp.Compare(a.Context, b.Context) })
@@ -55,19 +61,41 @@ type WorkflowSource struct {
 // WorkflowSource returns where the forge finds workflows.
 func (c *Client) WorkflowSource() WorkflowSource { return c.dialect.workflowSource() }
 
-// latestRuns keeps the newest run of each name from each app. GitHub's own filter does that only within one check suite,
-// and each run of a workflow is a new suite.
-func latestRuns(runs []*github.CheckRun) map[checkKey]*github.CheckRun {
-	latest := map[checkKey]*github.CheckRun{}
+// latestRuns keeps the newest run of each check. GitHub's own filter does that only within one check suite, and each run
+// of a workflow is a new suite. Jobs of two workflows are different checks, even if they have one name.
+func (c *Client) latestRuns(ctx context.Context, commit events.SHA, runs []*github.CheckRun) ([]*github.CheckRun, error) {
+	if latest := newestOfEach(runs, func(*github.CheckRun) int64 { return 0 }); len(latest) == len(runs) {
+		return latest, nil
+	}
+	started, err := listIn(ctx, c, "/actions/runs", url.Values{"head_sha": {string(commit)}},
+		func(page github.WorkflowRuns) ([]*github.WorkflowRun, bool) { return page.WorkflowRuns, true })
+	if fault := new(events.Fault); errors.As(err, &fault) && fault.Kind == events.FaultDenied {
+		// The token may not read workflows' runs, so only a run that never came to a result gives way to a newer one.
+		return newestOfEach(runs, func(run *github.CheckRun) int64 {
+			if slices.Contains([]string{"failure", "timed_out", "action_required", ""}, run.GetConclusion()) {
+				return run.GetCheckSuite().GetID()
+			}
+			return 0
+		}), nil
+	}
+	workflowOf := map[int64]int64{}
+	for _, run := range started {
+		workflowOf[run.GetCheckSuiteID()] = run.GetWorkflowID()
+	}
+	return newestOfEach(runs, func(run *github.CheckRun) int64 { return workflowOf[run.GetCheckSuite().GetID()] }), err
+}
+
+// newestOfEach keeps the newest run of each name, app and group.
+func newestOfEach(runs []*github.CheckRun, groupOf func(*github.CheckRun) int64) []*github.CheckRun {
+	type check struct {
+		app, group int64
+		name       string
+	}
+	latest := map[check]*github.CheckRun{}
 	for _, run := range runs {
-		if key := (checkKey{run.GetApp().GetID(), run.GetName()}); run.GetID() >= latest[key].GetID() {
+		if key := (check{run.GetApp().GetID(), groupOf(run), run.GetName()}); run.GetID() >= latest[key].GetID() {
 			latest[key] = run
 		}
 	}
-	return latest
-}
-
-type checkKey struct {
-	app  int64
-	name string
+	return slices.Collect(maps.Values(latest))
 }

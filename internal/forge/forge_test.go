@@ -208,15 +208,17 @@ func TestAMovedRepositoryIsLookedUpOnce(t *testing.T) {
 
 func TestOnlyAnAppsLatestRunOfACheckCounts(t *testing.T) {
 	server, b := start(t, nil)
-	for _, run := range [][3]string{
+	for _, run := range [][4]string{
 		{"alice", "test", "cancelled"}, {"alice", "test", "success"},
 		{"alice", "lint", "success"}, {"alice", "lint", ""},
 		{"alice", "scan", "failure"}, {"bob", "scan", "success"},
+		{"alice", "build", "failure", "linux.yml"}, {"alice", "build", "success", "macos.yml"},
+		{"alice", "docs", "failure", "docs.yml"}, {"alice", "docs", "success", "docs.yml"},
 	} {
-		body := map[string]string{"head_sha": "abc", "name": run[1], "conclusion": run[2]}
+		body := map[string]string{"head_sha": "abc", "name": run[1], "conclusion": run[2], "external_id": run[3]}
 		require.NoError(t, connect(t, server.URL, run[0]).call(t.Context(), http.MethodPost, "/check-runs", body, nil))
 	}
 	checks, err := b.Checks(t.Context(), "abc")
 	require.NoError(t, err)
-	assert.Equal(t, Checks{Passed: []string{"scan", "test"}, Pending: []string{"lint"}, Failed: []string{"scan"}}, checks)
+	assert.Equal(t, Checks{Passed: []string{"build", "docs", "scan", "test"}, Pending: []string{"lint"}, Failed: []string{"build", "scan"}}, checks)
 }

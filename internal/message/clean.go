@@ -13,12 +13,13 @@ var (
 	// closingReference matches the words by which a commit closes or reopens an issue on GitHub, Gitea or GitLab. Its
 	// groups are the keyword, the repository of a URL, that of a short reference, and the number.
 	closingReference = regexp.MustCompile(`(?i)(\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|reopen(?:s|ed)?)\b[\s:]*)` +
-		`(?:issues?\s+)?(?:https?://[^/\s]+/(\S+?)(?:/-)?/(?:issues|pulls?|work_items)/|([\w.-]+/[\w./-]+)?[#!]|GH-)(\d+)`)
+		`(?:issues?\s+)?(?:https?://[^/\s]+/(\S+?)(?:/-)?/(?:issues|pulls?|work_items)/|([\w.-]+/[\w./-]+)?[#!]|GH-)(0*[1-9]\d*)\b`)
 	// skipsCI matches what keeps a forge from running CI on a commit.
 	skipsCI = regexp.MustCompile(`(?i) ?\[(?:(?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]skip)\]|\*\*\*NO_CI\*\*\*`)
 	// reservedLine matches a trailer that only the host may write: its own, one that speaks for a person, and one that
 	// skips checks. It also matches the lines at which git and its tools stop reading a message.
-	reservedLine = regexp.MustCompile(`(?im)^[ \t]*(?:(?:landfall-[\w-]+|[\w-]+-by|skip-checks)[ \t]*:.*|---+[ \t]*|. -+ >8 -+)$\n?`)
+	reservedLine = regexp.MustCompile(`(?im)^[ \t]*(?:(?:landfall-[\w-]+|skip-checks|(?:signed-off|reviewed|acked|approved|tested|co-authored|co-developed|assisted)-by)[ \t]*:.*|` +
+		`[\w-]+-by[ \t]*:.*<.*@.*>.*|---+[ \t]*|. -+ >8 -+)$\n?`)
 	// ownKey matches a key of Landfall's trailers inside a line, where `git log --grep` would find it.
 	ownKey     = regexp.MustCompile(`(?i)(landfall)-([\w-]+\s*:)`)
 	blankLines = regexp.MustCompile(`\n{3,}`)
@@ -73,9 +74,9 @@ func Disarm(text string, allowed ...string) string {
 	}
 	safe := text
 	for before := ""; before != safe; {
-		before, safe = safe, disarm(safe)
+		before, safe = safe, strings.TrimSpace(disarm(safe))
 	}
-	if safe = WithTrailers(strings.TrimSpace(safe), credits...); Words(safe) == Words(text) {
+	if safe = WithTrailers(safe, credits...); Words(safe) == Words(text) {
 		return text
 	}
 	return safe

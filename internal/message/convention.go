@@ -55,7 +55,8 @@ func TypeOf(story events.Contract) Type {
 // A Draft is a message that Landfall writes itself, before it is put into a convention.
 type Draft struct {
 	Type Type
-	// Subject starts with a capital letter. Plain, if set, replaces it where subjects have no type or prefix.
+	// Subject starts with a capital letter. Plain, if set, replaces it where subjects have no type or prefix,
+	// and for a revert, whose type says what it does, also after a prefix.
 	Subject, Plain string
 	Body           string
 }
@@ -65,9 +66,9 @@ type Draft struct {
 func (d Draft) In(c Convention) string {
 	subject, prefix := strings.TrimSuffix(Words(d.Subject), "."), c.Prefix
 	switch {
-	case prefix != "":
-	case !c.Conventional && d.Plain != "":
+	case d.Plain != "" && (prefix == "" && !c.Conventional || prefix != "" && d.Type == Revert):
 		subject = Words(d.Plain)
+	case prefix != "":
 	case c.Conventional && (d.Type == Revert || !conventionalSubject.MatchString(subject)):
 		prefix = string(d.Type) + ": "
 	}
@@ -75,7 +76,8 @@ func (d Draft) In(c Convention) string {
 	if strings.HasSuffix(prefix, ": ") {
 		subject = lowerFirst(subject)
 	}
-	if subject = prefix + subject; utf8.RuneCountInString(subject) > width {
+	// Changelog tools find what a revert undoes by its whole subject.
+	if subject = prefix + subject; d.Type != Revert && utf8.RuneCountInString(subject) > width {
 		subject, body = shorten(subject), whole+"\n\n"+body
 	}
 	return Clean(subject + "\n\n" + body)

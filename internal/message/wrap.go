@@ -11,17 +11,20 @@ import (
 const width = 72
 
 var (
-	listMarker = regexp.MustCompile(`^(?:[-*+]|\d{1,3}[.)]) `)
+	listMarker = regexp.MustCompile(`^ {0,6}(?:[-*+]|\d{1,3}[.)]) `)
 	footer     = regexp.MustCompile(`^(?:[\w-]+|BREAKING CHANGE): `)
 )
 
-// wrap fills each paragraph and list item of a body that has a line which is too long. It leaves code as it is.
+// wrap fills each paragraph and list item of a body that has a line which is too long. It leaves code and tables as they are.
 func wrap(body string) string {
 	var done, item []string
 	var indent string
 	endItem := func() {
 		if slices.ContainsFunc(item, canBeShortened) {
-			item = fill(strings.Fields(strings.Join(item, " ")), indent)
+			nesting := item[0][:len(item[0])-len(strings.TrimLeft(item[0], " "))]
+			words := strings.Fields(strings.Join(item, " "))
+			words[0] = nesting + words[0]
+			item = fill(words, indent)
 		}
 		done, item = append(done, item...), nil
 	}
@@ -32,7 +35,7 @@ func wrap(body string) string {
 		fenced = fenced != isFence
 		text := strings.TrimLeft(line, " \t")
 		switch marker := listMarker.FindString(line); {
-		case fenced || isFence || line == "" || text != line && (len(item) == 0 || line != indent+text || listMarker.MatchString(text)):
+		case fenced || isFence || line == "" || strings.HasPrefix(text, "|") || marker == "" && text != line && (len(item) == 0 || line != indent+text):
 			endItem()
 			done = append(done, line)
 		case len(item) == 0 || marker != "" || footer.MatchString(line):

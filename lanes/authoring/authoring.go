@@ -43,7 +43,7 @@ func Queue(ctx context.Context, f *fleet.Fleet, runHook commits.HookRunner, ids 
 	if err != nil {
 		return nil, "", err
 	}
-	policy, err := f.Policy()
+	policy, err := f.LatestPolicy()
 	if err != nil {
 		return nil, "", err
 	}
@@ -112,7 +112,11 @@ func (e baseEdit) commit(ctx context.Context, runHook commits.HookRunner, decisi
 	if err != nil {
 		return "", err
 	}
-	commit, err := e.fleet.Commits(&e.policy, runHook).Commit(ctx, draft, tree, []events.SHA{e.tip}, trailer.Decision{Log: e.logID, Seq: decision}.String())
+	policy, err := e.fleet.LatestPolicy()
+	if err != nil {
+		return "", err
+	}
+	commit, err := e.fleet.Commits(&policy, runHook).Commit(ctx, draft, tree, []events.SHA{e.tip}, trailer.Decision{Log: e.logID, Seq: decision}.String())
 	if err != nil {
 		return "", err
 	}

@@ -37,7 +37,7 @@ func (c *checker) checkMessage(ctx context.Context, work *candidate.Candidate, p
 func HookRunner(f *fleet.Fleet, progress func(doing string) (end func())) commits.HookRunner {
 	return func(ctx context.Context, hook gitexec.CommitHook, commit events.SHA, text string) (events.CommandRun, error) {
 		defer progress("running " + hook.Name + " in a working copy")()
-		policy, err := f.Policy()
+		policy, err := f.LatestPolicy()
 		if err != nil {
 			return events.CommandRun{}, err
 		}

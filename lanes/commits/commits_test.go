@@ -95,6 +95,17 @@ func TestAStoryWithoutAMessageHasItsTitle(t *testing.T) {
 	assert.Equal(t, []string{"Land S-1: Fix issue 4", "fix: fix issue 4"}, lanestest.Must(f.StoryMessages(t.Context(), f.repo.Tip(), entry)))
 	f.Policy.Merge.Style = events.StyleSquash
 	assert.Equal(t, []string{"Fix issue 4", "fix: fix issue 4"}, lanestest.Must(f.StoryMessages(t.Context(), f.repo.Tip(), entry)))
+	entry.Title = "CORS is on"
+	assert.Equal(t, []string{"CORS is on", "fix: CORS is on", "fix: cors is on"}, lanestest.Must(f.StoryMessages(t.Context(), f.repo.Tip(), entry)))
+}
+
+func TestARefusalLeavesOutTheHooksEchoOfTheMessage(t *testing.T) {
+	check := commits.Check{Hook: gitexec.CommitHook{Name: "hook", Commands: []string{"lint"}}, Trailers: []string{"Landfall-Story: S-1"}}
+	echo := func(_ context.Context, _ gitexec.CommitHook, _ events.SHA, text string) (events.CommandRun, error) {
+		return events.CommandRun{Result: events.Red, Excerpt: "input: " + text + "type may not be empty"}, nil
+	}
+	_, err := check.FirstAccepted(t.Context(), echo, []string{"Add it\n\nIt was missing."})
+	assert.EqualError(t, err, "the hook hook refuses the commit message \"Add it\"\ninput: Add it\ntype may not be empty")
 }
 
 func TestAdoptKeepsCommitsThatNeedNoChange(t *testing.T) {

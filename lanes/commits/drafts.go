@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"landfall/events"
 	"landfall/internal/message"
@@ -55,7 +56,14 @@ func (w Writer) StoryMessages(ctx context.Context, tip events.SHA, entry project
 	} else if !w.Policy.Merge.Squashes() {
 		draft.Plain = fmt.Sprintf("Land %s: %s", entry.Story, draft.Subject)
 	}
-	return inEach(conventions, draft), nil
+	// Some hooks refuse a capital after the type, even in a name.
+	first, rest, _ := strings.Cut(draft.Subject, " ")
+	lower := message.Draft{Type: draft.Type, Subject: strings.ToLower(first) + " " + rest}.In(message.Convention{Conventional: true})
+	texts := inEach(conventions, draft)
+	if !slices.Contains(texts, lower) {
+		texts = append(texts, lower)
+	}
+	return texts, nil
 }
 
 // revertDrafts returns messages for a revert. The first is in the form by which changelog tools find the commit that it undoes.

@@ -63,7 +63,8 @@ func (c Check) FirstAccepted(ctx context.Context, runHook HookRunner, texts []st
 	}
 	var first *Refusal
 	for _, text := range texts {
-		run, err := runHook(ctx, c.Hook, c.Commit, message.WithTrailers(text, c.Trailers...))
+		whole := message.WithTrailers(text, c.Trailers...)
+		run, err := runHook(ctx, c.Hook, c.Commit, whole)
 		switch {
 		case err != nil:
 			return "", err
@@ -74,10 +75,15 @@ func (c Check) FirstAccepted(ctx context.Context, runHook HookRunner, texts []st
 		case run.Result != events.Red:
 			return "", c.cannotRun(string(run.Cause), run.Excerpt)
 		case first == nil:
-			first = &Refusal{Hook: c.Hook.Name, Text: text, Output: run.Excerpt}
+			first = &Refusal{Hook: c.Hook.Name, Text: text, Output: withoutEcho(run.Excerpt, whole)}
 		}
 	}
 	return "", first
+}
+
+// withoutEcho returns a hook's output without the lines that only repeat the message, and would push its reasons out of sight.
+func withoutEcho(output, text string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return message.HasLine(text, line) }), "\n")
 }
 
 func (c Check) cannotRun(why, output string) error {

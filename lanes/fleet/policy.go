@@ -25,6 +25,15 @@ func (f *Fleet) Policy() (events.Policy, error) {
 	return f.config.Policy, nil
 }
 
+// LatestPolicy returns the policy that the next drive will have: the config file's or, if that is invalid, the log's.
+// A person's own commits follow it, so that a setting which mends them takes effect at once.
+func (f *Fleet) LatestPolicy() (events.Policy, error) {
+	if f.config != nil {
+		return f.config.Policy, nil
+	}
+	return f.Policy()
+}
+
 // PendingConfig returns how the config file differs from the policy in force, which it replaces when a drive next starts.
 func (f *Fleet) PendingConfig() []string {
 	inForce, err := f.Policy()

@@ -306,3 +306,26 @@ func TestARevertLandsWithoutAWorker(t *testing.T) {
 	assert.True(t, strings.HasPrefix(revert.Message, "Revert S-2: Story 2"), revert.Message)
 	assert.Len(t, revert.Parents, 1)
 }
+
+func TestARevertWhoseMessageIsRefusedGoesToAWorker(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		hook []events.CommandRun
+		want projections.Phase
+	}{
+		"the hook accepts it":          {[]events.CommandRun{green}, projections.PhaseAccepted},
+		"it accepts only others":       {[]events.CommandRun{red, red, red, red, green}, projections.PhaseTurn},
+		"it accepts no message at all": {[]events.CommandRun{notFound}, projections.PhaseAccepted},
+	} {
+		f, _ := newGatedTrain(t, newRepo(t))
+		f.apply(nil)
+		f.decide()
+		f.commitOnBase(files{".husky/commit-msg": "lint"})
+		request := ledger.Read(f.ledger, func(s *projections.State) events.RevertRequested { return s.Story("S-2").RevertRequest() })
+		f.add(events.Event{Story: "S-2", Actor: "Operator", Data: request})
+
+		f.run(f.start(events.JobIntegrate, ""), script{"commit-message(1,2)": c.hook})
+
+		assert.Equal(t, c.want, f.phase("S-2"), name)
+	}
+}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"landfall/gitexec"
 	"landfall/internal/sandbox"
 	"landfall/lanes/commits"
+	"landfall/lanes/faults"
 	"landfall/projections"
 )
 
@@ -88,7 +90,10 @@ func storyMessage(ctx context.Context, j *job, train projections.TrainInput, ent
 		}
 	}
 	text, err := check.FirstAccepted(ctx, w.RunHook, texts)
-	if errors.Is(err, commits.ErrSetup) { // The revert may be what mends the set-up.
+	if refusal := new(commits.Refusal); errors.As(err, &refusal) {
+		err = cmp.Or(w.HookWorks(ctx, check, train.Tip.Commit), err)
+	}
+	if faults.Kind(err) == events.FaultHook { // The hook cannot run, and the revert may be what mends it.
 		text, err = texts[0], nil
 	}
 	if err != nil {

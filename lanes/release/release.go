@@ -3,6 +3,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -53,14 +54,14 @@ func ReadBatch(ctx context.Context, repo *gitexec.Repo, refs *refstore.Stores, v
 	commits, err := repo.Log(ctx, gitexec.LogOptions{From: since, To: view.Head, FirstParent: true, Limit: maxBatch + 1})
 	batch.Truncated = len(commits) > maxBatch
 	for _, commit := range slices.Backward(commits[:min(len(commits), maxBatch)]) {
-		subject, stories := wording.FirstLine(commit.Message), storiesOf(commit)
-		if len(stories) == 0 && len(commit.Trailers(trailer.KeyLogHead)) == 0 {
-			batch.Commits = append(batch.Commits, projections.BatchEntry{Commit: commit.SHA, Subject: subject})
+		landed := landedBy(ctx, repo, view, commit)
+		if len(landed) == 0 && len(commit.Trailers(trailer.KeyLogHead)) == 0 {
+			batch.Commits = append(batch.Commits, projections.BatchEntry{Commit: commit.SHA, Subject: wording.FirstLine(commit.Message)})
 		}
-		for _, story := range stories {
-			entry := projections.BatchEntry{Commit: commit.SHA, Story: story, Subject: subject}
-			if !strings.HasPrefix(subject, "Revert "+string(story)+": ") {
-				entry.Subject = string(story) + ": " + withoutLandPrefix(subject, stories)
+		for _, l := range landed {
+			entry := projections.BatchEntry{Commit: commit.SHA, Story: l.story, Subject: wording.FirstLine(l.message)}
+			if !strings.HasPrefix(entry.Subject, "Revert "+string(l.story)+": ") {
+				entry.Subject = string(l.story) + ": " + entry.Subject
 			}
 			batch.Stories = append(batch.Stories, entry)
 		}
@@ -68,22 +69,32 @@ func ReadBatch(ctx context.Context, repo *gitexec.Repo, refs *refstore.Stores, v
 	return batch, err
 }
 
-// storiesOf returns the stories that a commit lands or reverts.
-func storiesOf(commit gitexec.Commit) (stories []events.StoryID) {
-	for _, landing := range trailer.Landings(commit) {
-		if !slices.Contains(stories, landing.Story) {
-			stories = append(stories, landing.Story)
-		}
-	}
-	return stories
+// A landed is a story that a commit lands or reverts, with the message for that.
+type landed struct {
+	story   events.StoryID
+	message string
 }
 
-// withoutLandPrefix removes the "Land S-1: " that starts the message of a landing by merge.
-func withoutLandPrefix(message string, stories []events.StoryID) string {
-	for _, story := range stories {
-		message = strings.TrimPrefix(message, "Land "+string(story)+": ")
+// landedBy returns what a commit lands or reverts. A rebase or a squash may have lost a landing's own message and
+// trailers, so those that the log has found in the commit come with theirs.
+func landedBy(ctx context.Context, repo *gitexec.Repo, view projections.ReleaseView, commit gitexec.Commit) (all []landed) {
+	add := func(story events.StoryID, message string) {
+		if !slices.ContainsFunc(all, func(l landed) bool { return l.story == story }) {
+			all = append(all, landed{story, strings.TrimPrefix(message, "Land "+string(story)+": ")})
+		}
 	}
-	return message
+	named, moved := trailer.Landings(commit), view.Moved[commit.SHA]
+	// A lone copy keeps its message, which a person may have reworded.
+	if len(named) != 1 || len(moved) > 1 {
+		for _, l := range moved {
+			original, _ := repo.Commit(ctx, l.Commit)
+			add(l.Story, cmp.Or(original.Message, commit.Message))
+		}
+	}
+	for _, l := range named {
+		add(l.Story, commit.Message)
+	}
+	return all
 }
 
 // CheckBatch refuses a release that would drop commits from the release branch (P4), or whose tag cannot be made.

@@ -75,6 +75,9 @@ func (t tagSet) addToBatch(ctx context.Context, batch *projections.Batch, view p
 	} else if view.Settings.Tag != "" {
 		batch.Tag, err = t.nextName(ctx, pattern, view, since)
 	}
+	if errors.Is(err, errHistoryCut) {
+		batch.Tag, batch.TagConflict, err = "", err.Error(), nil
+	}
 	if conflict := t.conflict(batch.Tag, view.Head); batch.Tag != "" && conflict != nil {
 		batch.TagConflict = conflict.Error()
 	}
@@ -105,16 +108,18 @@ func (t tagSet) nextName(ctx context.Context, pattern tagname.Pattern, view proj
 			return name, nil
 		}
 	}
-	version, err := t.nextVersion(ctx, pattern, view.Head, since)
+	version, err := t.nextVersion(ctx, pattern, view, since)
 	values := tagname.Values{Version: version, Time: view.Time, Commit: view.Head}
 	values.Number = pattern.NextNumber(t.names, values)
 	return pattern.Fill(values), err
 }
 
-// nextVersion returns the version that follows the highest one among head's ancestors. If a rewrite or a shallow clone has
+var errHistoryCut = errors.New("the next version cannot be worked out, because this shallow clone ends before the last one: run `git fetch --unshallow`")
+
+// nextVersion returns the version that follows the highest one among head's ancestors. If a rewrite has
 // left none there, it follows the highest of all, and is judged by the commits after since.
-func (t tagSet) nextVersion(ctx context.Context, pattern tagname.Pattern, head, since events.SHA) (tagname.Version, error) {
-	commits := map[tagname.Version]events.SHA{}
+func (t tagSet) nextVersion(ctx context.Context, pattern tagname.Pattern, view projections.ReleaseView, since events.SHA) (tagname.Version, error) {
+	head, commits := view.Head, map[tagname.Version]events.SHA{}
 	for _, name := range t.names {
 		if version, ok := pattern.VersionOf(name); ok {
 			commits[version] = t.commitOf(name)
@@ -124,20 +129,26 @@ func (t tagSet) nextVersion(ctx context.Context, pattern tagname.Pattern, head, 
 		return tagname.FirstVersion, nil
 	}
 	versions := slices.SortedFunc(maps.Keys(commits), tagname.Version.Compare)
-	last := versions[len(versions)-1]
+	last, found := versions[len(versions)-1], false
 	for _, version := range slices.Backward(versions) {
 		if reachable, err := t.repo.IsKnownAncestor(ctx, commits[version], head); err != nil {
 			return last, err
 		} else if reachable {
-			last, since = version, commits[version]
+			last, since, found = version, commits[version], true
 			break
 		}
 	}
+	if !found && t.repo.IsShallow() {
+		return last, errHistoryCut
+	}
 	// Merged commits count too, since those may be the only conventional ones.
 	history, err := t.repo.Log(ctx, gitexec.LogOptions{From: since, To: head})
-	messages := make([]string, len(history))
-	for i, commit := range history {
-		messages[i] = withoutLandPrefix(commit.Message, storiesOf(commit))
+	var messages []string
+	for _, commit := range history {
+		messages = append(messages, commit.Message)
+		for _, l := range landedBy(ctx, t.repo, view, commit) {
+			messages = append(messages, l.message)
+		}
 	}
 	return last.Next(messages), err
 }

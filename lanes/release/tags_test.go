@@ -32,7 +32,7 @@ func TestNotesNameEachStoryFromItsTrailer(t *testing.T) {
 	x := newFixture(t)
 	const log = "Landfall-Log: id 1 h\n"
 	squashed := x.commit("feat(parser): read refunds\n\nLandfall-Story: S-1\n"+log, x.First)
-	together := x.commit("Next (#7)\n\n* fix: a\n\nLandfall-Story: S-2\n"+log+"\n    fix: b\n\n    Landfall-Story: S-3\n\nCo-authored-by: Ann <a@b>", squashed)
+	together := x.commit("Next (#7)\n\n* fix: a\n\nLandfall-Story: S-2\n"+log+"\n    fix: b\n\n    Landfall-Story: S-3\n    "+log+"\nCo-authored-by: Ann <a@b>", squashed)
 	reverted := x.commit("Revert S-1: Refunds\n\nLandfall-Story: S-1\n"+log, together)
 	assert.Equal(t, []projections.BatchEntry{
 		{Commit: squashed, Story: "S-1", Subject: "S-1: feat(parser): read refunds"},
@@ -40,6 +40,32 @@ func TestNotesNameEachStoryFromItsTrailer(t *testing.T) {
 		{Commit: together, Story: "S-3", Subject: "S-3: Next (#7)"},
 		{Commit: reverted, Story: "S-1", Subject: "Revert S-1: Refunds"},
 	}, x.batch(viewAt(reverted)).Stories)
+}
+
+func TestALandingThatWasRewrittenCountsWithItsOwnMessage(t *testing.T) {
+	x := newFixture(t)
+	x.tag("v1.0.0", x.First)
+	landing, copied := x.commit("feat: read refunds\n\nLandfall-Story: S-1\nLandfall-Log: id 1 h", x.First), x.commit("wip", x.First)
+	view := taggedView(copied)
+	view.Moved = map[events.SHA][]projections.Landing{copied: {{Story: "S-1", Commit: landing, Moved: copied}}}
+
+	batch := x.batch(view)
+
+	assert.Equal(t, []projections.BatchEntry{{Commit: copied, Story: "S-1", Subject: "S-1: feat: read refunds"}}, batch.Stories)
+	assert.Empty(t, batch.Commits)
+	assert.Equal(t, "v1.1.0", batch.Tag)
+}
+
+func TestNoVersionIsGuessedInAShallowClone(t *testing.T) {
+	x := newFixture(t)
+	x.tag("v1.0.0", x.commit("Elsewhere", x.First))
+	head := x.commit("fix: b", x.commit("feat: a", x.First))
+	x.Sh("echo " + string(head) + " >.git/shallow")
+
+	batch := x.batch(taggedView(head))
+
+	assert.Empty(t, batch.Tag)
+	assert.Contains(t, batch.TagConflict, "git fetch --unshallow")
 }
 
 func TestTheFirstReleaseStartsFromTheLastTag(t *testing.T) {
@@ -80,7 +106,7 @@ func TestTheNextVersionFollowsTheHighestThatTheHeadContains(t *testing.T) {
 	assert.Equal(t, "v1.10.0", next(last), "a head keeps the tag that it has")
 	assert.Equal(t, "v1.10.1", next(fix))
 	assert.Equal(t, "v1.11.0", next(x.commit("Land S-1: Refunds\n\nLandfall-Story: S-1", fix, x.commit("feat: merged", last))))
-	assert.Equal(t, "v2.0.0", next(x.commit("Land S-1: fix!: a title\n\nLandfall-Story: S-1", fix)))
+	assert.Equal(t, "v2.0.0", next(x.commit("Land S-1: fix!: a title\n\nLandfall-Story: S-1\nLandfall-Log: id 1 h", fix)))
 	assert.Equal(t, "v3.0.1", next(x.commit("fix: a rewritten history")))
 
 	x.tag("v1.10.1", x.commit("A hotfix elsewhere", last))

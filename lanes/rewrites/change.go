@@ -30,7 +30,7 @@ func (s *search) changeOf(ctx context.Context, sha events.SHA) (change, error) {
 }
 
 // findChange returns the first commit that has a landing's change although no trailer says so, or "".
-func (s *search) findChange(ctx context.Context, c change, held events.SHA) (events.SHA, error) {
+func (s *search) findChange(ctx context.Context, c change, former []events.SHA) (events.SHA, error) {
 	if len(c.files) == 0 {
 		return "", nil
 	}
@@ -38,10 +38,7 @@ func (s *search) findChange(ctx context.Context, c change, held events.SHA) (eve
 		return found, err
 	}
 	// A landing that was squashed with later ones may show only as those have left its files.
-	for _, version := range slices.Concat([]events.SHA{c.landing.SHA}, s.Former) {
-		if s.lacks[version][held] {
-			continue
-		}
+	for _, version := range slices.Concat([]events.SHA{c.landing.SHA}, former) {
 		files, err := s.asAt(ctx, c, version)
 		if err != nil {
 			return "", err
@@ -66,6 +63,9 @@ func (s *search) findCopies(ctx context.Context, landing gitexec.Commit) (events
 		return "", nil
 	}
 	merged, err := s.Repo.Log(ctx, gitexec.LogOptions{From: landing.Parents[0], To: landing.Parents[1]})
+	if errors.Is(err, gitexec.ErrNotFound) {
+		return "", nil
+	}
 	last := -1
 	for _, commit := range slices.DeleteFunc(merged, func(c gitexec.Commit) bool { return len(c.Parents) > 1 }) {
 		i := slices.IndexFunc(s.commits, commit.IsCopyOf)
@@ -140,14 +140,14 @@ func (s *search) asAt(ctx context.Context, c change, later events.SHA) (files []
 	return files, nil
 }
 
-// isUndone reports whether the tip has every file of a change as it was before, although the base had it otherwise.
-func (s *search) isUndone(ctx context.Context, c change) (bool, error) {
-	now, err := s.asAt(ctx, c, s.Tip)
+// isUndone reports whether a commit has every file of a change as it was before, although the former tips had not.
+func (s *search) isUndone(ctx context.Context, c change, commit events.SHA, former []events.SHA) (bool, error) {
+	now, err := s.asAt(ctx, c, commit)
 	if err != nil || len(now) > 0 || len(c.files) == 0 {
 		return false, err
 	}
-	for _, former := range s.Former {
-		if then, err := s.asAt(ctx, c, former); err != nil || len(then) == 0 {
+	for _, tip := range former {
+		if then, err := s.asAt(ctx, c, tip); err != nil || len(then) == 0 {
 			return false, err
 		}
 	}

@@ -111,28 +111,32 @@ func (b Base) beginSearch(ctx context.Context, oldest events.SHA, missing []even
 	return s, nil
 }
 
-func (s *search) find(ctx context.Context, l projections.LandingOnBase) (Place, error) {
-	for _, named := range s.named[l.Story.Key()] {
-		if l.WasMadeAfter(named.After) {
-			return Place{Commit: named.commit}, nil
-		}
+func (s *search) find(ctx context.Context, l projections.LandingOnBase) (place Place, err error) {
+	// If this clone lacks the landing, it has no change to compare.
+	change, err := s.changeOf(ctx, l.Commit)
+	if err != nil && !errors.Is(err, gitexec.ErrNotFound) {
+		return place, err
 	}
 	cut, err := s.isBeyondCut(ctx, l.Held)
 	if err != nil {
-		return Place{}, err
+		return place, err
 	}
-	var found events.SHA
-	var undone bool
-	change, err := s.changeOf(ctx, l.Commit)
-	if err == nil && cut {
-		undone, err = s.isUndone(ctx, change)
-	} else if err == nil {
-		found, err = s.findChange(ctx, change, l.Held)
+	// Beyond a cut, git cannot tell which of the former tips had the landing.
+	former := slices.DeleteFunc(slices.Clone(s.Former), func(tip events.SHA) bool { return s.lacks[tip][l.Held] && (!cut || l.Lost) })
+	for _, named := range s.named[l.Story.Key()] {
+		if !l.WasMadeAfter(named.After) {
+			continue
+		}
+		if undone, err := s.isUndone(ctx, change, named.commit, former); !undone || err != nil {
+			return Place{Commit: named.commit}, err
+		}
 	}
-	if errors.Is(err, gitexec.ErrNotFound) { // This clone lacks the landing, so it has nothing to compare.
-		err = nil
+	if cut {
+		undone, err := s.isUndone(ctx, change, s.Tip, former)
+		return Place{BeyondCut: !undone}, err
 	}
-	return Place{Commit: found, BeyondCut: cut && !undone}, err
+	place.Commit, err = s.findChange(ctx, change, former)
+	return place, err
 }
 
 // isBeyondCut reports whether the base's history ends, in a shallow clone, before it meets that of a commit.

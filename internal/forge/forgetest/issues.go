@@ -63,6 +63,7 @@ func (s *Server) routes() map[string]handler {
 		"GET " + onePull + "/reviews":                        s.on(func(c *Call, h http.Header, i *issue) (int, any) { return http.StatusOK, page(c, h, i.reviews) }),
 		"POST " + onePull + "/reviews":                       s.on(s.review),
 		"GET /commits/{ref}/status":                          s.listChecks("statuses"),
+		"GET /actions/runs":                                  s.listChecks("workflow_runs"),
 		"GET /commits/{ref}/check-runs":                      s.listChecks("check_runs"),
 		"POST /statuses/{sha}":                               s.addStatus,
 		"POST /check-runs":                                   s.addCheckRun,

@@ -151,7 +151,7 @@ func dismiss(c *Call, _ http.Header, i *issue) (int, any) {
 
 func (s *Server) listChecks(kind string) handler {
 	return func(c *Call, header http.Header) (int, any) {
-		all := s.checks[kind+c.PathValue("ref")]
+		all := s.checks[kind+c.PathValue("ref")+c.URL.Query().Get("head_sha")]
 		return http.StatusOK, Object{"total_count": len(all), kind: page(c, header, all)}
 	}
 }
@@ -164,13 +164,17 @@ func (s *Server) addStatus(c *Call, _ http.Header) (int, any) {
 }
 
 // addCheckRun adds a run in a check suite of its own, as each run of a workflow does. So older runs of that name stay
-// listed, after it. Each account is an app.
+// listed, after it. Each account is an app, and an external_id names the workflow.
 func (s *Server) addCheckRun(c *Call, _ http.Header) (int, any) {
-	key := "check_runs" + text(c.Sent, "head_sha")
+	key, suite := "check_runs"+text(c.Sent, "head_sha"), s.id()
 	run := Object{
-		"id": s.id(), "check_suite": Object{"id": s.id()}, "app": Object{"id": crc32.ChecksumIEEE([]byte(c.User))},
+		"id": s.id(), "check_suite": Object{"id": suite}, "app": Object{"id": crc32.ChecksumIEEE([]byte(c.User))},
 		"name": c.Sent["name"], "status": c.Sent["status"], "conclusion": c.Sent["conclusion"],
 	}
 	s.checks[key] = slices.Insert(s.checks[key], 0, run)
+	if workflow := text(c.Sent, "external_id"); workflow != "" {
+		key := "workflow_runs" + text(c.Sent, "head_sha")
+		s.checks[key] = append(s.checks[key], Object{"check_suite_id": suite, "workflow_id": crc32.ChecksumIEEE([]byte(workflow))})
+	}
 	return http.StatusCreated, run
 }
