@@ -31,6 +31,7 @@ func TestClean(t *testing.T) {
 		"a long paragraph":               {"Read\n\n" + long + "\nmore", "Read\n\n" + wrapped + "word word word word word end more"},
 		"a long list item":               {"Read\n\n- " + long + "\n- next", "Read\n\n- " + wrapped + "  word word word word word end\n- next"},
 		"a nested list item":             {"Read\n\n- a\n  - " + long, "Read\n\n- a\n  - " + strings.Repeat("word ", 12) + "word\n    word word word word word word end"},
+		"a revert of a long id":          {"Undo\n\nThis reverts commit " + strings.Repeat("a", 64) + ".", "Undo\n\nThis reverts commit " + strings.Repeat("a", 64) + "."},
 		"a table stays":                  {"Read\n\n| a |\n| " + long + " |", "Read\n\n| a |\n| " + long + " |"},
 		"prose that only looks reserved": {"Fixed #000 and fixes #1a2b3c\n\nGroup-by: now sorts.", "Fixed #000 and fixes #1a2b3c\n\nGroup-by: now sorts."},
 		"code stays":                     {"Read\n\n    " + long + "\n\n```\n" + long + "\n```", "Read\n\n    " + long + "\n\n```\n" + long + "\n```"},

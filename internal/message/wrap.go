@@ -12,7 +12,9 @@ const width = 72
 
 var (
 	listMarker = regexp.MustCompile(`^ {0,6}(?:[-*+]|\d{1,3}[.)]) `)
-	footer     = regexp.MustCompile(`^(?:[\w-]+|BREAKING CHANGE): `)
+	// verbatim matches a row of a table, and the line by which tools find the commit that a revert undoes.
+	verbatim = regexp.MustCompile(`^\||^This reverts commit \w+\.$`)
+	footer   = regexp.MustCompile(`^(?:[\w-]+|BREAKING CHANGE): `)
 )
 
 // wrap fills each paragraph and list item of a body that has a line which is too long. It leaves code and tables as they are.
@@ -35,7 +37,7 @@ func wrap(body string) string {
 		fenced = fenced != isFence
 		text := strings.TrimLeft(line, " \t")
 		switch marker := listMarker.FindString(line); {
-		case fenced || isFence || line == "" || strings.HasPrefix(text, "|") || marker == "" && text != line && (len(item) == 0 || line != indent+text):
+		case fenced || isFence || line == "" || verbatim.MatchString(text) || marker == "" && text != line && (len(item) == 0 || line != indent+text):
 			endItem()
 			done = append(done, line)
 		case len(item) == 0 || marker != "" || footer.MatchString(line):
