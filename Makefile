@@ -19,20 +19,24 @@ demo: build
 
 # The tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
 TEST = go test -vet=off -p 4 -parallel 6
+# To stay quick, it leaves out the longest scripts. test-all runs them, and `go test ./...` does too.
+LONG = ^(plan|remote|restore|retro|stop)
 test:
-	$(TEST) ./...
+	$(TEST) -skip '^TestGitHub$$|^TestScripts$$/$(LONG)' ./...
 
 # The tests that need outside programs: the agent programs, Backlog.md, git-lfs, npm, cargo, Chromium and others.
 test-all: tools test-other-machine
+	$(TEST) -run '^TestScripts$$/$(LONG)' ./cmd/landfall
 	PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" go test -vet=off -parallel 4 -tags outside -run Outside -timeout 20m ./...
 
-# The tests as on a machine without user namespaces. The scripts and the tests of gitexec also get the newest git, set to
-# the defaults of git 3.0.
+# The tests that confine commands, as on a machine without user namespaces. The scripts and the tests of gitexec also get
+# the newest git, set to the defaults of git 3.0.
+CONFINING = ./cmd/... ./internal/... $(addprefix ./lanes/,. audit doctor jobs/... machine outbox)
 NEW_GIT = PATH="$(TOOLS)/new-git:$$PATH" LANDFALL_TEST_GITCONFIG="$(CURDIR)/.ci/git3.config"
 test-other-machine: tools
 	$(NEW_GIT) go test -vet=off -tags outside ./gitexec
 	$(NEW_GIT) .ci/without-namespaces $(TEST) -count=1 -run '^TestScripts$$' ./cmd/landfall
-	.ci/without-namespaces $(TEST) -count=1 -skip '^TestScripts$$' ./...
+	.ci/without-namespaces $(TEST) -count=1 -skip '^(TestScripts|TestGitHub)$$' $(CONFINING)
 
 # The concurrent packages under the race detector, which needs a C compiler. The scripts then run a binary that has it too.
 # By default those are the ones in which most happens at once. `make test-race SCRIPTS=.` runs them all.
