@@ -20,7 +20,7 @@ demo: build
 # The tests often wait, so more of them run at once than there are cores. .ci/run vets the code itself.
 TEST = go test -vet=off -p 4 -parallel 6
 # To stay quick, it leaves out the longest scripts. test-all runs them, and `go test ./...` does too.
-LONG = ^(plan|remote|restore|retro|stop)
+LONG = ^(base|config|gc|notification|plan|remote|restore|retro|status|stop)
 test:
 	$(TEST) -skip '^TestGitHub$$|^TestScripts$$/$(LONG)' ./...
 
