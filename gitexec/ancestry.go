@@ -62,7 +62,9 @@ func (r *Repo) Unreachable(ctx context.Context, tip events.SHA, commits []events
 }
 
 // IsShallow reports whether the repository's history has been cut, as by `git fetch --depth`.
-func (r *Repo) IsShallow() bool { return readOptional(filepath.Join(r.CommonDir, "shallow")) != "" }
+func (r *Repo) IsShallow() bool { return r.shallowFile() != "" }
+
+func (r *Repo) shallowFile() string { return readOptional(filepath.Join(r.CommonDir, "shallow")) }
 
 // Paths returns the paths of changes.
 func Paths(changes []Change) (paths []string) {

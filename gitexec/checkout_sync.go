@@ -63,11 +63,6 @@ func (cu *checkoutUpdate) sync(ctx context.Context, done *Synced) error {
 			cu.side.short(), cu.branch, strings.Join(replayed.Conflicts, ", ")),
 			"run `git %s --autostash %s`, resolve the conflicts, then run `landfall sync` again", how, cu.branch)
 	}
-	if how == "rebase" {
-		if replayed.Head, err = cu.SignRange(ctx, cu.tip, replayed.Head, nil); err != nil {
-			return err
-		}
-	}
 	own, err := cu.Commits(ctx, cu.tip, replayed.Head)
 	if err != nil {
 		return err
@@ -107,6 +102,9 @@ func (cu *checkoutUpdate) carryOverCommits(ctx context.Context) (_ Replayed, how
 	}
 	if len(line) == len(all) {
 		replayed, err := cu.Replay(ctx, cu.tip, cu.at, cu.tip, nil)
+		if err == nil && len(replayed.Conflicts) == 0 {
+			replayed.Head, err = cu.SignRange(ctx, cu.tip, replayed.Head, nil)
+		}
 		return replayed, "rebase", err
 	}
 	merged, err := cu.Merge(ctx, cu.tip, cu.at, nil)

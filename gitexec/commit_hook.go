@@ -92,7 +92,7 @@ func (r *Repo) addInstalledHook(hook *CommitHook, folder string) {
 	if hook.Name = path.Join(inCopy, commitMsg); !inCheckout {
 		inCopy, hook.Name = ".git/hooks", strings.TrimPrefix(filepath.Join(folder, commitMsg), r.Root+"/")
 	}
-	hook.Commands = append(hook.Commands, shellWord("./"+path.Join(inCopy, commitMsg)))
+	hook.Commands = append(hook.Commands, shellQuote("./"+path.Join(inCopy, commitMsg)))
 	// The folder's other files may hold secrets, so only those are taken that one which is taken mentions.
 	var taken, others []string
 	for _, pattern := range []string{"*", "*/*"} {
@@ -164,16 +164,14 @@ func (r *Repo) committedHook(ctx context.Context, commit events.SHA, configured 
 		case path.Base(folder) == ".husky" && entry.isFile():
 			// Before its version 9, a hook of Husky's starts by reading a file that `husky install` writes.
 			return CommitHook{
-				Name: name, Commands: []string{`PATH="node_modules/.bin:$PATH" sh -e ` + shellWord(name)}, Files: []HookFile{{Path: folder + "/_/husky.sh"}},
+				Name: name, Commands: []string{`PATH="node_modules/.bin:$PATH" sh -e ` + shellQuote(name)}, Files: []HookFile{{Path: folder + "/_/husky.sh"}},
 			}, nil
 		case entry.Mode == ModeExecutable || entry.Mode == ModeSymlink:
-			return CommitHook{Name: name, Commands: []string{shellWord("./" + name)}}, nil
+			return CommitHook{Name: name, Commands: []string{shellQuote("./" + name)}}, nil
 		}
 	}
 	return CommitHook{}, nil
 }
-
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // InstallHook writes a message to MessageFile, and adds those of the hook's files that the copy lacks.
 func (c *Copy) InstallHook(hook CommitHook, message string) error {

@@ -21,7 +21,7 @@ func (r *Repo) gitDirFiles(head string, config settings) map[string]string {
 		format = settings{{"core.repositoryformatversion", "1"}, {"extensions.objectformat", string(r.format)}}
 	}
 	files := map[string]string{"refs/": "", "HEAD": head + "\n", "config": slices.Concat(format, config).file()}
-	if shallow := readOptional(filepath.Join(r.CommonDir, "shallow")); shallow != "" {
+	if shallow := r.shallowFile(); shallow != "" {
 		files["shallow"] = shallow
 	}
 	return files

@@ -82,8 +82,8 @@ type LandingOnBase struct {
 	Lost bool
 }
 
-// WasMadeAfter reports whether it is the landing of its story whose trailer names that event.
-func (l LandingOnBase) WasMadeAfter(seq events.Seq) bool { return l.Began <= seq && seq < l.Landed }
+// IsNamedBy reports whether it is the landing of its story whose trailer names that event.
+func (l LandingOnBase) IsNamedBy(seq events.Seq) bool { return l.Began <= seq && seq < l.Landed }
 
 // LandingsOnBase returns the landings that the base should hold, oldest first.
 func (s *State) LandingsOnBase() (all []LandingOnBase) {

@@ -78,13 +78,10 @@ func (f *Forge) applyPull(s *State, e events.Event, d events.PullSeen) {
 	if !pull.WaitsForSameChecks(d) {
 		pull.ChecksSince = e.Time
 	}
-	switch {
-	case d.Overdue == nil:
+	if d.Overdue == nil {
 		pull.Stop = nil
-	case pull.Stop == nil:
-		pull.Stop = newStop(e, events.ReasonChecksOverdue, d.Overdue.Message)
-	default:
-		pull.Stop.Message = d.Overdue.Message
+	} else {
+		pull.Stop = keptStop(pull.Stop, e, events.ReasonChecksOverdue, d.Overdue.Message)
 	}
 	pull.PullSeen = d
 	if pull.Landing == "" {

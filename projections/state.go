@@ -131,6 +131,15 @@ func newStop(e events.Event, reason events.Reason, message string) *Stop {
 	return &Stop{Reason: reason, Message: message, Seq: e.Seq, Since: e.Time}
 }
 
+// keptStop returns a stop for a condition that may have been reported before. It then keeps its age, and is not announced again.
+func keptStop(stop *Stop, e events.Event, reason events.Reason, message string) *Stop {
+	if stop == nil {
+		return newStop(e, reason, message)
+	}
+	stop.Message = message
+	return stop
+}
+
 // A Wave is a group of stories that were dispatched together. Its WaveState is not stored, but derived from its
 // slowest story.
 type Wave struct {

@@ -36,13 +36,10 @@ func (s *State) ReviewsOnForge() bool {
 
 func (t *Trunk) followed(e events.Event, d events.Followed) {
 	t.Last, t.RetryRequested = d, false
-	switch {
-	case d.Problem == "":
+	if d.Problem == "" {
 		t.Stop = nil
-	case t.Stop == nil:
-		t.Stop = newStop(e, events.ReasonTrunk, d.Problem)
-	default:
-		t.Stop.Message = d.Problem
+	} else {
+		t.Stop = keptStop(t.Stop, e, events.ReasonTrunk, d.Problem)
 	}
 }
 

@@ -31,7 +31,7 @@ func Clean(text string) string {
 	text = strings.Map(printable, strings.ReplaceAll(strings.ToValidUTF8(text, ""), "\r\n", "\n"))
 	// Each step can bring together what an earlier one looks for.
 	for before := ""; before != text; {
-		before, text = text, layOut(disarm(text))
+		before, text = text, layOut(removeReserved(text))
 	}
 	return text
 }
@@ -51,7 +51,7 @@ func printable(r rune) rune {
 	}
 }
 
-func disarm(text string) string {
+func removeReserved(text string) string {
 	text = ownKey.ReplaceAllString(reservedLine.ReplaceAllString(skipsCI.ReplaceAllString(text, ""), ""), "$1 $2")
 	return closingReference.ReplaceAllStringFunc(text, func(reference string) string {
 		parts := closingReference.FindStringSubmatch(reference)
@@ -63,9 +63,9 @@ func disarm(text string) string {
 	})
 }
 
-// Disarm is Clean for the message of a commit that exists already. It keeps the layout, the trailers that credit
+// Sanitize is Clean for the message of a commit that exists already. It keeps the layout, the trailers that credit
 // another author, and those that are allowed.
-func Disarm(text string, allowed ...string) string {
+func Sanitize(text string, allowed ...string) string {
 	var credits []string
 	for line := range strings.Lines(text) {
 		if credit := strings.TrimSpace(line); coAuthor.MatchString(credit) || slices.Contains(allowed, credit) {
@@ -74,7 +74,7 @@ func Disarm(text string, allowed ...string) string {
 	}
 	safe := text
 	for before := ""; before != safe; {
-		before, safe = safe, strings.TrimSpace(disarm(safe))
+		before, safe = safe, strings.TrimSpace(removeReserved(safe))
 	}
 	if safe = WithTrailers(safe, credits...); Words(safe) == Words(text) {
 		return text

@@ -47,7 +47,7 @@ func TestNoTextKeepsWhatIsReserved(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 0, 40).Draw(t, "text"), "")
-		for _, safe := range []string{Clean(text), Disarm(text)} {
+		for _, safe := range []string{Clean(text), Sanitize(text)} {
 			for _, reserved := range []interface{ MatchString(string) bool }{closingReference, skipsCI, reservedLine, ownKey} {
 				require.False(t, reserved.MatchString(safe), "%q matches %v", safe, reserved)
 			}
@@ -56,10 +56,10 @@ func TestNoTextKeepsWhatIsReserved(t *testing.T) {
 	})
 }
 
-func TestDisarmChangesOnlyWhatItMust(t *testing.T) {
+func TestSanitizeChangesOnlyWhatItMust(t *testing.T) {
 	credited := "wip\nno blank line\n\nCo-Authored-By: Some Agent <noreply@example.com>\n"
-	assert.Equal(t, credited, Disarm(credited))
-	assert.Equal(t, "Fixes issue 2\n\nCo-authored-by: A <a@b>\n", Disarm("Fixes #2\n\nLandfall-Story: S-9\nCo-authored-by: A <a@b>\n"))
+	assert.Equal(t, credited, Sanitize(credited))
+	assert.Equal(t, "Fixes issue 2\n\nCo-authored-by: A <a@b>\n", Sanitize("Fixes #2\n\nLandfall-Story: S-9\nCo-authored-by: A <a@b>\n"))
 }
 
 func TestTrailersJoinThoseOfTheMessage(t *testing.T) {

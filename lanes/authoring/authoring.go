@@ -108,15 +108,11 @@ func (e baseEdit) findCommit(ctx context.Context, decision events.Seq) (events.S
 
 // commit puts edits on the base, in one commit that names the decision.
 func (e baseEdit) commit(ctx context.Context, runHook commits.HookRunner, decision events.Seq, draft message.Draft, edits boards.Edits) (events.SHA, error) {
-	tree, err := e.fleet.Repo.EditTree(ctx, e.tip, edits)
-	if err != nil {
-		return "", err
-	}
 	policy, err := e.fleet.LatestPolicy()
 	if err != nil {
 		return "", err
 	}
-	commit, err := e.fleet.Commits(&policy, runHook).Commit(ctx, draft, tree, []events.SHA{e.tip}, trailer.Decision{Log: e.logID, Seq: decision}.String())
+	commit, err := e.fleet.Commits(&policy, runHook).CommitEdits(ctx, draft, e.tip, edits, trailer.Decision{Log: e.logID, Seq: decision}.String())
 	if err != nil {
 		return "", err
 	}

@@ -25,7 +25,7 @@ func (c *checker) checkMessage(ctx context.Context, work *candidate.Candidate, p
 	check := c.Message
 	check.Commit = work.Commit
 	_, err := check.FirstAccepted(ctx, machine.HookRunner(machine.Trial{Base: c.Base}, c.RunTrial), []string{text})
-	if refusal := new(commits.Refusal); errors.As(err, &refusal) {
+	if refusal := commits.AsRefusal(err); refusal != nil {
 		return text, Result{Defects: []string{refusal.Error()}}, nil
 	} else if errors.Is(err, commits.ErrSetup) { // The first run of the tests reports that.
 		err = nil

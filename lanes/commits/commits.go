@@ -25,11 +25,17 @@ type Writer struct {
 
 // Finish returns a message with its trailers, and any sign-off.
 func (w Writer) Finish(ctx context.Context, text string, trailers ...string) (string, error) {
-	signOff, err := w.signOff(ctx)
-	if w.Policy.Merge.SignOff {
-		trailers = append(slices.Clip(trailers), signOff)
-	}
+	trailers, err := w.withSignOff(ctx, trailers)
 	return message.WithTrailers(text, trailers...), err
+}
+
+// withSignOff returns some trailers, followed by the sign-off if the policy asks for one.
+func (w Writer) withSignOff(ctx context.Context, trailers []string) ([]string, error) {
+	if !w.Policy.Merge.SignOff {
+		return trailers, nil
+	}
+	signOff, err := w.signOff(ctx)
+	return append(slices.Clip(trailers), signOff), err
 }
 
 func (w Writer) signOff(ctx context.Context) (string, error) {
@@ -40,19 +46,16 @@ func (w Writer) signOff(ctx context.Context) (string, error) {
 // Message returns the whole message for a commit of Landfall's own on top of tip. If the hook refuses every way of
 // writing it, the error is a fault of the kind events.FaultHook.
 func (w Writer) Message(ctx context.Context, tip events.SHA, draft message.Draft, trailers ...string) (string, error) {
-	conventions, err := w.conventions(ctx, tip)
+	conventions, err := w.ownConventions(ctx, tip)
 	if err != nil {
 		return "", err
-	}
-	if prefix := w.Policy.Merge.SubjectPrefix; prefix != "" {
-		conventions = []message.Convention{{Prefix: prefix}}
 	}
 	check, err := w.Check(ctx, tip, trailers...)
 	if err != nil {
 		return "", err
 	}
 	text, err := w.firstAcceptedBefore(ctx, check, inEach(conventions, draft))
-	if refusal := new(Refusal); errors.As(err, &refusal) {
+	if refusal := AsRefusal(err); refusal != nil {
 		return "", errors.WithHint(&events.Fault{Kind: events.FaultHook, Message: refusal.Error()},
 			"set merge.subject_prefix to what the hook asks for; `landfall doctor` checks that it can run")
 	} else if err != nil {
@@ -68,6 +71,15 @@ func (w Writer) Commit(ctx context.Context, draft message.Draft, tree events.SHA
 		return "", err
 	}
 	return w.Write(ctx, gitexec.Commit{Tree: tree, Parents: parents, Message: text})
+}
+
+// CommitEdits is Commit for edits to the files of tip.
+func (w Writer) CommitEdits(ctx context.Context, draft message.Draft, tip events.SHA, edits map[string]gitexec.Entry, trailers ...string) (events.SHA, error) {
+	tree, err := w.Repo.EditTree(ctx, tip, edits)
+	if err != nil {
+		return "", err
+	}
+	return w.Commit(ctx, draft, tree, []events.SHA{tip}, trailers...)
 }
 
 // Write stores a commit for the base, whose message is finished.
@@ -90,7 +102,7 @@ func (w Writer) Adopt(ctx context.Context, base, head events.SHA) (events.SHA, e
 		return "", err
 	}
 	adopted, err := w.Repo.SignRange(ctx, base, head, func(text string) string {
-		text = message.Disarm(text, signOff)
+		text = message.Sanitize(text, signOff)
 		if w.Policy.Merge.SignOff && !message.HasLine(text, signOff) {
 			return message.WithTrailers(text, signOff)
 		}

@@ -29,7 +29,7 @@ type History struct {
 // ReadHistory returns the history up to tip. Commits that Landfall made count only where there are no others.
 func ReadHistory(ctx context.Context, repo *gitexec.Repo, tip events.SHA) (History, error) {
 	line, err := repo.Log(ctx, gitexec.LogOptions{To: tip, FirstParent: true, Limit: maxSearched})
-	if theirs := slices.DeleteFunc(slices.Clone(line), isLandfalls); len(theirs) > 0 {
+	if theirs := slices.DeleteFunc(slices.Clone(line), madeByLandfall); len(theirs) > 0 {
 		line = theirs
 	}
 	var history History
@@ -38,7 +38,7 @@ func ReadHistory(ctx context.Context, repo *gitexec.Repo, tip events.SHA) (Histo
 		if len(commit.Parents) > 1 {
 			merges++
 			// A shallow clone may lack it.
-			if merged, err := repo.Commit(ctx, commit.Parents[1]); err == nil && !isLandfalls(commit) {
+			if merged, err := repo.Commit(ctx, commit.Parents[1]); err == nil && !madeByLandfall(commit) {
 				commit = merged
 			}
 		}
@@ -48,8 +48,8 @@ func ReadHistory(ctx context.Context, repo *gitexec.Repo, tip events.SHA) (Histo
 	return history, err
 }
 
-// isLandfalls reports whether Landfall made a commit. One that queues stories has no trailer.
-func isLandfalls(commit gitexec.Commit) bool {
+// madeByLandfall reports whether Landfall made a commit. One that queues stories has no trailer.
+func madeByLandfall(commit gitexec.Commit) bool {
 	return trailer.IsOn(commit) || strings.HasPrefix(commit.Message, "Queue ") || strings.HasPrefix(commit.Message, "chore: queue ")
 }
 
@@ -69,4 +69,12 @@ func (w Writer) conventions(ctx context.Context, tip events.SHA) ([]message.Conv
 	history, err := ReadHistory(ctx, w.Repo, tip)
 	found := history.Convention()
 	return []message.Convention{found, {Conventional: !found.Conventional}}, err
+}
+
+// ownConventions is conventions for Landfall's own commits, for which merge.subject_prefix decides if it is set.
+func (w Writer) ownConventions(ctx context.Context, tip events.SHA) ([]message.Convention, error) {
+	if prefix := w.Policy.Merge.SubjectPrefix; prefix != "" {
+		return []message.Convention{{Prefix: prefix}}, nil
+	}
+	return w.conventions(ctx, tip)
 }

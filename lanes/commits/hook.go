@@ -41,16 +41,21 @@ func (r *Refusal) Error() string {
 	return wording.WithExcerpt(fmt.Sprintf("the hook %s refuses the commit message %q", r.Hook, message.Subject(r.Text)), r.Output)
 }
 
+// AsRefusal returns the refusal that err reports, or nil.
+func AsRefusal(err error) *Refusal {
+	var refusal *Refusal
+	errors.As(err, &refusal)
+	return refusal
+}
+
 // Check returns the check of a message with these trailers, by the hook that is in force at tip.
 func (w Writer) Check(ctx context.Context, tip events.SHA, trailers ...string) (check Check, err error) {
 	if w.Policy.Merge.SkipHook {
 		return check, nil
 	}
-	check.Commit, check.Trailers = tip, trailers
-	if check.Hook, err = w.Repo.CommitHook(ctx, tip); err == nil && w.Policy.Merge.SignOff {
-		var signOff string
-		signOff, err = w.signOff(ctx)
-		check.Trailers = append(slices.Clip(trailers), signOff)
+	check.Commit = tip
+	if check.Hook, err = w.Repo.CommitHook(ctx, tip); err == nil {
+		check.Trailers, err = w.withSignOff(ctx, trailers)
 	}
 	return check, err
 }
@@ -106,7 +111,7 @@ func (w Writer) HookWorks(ctx context.Context, check Check, tip events.SHA) erro
 	}
 	controls = append(controls, inEach(conventions, QueueDraft([]events.StoryID{"S-1"}))...)
 	_, err = check.FirstAccepted(ctx, w.RunHook, controls)
-	if refusal := new(Refusal); errors.As(err, &refusal) {
+	if refusal := AsRefusal(err); refusal != nil {
 		return check.cannotRun("it refuses even the last messages of "+w.Policy.Base+", as Landfall would write them", strings.TrimSpace(refusal.Output))
 	}
 	return err

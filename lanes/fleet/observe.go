@@ -80,7 +80,6 @@ const maxMentions = 1000
 
 // findMentions returns the stories that are named in the Refs: trailers of the commits between since and tip, other than Landfall's.
 func findMentions(ctx context.Context, repo *gitexec.Repo, since, tip events.SHA) (mentions []events.Mention, err error) {
-	const key = trailer.KeyRefs
 	if since == tip {
 		return nil, nil
 	}
@@ -88,10 +87,10 @@ func findMentions(ctx context.Context, repo *gitexec.Repo, since, tip events.SHA
 	if err != nil {
 		return nil, err
 	}
-	newer.Grep, newer.Limit = key+":", maxMentions
+	newer.Grep, newer.Limit = trailer.KeyRefs+":", maxMentions
 	commits, err := repo.Log(ctx, newer)
 	for _, commit := range slices.DeleteFunc(commits, trailer.IsOn) {
-		for _, value := range commit.Trailers(key) {
+		for _, value := range commit.Trailers(trailer.KeyRefs) {
 			for _, id := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,;#", r) }) {
 				mentions = append(mentions, events.Mention{Story: events.StoryID(id), Commit: commit.SHA})
 			}

@@ -123,7 +123,7 @@ func (s *Syncer) unmergedLandings(ctx context.Context, base events.SHA, trunk ev
 		if len(stories) == 0 && len(commit.Trailers(trailer.KeyLogHead)) > 0 {
 			continue // This commit of Landfall's merges the trunk, or updates the board.
 		}
-		if len(stories) > 0 && standing[stories[0].Story].WasMadeAfter(stories[0].After) && len(landings) < maxEvidence {
+		if len(stories) > 0 && standing[stories[0].Story].IsNamedBy(stories[0].After) && len(landings) < maxEvidence {
 			landing.Evidence = new(forge.Evidence)
 			*landing.Evidence, err = s.fleet.ForgeEvidence(ctx, s.policy, stories[0].Story)
 		}

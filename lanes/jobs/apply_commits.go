@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"landfall/events"
-	"landfall/internal/message"
 	"landfall/internal/sandbox"
 	"landfall/lanes/boards"
 	"landfall/lanes/commits"
@@ -45,7 +44,7 @@ func writeLandings(ctx context.Context, j *job, train projections.TrainInput, ca
 	for _, car := range cars {
 		stories = append(stories, car.Story)
 	}
-	top, err := commitBoard(ctx, j, train, onto, commits.BoardDraft(stories), all)
+	top, err := j.commits().CommitEdits(ctx, commits.BoardDraft(stories), onto, all, logHeadOf(train).String())
 	if faults.Kind(err) != events.FaultHook {
 		return top, err
 	}
@@ -67,14 +66,16 @@ func writeLanding(ctx context.Context, j *job, train projections.TrainInput, car
 	if err != nil {
 		return err
 	}
-	car.Squashed = car.Merged() != ""
-	if car.Squashed && !j.env.policy.Merge.Squashes() {
-		adopted, err := adoptWork(ctx, j, train.EntryOf(*car), train.Tip.Commit)
-		if err != nil {
-			return err
+	if car.Merged() != "" {
+		var secondParent events.SHA
+		if !j.env.policy.Merge.Squashes() {
+			if secondParent, err = adoptWork(ctx, j, train.EntryOf(*car), train.Tip.Commit); err != nil {
+				return err
+			}
 		}
-		if car.Squashed = adopted == ""; adopted != car.Merged() {
-			car.Copy = adopted
+		car.Squashed = secondParent == ""
+		if secondParent != car.Merged() {
+			car.Copy = secondParent
 		}
 	}
 	built := commit.Parents
@@ -100,15 +101,6 @@ func adoptWork(ctx context.Context, j *job, entry projections.TrainEntry, tip ev
 		base, head = tip, replayed.Head
 	}
 	return j.commits().Adopt(ctx, base, head)
-}
-
-// commitBoard makes the commit that gives stories their new statuses.
-func commitBoard(ctx context.Context, j *job, train projections.TrainInput, onto events.SHA, draft message.Draft, edits boards.Edits) (events.SHA, error) {
-	tree, err := j.env.repo.EditTree(ctx, onto, edits)
-	if err != nil {
-		return "", err
-	}
-	return j.commits().Commit(ctx, draft, tree, []events.SHA{onto}, logHeadOf(train).String())
 }
 
 func logHeadOf(train projections.TrainInput) trailer.LogHead {

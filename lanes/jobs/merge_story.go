@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cockroachdb/errors"
-
 	"landfall/events"
 	"landfall/gitexec"
 	"landfall/internal/sandbox"
@@ -48,7 +46,7 @@ func mergeStory(ctx context.Context, j *job, train projections.TrainInput, entry
 		return car, nil, err
 	}
 	text, err := storyMessage(ctx, j, train, entry)
-	if refusal := new(commits.Refusal); errors.As(err, &refusal) {
+	if refusal := commits.AsRefusal(err); refusal != nil {
 		contest.Refused = refusal.Error()
 		return car, contest, nil
 	} else if err != nil {
@@ -90,7 +88,7 @@ func storyMessage(ctx context.Context, j *job, train projections.TrainInput, ent
 		}
 	}
 	text, err := check.FirstAccepted(ctx, w.RunHook, texts)
-	if refusal := new(commits.Refusal); errors.As(err, &refusal) {
+	if commits.AsRefusal(err) != nil {
 		err = cmp.Or(w.HookWorks(ctx, check, train.Tip.Commit), err)
 	}
 	if faults.Kind(err) == events.FaultHook { // The hook cannot run, and the revert may be what mends it.

@@ -24,7 +24,7 @@ func updateBoard(ctx context.Context, j *job) ([]events.Event, error) {
 	var updates []projections.PendingUpdate
 	env.state.View(func(s *projections.State) { train, updates = s.NextTrain(j.running.Token), s.PendingUpdates() })
 	advanced, failure := env.board.ApplyUpdates(ctx, train.Tip.Commit, updates, func(draft message.Draft, edits boards.Edits) (events.SHA, error) {
-		commit, err := commitBoard(ctx, j, train, train.Tip.Commit, draft, edits)
+		commit, err := j.commits().CommitEdits(ctx, draft, train.Tip.Commit, edits, logHeadOf(train).String())
 		if err != nil {
 			return "", err
 		}

@@ -3,8 +3,6 @@ package jobs
 import (
 	"context"
 
-	"github.com/cockroachdb/errors"
-
 	"landfall/events"
 	"landfall/lanes/commits"
 	"landfall/lanes/ledger"
@@ -46,8 +44,8 @@ func (v *verification) settleMessage(ctx context.Context) ([]events.Event, error
 	onTip := check
 	check.Commit = v.work.Candidate.Commit
 	v.message, err = check.FirstAccepted(ctx, w.RunHook, texts)
-	refusal := new(commits.Refusal)
-	if !errors.As(err, &refusal) {
+	refusal := commits.AsRefusal(err)
+	if refusal == nil {
 		return nil, err
 	}
 	if w.HookWorks(ctx, check, tip) != nil {

@@ -124,7 +124,7 @@ func (s *search) find(ctx context.Context, l projections.LandingOnBase) (place P
 	// Beyond a cut, git cannot tell which of the former tips had the landing.
 	former := slices.DeleteFunc(slices.Clone(s.Former), func(tip events.SHA) bool { return s.lacks[tip][l.Held] && (!cut || l.Lost) })
 	for _, named := range s.named[l.Story.Key()] {
-		if !l.WasMadeAfter(named.After) {
+		if !l.IsNamedBy(named.After) {
 			continue
 		}
 		if undone, err := s.isUndone(ctx, change, named.commit, former); !undone || err != nil {
