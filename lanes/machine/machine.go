@@ -170,5 +170,7 @@ func (m *Machine) Close() {
 	if m.temp != "" {
 		_, _ = gitexec.RemoveAll(m.temp)
 	}
+	// Closing alone would leave the lock with any child that has just been forked, until that starts its program.
+	_ = unix.Flock(int(m.procs.LockFile.Fd()), unix.LOCK_UN)
 	_ = m.procs.LockFile.Close()
 }
