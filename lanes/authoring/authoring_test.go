@@ -1,14 +1,18 @@
 package authoring_test
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"landfall/events"
+	"landfall/gitexec"
 	"landfall/lanes/authoring"
+	"landfall/lanes/commits"
 	"landfall/lanes/fleet"
 	"landfall/lanes/lanestest"
 	"landfall/lanes/ledger"
@@ -76,6 +80,25 @@ func TestAPlansStoriesAreCreatedAsPreviewed(t *testing.T) {
 	assert.Equal(t, projections.PlanCreated, planOf(t, f).Phase)
 	require.Error(t, authoring.CreateStories(t.Context(), f, nil, "P-1", target))
 	assert.Equal(t, "Draft S-2, S-3 from plan P-1\nChange", repo.Sh("git log --format=%s"))
+}
+
+func TestAPlansCommitIsWrittenAsTheHookAsks(t *testing.T) {
+	f, repo, target := newPlan(t)
+	repo.CommitOnBase(lanestest.Files{".husky/commit-msg": "lint"})
+	accepting := func(prefix string) commits.HookRunner {
+		return func(_ context.Context, _ gitexec.CommitHook, _ events.SHA, text string) (events.CommandRun, error) {
+			if strings.HasPrefix(text, prefix) {
+				return events.CommandRun{Result: events.Green}, nil
+			}
+			return events.CommandRun{Result: events.Red}, nil
+		}
+	}
+	before := repo.Tip()
+	require.ErrorContains(t, authoring.CreateStories(t.Context(), f, accepting("nothing"), "P-1", target), "refuses the commit message")
+	assert.Equal(t, before, repo.Tip())
+
+	require.NoError(t, authoring.CreateStories(t.Context(), f, accepting("chore: "), "P-1", target))
+	assert.Equal(t, "chore: draft S-2, S-3 from plan P-1", repo.Sh("git log -1 --format=%s"))
 }
 
 func TestAnInterruptedCreationTakesNewIDsIfItsOwnAreTaken(t *testing.T) {
